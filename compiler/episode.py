@@ -1,0 +1,20 @@
+"""What the episodes of all protocols have in common."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+
+class BaseEpisode(Struct, frozen=True, kw_only=True, tag_field="protocol"):
+    """What one agent memory lives through, as self-contained data.
+
+    Each protocol adds `visible`, from which observations are built, and `hidden`, which judges them.
+    No field here is shown to an agent.
+    """
+
+    id: str
+    scenario: str
+    labels: dict[str, str]
+    """What scores can be broken down by, such as `domain` and `family`."""
+    certificate: dict[str, float]
+    """The figures that showed it to be valid and learnable. Empty for an imported episode."""

@@ -1,0 +1,161 @@
+"""The kinds of value that an attribute can take, as field types for pydantic models of a block.
+
+    class Window(Attributes):
+        batches: Count = 12
+        about: Text = ""
+
+Each reader takes the syntax of a value, and raises a mistake at that very place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+from pydantic import BaseModel, ConfigDict, PlainValidator
+
+from ..errors import suggest
+from . import syntax
+from .diagnostics import Report, SpecError, mistake
+from .evaluate import EvaluationError, evaluator
+from .typecheck import Scope
+from .types import DECIMAL
+
+T = TypeVar("T")
+
+
+class Attributes(BaseModel):
+    """The attributes of one kind of block."""
+
+    model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True, defer_build=True)
+
+
+class Bounds(NamedTuple):
+    """A closed range. A single value is a range of no width."""
+
+    low: Decimal
+    high: Decimal
+
+
+class BadValue(ValueError):
+    """Carries a reader's mistake through pydantic, which gathers only `ValueError`s."""
+
+    def __init__(self, error: SpecError) -> None:
+        self.error = error
+
+
+def reader(read: Callable[[Any], Any]) -> PlainValidator:
+    """Makes a function of a value's syntax into the validator of a field type."""
+
+    def validate(node: syntax.Expr) -> Any:
+        try:
+            return read(node)
+        except SpecError as error:
+            raise BadValue(error) from None
+
+    return PlainValidator(validate)
+
+
+def _expected(node: syntax.Expr, what: str, hint: str) -> SpecError:
+    return mistake("wrong-type", node.span, f"expected {what}, found `{node.span.text[:60]}`", hint)
+
+
+def text(node: syntax.Expr) -> str:
+    """A string without holes."""
+    if not isinstance(node, syntax.String):
+        raise _expected(node, "text", f'Put it in double quotes: "{node.span.text[:60]}".')
+    for part in node.parts:
+        if not isinstance(part, str):
+            hint = r"For literal braces, write `\{` and `\}`."
+            raise mistake("bad-hole", part.span, "this text is fixed, so it cannot have a hole", hint)
+    return "".join(map(str, node.parts))
+
+
+def word(node: syntax.Expr) -> syntax.Name:
+    """A bare name, with its place for later messages."""
+    if not isinstance(node, syntax.Name):
+        raise _expected(node, "a name", "Write one bare word, without quotes.")
+    return node
+
+
+def one_of(node: syntax.Expr, known: Any, what: str) -> str:
+    """A bare name that is among the `known` ones. `what` is, for instance, "a field"."""
+    name = word(node).id
+    if name not in known:
+        raise mistake("unknown-name", node.span, f"`{name}` is not {what}", suggest(name, known))
+    return name
+
+
+def flag(node: syntax.Expr) -> bool:
+    if not (isinstance(node, syntax.Name) and node.id in ("true", "false")):
+        raise _expected(node, "true or false", "Write `true` or `false`, in lower case and without quotes.")
+    return node.id == "true"
+
+
+def number(node: syntax.Expr) -> Decimal:
+    """A number, or arithmetic on numbers."""
+    if isinstance(node, syntax.Name | syntax.String | syntax.Items | syntax.Range):
+        raise _expected(node, "a number", "Write one number without quotes, such as `12` or `0.5`.")
+    report = Report()
+    term = Scope(report).check(node, DECIMAL)
+    report.raise_if_any()
+    try:
+        return Decimal(evaluator(term)({}))
+    except EvaluationError as error:
+        raise mistake(
+            "no-value", node.span, f"this has no value: {error}", "Write the number itself."
+        ) from None
+
+
+def whole(node: syntax.Expr, least: int = 0, most: int = 10**9) -> int:
+    """A whole number within limits."""
+    value = number(node)
+    if value != int(value):
+        raise _expected(node, "a whole number", f"Write `{round(value)}`, for instance.")
+    if not least <= value <= most:
+        hint = f"Write a whole number from {least:,} to {most:,}."
+        raise mistake(
+            "out-of-range", node.span, f"{value} is too {'small' if value < least else 'large'}", hint
+        )
+    return int(value)
+
+
+def share(node: syntax.Expr) -> Decimal:
+    """A fraction from 0 to 1, usually written as a percentage."""
+    value = number(node)
+    if not 0 <= value <= 1:
+        hint = f"Did you mean `{value}%`?" if 1 < value <= 100 else "Write a share such as `50%` or `0.5`."
+        raise mistake("out-of-range", node.span, f"`{node.span.text}` is not between 0% and 100%", hint)
+    return value
+
+
+def bounds(node: syntax.Expr, end: Callable[[syntax.Expr], Decimal | int] = number) -> Bounds:
+    """`low..high`, or a single value. `end` reads each end."""
+    if isinstance(node, syntax.Items):
+        raise _expected(node, "a range", "A range is written `low..high`.")
+    if not isinstance(node, syntax.Range):
+        return Bounds(value := Decimal(end(node)), value)
+    low, high = Decimal(end(node.low)), Decimal(end(node.high))
+    if low > high:
+        hint = f"Write the lower end first: `{node.high.span.text}..{node.low.span.text}`."
+        raise mistake("empty-range", node.span, "this range is empty", hint)
+    return Bounds(low, high)
+
+
+def items(node: syntax.Expr, item: Callable[[syntax.Expr], T]) -> tuple[T, ...]:
+    """A list in brackets. A single item may stand without them."""
+    return tuple(map(item, node.items if isinstance(node, syntax.Items) else (node,)))
+
+
+Text = Annotated[str, reader(text)]
+Word = Annotated[syntax.Name, reader(word)]
+Words = Annotated[tuple[syntax.Name, ...], reader(lambda node: items(node, word))]
+Flag = Annotated[bool, reader(flag)]
+Number = Annotated[Decimal, reader(number)]
+Count = Annotated[int, reader(whole)]
+Positive = Annotated[int, reader(lambda node: whole(node, 1))]
+Share = Annotated[Decimal, reader(share)]
+Range = Annotated[Bounds, reader(bounds)]
+Expression = Annotated[syntax.Expr, reader(lambda node: node)]
+"""Left as syntax, for a checker that knows the scope."""

@@ -1,0 +1,124 @@
+"""Mistakes in a spec, as data and as text with a caret."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from ..errors import InputError
+
+_EXCERPT_WIDTH = 160
+
+
+@dataclass(frozen=True, slots=True)
+class SourceFile:
+    """The text of one spec file, under the name that messages give it."""
+
+    name: str
+    text: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A stretch of a source file, by character offsets."""
+
+    file: SourceFile
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        """What is written there, on one line."""
+        return " ".join(self.file.text[self.start : self.end].split())
+
+    def position(self, offset: int) -> tuple[int, int]:
+        """The line and column of an offset, both counted from 1."""
+        text = self.file.text
+        return text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+
+    def __str__(self) -> str:
+        line, column = self.position(self.start)
+        return f"{self.file.name}:{line}:{column}"
+
+
+class Diagnostic(Struct, frozen=True):
+    """One mistake: where it is, what is wrong and what to do about it."""
+
+    code: str
+    file: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    message: str
+    hint: str
+    source_line: str
+
+    def __str__(self) -> str:
+        start = self.column - 1
+        end = self.end_column - 1 if self.end_line == self.line else len(self.source_line)
+        left = max(0, start - _EXCERPT_WIDTH // 2) if len(self.source_line) > _EXCERPT_WIDTH else 0
+        shown = "".join(c if c.isprintable() else " " for c in self.source_line[left : left + _EXCERPT_WIDTH])
+        caret = " " * _width(shown[: start - left]) + "^" * max(1, _width(shown[start - left : end - left]))
+        gutter = " " * len(str(self.line))
+        return (
+            f"{self.file}:{self.line}:{self.column}: error[{self.code}]: {self.message}\n"
+            f" {self.line} | {shown}\n"
+            f" {gutter} | {caret}\n"
+            f" {gutter} = hint: {self.hint}"
+        )
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+
+
+class SpecError(InputError):
+    """A spec cannot be compiled. `diagnostics` holds every mistake that was found."""
+
+    def __init__(self, diagnostics: list[Diagnostic]) -> None:
+        super().__init__(diagnostics)
+        self.diagnostics = diagnostics
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.diagnostics))
+
+
+def mistake(code: str, span: Span, message: str, hint: str) -> SpecError:
+    """The error for one mistake. Raise it; the nearest `Report.gathering` block goes on from there."""
+    line, column = span.position(span.start)
+    source_line = span.file.text[span.start - column + 1 :].partition("\n")[0]
+    where = (span.file.name, line, column, *span.position(span.end))
+    return SpecError([Diagnostic(code, *where, message, hint, source_line)])
+
+
+class Report:
+    """Collects mistakes, so that one pass shows all that it can."""
+
+    def __init__(self) -> None:
+        self._found: list[Diagnostic] = []
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def error(self, code: str, span: Span, message: str, hint: str) -> None:
+        """Note a mistake and go on."""
+        self._found += mistake(code, span, message, hint).diagnostics
+
+    @contextmanager
+    def gathering(self) -> Iterator[None]:
+        """Note a `SpecError` raised inside the block, and go on after it."""
+        try:
+            yield
+        except SpecError as error:
+            self._found += error.diagnostics
+
+    def raise_if_any(self) -> None:
+        """Raise all mistakes so far, each once and in reading order."""
+        if self._found:
+            distinct = dict.fromkeys(self._found)
+            raise SpecError(sorted(distinct, key=lambda found: (found.file, found.line, found.column)))

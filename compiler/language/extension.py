@@ -1,0 +1,80 @@
+"""A scenario that names another as its kind gets that one's statements, merged with its own."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+
+from ..errors import suggest
+from . import attributes
+from .blocks import identity, report_duplicate
+from .diagnostics import Report, mistake
+from .syntax import Attribute, Declaration, Name, Statement
+
+PROTOCOLS = ("explore", "serve", "clarify")
+
+
+def flatten(scenario: Declaration, scenarios: Mapping[str, Declaration]) -> Declaration:
+    """The scenario with all that it inherits, and with its protocol as its type."""
+    lineage = [scenario]
+    while (kind := _kind(lineage[-1], scenarios)).id not in PROTOCOLS:
+        if any(ancestor is scenarios[kind.id] for ancestor in lineage):
+            path = " -> ".join([*(ancestor.label.id for ancestor in lineage), kind.id])
+            hint = f"One of them must name a protocol instead: {', '.join(PROTOCOLS)}."
+            raise mistake("cycle", kind.span, f"scenarios extend each other in a circle: {path}", hint)
+        lineage.append(scenarios[kind.id])
+
+    report = Report()
+    body: list[Statement] = []
+    for generation in reversed(lineage):
+        _merge(body, generation, report)
+    report.raise_if_any()
+    return replace(scenario, type=kind, body=tuple(body))
+
+
+def _kind(scenario: Declaration, scenarios: Mapping[str, Declaration]) -> Name:
+    assert scenario.type is not None
+    attributes.one_of(scenario.type, [*PROTOCOLS, *scenarios], "a protocol or a scenario")
+    return attributes.word(scenario.type)
+
+
+def _merge(body: list[Statement], scenario: Declaration, report: Report) -> None:
+    """What is declared again replaces the original in its place. What is new goes last, or `before`."""
+    own: dict[Hashable, Statement] = {}
+    places = {identity(statement): place for place, statement in enumerate(body)}
+    moves: list[tuple[Declaration, Attribute]] = []
+    for statement in scenario.body or ():
+        key = identity(statement)
+        if key is not None and own.setdefault(key, statement) is not statement:
+            report_duplicate(report, statement, own[key])
+            continue
+        if isinstance(statement, Declaration) and (before := _before(statement)):
+            statement = replace(statement, body=tuple(s for s in statement.body or () if s is not before))
+            moves.append((statement, before))
+        if key is not None and key in places:
+            body[places[key]] = statement
+        else:
+            body.append(statement)
+    for declaration, before in moves:
+        with report.gathering():
+            _move(body, declaration, attributes.word(before.value))
+
+
+def _before(declaration: Declaration) -> Attribute | None:
+    return next(
+        (s for s in declaration.body or () if isinstance(s, Attribute) and s.name.id == "before"), None
+    )
+
+
+def _move(body: list[Statement], declaration: Declaration, before: Name) -> None:
+    kind = declaration.kind.id
+    siblings = {
+        s.label.id: s
+        for s in body
+        if isinstance(s, Declaration) and s.kind.id == kind and s is not declaration
+    }
+    if before.id not in siblings:
+        message = f"there is no other {kind} called `{before.id}`"
+        raise mistake("unknown-name", before.span, message, suggest(before.id, siblings))
+    body.remove(declaration)
+    body.insert(body.index(siblings[before.id]), declaration)

@@ -1,0 +1,132 @@
+"""A spec file and the files that it uses, read from disk or from the copy that a log or dataset keeps."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...specs import FOLDER as BUNDLED
+from ..errors import InputError, suggest
+from ..files import read_text
+from ..spec_text import SpecText
+from . import attributes
+from .blocks import Block, Form, report_duplicate
+from .diagnostics import Report, SourceFile, Span, mistake
+from .extension import PROTOCOLS
+from .parser import parse
+from .syntax import Declaration, Name, Use
+
+MAX_SPEC_BYTES = 1_000_000
+MAX_USE_DEPTH = 32
+
+_BUNDLED = "bundled:"
+_FORMS = {
+    "scenario": Form("scenario name: explore { … }", needs="name type body"),
+    "dataset": Form("dataset name { split test { … } }", needs="name body"),
+    "use": Form('use "base.drift"'),
+}
+
+
+@dataclass(frozen=True)
+class Module:
+    """Every scenario and dataset that a file can name. `own` are those that it declares itself."""
+
+    text: SpecText
+    scenarios: dict[str, Declaration]
+    datasets: dict[str, Declaration]
+    own: list[Declaration]
+
+
+def load(spec: Path | SpecText) -> Module:
+    """Parse a file and all that it uses. Raises `SpecError` with the mistakes of all of them."""
+    return _Loader(spec).load()
+
+
+class _Loader:
+    """Files are known by keys that hold on any machine: a path from the first file, or a bundled name."""
+
+    def __init__(self, spec: Path | SpecText) -> None:
+        self._spec = spec
+        self._report = Report()
+        self._texts: dict[str, str] = {}
+        self._visited: set[str] = set()
+        self._declared: dict[str, dict[str, Declaration]] = {"scenario": {}, "dataset": {}}
+
+    def load(self) -> Module:
+        entry = self._spec.entry if isinstance(self._spec, SpecText) else self._spec.name
+        own = self._visit(entry, [])
+        self._report.raise_if_any()
+        return Module(
+            SpecText(entry, self._texts), self._declared["scenario"], self._declared["dataset"], own
+        )
+
+    def _path(self, key: str) -> Path:
+        if key.startswith(_BUNDLED):
+            return BUNDLED / key.removeprefix(_BUNDLED)
+        return Path(key) if isinstance(self._spec, SpecText) else self._spec.parent / key
+
+    def _exists(self, key: str) -> bool:
+        if isinstance(self._spec, SpecText):
+            return key in self._spec.files
+        return os.path.isfile(self._path(key))  # noqa: PTH113 - `Path.is_file` raises on a name too long
+
+    def _read(self, key: str) -> str:
+        if isinstance(self._spec, SpecText):
+            return self._spec.files[key]
+        return unicodedata.normalize("NFC", read_text(self._path(key), max_bytes=MAX_SPEC_BYTES))
+
+    def _visit(self, key: str, users: list[str]) -> list[Declaration]:
+        file = SourceFile(str(self._path(key)), self._read(key))
+        self._texts[key] = file.text
+        # One file can be reached under two keys, as `../a/base.drift` and as `base.drift`.
+        if file.text in self._visited:
+            return []
+        self._visited.add(file.text)
+
+        start = Span(file, 0, 0)
+        whole = Declaration(start, Name(start, "the file"), None, None, None, None, None, parse(file))
+        block = Block(whole, self._report, _FORMS)
+        for attribute in block.written.values():
+            message = f"`{attribute.name.id}` stands outside any scenario"
+            self._report.error("misplaced", attribute.name.span, message, "Check the braces above it.")
+        for use in (statement for statement in block.statements if isinstance(statement, Use)):
+            with self._report.gathering():
+                self._use(use, [*users, key])
+        own = block.all("scenario") + block.all("dataset")
+        for declaration in own:
+            self._declare(declaration)
+        return own
+
+    def _use(self, use: Use, users: list[str]) -> None:
+        target = attributes.text(use.path).replace("\\", "/")
+        origin = _BUNDLED if users[-1].startswith(_BUNDLED) else ""
+        beside = posixpath.join(posixpath.dirname(users[-1].removeprefix(origin)), target)
+        keys = (origin + posixpath.normpath(beside), _BUNDLED + posixpath.normpath(target))
+        key = next(filter(self._exists, keys), None)
+        if key is None:
+            nearby = sorted(path.name for path in self._path(keys[0]).parent.glob("*.drift"))
+            hint = f"A path starts from the file that uses it. {suggest(posixpath.basename(target), nearby)}"
+            raise mistake("no-file", use.path.span, f"there is no file `{target}`", hint)
+        if key in users:
+            message = f"files use each other in a circle: {' -> '.join([*users, key])}"
+            raise mistake("cycle", use.span, message, "Move what they share to a third file.")
+        if len(users) >= MAX_USE_DEPTH:
+            message = f"files use each other more than {MAX_USE_DEPTH} deep"
+            raise mistake("too-deep", use.span, message, "Have one file use the others side by side.")
+        try:
+            self._visit(key, users)
+        except InputError as error:
+            if type(error) is not InputError:
+                raise
+            raise mistake("no-file", use.path.span, str(error), "Repair the file that it names.") from None
+
+    def _declare(self, declaration: Declaration) -> None:
+        name = declaration.label
+        first = self._declared[declaration.kind.id].setdefault(name.id, declaration)
+        if first is not declaration:
+            report_duplicate(self._report, declaration, first)
+        elif name.id in PROTOCOLS:
+            self._report.error("duplicate", name.span, f"`{name.id}` is a protocol's name", "Choose another.")

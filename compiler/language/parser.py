@@ -1,0 +1,201 @@
+"""Source text to syntax tree. After a syntax error, parsing goes on with the next statement."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from lark import Lark, Token, Transformer, Tree, v_args
+from lark.exceptions import UnexpectedToken, VisitError
+from lark.lark import PostLex
+from lark.tree import Meta
+
+from . import hints, syntax
+from .diagnostics import Report, SourceFile, Span, mistake
+from .tokens import BOUNDARIES, prepare
+
+MAX_DEPTH = 100
+MAX_DIGITS = 18
+_MAX_SYNTAX_ERRORS = 20
+
+_ESCAPES = {"n": "\n", "t": "\t", '"': '"', "\\": "\\", "{": "{", "}": "}", "\n": ""}
+_STRING_PIECE = re.compile(r"\\(?P<escape>.)|\{(?P<hole>[^{}]*)\}|(?P<brace>[{}])|[^\\{}]+", re.DOTALL)
+
+
+class _KeepStrays(PostLex):
+    """No rule uses `STRAY`, so lark would drop the terminal without this."""
+
+    always_accept = ("STRAY",)
+
+    def process(self, stream: Iterator[Token]) -> Iterator[Token]:
+        return stream
+
+
+@cache
+def _lark() -> Lark:
+    grammar = Path(__file__).with_name("grammar.lark").read_text("utf-8")
+    options = {"parser": "lalr", "lexer": "basic", "propagate_positions": True}
+    return Lark(grammar, start=["file", "expr"], postlex=_KeepStrays(), **options)
+
+
+def parse(file: SourceFile) -> tuple[syntax.Statement, ...]:
+    """The statements of a file. Raises `SpecError` with every syntax error that it can tell apart."""
+    return _Parser(Span(file, 0, len(file.text))).parse("file")
+
+
+class _Parser(Transformer[Token, Any]):
+    """Parses one stretch of a file: all of it, or a hole in a string. Methods are the grammar's rules."""
+
+    def __init__(self, whole: Span) -> None:
+        super().__init__(visit_tokens=False)
+        self._whole = whole
+        self._report = Report()
+
+    def parse(self, start: str) -> Any:
+        text = self._whole.file.text[self._whole.start : self._whole.end]
+        tokens = prepare(_lark().lex(text), self._span)
+        tree = None
+        while tree is None and len(self._report) < _MAX_SYNTAX_ERRORS:
+            try:
+                tree = _feed(tokens, start)
+            except UnexpectedToken as error:
+                tokens = self._skip_statement(tokens, error.token)
+                if start == "expr":
+                    break
+        self._report.raise_if_any()
+        assert tree is not None
+        self._limit_depth(tree)
+        try:
+            result = self.transform(tree)
+        except VisitError as error:
+            raise error.orig_exc from None
+        self._report.raise_if_any()
+        return result
+
+    def _skip_statement(self, tokens: list[Token], bad: Token) -> list[Token]:
+        """Report the statement that holds `bad`, and put a harmless one in its place."""
+        at = next((i for i, token in enumerate(tokens) if token is bad), len(tokens))
+        first, last = at, at
+        while first > 0 and tokens[first - 1].type not in BOUNDARIES:
+            first -= 1
+        while last < len(tokens) and tokens[last].type not in BOUNDARIES:
+            last += 1
+        before = self._between(tokens[first], bad if at < len(tokens) else None) if first < at else ""
+        rest = self._between(bad, tokens[last] if last < len(tokens) else None) if at < len(tokens) else ""
+        span = self._span(bad) if tokens else self._whole
+        self._report.error("syntax", span, *hints.explain(bad, before, rest))
+        stand_in = [Token.new_borrow_pos(kind, "_", bad) for kind in ("_END", "NAME")]
+        return [*tokens[:first], *stand_in, *tokens[last:]]
+
+    def _between(self, first: Token, stop: Token | None) -> str:
+        end = self._whole.end if stop is None else self._span(stop).start
+        return self._whole.file.text[self._span(first).start : end].replace("\n", " ")
+
+    def _limit_depth(self, tree: Tree[Token]) -> None:
+        level = [tree]
+        for _ in range(MAX_DEPTH):
+            level = [child for parent in level for child in parent.children if isinstance(child, Tree)]
+        if level:
+            message = f"this expression is more than {MAX_DEPTH} operations deep"
+            hint = "Shorten the chain with a list: `sum([a, b, c])`, `any([…])` or `all([…])`."
+            raise mistake("too-deep", self._span(level[0].meta), message, hint)
+
+    def _span(self, at: Token | Meta) -> Span:
+        offset = self._whole.start
+        return Span(self._whole.file, offset + (at.start_pos or 0), offset + (at.end_pos or 0))
+
+    def _name(self, token: Token) -> syntax.Name:
+        return syntax.Name(self._span(token), str(token))
+
+    def _string(self, token: Token) -> syntax.String:
+        span = self._span(token)
+        quotes = 3 if token.startswith('"""') else 1
+        inner = token[quotes:-quotes]
+        indent = min(map(len, re.findall(r"\n([ \t]*)\S", inner)), default=0)
+        start = span.start + quotes
+        if quotes == 3:
+            start += len(inner) - len(inner.lstrip())
+            inner = inner.strip()
+        parts: list[str | syntax.Expr] = []
+        for piece in _STRING_PIECE.finditer(inner):
+            with self._report.gathering():
+                part = _string_part(
+                    piece, Span(span.file, start + piece.start(), start + piece.end()), indent
+                )
+                if isinstance(part, str) and parts and isinstance(parts[-1], str):
+                    parts[-1] += part
+                else:
+                    parts.append(part)
+        return syntax.String(span, tuple(parts))
+
+    def file(self, statements: list[syntax.Statement]) -> tuple[syntax.Statement, ...]:
+        return tuple(statements)
+
+    block = parameters = file
+
+    def name(self, children: list[Token]) -> syntax.Name:
+        return self._name(children[0])
+
+    def string(self, children: list[Token]) -> syntax.String:
+        return self._string(children[0])
+
+    def number(self, children: list[Token]) -> syntax.Number:
+        span, digits = self._span(children[0]), children[0].replace("_", "")
+        if len(digits) > MAX_DIGITS:
+            message = f"this number has more than {MAX_DIGITS} digits"
+            raise mistake("out-of-range", span, message, "Use a larger unit, or fewer decimals.")
+        if digits.endswith("%"):
+            return syntax.Number(span, Decimal(digits[:-1]) / 100)
+        return syntax.Number(span, Decimal(digits) if "." in digits else int(digits))
+
+    @v_args(meta=True)
+    def nameless(self, meta: Meta, children: list[Any]) -> syntax.Declaration:
+        kind, body = children
+        return syntax.Declaration(self._span(meta), self._name(kind), None, None, None, None, None, body)
+
+    @v_args(meta=True)
+    def call(self, meta: Meta, children: list[Any]) -> syntax.Call:
+        return syntax.Call(self._span(meta), self._name(children[0]), tuple(children[1:]))
+
+    @v_args(meta=True)
+    def items(self, meta: Meta, children: list[syntax.Expr]) -> syntax.Items:
+        return syntax.Items(self._span(meta), tuple(children))
+
+    @v_args(meta=True)
+    def comprehension(self, meta: Meta, children: list[Any]) -> syntax.Comprehension:
+        item, variable, _, source, condition = children
+        return syntax.Comprehension(self._span(meta), item, self._name(variable), source, condition)
+
+    def __default__(self, data: str, children: list[Any], meta: Meta) -> Any:
+        """Every other rule has a node of its name, whose fields are the rule's children in order."""
+        return getattr(syntax, data.capitalize())(self._span(meta), *map(self._child, children))
+
+    def _child(self, child: Any) -> Any:
+        if not isinstance(child, Token):
+            return child
+        return {"NAME": self._name, "STRING": self._string}.get(child.type, str)(child)
+
+
+def _feed(tokens: list[Token], start: str) -> Tree[Token]:
+    parser = _lark().parse_interactive("", start=start)
+    for token in tokens:
+        parser.feed_token(token)
+    return parser.feed_eof(tokens[-1] if tokens else None)
+
+
+def _string_part(piece: re.Match[str], span: Span, indent: int) -> str | syntax.Expr:
+    if piece["escape"] is not None:
+        if piece["escape"] not in _ESCAPES:
+            hint = r"The escapes are \n, \t, \", \\, \{ and \}."
+            raise mistake("bad-escape", span, f"`{piece[0]}` is not an escape", hint)
+        return _ESCAPES[piece["escape"]]
+    if piece["brace"] or (piece["hole"] is not None and not piece["hole"].strip()):
+        hint = r"A hole is `{expression}`. For a literal brace, write `\{` or `\}`."
+        raise mistake("bad-hole", span, "this brace is not part of a whole hole", hint)
+    if piece["hole"]:
+        return _Parser(Span(span.file, span.start + 1, span.end - 1)).parse("expr")
+    return re.sub(rf"\n[ \t]{{0,{indent}}}", "\n", piece[0])

@@ -1,0 +1,285 @@
+"""Syntax to typed terms. Names are resolved here, and a misspelt one suggests the right one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import NamedTuple, NoReturn
+
+from ..errors import suggest
+from . import syntax, terms
+from .diagnostics import Report, mistake
+from .terms import Term
+from .types import DECIMAL, FLAG, INTEGER, TEXT, UNKNOWN, Choice, ListOf, Row, Type, common, fits
+
+
+class Typed(NamedTuple):
+    term: Term
+    type: Type
+
+
+Function = Callable[["Scope", syntax.Call], Typed]
+"""Checks the calls of one function. It raises `mistake(…)` for a bad one."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What names mean at one place in a spec, and the checker of expressions written there."""
+
+    report: Report
+    variables: Mapping[str, Type] = field(default_factory=dict)
+    tables: Mapping[str, Mapping[str, Type]] = field(default_factory=dict)
+    """The fields of each table."""
+    choices: Sequence[Choice] = ()
+    """Every declared choice, whose words may stand bare."""
+    functions: Mapping[str, Function] = field(default_factory=dict)
+    """A protocol's own functions, beside the built-in ones."""
+
+    def having(self, variables: Mapping[str, Type]) -> Scope:
+        """This scope with more variables."""
+        return replace(self, variables={**self.variables, **variables})
+
+    def check(self, node: syntax.Expr, wanted: Type) -> Term:
+        """The term for an expression that must have a given type."""
+        term, found = self.infer(node, wanted)
+        if not fits(found, wanted):
+            self.report.error("wrong-type", node.span, *_mismatch(node, found, wanted))
+        return term
+
+    def infer(self, node: syntax.Expr, likely: Type = UNKNOWN) -> Typed:
+        """The term and type of an expression. `likely` says which choice a bare word is from.
+
+        A mistake goes to the report and gives `UNKNOWN`, so that it causes no further ones.
+        """
+        with self.report.gathering():
+            return self._infer(node, likely)
+        return Typed(terms.Const(False), UNKNOWN)
+
+    def number(self, node: syntax.Expr) -> Typed:
+        """An expression that must be a number, whole or not."""
+        typed = self.infer(node)
+        if fits(typed.type, DECIMAL):
+            return typed
+        self.report.error("wrong-type", node.span, *_mismatch(node, typed.type, DECIMAL))
+        return Typed(typed.term, UNKNOWN)
+
+    def list_of(self, node: syntax.Expr, item: Type = UNKNOWN) -> Typed:
+        """An expression that must be a list of `item`: its term, and the type of its items."""
+        term, found = self.infer(node, ListOf(item))
+        if not fits(found, ListOf(item)):
+            raise mistake("wrong-type", node.span, *_mismatch(node, found, ListOf(item)))
+        return Typed(term, found.item if isinstance(found, ListOf) else UNKNOWN)
+
+    def _infer(self, node: syntax.Expr, likely: Type) -> Typed:
+        match node:
+            case syntax.Number(_, Decimal() as value):
+                return Typed(terms.Exact(value), DECIMAL)
+            case syntax.Number(_, int(value)):
+                return Typed(terms.Const(value), INTEGER)
+            case syntax.String(_, parts):
+                if all(isinstance(part, str) for part in parts):
+                    return Typed(terms.Const("".join(map(str, parts))), TEXT)
+                pieces = (terms.Const(p) if isinstance(p, str) else self.infer(p).term for p in parts)
+                return Typed(terms.Text(tuple(pieces)), TEXT)
+            case syntax.Name():
+                return self._name(node, likely)
+            case syntax.Member():
+                return self._member(node)
+            case syntax.Index(_, items, position):
+                term, item = self.list_of(items)
+                return Typed(terms.Apply("[]", (term, self.check(position, INTEGER))), item)
+            case syntax.Call():
+                return self._call(node)
+            case syntax.Items(_, items):
+                each, item = self._alike(items, likely.item if isinstance(likely, ListOf) else UNKNOWN)
+                return Typed(terms.Items(each), ListOf(item))
+            case syntax.Comprehension():
+                return self._comprehension(node, likely)
+            case syntax.Unary(_, "not", operand):
+                return Typed(terms.Apply("not", (self.check(operand, FLAG),)), FLAG)
+            case syntax.Unary(_, _, operand):
+                term, kind = self.number(operand)
+                return Typed(terms.Apply("negate", (term,)), kind)
+            case syntax.Binary():
+                return self._binary(node)
+            case syntax.Conditional(_, condition, then, otherwise):
+                holds = self.check(condition, FLAG)
+                (yes, no), kind = self._alike((then, otherwise), likely)
+                return Typed(terms.If(holds, yes, no), kind)
+        hint = "Give one value, or test a value against the range: `x in 1..5`."
+        raise mistake("wrong-type", node.span, "a range cannot stand here", hint)
+
+    def _name(self, node: syntax.Name, likely: Type) -> Typed:
+        variable = self.variables.get(node.id)
+        if isinstance(likely, Choice) and node.id in likely.members and not isinstance(variable, Choice):
+            return Typed(terms.Const(node.id), Choice((node.id,)))
+        if variable is not None:
+            return Typed(terms.Var(node.id), variable)
+        if node.id in ("true", "false"):
+            return Typed(terms.Const(node.id == "true"), FLAG)
+        if isinstance(likely, Choice):
+            hint = suggest(node.id, likely.members)
+            raise mistake("unknown-name", node.span, f"`{node.id}` is not {likely}", hint)
+        # With nothing to go by, a word has the type of its choice, so a param can be set to its siblings.
+        if siblings := [
+            word for choice in self.choices if node.id in choice.members for word in choice.members
+        ]:
+            return Typed(terms.Const(node.id), Choice(tuple(dict.fromkeys(siblings))))
+        raise mistake(
+            "unknown-name", node.span, f"`{node.id}` is not defined here", self._advice(node, likely)
+        )
+
+    def _advice(self, node: syntax.Name, likely: Type) -> str:
+        for variable, kind in self.variables.items():
+            if isinstance(kind, Row) and node.id in self.tables.get(kind.table, ()):
+                return f"Did you mean `{variable}.{node.id}`?"
+        if likely == TEXT:
+            return f'Text goes in double quotes: "{node.id}".'
+        words = [word for choice in self.choices for word in choice.members]
+        return suggest(node.id, [*self.variables, *words, "true", "false"])
+
+    def _member(self, node: syntax.Member) -> Typed:
+        row, kind = self.infer(node.row)
+        name = node.field.id
+        if kind == UNKNOWN:
+            return Typed(row, UNKNOWN)
+        if not isinstance(kind, Row):
+            hint = "Only a row has fields."
+            if isinstance(kind, ListOf):
+                hint = f"Take the field of each item: `[x.{name} for x in {node.row.span.text}]`."
+            raise mistake("wrong-type", node.field.span, f"`{node.row.span.text}` is {kind}", hint)
+        fields = self.tables[kind.table]
+        if name not in fields:
+            message = f"`{kind.table}` has no field `{name}`"
+            raise mistake("unknown-name", node.field.span, message, suggest(name, fields))
+        return Typed(terms.Get(row, name), fields[name])
+
+    def _comprehension(self, node: syntax.Comprehension, likely: Type) -> Typed:
+        source, element = self.list_of(node.source)
+        if node.variable.id in self.variables:
+            message = f"`{node.variable.id}` already means something here"
+            raise mistake("duplicate", node.variable.span, message, "Give the loop's variable another name.")
+        inner = self.having({node.variable.id: element})
+        item, kind = inner.infer(node.item, likely.item if isinstance(likely, ListOf) else UNKNOWN)
+        condition = node.condition and inner.check(node.condition, FLAG)
+        return Typed(terms.Each(item, node.variable.id, source, condition), ListOf(kind))
+
+    def _alike(self, nodes: Sequence[syntax.Expr], likely: Type) -> tuple[tuple[Term, ...], Type]:
+        found: list[Term] = []
+        shared: Type = UNKNOWN
+        for node in nodes:
+            term, kind = self.infer(node, likely)
+            shared = common(shared, kind) or _fail(node, kind, shared)
+            found.append(term)
+        return tuple(found), shared
+
+    def _binary(self, node: syntax.Binary) -> Typed:
+        operator = node.operator
+        if operator in ("and", "or"):
+            return Typed(
+                terms.Apply(operator, (self.check(node.left, FLAG), self.check(node.right, FLAG))), FLAG
+            )
+        if operator in ("==", "!="):
+            return Typed(terms.Apply(operator, self._comparable(node.left, node.right, listed=False)), FLAG)
+        if operator in ("in", "not in"):
+            test = self._membership(node.left, node.right)
+            return Typed(test if operator == "in" else terms.Apply("not", (test,)), FLAG)
+        left, right = self.number(node.left), self.number(node.right)
+        term = terms.Apply(operator, (left.term, right.term))
+        if operator in ("+", "-", "*"):
+            return Typed(term, common(left.type, right.type) or DECIMAL)
+        return Typed(term, DECIMAL if operator == "/" else FLAG)
+
+    def _membership(self, item: syntax.Expr, items: syntax.Expr) -> Term:
+        if not isinstance(items, syntax.Range):
+            return terms.Apply("in", self._comparable(item, items, listed=True))
+        low, value, high = (self.number(node).term for node in (items.low, item, items.high))
+        return terms.Apply("and", (terms.Apply("<=", (low, value)), terms.Apply("<=", (value, high))))
+
+    def _comparable(self, left: syntax.Expr, right: syntax.Expr, *, listed: bool) -> tuple[Term, Term]:
+        """Two sides that can be equal; with `listed`, the right one is a list of such."""
+        if isinstance(left, syntax.Name) and left.id not in self.variables:
+            second = self.list_of(right) if listed else self.infer(right)
+            first = self.infer(left, second.type)
+        else:
+            first = self.infer(left)
+            second = self.infer(right, ListOf(first.type) if listed else first.type)
+            if listed and second.type != UNKNOWN:
+                if not isinstance(second.type, ListOf):
+                    _fail(right, second.type, ListOf(first.type))
+                second = Typed(second.term, second.type.item)
+        match first.type, second.type:
+            case Choice(some), Choice(others) if set(some).isdisjoint(others):
+                _fail(right, second.type, first.type)
+        if common(first.type, second.type) is None:
+            _fail(right, second.type, first.type)
+        return first.term, second.term
+
+    def _call(self, node: syntax.Call) -> Typed:
+        name = node.function.id
+        if name in self.functions:
+            return self.functions[name](self, node)
+        if name not in _BUILT_IN:
+            hint = suggest(name, [*self.functions, *_BUILT_IN])
+            raise mistake("unknown-name", node.function.span, f"there is no function `{name}`", hint)
+        return self._built_in(name, node)
+
+    def _built_in(self, name: str, node: syntax.Call) -> Typed:
+        match name, () if node.keywords else node.arguments:
+            case "list", [items]:
+                term, item = self.list_of(items)
+                return Typed(term, ListOf(item))
+            case "count", [items]:
+                term, item = self.list_of(items)
+                if item == FLAG:
+                    hint = "To count the true ones, filter: `count(x for x in items if condition)`."
+                    raise mistake("wrong-type", items.span, "`count` would count the false ones too", hint)
+                return Typed(terms.Apply(name, (term,)), INTEGER)
+            case "any" | "all", [items]:
+                return Typed(terms.Apply(name, (self.list_of(items, FLAG).term,)), FLAG)
+            case "sum" | "min" | "max", [first, *more]:
+                term, item = self.list_of(syntax.Items(node.span, (first, *more)) if more else first, DECIMAL)
+                return Typed(terms.Apply(name, (term,)), item)
+            case "abs" | "round", [value]:
+                term, kind = self.number(value)
+                return Typed(terms.Apply(name, (term,)), kind if name == "abs" else INTEGER)
+            case "round", [value, places]:
+                return Typed(
+                    terms.Apply(name, (self.number(value).term, self.check(places, INTEGER))), DECIMAL
+                )
+        raise mistake("bad-arguments", node.span, f"`{name}` cannot take these", f"Write {_BUILT_IN[name]}.")
+
+
+_BUILT_IN = {
+    "abs": "`abs(number)`",
+    "all": "`all(condition for x in items)`",
+    "any": "`any(condition for x in items)`",
+    "count": "`count(items)`",
+    "list": "`list(value for x in items)`",
+    "max": "`max(a, b)` or `max(numbers)`",
+    "min": "`min(a, b)` or `min(numbers)`",
+    "round": "`round(number)` or `round(number, places)`",
+    "sum": "`sum(a, b)` or `sum(numbers)`",
+}
+
+
+def _fail(node: syntax.Expr, found: Type, wanted: Type) -> NoReturn:
+    raise mistake("wrong-type", node.span, *_mismatch(node, found, wanted))
+
+
+def _mismatch(node: syntax.Expr, found: Type, wanted: Type) -> tuple[str, str]:
+    text = node.span.text
+    if wanted == FLAG and fits(found, DECIMAL):
+        hint = f"Compare it with something: `{text} > 0`."
+    elif found == FLAG and fits(wanted, DECIMAL):
+        hint = f"Turn it into a number: `(if {text} then 1 else 0)`."
+    elif found == TEXT and (isinstance(wanted, Choice) or wanted in (FLAG, INTEGER, DECIMAL)):
+        hint = "Numbers, flags and a choice's words are written without quotes."
+    elif (found, wanted) == (DECIMAL, INTEGER):
+        hint = f"Round it: `round({text})`."
+    elif isinstance(wanted, ListOf) and fits(found, wanted.item):
+        hint = f"Put it in brackets: `[{text}]`."
+    else:
+        hint = f"Write something that is {wanted}."
+    return f"`{text}` is {found}, where {wanted} is needed", hint

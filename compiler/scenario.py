@@ -1,0 +1,68 @@
+"""What a protocol's compiler gives the rest of the compiler."""
+
+from __future__ import annotations
+
+import hashlib
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from .episode import BaseEpisode
+from .language.syntax import Declaration
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One place in a dataset, and the source of all chance in what is drawn for it."""
+
+    seed: int
+    scenario: str
+    split: str | None
+    index: int
+
+    @property
+    def id(self) -> str:
+        return "-".join(filter(None, (self.scenario, self.split, f"{self.index:04d}")))
+
+    def entropy(self, purpose: str) -> int:
+        """128 bits that depend on seed, scenario, episode and purpose, and on nothing else."""
+        return int.from_bytes(hashlib.sha256(f"{self.seed}/{self.id}/{purpose}".encode()).digest()[:16])
+
+    def stream(self, purpose: str) -> random.Random:
+        """A random stream of its own for one purpose."""
+        return random.Random(self.entropy(purpose))
+
+
+class Scenario(Protocol):
+    """A checked scenario: compiled once, sampled often."""
+
+    @property
+    def episodes(self) -> int:
+        """How many episodes to compile when nobody says."""
+        ...
+
+    def draw(self, draw: Draw) -> BaseEpisode:
+        """One certified episode. Raises `SpecError`, naming what rejected most draws, if there is none."""
+        ...
+
+    def examine(self, seed: int) -> None:
+        """Hold the rules to the author's `example` blocks. Raises `SpecError` for those that fail."""
+        ...
+
+    def change(self, episode: Any, at: str, change: Declaration) -> BaseEpisode:
+        """The episode with one more `change { … }` block, in force from `at` on.
+
+        Its tasks or cases stay, later changes apply on top, and the result is not certified.
+        """
+        ...
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One piece of a preview: some text, a table, or both."""
+
+    title: str
+    text: str = ""
+    columns: Sequence[str] = ()
+    rows: Sequence[Sequence[str | int | float | None]] = ()
