@@ -1,0 +1,139 @@
+"""The one place where a rule meets cases: evidence, then a score from -1 to 1, then utilities.
+
+Up to the best action only exactly rounded arithmetic is used, so it is the same on every machine.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..language.columns import column_evaluator
+from .episode import Case, Constraint, Factor, Field, Rule, Visible
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Cases = Sequence[Case] | Floats
+"""A row for each case, and a column for each field."""
+
+
+def columns(fields: Sequence[Field], cases: Cases) -> dict[str, Floats]:
+    """Each field's values, by name."""
+    table = np.asarray(cases, dtype=float).reshape(-1, len(fields))
+    return {field.name: table[:, place] for place, field in enumerate(fields)}
+
+
+def scaled(field: Field, values: Floats | float) -> Floats:
+    """Values on a scale that runs from -1 at the field's low end to 1 at its high end."""
+    return _clip(2 * (values - field.low) / (field.high - field.low) - 1)
+
+
+def evidence(rule: Rule, fields: Sequence[Field], cases: Cases) -> Floats:
+    """What a rule makes of each case before calibration. NaN where a formula has no value."""
+    values = columns(fields, cases)
+    if rule.evidence is not None:
+        return column_evaluator(rule.evidence)({**values, **rule.params}, len(cases)).astype(float)
+    named = {field.name: field for field in fields}
+    parts = [_part(factor, named[factor.field], values[factor.field]) for factor in rule.factors]
+    match rule.family:
+        case "additive":
+            return rule.bias + reduce(np.add, parts)
+        case "conjunctive":
+            return reduce(np.minimum, parts)
+        case "disjunctive":
+            return reduce(np.maximum, parts)
+        case _:
+            return reduce(lambda rest, part: np.where(np.abs(part) > rule.band, part, rest), parts[::-1])
+
+
+def _part(factor: Factor, field: Field, values: Floats) -> Floats:
+    """A factor's term of the sum, or else its margin."""
+    if factor.threshold is None:
+        return (factor.weight or 0.0) * scaled(field, values)
+    margin = scaled(field, values) - scaled(field, factor.threshold)
+    return -margin if factor.direction == "falling" else margin
+
+
+def calibrated(found: Floats, knots: tuple[float, float, float]) -> Floats:
+    """Evidence as scores. Evidence that has no value counts as middling."""
+    low, middle, high = knots
+    with np.errstate(over="ignore"):
+        below = -0.5 + (found - low) * 0.5 / (middle - low)
+        above = (found - middle) * 0.5 / (high - middle)
+    return np.where(np.isnan(found), 0.0, _clip(np.where(found <= middle, below, above)))
+
+
+def scores(rule: Rule, fields: Sequence[Field], cases: Cases) -> Floats:
+    """Each case's score: -1 calls for the weakest action and 1 for the strongest."""
+    return calibrated(evidence(rule, fields, cases), rule.knots)
+
+
+def utilities_at(found: Floats, actions: int) -> Floats:
+    """The utility of each action at each score. Their anchors are the centres of equal bins of -1..1."""
+    anchors = (2 * np.arange(actions) + 1 - actions) / actions
+    # The sharpness follows the bins' width, so a neighbouring action is as much worse for any number of them.
+    closeness = np.exp(-(actions**2 / 2) * (found[:, None] - anchors) ** 2)
+    return (actions * closeness / closeness.sum(axis=1, keepdims=True) - 1) / (actions - 1)
+
+
+def best_at(found: Floats, actions: int) -> Ints:
+    """The action whose anchor is nearest to each score. A tie goes to the weaker one."""
+    best = np.zeros(len(found), dtype=np.intp)
+    for edge in range(1, actions):
+        best += found > (2 * edge - actions) / actions
+    return best
+
+
+def utilities(rule: Rule, visible: Visible, cases: Cases) -> Floats:
+    """The unrounded utilities: a row for each case, and a column for each action."""
+    return utilities_at(scores(rule, visible.fields, cases), len(visible.actions))
+
+
+def best_actions(rule: Rule, visible: Visible, cases: Cases) -> Ints:
+    """The index of each case's best action."""
+    return best_at(scores(rule, visible.fields, cases), len(visible.actions))
+
+
+def violated(visible: Visible, cases: Cases) -> list[Constraint | None]:
+    """The first constraint that each case breaks, or None if it is feasible."""
+    values = columns(visible.fields, cases)
+    broken: list[Constraint | None] = [None] * len(cases)
+    for constraint in reversed(visible.constraints):
+        for row in np.flatnonzero(np.logical_not(column_evaluator(constraint.condition)(values, len(cases)))):
+            broken[row] = constraint
+    return broken
+
+
+def describe(rule: Rule, visible: Visible) -> str:
+    """The rule in plain words, as one sentence."""
+    if rule.family == "formula":
+        params = ", ".join(f"{name} = {value:.4g}" for name, value in rule.params.items())
+        return f"Formula: the action grows stronger with {rule.text}{params and f', where {params}'}."
+    units = {field.name: field.unit for field in visible.fields}
+    parts = [_phrase(factor, units[factor.field]) for factor in rule.factors]
+    match rule.family:
+        case "additive":
+            return f"Additive: the action grows stronger with the sum of {', '.join(parts)}."
+        case "conjunctive":
+            return f"Conjunctive: a strong action needs all of {', '.join(parts)}; the weakest one decides."
+        case "disjunctive":
+            return f"Disjunctive: a strong action needs one of {', '.join(parts)}; the strongest one decides."
+        case _:
+            return (
+                f"Lexicographic: {', then '.join(parts)}; the first that is more than "
+                f"{rule.band / 2:.0%} of its field's range from its threshold decides, or else the last."
+            )
+
+
+def _phrase(factor: Factor, unit: str) -> str:
+    rising = factor.direction == "rising"
+    if factor.threshold is None:
+        return f"{'high' if rising else 'low'} {factor.field} (weight {abs(factor.weight or 0):.2f})"
+    return f"{factor.field} {'above' if rising else 'below'} {round(factor.threshold, 2):.15g} {unit}".strip()
+
+
+def _clip(values: Floats | float) -> Floats:
+    return np.minimum(np.maximum(values, -1.0), 1.0)
