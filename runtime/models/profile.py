@@ -42,6 +42,8 @@ _SENT_FOR = {
     "max_completion_tokens": "max_tokens",
     "max_output_tokens": "max_tokens",
     "reasoning_effort": "effort",
+    "reasoning.effort": "effort",
+    "output_config.effort": "effort",
     "thinking": "thinking",
 }
 _USE_A_VARIABLE = (
@@ -184,7 +186,13 @@ class Profile(BaseModel):
                 raise SettingError(
                     key, f"`{key}` is only for `api: {api}`. Use `extra_body` for a server's own."
                 )
-        for name in self.extra_body:
+        nested = [
+            f"{name}.{key}"
+            for name, item in self.extra_body.items()
+            if isinstance(item, dict)
+            for key in item
+        ]
+        for name in (*self.extra_body, *nested):
             if name in _WRITTEN_BY_CLIENT:
                 raise SettingError("extra_body", f"`extra_body` cannot set `{name}`, which driftlab decides.")
             if name in _SENT_FOR and getattr(self, _SENT_FOR[name]) is not None:

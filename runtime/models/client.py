@@ -1,0 +1,182 @@
+"""The model client: a `Request` goes in, and the first complete `Reply` comes out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import httpx
+from msgspec.structs import replace
+
+from ...compiler.errors import InputError
+from ...eventlog.encoding import encode, safe
+from ...eventlog.messages import Message, Reply, Request, Tokens, ToolCall
+from .anthropic_messages import AnthropicMessages
+from .faults import interpret
+from .history import fewest_tokens, well_formed
+from .http import Failure, Response, Service
+from .limiter import Limiter, Watcher
+from .openai_chat import OpenAIChat
+from .openai_responses import OpenAIResponses
+from .profile import Profile
+from .variables import required_variable
+from .wire import Incomplete, Json, Wire, decode, events, figure, is_event_stream
+
+STREAM_ABOVE_TOKENS = 16_384
+"""A longer reply leaves a connection silent for long enough to be dropped."""
+
+_WIRES: dict[str, Callable[[Profile], Wire]] = {
+    "openai-chat": OpenAIChat,
+    "openai-responses": OpenAIResponses,
+    "anthropic": AnthropicMessages,
+}
+_REASONING_TOKENS = (
+    ("completion_tokens_details", "reasoning_tokens"),
+    ("output_tokens_details", "reasoning_tokens"),
+    ("output_tokens_details", "thinking_tokens"),
+)
+# What reading raises when a body is not JSON, or is JSON of another shape.
+_UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+
+
+class ModelClient:
+    """Calls the model of one profile. Use it as an async context manager, from any number of tasks."""
+
+    def __init__(self, profile: Profile, *, limiter: Limiter | None = None) -> None:
+        """Raises `InputError` if a variable that the profile needs is not set."""
+        endpoint, variable = profile.endpoint(), profile.key_variable()
+        key = required_variable(variable, f"the key for {profile.model}") if variable else None
+        self.profile = profile
+        self.limiter = limiter or Limiter(endpoint, profile.concurrency, profile.requests_per_minute)
+        self._wire = _WIRES[profile.api](profile)
+        self._price = profile.prices()
+        self._settings = _settings(profile, self._wire)
+        query = f"?api-version={profile.api_version}" if profile.api_version else ""
+        try:
+            self._url = httpx.URL(endpoint + self._wire.route + query)
+        except httpx.InvalidURL as error:
+            raise InputError(f"{endpoint} is not a valid address: {error}.") from None
+        self._service = Service(
+            endpoint,
+            headers=_headers(profile, self._wire, key),
+            key=key,
+            limiter=self.limiter,
+            timeout_seconds=profile.timeout_seconds,
+            retries=profile.retries,
+        )
+
+    async def __aenter__(self) -> Self:
+        await self._service.__aenter__()
+        return self
+
+    async def __aexit__(self, *raised: object) -> None:
+        await self._service.__aexit__(*raised)
+
+    async def complete(self, request: Request, watcher: Watcher) -> Reply:
+        """The model's first complete reply, even if it is refused, cut off, empty or malformed.
+
+        Raises `ServiceError` if there is none to be had, and `Paused` if no other call would fare better.
+        """
+        profile, context = self.profile, self.profile.context_tokens
+        messages = well_formed(request.messages, profile.api, profile.model, self._wire.call_id)
+        fewest = fewest_tokens(messages) if context else 0
+        if context and fewest >= context:
+            return Reply(Message("assistant"), "overflow", Tokens(), self._cost(Tokens(), None))
+        body = encode(self._settings | self._wire.conversation(messages, request.tools))
+        reply = await self._service.call(self._url, body, self._read, watcher)
+        if context and _was_truncated(reply.tokens, fewest, context):
+            return replace(reply, message=Message("assistant"), finish="overflow")
+        return reply
+
+    def _read(self, response: Response) -> Reply:
+        body: Json = {}
+        try:
+            outcome = self._outcome(response, body)
+        except Incomplete as error:
+            outcome = Failure(str(error))
+        except _UNREADABLE:
+            text = response.body.decode("utf-8", "replace")
+            outcome = Failure(
+                f"HTTP {response.status} is not a reply in the {self.profile.api} format: {text}"
+            )
+        usage = body.get("usage")
+        tokens = outcome.tokens or self._wire.tokens(usage)
+        cost = self._cost(tokens, usage)
+        if isinstance(outcome, Failure):
+            raise Failure(outcome.message, outcome.remedy, tokens, cost)
+        reasoning = next(
+            (int(n) for path in _REASONING_TOKENS if (n := figure(usage, *path)) is not None), None
+        )
+        return Reply(self._clean(outcome.message), outcome.finish, tokens, cost, reasoning)
+
+    def _outcome(self, response: Response, body: Json) -> Reply | Failure:
+        """What a response comes to. Whatever could be read of it is left in `body`."""
+        if response.status >= 300:
+            body.update(_error_body(response.body))
+        elif is_event_stream(response.body):
+            self._wire.assemble(events(response.body), body)
+        else:
+            body.update(_unwrapped(decode(response.body)))
+        if response.status >= 300 or body.get("error") or body.get("object") == "error":
+            error = body.get("error")
+            # A bare word under `error` often has its explanation beside it.
+            error = body if error is None or (isinstance(error, str) and "message" in body) else error
+            return interpret(error, response, self._wire.tokens(body.get("usage")))
+        return self._wire.reply(body)
+
+    def _cost(self, tokens: Tokens | None, usage: Any) -> float | None:
+        if self._price is not None and tokens is not None:
+            return self._price.of(tokens)
+        return figure(usage, "cost")
+
+    def _clean(self, message: Message) -> Message:
+        """The message without the key, and without anything that the log cannot hold."""
+
+        def clean(value: Any) -> Any:
+            return self._service.redactor.reply(safe(value))
+
+        calls = tuple(ToolCall(*clean([call.id, call.name, call.arguments])) for call in message.calls)
+        # Reasoning goes back only beside text or a call, and only unchanged, since it may be signed.
+        native = message.native if calls or message.text.strip() else None
+        try:
+            intact = native is not None and clean(native.body) == native.body
+        except RecursionError:
+            intact = False
+        return Message("assistant", clean(message.text), calls, native=native if intact else None)
+
+
+def _settings(profile: Profile, wire: Wire) -> Json:
+    stream = (profile.max_tokens or 0) > STREAM_ABOVE_TOKENS if profile.stream is None else profile.stream
+    shared = {"temperature": profile.temperature, "top_p": profile.top_p, "stream": stream or None}
+    settings = {"model": profile.model, **shared, **wire.settings(stream)}
+    settings = {name: value for name, value in settings.items() if value is not None}
+    for name, value in profile.extra_body.items():
+        ours = settings.get(name)
+        settings[name] = ours | value if isinstance(ours, dict) and isinstance(value, dict) else value
+    return settings
+
+
+def _headers(profile: Profile, wire: Wire, key: str | None) -> dict[str, str]:
+    headers = {"content-type": "application/json", **wire.headers(None if profile.api_key_header else key)}
+    if key and profile.api_key_header:
+        name = profile.api_key_header.lower()
+        headers[name] = f"Bearer {key}" if name == "authorization" else key
+    return headers | {name.lower(): value for name, value in profile.extra_headers.items()}
+
+
+def _unwrapped(body: Any) -> Json:
+    """Gemini wraps its errors in a list."""
+    return dict((body[0] if isinstance(body, list) else body).items())
+
+
+def _error_body(data: bytes) -> Json:
+    try:
+        return _unwrapped(next(events(data), None) if is_event_stream(data) else decode(data))
+    except _UNREADABLE:
+        return {"error": data.decode("utf-8", "replace")}
+
+
+def _was_truncated(tokens: Tokens | None, fewest: int, context: int) -> bool:
+    """Whether the prompt filled the context, or the server read clearly less than we sent."""
+    read = tokens.input + tokens.cached_input + tokens.cache_write if tokens else 0
+    return read >= context or 0 < read < 0.8 * fewest

@@ -1,0 +1,264 @@
+"""Calls to an HTTP service, for models and search engines alike: pooled, limited, retried and redacted."""
+
+from __future__ import annotations
+
+import ipaddress
+import random
+import re
+import ssl
+import time
+import urllib.request
+from collections.abc import Callable, Mapping
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from enum import Enum, auto
+from typing import Self, TypeVar
+
+import aiohttp
+import anyio
+import httpx
+from httpx_aiohttp import AiohttpTransport
+
+from ...compiler.errors import InputError
+from ...eventlog.messages import Tokens
+from ..errors import Paused, ServiceError
+from .limiter import Limiter, Watcher, wait
+from .secrets import Redactor
+
+__all__ = ["Failure", "Limiter", "Remedy", "Response", "Service", "Watcher", "status_failure"]
+
+MAX_REPLY_BYTES = 64_000_000
+MAX_WAIT_SECONDS = 900
+"""A service that asks for a longer wait has run out of quota in all but name."""
+
+_FIRST_BACK_OFF_SECONDS = 0.25
+_LONGEST_BACK_OFF_SECONDS = 60
+_CONNECT_SECONDS = 30
+_KEEP_ALIVE_SECONDS = 4  # many servers close an idle connection after 5
+_ERROR_CHARACTERS = 500
+_NETWORK_ERRORS = (
+    httpx.HTTPError,
+    aiohttp.ClientError,
+    aiohttp.http.HttpProcessingError,
+    OSError,
+    UnicodeError,
+)
+
+Result = TypeVar("Result")
+
+
+class Remedy(Enum):
+    """What to do about a failed attempt."""
+
+    RETRY = auto()
+    HOLD_OFF = auto()
+    """Retry, and meanwhile start nothing else at this endpoint."""
+    GIVE_UP = auto()
+    """This request will never be accepted, though others may be."""
+    PAUSE = auto()
+    """No request will be accepted until the user has done something."""
+
+
+@dataclass(eq=False)
+class Failure(Exception):
+    """An attempt that gave no reply, with any usage that it reported."""
+
+    message: str
+    remedy: Remedy = Remedy.RETRY
+    tokens: Tokens | None = None
+    cost: float | None = None
+
+
+@dataclass
+class Response:
+    """As much of a response as arrived. `broken` tells why the rest did not."""
+
+    status: int = 0
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: bytes = b""
+    broken: str = ""
+
+    def retry_after(self) -> float | None:
+        """How many seconds the service asks us to wait."""
+        for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+            if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value := self.headers.get(name, "")):
+                return float(value) * unit
+        with suppress(ValueError, OverflowError):
+            return max(
+                0, parsedate_to_datetime(self.headers.get("retry-after", "")).timestamp() - time.time()
+            )
+        return None
+
+
+def status_failure(response: Response, message: str, status: int | None = None) -> Failure:
+    """What a failure means by its HTTP status, or by the `status` that an error inside a 200 stands for."""
+    status = status or response.status
+    should_retry = response.headers.get("x-should-retry")
+    message = f"HTTP {response.status}: {message}".removesuffix(": ")
+    if 300 <= status < 400:
+        target = response.headers.get("location", "another address")
+        return Failure(f"it redirects to {target}, and a key never follows a redirect", Remedy.PAUSE)
+    if status in (429, 503, 529) or (status == 402 and response.retry_after() is not None):
+        return Failure(message, Remedy.GIVE_UP if should_retry == "false" else Remedy.HOLD_OFF)
+    if status in (401, 403, 407):
+        return Failure(f"the key is missing, wrong or not allowed ({message})", Remedy.PAUSE)
+    if status == 402:
+        return Failure(f"the credit is spent ({message})", Remedy.PAUSE)
+    if status in (404, 405):
+        return Failure(f"there is no such model or route ({message})", Remedy.PAUSE)
+    passing = status in (408, 409, 425) or status >= 500
+    retry = should_retry == "true" or (passing and should_retry != "false")
+    return Failure(message, Remedy.RETRY if retry else Remedy.GIVE_UP)
+
+
+class Service:
+    """A pool of connections to one endpoint. `key` is masked in errors; `headers` are what carry it."""
+
+    def __init__(
+        self,
+        endpoint: str,
+        *,
+        headers: Mapping[str, str],
+        key: str | None,
+        limiter: Limiter,
+        timeout_seconds: float,
+        retries: int,
+    ) -> None:
+        self.endpoint = endpoint
+        self.redactor = Redactor(key)
+        self._headers = httpx.Headers({"user-agent": "driftlab", "accept": "*/*"})
+        self._headers.update(headers)
+        self._limiter = limiter
+        self._timeout_seconds = timeout_seconds
+        self._retries = retries
+        self._proxy = _proxy_for(httpx.URL(endpoint))
+        self._jitter = random.Random()
+
+    async def __aenter__(self) -> Self:
+        # httpx's own pool costs time in proportion to its size on every call; aiohttp's does not.
+        # The limiter bounds the connections, so no call waits for one with its clock running.
+        limits = httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS)
+        transport = AiohttpTransport(verify=self._certificates(), limits=limits, proxy=self._proxy)
+        self._client = httpx.AsyncClient(transport=transport, trust_env=False, follow_redirects=False)
+        return self
+
+    async def __aexit__(self, *raised: object) -> None:
+        with anyio.CancelScope(shield=True):
+            await self._client.aclose()
+
+    async def call(
+        self, url: httpx.URL, body: bytes | None, read: Callable[[Response], Result], watcher: Watcher
+    ) -> Result:
+        """POST a body, or GET with none, until `read` accepts a response instead of raising `Failure`.
+
+        Raises `ServiceError` if the request is rejected or the retries run out, and `Paused` if no other
+        request would fare better.
+        """
+        attempts = 0
+        while True:
+            attempts += 1
+            response = Response()
+            async with self._limiter.slot(watcher):
+                watcher.check()
+                try:
+                    await self._fetch(url, body, response)
+                    return read(response)
+                except Failure as raised:
+                    failure = raised
+                error = self._describe(failure, response)
+                seconds = self._back_off(attempts, response.retry_after())
+                # The hold begins before the slot is free, or the next call would slip through.
+                shared = failure.remedy is Remedy.HOLD_OFF and seconds <= MAX_WAIT_SECONDS
+                if shared:
+                    await self._limiter.hold_off(seconds, error)
+                await watcher.failed(error, failure.tokens, failure.cost)
+            self._stop_if_hopeless(failure.remedy, error, attempts, seconds)
+            if not shared:
+                watcher.waiting(seconds, error)
+                await wait(seconds, watcher)
+
+    async def _fetch(self, url: httpx.URL, body: bytes | None, response: Response) -> None:
+        """Fill in `response`. A part of one is kept, since it may hold usage or even the whole reply."""
+        request = httpx.Request(
+            "GET" if body is None else "POST",
+            url,
+            headers=self._headers,
+            content=body,
+            extensions={"timeout": {"connect": _CONNECT_SECONDS}},
+        )
+        received = bytearray()
+        try:
+            with anyio.move_on_after(self._timeout_seconds) as clock:
+                async with aclosing(await self._client.send(request, stream=True)) as incoming:
+                    response.status, response.headers = incoming.status_code, incoming.headers
+                    async for chunk in incoming.aiter_bytes():
+                        received += chunk
+                        if len(received) > MAX_REPLY_BYTES:
+                            limit = f"{MAX_REPLY_BYTES:,} bytes"
+                            raise Failure(f"the reply is over the limit of {limit}", Remedy.GIVE_UP)
+            if clock.cancelled_caught:
+                response.broken = f"no whole reply within `timeout_seconds` ({self._timeout_seconds:g})"
+        except _NETWORK_ERRORS as error:
+            response.broken = f"the connection failed: {str(error) or type(error).__name__}"
+        response.body = bytes(received)
+        if not response.status:
+            misconfigured = re.search("CERTIFICATE_VERIFY_FAILED|WRONG_VERSION_NUMBER", response.broken)
+            raise Failure(response.broken, Remedy.PAUSE if misconfigured else Remedy.RETRY)
+
+    def _describe(self, failure: Failure, response: Response) -> str:
+        """One printable line without the key, which is masked before the line is cut."""
+        cut_short = response.broken and response.status < 300 and failure.remedy is Remedy.RETRY
+        text = self.redactor.error(response.broken if cut_short else failure.message)
+        text = " ".join(text[: 10 * _ERROR_CHARACTERS].split())
+        text = "".join(character if character.isprintable() else "?" for character in text)
+        return text if len(text) <= _ERROR_CHARACTERS else text[:_ERROR_CHARACTERS] + "..."
+
+    def _back_off(self, attempts: int, asked: float | None) -> float:
+        ceiling = min(_FIRST_BACK_OFF_SECONDS * 2 ** min(attempts - 1, 20), _LONGEST_BACK_OFF_SECONDS)
+        own = ceiling * self._jitter.uniform(0.5, 1)
+        if asked is None:
+            return own
+        # A service that keeps asking for a short wait must not use up the retries in a moment.
+        return asked if attempts <= 3 else max(asked, own)
+
+    def _stop_if_hopeless(self, remedy: Remedy, error: str, attempts: int, seconds: float) -> None:
+        if remedy is Remedy.PAUSE:
+            raise Paused(f"{self.endpoint}: {error}")
+        if remedy is Remedy.GIVE_UP:
+            raise ServiceError(f"{self.endpoint}: {error}")
+        if seconds > MAX_WAIT_SECONDS:
+            raise Paused(f"{self.endpoint}: it asks for a wait of {seconds / 60:,.0f} minutes ({error})")
+        if attempts > self._retries:
+            raise ServiceError(f"{self.endpoint}: {error} (attempt {attempts} of {attempts})")
+
+    def _certificates(self) -> ssl.SSLContext:
+        if self._proxy is None and httpx.URL(self.endpoint).scheme == "http":
+            return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # never used, so spare the loading of roots
+        try:
+            return httpx.create_ssl_context()
+        except OSError as error:
+            raise InputError(f"The certificates in SSL_CERT_FILE cannot be read: {error}.") from None
+
+
+def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
+    """The proxy that the environment names for an address. This machine is never reached through one."""
+    if _is_this_machine(url.host):
+        return None
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(url.netloc.decode()):
+        return None
+    with suppress(ValueError, httpx.InvalidURL):
+        found = httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}")
+        if found.url.scheme in ("http", "https"):
+            return found
+    raise InputError(f"{url.scheme.upper()}_PROXY or ALL_PROXY must be an http:// or https:// address.")
+
+
+def _is_this_machine(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
