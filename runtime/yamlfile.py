@@ -37,6 +37,7 @@ _LOOK_ALIKES = re.compile("[\u00a0\u2000-\u200f\u202f\u2060\u3000\ufeff\uff1a]")
 _SYNTAX_HINTS = {
     "could not find expected ':'": "Write `key: value`, with a space after the colon.",
     "mapping values are not allowed": "Check the indentation and the line above; quote text that holds `: `.",
+    "character '`'": "Remove the lines of ``` that came with the pasted text.",
     "unknown escape": "Put text with backslashes in single quotes.",
     "escape sequence": "Put text with backslashes in single quotes.",
     "end of stream": "A quote is not closed.",
@@ -65,7 +66,7 @@ def read_model(path: str | Path, model: type[Model]) -> Model:
         raise InputError(f"{path}:{line + 1}:{column + 1}: {cause}") from None
     try:
         settings = model.model_validate(data)
-        faults = [(keys, f"`{_dotted(keys)}` cannot be true or false.") for keys in _misread(data, settings)]
+        faults = list(_misread(data, settings, (), document))
     except ValidationError as error:
         faults = [_validation_fault(details, model, document) for details in error.errors()]
         settings = None
@@ -100,6 +101,12 @@ class _Loader(yaml.SafeLoader):
                 raise _Fault(mark, "this line is indented with a tab. YAML needs spaces.")
             super().scan_to_next_token()
 
+    def fetch_more_tokens(self) -> Any:
+        try:
+            return super().fetch_more_tokens()
+        except (ValueError, OverflowError):  # PyYAML hands an escape such as \UFFFFFFFF straight to chr()
+            raise _Fault(self.get_mark(), "this escape or number is out of range.") from None
+
     def fetch_flow_collection_start(self, TokenClass: Any) -> None:
         if self.flow_level > MAX_DEPTH:
             raise _Fault(self.get_mark(), f"nesting is deeper than the limit of {MAX_DEPTH}.")
@@ -119,6 +126,7 @@ class _Document:
 
     def __init__(self) -> None:
         self.marks: dict[_Keys, Any] = {}
+        self.maybe_thousands: set[_Keys] = set()
         self._values = 0
         self._characters = 0
 
@@ -135,6 +143,8 @@ class _Document:
             return self._mapping(node, keys, depth + 1)
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item, (*keys, index), depth + 1) for index, item in enumerate(node.value)]
+        if node.value.endswith(".000"):
+            self.maybe_thousands.add(keys)
         return _scalar(node)
 
     def _count(self, node: yaml.Node, depth: int) -> None:
@@ -219,7 +229,7 @@ def _syntax_fault(error: yaml.YAMLError, text: str) -> tuple[int, int, str]:
             return number, odd.start(), _look_alike(odd[0])
     hint = next((hint for sign, hint in _SYNTAX_HINTS.items() if sign in problem), "")
     # PyYAML quotes the aliases and tags that it trips on.
-    problem = re.sub(r" '[^'<]{5,}'", "", " ".join(filter(None, (error.context, problem))))
+    problem = re.sub(r" '[^'<]{5,}'", "", ", ".join(filter(None, (error.context, problem))))
     return mark.line, mark.column, f"this is not valid YAML ({problem}). {hint}".strip()
 
 
@@ -238,7 +248,7 @@ def _validation_fault(
     if raised is not None:
         return keys, f"{name}: {raised}" if keys else str(raised)
     if kind == "missing":
-        return keys, f"`{_dotted((*keys, location[-1]))}` is required."
+        return keys, f"`{_dotted((*keys, *location[-1:]))}` is required."
     if kind == "extra_forbidden":
         return keys, f"unknown key {name}. {_spelling(str(keys[-1]), _known_keys(model, keys[:-1]))}"
     return keys, f"{name} {_expectation(details)}"
@@ -247,6 +257,8 @@ def _validation_fault(
 def _spelling(key: str, known: Iterator[str]) -> str:
     if odd := _LOOK_ALIKES.search(key):
         return "T" + _look_alike(odd[0])[1:]
+    if key.isdigit():
+        return "Write numbers with a decimal point, and no comma."
     return "Put a space after the colon." if ":" in key else suggest(key, known)
 
 
@@ -282,16 +294,21 @@ def _known_keys(annotation: Any, keys: _Keys) -> Iterator[str]:
         yield from _known_keys(argument, keys[1:] if is_container else keys)
 
 
-def _misread(given: Any, read: Any, keys: _Keys = ()) -> Iterator[_Keys]:
-    """Where pydantic took `true` or `no` for the number 1 or 0."""
+def _misread(given: Any, read: Any, keys: _Keys, document: _Document) -> Iterator[tuple[_Keys, str]]:
+    """Where pydantic took `yes` for the number 1, or `16.000` for the count 16."""
     if isinstance(read, RootModel):
         read = read.root
     if isinstance(given, bool) and type(read) in (int, float):
-        yield keys
+        yield keys, f"`{_dotted(keys)}` should be a number, not true or false."
+    elif type(read) is int and keys in document.maybe_thousands:
+        yield keys, f"`{_dotted(keys)}` should be a whole number, with no point."
     elif isinstance(given, dict) and isinstance(read, BaseModel | dict):
         values = dict(read)
         for key, item in given.items():
-            yield from _misread(item, values.get(key), (*keys, key))
+            yield from _misread(item, values.get(key), (*keys, key), document)
+    elif isinstance(given, list) and isinstance(read, list | tuple):
+        for index, pair in enumerate(zip(given, read, strict=False)):
+            yield from _misread(pair[0], pair[1], (*keys, index), document)
 
 
 def _dotted(keys: _Keys) -> str:

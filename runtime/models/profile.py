@@ -74,7 +74,7 @@ class Profile(BaseModel):
 
     base_url: str | None = None
     base_url_env: str | None = None
-    api_version: str | None = Field(default=None, pattern=r"^[A-Za-z0-9._-]+$")
+    api_version: str | None = None
     api_key_env: str | None = None
     api_key_header: str | None = Field(default=None, pattern=_HEADER_NAME)
 
@@ -148,6 +148,13 @@ class Profile(BaseModel):
                 "give the name of a variable, such as MY_KEY, with no `$`. Put its value in .env."
             )
         return name
+
+    @field_validator("api_version")
+    @classmethod
+    def _check_version(cls, version: str | None) -> str | None:
+        if version is not None and not re.fullmatch(r"\d{4}-\d\d-\d\d[\w-]*|[a-z][\w.-]*", version, re.A):
+            raise ValueError("write it as the service does, such as 2024-10-21 or preview.")
+        return version
 
     @field_validator("thinking", mode="before")
     @classmethod

@@ -256,6 +256,7 @@ class Anthropic:
                 "cache_read_input_tokens": usage.cached_input,
                 "cache_creation_input_tokens": usage.cache_write,
                 "output_tokens": usage.output,
+                "output_tokens_details": {"thinking_tokens": usage.reasoning},
             },
         }
 
@@ -278,7 +279,7 @@ class Anthropic:
             yield {"type": "content_block_start", "index": index, "content_block": {**block, **empty}}
             yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
             yield {"type": "content_block_stop", "index": index}
-        usage = {"output_tokens": answer.usage.output}
+        usage = {name: whole["usage"][name] for name in ("output_tokens", "output_tokens_details")}
         yield {"type": "message_delta", "delta": {"stop_reason": whole["stop_reason"]}, "usage": usage}
         yield {"type": "message_stop"}
 
