@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+PROTOCOLS = ("explore", "serve", "clarify")
+
 
 class BaseEpisode(Struct, frozen=True, kw_only=True, tag_field="protocol"):
     """What one agent memory lives through, as self-contained data.
@@ -18,3 +20,7 @@ class BaseEpisode(Struct, frozen=True, kw_only=True, tag_field="protocol"):
     """What scores can be broken down by, such as `domain` and `family`."""
     certificate: dict[str, float]
     """The figures that showed it to be valid and learnable. Empty for an imported episode."""
+
+    @property
+    def protocol(self) -> str:
+        return str(self.__struct_config__.tag)

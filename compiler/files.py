@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import codecs
+import io
+from collections.abc import Iterator
 from pathlib import Path
 
 from .errors import InputError
@@ -36,6 +38,19 @@ def read_text(path: str | Path, *, max_bytes: int | None = None) -> str:
             f"{encoding.upper()} text. Save the file as UTF-8."
         ) from None
     return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_lines(path: str | Path) -> Iterator[tuple[int, str]]:
+    """The numbered lines of a file that may be too large to hold, stripped, and without the blank ones."""
+    try:
+        with Path(path).open("rb") as raw:
+            encoding = _encoding(raw.peek(4))
+            for number, line in enumerate(io.TextIOWrapper(raw, encoding), 1):
+                if content := line.strip(" \t\n\ufeff\x1a"):
+                    yield number, content
+    except (OSError, ValueError):
+        read_text(path)  # raises the error that names the place
+        raise
 
 
 def _encoding(data: bytes) -> str:

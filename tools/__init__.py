@@ -1,0 +1,1 @@
+"""The command line, and what presents, imports and measures."""

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 
+from ..episode import PROTOCOLS
 from ..errors import suggest
 from . import attributes
 from .blocks import identity, report_duplicate
 from .diagnostics import Report, mistake
 from .syntax import Attribute, Declaration, Name, Statement
-
-PROTOCOLS = ("explore", "serve", "clarify")
 
 
 def flatten(scenario: Declaration, scenarios: Mapping[str, Declaration]) -> Declaration:

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...specs import FOLDER as BUNDLED
+from ..episode import PROTOCOLS
 from ..errors import InputError, suggest
 from ..files import read_text
 from ..spec_text import SpecText
 from . import attributes
 from .blocks import Block, Form, report_duplicate
 from .diagnostics import Report, SourceFile, Span, mistake
-from .extension import PROTOCOLS
 from .parser import parse
 from .syntax import Declaration, Name, Use
 
@@ -71,7 +71,7 @@ class _Loader:
     def _exists(self, key: str) -> bool:
         if isinstance(self._spec, SpecText):
             return key in self._spec.files
-        return os.path.isfile(self._path(key))  # noqa: PTH113 - `Path.is_file` raises on a name too long
+        return os.path.isfile(self._path(key))
 
     def _read(self, key: str) -> str:
         if isinstance(self._spec, SpecText):

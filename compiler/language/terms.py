@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from typing import Any
 
 from msgspec import Struct, structs
 
@@ -77,13 +78,34 @@ class Host(_Term, frozen=True):
 Term = Const | Exact | Var | Get | Apply | If | Items | Each | Text | Host
 
 
+def children(term: Term) -> Iterator[Term]:
+    """The terms directly inside a term."""
+    for part in structs.astuple(term):
+        yield from (child for child in (part if isinstance(part, tuple) else (part,)) if isinstance(child, Term))
+
+
 def walk(term: Term) -> Iterator[Term]:
     """A term and all terms inside it, outermost first."""
     yield term
-    for part in structs.astuple(term):
-        for child in part if isinstance(part, tuple) else (part,):
-            if isinstance(child, Term):
-                yield from walk(child)
+    for child in children(term):
+        yield from walk(child)
+
+
+def substitute(term: Term, meanings: Mapping[str, Term]) -> Term:
+    """A term with some of its variables replaced. The replacements must use no name that it binds."""
+    if isinstance(term, Var):
+        return meanings.get(term.name, term)
+    if isinstance(term, Each):
+        inner = {name: meaning for name, meaning in meanings.items() if name != term.variable}
+        condition = term.condition and substitute(term.condition, inner)
+        return Each(substitute(term.item, inner), term.variable, substitute(term.source, meanings), condition)
+
+    def part_of(part: Any) -> Any:
+        if isinstance(part, tuple):
+            return tuple(map(part_of, part))
+        return substitute(part, meanings) if isinstance(part, Term) else part
+
+    return type(term)(*map(part_of, structs.astuple(term)))
 
 
 def variables(term: Term) -> list[str]:

@@ -1,0 +1,55 @@
+"""The `driftlab` command. Each module holds the commands of one job, and only calls the library.
+
+Commands import the library inside their bodies, so that `--help` and reading a log start quickly.
+"""
+
+from __future__ import annotations
+
+import io
+import sys
+from typing import Any
+
+import click
+
+from . import authoring
+
+BAD_INPUT = 2
+
+
+class _Commands(click.Group):
+    """Lists commands in the order of their use, and ends bad input with a message."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            from ...compiler import InputError, SpecError
+            from .output import note
+
+            if not isinstance(error, InputError):
+                raise
+            note(str(error) if isinstance(error, SpecError) else f"error: {error}")
+            ctx.exit(BAD_INPUT)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(package_name="driftlab")
+def driftlab() -> None:
+    """Test whether an agent can discover rules that nobody told it, and keep up when they change."""
+
+
+for _module in (authoring,):
+    for _command in _module.COMMANDS:
+        driftlab.add_command(_command)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a legacy console lacks most characters
+    driftlab(prog_name="driftlab")

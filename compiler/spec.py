@@ -1,0 +1,163 @@
+"""A spec file, loaded: its scenarios, checked on demand, and its datasets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from .episode import BaseEpisode
+from .language import attributes
+from .language.attributes import Attributes, Positive, Words
+from .language.blocks import Block, Form
+from .language.diagnostics import Report, SourceFile, Span, SpecError, mistake
+from .language.extension import flatten
+from .language.loader import load
+from .language.parser import parse
+from .language.syntax import Declaration, Name
+from .protocols import checker
+from .scenario import Draw, Scenario
+from .spec_text import SpecText
+
+_SPLIT = Form("split test { scenarios = [a, b]; episodes = 16 }", needs="name body")
+
+
+class _SplitAttributes(Attributes):
+    scenarios: Words
+    episodes: Positive | None = None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What to draw for one split. `episodes` is for each scenario; None leaves it to the scenario."""
+
+    split: str | None
+    scenarios: tuple[str, ...]
+    episodes: int | None = None
+
+
+class Spec:
+    """A file and all that it uses."""
+
+    def __init__(self, origin: Path | SpecText) -> None:
+        self._module = load(origin)
+        self._checked: dict[str, Scenario | None] = {}
+        self.text = self._module.text
+
+    def names(self, kind: str, *, own: bool = False) -> list[str]:
+        """The names of each `scenario` or `dataset` that the file can name, or declares itself."""
+        if own:
+            return [declared.label.id for declared in self._module.own if declared.kind.id == kind]
+        return list(self._module.scenarios if kind == "scenario" else self._module.datasets)
+
+    def _flat(self, name: str) -> Declaration:
+        return flatten(self._module.scenarios[name], self._module.scenarios)
+
+    def protocol(self, name: str) -> str:
+        kind = self._flat(name).type
+        assert isinstance(kind, Name)
+        return kind.id
+
+    def is_base(self, name: str) -> bool:
+        """Whether a scenario has no timeline, and so is only there to be extended."""
+        body = self._flat(name).body or ()
+        return not any(
+            isinstance(statement, Declaration) and statement.kind.id == "timeline" for statement in body
+        )
+
+    def check(self, names: Iterable[str]) -> None:
+        """Check scenarios, and raise the mistakes of all of them together."""
+        report = Report()
+        for name in names:
+            with report.gathering():
+                if name not in self._checked:
+                    own = Report()
+                    scenario = checker(self.protocol(name))(self._flat(name), own)
+                    own.raise_if_any()
+                    self._checked[name] = scenario
+        report.raise_if_any()
+
+    def scenario(self, name: str) -> Scenario:
+        """A checked scenario that can be drawn from."""
+        self.check([name])
+        if (scenario := self._checked[name]) is None:
+            raise _only_a_base(self._module.scenarios[name].label)
+        return scenario
+
+    def recipes(self, dataset: str) -> list[Recipe]:
+        """The splits of a dataset."""
+        report = Report()
+        block = Block(self._module.datasets[dataset], report, {"split": _SPLIT})
+        with report.gathering():
+            block.read(Attributes)
+        recipes = []
+        for split in block.all("split"):
+            with report.gathering():
+                recipes.append(self._recipe(split, Block(split, report).read(_SplitAttributes)))
+        if not recipes and not report:
+            report.error(
+                "missing", block.owner.label.span, "this dataset has no split", f"Add `{_SPLIT.example}`."
+            )
+        report.raise_if_any()
+        return recipes
+
+    def _recipe(self, split: Declaration, given: _SplitAttributes) -> Recipe:
+        names: list[str] = []
+        for name in given.scenarios:
+            attributes.one_of(name, self._module.scenarios, "a scenario")
+            if self.is_base(name.id):
+                raise _only_a_base(name)
+            if name.id in names:
+                raise mistake(
+                    "duplicate", name.span, f"`{name.id}` is listed twice", "Raise `episodes` instead."
+                )
+            if names and self.protocol(name.id) != self.protocol(names[0]):
+                message = (
+                    f"`{name.id}` is {self.protocol(name.id)}, but `{names[0]}` is {self.protocol(names[0])}"
+                )
+                raise mistake("mixed-protocols", name.span, message, "Give each protocol a split of its own.")
+            names.append(name.id)
+        if not names:
+            raise mistake("missing", split.label.span, "this split has no scenarios", "List at least one.")
+        return Recipe(split.label.id, tuple(names), given.episodes)
+
+    def changed(self, episode: BaseEpisode, at: str, change: str) -> BaseEpisode:
+        """An episode of this spec with the statements of one more change block in force from `at` on."""
+        file = SourceFile("--change", change)
+        whole = Span(file, 0, len(change))
+        block = Declaration(whole, Name(whole, "change"), None, None, None, None, None, parse(file))
+        return self.scenario(episode.scenario).change(episode, at, block)
+
+
+def _only_a_base(name: Name) -> SpecError:
+    message = f"`{name.id}` has no timeline, so it is only a base for other scenarios"
+    return mistake(
+        "missing", name.span, message, "Add a `timeline { … }`, or name a scenario that extends it."
+    )
+
+
+def check(path: str | Path, seed: int = 0) -> list[BaseEpisode]:
+    """Check all that a file declares, run its examples, and return a trial episode of each scenario.
+
+    Raises `SpecError` with every mistake that one pass can find.
+    """
+    spec, report = Spec(Path(path)), Report()
+    scenarios, datasets = spec.names("scenario", own=True), spec.names("dataset", own=True)
+    if not scenarios and not datasets:
+        start = Span(SourceFile(str(path), spec.text.files[spec.text.entry]), 0, 0)
+        raise mistake(
+            "missing", start, "this file declares no scenario", "`driftlab new NAME` writes a starter."
+        )
+    for dataset in datasets:
+        with report.gathering():
+            scenarios += [name for recipe in spec.recipes(dataset) for name in recipe.scenarios]
+    trials = []
+    for name in dict.fromkeys(scenarios):
+        with report.gathering():
+            spec.check([name])
+            if not spec.is_base(name):
+                with report.gathering():
+                    spec.scenario(name).examine(seed)
+                trials.append(spec.scenario(name).draw(Draw(seed, name, None, 0)))
+    report.raise_if_any()
+    return trials
