@@ -250,7 +250,7 @@ def _validation_fault(
     if kind == "missing":
         return keys, f"`{_dotted((*keys, *location[-1:]))}` is required."
     if kind == "extra_forbidden":
-        return keys, f"unknown key {name}. {_spelling(str(keys[-1]), _known_keys(model, keys[:-1]))}"
+        return keys, f"unknown key {name}. {_spelling(str(location[-1]), _known_keys(model, keys[:-1]))}"
     return keys, f"{name} {_expectation(details)}"
 
 

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from ...eventlog.messages import Finish, Message, Native, Reply, Tokens, Tool, ToolCall
 from .profile import Profile
-from .wire import OPENAI_CALL_ID, Incomplete, Json, arguments_text, bearer, described, openai_tokens
+from .wire import OPENAI_CALL_ID, Incomplete, Json, arguments_text, bearer, count, described, openai_tokens
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _IN_MESSAGE = ("content", "call_id", "name", "arguments")
@@ -111,14 +111,17 @@ class OpenAIResponses:
         layout = list(_layout(response.output, body["output"], repeat_text=len(said) > 1))
         native = Native(self._profile.api, self._profile.model, layout) if needs_layout else None
         text = "\n\n".join(item.text for item in said)
-        return Reply(Message("assistant", text, calls, native=native), _finish(response))
+        # llama.cpp calls a reply "completed" even when it stopped at the limit.
+        limit = self._profile.max_tokens
+        at_limit = count(body, "usage", "output_tokens") == limit and not calls
+        return Reply(Message("assistant", text, calls, native=native), _finish(response, at_limit))
 
 
-def _finish(response: _Response) -> Finish:
+def _finish(response: _Response, at_limit: bool) -> Finish:
     reason = response.incomplete_details and response.incomplete_details.reason
     if reason == "content_filter" or any(p.refusal for item in response.output for p in item.content or ()):
         return "refused"
-    return "length" if response.status == "incomplete" else "stop"
+    return "length" if at_limit or response.status == "incomplete" else "stop"
 
 
 def _is_reasoning(item: _Item) -> bool:
@@ -144,7 +147,8 @@ def _items(message: Message) -> Iterator[Json]:
         if message.text:
             layout = message.native.body if message.native else ()
             phases = [{"phase": item["phase"]} for item in layout if item.get("phase")]
-            yield {"role": message.role, "content": message.text, **(phases[-1] if phases else {})}
+            phase = phases[-1] if phases else {}
+            yield {"type": "message", "role": message.role, "content": message.text, **phase}
         yield from map(_call, message.calls)
 
 

@@ -143,7 +143,9 @@ class Profile(BaseModel):
     @field_validator("base_url_env", "api_key_env")
     @classmethod
     def _check_variable(cls, name: str | None) -> str | None:
-        if name is not None and (not re.fullmatch(r"[A-Za-z_]\w*", name, re.A) or looks_like_key(name)):
+        if name is None:
+            return None
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.A) or (looks_like_key(name) and not name.isupper()):
             raise ValueError(
                 "give the name of a variable, such as MY_KEY, with no `$`. Put its value in .env."
             )

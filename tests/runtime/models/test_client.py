@@ -130,6 +130,12 @@ def test_streamed_calls_are_told_apart_without_an_index_of_their_own(index):
     assert calls == (ToolCall("a", "look", '{"at":1}'), ToolCall("b", "look", '{"at":2}'))
 
 
+def test_a_responses_reply_that_fills_the_limit_is_cut_off_whatever_its_status():
+    with ModelServer(in_turn(Answer("I was about to", usage=Usage(5, 16)))) as server:
+        assert ask(server, api="openai-responses", max_tokens=16).finish == "length"
+        assert ask(server, api="openai-responses", max_tokens=17).finish == "stop"
+
+
 def test_overflow_as_a_stop_reason_keeps_its_usage():
     usage = {"input_tokens": 90, "output_tokens": 10}
     raw = Raw(200, {"content": [], "stop_reason": "model_context_window_exceeded", "usage": usage})

@@ -79,7 +79,7 @@ def test_a_responses_message_keeps_its_phase_even_after_a_rewrite():
     item["content"] = [{"type": "output_text", "text": "Looking.", "annotations": []}]
     raw = Raw(200, {"output": [item]})
     assert second_request(raw, api="openai-responses").body["input"][1] == item
-    plain = {"role": "assistant", "content": "Looking.", "phase": "commentary"}
+    plain = {"type": "message", "role": "assistant", "content": "Looking.", "phase": "commentary"}
     assert second_request(raw, rewritten, api="openai-responses").body["input"][1] == plain
 
 
