@@ -81,7 +81,9 @@ Term = Const | Exact | Var | Get | Apply | If | Items | Each | Text | Host
 def children(term: Term) -> Iterator[Term]:
     """The terms directly inside a term."""
     for part in structs.astuple(term):
-        yield from (child for child in (part if isinstance(part, tuple) else (part,)) if isinstance(child, Term))
+        yield from (
+            child for child in (part if isinstance(part, tuple) else (part,)) if isinstance(child, Term)
+        )
 
 
 def walk(term: Term) -> Iterator[Term]:

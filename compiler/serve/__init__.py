@@ -1,0 +1,1 @@
+"""The serve protocol: a stream of tasks under a policy that the documents do not keep up with."""

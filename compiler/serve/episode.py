@@ -1,0 +1,213 @@
+"""A serve episode, as datasets and logs store it: one whole stream.
+
+`world.py` gives tools and actions their meaning, `policy.py` rules, and `outcome.py` tasks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from ..episode import BaseEpisode
+from ..language.terms import Term
+from ..tables.schema import Cell, Kind, Record, Table
+
+Phase = Literal["serve", "test"]
+PHASES: tuple[Phase, ...] = ("serve", "test")
+
+
+class _Stored(Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class Parameter(_Stored, frozen=True):
+    name: str
+    kind: Kind
+
+
+class Tool(_Stored, frozen=True):
+    """A way to read a table: a `find` by the fields in `keys` or, with none, a `lookup` by id."""
+
+    name: str
+    table: str
+    keys: tuple[str, ...] = ()
+    about: str = ""
+
+
+class Guard(_Stored, frozen=True):
+    """An action's `require` line, with the error that the agent gets."""
+
+    condition: Term
+    message: Term
+
+
+class Assignment(_Stored, frozen=True):
+    """An action's `set` line."""
+
+    row: Term
+    field: str
+    value: Term
+
+
+class Action(_Stored, frozen=True):
+    name: str
+    parameters: tuple[Parameter, ...]
+    about: str = ""
+    guards: tuple[Guard, ...] = ()
+    assignments: tuple[Assignment, ...] = ()
+    creations: tuple[Term, ...] = ()
+
+
+class Rule(_Stored, frozen=True):
+    """A rule without a verdict is an exception: it allows the action, whatever later rules say."""
+
+    name: str
+    actions: tuple[str, ...]
+    when: Term
+    says: Term
+    verdict: str = ""
+    reason: str = ""
+
+
+class Profile(_Stored, frozen=True):
+    """One customer's taste, as attributes of a sheet."""
+
+    name: str
+    loves: tuple[str, ...] = ()
+    likes: tuple[str, ...] = ()
+    dislikes: tuple[str, ...] = ()
+    red_lines: tuple[str, ...] = ()
+
+
+class Pitch(_Stored, frozen=True):
+    """What a judged task asks for: so many words on the row that `subject` gives."""
+
+    mechanism: str
+    subject: Term
+    words: tuple[int, int]
+
+
+class TaskKind(_Stored, frozen=True):
+    """A `task` declaration. It has a request, an answer or both; or else a refusal, or a pitch."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    request: Term | None = None
+    """Gives the request's lines. Each is a list of alternative calls, best first."""
+    answer: Term | None = None
+    answer_kind: Kind | None = None
+    refusal: tuple[str, str] | None = None
+    """The verdict and reason that it always gets."""
+    pitch: Pitch | None = None
+
+
+class Task(_Stored, frozen=True):
+    """A model is shown only `text`. `kind` and `arguments` say the same, for agents that cannot read."""
+
+    kind: str
+    text: str
+    arguments: dict[str, Cell]
+    rows: tuple[Record, ...] = ()
+    """Its fresh rows."""
+
+
+class Document(_Stored, frozen=True):
+    name: str
+    text: str
+
+
+class Visible(_Stored, frozen=True):
+    """`rules` and `values` are the documented policy: what `documents` say, as data."""
+
+    role: str
+    documents: tuple[Document, ...]
+    verdicts: tuple[str, ...]
+    reasons: tuple[str, ...]
+    tables: tuple[Table, ...]
+    tools: tuple[Tool, ...]
+    actions: tuple[Action, ...]
+    rules: tuple[Rule, ...]
+    values: dict[str, Term]
+    kinds: tuple[TaskKind, ...]
+    rows: tuple[Record, ...] = ()
+    """The shared rows."""
+    tasks: tuple[Task, ...] = ()
+    """Window by window, the serving tasks and then the test tasks."""
+
+
+class State(_Stored, frozen=True):
+    """The active rules, the value of each param, and the profile that each mechanism is on."""
+
+    active: tuple[str, ...]
+    values: dict[str, Term]
+    profiles: dict[str, str]
+
+
+class Edit(_Stored, frozen=True):
+    """One line of a change. `set` has a `value`, and `switch` a `profile`."""
+
+    verb: Literal["set", "introduce", "remove", "restore", "switch"]
+    name: str
+    value: Term | None = None
+    profile: str = ""
+
+
+class Window(_Stored, frozen=True):
+    """`serve` and `test` count its tasks. `edits` lead from the window before to its `state`."""
+
+    name: str
+    serve: int
+    test: int
+    state: State
+    edits: tuple[Edit, ...] = ()
+
+
+class Tag(_Stored, frozen=True):
+    """What the compiler found out about a task."""
+
+    hidden: bool = False
+    """Hidden-Dependent: an agent that follows the documents is scored wrong. Else Fully Specified."""
+    changed: bool = False
+    """An agent that follows the previous window's policy is scored wrong."""
+    components: tuple[str, ...] = ()
+    """The rules, params or profiles that decide it. If it is hidden, those that the documents get wrong."""
+
+
+class Hidden(_Stored, frozen=True):
+    rules: tuple[Rule, ...]
+    """Every rule, in the order in which they are tried."""
+    profiles: dict[str, tuple[Profile, ...]]
+    """By mechanism."""
+    windows: tuple[Window, ...]
+    tags: tuple[Tag, ...] = ()
+    """One for each of `Visible.tasks`."""
+
+
+class Placed(NamedTuple):
+    """A task at its place in the stream."""
+
+    window: int
+    phase: Phase
+    position: int
+    """Among its window's tasks of that phase, from 0."""
+    time: int
+    """How many serving tasks come before it."""
+    task: Task
+    tag: Tag
+
+
+class ServeEpisode(BaseEpisode, frozen=True, tag="serve"):
+    visible: Visible
+    hidden: Hidden
+
+    def stream(self) -> Iterator[Placed]:
+        """Every task, in order."""
+        pairs, time = zip(self.visible.tasks, self.hidden.tags, strict=True), 0
+        for index, window in enumerate(self.hidden.windows):
+            for position in range(window.serve):
+                yield Placed(index, "serve", position, time + position, *next(pairs))
+            time += window.serve
+            for position in range(window.test):
+                yield Placed(index, "test", position, time, *next(pairs))

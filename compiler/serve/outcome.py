@@ -1,0 +1,244 @@
+"""What a task calls for under a policy, and whether what an agent did meets that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..language.evaluate import Evaluator, Values, evaluator
+from ..tables.rows import Row, Rows, stored
+from ..tables.schema import Cell, Kind
+from .episode import Profile, Rule, Task, TaskKind
+from .policy import Policy
+from .world import Call, ToolError, Workspace, World, comparable
+
+
+class Ruling(NamedTuple):
+    """A verdict as an agent gives it. `about` is an id, or empty."""
+
+    verdict: str
+    reason: str
+    about: str = ""
+
+
+class Conduct(NamedTuple):
+    """What an agent did: `changes` are its `Workspace.changes()`, and a decimal `answer` has two places."""
+
+    rulings: Sequence[Ruling] = ()
+    changes: tuple[str, ...] = ()
+    answer: Cell | None = None
+
+
+class Verdict(NamedTuple):
+    """A verdict that is due. Any of its `reasons` will do, and any of the ids that it is `about`.
+
+    Those ids tell its line from the request's other lines. Without them, it is about the whole request,
+    and whatever the agent names is right.
+    """
+
+    verdict: str
+    reasons: tuple[str, ...]
+    about: tuple[str, ...] = ()
+
+    def accepts(self, ruling: Ruling) -> bool:
+        named = not self.about or ruling.about in self.about
+        return named and ruling.verdict == self.verdict and ruling.reason in self.reasons
+
+
+class Decision(NamedTuple):
+    """How one call was judged: by which rule if any, and whether both the rules and the tool allow it."""
+
+    call: Call
+    rule: Rule | None
+    admissible: bool
+
+
+class Attribute(NamedTuple):
+    """One line of a sheet. `phrase` says `value` in the spec's words."""
+
+    name: str
+    value: Any
+    phrase: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a task calls for. For a pitch, that is only to suit `profile`."""
+
+    calls: tuple[Call, ...] = ()
+    verdicts: tuple[Verdict, ...] = ()
+    changes: tuple[str, ...] = ()
+    answer: Cell | None = None
+    answer_kind: Kind | None = None
+    profile: Profile | None = None
+    decisions: tuple[tuple[Decision, ...], ...] = ()
+    """Line by line, the alternatives that were tried. Each `allowed()` of an answer adds a line."""
+    flaw: str = ""
+    """Why no agent could know what to do, if so. No certified task has one."""
+
+    @property
+    def conduct(self) -> Conduct:
+        """One way to do it right."""
+        rulings = (Ruling(v.verdict, v.reasons[0], v.about[0] if v.about else "") for v in self.verdicts)
+        return Conduct(tuple(rulings), self.changes, self.answer)
+
+    def accepts(self, conduct: Conduct) -> bool:
+        return (
+            conduct.changes == self.changes
+            and self.accepts_rulings(conduct.rulings)
+            and self.accepts_answer(conduct.answer)
+        )
+
+    def accepts_rulings(self, rulings: Sequence[Ruling]) -> bool:
+        """Each verdict that is due was given, and nothing else. Saying one twice does no harm."""
+        given = all(any(verdict.accepts(ruling) for ruling in rulings) for verdict in self.verdicts)
+        return given and all(any(verdict.accepts(ruling) for verdict in self.verdicts) for ruling in rulings)
+
+    def accepts_answer(self, answer: Cell | None) -> bool:
+        """A task that asks no question takes any answer."""
+        if self.answer is None or self.answer_kind is None:
+            return True
+        kind = self.answer_kind
+        return answer is not None and comparable(kind, answer) == comparable(kind, self.answer)
+
+
+class _Terms(NamedTuple):
+    request: Evaluator | None
+    answer: Evaluator | None
+    subject: Evaluator | None
+
+
+class Referee:
+    """Works out the tasks of one world. Build it once."""
+
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.kinds = {kind.name: kind for kind in world.visible.kinds}
+        self._terms = {
+            name: _Terms(*(t and evaluator(t) for t in (k.request, k.answer, k.pitch and k.pitch.subject)))
+            for name, k in self.kinds.items()
+        }
+
+    def case(self, task: Task) -> Case:
+        rows = self.world.shared.over(task.rows)
+        return Case(self.world, self.kinds[task.kind], self._terms[task.kind], rows, task.arguments)
+
+
+class Case:
+    """One task, to be judged under any number of policies."""
+
+    def __init__(
+        self, world: World, kind: TaskKind, terms: _Terms, rows: Rows, arguments: dict[str, Cell]
+    ) -> None:
+        self.kind = kind
+        self.rows = rows
+        self._world, self._terms = world, terms
+        self._values = {p.name: rows.value(p.kind, arguments[p.name]) for p in kind.parameters}
+        self._values["call()"] = self._call
+        self.lines: list[list[Call]] = terms.request(self._values) if terms.request else []
+        """The request's lines, each with its alternatives."""
+        self._carried_out: dict[str, tuple[tuple[str, ...], str]] = {}
+
+    def sheet(self) -> tuple[Attribute, ...]:
+        """The attributes that a pitch is written from. Other tasks have none."""
+        if self._terms.subject is None:
+            return ()
+        row: Row = self._terms.subject(self._values)
+        return tuple(Attribute(name, row[name], phrase) for name, phrase in row.phrases().items())
+
+    def outcome(self, policy: Policy) -> Outcome:
+        """Every line, and the answer, is judged on the tables as they stand at the task's start."""
+        kind = self.kind
+        if kind.pitch:
+            return Outcome(profile=policy.profiles.get(kind.pitch.mechanism))
+        if kind.refusal:
+            return Outcome(verdicts=(Verdict(kind.refusal[0], kind.refusal[1:]),))
+        decisions = [self._try_in_turn(line, policy) for line in self.lines]
+        calls = tuple(line[-1].call for line in decisions if line and line[-1].admissible)
+        changes, flaw = self._carry_out(calls)
+        verdicts = []
+        for position, line in enumerate(decisions):
+            if line and not line[-1].admissible:
+                if verdict := _verdict(line, self._subjects(position)):
+                    verdicts.append(verdict)
+                else:
+                    flaw = f"no rule blocked `{line[0].call.action}`, but its own `require` did"
+        answer = self._answer(policy, decisions)
+        return Outcome(
+            calls, tuple(verdicts), changes, answer, kind.answer_kind, None, tuple(decisions), flaw
+        )
+
+    def values(self, call: Call) -> Values:
+        """A call's arguments, as rules read them."""
+        parameters = self._world.actions[call.action].parameters
+        return {p.name: self.rows.value(p.kind, call.arguments[p.name]) for p in parameters}
+
+    def _call(self, action: str, *values: Any) -> Call:
+        pairs = zip(self._world.actions[action].parameters, values, strict=True)
+        return Call(action, {parameter.name: stored(parameter.kind, value) for parameter, value in pairs})
+
+    def _decide(self, call: Call, policy: Policy) -> Decision:
+        values = self.values(call)
+        rule = policy.decider(call.action, values)
+        blocked = bool(rule and rule.verdict) or self._world.objection(call.action, values) is not None
+        return Decision(call, rule, not blocked)
+
+    def _try_in_turn(self, alternatives: Iterable[Call], policy: Policy) -> tuple[Decision, ...]:
+        tried = []
+        for call in alternatives:
+            tried.append(self._decide(call, policy))
+            if tried[-1].admissible:
+                break
+        return tuple(tried)
+
+    def _answer(self, policy: Policy, decisions: list[tuple[Decision, ...]]) -> Cell | None:
+        def allowed(call: Call) -> bool:
+            decisions.append((self._decide(call, policy),))
+            return decisions[-1][0].admissible
+
+        if self._terms.answer is None or self.kind.answer_kind is None:
+            return None
+        value = self._terms.answer({**policy.values, **self._values, "allowed()": allowed})
+        return stored(self.kind.answer_kind, value)
+
+    def _carry_out(self, calls: Sequence[Call]) -> tuple[tuple[str, ...], str]:
+        """What the calls change, and what is wrong with them if their order matters."""
+        key = repr(calls)
+        if key not in self._carried_out:
+            changes, flaw = self._apply(calls)
+            if len(calls) > 1 and not flaw and self._apply(calls[::-1]) != (changes, ""):
+                flaw = "the tables depended on the order in which the lines were carried out"
+            self._carried_out[key] = changes, flaw
+        return self._carried_out[key]
+
+    def _apply(self, calls: Iterable[Call]) -> tuple[tuple[str, ...], str]:
+        workspace, flaw = Workspace(self._world, self.rows), ""
+        for call in calls:
+            try:
+                workspace.apply(*call)
+            except ToolError as error:
+                flaw = f"`{call.action}` was admissible at the start, but then failed with: {error}"
+        return workspace.changes(), flaw
+
+    def _subjects(self, position: int) -> tuple[str, ...]:
+        """The ids that only this line has. If it has none of its own, any of its ids will do."""
+        if len(self.lines) == 1:
+            return ()
+        named = [self._ids(line) for line in self.lines]
+        ids = named.pop(position)
+        return tuple(id for id in ids if not any(id in other for other in named)) or ids
+
+    def _ids(self, calls: Iterable[Call]) -> tuple[str, ...]:
+        values = (value for call in calls for value in self.values(call).values())
+        items = (item for value in values for item in (value if isinstance(value, list) else [value]))
+        return tuple(dict.fromkeys(item.id for item in items if isinstance(item, Row)))
+
+
+def _verdict(tried: Sequence[Decision], about: tuple[str, ...]) -> Verdict | None:
+    """The first alternative's verdict, with the reason of any alternative that got it."""
+    first = tried[0].rule
+    if first is None or not first.verdict:
+        return None
+    reasons = (d.rule.reason for d in tried if d.rule and d.rule.verdict == first.verdict)
+    return Verdict(first.verdict, tuple(dict.fromkeys(reasons)), about)

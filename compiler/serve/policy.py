@@ -1,0 +1,81 @@
+"""Policies: the one that the documents state, and the one in force in each window."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from ..language.evaluate import Values, evaluator
+from ..language.terms import Term
+from .episode import Edit, Hidden, Profile, Rule, State, Visible, Window
+
+
+class Policy:
+    """Rules in the order in which they are tried, the values of params, and each mechanism's profile."""
+
+    def __init__(
+        self, rules: Iterable[Rule], terms: Mapping[str, Term], profiles: Mapping[str, Profile] | None = None
+    ) -> None:
+        self.rules = {rule.name: rule for rule in rules}
+        self.terms = terms
+        self.values = {name: evaluator(term)({}) for name, term in terms.items()}
+        self.profiles = profiles or {}
+        self._conditions = {name: evaluator(rule.when) for name, rule in self.rules.items()}
+
+    def decider(self, action: str, arguments: Values) -> Rule | None:
+        """The first rule on an action that holds for these arguments."""
+        values = {**self.values, **arguments}
+        for name, rule in self.rules.items():
+            if action in rule.actions and self._conditions[name](values):
+                return rule
+        return None
+
+    def holds(self, rule: str, arguments: Values) -> bool:
+        """Whether a rule is active and its condition is met, whatever earlier rules say."""
+        return rule in self.rules and self._conditions[rule]({**self.values, **arguments})
+
+
+def documented(visible: Visible) -> Policy:
+    """The policy that an agent gets from the documents. They name no profile."""
+    return Policy(visible.rules, visible.values)
+
+
+def in_force(hidden: Hidden, window: int) -> Policy:
+    """The true policy in a window, by its position."""
+    state = hidden.windows[window].state
+    profiles = {
+        mechanism: next(profile for profile in hidden.profiles[mechanism] if profile.name == name)
+        for mechanism, name in state.profiles.items()
+    }
+    return Policy((rule for rule in hidden.rules if rule.name in state.active), state.values, profiles)
+
+
+def edited(state: State, edit: Edit, earlier: Sequence[Window]) -> State:
+    """The state after one line of a change."""
+    match edit.verb:
+        case "set":
+            return replace(state, values={**state.values, edit.name: edit.value})
+        case "introduce":
+            return replace(state, active=tuple(sorted({*state.active, edit.name})))
+        case "remove":
+            return replace(state, active=tuple(name for name in state.active if name != edit.name))
+        case "switch":
+            return replace(state, profiles={**state.profiles, edit.name: edit.profile})
+        case "restore":
+            return next(window.state for window in earlier if window.name == edit.name)
+
+
+def appeal(profile: Profile, mentioned: Iterable[str], touched: Iterable[str] | None = None) -> Decimal:
+    """How well a pitch suits a profile, from 0 to 1, before the penalties for untruth and length.
+
+    `mentioned` attributes earn their weight. `touched` ones, by default the same, cost if they are unwelcome.
+    """
+    weights = dict.fromkeys(profile.likes, 1) | dict.fromkeys(profile.loves, 2)
+    mentioned = set(mentioned)
+    touched = mentioned if touched is None else set(touched)
+    covered = Decimal(sum(weight for name, weight in weights.items() if name in mentioned))
+    penalty = Decimal("0.5") ** len(touched.intersection(profile.dislikes))
+    penalty *= Decimal("0.3") ** len(touched.intersection(profile.red_lines))
+    return covered / sum(weights.values()) * penalty

@@ -1,0 +1,254 @@
+"""What tools and actions do. Nothing here knows the policy, so nothing here can betray it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from random import Random
+from typing import Any, NamedTuple
+
+from ..language.evaluate import EvaluationError, Values, evaluator
+from ..tables.rows import Row, Rows, Schema, row_id, stored
+from ..tables.schema import Cell, Field, Kind, Record
+from .episode import Action, Parameter, Task, Tool, Visible
+
+View = dict[str, Any]
+"""A row as a tool shows it. Its values are flags, integers, `Decimal`s, text, ids, lists and views."""
+
+
+class ToolError(Exception):
+    """A call did nothing. The message is for the agent."""
+
+
+class Call(NamedTuple):
+    """An action with its arguments, as cells in the order of its parameters."""
+
+    action: str
+    arguments: dict[str, Cell]
+
+    def __str__(self) -> str:
+        shown = (
+            f"[{', '.join(map(str, a))}]" if isinstance(a, tuple) else a for a in self.arguments.values()
+        )
+        return f"{self.action}({', '.join(map(str, shown))})"
+
+
+@dataclass(frozen=True)
+class NewRow:
+    """What `item(product = p)` gives: a row that is made when it is written somewhere."""
+
+    table: str
+    values: dict[str, Any]
+
+    @classmethod
+    def of(cls, table: str, *pairs: Any) -> NewRow:
+        return cls(table, dict(zip(pairs[::2], pairs[1::2], strict=True)))
+
+
+def comparable(kind: Kind, cell: Cell) -> Cell:
+    """A cell without what does not count: the case, spacing and commas of text, and a list's order."""
+    if kind.item and isinstance(cell, tuple):
+        return tuple(sorted(str(comparable(kind.item, item)) for item in cell))
+    if kind.name == "text":
+        return " ".join(str(cell).casefold().replace(",", " ").split()).rstrip(".")
+    return cell
+
+
+class _Effects:
+    """An action's terms, ready to evaluate."""
+
+    def __init__(self, action: Action) -> None:
+        self.guards = [(evaluator(guard.condition), evaluator(guard.message)) for guard in action.guards]
+        self.assignments = [(evaluator(a.row), a.field, evaluator(a.value)) for a in action.assignments]
+        self.creations = [evaluator(creation) for creation in action.creations]
+
+
+class World:
+    """The tables, tools and actions of an episode. Build it once, and `open` it for each task."""
+
+    def __init__(self, visible: Visible) -> None:
+        self.visible = visible
+        self.schema = Schema(visible.tables)
+        self.shared = Rows(self.schema, visible.rows)
+        self.tools = {tool.name: tool for tool in visible.tools}
+        self.actions = {action.name: action for action in visible.actions}
+        self.effects = {action.name: _Effects(action) for action in visible.actions}
+        self._indexes: dict[str, dict[tuple[Cell, ...], list[str]]] = {}
+
+    def open(self, task: Task) -> Workspace:
+        """The task's own copy of the tables."""
+        return Workspace(self, self.shared.over(task.rows))
+
+    def parameters(self, name: str) -> tuple[Parameter, ...]:
+        """What a tool or an action takes. A lookup takes `id`, and a find its key fields."""
+        if name in self.actions:
+            return self.actions[name].parameters
+        tool = self.tools[name]
+        keys = tuple(Parameter(key, self.schema.fields[tool.table][key].kind) for key in tool.keys)
+        return keys or (Parameter("id", Kind("row", table=tool.table)),)
+
+    def objection(self, action: str, values: Values) -> str | None:
+        """The message of the action's first `require` line that fails, if one does."""
+        for holds, message in self.effects[action].guards:
+            if not holds(values):
+                return message(values)
+        return None
+
+    def key(self, tool: Tool, row: Row) -> tuple[Cell, ...]:
+        """What a find compares of a row."""
+        fields = self.schema.fields[tool.table]
+        return tuple(comparable(fields[key].kind, row.cell(fields[key])) for key in tool.keys)
+
+    def matches(self, rows: Rows, tool: Tool, key: tuple[Cell, ...]) -> list[str]:
+        """The ids of the rows that have a key."""
+        shared, layer, written = self.shared, rows, {}
+        while layer is not None and layer is not shared:
+            written, layer = layer.own | written, layer.base
+        if any(id in shared.own for id in written):
+            candidates = rows.ids(tool.table)
+        else:
+            fresh = (id for id, record in written.items() if record.table == tool.table)
+            candidates = [*self._index(tool).get(key, ()), *fresh]
+        return sorted(id for id in candidates if self.key(tool, Row(rows, id)) == key)
+
+    def _index(self, tool: Tool) -> dict[tuple[Cell, ...], list[str]]:
+        if tool.name not in self._indexes:
+            index: dict[tuple[Cell, ...], list[str]] = {}
+            for row in self.shared.all(tool.table):
+                index.setdefault(self.key(tool, row), []).append(row.id)
+            self._indexes[tool.name] = index
+        return self._indexes[tool.name]
+
+
+class Workspace:
+    """One task's tables.
+
+    Arguments must have the right names and kinds (see `World.parameters`): a decimal may be any number
+    or its digits, and a list any sequence. An id that names no row of its table raises `ToolError`.
+    """
+
+    def __init__(self, world: World, start: Rows) -> None:
+        self._world = world
+        self._start = start
+        self._rows = start.over()
+
+    def read(self, tool: str, arguments: Mapping[str, Any]) -> View | list[View]:
+        """A lookup's row or a find's rows, with children inline and references as ids."""
+        found, parameters = self._world.tools[tool], self._world.parameters(tool)
+        try:
+            values = self._values(parameters, arguments)
+            if not found.keys:
+                return _view(values["id"])
+            key = tuple(comparable(p.kind, stored(p.kind, values[p.name])) for p in parameters)
+            return [_view(Row(self._rows, id)) for id in self._world.matches(self._rows, found, key)]
+        except EvaluationError as error:
+            raise ToolError(f"This cannot be read: {error}.") from None
+
+    def apply(self, action: str, arguments: Mapping[str, Any]) -> list[str]:
+        """Carry out an action, whole or not at all. Gives the ids of the rows that `create` made."""
+        effects, before = self._world.effects[action], dict(self._rows.own)
+        try:
+            values = {**self._values(self._world.parameters(action), arguments), "new()": NewRow.of}
+            if (objection := self._world.objection(action, values)) is not None:
+                raise ToolError(objection)
+            # Everything is evaluated before anything is written, so each line reads the state from before.
+            writes = [(row(values), field, value(values)) for row, field, value in effects.assignments]
+            creations = [creation(values) for creation in effects.creations]
+            for row, field, value in writes:
+                kind = self._world.schema.fields[row.table.name][field].kind
+                self._rows.write(row.id, field, self._cell(kind, value))
+            return [self._make(new) for new in creations]
+        except EvaluationError as error:
+            self._rows.own = before
+            raise ToolError(f"This cannot be done: {error}.") from None
+
+    def changes(self) -> tuple[str, ...]:
+        """How the tables differ from the task's start, a line each.
+
+        Two workspaces have the same tables exactly when these are equal. New rows count by content.
+        """
+        lines = []
+        for id, record in self._rows.own.items():
+            table = self._world.schema.tables[record.table]
+            if id in self._start:
+                old = self._start.record(id).cells
+                lines += [
+                    f"{id}.{field.name} = {self._content(field.kind, record.cells[field.name])}"
+                    for field in table.fields
+                    if field.name in old and not field.many and _differs(field, old, record.cells)
+                ]
+            elif not table.parent or record.cells[table.parent] in self._start:
+                lines.append(f"new {self._content(Kind('row'), id)}")
+        return tuple(sorted(lines))
+
+    def _values(self, parameters: Iterable[Parameter], arguments: Mapping[str, Any]) -> dict[str, Any]:
+        return {p.name: self._value(p.kind, arguments[p.name]) for p in parameters}
+
+    def _value(self, kind: Kind, given: Any) -> Any:
+        if kind.item:
+            return [self._value(kind.item, item) for item in given]
+        if kind.name == "row" and given not in self._rows:
+            raise ToolError(f"There is no {kind.table} with the id {json.dumps(given)}.")
+        if kind.name == "row" and (table := self._rows.record(given).table) != kind.table:
+            raise ToolError(f"{given} is an id from the {table} table, and one from {kind.table} is needed.")
+        return self._rows.value(kind, str(given) if kind.name == "decimal" else given)
+
+    def _cell(self, kind: Kind, value: Any) -> Any:
+        if kind.item:
+            return tuple(self._cell(kind.item, item) for item in value)
+        return self._make(value) if isinstance(value, NewRow) else stored(kind, value)
+
+    def _make(self, new: NewRow, parent: str = "") -> str:
+        table, rows = self._world.schema.tables[new.table], self._rows
+        stream = Random(f"{next(iter(self._start.own), '')}/{len(rows.own)}")
+        while (id := row_id(table.prefix, stream)) in rows:
+            pass
+        cells: dict[str, Cell] = {f.name: f.fixed for f in table.fields if f.fixed is not None}
+        cells |= {field.name: () for field in table.fields if field.many}
+        rows.own[id] = Record(table.name, id, cells)
+        for name, value in new.values.items():
+            field = self._world.schema.fields[table.name][name]
+            if field.many:
+                cells[name] = tuple(self._make(child, id) for child in value)
+            else:
+                cells[name] = self._cell(field.kind, value)
+        if parent:
+            cells[table.parent] = parent
+        elif table.parent:
+            self._adopt(Row(rows, id)[table.parent], id, table.name)
+        return id
+
+    def _adopt(self, parent: Row, child: str, table: str) -> None:
+        field = next(f for f in parent.table.fields if f.many and f.kind.target == table)
+        self._rows.write(parent.id, field.name, (*(row.id for row in parent[field.name]), child))
+
+    def _content(self, kind: Kind, cell: Any, within: tuple[str, ...] = ()) -> str:
+        """A cell in words that leave out the ids of new rows. `within` holds those being described."""
+        if kind.item:
+            return f"[{', '.join(sorted(self._content(kind.item, item, within) for item in cell))}]"
+        if kind.name == "text":
+            return json.dumps(comparable(kind, cell), ensure_ascii=False)
+        if kind.name != "row" or cell in self._start:
+            return str(cell).lower() if kind.name == "flag" else str(cell)
+        record = self._rows.record(cell)
+        fields = (
+            f"{f.name} = {self._content(f.kind, record.cells[f.name], (*within, cell))}"
+            for f in self._world.schema.tables[record.table].fields
+            if f.name in record.cells and record.cells[f.name] not in within
+        )
+        return f"{record.table}({'…' if cell in within else ', '.join(fields)})"
+
+
+def _differs(field: Field, old: Mapping[str, Cell], new: Mapping[str, Cell]) -> bool:
+    return comparable(field.kind, old[field.name]) != comparable(field.kind, new[field.name])
+
+
+def _view(row: Row) -> View:
+    view: View = {"id": row.id}
+    for field in row.table.fields:
+        if field.shown:
+            show: Callable[[Any], Any] = _view if field.many else str if field.kind.target else lambda v: v
+            value = row[field.name]
+            view[field.name] = [show(item) for item in value] if field.kind.item else show(value)
+    return view

@@ -1,0 +1,49 @@
+"""Checked tables: what episodes store of them, and what it takes to draw their rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ..language.diagnostics import Span
+from ..language.terms import Term
+from ..language.typecheck import Scope
+from .domains import Domain
+from .schema import Table
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """A condition on a row, which its term knows as `SELF`."""
+
+    condition: Term
+    span: Span
+
+
+@dataclass
+class Plan:
+    """How the rows of one table are drawn."""
+
+    table: Table
+    span: Span
+    rows: int | None = None
+    shared: bool = False
+    """Whether its rows are drawn once an episode: it has `rows`, or its parent is shared."""
+    domains: dict[str, Domain] = field(default_factory=dict)
+    """The drawn fields. The others are fixed, computed, or refer to the parent."""
+    unique: list[str] = field(default_factory=list)
+    requirements: list[Requirement] = field(default_factory=list)
+    spans: dict[str, Span] = field(default_factory=dict)
+    """Where each field is declared."""
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """A scenario's tables. After a mistake, only `scope` is sure to be whole."""
+
+    plans: dict[str, Plan]
+    scope: Scope
+    """Knows every table's fields and every choice's words."""
+
+    @property
+    def tables(self) -> tuple[Table, ...]:
+        return tuple(plan.table for plan in self.plans.values())

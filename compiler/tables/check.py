@@ -1,0 +1,224 @@
+"""Checks `table` declarations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from msgspec.structs import replace
+
+from ..language import attributes, syntax, terms, types
+from ..language.attributes import Attributes, Expression, Flag, Text, reader
+from ..language.blocks import Block, Form
+from ..language.diagnostics import Report, Span, mistake
+from ..language.evaluate import EvaluationError, evaluator
+from ..language.terms import Term
+from ..language.typecheck import Scope
+from . import kinds
+from .catalog import Catalog, Plan, Requirement
+from .domains import Children, Numbers, OneOf, Plain
+from .rows import stored
+from .schema import SELF, Field, Kind, Table
+from .structure import MAX_ROWS, check_structure
+
+MAX_TABLES = 50
+MAX_FIELDS = 100
+
+TABLE = Form("table product { field price: decimal(8..400) }", needs="name body")
+"""How a table is written, for the block that holds it."""
+
+_FORMS = {
+    "field": Form("field price: decimal(8..400)", needs="name type", may="value body"),
+    "require": Form("require balance <= limit"),
+}
+
+
+class _TableAttributes(Attributes):
+    rows: Annotated[int | None, reader(lambda node: attributes.whole(node, 1, MAX_ROWS))] = None
+    about: Text = ""
+    prefix: Text | None = None
+
+
+class _FieldAttributes(Attributes):
+    about: Text = ""
+    unit: Text = ""
+    says: Expression | None = None
+    step: Expression | None = None
+    unique: Flag = False
+    shown: Flag = True
+
+
+def check_tables(declarations: Sequence[syntax.Declaration], report: Report) -> Catalog:
+    """The tables of a scenario. Mistakes go to the report."""
+    for extra in declarations[MAX_TABLES:][:1]:
+        report.error("too-many", extra.label.span, f"there are over {MAX_TABLES} tables", "Merge some.")
+    before = len(report)
+    scope = Scope(report, tables={declaration.label.id: {} for declaration in declarations}, choices=[])
+    checkers = {declaration.label.id: _TableChecker(declaration, scope) for declaration in declarations}
+    for checker in checkers.values():
+        for name, domain in checker.plan.domains.items():
+            if isinstance(domain, Children):
+                with report.gathering():
+                    checkers[domain.table].belong_to(checker.plan.table.name, checker.plan.spans[name])
+    for checker in checkers.values():
+        checker.read_picks()
+    plans = {name: checker.finish() for name, checker in checkers.items()}
+    if len(report) == before:
+        with report.gathering():
+            check_structure(plans)
+    return Catalog(plans, scope)
+
+
+def of_row(term: Term, fields: Sequence[str]) -> Term:
+    """A term that names a row's fields bare, as one that reads them from `SELF`."""
+    return terms.substitute(term, {name: terms.Get(terms.Var(SELF), name) for name in fields})
+
+
+def read_one_of(node: syntax.Expr, scope: Scope) -> kinds.Declared | None:
+    """`one_of(items)`, where the scope's variables are a row's fields. None after a mistake in `items`."""
+    assert isinstance(node, syntax.Call)
+    if len(node.written) != 1 or node.keywords:
+        raise kinds.bad_arguments(node, "one_of")
+    before = len(scope.report)
+    term, item = scope.list_of(node.arguments[0])
+    kind = kinds.kind_of(item)
+    if kind and not kind.item:
+        return kinds.Declared(kind, OneOf(of_row(term, list(scope.variables))))
+    if len(scope.report) == before and (item != types.UNKNOWN or term == terms.Items(())):
+        raise kinds.bad_arguments(node, "one_of")
+    return None
+
+
+def membership(name: str, domain: OneOf, span: Span) -> Requirement:
+    """That a `one_of` field stays among its items, whatever is drawn again around it."""
+    return Requirement(terms.Apply("in", (terms.Get(terms.Var(SELF), name), domain.items)), span)
+
+
+def learn_words(scope: Scope, kind: Kind) -> None:
+    """Let the words of a choice stand bare in a catalog's scope."""
+    assert isinstance(scope.choices, list)
+    if members := (kind.item or kind).members:
+        scope.choices.append(types.Choice(members))
+
+
+class _TableChecker:
+    """Reads one table in steps, since its expressions need the types of all tables' fields."""
+
+    def __init__(self, declaration: syntax.Declaration, scope: Scope) -> None:
+        name = declaration.label.id
+        self._scope, self._report = scope, scope.report
+        self._block = Block(declaration, scope.report, _FORMS)
+        self._types: dict[str, types.Type] = scope.tables[name]  # type: ignore
+        self._declared = {field.label.id: field for field in self._block.all("field")}
+        self._fields: dict[str, Field] = {}
+        self._given: dict[str, _FieldAttributes] = {}
+        given = _TableAttributes()
+        with self._report.gathering():
+            given = self._block.read(_TableAttributes)
+        prefix = f"{name[:3].upper()}-" if given.prefix is None else given.prefix
+        self.plan = Plan(Table(name, prefix, (), given.about), declaration.label.span, given.rows)
+        if name in kinds.EXAMPLES:
+            self._report.error("reserved", self.plan.span, f"`{name}` is a type", "Choose another name.")
+        if len(self._declared) > MAX_FIELDS:
+            message = f"`{name}` has over {MAX_FIELDS} fields"
+            self._report.error("too-many", self.plan.span, message, "Split it into several tables.")
+        for field in self._declared.values():
+            self._read_field(field)
+
+    def belong_to(self, parent: str, span: Span) -> None:
+        """Make these rows the children of another table's, with a field that refers back."""
+        table, back = self.plan.table, Kind("row", table=parent)
+        if table.parent:
+            hint = f"A row has one parent. To refer to such rows, write `list({table.name}, 1..3)`."
+            raise mistake("duplicate", span, f"`{table.name}` already belongs to `{table.parent}`", hint)
+        if parent in self._fields and (self._fields[parent].kind != back or self._declared[parent].value):
+            message = f"`{table.name}.{parent}` is how a row refers back to its `{parent}`"
+            raise mistake("duplicate", self.plan.spans[parent], message, "Give this field another name.")
+        self.plan.table = replace(table, parent=parent)
+        self.plan.domains.pop(parent, None)
+        self.plan.spans.setdefault(parent, span)
+        self._fields.setdefault(parent, Field(parent, back))
+        self._types[parent] = types.Row(parent)
+
+    def read_picks(self) -> None:
+        """Read the `one_of` fields, whose types are those of their lists' items."""
+        for name, field in self._declared.items():
+            if field.type and kinds.is_call(field.type, "one_of"):
+                with self._report.gathering():
+                    if declared := read_one_of(field.type, self._scope.having(self._types)):
+                        self._add(name, declared)
+
+    def finish(self) -> Plan:
+        """Read the table's expressions."""
+        scope, plan = self._scope.having(self._types), self.plan
+        for name, field in self._declared.items():
+            if name in self._fields:
+                with self._report.gathering():
+                    self._fields[name] = self._finish_field(self._fields[name], field, scope)
+        for require in self._block.requires:
+            condition = of_row(scope.check(require.condition, types.FLAG), list(self._types))
+            plan.requirements.append(Requirement(condition, require.condition.span))
+        ordered = (self._fields[name] for name in self._types if name in self._fields)
+        plan.table = replace(plan.table, fields=tuple(ordered))
+        return plan
+
+    def _read_field(self, field: syntax.Declaration) -> None:
+        name = field.label.id
+        self._types[name] = types.UNKNOWN
+        self.plan.spans[name] = field.label.span
+        self._given[name] = _FieldAttributes()
+        if name == "id":
+            self._report.error("reserved", field.label.span, "every row has an `id` already", "Remove it.")
+        with self._report.gathering():
+            self._given[name] = Block(field, self._report).read(_FieldAttributes)
+        if field.type and not kinds.is_call(field.type, "one_of"):
+            with self._report.gathering():
+                self._add(name, kinds.read_type(field.type, self._scope.tables, self._given[name].step))
+
+    def _add(self, name: str, declared: kinds.Declared) -> None:
+        given, many = self._given[name], isinstance(declared.domain, Children)
+        self._fields[name] = Field(name, declared.kind, given.about, given.unit, given.shown, many)
+        self._types[name] = kinds.type_of(declared.kind)
+        learn_words(self._scope, declared.kind)
+        if declared.domain and (many or not self._declared[name].value):
+            self.plan.domains[name] = declared.domain
+
+    def _finish_field(self, field: Field, written: syntax.Declaration, scope: Scope) -> Field:
+        given, domain = self._given[field.name], self.plan.domains.get(field.name)
+        if given.says:
+            field = replace(field, says=of_row(scope.check(given.says, types.TEXT), list(self._types)))
+        if given.step and not isinstance(domain, Numbers):
+            raise mistake("misplaced", given.step.span, "only drawn numbers have a `step`", "Remove it.")
+        if given.unique:
+            self._make_unique(field.name)
+        if isinstance(domain, OneOf) and written.type:
+            self.plan.requirements.append(membership(field.name, domain, written.type.span))
+        if written.value:
+            return self._with_value(field, written.value, scope)
+        if domain is None and field.name != self.plan.table.parent and written.type:
+            example = kinds.EXAMPLES["words" if field.kind.name == "text" else field.kind.name]
+            hint = f"Say what to draw, as in `{example}`, or give a value after `=`."
+            raise mistake("missing", written.type.span, f"`{field.name}` has nothing to be drawn from", hint)
+        return field
+
+    def _make_unique(self, name: str) -> None:
+        domain, span = self.plan.domains.get(name), self.plan.spans[name]
+        if not isinstance(domain, Plain):
+            hint = "Only drawn numbers, words, digits and choices can be."
+            raise mistake("misplaced", span, f"`{name}` cannot be `unique`", hint)
+        if domain.size < (self.plan.rows or 0):
+            message = f"`{name}` has {domain.size:,} values, too few for {self.plan.rows:,} unique rows"
+            raise mistake("unsatisfiable", span, message, "Give it more values, or the table fewer rows.")
+        self.plan.unique.append(name)
+
+    def _with_value(self, field: Field, value: syntax.Expr, scope: Scope) -> Field:
+        if field.many:
+            raise mistake("bad-form", value.span, "a `many` field cannot have a value", "Remove it.")
+        before = len(self._report)
+        term = scope.check(value, self._types[field.name])
+        if len(self._report) > before or terms.variables(term):
+            return replace(field, computed=of_row(term, list(self._types)))
+        try:
+            return replace(field, fixed=stored(field.kind, evaluator(term)({})))
+        except EvaluationError as error:
+            raise mistake("no-value", value.span, f"this has no value: {error}", "Write the value.") from None
