@@ -55,6 +55,8 @@ class Visible(Struct, frozen=True):
     """In each batch."""
     probes: int
     """At most, before each batch."""
+    open_ended: bool = False
+    """The rule is a formula, so it need not belong to one of the four families."""
 
 
 class Factor(Struct, frozen=True, omit_defaults=True):
