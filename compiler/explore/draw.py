@@ -136,8 +136,8 @@ def _patience(plan: Plan) -> int:
     ]
     formulas = [each for each in (plan.mechanism.formula, *values) if isinstance(each, Formula)]
     factors = len(plan.world.fields) if formulas else plan.mechanism.active[1]
-    steps = max((cost(formula.term) for formula in formulas), default=8 * factors)
-    return min(_PATIENCE, max(20, 600_000 // (steps * (factors + 1)))) + len(plan.timeline.changes)
+    steps = max((3 * cost(formula.term) for formula in formulas), default=8 * factors)
+    return min(_PATIENCE, max(20, 400_000 // (steps * (factors + 1)))) + len(plan.timeline.changes)
 
 
 def _lengths(timeline: Timeline, rng: random.Random) -> list[int]:
