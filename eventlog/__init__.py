@@ -1,0 +1,18 @@
+"""The event log, and everything that is a fold over it.
+
+for run in score("runs.db"):
+    print(run.name, run.metrics["calibrated_accuracy"].value)
+
+with Log("runs.db") as log:
+    calls = list(log.events("scientist", events.Called))
+"""
+
+from . import events
+from .errors import LogError
+from .events import Event
+from .messages import Price
+from .reader import Log
+from .score import RunScore, score
+from .statistics import Estimate
+
+__all__ = ["Estimate", "Event", "Log", "LogError", "Price", "RunScore", "events", "score"]

@@ -1,0 +1,1 @@
+"""What the log holds of the explore protocol, and its metrics."""

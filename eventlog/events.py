@@ -1,0 +1,196 @@
+"""Every kind of event. `docs/log.md` describes how they are stored.
+
+A *task* is one play of an environment: a branch of an explore episode, one request of a serve stream,
+a clarify question. It is `briefed`, then `observed` and `acted` take turns, and it ends `judged`.
+"""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args
+
+from msgspec import Struct
+
+from .messages import Finish, Tokens
+from .protocols import Briefing, Judgement, Observation
+from .records import Action
+
+
+class _Data(Struct, frozen=True, omit_defaults=True):
+    version: ClassVar[int] = 1
+
+
+class Lineage(Struct, frozen=True, omit_defaults=True):
+    """Where a derived run comes from. `at` is None for a rejudged one."""
+
+    parent: str
+    at: str | None = None
+    change: str | None = None
+
+    def __str__(self) -> str:
+        if self.at is None:
+            return f"rejudged from {self.parent}"
+        return f"forked from {self.parent} at {self.at}" + (f" with `{self.change}`" if self.change else "")
+
+
+class Started(_Data, frozen=True):
+    """A run begins. `spec` and `prompts` are hashes of texts; `player` is the same for equal players."""
+
+    protocol: str
+    source: str
+    agent: str
+    player: str
+    settings: dict[str, Any]
+    prompts: str
+    versions: dict[str, str]
+    spec: str | None = None
+    lineage: Lineage | None = None
+    shard: str | None = None
+    notes: tuple[str, ...] = ()
+    """What a reader of its scores must know, such as that it is not certified."""
+
+
+class Planned(_Data, frozen=True):
+    """An episode and its tasks, in order. `content` is its hash. A later plan for it replaces this one."""
+
+    scenario: str
+    labels: dict[str, str]
+    content: str
+    tasks: tuple[str, ...]
+    position: int
+    """Its place among the episodes of its source."""
+
+
+class Resumed(_Data, frozen=True):
+    """A run goes on, under these settings."""
+
+    settings: dict[str, Any]
+
+
+class Stopped(_Data, frozen=True):
+    """A run ends in good order. `reason` is empty when it had nothing left to try."""
+
+    reason: str = ""
+
+
+class Briefed(_Data, frozen=True):
+    briefing: Briefing
+
+
+class Observed(_Data, frozen=True):
+    observation: Observation
+
+
+class Acted(_Data, frozen=True):
+    """`request` and `reply` are hashes, given when the action was read from a model's reply."""
+
+    action: Action
+    request: str | None = None
+    reply: str | None = None
+
+
+class Answered(_Data, frozen=True):
+    """What a judge, responder or search engine told the environment about an action."""
+
+    answer: Any
+
+
+class Judged(_Data, frozen=True):
+    judgement: Judgement
+
+
+class Called(_Data, frozen=True):
+    """A model's first complete reply to a request. Both are given by hash."""
+
+    role: str
+    model: str
+    request: str
+    reply: str
+    seconds: float
+    finish: Finish = "stop"
+    tokens: Tokens | None = None
+    cost: float | None = None
+    reasoning_tokens: int | None = None
+
+
+class Hit(Struct, frozen=True, omit_defaults=True):
+    """One search result."""
+
+    title: str
+    text: str
+    url: str = ""
+
+
+class Searched(_Data, frozen=True):
+    engine: str
+    query: str
+    hits: tuple[Hit, ...]
+
+
+class Failed(_Data, frozen=True):
+    """One attempt at a call or search failed. It may have been billed all the same."""
+
+    role: str
+    model: str
+    error: str
+    tokens: Tokens | None = None
+    cost: float | None = None
+
+
+class Errored(_Data, frozen=True):
+    """A task stopped through a service or a plug-in's exception. It has no score, and resume retries it."""
+
+    cause: Literal["service", "plugin"]
+    message: str
+
+
+class Restarted(_Data, frozen=True):
+    """A task begins again: what this run recorded of it before no longer stands, though it was paid for."""
+
+
+Data = (
+    Started
+    | Planned
+    | Resumed
+    | Stopped
+    | Briefed
+    | Observed
+    | Acted
+    | Answered
+    | Judged
+    | Called
+    | Searched
+    | Failed
+    | Errored
+    | Restarted
+)
+
+TYPES: dict[str, type[Data]] = {kind.__name__.lower(): kind for kind in get_args(Data)}
+"""By the name in the log's `type` column."""
+
+D = TypeVar("D", bound=Data, covariant=True)
+
+
+class Event(Struct, Generic[D], frozen=True):
+    """One row of the log. `run` is the run that wrote it, which for an inherited event is an ancestor.
+
+    `episode`, `task` and `place` are empty where they do not apply; `id` is 0 until it is committed.
+    """
+
+    run: str
+    episode: str
+    repeat: int
+    task: str
+    place: str
+    time: float
+    data: D
+    id: int = 0
+
+    @property
+    def type(self) -> str:
+        return type(self.data).__name__.lower()
+
+
+def standing(events: list[Event[Data]]) -> list[Event[Data]]:
+    """An episode's events, without those that a restart of their task has set aside."""
+    restarts = {(event.run, event.task): event.id for event in events if isinstance(event.data, Restarted)}
+    return [event for event in events if event.id > restarts.get((event.run, event.task), -1)]

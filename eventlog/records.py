@@ -1,0 +1,49 @@
+"""What the records of all protocols have in common."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from .encoding import encode
+
+FaultKind = Literal["wrong", "invalid", "cut_off", "refused", "out_of_budget", "overflow"]
+"""The agent's own faults. They are scored, and counted by kind."""
+
+
+class Fault(Struct, frozen=True):
+    """What was amiss with a reply, in words that the agent can act on."""
+
+    kind: FaultKind
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.message}"
+
+
+class Action(Struct, frozen=True, omit_defaults=True):
+    """One tool call. A reply that holds no usable call becomes an action with a `fault`."""
+
+    tool: str
+    arguments: dict[str, Any] = {}
+    fault: Fault | None = None
+
+    def __str__(self) -> str:
+        if self.fault:
+            return f"no usable call ({self.fault.kind})"
+        arguments = (f"{name}={encode(value).decode()}" for name, value in self.arguments.items())
+        return f"{self.tool}({', '.join(arguments)})"
+
+
+class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="protocol"):
+    """The base of each protocol's briefing, observation and judgement, which are tagged with its name.
+
+    The `str` of each is how a transcript shows it.
+    """
+
+
+class BaseJudgement(Record, frozen=True, kw_only=True):
+    """The outcome of one task, with all the truth that scoring needs."""
+
+    faults: dict[FaultKind, int]
