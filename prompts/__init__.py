@@ -1,0 +1,66 @@
+"""The texts that a model reads, as Jinja templates: one folder a protocol, and `shared/` for all.
+
+A run stores its templates in the log, so it resumes with the words that it began with.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+FOLDER = Path(__file__).parent
+
+
+class PromptError(Exception):
+    """A template is wrong. The message names it, the line and the cause."""
+
+
+def bundled(protocol: str) -> dict[str, str]:
+    """The templates that a protocol uses, by names such as `explore/system.j2`."""
+    paths = (path for folder in ("shared", protocol) for path in sorted((FOLDER / folder).glob("*.j2")))
+    return {path.relative_to(FOLDER).as_posix(): path.read_text("utf-8") for path in paths}
+
+
+class Prompts:
+    """Renders templates in a sandbox, since they may come from somebody else's log."""
+
+    def __init__(self, sources: Mapping[str, str]) -> None:
+        from jinja2 import DictLoader, StrictUndefined
+        from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+        self._sources = sources
+        self._jinja = ImmutableSandboxedEnvironment(
+            loader=DictLoader(sources),
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        self._jinja.filters.update(json=_json, number=_number)
+
+    def check(self) -> None:
+        """Raise `PromptError` for the first template that does not parse."""
+        from jinja2 import TemplateSyntaxError
+
+        for name in self._sources:
+            try:
+                self._jinja.get_template(name)
+            except TemplateSyntaxError as error:
+                raise PromptError(f"{name}:{error.lineno}: {error.message}") from None
+
+    def render(self, template: str, /, **variables: Any) -> str:
+        try:
+            return self._jinja.get_template(template).render(variables).strip()
+        except Exception as error:
+            raise PromptError(f"the prompt {template} cannot be filled in: {error}") from None
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.format(msgspec.json.Encoder(decimal_format="number").encode(value), indent=0).decode()
+
+
+def _number(value: float) -> str:
+    return f"{value:.6f}".rstrip("0").rstrip(".")

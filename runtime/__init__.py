@@ -1,0 +1,27 @@
+"""Playing agents through episodes, and everything that plays a log again.
+
+(result,) = run("card_fraud", "runs.db", agent="scientist", episodes=8)
+"""
+
+from ..eventlog.messages import Message, Reply, Tool
+from ..eventlog.records import Action
+from .agent import Agent, Step, Turn
+from .replaying import replay
+from .resuming import Mismatch, resume
+from .runner import Monitor
+from .starting import run
+
+__all__ = [
+    "Action",
+    "Agent",
+    "Message",
+    "Mismatch",
+    "Monitor",
+    "Reply",
+    "Step",
+    "Tool",
+    "Turn",
+    "replay",
+    "resume",
+    "run",
+]

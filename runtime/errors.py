@@ -1,4 +1,4 @@
-"""Faults that are not the agent's. They are never scored and never dropped."""
+"""What ends a task without a score. None of it is the agent's fault, and none of it is dropped."""
 
 from __future__ import annotations
 
@@ -12,3 +12,15 @@ class Paused(BaseException):
 
     It is no `Exception`, so that a user's agent cannot catch it by accident and play on.
     """
+
+
+class Diverged(BaseException):
+    """Play no longer matches what the log recorded of it. The message shows the difference."""
+
+
+class CaughtUp(BaseException):
+    """A rehearsal has reached the end of what was recorded."""
+
+
+class PluginError(Exception):
+    """A user's agent or method broke its interface. The task is errored, as for any exception of theirs."""

@@ -1,0 +1,1 @@
+"""Playing explore: probes, batches and assessments."""

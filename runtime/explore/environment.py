@@ -1,0 +1,223 @@
+"""The rules of play for explore.
+
+    probe --probe_batch | request_next_batch--> act --submit_action_batch--> probe of the next batch
+                                                 `--at a window's end--> assess --report_factors--^
+
+A calculator call stays in its phase, and so does a first invalid reply. A second one moves on empty-handed.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ...compiler.explore.episode import Case, ExploreEpisode
+from ...eventlog.explore import records
+from ...eventlog.explore.records import ExploreBriefing, ExploreJudgement, ExploreObservation, Phase
+from ...eventlog.messages import Tool
+from ...eventlog.records import Action, Fault, FaultKind
+from ..actions import fault_of
+from ..environment import Environment, Situation
+from . import tools
+from .calculator import calculate
+from .timeline import Timeline
+
+_ENDS_PHASE = {
+    "probe": ("probe_batch", "request_next_batch"),
+    "act": ("submit_action_batch",),
+    "assess": ("report_factors",),
+}
+
+
+class State(Struct, frozen=True):
+    batch: int = 1
+    phase: Phase = "probe"
+    turn: int = 1
+    repaired: bool = False
+    calculated: bool = False
+    probes: tuple[tuple[int, Case], ...] = ()
+    """Every accepted probe, with the batch that it came before."""
+    results: tuple[records.BatchResult, ...] = ()
+    assessments: tuple[records.Assessment, ...] = ()
+    faults: tuple[FaultKind, ...] = ()
+    held: Fault | None = None
+    """What lost the last batch. Like its feedback, it is told again after a side question."""
+
+
+Next = Situation[State] | ExploreJudgement
+
+
+class ExploreEnvironment(Environment[State]):
+    def __init__(self, episode: ExploreEpisode, branch: str) -> None:
+        self.timeline = Timeline(episode, branch)
+        self._visible = episode.visible
+        self.briefing = self._briefing = _brief(self.timeline)
+        self._actions = tuple(self._briefing.actions)
+        self._play_tools = tools.play_tools(self._briefing)
+        self._assessment_tools = tools.assessment_tools(self._briefing)
+
+    def start(self) -> Situation[State]:
+        return self._begin_batch(State())
+
+    def step(self, state: State, action: Action, answer: Any = None) -> Next:
+        fault = self._out_of_turn(state, action) or fault_of(action, self._tools(state))
+        if fault is None:
+            try:
+                return self._carry_out(state, action.tool, action.arguments)
+            except tools.Rejected as rejected:
+                fault = Fault("invalid", str(rejected))
+        state = replace(state, faults=(*state.faults, fault.kind))
+        if not state.repaired and fault.kind != "overflow":  # a repair would only be longer
+            return self._show(replace(state, turn=state.turn + 1, repaired=True), fault=fault)
+        if state.phase == "probe":
+            return self._enter(state, "act", fault=fault)
+        return self._submit(state, {}, fault) if state.phase == "act" else self._assess(state, None)
+
+    def _tools(self, state: State) -> tuple[Tool, ...]:
+        return self._assessment_tools if state.phase == "assess" else self._play_tools
+
+    def _out_of_turn(self, state: State, action: Action) -> Fault | None:
+        offered = [tool.name for tool in self._tools(state)]
+        due = [name for name in _ENDS_PHASE[state.phase] if name in offered]
+        if (
+            action.tool in due
+            or action.tool not in offered
+            or (action.tool == "calculator" and not state.calculated)
+        ):
+            return None
+        when = "twice running" if action.tool == "calculator" else "now"
+        return Fault("invalid", f"{action.tool} cannot be called {when}. Call {' or '.join(due)}.")
+
+    def _carry_out(self, state: State, tool: str, arguments: dict[str, Any]) -> Next:
+        match tool:
+            case "calculator":
+                state = replace(state, turn=state.turn + 1, calculated=True)
+                return self._show(state, calculation=calculate(arguments["expression"]))
+            case "probe_batch":
+                return self._probe(
+                    state, tools.read_probes(arguments["probes"], self._visible, self._bases(state))
+                )
+            case "request_next_batch":
+                return self._enter(state, "act")
+            case "submit_action_batch":
+                ids = list(self.timeline.cases(state.batch))
+                return self._submit(state, tools.read_choices(arguments["actions"], ids), None)
+        return self._assess(state, tools.read_factors(arguments["factors"]))
+
+    def _bases(self, state: State) -> dict[str, Case]:
+        finished = range(1, state.batch) if self._briefing.keep_cases else ()
+        cases = {name: case for batch in finished for name, case in self.timeline.cases(batch).items()}
+        return cases | {_probe_id(index): case for index, (_, case) in enumerate(state.probes)}
+
+    def _probe(self, state: State, cases: list[Case]) -> Next:
+        found = zip(cases, self.timeline.utilities(state.batch, cases), strict=True)
+        probes = tuple(
+            records.Probe(_probe_id(index), self._values(case), self._by_action(row))
+            for index, (case, row) in enumerate(found, len(state.probes))
+        )
+        state = replace(state, probes=(*state.probes, *((state.batch, case) for case in cases)))
+        return self._enter(state, "act", probes=probes)
+
+    def _submit(self, state: State, chosen: dict[str, str], fault: Fault | None) -> Next:
+        batch = state.batch
+        cases = tuple(
+            replace(truth, chosen=self._actions.index(chosen[name])) if name in chosen else truth
+            for name, truth in zip(self.timeline.cases(batch), self.timeline.truth(batch), strict=True)
+        )
+        probes = sum(before == batch for before, _ in state.probes)
+        result = records.BatchResult(self.timeline.window(batch), probes, cases)
+        state = replace(state, results=(*state.results, result), held=fault)
+        if self.timeline.ends_window(batch):
+            return self._enter(state, "assess", feedback=self._feedback(state), fault=fault)
+        return self._begin_batch(state)
+
+    def _assess(self, state: State, named: dict[str, records.Direction] | None) -> Next:
+        assessment = records.Assessment(named, self.timeline.factors(state.batch))
+        state = replace(state, assessments=(*state.assessments, assessment))
+        return self._judge(state) if state.batch == self._visible.batches else self._begin_batch(state)
+
+    def _begin_batch(self, state: State) -> Situation[State]:
+        feedback = self._feedback(state) if state.results else None
+        phase = "probe" if self._visible.probes else "act"
+        return self._enter(
+            replace(state, batch=len(state.results) + 1), phase, feedback=feedback, fault=state.held
+        )
+
+    def _enter(self, state: State, phase: Phase, **news: Any) -> Situation[State]:
+        return self._show(replace(state, phase=phase, turn=1, repaired=False, calculated=False), **news)
+
+    def _show(self, state: State, **news: Any) -> Situation[State]:
+        shown = self.timeline.cases(state.batch) if state.phase == "act" else {}
+        cases = tuple(records.Case(name, self._values(case)) for name, case in shown.items())
+        observation = ExploreObservation(
+            phase=state.phase, batch=state.batch, opens=state.turn == 1, cases=cases, **news
+        )
+        place = f"b{state.batch}/{state.phase}/{state.turn}"
+        progress = len(state.results) / self._visible.batches
+        return Situation(state, place, observation, self._tools(state), state.phase == "assess", progress)
+
+    def _values(self, case: Case) -> dict[str, float]:
+        fields = zip(self._visible.fields, case, strict=True)
+        return {field.name: int(value) if field.type == "integer" else value for field, value in fields}
+
+    def _by_action(self, utilities: tuple[float, ...]) -> dict[str, float]:
+        return dict(zip(self._actions, utilities, strict=True))
+
+    def _feedback(self, state: State) -> records.Feedback:
+        last, earned = state.results[-1], []
+        for name, case in zip(self.timeline.cases(len(state.results)), last.cases, strict=True):
+            if self._briefing.keep_cases:
+                action = None if case.chosen is None else self._actions[case.chosen]
+                earned.append(records.Earned(name, case.utility, action, self._by_action(case.utilities)))
+            else:
+                earned.append(records.Earned(name, case.utility))
+        totals = [round(sum(case.utility for case in result.cases), 2) + 0.0 for result in state.results]
+        return records.Feedback(
+            len(totals), tuple(earned), totals[-1], round(sum(totals), 2) + 0.0, len(state.probes)
+        )
+
+    def _judge(self, state: State) -> ExploreJudgement:
+        distinct = {(self.timeline.window(batch), case) for batch, case in state.probes}
+        faults = Counter[FaultKind](state.faults)
+        faults["wrong"] = sum(
+            c.chosen not in (None, c.best) for result in state.results for c in result.cases
+        )
+        return ExploreJudgement(
+            faults=dict(+faults),
+            actions=self._actions,
+            batches=state.results,
+            assessments=state.assessments,
+            unique_probes=len(distinct),
+            reprobes=len(distinct) - len({case for _, case in distinct}),
+        )
+
+
+def _probe_id(index: int) -> str:
+    return f"probe_{index + 1:03d}"
+
+
+def _brief(timeline: Timeline) -> ExploreBriefing:
+    visible, branch = timeline.visible, timeline.branch
+    fields = tuple(
+        records.FieldInfo(
+            f.name, f.type, f.about, f.unit, *(((f.low, f.high), f.typical) if visible.show_ranges else ())
+        )
+        for f in visible.fields
+    )
+    constraints = (f"{c.text} ({c.message})" if c.message else c.text for c in visible.constraints)
+    return ExploreBriefing(
+        role=visible.role,
+        brief=visible.brief,
+        fields=fields,
+        actions={action.name: action.about for action in visible.actions},
+        constraints=tuple(constraints) if visible.show_ranges else (),
+        batches=visible.batches,
+        cases=visible.cases,
+        probes=visible.probes,
+        min_probes=branch.min_probes,
+        keep_cases=branch.keep_cases,
+        open_ended=visible.open_ended,
+    )

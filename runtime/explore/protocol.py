@@ -1,0 +1,53 @@
+"""Explore, as the runner sees it. Each branch of an episode is a task."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ...compiler.errors import InputError, suggest
+from ...compiler.explore.episode import ExploreEpisode
+from ..agent import View
+from ..conversation import Conversation
+from ..protocol import Cut, Protocol
+from ..settings import Settings
+from ..task import Outcome
+from .agents import Oracle, Random
+from .environment import ExploreEnvironment
+from .explainer import ExploreExplainer
+from .telling import tell
+
+
+class Explore(Protocol[ExploreEpisode]):
+    options = frozenset({"branch"})
+    agents = {"oracle": Oracle, "random": lambda _: Random()}
+
+    def tasks(self, episode: ExploreEpisode, settings: Settings) -> list[str]:
+        known = [branch.name for branch in episode.hidden.branches]
+        for name in settings.branch:
+            if name not in (*known, "all"):
+                raise InputError(
+                    f"{episode.scenario} has no branch `{name}`. {suggest(name, [*known, 'all'])}"
+                )
+        return [name for name in known if name in settings.branch or "all" in settings.branch] or known[:1]
+
+    def environment(self, episode: ExploreEpisode, task: str, settings: Settings) -> ExploreEnvironment:
+        return ExploreEnvironment(episode, task)
+
+    def tell(self, view: View, conversation: Conversation) -> None:
+        tell(view, conversation)
+
+    def position(self, episode: ExploreEpisode, place: str) -> int:
+        return int(place.partition("/")[0].removeprefix("b"))
+
+    def cuts(self, episode: ExploreEpisode, settings: Settings) -> dict[str, Cut]:
+        windows = episode.hidden.windows
+        starts = [1 + sum(window.batches for window in windows[:index]) for index in range(len(windows))]
+        batches = {f"w{index}": start for index, start in enumerate(starts)}
+        batches |= {f"b{number}": number for number in range(1, episode.visible.batches + 1)}
+        batches |= {window.name: start for window, start in zip(windows, starts, strict=True)}
+        return {name: Cut(batch, f"b{batch}") for name, batch in batches.items()}
+
+    def explainer(
+        self, episode: ExploreEpisode, outcomes: Mapping[str, Outcome], settings: Settings
+    ) -> ExploreExplainer:
+        return ExploreExplainer(episode, outcomes)

@@ -1,0 +1,63 @@
+"""One branch of an episode, laid out batch by batch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...compiler.explore import mechanism
+from ...compiler.explore.episode import Case, ExploreEpisode, Rule
+from ...eventlog.explore.records import CaseResult, Direction
+
+
+class Timeline:
+    """Batches are numbered from 1."""
+
+    def __init__(self, episode: ExploreEpisode, branch: str) -> None:
+        hidden = episode.hidden
+        self.visible = episode.visible
+        self.branch = next(each for each in hidden.branches if each.name == branch)
+        self._rules = [window.rule for window in hidden.windows]
+        windows = [index for index, window in enumerate(hidden.windows) for _ in range(window.batches)]
+        self._windows = windows if self.branch.changes else [0] * len(windows)
+        self._cases = hidden.first_cases + hidden.later_cases.get(self.branch.cases, ())
+        self._own_ids = hidden.case_ids.get(self.branch.cases)
+
+    def window(self, batch: int) -> int:
+        return self._windows[batch - 1]
+
+    def rule(self, batch: int) -> Rule:
+        return self._rules[self.window(batch)]
+
+    def ends_window(self, batch: int) -> bool:
+        return batch == len(self._windows) or self.window(batch + 1) != self.window(batch)
+
+    def factors(self, batch: int) -> dict[str, Direction]:
+        """By name, since their order is a secret of its own."""
+        factors = sorted(self.rule(batch).factors, key=lambda factor: factor.field)
+        return {factor.field: factor.direction or "mixed" for factor in factors}
+
+    def _indexes(self, batch: int) -> range:
+        return range((batch - 1) * self.visible.cases, batch * self.visible.cases)
+
+    def cases(self, batch: int) -> dict[str, Case]:
+        """By the ids that the agent sees."""
+        return {f"case_{index + 1:03d}": self._cases[index] for index in self._indexes(batch)}
+
+    def utilities(self, batch: int, cases: Sequence[Case]) -> list[tuple[float, ...]]:
+        """To two decimals, as they are shown and summed."""
+        rows = mechanism.utilities(self.rule(batch), self.visible, cases).tolist()
+        return [tuple(round(utility, 2) + 0.0 for utility in row) for row in rows]
+
+    def truth(self, batch: int) -> list[CaseResult]:
+        """The batch's cases, under an imported episode's own ids, with nothing chosen yet."""
+        shown, window = self.cases(batch), self.window(batch)
+        cases = list(shown.values())
+        ids = [self._own_ids[index] for index in self._indexes(batch)] if self._own_ids else shown
+        best = mechanism.best_actions(self._rules[window], self.visible, cases).tolist()
+        old = (
+            mechanism.best_actions(self._rules[window - 1], self.visible, cases).tolist() if window else None
+        )
+        return [
+            CaseResult(name, utilities, best[index], old_best=old[index] if old else None)
+            for index, (name, utilities) in enumerate(zip(ids, self.utilities(batch, cases), strict=True))
+        ]

@@ -1,0 +1,168 @@
+"""`resume`: going on with runs, from the log's episodes, prompts and profiles."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from ..compiler.errors import InputError
+from ..compiler.protocols import decode_episode
+from ..eventlog import RunScore, score
+from ..eventlog.batch import Batch
+from ..eventlog.events import Data, Event, Judged, Observed, Restarted, Resumed
+from ..eventlog.reader import Log
+from ..eventlog.writer import Writer
+from . import beginning, plugins, runner
+from .journal import Journal
+from .models.profile import OPERATIONAL, Profile, load_profile
+from .options import Options
+from .protocol import protocol_named
+from .recording import Recording
+from .runner import Monitor
+from .session import Session
+from .settings import Settings
+from .stage import Script, Stage
+
+_MAY_CHANGE = ("agent", "method", "model", "judge", "responder", "branch", "concurrency", "max_cost")
+
+
+class Mismatch(Exception):
+    """An unfinished task no longer plays as it was recorded. No call was made, and nothing was written."""
+
+
+def resume(
+    log: str | os.PathLike[str],
+    run: str | None = None,
+    *,
+    restart_unfinished: bool = False,
+    monitor: Monitor | None = None,
+    **options: Any,
+) -> list[RunScore]:
+    """Finish the log's runs, or the named one, and return their scores.
+
+    `branch` adds branches. `concurrency` and `max_cost` may change, and `model`, `judge` and `responder` may
+    say anew how the same models are reached. `agent` and `method` say where the same plug-in is now.
+    """
+    given, monitor = Options.gather(options), monitor or Monitor()
+    if fixed := sorted(given.model_fields_set.difference(_MAY_CHANGE)):
+        raise InputError(f"`{fixed[0]}` cannot change when a run resumes. Fork it, or start another.")
+    with Writer(log) as writer:
+        if not (runs := writer.runs(run)):
+            raise InputError(f"{log}: holds no run: it was stopped before one began. Start it again.")
+        batch, stages, clients = Batch(), [], {}
+        for script in _updated([Script.read(writer, each) for each in runs], given):
+            added = list(_added_branches(writer, script)) if given.branch else []
+            if added or any(runner.unfinished(writer, script.run)):
+                for line in beginning.announcements(script):
+                    monitor.announce(line)
+                stages.append(Stage(script, clients))
+                batch.events += [*added, beginning.event(script.run, Resumed(script.settings.stored()))]
+                if restart_unfinished:
+                    batch.events += _restarts(writer, script.run)
+        if stages:
+            if not restart_unfinished:
+                _rehearse(writer, stages)
+            writer.commit([batch])
+            runner.play(writer, stages, monitor)
+        return score(writer, run)
+
+
+def _updated(scripts: list[Script], options: Options) -> list[Script]:
+    changes: list[dict[str, Any]] = [{} for _ in scripts]
+    profiles = [
+        *(("model", path) for path in options.model),
+        ("judge", options.judge),
+        ("responder", options.responder),
+    ]
+    for role, path in profiles:
+        if path:
+            profile = load_profile(path)
+            unlike = [_unlike(getattr(script.settings, role), profile) for script in scripts]
+            if all(unlike):
+                raise InputError(
+                    f"{path}: is not the {role} that was logged: {min(unlike, key=len)}. Only its "
+                    "endpoint, key, limits, timeout and retries may change. For another model, use "
+                    "`driftlab fork` or `driftlab rejudge`."
+                )
+            for change, difference in zip(changes, unlike, strict=True):
+                change.update({} if difference else {role: profile})
+
+    for kind, name in (*(("agent", name) for name in options.agent), ("method", options.method)):
+        if name:
+            same = [
+                plugins.label(getattr(script.settings, kind) or "") == plugins.label(name)
+                for script in scripts
+            ]
+            if not any(same):
+                raise InputError(
+                    f"No run here has the {kind} `{plugins.label(name)}`. Use `driftlab fork` for that."
+                )
+            for change, matches in zip(changes, same, strict=True):
+                change.update({kind: name} if matches else {})
+
+    limits = options.model_dump(include={"concurrency", "max_cost"}, exclude_none=True)
+    updated = []
+    for script, change in zip(scripts, changes, strict=True):
+        if options.branch:
+            change["branch"] = options.branch
+        settings = Settings.model_validate(script.settings.stored() | change | limits)
+        updated.append(dataclasses.replace(script, settings=settings))
+    return updated
+
+
+def _unlike(logged: Profile | None, given: Profile) -> str:
+    """How a profile differs in what may not change. Empty if it does not."""
+    if logged is None:
+        return "the run has none"
+    old, new = (profile.model_dump(exclude=set(OPERATIONAL)) for profile in (logged, given))
+    return ", ".join(f"`{key}` was {old[key]!r} and is {new[key]!r}" for key in old if old[key] != new[key])
+
+
+def _added_branches(log: Log, script: Script) -> Iterator[Event[Data]]:
+    protocol = protocol_named(script.protocol)
+    if "branch" not in protocol.options or log.run(script.run).started.lineage:
+        raise InputError(
+            f"`{script.run}` cannot get another branch: only an explore run that is no fork can."
+        )
+    for plan in log.plan(script.run):
+        episode = decode_episode(script.protocol, log.text(plan.data.content))
+        settings = script.settings.model_copy(update={"branch": (*plan.data.tasks, *script.settings.branch)})
+        if (tasks := tuple(protocol.tasks(episode, settings))) != plan.data.tasks:
+            yield beginning.event(script.run, replace(plan.data, tasks=tasks), plan.episode, plan.repeat)
+
+
+def _restarts(log: Log, run: str) -> Iterator[Event[Data]]:
+    for plan in runner.unfinished(log, run):
+        events = list(log.events(run, Observed, Judged, episode=plan.episode, repeat=plan.repeat))
+        finished = {event.task for event in events if isinstance(event.data, Judged)}
+        for task in dict.fromkeys(event.task for event in events if event.task not in finished):
+            yield beginning.event(run, Restarted(), plan.episode, plan.repeat, task)
+
+
+def _rehearse(log: Log, stages: Sequence[Stage]) -> None:
+    """Play every unfinished task as far as it is recorded, before any of them goes live."""
+    differences = []
+
+    async def rehearse() -> None:
+        for stage in stages:
+            for plan in runner.unfinished(log, stage.script.run):
+                recording = Recording.read(log, stage.script.run, plan)
+                if any(event.task for event in recording.events):
+                    session = Session(stage, recording, Journal(recording, None, log.request))
+                    await session.play_all()
+                    differences.extend(
+                        f"{recording.run}, {plan.episode}, {found}" for found in session.differences
+                    )
+
+    runner.supervise(rehearse, [stage.control for stage in stages], Monitor())
+    if differences:
+        more = f"\n{len(differences) - 1} more tasks differ too." if len(differences) > 1 else ""
+        raise Mismatch(
+            "An unfinished task no longer matches its recording, so no call was made.\n"
+            f"{differences[0]}{more}\n"
+            "Undo the change, or add --restart-unfinished to play unfinished tasks again from their start."
+        )

@@ -1,0 +1,134 @@
+"""Playing runs until each is finished or must stop."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import AsyncExitStack, suppress
+
+import anyio
+
+from ..eventlog.events import Called, Event, Failed, Judged, Planned, Searched, Stopped
+from ..eventlog.reader import Log
+from ..eventlog.writer import Writer
+from .committer import Committer
+from .control import Control
+from .errors import Paused
+from .journal import Journal
+from .recording import Recording
+from .session import Session
+from .stage import Stage
+
+INTERRUPTED = "it was interrupted"
+
+_TICK_SECONDS = 0.1
+
+
+class Monitor:
+    """Shows a person how runs are going. This one shows nothing."""
+
+    def announce(self, text: str) -> None:
+        """Something to know before any call is made, or while stopping."""
+
+    def update(self, controls: Sequence[Control]) -> None:
+        """Called ten times a second while runs play."""
+
+
+def unfinished(log: Log, run: str) -> Iterator[Event[Planned]]:
+    """The episodes and repeats that have a task with no judgement."""
+    sql = "SELECT count(*) FROM history WHERE run = ? AND episode = ? AND repeat = ? AND type = 'judged'"
+    for plan in log.plan(run):
+        if next(log.query(sql, run, plan.episode, plan.repeat))[0] < len(plan.data.tasks):
+            yield plan
+
+
+def play(writer: Writer, stages: Sequence[Stage], monitor: Monitor) -> None:
+    """Play runs side by side. One Ctrl-C lets the calls in flight commit; a second gives them up."""
+    controls = {stage.script.run: stage.control for stage in stages}
+    for run, control in controls.items():
+        control.planned = sum(len(plan.data.tasks) for plan in writer.plan(run))
+        for event in writer.events(run, Called, Failed, Searched, Judged):
+            control.count(event)
+    committer = Committer(writer, controls)
+
+    async def play_all() -> None:
+        async with AsyncExitStack() as stack:
+            for stage in stages:
+                await stack.enter_async_context(stage.opened())
+            async with anyio.create_task_group() as group:
+                for stage in stages:
+                    group.start_soon(_play_run, writer, stage, committer)
+
+    try:
+        supervise(play_all, list(controls.values()), monitor)
+    finally:
+        for run, control in controls.items():
+            committer.batch.events.append(Event(run, "", 0, "", "", time.time(), Stopped(control.reason)))
+        committer.flush()
+
+
+async def _play_run(log: Log, stage: Stage, committer: Committer) -> None:
+    run = stage.script.run
+    plans = list(unfinished(log, run))
+    queue = iter(plans)
+
+    async def work() -> None:
+        for plan in queue:
+            if stage.control.reason:
+                return
+            recording = Recording.read(log, run, plan)
+            await Session(stage, recording, Journal(recording, committer)).play_all()
+            with suppress(Paused):
+                await committer.commit()
+
+    async with anyio.create_task_group() as group:
+        for _ in range(min(len(plans), stage.settings.tasks_at_once)):
+            group.start_soon(work)
+
+
+def supervise(work: Callable[[], Awaitable[None]], controls: Sequence[Control], monitor: Monitor) -> None:
+    """Run `work` on an event loop in a thread of its own, and watch it from this one.
+
+    So Ctrl-C never lands inside a commit, and a notebook's running loop is not in the way.
+    """
+    ended: Future[None] = Future()
+    give_up = threading.Event()
+
+    async def until_given_up() -> None:
+        async with anyio.create_task_group() as group:
+
+            async def watch() -> None:
+                while not give_up.is_set():
+                    await anyio.sleep(_TICK_SECONDS)
+                group.cancel_scope.cancel()
+
+            group.start_soon(watch)
+            await work()
+            group.cancel_scope.cancel()
+
+    def main() -> None:
+        try:
+            ended.set_result(anyio.run(until_given_up))
+        except BaseException as error:
+            while isinstance(error, BaseExceptionGroup):
+                error = error.exceptions[0]
+            ended.set_exception(error)
+
+    threading.Thread(target=main, name="driftlab", daemon=True).start()
+    interrupted = False
+    while not ended.done():
+        try:
+            wait([ended], _TICK_SECONDS)
+            with suppress(OSError):  # a closed terminal is no reason to stop
+                monitor.update(controls)
+        except KeyboardInterrupt:
+            for control in controls:
+                control.stop(INTERRUPTED)
+            if interrupted:
+                give_up.set()
+            else:
+                monitor.announce("Stopping once the calls in flight are saved. Ctrl-C again gives them up.")
+            interrupted = True
+    ended.result()

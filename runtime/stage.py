@@ -1,0 +1,128 @@
+"""What all episodes of one run share while it plays: its settings, prompts, agent and model clients."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import anyio
+
+from ..compiler.errors import InputError, suggest
+from ..eventlog.reader import Log, Run
+from ..eventlog.score import lineage
+from ..prompts import Prompts, bundled
+from . import plugins
+from .agent import Agent, ModelAgent
+from .control import Control
+from .environment import Environment
+from .gateway import Model
+from .models.profile import Profile
+from .protocol import protocol_named
+from .settings import PROTOCOL_OPTIONS, Settings
+
+
+@dataclass(frozen=True)
+class Script:
+    """How a run is to be played, as plain data."""
+
+    run: str
+    protocol: str
+    settings: Settings
+    prompts: dict[str, str]
+    same_player: frozenset[str] = frozenset()
+    """The ancestors that were played by the same agent, model, method and prompts."""
+    rejudging: bool = False
+    """All actions are inherited, and no agent is called."""
+
+    @classmethod
+    def read(cls, log: Log, run: Run) -> Script:
+        started = run.started
+        ancestors = [log.run(link.parent) for link in lineage(log, run)]
+        return cls(
+            run.name,
+            started.protocol,
+            Settings.model_validate(run.settings),
+            log.load(started.prompts, dict[str, str]),
+            frozenset(other.name for other in ancestors if other.started.player == started.player),
+            started.lineage is not None and started.lineage.at is None,
+        )
+
+    def profiles(self) -> dict[str, Profile]:
+        """The models that it may call, by role."""
+        roles = self.settings.profiles()
+        if limit := self.settings.concurrency:  # it holds for each profile that states none of its own
+            roles = {
+                role: Profile.model_validate({"concurrency": limit} | p.model_dump(exclude_unset=True))
+                for role, p in roles.items()
+            }
+        return {role: profile for role, profile in roles.items() if role == "judge" or not self.rejudging}
+
+
+def model_client(profile: Profile) -> Any:
+    from .models.client import ModelClient  # httpx and aiohttp are slow to import
+
+    return ModelClient(profile)
+
+
+class Stage:
+    """Building one checks that the run can be played, and calls nobody. `opened` connects it.
+
+    Runs that play side by side pass the same `clients`, so that one profile has one set of limits.
+    """
+
+    def __init__(
+        self, script: Script, clients: dict[str, Any], connect: Callable[[Profile], Any] = model_client
+    ) -> None:
+        self.script = script
+        self.settings = settings = script.settings
+        self.protocol = protocol_named(script.protocol)
+        self.control = Control(script.run, settings.max_cost)
+        self.slots = anyio.Semaphore(settings.tasks_at_once)
+        self.resource: Any = None
+        self._check()
+        self.build_agent = self._agent_factory()
+        self._unopened: list[Any] = [] if script.rejudging else [self.protocol.resource(settings)]
+        self.models: dict[str, Model] = {}
+        for role, profile in script.profiles().items():
+            if (key := profile.model_dump_json()) not in clients:
+                clients[key] = connect(profile)
+                self._unopened.append(clients[key])
+            self.models[role] = clients[key]
+
+    @cached_property
+    def prompts(self) -> Prompts:
+        """The run's own, and for templates that a later release added, the bundled ones."""
+        return Prompts(bundled(self.script.protocol) | self.script.prompts)
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            entered = [await stack.enter_async_context(each) for each in self._unopened]
+            self.resource = None if self.script.rejudging else entered[0]
+            yield
+
+    def _check(self) -> None:
+        for option in PROTOCOL_OPTIONS:
+            if getattr(self.settings, option) not in (None, ()) and option not in self.protocol.options:
+                flag = "--" + option.replace("_", "-")
+                raise InputError(f"{flag} does not apply to the {self.script.protocol} protocol.")
+        for profile in self.script.profiles().values():
+            if self.settings.max_cost is not None and profile.price is None:
+                raise InputError(f"--max-cost needs a `price` in the profile of {profile.model}.")
+
+    def _agent_factory(self) -> Callable[[Environment[Any]], Agent]:
+        name = self.settings.agent
+        if name is None or self.script.rejudging:
+            return lambda _: ModelAgent()
+        if plugins.is_plugin(name):
+            own = plugins.load(name, needs=("act",))
+            return lambda _: own()
+        if name not in self.protocol.agents:
+            hint = suggest(name, self.protocol.agents)
+            raise InputError(
+                f"{self.script.protocol} has no agent `{name}`. {hint} Your own is `file.py:Name`."
+            )
+        return self.protocol.agents[name]
