@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from . import authoring
+from . import authoring, listing, reading, running
 
 BAD_INPUT = 2
 
@@ -27,9 +27,10 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except Exception as error:
             from ...compiler import InputError, SpecError
+            from ...eventlog import LogError
             from .output import note
 
-            if not isinstance(error, InputError):
+            if not isinstance(error, InputError | LogError):
                 raise
             note(str(error) if isinstance(error, SpecError) else f"error: {error}")
             ctx.exit(BAD_INPUT)
@@ -43,7 +44,7 @@ def driftlab() -> None:
     """Test whether an agent can discover rules that nobody told it, and keep up when they change."""
 
 
-for _module in (authoring,):
+for _module in (running, authoring, listing, reading):
     for _command in _module.COMMANDS:
         driftlab.add_command(_command)
 

@@ -11,3 +11,16 @@ seed = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help
 episodes = click.option("--episodes", type=COUNT, metavar="N", help="How many to compile for each scenario.")
 log = click.argument("log", type=click.Path())
 run = click.option("--run", metavar="RUN", help="One of the log's runs.  [default: all]")
+by = click.option("--by", multiple=True, metavar="KIND", help="A breakdown, such as scenarios or batches.")
+
+agent = click.option("--agent", multiple=True, metavar="NAME", help="A built-in agent, or FILE.py:NAME.")
+model = click.option("--model", multiple=True, metavar="PROFILE", help="A model's YAML profile.")
+method = click.option("--method", metavar="NAME", help="Serve: a learning method, or FILE.py:NAME.")
+judge = click.option("--judge", metavar="PROFILE", help="The model that judges pitches or grades answers.")
+responder = click.option("--responder", metavar="PROFILE", help="Clarify: the model that answers questions.")
+branch = click.option("--branch", multiple=True, metavar="B", help="Explore: a branch to play, or `all`.")
+prompts = click.option("--prompts", metavar="DIR", help="Templates that override the bundled ones.")
+concurrency = click.option(
+    "--concurrency", type=COUNT, metavar="N", help="Tasks in play at once, for each run."
+)
+max_cost = click.option("--max-cost", type=float, metavar="USD", help="Pause each run once it has cost this.")

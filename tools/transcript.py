@@ -1,0 +1,60 @@
+"""A run's events as a transcript that a person can read. `show` prints it, and the viewer lays it out."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..eventlog import Event, Log, events
+from ..eventlog.messages import Message
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`request` is the hash of the request behind a model's reply. `inherited` names the run it is from."""
+
+    place: str
+    speaker: str
+    text: str
+    request: str | None = None
+    inherited: str | None = None
+
+
+def transcripts(
+    log: Log, run: str, plan: Event[events.Planned], task: str | None = None
+) -> dict[str, list[Entry]]:
+    """The entries of each task of an episode that has begun, in the plan's order."""
+    by_task = defaultdict(list)
+    for event in events.standing(list(log.events(run, episode=plan.episode, repeat=plan.repeat, task=task))):
+        by_task[event.task].append(event)
+    return {name: list(_entries(log, run, by_task[name])) for name in plan.data.tasks if name in by_task}
+
+
+def _entries(log: Log, run: str, recorded: list[Event[events.Data]]) -> Iterator[Entry]:
+    behind_actions = {event.data.request for event in recorded if isinstance(event.data, events.Acted)}
+    for event in recorded:
+        request = None
+        match event.data:
+            case events.Briefed(record) | events.Observed(record):
+                speaker, text = "environment", str(record)
+            case events.Acted(action, request, reply):
+                message = log.load(reply, Message) if reply else Message("assistant")
+                said = message_text(message) if action.fault else message.text if message.calls else ""
+                speaker, text = "agent", "\n".join(filter(None, (said, str(action))))
+            case events.Called(role, _, request, reply) if request not in behind_actions:
+                speaker, text = f"{role} model", message_text(log.load(reply, Message))
+            case events.Judged(judgement):
+                speaker, text = "judgement", str(judgement)
+            case events.Failed(error=text) | events.Errored(message=text):
+                speaker = "error"
+            case _:
+                continue
+        yield Entry(event.place, speaker, text, request, None if event.run == run else event.run)
+
+
+def message_text(message: Message) -> str:
+    """A message's text and its tool calls, as they were written."""
+    return "\n".join(
+        filter(None, (message.text, *(f"{call.name} {call.arguments}" for call in message.calls)))
+    )
