@@ -1,0 +1,71 @@
+"""Ranking texts by BM25, in an index that grows one text at a time.
+
+The libraries for it rebuild their index for each addition, which makes a long stream quadratic.
+"""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from decimal import Context
+from functools import lru_cache
+from itertools import pairwise
+
+K1 = 1.5
+B = 0.75
+
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U000323af"
+"""Thai, kana, Han and Hangul, where spaces do not mark off words."""
+_RUN = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|(?<=\d)\.(?=\d))+)")
+
+
+def tokens(text: str) -> list[str]:
+    """Words and numbers in lower case. A script without spaces gives its characters and their pairs."""
+    found: list[str] = []
+    for unspaced, word in _RUN.findall(unicodedata.normalize("NFKC", text).casefold()):
+        found += [word] if word else [*unspaced, *map("".join, pairwise(unspaced))]
+    return found
+
+
+class Index:
+    """Texts are numbered from 0, in the order in which they were added."""
+
+    def __init__(self, texts: Iterable[str] = ()) -> None:
+        self._lengths = array("q")
+        self._postings: dict[str, array[int]] = defaultdict(lambda: array("q"))
+        """For each token, (text, count) pairs in a flat array."""
+        for text in texts:
+            self.add(text)
+
+    def add(self, text: str) -> None:
+        counts = Counter(tokens(text))
+        for token, count in counts.items():
+            self._postings[token].extend((len(self._lengths), count))
+        self._lengths.append(counts.total())
+
+    def top(self, query: str, k: int) -> list[int]:
+        """Up to `k` texts that share a token with the query, best first. Of equals, the later is first."""
+        import numpy as np
+
+        known = [token for token in dict.fromkeys(tokens(query)) if token in self._postings]
+        if not known:
+            return []
+        lengths = np.array(self._lengths)
+        damping = K1 * (1 - B + B * lengths / (int(lengths.sum()) / len(lengths)))
+        scores = np.zeros(len(lengths))
+        for token in known:
+            texts, counts = np.array(self._postings[token]).reshape(-1, 2).T
+            scores[texts] += _rarity(len(texts), len(lengths)) * counts * (K1 + 1) / (counts + damping[texts])
+        least = np.partition(scores, -k)[-k] if k < len(scores) else 0
+        best = np.flatnonzero((scores >= least) & (scores > 0))
+        return best[np.argsort(scores[best], kind="stable")][::-1][:k].tolist()
+
+
+@lru_cache(maxsize=4096)
+def _rarity(having: int, texts: int) -> float:
+    """Lucene's inverse document frequency. `decimal` gives the same logarithm on every machine."""
+    context = Context(prec=17)
+    return float(context.ln(context.divide(2 * texts + 2, 2 * having + 1)))
