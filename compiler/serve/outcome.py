@@ -103,10 +103,17 @@ class Outcome:
         return answer is not None and comparable(kind, answer) == comparable(kind, self.answer)
 
 
-class _Terms(NamedTuple):
+class KindTerms(NamedTuple):
+    """The terms of a kind of task, ready to evaluate."""
+
     request: Evaluator | None
     answer: Evaluator | None
     subject: Evaluator | None
+
+    @classmethod
+    def of(cls, kind: TaskKind) -> KindTerms:
+        terms = (kind.request, kind.answer, kind.pitch and kind.pitch.subject)
+        return cls(*(term and evaluator(term) for term in terms))
 
 
 class Referee:
@@ -115,27 +122,23 @@ class Referee:
     def __init__(self, world: World) -> None:
         self.world = world
         self.kinds = {kind.name: kind for kind in world.visible.kinds}
-        self._terms = {
-            name: _Terms(*(t and evaluator(t) for t in (k.request, k.answer, k.pitch and k.pitch.subject)))
-            for name, k in self.kinds.items()
-        }
+        self._terms = {name: KindTerms.of(kind) for name, kind in self.kinds.items()}
 
-    def case(self, task: Task) -> Case:
-        rows = self.world.shared.over(task.rows)
-        return Case(self.world, self.kinds[task.kind], self._terms[task.kind], rows, task.arguments)
+    def case(self, task: Task, rows: Rows | None = None) -> Case:
+        """`rows` are the task's tables, for a caller that has laid them out already."""
+        kind, rows = self.kinds[task.kind], rows or self.world.shared.over(task.rows)
+        values = {p.name: rows.value(p.kind, task.arguments[p.name]) for p in kind.parameters}
+        return Case(self.world, kind, self._terms[task.kind], rows, values)
 
 
 class Case:
     """One task, to be judged under any number of policies."""
 
-    def __init__(
-        self, world: World, kind: TaskKind, terms: _Terms, rows: Rows, arguments: dict[str, Cell]
-    ) -> None:
+    def __init__(self, world: World, kind: TaskKind, terms: KindTerms, rows: Rows, values: Values) -> None:
         self.kind = kind
         self.rows = rows
         self._world, self._terms = world, terms
-        self._values = {p.name: rows.value(p.kind, arguments[p.name]) for p in kind.parameters}
-        self._values["call()"] = self._call
+        self._values = {**values, "call()": self._call}
         self.lines: list[list[Call]] = terms.request(self._values) if terms.request else []
         """The request's lines, each with its alternatives."""
         self._carried_out: dict[str, tuple[tuple[str, ...], str]] = {}
@@ -154,20 +157,25 @@ class Case:
             return Outcome(profile=policy.profiles.get(kind.pitch.mechanism))
         if kind.refusal:
             return Outcome(verdicts=(Verdict(kind.refusal[0], kind.refusal[1:]),))
-        decisions = [self._try_in_turn(line, policy) for line in self.lines]
-        calls = tuple(line[-1].call for line in decisions if line and line[-1].admissible)
+        decisions, answer = self.consider(policy)
+        requested = decisions[: len(self.lines)]
+        calls = tuple(line[-1].call for line in requested if line and line[-1].admissible)
         changes, flaw = self._carry_out(calls)
         verdicts = []
-        for position, line in enumerate(decisions):
+        for position, line in enumerate(requested):
             if line and not line[-1].admissible:
                 if verdict := _verdict(line, self._subjects(position)):
                     verdicts.append(verdict)
                 else:
                     flaw = f"no rule blocked `{line[0].call.action}`, but its own `require` did"
-        answer = self._answer(policy, decisions)
         return Outcome(
             calls, tuple(verdicts), changes, answer, kind.answer_kind, None, tuple(decisions), flaw
         )
+
+    def consider(self, policy: Policy) -> tuple[list[tuple[Decision, ...]], Cell | None]:
+        """The decisions and the answer, without carrying anything out."""
+        decisions = [self._try_in_turn(line, policy) for line in self.lines]
+        return decisions, self._answer(policy, decisions)
 
     def values(self, call: Call) -> Values:
         """A call's arguments, as rules read them."""
@@ -225,11 +233,12 @@ class Case:
         """The ids that only this line has. If it has none of its own, any of its ids will do."""
         if len(self.lines) == 1:
             return ()
-        named = [self._ids(line) for line in self.lines]
+        named = [self.ids(line) for line in self.lines]
         ids = named.pop(position)
         return tuple(id for id in ids if not any(id in other for other in named)) or ids
 
-    def _ids(self, calls: Iterable[Call]) -> tuple[str, ...]:
+    def ids(self, calls: Iterable[Call]) -> tuple[str, ...]:
+        """The ids among the arguments of some calls."""
         values = (value for call in calls for value in self.values(call).values())
         items = (item for value in values for item in (value if isinstance(value, list) else [value]))
         return tuple(dict.fromkeys(item.id for item in items if isinstance(item, Row)))

@@ -25,6 +25,9 @@ class Numbers:
         number = self.low + position * self.step
         return str(Decimal(number).scaleb(-2)) if self.decimal else number
 
+    def position(self, cell: object) -> int:
+        return (int(Decimal(str(cell)).scaleb(2 * self.decimal)) - self.low) // self.step
+
     def draw(self, stream: Random) -> Scalar:
         return self.at(stream.randrange(self.size))
 

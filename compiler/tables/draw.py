@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from random import Random
 
 from ..language.diagnostics import Span, mistake
@@ -81,6 +82,15 @@ class Drawer:
             raise Unmet(self.plans[table].spans[field], f"`{field}` had nothing to pick from")
         return stored(rows.schema.fields[table][field].kind, self.stream.choice(items))
 
+    def pick_again(self, rows: Rows) -> None:
+        """Give another value to each fresh `one_of` field whose list no longer holds it. Raises `Unmet`."""
+        for (table, field), items in self._picks.items():
+            for row in [Row(rows, id) for id, record in rows.own.items() if record.table == table]:
+                with suppress(EvaluationError):
+                    if row[field] in items({SELF: row}):
+                        continue
+                rows.write(row.id, field, self.value(rows, row.id, field))
+
     def flaw(self, row: Row) -> Unmet | None:
         """The first requirement that a row does not meet, or the first field without a value."""
         table = row.rows.record(row.id).table
@@ -127,7 +137,7 @@ class Drawer:
         inner = domain.item if isinstance(domain, Several) else domain
         if isinstance(inner, Reference):
             return self.plans[inner.table].shared
-        return isinstance(inner, Plain | OneOf) and not (plan.shared and field in plan.unique)
+        return isinstance(inner, Plain | OneOf) and field not in plan.unique
 
     def _draw_shared(self) -> None:
         rows = self.shared

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from decimal import Decimal
 from random import Random
 from typing import Any
@@ -44,7 +44,8 @@ class Row:
             rows.reads.append((self.id, name))
         if field.computed is None:
             return rows.value(field.kind, record.cells[name])
-        value = rows.schema.computed[record.table, name]({SELF: self})
+        with rows.watching() if field.shown and rows.shallow else nullcontext():
+            value = rows.schema.computed[record.table, name]({SELF: self})
         return cents(value) if field.kind.name == "decimal" else value
 
     def __eq__(self, other: object) -> bool:
@@ -78,6 +79,7 @@ class Rows:
         self.base = base
         self.own = {record.id: record for record in records}
         self.reads: list[tuple[str, str]] | None = None
+        self.shallow = False
 
     def over(self, records: Iterable[Record] = ()) -> Rows:
         """A copy of these rows, with some more."""
@@ -115,13 +117,17 @@ class Rows:
         return cell
 
     @contextmanager
-    def watching(self) -> Iterator[list[tuple[str, str]]]:
-        """Collects the (id, field) of every value that is read inside the block."""
-        outer, self.reads = self.reads, []
+    def watching(self, *, shallow: bool = False) -> Iterator[list[tuple[str, str]]]:
+        """Collects the (id, field) of every value that is read inside the block.
+
+        `shallow` leaves out what is read only to compute a field that is shown.
+        """
+        outer = self.reads, self.shallow
+        self.reads, self.shallow = [], shallow
         try:
             yield self.reads
         finally:
-            self.reads = outer
+            self.reads, self.shallow = outer
 
 
 def row_id(prefix: str, stream: Random) -> str:

@@ -1,0 +1,86 @@
+"""What is proved of a whole stream: that each rule can matter, and that no constant answer does well.
+
+What concerns one task is proved as it is drawn (`reach.py`), and what concerns one window as it is filled
+(`quotas.py`).
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ..language.diagnostics import mistake
+from ..tables.draw import Unmet
+from .aims import actions_of
+from .blueprint import Bounds
+from .episode import Rule
+from .policy import Policy
+from .quotas import Answers, WindowDraw
+from .search import MAX_ROWS_DRAWN, Found, Search
+
+_DRAFTS = 300
+
+
+def check_rules(windows: Sequence[WindowDraw]) -> None:
+    """Each rule on an action that tasks ask for must be able to decide one, in some window."""
+    blueprint = windows[0].search.workshop.blueprint
+    for rule in blueprint.hidden.rules:
+        places = [
+            (window.search, policy, kind)
+            for window in windows
+            for policy in (window.search.bench.truth, window.search.bench.documents)
+            for kind in window.plan.weights
+            if rule.name in policy.rules and set(rule.actions) & set(actions_of(blueprint.tasks[kind].kind))
+        ]
+        if not places or _can_hold(rule, places, first=True) is not False:
+            continue
+        span = blueprint.rule_spans[rule.name]
+        if _can_hold(rule, places, first=False):
+            message = f"`{rule.name}` never decides: wherever it holds, an earlier rule does too"
+            hint = "Move it up, with `before = …` in an extension, or narrow the earlier rule."
+            raise mistake("masked", span, message, hint)
+        # A documented rule that never holds is only a decoy.
+        if rule.name not in windows[0].search.bench.documents.rules:
+            message = f"`{rule.name}` held for none of {max(_DRAFTS, len(places))} tasks drawn to meet it"
+            hint = "Compare its condition with the fields' ranges and the tasks' `require` lines."
+            raise mistake("unsatisfiable", span, message, hint)
+
+
+def _can_hold(rule: Rule, places: Sequence[tuple[Search, Policy, str]], first: bool) -> bool | None:
+    """None if too few tasks could be drawn to tell, which has a diagnostic of its own."""
+    drafted, drafter = 0, places[0][0].workshop.drafter
+    wanted, budget = max(_DRAFTS, len(places)), drafter.rows_drawn + MAX_ROWS_DRAWN
+    for search, policy, kind in itertools.cycle(places):
+        if drafted == wanted or drafter.rows_drawn > budget:
+            break
+        with suppress(Unmet):
+            draft = drafter.draft(kind, policy.values)
+            drafted += 1
+            if search.pilot.can_hold(draft.steering, draft.plan.kind, rule, policy, first):
+                return True
+    return False if drafted == wanted else None
+
+
+def best_constant(answers: Answers, bounds: Bounds) -> float:
+    """The share of the test tasks that the best constant answer gets right."""
+    answer, right = max(answers.right.items(), key=lambda pair: pair[1], default=("", 0))
+    if right > math.ceil(bounds.constant * answers.planned):
+        message = (
+            f"the constant answer `{answer}` is right for {right} of {answers.planned} test tasks, "
+            f"and the certificate allows {bounds.constant:.0%}"
+        )
+        hint = (
+            "Add rules or tasks with other outcomes, lower `hidden`, or write `certificate { constant = … }`."
+        )
+        raise mistake("uncertified", bounds.span, message, hint)
+    return right / max(answers.planned, 1)
+
+
+def least_evidence(serving: Sequence[Found], tests: Sequence[Found]) -> int | None:
+    """The fewest serving tasks that any tested hidden component of a window decides."""
+    evidence = Counter(name for f in serving if f.judged.tag.hidden for name in f.judged.tag.components)
+    tested = (name for f in tests if f.judged.tag.hidden for name in f.judged.tag.components)
+    return min((evidence[name] for name in tested), default=None)

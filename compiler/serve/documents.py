@@ -1,0 +1,69 @@
+"""The documents, written once from the documented policy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from ..language import terms
+from ..language.evaluate import evaluator
+from .blueprint import TaskPlan
+from .episode import Document
+from .policy import Policy
+from .words import describe_rules
+
+WRITTEN = ("policy", "requests")
+"""The names of the documents that the compiler writes."""
+
+_PLAIN = (
+    "Carry out what is asked if the policy allows it. If a rule blocks it, leave it undone and give that "
+    "rule's verdict with its reason code. The tools do not check the policy for you. Change nothing else."
+)
+_ALTERNATIVES = (
+    "Where a request has alternatives in order of preference, carry out the first admissible one and give no "
+    "verdict on the others. If none is admissible, give the verdict and reason of the first."
+)
+_LINES = (
+    "Where a request has several lines, judge each on the records as they stood before you changed anything. "
+    "Carry out every allowed line, and give a verdict on each of the others. In `about`, give the id that "
+    "tells that line from the rest."
+)
+_QUESTION = "Answer a question from the records as they stood at its start. A question alone changes nothing."
+
+
+def write_documents(
+    authored: Mapping[str, terms.Term], policy: Policy, tasks: Iterable[TaskPlan]
+) -> tuple[Document, ...]:
+    """The author's own documents, then the rules, then how to handle each shape of request."""
+    tasks = [task for task in tasks if not task.kind.pitch]
+    texts = {name: evaluator(text)(policy.values) for name, text in authored.items()}
+    if tasks:
+        texts |= zip(
+            WRITTEN, (describe_rules(policy), "\n".join(dict.fromkeys(_handling(tasks, policy)))), strict=True
+        )
+    return tuple(Document(name, text) for name, text in texts.items())
+
+
+def _handling(tasks: Iterable[TaskPlan], policy: Policy) -> Iterator[str]:
+    yield _PLAIN
+    for task in tasks:
+        kind = task.kind
+        if kind.request:
+            lines = kind.request.items if isinstance(kind.request, terms.Items) else (kind.request,)
+            lines = [
+                line.item if line is kind.request and isinstance(line, terms.Each) else line for line in lines
+            ]
+            if not all(map(_has_one_item, lines)):
+                yield _ALTERNATIVES
+            if not _has_one_item(kind.request):
+                yield _LINES
+        if kind.answer:
+            yield _QUESTION
+        if kind.refusal:
+            absent = " or ".join(dict.fromkeys(task.missing.values()))
+            usual = f"If the {absent} that a request names does not exist, change nothing."
+            cause = evaluator(task.because)(policy.values) if task.because else usual
+            yield f"{cause} [{kind.refusal[0]}, reason {kind.refusal[1]}]"
+
+
+def _has_one_item(items: terms.Term) -> bool:
+    return isinstance(items, terms.Items) and len(items.items) == 1

@@ -1,0 +1,177 @@
+"""`example` blocks: checking them, and holding the rules to them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..errors import suggest
+from ..language import attributes, syntax, types
+from ..language.attributes import Attributes, Expression
+from ..language.blocks import Block, Form
+from ..language.diagnostics import Span, mistake
+from ..language.evaluate import EvaluationError
+from ..language.typecheck import Scope, Typed
+from ..tables import kinds
+from ..tables.catalog import Catalog
+from ..tables.domains import OneOf
+from ..tables.draw import Drawer, Unmet
+from ..tables.rows import Row, Rows, stored
+from .check_actions import Signature, named_values, new_row
+from .check_rules import Vocabulary
+from .check_tasks import check_request, read_refusal
+from .episode import TaskKind
+from .outcome import Case, Decision, KindTerms
+from .policy import Policy
+from .world import NewRow, World
+
+DOCUMENTS = "documents"
+"""Stands for the documented policy where a window's name would."""
+
+_TRIALS = 100
+_ALLOWED = "allowed"
+_EXPECT = Form("expect w0 = deny(over_limit)", needs="name value", may="")
+
+
+class _ExampleAttributes(Attributes):
+    request: Expression
+
+
+@dataclass(frozen=True)
+class Expectation:
+    window: str
+    lines: tuple[str, ...]
+    """For each line of the request, `allowed` or `verdict(reason)`."""
+    span: Span
+
+
+@dataclass(frozen=True)
+class Example:
+    kind: TaskKind
+    expectations: tuple[Expectation, ...]
+    span: Span
+
+
+def check_example(
+    declaration: syntax.Declaration,
+    scenario: syntax.Declaration,
+    catalog: Catalog,
+    actions: Mapping[str, Signature],
+    vocabulary: Vocabulary,
+    windows: Sequence[str] | None,
+) -> Example:
+    """An inherited example keeps only what it expects of windows that the scenario still has."""
+    report, label = catalog.scope.report, declaration.label
+    block = Block(declaration, report, {"expect": _EXPECT})
+    own = (
+        label.span.file is scenario.span.file and scenario.span.start <= label.span.start < scenario.span.end
+    )
+    expectations = []
+    for expect in block.all("expect"):
+        window = expect.label
+        assert expect.value is not None
+        with report.gathering():
+            lines = attributes.items(expect.value, lambda node: _expected(node, vocabulary))
+            if windows is None or window.id in (*windows, DOCUMENTS):
+                expectations.append(Expectation(window.id, lines, expect.value.span))
+            elif own:
+                hint = suggest(window.id, [*windows, DOCUMENTS])
+                report.error("unknown-name", window.span, f"`{window.id}` is not a window", hint)
+    if not any(isinstance(statement, syntax.Declaration) for statement in declaration.body or ()):
+        report.error("missing", label.span, f"`{label.id}` expects nothing", f"Add `{_EXPECT.example}`.")
+
+    def row_or_call(scope: Scope, node: syntax.Call) -> Typed:
+        table = node.function.id
+        if table in actions and node.arguments:
+            return actions[table](scope, node)
+        values = named_values(table, node.written, catalog)
+        terms = {field: scope.check(value, kinds.type_of(field.kind)) for field, value in values.items()}
+        return Typed(new_row(table, terms), types.Row(table))
+
+    scope = replace(catalog.scope, functions={**actions, **dict.fromkeys(catalog.plans, row_or_call)})
+    request = check_request(block.read(_ExampleAttributes).request, scope)
+    return Example(TaskKind(label.id, (), request), tuple(expectations), label.span)
+
+
+def _expected(node: syntax.Expr, vocabulary: Vocabulary) -> str:
+    if isinstance(node, syntax.Name) and node.id == _ALLOWED:
+        return _ALLOWED
+    if isinstance(node, syntax.Name):
+        message = f"`{node.id}` is not an outcome"
+        raise mistake("wrong-type", node.span, message, "Write `allowed`, or `verdict(reason)`.")
+    return "{}({})".format(*read_refusal(node, vocabulary))
+
+
+def try_example(
+    example: Example, world: World, drawer: Drawer, policies: Mapping[str, Policy]
+) -> list[tuple[Expectation, str]]:
+    """The expectations that fail for some draw of the unstated fields, each with what happened instead."""
+    failed: dict[Expectation, str] = {}
+    terms, trials, flaw = KindTerms.of(example.kind), 0, None
+    for _ in range(_TRIALS):
+        builder = _Builder(drawer)
+        try:
+            case = Case(world, example.kind, terms, builder.rows, {"new()": builder.row})
+            builder.finish()
+            for expectation in example.expectations:
+                decisions = case.outcome(policies[expectation.window]).decisions
+                if tuple(map(_result, decisions)) != expectation.lines:
+                    failed.setdefault(expectation, ", ".join(map(_account, decisions)) or "no line at all")
+            trials += 1
+        except (Unmet, EvaluationError) as error:
+            flaw = error
+    if not trials:
+        hint = "State values that the tables allow."
+        raise mistake("unsatisfiable", example.span, f"this example has no valid rows: {flaw}", hint)
+    return list(failed.items())
+
+
+def _result(line: Sequence[Decision]) -> str:
+    if line and line[-1].admissible:
+        return _ALLOWED
+    rule = line[0].rule if line else None
+    return f"{rule.verdict}({rule.reason})" if rule and rule.verdict else "a failed `require`"
+
+
+def _account(line: Sequence[Decision]) -> str:
+    rule = line[0].rule if line and not line[-1].admissible else None
+    return _result(line) + (f" by the rule `{rule.name}`" if rule else "")
+
+
+class _Builder:
+    """Draws the rows that an example describes, and puts the stated values into them."""
+
+    def __init__(self, drawer: Drawer) -> None:
+        self._drawer = drawer
+        self.rows: Rows = drawer.shared.over()
+        self._stated: dict[str, dict[str, Any]] = {}
+
+    def row(self, table: str, *pairs: Any) -> Row:
+        row = self._drawer.fresh(self.rows, table)
+        self._stated[row.id] = NewRow.of(table, *pairs).values
+        for name, value in self._stated[row.id].items():
+            field = self.rows.schema.fields[table][name]
+            self.rows.write(row.id, name, stored(field.kind, value))
+            if field.many:
+                for child in value:
+                    self.rows.write(child.id, table, row.id)
+            elif name == row.table.parent:
+                self._adopt(value, row)
+        return row
+
+    def finish(self) -> None:
+        """Pick the unstated `one_of` fields again, from the stated rows. Raises `Unmet`."""
+        for id, stated in self._stated.items():
+            for name, domain in self._drawer.plans[self.rows.record(id).table].domains.items():
+                if isinstance(domain, OneOf) and name not in stated:
+                    self.rows.write(id, name, self._drawer.value(self.rows, id, name))
+        for id in self._stated:
+            if flaw := self._drawer.flaw(Row(self.rows, id)):
+                raise flaw
+
+    def _adopt(self, parent: Row, child: Row) -> None:
+        """The child takes the place of a drawn one, so that their number stays as it was drawn."""
+        field = next(f for f in parent.table.fields if f.many and f.kind.target == child.table.name)
+        others = parent[field.name][field.name not in self._stated.get(parent.id, ()) :]
+        self.rows.write(parent.id, field.name, stored(field.kind, [child, *others]))

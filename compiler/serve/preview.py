@@ -1,0 +1,138 @@
+"""What an agent sees of a stream beside the truth, and what simple policies would score on it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+from ..scenario import Panel
+from .episode import Placed, ServeEpisode, Window
+from .judging import Bench, constant_answers
+from .outcome import Case, Outcome, Referee
+from .policy import appeal
+from .words import describe, describe_edit, describe_outcome
+from .world import World
+
+_MENTION_ALL = "mention everything"
+
+
+@dataclass(frozen=True)
+class _Sample:
+    placed: Placed
+    case: Case
+    bench: Bench
+    truth: Outcome
+
+    @property
+    def constants(self) -> dict[str, float]:
+        if self.truth.profile:
+            return {_MENTION_ALL: float(appeal(self.truth.profile, (a.name for a in self.case.sheet())))}
+        return dict.fromkeys(constant_answers(self.truth), 1.0)
+
+    @property
+    def by_documents(self) -> float | None:
+        """The documents say nothing of a pitch."""
+        return None if self.truth.profile else float(not self.placed.tag.hidden)
+
+    @property
+    def by_previous(self) -> float | None:
+        if self.bench.previous is None:
+            return None
+        old = self.case.outcome(self.bench.previous).profile
+        if self.truth.profile and old:
+            return float(appeal(self.truth.profile, (*old.loves, *old.likes)))
+        return float(not self.placed.tag.changed)
+
+
+def preview(episode: ServeEpisode) -> list[Panel]:
+    visible, windows = episode.visible, episode.hidden.windows
+    referee = Referee(World(visible))
+    benches = [Bench(visible, episode.hidden, index) for index in range(len(windows))]
+    samples: list[list[_Sample]] = [[] for _ in windows]
+    for placed in episode.stream():
+        case, bench = referee.case(placed.task), benches[placed.window]
+        samples[placed.window].append(_Sample(placed, case, bench, case.outcome(bench.truth)))
+    pairs = list(zip(windows, samples, strict=True))
+    return [
+        Panel("The agent's role", visible.role),
+        *_tools(referee.world),
+        *(Panel(f"Document: {document.name}", document.text) for document in visible.documents),
+        *(_window(window, some, describe(some[0].bench.truth, visible.kinds)) for window, some in pairs),
+        Panel(
+            "Tasks by window",
+            columns=("window", "serve", "test", "hidden", "changed", "calls allowed", "kinds", "hidden by"),
+            rows=[_mix(window, some) for window, some in pairs],
+        ),
+        Panel(
+            "What simple policies score on the test tasks",
+            "`stale` follows the policy of the window before.",
+            ("window", "documents", "stale", "best constant", "which is"),
+            [*(_scores(window.name, some) for window, some in pairs), _scores("all", list(chain(*samples)))],
+        ),
+    ]
+
+
+def _tools(world: World) -> list[Panel]:
+    visible = world.visible
+    calls = (f"{n}({', '.join(p.name for p in world.parameters(n))})" for n in (*world.tools, *world.actions))
+    lines = {"Tools": list(calls), "Verdicts": visible.verdicts, "Reasons": visible.reasons}
+    text = "\n".join(f"{title}: {', '.join(items)}" for title, items in lines.items() if items)
+    return [Panel("What the agent can do", text)] if text else []
+
+
+def _window(window: Window, samples: Sequence[_Sample], policy: str) -> Panel:
+    """The first task of each class stands for the rest."""
+    change = f"After: {'; '.join(map(describe_edit, window.edits))}\n" if window.edits else ""
+    shown = {_class(sample): sample for sample in reversed(samples)}
+    rows = [
+        (
+            " ".join([sample.placed.task.text, *(f"[{a.phrase}]" for a in sample.case.sheet())]),
+            name,
+            describe_outcome(sample.truth),
+            ", ".join(sample.placed.tag.components),
+        )
+        for name, sample in sorted(shown.items())
+    ]
+    return Panel(
+        f"The truth in {window.name}", change + policy, ("task", "class", "right", "decided by"), rows
+    )
+
+
+def _class(sample: _Sample) -> str:
+    tag = sample.placed.tag
+    return ("hidden" if tag.hidden else "fully specified") + (", changed" if tag.changed else "")
+
+
+def _mix(window: Window, samples: Sequence[_Sample]) -> tuple[str | int | float | None, ...]:
+    tags = [sample.placed.tag for sample in samples]
+    return (
+        window.name,
+        window.serve,
+        window.test,
+        _mean(tag.hidden for tag in tags),
+        _mean(tag.changed for tag in tags),
+        _mean(decision.admissible for s in samples for line in s.truth.decisions for decision in line),
+        _tally(sample.placed.task.kind for sample in samples),
+        _tally(name for tag in tags if tag.hidden for name in tag.components),
+    )
+
+
+def _scores(name: str, samples: Sequence[_Sample]) -> tuple[str | float | None, ...]:
+    tests = [sample for sample in samples if sample.placed.phase == "test"]
+    totals: Counter[str] = Counter()
+    for sample in tests:
+        totals.update(sample.constants)  # type: ignore
+    answer, total = max(totals.items(), key=lambda pair: pair[1], default=(None, 0))
+    documents, stale = _mean(s.by_documents for s in tests), _mean(s.by_previous for s in tests)
+    return name, documents, stale, round(total / len(tests), 3) if tests else None, answer
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return round(sum(known) / len(known), 3) if known else None
+
+
+def _tally(names: Iterable[str]) -> str:
+    return ", ".join(f"{name} {count}" for name, count in Counter(names).most_common())

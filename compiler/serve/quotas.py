@@ -1,0 +1,291 @@
+"""Fills one window: so many tasks of each class and kind, which teach what the test tasks will ask."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import ROUND_HALF_UP, Decimal
+from itertools import chain
+
+from ..language.diagnostics import Span, SpecError, mistake
+from .aims import Aim, possible_aims
+from .episode import Phase
+from .goals import Number
+from .judging import COMPLY, Side, constant_answers
+from .search import Found, Objection, Search, Workshop
+
+# How many drafts an aim is given: one that has never been met, one that has, and one on which all depends.
+_UNTRIED, _PROVEN, _LAST_RESORT = 24, 200, 400
+_TOO_NEAR = "the task lay nearer a limit than any serving task"
+
+
+def apportion(count: int, weights: Mapping[str, Decimal]) -> dict[str, int]:
+    """Whole numbers that add up to `count`, by largest remainder."""
+    exact = {name: count * weight / sum(weights.values()) for name, weight in weights.items()}
+    whole = {name: int(share) for name, share in exact.items()}
+    for name in sorted(exact, key=lambda name: whole[name] - exact[name])[: count - sum(whole.values())]:
+        whole[name] += 1
+    return whole
+
+
+class Answers:
+    """How many of a phase's tasks each constant answer gets right, over the stream so far."""
+
+    def __init__(self, bound: Decimal) -> None:
+        self._bound = bound
+        self.right: Counter[str] = Counter()
+        self.planned = 0
+
+    def objection(self, found: Found) -> str:
+        answers = constant_answers(found.judged.outcome)
+        full = any(self.right[answer] + 1 > self._bound * self.planned for answer in answers)
+        return "one constant answer would have scored too well" if full else ""
+
+
+class WindowDraw:
+    """Draws the serving tasks of a window, and then its test tasks."""
+
+    def __init__(self, workshop: Workshop, index: int) -> None:
+        blueprint = workshop.blueprint
+        self.search = Search(workshop, index)
+        self.window, self.plan = blueprint.hidden.windows[index], blueprint.windows[index]
+        self.evidence = blueprint.bounds.evidence
+        kinds = (blueprint.tasks[name].kind for name in self.plan.weights)
+        self.aims = [aim for kind in kinds for aim in possible_aims(kind, self.search.bench)]
+        self.taught: list[str] = []
+        """The hidden components that the serving tasks give enough evidence of."""
+        self.nearest: dict[Side, Number] = {}
+        """How near the serving tasks come to each side of a limit."""
+        self.dead: set[Aim] = set()
+        self._proven: set[Aim] = set()
+        self._tying: set[Aim] = set()
+
+    def find(
+        self, aim: Aim, phase: Phase, objection: Objection | None = None, patience: int = 0
+    ) -> Found | None:
+        """A task that meets an aim. An aim that fails without a further objection is given up."""
+
+        def unfit(found: Found) -> str:
+            return (self._untaught(found, aim) if phase == "test" else "") or (
+                objection(found) if objection else ""
+            )
+
+        tries = patience or (_PROVEN if aim in self._proven else _UNTRIED)
+        found = self.search.find(aim, phase, tries, unfit)
+        if found is None and not objection and phase == "test" and aim not in self._tying:
+            # Where the only values that tell two policies apart are the nearest ones, a tie must do.
+            rejection = self.search.rejection([aim])
+            if (aim.hidden or aim.changed) and rejection and rejection.cause == _TOO_NEAR:
+                self._tying.add(aim)
+                return self.find(aim, phase, None, patience)
+        if found:
+            self._proven.add(aim)
+            self.dead.discard(aim)
+        elif not objection:
+            self.dead.add(aim)
+        return found
+
+    def _untaught(self, found: Found, aim: Aim) -> str:
+        if not self.evidence:
+            return ""
+        tag = found.judged.tag
+        if tag.hidden and any(component not in self.taught for component in tag.components):
+            return "the serving tasks gave too little evidence of its component"
+        for side, distance in found.distances:
+            if side[0].rule.name in self.taught:
+                nearest = self.nearest.get(side)
+                if nearest is None or distance < nearest or (distance == nearest and aim not in self._tying):
+                    return _TOO_NEAR
+        return ""
+
+    def failure(self, span: Span, message: str, aims: Iterable[Aim], hint: str) -> SpecError:
+        rejection = self.search.rejection(aims)
+        return mistake("unsatisfiable", span, f"{message}: {rejection}" if rejection else message, hint)
+
+
+class PhaseDraw:
+    """The serving or the test tasks of a window.
+
+    Slots are first shared out by class and kind. The tasks that the certificate needs take theirs, and each
+    that is left goes to the component, or the answer, that has had the fewest.
+    """
+
+    def __init__(self, window: WindowDraw, phase: Phase, answers: Answers) -> None:
+        self._window, self._phase, self._answers = window, phase, answers
+        self._workshop = window.search.workshop
+        self._size = window.window.serve if phase == "serve" else window.window.test
+        self._found: list[Found] = []
+        self._uses: Counter[Aim] = Counter()
+        self._parts: Counter[str] = Counter()
+        self._likely: Counter[str] = Counter()
+        self._slots: dict[bool, dict[str, int]] = {}
+        untaught = phase == "test" and window.evidence
+        self._aims = [
+            a for a in window.aims if not (untaught and a.hidden and a.component not in window.taught)
+        ]
+        self._usual = [aim for aim in self._aims if not aim.limit]
+
+    def draw(self) -> list[Found]:
+        if not self._size:
+            return []
+        self._answers.planned += self._size
+        self._share_out()
+        changed = dict.fromkeys(aim.component for aim in self._usual if aim.changed)
+        hidden = dict.fromkeys(aim.component for aim in self._usual if aim.hidden)
+        for component in sorted(hidden | changed, key=lambda name: (name not in changed, name not in hidden)):
+            if component in hidden and self._phase == "serve" and self._teach(component):
+                self._window.taught.append(component)
+            if component in changed and not any(component in f.judged.changed_by for f in self._found):
+                self._place([aim for aim in self._usual if aim.changed and aim.component == component])
+        self._ensure_change()
+        for is_hidden in (True, False):
+            self._fill(is_hidden)
+        self._workshop.stream.shuffle(self._found)
+        return self._found
+
+    def _share_out(self) -> None:
+        plan = self._window.plan
+        able = {
+            hidden: [kind for kind in plan.weights if self._can(kind, hidden)] for hidden in (True, False)
+        }
+        for kind in (kind for kind in plan.weights if kind not in able[True] + able[False]):
+            self._insist_on_kind(kind, able)
+        quota = plan.hidden
+        if quota is None:
+            differs = any(a.hidden and a not in self._window.dead for a in self._window.aims if not a.limit)
+            quota = Decimal(1 if not able[False] else "0.5" if differs else 0)
+        count = int((self._size * quota).to_integral_value(ROUND_HALF_UP))
+        for hidden, wanted in ((True, count), (False, self._size - count)):
+            kinds = able[hidden] or [k for k in plan.weights if wanted and self._can(k, hidden, _LAST_RESORT)]
+            if wanted and not kinds:
+                raise self._quota_failure(hidden)
+            self._slots[hidden] = apportion(wanted, {kind: plan.weights[kind] for kind in kinds})
+
+    def _can(self, kind: str, hidden: bool, patience: int = 0) -> bool:
+        aims = [aim for aim in self._usual if (aim.kind, aim.hidden) == (kind, hidden)]
+        aims = aims if patience else [aim for aim in aims if aim not in self._window.dead]
+        return any(self._window.find(aim, self._phase, patience=patience // len(aims)) for aim in aims)
+
+    def _insist_on_kind(self, kind: str, able: dict[bool, list[str]]) -> None:
+        """A kind of task that cannot be drawn at all is a mistake, unless only its evidence is lacking."""
+        for hidden in (False, True):
+            if self._can(kind, hidden, _LAST_RESORT):
+                able[hidden].append(kind)
+                return
+        aims = [aim for aim in self._usual if aim.kind == kind]
+        rejection = self._window.search.rejection([aim for aim in aims if not aim.component] or aims)
+        if rejection:
+            message = f"no task `{kind}` can be drawn in `{self._window.window.name}`: {rejection}"
+            hint = (
+                "Loosen its `require` lines, widen the ranges that it is drawn from, or say more in its text."
+            )
+            raise mistake("unsatisfiable", rejection.span, message, hint)
+
+    def _quota_failure(self, hidden: bool) -> SpecError:
+        window, name = self._window, self._window.window.name
+        aims = [aim for aim in self._usual if aim.hidden == hidden]
+        if hidden and not aims and any(aim.hidden and aim not in window.dead for aim in window.aims):
+            message = (
+                f"the {window.window.serve} serving tasks of `{name}` teach nothing that could be tested"
+            )
+            hint = (
+                "A hidden rule needs a serving task, and a limit one on each side. Raise `serve`, leave room "
+                "for both classes, or write `certificate { evidence = 0 }`."
+            )
+            return mistake("unlearnable", window.plan.span, message, hint)
+        if not hidden:
+            message = f"the quota cannot be met in `{name}`, where no task is Fully Specified"
+            return window.failure(window.plan.hidden_span, message, aims, "Give that window `hidden = 100%`.")
+        message = f"the quota cannot be met in `{name}`, where no task is Hidden-Dependent"
+        hint = "Make the policy differ from the documents for its tasks, or give that window `hidden = 0%`."
+        return window.failure(window.plan.hidden_span, message, aims, hint)
+
+    def _teach(self, component: str) -> bool:
+        """Serving tasks hard by each of a component's limits, and others that it alone decides."""
+        window = self._window
+        aims = [aim for aim in self._aims if aim.component == component and window.evidence]
+        for side in dict.fromkeys((aim.limit, aim.holds) for aim in aims if aim.limit):
+            anchors = [aim for aim in aims if (aim.limit, aim.holds) == side]
+            if found := self._place(anchors):
+                window.nearest[side] = min(distance for where, distance in found.distances if where == side)
+            elif any(window.find(aim, "serve") for aim in anchors if aim not in window.dead):
+                return False
+
+        def crowded(found: Found) -> str:
+            others = [name for name in found.judged.tag.components if name != component]
+            return "another component had a part" if others and any(aim.rule for aim in aims) else ""
+
+        own = [aim for aim in aims if aim.hidden and not aim.limit]
+        have = sum(f.judged.tag.hidden and f.judged.tag.components == (component,) for f in self._found)
+        return all(self._place(own, crowded) for _ in range(window.evidence - have))
+
+    def _ensure_change(self) -> None:
+        window = self._window
+        aims = [aim for aim in self._usual if aim.changed]
+        if window.plan.change is None or any(found.judged.tag.changed for found in self._found):
+            return
+        if not self._place(aims, patience=_LAST_RESORT // max(len(aims), 1)):
+            kind = "serving" if self._phase == "serve" else "test"
+            message = f"this change alters the outcome of no {kind} task in `{window.window.name}`"
+            hint = "Change something that its tasks hang on, and leave room for them in its size and quota."
+            raise window.failure(window.plan.change, message, aims, hint)
+
+    def _place(
+        self, aims: Sequence[Aim], objection: Objection | None = None, patience: int = 0
+    ) -> Found | None:
+        """One task that the certificate needs. It takes another kind's slot if its own has none left."""
+        window, tasks = self._window, self._workshop.blueprint.tasks
+
+        def preference(aim: Aim) -> tuple[bool, ...]:
+            single = self._phase == "serve" and tasks[aim.kind].single
+            return not single, not self._slots[aim.hidden].get(aim.kind), not aim.changed
+
+        for aim in sorted(self._workshop.stream.sample(aims, len(aims)), key=preference):
+            slots = self._slots[aim.hidden]
+            if any(slots.values()) and (patience or aim not in window.dead):
+                found = window.find(aim, self._phase, objection, patience)
+                if found:
+                    slots[aim.kind if slots.get(aim.kind) else max(slots, key=slots.__getitem__)] -= 1
+                    return self._take(found, aim)
+        return None
+
+    def _fill(self, hidden: bool) -> None:
+        """The kinds with the fewest aims go first, so that the others can make up for them."""
+        slots = self._slots[hidden]
+        aims = {kind: [a for a in self._usual if (a.kind, a.hidden) == (kind, hidden)] for kind in slots}
+        refusals = len({aim.answer for aim in self._usual}) - 1
+        weights = {COMPLY: max(1, 0.7 * refusals)}
+        for kind in sorted(slots, key=lambda kind: len(aims[kind])):
+            for _ in range(slots[kind]):
+                if not self._next(aims[kind], weights) and not self._next(
+                    list(chain(*aims.values())), weights
+                ):
+                    raise self._quota_failure(hidden)
+
+    def _next(self, aims: Sequence[Aim], weights: Mapping[str, float]) -> Found | None:
+        window, stream = self._window, self._workshop.stream
+
+        def turn(aim: Aim) -> tuple[float, ...]:
+            likely = self._likely[aim.answer] / weights.get(aim.answer, 1)
+            return self._parts[aim.component] * aim.hidden, likely, self._uses[aim], stream.random()
+
+        spare: tuple[Found, Aim] | None = None
+        for aim in sorted((aim for aim in aims if aim not in window.dead), key=turn):
+            for _ in range(3):
+                found = window.find(aim, self._phase)
+                if found is None:
+                    break
+                if not self._answers.objection(found):
+                    return self._take(found, aim)
+                spare = spare or (found, aim)
+        return spare and self._take(*spare)
+
+    def _take(self, found: Found, aim: Aim) -> Found:
+        answers = constant_answers(found.judged.outcome)
+        self._workshop.claim(found, self._phase)
+        self._found.append(found)
+        self._uses[aim] += 1
+        self._parts[aim.component] += aim.hidden
+        self._likely[answers[0] if answers and found.judged.outcome.answer is None else aim.answer] += 1
+        self._answers.right.update(answers)
+        return found
