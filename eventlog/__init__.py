@@ -8,6 +8,7 @@ with Log("runs.db") as log:
 """
 
 from . import events
+from .compare import Comparison, compare
 from .errors import LogError
 from .events import Event
 from .messages import Price
@@ -15,4 +16,15 @@ from .reader import Log
 from .score import RunScore, score
 from .statistics import Estimate
 
-__all__ = ["Estimate", "Event", "Log", "LogError", "Price", "RunScore", "events", "score"]
+__all__ = [
+    "Comparison",
+    "Estimate",
+    "Event",
+    "Log",
+    "LogError",
+    "Price",
+    "RunScore",
+    "compare",
+    "events",
+    "score",
+]

@@ -58,6 +58,8 @@ class Planned(_Data, frozen=True):
     tasks: tuple[str, ...]
     position: int
     """Its place among the episodes of its source."""
+    original: str | None = None
+    """The hash that it had before a fork changed its rules."""
 
 
 class Resumed(_Data, frozen=True):

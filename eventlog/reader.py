@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +15,7 @@ import msgspec
 from . import lock, schema
 from .encoding import digest
 from .errors import LogError, explained
-from .events import TYPES, D, Data, Event, Planned, Resumed, Started, Stopped
+from .events import TYPES, D, Data, Event, Planned, Restarted, Resumed, Started, Stopped, standing
 from .messages import Message, Request, Tool
 from .requests import Piece, assemble
 
@@ -153,6 +154,18 @@ class Log:
         )
         for origin, episode, repeat, task, place, time, *stored in self.query(sql, *given.values()):
             yield Event(origin, episode, repeat, task, place, time, self._decode(*stored), stored[0])
+
+    def tasks(
+        self, plan: Event[Planned], *kinds: type[Data], task: str | None = None
+    ) -> dict[str, list[Event[Data]]]:
+        """The events that stand of each task of an episode that has begun, in the plan's order."""
+        asked = (*kinds, Restarted) if kinds else ()
+        found = defaultdict(list)
+        for event in standing(
+            list(self.events(plan.run, *asked, episode=plan.episode, repeat=plan.repeat, task=task))
+        ):
+            found[event.task].append(event)
+        return {name: found[name] for name in plan.data.tasks if name in found}
 
     def _decode(self, number: int, kind: str, version: int, data: str) -> Data:
         if (kind, version) not in _DECODERS:

@@ -6,6 +6,8 @@
 from ..eventlog.messages import Message, Reply, Tool
 from ..eventlog.records import Action
 from .agent import Agent, Step, Turn
+from .explaining import explain
+from .forking import fork, rejudge
 from .replaying import replay
 from .resuming import Mismatch, resume
 from .runner import Monitor
@@ -21,6 +23,9 @@ __all__ = [
     "Step",
     "Tool",
     "Turn",
+    "explain",
+    "fork",
+    "rejudge",
     "replay",
     "resume",
     "run",

@@ -16,6 +16,7 @@ from ..eventlog.events import Data, Event, Lineage, Started
 from ..eventlog.reader import Log
 from ..prompts import FOLDER, PromptError, Prompts
 from . import plugins
+from .models.profile import OPERATIONAL, Profile
 from .stage import Script
 
 
@@ -93,6 +94,30 @@ def started(
         notes=tuple(dict.fromkeys(notes)),
     )
     return event(script.run, data)
+
+
+def unlike(logged: Sequence[Profile | None], given: Profile, role: str, path: str) -> list[str]:
+    """How a profile differs from each logged one in what may not change. It must be like one of them."""
+
+    def difference(profile: Profile | None) -> str:
+        if profile is None:
+            return "the run has none"
+        old, new = (each.model_dump(exclude=set(OPERATIONAL)) for each in (profile, given))
+        return ", ".join(
+            f"`{key}` was {old[key]!r} and is {new[key]!r}" for key in old if old[key] != new[key]
+        )
+
+    differences = [difference(profile) for profile in logged]
+    if all(differences):
+        instead = {
+            "model": " To go on with another, fork the run.",
+            "judge": " For another, rejudge the run.",
+        }
+        raise InputError(
+            f"{path}: is not the {role} that was logged: {min(differences, key=len)}. Only its endpoint, "
+            f"key, limits, timeout and retries may change.{instead.get(role, '')}"
+        )
+    return differences
 
 
 def announcements(script: Script) -> list[str]:

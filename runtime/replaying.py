@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections import deque
 from typing import Any, cast
 
 from msgspec import Struct
 
 from ..compiler.protocols import decode_episode
 from ..eventlog import events
-from ..eventlog.events import D, Data, Event, Planned
+from ..eventlog.events import D, Data, Event
 from ..eventlog.reader import DamagedText, Log, LogLike, Run, opened
 from .differences import difference
 from .environment import Environment, Situation
@@ -63,7 +62,7 @@ def _replay_run(log: Log, run: Run) -> Replay:
         task = ""
         try:
             episode = decode_episode(run.started.protocol, log.text(plan.data.content))
-            for task, recorded in _tasks(log, run.name, plan):
+            for task, recorded in log.tasks(plan).items():
                 _check_texts(log, recorded)
                 played = deque(event for event in recorded if isinstance(event.data, _PLAY))
                 result.steps += sum(isinstance(event.data, events.Acted) for event in played)
@@ -74,13 +73,6 @@ def _replay_run(log: Log, run: Run) -> Replay:
             result.difference = Difference(plan.episode, plan.repeat, task, place, message)
             break
     return result
-
-
-def _tasks(log: Log, run: str, plan: Event[Planned]) -> Iterator[tuple[str, list[Event[Data]]]]:
-    by_task = defaultdict(list)
-    for event in events.standing(list(log.events(run, episode=plan.episode, repeat=plan.repeat))):
-        by_task[event.task].append(event)
-    return ((task, by_task[task]) for task in plan.data.tasks if task in by_task)
 
 
 def _check_texts(log: Log, recorded: list[Event[Data]]) -> None:

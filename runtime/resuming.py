@@ -18,7 +18,7 @@ from ..eventlog.reader import Log
 from ..eventlog.writer import Writer
 from . import beginning, plugins, runner
 from .journal import Journal
-from .models.profile import OPERATIONAL, Profile, load_profile
+from .models.profile import load_profile
 from .options import Options
 from .protocol import protocol_named
 from .recording import Recording
@@ -81,13 +81,9 @@ def _updated(scripts: list[Script], options: Options) -> list[Script]:
     for role, path in profiles:
         if path:
             profile = load_profile(path)
-            unlike = [_unlike(getattr(script.settings, role), profile) for script in scripts]
-            if all(unlike):
-                raise InputError(
-                    f"{path}: is not the {role} that was logged: {min(unlike, key=len)}. Only its "
-                    "endpoint, key, limits, timeout and retries may change. For another model, use "
-                    "`driftlab fork` or `driftlab rejudge`."
-                )
+            unlike = beginning.unlike(
+                [getattr(script.settings, role) for script in scripts], profile, role, path
+            )
             for change, difference in zip(changes, unlike, strict=True):
                 change.update({} if difference else {role: profile})
 
@@ -114,14 +110,6 @@ def _updated(scripts: list[Script], options: Options) -> list[Script]:
     return updated
 
 
-def _unlike(logged: Profile | None, given: Profile) -> str:
-    """How a profile differs in what may not change. Empty if it does not."""
-    if logged is None:
-        return "the run has none"
-    old, new = (profile.model_dump(exclude=set(OPERATIONAL)) for profile in (logged, given))
-    return ", ".join(f"`{key}` was {old[key]!r} and is {new[key]!r}" for key in old if old[key] != new[key])
-
-
 def _added_branches(log: Log, script: Script) -> Iterator[Event[Data]]:
     protocol = protocol_named(script.protocol)
     if "branch" not in protocol.options or log.run(script.run).started.lineage:
@@ -137,10 +125,9 @@ def _added_branches(log: Log, script: Script) -> Iterator[Event[Data]]:
 
 def _restarts(log: Log, run: str) -> Iterator[Event[Data]]:
     for plan in runner.unfinished(log, run):
-        events = list(log.events(run, Observed, Judged, episode=plan.episode, repeat=plan.repeat))
-        finished = {event.task for event in events if isinstance(event.data, Judged)}
-        for task in dict.fromkeys(event.task for event in events if event.task not in finished):
-            yield beginning.event(run, Restarted(), plan.episode, plan.repeat, task)
+        for task, events in log.tasks(plan, Observed, Judged).items():
+            if not isinstance(events[-1].data, Judged):
+                yield beginning.event(run, Restarted(), plan.episode, plan.repeat, task)
 
 
 def _rehearse(log: Log, stages: Sequence[Stage]) -> None:

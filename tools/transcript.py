@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -21,14 +20,11 @@ class Entry:
     inherited: str | None = None
 
 
-def transcripts(
-    log: Log, run: str, plan: Event[events.Planned], task: str | None = None
-) -> dict[str, list[Entry]]:
-    """The entries of each task of an episode that has begun, in the plan's order."""
-    by_task = defaultdict(list)
-    for event in events.standing(list(log.events(run, episode=plan.episode, repeat=plan.repeat, task=task))):
-        by_task[event.task].append(event)
-    return {name: list(_entries(log, run, by_task[name])) for name in plan.data.tasks if name in by_task}
+def transcripts(log: Log, plan: Event[events.Planned], task: str | None = None) -> dict[str, list[Entry]]:
+    """The entries of each task of an episode that has begun, or of one of them."""
+    return {
+        name: list(_entries(log, plan.run, recorded)) for name, recorded in log.tasks(plan, task=task).items()
+    }
 
 
 def _entries(log: Log, run: str, recorded: list[Event[events.Data]]) -> Iterator[Entry]:

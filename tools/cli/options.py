@@ -12,6 +12,9 @@ episodes = click.option("--episodes", type=COUNT, metavar="N", help="How many to
 log = click.argument("log", type=click.Path())
 run = click.option("--run", metavar="RUN", help="One of the log's runs.  [default: all]")
 by = click.option("--by", multiple=True, metavar="KIND", help="A breakdown, such as scenarios or batches.")
+episode = click.option(
+    "--episode", multiple=True, metavar="ID", help="An id, or a position from 0.  [default: all]"
+)
 
 agent = click.option("--agent", multiple=True, metavar="NAME", help="A built-in agent, or FILE.py:NAME.")
 model = click.option("--model", multiple=True, metavar="PROFILE", help="A model's YAML profile.")

@@ -63,7 +63,7 @@ def _own_metric(name: str) -> tuple[str, Metric]:
 @click.command()
 @options.log
 @options.run
-@click.option("--episode", multiple=True, metavar="ID", help="An id, or a position from 0.  [default: all]")
+@options.episode
 @click.option("--task", metavar="NAME", help="A branch, or a serve task such as w1/test/17.")
 @click.option("--requests", is_flag=True, help="Also print the exact request behind each reply.")
 def show(log: str, run: str | None, episode: tuple[str, ...], task: str | None, requests: bool) -> None:
@@ -82,7 +82,7 @@ def show(log: str, run: str | None, episode: tuple[str, ...], task: str | None, 
         def lines() -> Iterator[str]:
             for name, plan in plans:
                 repeat = f", repeat {plan.repeat}" * bool(plan.repeat)
-                for title, entries in transcripts(reader, name, plan, task).items():
+                for title, entries in transcripts(reader, plan, task).items():
                     yield click.style(plain(f"== {name}: {plan.episode}{repeat}, {title} ==\n\n"), bold=True)
                     yield from (text for entry in entries for text in _entry(reader, entry, requests))
 
