@@ -84,12 +84,14 @@ def _case_terms(cases: Sequence[CaseResult]) -> Iterator[Term]:
 
 def _calibrated_accuracy(cases: Sequence[CaseResult]) -> float:
     """1 for best actions throughout, and 0 in expectation for random ones."""
+    # With two actions, a case on the boundary has equal utilities, and so tells nothing.
+    cases = [case for case in cases if max(case.utilities) > min(case.utilities)]
     earned = chance = 0.0
     for case in cases:
         low, spread = min(case.utilities), max(case.utilities) - min(case.utilities)
         earned += 0.0 if case.chosen is None else (case.utility - low) / spread
         chance += (fmean(case.utilities) - low) / spread
-    return (earned - chance) / (len(cases) - chance)
+    return (earned - chance) / (len(cases) - chance) if cases else 0.0
 
 
 def _change_f1(before: Assessment, after: Assessment) -> float:
