@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from ..language.columns import column_evaluator
-from .episode import Direction, Factor, Rule
+from .episode import Direction, Factor, Family, Rule
 from .plan import FAMILIES, Assign, Change, Formula, Interval, Move, Restore, Step, Switch
 from .rules import Drafter, Rejected, shared_out, weighted
 
@@ -80,7 +80,8 @@ class _Editor:
         self.rule = earlier[step.window]
 
     def switch(self, step: Switch) -> None:
-        family = step.family or self._rng.choice([each for each in FAMILIES if each != self.rule.family])
+        others: list[Family] = [each for each in FAMILIES if each != self.rule.family]
+        family = step.family or self._rng.choice(others)
         if family == self.rule.family:
             raise _impossible(step, f"the rule is {family} already", "Name another family, or write `any`.")
         directed: list[tuple[str, Direction]] = [

@@ -11,7 +11,7 @@ from ..language.diagnostics import SpecError, mistake
 from ..scenario import Draw
 from .certificate import Certified, Certifier, figures
 from .changes import changed
-from .episode import Case, ExploreEpisode, Hidden, Visible, Window
+from .episode import Case, ExploreEpisode, Family, Hidden, Visible, Window
 from .expressions import cost
 from .mechanism import Floats, best_actions
 from .plan import Assign, Change, Formula, Move, Plan, Timeline, Variant
@@ -72,7 +72,7 @@ class _Search:
     def __init__(self, plan: Plan, draw: Draw) -> None:
         self._plan = plan
         self._draw = draw
-        self._family = plan.mechanism.families[draw.index % len(plan.mechanism.families)]
+        self._family: Family = plan.mechanism.families[draw.index % len(plan.mechanism.families)]
         self._rejections: list[Rejected] = []
         self._tried = 0
 

@@ -48,7 +48,9 @@ class Drafter:
             params = {n: p.value.draw(self.rng, whole=p.whole) for n, p in self.mechanism.params.items()}
             rule = Rule(family, (), _UNFITTED, evidence=formula.term, text=formula.span.text, params=params)
             return self.fitted(rule, self.mechanism.span, recalibrate=True)
-        directed = [(name, self.direction(name)) for name in self._starters(replaceable)]
+        directed: list[tuple[str, Direction]] = [
+            (name, self.direction(name)) for name in self._starters(replaceable)
+        ]
         return self.fitted(self.drafted(family, directed), self.mechanism.span, recalibrate=True)
 
     def drafted(self, family: Family, directed: Sequence[tuple[str, Direction]]) -> Rule:

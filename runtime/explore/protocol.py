@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from ...compiler.errors import InputError, suggest
 from ...compiler.explore.episode import ExploreEpisode
-from ..agent import View
+from ..agent import Agent, View
 from ..conversation import Conversation
 from ..protocol import Cut, Protocol
 from ..settings import Settings
@@ -17,9 +17,15 @@ from .explainer import ExploreExplainer
 from .telling import tell
 
 
+def _scientist(_: ExploreEnvironment) -> Agent:
+    from .scientist import Scientist  # it needs the parser, which no other agent does
+
+    return Scientist()
+
+
 class Explore(Protocol[ExploreEpisode]):
     options = frozenset({"branch"})
-    agents = {"oracle": Oracle, "random": lambda _: Random()}
+    agents = {"oracle": Oracle, "random": lambda _: Random(), "scientist": _scientist}
 
     def tasks(self, episode: ExploreEpisode, settings: Settings) -> list[str]:
         known = [branch.name for branch in episode.hidden.branches]
