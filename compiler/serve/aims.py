@@ -16,6 +16,7 @@ from ..tables.schema import SELF
 from .episode import Action, Rule, TaskKind
 from .goals import ORDERINGS, Goal, Group, Test, comparisons, differ, goal
 from .judging import COMPLY, Bench, Limit
+from .patterns import patterns
 from .policy import Policy
 from .steering import Steering
 
@@ -62,28 +63,30 @@ def possible_aims(kind: TaskKind, bench: Bench) -> Iterator[Aim]:
             yield Aim(kind.name, True, bench.truth.profiles[kind.pitch.mechanism].name, changed=True)
         return
     yield Aim(kind.name, False)
-    actions, either = actions_of(kind), (True, False)
+    actions = actions_of(kind)
     for rule in (rule for rule in bench.rules if any(action in actions for action in rule.actions)):
-        limits = [None, *(limit for limit in bench.limits if limit.rule.name == rule.name)]
-        for holds, hidden, changed, limit in itertools.product(either, either, either, limits):
-            if _conceivable(rule, bench, holds, hidden, changed):
+        for limit in (None, *(limit for limit in bench.limits if limit.rule.name == rule.name)):
+            for holds, hidden, changed in _conceivable(rule, bench, limit):
                 yield Aim(kind.name, hidden, rule.name, rule, holds, changed, limit)
     if kind.answer:
         for param in bench.revised(kind.answer, bench.documents):
             yield Aim(kind.name, True, param)
         for param in bench.revised(kind.answer, bench.previous) if bench.previous else ():
-            yield from (Aim(kind.name, hidden, param, changed=True) for hidden in either)
+            yield from (Aim(kind.name, hidden, param, changed=True) for hidden in (True, False))
 
 
-def _conceivable(rule: Rule, bench: Bench, holds: bool, hidden: bool, changed: bool) -> bool:
-    wanted = [(bench.truth, holds), (bench.documents, holds != hidden)]
-    if changed:
-        if bench.previous is None or not bench.differs(rule, bench.previous):
-            return False
-        wanted.append((bench.previous, not holds))
-    present = [rule.name in policy.rules for policy, _ in wanted]
-    absent_but_wanted = any(value and not there for (_, value), there in zip(wanted, present, strict=True))
-    return any(present) and not absent_but_wanted and (not hidden or bench.differs(rule, bench.documents))
+def _conceivable(rule: Rule, bench: Bench, limit: Limit | None) -> list[tuple[bool, bool, bool]]:
+    """Whether the rule holds, and whether it does otherwise in the documents and in the window before."""
+    policies = (bench.truth, bench.documents, bench.previous or bench.truth)
+    present = [policy for policy in policies if rule.name in policy.rules]
+    found = set()
+    for truths in (
+        patterns(rule.when, [p.values for p in present], limit and limit.comparison) if present else ()
+    ):
+        values = iter(truths)
+        holds, documented, before = (rule.name in policy.rules and next(values) for policy in policies)
+        found |= {(holds, holds != documented, False), (holds, holds != documented, holds != before)}
+    return sorted(found)
 
 
 class Pilot:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import ROUND_HALF_UP, Decimal
 from itertools import chain
 
@@ -16,6 +16,8 @@ from .search import Found, Objection, Search, Workshop
 
 # How many drafts an aim is given: one that has never been met, one that has, and one on which all depends.
 _UNTRIED, _PROVEN, _LAST_RESORT = 24, 200, 400
+_ANCHORS = 4
+"""Among how many tasks the nearest to a limit is picked."""
 _TOO_NEAR = "the task lay nearer a limit than any serving task"
 
 
@@ -205,11 +207,12 @@ class PhaseDraw:
         window = self._window
         aims = [aim for aim in self._aims if aim.component == component and window.evidence]
         for side in dict.fromkeys((aim.limit, aim.holds) for aim in aims if aim.limit):
-            anchors = [aim for aim in aims if (aim.limit, aim.holds) == side]
-            if found := self._place(anchors):
-                window.nearest[side] = min(distance for where, distance in found.distances if where == side)
-            elif any(window.find(aim, "serve") for aim in anchors if aim not in window.dead):
-                return False
+            if anchors := list(self._anchors([aim for aim in aims if (aim.limit, aim.holds) == side])):
+                distance, found, aim = min(anchors, key=lambda anchor: (anchor[0], not anchor[2].changed))
+                if not any(self._slots[aim.hidden].values()):
+                    return False
+                window.nearest[side] = distance
+                self._seat(found, aim)
 
         def crowded(found: Found) -> str:
             others = [name for name in found.judged.tag.components if name != component]
@@ -218,6 +221,14 @@ class PhaseDraw:
         own = [aim for aim in aims if aim.hidden and not aim.limit]
         have = sum(f.judged.tag.hidden and f.judged.tag.components == (component,) for f in self._found)
         return all(self._place(own, crowded) for _ in range(window.evidence - have))
+
+    def _anchors(self, aims: Sequence[Aim]) -> Iterator[tuple[Number, Found, Aim]]:
+        """Some tasks on one side of a limit. Only drawing tells of which class the nearest ones are."""
+        for sort in dict.fromkeys((aim.hidden, aim.changed) for aim in aims):
+            alike = self._preferred([aim for aim in aims if (aim.hidden, aim.changed) == sort])
+            if aim := next((aim for aim in alike if self._window.find(aim, "serve")), None):
+                for found in filter(None, (self._window.find(aim, "serve") for _ in range(_ANCHORS))):
+                    yield min(d for side, d in found.distances if side == (aim.limit, aim.holds)), found, aim
 
     def _ensure_change(self) -> None:
         window = self._window
@@ -233,21 +244,29 @@ class PhaseDraw:
     def _place(
         self, aims: Sequence[Aim], objection: Objection | None = None, patience: int = 0
     ) -> Found | None:
-        """One task that the certificate needs. It takes another kind's slot if its own has none left."""
-        window, tasks = self._window, self._workshop.blueprint.tasks
+        """One task that the certificate needs."""
+        for aim in self._preferred(aims):
+            if any(self._slots[aim.hidden].values()) and (patience or aim not in self._window.dead):
+                found = self._window.find(aim, self._phase, objection, patience)
+                if found:
+                    return self._seat(found, aim)
+        return None
+
+    def _preferred(self, aims: Sequence[Aim]) -> list[Aim]:
+        """A plain request teaches best, since its score can be put down to one call."""
+        tasks = self._workshop.blueprint.tasks
 
         def preference(aim: Aim) -> tuple[bool, ...]:
             single = self._phase == "serve" and tasks[aim.kind].single
             return not single, not self._slots[aim.hidden].get(aim.kind), not aim.changed
 
-        for aim in sorted(self._workshop.stream.sample(aims, len(aims)), key=preference):
-            slots = self._slots[aim.hidden]
-            if any(slots.values()) and (patience or aim not in window.dead):
-                found = window.find(aim, self._phase, objection, patience)
-                if found:
-                    slots[aim.kind if slots.get(aim.kind) else max(slots, key=slots.__getitem__)] -= 1
-                    return self._take(found, aim)
-        return None
+        return sorted(self._workshop.stream.sample(aims, len(aims)), key=preference)
+
+    def _seat(self, found: Found, aim: Aim) -> Found:
+        """A needed task takes another kind's slot if its own has none left."""
+        slots = self._slots[aim.hidden]
+        slots[aim.kind if slots.get(aim.kind) else max(slots, key=slots.__getitem__)] -= 1
+        return self._take(found, aim)
 
     def _fill(self, hidden: bool) -> None:
         """The kinds with the fewest aims go first, so that the others can make up for them."""

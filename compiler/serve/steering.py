@@ -23,7 +23,7 @@ Place = tuple[str, str]
 
 _ROUNDS = 4
 _REDRAWS = 25
-_SHARED_REDRAWS = 120
+_SHARED_REDRAWS = 40
 # How far past a limit a number is put, as shares of its field's range.
 _NEAR = (0.01, 0.12)
 _HARD_BY = (0.0, 0.003)
@@ -122,11 +122,14 @@ class Steering:
 
     def _candidates(self, place: Place, few: bool) -> Iterator[Cell]:
         domain = self._domain(place)
-        count = 3 if few else _REDRAWS
+        count = 1 if few else _REDRAWS
         if isinstance(domain, Reference):
-            count = min(_SHARED_REDRAWS, 3 * len(self._drawer.shared_ids[domain.table]))
+            ids = self._drawer.shared_ids[domain.table]
+            start = self._stream.randrange(len(ids))
+            yield from (ids[(start + n) % len(ids)] for n in range(min(_SHARED_REDRAWS, len(ids))))
+            return
         try:
-            for _ in range(2 if isinstance(domain, Weighted) else count):
+            for _ in range(1 if isinstance(domain, Weighted) else count):
                 yield self._drawer.value(self._rows, *place)
         except Unmet:
             return

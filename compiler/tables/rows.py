@@ -107,14 +107,16 @@ class Rows:
 
     def value(self, kind: Kind, cell: Any) -> Any:
         """The value that a cell stands for."""
-        match kind.name:
-            case "decimal":
-                return Decimal(cell)
-            case "row":
-                return Row(self, cell)
-            case "list" if kind.item:
-                return [self.value(kind.item, item) for item in cell]
-        return cell
+        name = kind.name
+        if name == "row":
+            return Row(self, cell)
+        if name == "decimal":
+            return Decimal(cell)
+        if kind.item is None:
+            return cell
+        if kind.item.table:
+            return [Row(self, id) for id in cell]
+        return [self.value(kind.item, item) for item in cell]
 
     @contextmanager
     def watching(self, *, shallow: bool = False) -> Iterator[list[tuple[str, str]]]:
