@@ -104,7 +104,9 @@ class MechanismChecker:
         self.fields = list(scope.variables)
         self._report = scenario.report
         self._scenario = scenario
+        mistakes = len(self._report)
         self._block = Block(declaration, self._report, _FORMS)
+        self._well_formed = len(self._report) == mistakes
         self.factors = declared(self._block, "factor")
         names = declared(scenario, "param") + declared(self._block, "param")
         self.params: dict[str, Type] = {name: UNKNOWN for name in names if name not in self.fields}
@@ -120,7 +122,7 @@ class MechanismChecker:
         mistakes = len(self._report)
         with self._report.gathering():
             mechanism = self._formula() if self.is_formula else self._factored(switches)
-            return mechanism if len(self._report) == mistakes else None
+            return mechanism if self._well_formed and len(self._report) == mistakes else None
         return None
 
     def _formula(self) -> Mechanism:
@@ -179,7 +181,7 @@ class MechanismChecker:
         mechanism = Mechanism(
             self.name, families, candidates, active, stated.band, None, {}, block.owner.label.span
         )
-        if len(self._report) == mistakes and len(candidates) == len(self.factors):
+        if self._well_formed and len(self._report) == mistakes:
             self._check_count(mechanism)
             _check_weights(mechanism)
         return mechanism

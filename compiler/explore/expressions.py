@@ -28,9 +28,9 @@ def numeric_term(scope: Scope, node: syntax.Expr, wanted: Type) -> Term:
             message = "here a filtered list can only go straight into `count`, `sum`, `any` or `all`"
             hint = "Give every item a value instead: `max(if x > 0 then x else 0 for x in [a, b])`."
             raise mistake("wrong-type", node.span, message, hint)
-        if _chooses_a_list(inner):
-            hint = "Choose between numbers instead: `if c then sum([a, b]) else sum([d])`."
-            raise mistake("wrong-type", node.span, "here a case cannot choose between lists", hint)
+        if _treats_a_list_as_a_value(inner):
+            hint = "Make a number of each list first, with `sum`, `count`, `min` or `max`."
+            raise mistake("wrong-type", node.span, "here lists cannot be nested, compared or chosen", hint)
     if cost(term) > MAX_COST:
         message = f"this expression takes more than {MAX_COST:,} steps to evaluate"
         raise mistake("too-large", node.span, message, "Shorten it, or nest fewer comprehensions.")
@@ -51,14 +51,19 @@ def cost(term: Term) -> int:
     return steps(term)
 
 
-def _chooses_a_list(term: Term) -> bool:
-    if isinstance(term, Items):
-        return any(isinstance(item, Items | Each) for item in term.items)
-    if isinstance(term, Each):
-        return isinstance(term.item, Items | Each)
-    return isinstance(term, If) and any(
-        isinstance(side, Items | Each) for side in (term.then, term.otherwise)
-    )
+def _treats_a_list_as_a_value(term: Term) -> bool:
+    match term:
+        case Items(values):
+            pass
+        case Each(item):
+            values = (item,)
+        case If(_, then, otherwise):
+            values = (then, otherwise)
+        case Apply("==" | "!=" | "in", arguments):
+            values = arguments[:1]
+        case _:
+            return False
+    return any(isinstance(value, Items | Each) for value in values)
 
 
 def _unfiltered(part: Any) -> Any:

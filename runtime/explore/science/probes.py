@@ -32,7 +32,7 @@ def design(briefing: ExploreBriefing, notebook: Notebook, rng: random.Random, *,
     Some repeat earlier ones. If the rule has changed they show it, and tell as much about it as any other.
     """
     budget, seen, old = briefing.probes, notebook.seen, list(notebook.probed)
-    repeats = rng.sample(old, min(len(old), _REPEATS, budget // (2 if notebook.settled else 5)))
+    repeats = rng.sample(old, min(len(old), budget // 2 if notebook.settled else (budget + 3) // 5, _REPEATS))
     unprobed = [row for row in reversed(seen) if row not in notebook.probed]
     pool = [] if careful and seen else _drawn(briefing, rng) or _blended(briefing.fields, seen, rng)
     pool = [row for row in pool if row not in notebook.probed]
