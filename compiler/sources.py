@@ -63,7 +63,8 @@ def locate(source: str) -> tuple[Path, str | None]:
 
 def _split(source: str) -> tuple[str, str | None]:
     base, _, name = source.rpartition(":")
-    return (base, name) if base and name.isidentifier() and not os.path.exists(source) else (source, None)
+    named = all(part.isidentifier() for part in name.split("."))
+    return (base, name) if base and named and not os.path.exists(source) else (source, None)
 
 
 def _pick(spec: Spec, base: str, declared: str | None, name: str | None) -> list[Recipe]:
@@ -72,6 +73,9 @@ def _pick(spec: Spec, base: str, declared: str | None, name: str | None) -> list
     scenarios, datasets = spec.names("scenario"), spec.names("dataset")
     if declared and not name:
         name = declared
+    owner, _, plain = (name or "").rpartition(".")
+    if plain in scenarios and (dataset := owner or declared) in datasets:
+        return [Recipe(None, (spec.member(dataset, plain),))]
     if name in scenarios:
         return [Recipe(None, (name,))]
     if name in datasets:

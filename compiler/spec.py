@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .episode import BaseEpisode
+from .errors import closest
 from .language import attributes
 from .language.attributes import Attributes, Positive, Words
 from .language.blocks import Block, Form
@@ -14,12 +15,15 @@ from .language.diagnostics import Report, SourceFile, Span, SpecError, mistake
 from .language.extension import flatten
 from .language.loader import load
 from .language.parser import parse
-from .language.syntax import Declaration, Name
+from .language.syntax import Declaration, Name, Statement
 from .protocols import checker
 from .scenario import Draw, Scenario
 from .spec_text import SpecText
 
 _SPLIT = Form("split test { scenarios = [a, b]; episodes = 16 }", needs="name body")
+_PLAYED = {"explore": "mechanism", "serve": "task", "clarify": "task"}
+"""What a scenario needs beside its timeline before there is anything to play."""
+_SCHEDULE = {"timeline", "branch", "certificate"}
 
 
 class _SplitAttributes(Attributes):
@@ -37,7 +41,11 @@ class Recipe:
 
 
 class Spec:
-    """A file and all that it uses."""
+    """A file and all that it uses.
+
+    What a dataset declares beside its splits extends each of its scenarios. The result is the scenario
+    `dataset.scenario`, so that an episode's `scenario` is all that a worker or a fork needs to find it again.
+    """
 
     def __init__(self, origin: Path | SpecText) -> None:
         self._module = load(origin)
@@ -50,8 +58,19 @@ class Spec:
             return [declared.label.id for declared in self._module.own if declared.kind.id == kind]
         return list(self._module.scenarios if kind == "scenario" else self._module.datasets)
 
+    def member(self, dataset: str, name: str) -> str:
+        """The name of a scenario as a dataset plays it."""
+        return f"{dataset}.{name}" if self._amendments(dataset) else name
+
+    def _amendments(self, dataset: str) -> tuple[Statement, ...]:
+        return tuple(filter(_amends, self._module.datasets[dataset].body or ()))
+
     def _flat(self, name: str) -> Declaration:
-        return flatten(self._module.scenarios[name], self._module.scenarios)
+        dataset, _, plain = name.rpartition(".")
+        scenario = self._module.scenarios[plain]
+        if dataset:
+            scenario = replace(scenario, type=scenario.label, body=self._amendments(dataset))
+        return flatten(scenario, self._module.scenarios)
 
     def protocol(self, name: str) -> str:
         kind = self._flat(name).type
@@ -59,11 +78,30 @@ class Spec:
         return kind.id
 
     def is_base(self, name: str) -> bool:
-        """Whether a scenario has no timeline, and so is only there to be extended."""
-        body = self._flat(name).body or ()
-        return not any(
-            isinstance(statement, Declaration) and statement.kind.id == "timeline" for statement in body
+        """Whether a scenario is only there to be extended."""
+        return self._lack(name) is not None
+
+    def _lack(self, name: str) -> str | None:
+        """The kind of declaration whose absence makes a scenario a base, if it is one."""
+        kinds = {s.kind.id for s in self._flat(name).body or () if isinstance(s, Declaration)}
+        if "timeline" not in kinds:
+            return "timeline"
+        played = _PLAYED[self.protocol(name)]
+        if played in kinds:
+            return None
+        # Short of one of these signs that it is meant, the gap is a mistake for the checker to report.
+        extended = any(
+            isinstance(s.type, Name) and s.type.id == name for s in self._module.scenarios.values()
         )
+        return played if extended or kinds <= _SCHEDULE else None
+
+    def _checkable(self, name: str) -> Declaration:
+        """A base's timeline speaks of what it lacks, so it is checked in the scenarios that inherit it."""
+        flat = self._flat(name)
+        if not self.is_base(name):
+            return flat
+        kept = (s for s in flat.body or () if not (isinstance(s, Declaration) and s.kind.id == "timeline"))
+        return replace(flat, body=tuple(kept))
 
     def check(self, names: Iterable[str]) -> None:
         """Check scenarios, and raise the mistakes of all of them together."""
@@ -72,7 +110,7 @@ class Spec:
             with report.gathering():
                 if name not in self._checked:
                     own = Report()
-                    scenario = checker(self.protocol(name))(self._flat(name), own)
+                    scenario = checker(self.protocol(name))(self._checkable(name), own)
                     own.raise_if_any()
                     self._checked[name] = scenario
         report.raise_if_any()
@@ -81,19 +119,20 @@ class Spec:
         """A checked scenario that can be drawn from."""
         self.check([name])
         if (scenario := self._checked[name]) is None:
-            raise _only_a_base(self._module.scenarios[name].label)
+            raise self._only_a_base(name, self._flat(name).label)
         return scenario
 
     def recipes(self, dataset: str) -> list[Recipe]:
         """The splits of a dataset."""
-        report = Report()
-        block = Block(self._module.datasets[dataset], report, {"split": _SPLIT})
+        report, declared = Report(), self._module.datasets[dataset]
+        own = tuple(statement for statement in declared.body or () if not _amends(statement))
+        block = Block(replace(declared, body=own), report, {"split": _SPLIT})
         with report.gathering():
             block.read(Attributes)
         recipes = []
         for split in block.all("split"):
             with report.gathering():
-                recipes.append(self._recipe(split, Block(split, report).read(_SplitAttributes)))
+                recipes.append(self._recipe(dataset, split, Block(split, report).read(_SplitAttributes)))
         if not recipes and not report:
             report.error(
                 "missing", block.owner.label.span, "this dataset has no split", f"Add `{_SPLIT.example}`."
@@ -101,12 +140,12 @@ class Spec:
         report.raise_if_any()
         return recipes
 
-    def _recipe(self, split: Declaration, given: _SplitAttributes) -> Recipe:
+    def _recipe(self, dataset: str, split: Declaration, given: _SplitAttributes) -> Recipe:
         names: list[str] = []
         for name in given.scenarios:
             attributes.one_of(name, self._module.scenarios, "a scenario")
-            if self.is_base(name.id):
-                raise _only_a_base(name)
+            if self.is_base(member := self.member(dataset, name.id)):
+                raise self._only_a_base(member, name)
             if name.id in names:
                 raise mistake(
                     "duplicate", name.span, f"`{name.id}` is listed twice", "Raise `episodes` instead."
@@ -119,7 +158,14 @@ class Spec:
             names.append(name.id)
         if not names:
             raise mistake("missing", split.label.span, "this split has no scenarios", "List at least one.")
-        return Recipe(split.label.id, tuple(names), given.episodes)
+        return Recipe(split.label.id, tuple(self.member(dataset, name) for name in names), given.episodes)
+
+    def _only_a_base(self, name: str, at: Name) -> SpecError:
+        lack = self._lack(name)
+        message = f"`{at.id}` has no {lack}, so it is only a base for other scenarios"
+        return mistake(
+            "missing", at.span, message, f"Add a `{lack} {{ … }}`, or name a scenario that extends it."
+        )
 
     def changed(self, episode: BaseEpisode, at: str, change: str) -> BaseEpisode:
         """An episode of this spec with the statements of one more change block in force from `at` on."""
@@ -129,11 +175,9 @@ class Spec:
         return self.scenario(episode.scenario).change(episode, at, block)
 
 
-def _only_a_base(name: Name) -> SpecError:
-    message = f"`{name.id}` has no timeline, so it is only a base for other scenarios"
-    return mistake(
-        "missing", name.span, message, "Add a `timeline { … }`, or name a scenario that extends it."
-    )
+def _amends(statement: Statement) -> bool:
+    """Whether a statement of a dataset is meant for its scenarios. A misspelt `split` is not."""
+    return isinstance(statement, Declaration) and not closest(statement.kind.id, ["split"])
 
 
 def check(path: str | Path, seed: int = 0) -> list[BaseEpisode]:
