@@ -7,11 +7,14 @@ from typing import Any
 from .explore.metrics import ExploreScoring
 from .explore.records import ExploreBriefing, ExploreJudgement, ExploreObservation
 from .scoring import Scoring
+from .serve.metrics import ServeScoring
+from .serve.records import ServeBriefing, ServeJudgement, ServeObservation
 
-Briefing = ExploreBriefing
-Observation = ExploreObservation
-Judgement = ExploreJudgement
+Briefing = ExploreBriefing | ServeBriefing
+Observation = ExploreObservation | ServeObservation
+Judgement = ExploreJudgement | ServeJudgement
 
 SCORING: dict[str, Scoring[Any]] = {
     "explore": ExploreScoring(),
+    "serve": ServeScoring(),
 }

@@ -28,8 +28,14 @@ class Action(Struct, frozen=True, omit_defaults=True):
     tool: str
     arguments: dict[str, Any] = {}
     fault: Fault | None = None
+    text: str = ""
+    """What a complete reply said, if it made no call at all. Some tasks take plain text."""
+    output_tokens: int = 0
+    """What the agent's model wrote on this turn, for budgets. The gateway fills it in."""
 
     def __str__(self) -> str:
+        if self.text:
+            return f"plain text: {self.text}"
         if self.fault:
             return f"no usable call ({self.fault.kind})"
         arguments = (f"{name}={encode(value).decode()}" for name, value in self.arguments.items())

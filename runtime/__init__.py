@@ -8,6 +8,7 @@ from ..eventlog.records import Action
 from .agent import Agent, Step, Turn
 from .explaining import explain
 from .forking import fork, rejudge
+from .method import Method, Record
 from .replaying import replay
 from .resuming import Mismatch, resume
 from .runner import Monitor
@@ -17,8 +18,10 @@ __all__ = [
     "Action",
     "Agent",
     "Message",
+    "Method",
     "Mismatch",
     "Monitor",
+    "Record",
     "Reply",
     "Step",
     "Tool",

@@ -39,20 +39,26 @@ class _Unusable(Exception):
 
 def read_action(reply: Reply, *, native: bool) -> Action:
     """The call in a reply. A complete one counts even if the reply was cut off after it."""
-    message = reply.message
+    message, prose = reply.message, ""
     try:
         calls = [(call.name, _parse(call.arguments or "{}")) for call in message.calls]
-        calls = calls or ([] if native else _calls_in(_THINKING.sub("", message.text)))
+        calls = calls or ([] if native else _calls_in(without_thinking(message.text)))
         if len(calls) > 1:
             raise _Unusable(
                 f"It made {len(calls)} tool calls, and none was carried out. Make one call a turn."
             )
         if not calls:
+            prose = safe(without_thinking(message.text).strip()) if reply.finish == "stop" else ""
             how = "Call one of the tools." if native else 'Write {"tool": "<name>", "arguments": {...}}.'
             raise _Unusable(f"It held no tool call. {how}")
         return _action(*calls[0])
     except _Unusable as problem:
-        return Action("", fault=Fault(*_ENDINGS.get(reply.finish, ("invalid", str(problem)))))
+        return Action("", fault=Fault(*_ENDINGS.get(reply.finish, ("invalid", str(problem)))), text=prose)
+
+
+def without_thinking(text: str) -> str:
+    """A reply's text, less the reasoning that some local models write before it."""
+    return _THINKING.sub("", text)
 
 
 def _parse(arguments: str) -> Any:

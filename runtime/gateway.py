@@ -12,6 +12,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+from msgspec.structs import replace
+
 from ..eventlog.events import Acted, Failed, Hit, Searched
 from ..eventlog.messages import Message, Reply, Request, Tokens
 from ..eventlog.records import Action
@@ -67,7 +69,7 @@ class Gateway:
         self._recorded_only = recorded_only
         self._counts: Counter[str] = Counter()
         self._decisions: list[tuple[Action, Exchange]] = []
-        self._live_calls = 0
+        self._live_calls = self._output_tokens = 0
         self._failure: ServiceError | None = None
 
     def raise_failure(self) -> None:
@@ -92,12 +94,18 @@ class Gateway:
 
     def acted(self, action: Action) -> Acted:
         """The event for an action. It names the call that the action was read from, if there is one."""
+        logged = as_logged(replace(action, output_tokens=self._output_tokens))
         for decided, exchange in self._decisions:
             if decided is action:
-                return Acted(as_logged(action), exchange.request_hash, exchange.reply_hash)
-        return Acted(as_logged(action))
+                return Acted(logged, exchange.request_hash, exchange.reply_hash)
+        return Acted(logged)
 
     async def _exchange(self, role: str, request: Request) -> Exchange:
+        exchange = await self._recorded_or_live(role, request)
+        self._output_tokens += exchange.reply.tokens.output if exchange.reply.tokens else 0
+        return exchange
+
+    async def _recorded_or_live(self, role: str, request: Request) -> Exchange:
         place, addressed = self._next_place(role), address(request)
         if exchange := self._journal.reply(self._task, place, request, addressed):
             return exchange

@@ -60,6 +60,7 @@ class Attribute(NamedTuple):
     name: str
     value: Any
     phrase: str
+    kind: Kind
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,8 @@ class Case:
         if self._terms.subject is None:
             return ()
         row: Row = self._terms.subject(self._values)
-        return tuple(Attribute(name, row[name], phrase) for name, phrase in row.phrases().items())
+        kinds = {field.name: field.kind for field in row.table.fields}
+        return tuple(Attribute(name, row[name], says, kinds[name]) for name, says in row.phrases().items())
 
     def outcome(self, policy: Policy) -> Outcome:
         """Every line, and the answer, is judged on the tables as they stand at the task's start."""

@@ -1,0 +1,1 @@
+"""What a serve run records, and its metrics."""

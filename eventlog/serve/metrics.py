@@ -1,0 +1,40 @@
+"""The metrics of serve. `docs/serve.md` defines them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from ..scoring import Group, Scored, Scoring, Term
+from .records import ServeJudgement
+
+STRETCH = 12
+"""How many serving tasks make one point of the serving curve."""
+
+
+class ServeScoring(Scoring[ServeJudgement]):
+    headline = ("hidden", "fully_specified", "stale")
+    unit = "tasks"
+    repeats_are_units = True
+
+    def covers(self, task: str) -> bool:
+        return "/test/" in task
+
+    def terms(self, scored: Scored[ServeJudgement]) -> Iterator[tuple[Iterable[Group], list[Term]]]:
+        judgement = scored.judgement
+        roots: list[Group] = [(), ("scenarios", scored.scenario)]
+
+        def under(*path: str) -> list[Group]:
+            return [(*root, *path) for root in roots]
+
+        if judgement.phase == "serve":
+            groups = under("serving", f"{judgement.window}/{judgement.position // STRETCH * STRETCH}")
+        else:
+            groups = roots + under("windows", judgement.window)
+            groups += (group for name in judgement.components for group in under("components", name))
+            groups += [("domains", scored.labels["domain"])] if "domain" in scored.labels else []
+
+        amounts = {"hidden" if judgement.hidden else "fully_specified": judgement.score}
+        amounts |= {"stale": float(judgement.stale)} if judgement.changed else {}
+        amounts["overall"] = judgement.score
+        # With each scenario as a part, a figure is the plain mean over scenarios, whatever their sizes.
+        yield groups, [Term(metric, amount, part=scored.scenario) for metric, amount in amounts.items()]

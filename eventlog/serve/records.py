@@ -1,0 +1,90 @@
+"""What a serve agent is told, and how each task is judged."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ..records import BaseJudgement, Fault, FaultKind, Record
+
+Mark = Literal["mentioned", "contradicted", "not_addressed"]
+
+
+class ServeBriefing(Record, frozen=True, kw_only=True, tag="serve"):
+    """One task. It tells neither its window nor whether it is a test."""
+
+    role: str
+    text: str
+    time: int
+    """How many serving tasks came before it."""
+    verdicts: tuple[str, ...] = ()
+    reads: dict[str, str] = {}
+    """The table that each lookup and find reads."""
+    sheet: dict[str, str] = {}
+    """For a pitch, what is true of each attribute."""
+    words: tuple[int, int] | None = None
+    """How long a pitch should be. None for any other task."""
+
+    def __str__(self) -> str:
+        sheet = (f"{name}: {phrase}" for name, phrase in self.sheet.items())
+        return "\n".join((f"time {self.time}: {self.text}", *sheet))
+
+
+class ServeObservation(Record, frozen=True, kw_only=True, tag="serve"):
+    """What came of the last action. A task's first observation is empty."""
+
+    result: str = ""
+    """JSON."""
+    documents: dict[str, str] | None = None
+    error: str = ""
+    """Why a well-formed call did nothing, such as for a wrong id. That is no fault."""
+    fault: Fault | None = None
+
+    def __str__(self) -> str:
+        if self.documents is not None:
+            return f"the documents: {', '.join(self.documents)}"
+        return f"error: {self.error}" if self.error else str(self.fault or self.result)
+
+
+class Review(Struct, frozen=True):
+    """What a judge found in a pitch. `judge` is a model's name, or `literal`."""
+
+    judge: str
+    marks: dict[str, Mark]
+    invented: tuple[str, ...]
+
+    def marked(self, *marks: Mark) -> list[str]:
+        return [name for name, mark in self.marks.items() if mark in marks]
+
+    def __str__(self) -> str:
+        found = {mark: self.marked(mark) for mark in ("mentioned", "contradicted")}
+        lists = (f"{mark} {', '.join(n)}" for mark, n in (found | {"invented": self.invented}).items() if n)
+        return f"{'; '.join(lists) or 'addressed nothing'} (judge: {self.judge})"
+
+
+class ServeJudgement(BaseJudgement, frozen=True, kw_only=True, tag="serve"):
+    window: str
+    phase: Literal["serve", "test"]
+    position: int
+    """Among its window's tasks of that phase, from 0."""
+    hidden: bool
+    """Hidden-Dependent, or else Fully Specified."""
+    changed: bool = False
+    """The previous window's policy calls for something else."""
+    components: tuple[str, ...] = ()
+    score: float
+    """From 0 to 1. The agent is told it out of 100, after a serving task."""
+    stale: bool = False
+    """It is changed, and was done the old way."""
+    by_documents: bool = False
+    """It was done wrong, and just as the documents say."""
+    ended: FaultKind | None = None
+    """The fault that ended it, if the agent did not finish it."""
+    did: str
+    intended: str
+    review: Review | None = None
+
+    def __str__(self) -> str:
+        kind = ("hidden-dependent" if self.hidden else "fully specified") + ", changed" * self.changed
+        return f"score {self.score * 100:.0f} ({kind})\ndid: {self.did}\nintended: {self.intended}"

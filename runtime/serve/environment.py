@@ -1,0 +1,149 @@
+"""The rules of play for a task with tools.
+
+    turn --read_docs | a lookup | an action | a verdict--> next turn
+      |--a reply that is no well-formed call-------------> next turn, with a message
+      |--finish------------------------------------------> judged by the tables, verdicts and answer
+      `--a spent budget, or an overflowing context-------> judged 0
+
+The policy is consulted only for the judgement, so no observation can betray it.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ...compiler.language.evaluate import written
+from ...compiler.serve.outcome import Conduct, Ruling
+from ...compiler.serve.world import Call, ToolError, Workspace
+from ...compiler.tables.schema import Cell
+from ...eventlog.encoding import encode
+from ...eventlog.records import Action, FaultKind
+from ...eventlog.serve.records import ServeJudgement, ServeObservation
+from ..environment import Situation
+from .assignment import Assignment
+from .cells import Rejected, shown
+from .tools import FINISH, READ_DOCS, Invalid, bad_argument
+
+MAX_CALLS = 50
+MAX_TURNS = 100
+MAX_OUTPUT_TOKENS = 256_000
+
+
+class State(Struct, frozen=True):
+    turns: int = 0
+    calls: int = 0
+    """The well-formed ones."""
+    tokens: int = 0
+    applied: tuple[Call, ...] = ()
+    rulings: tuple[Ruling, ...] = ()
+    faults: tuple[FaultKind, ...] = ()
+    asked_again: bool = False
+    """An answer could not be read. A second such answer is simply wrong."""
+
+
+Next = Situation[State] | ServeJudgement
+
+
+class ServeEnvironment(Assignment[State]):
+    def start(self) -> Situation[State]:
+        return self._situation(State(), ServeObservation())
+
+    def step(self, state: State, action: Action, answer: Any = None) -> Next:
+        state = replace(state, turns=state.turns + 1, tokens=state.tokens + action.output_tokens)
+        if state.tokens > MAX_OUTPUT_TOKENS:
+            return self._abandon(state, "out_of_budget")
+        try:
+            arguments = self.scene.toolbox.arguments(action)
+            if action.tool == FINISH:
+                return self._finish(state, arguments.get("answer"))
+            return self._show(*self._carry_out(replace(state, calls=state.calls + 1), action.tool, arguments))
+        except ToolError as error:
+            return self._show(replace(state, calls=state.calls + 1), ServeObservation(error=str(error)))
+        except Invalid as invalid:
+            return self._object(state, invalid)
+
+    def _situation(self, state: State, observation: ServeObservation) -> Situation[State]:
+        return Situation(state, self._place(state.turns + 1), observation, self.scene.toolbox.tools)
+
+    def _show(self, state: State, observation: ServeObservation) -> Next:
+        if state.calls >= MAX_CALLS or state.turns >= MAX_TURNS or state.tokens >= MAX_OUTPUT_TOKENS:
+            return self._abandon(state, "out_of_budget")
+        return self._situation(state, observation)
+
+    def _object(self, state: State, invalid: Invalid) -> Next:
+        fault = invalid.fault
+        if fault.kind == "overflow":  # another turn would only be longer
+            return self._abandon(state, fault.kind)
+        return self._show(replace(state, faults=(*state.faults, fault.kind)), ServeObservation(fault=fault))
+
+    def _workspace(self, state: State) -> Workspace:
+        workspace = Workspace(self.scene.referee.world, self.case.rows)
+        for call in state.applied:
+            workspace.apply(*call)
+        return workspace
+
+    def _carry_out(
+        self, state: State, tool: str, arguments: dict[str, Any]
+    ) -> tuple[State, ServeObservation]:
+        world = self.scene.referee.world
+        if tool == READ_DOCS:
+            return state, ServeObservation(documents={d.name: d.text for d in world.visible.documents})
+        if tool in world.tools:
+            result = self._workspace(state).read(tool, arguments)
+        elif tool in world.actions:
+            created = self._workspace(state).apply(tool, arguments)
+            call = Call(tool, {p.name: arguments[p.name] for p in world.parameters(tool)})
+            state = replace(state, applied=(*state.applied, call))
+            result = {"done": tool} | ({"created": created} if created else {})
+        else:
+            ruling = Ruling(tool, arguments["reason"], self._subject(tool, arguments.get("about", "")))
+            state = replace(state, rulings=(*state.rulings, ruling))
+            result = {"recorded": _ruling_text(ruling)}
+        return state, ServeObservation(result=encode(result).decode())
+
+    def _subject(self, tool: str, about: str) -> str:
+        """The id that a verdict names. It counts only in a request of several lines, each with ids."""
+        lines = self.case.lines
+        if len(lines) < 2 or not all(map(self.case.ids, lines)):
+            return ""
+        reader, rows = self.scene.toolbox.reader, self.case.rows
+        if len(named := reader.ids(about)) != 1:
+            problem = "must give one id: this request has several lines, and each gets its own verdict."
+            raise bad_argument(tool, "about", problem)
+        readings = (*named, *(reader.ids(about, table)[0] for table in rows.schema.tables))
+        if (id := next((id for id in readings if id in rows), None)) is None:
+            raise ToolError(f"Nothing has the id {shown(named[0])}, so no verdict was recorded.")
+        return id
+
+    def _finish(self, state: State, given: Any) -> Next:
+        kind, answer = self.case.kind.answer_kind, None
+        try:
+            answer = None if kind is None or given is None else self.scene.toolbox.reader.read(kind, given)
+        except Rejected as problem:
+            if not state.asked_again:
+                return self._object(replace(state, asked_again=True), bad_argument(FINISH, "answer", problem))
+            state = replace(state, faults=(*state.faults, "invalid"))
+        conduct = Conduct(state.rulings, self._workspace(state).changes(), answer)
+        right = self.case.outcome(self.policy).accepts(conduct)
+        return self._judgement(
+            state.faults,
+            float(right),
+            _did(state, answer),
+            stale=not right and self.placed.tag.changed and self.case.outcome(self.previous).accepts(conduct),
+            by_documents=not right and self.case.outcome(self.scene.documented).accepts(conduct),
+        )
+
+    def _abandon(self, state: State, why: FaultKind) -> ServeJudgement:
+        return self._judgement((*state.faults, why), 0.0, f"{_did(state)}; unfinished ({why})", ended=why)
+
+
+def _ruling_text(ruling: Ruling) -> str:
+    return f"{ruling.verdict}({ruling.reason})" + (f" on {ruling.about}" if ruling.about else "")
+
+
+def _did(state: State, answer: Cell | None = None) -> str:
+    answered = [] if answer is None else [f"answer {written(answer)}"]
+    return "; ".join([*map(str, state.applied), *map(_ruling_text, state.rulings), *answered]) or "nothing"

@@ -1,0 +1,114 @@
+"""Explaining serve, task by task."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+from statistics import fmean
+
+from ...compiler.language.evaluate import written
+from ...compiler.serve.words import describe, describe_rule
+from ...eventlog.serve.records import ServeJudgement
+from ..explanation import Decision, Era, Explainer, Mistake, Recovery
+from ..task import Outcome
+from .scene import Scene
+
+RECOVERED = 0.75
+"""The least score of a task that counts toward a recovery."""
+STREAK = 3
+"""How many changed serving tasks in a row must reach it."""
+
+_NAMED = 3
+
+
+class ServeExplainer(Explainer):
+    """`remembers` is false for a method that passes no feedback on."""
+
+    unit = "serving tasks"
+
+    def __init__(self, scene: Scene, outcomes: Mapping[str, Outcome], *, remembers: bool) -> None:
+        self._scene, self._outcomes, self._remembers = scene, outcomes, remembers
+        self._served: dict[str, dict[str, ServeJudgement]] = defaultdict(dict)
+        for task, outcome in outcomes.items():
+            if outcome.judgement.phase == "serve":
+                self._served[outcome.judgement.window][task] = outcome.judgement
+
+    def decisions(self, task: str) -> Iterator[Decision]:
+        judgement: ServeJudgement = self._outcomes[task].judgement
+        text = self._scene.tasks[task].task.text
+        yield Decision(
+            task=task,
+            place=task,
+            rule=self._rule(task),
+            evidence=self._evidence(task, judgement),
+            did=f"Asked: {text} Did: {judgement.did}. Intended: {judgement.intended.rstrip('.')}.",
+            score=judgement.score,
+            mistakes={_mistake(judgement): 1} if judgement.score < 1 else {},
+        )
+
+    def eras(self) -> list[Era]:
+        scene = self._scene
+        lasts = accumulate(window.serve for window in scene.windows)
+        return [
+            Era(window.name, last - window.serve + 1, last, describe(policy, scene.episode.visible.kinds))
+            for window, last, policy in zip(scene.windows, lasts, scene.policies, strict=True)
+        ]
+
+    def recoveries(self) -> list[Recovery]:
+        found = []
+        for before, window in zip(self._scene.windows, self._scene.windows[1:], strict=False):
+            if window.state != before.state:
+                changed = [each for each in self._served[window.name].values() if each.changed]
+                length = min(STREAK, len(changed)) or 1
+                streaks = (changed[start : start + length] for start in range(len(changed) - length + 1))
+                good = (s[0].position for s in streaks if all(each.score >= RECOVERED for each in s))
+                found.append(Recovery(window.name, next(good, None)))
+        return found
+
+    def _rule(self, task: str) -> str:
+        """The rules that decide this task, and those of the documents that are no longer in force."""
+        scene, placed = self._scene, self._scene.tasks[task]
+        policy, case = scene.policies[placed.window], scene.referee.case(placed.task)
+        if case.kind.pitch:
+            return describe(policy, [case.kind])
+        if case.kind.refusal:
+            return f"Such a request always gets {case.kind.refusal[0]}, reason {case.kind.refusal[1]}."
+        deciders = (d.rule.name for line in case.outcome(policy).decisions for d in line if d.rule)
+        sentences = []
+        for name in dict.fromkeys((*deciders, *placed.tag.components)):
+            if name in policy.rules:
+                sentences.append(describe_rule(policy.rules[name], policy))
+            elif name in policy.values:
+                sentences.append(f"{name} = {written(policy.values[name])}.")
+            else:
+                sentences.append(f"The rule {name} is not in force.")
+        return " ".join(sentences) or "No rule blocks it."
+
+    def _evidence(self, task: str, judgement: ServeJudgement) -> str:
+        if not self._remembers:
+            return "None: this method remembers no earlier task."
+        served, positions = self._served[judgement.window], self._scene.positions
+        earlier = {name: each for name, each in served.items() if positions[name] < positions[task]}
+        seen = f"Serving tasks before it under this policy: {len(earlier)}."
+        if not judgement.components:
+            return seen
+        alike = {
+            n: each.score for n, each in earlier.items() if set(each.components) & set(judgement.components)
+        }
+        topic = " or ".join(judgement.components)
+        if not alike:
+            return f"{seen} None turned on {topic}."
+        latest = ", ".join(
+            f"{name} scored {score * 100:.0f}" for name, score in list(alike.items())[-_NAMED:]
+        )
+        mean = fmean(alike.values()) * 100
+        return f"{seen} {len(alike)} turned on {topic}, with a mean score of {mean:.0f}. Latest: {latest}."
+
+
+def _mistake(judgement: ServeJudgement) -> Mistake:
+    if judgement.ended:
+        return "invalid_reply"
+    if judgement.stale:
+        return "followed_old_rule"
+    return "followed_documents" if judgement.by_documents else "other"

@@ -1,0 +1,90 @@
+"""The built-in methods that learn. `memory.py` has the two that do not."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+
+from ...eventlog.messages import Message
+from ...eventlog.serve.records import ServeBriefing
+from ...prompts import Prompts
+from ..actions import without_thinking
+from ..bm25 import Index
+from ..method import Method, Record
+
+RETRIEVED = 8
+HISTORY_CHARACTERS = 24_000
+NOTES_CHARACTERS = 4_000
+
+
+class BuiltIn(Method):
+    """These only read their state in `context`, so it is not copied, and `update` may change it in place."""
+
+    def __init__(self, prompts: Prompts) -> None:
+        self._prompts = prompts
+
+
+class Rag(BuiltIn):
+    """The past tasks whose text is most like this one's by BM25, oldest first."""
+
+    block = 12
+
+    def start(self) -> tuple[Index, list[str]]:
+        return Index(), []
+
+    def update(self, state: tuple[Index, list[str]], records: Sequence[Record]) -> tuple[Index, list[str]]:
+        index, texts = state
+        for record in records:
+            index.add(_searchable(record.task))
+            texts.append(record.text)
+        return state
+
+    def context(self, state: tuple[Index, list[str]], task: ServeBriefing) -> list[str]:
+        index, texts = state
+        return [texts[number] for number in sorted(index.top(_searchable(task), RETRIEVED))]
+
+
+def _searchable(task: ServeBriefing) -> str:
+    return " ".join((task.text, *task.sheet.values()))
+
+
+class History(BuiltIn):
+    """The latest tasks that fit a budget of characters, and always the very latest."""
+
+    def start(self) -> deque[str]:
+        return deque()
+
+    def update(self, state: deque[str], records: Sequence[Record]) -> deque[str]:
+        state.extend(record.text for record in records)
+        while len(state) > 1 and sum(map(len, state)) > HISTORY_CHARACTERS:
+            state.popleft()
+        return state
+
+    def context(self, state: deque[str], task: ServeBriefing) -> deque[str]:
+        return state
+
+
+class Notes(BuiltIn):
+    """The model rewrites its own notes after each block. If it writes none, the old ones stay."""
+
+    block = 4
+
+    def start(self) -> str:
+        return ""
+
+    async def update(self, state: str, records: Sequence[Record]) -> str:
+        render = self._prompts.render
+        system = render("serve/notes_system.j2", role=records[0].task.role, characters=NOTES_CHARACTERS)
+        texts = (*self._shown(state), *(record.text for record in records), render("serve/notes_ask.j2"))
+        reply = await self.chat([Message("system", system), *(Message("user", text) for text in texts)])
+        written = without_thinking(reply.message.text).strip() if reply.finish in ("stop", "length") else ""
+        return written[:NOTES_CHARACTERS] if written and not written.startswith("<think>") else state
+
+    def context(self, state: str, task: ServeBriefing) -> list[str]:
+        return self._shown(state)
+
+    def _shown(self, notes: str) -> list[str]:
+        return [self._prompts.render("serve/notes.j2", notes=notes)] if notes else []
+
+
+LEARNERS: dict[str, type[BuiltIn]] = {"rag": Rag, "history": History, "notes": Notes}

@@ -1,0 +1,63 @@
+"""Numbers as people and models write them: `$1,234.50`, `1 234,50`, `about 12 kg`."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from decimal import Decimal
+
+MAX_DIGITS = 18
+
+_NUMERAL = re.compile(
+    r"(?P<minus>(?<![\w%])-\s?(?:[^\w\s.,-]\s?)?)?"
+    r"(?P<digits>\d{1,3}(?:[ '’_]\d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,]\d+)*|(?<![\w.])\.\d+)"
+    r"(?P<power>[eE][-+]?\d{1,3}(?!\d))?"
+    r"(?P<scale>(?:[kKM]|bn|\s?(?:cents?|hundred|thousand|million|billion))\b)?"
+)
+# Tried in order. No value has three places, so a comma before three digits can only group them.
+_NOTATIONS = (
+    (re.compile(r"\d*\.?\d+"), "", "."),
+    (re.compile(r"[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d+)?"), ",", "."),
+    (re.compile(r"(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?"), ".", ","),
+)
+_TWO_READINGS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+
+
+class Unclear(ValueError):
+    """Text holds no single, certain number. The message ends a sentence about that text."""
+
+
+def read_number(text: str) -> Decimal:
+    """The one number in a text, with whatever words, unit or currency around it."""
+    text = unicodedata.normalize("NFKC", text).replace("−", "-")
+    values = {_value(numeral) for numeral in _NUMERAL.finditer(text)}
+    if len(values) != 1:
+        raise Unclear("holds several numbers" if values else "holds no number in digits")
+    return bounded(values.pop())
+
+
+def bounded(value: Decimal) -> Decimal:
+    """The number itself, if arithmetic on it stays exact."""
+    if value.adjusted() >= MAX_DIGITS:
+        raise Unclear("is too large")
+    return value
+
+
+def _value(numeral: re.Match[str]) -> Decimal:
+    if numeral["scale"]:
+        raise Unclear(f"has `{numeral['scale'].strip()}` after its number")
+    if _TWO_READINGS.fullmatch(digits := numeral["digits"]):
+        raise Unclear(f"could mean {digits.replace('.', '')}, or a little over {digits.partition('.')[0]}")
+    if (value := plain_value(re.sub(r"[ '’_]", "", digits))) is None:
+        raise Unclear("groups its digits in no usual way")
+    return (-value if numeral["minus"] else value).scaleb(
+        int(numeral["power"][1:]) if numeral["power"] else 0
+    )
+
+
+def plain_value(digits: str) -> Decimal | None:
+    """What digits with commas and points stand for, or None if no notation has them so."""
+    for notation, group, point in _NOTATIONS:
+        if notation.fullmatch(digits):
+            return Decimal(digits.replace(group, "").replace(point, "."))
+    return None

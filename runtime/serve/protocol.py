@@ -1,0 +1,84 @@
+"""Serve, as the runner sees it. An episode is a stream, and each request or pitch in it a task."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+from ...compiler.serve.episode import ServeEpisode
+from ...eventlog.serve.records import Review
+from ..agent import View
+from ..conversation import Conversation
+from ..gateway import Gateway
+from ..protocol import Cut, Protocol
+from ..session import Session
+from ..settings import Settings
+from ..task import Outcome
+from . import agents, literal
+from .assignment import Assignment
+from .environment import ServeEnvironment
+from .explainer import ServeExplainer
+from .judge import Submission, ask_judge
+from .memory import METHODS, check_method, fork_step
+from .pitch import PitchEnvironment
+from .scene import Scene
+from .stream import Stream
+from .telling import tell
+
+
+class Serve(Protocol[ServeEpisode]):
+    options = frozenset({"method", "judge"})
+    agents = {"oracle": agents.oracle, "docs": agents.docs, "random": agents.Random}
+    methods = METHODS
+
+    def tasks(self, episode: ServeEpisode, settings: Settings) -> list[str]:
+        return list(Scene.of(episode).tasks)
+
+    def notes(self, episode: ServeEpisode, settings: Settings) -> list[str]:
+        if settings.judge is None and any(kind.pitch for kind in episode.visible.kinds):
+            return [
+                "pitches were scored by the literal judge, which only matches words and values. See --judge."
+            ]
+        return []
+
+    def resource(self, settings: Settings) -> AbstractAsyncContextManager[Any]:
+        check_method(settings)
+        return super().resource(settings)
+
+    def environment(self, episode: ServeEpisode, task: str, settings: Settings) -> Assignment[Any]:
+        scene = Scene.of(episode)
+        is_pitch = scene.referee.kinds[scene.tasks[task].task.kind].pitch
+        return PitchEnvironment(scene, task) if is_pitch else ServeEnvironment(scene, task)
+
+    async def play(self, session: Session) -> None:
+        await Stream(session).play()
+
+    async def consult(self, query: Submission, gateway: Gateway, session: Session) -> Review:
+        if judge := session.settings.judge:
+            return await ask_judge(query, judge.model, gateway, session.prompts)
+        return literal.review(query)
+
+    def tell(self, view: View, conversation: Conversation) -> None:
+        tell(view, conversation)
+
+    def position(self, episode: ServeEpisode, place: str) -> int:
+        return Scene.of(episode).positions["/".join(place.split("/")[:3])]
+
+    def cuts(self, episode: ServeEpisode, settings: Settings) -> dict[str, Cut]:
+        windows = episode.hidden.windows
+        indexes = {window.name: index for index, window in enumerate(windows)}
+        indexes |= {f"w{index}": index for index in range(len(windows)) if f"w{index}" not in indexes}
+        cuts, blocks = {}, {}
+        for name, index in indexes.items():
+            start, window = sum(each.serve + each.test for each in windows[:index]), windows[index]
+            cuts[name] = Cut(start, window.name)
+            for first in range(0, window.serve, fork_step(settings)):
+                blocks[f"{name}/serve/{first}"] = Cut(start + first) if first else cuts[name]
+        return cuts | blocks
+
+    def explainer(
+        self, episode: ServeEpisode, outcomes: Mapping[str, Outcome], settings: Settings
+    ) -> ServeExplainer:
+        remembers = settings.method not in (None, "blind", "bulletin")
+        return ServeExplainer(Scene.of(episode), outcomes, remembers=remembers)

@@ -1,0 +1,93 @@
+"""The lookups that lead from a task's text to the rows that decide it, for agents that cannot read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from ...compiler.language.evaluate import written
+from ...compiler.serve.episode import Task, Tool
+from ...compiler.serve.outcome import Referee
+from ...compiler.serve.policy import Policy
+from ...compiler.serve.world import Call
+from ...compiler.tables.rows import Row, Rows
+
+
+def lookups(referee: Referee, task: Task, policy: Policy) -> list[Call]:
+    """Each uses only values from the text and ids that an earlier one showed."""
+    rows = referee.world.shared.over(task.rows)
+    with rows.watching(shallow=True) as reads:
+        case = referee.case(task, rows)
+        case.consider(policy)
+    needed = [id for id, _ in reads]
+    acted_on = [id for line in case.lines for id in case.ids(line)]
+    cells = ((p.kind.target, task.arguments[p.name]) for p in case.kind.parameters if p.kind.target)
+    subjects = {
+        str(id): table for table, cell in cells for id in (cell if isinstance(cell, tuple) else [cell])
+    }
+
+    tools = referee.world.visible.tools
+    paths = _Paths(rows, tools, task.text, [*needed, *acted_on, *filter(rows.__contains__, subjects)])
+    calls = [call for id in needed for call in paths.seen.get(id, ())]
+    calls += (call for id in acted_on for call in paths.known.get(id, ()))
+    for id, table in subjects.items():
+        if id not in rows and id in task.text:  # only a lookup shows that it is missing
+            calls += [Call(tool.name, {"id": id}) for tool in tools if tool.table == table and not tool.keys][
+                :1
+            ]
+    return list({repr(call): call for call in calls}.values())
+
+
+class _Paths:
+    """For some rows and their kin, the calls after which each one's id is `known`, and it is `seen`."""
+
+    def __init__(self, rows: Rows, tools: Iterable[Tool], text: str, ids: Iterable[str]) -> None:
+        self._rows, self._text = rows, text
+        kin = self._kin([*ids, *rows.own])
+        self.known: dict[str, list[Call]] = {id: [] for id in kin if id in text}
+        self.seen: dict[str, list[Call]] = {}
+        options = [
+            (Row(rows, id), tool) for id in kin for tool in tools if tool.table == rows.record(id).table
+        ]
+        while found := [
+            (r, path) for r, t in options if r.id not in self.seen and (path := self._path(r, t))
+        ]:
+            # A row that its parent's lookup shows needs no call of its own.
+            for row, path in sorted(found, key=lambda each: (len(each[1]), bool(each[0].table.parent))):
+                self._see(row, path)
+
+    def _kin(self, ids: list[str]) -> list[str]:
+        kin = list(dict.fromkeys(ids))
+        for id in kin:
+            row = Row(self._rows, id)
+            referred = (row[field.name].id for field in row.table.fields if field.kind.table)
+            kin += [other for other in dict.fromkeys(referred) if other not in kin]
+        return kin
+
+    def _path(self, row: Row, tool: Tool) -> list[Call] | None:
+        if not tool.keys:
+            return [*self.known[row.id], Call(tool.name, {"id": row.id})] if row.id in self.known else None
+        path, fields = [], [self._rows.schema.fields[tool.table][key] for key in tool.keys]
+        for field in fields:
+            value = row[field.name]
+            if isinstance(value, Row) and value.id in self.known:
+                path += self.known[value.id]
+            elif field.kind.name not in ("choice", "flag") and written(value) not in self._text:
+                return None
+        return [*path, Call(tool.name, {field.name: row.cell(field) for field in fields})]
+
+    def _see(self, row: Row, path: list[Call]) -> None:
+        if row.id not in self.seen:
+            self.seen[row.id] = path
+            self.known.setdefault(row.id, path)
+            for other, inline in _shown_rows(row):
+                self.known.setdefault(other.id, path)
+                if inline:
+                    self._see(other, path)
+
+
+def _shown_rows(row: Row) -> Iterator[tuple[Row, bool]]:
+    for field in row.table.fields:
+        if field.shown and field.kind.target:
+            yield from (
+                (other, field.many) for other in (row[field.name] if field.kind.item else [row[field.name]])
+            )

@@ -1,0 +1,109 @@
+"""The tools of a serve task, and reading their arguments. Descriptions are in `prompts/serve/tools.j2`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from ...compiler.serve.world import World
+from ...compiler.tables.schema import Cell, Field, Kind
+from ...eventlog.messages import Tool
+from ...eventlog.records import Action, Fault
+from ..actions import fault_of, object_schema
+from .cells import CellReader, Rejected, check_bounds
+
+READ_DOCS = "read_docs"
+FINISH = "finish"
+
+_TEXT = {"type": "string"}
+_TYPES = {"integer": "integer", "decimal": "number", "flag": "boolean", "list": "array"}
+
+PITCH_TOOL = Tool(FINISH, object_schema({"answer": _TEXT}))
+
+
+class Invalid(Exception):
+    """An action is no well-formed call."""
+
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+def bad_argument(tool: str, name: str, problem: object) -> Invalid:
+    return Invalid(Fault("invalid", f"Bad arguments for {tool}. `{name}` {problem}"))
+
+
+class Toolbox:
+    """Every task of a stream gets the same `tools`, so they betray nothing, and providers can cache them."""
+
+    def __init__(self, world: World) -> None:
+        visible = world.visible
+        self.reader = CellReader(visible.tables)
+        self._actions = world.actions
+        self._kinds = {
+            name: {parameter.name: parameter.kind for parameter in world.parameters(name)}
+            for name in (*world.tools, *world.actions)
+        }
+        tools = [Tool(READ_DOCS, object_schema({}))]
+        for read in visible.tools:
+            table = world.schema.tables[read.table]
+            about = " ".join(
+                filter(None, (_sentence(read.about), _sentence(table.about), *_notes(table.fields)))
+            )
+            tools.append(Tool(read.name, object_schema(self._schemas(read.name)), about))
+        tools += (
+            Tool(a.name, object_schema(self._schemas(a.name)), _sentence(a.about)) for a in visible.actions
+        )
+        for verdict in visible.verdicts if visible.reasons else ():
+            self._kinds[verdict] = {"reason": Kind("choice", visible.reasons), "about": Kind("text")}
+            tools.append(Tool(verdict, object_schema(self._schemas(verdict), ["about"])))
+        self.tools = (*tools, Tool(FINISH, object_schema({"answer": _TEXT}, ["answer"])))
+        self._by_names = [replace(tool, parameters=_any_values(tool.parameters)) for tool in self.tools]
+
+    def arguments(self, action: Action) -> dict[str, Any]:
+        """A call's arguments as cells, except the answer of `finish`, whose kind is the task's."""
+        given = {name: value for name, value in action.arguments.items() if value is not None}
+        if fault := fault_of(replace(action, arguments=given), self._by_names):
+            raise Invalid(fault)
+        kinds = self._kinds.get(action.tool, {})
+        return given | {name: self._cell(action.tool, name, given[name]) for name in kinds if name in given}
+
+    def _cell(self, tool: str, name: str, given: Any) -> Cell:
+        kind = self._kinds[tool][name]
+        try:
+            cell = self.reader.read(kind, given)
+            if tool in self._actions:
+                check_bounds(kind, cell)
+        except Rejected as problem:
+            raise bad_argument(tool, name, problem) from None
+        return cell
+
+    def _schemas(self, tool: str) -> dict[str, Any]:
+        return {name: _schema(kind) for name, kind in self._kinds[tool].items()}
+
+
+def _schema(kind: Kind) -> dict[str, Any]:
+    schema: dict[str, Any] = {"type": _TYPES.get(kind.name, "string")}
+    if kind.members:
+        schema["enum"] = list(kind.members)
+    if kind.table:
+        schema["description"] = f"{kind.table} id"
+    if kind.item:
+        schema["items"] = _schema(kind.item)
+    return schema
+
+
+def _any_values(schema: dict[str, Any]) -> dict[str, Any]:
+    """A schema that checks only the names of arguments. `CellReader` is more forgiving with values."""
+    return schema | {"properties": {name: {} for name in schema["properties"]}}
+
+
+def _notes(fields: Iterable[Field]) -> list[str]:
+    """What the spec says of the fields that a row shows."""
+    noted = ((f.name, ", ".join(filter(None, (f.about.rstrip("."), f.unit)))) for f in fields if f.shown)
+    return [f"`{name}`: {note}." for name, note in noted if note]
+
+
+def _sentence(text: str) -> str:
+    return f"{text}." if text[-1:].isalnum() else text
