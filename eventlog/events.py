@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from .messages import Finish, Tokens
 from .protocols import Briefing, Judgement, Observation
-from .records import Action
+from .records import Action, Hit
 
 
 class _Data(Struct, frozen=True, omit_defaults=True):
@@ -112,14 +112,6 @@ class Called(_Data, frozen=True):
     tokens: Tokens | None = None
     cost: float | None = None
     reasoning_tokens: int | None = None
-
-
-class Hit(Struct, frozen=True, omit_defaults=True):
-    """One search result."""
-
-    title: str
-    text: str
-    url: str = ""
 
 
 class Searched(_Data, frozen=True):

@@ -42,6 +42,14 @@ class Action(Struct, frozen=True, omit_defaults=True):
         return f"{self.tool}({', '.join(arguments)})"
 
 
+class Hit(Struct, frozen=True, omit_defaults=True):
+    """One search result."""
+
+    title: str
+    text: str
+    url: str = ""
+
+
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="protocol"):
     """The base of each protocol's briefing, observation and judgement, which are tagged with its name.
 

@@ -117,7 +117,7 @@ class Profile(BaseModel):
         if self.base_url_env is None:
             return self.base_url or _MAKERS[self.api][0]
         try:
-            return _base_url(required_variable(self.base_url_env, f"the address of {self.model}"))
+            return checked_address(required_variable(self.base_url_env, f"the address of {self.model}"))
         except ValueError as error:
             raise InputError(f"The variable {self.base_url_env}: {error}") from None
 
@@ -138,7 +138,7 @@ class Profile(BaseModel):
     @field_validator("base_url")
     @classmethod
     def _check_address(cls, url: str | None) -> str | None:
-        return None if url is None else _base_url(url)
+        return None if url is None else checked_address(url)
 
     @field_validator("base_url_env", "api_key_env")
     @classmethod
@@ -225,7 +225,7 @@ def load_profile(path: str | Path) -> Profile:
     return read_model(path, Profile)
 
 
-def _base_url(url: str) -> str:
+def checked_address(url: str) -> str:
     """A checked address, without the route that people often paste with it."""
     try:
         parts = urlsplit(url)
