@@ -1,0 +1,1 @@
+"""Clarify: a question fits several things, and only asking can tell them apart."""

@@ -1,0 +1,1 @@
+"""The records and metrics of clarify."""

@@ -1,0 +1,1 @@
+"""Playing clarify: the agent searches, asks closed questions and answers."""

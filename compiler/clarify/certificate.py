@@ -1,0 +1,99 @@
+"""What makes a question worth playing: it fits several pages, and the rounds suffice to single one out.
+
+All lookalikes pass or fail together. So each is as likely to be the target, and no guess beats chance.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from .episode import Library
+from .pages import RESULTS, mentions, page_text, words
+from .plan import Task
+from .questions import asks_needed
+
+
+class Rejected(Exception):
+    """`attribute` is the one to blame, and `figure` the number that broke its bound, if there is one."""
+
+    def __init__(self, code: str, attribute: str, figure: int = 0) -> None:
+        self.code = code
+        self.attribute = attribute
+        self.figure = figure
+
+
+class Certifier:
+    """Holds the questions about one library to their task's bounds."""
+
+    def __init__(self, task: Task, rounds: int, library: Library) -> None:
+        self._task = task
+        self._rounds = rounds
+        self._library = library
+        self._titles = list(map(words, library.titles))
+        self._texts = [words(page_text(library.facts(page))) for page in range(len(library.titles))]
+        self._found_by: dict[str, set[int]] = {}
+
+    def certify(
+        self, pages: Sequence[int], clues: Mapping[str, str], questions: set[str]
+    ) -> dict[str, float]:
+        """The figures of the `pages` that fit some clues. `questions` is how each would be asked for."""
+        low, high = self._task.lookalikes
+        if not low <= len(pages) <= high:
+            raise Rejected("lookalikes", "lookalikes", len(pages))
+        question = words(min(questions))
+        if len(questions) > 1 or any(
+            mentions(question, self._titles[page]) for page in pages if self._titles[page]
+        ):
+            raise Rejected("gives-away", "says")
+        found = set.intersection(*map(self._found, clues.values()))
+        if len({self._titles[page] for page in found} - {""}) < len(found):
+            raise Rejected("same-answer", "answer")
+        if any(mentions(self._texts[page], self._titles[page]) for page in pages):
+            raise Rejected("known-answer", "answer")
+
+        values = [{name: fact.value for name, fact in self._library.facts(page).items()} for page in pages]
+        asks = asks_needed(values, {column.name: column.kind for column in self._library.columns})
+        if asks is None:
+            raise Rejected("indistinct", "reveal")
+        # Each search can leave out what the earlier ones found, and one that comes back short is the last.
+        searches = len(found) // RESULTS + 1
+        if (needed := searches + asks + 1) > self._rounds:
+            raise Rejected("rounds", "rounds", needed)
+        return {"lookalikes": len(pages), "searches": searches, "asks": asks, "rounds": needed}
+
+    def _found(self, clue: str) -> set[int]:
+        """The pages that a search for this clue, in quotes, can return."""
+        if clue not in self._found_by:
+            needle, pages = words(clue), enumerate(zip(self._titles, self._texts, strict=True))
+            self._found_by[clue] = {n for n, (title, text) in pages if mentions(f"{title} {text}", needle)}
+        return self._found_by[clue]
+
+
+def explained(code: str, figures: Sequence[int], task: Task, rounds: int) -> tuple[str, str]:
+    """The cause and the hint for the rejections of one kind."""
+    (low, high), least, most = task.lookalikes, min(figures), max(figures)
+    seen = f"{least}" if least == most else f"{least} to {most}"
+    if code == "lookalikes":
+        remedy = "more fields, or have fewer rows" if most > high else "fewer fields, or have more rows"
+        return f"the clues fit {seen} rows, not {low}..{high}", f"Reveal {remedy}, or widen `lookalikes`."
+    if code == "rounds":
+        cause = f"searching, asking and answering take {seen} rounds, and there are {rounds}"
+        return cause, f"Write `rounds = {most}`, or have fewer lookalikes."
+    return {
+        "gives-away": (
+            "the question names its answer, or differs between lookalikes",
+            "Let it and the clues tell only the revealed fields.",
+        ),
+        "same-answer": (
+            "two pages that fit the clues have the same answer, or one has none",
+            "Answer with a field that has `unique = true`.",
+        ),
+        "known-answer": (
+            "the answer stands in what the asker knows",
+            "Keep it out of the `says` of every field.",
+        ),
+        "indistinct": (
+            "no question can tell two of the lookalikes apart",
+            "Give `says` to more fields that are not revealed, or give those more values.",
+        ),
+    }[code]

@@ -1,0 +1,129 @@
+"""Checking a clarify scenario. `check_task.py` checks its tasks."""
+
+from __future__ import annotations
+
+from typing import Annotated, NoReturn
+
+from ..errors import InputError
+from ..language import attributes, syntax
+from ..language.attributes import Attributes, Text, Words, reader
+from ..language.blocks import Block, Form
+from ..language.diagnostics import Report, mistake
+from ..scenario import Draw
+from ..tables.check import TABLE, check_tables
+from .check_task import TASK, check_task
+from .draw import Dealer
+from .episode import ROUNDS, ClarifyEpisode
+from .plan import Plan, Window
+
+MAX_ROUNDS = 200
+MAX_TASKS = 50
+MAX_WINDOWS = 50
+MAX_TEST = 10_000
+
+NO_CHANGE = "every question is an episode of its own, so nothing lasts that could change"
+
+_FORMS = {
+    "table": TABLE,
+    "task": TASK,
+    "timeline": Form("timeline { window all { test = 100 } }", needs="body", may=""),
+}
+_TIMELINE_FORMS = {
+    "window": Form("window all { test = 100 }", needs="name body"),
+    "change": Form("change { … }", needs="", may="name body", repeats=True),
+}
+
+
+class _Scenario(Attributes):
+    domain: Text = "general"
+    role: Text = ""
+    rounds: Annotated[int, reader(lambda node: attributes.whole(node, 1, MAX_ROUNDS))] = ROUNDS
+
+
+class _Window(Attributes):
+    test: Annotated[int, reader(lambda node: attributes.whole(node, 1, MAX_TEST))]
+    tasks: Words | None = None
+
+
+class ClarifyScenario:
+    """A checked clarify scenario. Its methods are those of `Scenario`."""
+
+    def __init__(self, plan: Plan, name: str) -> None:
+        self.episodes = sum(window.test for window in plan.windows)
+        self._name = name
+        self._dealer = Dealer(plan)
+
+    def draw(self, draw: Draw) -> ClarifyEpisode:
+        return self._dealer.episode(draw)
+
+    def examine(self, seed: int) -> None:
+        """Clarify has no examples. But one trial draw would meet only the first of several tasks."""
+        report = Report()
+        for index in self._dealer.firsts:
+            with report.gathering():
+                self.draw(Draw(seed, self._name, None, index))
+        report.raise_if_any()
+
+    def change(self, episode: ClarifyEpisode, at: str, change: syntax.Declaration) -> NoReturn:
+        raise InputError(f"--change does not apply to clarify: {NO_CHANGE}.")
+
+
+def check(scenario: syntax.Declaration, report: Report) -> ClarifyScenario | None:
+    """The checked scenario. None if it has mistakes, which go to the report, or if it is only a base."""
+    mistakes = len(report)
+    block, stated = Block(scenario, report, _FORMS), _Scenario()
+    well_formed = len(report) == mistakes
+    with report.gathering():
+        stated = block.read(_Scenario)
+    before = len(report)
+    catalog = check_tables(block.all("table"), report)
+    sound = len(report) == before
+    rounds = block.written["rounds"].value.span if "rounds" in block.written else None
+    tasks = {
+        line.label.id: check_task(line, catalog, rounds, sound=sound)
+        for line in _at_most(block, "task", MAX_TASKS)
+    }
+    if not block.all("timeline"):
+        return None
+    if not tasks and well_formed:
+        hint = f"Add one: `{TASK.example}`."
+        report.error("missing", scenario.label.span, f"`{scenario.title}` has no task", hint)
+    windows = _windows(block.all("timeline")[0], list(tasks), report)
+    if len(report) > mistakes:
+        return None
+    checked = {name: task for name, task in tasks.items() if task}
+    plan = Plan(stated.domain, stated.role, stated.rounds, catalog, checked, windows)
+    return ClarifyScenario(plan, scenario.label.id)
+
+
+def _at_most(block: Block, kind: str, most: int) -> list[syntax.Declaration]:
+    lines = block.all(kind)
+    for extra in lines[most:][:1]:
+        hint = "Put some in another scenario."
+        block.report.error("too-many", extra.label.span, f"there are over {most} {kind}s", hint)
+    return lines[:most]
+
+
+def _windows(timeline: syntax.Declaration, tasks: list[str], report: Report) -> tuple[Window, ...]:
+    block, windows = Block(timeline, report, _TIMELINE_FORMS), []
+    with report.gathering():
+        block.read(Attributes)
+    for change in block.all("change"):
+        message = "a clarify timeline has no changes"
+        report.error("misplaced", change.kind.span, message, f"Remove it: {NO_CHANGE}.")
+    if not timeline.body:
+        hint = f"Add one: `{_TIMELINE_FORMS['window'].example}`."
+        report.error("missing", timeline.label.span, "`timeline` has no window", hint)
+    for line in _at_most(block, "window", MAX_WINDOWS):
+        with report.gathering():
+            windows.append(_window(Block(line, report), tasks))
+    return tuple(windows)
+
+
+def _window(block: Block, tasks: list[str]) -> Window:
+    stated = block.read(_Window)
+    if stated.tasks == ():
+        hint = "Name some, or remove `tasks` to have them all."
+        raise mistake("missing", block.written["tasks"].value.span, "this window has no task", hint)
+    named = [attributes.one_of(name, tasks, "a task") for name in stated.tasks or ()]
+    return Window(block.owner.label.id, stated.test, tuple(named or tasks))

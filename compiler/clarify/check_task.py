@@ -1,0 +1,138 @@
+"""Checking one `task` of a clarify scenario."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from ..language import attributes, syntax, terms, types
+from ..language.attributes import Attributes, Bounds, Expression, Words, reader
+from ..language.blocks import Block, Form
+from ..language.diagnostics import Report, Span, mistake
+from ..language.terms import Term
+from ..language.typecheck import Scope
+from ..tables.catalog import Catalog, Plan
+from .plan import CLUES, Task
+
+MAX_LOOKALIKES = 100
+MAX_PAGES = 5_000
+
+TASK = Form(
+    'task identify(t: thing) { reveal = [colour]; lookalikes = 3..8; answer = t.name; says = "It {clues}." }',
+    needs="name parameters body",
+)
+
+
+def _lookalikes(node: syntax.Expr) -> Bounds:
+    return attributes.bounds(node, lambda end: attributes.whole(end, 1, MAX_LOOKALIKES))
+
+
+class _Task(Attributes):
+    reveal: Words
+    lookalikes: Annotated[Bounds, reader(_lookalikes)]
+    answer: Expression
+    says: Expression
+
+
+def check_task(
+    line: syntax.Declaration, catalog: Catalog, rounds: Span | None, *, sound: bool
+) -> Task | None:
+    """The task, unless it has mistakes. If the tables are not `sound`, only their types can be trusted."""
+    report = catalog.scope.report
+    mistakes, block = len(report), Block(line, report)
+    target = stated = None
+    with report.gathering():
+        target = _target(line, catalog, sound)
+    with report.gathering():
+        stated = block.read(_Task)
+    if target is None or stated is None:
+        return None
+
+    variable, plan = target
+    scope = catalog.scope.having({variable: types.Row(plan.table.name)})
+    answer = says = terms.Const("")
+    with report.gathering():
+        answer = _answer(stated.answer, scope, variable)
+    spans = {name: attribute.value.span for name, attribute in block.written.items()}
+    # The asker never knows the answer, even if its field has `says`.
+    secret = answer.field if isinstance(answer, terms.Get) and answer.row == terms.Var(variable) else None
+    fields = tuple(f for f in plan.table.fields if f.says and f.shown and f.name != secret)
+    known = [field.name for field in fields] if sound else None
+    reveal = _reveal(stated.reveal, spans["reveal"], scope, plan, known, secret)
+    with report.gathering():
+        says = _says(stated.says, scope, variable, reveal)
+    if len(report) > mistakes:
+        return None
+    bounds = (int(stated.lookalikes.low), int(stated.lookalikes.high))
+    spans["rounds"] = rounds or spans["lookalikes"]
+    return Task(line.label.id, variable, plan.table.name, fields, reveal, bounds, answer, says, spans)
+
+
+def _target(line: syntax.Declaration, catalog: Catalog, sound: bool) -> tuple[str, Plan]:
+    """The name and the table of the task's one parameter."""
+    parameters = line.parameters or ()
+    if len(parameters) != 1:
+        at = parameters[1].span if parameters else line.label.span
+        table = next(iter(catalog.plans), "thing")
+        hint = f"It is the row that the asker means: `task {line.label.id}(t: {table})`."
+        raise mistake("bad-form", at, "a clarify task takes exactly one parameter", hint)
+    name, kind = parameters[0].name, parameters[0].type
+    if name.id == CLUES:
+        raise mistake("reserved", name.span, f"`{CLUES}` tells the revealed fields", "Choose another name.")
+    plan = catalog.plans[attributes.one_of(kind, catalog.plans, "a table")]
+    if sound and not plan.shared:
+        message = f"`{plan.table.name}` has no `rows`, so there would be no pages to search"
+        raise mistake("missing", kind.span, message, "Add `rows = 400`, for instance, to the table.")
+    if (plan.rows or 0) > MAX_PAGES:
+        message = f"`{plan.table.name}` has {plan.rows:,} rows, and every episode carries them as pages"
+        raise mistake("too-many", kind.span, message, f"Give it at most {MAX_PAGES:,}.")
+    return name.id, plan
+
+
+def _answer(node: syntax.Expr, scope: Scope, variable: str) -> Term:
+    term, kind = scope.infer(node)
+    hint = f"Give what names the row, as in `{variable}.name`."
+    if isinstance(kind, types.Row | types.ListOf) or kind == types.FLAG:
+        raise mistake("wrong-type", node.span, f"an answer cannot be {kind}", hint)
+    if kind != types.UNKNOWN and not terms.variables(term):
+        raise mistake("constant", node.span, "this answer is the same for every row", hint)
+    return term
+
+
+def _reveal(
+    names: Sequence[syntax.Name],
+    span: Span,
+    scope: Scope,
+    plan: Plan,
+    known: list[str] | None,
+    secret: str | None,
+) -> tuple[str, ...]:
+    """`known` lists the fields that can be revealed. It is None where that cannot be told."""
+    report: Report = scope.report
+    if not names:
+        report.error("missing", span, "this task reveals nothing", "Name a field or more that have `says`.")
+    reveal: list[str] = []
+    for name in names:
+        with report.gathering():
+            attributes.one_of(name, scope.tables[plan.table.name], f"a field of `{plan.table.name}`")
+            if name.id in reveal:
+                raise mistake("duplicate", name.span, f"`{name.id}` is revealed twice", "Remove one.")
+            if name.id == secret:
+                raise mistake("gives-away", name.span, f"`{name.id}` is the answer", "Do not reveal it.")
+            if known is not None and name.id not in known:
+                hint = f'Give the field a phrase, such as `says = "has {{{name.id}}}"`, and let it be shown.'
+                raise mistake("missing", name.span, f"`{name.id}` has no `says` to tell it by", hint)
+            reveal.append(name.id)
+    return tuple(reveal)
+
+
+def _says(node: syntax.Expr, scope: Scope, variable: str, reveal: Sequence[str]) -> Term:
+    mistakes = len(scope.report)
+    term = scope.having({CLUES: types.TEXT}).check(node, types.TEXT)
+    if len(scope.report) == mistakes and CLUES not in terms.variables(term):
+        read = list(terms.walk(term))
+        for name in reveal:
+            if terms.Get(terms.Var(variable), name) not in read:
+                hint = f"Put `{{{CLUES}}}` in it: that tells every revealed field."
+                raise mistake("missing", node.span, f"this question does not tell `{name}`", hint)
+    return term

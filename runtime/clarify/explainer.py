@@ -1,0 +1,64 @@
+"""Explaining clarify. A question is one decision, and nothing changes while it is played."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from ...compiler.clarify.episode import ClarifyEpisode
+from ...compiler.clarify.pages import lookalikes
+from ...eventlog.clarify.records import SAID, ClarifyJudgement
+from ..explanation import Decision, Era, Explainer, Mistake, Recovery
+from ..task import Outcome
+
+
+class ClarifyExplainer(Explainer):
+    unit = "rounds"
+
+    def __init__(self, episode: ClarifyEpisode, outcomes: Mapping[str, Outcome], rounds: int) -> None:
+        self._episode = episode
+        self._outcomes = outcomes
+        self._rounds = rounds
+        self._rule = f"The asker means {episode.hidden.answer}."
+
+    def decisions(self, task: str) -> Iterator[Decision]:
+        outcome = self._outcomes[task]
+        judgement: ClarifyJudgement = outcome.judgement
+        did = f"Answered {judgement.answer}, with confidence {judgement.confidence or 0:g}."
+        yield Decision(
+            task=task,
+            place=f"r{judgement.rounds}",
+            rule=self._rule,
+            evidence=" ".join(self._evidence(outcome)),
+            did="Gave no valid answer." if judgement.answer is None else did,
+            score=float(judgement.correct),
+            mistakes={} if judgement.correct else {_mistake(outcome): 1},
+        )
+
+    def _evidence(self, outcome: Outcome) -> Iterator[str]:
+        searches = outcome.judgement.searches
+        yield f"{searches} search{'es' * (searches != 1)}."
+        if (library := self._episode.visible.library) and searches:
+            seen = {hit.title for step in outcome.steps for hit in step.observation.hits or ()}
+            titles = {library.titles[page] for page in lookalikes(library, self._episode.visible.clues)}
+            target = "the target among them" if self._episode.hidden.answer in seen else "but not the target"
+            yield f"It saw {len(titles & seen)} of the {len(titles)} lookalikes, {target}."
+        for step, after in zip(outcome.steps, outcome.steps[1:], strict=False):
+            if response := after.observation.response:
+                given = step.action.arguments
+                asked = given.get("question") or "{field} {comparison} {value}".format(**given)
+                yield f'Asked "{asked}": {SAID[response]}.'
+        if not outcome.judgement.responses:
+            yield "No asks."
+
+    def eras(self) -> list[Era]:
+        return [Era(self._episode.labels.get("window", "all"), 1, self._rounds, self._rule)]
+
+    def recoveries(self) -> list[Recovery]:
+        return []
+
+
+def _mistake(outcome: Outcome) -> Mistake:
+    if outcome.judgement.answer is None:
+        return "invalid_reply"
+    could_have_asked = "ask" in outcome.briefing.actions and not outcome.briefing.context
+    return "never_asked" if could_have_asked and not outcome.judgement.responses else "other"
