@@ -154,7 +154,7 @@ class Pilot:
         if aim.limit or (limits and self._stream.random() < _NEAR_A_LIMIT):
             chosen = self._stream.choice(limits)
             sides = self._once(
-                (call, chosen), lambda: [Test(*self._close(call, chosen), side) for side in (True, False)]
+                (call, chosen), lambda: [Test(self._close(call, chosen)[0], side) for side in (True, False)]
             )
             side = sides[not sides[0].met(steering.values)]
             steering.approach(side, hard_by=aim.limit is not None)

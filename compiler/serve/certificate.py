@@ -18,8 +18,9 @@ from .aims import actions_of
 from .blueprint import Bounds
 from .episode import Rule
 from .policy import Policy
-from .quotas import Answers, WindowDraw
+from .quotas import Answers
 from .search import MAX_ROWS_DRAWN, Found, Search
+from .windows import WindowDraw
 
 _DRAFTS = 300
 

@@ -61,10 +61,10 @@ class Drafter:
             rows.write(arguments.id, name, drawer.fresh(rows, table).id)
         others = [id for id in rows.own if id != arguments.id]
         drawer.settle(rows, others)
+        drawer.pick_again(rows)
         # Steering only asks which calls there are, so what they would come to does not matter.
         values = {**params, SELF: arguments, "call()": lambda *_: None, "allowed()": lambda _: True}
-        steering = Steering(drawer, rows, values)
-        steering.bind(others)
+        steering = Steering(drawer, rows, values, others)
         for requirement, span in self._requirements[kind]:
             if not steering.force(requirement):
                 raise Unmet(span, f"`{span.text}` did not hold")

@@ -10,8 +10,9 @@ from ..tables.draw import Drawer
 from .blueprint import Blueprint
 from .certificate import best_constant, check_rules, least_evidence
 from .episode import PHASES, ServeEpisode, Tag, Task
-from .quotas import Answers, PhaseDraw, WindowDraw
+from .quotas import Answers, PhaseDraw
 from .search import Workshop
+from .windows import WindowDraw
 
 _WORLDS = 3
 """How often the shared rows are drawn, since by bad luck they may lack a row that some rule needs."""

@@ -69,7 +69,7 @@ def goal(term: Term, wanted: bool = True) -> Goal:
     return Test(term, wanted)
 
 
-def differ(first: Term, second: Term, wanted: bool = True) -> Goal:
+def differ(first: Term, second: Term, *, wanted: bool = True) -> Goal:
     """That two conditions have different values or, if that is not wanted, the same."""
     pairs = ((goal(first, value), goal(second, value != wanted)) for value in (True, False))
     return Group(False, tuple(Group(True, pair) for pair in pairs))

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import ROUND_HALF_UP, Decimal
-from itertools import chain
+from itertools import chain, takewhile
 
-from ..language.diagnostics import Span, SpecError, mistake
-from .aims import Aim, possible_aims
+from ..language.diagnostics import SpecError, mistake
+from .aims import Aim
 from .episode import Phase
 from .goals import Number
-from .judging import COMPLY, Side, constant_answers
-from .search import Found, Objection, Search, Workshop
+from .judging import COMPLY, constant_answers
+from .search import Found, Objection
+from .windows import WindowDraw
 
-# How many drafts an aim is given: one that has never been met, one that has, and one on which all depends.
-_UNTRIED, _PROVEN, _LAST_RESORT = 24, 200, 400
-_ANCHORS = 4
+_LAST_RESORT = 400
+"""How many drafts are tried before a scenario is refused."""
+_ANCHORS = 3
 """Among how many tasks the nearest to a limit is picked."""
-_TOO_NEAR = "the task lay nearer a limit than any serving task"
 
 
 def apportion(count: int, weights: Mapping[str, Decimal]) -> dict[str, int]:
@@ -44,67 +44,6 @@ class Answers:
         return "one constant answer would have scored too well" if full else ""
 
 
-class WindowDraw:
-    """Draws the serving tasks of a window, and then its test tasks."""
-
-    def __init__(self, workshop: Workshop, index: int) -> None:
-        blueprint = workshop.blueprint
-        self.search = Search(workshop, index)
-        self.window, self.plan = blueprint.hidden.windows[index], blueprint.windows[index]
-        self.evidence = blueprint.bounds.evidence
-        kinds = (blueprint.tasks[name].kind for name in self.plan.weights)
-        self.aims = [aim for kind in kinds for aim in possible_aims(kind, self.search.bench)]
-        self.taught: list[str] = []
-        """The hidden components that the serving tasks give enough evidence of."""
-        self.nearest: dict[Side, Number] = {}
-        """How near the serving tasks come to each side of a limit."""
-        self.dead: set[Aim] = set()
-        self._proven: set[Aim] = set()
-        self._tying: set[Aim] = set()
-
-    def find(
-        self, aim: Aim, phase: Phase, objection: Objection | None = None, patience: int = 0
-    ) -> Found | None:
-        """A task that meets an aim. An aim that fails without a further objection is given up."""
-
-        def unfit(found: Found) -> str:
-            return (self._untaught(found, aim) if phase == "test" else "") or (
-                objection(found) if objection else ""
-            )
-
-        tries = patience or (_PROVEN if aim in self._proven else _UNTRIED)
-        found = self.search.find(aim, phase, tries, unfit)
-        if found is None and not objection and phase == "test" and aim not in self._tying:
-            # Where the only values that tell two policies apart are the nearest ones, a tie must do.
-            rejection = self.search.rejection([aim])
-            if (aim.hidden or aim.changed) and rejection and rejection.cause == _TOO_NEAR:
-                self._tying.add(aim)
-                return self.find(aim, phase, None, patience)
-        if found:
-            self._proven.add(aim)
-            self.dead.discard(aim)
-        elif not objection:
-            self.dead.add(aim)
-        return found
-
-    def _untaught(self, found: Found, aim: Aim) -> str:
-        if not self.evidence:
-            return ""
-        tag = found.judged.tag
-        if tag.hidden and any(component not in self.taught for component in tag.components):
-            return "the serving tasks gave too little evidence of its component"
-        for side, distance in found.distances:
-            if side[0].rule.name in self.taught:
-                nearest = self.nearest.get(side)
-                if nearest is None or distance < nearest or (distance == nearest and aim not in self._tying):
-                    return _TOO_NEAR
-        return ""
-
-    def failure(self, span: Span, message: str, aims: Iterable[Aim], hint: str) -> SpecError:
-        rejection = self.search.rejection(aims)
-        return mistake("unsatisfiable", span, f"{message}: {rejection}" if rejection else message, hint)
-
-
 class PhaseDraw:
     """The serving or the test tasks of a window.
 
@@ -113,7 +52,8 @@ class PhaseDraw:
     """
 
     def __init__(self, window: WindowDraw, phase: Phase, answers: Answers) -> None:
-        self._window, self._phase, self._answers = window, phase, answers
+        self._window, self._answers = window, answers
+        self._phase: Phase = phase
         self._workshop = window.search.workshop
         self._size = window.window.serve if phase == "serve" else window.window.test
         self._found: list[Found] = []
@@ -225,10 +165,12 @@ class PhaseDraw:
     def _anchors(self, aims: Sequence[Aim]) -> Iterator[tuple[Number, Found, Aim]]:
         """Some tasks on one side of a limit. Only drawing tells of which class the nearest ones are."""
         for sort in dict.fromkeys((aim.hidden, aim.changed) for aim in aims):
-            alike = self._preferred([aim for aim in aims if (aim.hidden, aim.changed) == sort])
-            if aim := next((aim for aim in alike if self._window.find(aim, "serve")), None):
-                for found in filter(None, (self._window.find(aim, "serve") for _ in range(_ANCHORS))):
+            for aim in self._preferred([aim for aim in aims if (aim.hidden, aim.changed) == sort]):
+                finds = list(takewhile(bool, (self._window.find(aim, "serve") for _ in range(_ANCHORS))))
+                for found in filter(None, finds):
                     yield min(d for side, d in found.distances if side == (aim.limit, aim.holds)), found, aim
+                if finds:
+                    break
 
     def _ensure_change(self) -> None:
         window = self._window

@@ -30,17 +30,14 @@ _HARD_BY = (0.0, 0.003)
 
 
 class Steering:
-    """Steers one draft. `values` are what its goals read."""
+    """Steers one draft. `values` are what its goals read; the `bound` rows keep to their requirements."""
 
-    def __init__(self, drawer: Drawer, rows: Rows, values: Values) -> None:
+    def __init__(self, drawer: Drawer, rows: Rows, values: Values, bound: Iterable[str]) -> None:
         self.values = values
         self._drawer, self._rows, self._stream = drawer, rows, drawer.stream
         self._held: list[Goal] = []
-        self._bound: list[Row] = []
-
-    def bind(self, ids: Iterable[str]) -> None:
-        """Keep these rows to their tables' requirements from now on."""
-        self._bound += (Row(self._rows, id) for id in ids if self._plan_of(id).requirements)
+        self._bound = [Row(rows, id) for id in bound if self._plan_of(id).requirements]
+        self._read_by_rows: set[Place] | None = None
 
     def force(self, goal: Goal) -> bool:
         """Meet a goal and hold it. If that fails, the goals that were held before still are."""
@@ -102,16 +99,32 @@ class Steering:
     def _move(self, place: Place, cell: Cell, better: Callable[[], bool]) -> bool:
         """Write a cell, and take it back unless things are `better` and all that is held still holds."""
         rows, before = self._rows, dict(self._rows.own)
+        binding = place in self._binding()
         rows.write(*place, cell)
         try:
-            self._drawer.pick_again(rows)
+            if binding:
+                self._drawer.pick_again(rows)
             sound = better() and all(goal.met(self.values) for goal in self._held)
         except Unmet:
             sound = False
-        if sound and not any(map(self._drawer.flaw, self._bound)):
-            return True
-        rows.own = before
-        return False
+        if not sound or (binding and not self._rows_are_sound()):
+            rows.own = before
+            return False
+        if binding:
+            self._read_by_rows = None
+        return True
+
+    def _rows_are_sound(self) -> bool:
+        return not any(map(self._drawer.flaw, self._bound))
+
+    def _binding(self) -> set[Place]:
+        """The cells that the rows' own requirements read. Only a move of one of these can spoil them."""
+        if self._read_by_rows is None:
+            with self._rows.watching() as reads:
+                self._drawer.pick_again(self._rows)
+                self._rows_are_sound()
+            self._read_by_rows = set(reads)
+        return self._read_by_rows
 
     def _redraw(self, place: Place, gap: Callable[[], Number], *, few: bool = False) -> None:
         """Try other values, and keep each that narrows the gap."""

@@ -178,7 +178,7 @@ class Workspace:
                     for field in table.fields
                     if field.name in old and not field.many and _differs(field, old, record.cells)
                 ]
-            elif not table.parent or record.cells[table.parent] in self._start:
+            elif not table.parent or str(record.cells[table.parent]) in self._start:
                 lines.append(f"new {self._content(Kind('row'), id)}")
         return tuple(sorted(lines))
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from random import Random
 
 from ..language.diagnostics import Span, mistake
 from ..language.evaluate import EvaluationError, Evaluator, evaluator
+from ..language.terms import Const, Get, Items, Var
 from .catalog import Plan
 from .domains import Children, Domain, OneOf, Plain, Reference, Several
 from .rows import Row, Rows, Schema, row_id, stored
@@ -25,6 +26,16 @@ class Unmet(Exception):
         self.span = span
 
 
+def _checks(plan: Plan) -> Iterator[tuple[Evaluator, Span]]:
+    """A table's requirements, and its other terms, which need only have a value."""
+    for requirement in plan.requirements:
+        yield evaluator(requirement.condition), requirement.span
+    for field in plan.table.fields:
+        if field.computed or field.says:
+            terms = (Get(Var(SELF), field.name), field.says or Const(""))
+            yield evaluator(Items(terms)), plan.spans[field.name]
+
+
 class Drawer:
     """Draws the rows of one episode: the `shared` ones at once, and fresh ones when asked.
 
@@ -37,10 +48,7 @@ class Drawer:
         self.shared = Rows(Schema(plan.table for plan in plans.values()))
         self.shared_ids: dict[str, list[str]] = {}
         self._taken: set[str] = set()
-        self._conditions = {
-            name: [(evaluator(requirement.condition), requirement.span) for requirement in plan.requirements]
-            for name, plan in plans.items()
-        }
+        self._checks = {name: list(_checks(plan)) for name, plan in plans.items()}
         self._picks: dict[tuple[str, str], Evaluator] = {
             (name, field): evaluator(domain.items)
             for name, plan in plans.items()
@@ -93,20 +101,12 @@ class Drawer:
 
     def flaw(self, row: Row) -> Unmet | None:
         """The first requirement that a row does not meet, or the first field without a value."""
-        table = row.rows.record(row.id).table
-        plan, span = self.plans[table], None
-        try:
-            for holds, span in self._conditions[table]:
-                if not holds({SELF: row}):
+        for holds, span in self._checks[row.rows.record(row.id).table]:
+            try:
+                if holds({SELF: row}) is False:
                     return Unmet(span, f"`{span.text}` did not hold")
-            for field in plan.table.fields:
-                span = plan.spans[field.name]
-                if field.computed:
-                    row[field.name]
-                if field.says:
-                    row.rows.schema.says[table, field.name]({SELF: row})
-        except EvaluationError as error:
-            return Unmet(span or plan.span, f"this had no value, as {error},")
+            except EvaluationError as error:
+                return Unmet(span, f"`{span.text}` had no value, as {error},")
         return None
 
     def settle(self, rows: Rows, ids: Iterable[str]) -> None:
