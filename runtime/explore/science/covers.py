@@ -20,6 +20,8 @@ _TRIPLES = 2500
 _PAIRS = 500
 _MOST_LINES = 6
 _NEAR = 0.03
+# The price of a line, in nats, grows with how much of it is fitted to the readings that it then explains.
+_KNOWN_FIELD, _KNOWN_SLOPE, _FREE_LINE, _GUESSED_KINK, _FREE_KINK = 2.0, 3.0, 5.0, 7.0, 8.0
 _BREACH = 4.0
 """The cost of a reading on the side of a line where its family allows none."""
 
@@ -86,10 +88,8 @@ class Coverer:
         costs = support.left.sum(axis=1) + support.breaches(kind) + seeds.prices
         tried: list[tuple[int, set[int]]] = []
         for row in np.argsort(costs)[: 30 * count].tolist():
-            line, on = (
-                seeds.line(row),
-                set(np.flatnonzero(support.left[row] < self._readings.surprise / 2).tolist()),
-            )
+            line = seeds.line(row)
+            on = set(np.flatnonzero(support.left[row] < self._readings.surprise / 2).tolist())
             if any(field == line.field and on <= others for field, others in tried):
                 continue
             tried.append((line.field, on))
@@ -101,7 +101,7 @@ class Coverer:
         """The theory with more lines, for as long as one explains more than it costs."""
         left = self._measure(_Lines.joined((*np.array(theory.lines).T, theory.kink, 0.0))).left
         left = left.min(axis=0, initial=np.inf)
-        while len(theory.lines) < _MOST_LINES and left.sum() > 3:
+        while len(theory.lines) < _MOST_LINES and left.sum() > _KNOWN_SLOPE:
             with np.errstate(all="ignore"):
                 lines = _Lines.joined(*self._next_lines(theory, left))
             support = self._measure(lines)
@@ -111,10 +111,8 @@ class Coverer:
             if not len(costs) or costs.min() >= left.sum():
                 break
             row = int(costs.argmin())
-            theory, left = (
-                replace(theory, lines=(*theory.lines, lines.line(row))),
-                np.minimum(left, support.left[row]),
-            )
+            theory = replace(theory, lines=(*theory.lines, lines.line(row)))
+            left = np.minimum(left, support.left[row])
         return theory
 
     def _measure(self, lines: _Lines) -> _Support:
@@ -129,11 +127,11 @@ class Coverer:
     def _first_lines(self) -> Iterator[_Bundle]:
         """Through two readings on one side of the kink, with one on the other side to fix the kink."""
         scores, everyone = self._scores, np.arange(len(self._rows))
-        yield self._through_pairs(
-            everyone, self._past.kink if self._past else 1.0, 5.0 if self._past else 7.0
-        )
         if self._past:
+            yield self._through_pairs(everyone, self._past.kink, _FREE_LINE)
             yield from self._inherited(everyone, self._past.kink)
+        else:
+            yield self._through_pairs(everyone, 1.0, _GUESSED_KINK)
         up, down = np.flatnonzero(scores > 0), np.flatnonzero(scores < 0)
         for side, other in ((up, down), (down, up)):
             if len(side) > 1 and len(other):
@@ -141,19 +139,17 @@ class Coverer:
                 fields, slopes, offsets = self._chords(side, scores, count)
                 third = self._rng.choice(other, count)
                 ratio = scores[third] / (self._columns[fields, self._rows[third]] * slopes + offsets)
-                yield (
-                    (fields, slopes, offsets, ratio, 8.0)
-                    if side is up
-                    else (fields, slopes * ratio, offsets * ratio, 1 / ratio, 8.0)
-                )
+                if side is down:
+                    slopes, offsets, ratio = slopes * ratio, offsets * ratio, 1 / ratio
+                yield fields, slopes, offsets, ratio, _FREE_KINK
 
     def _next_lines(self, theory: Theory, left: Floats) -> Iterator[_Bundle]:
         open_ = np.flatnonzero(left[self._rows] > self._readings.surprise[self._rows] / 2)
         if self._tied:
             fields = np.arange(len(self._columns))
-            yield self._through_one(open_, fields, abs(theory.lines[0].slope), theory.kink, 3.0)
+            yield self._through_one(open_, fields, abs(theory.lines[0].slope), theory.kink, _KNOWN_SLOPE)
         else:
-            yield self._through_pairs(open_, theory.kink, 5.0)
+            yield self._through_pairs(open_, theory.kink, _FREE_LINE)
         if self._past and abs(np.log(theory.kink / self._past.kink)) < 0.1:
             yield from self._inherited(open_, theory.kink)
 
@@ -163,9 +159,9 @@ class Coverer:
         fields, slopes, offsets = np.array(self._past.lines).T
         yield fields, slopes, offsets, kink, 0.0
         for line in self._past.lines:
-            yield self._through_one(among, np.array([line.field]), abs(line.slope), kink, 2.0)
+            yield self._through_one(among, np.array([line.field]), abs(line.slope), kink, _KNOWN_FIELD)
         if self._tied:
-            yield self._through_one(among, np.arange(len(self._columns)), abs(slopes[0]), kink, 3.0)
+            yield self._through_one(among, np.arange(len(self._columns)), abs(slopes[0]), kink, _KNOWN_SLOPE)
 
     def _through_one(self, among: Ints, fields: Ints, steepness: float, kink: float, price: float) -> _Bundle:
         slopes = np.array([steepness, -steepness])[:, None, None]
