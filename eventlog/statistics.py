@@ -60,7 +60,7 @@ class Series:
         return {unit: math.fsum(each) / len(each) for unit, each in ratios.items()}
 
     def jackknife(self) -> tuple[float | None, dict[int, float]]:
-        """The value, and how far leaving out each unit moves it: NaN if a part would be left empty."""
+        """The value, and each unit's influence on it: NaN if a part would be left empty without it."""
         parts = self._sums()
         ratios = []
         shifts: dict[int, float] = defaultdict(float)
@@ -69,7 +69,7 @@ class Series:
             ratios.append(amounts / weights)
             for unit, (amount, weight) in sums.items():
                 without = (amounts - amount) / (weights - weight) if len(sums) > 1 else math.nan
-                shifts[unit] += (without - ratios[-1]) / len(parts)
+                shifts[unit] += (without - ratios[-1]) * (1 - 1 / len(sums)) / len(parts)
         return (math.fsum(ratios) / len(ratios) if ratios else None), shifts
 
 
@@ -110,7 +110,7 @@ def _margin(groups: list[list[float]]) -> float:
     variances = []
     for shifts in groups:
         mean = math.fsum(shifts) / len(shifts)
-        variances.append((1 - 1 / len(shifts)) * math.fsum((shift - mean) ** 2 for shift in shifts))
+        variances.append(math.fsum((shift - mean) ** 2 for shift in shifts) / (1 - 1 / len(shifts)))
     if (total := math.fsum(variances)) < 1e-24:
         return 0.0
     # Welch and Satterthwaite's degrees of freedom, since scenarios differ in their variance.
