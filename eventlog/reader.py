@@ -153,7 +153,7 @@ class Log:
             f"WHERE id IN (SELECT id FROM history WHERE {' AND '.join(tests)}) ORDER BY id"
         )
         for origin, episode, repeat, task, place, time, *stored in self.query(sql, *given.values()):
-            yield Event(origin, episode, repeat, task, place, time, self._decode(*stored), stored[0])
+            yield Event(origin, episode, repeat, task, place, time, self._decode(place, *stored), stored[0])
 
     def tasks(
         self, plan: Event[Planned], *kinds: type[Data], task: str | None = None
@@ -167,20 +167,21 @@ class Log:
             found[event.task].append(event)
         return {name: found[name] for name in plan.data.tasks if name in found}
 
-    def _decode(self, number: int, kind: str, version: int, data: str) -> Data:
+    def _decode(self, place: str, number: int, kind: str, version: int, data: str) -> Data:
         if (kind, version) not in _DECODERS:
             message = f"event {number} is `{kind}` of version {version}, from a newer driftlab"
             raise LogError(f"{self.path}: {message}. Upgrade driftlab.")
         try:
             return _DECODERS[kind, version].decode(data)
         except (msgspec.DecodeError, TypeError) as error:
-            raise LogError(f"{self.path}: event {number} (`{kind}`) is damaged: {error}.") from None
+            which = f"event {number} (`{kind}`{f' at {place}' if place else ''})"
+            raise Damaged(f"{self.path}: {which} is damaged: {error}.") from None
 
     def text(self, key: str) -> bytes:
         """The JSON that is stored under a hash, checked against it."""
         (body,) = next(self.query("SELECT CAST(body AS BLOB) FROM texts WHERE hash = ?", key), (b"",))
         if digest(body) != key:
-            raise DamagedText(f"{self.path}: the text with hash {key} is {'altered' if body else 'missing'}.")
+            raise Damaged(f"{self.path}: the text with hash {key} is {'altered' if body else 'missing'}.")
         return body
 
     def load(self, key: str, kind: type[T]) -> T:
@@ -191,7 +192,7 @@ class Log:
         """How a request is stored: its parent's hash, and its difference from that."""
         for parent, pieces in self.query("SELECT parent, parts FROM requests WHERE hash = ?", request):
             return parent, msgspec.json.decode(pieces, type=list[Piece])
-        raise DamagedText(f"{self.path}: the request with hash {request} is missing.")
+        raise Damaged(f"{self.path}: the request with hash {request} is missing.")
 
     def request(self, key: str) -> Request:
         """A request exactly as it was made."""
@@ -204,14 +205,14 @@ class Log:
         for pieces in reversed(chain.values()):
             parts = assemble(parts, pieces)
         if digest("".join(parts).encode()) != key:
-            raise DamagedText(f"{self.path}: the request with hash {key} is altered.")
+            raise Damaged(f"{self.path}: the request with hash {key} is altered.")
         return Request(
             tuple(self.load(part, Message) for part in parts[1:]), self.load(parts[0], tuple[Tool, ...])
         )
 
 
-class DamagedText(LogError):
-    """Content-addressed data does not match its address."""
+class Damaged(LogError):
+    """An event does not fit its type, or a text does not match its hash."""
 
 
 # Hops through the index from one name to the next, so it costs the same however long the runs are.

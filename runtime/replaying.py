@@ -10,7 +10,7 @@ from msgspec import Struct
 from ..compiler.protocols import decode_episode
 from ..eventlog import events
 from ..eventlog.events import D, Data, Event
-from ..eventlog.reader import DamagedText, Log, LogLike, Run, opened
+from ..eventlog.reader import Damaged, Log, LogLike, Run, opened
 from .differences import difference
 from .environment import Environment, Situation
 from .protocol import protocol_named
@@ -68,7 +68,7 @@ def _replay_run(log: Log, run: Run) -> Replay:
                 result.steps += sum(isinstance(event.data, events.Acted) for event in played)
                 _replay_task(protocol.environment(episode, task, settings), played)
                 result.tasks += 1
-        except (_Differs, DamagedText) as found:
+        except (_Differs, Damaged) as found:
             place, message = found.args if isinstance(found, _Differs) else ("", str(found))
             result.difference = Difference(plan.episode, plan.repeat, task, place, message)
             break
@@ -83,7 +83,7 @@ def _check_texts(log: Log, recorded: list[Event[Data]]) -> None:
                 for piece in (*log.pieces(event.data.request)[1], event.data.reply):
                     if isinstance(piece, str):
                         log.text(piece)
-            except DamagedText as error:
+            except Damaged as error:
                 raise _Differs(event.place, str(error)) from None
 
 

@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, suppress
 
 import anyio
 
+from ..eventlog import LogError
 from ..eventlog.events import Called, Event, Failed, Judged, Planned, Searched, Stopped
 from ..eventlog.reader import Log
 from ..eventlog.writer import Writer
@@ -66,7 +67,10 @@ def play(writer: Writer, stages: Sequence[Stage], monitor: Monitor) -> None:
     finally:
         for run, control in controls.items():
             committer.batch.events.append(Event(run, "", 0, "", "", time.time(), Stopped(control.reason)))
-        committer.flush()
+        try:
+            committer.flush()
+        except LogError as error:
+            monitor.announce(str(error))  # the log itself cannot say why the run stopped
 
 
 async def _play_run(log: Log, stage: Stage, committer: Committer) -> None:
