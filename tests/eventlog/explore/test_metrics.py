@@ -1,0 +1,93 @@
+"""Each metric of explore, on a case small enough to work out by hand."""
+
+import pytest
+
+from driftlab.eventlog.explore.records import Assessment, BatchResult, CaseResult, ExploreJudgement
+from tests.support.logs import scored
+
+UTILITIES = (1.0, 0.5, 0.0, -1.0)  # scaled to 0..1: 1, 0.75, 0.5, 0, whose mean is 0.5625
+
+
+def case(chosen, old_best=None):
+    return CaseResult("c", UTILITIES, best=0, chosen=chosen, old_best=old_best)
+
+
+def judgement(*batches, assessments=(), unique=0, reprobes=0):
+    return ExploreJudgement(
+        faults={},
+        actions=("a", "b", "c", "d"),
+        batches=batches or (BatchResult(0, 0, (case(0),)),),
+        assessments=assessments,
+        unique_probes=unique,
+        reprobes=reprobes,
+    )
+
+
+def values(group):
+    return {name: estimate.value for name, estimate in group.metrics.items()}
+
+
+def test_accuracies_regret_and_flips(tmp_path):
+    before = BatchResult(0, 5, (case(0), case(None)))
+    after = BatchResult(
+        1, 2, (case(0, old_best=1), case(1, old_best=1), case(2, old_best=1), case(0, old_best=0))
+    )
+    score = scored(tmp_path, "explore", [judgement(before, after, unique=6, reprobes=1)])
+    assert values(score) == pytest.approx(
+        {
+            "exact_accuracy": 3 / 6,
+            "calibrated_accuracy": ((1 + 0 + 1 + 0.75 + 0.5 + 1) / 6 - 0.5625) / (1 - 0.5625),
+            "regret": (0 + 1 + 0 + 0.5 + 1 + 0) / 6,
+            "accuracy_before_change": 1 / 2,
+            "accuracy_after_change": 2 / 4,
+            "flip_accuracy": 1 / 3,
+            "non_flip_accuracy": 1,
+            "old_rule_rate": 1 / 3,
+            "probes": 7,
+            "unique_probes": 6,
+            "reprobes": 1,
+            "factor_recognition": None,
+            "change_recognition": None,
+        }
+    )
+    assert values(score.by["batches"]["2"])["regret"] == pytest.approx(1.5 / 4)
+    assert {offset: values(g)["probes"] for offset, g in score.by["since_change"].items()} == {
+        "-1": 5,
+        "0": 2,
+    }
+
+
+def test_episodes_weigh_the_same_however_many_cases_they_have(tmp_path):
+    long, short = BatchResult(0, 0, (case(0),) * 9), BatchResult(0, 0, (case(3),))
+    assert values(scored(tmp_path, "explore", [judgement(long), judgement(short)]))["exact_accuracy"] == 0.5
+
+
+OLD = {"x": "rising", "y": "rising", "z": "falling"}
+NEW = {"w": "rising", "y": "falling", "z": "falling"}  # w replaces x, and y is reversed
+
+
+def recognition(folder, *answers):
+    episodes = [judgement(assessments=(Assessment(old, OLD), Assessment(new, NEW))) for old, new in answers]
+    found = values(scored(folder, "explore", episodes))
+    return found["factor_recognition"], found["change_recognition"]
+
+
+def test_factor_recognition_is_micro_f1_averaged_over_the_assessments(tmp_path):
+    one, padded = {"x": "falling"}, OLD | {"v": "rising", "w": "rising"}
+    before = 2 * (1 + 3) / ((1 + 3) + (5 + 3))
+    after = 2 * (3 + 0) / ((3 + 3) + (0 + 3))
+    assert recognition(tmp_path, (one, NEW), (padded, None))[0] == pytest.approx((before + after) / 2)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "f1"),
+    [
+        (OLD, NEW, 1),
+        (OLD, OLD, 0),
+        (OLD, NEW | {"y": "rising"}, 2 * 2 / (2 + 3)),  # it missed the reversal
+        (OLD, NEW | {"w": "falling"}, 2 * 2 / (3 + 3)),  # an atom has a direction
+        (None, NEW, 0),
+    ],
+)
+def test_change_recognition_is_the_f1_of_implied_changes(tmp_path, old, new, f1):
+    assert recognition(tmp_path, (old, new))[1] == pytest.approx(f1)

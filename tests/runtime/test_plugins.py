@@ -1,0 +1,75 @@
+"""A user's own agent: how it is loaded, how it calls models, and what happens when it goes wrong."""
+
+import asyncio
+
+import pytest
+
+from driftlab import runtime
+from driftlab.eventlog import Log, events
+from tests.support.cli import driftlab
+from tests.support.explore import play, pumps
+from tests.support.server import ModelServer, Raw
+
+
+def write_agent(folder, body):
+    path = folder / "mine.py"
+    path.write_text(f"from driftlab.runtime import Action, Agent\n\nclass Mine(Agent):\n    {body}\n")
+    return f"{path}:Mine"
+
+
+def test_an_exception_errors_its_episode_shows_the_users_traceback_and_spares_the_rest(tmp_path):
+    body = "built = []\n    def act(self, turn):\n        self.built += [] if turn.history else [1]\n"
+    body += "        return Action('wait', {'x': 1 / (len(self.built) - 2)})"
+    command = ["run", pumps(tmp_path), "--episodes", 3, "--concurrency", 1, "--log", tmp_path / "log.db"]
+    result = driftlab(*command, "--agent", write_agent(tmp_path, body), status=1)
+    assert "2 of 3" in result.stdout
+    assert 'mine.py", line 7, in act' in result.stderr
+    assert "ZeroDivisionError" in result.stderr
+    assert "task.py" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "message"),
+    [
+        ("def act(self, turn) pass", 2, "SyntaxError"),
+        ("def play(self, turn): pass", 2, "must be a class with the method `act`"),
+        ("def act(self, turn): return 'approve'", 1, "Mine.act must return an Action, not 'approve'"),
+        ("def act(self, turn): return Action('x', {'y': object()})", 1, "a dict of JSON data"),
+        ("def act(self, turn): raise SystemExit(0)", 1, "SystemExit"),
+        ("async def act(self, turn): return await turn.decide()", 1, "this run has none"),
+    ],
+)
+def test_a_broken_plugin_is_told_what_it_got_wrong(tmp_path, body, status, message):
+    command = ["run", pumps(tmp_path), "--episodes", 1, "--log", tmp_path / "log.db"]
+    assert message in driftlab(*command, "--agent", write_agent(tmp_path, body), status=status).stderr
+
+
+class Deliberate(runtime.Agent):
+    async def act(self, turn):
+        try:
+            await turn.chat("Think first.")
+            return await turn.decide()
+        except Exception:
+            return runtime.Action("request_next_batch")
+
+
+def test_its_calls_go_through_the_gateway_even_from_a_running_event_loop(tmp_path):
+    async def notebook(model):
+        return runtime.run(pumps(tmp_path), tmp_path / "log.db", agent=Deliberate, model=model, episodes=1)
+
+    with ModelServer(lambda seen: play(seen) if seen.tools else "Hmm.") as server:
+        (score,) = asyncio.run(notebook(server.profile(tmp_path)))
+    assert score.usage.calls == len(server.requests) == 20
+    with Log(tmp_path / "log.db") as log:
+        first, second, *_ = log.events("Deliberate-m", events.Called)
+        assert (first.place, second.place) == ("b1/probe/1", "b1/probe/1/agent/2")
+        assert log.request(first.data.request).messages == (runtime.Message("user", "Think first."),)
+
+
+def test_catching_a_services_failure_does_not_turn_it_into_a_score(tmp_path):
+    with ModelServer(lambda seen: Raw(500, "down")) as server:
+        model = server.profile(tmp_path, retries=0)
+        (score,) = runtime.run(
+            pumps(tmp_path), tmp_path / "log.db", agent=Deliberate, model=model, episodes=1
+        )
+    assert (score.coverage.errored, score.coverage.scored) == (1, 0)
