@@ -11,6 +11,7 @@ from . import events
 from .compare import Comparison, compare
 from .errors import LogError
 from .events import Event
+from .merge import merge
 from .messages import Price
 from .reader import Log
 from .score import RunScore, score
@@ -26,5 +27,6 @@ __all__ = [
     "RunScore",
     "compare",
     "events",
+    "merge",
     "score",
 ]

@@ -32,6 +32,18 @@ class Lineage(Struct, frozen=True, omit_defaults=True):
         return f"forked from {self.parent} at {self.at}" + (f" with `{self.change}`" if self.change else "")
 
 
+class Shard(Struct, frozen=True):
+    """Share `number`, from 1, of `count`. The whole run has `plays` episodes times repeats.
+
+    `whole` is all that the shards of one run have in common, by the name of the option that sets it.
+    """
+
+    number: int
+    count: int
+    plays: int
+    whole: dict[str, Any]
+
+
 class Started(_Data, frozen=True):
     """A run begins. `spec` and `prompts` are hashes of texts; `player` is the same for equal players."""
 
@@ -44,7 +56,7 @@ class Started(_Data, frozen=True):
     versions: dict[str, str]
     spec: str | None = None
     lineage: Lineage | None = None
-    shard: str | None = None
+    shard: Shard | None = None
     notes: tuple[str, ...] = ()
     """What a reader of its scores must know, such as that it is not certified."""
 

@@ -12,11 +12,12 @@ from ..compiler.errors import InputError, suggest
 from ..compiler.files import read_text
 from ..eventlog.batch import Batch
 from ..eventlog.encoding import digest, encode
-from ..eventlog.events import Data, Event, Lineage, Started
+from ..eventlog.events import Data, Event, Lineage, Shard, Started
 from ..eventlog.reader import Log
 from ..prompts import FOLDER, PromptError, Prompts
 from . import plugins
 from .models.profile import OPERATIONAL, Profile
+from .models.variables import variable
 from .stage import Script
 
 
@@ -67,7 +68,7 @@ def started(
     notes: Iterable[str],
     *,
     lineage: Lineage | None = None,
-    shard: str | None = None,
+    shard: Shard | None = None,
 ) -> Event[Data]:
     """A run's first event. Its prompts go into `batch`."""
     settings = script.settings
@@ -125,8 +126,10 @@ def announcements(script: Script) -> list[str]:
     said = []
     for role, profile in script.profiles().items():
         if role != "method":
-            key = f", with the key in {variable}" if (variable := profile.key_variable()) else ""
-            said.append(f"{script.run}: the {role} is {profile.model} at {profile.endpoint()}{key}")
+            key = f", with the key in {name}" if (name := profile.key_variable()) else ""
+            only_workers_know = profile.base_url_env and not variable(profile.base_url_env)
+            where = f"the address in {profile.base_url_env}" if only_workers_know else profile.endpoint()
+            said.append(f"{script.run}: the {role} is {profile.model} at {where}{key}")
     settings = script.settings
     for kind, name in {"agent": settings.agent, "method": settings.method}.items():
         if name and plugins.is_plugin(name) and not script.rejudging:

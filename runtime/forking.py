@@ -25,6 +25,7 @@ from .protocol import Cut
 from .runner import Monitor
 from .settings import Settings
 from .stage import Script, Stage
+from .venue import Venue, venue_at
 
 UNCERTIFIED = "its rules were changed by a fork, so its episodes are not certified."
 
@@ -38,6 +39,7 @@ _FORK_OPTIONS = (
     "responder",
     "concurrency",
     "max_cost",
+    "cluster",
 )
 _INHERITED = (
     events.Briefed,
@@ -69,10 +71,10 @@ def fork(
 
     `change` holds the statements of a change block to insert there. `episode` chooses some by id or position.
     """
-    given = Options.gather(options)
+    given, monitor = Options.gather(options), monitor or Monitor()
     if fixed := sorted(given.model_fields_set.difference(_FORK_OPTIONS)):
         raise InputError(f"`{fixed[0]}` cannot change in a fork, since the inherited part depends on it.")
-    with Writer(log) as writer:
+    with Writer(log) as writer, venue_at(given.cluster, monitor.announce) as venue:
         parent = _parent(writer, run)
         old = Script.read(writer, parent)
         prompts = beginning.overridden(old.prompts, given.prompts)
@@ -86,7 +88,8 @@ def fork(
             return edit(episode, cut), list(_before(cut, stage, episode, plan, tasks))
 
         chosen = writer.episodes(parent.name, [episode] if isinstance(episode, str) else episode)
-        return _derive(writer, parent, script, Lineage(parent.name, at, change), chosen, inherit, monitor)
+        lineage = Lineage(parent.name, at, change)
+        return _derive(writer, parent, script, lineage, chosen, inherit, venue, monitor)
 
 
 def rejudge(
@@ -109,8 +112,8 @@ def rejudge(
         )
         name = name or f"{parent.name}-{Path(judge).stem}"
         script = Script(name, old.protocol, settings, old.prompts, rejudging=True)
-        lineage = Lineage(parent.name)
-        return _derive(writer, parent, script, lineage, writer.plan(parent.name), _all_but_judging, monitor)
+        lineage, plans = Lineage(parent.name), writer.plan(parent.name)
+        return _derive(writer, parent, script, lineage, plans, _all_but_judging, Venue(), monitor)
 
 
 def _parent(log: Log, name: str | None) -> Run:
@@ -209,11 +212,12 @@ def _derive(
     lineage: Lineage,
     plans: Sequence[Event[Planned]],
     inherit: Inherit,
+    venue: Venue,
     monitor: Monitor | None,
 ) -> RunScore:
     """Write the new run in one transaction, and play it."""
     beginning.claim(writer, [script.run])
-    stage, monitor = Stage(script, {}), monitor or Monitor()
+    stage, monitor = venue.stage(script), monitor or Monitor()
     is_uncertified = lineage.change is not None or UNCERTIFIED in parent.started.notes
     notes = [UNCERTIFIED] * is_uncertified
 
@@ -242,5 +246,5 @@ def _derive(
     stage.script = Script.read(writer, writer.run(script.run))  # now it knows its ancestors
     for line in beginning.announcements(script):
         monitor.announce(line)
-    runner.play(writer, [stage], monitor)
+    runner.play(writer, [stage], venue, monitor)
     return score(writer, script.run)[0]

@@ -172,6 +172,10 @@ class _Attempts:
     role: str
     model: str
 
+    @property
+    def run(self) -> str:
+        return self.control.run
+
     def check(self) -> None:
         self.control.check()
 

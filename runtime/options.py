@@ -43,6 +43,7 @@ class Options(BaseModel):
     limit: _Count | None = None
     repeats: int = Field(default=1, ge=1, le=10_000)
     shard: str | None = None
+    cluster: str | None = None
     concurrency: int | None = Field(default=None, ge=1, le=10_000)
     max_cost: float | None = Field(default=None, gt=0)
 

@@ -26,8 +26,19 @@ from .runner import Monitor
 from .session import Session
 from .settings import Settings
 from .stage import Script, Stage
+from .venue import venue_at
 
-_MAY_CHANGE = ("agent", "method", "model", "judge", "responder", "branch", "concurrency", "max_cost")
+_MAY_CHANGE = {
+    "agent",
+    "method",
+    "model",
+    "judge",
+    "responder",
+    "branch",
+    "concurrency",
+    "max_cost",
+    "cluster",
+}
 
 
 class Mismatch(Exception):
@@ -50,16 +61,16 @@ def resume(
     given, monitor = Options.gather(options), monitor or Monitor()
     if fixed := sorted(given.model_fields_set.difference(_MAY_CHANGE)):
         raise InputError(f"`{fixed[0]}` cannot change when a run resumes. Fork it, or start another.")
-    with Writer(log) as writer:
+    with Writer(log) as writer, venue_at(given.cluster, monitor.announce) as venue:
         if not (runs := writer.runs(run)):
             raise InputError(f"{log}: holds no run: it was stopped before one began. Start it again.")
-        batch, stages, clients = Batch(), [], {}
+        batch, stages = Batch(), []
         for script in _updated([Script.read(writer, each) for each in runs], given):
             added = list(_added_branches(writer, script)) if given.branch else []
             if added or any(runner.unfinished(writer, script.run)):
                 for line in beginning.announcements(script):
                     monitor.announce(line)
-                stages.append(Stage(script, clients))
+                stages.append(venue.stage(script))
                 batch.events += [*added, beginning.event(script.run, Resumed(script.settings.stored()))]
                 if restart_unfinished:
                     batch.events += _restarts(writer, script.run)
@@ -67,7 +78,7 @@ def resume(
             if not restart_unfinished:
                 _rehearse(writer, stages)
             writer.commit([batch])
-            runner.play(writer, stages, monitor)
+            runner.play(writer, stages, venue, monitor)
         return score(writer, run)
 
 

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 
 import anyio
 
@@ -16,11 +16,8 @@ from ..eventlog.reader import Log
 from ..eventlog.writer import Writer
 from .committer import Committer
 from .control import Control
-from .errors import Paused
-from .journal import Journal
-from .recording import Recording
-from .session import Session
 from .stage import Stage
+from .venue import PlayEpisode, Venue
 
 INTERRUPTED = "it was interrupted"
 
@@ -45,7 +42,7 @@ def unfinished(log: Log, run: str) -> Iterator[Event[Planned]]:
             yield plan
 
 
-def play(writer: Writer, stages: Sequence[Stage], monitor: Monitor) -> None:
+def play(writer: Writer, stages: Sequence[Stage], venue: Venue, monitor: Monitor) -> None:
     """Play runs side by side. One Ctrl-C lets the calls in flight commit; a second gives them up."""
     controls = {stage.script.run: stage.control for stage in stages}
     for run, control in controls.items():
@@ -55,12 +52,9 @@ def play(writer: Writer, stages: Sequence[Stage], monitor: Monitor) -> None:
     committer = Committer(writer, controls)
 
     async def play_all() -> None:
-        async with AsyncExitStack() as stack:
+        async with venue.opened(writer, stages, committer) as play_episode, anyio.create_task_group() as runs:
             for stage in stages:
-                await stack.enter_async_context(stage.opened())
-            async with anyio.create_task_group() as group:
-                for stage in stages:
-                    group.start_soon(_play_run, writer, stage, committer)
+                runs.start_soon(_play_run, writer, stage, play_episode)
 
     try:
         supervise(play_all, list(controls.values()), monitor)
@@ -73,19 +67,15 @@ def play(writer: Writer, stages: Sequence[Stage], monitor: Monitor) -> None:
             monitor.announce(str(error))  # the log itself cannot say why the run stopped
 
 
-async def _play_run(log: Log, stage: Stage, committer: Committer) -> None:
-    run = stage.script.run
-    plans = list(unfinished(log, run))
+async def _play_run(log: Log, stage: Stage, play_episode: PlayEpisode) -> None:
+    plans = list(unfinished(log, stage.script.run))
     queue = iter(plans)
 
     async def work() -> None:
         for plan in queue:
             if stage.control.reason:
                 return
-            recording = Recording.read(log, run, plan)
-            await Session(stage, recording, Journal(recording, committer)).play_all()
-            with suppress(Paused):
-                await committer.commit()
+            await play_episode(stage, plan)
 
     async with anyio.create_task_group() as group:
         for _ in range(min(len(plans), stage.settings.tasks_at_once)):

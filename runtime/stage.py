@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -61,36 +61,36 @@ class Script:
         return {role: profile for role, profile in roles.items() if role == "judge" or not self.rejudging}
 
 
-def model_client(profile: Profile) -> Any:
-    from .models.client import ModelClient  # httpx and aiohttp are slow to import
-
-    return ModelClient(profile)
-
-
 class Stage:
     """Building one checks that the run can be played, and calls nobody. `opened` connects it.
 
     Runs that play side by side pass the same `clients`, so that one profile has one set of limits.
     """
 
-    def __init__(
-        self, script: Script, clients: dict[str, Any], connect: Callable[[Profile], Any] = model_client
-    ) -> None:
+    def __init__(self, script: Script, clients: dict[str, Any]) -> None:
         self.script = script
         self.settings = settings = script.settings
         self.protocol = protocol_named(script.protocol)
         self.control = Control(script.run, settings.max_cost)
-        self.slots = anyio.Semaphore(settings.tasks_at_once)
+        self.slots: AbstractAsyncContextManager[Any] = anyio.Semaphore(settings.tasks_at_once)
         self.resource: Any = None
         self._check()
         self.build_agent = self._agent_factory()
-        self._unopened: list[Any] = [] if script.rejudging else [self.protocol.resource(settings)]
+        self._unopened: list[Any] = [] if script.rejudging else [self.build_resource()]
         self.models: dict[str, Model] = {}
         for role, profile in script.profiles().items():
             if (key := profile.model_dump_json()) not in clients:
-                clients[key] = connect(profile)
+                clients[key] = self.connect(profile)
                 self._unopened.append(clients[key])
             self.models[role] = clients[key]
+
+    def connect(self, profile: Profile) -> Any:
+        from .models.client import ModelClient  # httpx and aiohttp are slow to import
+
+        return ModelClient(profile)
+
+    def build_resource(self) -> AbstractAsyncContextManager[Any]:
+        return self.protocol.resource(self.settings)
 
     @cached_property
     def prompts(self) -> Prompts:

@@ -14,7 +14,8 @@ from ...compiler.clarify.pages import RESULTS
 from ...compiler.errors import InputError
 from ...eventlog.encoding import encode, safe
 from ...eventlog.records import Hit
-from ..models.http import Failure, Limiter, Remedy, Response, Service, Watcher, status_failure
+from ..models.http import Failure, Remedy, Response, Service, Watcher, status_failure
+from ..models.limiter import limiter_for
 from ..models.profile import checked_address
 from ..models.variables import required_variable, variable
 from .local_search import EXCERPT_CHARACTERS
@@ -33,7 +34,7 @@ class WebSearch(ABC):
     def __init__(self, name: str, address: str, headers: Mapping[str, str], key: str | None) -> None:
         self.name = name
         self._url = httpx.URL(f"{address}/search")
-        limiter = Limiter(address, _CONCURRENCY)
+        limiter = limiter_for(address, _CONCURRENCY)
         self._service = Service(
             address,
             headers=headers,

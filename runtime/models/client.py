@@ -15,7 +15,7 @@ from .anthropic_messages import AnthropicMessages
 from .faults import interpret
 from .history import fewest_tokens, well_formed
 from .http import Failure, Response, Service
-from .limiter import Limiter, Watcher
+from .limiter import Watcher, limiter_for
 from .openai_chat import OpenAIChat
 from .openai_responses import OpenAIResponses
 from .profile import Profile
@@ -42,12 +42,11 @@ _UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, RecursionErro
 class ModelClient:
     """Calls the model of one profile. Use it as an async context manager, from any number of tasks."""
 
-    def __init__(self, profile: Profile, *, limiter: Limiter | None = None) -> None:
+    def __init__(self, profile: Profile) -> None:
         """Raises `InputError` if a variable that the profile needs is not set."""
         endpoint, variable = profile.endpoint(), profile.key_variable()
         key = required_variable(variable, f"the key for {profile.model}") if variable else None
         self.profile = profile
-        self.limiter = limiter or Limiter(endpoint, profile.concurrency, profile.requests_per_minute)
         self._wire = _WIRES[profile.api](profile)
         self._price = profile.prices()
         self._settings = _settings(profile, self._wire)
@@ -60,7 +59,7 @@ class ModelClient:
             endpoint,
             headers=_headers(profile, self._wire, key),
             key=key,
-            limiter=self.limiter,
+            limiter=limiter_for(endpoint, profile.concurrency, profile.requests_per_minute),
             timeout_seconds=profile.timeout_seconds,
             retries=profile.retries,
         )

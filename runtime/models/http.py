@@ -171,7 +171,7 @@ class Service:
                 # The hold begins before the slot is free, or the next call would slip through.
                 shared = failure.remedy is Remedy.HOLD_OFF and seconds <= MAX_WAIT_SECONDS
                 if shared:
-                    await self._limiter.hold_off(seconds, error)
+                    self._limiter.hold_off(seconds, error)
                 await watcher.failed(error, failure.tokens, failure.cost)
             self._stop_if_hopeless(failure.remedy, error, attempts, seconds)
             if not shared:

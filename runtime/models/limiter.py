@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Protocol
 from weakref import WeakValueDictionary
@@ -16,14 +17,21 @@ from ...eventlog.messages import Tokens
 _CHECK_EVERY_SECONDS = 0.1
 
 
-class Watcher(Protocol):
-    """Whoever made a call, as the client sees them."""
+class Waiter(Protocol):
+    """Whoever waits for a slot, as the limiter sees them."""
+
+    @property
+    def run(self) -> str: ...
 
     def check(self) -> None:
         """Raise `Paused` if no attempt may start. Called before each one, and often during any wait."""
 
     def waiting(self, seconds: float, why: str) -> None:
         """The call is about to wait, for a reason that the user should see."""
+
+
+class Watcher(Waiter, Protocol):
+    """Whoever made a call, as the client sees them."""
 
     async def failed(self, error: str, tokens: Tokens | None, cost: float | None) -> None:
         """An attempt failed, having reported this usage."""
@@ -49,7 +57,7 @@ class Limiter:
         self._hold = _holds.setdefault(endpoint, _Hold())
 
     @asynccontextmanager
-    async def slot(self, watcher: Watcher) -> AsyncIterator[None]:
+    async def slot(self, watcher: Waiter) -> AsyncIterator[None]:
         """Wait until one attempt may start, and count it as in flight until the block ends."""
         async with self._slots:
             shown = 0.0
@@ -61,14 +69,34 @@ class Limiter:
             self._next_start = now + self._interval
             yield
 
-    async def hold_off(self, seconds: float, why: str) -> None:
+    def hold_off(self, seconds: float, why: str) -> None:
         """Let no attempt start at this endpoint for a while."""
         until = time.monotonic() + seconds
         if until > self._hold.until:
             self._hold.until, self._hold.why = until, why
 
 
-async def wait(seconds: float, watcher: Watcher) -> None:
+NewLimiter = Callable[[str, int, float | None], Limiter]
+
+_new_limiter: ContextVar[NewLimiter] = ContextVar("new_limiter", default=Limiter)
+
+
+def limiter_for(endpoint: str, concurrency: int, requests_per_minute: float | None = None) -> Limiter:
+    """A new limiter for a service."""
+    return _new_limiter.get()(endpoint, concurrency, requests_per_minute)
+
+
+@contextmanager
+def limiters_from(new_limiter: NewLimiter) -> Iterator[None]:
+    """Services that are built within the block get these limiters. A worker's are its coordinator's."""
+    token = _new_limiter.set(new_limiter)
+    try:
+        yield
+    finally:
+        _new_limiter.reset(token)
+
+
+async def wait(seconds: float, watcher: Waiter) -> None:
     """Sleep, but give way at once to a run that is stopping."""
     until = time.monotonic() + seconds
     while (left := until - time.monotonic()) > 0:

@@ -29,6 +29,7 @@ parent = click.option("--run", metavar="RUN", help="The parent run, if the log h
 @options.responder
 @options.concurrency
 @options.max_cost
+@options.cluster
 @options.as_json
 def fork(log: str, as_json: bool, **given: Any) -> None:
     """Inherit a run up to a place, and go on with another player or other rules."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -98,12 +99,30 @@ def preview(source: str, episode: int, seed: int, as_json: bool) -> None:
 @options.seed
 @options.episodes
 @click.option("--workers", type=click.IntRange(1, 61), default=1, metavar="N", help="Processes to draw with.")
+@options.cluster
 @options.as_json
-def compile_(source: str, output: str, seed: int, episodes: int | None, workers: int, as_json: bool) -> None:
+def compile_(
+    source: str,
+    output: str,
+    seed: int,
+    episodes: int | None,
+    workers: int,
+    cluster: str | None,
+    as_json: bool,
+) -> None:
     """Compile certified episodes and their manifest into a folder."""
     from ... import compiler
 
-    save(compiler.compile(source, seed=seed, episodes=episodes, workers=workers), output, as_json)
+    if cluster is not None and workers > 1:
+        raise click.UsageError("Give --workers or --cluster, not both.")
+    with ExitStack() as stack:
+        spread = workers
+        if cluster is not None:
+            from ...runtime.cluster import connect
+            from .output import note
+
+            spread = stack.enter_context(connect(cluster, note)).workers
+        save(compiler.compile(source, seed=seed, episodes=episodes, workers=spread), output, as_json)
 
 
 def save(dataset: Dataset, folder: str, as_json: bool) -> None:

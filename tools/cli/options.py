@@ -26,4 +26,5 @@ prompts = click.option("--prompts", metavar="DIR", help="Templates that override
 concurrency = click.option(
     "--concurrency", type=COUNT, metavar="N", help="Tasks in play at once, for each run."
 )
+cluster = click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler, or local:N for N processes.")
 max_cost = click.option("--max-cost", type=float, metavar="USD", help="Pause each run once it has cost this.")

@@ -28,7 +28,6 @@ def playing(log: str, play: Callable[[Monitor], list[RunScore]], as_json: bool) 
     from ...runtime import Mismatch
     from .output import note
     from .progress import ProgressBar
-    from .scores import print_scores
 
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is as clean as Ctrl-C
@@ -38,6 +37,14 @@ def playing(log: str, play: Callable[[Monitor], list[RunScore]], as_json: bool) 
     except Mismatch as mismatch:
         note(str(mismatch))
         raise click.exceptions.Exit(INCOMPLETE) from None
+    conclude(log, results, as_json)
+
+
+def conclude(log: str, results: list[RunScore], as_json: bool) -> None:
+    """Print the scores. If work is left, say how to resume it, and exit as incomplete."""
+    from .output import note
+    from .scores import print_scores
+
     print_scores(results, as_json=as_json, brief=True)
     if left := [result for result in results if result.status != "finished"]:
         quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
@@ -94,6 +101,7 @@ def demo(log: str | None, as_json: bool) -> None:
 @options.concurrency
 @options.max_cost
 @click.option("--shard", metavar="I/N", help="Play one of N shares, for `driftlab merge`.")
+@options.cluster
 @options.as_json
 def run(source: str, config: str | None, as_json: bool, **given: Any) -> None:
     """Play agents or models through a spec, a compiled folder or a bundled name.
@@ -119,6 +127,7 @@ def run(source: str, config: str | None, as_json: bool, **given: Any) -> None:
 @options.method
 @options.concurrency
 @options.max_cost
+@options.cluster
 @options.as_json
 def resume(log: str, as_json: bool, **given: Any) -> None:
     """Finish runs that stopped, and retry what errored. No recorded call is made again.

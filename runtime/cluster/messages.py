@@ -1,0 +1,101 @@
+"""All that a coordinator and a player say to each other. None of it holds a key."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from ...eventlog.batch import Batch
+from ..recording import Recording
+
+
+class Limits(Struct, frozen=True):
+    """A limiter. Every player builds the same ones in the same order, so `number` names it on all."""
+
+    number: int
+    endpoint: str
+    concurrency: int
+    requests_per_minute: float | None
+
+
+class Ready(Struct, frozen=True):
+    """A player's first message, with the name of the queue that it reads."""
+
+    inbox: str
+
+
+class Commit(Struct, frozen=True):
+    """Answered once these rows, and all before them, are on disk."""
+
+    ticket: int
+    batch: Batch
+
+
+class Take(Struct, frozen=True):
+    """Answered once an attempt at a call may start, or without `limits`, once a task may."""
+
+    ticket: int
+    run: str
+    limits: Limits | None
+
+
+class Release(Struct, frozen=True):
+    """What a ticket took, or is still waiting for, is no longer needed."""
+
+    ticket: int
+
+
+class HoldOff(Struct, frozen=True):
+    limits: Limits
+    seconds: float
+    why: str
+
+
+class Advanced(Struct, frozen=True):
+    run: str
+    episode: str
+    repeat: int
+    task: str
+    share: float
+
+
+class Waiting(Struct, frozen=True):
+    run: str
+    seconds: float
+    why: str
+
+
+class Played(Struct, frozen=True):
+    """An episode has gone as far as it will."""
+
+    ticket: int
+
+
+class Stop(Struct, frozen=True):
+    """A run pauses. Whichever side finds a reason tells the other."""
+
+    run: str
+    reason: str
+
+
+class Play(Struct, frozen=True):
+    ticket: int
+    recording: Recording
+
+
+class Answer(Struct, frozen=True):
+    """`refusal` is why the run pauses instead."""
+
+    ticket: int
+    refusal: str = ""
+
+
+class Pulse(Struct, frozen=True):
+    """The coordinator is alive."""
+
+
+class Quit(Struct, frozen=True):
+    """Give up whatever is under way."""
+
+
+FromPlayer = Ready | Commit | Take | Release | HoldOff | Advanced | Waiting | Played | Stop
+FromCoordinator = Play | Answer | Stop | Pulse | Quit
