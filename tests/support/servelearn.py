@@ -1,0 +1,123 @@
+"""What the tests of the `servelearn` scenarios share. Each function takes a scenario's name."""
+
+from decimal import Decimal
+from functools import cache
+
+from driftlab import compiler, runtime
+from driftlab.compiler.dataset import imported
+from driftlab.compiler.serve.outcome import Referee
+from driftlab.compiler.serve.policy import documented, in_force
+from driftlab.compiler.serve.world import World
+
+PUBLISHED = {
+    "retail_l1": (6, 720, 384),
+    "retail_l2": (7, 810, 765),
+    "retail_l3": (8, 624, 537),
+    "banking_l1": (4, 336, 178),
+    "banking_l2": (5, 500, 387),
+    "banking_l3": (6, 600, 551),
+    "pitch_l1": (4, 216, 96),
+    "pitch_l2": (6, 324, 144),
+    "pitch_l3": (7, 378, 168),
+}
+"""ServeLearnBench's numbers of windows, serving tasks and test tasks."""
+
+
+@cache
+def compiled(name):
+    """The scenario as a dataset that holds its episode, so that no test compiles it again."""
+    return imported(name, compiler.compile(name).only_split())
+
+
+def episode_of(name):
+    (episode,) = compiled(name).only_split()
+    return episode
+
+
+@cache
+def solved(name):
+    """Each task at its place in the stream, with its case and its true outcome."""
+    episode = episode_of(name)
+    referee = Referee(World(episode.visible))
+    policies = policies_of(name)
+    cases = ((placed, referee.case(placed.task)) for placed in episode.stream())
+    return [(placed, case, case.outcome(policies[placed.window])) for placed, case in cases]
+
+
+def policies_of(name):
+    hidden = episode_of(name).hidden
+    return [in_force(hidden, window) for window in range(len(hidden.windows))]
+
+
+def size_of(name):
+    """In the form of `PUBLISHED`."""
+    episode = episode_of(name)
+    phases = [placed.phase for placed in episode.stream()]
+    return len(episode.hidden.windows), phases.count("serve"), phases.count("test")
+
+
+def actions_due(name):
+    """The actions that are right for some test task."""
+    return {call.action for outcome in _tested(name) for call in outcome.calls}
+
+
+def verdicts_due(name):
+    """The pairs of verdict and reason that are right for some test task."""
+    return {(due.verdict, due.reasons[0]) for outcome in _tested(name) for due in outcome.verdicts}
+
+
+def hidden_components(name):
+    """The rules, params and profiles that make some test task Hidden-Dependent."""
+    tags = (placed.tag for placed in episode_of(name).stream() if placed.phase == "test")
+    return {component for tag in tags if tag.hidden for component in tag.components}
+
+
+def request_shapes(name):
+    """Which of `single`, `ranked` and `batch` the requests are."""
+    requests = (case.lines for _, case, _ in solved(name) if case.lines)
+    return {"batch" if len(lines) > 1 else "ranked" if len(lines[0]) > 1 else "single" for lines in requests}
+
+
+def kinds_of_change(name):
+    """What the changes do, told from the windows' states and not from the verbs that led to them.
+
+    - `returned`: a rule is in force again, or a param or profile is as it was in an earlier window.
+    - `removed`: a rule is no longer in force.
+    - `reversed`: a flag turns, or a number crosses its documented value.
+    - `revised`: a param that already differed from the documents moves on.
+    - `new`: anything else.
+    """
+    policies, written = policies_of(name), documented(episode_of(name).visible)
+    kinds = set()
+    for window in range(1, len(policies)):
+        *earlier, before, after = policies[: window + 1]
+        if before.rules.keys() - after.rules.keys():
+            kinds.add("removed")
+        for rule in after.rules.keys() - before.rules.keys():
+            kinds.add("returned" if any(rule in policy.rules for policy in earlier) else "new")
+        if after.profiles != before.profiles:
+            kinds.add("returned" if any(after.profiles == policy.profiles for policy in earlier) else "new")
+        for param, value in after.values.items():
+            if value != before.values[param]:
+                seen = any(value == policy.values[param] for policy in earlier)
+                kinds.add("returned" if seen else _move(written.values[param], before.values[param], value))
+    return kinds
+
+
+def class_scores(name, folder, agent):
+    """An agent's scores on Hidden and on Fully Specified, through the real tools."""
+    (score,) = runtime.run(compiled(name), folder / f"{agent}.db", agent=agent)
+    assert (score.status, score.coverage.scored) == ("finished", PUBLISHED[name][2])
+    return score.metrics["hidden"].value, score.metrics["fully_specified"].value
+
+
+def _tested(name):
+    return (outcome for placed, _, outcome in solved(name) if placed.phase == "test")
+
+
+def _move(written, before, after):
+    if isinstance(after, bool):
+        return "reversed"
+    if isinstance(after, int | Decimal) and (before - written) * (after - written) < 0:
+        return "reversed"
+    return "new" if before == written else "revised"
