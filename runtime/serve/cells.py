@@ -15,7 +15,7 @@ from ...compiler.tables.schema import Cell, Kind, Table
 from ...eventlog.encoding import encode, safe
 from .numerals import Unclear, bounded, read_number
 
-_ID_DIGITS = re.compile(r"(?<!\d)\d{7}(?!\d)")
+_ID_DIGITS = re.compile(r"\d{7}(?!\d)")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -40,15 +40,18 @@ class CellReader:
         found = []
         for digits in _ID_DIGITS.finditer(text):
             before = text[max(0, digits.start() - 40) : digits.start()]
-            found.append(self._prefix(before, self._prefixes.get(table, "")) + digits[0])
+            if (prefix := self._prefix(before, self._prefixes.get(table, ""))) is not None:
+                found.append(prefix + digits[0])
         return list(dict.fromkeys(found))
 
-    def _prefix(self, before: str, usual: str) -> str:
-        exact = [prefix for prefix in self._prefixes.values() if prefix and before.endswith(prefix)]
+    def _prefix(self, before: str, usual: str) -> str | None:
+        """The prefix that some text ends with, or else the usual one. None inside a longer number."""
+        if exact := [prefix for prefix in self._prefixes.values() if prefix and before.endswith(prefix)]:
+            return max(exact, key=len)
+        if before[-1:].isdigit():
+            return None
         word = (re.findall(r"[^\W_]+", before) or [""])[-1].casefold()
-        if exact or word == _folded(usual):
-            return max(exact, key=len, default=usual)
-        return (word and self._by_stem.get(word)) or usual
+        return usual if word in ("", _folded(usual)) else self._by_stem.get(word, usual)
 
     def _items(self, item: Kind, given: Any) -> list[Any]:
         if isinstance(given, str) and given.lstrip().startswith("["):
@@ -59,7 +62,7 @@ class CellReader:
         if _folded(given) in ("", "none") and "none" not in item.members:
             return []
         if item.table and _ID_DIGITS.search(given):
-            return re.split(r"(?<=\d{7})(?=\D+\d{7})", given)
+            return re.split(r"(?s)(?<=\d{7})(?!\d)(?=.*\d{7})", given)
         return re.split(r";|,(?!\d)|\n" + r"|\band\b" * (item.name != "text"), given.strip().strip("[]"))
 
     def _scalar(self, kind: Kind, given: Any) -> bool | int | str:

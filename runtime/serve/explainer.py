@@ -23,12 +23,12 @@ _NAMED = 3
 
 
 class ServeExplainer(Explainer):
-    """`remembers` is false for a method that passes no feedback on."""
+    """`block` is the method's, or None if it passes no score on."""
 
     unit = "serving tasks"
 
-    def __init__(self, scene: Scene, outcomes: Mapping[str, Outcome], *, remembers: bool) -> None:
-        self._scene, self._outcomes, self._remembers = scene, outcomes, remembers
+    def __init__(self, scene: Scene, outcomes: Mapping[str, Outcome], block: int | None) -> None:
+        self._scene, self._outcomes, self._block = scene, outcomes, block
         self._served: dict[str, dict[str, ServeJudgement]] = defaultdict(dict)
         for task, outcome in outcomes.items():
             if outcome.judgement.phase == "serve":
@@ -41,7 +41,7 @@ class ServeExplainer(Explainer):
             task=task,
             place=task,
             rule=self._rule(task),
-            evidence=self._evidence(task, judgement),
+            evidence=self._evidence(judgement),
             did=f"Asked: {text} Did: {judgement.did}. Intended: {judgement.intended.rstrip('.')}.",
             score=judgement.score,
             mistakes={_mistake(judgement): 1} if judgement.score < 1 else {},
@@ -85,12 +85,14 @@ class ServeExplainer(Explainer):
                 sentences.append(f"The rule {name} is not in force.")
         return " ".join(sentences) or "No rule blocks it."
 
-    def _evidence(self, task: str, judgement: ServeJudgement) -> str:
-        if not self._remembers:
+    def _evidence(self, judgement: ServeJudgement) -> str:
+        if self._block is None:
             return "None: this method remembers no earlier task."
-        served, positions = self._served[judgement.window], self._scene.positions
-        earlier = {name: each for name, each in served.items() if positions[name] < positions[task]}
-        seen = f"Serving tasks before it under this policy: {len(earlier)}."
+        earlier = self._served[judgement.window]
+        if judgement.phase == "serve":
+            first = judgement.position // self._block * self._block
+            earlier = {name: each for name, each in earlier.items() if each.position < first}
+        seen = f"Scores seen under this policy: {len(earlier)}."
         if not judgement.components:
             return seen
         alike = {

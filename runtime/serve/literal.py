@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 
 from ...compiler.language.evaluate import written
@@ -41,7 +41,7 @@ def review(submission: Submission) -> Review:
     found: dict[str, set[Mark]] = {name: set() for name in phrases}
     rest = _tokens(submission.pitch)
     for name in sorted(phrases, key=lambda name: -len(phrases[name])):
-        for start in list(_occurrences(phrases[name], rest)):
+        for start in _occurrences(phrases[name], rest):
             found[name].add("contradicted" if _denies(rest[max(0, start - 1) : start]) else "mentioned")
             rest[start : start + len(phrases[name])] = ["."] * len(phrases[name])
 
@@ -50,31 +50,36 @@ def review(submission: Submission) -> Review:
     invented: list[Token] = []
     for clause in _clauses(rest):
         foreign = [token for token in clause if isinstance(token, Decimal) and token not in given]
-        marks = {a.name: _mark(a, clause, cues[a.name], given) for a in submission.sheet}
+        marks: dict[str, Mark] = {a.name: _mark(a, clause, cues[a.name], given) for a in submission.sheet}
         for name, mark in marks.items():
             found[name].add(mark)
         invented += foreign[list(marks.values()).count("contradicted") :]
-    order: tuple[Mark, ...] = ("contradicted", "mentioned", "not_addressed")
-    verdicts = {name: min(marks, key=order.index, default=order[-1]) for name, marks in found.items()}
-    return Review(LITERAL, verdicts, tuple(dict.fromkeys(map(str, invented))))
+    claims = tuple(dict.fromkeys(map(str, invented)))
+    return Review(LITERAL, {name: _gravest(each) for name, each in found.items()}, claims)
+
+
+def _gravest(marks: set[Mark]) -> Mark:
+    if "contradicted" in marks:
+        return "contradicted"
+    return "mentioned" if "mentioned" in marks else "not_addressed"
 
 
 def _mark(attribute: Attribute, clause: list[Token], cues: set[Token], given: set[Token]) -> Mark:
     cued, phrase = len(cues.intersection(clause)), _tokens(attribute.phrase)
     value = _tokens(written(attribute.value))
-    if isinstance(attribute.value, bool) or not any(True for _ in _occurrences(value, phrase)):
+    if isinstance(attribute.value, bool) or not _occurrences(value, phrase):
         # The phrase does not quote the value, so only its own words can tell of it.
         if not cued or cued * 2 < len(cues.intersection(phrase)):
             return "not_addressed"
         return "mentioned" if _denies(clause) == _denies(phrase) else "contradicted"
     if not cued:
         return "not_addressed"
-    if any(True for _ in _occurrences(value, clause)):
+    if _occurrences(value, clause):
         return "mentioned"
     if isinstance(attribute.value, int | Decimal):
         other = any(isinstance(token, Decimal) and token not in given for token in clause)
     else:
-        other = any(True for word in attribute.kind.members for _ in _occurrences(_tokens(word), clause))
+        other = any(_occurrences(_tokens(word), clause) for word in attribute.kind.members)
     return "contradicted" if other else "not_addressed"
 
 
@@ -102,8 +107,8 @@ def _trimmed(tokens: list[Token]) -> list[Token]:
     return _trimmed(tokens[:-1]) if tokens and tokens[-1] in _BREAKS else tokens
 
 
-def _occurrences(part: list[Token], whole: list[Token]) -> Iterator[int]:
-    return (start for start in range(len(whole)) if part and whole[start : start + len(part)] == part)
+def _occurrences(part: list[Token], whole: list[Token]) -> list[int]:
+    return [start for start in range(len(whole)) if part and whole[start : start + len(part)] == part]
 
 
 def _clauses(tokens: list[Token]) -> list[list[Token]]:

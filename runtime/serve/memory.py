@@ -19,7 +19,7 @@ from ..session import Session
 from ..settings import Settings
 from ..task import Outcome
 from .assignment import brief
-from .methods import LEARNERS, BuiltIn, Rag
+from .methods import LEARNERS, BuiltIn
 from .scene import Scene
 
 T = TypeVar("T")
@@ -41,10 +41,12 @@ def check_method(settings: Settings) -> None:
         raise InputError("The method `notes` needs a model to write them. Give --model PROFILE.yaml.")
 
 
-def fork_step(settings: Settings) -> int:
-    """How many serving tasks lie between the places to fork at. A plug-in is not loaded to ask it."""
+def block_of(settings: Settings) -> int | None:
+    """A method's block, or None if it does not learn. Reading a log loads no plug-in, so theirs count as 1."""
     name = settings.method or METHODS[0]
-    return 1 if plugins.is_plugin(name) else LEARNERS.get(name, Rag).block
+    if plugins.is_plugin(name):
+        return 1
+    return LEARNERS[name].block if name in LEARNERS else None
 
 
 def memory_for(session: Session, scene: Scene) -> Memory:

@@ -9,7 +9,7 @@ from decimal import Decimal
 MAX_DIGITS = 18
 
 _NUMERAL = re.compile(
-    r"(?P<minus>(?<![\w%])-\s?(?:[^\w\s.,-]\s?)?)?"
+    r"(?P<minus>(?<![\w%])-(?:[^\w\s.,-]\s?)?)?"
     r"(?P<digits>\d{1,3}(?:[ '’_]\d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,]\d+)*|(?<![\w.])\.\d+)"
     r"(?P<power>[eE][-+]?\d{1,3}(?!\d))?"
     r"(?P<scale>(?:[kKM]|bn|\s?(?:cents?|hundred|thousand|million|billion))\b)?"

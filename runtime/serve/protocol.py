@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import Any
+from typing import Any, cast
 
 from ...compiler.serve.episode import ServeEpisode
+from ...eventlog.serve.metrics import STRETCH
 from ...eventlog.serve.records import Review
 from ..agent import View
 from ..conversation import Conversation
@@ -20,7 +21,7 @@ from .assignment import Assignment
 from .environment import ServeEnvironment
 from .explainer import ServeExplainer
 from .judge import Submission, ask_judge
-from .memory import METHODS, check_method, fork_step
+from .memory import METHODS, block_of, check_method
 from .pitch import PitchEnvironment
 from .scene import Scene
 from .stream import Stream
@@ -52,7 +53,7 @@ class Serve(Protocol[ServeEpisode]):
         return PitchEnvironment(scene, task) if is_pitch else ServeEnvironment(scene, task)
 
     async def play(self, session: Session) -> None:
-        await Stream(session).play()
+        await Stream(session, Scene.of(cast("ServeEpisode", session.episode))).play()
 
     async def consult(self, query: Submission, gateway: Gateway, session: Session) -> Review:
         if judge := session.settings.judge:
@@ -73,12 +74,11 @@ class Serve(Protocol[ServeEpisode]):
         for name, index in indexes.items():
             start, window = sum(each.serve + each.test for each in windows[:index]), windows[index]
             cuts[name] = Cut(start, window.name)
-            for first in range(0, window.serve, fork_step(settings)):
+            for first in range(0, window.serve, block_of(settings) or STRETCH):
                 blocks[f"{name}/serve/{first}"] = Cut(start + first) if first else cuts[name]
         return cuts | blocks
 
     def explainer(
         self, episode: ServeEpisode, outcomes: Mapping[str, Outcome], settings: Settings
     ) -> ServeExplainer:
-        remembers = settings.method not in (None, "blind", "bulletin")
-        return ServeExplainer(Scene.of(episode), outcomes, remembers=remembers)
+        return ServeExplainer(Scene.of(episode), outcomes, block_of(settings))

@@ -18,10 +18,10 @@ from .scene import Scene
 
 
 class Stream:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, scene: Scene) -> None:
         self._session = session
-        self._scene = Scene.of(session.episode)
-        self._memory = memory_for(session, self._scene)
+        self._scene = scene
+        self._memory = memory_for(session, scene)
         self._is_finished = session.journal.is_finished
 
     async def play(self) -> None:

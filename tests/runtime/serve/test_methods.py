@@ -1,0 +1,166 @@
+import re
+from contextlib import suppress
+
+import pytest
+
+from driftlab import runtime
+from driftlab.compiler import InputError
+from driftlab.runtime import Method
+from driftlab.runtime.serve import methods
+from tests.support.explore import sql
+from tests.support.serve import copycat, loans, time_of
+from tests.support.server import Answer, ModelServer, Raw
+from tests.support.specs import ROOT, episodes_of
+
+
+def play(folder, method, serve=8, test=4, script=copycat, **profile):
+    log = folder / f"{len(list(folder.glob('*.db')))}.db"
+    with ModelServer(script) as server:
+        model = server.profile(folder, **profile)
+        (score,) = runtime.run(loans(folder, serve, test), log, model=model, method=method)
+    return score, server.requests, log
+
+
+def test_a_model_that_can_only_copy_does_better_with_a_memory(tmp_path):
+    blind, rag, history = (
+        play(tmp_path, m, 36, 8)[0].metrics["overall"].value for m in ("blind", "rag", "history")
+    )
+    assert min(rag, history) > blind + 0.2
+
+
+@pytest.mark.parametrize("method", ["blind", "rag", "history", "notes"])
+def test_nothing_hidden_reaches_a_prompt(tmp_path, method):
+    _, requests, _ = play(tmp_path, method)
+    sent = "".join(str(seen.body) for seen in requests)
+    assert not re.findall(r"Secret|held|early|\blate\b|intended|[hH]idden|\btest\b", sent)
+
+
+def test_the_bulletin_tells_each_window_its_own_policy(tmp_path):
+    _, requests, _ = play(tmp_path, "bulletin")
+    for placed in episodes_of(loans(tmp_path, 8, 4))[0].stream():
+        told = next(seen.text for seen in requests if placed.task.text in seen.text)
+        assert ("held back: maps, law", "held back: poetry, law")[placed.window] in told
+
+
+def test_rag_recalls_eight_tasks_of_earlier_blocks(tmp_path):
+    _, requests, _ = play(tmp_path, "rag", 24)
+    for seen in requests:
+        times = list(map(int, re.findall(r"Earlier task, at time (\d+)", seen.text)))
+        assert len(times) == (8 if time_of(seen) >= 12 else 0)
+        assert times == sorted(times) and all(time < time_of(seen) // 12 * 12 for time in times)
+
+
+def test_history_keeps_the_latest_tasks_that_fit(tmp_path, monkeypatch):
+    monkeypatch.setattr(methods, "HISTORY_CHARACTERS", 500)
+    _, requests, _ = play(tmp_path, "history")
+    assert re.findall(r"Earlier task, at time (\d+)", requests[-1].text) == ["13", "14", "15"]
+
+
+def test_notes_stay_when_the_model_writes_none(tmp_path):
+    def script(seen):
+        if seen.tools:
+            return copycat(seen)
+        return Answer("No.", finish="refused") if "Your notes" in seen.text else "<think>hm</think>Mind maps."
+
+    score, requests, _ = play(tmp_path, "notes", script=script)
+    assert "Your notes:\nMind maps.\n" in requests[-1].text
+    assert score.usage.by_role["method"].calls == 4
+
+
+@pytest.mark.parametrize("method", ["blind", "bulletin", "rag", "history", "notes"])
+def test_doubling_a_stream_about_doubles_the_log(tmp_path, method):
+    def size(log):
+        columns = {"events": "data", "texts": "body", "requests": "parts"}
+        return sum(sql(log, f"SELECT sum(length({c})) FROM {table}")[0][0] for table, c in columns.items())
+
+    short, long = (size(play(tmp_path, method, 16 * n, 4 * n)[2]) for n in (1, 2))
+    assert 1.6 < long / short < 2.15
+
+
+class Meddler(Method):
+    """Tries to learn from every task that it sees, tests too."""
+
+    block = 2
+
+    def __init__(self):
+        self.asked = 0
+
+    def start(self):
+        return {"times": []}
+
+    def update(self, state, records):
+        state["times"] += [record.task.time for record in records]
+        return state
+
+    def context(self, state, task):
+        self.asked += 1
+        state["times"].append("now")
+        return [f"asked {self.asked}, times {state['times']}"]
+
+
+def test_no_task_changes_memory_through_context(tmp_path):
+    _, requests, _ = play(tmp_path, Meddler)
+    for seen in requests:
+        assert f"asked 1, times {[*range(time_of(seen) // 2 * 2), 'now']}" in seen.text
+
+
+def test_the_documented_method_runs(tmp_path):
+    manual = (ROOT / "docs" / "serve.md").read_text("utf-8")
+    (source,) = (code for code in re.findall(r"```python\n(.*?)```", manual, re.S) if "(Method)" in code)
+    (tmp_path / "lessons.py").write_text(source, "utf-8")
+    score, requests, _ = play(tmp_path, f"{tmp_path}/lessons.py:Lessons")
+    assert score.status == "finished" and score.usage.by_role["method"].calls > 0
+    assert "Lesson from time" in requests[-1].text
+
+
+def test_a_methods_exception_errors_the_stream_with_the_users_traceback(tmp_path):
+    class Broken(Meddler):
+        def update(self, state, records):
+            return state["scores"]
+
+    score, _, _ = play(tmp_path, Broken)
+    (error,) = score.errors
+    assert (score.status, error.place) == ("incomplete", "early/serve/1/update/Broken")
+    assert 'return state["scores"]' in error.message and "memory.py" not in error.message
+
+
+def test_a_method_cannot_play_on_after_a_failed_call(tmp_path):
+    class Stoic(Meddler):
+        async def update(self, state, records):
+            with suppress(Exception):
+                await self.chat("Anything?")
+            return state
+
+    score, _, _ = play(
+        tmp_path, Stoic, script=lambda seen: copycat(seen) if seen.tools else Raw(500), retries=0
+    )
+    assert (score.status, score.coverage.scored, len(score.errors)) == ("incomplete", 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"update": lambda *_: None}, "Odd.update must return the new state, and it returned None"),
+        ({"context": lambda *_: [1]}, "Odd.context must give strings, not 1"),
+        ({"start": lambda _: (n for n in ())}, "Odd and its state are copied for each task"),
+    ],
+)
+def test_a_method_that_breaks_the_interface_is_told_how(tmp_path, members, message):
+    method = type("Odd", (Meddler,), members)
+    (score,) = runtime.run(loans(tmp_path, 8, 4), tmp_path / "log.db", agent="docs", method=method)
+    assert message in score.errors[0].message
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        ("rga", "serve has no method `rga`. Did you mean `rag`?"),
+        ("notes", "`notes` needs a model"),
+        (type("Half", (), {"update": None}), "must be a class with the method `context`"),
+        (type("Odd", (Meddler,), {"block": 0}), "`block` must be a whole number from 1, not 0"),
+    ],
+)
+def test_a_bad_method_is_refused_before_anything_is_written(tmp_path, method, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        runtime.run(loans(tmp_path, 8, 4), tmp_path / "log.db", agent="docs", method=method)
+    assert not (tmp_path / "log.db").exists()
