@@ -19,7 +19,7 @@ from .episode import ClarifyEpisode, Column, Fact, Hidden, Library, Visible
 from .pages import page_text
 from .plan import CLUES, Plan, Task, Window
 
-_PATIENCE = 4_000
+_PATIENCE = 2_000
 """Rows drawn, without one good question among them, before the search gives up."""
 _MOST_TABLES = 200
 

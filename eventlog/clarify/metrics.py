@@ -34,6 +34,7 @@ class ClarifyScoring(Scoring[ClarifyJudgement]):
             chance = judgement.confidence / 100
             terms += (Term("confidence", chance), Term("brier", (chance - judgement.correct) ** 2))
             groups.append(("confidence", _bin(judgement.confidence)))
+        yield [("confidence", name) for name in _BINS], []  # every bin is listed, and in order
         yield groups, terms
 
 

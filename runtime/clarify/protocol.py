@@ -37,9 +37,9 @@ class Clarify(Protocol[ClarifyEpisode]):
         rules, notes = rules_of(episode, settings), []
         if episode.visible.library and {"search", "ask"} <= set(rules.actions):
             if rules.rounds < episode.certificate.get("rounds", 0):
-                notes.append(f"Not certified: some questions can take more than {rules.rounds} rounds.")
+                notes.append(f"some questions are certified only for more than its {rules.rounds} rounds.")
             if settings.corpus or settings.search not in (None, LOCAL):
-                notes.append("Not certified: searches do not go to the pages of the generated questions.")
+                notes.append("it does not search the questions' own pages, so they are not certified.")
         return notes
 
     def resource(self, settings: Settings) -> AbstractAsyncContextManager[Any]:

@@ -1,0 +1,110 @@
+"""`driftlab import` and `driftlab summary`."""
+
+import csv
+import json
+
+import pytest
+
+from tests.support.clarify import QUESTIONS, diligent, encrypted, write_lines
+from tests.support.cli import driftlab, driftlab_json
+from tests.support.server import Answer, Call, ModelServer, Raw, Usage, in_turn
+from tests.support.specs import outside_data
+
+
+def rows(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def summarised(folder, entries, script, status=0):
+    """Import, play and summarise some questions. A million tokens cost a dollar."""
+    file, log = write_lines(folder / "q.jsonl", entries), folder / "runs.db"
+    imported = driftlab("import", "interactcomp", file, "-o", folder / "data")
+    with ModelServer(script) as server:
+        settings = {"price": {"input": 1, "output": 1}, "retries": 0}
+        roles = [
+            f"--{role}={server.profile(folder, role, **settings)}" for role in ("model", "responder", "judge")
+        ]
+        driftlab(
+            "run", folder / "data", "--log", log, "--mode=ask_only", "--concurrency=1", *roles, status=status
+        )
+    return imported.stderr, driftlab("summary", log, "-o", folder / "out").stderr
+
+
+def costing_a_dollar(reply):
+    calls, text = ([reply], "") if isinstance(reply, Call) else ([], reply)
+    return Answer(text, calls, usage=Usage(1_000_000, 0))
+
+
+def test_each_task_has_its_own_cost_and_not_a_running_total(tmp_path):
+    summarised(tmp_path, QUESTIONS, lambda seen: costing_a_dollar(diligent(seen)))
+    first, second = rows(tmp_path / "out/tasks.csv")
+    assert first == {
+        "run": "model-ask_only",
+        "id": "7",
+        "repeat": "0",
+        "domain": "Travel",
+        "status": "scored",
+        "question": "Which bridge?",
+        "correct_answer": "Quill Bridge",
+        "prediction": "A guess",
+        "confidence": "70.0",
+        "score": "1",
+        "cost": "4.0",
+        "searches": "0",
+        "asks": "1",
+        "answers": "1",
+        "invalid_replies": "0",
+        "history": 'ask(question="Is it old?") -> yes\nanswer(answer="A guess", confidence=70)',
+    }
+    assert (second["correct_answer"], second["cost"]) == ("青石塔", "4.0")
+    (model,) = json.loads((tmp_path / "out/models_summary.json").read_text("utf-8"))["runs"]
+    expected = {"average_score": 1, "average_cost": 4, "total_cost": 8, "agent_cost": 4, "judge_cost": 2}
+    assert model.items() >= (expected | {"calibration_error": 0.3}).items()
+    assert rows(tmp_path / "out/models_summary.csv") == [
+        {k: "" if v is None else str(v) for k, v in model.items()}
+    ]
+
+
+def test_mismatches_list_wrong_answers_parse_faults_and_errors(tmp_path):
+    scripts = {
+        "model": in_turn("Hmm.", Call("answer", {"answer": "=1+1", "confidence": 5})),
+        "judge": in_turn("Well, yes and no", "no", Raw(500, "down")),
+    }
+    summarised(tmp_path, QUESTIONS, lambda seen: scripts[seen.model](seen), status=1)
+    assert [
+        (row["id"], row["kind"], row["found"], row["expected"])
+        for row in rows(tmp_path / "out/mismatches.csv")
+    ] == [
+        ("7", "invalid_reply", "Hmm.", ""),
+        ("7", "unreadable_judge", "Well, yes and no", ""),
+        ("7", "wrong_answer", "'=1+1", "Quill Bridge"),
+        ("b", "error", "", ""),
+    ]
+    tasks = rows(tmp_path / "out/tasks.csv")
+    assert [(row["status"], row["score"]) for row in tasks] == [("scored", "0"), ("errored", "")]
+
+
+@pytest.mark.parametrize("protected", [True, False])
+def test_writing_out_encrypted_questions_warns(tmp_path, protected):
+    said = summarised(tmp_path, map(encrypted, QUESTIONS) if protected else QUESTIONS, diligent)
+    assert ["training data" in text for text in said] == [protected] * 2
+
+
+def test_a_bad_file_writes_nothing(tmp_path):
+    for entries, words in ((QUESTIONS * 2, "q.jsonl:3: the id `7`"), ([], "holds no episodes")):
+        file = write_lines(tmp_path / "q.jsonl", entries)
+        assert words in driftlab("import", "interactcomp", file, "-o", tmp_path / "data", status=2).stderr
+    assert not (tmp_path / "data").exists()
+
+
+def test_adaexplore_imports_and_has_no_summary(tmp_path):
+    file = outside_data("adaexplore_reconstructed.jsonl")
+    assert (
+        driftlab_json("import", "adaexplore", file, "-o", tmp_path / "data")["splits"]["test"]["episodes"]
+        == 4
+    )
+    driftlab("run", tmp_path / "data", "--agent=oracle", "--limit=1", "--log", tmp_path / "runs.db")
+    assert (
+        "no clarify run" in driftlab("summary", tmp_path / "runs.db", "-o", tmp_path / "out", status=2).stderr
+    )
