@@ -114,3 +114,10 @@ def variables(term: Term) -> list[str]:
     """The variables that a term reads and does not bind itself, in order of first use."""
     bound = {inner.variable for inner in walk(term) if isinstance(inner, Each)}
     return list(dict.fromkeys(t.name for t in walk(term) if isinstance(t, Var) and t.name not in bound))
+
+
+def loops(term: Term) -> int:
+    """How deep the comprehensions in a term nest."""
+    if isinstance(term, Each):
+        return max(loops(term.source), *(1 + loops(part) for part in (term.item, term.condition) if part))
+    return max(map(loops, children(term)), default=0)

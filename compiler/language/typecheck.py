@@ -13,6 +13,9 @@ from .diagnostics import Report, mistake
 from .terms import Term
 from .types import DECIMAL, FLAG, INTEGER, TEXT, UNKNOWN, Choice, ListOf, Row, Type, common, fits
 
+MAX_LOOPS = 3
+"""How deep comprehensions may nest, since each multiplies the work."""
+
 
 class Typed(NamedTuple):
     term: Term
@@ -163,7 +166,11 @@ class Scope:
         inner = self.having({node.variable.id: element})
         item, kind = inner.infer(node.item, likely.item if isinstance(likely, ListOf) else UNKNOWN)
         condition = node.condition and inner.check(node.condition, FLAG)
-        return Typed(terms.Each(item, node.variable.id, source, condition), ListOf(kind))
+        each = terms.Each(item, node.variable.id, source, condition)
+        if terms.loops(each) > MAX_LOOPS:
+            message = f"comprehensions nest more than {MAX_LOOPS} deep"
+            raise mistake("too-deep", node.span, message, "Write it with fewer loops.")
+        return Typed(each, ListOf(kind))
 
     def _alike(self, nodes: Sequence[syntax.Expr], likely: Type) -> tuple[tuple[Term, ...], Type]:
         found: list[Term] = []

@@ -1,4 +1,4 @@
-"""What is proved of a whole stream: that each rule can matter, and that no constant answer does well.
+"""What is proved of a whole stream: each task and rule can occur, and no constant answer does well.
 
 What concerns one task is proved as it is drawn (`reach.py`), and what concerns one window as it is filled
 (`quotas.py`).
@@ -12,17 +12,37 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ..language.diagnostics import mistake
+from ..language.diagnostics import Span, mistake
 from ..tables.draw import Unmet
 from .aims import actions_of
 from .blueprint import Bounds
 from .episode import Rule
 from .policy import Policy
 from .quotas import Answers
-from .search import MAX_ROWS_DRAWN, Found, Search
+from .search import MAX_WORK, Found, Rejection, Search, Workshop
 from .windows import WindowDraw
 
 _DRAFTS = 300
+
+
+def check_tasks(workshop: Workshop) -> None:
+    """Each kind of task must be able to meet its `require` lines, and those of its tables."""
+    drafter = workshop.drafter
+    for kind in workshop.blueprint.tasks:
+        rejections: Counter[tuple[Span, str]] = Counter()
+        budget = drafter.work + MAX_WORK
+        while drafter.work < budget:
+            try:
+                drafter.draft(kind, {})
+                break
+            except Unmet as unmet:
+                rejections[unmet.span, str(unmet)] += 1
+        else:
+            rejection = Rejection.commonest(rejections)
+            hint = "Loosen it, or widen the ranges that the rows are drawn from."
+            raise mistake(
+                "unsatisfiable", rejection.span, f"no task `{kind}` can be drawn: {rejection}", hint
+            )
 
 
 def check_rules(windows: Sequence[WindowDraw]) -> None:
@@ -53,9 +73,9 @@ def check_rules(windows: Sequence[WindowDraw]) -> None:
 def _can_hold(rule: Rule, places: Sequence[tuple[Search, Policy, str]], first: bool) -> bool | None:
     """None if too few tasks could be drawn to tell, which has a diagnostic of its own."""
     drafted, drafter = 0, places[0][0].workshop.drafter
-    wanted, budget = max(_DRAFTS, len(places)), drafter.rows_drawn + MAX_ROWS_DRAWN
+    wanted, budget = max(_DRAFTS, len(places)), drafter.work + MAX_WORK
     for search, policy, kind in itertools.cycle(places):
-        if drafted == wanted or drafter.rows_drawn > budget:
+        if drafted == wanted or drafter.work > budget:
             break
         with suppress(Unmet):
             draft = drafter.draft(kind, policy.values)

@@ -21,8 +21,9 @@ from .check_timeline import Changeable, Timeline, check_timeline
 from .documents import WRITTEN, write_documents
 from .episode import Hidden, State, Visible
 from .examples import check_example
-from .policy import Policy
+from .policy import Policy, in_force
 from .scenario import ServeScenario
+from .words import describe_rule
 
 MAX_DECLARATIONS = 200
 """Of each kind."""
@@ -124,6 +125,7 @@ class _Checker:
             return None
         blueprint = self._blueprint(timeline)
         check_structure(blueprint.plans)
+        _check_wording(blueprint)
         return ServeScenario(blueprint, self._given.episodes, tuple(_sound(examples).values()), names)
 
     def _written(self, kind: str) -> bool:
@@ -252,6 +254,20 @@ class _Checker:
             values={name: params[name].documented for name in self._params_in(read)},
             kinds=tuple(task.kind for task in tasks),
         )
+
+
+def _check_wording(blueprint: Blueprint) -> None:
+    """Each rule must come to words in each window, since a run may have to tell the true policy."""
+    for index, window in enumerate(blueprint.hidden.windows):
+        policy = in_force(blueprint.hidden, index)
+        for rule in policy.rules.values():
+            try:
+                describe_rule(rule, policy)
+            except EvaluationError as error:
+                message = f"in `{window.name}`, what `{rule.name}` says has no value: {error}"
+                raise mistake(
+                    "no-value", blueprint.rule_spans[rule.name], message, "Mend its holes."
+                ) from None
 
 
 def _sound(checked: Mapping[str, T | None]) -> dict[str, T]:

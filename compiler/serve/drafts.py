@@ -38,8 +38,7 @@ class Drafter:
 
     def __init__(self, blueprint: Blueprint, drawer: Drawer) -> None:
         self.drawer = drawer
-        self.rows_drawn = 0
-        """A measure of the work done so far."""
+        self._work = 0
         self._tasks = blueprint.tasks
         self._requirements = {
             name: [(goal(each.condition), each.span) for each in task.arguments.requirements]
@@ -48,6 +47,11 @@ class Drafter:
         self._says = {name: evaluator(task.says) for name, task in blueprint.tasks.items()}
         self._phrases = {name: (p.parameters, evaluator(p.text)) for name, p in blueprint.phrases.items()}
 
+    @property
+    def work(self) -> int:
+        """The rows drawn so far, and the tries at requirements: what a bounded search counts."""
+        return self._work + self.drawer.mends
+
     def draft(self, kind: str, params: Values) -> Draft:
         """A draft that meets its own `require` lines and its tables'. Raises `Unmet`."""
         plan, drawer = self._tasks[kind], self.drawer
@@ -55,7 +59,7 @@ class Drafter:
         try:
             arguments = drawer.fresh(rows, plan.arguments.table.name)
         finally:
-            self.rows_drawn += 1 + len(rows.own)
+            self._work += 1 + len(rows.own)
         present = list(rows.own)
         for name, table in plan.missing.items():
             rows.write(arguments.id, name, drawer.fresh(rows, table).id)
@@ -67,6 +71,7 @@ class Drafter:
         steering = Steering(drawer, rows, values, others)
         for requirement, span in self._requirements[kind]:
             if not steering.force(requirement):
+                self._work += steering.moves
                 raise Unmet(span, f"`{span.text}` did not hold")
         return Draft(plan, rows, arguments, frozenset(rows.own).difference(present), steering)
 

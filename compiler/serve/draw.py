@@ -8,7 +8,7 @@ from ..language.diagnostics import SpecError
 from ..scenario import Draw
 from ..tables.draw import Drawer
 from .blueprint import Blueprint
-from .certificate import best_constant, check_rules, least_evidence
+from .certificate import best_constant, check_rules, check_tasks, least_evidence
 from .episode import PHASES, ServeEpisode, Tag, Task
 from .quotas import Answers, PhaseDraw
 from .search import Workshop
@@ -32,6 +32,7 @@ def draw_episode(blueprint: Blueprint, draw: Draw) -> ServeEpisode:
 
 def _stream(workshop: Workshop, draw: Draw) -> ServeEpisode:
     blueprint = workshop.blueprint
+    check_tasks(workshop)
     windows = [WindowDraw(workshop, index) for index in range(len(blueprint.windows))]
     check_rules(windows)
     answers = {phase: Answers(blueprint.bounds.constant) for phase in PHASES}

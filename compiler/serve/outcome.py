@@ -232,12 +232,16 @@ class Case:
         return workspace.changes(), flaw
 
     def _subjects(self, position: int) -> tuple[str, ...]:
-        """The ids that only this line has. If it has none of its own, any of its ids will do."""
+        """A line's ids, less those of other lines that ask for the same actions. Its very own come first."""
         if len(self.lines) == 1:
             return ()
-        named = [self.ids(line) for line in self.lines]
-        ids = named.pop(position)
-        return tuple(id for id in ids if not any(id in other for other in named)) or ids
+        others = list(self.lines)
+        line = others.pop(position)
+        actions = [call.action for call in line]
+        shared = self.ids(call for other in others for call in other)
+        alike = self.ids(call for other in others if [c.action for c in other] == actions for call in other)
+        ids = sorted(self.ids(line), key=shared.__contains__)
+        return tuple([id for id in ids if id not in alike] or ids)
 
     def ids(self, calls: Iterable[Call]) -> tuple[str, ...]:
         """The ids among the arguments of some calls."""

@@ -34,7 +34,7 @@ class Answers:
     """How many of a phase's tasks each constant answer gets right, over the stream so far."""
 
     def __init__(self, bound: Decimal) -> None:
-        self._bound = bound
+        self._bound = min(bound, Decimal("0.5"))  # A wider bound forgives; it does not ask for less care.
         self.right: Counter[str] = Counter()
         self.planned = 0
 
@@ -80,10 +80,14 @@ class PhaseDraw:
             if component in changed and not any(component in f.judged.changed_by for f in self._found):
                 self._place([aim for aim in self._usual if aim.changed and aim.component == component])
         self._ensure_change()
-        for is_hidden in (True, False):
+        # The class with fewer answers to choose from goes first, so that the other can make up for it.
+        for is_hidden in sorted((True, False), key=self._choice_of_answers):
             self._fill(is_hidden)
         self._workshop.stream.shuffle(self._found)
         return self._found
+
+    def _choice_of_answers(self, hidden: bool) -> int:
+        return len({aim.answer for aim in self._usual if aim.hidden == hidden})
 
     def _share_out(self) -> None:
         plan = self._window.plan
@@ -118,9 +122,7 @@ class PhaseDraw:
         rejection = self._window.search.rejection([aim for aim in aims if not aim.component] or aims)
         if rejection:
             message = f"no task `{kind}` can be drawn in `{self._window.window.name}`: {rejection}"
-            hint = (
-                "Loosen its `require` lines, widen the ranges that it is drawn from, or say more in its text."
-            )
+            hint = "Say more in its text, or keep such draws out with a `require` line or a rule."
             raise mistake("unsatisfiable", rejection.span, message, hint)
 
     def _quota_failure(self, hidden: bool) -> SpecError:

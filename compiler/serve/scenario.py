@@ -88,7 +88,7 @@ class ServeScenario:
 def _judged_afresh(episode: ServeEpisode, hidden: Hidden) -> Hidden:
     referee = Referee(World(episode.visible))
     benches = [Bench(episode.visible, hidden, index) for index in range(len(hidden.windows))]
-    for bench in benches:
+    for bench in benches:  # A run may have to tell the true policy, so it must come to words.
         describe(bench.truth, episode.visible.kinds)
     tags = (benches[placed.window].judge(referee.case(placed.task)).tag for placed in episode.stream())
     return structs.replace(hidden, tags=tuple(tags))

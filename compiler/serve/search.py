@@ -23,8 +23,8 @@ from .outcome import Referee
 from .reach import Reach
 from .world import World
 
-MAX_ROWS_DRAWN = 30_000
-"""The most rows that the search for one task draws."""
+MAX_WORK = 30_000
+"""The most `Drafter.work` that goes into the search for one task."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,11 @@ class Rejection:
     cause: str
     count: int
     of: int
+
+    @classmethod
+    def commonest(cls, causes: Counter[tuple[Span, str]]) -> Rejection:
+        ((span, cause), count), *_ = causes.most_common(1)
+        return cls(span, cause, count, causes.total())
 
     def __str__(self) -> str:
         return f"{self.cause} in {self.count:,} of {self.of:,} draws"
@@ -99,8 +104,8 @@ class Search:
         """`patience` counts the drafts that get past their `require` lines."""
         drafter, tried = self.workshop.drafter, 0
         rejections = self._rejections.setdefault(aim, Counter())
-        budget = drafter.rows_drawn + MAX_ROWS_DRAWN
-        while tried < patience and drafter.rows_drawn < budget:
+        budget = drafter.work + MAX_WORK
+        while tried < patience and drafter.work < budget:
             try:
                 draft = drafter.draft(aim.kind, self.bench.truth.values)
                 tried += 1
@@ -114,10 +119,7 @@ class Search:
         total: Counter[tuple[Span, str]] = Counter()
         for aim in aims:
             total.update(self._rejections.get(aim, ()))
-        if not total:
-            return None
-        ((span, cause), count), *_ = total.most_common(1)
-        return Rejection(span, cause, count, total.total())
+        return Rejection.commonest(total) if total else None
 
     def _complete(self, draft: Draft, aim: Aim, phase: Phase, objection: Objection, choosy: bool) -> Found:
         workshop, bench, at = self.workshop, self.bench, draft.plan.arguments.span

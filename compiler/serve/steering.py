@@ -34,6 +34,7 @@ class Steering:
 
     def __init__(self, drawer: Drawer, rows: Rows, values: Values, bound: Iterable[str]) -> None:
         self.values = values
+        self.moves = 0
         self._drawer, self._rows, self._stream = drawer, rows, drawer.stream
         self._held: list[Goal] = []
         self._bound = [Row(rows, id) for id in bound if self._plan_of(id).requirements]
@@ -92,13 +93,14 @@ class Steering:
         rows = self._rows
         with rows.watching() as reads:
             test.met(self.values)
-        places = [p for p in dict.fromkeys(reads) if p[0] in rows.own and self._drawer.varies(rows, *p)]
+        places = [p for p in dict.fromkeys(reads) if self._drawer.varies(rows, *p)]
         self._stream.shuffle(places)
         return places
 
     def _move(self, place: Place, cell: Cell, better: Callable[[], bool]) -> bool:
         """Write a cell, and take it back unless things are `better` and all that is held still holds."""
         rows, before = self._rows, dict(self._rows.own)
+        self.moves += 1
         binding = place in self._binding()
         rows.write(*place, cell)
         try:

@@ -47,6 +47,8 @@ class Drawer:
         self.stream = stream
         self.shared = Rows(Schema(plan.table for plan in plans.values()))
         self.shared_ids: dict[str, list[str]] = {}
+        self.mends = 0
+        """How often cells have been drawn again to meet a requirement."""
         self._taken: set[str] = set()
         self._checks = {name: list(_checks(plan)) for name, plan in plans.items()}
         self._picks: dict[tuple[str, str], Evaluator] = {
@@ -58,8 +60,8 @@ class Drawer:
         try:
             self._draw_shared()
         except Unmet as unmet:
-            hint = "Loosen it, or widen the ranges of the fields that it reads."
-            message = f"{unmet} in {_TRIES:,} draws of a row"
+            hint = "Loosen it, or widen its fields' ranges. `unique` and `many` fields are not drawn again."
+            message = f"the shared rows cannot be drawn: {unmet} after {self.mends:,} more draws"
             raise mistake("unsatisfiable", unmet.span, message, hint) from None
 
     def fresh(self, rows: Rows, table: str) -> Row:
@@ -119,19 +121,24 @@ class Drawer:
                 self._mend(Row(rows, id), budget)
 
     def _mend(self, row: Row, budget: int) -> None:
-        tries = 0
-        while unmet := self.flaw(row):
-            tries += 1
-            if tries > budget:
+        rows, tries = row.rows, 0
+        while True:
+            with rows.watching() as reads:
+                unmet = self.flaw(row)
+            if unmet is None:
+                return
+            places = [place for place in dict.fromkeys(reads) if self.varies(rows, *place)]
+            if tries >= budget or not places:
                 raise unmet
-            with row.rows.watching() as reads:
-                self.flaw(row)
-            for id, field in dict.fromkeys(reads):
-                if id in row.rows.own and self.varies(row.rows, id, field):
-                    row.rows.write(id, field, self.value(row.rows, id, field))
+            tries += 1
+            self.mends += 1
+            for id, field in places:
+                rows.write(id, field, self.value(rows, id, field))
 
     def varies(self, rows: Rows, id: str, field: str) -> bool:
-        """Whether a cell can take another value without making rows or spoiling `unique`."""
+        """Whether a cell is the rows' own, and can change without making rows or spoiling `unique`."""
+        if id not in rows.own:
+            return False
         plan = self.plans[rows.record(id).table]
         domain = plan.domains.get(field)
         inner = domain.item if isinstance(domain, Several) else domain

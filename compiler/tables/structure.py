@@ -8,6 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from ..language import terms
 from ..language.diagnostics import mistake
 from ..language.terms import Term
+from ..language.typecheck import MAX_LOOPS
 from .catalog import Plan
 from .domains import Children, OneOf, Reference, Several
 from .schema import SELF
@@ -87,11 +88,14 @@ def _check_computed(plans: Mapping[str, Plan]) -> None:
         derived |= {(name, field): d.items for field, d in plan.domains.items() if isinstance(d, OneOf)}
     needs = {column: _columns(term, column[0], plans) for column, term in derived.items()}
     depths: dict[Column, int] = {}
+    loops: dict[Column, int] = {}
     try:
         for column in TopologicalSorter(needs).static_order():
             depths[column] = 1 + max((depths[other] for other in needs.get(column, ())), default=0)
-            if depths[column] > MAX_CHAIN:
-                message = f"`{column[1]}` ends a chain of over {MAX_CHAIN} computed fields"
+            below = max((loops[other] for other in needs.get(column, ())), default=0)
+            loops[column] = below + terms.loops(derived[column]) if column in derived else 0
+            if depths[column] > MAX_CHAIN or loops[column] > MAX_LOOPS + 1:
+                message = f"`{column[1]}` ends too long a chain of computed fields"
                 raise mistake("too-deep", plans[column[0]].spans[column[1]], message, "Shorten the chain.")
     except CycleError as cycle:
         table, field = cycle.args[1][0]
