@@ -120,7 +120,8 @@ class PhaseDraw:
                 return
         aims = [aim for aim in self._usual if aim.kind == kind]
         rejection = self._window.search.rejection([aim for aim in aims if not aim.component] or aims)
-        if rejection:
+        untaught = any(a.kind == kind and a.hidden and a not in self._aims for a in self._window.aims)
+        if rejection and not untaught:
             message = f"no task `{kind}` can be drawn in `{self._window.window.name}`: {rejection}"
             hint = "Say more in its text, or keep such draws out with a `require` line or a rule."
             raise mistake("unsatisfiable", rejection.span, message, hint)
