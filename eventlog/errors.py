@@ -12,6 +12,10 @@ class LogError(Exception):
     """The message names the log, the cause and the way on."""
 
 
+class EmptyLog(LogError):
+    """The file could become a log, but no run has started in it."""
+
+
 _CAUSES = {
     "SQLITE_FULL": "the disk is full. What was committed is safe: free some space, then go on",
     "SQLITE_IOERR": "the disk failed or is full. What was committed is safe: free or repair it, then go on",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from typing import Any
 
 from .events import Event, Judged, Planned
@@ -57,3 +57,13 @@ class Tally:
                     series = self.series[group]
                     for term in terms:
                         series[term.metric].add(unit, term)
+
+
+def values(scoring: Scoring[Any], tasks: Iterable[Scored[Any]]) -> dict[str, float]:
+    """The metrics of one episode's tasks, as if the run had no others."""
+    tally = Tally(scoring, [()])
+    for scored in tasks:
+        tally.add(0, scored)
+    return {
+        metric: value for metric, series in tally.series[()].items() for value in series.by_unit().values()
+    }

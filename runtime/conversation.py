@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from ..eventlog.encoding import encode
 from ..eventlog.messages import Message, Tool, ToolCall
+from ..eventlog.records import Action
 from ..prompts import Prompts
 from .agent import Step, View
 
@@ -54,6 +55,15 @@ class Narrator:
         self._tell(view, conversation)
         return conversation.messages
 
+    def as_a_model_would(self, action: Action, position: int) -> Message:
+        """An action as the reply at some position of a conversation."""
+        if not action.tool:
+            return Message("assistant")
+        if not self.native:
+            return Message("assistant", encode({"tool": action.tool, "arguments": action.arguments}).decode())
+        call = ToolCall(f"call_{position}", action.tool, encode(action.arguments).decode())
+        return Message("assistant", calls=(call,), rewritten=True)
+
 
 class Conversation:
     """What a protocol writes one request with."""
@@ -76,18 +86,9 @@ class Conversation:
         """An earlier reply and what came of it. With `rewritten`, what preceded it then is different now."""
         message = step.message
         if message is None or (message.calls and not self._narrator.native):
-            message = self._as_a_model_would(step)
+            message = self._narrator.as_a_model_would(step.action, len(self.messages))
         self.messages.append(replace(message, rewritten=True) if rewritten else message)
         if message.calls:
             self.messages += (Message("tool", result, call_id=call.id) for call in message.calls)
         else:
             self.user(result)
-
-    def _as_a_model_would(self, step: Step) -> Message:
-        action = step.action
-        if not action.tool:
-            return Message("assistant")
-        if not self._narrator.native:
-            return Message("assistant", encode({"tool": action.tool, "arguments": action.arguments}).decode())
-        call = ToolCall(f"call_{len(self.messages)}", action.tool, encode(action.arguments).decode())
-        return Message("assistant", calls=(call,), rewritten=True)
