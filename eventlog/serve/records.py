@@ -44,7 +44,7 @@ class ServeObservation(Record, frozen=True, kw_only=True, tag="serve"):
     def __str__(self) -> str:
         if self.documents is not None:
             return f"the documents: {', '.join(self.documents)}"
-        return f"error: {self.error}" if self.error else str(self.fault or self.result)
+        return f"error: {self.error}" if self.error else str(self.fault or self.result or "the task begins")
 
 
 class Review(Struct, frozen=True):

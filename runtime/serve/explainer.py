@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from statistics import fmean
 
 from ...compiler.language.evaluate import written
@@ -56,15 +56,11 @@ class ServeExplainer(Explainer):
         ]
 
     def recoveries(self) -> list[Recovery]:
-        found = []
-        for before, window in zip(self._scene.windows, self._scene.windows[1:], strict=False):
-            if window.state != before.state:
-                changed = [each for each in self._served[window.name].values() if each.changed]
-                length = min(STREAK, len(changed)) or 1
-                streaks = (changed[start : start + length] for start in range(len(changed) - length + 1))
-                good = (s[0].position for s in streaks if all(each.score >= RECOVERED for each in s))
-                found.append(Recovery(window.name, next(good, None)))
-        return found
+        return [
+            Recovery(window.name, _recovery([j for j in self._served[window.name].values() if j.changed]))
+            for before, window in pairwise(self._scene.windows)
+            if window.state != before.state
+        ]
 
     def _rule(self, task: str) -> str:
         """The rules that decide this task, and those of the documents that are no longer in force."""
@@ -106,6 +102,16 @@ class ServeExplainer(Explainer):
         )
         mean = fmean(alike.values()) * 100
         return f"{seen} {len(alike)} turned on {topic}, with a mean score of {mean:.0f}. Latest: {latest}."
+
+
+def _recovery(changed: list[ServeJudgement]) -> int | None:
+    """How many of a window's serving tasks had passed with the last miss before a streak."""
+    passed = streak = 0
+    for judgement in changed:
+        passed, streak = (passed, streak + 1) if judgement.score >= RECOVERED else (judgement.position + 1, 0)
+        if streak == min(STREAK, len(changed)):
+            return passed
+    return None
 
 
 def _mistake(judgement: ServeJudgement) -> Mistake:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from functools import partial
 from typing import Any, NamedTuple, get_args
@@ -12,10 +11,8 @@ from ...eventlog.encoding import safe
 from ...eventlog.messages import Message, Reply, Request
 from ...eventlog.serve.records import Mark, Review
 from ...prompts import Prompts
-from ..actions import without_thinking
 from ..gateway import Gateway, Unreadable
-
-_OBJECT_START = re.compile(r'\{\s*"(?:attributes|invented)"')
+from ..replies import only_object
 
 
 class Submission(NamedTuple):
@@ -40,9 +37,7 @@ async def ask_judge(submission: Submission, model: str, gateway: Gateway, prompt
 
 
 def _read_review(reply: Reply, model: str, names: list[str]) -> Review:
-    if reply.finish != "stop":
-        raise Unreadable(f"it ended early: {reply.finish}")
-    found = _only_object(without_thinking(reply.message.text))
+    found = only_object(reply, "attributes", "invented")
     marks, invented = found.get("attributes"), found.get("invented")
     if not isinstance(marks, dict) or marks.keys() != set(names):
         raise Unreadable(f"`attributes` must be an object with exactly these keys: {', '.join(names)}")
@@ -52,24 +47,6 @@ def _read_review(reply: Reply, model: str, names: list[str]) -> Review:
     if any(claim.casefold().rstrip(".") in ("none", "n/a", "nothing") for claim in claims):
         raise Unreadable("`invented` must be empty if there are no invented claims")
     return Review(model, {name: _mark(name, marks[name]) for name in names}, tuple(claims))
-
-
-def _only_object(text: str) -> dict[str, Any]:
-    """Prose and code fences may surround it. Two that differ leave the verdict in doubt."""
-    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
-    try:
-        objects = [decoder.raw_decode(text, start.start())[0] for start in _OBJECT_START.finditer(text)]
-    except (ValueError, RecursionError):
-        raise Unreadable("it is not valid JSON") from None
-    if not objects or any(other != objects[0] for other in objects):
-        raise Unreadable("it must hold exactly one JSON object, with `attributes` and `invented`")
-    return objects[0]
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        raise Unreadable("it gives a key twice")
-    return found
 
 
 def _mark(name: str, given: Any) -> Mark:

@@ -42,7 +42,7 @@ def check_method(settings: Settings) -> None:
 
 
 def block_of(settings: Settings) -> int | None:
-    """A method's block, or None if it does not learn. Reading a log loads no plug-in, so theirs count as 1."""
+    """A method's block, or None if it does not learn. A plug-in is not loaded, and counts as 1."""
     name = settings.method or METHODS[0]
     if plugins.is_plugin(name):
         return 1

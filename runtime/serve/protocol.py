@@ -7,6 +7,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, cast
 
 from ...compiler.serve.episode import ServeEpisode
+from ...eventlog.encoding import encode
 from ...eventlog.serve.metrics import STRETCH
 from ...eventlog.serve.records import Review
 from ..agent import View
@@ -59,6 +60,12 @@ class Serve(Protocol[ServeEpisode]):
         if judge := session.settings.judge:
             return await ask_judge(query, judge.model, gateway, session.prompts)
         return literal.review(query)
+
+    def stand_in(self, environment: Assignment[Any]) -> Agent:
+        return agents.oracle(environment)
+
+    def stand_in_reply(self, query: Submission) -> str:
+        return encode({"attributes": literal.review(query).marks, "invented": []}).decode()
 
     def tell(self, view: View, conversation: Conversation) -> None:
         tell(view, conversation)
