@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -80,6 +81,12 @@ def read_type(node: syntax.Expr, tables: Collection[str], step: syntax.Expr | No
         case (("integer" | "decimal") as simple, [syntax.Expr() as ends]):
             bounds = attributes.bounds(ends, lambda end: _number(end, simple))
             return Declared(Kind(simple, bounds=(bounds.low, bounds.high)), _numbers(bounds, simple, step))
+        case "integer" | "decimal", [syntax.Expr(), syntax.Attribute(name=syntax.Name(id="step")) as own]:
+            if step:
+                raise mistake(
+                    "duplicate", step.span, "this range already has a `step`", "Keep one of the two."
+                )
+            return read_type(replace(node, written=node.arguments), tables, own.value)
         case "flag", []:
             return Declared(Kind("flag"), Weighted((True, False), (0.5, 0.5)))
         case "flag", [syntax.Expr() as chance]:

@@ -32,6 +32,7 @@ def column(declaration, rows=300):
     [
         ("integer(-1..2)", {-1, 0, 1, 2}),
         ("integer(100..320) { step = 100 }", {100, 200, 300}),
+        ("integer(100..320, step = 100)", {100, 200, 300}),
         ("decimal(0.09..0.11)", {Decimal("0.09"), Decimal("0.10"), Decimal("0.11")}),
         ("flag", {True, False}),
         ("flag(0%)", {False}),
@@ -88,6 +89,7 @@ BAD = [
     ("table t { field x: choice(a, ‸a) }", "duplicate", "already has a meaning", "Remove"),
     ("table t { field x: ‸digits(1, 2) }", "bad-arguments", "cannot take", "digits(5)"),
     ("table t { field x: flag { step = ‸2 } }", "misplaced", "only drawn numbers", "Remove"),
+    ("table t { field x: integer(0..9, step = 3) { step = ‸2 } }", "duplicate", "already has", "Keep one"),
     ("table t { field ‸id: digits(3) }", "reserved", "has an `id`", "Remove"),
     (
         "table t { rows = 11; field ‸x: digits(1) { unique = true } }",
