@@ -100,7 +100,9 @@ def kinds_of_change(name):
         for param, value in after.values.items():
             if value != before.values[param]:
                 seen = any(value == policy.values[param] for policy in earlier)
-                kinds.add("returned" if seen else _move(written.values[param], before.values[param], value))
+                kinds.add(
+                    "returned" if seen else _move(written.values.get(param), before.values[param], value)
+                )
     return kinds
 
 
@@ -118,6 +120,6 @@ def _tested(name):
 def _move(written, before, after):
     if isinstance(after, bool):
         return "reversed"
-    if isinstance(after, int | Decimal) and (before - written) * (after - written) < 0:
+    if isinstance(written, int | Decimal) and (before - written) * (after - written) < 0:
         return "reversed"
     return "new" if before == written else "revised"
