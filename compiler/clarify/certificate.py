@@ -5,7 +5,8 @@ All lookalikes pass or fail together. So each is as likely to be the target, and
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 from .episode import Library
 from .pages import RESULTS, mentions, page_text, words
@@ -31,7 +32,10 @@ class Certifier:
         self._library = library
         self._titles = list(map(words, library.titles))
         self._texts = [words(page_text(library.facts(page))) for page in range(len(library.titles))]
-        self._found_by: dict[str, set[int]] = {}
+        self._having: dict[str, list[int]] = defaultdict(list)
+        for page, (title, text) in enumerate(zip(self._titles, self._texts, strict=True)):
+            for word in {*title.split(), *text.split()}:
+                self._having[word].append(page)
 
     def certify(
         self, pages: Sequence[int], clues: Mapping[str, str], questions: set[str]
@@ -45,7 +49,7 @@ class Certifier:
             mentions(question, self._titles[page]) for page in pages if self._titles[page]
         ):
             raise Rejected("gives-away", "says")
-        found = set.intersection(*map(self._found, clues.values()))
+        found = self._found(clues.values())
         if len({self._titles[page] for page in found} - {""}) < len(found):
             raise Rejected("same-answer", "answer")
         if any(mentions(self._texts[page], self._titles[page]) for page in pages):
@@ -61,12 +65,13 @@ class Certifier:
             raise Rejected("rounds", "rounds", needed)
         return {"lookalikes": len(pages), "searches": searches, "asks": asks, "rounds": needed}
 
-    def _found(self, clue: str) -> set[int]:
-        """The pages that a search for this clue, in quotes, can return."""
-        if clue not in self._found_by:
-            needle, pages = words(clue), enumerate(zip(self._titles, self._texts, strict=True))
-            self._found_by[clue] = {n for n, (title, text) in pages if mentions(f"{title} {text}", needle)}
-        return self._found_by[clue]
+    def _found(self, clues: Iterable[str]) -> list[int]:
+        """The pages that a search for these clues, each in quotes, can return."""
+        needles = list(map(words, clues))
+        having = (self._having[word] for needle in needles for word in needle.split())
+        fewest = min(having, key=len, default=range(len(self._titles)))
+        wholes = ((page, f"{self._titles[page]} {self._texts[page]}") for page in fewest)
+        return [page for page, whole in wholes if all(mentions(whole, needle) for needle in needles)]
 
 
 def explained(code: str, figures: Sequence[int], task: Task, rounds: int) -> tuple[str, str]:

@@ -13,14 +13,16 @@ RESULTS = 5
 
 # Chinese and Japanese put no spaces between words, so each character counts as one.
 _UNSPACED = re.compile("([\u3040-\u30ff\u3400-\u9fff])")
+_SILENT = re.compile(r"(?<=\w)['’](?=\w)|(?<=\d),(?=\d{3}(?!\d))")
 # `C++` is not `C`, and `-5` and `1.5` are not `5` and `1 5`.
 _SEPARATOR = re.compile(r"(?<=\d)\.(?!\d)|(?<!\d)\.|(?<=\w)-|-(?!\d)|[^\w.#-]")
 
 
 def words(text: str) -> str:
     """A text without case, punctuation or spacing: its words, with one space between them."""
-    folded = _UNSPACED.sub(r" \1 ", unicodedata.normalize("NFKC", text).casefold()).replace("_", " ")
-    return " ".join(_SEPARATOR.sub(_unless_meaningful, folded).split())
+    folded = _SILENT.sub("", unicodedata.normalize("NFKC", text).casefold())
+    spaced = _UNSPACED.sub(r" \1 ", folded).replace("_", " ")
+    return " ".join(_SEPARATOR.sub(_unless_meaningful, spaced).split())
 
 
 def _unless_meaningful(match: re.Match[str]) -> str:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import operator
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
+from itertools import accumulate
 from typing import NamedTuple
 
 from .episode import FieldKind
@@ -84,15 +86,14 @@ def most_telling(rows: Sequence[Values], kinds: Mapping[str, FieldKind]) -> Ques
 def _splits(rows: Sequence[Values], kinds: Mapping[str, FieldKind]) -> Iterator[tuple[Question, int]]:
     """Each question worth asking, with the number of rows for which it holds."""
     for field, kind in kinds.items():
-        values = [row[field] for row in rows]
+        counts = Counter(row[field] for row in rows)
         if kind == "number":
-            numbers = list(map(Decimal, values))
-            for value, limit in zip(values, numbers, strict=True):
-                yield Question(field, "<=", value), sum(each <= limit for each in numbers)
+            ordered = sorted(counts, key=Decimal)
+            for value, at_most in zip(ordered, accumulate(counts[each] for each in ordered), strict=True):
+                yield Question(field, "<=", value), at_most
         else:
-            plain = list(map(words, values))
-            for value, same in zip(values, plain, strict=True):
-                yield Question(field, "==", value), plain.count(same)
+            alike = Counter(map(words, counts.elements()))
+            yield from ((Question(field, "==", value), alike[words(value)]) for value in counts)
 
 
 def asks_needed(rows: Sequence[Values], kinds: Mapping[str, FieldKind]) -> int | None:

@@ -20,7 +20,7 @@ _TEXT = {"type": "string"}
 _EXACT_ASK = {
     "field": _TEXT,
     "comparison": {"type": "string", "enum": list(COMPARISONS)},
-    "value": {"type": ["string", "number", "boolean"]},
+    "value": {"anyOf": [_TEXT, {"type": "number"}, {"type": "boolean"}]},
 }
 _FLAGS = {"true": "yes", "false": "no"}
 
