@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from ..language import terms
 from ..language.diagnostics import SpecError, mistake
-from ..language.evaluate import written
+from ..language.evaluate import evaluator, written
+from ..tables.domains import OneOf
 from ..tables.draw import Unmet
 from ..tables.rows import Row, Rows
-from ..tables.schema import Cell, Field
+from ..tables.schema import SELF, Cell, Field
 from .drafts import Draft, Drafter
 from .episode import TaskKind, Tool
 from .outcome import Referee
@@ -43,8 +45,14 @@ class Reach:
         named = [id for id in self._ids.findall(text) if id in draft.rows]
         self._check_arguments(draft, told)
         self._check_fields(draft, text, told, named, policies)
-        unnamed = ((name, row) for name, row in self._subjects(draft) if row.id not in named)
-        return None if any(self._has_rival(draft, *each, told, wording, text) for each in unnamed) else text
+        subjects = list(self._subjects(draft))
+        for name, row in (subject for subject in subjects if subject[1].id not in named):
+            singled_out = [other for other, _ in subjects if other != name]
+            rivals = _listed_with(draft, name, singled_out, named)
+            rivals = self._alike(draft, row, told) if rivals is None else rivals
+            if self._fits_another(draft, (name, row.id), rivals, wording, text):
+                return None
+        return text
 
     def _check_arguments(self, draft: Draft, told: Iterable[Place]) -> None:
         for parameter in draft.plan.kind.parameters:
@@ -99,29 +107,26 @@ class Reach:
                 value = draft.arguments[name]
                 yield from ((name, row) for row in (value if parameter.kind.item else [value]))
 
-    def _has_rival(
-        self, draft: Draft, name: str, row: Row, told: Iterable[Place], wording: int, text: str
+    def _fits_another(
+        self, draft: Draft, subject: tuple[str, str], rivals: Iterable[str], wording: int, text: str
     ) -> bool:
-        """Whether the text would be the same with another row in this one's place."""
-        rows, id = draft.rows, draft.arguments.id
+        """Whether the text would be the same with a rival in the place of a parameter's row."""
+        (name, meant), rows, id = subject, draft.rows, draft.arguments.id
         record = rows.own[id]
         cell = record.cells[name]
         try:
-            for rival in self._alike(draft, row, told):
-                swapped = (
-                    tuple(rival if item == row.id else item for item in cell)
-                    if isinstance(cell, tuple)
-                    else rival
-                )
-                rows.write(id, name, swapped)
-                if _gives(lambda: self._drafter.text(draft, wording), text):
-                    return True
+            for rival in (rival for rival in rivals if rival != meant and rival not in draft.ghosts):
+                listed = isinstance(cell, tuple)
+                rows.write(id, name, tuple(rival if i == meant else i for i in cell) if listed else rival)
+                with suppress(Unmet):
+                    if self._drafter.text(draft, wording) == text:
+                        return True
             return False
         finally:
             rows.own[id] = record
 
     def _alike(self, draft: Draft, row: Row, told: Iterable[Place]) -> list[str]:
-        """The other rows of a table, less the shared ones that differ in a value that the text gives."""
+        """The rows of a table, less the shared ones that differ in a value that the text gives."""
         table, shared = row.table, self._world.shared
         fields = [f for f in table.fields if (row.id, f.name) in told and f.kind.name in ("text", "decimal")]
         key = table.name, tuple(field.name for field in fields)
@@ -130,15 +135,24 @@ class Reach:
             for other in shared.all(table.name):
                 self._indexes[key].setdefault(tuple(map(other.cell, fields)), []).append(other.id)
         fresh = (id for id, record in draft.rows.own.items() if record.table == table.name)
-        found = (*self._indexes[key].get(tuple(map(row.cell, fields)), ()), *fresh)
-        return [id for id in found if id != row.id and id not in draft.ghosts]
+        return [*self._indexes[key].get(tuple(map(row.cell, fields)), ()), *fresh]
 
 
-def _gives(text: Callable[[], str], wanted: str) -> bool:
-    try:
-        return text() == wanted
-    except Unmet:
-        return False
+def _listed_with(draft: Draft, name: str, singled_out: list[str], named: list[str]) -> list[str] | None:
+    """The list that a `one_of` parameter is from, if the agent can tell which list that is.
+
+    A filter on it is left out, since the text need not mention that.
+    """
+    domain = draft.plan.arguments.domains.get(name)
+    if not isinstance(domain, OneOf):
+        return None
+    items = domain.items
+    if isinstance(items, terms.Each) and items.item == terms.Var(items.variable):
+        items = items.source
+    read = (t.field for t in terms.walk(items) if isinstance(t, terms.Get) and t.row == terms.Var(SELF))
+    if all(other in singled_out or str(draft.arguments[other]) in named for other in read):
+        return [row.id for row in evaluator(items)({SELF: draft.arguments})]
+    return None
 
 
 def _read_parameters(kind: TaskKind) -> set[str]:

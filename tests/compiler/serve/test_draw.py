@@ -171,6 +171,16 @@ def test_a_row_that_the_text_only_describes_is_the_only_one_that_fits(tmp_path):
     assert {task.text.split()[0] for task in episode.visible.tasks} == {"I", "Hi,", "Hello,"}
 
 
+def test_a_row_need_only_differ_from_those_of_its_own_list(tmp_path):
+    statements = """
+        table sender { rows = 40; field parcels: many(parcel, 2..3) }
+        task post(s: sender, p: one_of(s.parcels)) { request = send(p); says = "Send the {p.holds} of {s}." }
+    """
+    for _, case, _ in judged(desk(tmp_path, statements)):
+        parcel = case.values(case.lines[0][0])["p"]
+        assert [p for p in parcel["sender"]["parcels"] if p["holds"] == parcel["holds"]] == [parcel]
+
+
 def test_a_param_that_only_an_answer_reads_is_a_component(tmp_path):
     statements = """
         param free_below = 1 { documented = 0.5 }
