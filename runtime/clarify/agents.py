@@ -55,3 +55,15 @@ class Random(Agent):
                 return ask_anything(turn)
         titles = [hit.title for observation in seen for hit in observation.hits or () if hit.title.strip()]
         return answer(turn.rng.choice(titles or [NO_IDEA]), turn.rng.randint(0, 100))
+
+
+class Unhurried(Agent):
+    """Stands in for a model in a dry run. It searches and asks in turn until the last round."""
+
+    def act(self, turn: Turn) -> Action:
+        now: ClarifyObservation = turn.observation
+        if now.allowed == ("answer",):
+            return answer(NO_IDEA, 0)
+        if "search" in now.allowed and (now.round % 2 or "ask" not in now.allowed):
+            return search(turn.briefing.question)
+        return ask_anything(turn)

@@ -8,14 +8,14 @@ from typing import Any
 
 from ...compiler.clarify.episode import ClarifyEpisode
 from ...compiler.errors import InputError
-from ..agent import View
+from ..agent import Agent, View
 from ..conversation import Conversation
 from ..gateway import Gateway
 from ..protocol import Cut, Protocol
 from ..session import Session
 from ..settings import Settings
 from ..task import Outcome
-from .agents import Oracle, Random
+from .agents import Oracle, Random, Unhurried
 from .environment import TASK, ClarifyEnvironment
 from .explainer import ClarifyExplainer
 from .local_search import corpus_search, library_search
@@ -69,6 +69,12 @@ class Clarify(Protocol[ClarifyEpisode]):
         return await gateway.search(
             session.resource or library_search(session.episode.visible.library), query.query
         )
+
+    def stand_in(self, environment: ClarifyEnvironment) -> Agent:
+        return Unhurried()
+
+    def stand_in_reply(self, query: Query) -> str:
+        return "yes"
 
     def tell(self, view: View, conversation: Conversation) -> None:
         tell(view, conversation)
