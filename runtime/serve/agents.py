@@ -12,7 +12,7 @@ from ...eventlog.records import Action
 from ..actions import as_logged
 from ..agent import Agent, Turn
 from . import literal
-from .assignment import Assignment
+from .assignment import Assignment, brief
 from .pitch import PitchEnvironment
 from .route import lookups
 from .tools import FINISH, READ_DOCS
@@ -89,7 +89,8 @@ def _plan(assignment: Assignment[Any], policy: Policy) -> list[Action]:
 
 def _pitch(assignment: PitchEnvironment, attributes: Iterable[str]) -> Action:
     """The attributes in the sheet's words, filled up with sentences that touch on none."""
-    sheet, (fewest, _) = assignment.briefing.sheet, assignment.briefing.words or (0, 0)
+    briefing = brief(assignment.scene, assignment.name)
+    sheet, (fewest, _) = briefing.sheet, briefing.words or (0, 0)
 
     def says_nothing(text: str) -> bool:
         return not literal.review(assignment.submission(text)).marked("mentioned", "contradicted")

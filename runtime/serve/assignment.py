@@ -18,8 +18,6 @@ S = TypeVar("S")
 class Assignment(Environment[S]):
     """`policy` and `previous` are hidden: they serve only the judgement and the oracle."""
 
-    briefing: ServeBriefing  # pyright: ignore[reportIncompatibleVariableOverride]
-
     def __init__(self, scene: Scene, name: str) -> None:
         self.scene, self.name = scene, name
         self.placed = placed = scene.tasks[name]

@@ -111,7 +111,7 @@ class Learner(Memory):
             for text in texts:
                 if not isinstance(text, str):
                     raise PluginError(f"{self._label}.context must give strings, not {text!r:.80}")
-            return safe(texts)
+            return [safe(text) for text in texts if text]
 
         return await self._attempt(task, "context", context)
 

@@ -10,7 +10,7 @@ from ...compiler.serve.episode import ServeEpisode
 from ...eventlog.encoding import encode
 from ...eventlog.serve.metrics import STRETCH
 from ...eventlog.serve.records import Review
-from ..agent import View
+from ..agent import Agent, View
 from ..conversation import Conversation
 from ..gateway import Gateway
 from ..protocol import Cut, Protocol

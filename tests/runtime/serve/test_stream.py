@@ -95,3 +95,13 @@ def test_a_fork_with_a_new_model_inherits_the_notes_and_one_with_a_new_method_wr
         taught = runtime.fork(log, "blind", at="late", name="taught", method="notes")
     turns = 2 * (8 + 4)
     assert [score.usage.calls for score in (swapped, blind, taught)] == [turns + 2, 2 * turns, turns + 4]
+
+
+def test_a_failed_update_pauses_the_stream_and_resume_pays_only_for_what_is_left(tmp_path):
+    with ModelServer(lambda seen: copycat(seen) if seen.tools else Raw(500)) as server:
+        model = server.profile(tmp_path, retries=0)
+        (score,) = runtime.run(loans(tmp_path, 4, 2), tmp_path / "log.db", model=model, method="notes")
+        assert [error.place for error in score.errors] == ["early/serve/3/update/notes"]
+        server.script = copycat
+        (score,) = runtime.resume(tmp_path / "log.db")
+    assert (score.status, score.errors, len(server.answered)) == ("finished", [], 2 * 12 + 2)
