@@ -169,6 +169,7 @@ class Pilot:
             for rule in (r for r in rules if all(r.name in policy.rules for policy in policies)):
                 if steering.force(Group(True, tuple(self._rule(call, rule, p, True) for p in policies))):
                     return
+            rules = [rule for rule in rules if bench.differs(rule, bench.documents)]
 
     def _keep_quiet(self, steering: Steering, call: Host, aim: Aim) -> None:
         """Keep other hidden components out of a call, so that they do not decide the task instead."""

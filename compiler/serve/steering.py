@@ -8,6 +8,7 @@ by bisection, and from then on the goal is held: a move that spoils it is taken 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from decimal import Decimal
 
 from ..language.evaluate import Values
@@ -103,18 +104,21 @@ class Steering:
         self.moves += 1
         binding = place in self._binding()
         rows.write(*place, cell)
-        try:
-            if binding:
+
+        def sound() -> bool:
+            return better() and all(goal.met(self.values) for goal in self._held)
+
+        # Most moves fail at once, so the rows' own requirements, which cost more, are looked at last.
+        with suppress(Unmet):
+            if sound():
+                if not binding:
+                    return True
                 self._drawer.pick_again(rows)
-            sound = better() and all(goal.met(self.values) for goal in self._held)
-        except Unmet:
-            sound = False
-        if not sound or (binding and not self._rows_are_sound()):
-            rows.own = before
-            return False
-        if binding:
-            self._read_by_rows = None
-        return True
+                if sound() and self._rows_are_sound():
+                    self._read_by_rows = None
+                    return True
+        rows.own = before
+        return False
 
     def _rows_are_sound(self) -> bool:
         return not any(map(self._drawer.flaw, self._bound))

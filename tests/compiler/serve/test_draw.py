@@ -37,7 +37,7 @@ def blocks(episode):
     ("name", "digest"),
     [
         ("card_desk", "211f26b3295559a2"),
-        ("shop_support", "49336bd08c90795b"),
+        ("shop_support", "77357bcec54f0dfe"),
         ("bike_pitch", "34d51eb369eed99d"),
     ],
 )
