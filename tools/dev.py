@@ -4,6 +4,7 @@
     python3 tools/dev.py test [ARGS...]  run the tests; arguments go to pytest
     python3 tools/dev.py lint            ruff on all code, pyright on the source
     python3 tools/dev.py wheel           build a wheel, and try it outside the checkout
+    python3 tools/dev.py bench [ARGS...] measure speed, memory and growth against their targets
 
 Each makes the virtual environment `.venv` first, if it is missing or out of date.
 """
@@ -72,6 +73,11 @@ def lint() -> None:
     call(program(VENV, "pyright"))
 
 
+def bench(*arguments: str) -> None:
+    install()
+    call(program(VENV, "python"), "-m", "driftlab.tools.benchmarks", *arguments)
+
+
 def wheel() -> None:
     """A user's install has no checkout to fall back on, so it shows what the packaging leaves out."""
     with tempfile.TemporaryDirectory() as folder:
@@ -94,7 +100,7 @@ def wheel() -> None:
 def main() -> None:
     if sys.version_info < (3, 11):  # noqa: UP036 - this file is what an older Python meets first
         sys.exit(f"driftlab needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
-    commands = {command.__name__: command for command in (demo, test, lint, wheel)}
+    commands = {command.__name__: command for command in (demo, test, lint, wheel, bench)}
     name, *arguments = sys.argv[1:] or [""]
     if name not in commands or (arguments and name in ("lint", "wheel")):
         print(__doc__, file=sys.stderr)

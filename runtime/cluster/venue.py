@@ -104,7 +104,7 @@ class Cluster(Venue):
     ) -> AsyncIterator[PlayEpisode]:
         shared = Shared({stage.script.run: stage for stage in stages}, committer)
         address = self._client.scheduler.address
-        client = await Client(address, timeout=CONNECT_SECONDS, asynchronous=True, set_as_default=False)
+        client: Any = await Client(address, timeout=CONNECT_SECONDS, asynchronous=True, set_as_default=False)
         try:
             coordinator = Coordinator(client, log, shared, self._announce)
             async with anyio.create_task_group() as group:
@@ -177,10 +177,8 @@ def _start(workers: int) -> LocalCluster:
 @contextmanager
 def _quiet_dask() -> Iterator[None]:
     """Dask logs a traceback for each closed connection. What matters of it, driftlab says itself."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
-    try:
+    with ExitStack() as restore:
+        for logger in map(logging.getLogger, ("distributed", "distributed.client")):
+            restore.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
         yield
-    finally:
-        logger.setLevel(level)

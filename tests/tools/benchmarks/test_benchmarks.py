@@ -1,0 +1,51 @@
+"""The benchmark still runs, at a tiny size. Nothing here depends on how fast."""
+
+import os
+import sys
+
+import click
+import pytest
+
+from driftlab.eventlog import score
+from driftlab.tools.benchmarks import growth, peers
+from driftlab.tools.benchmarks.bench import Row, set_up
+from driftlab.tools.benchmarks.traffic import Traffic
+
+pytestmark = pytest.mark.skipif(not hasattr(os, "wait4"), reason="the system must tell what a process cost")
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    with set_up(tmp_path_factory.mktemp("bench")) as ready:
+        yield ready
+
+
+def test_driftlab_and_the_bare_client_hold_the_same_conversations(bench):
+    talk = peers.Talk(bench, Traffic("Tiny", conversations=3, turns=4, latency_seconds=0, connections=2))
+    assert talk.driftlab().calls == talk.bare().calls == 12
+    (run,) = score(talk.log)
+    assert (run.status, run.usage.calls, run.faults.keys() - {"wrong"}) == ("finished", 12, set())
+
+
+@pytest.mark.parametrize(
+    ("measure", "size", "log"),
+    [(growth.episodes_cost, 6, "explore_6"), (growth.stream_cost, 120, "serve_120")],
+)
+def test_the_mock_plays_the_starters_validly_and_run_leaves_work_for_resume(bench, measure, size, log):
+    costs = measure(bench, size)
+    (run,) = score(bench.folder / f"{log}.db")
+    assert (run.status, "invalid" in run.faults) == ("finished", False)
+    assert costs["run"].calls + costs["resume"].calls == run.usage.calls
+    assert min(costs["run"].calls, costs["resume"].calls) > 0
+
+
+def test_a_command_that_fails_is_not_measured(bench):
+    with pytest.raises(click.ClickException, match="ended with 1:\nbroken"):
+        bench.measure(sys.executable, "-c", "raise SystemExit('broken')")
+
+
+def test_a_row_meets_its_target_up_to_the_ratio():
+    verdicts = [
+        Row("CPU", "ms", ours, "peer", 4.0, target).met for ours, target in ((2, 0.5), (3, 0.5), (3, None))
+    ]
+    assert verdicts == [True, False, None]

@@ -1,0 +1,67 @@
+"""`python -m driftlab.tools.benchmarks` measures every target, and says which are met."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from ..cli import options
+from ..cli.output import note, say_json, table
+from . import drawing, growth, peers
+from .bench import Row, set_up
+
+PARTS = ("peers", "drawing", "growth")
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--only", type=click.Choice(PARTS), multiple=True, help="One part of it.  [default: all]")
+@click.option("--no-inspect", is_flag=True, help="Leave out Inspect AI, and the rows that need it.")
+@click.option(
+    "--cache",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=lambda: Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "driftlab"),
+    help="Where Inspect AI is installed and logs are written.  [default: ~/.cache/driftlab]",
+)
+@options.as_json
+def benchmark(only: tuple[str, ...], no_inspect: bool, cache: Path, as_json: bool) -> None:
+    """Measure driftlab beside Inspect AI and a bare HTTP client. Exit with 1 if a target is missed."""
+    if not hasattr(os, "wait4"):
+        raise click.UsageError("This system does not tell what a process cost. Use Linux, macOS or WSL.")
+    rows = []
+    for row in _measured(only or PARTS, no_inspect, cache):
+        note(f"{row.measure}: {_figure(row.ours)} {row.unit}")
+        rows.append(row)
+    if as_json:
+        say_json({"schema": 1, "rows": [asdict(row) | {"ratio": row.ratio, "met": row.met} for row in rows]})
+    else:
+        table(("measure", "driftlab", "against", "its figure", "ratio", "target", "met"), map(_cells, rows))
+    if any(row.met is False for row in rows):
+        raise click.exceptions.Exit(1)
+
+
+def _measured(parts: tuple[str, ...], no_inspect: bool, cache: Path) -> Iterator[Row]:
+    with set_up(cache) as bench:
+        if "peers" in parts:
+            yield from peers.rows(bench, None if no_inspect else peers.install_inspect(cache))
+        if "drawing" in parts:
+            yield from drawing.rows()
+        if "growth" in parts:
+            yield from growth.rows(bench)
+
+
+def _cells(row: Row) -> list[str | float | None]:
+    ours, theirs = (f"{_figure(value)} {row.unit}" for value in (row.ours, row.theirs))
+    verdict = None if row.met is None else "yes" if row.met else "NO"
+    return [row.measure, ours, row.against, theirs, float(_figure(row.ratio)), row.target, verdict]
+
+
+def _figure(value: float) -> str:
+    return f"{value:.3g}" if value < 100 else f"{value:.0f}"
+
+
+if __name__ == "__main__":
+    benchmark(prog_name="python -m driftlab.tools.benchmarks")
