@@ -180,15 +180,16 @@ def _amends(statement: Statement) -> bool:
     return isinstance(statement, Declaration) and not closest(statement.kind.id, ["split"])
 
 
-def check(path: str | Path, seed: int = 0) -> list[BaseEpisode]:
+def check(source: str | Path | SpecText, seed: int = 0) -> list[BaseEpisode]:
     """Check all that a file declares, run its examples, and return a trial episode of each scenario.
 
     Raises `SpecError` with every mistake that one pass can find.
     """
-    spec, report = Spec(Path(path)), Report()
+    spec, report = Spec(source if isinstance(source, SpecText) else Path(source)), Report()
     scenarios, datasets = spec.names("scenario", own=True), spec.names("dataset", own=True)
     if not scenarios and not datasets:
-        start = Span(SourceFile(str(path), spec.text.files[spec.text.entry]), 0, 0)
+        file = source.entry if isinstance(source, SpecText) else str(source)
+        start = Span(SourceFile(file, spec.text.files[spec.text.entry]), 0, 0)
         raise mistake(
             "missing", start, "this file declares no scenario", "`driftlab new NAME` writes a starter."
         )

@@ -14,7 +14,7 @@ import msgspec
 
 from . import lock, schema
 from .encoding import digest
-from .errors import LogError, explained
+from .errors import EmptyLog, LogError, explained
 from .events import TYPES, D, Data, Event, Planned, Restarted, Resumed, Started, Stopped, standing
 from .messages import Message, Request, Tool
 from .requests import Piece, assemble
@@ -66,7 +66,7 @@ class Log:
         try:
             connection.execute("PRAGMA query_only = ON")
             if not schema.version(connection, self.path):
-                raise LogError(f"{self.path}: is empty: no run has started in it.")
+                raise EmptyLog(f"{self.path}: is empty: no run has started in it.")
         except BaseException:
             connection.close()
             raise
@@ -222,8 +222,7 @@ WITH RECURSIVE names(run) AS (
     UNION ALL
     SELECT (SELECT min(run) FROM events WHERE run > names.run) FROM names WHERE run IS NOT NULL
 )
-SELECT run FROM names WHERE run IS NOT NULL
-ORDER BY (SELECT min(id) FROM events WHERE run = names.run AND episode = '')
+SELECT run FROM events WHERE run IN names AND episode = '' AND repeat = 0 AND type = 'started' ORDER BY id
 """
 
 LogLike = Log | str | os.PathLike[str]

@@ -24,4 +24,5 @@ class Recording:
         events = list(log.events(run, episode=plan.episode, repeat=plan.repeat))
         hashes = {event.data.reply for event in events if isinstance(event.data, Called | Acted)}
         replies = {key: log.load(key, Message) for key in hashes if key}
-        return cls(run, plan, log.text(plan.data.content), events, replies)
+        content = log.text(plan.data.content) if plan.data.content else b""  # a draft has no episode
+        return cls(run, plan, content, events, replies)

@@ -107,7 +107,8 @@ class _Loader:
         keys = (origin + posixpath.normpath(beside), _BUNDLED + posixpath.normpath(target))
         key = next(filter(self._exists, keys), None)
         if key is None:
-            nearby = sorted(path.name for path in self._path(keys[0]).parent.glob("*.drift"))
+            on_disk = () if isinstance(self._spec, SpecText) else self._path(keys[0]).parent.glob("*.drift")
+            nearby = sorted(path.name for path in on_disk)
             hint = f"A path starts from the file that uses it. {suggest(posixpath.basename(target), nearby)}"
             raise mistake("no-file", use.path.span, f"there is no file `{target}`", hint)
         if key in users:

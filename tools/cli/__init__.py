@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from . import asking, authoring, importing, listing, merging, reading, running
+from . import asking, authoring, drafting, importing, listing, merging, presenting, reading, running
 
 BAD_INPUT = 2
 
@@ -44,7 +44,7 @@ def driftlab() -> None:
     """Test whether an agent can discover rules that nobody told it, and keep up when they change."""
 
 
-for _module in (running, merging, authoring, importing, listing, reading, asking):
+for _module in (running, merging, authoring, drafting, importing, listing, reading, asking, presenting):
     for _command in _module.COMMANDS:
         driftlab.add_command(_command)
 

@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("name")
-@click.option(
-    "--protocol", type=click.Choice(["explore", "serve", "clarify"]), default="explore", show_default=True
-)
+@options.protocol
 def new(name: str, protocol: str) -> None:
     """Write a commented starter spec to NAME.drift."""
     from ...compiler import InputError
