@@ -69,6 +69,14 @@ class Protocol(ABC, Generic[E]):
         raise TypeError(f"{type(self).__name__} has no services")
 
     @abstractmethod
+    def stand_in(self, environment: Any) -> Agent:
+        """For a dry run: an agent that needs no model, and takes about as many turns as one would."""
+
+    def stand_in_reply(self, query: Any) -> str:
+        """For a dry run: what a judge or responder might say to a query."""
+        return ""
+
+    @abstractmethod
     def tell(self, view: View, conversation: Conversation) -> None:
         """Write what a model is sent on this turn."""
 

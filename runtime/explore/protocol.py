@@ -39,6 +39,9 @@ class Explore(Protocol[ExploreEpisode]):
     def environment(self, episode: ExploreEpisode, task: str, settings: Settings) -> ExploreEnvironment:
         return ExploreEnvironment(episode, task)
 
+    def stand_in(self, environment: ExploreEnvironment) -> Agent:
+        return self.agents["scientist"](environment)
+
     def tell(self, view: View, conversation: Conversation) -> None:
         tell(view, conversation)
 

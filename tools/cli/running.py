@@ -102,8 +102,9 @@ def demo(log: str | None, as_json: bool) -> None:
 @options.max_cost
 @click.option("--shard", metavar="I/N", help="Play one of N shares, for `driftlab merge`.")
 @options.cluster
+@click.option("--dry-run", is_flag=True, help="Only estimate calls, tokens and cost.")
 @options.as_json
-def run(source: str, config: str | None, as_json: bool, **given: Any) -> None:
+def run(source: str, config: str | None, dry_run: bool, as_json: bool, **given: Any) -> None:
     """Play agents or models through a spec, a compiled folder or a bundled name.
 
     SOURCE:NAME picks one scenario or split. Each --agent and each --model makes a run of its own.
@@ -111,8 +112,14 @@ def run(source: str, config: str | None, as_json: bool, **given: Any) -> None:
     from ... import runtime
     from ...runtime.options import Options
 
-    log = Options.gather(given, config).log
-    playing(log, lambda monitor: runtime.run(source, config=config, monitor=monitor, **given), as_json)
+    asked = Options.gather(given, config)
+    if dry_run:
+        from ...runtime.estimating import estimate
+        from .scores import print_estimates
+
+        print_estimates(estimate(source, asked), as_json=as_json)
+        return
+    playing(asked.log, lambda monitor: runtime.run(source, config=config, monitor=monitor, **given), as_json)
 
 
 @click.command()

@@ -5,11 +5,15 @@ from __future__ import annotations
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from ...eventlog import Estimate, RunScore
 from ...eventlog.protocols import SCORING
 from ...eventlog.score import Scores
 from .output import Cell, heading, note, say, say_json, table
+
+if TYPE_CHECKING:
+    from ...runtime.estimating import RunEstimate
 
 _ERRORS_SHOWN = 3
 
@@ -46,6 +50,27 @@ def print_scores(
                 _breakdown(result, kind)
     for result in results:
         _remarks(result)
+
+
+def print_estimates(estimates: Sequence[RunEstimate], *, as_json: bool) -> None:
+    if as_json:
+        say_json({"schema": 1, "dry_run": True, "runs": estimates})
+        return
+    rows = [
+        [
+            run.name,
+            role,
+            *(f"{n:,}" for n in (use.calls, use.input_tokens, use.output_tokens)),
+            cost_text(use.cost),
+        ]
+        for run in estimates
+        for role, use in (*run.by_role.items(), *[("all", run)] * (len(run.by_role) != 1))
+    ]
+    table(("run", "role", "calls", "input tokens", "output tokens", "cost"), rows)
+    first = estimates[0]
+    searches = f" It would make {first.searches:,} searches." * bool(first.searches)
+    note(f"Estimated from a stand-in's play of {first.sampled} of {first.episodes} episodes.{searches}")
+    note("Reasoning and invalid replies add to this, and prompt caching takes from the cost.")
 
 
 def _overview(runs: Sequence[RunScore], brief: bool) -> Iterator[list[Cell]]:
