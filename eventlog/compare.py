@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from .errors import LogError
 from .events import Acted, Data, Event, Judged, Observed, Planned
@@ -186,6 +187,8 @@ def _difference(first: Series, second: Series, units: Units) -> Difference:
 
 def _record(event: Event[Data]) -> object:
     match event.data:
-        case Observed(record) | Acted(record) | Judged(record):
+        case Observed(record) | Judged(record):
             return record
+        case Acted(action):
+            return replace(action, output_tokens=0)  # the same call may take other words
     return None

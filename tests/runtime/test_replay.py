@@ -35,8 +35,8 @@ def test_an_altered_observation_is_named_with_its_episode_place_and_difference(l
     ("statement", "message"),
     [
         (
-            f"UPDATE events SET data = json_set(data, '$.action.arguments.actions', json('[]')) WHERE type = 'acted' AND {AT}",
-            "feedback",
+            f"UPDATE events SET data = json_remove(data, '$.action.arguments') WHERE type = 'acted' AND {AT}",
+            "at b3/act/2: `observed` is due",
         ),
         (
             "UPDATE events SET data = json_set(data, '$.judgement.reprobes', 9) WHERE type = 'judged'",
