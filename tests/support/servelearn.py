@@ -3,11 +3,14 @@
 from decimal import Decimal
 from functools import cache
 
-from driftlab import compiler, runtime
+from msgspec.structs import replace
+
+from driftlab import runtime
 from driftlab.compiler.dataset import imported
 from driftlab.compiler.serve.outcome import Referee
 from driftlab.compiler.serve.policy import documented, in_force
 from driftlab.compiler.serve.world import World
+from tests.support.specs import episodes_of
 
 PUBLISHED = {
     "retail_l1": (6, 720, 384),
@@ -24,13 +27,9 @@ PUBLISHED = {
 
 
 @cache
-def compiled(name):
-    """The scenario as a dataset that holds its episode, so that no test compiles it again."""
-    return imported(name, compiler.compile(name).only_split())
-
-
 def episode_of(name):
-    (episode,) = compiled(name).only_split()
+    """Compiled once for all tests."""
+    (episode,) = episodes_of(name)
     return episode
 
 
@@ -108,9 +107,18 @@ def kinds_of_change(name):
 
 def class_scores(name, folder, agent):
     """An agent's scores on Hidden and on Fully Specified, through the real tools."""
-    (score,) = runtime.run(compiled(name), folder / f"{agent}.db", agent=agent)
+    (score,) = runtime.run(imported(name, [_without_serving(name)]), folder / f"{agent}.db", agent=agent)
     assert (score.status, score.coverage.scored) == ("finished", PUBLISHED[name][2])
     return score.metrics["hidden"].value, score.metrics["fully_specified"].value
+
+
+def _without_serving(name):
+    """Agents that learn nothing score the same without the serving tasks, in half the time."""
+    episode = episode_of(name)
+    tasks, tags = zip(*((p.task, p.tag) for p in episode.stream() if p.phase == "test"), strict=True)
+    windows = tuple(replace(window, serve=0) for window in episode.hidden.windows)
+    hidden = replace(episode.hidden, windows=windows, tags=tags)
+    return replace(episode, visible=replace(episode.visible, tasks=tasks), hidden=hidden)
 
 
 def _tested(name):

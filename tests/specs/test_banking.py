@@ -1,0 +1,75 @@
+"""The three banking scenarios of `servelearn`."""
+
+import re
+from collections import Counter
+
+import pytest
+
+from tests.support import servelearn
+
+TIERS = ["banking_l1", "banking_l2", "banking_l3"]
+NUMERIC_RULES = {
+    "electronics_limit",
+    "travel_limit",
+    "daily_total",
+    "account_standing",
+    "limit_cap",
+    "corridor_blocked",
+    "new_payee",
+    "reporting_threshold",
+}
+DENIED = ["account_frozen", "account_standing", "category_limit", "corridor_blocked", "insufficient_funds"]
+ESCALATED = ["daily_total", "limit_cap", "new_payee", "reporting_threshold", "travel_limit"]
+
+each_tier = pytest.mark.parametrize("name", TIERS)
+
+
+@each_tier
+def test_it_has_the_published_size(name):
+    assert servelearn.size_of(name) == servelearn.PUBLISHED[name]
+
+
+@each_tier
+def test_every_operation_verdict_and_reason_is_tested(name):
+    assert servelearn.actions_due(name) == {"approve_payment", "approve_increase", "approve_transfer"}
+    assert servelearn.verdicts_due(name) == {
+        *(("deny", reason) for reason in DENIED),
+        *(("escalate", reason) for reason in ESCALATED),
+    }
+
+
+@each_tier
+def test_the_documents_get_every_numeric_rule_wrong_at_some_time(name):
+    assert servelearn.hidden_components(name) >= NUMERIC_RULES
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "changes"),
+    [
+        ("banking_l1", {"single"}, {"new"}),
+        ("banking_l2", {"single", "ranked", "batch"}, {"new", "revised"}),
+        ("banking_l3", {"single", "ranked", "batch"}, {"new", "revised", "reversed", "removed", "returned"}),
+    ],
+)
+def test_each_tier_adds_its_own_requests_and_changes(name, shapes, changes):
+    assert servelearn.request_shapes(name) == shapes
+    assert servelearn.kinds_of_change(name) == changes
+
+
+@each_tier
+def test_the_oracle_is_always_right_and_the_documents_only_where_nothing_is_hidden(tmp_path, name):
+    assert servelearn.class_scores(name, tmp_path, "oracle") == (1, 1)
+    assert servelearn.class_scores(name, tmp_path, "docs") == (0, 1)
+
+
+@each_tier
+def test_no_constant_answer_is_right_half_the_time(name):
+    assert servelearn.episode_of(name).certificate["best_constant"] < 0.5
+
+
+@each_tier
+def test_no_wording_dominates(name):
+    tasks = servelearn.episode_of(name).visible.tasks
+    # Names, ids and amounts all have a capital or a digit.
+    wordings = Counter(" ".join(re.findall(r"\b[a-z]+\b", task.text)) for task in tasks)
+    assert max(wordings.values()) < len(tasks) / 10
