@@ -71,10 +71,16 @@ def compare(log: LogLike, a: str, b: str, *, log_b: LogLike | None = None) -> Co
         return _Sides(first, first.run(a), second, second.run(b)).compare()
 
 
-def partings(log_a: Log, a: str, log_b: Log, b: str) -> Iterator[Parting]:
-    """Where each episode that the runs share parts, in order."""
-    sides = _Sides(log_a, log_a.run(a), log_b, log_b.run(b))
-    return filter(None, map(sides.parting, sides.pairs()))
+def parting(log_a: Log, a: Event[Planned], log_b: Log, b: Event[Planned]) -> Parting | None:
+    """Where two plays of an episode first part, if they do."""
+    first, second = log_a.tasks(a, Observed, Acted, Judged), log_b.tasks(b, Observed, Acted, Judged)
+    for task in (task for task in a.data.tasks if task in first and task in second):
+        for one, other in zip(first[task], second[task], strict=False):
+            if (one.place, _record(one)) != (other.place, _record(other)):
+                return Parting(
+                    one.episode, one.repeat, task, one.place, str(_record(one)), str(_record(other))
+                )
+    return None
 
 
 class _Sides:
@@ -165,16 +171,8 @@ class _Sides:
             yield "The runs met the same tasks under different rules, since a fork changed them."
 
     def parting(self, pair: Pair) -> Parting | None:
-        first, second = (
-            log.tasks(plan, Observed, Acted, Judged) for (log, _), plan in zip(self._sides, pair, strict=True)
-        )
-        for task in (task for task in pair[0].data.tasks if task in first and task in second):
-            for one, other in zip(first[task], second[task], strict=False):
-                if (one.place, _record(one)) != (other.place, _record(other)):
-                    return Parting(
-                        one.episode, one.repeat, task, one.place, str(_record(one)), str(_record(other))
-                    )
-        return None
+        (log_a, _), (log_b, _) = self._sides
+        return parting(log_a, pair[0], log_b, pair[1])
 
 
 def _difference(first: Series, second: Series, units: Units) -> Difference:
