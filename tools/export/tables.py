@@ -1,0 +1,195 @@
+"""The tables that can be exported: their columns, and their rows for a run."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from msgspec.structs import asdict
+
+from ...eventlog import Event, Log
+from ...eventlog.events import Called, Errored, Failed, Planned, Searched
+from ...eventlog.explore.records import ExploreJudgement
+from ...eventlog.messages import Message
+from ...eventlog.protocols import SCORING
+from ...eventlog.reader import Run
+from ...eventlog.tally import judged, values
+from ...eventlog.usage import Meter, Usage
+from ..transcript import message_text
+from .chats import chats
+from .formats import Columns, Row
+
+
+@dataclass(frozen=True)
+class Table:
+    """An `open_ended` table has further columns, such as labels and metrics, that its rows bring along."""
+
+    columns: Columns
+    rows: Callable[[Log, Run], Iterator[Row]]
+    open_ended: bool = False
+    protocol: str | None = None
+
+    def columns_for(self, rows: Callable[[], Iterable[Row]]) -> Columns:
+        """A header comes before its rows, so an open-ended table is read once for that alone."""
+        found: dict[str, set[type]] = defaultdict(set)
+        for row in rows() if self.open_ended else ():
+            for name, cell in row.items():
+                found[name].add(type(cell))
+        further = {name: _kind(kinds - {type(None)}) for name, kinds in found.items()}
+        return {**self.columns, **{name: kind for name, kind in further.items() if name not in self.columns}}
+
+
+def _kind(kinds: set[type]) -> type:
+    return next(
+        (kind for kind in (str, bool, int) if kinds <= {kind}), float if kinds <= {int, float} else object
+    )
+
+
+def _episodes(log: Log, run: Run) -> Iterator[Row]:
+    errored = {key[:2] for key in _errored(log, run)}
+    for plan in log.plan(run.name):
+        tasks, meter = judged(log, run.name, plan), Meter()
+        for event in _paid(log, run, plan):
+            meter.add(event.data)
+        unfinished = "errored" if (plan.episode, plan.repeat) in errored else "pending"
+        own = {
+            "status": "scored" if len(tasks) == len(plan.data.tasks) else unfinished,
+            "tasks": len(plan.data.tasks),
+            "tasks_scored": len(tasks),
+            "faults": sum((Counter(task.judgement.faults) for task in tasks), Counter()),
+        }
+        metrics = values(SCORING[run.started.protocol], tasks)
+        yield plan.data.labels | metrics | _about(run, plan) | own | _used(meter.usage())
+
+
+def _tasks(log: Log, run: Run) -> Iterator[Row]:
+    scoring, errored = SCORING[run.started.protocol], _errored(log, run)
+    for plan in log.plan(run.name):
+        scored, meters = {each.task: each for each in judged(log, run.name, plan)}, defaultdict(Meter)
+        for event in _paid(log, run, plan):
+            meters[event.task].add(event.data)
+        for task in plan.data.tasks:
+            status = "errored" if (plan.episode, plan.repeat, task) in errored else "pending"
+            outcome: Row = {}
+            if found := scored.get(task):
+                status = "scored"
+                if scoring.unit == "episodes":  # each task is a whole play, so it has metrics of its own
+                    outcome = values(scoring, [found._replace(first=True)])
+                fields = asdict(found.judgement).items()
+                outcome |= {name: cell for name, cell in fields if isinstance(cell, str | int | float)}
+                outcome |= {"faults": found.judgement.faults, "judgement": found.judgement}
+            own = {"task": task, "status": status}
+            yield outcome | _about(run, plan) | own | _used(meters[task].usage())
+
+
+def _errored(log: Log, run: Run) -> set[tuple[str, int, str]]:
+    return {(e.episode, e.repeat, e.task) for e in log.events(run.name, Errored) if e.id > run.began}
+
+
+def _paid(log: Log, run: Run, plan: Event[Planned]) -> Iterator[Event[Called | Failed | Searched]]:
+    for event in log.events(run.name, Called, Failed, Searched, episode=plan.episode, repeat=plan.repeat):
+        if event.run == run.name:
+            yield event  # pyright: ignore[reportReturnType]
+
+
+def _about(run: Run, plan: Event[Planned]) -> Row:
+    where = {"run": run.name, "episode": plan.episode, "repeat": plan.repeat}
+    return where | {
+        "protocol": run.started.protocol,
+        "agent": run.started.agent,
+        "scenario": plan.data.scenario,
+    }
+
+
+def _used(usage: Usage) -> Row:
+    return {name: getattr(usage, name) for name in _USAGE}
+
+
+def _calls(log: Log, run: Run) -> Iterator[Row]:
+    """Only those that this run paid for, so that a column's sum is what `score` reports."""
+    for event in log.events(run.name, Called, Failed):
+        if event.run == run.name and isinstance(data := event.data, Called | Failed):
+            meter = Meter()
+            meter.add(data)
+            row = asdict(data) | _place(run, event) | _used(meter.usage())
+            if isinstance(data, Called):
+                row |= {"reply": message_text(log.load(data.reply, Message))}
+            yield row | {"status": "answered" if isinstance(data, Called) else "failed"}
+
+
+def _events(log: Log, run: Run) -> Iterator[Row]:
+    for event in log.events(run.name):
+        own = {"origin": event.run, "type": event.type, "version": event.data.version, "data": event.data}
+        yield _place(run, event) | own
+
+
+def _place(run: Run, event: Event) -> Row:
+    return asdict(event) | {"run": run.name}
+
+
+def _transcripts(log: Log, run: Run) -> Iterator[Row]:
+    for plan in log.plan(run.name):
+        yield from (_about(run, plan) | row for row in chats(log, run, plan))
+
+
+def _cases(log: Log, run: Run) -> Iterator[Row]:
+    for plan in log.plan(run.name):
+        for task in judged(log, run.name, plan):
+            judgement: ExploreJudgement = task.judgement
+            about, names = _about(run, plan) | {"branch": task.task}, dict(enumerate(judgement.actions))
+            for number, batch in enumerate(judgement.batches, 1):
+                for case in batch.cases:
+                    yield about | {
+                        "batch": number,
+                        "window": batch.window,
+                        "case": case.id,
+                        "best_action": names[case.best],
+                        "chosen_action": None if case.chosen is None else names[case.chosen],
+                        "old_best_action": None if case.old_best is None else names[case.old_best],
+                        "correct": case.chosen == case.best,
+                        "utility": case.utility,
+                        "best_utility": case.utilities[case.best],
+                    }
+
+
+def _of(kind: type, names: str) -> dict[str, type]:
+    return dict.fromkeys(names.split(), kind)
+
+
+_ABOUT = _of(str, "run protocol agent scenario episode") | {"repeat": int}
+_PLACE = {"id": int, "run": str, "episode": str, "repeat": int, "task": str, "place": str, "time": float}
+_TOKENS = _of(int, "input_tokens cached_input_tokens cache_write_tokens output_tokens")
+_USAGE = {"calls": int, **_TOKENS, "cost": float}
+
+TABLES = {
+    "episodes": Table(
+        _ABOUT | {"status": str, "tasks": int, "tasks_scored": int, "faults": object} | _USAGE,
+        _episodes,
+        open_ended=True,
+    ),
+    "tasks": Table(
+        _ABOUT | _of(str, "task status") | _of(object, "faults judgement") | _USAGE, _tasks, open_ended=True
+    ),
+    "calls": Table(
+        _PLACE
+        | _of(str, "role model status finish")
+        | _TOKENS
+        | {"reasoning_tokens": int, "cost": float, "seconds": float}
+        | _of(str, "request reply error"),
+        _calls,
+    ),
+    "events": Table(_PLACE | {"origin": str, "type": str, "version": int, "data": object}, _events),
+    "transcripts": Table(
+        _ABOUT | _of(str, "task origin model") | {"retold": bool} | _of(object, "messages tools"),
+        _transcripts,
+    ),
+    "cases": Table(
+        _ABOUT
+        | {"branch": str, "batch": int, "window": int}
+        | _of(str, "case best_action chosen_action old_best_action")
+        | {"correct": bool, "utility": float, "best_utility": float},
+        _cases,
+        protocol="explore",
+    ),
+}

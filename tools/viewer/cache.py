@@ -1,0 +1,38 @@
+"""Keeping what was worked out from a log until the log moves on."""
+
+from __future__ import annotations
+
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+_REST = 4
+"""While a run is running, what took a second to work out serves for this many seconds."""
+
+
+class _Kept(NamedTuple):
+    version: Hashable
+    value: Any
+    rests_until: float
+
+
+class Cache:
+    """Holds the `size` values that were used last."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._kept: OrderedDict[Hashable, _Kept] = OrderedDict()
+
+    def get(self, key: Hashable, version: Hashable, build: Callable[[], T], *, moving: bool) -> T:
+        """A `moving` value may be a little behind, so that watching a long run does not slow it down."""
+        kept, began = self._kept.get(key), time.monotonic()
+        if kept is None or (kept.version != version and not (moving and began < kept.rests_until)):
+            value, now = build(), time.monotonic()
+            kept = self._kept[key] = _Kept(version, value, now + _REST * (now - began))
+        self._kept.move_to_end(key)
+        if len(self._kept) > self._size:
+            self._kept.popitem(last=False)
+        return kept.value

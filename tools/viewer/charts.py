@@ -1,0 +1,103 @@
+"""Charts as data, picked from runs' scores. `drawing` turns them into pictures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from ...eventlog import Estimate, RunScore
+from ...eventlog.score import Scores
+
+
+class Entrant(NamedTuple):
+    """A run's scores under a filter. `all_branches` are its scores with the branch left open."""
+
+    name: str
+    colour: int
+    score: RunScore
+    all_branches: RunScore
+
+
+class Line(NamedTuple):
+    """A run's estimate in each of a chart's categories."""
+
+    run: str
+    colour: int
+    estimates: tuple[Estimate, ...]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A `curve` has its categories along the bottom, and `dots` has a row for each."""
+
+    kind: Literal["curve", "dots"]
+    title: str
+    note: str
+    measure: str
+    categories: tuple[str, ...]
+    lines: tuple[Line, ...]
+    along: str = ""
+    """What a curve's categories are."""
+    ticks: tuple[str, ...] = ()
+    """A curve's labels, where they are not the categories. An empty one has no tick."""
+    changes: tuple[int, ...] = ()
+    """The categories that come first after a change."""
+    share: bool = True
+    """Its values go up to 1, and so does its axis."""
+
+    def __bool__(self) -> bool:
+        return bool(self.lines)
+
+
+def groups(scores: Scores, *path: str) -> dict[str, Scores]:
+    """The groups of a breakdown, at a path such as `("scenarios", "a", "windows")`."""
+    for kind, name in zip(path[:-1:2], path[1::2], strict=True):
+        scores = scores.by.get(kind, {}).get(name, Scores())
+    return scores.by.get(path[-1], {})
+
+
+def names(entrants: Sequence[Entrant], *path: str) -> tuple[str, ...]:
+    """The groups that any of the runs has at a path, in the order of the run with the most."""
+    found = sorted((groups(entrant.score, *path) for entrant in entrants), key=len, reverse=True)
+    return tuple(dict.fromkeys(name for each in found for name in each))
+
+
+def by_group(
+    entrants: Sequence[Entrant], path: Sequence[str], categories: Sequence[str], metric: str
+) -> tuple[Line, ...]:
+    """One metric in several groups."""
+
+    def pick(score: RunScore, category: str) -> Estimate | None:
+        return groups(score, *path).get(category, Scores()).metrics.get(metric)
+
+    return _lines(entrants, categories, pick)
+
+
+def metrics_chart(
+    entrants: Sequence[Entrant], title: str, note: str, measure: str, *metrics: str, share: bool = True
+) -> Chart:
+    """Several metrics of the whole run, a row each."""
+    lines = _lines(entrants, metrics, lambda score, metric: score.metrics.get(metric))
+    return Chart("dots", title, note, measure, tuple(map(words, metrics)), lines, share=share)
+
+
+def breakdown_chart(entrants: Sequence[Entrant], kind: str, metric: str, title: str, note: str = "") -> Chart:
+    """One metric, with a row for each group. It is empty where there is nothing to set side by side."""
+    categories = names(entrants, kind)
+    lines = by_group(entrants, [kind], categories, metric) if len(categories) > 1 else ()
+    return Chart("dots", title, note, words(metric), categories, lines)
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def _lines(
+    entrants: Sequence[Entrant], categories: Sequence[str], pick: Callable[[RunScore, str], Estimate | None]
+) -> tuple[Line, ...]:
+    lines = (
+        Line(e.name, e.colour, tuple(pick(e.score, category) or Estimate() for category in categories))
+        for e in entrants
+    )
+    return tuple(line for line in lines if any(each.value is not None for each in line.estimates))

@@ -1,0 +1,119 @@
+"""A run's episodes: as a list, and one at a time with the transcript beside the truth."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+from ...eventlog.protocols import SCORING
+from ...eventlog.tally import judged, values
+from ...runtime.explaining import explainer
+from ...runtime.explanation import Decision, Explainer
+from ..transcript import Entry, transcripts
+from .filters import Filter, only
+from .looks import LOOKS
+from .shelf import NotFound, Plan, Shown
+
+ORDERS = ("as played", "lowest first", "highest first")
+
+
+class Row(NamedTuple):
+    """An episode's headline `metrics`, and how many of its tasks are `judged`."""
+
+    plan: Plan
+    metrics: dict[str, float]
+    judged: int
+
+
+def rows(shown: Shown, chosen: Filter, order: str) -> list[Row]:
+    """Episodes without a score come last in either ranking."""
+    scoring = SCORING[shown.protocol]
+
+    def row(plan: Plan) -> Row:
+        tasks = judged(shown.log, shown.run.name, plan)
+        found = values(scoring, tasks)
+        return Row(plan, {name: found[name] for name in scoring.headline if name in found}, len(tasks))
+
+    def ranked() -> list[Row]:
+        lead, sign = scoring.headline[0], 1 if order == "lowest first" else -1
+        every = rows(shown, chosen, ORDERS[0])
+        return sorted(every, key=lambda each: sign * each.metrics.get(lead, sign * math.inf))
+
+    if order == ORDERS[0]:
+        return shown.remember(("rows", chosen), lambda: [row(plan) for plan in shown.plans(chosen)])
+    return shown.remember(("rows", chosen, order), ranked)
+
+
+def decision_scores(shown: Shown, plan: Plan) -> dict[str, list[float]]:
+    """The score of each decision, for each task of a whole episode that is judged."""
+
+    def read() -> dict[str, list[float]]:
+        tasks = judged(shown.log, shown.run.name, shown.plan(plan.episode, plan.repeat))
+        return {task.task: LOOKS[shown.protocol].scores(task.judgement) for task in tasks}
+
+    return shown.remember(("scores", plan.episode, plan.repeat), read)
+
+
+def played(shown: Shown, plan: Plan, task: str) -> Plan:
+    """The play that a task is part of: its own branch, or else the whole episode."""
+    return only(plan, task) if LOOKS[shown.protocol].has_branches else plan
+
+
+def explained(shown: Shown, play: Plan) -> Explainer:
+    key = ("explainer", play.episode, play.repeat, play.data.tasks[0])
+    return shown.remember(key, lambda: explainer(shown.log, shown.run, play)[0], bulky=True)
+
+
+class Passage(NamedTuple):
+    """The turns that belong to a decision. There is no `decision` until the task is judged."""
+
+    entries: list[Entry]
+    decision: Decision | None
+
+
+@dataclass(frozen=True)
+class Story:
+    """One task of an episode. `scores` has the mean score of each task that is judged."""
+
+    shown: Shown
+    plan: Plan
+    task: str
+    passages: list[Passage]
+    scores: dict[str, float]
+
+    @property
+    def next_mistake(self) -> str | None:
+        later = self.plan.data.tasks[self.plan.data.tasks.index(self.task) + 1 :]
+        return next((task for task in later if self.scores.get(task, 1) < 1), None)
+
+
+def story(shown: Shown, plan: Plan, task: str) -> Story:
+    if task not in plan.data.tasks:
+        raise NotFound(f"The episode {plan.episode} of {shown.name} has no task {task}.")
+    scores = {name: fmean(each) for name, each in decision_scores(shown, plan).items()}
+
+    def read() -> list[Passage]:
+        entries = entries_of(shown, plan, task)
+        own = explained(shown, played(shown, plan, task))
+        return _passages(entries, list(own.decisions(task)) if task in scores else [])
+
+    passages = shown.remember(("story", plan.episode, plan.repeat, task), read, bulky=True)
+    return Story(shown, plan, task, passages, scores)
+
+
+def entries_of(shown: Shown, plan: Plan, task: str) -> list[Entry]:
+    return [entry for entry in transcripts(shown.log, plan, task).get(task, []) if entry.text]
+
+
+def _passages(entries: list[Entry], decisions: Sequence[Decision]) -> list[Passage]:
+    if len(decisions) < 2:
+        return [Passage(entries, next(iter(decisions), None))] if entries else []
+    by_place, place = defaultdict(list), decisions[0].place
+    for entry in entries:
+        place = next((d.place for d in decisions if f"{entry.place}/".startswith(f"{d.place}/")), place)
+        by_place[place].append(entry)
+    return [Passage(by_place[decision.place], decision) for decision in decisions]

@@ -1,0 +1,56 @@
+"""Narrowing a run to some of its episodes, or to one branch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ...eventlog import Event
+from ...eventlog.events import Planned
+from .looks import LOOKS
+
+Choices = dict[str, list[str]]
+"""The values that each field of a `Filter` can take."""
+
+
+class Filter(NamedTuple):
+    """An empty field lets everything through."""
+
+    scenario: str = ""
+    branch: str = ""
+    family: str = ""
+    domain: str = ""
+
+    def narrow(self, protocol: str, plans: Iterable[Event[Planned]]) -> list[Event[Planned]]:
+        """The plans that match. With a branch, each is left with that branch as its only task."""
+        wanted = {name: value for name, value in self._asdict().items() if value}
+        return [
+            only(plan, self.branch) if self.branch else plan
+            for plan in plans
+            if all(value in _values(protocol, plan.data, name) for name, value in wanted.items())
+        ]
+
+
+EVERYTHING = Filter()
+
+
+def only(plan: Event[Planned], task: str) -> Event[Planned]:
+    """The plan, as if it had no other task."""
+    return replace(plan, data=replace(plan.data, tasks=(task,)))
+
+
+def choices(protocol: str, plans: Sequence[Event[Planned]]) -> Choices:
+    return {
+        name: list(dict.fromkeys(value for plan in plans for value in _values(protocol, plan.data, name)))
+        for name in Filter._fields
+    }
+
+
+def _values(protocol: str, planned: Planned, name: str) -> Sequence[str]:
+    if name == "scenario":
+        return (planned.scenario,)
+    if name == "branch":
+        return planned.tasks if LOOKS[protocol].has_branches else ()
+    return (planned.labels[name],) if name in planned.labels else ()

@@ -1,0 +1,102 @@
+"""The viewer's web server. It listens on 127.0.0.1 alone, and only ever reads."""
+
+from __future__ import annotations
+
+import re
+import socketserver
+import sys
+import threading
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+from urllib.parse import parse_qsl
+
+from ...compiler import InputError
+from ...eventlog import LogError
+from .pages import Visit, page
+from .rendering import asset
+from .shelf import NotFound, Paths, Shelf
+
+_HOST = "127.0.0.1"
+# A foreign site can point its own name at this address, but the browser then sends that name.
+# Any port will do, since a tunnel may arrive on another.
+_OWN_NAME = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)
+_ASSETS = {"/style.css": "text/css", "/follow.js": "text/javascript"}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-cache",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Viewer(ThreadingHTTPServer):
+    """Serves the pages of some logs. Port 0 picks a free one."""
+
+    allow_reuse_address = sys.platform != "win32"  # there it would take a port that is in use
+
+    def __init__(self, logs: Paths, port: int = 0) -> None:
+        self._shelf = Shelf(logs)
+        self._one_at_a_time = threading.Lock()  # neither the caches nor matplotlib can be shared
+        try:
+            super().__init__((_HOST, port), _Handler)
+        except OSError as error:
+            raise InputError(f"Port {port} cannot be used: {error.strerror}. Choose another.") from None
+
+    @property
+    def url(self) -> str:
+        return f"http://{_HOST}:{self.server_address[1]}/"
+
+    def server_bind(self) -> None:
+        socketserver.TCPServer.server_bind(self)  # HTTPServer would also look up a host name
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # a reader who moved on
+            super().handle_error(request, client_address)
+
+    def page(self, path: str, query: str) -> tuple[HTTPStatus, str]:
+        with self._one_at_a_time, self._shelf.open() as stock:
+            visit = Visit(stock, path, dict(parse_qsl(query)))
+            try:
+                return HTTPStatus.OK, page(visit)
+            except NotFound as missing:
+                return HTTPStatus.NOT_FOUND, visit.render("problem", title="Not found", message=str(missing))
+            except (LogError, InputError) as error:
+                text = visit.render("problem", title="The log cannot be read", message=str(error))
+                return HTTPStatus.INTERNAL_SERVER_ERROR, text
+
+
+class _Handler(BaseHTTPRequestHandler):
+    timeout = 60
+
+    def do_GET(self) -> None:
+        assert isinstance(self.server, Viewer)
+        path, _, query = self.path.partition("?")
+        if not _OWN_NAME.fullmatch(",".join(self.headers.get_all("Host", []))):
+            self._send(HTTPStatus.FORBIDDEN, "text/plain", f"Open the viewer at {self.server.url}\n")
+        elif self.command not in ("GET", "HEAD"):
+            self._send(HTTPStatus.METHOD_NOT_ALLOWED, "text/plain", "The viewer is read-only.\n")
+        elif path in _ASSETS:
+            self._send(HTTPStatus.OK, _ASSETS[path], asset(path[1:]))
+        else:
+            status, html = self.server.page(path, query)
+            self._send(status, "text/html", html)
+
+    do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = do_GET
+
+    def _send(self, status: HTTPStatus, kind: str, text: str) -> None:
+        body = text.encode(errors="replace")
+        self.send_response(status)
+        own = {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": len(body), "Allow": "GET, HEAD"}
+        for name, value in (_HEADERS | own).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """A page that follows a log asks every few seconds, which would flood the terminal."""

@@ -1,0 +1,111 @@
+"""Which rule held when in an episode, and how each run fared meanwhile."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher, get_close_matches
+from statistics import fmean
+from typing import NamedTuple
+
+from ...runtime.explanation import Era
+from .episodes import decision_scores, explained, played
+from .looks import LOOKS
+from .shelf import Plan, Shown
+
+_MOST_BARS = 80
+_ALIKE = 0.7
+"""How alike two lines of a rule must be to count as one that was revised."""
+
+
+Words = list[tuple[str, bool]]
+"""A line in pieces, each with whether it has just changed."""
+
+
+class Span(NamedTuple):
+    """An era, and the lines of its rule. A `partial` one has only those that are `new`, or `gone`."""
+
+    era: Era
+    new: list[Words]
+    gone: list[str]
+    partial: bool
+
+
+class Bar(NamedTuple):
+    """The mean score from one time to another, both counted from 1."""
+
+    first: int
+    last: int
+    score: float
+
+
+@dataclass(frozen=True)
+class Timeline:
+    plan: Plan
+    task: str
+    unit: str
+    spans: list[Span]
+    strips: list[tuple[Shown, list[Bar]]]
+
+    def across(self, time: float) -> str:
+        return f"{time / self.spans[-1].era.last:.2%}"
+
+
+def timeline(shown: Shown, plan: Plan, task: str, others: Sequence[Shown] = ()) -> Timeline | None:
+    """It has a strip for each of the `others` that played the same. None where there is no time to show."""
+    play, look = played(shown, plan, task), LOOKS[shown.protocol]
+    tasks = look.timeline(play.data.tasks)
+    # Which rules a branch meets is known to the explainer only once the branch is judged.
+    if not tasks or (look.has_branches and task not in decision_scores(shown, plan)):
+        return None
+
+    def read() -> tuple[str, list[Span]]:
+        own = explained(shown, play)
+        return own.unit, list(_spans(own.eras()))
+
+    unit, spans = shown.remember(("spans", play.episode, play.repeat, tasks[0]), read)
+    runs = [shown, *(other for other in others if other.name != shown.name and _played_too(other, plan))]
+    strips = [(run, list(_bars(decision_scores(run, plan), tasks, spans))) for run in runs]
+    return Timeline(plan, task, unit, spans, [(run, bars) for run, bars in strips if bars])
+
+
+def _played_too(other: Shown, plan: Plan) -> bool:
+    place = other.place(plan.episode, plan.repeat)
+    return place is not None and other.plans()[place].data.content == plan.data.content
+
+
+def _spans(eras: Sequence[Era]) -> Iterator[Span]:
+    before: list[str] = []
+    for era in eras:
+        # Numbers are left out, since one new rule renumbers all that follow it.
+        now = [re.sub(r"^\d+\. ", "", line) for line in era.rule.splitlines() if line]
+        stay = [line for line in now if line in before]
+        if stay != [line for line in before if line in now]:  # their order has changed, and it matters
+            stay = []
+        gone, new = [line for line in before if line not in stay], []
+        for line in (line for line in now if line not in stay):
+            older = get_close_matches(line, gone, n=1, cutoff=_ALIKE)
+            gone = [each for each in gone if each not in older]
+            new.append(
+                _marked(line, older[0]) if older else [("New:", True)] * bool(stay) + [(f" {line}", False)]
+            )
+        yield Span(era, new, gone if stay else [], partial=bool(stay))
+        before = now
+
+
+def _marked(line: str, older: str) -> Words:
+    old, new = (re.split(r"(\w+(?:\.\d+)?)", text) for text in (older, line))
+    edits = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    return [("".join(new[start:end]), edit != "equal") for edit, _, _, start, end in edits if end > start]
+
+
+def _bars(judged: dict[str, list[float]], tasks: Sequence[str], spans: Sequence[Span]) -> Iterator[Bar]:
+    scores = [score for task in tasks for score in judged.get(task, [None])]
+    width = math.ceil(spans[-1].era.last / _MOST_BARS)
+    for era, *_ in spans:
+        for first in range(era.first, era.last + 1, width):
+            last = min(first + width - 1, era.last)
+            if known := [score for score in scores[first - 1 : last] if score is not None]:
+                yield Bar(first, last, fmean(known))
