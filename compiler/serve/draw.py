@@ -48,9 +48,11 @@ def _stream(workshop: Workshop, draw: Draw) -> ServeEpisode:
     figures = {
         "hidden": sum(tag.hidden for tag in tags) / len(tags),
         "changed": sum(tag.changed for tag in tags) / len(tags),
-        "best_constant": best_constant(answers["test"], blueprint.bounds),
-        **({"least_evidence": float(min(evidence))} if evidence else {}),
     }
+    if not all(kind.pitch for kind in blueprint.visible.kinds):
+        figures["best_constant"] = best_constant(answers["test"], blueprint.bounds)
+    if evidence:
+        figures["least_evidence"] = float(min(evidence))
     return ServeEpisode(
         id=draw.id,
         scenario=blueprint.name,

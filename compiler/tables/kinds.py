@@ -86,6 +86,7 @@ def read_type(node: syntax.Expr, tables: Collection[str], step: syntax.Expr | No
                 raise mistake(
                     "duplicate", step.span, "this range already has a `step`", "Keep one of the two."
                 )
+            assert isinstance(node, syntax.Call)
             return read_type(replace(node, written=node.arguments), tables, own.value)
         case "flag", []:
             return Declared(Kind("flag"), Weighted((True, False), (0.5, 0.5)))

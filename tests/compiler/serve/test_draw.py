@@ -38,7 +38,7 @@ def blocks(episode):
     [
         ("card_desk", "211f26b3295559a2"),
         ("shop_support", "77357bcec54f0dfe"),
-        ("bike_pitch", "34d51eb369eed99d"),
+        ("bike_pitch", "be717d50780ab480"),
     ],
 )
 def test_the_same_spec_and_seed_give_the_same_bytes(name, digest):
