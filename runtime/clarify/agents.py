@@ -67,13 +67,3 @@ class Unhurried(Agent):
         if "search" in now.allowed and (now.round % 2 or "ask" not in now.allowed):
             return search(turn.briefing.question)
         return ask_anything(turn)
-
-
-class Unhurried(Agent):
-    """Uses every round, searching and asking in turn. It stands in for a model in a dry run."""
-
-    def act(self, turn: Turn) -> Action:
-        if not (others := [action for action in turn.observation.allowed if action != "answer"]):
-            return answer(NO_IDEA, 0)
-        searches = others[len(turn.history) % len(others)] == "search"
-        return search(turn.briefing.question) if searches else ask_anything(turn)
