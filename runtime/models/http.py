@@ -139,13 +139,13 @@ class Service:
         # httpx's own pool costs time in proportion to its size on every call; aiohttp's does not.
         # The limiter bounds the connections, so no call waits for one with its clock running.
         limits = httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS)
-        transport = AiohttpTransport(verify=self._certificates(), limits=limits, proxy=self._proxy)
-        self._client = httpx.AsyncClient(transport=transport, trust_env=False, follow_redirects=False)
+        # A client on top would add only what we must not have: cookies and redirects.
+        self._transport = AiohttpTransport(verify=self._certificates(), limits=limits, proxy=self._proxy)
         return self
 
     async def __aexit__(self, *raised: object) -> None:
         with anyio.CancelScope(shield=True):
-            await self._client.aclose()
+            await self._transport.aclose()
 
     async def call(
         self, url: httpx.URL, body: bytes | None, read: Callable[[Response], Result], watcher: Watcher
@@ -190,7 +190,7 @@ class Service:
         received = bytearray()
         try:
             with anyio.move_on_after(self._timeout_seconds) as clock:
-                async with aclosing(await self._client.send(request, stream=True)) as incoming:
+                async with aclosing(await self._transport.handle_async_request(request)) as incoming:
                     response.status, response.headers = incoming.status_code, incoming.headers
                     async for chunk in incoming.aiter_bytes():
                         received += chunk

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import http.client
 import json
 import os
@@ -92,6 +93,8 @@ class Bench:
 def set_up(parent: Path) -> Iterator[Bench]:
     """Logs go under `parent` and not the temporary folder, which may be in memory, where a sync is free."""
     parent.mkdir(parents=True, exist_ok=True)
+    for package in ("compiler", "eventlog", "prompts", "runtime", "specs", "tools"):
+        compileall.compile_dir(Path(__file__).parents[2] / package, quiet=2)  # as pip does for the peer
     with (
         tempfile.TemporaryDirectory(prefix="bench-", dir=parent) as folder,
         subprocess.Popen([sys.executable, "-m", f"{__package__}.mock"], stdout=subprocess.PIPE) as mock,

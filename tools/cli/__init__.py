@@ -5,6 +5,7 @@ Commands import the library inside their bodies, so that `--help` and reading a 
 
 from __future__ import annotations
 
+import gc
 import io
 import sys
 from typing import Any
@@ -50,6 +51,9 @@ for _module in (running, merging, authoring, drafting, importing, listing, readi
 
 
 def main() -> None:
+    # Imports and calls in flight make many objects and little garbage. Python's default spends a sixth of a
+    # wide run on looking through them.
+    gc.set_threshold(20_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a legacy console lacks most characters
