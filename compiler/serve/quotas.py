@@ -37,6 +37,8 @@ class Answers:
         self._bound = min(bound, Decimal("0.5"))  # A wider bound forgives; it does not ask for less care.
         self.right: Counter[str] = Counter()
         self.planned = 0
+        self.by_kind: Counter[tuple[str, str]] = Counter()
+        """How many tasks of each kind had each answer. The kind must not give the answer away."""
 
     def objection(self, found: Found) -> str:
         answers = constant_answers(found.judged.outcome)
@@ -59,7 +61,6 @@ class PhaseDraw:
         self._found: list[Found] = []
         self._uses: Counter[Aim] = Counter()
         self._parts: Counter[str] = Counter()
-        self._likely: Counter[str] = Counter()
         self._slots: dict[bool, dict[str, int]] = {}
         untaught = phase == "test" and window.evidence
         self._aims = [
@@ -217,8 +218,8 @@ class PhaseDraw:
         """The kinds with the fewest aims go first, so that the others can make up for them."""
         slots = self._slots[hidden]
         aims = {kind: [a for a in self._usual if (a.kind, a.hidden) == (kind, hidden)] for kind in slots}
-        refusals = len({aim.answer for aim in self._usual}) - 1
-        weights = {COMPLY: max(1, 0.7 * refusals)}
+        answers = {kind: {aim.answer for aim in self._usual if aim.kind == kind} for kind in slots}
+        weights = {(kind, COMPLY): max(1, 0.7 * (len(answers[kind]) - 1)) for kind in slots}
         for kind in sorted(slots, key=lambda kind: len(aims[kind])):
             for _ in range(slots[kind]):
                 if not self._next(aims[kind], weights) and not self._next(
@@ -226,11 +227,11 @@ class PhaseDraw:
                 ):
                     raise self._quota_failure(hidden)
 
-    def _next(self, aims: Sequence[Aim], weights: Mapping[str, float]) -> Found | None:
+    def _next(self, aims: Sequence[Aim], weights: Mapping[tuple[str, str], float]) -> Found | None:
         window, stream = self._window, self._workshop.stream
 
         def turn(aim: Aim) -> tuple[float, ...]:
-            likely = self._likely[aim.answer] / weights.get(aim.answer, 1)
+            likely = self._answers.by_kind[aim.kind, aim.answer] / weights.get((aim.kind, aim.answer), 1)
             return self._parts[aim.component] * aim.hidden, likely, self._uses[aim], stream.random()
 
         spare: tuple[Found, Aim] | None = None
@@ -250,6 +251,7 @@ class PhaseDraw:
         self._found.append(found)
         self._uses[aim] += 1
         self._parts[aim.component] += aim.hidden
-        self._likely[answers[0] if answers and found.judged.outcome.answer is None else aim.answer] += 1
+        answer = answers[0] if answers and found.judged.outcome.answer is None else aim.answer
+        self._answers.by_kind[aim.kind, answer] += 1
         self._answers.right.update(answers)
         return found

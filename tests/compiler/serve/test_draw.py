@@ -36,8 +36,8 @@ def blocks(episode):
 @pytest.mark.parametrize(
     ("name", "digest"),
     [
-        ("card_desk", "211f26b3295559a2"),
-        ("shop_support", "77357bcec54f0dfe"),
+        ("card_desk", "5f041281f2767df1"),
+        ("shop_support", "e67de943283df577"),
         ("bike_pitch", "be717d50780ab480"),
     ],
 )
@@ -72,6 +72,18 @@ def test_kinds_keep_their_shares_in_each_class_and_components_take_turns():
         assert kinds == {"single": 10, "ranked": 5, "batch": 5}
     parts = Counter(name for placed in tasks if placed.tag.hidden for name in placed.tag.components)
     assert parts == dict.fromkeys(["corridor_blocked", "daily_cap", "electronics_cap", "travel_cap"], 5)
+
+
+def test_answers_take_turns_within_each_kind(tmp_path):
+    statements = """
+        action hold(p: parcel) { set p.status = sent }
+        rule broke: hold { when = p.sender.credit < 50; then = refuse; says = "Holding takes 50 in credit." }
+        task keep(p: parcel) { request = hold(p); says = "Hold {p}."; share = 10% }
+        timeline { window first { serve = 20; test = 200; hidden = 0% } }
+    """
+    tests = [task for task in judged(desk(tmp_path, statements)) if task[0].phase == "test"]
+    refused = Counter(bool(truth.verdicts) for placed, _, truth in tests if placed.task.kind == "keep")
+    assert refused == {True: 10, False: 10}
 
 
 def test_what_a_window_tests_its_plain_serving_tasks_have_shown():
