@@ -1,0 +1,106 @@
+"""The three retail scenarios of `servelearn`."""
+
+import re
+from collections import Counter
+
+import pytest
+
+from driftlab.compiler.serve.policy import documented
+from tests.support import servelearn
+
+TIERS = ["retail_l1", "retail_l2", "retail_l3"]
+OPERATIONS = {
+    "cancel_order",
+    "change_address",
+    "change_payment",
+    "change_item",
+    "return_item",
+    "exchange_item",
+    "place_order",
+}
+REASONS = [
+    "service_not_offered",
+    "invalid_status",
+    "destination_not_allowed",
+    "insufficient_balance",
+    "over_threshold",
+    "window_expired",
+    "final_sale",
+    "not_found",
+]
+CATEGORICAL_RULES = {
+    "exchange_ban",
+    "cancel_by_payment",
+    "po_boxes",
+    "state_ban",
+    "card_refunds",
+    "clearance_exchanges",
+}
+
+each_tier = pytest.mark.parametrize("name", TIERS)
+
+
+@each_tier
+def test_it_has_the_published_size(name):
+    assert servelearn.size_of(name) == servelearn.PUBLISHED[name]
+
+
+@each_tier
+def test_every_operation_and_reason_is_tested(name):
+    assert servelearn.actions_due(name) == OPERATIONS
+    assert servelearn.verdicts_due(name) == {("refuse", reason) for reason in REASONS}
+
+
+@each_tier
+def test_it_has_quotes_fallbacks_and_several_items_in_one_request(name):
+    assert any(truth.answer and not case.lines for _, case, truth in servelearn.solved(name))
+    assert servelearn.request_shapes(name) == {"single", "ranked", "batch"}
+
+
+@each_tier
+def test_the_documents_get_every_categorical_rule_wrong_at_some_time(name):
+    assert servelearn.hidden_components(name) >= CATEGORICAL_RULES
+
+
+@each_tier
+def test_the_truth_is_both_tighter_and_looser_than_the_documents(name):
+    documents = documented(servelearn.episode_of(name).visible)
+    allowed = {
+        (bool(case.outcome(documents).calls), bool(truth.calls))
+        for placed, case, truth in servelearn.solved(name)
+        if placed.tag.hidden
+    }
+    assert allowed >= {(True, False), (False, True)}
+
+
+@pytest.mark.parametrize(
+    ("name", "mostly_composed", "changes"),
+    [
+        ("retail_l1", False, {"new"}),
+        ("retail_l2", True, {"new", "revised"}),
+        ("retail_l3", True, {"new", "revised", "reversed", "removed", "returned"}),
+    ],
+)
+def test_each_tier_adds_its_own_requests_and_changes(name, mostly_composed, changes):
+    calls = [sum(map(len, case.lines)) for _, case, _ in servelearn.solved(name)]
+    assert (sum(count > 1 for count in calls) > len(calls) / 2) == mostly_composed
+    assert servelearn.kinds_of_change(name) == changes
+
+
+@each_tier
+def test_the_oracle_is_always_right_and_the_documents_only_where_nothing_is_hidden(tmp_path, name):
+    assert servelearn.class_scores(name, tmp_path, "oracle") == (1, 1)
+    assert servelearn.class_scores(name, tmp_path, "docs") == (0, 1)
+
+
+@each_tier
+def test_no_constant_answer_is_right_half_the_time(name):
+    assert servelearn.episode_of(name).certificate["best_constant"] < 0.5
+
+
+@each_tier
+def test_no_wording_dominates(name):
+    tasks = servelearn.episode_of(name).visible.tasks
+    # Names, ids and amounts all have a capital or a digit.
+    wordings = Counter(" ".join(re.findall(r"\b[a-z]+\b", task.text)) for task in tasks)
+    assert max(wordings.values()) < len(tasks) / 50
