@@ -130,7 +130,8 @@ class Log:
             if not any(name in (event.episode, str(event.data.position)) for event in plan):
                 first, last = plan[0].episode, plan[-1].episode
                 raise LogError(f"`{run}` has no episode `{name}`. It has {first} to {last}.")
-        return [e for e in plan if not names or e.episode in names or str(e.data.position) in names]
+        positions = set(names).difference(event.episode for event in plan)  # an imported id may be a number
+        return [e for e in plan if not names or e.episode in names or str(e.data.position) in positions]
 
     @overload
     def events(self, run: str, kind: type[D], /, **where: str | int | None) -> Iterator[Event[D]]: ...

@@ -23,6 +23,7 @@ from ..eventlog.usage import Meter
 from ..runtime.clarify.rules import DEFAULT_MODE
 from ..runtime.clarify.services import READERS
 from ..runtime.gateway import Unreadable
+from .saving import saving
 from .spreadsheet import Cell, write_csv
 from .transcript import message_text
 
@@ -90,15 +91,16 @@ def write_summary(log: Log, runs: Sequence[Run], folder: Path) -> list[dict[str,
             judgements += [play.judgement] if play.judgement else []
         tasks += own
         models.append(_model_row(log, run, own, judgements))
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        write_csv(folder / "tasks.csv", TaskRow._fields, tasks)
-        write_csv(folder / "mismatches.csv", Mismatch._fields, mismatches)
-        write_csv(folder / "models_summary.csv", list(models[0]), (list(row.values()) for row in models))
-        summary = msgspec.json.format(encode({"schema": 1, "runs": models}))
-        (folder / "models_summary.json").write_bytes(summary + b"\n")
-    except OSError as error:
-        raise InputError(f"{error.filename or folder}: cannot be written: {error.strerror}.") from None
+    tables = {
+        "tasks.csv": (TaskRow._fields, tasks),
+        "mismatches.csv": (Mismatch._fields, mismatches),
+        "models_summary.csv": (list(models[0]), [list(row.values()) for row in models]),
+    }
+    for name, (columns, rows) in tables.items():
+        with saving(folder / name, [log.path]) as path:
+            write_csv(path, columns, rows)
+    with saving(folder / "models_summary.json", [log.path]) as path:
+        path.write_bytes(msgspec.json.format(encode({"schema": 1, "runs": models})) + b"\n")
     return models
 
 

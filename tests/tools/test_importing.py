@@ -108,3 +108,9 @@ def test_adaexplore_imports_and_has_no_summary(tmp_path):
     assert (
         "no clarify run" in driftlab("summary", tmp_path / "runs.db", "-o", tmp_path / "out", status=2).stderr
     )
+
+
+def test_an_id_that_is_a_number_is_not_also_taken_for_a_position(tmp_path):
+    summarised(tmp_path, [entry | {"id": n} for n, entry in enumerate(QUESTIONS, 1)], diligent)
+    shown = driftlab("show", tmp_path / "runs.db", "--episode", 1).stdout
+    assert [entry["question"] in shown for entry in QUESTIONS] == [True, False]

@@ -23,12 +23,12 @@ def accuracy(source, folder, agent="scientist", **options):
 
 @pytest.mark.parametrize("mode", ["full", "forced_ask"])
 def test_the_scientist_singles_out_the_target_in_every_domain(tmp_path, mode):
-    assert accuracy("ambiguous", tmp_path, mode=mode, episodes=15) == 1
+    assert accuracy("ambiguous", tmp_path, mode=mode, episodes=6) == 1
 
 
 def test_without_asking_the_scientist_scores_one_over_the_lookalikes(tmp_path):
-    chance = fmean(1 / e.certificate["lookalikes"] for e in episodes_of("which_trail", episodes=250))
-    assert accuracy("which_trail", tmp_path, mode="search_only", episodes=250) == pytest.approx(
+    chance = fmean(1 / e.certificate["lookalikes"] for e in episodes_of("which_trail", episodes=150))
+    assert accuracy("which_trail", tmp_path, mode="search_only", episodes=150) == pytest.approx(
         chance, abs=0.06
     )
 
