@@ -1,0 +1,85 @@
+"""What a release stored must open, score, replay and resume in every later one.
+
+Each folder of `tests/fixtures/` is from one release, and is never edited. To add the next one:
+
+    python -m tests.test_fixtures tests/fixtures/NAME
+"""
+
+import contextlib
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from driftlab import compiler, runtime
+from driftlab.eventlog import score
+from tests.support.cli import driftlab
+from tests.support.explore import results, sql
+from tests.support.players import SCRIPTS, small_run
+from tests.support.server import ModelServer, Raw
+
+FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("*/*/"))
+FORK_AT = {"explore": "after", "serve": "late", "clarify": "r2"}
+
+
+@pytest.fixture(params=FIXTURES, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
+def stored(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / request.param.name)
+
+
+def assert_holds(now, then):
+    """Later releases may add keys, but every stored one keeps its value."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert_holds(now[key], value)
+    else:
+        assert now == (pytest.approx(then) if isinstance(then, float) else then)
+
+
+def test_the_log_scores_and_replays_as_it_did(stored):
+    expected = json.loads((stored / "scores.json").read_text("utf-8"))
+    assert_holds(
+        {run.name: json.loads(json.dumps(run.as_dict())) for run in score(stored / "log.db")}, expected
+    )
+    assert [run.difference for run in runtime.replay(stored / "log.db")] == [None] * len(expected)
+    assert "judgement" in driftlab("show", stored / "log.db", "--requests").stdout
+
+
+def test_its_unfinished_run_resumes_and_its_finished_one_forks(stored):
+    log = stored / "log.db"
+    with ModelServer(SCRIPTS[stored.name]) as server:
+        _, options = small_run(stored.name, stored, server.profile(stored))
+        roles = {role: options[role] for role in ("model", "judge", "responder") if role in options}
+        (resumed,) = runtime.resume(log, "unfinished", **roles)
+        forked = runtime.fork(log, "finished", at=FORK_AT[stored.name], name="again", **roles)
+    assert results(resumed) == results(forked) == results(score(log, "finished")[0])
+
+
+def test_the_dataset_plays(stored):
+    (oracle,) = runtime.run(stored / "dataset", stored / "new.db", agent="oracle")
+    assert next(iter(oracle.metrics.values())).value == 1
+
+
+def store(protocol, target):
+    """Everything is made under relative paths, so that the log says nothing of this machine."""
+    script, here, budget = SCRIPTS[protocol], Path(), iter(range(7))
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), ModelServer(script) as server:
+        spec, options = small_run(protocol, here, server.profile(here, concurrency=1))
+        compiler.write(compiler.compile(spec, episodes=options.pop("episodes", None)), "dataset")
+        runtime.run("dataset", "log.db", name="finished", **options)
+        runtime.fork("log.db", at=FORK_AT[protocol], name="fork", seed=1)
+        server.script = lambda seen: Raw(401, "") if next(budget, None) is None else script(seen)
+        runtime.run("dataset", "log.db", name="unfinished", **options)
+        sql("log.db", "VACUUM")
+        shutil.copytree("dataset", target / "dataset")
+        shutil.copy("log.db", target)
+        scores = {run.name: run.as_dict() for run in score("log.db")}
+    (target / "scores.json").write_text(json.dumps(scores) + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    for name in SCRIPTS:
+        store(name, Path(sys.argv[1]).resolve() / name)
