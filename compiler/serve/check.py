@@ -59,7 +59,7 @@ class _ScenarioAttributes(Attributes):
 
 
 class _CertificateAttributes(Attributes):
-    constant: Share = Decimal("0.5")
+    constant: Share = Decimal("0.8")
     evidence: Annotated[int, reader(lambda node: attributes.whole(node, 0, 100))] = 1
 
 
