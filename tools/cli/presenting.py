@@ -100,9 +100,8 @@ def _warn_of_protected(logs: Sequence[str], run: str | None, output: str, way_ou
     for path in logs:
         with suppress(EmptyLog), opened(path) as log:
             if is_protected(log, log.runs(run)):
-                note(
-                    f"warning: {output} may hold a protected dataset as plain text. {PROTECTED_WARNING}{way_out}"
-                )
+                danger = f"{output} may hold a protected dataset as plain text."
+                note(f"warning: {danger} {PROTECTED_WARNING}{way_out}")
 
 
 COMMANDS = (view, report, export)

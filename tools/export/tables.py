@@ -50,8 +50,8 @@ def _episodes(log: Log, run: Run) -> Iterator[Row]:
     errored = {key[:2] for key in _errored(log, run)}
     for plan in log.plan(run.name):
         tasks, meter = judged(log, run.name, plan), Meter()
-        for event in _paid(log, run, plan):
-            meter.add(event.data)
+        for _, used in _paid(log, run, plan):
+            meter.add(used)
         unfinished = "errored" if (plan.episode, plan.repeat) in errored else "pending"
         own = {
             "status": "scored" if len(tasks) == len(plan.data.tasks) else unfinished,
@@ -67,8 +67,8 @@ def _tasks(log: Log, run: Run) -> Iterator[Row]:
     scoring, errored = SCORING[run.started.protocol], _errored(log, run)
     for plan in log.plan(run.name):
         scored, meters = {each.task: each for each in judged(log, run.name, plan)}, defaultdict(Meter)
-        for event in _paid(log, run, plan):
-            meters[event.task].add(event.data)
+        for task, used in _paid(log, run, plan):
+            meters[task].add(used)
         for task in plan.data.tasks:
             status = "errored" if (plan.episode, plan.repeat, task) in errored else "pending"
             outcome: Row = {}
@@ -87,10 +87,11 @@ def _errored(log: Log, run: Run) -> set[tuple[str, int, str]]:
     return {(e.episode, e.repeat, e.task) for e in log.events(run.name, Errored) if e.id > run.began}
 
 
-def _paid(log: Log, run: Run, plan: Event[Planned]) -> Iterator[Event[Called | Failed | Searched]]:
+def _paid(log: Log, run: Run, plan: Event[Planned]) -> Iterator[tuple[str, Called | Failed | Searched]]:
+    """What the run itself used in an episode, and for which task."""
     for event in log.events(run.name, Called, Failed, Searched, episode=plan.episode, repeat=plan.repeat):
-        if event.run == run.name:
-            yield event  # pyright: ignore[reportReturnType]
+        if event.run == run.name and isinstance(event.data, Called | Failed | Searched):
+            yield event.task, event.data
 
 
 def _about(run: Run, plan: Event[Planned]) -> Row:

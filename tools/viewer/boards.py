@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ...eventlog import Estimate, RunScore
 from ...eventlog.protocols import SCORING
-from .charts import Chart, Entrant, metrics_chart, words
+from .charts import Chart, Entrant, Line, words
 from .filters import Filter
 from .looks import LOOKS
 from .shelf import Shown, Stock
@@ -44,10 +44,16 @@ class Board:
 
     def ranking(self) -> Chart:
         """The leaderboard as a figure."""
-        lead = self.metrics[0]
-        rows = [standing.shown.name for standing in self.standings]
-        ranked = sorted(self.entrants, key=lambda entrant: rows.index(entrant.name))
-        return metrics_chart(ranked, "Leaderboard", "", words(lead), lead)
+        ranked = [standing for standing in self.standings if standing.lead.value is not None]
+        lines = tuple(
+            Line(
+                own.shown.name, own.shown.colour, tuple(own.lead if s is own else Estimate() for s in ranked)
+            )
+            for own in ranked
+        )
+        return Chart(
+            "ranking", "Leaderboard", "", words(self.metrics[0]), tuple(line.run for line in lines), lines
+        )
 
     def main_charts(self) -> list[Chart]:
         return list(filter(None, LOOKS[self.protocol].main_charts(self.entrants)))

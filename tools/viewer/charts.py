@@ -29,9 +29,9 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class Chart:
-    """A `curve` has its categories along the bottom, and `dots` has a row for each."""
+    """A `curve` has its categories along the bottom. `dots` has a row for each, a `ranking` for each run."""
 
-    kind: Literal["curve", "dots"]
+    kind: Literal["curve", "dots", "ranking"]
     title: str
     note: str
     measure: str

@@ -95,10 +95,10 @@ def _render(chart: Chart, form: str, *, on_page: bool) -> bytes:
     settings = _STYLE | {"svg.fonttype": "none" if on_page else "path"}
     with style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        legend_rows = 0 if on_page else math.ceil(len(chart.lines) / 3)
+        legend_rows = 0 if on_page or chart.kind == "ranking" else math.ceil(len(chart.lines) / 3)
         figure = Figure(figsize=(_WIDTH, _height(chart) + 0.25 * legend_rows), layout="constrained")
         (_curve if chart.kind == "curve" else _dots)(figure.subplots(), chart)
-        if not on_page:
+        if legend_rows:
             labels = [_label(line.run) for line in chart.lines]
             handles = [figure.axes[0].plot([], [], **_pen(line))[0] for line in chart.lines]
             figure.legend(
@@ -112,15 +112,17 @@ def _render(chart: Chart, form: str, *, on_page: bool) -> bytes:
 def _height(chart: Chart) -> float:
     if chart.kind == "curve":
         return 2.9
+    if chart.kind == "ranking":
+        return 0.6 + 0.3 * len(chart.lines)
     return max(2.4, 0.6 + len(chart.categories) * (0.16 + 0.1 * len(chart.lines)))
 
 
 def _curve(axes: Axes, chart: Chart) -> None:
     steps = range(len(chart.categories))
-    for line, places in _side_by_side(chart, min(0.5, len(steps) / 30)):
+    for line, places in _side_by_side(chart, min(0.4, len(steps) / 45)):
         values, lows, highs = _columns(line.estimates)
-        pen = _pen(line) | ({"marker": ""} if len(steps) > _MOST_MARKERS else {})
-        axes.plot(places, values, **pen)
+        pen = _pen(line)
+        axes.plot(places, values, markevery=None if len(steps) <= _MOST_MARKERS else [], **pen)
         if len(chart.lines) <= _MOST_BANDS and len(steps) > 1:
             axes.fill_between(places, lows, highs, color=pen["color"], alpha=0.15, linewidth=0)
         else:
@@ -141,7 +143,7 @@ def _curve(axes: Axes, chart: Chart) -> None:
 
 def _dots(axes: Axes, chart: Chart) -> None:
     rows = range(len(chart.categories))
-    for line, heights in _side_by_side(chart, 0.7):
+    for line, heights in _side_by_side(chart, 0.7 if chart.kind == "dots" else 0):
         values, lows, highs = _columns(line.estimates)
         pen = _pen(line)
         axes.hlines(heights, lows, highs, color=pen["color"], linewidth=1.4)

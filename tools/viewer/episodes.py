@@ -63,9 +63,10 @@ def played(shown: Shown, plan: Plan, task: str) -> Plan:
     return only(plan, task) if LOOKS[shown.protocol].has_branches else plan
 
 
-def explained(shown: Shown, play: Plan) -> Explainer:
+def explained(shown: Shown, play: Plan) -> tuple[Explainer, list[str]]:
+    """The explainer, and the tasks that it knows to be finished."""
     key = ("explainer", play.episode, play.repeat, play.data.tasks[0])
-    return shown.remember(key, lambda: explainer(shown.log, shown.run, play)[0], bulky=True)
+    return shown.remember(key, lambda: explainer(shown.log, shown.run, play), bulky=True)
 
 
 class Passage(NamedTuple):
@@ -98,8 +99,8 @@ def story(shown: Shown, plan: Plan, task: str) -> Story:
 
     def read() -> list[Passage]:
         entries = entries_of(shown, plan, task)
-        own = explained(shown, played(shown, plan, task))
-        return _passages(entries, list(own.decisions(task)) if task in scores else [])
+        own, finished = explained(shown, played(shown, plan, task))
+        return _passages(entries, list(own.decisions(task)) if task in finished else [])
 
     passages = shown.remember(("story", plan.episode, plan.repeat, task), read, bulky=True)
     return Story(shown, plan, task, passages, scores)

@@ -12,6 +12,7 @@ from ...eventlog.protocols import SCORING
 from . import episodes, pairs
 from .boards import boards
 from .filters import Choices, Filter
+from .looks import LOOKS
 from .rendering import render, url
 from .shelf import NotFound, Plan, Shown, Stock
 from .timelines import timeline
@@ -98,9 +99,13 @@ def _boards(template: str) -> Callable[[Visit], str]:
 
 def _timelines(visit: Visit) -> str:
     shown = visit.run
-    paged = visit.paged(shown.plans(visit.filter), _TIMELINES_A_PAGE)
+    plans = shown.plans(visit.filter)
+    timeless = bool(plans) and not LOOKS[shown.protocol].timeline(plans[0].data.tasks)
+    paged = visit.paged([] if timeless else plans, _TIMELINES_A_PAGE)
     found = [(plan, timeline(shown, plan, plan.data.tasks[0], visit.stock.runs)) for plan in paged.items]
-    return visit.render("timelines", shown=shown, paged=paged, found=found, choices=visit.choices([shown]))
+    return visit.render(
+        "timelines", shown=shown, paged=paged, found=found, timeless=timeless, choices=visit.choices([shown])
+    )
 
 
 def _episodes(visit: Visit) -> str:

@@ -52,7 +52,7 @@ def _jinja() -> Environment:
         estimate=estimate_text,
         folded=_folded,
         json=lambda value: msgspec.json.format(msgspec.json.encode(value)).decode(),
-        number=lambda value: estimate_text(Estimate(value)),
+        number=lambda value: "–" if value is None else estimate_text(Estimate(value)),
         svg=inline_svg,
         words=words,
     )

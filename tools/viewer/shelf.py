@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from ...eventlog import Event, Log, LogError, RunScore
-from ...eventlog.events import Planned
 from ...eventlog.errors import EmptyLog
+from ...eventlog.events import Planned
 from ...eventlog.reader import Run
 from ...eventlog.score import score_run
 from .cache import Cache

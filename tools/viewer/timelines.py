@@ -62,7 +62,7 @@ def timeline(shown: Shown, plan: Plan, task: str, others: Sequence[Shown] = ()) 
         return None
 
     def read() -> tuple[str, list[Span]]:
-        own = explained(shown, play)
+        own, _ = explained(shown, play)
         return own.unit, list(_spans(own.eras()))
 
     unit, spans = shown.remember(("spans", play.episode, play.repeat, tasks[0]), read)

@@ -1,0 +1,55 @@
+"""`driftlab report`: the file to share, and the figures."""
+
+import re
+
+from driftlab import runtime
+from tests.support import clarify
+from tests.support.cli import driftlab
+from tests.support.server import ModelServer
+from tests.support.viewer import read, words
+
+
+def test_samples_go_from_the_lowest_score_to_the_highest(logs, sites, tmp_path):
+    driftlab("report", logs["explore"], "-o", report := tmp_path / "new" / "report.html")
+    markup = report.read_text("utf-8")
+    ranked = re.findall(r"pumps-\d+", read(f"{sites['explore']}episodes?run=random&order=lowest+first"))
+    assert re.findall(r"random (pumps-\d+)", words(markup)) == ranked[::3]
+    assert str(logs["explore"].parent) not in markup
+
+
+def test_a_stream_is_sampled_by_its_test_tasks(logs, tmp_path):
+    driftlab("report", logs["serve"], "-o", report := tmp_path / "report.html", "--samples", 2)
+    samples = re.findall(r"docs loans-0000 \w+/test/\d+ · (\d+)%", words(report.read_text("utf-8")))
+    assert samples == ["0", "100"]
+
+
+def test_each_figure_comes_as_png_pdf_and_svg(logs, tmp_path):
+    driftlab("report", logs["serve"], "--figures", tmp_path)
+    names = {"leaderboard", "tests-by-window-loans", "while-serving-loans", "kinds-of-task"}
+    for form, start in {"png": b"\x89PNG", "pdf": b"%PDF", "svg": b"<?xml"}.items():
+        assert {path.stem.removeprefix("serve-") for path in tmp_path.glob(f"*.{form}")} == names
+        assert all(path.read_bytes().startswith(start) for path in tmp_path.glob(f"*.{form}"))
+
+
+def test_an_empty_log_makes_a_report_that_says_so(tmp_path):
+    (log := tmp_path / "runs.db").touch()
+    driftlab("report", log, "-o", report := tmp_path / "report.html")
+    assert "runs.db is empty" in report.read_text("utf-8")
+
+
+def test_it_needs_somewhere_to_write_that_is_not_the_log(logs):
+    assert "Give -o FILE" in driftlab("report", logs["serve"], status=2).stderr
+    assert "is the log itself" in driftlab("report", logs["serve"], "-o", logs["serve"], status=2).stderr
+
+
+def test_protected_questions_bring_a_warning_unless_samples_are_left_out(tmp_path):
+    questions = clarify.questions(tmp_path, list(map(clarify.encrypted, clarify.QUESTIONS)))
+    with ModelServer(lambda _: "yes") as grader:
+        options = {"agent": "oracle", "mode": "answer_only", "judge": grader.profile(tmp_path)}
+        runtime.run(questions, log := tmp_path / "runs.db", **options)
+    command = ("report", log, "-o", report := tmp_path / "report.html")
+    assert "warning" in driftlab(*command).stderr
+    assert "Quill Bridge" in report.read_text("utf-8")
+    assert "warning" not in driftlab(*command, "--samples", 0).stderr
+    assert not re.search("Quill Bridge|Which bridge", report.read_text("utf-8"))
+    assert "warning" in driftlab("export", log, "--table", "tasks", "-o", tmp_path / "tasks.csv").stderr
