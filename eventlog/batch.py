@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from .encoding import digest, encode
@@ -27,12 +26,12 @@ class Batch:
         self.texts[key := digest(body)] = body
         return key
 
-    def add_request(self, request: Addressed, parent: str | None, parent_parts: Sequence[str]) -> None:
+    def add_request(self, request: Addressed, parent: Addressed | None) -> None:
         """Store a request as its difference from one that is stored already."""
-        pieces = difference(parent_parts, request.parts)
+        pieces = difference(parent.parts if parent else [], request.parts)
         bodies = dict(zip(request.parts, request.bodies, strict=True))
         self.texts.update((piece, bodies[piece]) for piece in pieces if isinstance(piece, str))
-        self.requests.append((request.hash, parent, encode(pieces)))
+        self.requests.append((request.hash, parent and parent.hash, encode(pieces)))
 
     def extend(self, other: Batch) -> None:
         self.events += other.events

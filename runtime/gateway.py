@@ -17,7 +17,6 @@ from msgspec.structs import replace
 from ..eventlog.events import Acted, Failed, Hit, Searched
 from ..eventlog.messages import Message, Reply, Request, Tokens
 from ..eventlog.records import Action
-from ..eventlog.requests import address
 from .actions import as_logged
 from .control import Control
 from .errors import CaughtUp, Diverged, ServiceError
@@ -106,7 +105,7 @@ class Gateway:
         return exchange
 
     async def _recorded_or_live(self, role: str, request: Request) -> Exchange:
-        place, addressed = self._next_place(role), address(request)
+        place, addressed = self._next_place(role), self._journal.address(self._task, role, request)
         if exchange := self._journal.reply(self._task, place, request, addressed):
             return exchange
         try:

@@ -16,7 +16,7 @@ from ..eventlog.batch import Batch
 from ..eventlog.encoding import encode
 from ..eventlog.events import D, Data, Event
 from ..eventlog.messages import Message, Reply, Request
-from ..eventlog.requests import Addressed
+from ..eventlog.requests import Addressed, address
 from .differences import difference
 from .errors import CaughtUp, Diverged
 from .recording import Recording
@@ -63,7 +63,8 @@ class Journal:
             for event in recording.events
             if isinstance(data := event.data, events.Called | events.Searched)
         }
-        self._parents: dict[tuple[str, str], tuple[str, list[str]]] = {}
+        self._latest: dict[str, dict[str, Addressed]] = defaultdict(dict)
+        """By task and role, the request that was logged last. Under no task, the last that began one."""
 
     @property
     def sink(self) -> Sink:
@@ -93,6 +94,8 @@ class Journal:
         plan = self._plan
         event = Event(self.run, plan.episode, plan.repeat, task, place, round(time.time(), 3), data)
         self.sink.batch.events.append(event)
+        if isinstance(data, events.Judged):
+            self._latest.pop(task, None)
 
     def record(self, task: str, place: str, data: Data) -> None:
         """Append an event, unless it is recorded. Raises `Diverged` if another is recorded in its stead."""
@@ -100,6 +103,13 @@ class Journal:
             self.append(task, place, data)
         elif problem := difference(recorded.data, data):
             raise Diverged(f"{place}: {problem}")
+
+    def address(self, task: str, role: str, request: Request) -> Addressed:
+        return address(request, self._most_like(task, role))
+
+    def _most_like(self, task: str, role: str) -> Addressed | None:
+        """A request is like the one before it in its task, and a task's first like the last task's first."""
+        return self._latest[task].get(role) or self._latest[""].get(role)
 
     def reply(self, task: str, place: str, request: Request, addressed: Addressed) -> Exchange | None:
         """The recorded result of a call that need not be made."""
@@ -121,12 +131,10 @@ class Journal:
         self, task: str, place: str, role: str, model: str, request: Addressed, reply: Reply, seconds: float
     ) -> Exchange:
         batch = self.sink.batch
-        # A request is most like the one before it in its task, and a task's first like the last task's first.
-        parent, parts = self._parents.get((role, task)) or self._parents.get((role, ""), (None, []))
-        batch.add_request(request, parent, parts)
-        if (role, task) not in self._parents:
-            self._parents[role, ""] = (request.hash, request.parts)
-        self._parents[role, task] = (request.hash, request.parts)
+        batch.add_request(request, self._most_like(task, role))
+        if role not in self._latest[task]:
+            self._latest[""][role] = request
+        self._latest[task][role] = request
 
         key = batch.add_text(encode(reply.message))
         self._replies[key] = reply.message

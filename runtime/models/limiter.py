@@ -51,7 +51,7 @@ class Limiter:
     """The limits of one profile, and the back-off of everything in this process that uses its endpoint."""
 
     def __init__(self, endpoint: str, concurrency: int, requests_per_minute: float | None = None) -> None:
-        self._slots = anyio.Semaphore(concurrency)
+        self._slots = anyio.Semaphore(concurrency, fast_acquire=True)
         self._interval = 60 / requests_per_minute if requests_per_minute else 0.0
         self._next_start = 0.0
         self._hold = _holds.setdefault(endpoint, _Hold())

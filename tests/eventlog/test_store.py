@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from driftlab import runtime
 from driftlab.eventlog import Log, events, score
-from driftlab.eventlog.requests import assemble, difference
+from driftlab.eventlog.messages import Message, Request
+from driftlab.eventlog.requests import address, assemble, difference
 from driftlab.eventlog.writer import Writer
 from tests.support.cli import DRIFTLAB, driftlab
 from tests.support.explore import play, pumps, results, sql
@@ -143,6 +144,13 @@ parts = st.lists(st.sampled_from("abcdef"), max_size=12)
 @given(parts, parts)
 def test_a_request_is_rebuilt_from_its_difference(parent, child):
     assert assemble(parent, difference(parent, child)) == child
+
+
+@settings(derandomize=True)
+@given(parts, parts)
+def test_a_requests_address_does_not_depend_on_the_one_before(before, now):
+    earlier, request = (Request(tuple(Message("user", text) for text in texts)) for texts in (before, now))
+    assert address(request, address(earlier)) == address(request)
 
 
 def test_a_longer_conversation_stores_only_what_is_new():

@@ -5,6 +5,7 @@ Commands import the library inside their bodies, so that `--help` and reading a 
 
 from __future__ import annotations
 
+import atexit
 import gc
 import io
 import sys
@@ -54,6 +55,7 @@ def main() -> None:
     # Imports and calls in flight make many objects and little garbage. Python's default spends a sixth of a
     # wide run on looking through them.
     gc.set_threshold(20_000)
+    atexit.register(gc.freeze)  # nor need it look through them once more at the very end
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a legacy console lacks most characters
