@@ -74,7 +74,7 @@ def lint() -> None:
 
 
 def bench(*arguments: str) -> None:
-    install()
+    install("cluster")
     call(program(VENV, "python"), "-m", "driftlab.tools.benchmarks", *arguments)
 
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from dataclasses import asdict
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
 
 from ..cli import options
 from ..cli.output import note, say_json, table
-from . import drawing, growth, peers
+from . import cluster, drawing, growth, peers
 from .bench import Row, set_up
 
-PARTS = ("peers", "drawing", "growth")
+PARTS = ("peers", "drawing", "growth", "cluster")
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
@@ -31,6 +32,10 @@ def benchmark(only: tuple[str, ...], no_inspect: bool, cache: Path, as_json: boo
     """Measure driftlab beside Inspect AI and a bare HTTP client. Exit with 1 if a target is missed."""
     if not hasattr(os, "wait4"):
         raise click.UsageError("This system does not tell what a process cost. Use Linux, macOS or WSL.")
+    if "cluster" in (only or PARTS) and find_spec("distributed") is None:
+        raise click.UsageError(
+            "The part `cluster` needs Dask: pip install 'driftlab[cluster]', or use --only."
+        )
     rows = []
     for row in _measured(only or PARTS, no_inspect, cache):
         note(f"{row.measure}: {_figure(row.ours)} {row.unit}")
@@ -51,6 +56,8 @@ def _measured(parts: tuple[str, ...], no_inspect: bool, cache: Path) -> Iterator
             yield from drawing.rows()
         if "growth" in parts:
             yield from growth.rows(bench)
+        if "cluster" in parts:
+            yield from cluster.rows(bench)
 
 
 def _cells(row: Row) -> list[str | float | None]:

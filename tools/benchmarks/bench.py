@@ -66,6 +66,11 @@ class Bench:
         (path := self.folder / "mock.yaml").write_text(json.dumps(settings), encoding="utf-8")
         return path
 
+    def starter(self, protocol: str, size: object) -> Path:
+        """A protocol's starter spec, which the mock knows how to play, in a file named after `size`."""
+        self.measure(*DRIFTLAB, "new", f"{protocol}_{size}", "--protocol", protocol)
+        return self.folder / f"{protocol}_{size}.drift"
+
     def measure(self, *command: object, status: int = 0, **variables: str) -> Cost:
         """Run a command in the folder, with some more environment variables. It must end with `status`."""
         words, output = list(map(str, command)), self.folder / "output.txt"

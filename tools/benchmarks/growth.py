@@ -37,20 +37,15 @@ def rows(bench: Bench, episodes: int = 100, tasks: int = 600) -> Iterator[Row]:
 
 
 def episodes_cost(bench: Bench, count: int) -> dict[str, Cost]:
-    spec = _starter(bench, "explore", count)
+    spec = bench.starter("explore", count)
     return _steps(bench, spec, ("--episodes", count), (), count * _CALLS_AN_EPISODE)
 
 
 def stream_cost(bench: Bench, tasks: int) -> dict[str, Cost]:
-    spec, each = _starter(bench, "serve", tasks), tasks // _WINDOWS // 2
+    spec, each = bench.starter("serve", tasks), tasks // _WINDOWS // 2
     sized = re.sub(r"serve = \d+; test = \d+", f"serve = {each}; test = {each}", spec.read_text("utf-8"))
     spec.write_text(sized, "utf-8")
     return _steps(bench, spec, (), ("--method", "rag"), tasks * _CALLS_A_TASK)
-
-
-def _starter(bench: Bench, protocol: str, size: int) -> Path:
-    bench.measure(*DRIFTLAB, "new", f"{protocol}_{size}", "--protocol", protocol)
-    return bench.folder / f"{protocol}_{size}.drift"
 
 
 def _steps(
