@@ -19,7 +19,7 @@ from ..eventlog.messages import Message, Reply, Request, Tokens
 from ..eventlog.records import Action
 from .actions import as_logged
 from .control import Control
-from .errors import CaughtUp, Diverged, ServiceError
+from .errors import CaughtUp, Diverged, Paused, ServiceError
 from .journal import Exchange, Journal
 from .models.limiter import Watcher
 from .models.profile import Profile
@@ -69,7 +69,7 @@ class Gateway:
         self._counts: Counter[str] = Counter()
         self._decisions: list[tuple[Action, Exchange]] = []
         self._live_calls = self._output_tokens = 0
-        self._failure: ServiceError | None = None
+        self._failure: BaseException | None = None
 
     def raise_failure(self) -> None:
         """Raise again what a call raised. A plug-in that caught it must not get a score for playing on."""
@@ -100,7 +100,11 @@ class Gateway:
         return Acted(logged)
 
     async def _exchange(self, role: str, request: Request) -> Exchange:
-        exchange = await self._recorded_or_live(role, request)
+        try:
+            exchange = await self._recorded_or_live(role, request)
+        except (ServiceError, Paused, Diverged, CaughtUp) as failure:
+            self._failure = failure
+            raise
         self._output_tokens += exchange.reply.tokens.output if exchange.reply.tokens else 0
         return exchange
 
@@ -108,15 +112,11 @@ class Gateway:
         place, addressed = self._next_place(role), self._journal.address(self._task, role, request)
         if exchange := self._journal.reply(self._task, place, request, addressed):
             return exchange
-        try:
-            if role not in self._models:
-                raise ServiceError(f"the {role} asked a model, but this run has none. Start one with --model")
-            model, began = self._models[role], time.monotonic()
-            name = model.profile.model
-            reply = await model.complete(request, self._go_live(place, role, name))
-        except ServiceError as failure:
-            self._failure = failure
-            raise
+        if role not in self._models:
+            raise ServiceError(f"the {role} asked a model, but this run has none. Start one with --model")
+        model, began = self._models[role], time.monotonic()
+        name = model.profile.model
+        reply = await model.complete(request, self._go_live(place, role, name))
         exchange = self._journal.add_call(
             self._task, place, role, name, addressed, reply, time.monotonic() - began
         )

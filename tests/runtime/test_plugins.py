@@ -7,7 +7,7 @@ import pytest
 from driftlab import runtime
 from driftlab.eventlog import Log, events
 from tests.support.cli import driftlab
-from tests.support.explore import play, pumps
+from tests.support.explore import play, pumps, sql
 from tests.support.server import ModelServer, Raw
 
 
@@ -73,3 +73,19 @@ def test_catching_a_services_failure_does_not_turn_it_into_a_score(tmp_path):
             pumps(tmp_path), tmp_path / "log.db", agent=Deliberate, model=model, episodes=1
         )
     assert (score.coverage.errored, score.coverage.scored) == (1, 0)
+
+
+class Polling(runtime.Agent):
+    async def act(self, turn):
+        (answer,) = await asyncio.gather(turn.decide(), return_exceptions=True)
+        return answer if isinstance(answer, runtime.Action) else runtime.Action("request_next_batch")
+
+
+def test_catching_a_pause_does_not_turn_it_into_an_action(tmp_path):
+    log = tmp_path / "log.db"
+    with ModelServer(lambda seen: Raw(401, "bad key")) as server:
+        (score,) = runtime.run(
+            pumps(tmp_path), log, agent=Polling, model=server.profile(tmp_path), episodes=1
+        )
+    assert (score.coverage.pending, bool(score.stopped)) == (1, True)
+    assert sql(log, "SELECT * FROM events WHERE type = 'acted'") == []
