@@ -6,6 +6,7 @@ the episode, the repeat, the place and the request's hash.
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -66,6 +67,7 @@ class Gateway:
         self._task = task
         self._place = place
         self._recorded_only = recorded_only
+        self._opener = asyncio.current_task()
         self._counts: Counter[str] = Counter()
         self._decisions: list[tuple[Action, Exchange]] = []
         self._live_calls = self._output_tokens = 0
@@ -76,10 +78,12 @@ class Gateway:
         if self._failure:
             raise self._failure
 
-    def _next_place(self, role: str) -> str:
-        self._counts[role] += 1
-        number = self._counts[role]
-        return self._place if (role, number) == ("agent", 1) else f"{self._place}/{role}/{number}"
+    def _next_place(self, role: str, request_hash: str = "") -> str:
+        """Calls made side by side come in no fixed order, so only those that ask the same are counted."""
+        series = role if asyncio.current_task() is self._opener else f"{role}/{request_hash[:8]}"
+        self._counts[series] += 1
+        number = self._counts[series]
+        return self._place if (series, number) == ("agent", 1) else f"{self._place}/{series}/{number}"
 
     async def chat(self, role: str, request: Request) -> Reply:
         """The first complete reply of the model that plays `role`."""
@@ -109,7 +113,8 @@ class Gateway:
         return exchange
 
     async def _recorded_or_live(self, role: str, request: Request) -> Exchange:
-        place, addressed = self._next_place(role), self._journal.address(self._task, role, request)
+        addressed = self._journal.address(self._task, role, request)
+        place = self._next_place(role, addressed.hash)
         if exchange := self._journal.reply(self._task, place, request, addressed):
             return exchange
         if role not in self._models:

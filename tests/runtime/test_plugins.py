@@ -89,3 +89,27 @@ def test_catching_a_pause_does_not_turn_it_into_an_action(tmp_path):
         )
     assert (score.coverage.pending, bool(score.stopped)) == (1, True)
     assert sql(log, "SELECT * FROM events WHERE type = 'acted'") == []
+
+
+def chat_or_play(seen):
+    return play(seen) if seen.tools else f"On: {seen.last.text}"
+
+
+class Debating(runtime.Agent):
+    async def act(self, turn):
+        async def argue(side):
+            return await turn.chat((await turn.chat(side)).message.text)
+
+        await asyncio.gather(argue("for"), argue("against"))
+        return await turn.decide()
+
+
+def test_calls_made_side_by_side_are_found_again_in_whatever_order_they_come(tmp_path):
+    log, down = tmp_path / "log.db", ["Batch 2"]
+    with ModelServer(lambda s: Raw(500, "") if any(d in s.text for d in down) else chat_or_play(s)) as server:
+        runtime.run(
+            pumps(tmp_path), log, agent=Debating, model=server.profile(tmp_path, retries=0), episodes=1
+        )
+        down.clear()
+        (score,) = runtime.resume(log)
+    assert (score.status, score.usage.calls, len(server.requests)) == ("finished", 50, 51)
