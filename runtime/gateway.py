@@ -9,7 +9,8 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
@@ -18,6 +19,7 @@ from msgspec.structs import replace
 from ..eventlog.events import Acted, Failed, Hit, Searched
 from ..eventlog.messages import Message, Reply, Request, Tokens
 from ..eventlog.records import Action
+from ..eventlog.requests import Addressed
 from .actions import as_logged
 from .control import Control
 from .errors import CaughtUp, Diverged, Paused, ServiceError
@@ -72,9 +74,25 @@ class Gateway:
         self._decisions: list[tuple[Action, Exchange]] = []
         self._live_calls = self._output_tokens = 0
         self._failure: BaseException | None = None
+        self._in_flight: set[asyncio.Task[Exchange]] | None = None
 
-    def raise_failure(self) -> None:
-        """Raise again what a call raised. A plug-in that caught it must not get a score for playing on."""
+    @asynccontextmanager
+    async def lent(self) -> AsyncIterator[None]:
+        """For a block in which an agent or a method makes the calls.
+
+        One that it cancels or leaves behind is billed all the same, so the block waits until it is logged.
+        What a call raised is raised again: a plug-in that caught it must not get a score for playing on.
+        """
+        calls = self._in_flight = set[asyncio.Task[Exchange]]()
+        try:
+            yield
+        finally:
+            try:
+                while calls:
+                    await asyncio.wait(calls)
+            finally:
+                for call in calls:  # the user has given them up
+                    call.cancel()
         if self._failure:
             raise self._failure
 
@@ -104,17 +122,26 @@ class Gateway:
         return Acted(logged)
 
     async def _exchange(self, role: str, request: Request) -> Exchange:
+        addressed = self._journal.address(self._task, role, request)
+        place = self._next_place(role, addressed.hash)
+        if self._in_flight is None:
+            return await self._tallied(role, request, place, addressed)
+        self._in_flight.add(call := asyncio.create_task(self._tallied(role, request, place, addressed)))
+        call.add_done_callback(self._in_flight.discard)
+        return await asyncio.shield(call)
+
+    async def _tallied(self, role: str, request: Request, place: str, addressed: Addressed) -> Exchange:
         try:
-            exchange = await self._recorded_or_live(role, request)
+            exchange = await self._recorded_or_live(role, request, place, addressed)
         except (ServiceError, Paused, Diverged, CaughtUp) as failure:
             self._failure = failure
             raise
         self._output_tokens += exchange.reply.tokens.output if exchange.reply.tokens else 0
         return exchange
 
-    async def _recorded_or_live(self, role: str, request: Request) -> Exchange:
-        addressed = self._journal.address(self._task, role, request)
-        place = self._next_place(role, addressed.hash)
+    async def _recorded_or_live(
+        self, role: str, request: Request, place: str, addressed: Addressed
+    ) -> Exchange:
         if exchange := self._journal.reply(self._task, place, request, addressed):
             return exchange
         if role not in self._models:

@@ -69,9 +69,8 @@ class Session:
         gateway = self.gateway(task, place)
 
         async def checked() -> T:
-            result = await work(gateway)
-            gateway.raise_failure()
-            return result
+            async with gateway.lent():
+                return await work(gateway)
 
         return await self._guarded(task, lambda: place, checked)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -122,10 +122,10 @@ class Task:
         gateway = session.gateway(self._name, self.place, recorded_only=recorded_only)
         seed = f"{self._stage.settings.seed}/{session.episode.id}/{session.repeat}/{self.place}"
         agent = _double(self._agent) if aside else self._agent
-        action = agent.act(Turn(view, self._narrator, gateway, seed))
-        if inspect.isawaitable(action):
-            action = await action
-        gateway.raise_failure()
+        async with nullcontext() if type(agent) is ModelAgent else gateway.lent():
+            action = agent.act(Turn(view, self._narrator, gateway, seed))
+            if inspect.isawaitable(action):
+                action = await action
         if not isinstance(action, Action):
             raise PluginError(f"{type(agent).__name__}.act must return an Action, not {action!r:.80}")
         return gateway.acted(action)

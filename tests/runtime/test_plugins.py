@@ -1,6 +1,7 @@
 """A user's own agent: how it is loaded, how it calls models, and what happens when it goes wrong."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -113,3 +114,25 @@ def test_calls_made_side_by_side_are_found_again_in_whatever_order_they_come(tmp
         down.clear()
         (score,) = runtime.resume(log)
     assert (score.status, score.usage.calls, len(server.requests)) == ("finished", 50, 51)
+
+
+class Hasty(runtime.Agent):
+    heard = threading.Event()
+
+    async def act(self, turn):
+        call = asyncio.ensure_future(turn.chat("Think first."))
+        await asyncio.to_thread(self.heard.wait)
+        call.cancel()
+        raise TimeoutError
+
+
+def test_a_call_that_it_walks_away_from_is_still_logged(tmp_path):
+    def slow(seen):
+        Hasty.heard.set()
+        server.closing.wait(0.3)
+        return "Hmm."
+
+    with ModelServer(slow) as server:
+        model = server.profile(tmp_path)
+        (score,) = runtime.run(pumps(tmp_path), tmp_path / "log.db", agent=Hasty, model=model, episodes=1)
+    assert (score.coverage.errored, score.usage.calls) == (1, 1)
