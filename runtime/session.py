@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
@@ -12,7 +13,7 @@ from ..eventlog.encoding import safe
 from ..eventlog.events import Errored
 from ..prompts import PromptError, Prompts
 from . import plugins
-from .errors import CaughtUp, Diverged, Paused, PluginError, ServiceError
+from .errors import Diverged, Paused, PluginError, ServiceError
 from .gateway import Gateway
 from .journal import Journal
 from .recording import Recording
@@ -79,8 +80,11 @@ class Session:
     ) -> T | None:
         try:
             return await work()
-        except (Exception, SystemExit, BaseExceptionGroup, Paused, CaughtUp, Diverged) as raised:
-            error: BaseException = raised
+        except BaseException as raised:
+            # A plug-in may raise anything, even a CancelledError. Only a true cancellation goes on.
+            if not isinstance(raised, Exception) and (own := asyncio.current_task()) and own.cancelling():
+                raise
+            error = raised
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
 

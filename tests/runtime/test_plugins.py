@@ -136,3 +136,17 @@ def test_a_call_that_it_walks_away_from_is_still_logged(tmp_path):
         model = server.profile(tmp_path)
         (score,) = runtime.run(pumps(tmp_path), tmp_path / "log.db", agent=Hasty, model=model, episodes=1)
     assert (score.coverage.errored, score.usage.calls) == (1, 1)
+
+
+@pytest.mark.parametrize("error", [asyncio.CancelledError, KeyboardInterrupt, BaseException])
+def test_whatever_it_raises_errors_only_its_own_episode(tmp_path, error):
+    class Raising(runtime.Agent):
+        errors = [error]
+
+        def act(self, turn):
+            if self.errors:
+                raise self.errors.pop()
+            return runtime.Action("wait")
+
+    (score,) = runtime.run(pumps(tmp_path), tmp_path / "log.db", agent=Raising, episodes=3)
+    assert (score.coverage.errored, score.coverage.scored) == (1, 2)
