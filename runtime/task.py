@@ -7,7 +7,7 @@ import inspect
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
@@ -19,9 +19,12 @@ from .conversation import Narrator
 from .environment import Environment, Situation
 from .errors import CaughtUp, Diverged, Paused, PluginError, ServiceError
 from .journal import Journal
+from .plugins import is_plugin
 
 if TYPE_CHECKING:
     from .session import Session
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -76,20 +79,28 @@ class Task:
         steps: list[Step] = []
         history: list[Step] = []
         aside: list[Step] = []
+        briefing = self._shown(environment.briefing)
         while isinstance(now, Situation):
             self._stop_if_asked()
             self.place = now.place
             self._stage.control.advance(session.episode.id, session.repeat, self._name, now.progress)
             self._record(Observed(now.observation))
             aside = aside if now.aside else []
-            view = View(environment.briefing, now.observation, (*history, *aside), now.tools, self._memory)
+            observation, tools = self._shown((now.observation, now.tools))
+            view = View(briefing, observation, (*history, *aside), tools, self._memory)
             step = await self._step(view, now.aside)
-            (aside if now.aside else history).append(step)
-            steps.append(Step(step.observation, step.action))
+            (aside if now.aside else history).append(
+                Step(observation, self._shown(step.action), step.message)
+            )
+            steps.append(Step(now.observation, step.action))
             now = environment.step(now.state, step.action, await self._answer(now.state, step.action))
         self._record(Judged(now))
         await self._journal.sink.commit()
         return Outcome(environment.briefing, tuple(steps), now)
+
+    def _shown(self, records: T) -> T:
+        """A plug-in gets copies, since the log and the environment hold the records themselves."""
+        return copy.deepcopy(records) if is_plugin(self._stage.settings.agent or "") else records
 
     def _stop_if_asked(self) -> None:
         if self._stage.control.reason:

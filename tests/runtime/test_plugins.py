@@ -150,3 +150,20 @@ def test_whatever_it_raises_errors_only_its_own_episode(tmp_path, error):
 
     (score,) = runtime.run(pumps(tmp_path), tmp_path / "log.db", agent=Raising, episodes=3)
     assert (score.coverage.errored, score.coverage.scored) == (1, 2)
+
+
+class Scribbling(runtime.Agent):
+    def act(self, turn):
+        turn.briefing.actions.clear()
+        for tool in turn.tools:
+            tool.parameters.clear()
+        for step in turn.history:
+            step.action.arguments["note"] = object()
+        for case in turn.observation.cases:
+            case.values.pop("heat")
+        return runtime.Action("submit_action_batch")
+
+
+def test_what_it_changes_in_its_turn_reaches_neither_the_log_nor_the_environment(tmp_path):
+    (score,) = runtime.run(pumps(tmp_path), tmp_path / "log.db", agent=Scribbling, episodes=1)
+    assert (score.status, runtime.replay(tmp_path / "log.db")[0].difference) == ("finished", None)
