@@ -69,11 +69,11 @@ class Gateway:
         self._task = task
         self._place = place
         self._recorded_only = recorded_only
-        self._opener = asyncio.current_task()
         self._counts: Counter[str] = Counter()
         self._decisions: list[tuple[Action, Exchange]] = []
         self._live_calls = self._output_tokens = 0
         self._failure: BaseException | None = None
+        self._borrower: object = None
         self._in_flight: set[asyncio.Task[Exchange]] | None = None
 
     @asynccontextmanager
@@ -83,6 +83,7 @@ class Gateway:
         One that it cancels or leaves behind is billed all the same, so the block waits until it is logged.
         What a call raised is raised again: a plug-in that caught it must not get a score for playing on.
         """
+        self._borrower = asyncio.current_task()
         calls = self._in_flight = set[asyncio.Task[Exchange]]()
         try:
             yield
@@ -98,7 +99,8 @@ class Gateway:
 
     def _next_place(self, role: str, request_hash: str = "") -> str:
         """Calls made side by side come in no fixed order, so only those that ask the same are counted."""
-        series = role if asyncio.current_task() is self._opener else f"{role}/{request_hash[:8]}"
+        in_turn = self._borrower is None or self._borrower is asyncio.current_task()
+        series = role if in_turn else f"{role}/{request_hash[:8]}"
         self._counts[series] += 1
         number = self._counts[series]
         return self._place if (series, number) == ("agent", 1) else f"{self._place}/{series}/{number}"
