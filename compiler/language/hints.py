@@ -20,7 +20,8 @@ _STRAY_HINTS = {
     "–—−": "Write a plain `-`, or `..` for a range.",
     "…": "A range has two dots: `1..5`.",
     "≤≥≠": "Write `<=`, `>=` or `!=`.",
-    "^×": "Multiply with `*`.",
+    "×·": "Multiply with `*`.",
+    "^²³": "There are no powers. Multiply with `*`: `x * x`.",
     "\\": "A statement goes on to the next line after an operator or inside brackets.",
 }
 
@@ -32,7 +33,18 @@ _HABITS = [
     (r"‸\.\d|\.‸\d", "Write a digit on both sides of the decimal point: `0.5`."),
     (r"‸=[<>]|=‸[<>]", "Write `<=` or `>=`."),
     (r"^\w+\s*‸==", "An attribute is set with a single `=`."),
+    (
+        r"^\w+\s*‸:\s*(integer|decimal|flag|choice)\b",
+        "Put `field` before its name: `field age: integer(0..60)`.",
+    ),
+    (r"^\w+‸(\.\w+)+\s*=[^=]", "Put `set` before what is to change: `set order.status = shipped`."),
+    (r"^(set\s+)?[\w.]+\s*([-+*/]‸|‸[-+*/])=", "Write the sum out: `set c.credit = c.credit + 1`."),
+    (r"\*‸\*", _STRAY_HINTS["^²³"]),
     (r"^\w+\s*‸[:\d\"]", "An attribute is written `name = value`, and a declaration `kind name: type`."),
+    (
+        r"\bfor \w+ in .*‸,|‸for\b",
+        "A comprehension beside other values needs its own brackets: `[x for x in xs]`.",
+    ),
     (r"‸,", "Separate statements with `;` or a new line, and put a list in brackets: `[a, b]`."),
     (r"=.*‸\w+\s*=[^=]", "Put `;` or a new line between two attributes."),
     (r"(^require\b|=).*‸=", "Compare with `==`."),

@@ -176,7 +176,10 @@ class Scope:
         found: list[Term] = []
         shared: Type = UNKNOWN
         for node in nodes:
-            term, kind = self.infer(node, likely)
+            is_sibling = (
+                isinstance(shared, Choice) and isinstance(node, syntax.Name) and node.id in shared.members
+            )
+            term, kind = self.infer(node, shared if is_sibling and likely == UNKNOWN else likely)
             shared = common(shared, kind) or _fail(node, kind, shared)
             found.append(term)
         return tuple(found), shared

@@ -80,6 +80,7 @@ def test_an_expression_may_have_no_value(text):
         ("1 + (n > 2)", 6, "if n > 2 then 1 else 0"),
         ("count(c.price > 1 for c in boxes)", 7, "would count the false ones too"),
         ("summ([1])", 1, "Did you mean `sum`?"),
+        ("max(c.price for c in boxes, 1)", 27, "its own brackets"),
         ("abs(1, 2)", 1, "`abs(number)`"),
         ("if true then 1 else red", 21, "where a whole number is needed"),
         ("[n for n in [1]]", 8, "already means something"),
