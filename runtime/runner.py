@@ -21,6 +21,7 @@ from .venue import PlayEpisode, Venue
 
 INTERRUPTED = "it was interrupted"
 
+_STOPPING = "Stopping once the calls in flight are saved. Ctrl-C again gives them up."
 _TICK_SECONDS = 0.1
 
 
@@ -123,6 +124,7 @@ def supervise(work: Callable[[], Awaitable[None]], controls: Sequence[Control], 
             if interrupted:
                 give_up.set()
             else:
-                monitor.announce("Stopping once the calls in flight are saved. Ctrl-C again gives them up.")
+                with suppress(OSError):  # the same Ctrl-C may have ended the reader of a pipe
+                    monitor.announce(_STOPPING)
             interrupted = True
     ended.result()

@@ -259,3 +259,22 @@ def test_resume_uses_the_logged_prompts_and_episodes(tmp_path):
         server.script = play
         assert runtime.resume(log)[0].status == "finished"
     assert server.requests[-1].text.startswith("Our own words. You watch a pumping station.")
+
+
+def test_ctrl_c_saves_the_calls_in_flight_when_it_also_ended_the_reader_of_a_pipe(tmp_path):
+    class Piped(runtime.Monitor):
+        def update(self, controls):
+            if wire.reached.is_set() and not wire.released.is_set():
+                signal.raise_signal(signal.SIGINT)
+
+        def announce(self, text):
+            threading.Timer(0.2, wire.released.set).start()
+            wire.reached.clear()
+            raise BrokenPipeError
+
+    with ModelServer(wire := Tripwire(1)) as server:
+        model = server.profile(tmp_path)
+        (stopped,) = runtime.run(
+            pumps(tmp_path), tmp_path / "log.db", model=model, episodes=1, monitor=Piped()
+        )
+    assert stopped.usage.calls == len(server.requests) == 2
