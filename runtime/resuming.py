@@ -13,7 +13,7 @@ from ..compiler.errors import InputError
 from ..compiler.protocols import decode_episode
 from ..eventlog import RunScore, score
 from ..eventlog.batch import Batch
-from ..eventlog.events import Data, Event, Judged, Observed, Restarted, Resumed
+from ..eventlog.events import Called, Data, Event, Judged, Observed, Restarted, Resumed
 from ..eventlog.reader import Log
 from ..eventlog.writer import Writer
 from . import beginning, plugins, runner
@@ -136,8 +136,8 @@ def _added_branches(log: Log, script: Script) -> Iterator[Event[Data]]:
 
 def _restarts(log: Log, run: str) -> Iterator[Event[Data]]:
     for plan in runner.unfinished(log, run):
-        for task, events in log.tasks(plan, Observed, Judged).items():
-            if not isinstance(events[-1].data, Judged):
+        for task, events in log.tasks(plan, Observed, Called, Judged).items():
+            if not any(isinstance(event.data, Judged) for event in events):
                 yield beginning.event(run, Restarted(), plan.episode, plan.repeat, task)
 
 

@@ -164,3 +164,21 @@ def test_a_bad_method_is_refused_before_anything_is_written(tmp_path, method, me
     with pytest.raises(InputError, match=re.escape(message)):
         runtime.run(loans(tmp_path, 8, 4), tmp_path / "log.db", agent="docs", method=method)
     assert not (tmp_path / "log.db").exists()
+
+
+def test_restarting_also_sets_aside_what_a_method_asked_for_a_task_that_never_began(tmp_path):
+    class Curious(Method):
+        question, answers = "Old?", []
+
+        def update(self, state, records):
+            return state
+
+        async def context(self, state, task):
+            await self.chat(self.question)
+            return self.answers[:1] or 1 / 0
+
+    log = tmp_path / "log.db"
+    with ModelServer(lambda seen: copycat(seen) if seen.tools else "Hm.") as server:
+        runtime.run(loans(tmp_path, 8, 4), log, model=server.profile(tmp_path), method=Curious)
+        Curious.question, Curious.answers = "New?", ["None."]
+        assert runtime.resume(log, restart_unfinished=True)[0].status == "finished"
