@@ -178,7 +178,8 @@ def _before(
 
     for task in plan.data.tasks:
         recorded = tasks.get(task, [])
-        got_there = any(isinstance(e.data, events.Judged) or not is_before(e.place) for e in recorded)
+        played = (e for e in recorded if not isinstance(e.data, events.Called))
+        got_there = any(isinstance(e.data, events.Judged) or not is_before(e.place) for e in played)
         if not got_there and is_before(
             stage.protocol.environment(episode, task, stage.settings).start().place
         ):
@@ -205,6 +206,21 @@ def _all_but_judging(
     return episode, kept
 
 
+def _estate(log: Log, plan: Event[Planned]) -> tuple[Tasks, list[Event[Data]]]:
+    """What can be inherited of each task, and the restarts, which always are.
+
+    A call that a restart set aside is among it, since later turns may have used its reply.
+    """
+    tasks = log.tasks(plan, *_INHERITED)
+    where = {"episode": plan.episode, "repeat": plan.repeat}
+    if restarts := list[Event[Data]](log.events(plan.run, events.Restarted, **where)):
+        standing = {event.id for recorded in tasks.values() for event in recorded}
+        for call in log.events(plan.run, events.Called, **where):
+            if call.id not in standing:
+                tasks.setdefault(call.task, []).append(call)
+    return tasks, restarts
+
+
 def _derive(
     writer: Writer,
     parent: Run,
@@ -223,7 +239,7 @@ def _derive(
 
     def batches() -> Iterator[Batch]:
         for plan in plans:
-            tasks = writer.tasks(plan, *_INHERITED)
+            tasks, restarts = _estate(writer, plan)
             episode, kept = inherit(
                 stage, decode_episode(script.protocol, writer.text(plan.data.content)), plan, tasks
             )
@@ -234,7 +250,9 @@ def _derive(
                 content = batch.add_text(encode_episode(episode))
                 planned = replace(planned, content=content, original=planned.original or planned.content)
             batch.events.append(beginning.event(script.run, planned, plan.episode, plan.repeat))
-            batch.inherited += ((script.run, plan.episode, plan.repeat, event.id) for event in kept)
+            batch.inherited += (
+                (script.run, plan.episode, plan.repeat, event.id) for event in (*kept, *restarts)
+            )
             yield batch
         batch, started = Batch(), parent.started
         batch.events.append(

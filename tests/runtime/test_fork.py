@@ -183,3 +183,24 @@ def test_explore_has_nothing_to_rejudge(tmp_path):
         "does not apply"
         in driftlab("rejudge", tmp_path / "log.db", "--judge", tmp_path / "j.yaml", status=2).stderr
     )
+
+
+def test_a_fork_inherits_the_calls_that_its_parent_used_again_after_a_restart(tmp_path):
+    class Diarist(Forgetful):
+        broken = True
+
+        async def act(self, turn):
+            await turn.chat(f"Turn {len(turn.history)}.")
+            if self.broken and turn.observation.batch == 3:
+                raise KeyError
+            self.turns += bool(turn.observation.cases)
+            return super().act(turn)
+
+    log = tmp_path / "log.db"
+    with ModelServer(lambda seen: "Hm.") as server:
+        runtime.run(pumps(tmp_path), log, agent=Diarist, model=server.profile(tmp_path), episodes=1)
+        Diarist.broken = False
+        (parent,) = runtime.resume(log, restart_unfinished=True)
+        assert results(runtime.fork(log, at="b2", name="same")) == results(parent)
+        assert results(runtime.fork(log, "same", at="b3", name="again")) == results(parent)
+    assert_all_replay(log)
