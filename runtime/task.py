@@ -113,7 +113,10 @@ class Task:
         script = self._stage.script
         recorded = self._journal.find(self._name, self.place, Acted)
         if recorded is None and script.rejudging:
-            raise ServiceError("the parent run never got this far, and a rejudge calls no agent")
+            raise ServiceError(
+                "the parent run never got this far, and a rejudge calls no agent. "
+                "Resume the parent, then rejudge it under another --name."
+            )
         if recorded is None or recorded.run == script.run:
             acted, is_own = await self._ask(view, aside, recorded_only=recorded is not None), True
             self._record(acted)
