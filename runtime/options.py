@@ -104,7 +104,9 @@ class Options(BaseModel):
 
 def _anchored(options: dict[str, Any], folder: Path) -> dict[str, Any]:
     def path(value: Any) -> Any:
-        return str(folder / Path(value).expanduser()) if isinstance(value, str | os.PathLike) else value
+        if not isinstance(value, str | os.PathLike):
+            return value
+        return str(folder / os.path.expanduser(value))  # noqa: PTH111 (pathlib raises for an unknown user)
 
     changes: dict[str, Any] = {
         **dict.fromkeys(("log", "prompts", "judge", "responder"), path),

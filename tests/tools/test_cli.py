@@ -68,6 +68,7 @@ def test_list_names_what_is_bundled():
         ("--agent mine.py", "`my_file.py:Name`"),
         ("--agent mine.py:Mine", "mine.py: cannot be read"),
         ("--model none.yaml", "none.yaml: cannot be read"),
+        ("--model ~no-one/m.yaml", "m.yaml: cannot be read"),
         ("--agent oracle --branch flip50", "Did you mean `flip_50`?"),
         ("--agent oracle --method rag", "--method does not apply to the explore protocol"),
         ("--agent oracle --max-cost -1", "max_cost"),
