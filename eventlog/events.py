@@ -75,9 +75,10 @@ class Planned(_Data, frozen=True):
 
 
 class Resumed(_Data, frozen=True):
-    """A run goes on, under these settings."""
+    """A run goes on, under these settings. Its `player` is another if a plug-in was edited meanwhile."""
 
     settings: dict[str, Any]
+    player: str | None = None
 
 
 class Stopped(_Data, frozen=True):

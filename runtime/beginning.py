@@ -73,19 +73,12 @@ def started(
     """A run's first event. Its prompts go into `batch`."""
     settings = script.settings
     prompts = batch.add_text(encode(script.prompts))
-    own = [] if script.rejudging else [name for name in (settings.agent, settings.method) if name]
-    player = [
-        *map(plugins.fingerprint, own),
-        settings.model and settings.model.identity(),
-        prompts,
-        settings.seed,
-    ]
     names = [settings.agent and plugins.label(settings.agent), settings.model and settings.model.model]
     data = Started(
         protocol=script.protocol,
         source=source,
         agent=" with ".join(filter(None, names)),
-        player=digest(encode([script.run] if script.rejudging else player)),
+        player=player(script),
         settings=settings.stored(),
         prompts=prompts,
         versions={"driftlab": version("driftlab"), "python": platform.python_version()},
@@ -95,6 +88,15 @@ def started(
         notes=tuple(dict.fromkeys(notes)),
     )
     return event(script.run, data)
+
+
+def player(script: Script) -> str:
+    """A hash that is the same for runs with the same agent, method, model, prompts and seed."""
+    if script.rejudging:
+        return digest(encode([script.run]))
+    settings, prompts = script.settings, digest(encode(script.prompts))
+    own = [plugins.fingerprint(name) for name in (settings.agent, settings.method) if name]
+    return digest(encode([*own, settings.model and settings.model.identity(), prompts, settings.seed]))
 
 
 def unlike(logged: Sequence[Profile | None], given: Profile, role: str, path: str) -> list[str]:

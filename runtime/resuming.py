@@ -71,7 +71,8 @@ def resume(
                 for line in beginning.announcements(script):
                     monitor.announce(line)
                 stages.append(venue.stage(script))
-                batch.events += [*added, beginning.event(script.run, Resumed(script.settings.stored()))]
+                resumed = Resumed(script.settings.stored(), beginning.player(script))
+                batch.events += [*added, beginning.event(script.run, resumed)]
                 if restart_unfinished:
                     batch.events += _restarts(writer, script.run)
         if stages:

@@ -11,6 +11,7 @@ from typing import Any
 import anyio
 
 from ..compiler.errors import InputError, suggest
+from ..eventlog.events import Resumed, Started
 from ..eventlog.reader import Log, Run
 from ..eventlog.score import lineage
 from ..prompts import Prompts, bundled
@@ -40,13 +41,21 @@ class Script:
     @classmethod
     def read(cls, log: Log, run: Run) -> Script:
         started = run.started
-        ancestors = [log.run(link.parent) for link in lineage(log, run)]
+        forked = next(log.events(run.name, Started, episode="")).id
+        same_player = frozenset(
+            event.run
+            for link in lineage(log, run)
+            for event in log.events(link.parent, episode="")
+            if isinstance(event.data, Started | Resumed)
+            and event.data.player == started.player
+            and event.id < forked
+        )
         return cls(
             run.name,
             started.protocol,
             Settings.model_validate(run.settings),
             log.load(started.prompts, dict[str, str]),
-            frozenset(other.name for other in ancestors if other.started.player == started.player),
+            same_player,
             started.lineage is not None and started.lineage.at is None,
         )
 

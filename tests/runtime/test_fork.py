@@ -1,6 +1,7 @@
 """Fork, rejudge, compare and explain, for all three protocols."""
 
 import functools
+import inspect
 import itertools
 import json
 import shutil
@@ -204,3 +205,13 @@ def test_a_fork_inherits_the_calls_that_its_parent_used_again_after_a_restart(tm
         assert results(runtime.fork(log, at="b2", name="same")) == results(parent)
         assert results(runtime.fork(log, "same", at="b3", name="again")) == results(parent)
     assert_all_replay(log)
+
+
+def test_an_agent_that_was_mended_and_resumed_is_still_the_same_one_to_a_fork(tmp_path):
+    log, file = tmp_path / "log.db", tmp_path / "mine.py"
+    source = f"from driftlab import runtime\n{inspect.getsource(Forgetful)}"
+    file.write_text(source.replace("self.turns += 1", "raise KeyError"))
+    runtime.run(pumps(tmp_path), log, agent=f"{file}:Forgetful", episodes=2)
+    file.write_text(source.replace("% 3", "% 4"))
+    (parent,) = runtime.resume(log)
+    assert results(runtime.fork(log, at="b2", name="same")) == results(parent)
