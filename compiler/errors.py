@@ -5,6 +5,17 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable
 
+# What other languages call our words. By spelling alone, `bool` would be taken for a table named `book`.
+_SYNONYMS = {
+    "flag": ("bool", "boolean"),
+    "decimal": ("float", "double", "real", "number", "money"),
+    "text": ("str", "string"),
+    "choice": ("enum", "category"),
+    "count": ("len", "length", "size"),
+    "rising": ("increasing", "up", "positive"),
+    "falling": ("decreasing", "down", "negative"),
+}
+
 
 class InputError(Exception):
     """A file, a name or an option is wrong. The message names the place and the cause."""
@@ -18,9 +29,10 @@ def closest(name: str, known: Iterable[str]) -> str | None:
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the likely spelling, or else the choices."""
+    """A sentence that offers the likely word, or else the choices."""
     choices = list(dict.fromkeys(known))
-    if match := closest(name, choices):
+    meant = (ours for ours in choices if name.casefold() in _SYNONYMS.get(ours, ()))
+    if match := next(meant, None) or closest(name, choices):
         return f"Did you mean `{match}`?"
     if not choices:
         return "There are none to choose from."

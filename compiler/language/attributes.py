@@ -9,6 +9,7 @@ Each reader takes the syntax of a value, and raises a mistake at that very place
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -75,8 +76,17 @@ def text(node: syntax.Expr) -> str:
 def word(node: syntax.Expr) -> syntax.Name:
     """A bare name, with its place for later messages."""
     if not isinstance(node, syntax.Name):
-        raise _expected(node, "a name", "Write one bare word, without quotes.")
+        raise _expected(node, "a name", _how_to_name(node))
     return node
+
+
+def _how_to_name(node: syntax.Expr) -> str:
+    match node:
+        case syntax.Member(field=name) | syntax.Call(function=name):
+            return f"Write the name alone: `{name.id}`."
+        case syntax.String() if (joined := "_".join(re.findall(r"\w+", node.span.text[:60]))).isidentifier():
+            return f"Write one bare word, without quotes: `{joined}`."
+    return "Write one bare word, without quotes."
 
 
 def one_of(node: syntax.Expr, known: Any, what: str) -> str:
@@ -134,6 +144,9 @@ def bounds(node: syntax.Expr, end: Callable[[syntax.Expr], Decimal | int] = numb
     """`low..high`, or a single value. `end` reads each end."""
     if isinstance(node, syntax.Items):
         raise _expected(node, "a range", "A range is written `low..high`.")
+    # As arithmetic, `5-7` would quietly be the one value -2.
+    if dashed := re.fullmatch(r"(-?[\d_.]+%?)\s*-\s*([\d_.]+%?)", node.span.text):
+        raise _expected(node, "a range", f"A range has two dots: `{dashed[1]}..{dashed[2]}`.")
     if not isinstance(node, syntax.Range):
         return Bounds(value := Decimal(end(node)), value)
     low, high = Decimal(end(node.low)), Decimal(end(node.high))

@@ -55,6 +55,9 @@ def preview(episode: ServeEpisode) -> list[Panel]:
         case, bench = referee.case(placed.task), benches[placed.window]
         samples[placed.window].append(_Sample(placed, case, bench, case.outcome(bench.truth)))
     pairs = list(zip(windows, samples, strict=True))
+    scores = [_scores(window.name, some) for window, some in pairs]
+    if len(windows) > 1:
+        scores.append(_scores("all windows", list(chain(*samples))))
     return [
         Panel("The agent's role", visible.role),
         *_tools(referee.world),
@@ -69,7 +72,7 @@ def preview(episode: ServeEpisode) -> list[Panel]:
             "What simple policies score on the test tasks",
             "`stale` follows the policy of the window before.",
             ("window", "documents", "stale", "best constant", "which is"),
-            [*(_scores(window.name, some) for window, some in pairs), _scores("all", list(chain(*samples)))],
+            scores,
         ),
     ]
 

@@ -187,6 +187,10 @@ class _TableChecker:
         given, domain = self._given[field.name], self.plan.domains.get(field.name)
         if given.says:
             field = replace(field, says=of_row(scope.check(given.says, types.TEXT), list(self._types)))
+            if field.kind.name == "flag" and domain and _is_fixed_text(given.says):
+                message = f"this would be said even where `{field.name}` is false"
+                hint = f'Give both sides: `says = if {field.name} then {given.says.span.text[:60]} else "…"`.'
+                raise mistake("constant", given.says.span, message, hint)
         if given.step and not isinstance(domain, Numbers):
             raise mistake("misplaced", given.step.span, "only drawn numbers have a `step`", "Remove it.")
         if given.unique:
@@ -222,3 +226,7 @@ class _TableChecker:
             return replace(field, fixed=stored(field.kind, evaluator(term)({})))
         except EvaluationError as error:
             raise mistake("no-value", value.span, f"this has no value: {error}", "Write the value.") from None
+
+
+def _is_fixed_text(node: syntax.Expr) -> bool:
+    return isinstance(node, syntax.String) and all(isinstance(part, str) for part in node.parts)
