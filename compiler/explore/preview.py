@@ -113,4 +113,5 @@ def _branches(episode: ExploreEpisode) -> Panel:
                 branch.min_probes,
             )
         )
-    return Panel("Branches", "", ("branch", "changes", "flips", "keeps cases", "min probes"), rows)
+    about = "`flips` is the share of this episode's cases whose best action a change of rule would alter."
+    return Panel("Branches", about, ("branch", "changes", "flips", "keeps cases", "min probes"), rows)

@@ -131,9 +131,7 @@ class PhaseDraw:
         window, name = self._window, self._window.window.name
         aims = [aim for aim in self._usual if aim.hidden == hidden]
         if hidden and not aims and any(aim.hidden and aim not in window.dead for aim in window.aims):
-            message = (
-                f"the {window.window.serve} serving tasks of `{name}` teach nothing that could be tested"
-            )
+            message = f"with `serve = {window.window.serve}`, `{name}` can teach nothing that could be tested"
             hint = (
                 "A hidden rule needs a serving task, and a limit one on each side. Raise `serve`, leave room "
                 "for both classes, or write `certificate { evidence = 0 }`."

@@ -40,7 +40,7 @@ class ClarifyExplainer(Explainer):
         if (library := self._episode.visible.library) and searches:
             seen = {hit.title for step in outcome.steps for hit in step.observation.hits or ()}
             titles = {library.titles[page] for page in lookalikes(library, self._episode.visible.clues)}
-            target = "the target among them" if self._episode.hidden.answer in seen else "but not the target"
+            target = "the target among them" if self._episode.hidden.answer in seen else "and not the target"
             yield f"It saw {len(titles & seen)} of the {len(titles)} lookalikes, {target}."
         for step, after in zip(outcome.steps, outcome.steps[1:], strict=False):
             if response := after.observation.response:
