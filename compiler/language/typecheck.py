@@ -134,6 +134,8 @@ class Scope:
         )
 
     def _advice(self, node: syntax.Name, likely: Type) -> str:
+        if node.id in self.functions:
+            return f"Give it its arguments: `{node.id}(…)`."
         for variable, kind in self.variables.items():
             if isinstance(kind, Row) and node.id in self.tables.get(kind.table, ()):
                 return f"Did you mean `{variable}.{node.id}`?"
@@ -155,7 +157,10 @@ class Scope:
         fields = self.tables[kind.table]
         if name not in fields:
             message = f"`{kind.table}` has no field `{name}`"
-            raise mistake("unknown-name", node.field.span, message, suggest(name, fields))
+            alone = f"A row stands for its own id: write `{node.row.span.text}` alone."
+            raise mistake(
+                "unknown-name", node.field.span, message, alone if name == "id" else suggest(name, fields)
+            )
         return Typed(terms.Get(row, name), fields[name])
 
     def _comprehension(self, node: syntax.Comprehension, likely: Type) -> Typed:

@@ -55,9 +55,7 @@ def check(specs: tuple[str, ...], seed: int, as_json: bool) -> None:
         trials += [{"file": spec, "scenario": e.scenario, "certificate": e.certificate} for e in episodes]
         if not as_json:
             drawn = ", ".join(f"{episode.scenario} ({episode.protocol})" for episode in episodes)
-            say(
-                f"{spec}: ok: {drawn or 'nothing to play, as a scenario without a `timeline` is only a base'}"
-            )
+            say(f"{spec}: ok: {drawn or 'nothing to play: a scenario with no `timeline` is only a base'}")
     if as_json:
         say_json({"schema": 1, "diagnostics": diagnostics, "scenarios": trials})
     elif diagnostics:

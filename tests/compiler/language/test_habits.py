@@ -32,6 +32,8 @@ HABITS = [
     ("set b.lent = true", "b‸.lent = true", "Put `set`"),
     ("set b.lent = true", "set b.year ‸+= 1", "Write the sum out"),
     ("then = refuse", "then = ‸refuse(too_old)", "alone: `refuse`"),
+    ("{b}", "{b.‸id}", "write `b` alone"),
+    ("request = lend(b)", "request = ‸lend", "`lend(…)`"),
     ("b.year < 1900", "‸len([b]) < 2", "`count`"),
     ("b.year < 1900", "b.year‸^2 < 1900", "no powers"),
     ("b.year < 1900", "b.year *‸* 2 < 1900", "no powers"),
