@@ -113,6 +113,8 @@ def score_run(
         for scored in tasks:
             tally.add(unit, scored)
             faults.update(scored.judgement.faults if scoring.covers(scored.task) else {})
+        # When a worker is lost, its episodes' errored tasks are retried without a resume.
+        errored.difference_update((plan.episode, plan.repeat, scored.task) for scored in tasks)
         states.update(_states(scoring, plan, {scored.task for scored in tasks}, errored))
         finished &= (complete := len(tasks) == len(plan.data.tasks))
         if metrics and complete:
@@ -135,7 +137,11 @@ def score_run(
         ),
         usage=usage(log, run.name, prices),
         faults=dict(sorted((+faults).items())),
-        errors=[TaskError(event.episode, event.repeat, event.place, event.data.message) for event in errors],
+        errors=[
+            TaskError(event.episode, event.repeat, event.place, event.data.message)
+            for event in errors
+            if (event.episode, event.repeat, event.task) in errored
+        ],
         stopped=None if finished or run.stopped is None else run.stopped.reason or None,
         lineage=lineage(log, run),
         notes=run.started.notes,

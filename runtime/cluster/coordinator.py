@@ -25,6 +25,7 @@ WORKER_WAIT_SECONDS = 600
 _TICK_SECONDS = 0.1
 _TICKS_A_ROLL_CALL = 5
 _FRUITLESS_TRIES = 3
+_STRAGGLER_SECONDS = 20
 
 
 class Coordinator:
@@ -39,7 +40,7 @@ class Coordinator:
         self._code = player.code(self._scripts)
         self._hired: dict[str, tuple[Desk, Any]] = {}
         self._failed: dict[str, str] = {}
-        self._last_staffed = time.monotonic()
+        self._began = self._last_staffed = time.monotonic()
         self._is_staffed = False
 
     async def play(self, stage: Stage, plan: Event[Planned]) -> None:
@@ -121,7 +122,8 @@ class Coordinator:
 
     def _see_if_staffed(self) -> None:
         """Play begins once the first workers are all ready, or the quickest would get every episode."""
-        self._is_staffed |= bool(self._hired) and all(desk.is_ready for desk, _ in self._hired.values())
+        all_ready = bool(self._hired) and all(desk.is_ready for desk, _ in self._hired.values())
+        self._is_staffed |= all_ready or time.monotonic() - self._began > _STRAGGLER_SECONDS
 
     def _tell_all(self, message: messages.FromCoordinator) -> None:
         for desk, _ in self._hired.values():

@@ -60,12 +60,18 @@ class Cluster(Venue):
         self._stack.close()
 
     @cached_property
+    def _scheduler(self) -> str:
+        """Its address. A local one is started now."""
+        self._stack.enter_context(_quiet_dask())
+        if not self._local_workers:
+            return self._address
+        local: Any = self._stack.enter_context(_start(self._local_workers))
+        return local.scheduler_address
+
+    @cached_property
     def _client(self) -> Any:
         """Connected, to a scheduler that has a worker."""
-        self._stack.enter_context(_quiet_dask())
-        where = (
-            self._stack.enter_context(_start(self._local_workers)) if self._local_workers else self._address
-        )
+        where = self._scheduler
         try:
             client = self._stack.enter_context(Client(where, timeout=CONNECT_SECONDS, set_as_default=False))
         except (OSError, ValueError, TypeError) as error:
@@ -77,11 +83,20 @@ class Cluster(Venue):
             except TimeoutError:
                 minutes = WORKER_WAIT_SECONDS // 60
                 raise InputError(f"No worker joined {self._address} in {minutes} minutes.") from None
-        self._check_workers(client, player.objection, [], player.code([]))
+        self._check_workers(client, [])
         return client
 
-    def _check_workers(self, client: Any, objection: Callable[..., str], *arguments: object) -> None:
-        for worker, found in client.run(objection, *arguments, on_error="return").items():
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (KilledWorker, CancelledError, OSError) as error:
+            raise InputError(f"The cluster at {self._address} failed: {error}") from None
+
+    def _check_workers(self, client: Any, scripts: list[Script]) -> None:
+        with self._explained():
+            objections = client.run(player.objection, scripts, player.code(scripts), on_error="return")
+        for worker, found in objections.items():
             if isinstance(found, ImportError):
                 raise InputError(f"The worker {worker} needs `pip install 'driftlab[cluster]'`: {found}.")
             if found and not isinstance(found, OSError):  # one that has just died will not be used
@@ -95,7 +110,7 @@ class Cluster(Venue):
                     "file that they have too, and name it as `file.py:Name`."
                 )
         stage = _Unconnected(script, {})
-        self._check_workers(self._client, player.objection, [script], player.code([script]))
+        self._check_workers(self._client, [script])
         return stage
 
     @asynccontextmanager
@@ -103,8 +118,10 @@ class Cluster(Venue):
         self, log: Log, stages: Sequence[Stage], committer: Committer
     ) -> AsyncIterator[PlayEpisode]:
         shared = Shared({stage.script.run: stage for stage in stages}, committer)
-        address = self._client.scheduler.address
-        client: Any = await Client(address, timeout=CONNECT_SECONDS, asynchronous=True, set_as_default=False)
+        with self._explained():
+            client: Any = await Client(
+                self._scheduler, timeout=CONNECT_SECONDS, asynchronous=True, set_as_default=False
+            )
         try:
             coordinator = Coordinator(client, log, shared, self._announce)
             async with anyio.create_task_group() as group:
@@ -120,15 +137,13 @@ class Cluster(Venue):
         ahead = 4 * max(1, sum(self._client.nthreads().values()))
         size = max(1, min(_LARGEST_CHUNK, len(items) // ahead))
         pending: deque[Any] = deque()
-        try:
+        with self._explained():
             for start in range(0, len(items), size):
                 pending.append(self._client.submit(_each, job, items[start : start + size], pure=False))
                 if len(pending) > ahead:
                     yield from pending.popleft().result()
             while pending:
                 yield from pending.popleft().result()
-        except (KilledWorker, CancelledError, OSError) as error:
-            raise InputError(f"The cluster at {self._address} failed while compiling: {error}") from None
 
 
 class _Unconnected(Stage):

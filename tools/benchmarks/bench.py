@@ -71,13 +71,13 @@ class Bench:
         self.measure(*DRIFTLAB, "new", f"{protocol}_{size}", "--protocol", protocol)
         return self.folder / f"{protocol}_{size}.drift"
 
-    def measure(self, *command: object, status: int = 0, **variables: str) -> Cost:
+    def measure(self, *command: object, status: int = 0, variables: dict[str, str] | None = None) -> Cost:
         """Run a command in the folder, with some more environment variables. It must end with `status`."""
         words, output = list(map(str, command)), self.folder / "output.txt"
         with output.open("wb") as file:
             began = time.perf_counter()
             process = subprocess.Popen(
-                words, cwd=self.folder, env=os.environ | variables, stdout=file, stderr=file
+                words, cwd=self.folder, env=os.environ | (variables or {}), stdout=file, stderr=file
             )
             _, ended, used = os.wait4(process.pid, 0)
             seconds = time.perf_counter() - began

@@ -53,7 +53,7 @@ def rows(bench: Bench, inspect: Path | None, long: Traffic = LONG, wide: Traffic
 
 def _commands(bench: Bench, talk: Talk, inspect: Path) -> Iterator[Row]:
     def quickest(*command: object) -> float:
-        return min(bench.measure(*command, **talk.variables).wall_seconds for _ in range(_TRIES))
+        return min(bench.measure(*command, variables=talk.variables).wall_seconds for _ in range(_TRIES))
 
     (peer_log,) = talk.peer_logs.glob("*.eval")
     theirs = quickest(inspect, "score", peer_log, "--action", "overwrite", "--overwrite", "--display", "none")
@@ -104,7 +104,7 @@ class Talk:
         )
 
     def _measure(self, *command: object) -> Cost:
-        cost = self._bench.measure(*command, **self.variables)
+        cost = self._bench.measure(*command, variables=self.variables)
         if cost.calls != self._traffic.calls:
             raise click.ClickException(f"{command[:3]} made {cost.calls} calls, not {self._traffic.calls}.")
         return cost

@@ -49,9 +49,11 @@ def conclude(log: str, results: list[RunScore], as_json: bool) -> None:
     if left := [result for result in results if result.status != "finished"]:
         quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
         note("Not finished. To go on:")
+        cluster = click.get_current_context().params.get("cluster")
+        where = ["--cluster", cluster] if cluster else []
         for result in left:
             more = " --max-cost USD" if "--max-cost is" in (result.stopped or "") else ""
-            note(f"  {quote(['driftlab', 'resume', log, '--run', result.name])}{more}")
+            note(f"  {quote(['driftlab', 'resume', log, '--run', result.name, *where])}{more}")
         raise click.exceptions.Exit(INCOMPLETE)
 
 

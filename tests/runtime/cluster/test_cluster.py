@@ -98,6 +98,27 @@ def test_losing_a_worker_loses_and_repeats_no_committed_call(tmp_path, cluster, 
     assert runtime.replay(tmp_path / "runs.db")[0].difference is None
 
 
+def test_an_error_that_is_mended_on_the_next_worker_is_not_reported(tmp_path, cluster):
+    gate, log = Gate(after=1), tmp_path / "runs.db"
+    first_reply = iter([Raw(400, {})])
+    with (
+        ModelServer(lambda seen: next(first_reply, None) or gate(seen)) as server,
+        ThreadPoolExecutor() as pool,
+    ):
+        options = {"limit": 1, "branch": ["flip_50", "flip_25"]}
+        running = pool.submit(start, tmp_path, cluster, server.profile(tmp_path), **options)
+        try:
+            gate.wait_until_it_holds(1)  # the first branch has errored, and the second has begun
+            assert len(score(log)[0].errors) == 1
+            for worker in cluster.workers:
+                kill(cluster, worker)
+            cluster.staff(2)
+        finally:
+            gate.opened.set()
+        result = running.result()
+    assert (result.status, result.errors) == ("finished", [])
+
+
 def test_only_workers_need_the_key_and_the_log_never_gets_it(tmp_path, cluster):
     with ModelServer(play, faults=0.2) as server:
         profile = server.profile(tmp_path, api_key_env="WORKERS_KEY")
@@ -233,7 +254,7 @@ def test_ctrl_c_lets_local_workers_commit_their_calls_in_flight(tmp_path):
                 assert b"Stopping" in process.stderr.readline()
             finally:
                 gate.opened.set()
-            assert b"Traceback" not in process.stderr.read()
+            assert process.stderr.read().endswith(b"--run m --cluster local:2\n")
     assert process.returncode == 1
     assert score(log)[0].usage.calls == len(server.requests) == 5
 
