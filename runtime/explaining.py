@@ -86,7 +86,7 @@ def _explain(log: Log, run: Run, names: Sequence[str], task: str | None) -> Expl
             decisions = [d for name in told for d in own.decisions(name) if task in (None, d.place)]
         for decision in decisions:
             mistakes.update(decision.mistakes)
-        for recovery in recovered:
+        for recovery in () if task else recovered:
             recoveries[plan.data.scenario, recovery.window].append(recovery.after)
         if names or (task and decisions):
             detail.append(EpisodeExplanation(plan.episode, plan.repeat, own.eras(), recovered, decisions))

@@ -66,7 +66,7 @@ def _episode_terms(judgement: ExploreJudgement) -> Iterator[Term]:
 
 def _case_terms(cases: Sequence[CaseResult]) -> Iterator[Term]:
     yield Term("calibrated_accuracy", _calibrated_accuracy(cases))
-    yield Term("regret", fmean(case.utilities[case.best] - case.utility for case in cases))
+    yield Term("regret", fmean([case.utilities[case.best] - case.utility for case in cases]))
     flips = [case for case in cases if case.old_best not in (None, case.best)]
     accuracies = {
         "exact_accuracy": cases,
@@ -77,9 +77,9 @@ def _case_terms(cases: Sequence[CaseResult]) -> Iterator[Term]:
     }
     for metric, chosen in accuracies.items():
         if chosen:
-            yield Term(metric, fmean(case.chosen == case.best for case in chosen))
+            yield Term(metric, sum([case.chosen == case.best for case in chosen]) / len(chosen))
     if flips:
-        yield Term("old_rule_rate", fmean(case.chosen == case.old_best for case in flips))
+        yield Term("old_rule_rate", sum([case.chosen == case.old_best for case in flips]) / len(flips))
 
 
 def _calibrated_accuracy(cases: Sequence[CaseResult]) -> float:

@@ -74,6 +74,7 @@ class Earned(Struct, frozen=True, omit_defaults=True):
     utility: float
     action: str | None = None
     utilities: dict[str, float] | None = None
+    left_out: bool = False
 
 
 class Feedback(Struct, frozen=True):

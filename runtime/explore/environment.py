@@ -169,11 +169,11 @@ class ExploreEnvironment(Environment[State]):
     def _feedback(self, state: State) -> records.Feedback:
         last, earned = state.results[-1], []
         for name, case in zip(self.timeline.cases(len(state.results)), last.cases, strict=True):
+            told = records.Earned(name, case.utility, left_out=case.chosen is None)
             if self._briefing.keep_cases:
                 action = None if case.chosen is None else self._actions[case.chosen]
-                earned.append(records.Earned(name, case.utility, action, self._by_action(case.utilities)))
-            else:
-                earned.append(records.Earned(name, case.utility))
+                told = replace(told, action=action, utilities=self._by_action(case.utilities))
+            earned.append(told)
         totals = [round(sum(case.utility for case in result.cases), 2) + 0.0 for result in state.results]
         return records.Feedback(
             len(totals), tuple(earned), totals[-1], round(sum(totals), 2) + 0.0, len(state.probes)

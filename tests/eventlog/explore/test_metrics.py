@@ -91,3 +91,10 @@ def test_factor_recognition_is_micro_f1_averaged_over_the_assessments(tmp_path):
 )
 def test_change_recognition_is_the_f1_of_implied_changes(tmp_path, old, new, f1):
     assert recognition(tmp_path, (old, new))[1] == pytest.approx(f1)
+
+
+def test_a_case_whose_actions_are_all_equal_tells_nothing(tmp_path):
+    tied = CaseResult("c", (0.0, 0.0), best=0, chosen=1)
+    right = CaseResult("c", (1.0, -1.0), best=0, chosen=0)
+    score = scored(tmp_path, "explore", [judgement(BatchResult(0, 0, (tied, right)))])
+    assert values(score)["calibrated_accuracy"] == 1

@@ -81,8 +81,8 @@ def test_a_second_invalid_reply_loses_the_window_or_the_batch(tmp_path):
 
 def test_a_case_left_out_earns_nothing(tmp_path):
     _, requests = played(tmp_path, SKIP, choosing("case_002"))
-    assert "case_001: utility 0.0\n" in requests[2].text
-    assert "case_003: utility 0.0\n" in requests[2].text
+    assert "case_001: utility 0.0 (left out)\n" in requests[2].text
+    assert "case_003: utility 0.0 (left out)\n" in requests[2].text
 
 
 @pytest.mark.parametrize(
