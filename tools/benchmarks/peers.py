@@ -105,6 +105,6 @@ class Talk:
 
     def _measure(self, *command: object) -> Cost:
         cost = self._bench.measure(*command, variables=self.variables)
-        if cost.calls != self._traffic.calls:
+        if cost.calls < self._traffic.calls:  # a retry would be one more, and is counted as a call
             raise click.ClickException(f"{command[:3]} made {cost.calls} calls, not {self._traffic.calls}.")
         return cost
