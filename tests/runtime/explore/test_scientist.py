@@ -1,7 +1,6 @@
 """The scientist, played through the real runner."""
 
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
