@@ -113,12 +113,13 @@ def score_run(
         for scored in tasks:
             tally.add(unit, scored)
             faults.update(scored.judgement.faults if scoring.covers(scored.task) else {})
-        # When a worker is lost, its episodes' errored tasks are retried without a resume.
-        errored.difference_update((plan.episode, plan.repeat, scored.task) for scored in tasks)
         states.update(_states(scoring, plan, {scored.task for scored in tasks}, errored))
         finished &= (complete := len(tasks) == len(plan.data.tasks))
-        if metrics and complete:
-            _measure(log, run.name, plan, metrics, own, unit)
+        if complete:
+            # It has errors only if it lost a worker, and the next one retried them without a resume.
+            errored.difference_update((plan.episode, plan.repeat, task) for task in plan.data.tasks)
+            if metrics:
+                _measure(log, run.name, plan, metrics, own, unit)
 
     scores = Scores(dict.fromkeys(scoring.headline, Estimate()), {"branches": {}, "scenarios": {}})
     _estimate(scores, tally, units, lambda metric: scoring.ranges.get(metric, (0.0, 1.0)))
