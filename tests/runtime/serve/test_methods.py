@@ -106,7 +106,7 @@ def test_no_task_changes_memory_through_context(tmp_path):
 
 def test_the_documented_method_runs(tmp_path):
     manual = (ROOT / "docs" / "serve.md").read_text("utf-8")
-    (source,) = (code for code in re.findall(r"```python\n(.*?)```", manual, re.S) if "(Method)" in code)
+    (source,) = (code for code in re.findall(r"```python.*?\n(.*?)```", manual, re.S) if "(Method)" in code)
     (tmp_path / "lessons.py").write_text(source, "utf-8")
     score, requests, _ = play(tmp_path, f"{tmp_path}/lessons.py:Lessons")
     assert score.status == "finished" and score.usage.by_role["method"].calls > 0
