@@ -164,7 +164,7 @@ def _static(source: published.Static, visible: Visible) -> Hidden:
 def _cases(stretch: published.Stretch, numbers: range, visible: Visible, where: str) -> dict[str, Case]:
     """By id, in order of play, and rounded as the published runs round them before scoring."""
     batches = sorted(stretch.batches, key=lambda batch: batch.batch_number)
-    if len(batches) != len(numbers) or [batch.batch_number for batch in batches] != list(numbers):
+    if [batch.batch_number for batch in batches] != list(numbers):
         raise Unsound(f"{where} must have the batches {numbers[0]} to {numbers[-1]}")
     listed = {case.context_id: case.raw_values for case in stretch.cases}
     if len(listed) < len(stretch.cases):

@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from .check_timeline import MAX_BATCHES, MAX_CASES
+
 DYNAMIC = "adaexplorebench_episode_v8"
 STATIC = "adaexplorebench_episode_v7"
 
@@ -60,8 +62,8 @@ class Action(Struct):
 
 
 class Interaction(Struct):
-    action_batch_count: Annotated[int, Meta(ge=1)]
-    action_batch_size: Annotated[int, Meta(ge=1)]
+    action_batch_count: Annotated[int, Meta(ge=1, le=MAX_BATCHES)]
+    action_batch_size: Annotated[int, Meta(ge=1, le=MAX_CASES)]
 
 
 class Task(Struct):

@@ -156,6 +156,7 @@ def altered(path, value):
         ({"schema_version": "adaexplorebench_episode_v9"}, "schema_version is `adaexplorebench_episode_v9`"),
         (dynamic(), "`kiln_001` is already used on line 1"),
         (altered("agent_task.agent_role", 7), "$.agent_task.agent_role"),
+        (altered("agent_task.interaction_protocol.action_batch_count", 10**30), "<= 1000"),
         (altered("agent_task.fields.heat.maximum", 0), "minimum of `heat`"),
         (altered("evaluation.transition.after_action_batch", 2), "after batch 2, but there are only 2"),
         (altered("evaluation.transition.post_rule.weights", {}), "weights of post_rule lack `heat`"),
