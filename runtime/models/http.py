@@ -200,7 +200,8 @@ class Service:
             if clock.cancelled_caught:
                 response.broken = f"no whole reply within `timeout_seconds` ({self._timeout_seconds:g})"
         except _NETWORK_ERRORS as error:
-            response.broken = f"the connection failed: {str(error) or type(error).__name__}"
+            cause = re.sub(r" ssl:<.*?>", "", str(error))  # aiohttp names its context object
+            response.broken = f"the connection failed: {cause or type(error).__name__}"
         response.body = bytes(received)
         if not response.status:
             misconfigured = re.search("CERTIFICATE_VERIFY_FAILED|WRONG_VERSION_NUMBER", response.broken)

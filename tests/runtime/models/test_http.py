@@ -32,6 +32,14 @@ def test_retries_are_bounded_and_every_attempt_is_reported():
     assert watcher.waits[0][0] < watcher.waits[2][0]
 
 
+def test_a_server_that_has_stopped_is_named_in_plain_words():
+    with ModelServer(in_turn("ok")) as server:
+        pass
+    with pytest.raises(ServiceError, match=r"connection failed.*127\.0\.0\.1") as raised:
+        ask(server, retries=0)
+    assert "SSLContext" not in str(raised.value)
+
+
 def test_a_silent_server_times_out():
     server = ModelServer(in_turn("late"), latency=60)
     with server, pytest.raises(ServiceError, match="timeout_seconds"):
