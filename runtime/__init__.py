@@ -11,7 +11,6 @@ from .forking import fork, rejudge
 from .method import Method, Record
 from .replaying import replay
 from .resuming import Mismatch, resume
-from .runner import Monitor
 from .starting import run
 
 __all__ = [
@@ -20,7 +19,6 @@ __all__ = [
     "Message",
     "Method",
     "Mismatch",
-    "Monitor",
     "Record",
     "Reply",
     "Step",

@@ -14,6 +14,7 @@ import pytest
 
 from driftlab import runtime
 from driftlab.eventlog import score
+from driftlab.runtime.runner import Monitor
 from tests.support.cli import DRIFTLAB, driftlab
 from tests.support.explore import play, pumps, results, sql
 from tests.support.server import ModelServer, Raw
@@ -262,7 +263,7 @@ def test_resume_uses_the_logged_prompts_and_episodes(tmp_path):
 
 
 def test_ctrl_c_saves_the_calls_in_flight_when_it_also_ended_the_reader_of_a_pipe(tmp_path):
-    class Piped(runtime.Monitor):
+    class Piped(Monitor):
         def update(self, controls):
             if wire.reached.is_set() and not wire.released.is_set():
                 signal.raise_signal(signal.SIGINT)

@@ -11,8 +11,8 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
-from ...runtime import Monitor
 from ...runtime.control import Control
+from ...runtime.runner import Monitor
 from .output import note, plain
 from .scores import cost_text
 

@@ -18,7 +18,7 @@ from . import options
 
 if TYPE_CHECKING:
     from ...eventlog import RunScore
-    from ...runtime import Monitor
+    from ...runtime.runner import Monitor
 
 INCOMPLETE = 1
 

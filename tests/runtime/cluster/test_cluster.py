@@ -17,6 +17,7 @@ from driftlab.compiler import InputError
 from driftlab.eventlog import score
 from driftlab.runtime import cluster as cluster_package
 from driftlab.runtime.cluster import venue
+from driftlab.runtime.runner import Monitor
 from tests.support.cli import DRIFTLAB, driftlab, driftlab_json
 from tests.support.explore import play, pumps, results, sql
 from tests.support.server import ModelServer, Raw
@@ -158,7 +159,7 @@ def test_a_profiles_concurrency_holds_across_workers(tmp_path, cluster):
     assert (result.status, max(most)) == ("finished", 1)
 
 
-class StopOnceCalled(runtime.Monitor):
+class StopOnceCalled(Monitor):
     """Stops the run some ticks after its first attempt is committed."""
 
     ticks = 0
