@@ -10,6 +10,7 @@ from tests.support.explore import pumps
 PROFILE = os.environ.get("DRIFTLAB_TEST_PROFILE")
 
 
+@pytest.mark.timeout(0)
 @pytest.mark.skipif(not PROFILE, reason="DRIFTLAB_TEST_PROFILE is not set")
 def test_a_real_model_plays_an_episode(tmp_path):
     spec = pumps(
