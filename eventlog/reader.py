@@ -61,7 +61,7 @@ class Log:
     def _open(self, how: str) -> sqlite3.Connection:
         uri = f"{self.path.resolve().as_uri()}?{how}"
         connection = sqlite3.connect(
-            uri, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            uri, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
         try:
             connection.execute("PRAGMA query_only = ON")

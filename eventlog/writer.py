@@ -34,7 +34,7 @@ class Writer(Log):
             if self._is_new and not os.path.exists(self.path):
                 undo.callback(self._remove_if_unused)
             connection = sqlite3.connect(
-                self.path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             undo.callback(connection.close)
             applied = schema.version(connection, self.path)
