@@ -1,8 +1,5 @@
 """The three banking scenarios of `servelearn`."""
 
-import re
-from collections import Counter
-
 import pytest
 
 from tests.support import servelearn
@@ -22,11 +19,6 @@ DENIED = ["account_frozen", "account_standing", "category_limit", "corridor_bloc
 ESCALATED = ["daily_total", "limit_cap", "new_payee", "reporting_threshold", "travel_limit"]
 
 each_tier = pytest.mark.parametrize("name", TIERS)
-
-
-@each_tier
-def test_it_has_the_published_size(name):
-    assert servelearn.size_of(name) == servelearn.PUBLISHED[name]
 
 
 @each_tier
@@ -54,22 +46,3 @@ def test_the_documents_get_every_numeric_rule_wrong_at_some_time(name):
 def test_each_tier_adds_its_own_requests_and_changes(name, shapes, changes):
     assert servelearn.request_shapes(name) == shapes
     assert servelearn.kinds_of_change(name) == changes
-
-
-@each_tier
-def test_the_oracle_is_always_right_and_the_documents_only_where_nothing_is_hidden(tmp_path, name):
-    assert servelearn.class_scores(name, tmp_path, "oracle") == (1, 1)
-    assert servelearn.class_scores(name, tmp_path, "docs") == (0, 1)
-
-
-@each_tier
-def test_no_constant_answer_is_right_half_the_time(name):
-    assert servelearn.episode_of(name).certificate["best_constant"] < 0.5
-
-
-@each_tier
-def test_no_wording_dominates(name):
-    tasks = servelearn.episode_of(name).visible.tasks
-    # Names, ids and amounts all have a capital or a digit.
-    wordings = Counter(" ".join(re.findall(r"\b[a-z]+\b", task.text)) for task in tasks)
-    assert max(wordings.values()) < len(tasks) / 10

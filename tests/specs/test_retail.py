@@ -1,8 +1,5 @@
 """The three retail scenarios of `servelearn`."""
 
-import re
-from collections import Counter
-
 import pytest
 
 from driftlab.compiler.serve.policy import documented
@@ -38,11 +35,6 @@ CATEGORICAL_RULES = {
 }
 
 each_tier = pytest.mark.parametrize("name", TIERS)
-
-
-@each_tier
-def test_it_has_the_published_size(name):
-    assert servelearn.size_of(name) == servelearn.PUBLISHED[name]
 
 
 @each_tier
@@ -85,22 +77,3 @@ def test_each_tier_adds_its_own_requests_and_changes(name, mostly_composed, chan
     calls = [sum(map(len, case.lines)) for _, case, _ in servelearn.solved(name)]
     assert (sum(count > 1 for count in calls) > len(calls) / 2) == mostly_composed
     assert servelearn.kinds_of_change(name) == changes
-
-
-@each_tier
-def test_the_oracle_is_always_right_and_the_documents_only_where_nothing_is_hidden(tmp_path, name):
-    assert servelearn.class_scores(name, tmp_path, "oracle") == (1, 1)
-    assert servelearn.class_scores(name, tmp_path, "docs") == (0, 1)
-
-
-@each_tier
-def test_no_constant_answer_is_right_half_the_time(name):
-    assert servelearn.episode_of(name).certificate["best_constant"] < 0.5
-
-
-@each_tier
-def test_no_wording_dominates(name):
-    tasks = servelearn.episode_of(name).visible.tasks
-    # Names, ids and amounts all have a capital or a digit.
-    wordings = Counter(" ".join(re.findall(r"\b[a-z]+\b", task.text)) for task in tasks)
-    assert max(wordings.values()) < len(tasks) / 50

@@ -1,9 +1,17 @@
-"""The dataset `servelearn`. Each domain's own tests draw and play its scenarios."""
+"""The dataset `servelearn`, and what holds for both retail and banking. Each domain has its own tests too."""
+
+import re
+from collections import Counter
+
+import pytest
 
 from driftlab import compiler
 from driftlab.compiler.bundled import bundled
 from driftlab.compiler.spec import Spec
+from tests.support import servelearn
 from tests.support.servelearn import PUBLISHED
+
+each_tier = pytest.mark.parametrize("name", [name for name in PUBLISHED if not name.startswith("pitch")])
 
 
 def test_its_one_split_holds_a_stream_of_each_of_the_nine():
@@ -16,3 +24,27 @@ def test_its_one_split_holds_a_stream_of_each_of_the_nine():
 def test_its_files_hold_no_other_playable_scenario():
     spec = Spec(bundled()["servelearn"])
     assert {name for name in spec.names("scenario") if not spec.is_base(name)} == set(PUBLISHED)
+
+
+@each_tier
+def test_it_has_the_published_size(name):
+    assert servelearn.size_of(name) == PUBLISHED[name]
+
+
+@each_tier
+def test_the_oracle_is_always_right_and_the_documents_only_where_nothing_is_hidden(tmp_path, name):
+    assert servelearn.class_scores(name, tmp_path, "oracle") == (1, 1)
+    assert servelearn.class_scores(name, tmp_path, "docs") == (0, 1)
+
+
+@each_tier
+def test_no_constant_answer_is_right_half_the_time(name):
+    assert servelearn.episode_of(name).certificate["best_constant"] < 0.5
+
+
+@each_tier
+def test_no_wording_dominates(name):
+    tasks = servelearn.episode_of(name).visible.tasks
+    # Names, ids and amounts all have a capital or a digit.
+    wordings = Counter(" ".join(re.findall(r"\b[a-z]+\b", task.text)) for task in tasks)
+    assert max(wordings.values()) < len(tasks) / (50 if name.startswith("retail") else 10)
