@@ -9,13 +9,13 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .dataset import Dataset, Split
+from .datasets.dataset import Dataset, Split
+from .datasets.resolve import compile
+from .datasets.storage import write
 from .episode import BaseEpisode
 from .errors import InputError
-from .folder import write
 from .language.diagnostics import Diagnostic, SpecError
-from .protocols import preview
-from .sources import compile
+from .registry import preview
 
 if TYPE_CHECKING:
     from .spec import check

@@ -12,13 +12,13 @@ from .language import attributes
 from .language.attributes import Attributes, Positive, Words
 from .language.blocks import Block, Form
 from .language.diagnostics import Report, SourceFile, Span, SpecError, mistake
-from .language.extension import flatten
+from .language.inheritance import flatten
 from .language.loader import load
 from .language.parser import parse
+from .language.spec_text import SpecText
 from .language.syntax import Declaration, Name, Statement
-from .protocols import checker
+from .registry import checker
 from .scenario import Draw, Scenario
-from .spec_text import SpecText
 
 _SPLIT = Form("split test { scenarios = [a, b]; episodes = 16 }", needs="name body")
 _PLAYED = {"explore": "mechanism", "serve": "task", "clarify": "task"}

@@ -8,14 +8,14 @@ with Log("runs.db") as log:
 """
 
 from . import events
-from .compare import Comparison, compare
 from .errors import LogError
 from .events import Event
-from .merge import merge
 from .messages import Price
-from .reader import Log
-from .score import RunScore, score
-from .statistics import Estimate
+from .metrics.compare import Comparison, compare
+from .metrics.intervals import Estimate
+from .metrics.run_score import RunScore, score
+from .store.merge import merge
+from .store.reader import Log
 
 __all__ = [
     "Comparison",

@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args
 from msgspec import Struct
 
 from .messages import Finish, Tokens
-from .protocols import Briefing, Judgement, Observation
 from .records import Action, Hit
+from .registry import Briefing, Judgement, Observation
 
 
 class _Data(Struct, frozen=True, omit_defaults=True):

@@ -5,13 +5,13 @@
 
 from ..eventlog.messages import Message, Reply, Tool
 from ..eventlog.records import Action
-from .agent import Agent, Step, Turn
-from .explaining import explain
-from .forking import fork, rejudge
-from .method import Method, Record
-from .replaying import replay
-from .resuming import Mismatch, resume
-from .starting import run
+from .commands.explain import explain
+from .commands.fork import fork, rejudge
+from .commands.replay import replay
+from .commands.resume import Mismatch, resume
+from .commands.run import run
+from .core.agent import Agent, Step, Turn
+from .core.method import Method, Record
 
 __all__ = [
     "Action",

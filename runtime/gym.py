@@ -20,17 +20,17 @@ import msgspec
 from .. import compiler, prompts
 from ..eventlog.encoding import encode, safe
 from ..eventlog.messages import Message, Reply
-from ..eventlog.protocols import SCORING, Judgement
 from ..eventlog.records import Action, Fault
-from .actions import read_action
-from .agent import Step, View
-from .conversation import Narrator
-from .environment import Situation
-from .settings import Settings
-from .stage import Script, Stage
-from .starting import Source
-from .task import Outcome
-from .unlogged import unlogged_session
+from ..eventlog.registry import SCORING, Judgement
+from .commands.run import Source
+from .config.settings import Settings
+from .core.agent import Step, View
+from .core.environment import Situation
+from .core.prompt_builder import Narrator
+from .core.tool_calls import read_action
+from .engine.run_context import Script, Stage
+from .engine.task_runner import Outcome
+from .engine.unlogged import unlogged_session
 
 _UNANSWERED = Action("", fault=Fault("invalid", "Side questions are not put in training."))
 

@@ -15,11 +15,11 @@ from collections import Counter
 from pathlib import Path
 
 from driftlab import compiler
-from driftlab.compiler.bundled import starter
-from driftlab.compiler.clarify.published import read_interactcomp
-from driftlab.compiler.dataset import imported
-from driftlab.compiler.explore.published import read_adaexplore
-from tests.compiler.explore.test_published import HEAT, LOAD, dynamic
+from driftlab.compiler.datasets.bundled import starter
+from driftlab.compiler.datasets.dataset import imported
+from driftlab.compiler.importers.adaexplore.convert import read_adaexplore
+from driftlab.compiler.importers.interactcomp import read_interactcomp
+from tests.compiler.importers.test_adaexplore import HEAT, LOAD, dynamic
 from tests.support import clarify, explore, serve
 from tests.support.specs import ROOT
 

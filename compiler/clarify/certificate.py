@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from .episode import Library
+from .model import Task
 from .pages import RESULTS, mentions, page_text, words
-from .plan import Task
 from .questions import asks_needed
 
 

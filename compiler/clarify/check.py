@@ -12,9 +12,9 @@ from ..language.diagnostics import Report, mistake
 from ..scenario import Draw
 from ..tables.check import TABLE, check_tables
 from .check_task import TASK, check_task
-from .draw import Dealer
 from .episode import ROUNDS, ClarifyEpisode
-from .plan import Plan, Window
+from .model import Plan, Window
+from .sample import Dealer
 
 MAX_ROUNDS = 200
 MAX_TASKS = 50

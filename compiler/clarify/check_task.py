@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Annotated
 
-from ..language import attributes, syntax, terms, types
+from ..language import attributes, ir, syntax, types
 from ..language.attributes import Attributes, Bounds, Expression, Words, reader
 from ..language.blocks import Block, Form
 from ..language.diagnostics import Report, Span, mistake
-from ..language.terms import Term
+from ..language.ir import Term
 from ..language.typecheck import Scope
 from ..tables.catalog import Catalog, Plan
-from .plan import CLUES, Task
+from .model import CLUES, Task
 
 MAX_LOOKALIKES = 100
 MAX_PAGES = 5_000
@@ -50,12 +50,12 @@ def check_task(
 
     variable, plan = target
     scope = catalog.scope.having({variable: types.Row(plan.table.name)})
-    answer = says = terms.Const("")
+    answer = says = ir.Const("")
     with report.gathering():
         answer = _answer(stated.answer, scope, variable)
     spans = {name: attribute.value.span for name, attribute in block.written.items()}
     # The asker never knows the answer, even if its field has `says`.
-    secret = answer.field if isinstance(answer, terms.Get) and answer.row == terms.Var(variable) else None
+    secret = answer.field if isinstance(answer, ir.Get) and answer.row == ir.Var(variable) else None
     fields = tuple(f for f in plan.table.fields if f.says and f.shown and f.name != secret)
     known = [field.name for field in fields] if sound else None
     reveal = _reveal(stated.reveal, spans["reveal"], scope, plan, known, secret)
@@ -94,7 +94,7 @@ def _answer(node: syntax.Expr, scope: Scope, variable: str) -> Term:
     hint = f"Give what names the row, as in `{variable}.name`."
     if isinstance(kind, types.Row | types.ListOf) or kind == types.FLAG:
         raise mistake("wrong-type", node.span, f"an answer cannot be {kind}", hint)
-    if kind != types.UNKNOWN and not terms.variables(term):
+    if kind != types.UNKNOWN and not ir.variables(term):
         raise mistake("constant", node.span, "this answer is the same for every row", hint)
     return term
 
@@ -129,10 +129,10 @@ def _reveal(
 def _says(node: syntax.Expr, scope: Scope, variable: str, reveal: Sequence[str]) -> Term:
     mistakes = len(scope.report)
     term = scope.having({CLUES: types.TEXT}).check(node, types.TEXT)
-    if len(scope.report) == mistakes and CLUES not in terms.variables(term):
-        read = list(terms.walk(term))
+    if len(scope.report) == mistakes and CLUES not in ir.variables(term):
+        read = list(ir.walk(term))
         for name in reveal:
-            if terms.Get(terms.Var(variable), name) not in read:
+            if ir.Get(ir.Var(variable), name) not in read:
                 hint = f"Put `{{{CLUES}}}` in it: that tells every revealed field."
                 raise mistake("missing", node.span, f"this question does not tell `{name}`", hint)
     return term

@@ -11,9 +11,9 @@ import numpy as np
 from ..language.diagnostics import Span
 from .episode import Rule
 from .mechanism import Floats, Ints, best_at, scores
-from .plan import MAX_WEIGHT, Interval, Plan
+from .model import MAX_WEIGHT, Interval, Plan
 from .population import Population
-from .rules import Rejected
+from .sample_rules import Rejected
 
 _NARROW = 0.2
 

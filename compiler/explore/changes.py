@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from ..language.columns import column_evaluator
+from ..language.vectorized import column_evaluator
 from .episode import Direction, Factor, Family, Rule
-from .plan import FAMILIES, Assign, Change, Formula, Interval, Move, Restore, Step, Switch
-from .rules import Drafter, Rejected, shared_out, weighted
+from .model import FAMILIES, Assign, Change, Formula, Interval, Move, Restore, Step, Switch
+from .sample_rules import Drafter, Rejected, shared_out, weighted
 
 
 def changed(drafter: Drafter, change: Change, rule: Rule, earlier: Mapping[str, Rule]) -> Rule:

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ..episode import BaseEpisode
-from ..language.terms import Term
+from ..language.ir import Term
 
 Family = Literal["additive", "conjunctive", "disjunctive", "lexicographic", "formula"]
 Direction = Literal["rising", "falling"]

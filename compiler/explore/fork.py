@@ -12,9 +12,9 @@ from ..language.diagnostics import mistake
 from ..scenario import Draw
 from .changes import changed, rebalanced, reversed_factor
 from .episode import ExploreEpisode, Factor, Hidden, Rule, Window
-from .plan import Change, Plan, Restore
+from .model import Change, Plan, Restore
 from .population import Population
-from .rules import Drafter, Rejected
+from .sample_rules import Drafter, Rejected
 
 
 def batch_number(episode: ExploreEpisode, at: str) -> int:

@@ -11,7 +11,7 @@ from functools import reduce
 import numpy as np
 from numpy.typing import NDArray
 
-from ..language.columns import column_evaluator
+from ..language.vectorized import column_evaluator
 from .episode import Case, Constraint, Factor, Field, Rule, Visible
 
 Floats = NDArray[np.float64]

@@ -14,12 +14,12 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-from ..language.columns import column_evaluator
 from ..language.diagnostics import SpecError, mistake
-from ..language.terms import Apply, Var, variables
+from ..language.ir import Apply, Var, variables
+from ..language.vectorized import column_evaluator
 from .episode import Field
 from .mechanism import Floats, columns, scaled
-from .plan import World
+from .model import World
 
 SIZE = 2048
 """How many cases calibrate and certify a rule."""

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
-from .terms import Apply, Const, Each, Exact, Get, Host, If, Items, Term, Text, Var
+from .ir import Apply, Const, Each, Exact, Get, Host, If, Items, Term, Text, Var
 
 Values = Mapping[str, Any]
 Evaluator = Callable[[Values], Any]

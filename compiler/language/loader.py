@@ -12,11 +12,11 @@ from ...specs import FOLDER as BUNDLED
 from ..episode import PROTOCOLS
 from ..errors import InputError, suggest
 from ..files import read_text
-from ..spec_text import SpecText
 from . import attributes
 from .blocks import Block, Form, report_duplicate
 from .diagnostics import Report, SourceFile, Span, mistake
 from .parser import parse
+from .spec_text import SpecText
 from .syntax import Declaration, Name, Use
 
 MAX_SPEC_BYTES = 1_000_000

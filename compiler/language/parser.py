@@ -14,9 +14,9 @@ from lark.exceptions import UnexpectedToken, VisitError
 from lark.lark import PostLex
 from lark.tree import Meta
 
-from . import hints, syntax
+from . import syntax, syntax_hints
 from .diagnostics import Report, SourceFile, Span, mistake
-from .tokens import BOUNDARIES, prepare
+from .postlexer import BOUNDARIES, prepare
 
 MAX_DEPTH = 100
 MAX_DIGITS = 18
@@ -87,7 +87,7 @@ class _Parser(Transformer[Token, Any]):
         before = self._between(tokens[first], bad if at < len(tokens) else None) if first < at else ""
         rest = self._between(bad, tokens[last] if last < len(tokens) else None) if at < len(tokens) else ""
         span = self._span(bad) if tokens else self._whole
-        self._report.error("syntax", span, *hints.explain(bad, before, rest))
+        self._report.error("syntax", span, *syntax_hints.explain(bad, before, rest))
         stand_in = [Token.new_borrow_pos(kind, "_", bad) for kind in ("_END", "NAME")]
         return [*tokens[:first], *stand_in, *tokens[last:]]
 

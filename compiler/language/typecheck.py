@@ -8,9 +8,9 @@ from decimal import Decimal
 from typing import NamedTuple, NoReturn
 
 from ..errors import suggest
-from . import syntax, terms
+from . import ir, syntax
 from .diagnostics import Report, mistake
-from .terms import Term
+from .ir import Term
 from .types import DECIMAL, FLAG, INTEGER, TEXT, UNKNOWN, Choice, ListOf, Row, Type, common, fits
 
 MAX_LOOPS = 3
@@ -57,7 +57,7 @@ class Scope:
         """
         with self.report.gathering():
             return self._infer(node, likely)
-        return Typed(terms.Const(False), UNKNOWN)
+        return Typed(ir.Const(False), UNKNOWN)
 
     def number(self, node: syntax.Expr) -> Typed:
         """An expression that must be a number, whole or not."""
@@ -77,50 +77,50 @@ class Scope:
     def _infer(self, node: syntax.Expr, likely: Type) -> Typed:
         match node:
             case syntax.Number(_, Decimal() as value):
-                return Typed(terms.Exact(value), DECIMAL)
+                return Typed(ir.Exact(value), DECIMAL)
             case syntax.Number(_, int(value)):
-                return Typed(terms.Const(value), INTEGER)
+                return Typed(ir.Const(value), INTEGER)
             case syntax.String(_, parts):
                 if all(isinstance(part, str) for part in parts):
-                    return Typed(terms.Const("".join(map(str, parts))), TEXT)
-                pieces = (terms.Const(p) if isinstance(p, str) else self.infer(p).term for p in parts)
-                return Typed(terms.Text(tuple(pieces)), TEXT)
+                    return Typed(ir.Const("".join(map(str, parts))), TEXT)
+                pieces = (ir.Const(p) if isinstance(p, str) else self.infer(p).term for p in parts)
+                return Typed(ir.Text(tuple(pieces)), TEXT)
             case syntax.Name():
                 return self._name(node, likely)
             case syntax.Member():
                 return self._member(node)
             case syntax.Index(_, items, position):
                 term, item = self.list_of(items)
-                return Typed(terms.Apply("[]", (term, self.check(position, INTEGER))), item)
+                return Typed(ir.Apply("[]", (term, self.check(position, INTEGER))), item)
             case syntax.Call():
                 return self._call(node)
             case syntax.Items(_, items):
                 each, item = self._alike(items, likely.item if isinstance(likely, ListOf) else UNKNOWN)
-                return Typed(terms.Items(each), ListOf(item))
+                return Typed(ir.Items(each), ListOf(item))
             case syntax.Comprehension():
                 return self._comprehension(node, likely)
             case syntax.Unary(_, "not", operand):
-                return Typed(terms.Apply("not", (self.check(operand, FLAG),)), FLAG)
+                return Typed(ir.Apply("not", (self.check(operand, FLAG),)), FLAG)
             case syntax.Unary(_, _, operand):
                 term, kind = self.number(operand)
-                return Typed(terms.Apply("negate", (term,)), kind)
+                return Typed(ir.Apply("negate", (term,)), kind)
             case syntax.Binary():
                 return self._binary(node)
             case syntax.Conditional(_, condition, then, otherwise):
                 holds = self.check(condition, FLAG)
                 (yes, no), kind = self._alike((then, otherwise), likely)
-                return Typed(terms.If(holds, yes, no), kind)
+                return Typed(ir.If(holds, yes, no), kind)
         hint = "Give one value, or test a value against the range: `x in 1..5`."
         raise mistake("wrong-type", node.span, "a range cannot stand here", hint)
 
     def _name(self, node: syntax.Name, likely: Type) -> Typed:
         variable = self.variables.get(node.id)
         if isinstance(likely, Choice) and node.id in likely.members and not isinstance(variable, Choice):
-            return Typed(terms.Const(node.id), Choice((node.id,)))
+            return Typed(ir.Const(node.id), Choice((node.id,)))
         if variable is not None:
-            return Typed(terms.Var(node.id), variable)
+            return Typed(ir.Var(node.id), variable)
         if node.id in ("true", "false"):
-            return Typed(terms.Const(node.id == "true"), FLAG)
+            return Typed(ir.Const(node.id == "true"), FLAG)
         if isinstance(likely, Choice):
             hint = suggest(node.id, likely.members)
             raise mistake("unknown-name", node.span, f"`{node.id}` is not {likely}", hint)
@@ -128,7 +128,7 @@ class Scope:
         if siblings := [
             word for choice in self.choices if node.id in choice.members for word in choice.members
         ]:
-            return Typed(terms.Const(node.id), Choice(tuple(dict.fromkeys(siblings))))
+            return Typed(ir.Const(node.id), Choice(tuple(dict.fromkeys(siblings))))
         raise mistake(
             "unknown-name", node.span, f"`{node.id}` is not defined here", self._advice(node, likely)
         )
@@ -161,7 +161,7 @@ class Scope:
             raise mistake(
                 "unknown-name", node.field.span, message, alone if name == "id" else suggest(name, fields)
             )
-        return Typed(terms.Get(row, name), fields[name])
+        return Typed(ir.Get(row, name), fields[name])
 
     def _comprehension(self, node: syntax.Comprehension, likely: Type) -> Typed:
         source, element = self.list_of(node.source)
@@ -171,8 +171,8 @@ class Scope:
         inner = self.having({node.variable.id: element})
         item, kind = inner.infer(node.item, likely.item if isinstance(likely, ListOf) else UNKNOWN)
         condition = node.condition and inner.check(node.condition, FLAG)
-        each = terms.Each(item, node.variable.id, source, condition)
-        if terms.loops(each) > MAX_LOOPS:
+        each = ir.Each(item, node.variable.id, source, condition)
+        if ir.loops(each) > MAX_LOOPS:
             message = f"comprehensions nest more than {MAX_LOOPS} deep"
             raise mistake("too-deep", node.span, message, "Write it with fewer loops.")
         return Typed(each, ListOf(kind))
@@ -193,24 +193,24 @@ class Scope:
         operator = node.operator
         if operator in ("and", "or"):
             return Typed(
-                terms.Apply(operator, (self.check(node.left, FLAG), self.check(node.right, FLAG))), FLAG
+                ir.Apply(operator, (self.check(node.left, FLAG), self.check(node.right, FLAG))), FLAG
             )
         if operator in ("==", "!="):
-            return Typed(terms.Apply(operator, self._comparable(node.left, node.right, listed=False)), FLAG)
+            return Typed(ir.Apply(operator, self._comparable(node.left, node.right, listed=False)), FLAG)
         if operator in ("in", "not in"):
             test = self._membership(node.left, node.right)
-            return Typed(test if operator == "in" else terms.Apply("not", (test,)), FLAG)
+            return Typed(test if operator == "in" else ir.Apply("not", (test,)), FLAG)
         left, right = self.number(node.left), self.number(node.right)
-        term = terms.Apply(operator, (left.term, right.term))
+        term = ir.Apply(operator, (left.term, right.term))
         if operator in ("+", "-", "*"):
             return Typed(term, common(left.type, right.type) or DECIMAL)
         return Typed(term, DECIMAL if operator == "/" else FLAG)
 
     def _membership(self, item: syntax.Expr, items: syntax.Expr) -> Term:
         if not isinstance(items, syntax.Range):
-            return terms.Apply("in", self._comparable(item, items, listed=True))
+            return ir.Apply("in", self._comparable(item, items, listed=True))
         low, value, high = (self.number(node).term for node in (items.low, item, items.high))
-        return terms.Apply("and", (terms.Apply("<=", (low, value)), terms.Apply("<=", (value, high))))
+        return ir.Apply("and", (ir.Apply("<=", (low, value)), ir.Apply("<=", (value, high))))
 
     def _comparable(self, left: syntax.Expr, right: syntax.Expr, *, listed: bool) -> tuple[Term, Term]:
         """Two sides that can be equal; with `listed`, the right one is a list of such."""
@@ -250,19 +250,17 @@ class Scope:
                 if item == FLAG:
                     hint = "To count the true ones, filter: `count(x for x in items if condition)`."
                     raise mistake("wrong-type", items.span, "`count` would count the false ones too", hint)
-                return Typed(terms.Apply(name, (term,)), INTEGER)
+                return Typed(ir.Apply(name, (term,)), INTEGER)
             case "any" | "all", [items]:
-                return Typed(terms.Apply(name, (self.list_of(items, FLAG).term,)), FLAG)
+                return Typed(ir.Apply(name, (self.list_of(items, FLAG).term,)), FLAG)
             case "sum" | "min" | "max", [first, *more]:
                 term, item = self.list_of(syntax.Items(node.span, (first, *more)) if more else first, DECIMAL)
-                return Typed(terms.Apply(name, (term,)), item)
+                return Typed(ir.Apply(name, (term,)), item)
             case "abs" | "round", [value]:
                 term, kind = self.number(value)
-                return Typed(terms.Apply(name, (term,)), kind if name == "abs" else INTEGER)
+                return Typed(ir.Apply(name, (term,)), kind if name == "abs" else INTEGER)
             case "round", [value, places]:
-                return Typed(
-                    terms.Apply(name, (self.number(value).term, self.check(places, INTEGER))), DECIMAL
-                )
+                return Typed(ir.Apply(name, (self.number(value).term, self.check(places, INTEGER))), DECIMAL)
         raise mistake("bad-arguments", node.span, f"`{name}` cannot take these", f"Write {_BUILT_IN[name]}.")
 
 

@@ -13,14 +13,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..language.diagnostics import Span, mistake
-from ..tables.draw import Unmet
-from .aims import actions_of
-from .blueprint import Bounds
+from ..tables.sample import Unmet
 from .episode import Rule
+from .model import Bounds
 from .policy import Policy
-from .quotas import Answers
-from .search import MAX_WORK, Found, Rejection, Search, Workshop
-from .windows import WindowDraw
+from .sample.quotas import Answers
+from .sample.rejection import MAX_WORK, Found, Rejection, Search, Workshop
+from .sample.targets import actions_of
+from .sample.window import WindowDraw
 
 _DRAFTS = 300
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from ..language import terms
+from ..language import ir
 from ..language.evaluate import evaluator
-from .blueprint import TaskPlan
+from .describe import describe_rules
 from .episode import Document
+from .model import TaskPlan
 from .policy import Policy
-from .words import describe_rules
 
 WRITTEN = ("policy", "requests")
 """The names of the documents that the compiler writes."""
@@ -31,7 +31,7 @@ _QUESTION = "Answer a question from the records as they stood at its start. A qu
 
 
 def write_documents(
-    authored: Mapping[str, terms.Term], policy: Policy, tasks: Iterable[TaskPlan]
+    authored: Mapping[str, ir.Term], policy: Policy, tasks: Iterable[TaskPlan]
 ) -> tuple[Document, ...]:
     """The author's own documents, then the rules, then how to handle each shape of request."""
     tasks = [task for task in tasks if not task.kind.pitch]
@@ -48,9 +48,9 @@ def _handling(tasks: Iterable[TaskPlan], policy: Policy) -> Iterator[str]:
     for task in tasks:
         kind = task.kind
         if kind.request:
-            lines = kind.request.items if isinstance(kind.request, terms.Items) else (kind.request,)
+            lines = kind.request.items if isinstance(kind.request, ir.Items) else (kind.request,)
             lines = [
-                line.item if line is kind.request and isinstance(line, terms.Each) else line for line in lines
+                line.item if line is kind.request and isinstance(line, ir.Each) else line for line in lines
             ]
             if not all(map(_has_one_item, lines)):
                 yield _ALTERNATIVES
@@ -65,5 +65,5 @@ def _handling(tasks: Iterable[TaskPlan], policy: Policy) -> Iterator[str]:
             yield f"{cause} [{kind.refusal[0]}, reason {kind.refusal[1]}]"
 
 
-def _has_one_item(items: terms.Term) -> bool:
-    return isinstance(items, terms.Items) and len(items.items) == 1
+def _has_one_item(items: ir.Term) -> bool:
+    return isinstance(items, ir.Items) and len(items.items) == 1

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from ..episode import BaseEpisode
-from ..language.terms import Term
+from ..language.ir import Term
 from ..tables.schema import Cell, Kind, Record, Table
 
 Phase = Literal["serve", "test"]

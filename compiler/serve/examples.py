@@ -13,14 +13,14 @@ from ..language.blocks import Block, Form
 from ..language.diagnostics import Span, mistake
 from ..language.evaluate import EvaluationError
 from ..language.typecheck import Scope, Typed
-from ..tables import kinds
+from ..tables import field_types
 from ..tables.catalog import Catalog
-from ..tables.domains import OneOf
-from ..tables.draw import Drawer, Unmet
+from ..tables.distributions import OneOf
 from ..tables.rows import Row, Rows, stored
-from .check_actions import Signature, named_values, new_row
-from .check_rules import Vocabulary
-from .check_tasks import check_request, read_refusal
+from ..tables.sample import Drawer, Unmet
+from .check.actions import Signature, named_values, new_row
+from .check.rules import Vocabulary
+from .check.tasks import check_request, read_refusal
 from .episode import TaskKind
 from .outcome import Case, Decision, KindTerms
 from .policy import Policy
@@ -86,7 +86,9 @@ def check_example(
         if table in actions and node.arguments:
             return actions[table](scope, node)
         values = named_values(table, node.written, catalog)
-        terms = {field: scope.check(value, kinds.type_of(field.kind)) for field, value in values.items()}
+        terms = {
+            field: scope.check(value, field_types.type_of(field.kind)) for field, value in values.items()
+        }
         return Typed(new_row(table, terms), types.Row(table))
 
     scope = replace(catalog.scope, functions={**actions, **dict.fromkeys(catalog.plans, row_or_call)})

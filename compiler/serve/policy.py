@@ -8,7 +8,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from ..language.evaluate import Values, evaluator
-from ..language.terms import Term
+from ..language.ir import Term
 from .episode import Edit, Hidden, Profile, Rule, State, Visible, Window
 
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from itertools import chain
 
 from ..scenario import Panel
+from .describe import describe, describe_edit, describe_outcome
 from .episode import Placed, ServeEpisode, Window
-from .judging import Bench, constant_answers
+from .labeling import Bench, constant_answers
 from .outcome import Case, Outcome, Referee
 from .policy import appeal
-from .words import describe, describe_edit, describe_outcome
 from .world import World
 
 _MENTION_ALL = "mention everything"

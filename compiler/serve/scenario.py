@@ -11,16 +11,16 @@ from ..language.diagnostics import Report, mistake
 from ..language.evaluate import EvaluationError
 from ..language.syntax import Declaration
 from ..scenario import Draw
-from ..tables.draw import Drawer
-from .blueprint import Blueprint
-from .check_timeline import Changeable, lines_of
-from .draw import draw_episode
+from ..tables.sample import Drawer
+from .check.timeline import Changeable, lines_of
+from .describe import describe
 from .episode import Hidden, ServeEpisode, Window
 from .examples import DOCUMENTS, Example, try_example
-from .judging import Bench
+from .labeling import Bench
+from .model import Blueprint
 from .outcome import Referee
 from .policy import documented, edited, in_force
-from .words import describe
+from .sample.episode import draw_episode
 from .world import World
 
 

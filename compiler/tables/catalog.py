@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ..language.diagnostics import Span
-from ..language.terms import Term
+from ..language.ir import Term
 from ..language.typecheck import Scope
-from .domains import Domain
+from .distributions import Domain
 from .schema import Table
 
 

@@ -7,19 +7,19 @@ from typing import Annotated
 
 from msgspec.structs import replace
 
-from ..language import attributes, syntax, terms, types
+from ..language import attributes, ir, syntax, types
 from ..language.attributes import Attributes, Expression, Flag, Text, reader
 from ..language.blocks import Block, Form
 from ..language.diagnostics import Report, Span, mistake
 from ..language.evaluate import EvaluationError, evaluator
-from ..language.terms import Term
+from ..language.ir import Term
 from ..language.typecheck import Scope
-from . import kinds
+from . import field_types
 from .catalog import Catalog, Plan, Requirement
-from .domains import Children, Numbers, OneOf, Plain
+from .dependencies import MAX_ROWS, check_structure
+from .distributions import Children, Numbers, OneOf, Plain
 from .rows import stored
 from .schema import SELF, Field, Kind, Table
-from .structure import MAX_ROWS, check_structure
 
 MAX_TABLES = 50
 MAX_FIELDS = 100
@@ -71,27 +71,27 @@ def check_tables(declarations: Sequence[syntax.Declaration], report: Report) -> 
 
 def of_row(term: Term, fields: Sequence[str]) -> Term:
     """A term that names a row's fields bare, as one that reads them from `SELF`."""
-    return terms.substitute(term, {name: terms.Get(terms.Var(SELF), name) for name in fields})
+    return ir.substitute(term, {name: ir.Get(ir.Var(SELF), name) for name in fields})
 
 
-def read_one_of(node: syntax.Expr, scope: Scope) -> kinds.Declared | None:
+def read_one_of(node: syntax.Expr, scope: Scope) -> field_types.Declared | None:
     """`one_of(items)`, where the scope's variables are a row's fields. None after a mistake in `items`."""
     assert isinstance(node, syntax.Call)
     if len(node.written) != 1 or node.keywords:
-        raise kinds.bad_arguments(node, "one_of")
+        raise field_types.bad_arguments(node, "one_of")
     before = len(scope.report)
     term, item = scope.list_of(node.arguments[0])
-    kind = kinds.kind_of(item)
+    kind = field_types.kind_of(item)
     if kind and not kind.item:
-        return kinds.Declared(kind, OneOf(of_row(term, list(scope.variables))))
-    if len(scope.report) == before and (item != types.UNKNOWN or term == terms.Items(())):
-        raise kinds.bad_arguments(node, "one_of")
+        return field_types.Declared(kind, OneOf(of_row(term, list(scope.variables))))
+    if len(scope.report) == before and (item != types.UNKNOWN or term == ir.Items(())):
+        raise field_types.bad_arguments(node, "one_of")
     return None
 
 
 def membership(name: str, domain: OneOf, span: Span) -> Requirement:
     """That a `one_of` field stays among its items, whatever is drawn again around it."""
-    return Requirement(terms.Apply("in", (terms.Get(terms.Var(SELF), name), domain.items)), span)
+    return Requirement(ir.Apply("in", (ir.Get(ir.Var(SELF), name), domain.items)), span)
 
 
 def learn_words(scope: Scope, kind: Kind) -> None:
@@ -117,7 +117,7 @@ class _TableChecker:
             given = self._block.read(_TableAttributes)
         prefix = f"{name[:3].upper()}-" if given.prefix is None else given.prefix
         self.plan = Plan(Table(name, prefix, (), given.about), declaration.label.span, given.rows)
-        if name in kinds.EXAMPLES:
+        if name in field_types.EXAMPLES:
             self._report.error("reserved", self.plan.span, f"`{name}` is a type", "Choose another name.")
         if len(self._declared) > MAX_FIELDS:
             message = f"`{name}` has over {MAX_FIELDS} fields"
@@ -143,7 +143,7 @@ class _TableChecker:
     def read_picks(self) -> None:
         """Read the `one_of` fields, whose types are those of their lists' items."""
         for name, field in self._declared.items():
-            if field.type and kinds.is_call(field.type, "one_of"):
+            if field.type and field_types.is_call(field.type, "one_of"):
                 with self._report.gathering():
                     if declared := read_one_of(field.type, self._scope.having(self._types)):
                         self._add(name, declared)
@@ -171,14 +171,14 @@ class _TableChecker:
             self._report.error("reserved", field.label.span, "every row has an `id` already", "Remove it.")
         with self._report.gathering():
             self._given[name] = Block(field, self._report).read(_FieldAttributes)
-        if field.type and not kinds.is_call(field.type, "one_of"):
+        if field.type and not field_types.is_call(field.type, "one_of"):
             with self._report.gathering():
-                self._add(name, kinds.read_type(field.type, self._scope.tables, self._given[name].step))
+                self._add(name, field_types.read_type(field.type, self._scope.tables, self._given[name].step))
 
-    def _add(self, name: str, declared: kinds.Declared) -> None:
+    def _add(self, name: str, declared: field_types.Declared) -> None:
         given, many = self._given[name], isinstance(declared.domain, Children)
         self._fields[name] = Field(name, declared.kind, given.about, given.unit, given.shown, many)
-        self._types[name] = kinds.type_of(declared.kind)
+        self._types[name] = field_types.type_of(declared.kind)
         learn_words(self._scope, declared.kind)
         if declared.domain and (many or not self._declared[name].value):
             self.plan.domains[name] = declared.domain
@@ -200,7 +200,7 @@ class _TableChecker:
         if written.value:
             return self._with_value(field, written.value, scope)
         if domain is None and field.name != self.plan.table.parent and written.type:
-            example = kinds.EXAMPLES["words" if field.kind.name == "text" else field.kind.name]
+            example = field_types.EXAMPLES["words" if field.kind.name == "text" else field.kind.name]
             hint = f"Say what to draw, as in `{example}`, or give a value after `=`."
             raise mistake("missing", written.type.span, f"`{field.name}` has nothing to be drawn from", hint)
         return field
@@ -220,7 +220,7 @@ class _TableChecker:
             raise mistake("bad-form", value.span, "a `many` field cannot have a value", "Remove it.")
         before = len(self._report)
         term = scope.check(value, self._types[field.name])
-        if len(self._report) > before or terms.variables(term):
+        if len(self._report) > before or ir.variables(term):
             return replace(field, computed=of_row(term, list(self._types)))
         try:
             return replace(field, fixed=stored(field.kind, evaluator(term)({})))

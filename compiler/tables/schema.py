@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ..language.terms import Term
+from ..language.ir import Term
 
 Scalar = bool | int | str
 Cell = Scalar | tuple[Scalar, ...]

@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from ..scoring import COUNT, Group, Scored, Scoring, Term
+from ..metrics.scorer import COUNT, Group, Scored, Scoring, Term
 from .records import SAID, ClarifyJudgement
 
 _BINS = ("0-19", "20-39", "40-59", "60-79", "80-100")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from statistics import fmean
 
-from ..scoring import COUNT, Group, Scored, Scoring, Term
+from ..metrics.scorer import COUNT, Group, Scored, Scoring, Term
 from .records import Assessment, CaseResult, Direction, ExploreJudgement
 
 _BREAKDOWNS = {"family": "families", "domain": "domains"}

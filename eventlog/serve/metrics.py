@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from ..scoring import Group, Scored, Scoring, Term
+from ..metrics.scorer import Group, Scored, Scoring, Term
 from .records import ServeJudgement
 
 STRETCH = 12

@@ -21,12 +21,12 @@ from ...compiler.clarify.pages import words
 from ...eventlog.clarify import records
 from ...eventlog.clarify.records import ClarifyBriefing, ClarifyJudgement, ClarifyObservation, Response
 from ...eventlog.records import Action, Fault, FaultKind, Hit
-from ..actions import fault_of
-from ..environment import Environment, Situation
-from ..settings import Settings
+from ..config.settings import Settings
+from ..core.environment import Environment, Situation
+from ..core.tool_calls import fault_of
 from . import tools
-from .rules import LOCAL, Rules, rules_of
-from .services import Ask, Grade, Query, Search
+from .modes import LOCAL, Rules, rules_of
+from .queries import Ask, Grade, Query, Search
 
 TASK = "question"
 RETRIES = 3

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from ...compiler.clarify.episode import ClarifyEpisode
 from ...compiler.clarify.pages import lookalikes
 from ...eventlog.clarify.records import SAID, ClarifyJudgement
-from ..explanation import Decision, Era, Explainer, Mistake, Recovery
-from ..task import Outcome
+from ..core.explainer import Decision, Era, Explainer, Mistake, Recovery
+from ..engine.task_runner import Outcome
 
 
 class ClarifyExplainer(Explainer):

@@ -8,15 +8,15 @@ from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 
-from ...compiler.clarify.entries import Entry, read_entries
 from ...compiler.clarify.episode import Library
 from ...compiler.clarify.pages import RESULTS, mentions, page_text, words
 from ...compiler.errors import InputError
+from ...compiler.importers.tabular import Entry, read_entries
 from ...eventlog.encoding import digest, encode
 from ...eventlog.records import Hit
-from ..bm25 import Index, tokens
-from ..models.limiter import Watcher
-from .rules import LOCAL
+from ..models.rate_limit import Watcher
+from ..retrieval.bm25 import Index, tokens
+from .modes import LOCAL
 
 EXCERPT_CHARACTERS = 1_000
 

@@ -8,21 +8,21 @@ from typing import Any
 
 from ...compiler.clarify.episode import ClarifyEpisode
 from ...compiler.errors import InputError
-from ..agent import Agent, View
-from ..conversation import Conversation
-from ..gateway import Gateway
-from ..protocol import Cut, Protocol
-from ..session import Session
-from ..settings import Settings
-from ..task import Outcome
-from .agents import Oracle, Random, Unhurried
+from ..config.settings import Settings
+from ..core.agent import Agent, View
+from ..core.prompt_builder import Conversation
+from ..core.protocol import Cut, Protocol
+from ..engine.episode_runner import Session
+from ..engine.gateway import Gateway
+from ..engine.task_runner import Outcome
+from .baselines import Oracle, Random, Unhurried
 from .environment import TASK, ClarifyEnvironment
 from .explainer import ClarifyExplainer
 from .local_search import corpus_search, library_search
-from .rules import LOCAL, MODES, check_services, mode_of, rules_of
+from .modes import LOCAL, MODES, check_services, mode_of, rules_of
+from .prompt import tell
+from .queries import Query, Search, ask_model
 from .scientist import Scientist
-from .services import Query, Search, ask_model
-from .telling import tell
 
 
 class Clarify(Protocol[ClarifyEpisode]):
@@ -53,7 +53,7 @@ class Clarify(Protocol[ClarifyEpisode]):
         if engine == LOCAL:
             return nullcontext(corpus_search(settings.corpus) if settings.corpus and searches else None)
 
-        from .web_search import SearXNG, Serper  # httpx and aiohttp are slow to import
+        from ..retrieval.web_search import SearXNG, Serper
 
         if engine == "serper":
             return Serper() if searches else nullcontext()

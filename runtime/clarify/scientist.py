@@ -5,9 +5,9 @@ from __future__ import annotations
 from ...compiler.clarify.questions import most_telling
 from ...eventlog.clarify.records import ClarifyBriefing, ClarifyObservation
 from ...eventlog.records import Action
-from ..agent import Agent, Turn
-from .agents import NO_IDEA, answer, ask, ask_anything, search
-from .notebook import Notebook
+from ..core.agent import Agent, Turn
+from .baselines import NO_IDEA, answer, ask, ask_anything, search
+from .belief import Notebook
 
 
 class Scientist(Agent):

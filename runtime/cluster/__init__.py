@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING
 from ...compiler.errors import InputError
 
 if TYPE_CHECKING:
-    from .venue import Cluster
+    from .executor import Cluster
 
 
 def connect(address: str, announce: Callable[[str], None]) -> Cluster:
     """The cluster at a scheduler's address, or `local:N`. It is reached when it is first needed."""
     if find_spec("distributed") is None:
         raise InputError("--cluster needs Dask. Install it with: pip install 'driftlab[cluster]'")
-    from .venue import Cluster
+    from .executor import Cluster
 
     return Cluster(address, announce)

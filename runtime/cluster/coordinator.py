@@ -12,12 +12,13 @@ from anyio.abc import TaskGroup
 from distributed import KilledWorker
 
 from ...eventlog.events import Event, Planned
-from ...eventlog.reader import Log
+from ...eventlog.store.reader import Log
+from ..engine.recording import Recording
+from ..engine.run_context import Stage
 from ..errors import Paused
-from ..recording import Recording
-from ..stage import Stage
-from . import messages, player
-from .desk import Desk, Shared
+from . import messages
+from . import worker as player
+from .worker_proxy import Desk, Shared
 
 WORKER_WAIT_SECONDS = 600
 """How long a run waits while there is no worker at all."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from ...eventlog.batch import Batch
-from ..recording import Recording
+from ...eventlog.store.batch import Batch
+from ..engine.recording import Recording
 
 
 class Limits(Struct, frozen=True):

@@ -19,11 +19,11 @@ from ...eventlog.explore import records
 from ...eventlog.explore.records import ExploreBriefing, ExploreJudgement, ExploreObservation, Phase
 from ...eventlog.messages import Tool
 from ...eventlog.records import Action, Fault, FaultKind
-from ..actions import fault_of
-from ..environment import Environment, Situation
+from ..core.environment import Environment, Situation
+from ..core.tool_calls import fault_of
 from . import tools
+from .branch import Timeline
 from .calculator import calculate
-from .timeline import Timeline
 
 _ENDS_PHASE = {
     "probe": ("probe_batch", "request_next_batch"),

@@ -10,9 +10,9 @@ from statistics import fmean
 from ...compiler.explore.episode import ExploreEpisode
 from ...compiler.explore.mechanism import describe
 from ...eventlog.explore.records import BatchResult, CaseResult, ExploreJudgement, Probe
-from ..explanation import Decision, Era, Explainer, Mistake, Recovery
-from ..task import Outcome
-from .timeline import Timeline
+from ..core.explainer import Decision, Era, Explainer, Mistake, Recovery
+from ..engine.task_runner import Outcome
+from .branch import Timeline
 
 RECOVERED = 0.75
 """The exact accuracy of the batch that counts as the recovery."""

@@ -6,19 +6,19 @@ from collections.abc import Mapping
 
 from ...compiler.errors import InputError, suggest
 from ...compiler.explore.episode import ExploreEpisode
-from ..agent import Agent, View
-from ..conversation import Conversation
-from ..protocol import Cut, Protocol
-from ..settings import Settings
-from ..task import Outcome
-from .agents import Oracle, Random
+from ..config.settings import Settings
+from ..core.agent import Agent, View
+from ..core.prompt_builder import Conversation
+from ..core.protocol import Cut, Protocol
+from ..engine.task_runner import Outcome
+from .baselines import Oracle, Random
 from .environment import ExploreEnvironment
 from .explainer import ExploreExplainer
-from .telling import tell
+from .prompt import tell
 
 
 def _scientist(_: ExploreEnvironment) -> Agent:
-    from .scientist import Scientist  # it needs the parser, which no other agent does
+    from .scientist.agent import Scientist
 
     return Scientist()
 

@@ -9,7 +9,7 @@ from ...compiler.explore.episode import Case, Field, Visible
 from ...compiler.explore.mechanism import violated
 from ...eventlog.explore.records import Direction, ExploreBriefing
 from ...eventlog.messages import Tool
-from ..actions import object_schema
+from ..core.tool_calls import object_schema
 
 _TEXT = {"type": "string"}
 

@@ -11,16 +11,16 @@ from msgspec.structs import replace
 from ...compiler.errors import InputError
 from ...eventlog.encoding import encode, safe
 from ...eventlog.messages import Message, Reply, Request, Tokens, ToolCall
-from .anthropic_messages import AnthropicMessages
-from .faults import interpret
-from .history import fewest_tokens, well_formed
+from ..config.env_vars import required_variable
+from ..config.model_profile import Profile
 from .http import Failure, Response, Service
-from .limiter import Watcher, limiter_for
-from .openai_chat import OpenAIChat
-from .openai_responses import OpenAIResponses
-from .profile import Profile
-from .variables import required_variable
-from .wire import Incomplete, Json, Wire, decode, events, figure, is_event_stream
+from .providers.anthropic import AnthropicMessages
+from .providers.base import Incomplete, Json, Wire, decode, events, figure, is_event_stream
+from .providers.errors import interpret
+from .providers.openai_chat import OpenAIChat
+from .providers.openai_responses import OpenAIResponses
+from .rate_limit import Watcher, limiter_for
+from .sanitize import fewest_tokens, well_formed
 
 STREAM_ABOVE_TOKENS = 16_384
 """A longer reply leaves a connection silent for long enough to be dropped."""

@@ -22,9 +22,9 @@ from httpx_aiohttp import AiohttpTransport
 
 from ...compiler.errors import InputError
 from ...eventlog.messages import Tokens
+from ..config.secrets import Redactor
 from ..errors import Paused, ServiceError
-from .limiter import Limiter, Watcher, wait
-from .secrets import Redactor
+from .rate_limit import Limiter, Watcher, wait
 
 __all__ = ["Failure", "Limiter", "Remedy", "Response", "Service", "Watcher", "status_failure"]
 

@@ -22,9 +22,9 @@ from ...compiler.tables.schema import Cell
 from ...eventlog.encoding import encode
 from ...eventlog.records import Action, FaultKind
 from ...eventlog.serve.records import ServeJudgement, ServeObservation
-from ..environment import Situation
-from .assignment import Assignment
-from .cells import Rejected, shown
+from ..core.environment import Situation
+from .argument_parsing import Rejected, shown
+from .base_environment import Assignment
 from .tools import FINISH, READ_DOCS, Invalid, bad_argument
 
 MAX_CALLS = 50

@@ -8,11 +8,11 @@ from itertools import accumulate, pairwise
 from statistics import fmean
 
 from ...compiler.language.evaluate import written
-from ...compiler.serve.words import describe, describe_rule
+from ...compiler.serve.describe import describe, describe_rule
 from ...eventlog.serve.records import ServeJudgement
-from ..explanation import Decision, Era, Explainer, Mistake, Recovery
-from ..task import Outcome
-from .scene import Scene
+from ..core.explainer import Decision, Era, Explainer, Mistake, Recovery
+from ..engine.task_runner import Outcome
+from .episode_context import Scene
 
 RECOVERED = 0.75
 """The least score of a task that counts toward a recovery."""

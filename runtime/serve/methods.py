@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from ...eventlog.messages import Message
 from ...eventlog.serve.records import ServeBriefing
 from ...prompts import Prompts
-from ..actions import without_thinking
-from ..bm25 import Index
-from ..method import Method, Record
+from ..core.method import Method, Record
+from ..core.tool_calls import without_thinking
+from ..retrieval.bm25 import Index
 
 RETRIEVED = 8
 HISTORY_CHARACTERS = 24_000

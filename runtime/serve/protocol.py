@@ -10,28 +10,28 @@ from ...compiler.serve.episode import ServeEpisode
 from ...eventlog.encoding import encode
 from ...eventlog.serve.metrics import STRETCH
 from ...eventlog.serve.records import Review
-from ..agent import Agent, View
-from ..conversation import Conversation
-from ..gateway import Gateway
-from ..protocol import Cut, Protocol
-from ..session import Session
-from ..settings import Settings
-from ..task import Outcome
-from . import agents, literal
-from .assignment import Assignment
+from ..config.settings import Settings
+from ..core.agent import Agent, View
+from ..core.prompt_builder import Conversation
+from ..core.protocol import Cut, Protocol
+from ..engine.episode_runner import Session
+from ..engine.gateway import Gateway
+from ..engine.task_runner import Outcome
+from . import baselines, literal_judge
+from .base_environment import Assignment
 from .environment import ServeEnvironment
+from .episode_context import Scene
 from .explainer import ServeExplainer
-from .judge import Submission, ask_judge
-from .memory import METHODS, block_of, check_method
-from .pitch import PitchEnvironment
-from .scene import Scene
-from .stream import Stream
-from .telling import tell
+from .method_runner import METHODS, block_of, check_method
+from .model_judge import Submission, ask_judge
+from .pitch_environment import PitchEnvironment
+from .prompt import tell
+from .stream_runner import Stream
 
 
 class Serve(Protocol[ServeEpisode]):
     options = frozenset({"method", "judge"})
-    agents = {"oracle": agents.oracle, "docs": agents.docs, "random": agents.Random}
+    agents = {"oracle": baselines.oracle, "docs": baselines.docs, "random": baselines.Random}
     methods = METHODS
 
     def tasks(self, episode: ServeEpisode, settings: Settings) -> list[str]:
@@ -59,13 +59,13 @@ class Serve(Protocol[ServeEpisode]):
     async def consult(self, query: Submission, gateway: Gateway, session: Session) -> Review:
         if judge := session.settings.judge:
             return await ask_judge(query, judge.model, gateway, session.prompts)
-        return literal.review(query)
+        return literal_judge.review(query)
 
     def stand_in(self, environment: Assignment[Any]) -> Agent:
-        return agents.oracle(environment)
+        return baselines.oracle(environment)
 
     def stand_in_reply(self, query: Submission) -> str:
-        return encode({"attributes": literal.review(query).marks, "invented": []}).decode()
+        return encode({"attributes": literal_judge.review(query).marks, "invented": []}).decode()
 
     def tell(self, view: View, conversation: Conversation) -> None:
         tell(view, conversation)

@@ -11,8 +11,8 @@ from ...compiler.serve.world import World
 from ...compiler.tables.schema import Cell, Field, Kind
 from ...eventlog.messages import Tool
 from ...eventlog.records import Action, Fault
-from ..actions import fault_of, object_schema
-from .cells import CellReader, Rejected, check_bounds
+from ..core.tool_calls import fault_of, object_schema
+from .argument_parsing import CellReader, Rejected, check_bounds
 
 READ_DOCS = "read_docs"
 FINISH = "finish"

@@ -3,9 +3,9 @@
 import anyio
 
 from driftlab.eventlog.messages import Message, Request, Tool
+from driftlab.runtime.config.model_profile import Profile
 from driftlab.runtime.errors import Paused
 from driftlab.runtime.models.client import ModelClient
-from driftlab.runtime.models.profile import Profile
 from tests.support.server import APIS
 
 FORMATS = [{"api": api, "stream": stream} for api in APIS for stream in (False, True)]

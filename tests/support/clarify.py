@@ -9,8 +9,8 @@ from itertools import cycle
 from urllib.parse import parse_qsl, urlsplit
 
 from driftlab import runtime
-from driftlab.compiler.clarify.published import read_interactcomp
-from driftlab.compiler.dataset import imported
+from driftlab.compiler.datasets.dataset import imported
+from driftlab.compiler.importers.interactcomp import read_interactcomp
 from driftlab.eventlog import Log, events
 from driftlab.runtime import Action, Agent
 from tests.support.server import Call

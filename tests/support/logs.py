@@ -1,8 +1,8 @@
 """Logs built straight from judgements, for testing the folds over them."""
 
 from driftlab.eventlog import Event, events, score
-from driftlab.eventlog.batch import Batch
-from driftlab.eventlog.writer import Writer
+from driftlab.eventlog.store.batch import Batch
+from driftlab.eventlog.store.writer import Writer
 
 
 def add_run(path, name, protocol, judgements, scenarios=None):

@@ -6,7 +6,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from driftlab import runtime
-from driftlab.compiler.dataset import imported
+from driftlab.compiler.datasets.dataset import imported
 from driftlab.compiler.serve.outcome import Referee
 from driftlab.compiler.serve.policy import documented, in_force
 from driftlab.compiler.serve.world import World

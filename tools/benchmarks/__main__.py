@@ -11,8 +11,8 @@ from pathlib import Path
 import click
 
 from ..cli import options
-from ..cli.output import note, say_json, table
-from . import cluster, drawing, growth, peers
+from ..cli.display.console import note, say_json, table
+from . import cluster, compile, growth, peers
 from .bench import Row, set_up
 
 PARTS = ("peers", "drawing", "growth", "cluster")
@@ -53,7 +53,7 @@ def _measured(parts: tuple[str, ...], no_inspect: bool, cache: Path) -> Iterator
         if "peers" in parts:
             yield from peers.rows(bench, None if no_inspect else peers.install_inspect(cache))
         if "drawing" in parts:
-            yield from drawing.rows()
+            yield from compile.rows()
         if "growth" in parts:
             yield from growth.rows(bench)
         if "cluster" in parts:

@@ -21,10 +21,10 @@ from msgspec.structs import replace
 
 from ... import runtime
 from ...eventlog import Event, Log
-from ...eventlog.batch import Batch
 from ...eventlog.events import Data, Planned
-from ...eventlog.writer import Writer
-from ..cli.output import note, table
+from ...eventlog.store.batch import Batch
+from ...eventlog.store.writer import Writer
+from ..cli.display.console import note, table
 from .bench import DRIFTLAB, Row
 
 TARGET = 3

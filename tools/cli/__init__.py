@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from . import asking, authoring, drafting, importing, listing, merging, presenting, reading, running
+from .commands import analyze, bundled, draft, fork, import_, merge, run, spec, view
 
 BAD_INPUT = 2
 
@@ -30,7 +30,7 @@ class _Commands(click.Group):
         except Exception as error:
             from ...compiler import InputError, SpecError
             from ...eventlog import LogError
-            from .output import note
+            from .display.console import note
 
             if not isinstance(error, InputError | LogError):
                 raise
@@ -46,7 +46,7 @@ def driftlab() -> None:
     """Test whether an agent can discover rules that nobody told it, and keep up when they change."""
 
 
-for _module in (running, merging, authoring, drafting, importing, listing, reading, asking, presenting):
+for _module in (run, merge, spec, draft, import_, bundled, analyze, fork, view):
     for _command in _module.COMMANDS:
         driftlab.add_command(_command)
 

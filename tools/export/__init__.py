@@ -9,8 +9,8 @@ import os
 from collections.abc import Iterator
 
 from ...compiler.errors import InputError, suggest
-from ...eventlog.reader import LogLike, opened
-from ..saving import saving
+from ...eventlog.store.reader import LogLike, opened
+from ..atomic_write import saving
 from .formats import Row, writer_for
 from .tables import TABLES
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from ...compiler import InputError
 from ...eventlog.encoding import encode
-from ..spreadsheet import write_csv
+from .spreadsheet import write_csv
 
 Row = dict[str, Any]
 """A column that it lacks is unknown."""

@@ -12,13 +12,13 @@ from ...eventlog import Event, Log
 from ...eventlog.events import Called, Errored, Failed, Planned, Searched
 from ...eventlog.explore.records import ExploreJudgement
 from ...eventlog.messages import Message
-from ...eventlog.protocols import SCORING
-from ...eventlog.reader import Run
-from ...eventlog.tally import judged, values
-from ...eventlog.usage import Meter, Usage
+from ...eventlog.metrics.aggregate import judged, values
+from ...eventlog.metrics.usage import Meter, Usage
+from ...eventlog.registry import SCORING
+from ...eventlog.store.reader import Run
 from ..transcript import message_text
-from .chats import chats
 from .formats import Columns, Row
+from .transcripts import chats
 
 
 @dataclass(frozen=True)

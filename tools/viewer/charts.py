@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ...eventlog import Estimate, RunScore
-from ...eventlog.score import Scores
+from ...eventlog.metrics.run_score import Scores
 
 
 class Entrant(NamedTuple):

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from ...eventlog.protocols import SCORING
-from ...eventlog.tally import judged, values
-from ...runtime.explaining import explainer
-from ...runtime.explanation import Decision, Explainer
+from ...eventlog.metrics.aggregate import judged, values
+from ...eventlog.registry import SCORING
+from ...runtime.commands.explain import explainer
+from ...runtime.core.explainer import Decision, Explainer
 from ..transcript import Entry, transcripts
 from .filters import Filter, only
-from .looks import LOOKS
-from .shelf import NotFound, Plan, Shown
+from .log_index import NotFound, Plan, Shown
+from .protocol_charts import LOOKS
 
 ORDERS = ("as played", "lowest first", "highest first")
 

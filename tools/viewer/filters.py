@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...eventlog import Event
 from ...eventlog.events import Planned
-from .looks import LOOKS
+from .protocol_charts import LOOKS
 
 Choices = dict[str, list[str]]
 """The values that each field of a `Filter` can take."""

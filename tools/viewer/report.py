@@ -12,15 +12,15 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from ...eventlog.protocols import SCORING
-from ..saving import saving
+from ...eventlog.registry import SCORING
+from ..atomic_write import saving
 from . import episodes
-from .boards import boards
-from .drawing import picture
 from .filters import EVERYTHING
-from .looks import LOOKS
-from .rendering import asset, render
-from .shelf import Paths, Shelf, Shown
+from .leaderboard import boards
+from .log_index import Paths, Shelf, Shown
+from .plots import picture
+from .protocol_charts import LOOKS
+from .templating import asset, render
 from .timelines import Timeline, timeline
 
 FORMS = ("png", "pdf", "svg")

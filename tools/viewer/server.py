@@ -13,9 +13,9 @@ from urllib.parse import parse_qsl
 
 from ...compiler import InputError
 from ...eventlog import LogError
-from .pages import Visit, page
-from .rendering import asset
-from .shelf import NotFound, Paths, Shelf
+from .log_index import NotFound, Paths, Shelf
+from .routes import Visit, page
+from .templating import asset
 
 _HOST = "127.0.0.1"
 # A foreign site can point its own name at this address, but the browser then sends that name.

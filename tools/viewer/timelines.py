@@ -10,10 +10,10 @@ from difflib import SequenceMatcher, get_close_matches
 from statistics import fmean
 from typing import NamedTuple
 
-from ...runtime.explanation import Era
+from ...runtime.core.explainer import Era
 from .episodes import decision_scores, explained, played
-from .looks import LOOKS
-from .shelf import Plan, Shown
+from .log_index import Plan, Shown
+from .protocol_charts import LOOKS
 
 _MOST_BARS = 80
 _ALIKE = 0.7

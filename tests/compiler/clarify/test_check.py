@@ -3,7 +3,7 @@
 import pytest
 
 from driftlab import compiler
-from driftlab.compiler.bundled import starter
+from driftlab.compiler.datasets.bundled import starter
 from driftlab.compiler.spec import Spec
 from tests.support.clarify import SPEC
 from tests.support.specs import diagnostics_of, episodes_of, marked_diagnostic, write_spec

@@ -168,7 +168,7 @@ FORMULA_MISTAKES = [
 
 @pytest.fixture(autouse=True)
 def _give_up_early(monkeypatch):
-    monkeypatch.setattr("driftlab.compiler.explore.draw._PATIENCE", 240)
+    monkeypatch.setattr("driftlab.compiler.explore.sample._PATIENCE", 240)
 
 
 @pytest.mark.parametrize("spec", [SPEC, FORMULA], ids=["factors", "formula"])

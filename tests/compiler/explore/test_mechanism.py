@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from driftlab.compiler.explore import mechanism
 from driftlab.compiler.explore.episode import Action, Factor, Field, Rule, Visible
-from driftlab.compiler.language.terms import Apply, Var
+from driftlab.compiler.language.ir import Apply, Var
 
 FIELDS = (Field("heat", "decimal", 0, 100, None, "", "°C"), Field("load", "integer", 0, 10, None, "", ""))
 MARGINS = (Factor("heat", "rising", threshold=50), Factor("load", "falling", threshold=4))

@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from driftlab.compiler import SpecError
-from driftlab.compiler.language.columns import column_evaluator
 from driftlab.compiler.language.diagnostics import Report, SourceFile
 from driftlab.compiler.language.evaluate import EvaluationError, evaluator
 from driftlab.compiler.language.parser import parse
 from driftlab.compiler.language.typecheck import Scope
 from driftlab.compiler.language.types import DECIMAL, INTEGER, Choice, ListOf, Row
+from driftlab.compiler.language.vectorized import column_evaluator
 
 COLOUR = Choice(("red", "green"))
 TABLES = {"box": {"price": DECIMAL, "colour": COLOUR, "size": Choice(("big", "small"))}}

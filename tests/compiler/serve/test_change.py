@@ -3,10 +3,10 @@
 import pytest
 
 from driftlab.compiler import InputError, SpecError
+from driftlab.compiler.language.spec_text import SpecText
 from driftlab.compiler.scenario import Draw
 from driftlab.compiler.serve.policy import in_force
 from driftlab.compiler.spec import Spec
-from driftlab.compiler.spec_text import SpecText
 from tests.support.serve_specs import extended, judged
 
 TIMELINE = """timeline {

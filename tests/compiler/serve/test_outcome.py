@@ -2,10 +2,10 @@
 
 import pytest
 
+from driftlab.compiler.serve.describe import describe, describe_outcome
 from driftlab.compiler.serve.episode import Task
 from driftlab.compiler.serve.outcome import Conduct, Referee, Ruling, Verdict
 from driftlab.compiler.serve.policy import documented, in_force
-from driftlab.compiler.serve.words import describe, describe_outcome
 from driftlab.compiler.serve.world import World
 from driftlab.compiler.tables.schema import Record
 from tests.support.serve_specs import desk

@@ -11,7 +11,7 @@ from driftlab.compiler import SpecError
 from driftlab.compiler.language.diagnostics import Report, SourceFile
 from driftlab.compiler.language.parser import parse
 from driftlab.compiler.tables.check import check_tables
-from driftlab.compiler.tables.draw import Drawer
+from driftlab.compiler.tables.sample import Drawer
 
 
 def drawer(text):

@@ -1,8 +1,8 @@
 from driftlab import runtime
-from driftlab.eventlog.scoring import Scored
+from driftlab.eventlog.metrics.aggregate import Tally
+from driftlab.eventlog.metrics.scorer import Scored
 from driftlab.eventlog.serve.metrics import ServeScoring
 from driftlab.eventlog.serve.records import ServeJudgement
-from driftlab.eventlog.tally import Tally
 from tests.support.serve import loans
 
 

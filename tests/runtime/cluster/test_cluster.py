@@ -16,8 +16,8 @@ from driftlab import runtime
 from driftlab.compiler import InputError
 from driftlab.eventlog import score
 from driftlab.runtime import cluster as cluster_package
-from driftlab.runtime.cluster import venue
-from driftlab.runtime.runner import Monitor
+from driftlab.runtime.cluster import executor
+from driftlab.runtime.engine.scheduler import Monitor
 from tests.support.cli import DRIFTLAB, driftlab, driftlab_json
 from tests.support.explore import play, pumps, results, sql
 from tests.support.server import ModelServer, Raw
@@ -261,7 +261,7 @@ def test_ctrl_c_lets_local_workers_commit_their_calls_in_flight(tmp_path):
 
 
 def test_a_scheduler_that_does_not_answer(tmp_path, monkeypatch):
-    monkeypatch.setattr(venue, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(executor, "CONNECT_SECONDS", 0.2)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"

@@ -1,6 +1,6 @@
 from driftlab import runtime
 from driftlab.compiler.explore.mechanism import best_actions
-from driftlab.runtime.explore.agents import probe, report, submit
+from driftlab.runtime.explore.baselines import probe, report, submit
 from tests.support.cli import driftlab
 from tests.support.explore import ACTIONS, PROBE, pumps
 from tests.support.specs import episodes_of

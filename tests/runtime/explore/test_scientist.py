@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from driftlab import runtime
 from driftlab.compiler.explore.mechanism import utilities_at
 from driftlab.eventlog import Log, events
-from driftlab.runtime.explore.science.readings import invert
+from driftlab.runtime.explore.scientist.observations import invert
 from tests.support.specs import write_spec
 
 

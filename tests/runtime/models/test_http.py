@@ -11,7 +11,7 @@ import pytest
 from driftlab.compiler.errors import InputError
 from driftlab.eventlog.messages import Request
 from driftlab.runtime.errors import Paused, ServiceError
-from driftlab.runtime.models import http, limiter
+from driftlab.runtime.models import http, rate_limit
 from tests.support.calls import HELLO, Recorder, ask, client_of
 from tests.support.server import Answer, Call, Fault, ModelServer, Raw, in_turn
 
@@ -100,13 +100,13 @@ def test_requests_per_minute_spaces_the_starts(monkeypatch):
         clock[0] += seconds
 
     async def start_three():
-        paced = limiter.Limiter("paced", concurrency=8, requests_per_minute=30)
+        paced = rate_limit.Limiter("paced", concurrency=8, requests_per_minute=30)
         for _ in range(3):
             async with paced.slot(Recorder()):
                 starts.append(clock[0])
 
-    monkeypatch.setattr(limiter, "time", SimpleNamespace(monotonic=lambda: clock[0]))
-    monkeypatch.setattr(limiter, "wait", pass_time)
+    monkeypatch.setattr(rate_limit, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(rate_limit, "wait", pass_time)
     anyio.run(start_three)
     assert starts == [100, 102, 104]
 

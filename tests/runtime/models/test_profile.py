@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from driftlab.compiler.errors import InputError
+from driftlab.runtime.config.env_vars import required_variable, variable
+from driftlab.runtime.config.model_profile import OPERATIONAL, Profile, load_profile
 from driftlab.runtime.models.client import ModelClient
-from driftlab.runtime.models.profile import OPERATIONAL, Profile, load_profile
-from driftlab.runtime.models.variables import required_variable, variable
 
 DOCS = Path(__file__).parents[3] / "docs"
 SERVICES = ["openai", "azure", "anthropic", "gemini", "deepseek", "openrouter", "vllm", "llama-cpp", "ollama"]

@@ -7,9 +7,9 @@ import pytest
 from driftlab import runtime
 from driftlab.eventlog.records import Action, Fault
 from driftlab.eventlog.serve.records import ServeJudgement, ServeObservation
-from driftlab.runtime.serve import agents
+from driftlab.runtime.serve import baselines
 from driftlab.runtime.serve.environment import ServeEnvironment
-from driftlab.runtime.serve.scene import Scene
+from driftlab.runtime.serve.episode_context import Scene
 from tests.support.serve import loans
 from tests.support.server import Answer, Call, ModelServer, Usage
 from tests.support.specs import episodes_of
@@ -134,7 +134,7 @@ def test_the_oracle_finds_its_way_from_the_text_even_if_built_afresh_each_turn(s
         environment = ServeEnvironment(scene, name)
         now, history, shown = environment.start(), [], placed.task.text
         while not isinstance(now, ServeJudgement):
-            action = agents.oracle(environment).act(SimpleNamespace(history=history))
+            action = baselines.oracle(environment).act(SimpleNamespace(history=history))
             assert all(id in shown for id in re.findall(r"[A-Z]+-\d{7}", str(action))), name
             history.append(runtime.Step(now.observation, action))
             now = environment.step(now.state, action)

@@ -5,9 +5,9 @@ import pytest
 from driftlab import runtime
 from driftlab.eventlog import Log, events
 from driftlab.eventlog.records import Action, Fault
-from driftlab.runtime.serve import literal
-from driftlab.runtime.serve.pitch import PitchEnvironment
-from driftlab.runtime.serve.scene import Scene
+from driftlab.runtime.serve import literal_judge
+from driftlab.runtime.serve.episode_context import Scene
+from driftlab.runtime.serve.pitch_environment import PitchEnvironment
 from tests.support.serve import kettles
 from tests.support.server import Answer, ModelServer, Raw
 from tests.support.specs import episodes_of
@@ -72,7 +72,7 @@ def test_the_literal_judge(scene, pitch, marks, invented):
     environment = PitchEnvironment(scene, "first/test/0")
     values = {attribute.name: attribute.value for attribute in environment.case.sheet()}
     other = "steel" if values["body"] == "glass" else "glass"
-    found = literal.review(environment.submission(pitch.format(**values, other=other)))
+    found = literal_judge.review(environment.submission(pitch.format(**values, other=other)))
     assert (found.judge, found.marks, found.invented) == ("literal", SILENT | marks, invented)
 
 

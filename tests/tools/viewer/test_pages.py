@@ -8,7 +8,7 @@ import pytest
 from driftlab import runtime
 from driftlab.eventlog import Log, score
 from driftlab.eventlog.events import Called
-from driftlab.tools.cli.scores import estimate_text
+from driftlab.tools.formatting import estimate_text
 from tests.support import explore
 from tests.support.server import ModelServer, Raw
 from tests.support.viewer import fetch, read, viewing, words

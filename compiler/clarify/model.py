@@ -1,0 +1,47 @@
+"""A checked clarify scenario: what it takes to draw its episodes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..language.diagnostics import Span
+from ..language.ir import Term
+from ..tables.catalog import Catalog
+from ..tables.schema import Field
+
+CLUES = "clues"
+"""The variable that tells the revealed fields in a task's `says`."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """One kind of question. Its terms know the target as `variable`."""
+
+    name: str
+    variable: str
+    table: str
+    fields: tuple[Field, ...]
+    """Those that pages show and the asker knows."""
+    reveal: tuple[str, ...]
+    lookalikes: tuple[int, int]
+    answer: Term
+    says: Term
+    spans: dict[str, Span]
+    """Where the value of each attribute is written, and `rounds`."""
+
+
+@dataclass(frozen=True)
+class Window:
+    name: str
+    test: int
+    tasks: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    domain: str
+    role: str
+    rounds: int
+    catalog: Catalog
+    tasks: dict[str, Task]
+    windows: tuple[Window, ...]

@@ -1,0 +1,69 @@
+"""Drawing a split's episodes, here or in other processes. The bytes are the same either way."""
+
+from __future__ import annotations
+
+import multiprocessing
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import lru_cache, partial
+
+import msgspec
+
+from ..episode import BaseEpisode
+from ..language.diagnostics import SpecError
+from ..language.spec_text import SpecText
+from ..registry import decode_episode
+from ..scenario import Draw
+from ..spec import Recipe, Spec
+from .dataset import Split, encode_episode
+
+Workers = int | Callable[[Callable[[Draw], bytes | None], list[Draw]], Iterable[bytes | None]]
+"""A number of local processes, or a `map` that runs elsewhere and keeps the order."""
+
+
+def drawn_split(spec: Spec, recipe: Recipe, seed: int, workers: Workers) -> Split:
+    """The split that a recipe describes. Its scenarios are checked now, and drawn when it is read."""
+    spec.check(recipe.scenarios)
+    counts = {name: recipe.episodes or spec.scenario(name).episodes for name in recipe.scenarios}
+    protocol = spec.protocol(recipe.scenarios[0])
+
+    def read() -> Iterator[BaseEpisode]:
+        for name in counts:
+            spec.scenario(name).examine(seed)
+        turns = range(max(counts.values()))
+        draws = (
+            Draw(seed, name, recipe.split, turn) for turn in turns for name in counts if turn < counts[name]
+        )
+        if workers == 1:
+            yield from (spec.scenario(draw.scenario).draw(draw) for draw in draws)
+            return
+        spread = partial(_in_processes, workers) if isinstance(workers, int) else workers
+        listed = list(draws)
+        lines = spread(partial(_draw_line, msgspec.json.encode(spec.text)), listed)
+        for draw, line in zip(listed, lines, strict=True):
+            # A failed draw is made again here, where its diagnostic has the file's real name.
+            yield decode_episode(protocol, line) if line else spec.scenario(draw.scenario).draw(draw)
+
+    return Split(recipe.split or recipe.scenarios[0], protocol, sum(counts.values()), read)
+
+
+def _in_processes(
+    workers: int, job: Callable[[Draw], bytes | None], draws: list[Draw]
+) -> Iterator[bytes | None]:
+    pool = ProcessPoolExecutor(min(workers, len(draws)), multiprocessing.get_context("spawn"))
+    try:
+        yield from pool.map(job, draws, chunksize=max(1, min(16, len(draws) // (4 * workers))))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@lru_cache(maxsize=4)
+def _spec(text: bytes) -> Spec:
+    return Spec(msgspec.json.decode(text, type=SpecText))
+
+
+def _draw_line(text: bytes, draw: Draw) -> bytes | None:
+    try:
+        return encode_episode(_spec(text).scenario(draw.scenario).draw(draw))
+    except SpecError:
+        return None

@@ -1,0 +1,101 @@
+"""What a SOURCE names: a spec file, a compiled folder or a bundled name, and perhaps one part of it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import InputError, closest, suggest
+from . import storage
+from .bundled import bundled
+from .dataset import Dataset
+
+if TYPE_CHECKING:
+    from ..spec import Recipe, Spec
+    from .generate import Workers
+
+
+def compile(
+    source: str | os.PathLike[str], *, seed: int = 0, episodes: int | None = None, workers: Workers = 1
+) -> Dataset:
+    """The episodes of `SOURCE` or `SOURCE:NAME`. A spec is checked now, and drawn as it is read.
+
+    `episodes` is how many to compile for each scenario.
+    """
+    base, name = _split(os.fspath(source))
+    if os.path.isdir(base) and (base not in bundled() or Path(base, storage.MANIFEST).exists()):
+        if episodes is not None:
+            raise InputError(f"{base} is compiled already, so --episodes cannot apply. Use --limit.")
+        return storage.read(Path(base), name)
+
+    # A compiled folder needs neither the parser nor the checkers, which are slow to import.
+    from ..spec import Spec
+    from .generate import drawn_split
+
+    path, declared = locate(base)
+    spec = Spec(path)
+    recipes = [
+        replace(recipe, episodes=episodes or recipe.episodes) for recipe in _pick(spec, base, declared, name)
+    ]
+    scenarios = dict.fromkeys(scenario for recipe in recipes for scenario in recipe.scenarios)
+    spec.check(scenarios)
+    splits = tuple(drawn_split(spec, recipe, seed, workers) for recipe in recipes)
+    return Dataset(base, splits, seed, spec.text, also=tuple(scenarios) if len(scenarios) <= 12 else ())
+
+
+def locate(source: str) -> tuple[Path, str | None]:
+    """The spec file that a path or a bundled name stands for, and in the second case that name."""
+    if source in bundled() and not os.path.isfile(source):
+        return bundled()[source], source
+    if os.path.exists(source):
+        if Path(source).suffix in (".jsonl", ".json", ".csv"):
+            raise InputError(
+                f"{source}: is not a spec. Give a compiled folder, or `driftlab import` the file."
+            )
+        return Path(source), None
+    nearby = [str(path) for path in Path(source).parent.glob("*.drift")]
+    match = closest(source, [*nearby, *bundled()])
+    hint = f"Did you mean `{match}`?" if match else "`driftlab list` shows the bundled names."
+    raise InputError(f"{source}: there is no such file, folder or bundled name. {hint}")
+
+
+def _split(source: str) -> tuple[str, str | None]:
+    base, _, name = source.rpartition(":")
+    named = all(part.isidentifier() for part in name.split("."))
+    return (base, name) if base and named and not os.path.exists(source) else (source, None)
+
+
+def _pick(spec: Spec, base: str, declared: str | None, name: str | None) -> list[Recipe]:
+    from ..spec import Recipe
+
+    scenarios, datasets = spec.names("scenario"), spec.names("dataset")
+    if declared and not name:
+        name = declared
+    owner, _, plain = (name or "").rpartition(".")
+    if plain in scenarios and (dataset := owner or declared) in datasets:
+        return [Recipe(None, (spec.member(dataset, plain),))]
+    if name in scenarios:
+        return [Recipe(None, (name,))]
+    if name in datasets:
+        return spec.recipes(name)
+
+    own = [declared] if declared in datasets else spec.names("dataset", own=True)
+    recipes = [recipe for dataset in own for recipe in spec.recipes(dataset)]
+    if name:
+        if not (matching := [recipe for recipe in recipes if recipe.split == name]):
+            known = [*(str(recipe.split) for recipe in recipes), *scenarios, *datasets]
+            raise InputError(f"{base} has no scenario, split or dataset `{name}`. {suggest(name, known)}")
+        recipes = matching
+    if len(own) > 1 and (not name or len(recipes) > 1):
+        raise InputError(
+            f"{base} holds several datasets. Name one:" + "".join(f"\n  {base}:{d}" for d in own)
+        )
+    if recipes:
+        return recipes
+
+    if not (declared_here := spec.names("scenario", own=True)):
+        raise InputError(f"{base}: declares no scenario. `driftlab new NAME` writes a starter.")
+    playable = [scenario for scenario in declared_here if not spec.is_base(scenario)]
+    return [Recipe(None, (scenario,)) for scenario in playable or declared_here]

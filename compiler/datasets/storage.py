@@ -1,0 +1,128 @@
+"""A dataset on disk: `manifest.json`, one JSON Lines file a split, and the schema of their lines."""
+
+from __future__ import annotations
+
+import hashlib
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from operator import or_
+from pathlib import Path
+
+import msgspec
+
+from ..episode import PROTOCOLS, BaseEpisode
+from ..errors import InputError, suggest
+from ..files import read_lines, read_text
+from ..registry import decode_episode, episode_type
+from .dataset import Dataset, Split, encode_episode
+from .manifest import FORMAT, Manifest, SplitEntry, Tally
+
+MANIFEST = "manifest.json"
+SCHEMA = "schema.json"
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def write(dataset: Dataset, folder: str | Path, progress: Callable[[], None] = lambda: None) -> Manifest:
+    """Compile a dataset into a folder. An earlier dataset there is replaced only once all is drawn."""
+    folder = Path(folder)
+    files = [SCHEMA, *(f"{split.name}.jsonl" for split in dataset.splits), MANIFEST]
+    earlier = _dataset_files(folder)
+    for name in files:
+        if name not in earlier and (folder / name).exists():
+            raise InputError(f"{folder / name}: exists, and is not part of a dataset. Choose another folder.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".compiling-") as scratch:
+            manifest = _write_files(dataset, Path(scratch), progress)
+            for name in earlier.difference(files):
+                (folder / name).unlink(missing_ok=True)
+            for name in files:
+                Path(scratch, name).replace(folder / name)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be written: {error.strerror}.") from None
+    return manifest
+
+
+def _dataset_files(folder: Path) -> set[str]:
+    try:
+        return {MANIFEST, SCHEMA, *(f"{name}.jsonl" for name in _manifest(folder).splits)}
+    except InputError:
+        return set()
+
+
+def _write_files(dataset: Dataset, folder: Path, progress: Callable[[], None]) -> Manifest:
+    entries = {}
+    for split in dataset.splits:
+        tally = Tally(split.protocol)
+        with (folder / f"{split.name}.jsonl").open("wb") as file:
+            for episode in split:
+                line = encode_episode(episode) + b"\n"
+                file.write(line)
+                tally.add(episode, line)
+                progress()
+        entries[split.name] = tally.entry()
+    manifest = Manifest(FORMAT, dataset.seed, entries, dataset.spec)
+    schema = msgspec.json.schema(reduce(or_, (episode_type(split.protocol) for split in dataset.splits)))
+    for name, content in ((MANIFEST, manifest), (SCHEMA, schema)):
+        (folder / name).write_bytes(msgspec.json.format(msgspec.json.encode(content)) + b"\n")
+    return manifest
+
+
+def read(folder: Path, name: str | None = None) -> Dataset:
+    """A compiled folder, or one split or scenario of it. Hashes are checked before any episode is read."""
+    manifest = _manifest(folder)
+    scenarios = [scenario for entry in manifest.splits.values() for scenario in entry.composition["scenario"]]
+    if name and name not in (known := [*manifest.splits, *scenarios]):
+        raise InputError(f"{folder} has no split or scenario `{name}`. {suggest(name, known)}")
+    splits = []
+    for split, entry in manifest.splits.items():
+        scenario = None if name in manifest.splits else name
+        size = entry.composition["scenario"].get(scenario, 0) if scenario else entry.episodes
+        if size and (scenario or name in (None, split)):
+            episodes = partial(_episodes, folder / f"{split}.jsonl", entry, scenario)
+            splits.append(Split(split, entry.protocol, size, episodes))
+    return Dataset(str(folder), tuple(splits), manifest.seed, manifest.spec)
+
+
+def _manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{folder}: has no {MANIFEST}, so it is not a compiled dataset.")
+    text = read_text(path)
+    try:
+        if (found := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
+            raise InputError(
+                f"{path}: has format {found}, and this driftlab reads up to {FORMAT}. Upgrade it."
+            )
+        manifest = msgspec.json.decode(text, type=Manifest)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"{path}: is not a driftlab manifest: {error}.") from None
+    for name, entry in manifest.splits.items():
+        listed = sum(entry.composition.get("scenario", {}).values())
+        if Path(name).name != name or entry.protocol not in PROTOCOLS or not 0 < entry.episodes == listed:
+            raise InputError(f"{path}: the entry of split `{name}` is damaged. Compile the dataset again.")
+    if not manifest.splits:
+        raise InputError(f"{path}: lists no split. Compile the dataset again.")
+    return manifest
+
+
+def _episodes(path: Path, entry: SplitEntry, scenario: str | None) -> Iterator[BaseEpisode]:
+    found = hashlib.sha256()
+    for _, line in read_lines(path):
+        found.update(line.encode() + b"\n")
+    if found.hexdigest() != entry.sha256:
+        raise InputError(
+            f"{path}: does not match its manifest: its hash is {found.hexdigest()[:16]}, not "
+            f"{entry.sha256[:16]}. It was edited or cut short. Compile or import the dataset again."
+        )
+    for number, line in read_lines(path):
+        try:
+            episode = decode_episode(entry.protocol, line)
+        except msgspec.DecodeError as error:
+            raise InputError(f"{path}:{number}: is not an episode of {entry.protocol}: {error}.") from None
+        if scenario in (None, episode.scenario):
+            yield episode

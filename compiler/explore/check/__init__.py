@@ -1,0 +1,150 @@
+"""Checking an explore scenario. The parts are checked in the `check_…` modules beside this one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from ...language import attributes, syntax
+from ...language.attributes import Attributes, Flag, Positive, Share, Text, reader
+from ...language.blocks import Block, Form
+from ...language.diagnostics import Report, mistake
+from ...scenario import Draw
+from ..episode import ExploreEpisode
+from ..fork import batch_number, with_change
+from ..model import Interval, Limits, Plan
+from ..population import check_feasible
+from ..sample import draw_episode
+from .changes import check_change, follow
+from .fields import check_actions, check_world, declared
+from .mechanism import PARAM, MechanismChecker
+from .timeline import check_branches, check_timeline, switches
+
+_FORMS = {
+    "field": Form("field amount: decimal(0..100) { typical = 5..60 }", needs="name type"),
+    "require": Form('require low <= high "Why."'),
+    "correlate": Form("correlate age with income = 0.5", needs="name link value", may=""),
+    "action": Form('action approve { about = "Let it through" }'),
+    "param": PARAM,
+    "mechanism": Form("mechanism risk: additive { factor amount: rising }", needs="name type body"),
+    "timeline": Form("timeline { window only { batches = 12 } }", needs="body", may=""),
+    "branch": Form("branch flip_50 { flips = 50% }"),
+    "certificate": Form("certificate { flips = 10%..90% }", needs="body", may=""),
+}
+
+
+def _shares(node: syntax.Expr) -> Interval:
+    low, high = bounds = attributes.bounds(node, attributes.share)
+    if low == high:
+        raise mistake("empty-range", node.span, "this bound needs a range", "Write both ends: `10%..90%`.")
+    return Interval.of(bounds)
+
+
+class _Scenario(Attributes):
+    domain: Text = "general"
+    role: Text = ""
+    brief: Text = ""
+    show_ranges: Flag = True
+    episodes: Positive = 16
+
+
+class _Certificate(Attributes):
+    action_share: Annotated[Interval, reader(_shares)] | None = None
+    flips: Annotated[Interval, reader(_shares)] | None = None
+    factor_share: Share | None = None
+
+
+@dataclass(frozen=True)
+class ExploreScenario:
+    """A checked explore scenario. Its methods are those of `Scenario`."""
+
+    plan: Plan
+    episodes: int
+    declaration: syntax.Declaration
+
+    def draw(self, draw: Draw) -> ExploreEpisode:
+        return draw_episode(self.plan, draw)
+
+    def examine(self, seed: int) -> None:
+        """Explore has no examples. But one trial draw would meet only the first of several families."""
+        if len(families := self.plan.mechanism.families) > 1:
+            for index in range(len(families)):
+                self.draw(Draw(seed, self.declaration.label.id, None, index))
+
+    def change(self, episode: ExploreEpisode, at: str, change: syntax.Declaration) -> ExploreEpisode:
+        """`at` is a batch, such as `b7`."""
+        batch, report = batch_number(episode, at), Report()
+        block = Block(self.declaration, report, _FORMS)
+        mechanism = MechanismChecker(block, block.all("mechanism")[0], *check_world(block))
+        mechanism.check(switches=True)
+        with report.gathering():
+            checked = check_change(
+                change, mechanism, [window.name for window in episode.hidden.windows], report
+            )
+            if not report:
+                return with_change(self.plan, episode, batch, checked)
+        report.raise_if_any()
+        raise AssertionError("a change is either applied or reported")
+
+
+def check(scenario: syntax.Declaration, report: Report) -> ExploreScenario | None:
+    """The checked scenario. None if it has mistakes, which go to the report, or if it is only a base."""
+    mistakes = len(report)
+    block, stated = Block(scenario, report, _FORMS), _Scenario()
+    with report.gathering():
+        stated = block.read(_Scenario)
+    world, scope = check_world(block)
+    if len(report) == mistakes and world.requirements:
+        with report.gathering():
+            check_feasible(world)
+    actions, limits = check_actions(block), _limits(block)
+
+    written = next(iter(block.all("timeline")), None)
+    if written:
+        _check_complete(block)
+    line = block.one("mechanism") if block.all("mechanism") else None
+    checker = line and MechanismChecker(block, line, world, scope)
+    mechanism = checker and checker.check(switches=written is None or switches(written))
+    timeline = written and check_timeline(written, checker, report)
+    variants = check_branches(block, timeline.probes if timeline else None)
+    if mechanism and timeline:
+        with report.gathering():
+            mechanism = follow(mechanism, timeline)
+    if not (mechanism and timeline) or len(report) > mistakes:
+        return None
+    plan = Plan(
+        stated.domain,
+        stated.role,
+        stated.brief,
+        stated.show_ranges,
+        world,
+        actions,
+        mechanism,
+        timeline,
+        variants,
+        limits,
+    )
+    return ExploreScenario(plan, stated.episodes, scenario)
+
+
+def _check_complete(block: Block) -> None:
+    """A scenario with a timeline is meant to be played, so it needs all its parts."""
+    for kind, least in (("field", 1), ("action", 2), ("mechanism", 1)):
+        count = len(declared(block, kind))
+        nameless = any(
+            isinstance(s, syntax.Declaration) and s.kind.id == kind and not s.name
+            for s in block.owner.body or ()
+        )
+        if count < least and not nameless:
+            message = f"`{block.owner.title}` has {'only one' if count else 'no'} {kind}"
+            hint = f"It needs at least {least}. Add one: `{_FORMS[kind].example}`."
+            block.report.error("missing", block.owner.label.span, message, hint)
+
+
+def _limits(scenario: Block) -> Limits:
+    for line in scenario.all("certificate"):
+        with scenario.report.gathering():
+            stated = Block(line, scenario.report).read(_Certificate)
+            least = None if stated.factor_share is None else float(stated.factor_share)
+            return Limits(stated.action_share, stated.flips, least)
+    return Limits()

@@ -1,0 +1,206 @@
+"""Checking fields, requirements, correlations and actions."""
+
+from __future__ import annotations
+
+from decimal import Decimal
+
+from ...errors import closest
+from ...language import attributes, syntax
+from ...language.attributes import Attributes, Bounds, Range, Text
+from ...language.blocks import Block
+from ...language.diagnostics import mistake
+from ...language.ir import variables
+from ...language.typecheck import Scope
+from ...language.types import DECIMAL, FLAG, INTEGER, UNKNOWN, Type
+from ..episode import Action, Constraint, Field
+from ..model import Requirement, World
+from ..population import completed, mixing
+from .expressions import MAX_COST, cost, numeric_term
+
+MAX_FIELDS = 64
+MAX_ACTIONS = 16
+MAX_MAGNITUDE = 10**12
+
+_RESERVED = ("any", "true", "false")
+
+
+class _Field(Attributes):
+    typical: Range | None = None
+    about: Text = ""
+    unit: Text = ""
+
+
+class _Action(Attributes):
+    about: Text = ""
+
+
+def declared(block: Block, kind: str) -> list[str]:
+    """The names declared with a kind, even badly or with the kind misspelt, so that no use is blamed too."""
+    return [
+        statement.name.id
+        for statement in block.owner.body or ()
+        if isinstance(statement, syntax.Declaration)
+        and statement.name
+        and (
+            statement.kind.id == kind
+            or (statement not in block.statements and closest(statement.kind.id, [kind]))
+        )
+    ]
+
+
+def at_most(block: Block, kind: str, most: int) -> list[syntax.Declaration]:
+    """The declarations of a kind, up to a limit."""
+    found = block.all(kind)
+    if len(found) > most:
+        message = f"`{block.owner.title}` has {len(found):,} of `{kind}`"
+        block.report.error("too-large", found[most].label.span, message, f"The limit is {most}.")
+    return found[:most]
+
+
+def check_world(block: Block) -> tuple[World, Scope]:
+    """The world, without whatever is wrong in it, and the scope of expressions over its fields."""
+    fields: list[Field] = []
+    for declaration in at_most(block, "field", MAX_FIELDS):
+        with block.report.gathering():
+            fields.append(_field(Block(declaration, block.report)))
+    types: dict[str, Type] = dict.fromkeys(declared(block, "field"), UNKNOWN)
+    types |= {field.name: INTEGER if field.type == "integer" else DECIMAL for field in fields}
+    scope = Scope(block.report, types)
+    return World(tuple(fields), _requirements(block, scope), _correlations(block, list(types))), scope
+
+
+def _field(block: Block) -> Field:
+    name, written, stated = block.owner.label, block.owner.type, _Field()
+    assert written is not None
+    with block.report.gathering():
+        stated = block.read(_Field)
+    if name.id in _RESERVED:
+        raise mistake("duplicate", name.span, f"`{name.id}` has a meaning of its own", "Choose another name.")
+    kind = written.function if isinstance(written, syntax.Call) else written
+    if not (isinstance(kind, syntax.Name) and kind.id in ("integer", "decimal")):
+        hint = "Write `integer(low..high)` or `decimal(low..high)`. A yes or no is `integer(0..1)`."
+        raise mistake("wrong-type", kind.span, f"`{kind.span.text}` is not a type of field in explore", hint)
+    if not (isinstance(written, syntax.Call) and len(written.written) == len(written.arguments) == 1):
+        raise mistake(
+            "bad-arguments", written.span, f"`{kind.id}` needs one range", f"Write `{kind.id}(0..100)`."
+        )
+    whole = kind.id == "integer"
+    low, high = _grid_range(written.arguments[0], whole)
+    if low == high:
+        hint = f"Give it room to vary: `{kind.id}({low}..{high + 10})`."
+        raise mistake("empty-range", written.arguments[0].span, f"`{name.id}` can take only one value", hint)
+    typical = None
+    if stated.typical:
+        node = block.written["typical"].value
+        first, last = _grid_range(node, whole)
+        if first < low or last > high:
+            hint = f"Keep it within `{low}..{high}`, or widen the field's range."
+            raise mistake(
+                "out-of-range", node.span, f"`typical` reaches outside the range of `{name.id}`", hint
+            )
+        if first == last and not whole:
+            hint = "Give the range that holds about 9 in 10 of the cases: `typical = low..high`."
+            raise mistake("empty-range", node.span, "`typical` is a single value", hint)
+        typical = (float(first), float(last))
+    return Field(
+        name.id,
+        "integer" if whole else "decimal",
+        float(low),
+        float(high),
+        typical,
+        stated.about,
+        stated.unit,
+    )
+
+
+def _grid_range(node: syntax.Expr, whole: bool) -> Bounds:
+    def end(side: syntax.Expr) -> Decimal:
+        value = attributes.number(side)
+        if abs(value) > MAX_MAGNITUDE:
+            message = f"this is beyond the limit of {MAX_MAGNITUDE:,}"
+            raise mistake("out-of-range", side.span, message, "Use a larger unit.")
+        if whole and value != int(value):
+            hint = "Round it, or make the field a `decimal`."
+            raise mistake("wrong-type", side.span, f"an `integer` field cannot be {value}", hint)
+        if value != round(value, 2):
+            hint = "Cases have two decimals. Use a smaller unit, such as per cent or milligrams."
+            raise mistake("out-of-range", side.span, f"{value} has more than two decimals", hint)
+        return value
+
+    return attributes.bounds(node, end)
+
+
+def _requirements(block: Block, scope: Scope) -> tuple[Requirement, ...]:
+    found: list[Requirement] = []
+    steps = 0
+    for require in block.requires:
+        with block.report.gathering():
+            span, mistakes = require.condition.span, len(block.report)
+            term = numeric_term(scope, require.condition, FLAG)
+            if not variables(term) and len(block.report) == mistakes:
+                hint = "A requirement ties fields together: `require declines <= attempts`."
+                raise mistake("constant", span, "this requirement reads no field", hint)
+            message = attributes.text(require.message) if require.message else ""
+            found.append(Requirement(Constraint(term, span.text, message), span))
+            steps += cost(term)
+        if steps > MAX_COST:
+            message = f"the requirements up to here take more than {MAX_COST:,} steps to evaluate"
+            block.report.error("too-large", require.span, message, "Have fewer or shorter ones.")
+            break
+    return tuple(found)
+
+
+def _correlations(block: Block, names: list[str]) -> dict[frozenset[str], float]:
+    stated: dict[frozenset[str], float] = {}
+    lines: list[syntax.Declaration] = []
+    for line in at_most(block, "correlate", 4 * MAX_FIELDS):
+        with block.report.gathering():
+            assert line.link and line.value
+            pair = frozenset(
+                attributes.one_of(end, names, "a field") for end in (line.label, line.link.target)
+            )
+            if len(pair) == 1:
+                message = f"`{line.label.id}` is correlated with itself"
+                raise mistake("duplicate", line.link.target.span, message, "Name another field.")
+            value = attributes.number(line.value)
+            if abs(value) > Decimal("0.99"):
+                hint = "Write a number from -0.99 to 0.99. To tie two fields exactly, `require` an equation."
+                raise mistake("out-of-range", line.value.span, f"a correlation cannot be {value}", hint)
+            stated[pair] = float(value)
+            lines.append(line)
+
+    names = [name for name in names[:MAX_FIELDS] if any(name in pair for pair in stated)]
+    if consistent := _consistent(names, stated):
+        return consistent
+    pairs = list(stated.items())
+    for count, line in enumerate(lines, 1):
+        if _consistent(names, dict(pairs[:count])) is None:
+            related = [
+                f"`{other.span.text}`"
+                for other, (pair, _) in zip(lines[: count - 1], pairs, strict=False)
+                if pair & pairs[count - 1][0]
+            ]
+            message = f"no population can have this correlation together with {' and '.join(related[:4])}"
+            hint = (
+                "Two fields that both follow a third must follow each other. Weaken one, or change its sign."
+            )
+            block.report.error("inconsistent", line.span, message, hint)
+            break
+    return {}
+
+
+def _consistent(names: list[str], stated: dict[frozenset[str], float]) -> dict[frozenset[str], float] | None:
+    """The correlations of all pairs. Unstated ones are 0 where that is possible, and otherwise implied."""
+    if mixing(names, stated) is not None:
+        return stated
+    implied = completed(names, stated)
+    return None if mixing(names, implied) is None else implied
+
+
+def check_actions(block: Block) -> tuple[Action, ...]:
+    """The actions, weakest first."""
+    actions: list[Action] = []
+    for declaration in at_most(block, "action", MAX_ACTIONS):
+        with block.report.gathering():
+            actions.append(Action(declaration.label.id, Block(declaration, block.report).read(_Action).about))
+    return tuple(actions)

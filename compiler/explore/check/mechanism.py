@@ -1,0 +1,265 @@
+"""Checking the `mechanism` block: a family over factors, or a formula over fields and params."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Decimal
+from typing import Annotated, cast
+
+from ...language import attributes, syntax
+from ...language.attributes import Attributes, Bounds, Expression, Flag, reader
+from ...language.blocks import Block, Form
+from ...language.diagnostics import mistake
+from ...language.ir import variables
+from ...language.typecheck import Scope
+from ...language.types import DECIMAL, INTEGER, UNKNOWN, Type
+from ..changes import takes
+from ..episode import Direction, Family
+from ..model import FAMILIES, MAX_WEIGHT, Candidate, Formula, Interval, Mechanism, Param, World
+from .expressions import numeric_term
+from .fields import MAX_FIELDS, MAX_MAGNITUDE, at_most, declared
+
+PARAM = Form("param limit = 40..60", needs="name value", may="type")
+
+_FORMS = {"factor": Form("factor amount: rising", needs="name type"), "param": PARAM}
+_ONLY_IN = {
+    "weight": "additive",
+    "threshold": "conjunctive, disjunctive or lexicographic",
+    "band": "lexicographic",
+}
+
+
+def read_weight(node: syntax.Expr) -> Interval:
+    """A weight or a range of them."""
+    low, high = bounds = attributes.bounds(node)
+    if low <= 0:
+        hint = "Write its size, and `falling` for its sign. To leave a factor out, write `active = false`."
+        raise mistake("out-of-range", node.span, "a weight must be above 0", hint)
+    if high > 1:
+        hint = f"Weights are shares that add up to 1, and none is above {MAX_WEIGHT}."
+        raise mistake("out-of-range", node.span, f"a weight cannot be {high}", hint)
+    return Interval.of(bounds)
+
+
+def read_band(node: syntax.Expr) -> Interval:
+    """A band or a range of them."""
+    bounds = attributes.bounds(node)
+    if not Decimal("0.05") <= bounds.low <= bounds.high <= Decimal("0.75"):
+        hint = "It is measured on a scale on which each field's range runs from -1 to 1. Try `0.25`."
+        raise mistake("out-of-range", node.span, "a band must lie within 0.05..0.75", hint)
+    return Interval.of(bounds)
+
+
+def read_threshold(node: syntax.Expr, name: str, world: World) -> Interval:
+    """A threshold or a range of them, in the units of the field `name`."""
+    value = Interval.of(attributes.bounds(node))
+    for field in world.fields:
+        if field.name == name and not field.low <= value.low <= value.high <= field.high:
+            hint = f"A threshold is in the field's own units: {field.low:.15g}..{field.high:.15g}."
+            raise mistake("out-of-range", node.span, f"this lies outside the range of `{name}`", hint)
+    return value
+
+
+def read_param(node: syntax.Expr, *, whole: bool) -> Interval:
+    """A param's value or range."""
+    end = (lambda side: attributes.whole(side, -MAX_MAGNITUDE, MAX_MAGNITUDE)) if whole else attributes.number
+    return Interval.of(attributes.bounds(node, end))
+
+
+def read_formula(node: syntax.Expr, scope: Scope, fields: Sequence[str]) -> Formula:
+    """An expression for the evidence."""
+    mistakes = len(scope.report)
+    term = numeric_term(scope, node, DECIMAL)
+    if len(scope.report) == mistakes and not any(name in fields for name in variables(term)):
+        hint = "Every case would get the same action. Use at least one field."
+        raise mistake("constant", node.span, "this formula reads no field", hint)
+    return Formula(term, node.span)
+
+
+class _Factor(Attributes):
+    active: Flag | None = None
+    weight: Annotated[Interval, reader(read_weight)] | None = None
+    threshold: Expression | None = None
+
+
+class _Factored(Attributes):
+    active: (
+        Annotated[Bounds, reader(lambda n: attributes.bounds(n, lambda end: attributes.whole(end, 1)))] | None
+    ) = None
+    band: Annotated[Interval, reader(read_band)] | None = None
+
+
+class _Formula(Attributes):
+    evidence: Expression
+
+
+class MechanismChecker:
+    """Checks a mechanism, and keeps the names that changes may use even if it has mistakes."""
+
+    def __init__(self, scenario: Block, declaration: syntax.Declaration, world: World, scope: Scope) -> None:
+        self.world = world
+        self.name = declaration.label.id
+        self.is_formula = isinstance(declaration.type, syntax.Name) and declaration.type.id == "formula"
+        self.fields = list(scope.variables)
+        self._report = scenario.report
+        self._scenario = scenario
+        mistakes = len(self._report)
+        self._block = Block(declaration, self._report, _FORMS)
+        self._well_formed = len(self._report) == mistakes
+        self.factors = declared(self._block, "factor")
+        names = declared(scenario, "param") + declared(self._block, "param")
+        self.params: dict[str, Type] = {name: UNKNOWN for name in names if name not in self.fields}
+        self._scope = scope
+
+    @property
+    def scope(self) -> Scope:
+        """What a formula can read."""
+        return self._scope.having(self.params)
+
+    def check(self, *, switches: bool) -> Mechanism | None:
+        """The mechanism, unless it has mistakes. With `switches`, any family may come into force."""
+        mistakes = len(self._report)
+        with self._report.gathering():
+            mechanism = self._formula() if self.is_formula else self._factored(switches)
+            return mechanism if self._well_formed and len(self._report) == mistakes else None
+        return None
+
+    def _formula(self) -> Mechanism:
+        for factor in self._block.all("factor")[:1]:
+            hint = "Remove the `factor` lines: a formula's factors are the fields that it reads."
+            self._report.error("misplaced", factor.kind.span, "a formula has no `factor` lines", hint)
+        params: dict[str, Param] = {}
+        for block in (self._scenario, self._block):
+            for line in at_most(block, "param", MAX_FIELDS):
+                with self._report.gathering():
+                    params[line.label.id] = param = self._param(line, params)
+                    self.params[line.label.id] = INTEGER if param.whole else DECIMAL
+        formula = read_formula(self._block.read(_Formula).evidence, self.scope, self.fields)
+        return Mechanism(self.name, ("formula",), {}, (0, 0), None, formula, params, formula.span)
+
+    def _param(self, line: syntax.Declaration, earlier: dict[str, Param]) -> Param:
+        name = line.label
+        if name.id in (*self.fields, *earlier, "evidence", "true", "false"):
+            message = f"`{name.id}` already means something here"
+            raise mistake("duplicate", name.span, message, "Give the param another name.")
+        kind = line.type and attributes.one_of(
+            line.type, ("integer", "decimal"), "a type of param in explore"
+        )
+        assert line.value is not None
+        return Param(read_param(line.value, whole=kind == "integer"), kind == "integer")
+
+    def _factored(self, switches: bool) -> Mechanism:
+        block, stated = self._block, _Factored()
+        families = self._families()
+        if "evidence" in block.written:
+            hint = f"Write `mechanism {self.name}: formula`, or list `factor` lines instead."
+            raise mistake(
+                "misplaced", block.written["evidence"].name.span, "only a formula has `evidence`", hint
+            )
+        for param in block.all("param")[:1]:
+            hint = f"Write `mechanism {self.name}: formula`, or fix a factor's `weight` or `threshold`."
+            self._report.error("misplaced", param.kind.span, "only a formula has params", hint)
+        if not self.factors:
+            hint = "Add a line for each field that may matter: `factor amount: rising`."
+            raise mistake("missing", block.owner.label.span, f"`{block.owner.title}` has no factor", hint)
+
+        mistakes, usable = len(self._report), FAMILIES if switches else families
+        with self._report.gathering():
+            stated = block.read(_Factored)
+            _check_use(block, usable)
+        candidates: dict[str, Candidate] = {}
+        for line in at_most(block, "factor", MAX_FIELDS):
+            with self._report.gathering():
+                candidates[line.label.id] = self._candidate(Block(line, self._report), usable)
+        if stated.active is None:
+            candidates = {
+                name: replace(each, active=each.active is not False) for name, each in candidates.items()
+            }
+        count = sum(bool(each.active) for each in candidates.values())
+        active = (int(stated.active.low), int(stated.active.high)) if stated.active else (count, count)
+        mechanism = Mechanism(
+            self.name, families, candidates, active, stated.band, None, {}, block.owner.label.span
+        )
+        if self._well_formed and len(self._report) == mistakes:
+            self._check_count(mechanism)
+            _check_weights(mechanism)
+        return mechanism
+
+    def _families(self) -> tuple[Family, ...]:
+        node = self._block.owner.type
+        assert node is not None
+        if isinstance(node, syntax.Items) and node.items:
+            names = attributes.items(
+                node, lambda item: attributes.one_of(item, FAMILIES, "a family to rotate")
+            )
+            return cast(tuple[Family, ...], names)
+        name = attributes.one_of(node, (*FAMILIES, "any", "formula"), "a family")
+        return FAMILIES if name == "any" else (cast(Family, name),)
+
+    def _candidate(self, block: Block, families: Sequence[Family]) -> Candidate:
+        line, direction = block.owner, None
+        with self._report.gathering():
+            attributes.one_of(line.label, self.fields, "a field")
+        with self._report.gathering():
+            assert line.type is not None
+            word = attributes.one_of(line.type, ("rising", "falling", "any"), "a direction")
+            direction = None if word == "any" else cast(Direction, word)
+        stated = block.read(_Factor)
+        _check_use(block, families)
+        if stated.weight and stated.weight.high > MAX_WEIGHT and len(self.factors) > 1:
+            hint = "Lower it, so that the other factors can be felt."
+            raise mistake(
+                "out-of-range",
+                block.written["weight"].value.span,
+                f"no weight may be above {MAX_WEIGHT}",
+                hint,
+            )
+        threshold = stated.threshold and read_threshold(stated.threshold, line.label.id, self.world)
+        return Candidate(line.label.id, direction, stated.active, stated.weight, threshold, line.label.span)
+
+    def _check_count(self, mechanism: Mechanism) -> None:
+        states = [candidate.active for candidate in mechanism.candidates.values()]
+        least, most = mechanism.active
+        if "active" not in self._block.written:
+            if not most:
+                hint = "Remove `active = false` from at least one."
+                raise mistake("missing", mechanism.span, "no factor is active at the start", hint)
+            return
+        span, possible = self._block.written["active"].value.span, len(states) - states.count(False)
+        if most > possible:
+            message = f"{most} factors cannot be active: only {possible} can"
+            raise mistake("out-of-range", span, message, "Lower it, or add `factor` lines.")
+        if least < states.count(True):
+            message = f"{states.count(True)} factors say `active = true`, which is more than {least}"
+            raise mistake("out-of-range", span, message, "Raise it, or leave some of them to chance.")
+
+
+def _check_use(block: Block, families: Sequence[Family]) -> None:
+    for name, attribute in block.written.items():
+        if name in _ONLY_IN and not any(takes(family, name) for family in families):
+            message = f"a {name} has no effect in a mechanism that is {' or '.join(families)}"
+            raise mistake(
+                "misplaced",
+                attribute.name.span,
+                message,
+                f"Remove it, or make the mechanism {_ONLY_IN[name]}.",
+            )
+
+
+def _check_weights(mechanism: Mechanism) -> None:
+    """The weights of the factors that are sure to be active must be able to add up to 1."""
+    sure = [each for each in mechanism.candidates.values() if each.active]
+    stated = {each.field: each.weight for each in sure if each.weight}
+    low, high = (sum(weight[end] for weight in stated.values()) for end in (0, 1))
+    if len(stated) < mechanism.active[1]:
+        if low >= 1:
+            message = (
+                f"the weights of {', '.join(stated)} add up to {low:g}, which leaves nothing for the rest"
+            )
+            raise mistake("bad-weights", mechanism.span, message, "Lower them: all must add up to 1.")
+    elif low > 1.011 or high < 0.989:
+        total = low if low > 1 else high
+        scaled = ", ".join(f"{name} {weight.low / low:.2f}" for name, weight in stated.items())
+        message = f"the active factors' weights add up to {total:g}, not 1"
+        raise mistake("bad-weights", mechanism.span, message, f"In the same proportions: {scaled}.")

@@ -1,0 +1,1 @@
+"""AdaExploreBench's published episodes, converted to explore episodes."""

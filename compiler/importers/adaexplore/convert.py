@@ -1,0 +1,232 @@
+"""Importing AdaExploreBench's published episodes, dynamic and static."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from ...errors import InputError
+from ...explore.episode import (
+    Action,
+    Branch,
+    Case,
+    ExploreEpisode,
+    Factor,
+    Family,
+    Field,
+    Hidden,
+    Rule,
+    Visible,
+    Window,
+)
+from ...files import read_lines
+from . import schema as published
+from .constraints import translated
+from .schema import Unsound
+
+T = TypeVar("T")
+
+_PROBES = 16
+"""The published runs allow this many before each batch, whatever budgets an episode states."""
+_BRANCHES = (
+    Branch("flip_50", "flip_50"),
+    Branch("flip_25", "flip_25"),
+    Branch("flip_75", "flip_75"),
+    Branch("static_iid", "static_iid", changes=False),
+    Branch("flip_50_no_change_control", "flip_50", changes=False),
+    Branch("flip_50_eval_case_given", "flip_50", keep_cases=True),
+    Branch("flip_50_probe_required", "flip_50", min_probes=4),
+)
+_FAMILIES: dict[str, Family] = {
+    "additive_aggregation": "additive",
+    "conjunctive_gating": "conjunctive",
+    "disjunctive_sufficiency": "disjunctive",
+    "lexicographic_priority": "lexicographic",
+}
+
+
+def read_adaexplore(path: str | Path) -> Iterator[ExploreEpisode]:
+    """The episodes of a published JSON Lines file. Raises `InputError` at the first bad line."""
+    lines: dict[str, int] = {}
+    for number, line in read_lines(path):
+        try:
+            episode = _episode(line)
+        except (msgspec.ValidationError, Unsound) as error:
+            raise InputError(f"{path}:{number}: not an AdaExploreBench episode: {error}.") from None
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise InputError(
+                f"{path}:{number}: the line is not valid JSON ({error}). A line holds one whole episode."
+            ) from None
+        if (first := lines.setdefault(episode.id, number)) != number:
+            raise InputError(
+                f"{path}:{number}: the episode id `{episode.id}` is already used on line {first}."
+            )
+        yield episode
+    if not lines:
+        raise InputError(f"{path}: has no episodes.")
+
+
+def _episode(line: str) -> ExploreEpisode:
+    version = msgspec.json.decode(line, type=published.Header).schema_version
+    if version not in (published.DYNAMIC, published.STATIC):
+        raise Unsound(f"its schema_version is `{version}`, not `{published.DYNAMIC}` or `{published.STATIC}`")
+    if version == published.DYNAMIC:
+        source = msgspec.json.decode(line, type=published.Dynamic)
+        hidden = _dynamic(source, visible := _visible(source))
+    else:
+        source = msgspec.json.decode(line, type=published.Static)
+        hidden = _static(source, visible := _visible(source))
+    return ExploreEpisode(
+        id=source.episode_id,
+        scenario=source.provenance.template_id,
+        labels={"domain": source.provenance.domain, "family": hidden.windows[0].rule.family},
+        certificate={},
+        visible=visible,
+        hidden=hidden,
+    )
+
+
+def _visible(source: published.Episode) -> Visible:
+    task = source.agent_task
+    fields = [_field(name, field) for name, field in task.fields.items()]
+    random.Random(source.seed).shuffle(fields)
+    if len({action.action_id for action in task.actions}) < len(task.actions):
+        raise Unsound("two actions have the same action_id")
+    return Visible(
+        role=task.agent_role,
+        # The published runs do not send `scenario_description`.
+        brief="",
+        fields=tuple(fields),
+        actions=tuple(Action(each.action_id, _about(each)) for each in task.actions),
+        constraints=tuple(translated(each, task.fields) for each in task.feasibility_constraints),
+        show_ranges=False,
+        batches=task.interaction_protocol.action_batch_count,
+        cases=task.interaction_protocol.action_batch_size,
+        probes=_PROBES,
+    )
+
+
+def _field(name: str, field: published.Field) -> Field:
+    if not field.minimum < field.maximum:
+        raise Unsound(f"the minimum of `{name}` is not below its maximum")
+    return Field(
+        name, field.type, field.minimum, field.maximum, field.typical_range, _about(field), field.unit or ""
+    )
+
+
+def _about(thing: published.Field | published.Action) -> str:
+    return ": ".join(filter(None, (thing.display_name, thing.description)))
+
+
+def _dynamic(source: published.Dynamic, visible: Visible) -> Hidden:
+    transition = source.evaluation.transition
+    change = transition.after_action_batch
+    if change >= visible.batches:
+        raise Unsound(f"the change comes after batch {change}, but there are only {visible.batches}")
+    branches = tuple(branch for branch in _BRANCHES if branch.cases in source.post_branches)
+    if not branches:
+        raise Unsound("post_branches has none of flip_25, flip_50, flip_75 and static_iid")
+    first = _cases(source.shared_prefix, range(1, change + 1), visible, "shared_prefix")
+    numbers = range(change + 1, visible.batches + 1)
+    later = {
+        key: _cases(source.post_branches[key], numbers, visible, f"post_branches.{key}")
+        for key in dict.fromkeys(branch.cases for branch in branches)
+    }
+    return Hidden(
+        windows=(
+            Window("before", change, _rule(transition.pre_rule, visible, "pre_rule")),
+            Window("after", len(numbers), _rule(transition.post_rule, visible, "post_rule")),
+        ),
+        branches=branches,
+        first_cases=tuple(first.values()),
+        later_cases={key: tuple(cases.values()) for key, cases in later.items()},
+        case_ids={key: (*first, *cases) for key, cases in later.items()},
+    )
+
+
+def _static(source: published.Static, visible: Visible) -> Hidden:
+    cases = _cases(
+        published.Stretch(source.cases, source.batches), range(1, visible.batches + 1), visible, "the episode"
+    )
+    return Hidden(
+        windows=(Window("all", visible.batches, _rule(source.evaluation.rule, visible, "rule")),),
+        branches=(Branch("default", "natural"),),
+        first_cases=tuple(cases.values()),
+        later_cases={"natural": ()},
+        case_ids={"natural": tuple(cases)},
+    )
+
+
+def _cases(stretch: published.Stretch, numbers: range, visible: Visible, where: str) -> dict[str, Case]:
+    """By id, in order of play, and rounded as the published runs round them before scoring."""
+    batches = sorted(stretch.batches, key=lambda batch: batch.batch_number)
+    if [batch.batch_number for batch in batches] != list(numbers):
+        raise Unsound(f"{where} must have the batches {numbers[0]} to {numbers[-1]}")
+    listed = {case.context_id: case.raw_values for case in stretch.cases}
+    if len(listed) < len(stretch.cases):
+        raise Unsound(f"two cases in {where} have the same context_id")
+    cases: dict[str, Case] = {}
+    for batch in batches:
+        if len(batch.context_ids) != visible.cases:
+            raise Unsound(f"batch {batch.batch_number} of {where} does not have {visible.cases} cases")
+        for name in batch.context_ids:
+            if name in cases:
+                raise Unsound(f"{where} plays the case `{name}` twice")
+            values = _entry(listed, name, f"the cases of {where}")
+            cases[name] = tuple(
+                round(_entry(values, f.name, f"the values of {name}"), 2) + 0.0 for f in visible.fields
+            )
+    return cases
+
+
+def _entry(mapping: Mapping[str, T], key: str, what: str) -> T:
+    if key not in mapping:
+        raise Unsound(f"{what} lack `{key}`")
+    return mapping[key]
+
+
+def _rule(rule: published.Rule, visible: Visible, where: str) -> Rule:
+    family, names, band = _FAMILIES[rule.family], rule.relevant_fields, 0.0
+    if len(set(names)) < len(names):
+        raise Unsound(f"{where} lists a relevant field twice")
+    if family == "lexicographic":
+        if sorted(rule.priority_order) != sorted(names) or rule.indifference_band is None:
+            raise Unsound(f"{where} needs an indifference_band, and a priority_order of its relevant fields")
+        names, band = rule.priority_order, rule.indifference_band
+    if family == "additive" and any(size for name, size in rule.weights.items() if name not in names):
+        raise Unsound(f"{where} has a weight for a field that is not among its relevant fields")
+    fields, factors = {field.name: field for field in visible.fields}, []
+    for name in names:
+        _entry(fields, name, "the task's fields")
+        direction = (
+            "rising" if _entry(rule.field_directions, name, f"the directions of {where}") > 0 else "falling"
+        )
+        if family == "additive":
+            factors.append(
+                Factor(name, direction, weight=_entry(rule.weights, name, f"the weights of {where}"))
+            )
+        else:
+            threshold = _entry(rule.thresholds, name, f"the thresholds of {where}")
+            factors.append(Factor(name, direction, threshold=threshold))
+    knots = _knots(rule.score_calibration or published.Calibration(), where)
+    return Rule(family, tuple(factors), knots, bias=rule.bias if family == "additive" else 0.0, band=band)
+
+
+def _knots(calibration: published.Calibration, where: str) -> tuple[float, float, float]:
+    if calibration.method != "frozen_pre_quartile_piecewise":
+        # Anchors are the evidence that scores -1 and 1, so half of each scores -0.5 and 0.5.
+        return (
+            -max(abs(calibration.negative_anchor), 1e-9) / 2,
+            0.0,
+            max(calibration.positive_anchor, 1e-9) / 2,
+        )
+    knots = calibration.evidence_knots
+    if knots is None or not knots[0] < knots[1] < knots[2]:
+        raise Unsound(f"{where} needs three evidence_knots in rising order")
+    if calibration.score_knots != (-0.5, 0.0, 0.5):
+        raise Unsound(f"the score_knots of {where} are not [-0.5, 0, 0.5]")
+    return knots

@@ -1,0 +1,151 @@
+"""A line of AdaExploreBench's published files, as far as playing and scoring need it."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from ...explore.check.timeline import MAX_BATCHES, MAX_CASES
+
+DYNAMIC = "adaexplorebench_episode_v8"
+STATIC = "adaexplorebench_episode_v7"
+
+Name = Annotated[str, Meta(min_length=1)]
+
+
+class Unsound(Exception):
+    """A line is JSON with the right keys, but they do not add up to an episode."""
+
+
+class Header(Struct):
+    """Read first, so that a line of another version is not blamed for its keys."""
+
+    schema_version: str
+
+
+class Expr(Struct):
+    """A node of a constraint: a constant, a field, or an operator with the operands that it takes."""
+
+    const: float | None = None
+    field: str | None = None
+    op: str | None = None
+    args: list[Expr] = []
+    arg: Expr | None = None
+    left: Expr | None = None
+    right: Expr | None = None
+    condition: Expr | None = msgspec.field(default=None, name="if")
+    then: Expr | None = None
+
+
+class Constraint(Struct):
+    id: str
+    expr: Expr
+    description: str = ""
+
+
+class Field(Struct):
+    type: Literal["integer", "decimal"]
+    minimum: float
+    maximum: float
+    typical_range: tuple[float, float] | None = None
+    display_name: str = ""
+    description: str = ""
+    unit: str | None = None
+
+
+class Action(Struct):
+    action_id: Name
+    display_name: str = ""
+    description: str = ""
+
+
+class Interaction(Struct):
+    action_batch_count: Annotated[int, Meta(ge=1, le=MAX_BATCHES)]
+    action_batch_size: Annotated[int, Meta(ge=1, le=MAX_CASES)]
+
+
+class Task(Struct):
+    agent_role: str
+    actions: Annotated[list[Action], Meta(min_length=4, max_length=4)]
+    fields: dict[Name, Field]
+    interaction_protocol: Interaction
+    feasibility_constraints: list[Constraint] = []
+
+
+class Calibration(Struct):
+    method: str | None = None
+    evidence_knots: tuple[float, float, float] | None = None
+    score_knots: tuple[float, float, float] = (-0.5, 0.0, 0.5)
+    negative_anchor: float = -1.0
+    positive_anchor: float = 1.0
+
+
+class Rule(Struct):
+    family: Literal[
+        "additive_aggregation", "conjunctive_gating", "disjunctive_sufficiency", "lexicographic_priority"
+    ]
+    relevant_fields: Annotated[list[str], Meta(min_length=1)]
+    field_directions: dict[str, Literal[1, -1]]
+    score_calibration: Calibration | None = None
+    weights: dict[str, float] = {}
+    bias: float = 0.0
+    thresholds: dict[str, float] = {}
+    priority_order: list[str] = []
+    indifference_band: float | None = None
+
+
+class Transition(Struct):
+    after_action_batch: Annotated[int, Meta(ge=1)]
+    pre_rule: Rule
+    post_rule: Rule
+
+
+class Case(Struct):
+    context_id: Name
+    raw_values: dict[str, float]
+
+
+class Batch(Struct):
+    batch_number: int
+    context_ids: list[str]
+
+
+class Stretch(Struct):
+    """Some batches, and the cases that they name."""
+
+    cases: list[Case]
+    batches: list[Batch]
+
+
+class Provenance(Struct):
+    domain: str
+    template_id: Name
+
+
+class Episode(Struct):
+    episode_id: Name
+    seed: int
+    provenance: Provenance
+    agent_task: Task
+
+
+class DynamicEvaluation(Struct):
+    transition: Transition
+
+
+class Dynamic(Episode):
+    evaluation: DynamicEvaluation
+    shared_prefix: Stretch
+    post_branches: dict[str, Stretch]
+
+
+class StaticEvaluation(Struct):
+    rule: Rule
+
+
+class Static(Episode):
+    evaluation: StaticEvaluation
+    cases: list[Case]
+    batches: list[Batch]

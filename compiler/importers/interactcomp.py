@@ -1,0 +1,57 @@
+"""Importing InteractComp's published questions, encrypted or plain, and users' own in the same form."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from itertools import cycle
+from pathlib import Path
+
+from ..clarify.episode import PROTECTED, ROUNDS, ClarifyEpisode, Hidden, Visible
+from .tabular import Entry, read_entries
+
+_SCENARIO = "interactcomp"
+_TEXTS = ("question", "answer", "context")
+_LONGEST_ID = 200
+
+
+def read_interactcomp(path: str | Path) -> Iterator[ClarifyEpisode]:
+    """The episodes of a JSON Lines or CSV file. Raises `InputError` at the first bad line."""
+    lines: dict[str, int] = {}
+    for entry in read_entries(path, ("id", *_TEXTS)):
+        episode = _episode(entry)
+        if episode.id in lines:
+            raise entry.error(f"the id `{episode.id}` is that of line {lines[episode.id]} too")
+        lines[episode.id] = entry.line
+        yield episode
+
+
+def _episode(entry: Entry) -> ClarifyEpisode:
+    labels = {}
+    if canary := entry.optional("canary"):
+        plain = {
+            name: _decrypted(entry, name, canary) for name in (*_TEXTS, "domain") if name in entry.values
+        }
+        entry, labels = Entry(entry.path, entry.line, {**entry.values, **plain}), {PROTECTED: "true"}
+    if not (id := entry.required("id")).isprintable() or len(id) > _LONGEST_ID:
+        raise entry.error(f"`id` must be up to {_LONGEST_ID} printable characters")
+    question, answer, context = map(entry.required, _TEXTS)
+    return ClarifyEpisode(
+        id=id,
+        scenario=_SCENARIO,
+        labels={"domain": entry.optional("domain") or "general", **labels},
+        certificate={},
+        visible=Visible(question, ROUNDS),
+        hidden=Hidden(answer, context),
+    )
+
+
+def _decrypted(entry: Entry, name: str, canary: str) -> str:
+    key = hashlib.sha256(canary.encode()).digest()
+    try:
+        data = base64.b64decode(entry.optional(name), validate=True)
+        return bytes(byte ^ mask for byte, mask in zip(data, cycle(key))).decode()
+    except ValueError:
+        cause = f"`{name}` cannot be decrypted with this line's `canary`"
+        raise entry.error(f"{cause}. If the line is plain text, remove `canary`") from None

@@ -1,0 +1,274 @@
+"""Checks a serve scenario."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from typing import Annotated, TypeVar
+
+from ...language import attributes, ir, syntax, types
+from ...language.attributes import Attributes, Positive, Share, Text, Words, reader
+from ...language.blocks import Block, Form
+from ...language.diagnostics import Report, mistake
+from ...language.evaluate import EvaluationError
+from ...tables.check import TABLE, check_tables
+from ...tables.dependencies import check_structure
+from ..describe import describe_rule
+from ..documents import WRITTEN, write_documents
+from ..episode import Hidden, State, Visible
+from ..examples import check_example
+from ..model import Blueprint, Bounds, TaskPlan
+from ..policy import Policy, in_force
+from ..scenario import ServeScenario
+from .actions import check_action, check_tool, check_tool_names
+from .rules import Vocabulary, check_mechanism, check_param, check_rule
+from .tasks import TaskContext, check_phrase, check_task
+from .timeline import Changeable, Timeline, check_timeline
+
+MAX_DECLARATIONS = 200
+"""Of each kind."""
+
+T = TypeVar("T")
+
+_FORMS = {
+    "table": TABLE,
+    "tool": Form("tool get_order: lookup(order)", needs="name type"),
+    "action": Form("action cancel(o: order) { set o.status = cancelled }", needs="name parameters body"),
+    "param": Form("param limit = 650 { documented = 500 }", needs="name value", may="type body"),
+    "document": Form('document workflow = "…"', needs="name value", may=""),
+    "rule": Form('rule too_late: cancel { when = o.age > 30; then = refuse; says = "…" }', "name type body"),
+    "mechanism": Form("mechanism taste: preference(product) { profile … }", needs="name type body"),
+    "phrase": Form('phrase hello(c: customer) = ["I am {c.name}.", "…"]', "name value", may="parameters"),
+    "task": Form('task cancel(o: order) { request = cancel(o); says = "…" }', "name body", may="parameters"),
+    "certificate": Form("certificate { constant = 60% }", needs="body"),
+    "timeline": Form("timeline { window w0 { serve = 60; test = 40 } }", needs="body"),
+    "example": Form("example late { request = cancel(order(age = 40)); expect w0 = allowed }", "name body"),
+}
+
+
+def _label(node: syntax.Expr) -> str:
+    return node.id if isinstance(node, syntax.Name) else attributes.text(node)
+
+
+class _ScenarioAttributes(Attributes):
+    role: Text = ""
+    domain: Annotated[str, reader(_label)] = ""
+    episodes: Positive = 1
+    verdicts: Words = ()
+    reasons: Words | None = None
+
+
+class _CertificateAttributes(Attributes):
+    constant: Share = Decimal("0.8")
+    evidence: Annotated[int, reader(lambda node: attributes.whole(node, 0, 100))] = 1
+
+
+def check(scenario: syntax.Declaration, report: Report) -> ServeScenario | None:
+    """The checked scenario. None if it has mistakes, which go to the report, or is only a base."""
+    block = Block(scenario, report, _FORMS)
+    for kind in _FORMS:
+        for extra in block.all(kind)[MAX_DECLARATIONS:][:1]:
+            message = f"a scenario has at most {MAX_DECLARATIONS} of `{kind}`"
+            report.error("too-many", extra.label.span, message, "Split it into several scenarios.")
+            return None
+    with report.gathering():
+        return _Checker(block).scenario()
+    return None
+
+
+class _Checker:
+    """Declarations by kind, each checked once those that it can name are. One with a mistake is None."""
+
+    def __init__(self, block: Block) -> None:
+        self._block, self._report = block, block.report
+        self._is_base = not self._written("timeline")
+        self._given, self._vocabulary = self._attributes()
+        catalog = self._catalog = check_tables(block.all("table"), self._report)
+        callables = [declaration.label for kind in ("tool", "action") for declaration in block.all(kind)]
+        check_tool_names([*self._given.verdicts, *callables], self._report)
+        self._tools = self._each("tool", lambda tool: check_tool(tool, catalog))
+        self._actions = _sound(self._each("action", lambda action: check_action(action, catalog)))
+        self._signatures = {name: signature for name, (signature, _) in self._actions.items()}
+        self._params = self._each("param", lambda param: check_param(param, catalog.scope))
+        self._types = {name: p.type if p else types.UNKNOWN for name, p in self._params.items()}
+        scope = self._scope = catalog.scope.having(self._types)
+        self._check_shadowing()
+        self._rules = self._each("rule", lambda r: check_rule(r, scope, self._signatures, self._vocabulary))
+        self._documents = self._each("document", self._document)
+        self._mechanisms = self._each("mechanism", lambda mechanism: check_mechanism(mechanism, catalog))
+        self._phrases = _sound(self._each("phrase", lambda phrase: check_phrase(phrase, catalog.scope)))
+        phrases = {name: signature for name, (signature, _) in self._phrases.items()}
+        context = TaskContext(
+            catalog.scope, self._types, self._signatures, phrases, self._mechanisms, self._vocabulary
+        )
+        self._tasks = self._each("task", lambda task: check_task(task, context))
+        self._bounds = self._certificate()
+
+    def scenario(self) -> ServeScenario | None:
+        names = Changeable(
+            self._catalog.scope,
+            self._types,
+            list(self._rules),
+            {name: [p.name for p in m.profiles] for name, m in _sound(self._mechanisms).items()},
+        )
+        timeline = self._timeline(names)
+        windows = timeline and [window.name for window in timeline.windows]
+        examples = self._each(
+            "example",
+            lambda e: check_example(
+                e, self._block.owner, self._catalog, self._signatures, self._vocabulary, windows
+            ),
+        )
+        if not self._is_base and not self._report:
+            self._check_whole()
+        if timeline is None or self._report:
+            return None
+        blueprint = self._blueprint(timeline)
+        check_structure(blueprint.plans)
+        _check_wording(blueprint)
+        return ServeScenario(blueprint, self._given.episodes, tuple(_sound(examples).values()), names)
+
+    def _written(self, kind: str) -> bool:
+        return any(
+            isinstance(s, syntax.Declaration) and s.kind.id == kind for s in self._block.owner.body or ()
+        )
+
+    def _each(self, kind: str, check: Callable[[syntax.Declaration], T]) -> dict[str, T | None]:
+        checked: dict[str, T | None] = {}
+        for declaration in self._block.all(kind):
+            checked[declaration.label.id] = None
+            with self._report.gathering():
+                checked[declaration.label.id] = check(declaration)
+        return checked
+
+    def _attributes(self) -> tuple[_ScenarioAttributes, Vocabulary]:
+        with self._report.gathering():
+            given = self._block.read(_ScenarioAttributes)
+            verdicts = [name.id for name in given.verdicts]
+            reasons = None if given.reasons is None else list(dict.fromkeys(n.id for n in given.reasons))
+            return given, Vocabulary(None if self._is_base and not verdicts else verdicts, reasons)
+        return _ScenarioAttributes(), Vocabulary(None, None)
+
+    def _certificate(self) -> Bounds:
+        given, at = _CertificateAttributes(), self._block.owner.label
+        for certificate in self._block.all("certificate"):
+            with self._report.gathering():
+                given, at = Block(certificate, self._report).read(_CertificateAttributes), certificate.label
+        return Bounds(given.constant, given.evidence, at.span)
+
+    def _check_shadowing(self) -> None:
+        for action in self._block.all("action"):
+            for name in (p.name for p in action.parameters or () if p.name.id in self._params):
+                self._report.error("duplicate", name.span, f"`{name.id}` is already a param", "Rename one.")
+
+    def _document(self, document: syntax.Declaration) -> ir.Term:
+        name = document.label
+        assert document.value is not None
+        if name.id in WRITTEN:
+            message = f"the compiler writes the document `{name.id}`"
+            raise mistake("reserved", name.span, message, "Choose another name.")
+        return self._scope.check(document.value, types.TEXT)
+
+    def _timeline(self, names: Changeable) -> Timeline | None:
+        declaration = None if self._is_base else self._block.one("timeline")
+        if declaration is None or None in self._mechanisms.values():
+            return None
+        start = State(
+            tuple(sorted(name for name, rule in _sound(self._rules).items() if rule.active)),
+            {name: param.value if param else ir.Const(False) for name, param in self._params.items()},
+            {name: profiles[0] for name, profiles in names.profiles.items() if profiles},
+        )
+        shares = {name: task and task.share for name, task in self._tasks.items()}
+        return check_timeline(declaration, start, names, shares)
+
+    def _check_whole(self) -> None:
+        """What only a scenario that is played must have."""
+        label = self._block.owner.label
+        if not self._given.role.strip():
+            self._report.error("missing", label.span, f"`{label.id}` needs `role`", 'Add `role = "You …"`.')
+        if not self._tasks:
+            hint = f"Add one: `{_FORMS['task'].example}`."
+            self._report.error("missing", label.span, f"`{label.id}` has no task", hint)
+        tasks, rules = _sound(self._tasks).values(), _sound(self._rules).values()
+        texts = [*_sound(self._documents).values(), *(task.because for task in tasks if task.because)]
+        told = self._params_in([*texts, *(each.rule.says for each in rules if each.documented)])
+        for each in rules:
+            for name in self._params_in([each.rule.when]):
+                if name not in (*told, *self._params_in([each.rule.says])):
+                    message = f"`{each.rule.name}` reads `{name}`, but nothing says what that is"
+                    self._report.error(
+                        "undocumented", each.says_span, message, f"Put `{{{name}}}` in this text."
+                    )
+        for task in tasks:
+            for name in self._params_in([task.kind.answer] if task.kind.answer else []):
+                if name not in told:
+                    message = f"the answer of `{task.kind.name}` reads `{name}`, but no document gives it"
+                    hint = f"Put `{{{name}}}` in a `document`."
+                    self._report.error("undocumented", task.arguments.span, message, hint)
+
+    def _params_in(self, texts: Iterable[ir.Term]) -> list[str]:
+        read = {name for text in texts for name in ir.variables(text)}
+        return [name for name in self._params if name in read]
+
+    def _blueprint(self, timeline: Timeline) -> Blueprint:
+        tasks = {n: t for n, t in _sound(self._tasks).items() if any(n in w.weights for w in timeline.plans)}
+        profiles = {name: mechanism.profiles for name, mechanism in _sound(self._mechanisms).items()}
+        return Blueprint(
+            name=self._block.owner.label.id,
+            labels={"domain": self._given.domain} if self._given.domain else {},
+            visible=self._visible(list(tasks.values())),
+            hidden=Hidden(
+                tuple(each.rule for each in _sound(self._rules).values()), profiles, timeline.windows
+            ),
+            tables=self._catalog.plans,
+            tasks=tasks,
+            phrases={name: phrase for name, (_, phrase) in self._phrases.items()},
+            windows=timeline.plans,
+            bounds=self._bounds,
+            rule_spans={rule.label.id: rule.label.span for rule in self._block.all("rule")},
+        )
+
+    def _visible(self, tasks: list[TaskPlan]) -> Visible:
+        every, params = _sound(self._rules).values(), _sound(self._params)
+        rules = tuple(each.rule for each in every if each.documented)
+        read = [term for rule in rules for term in (rule.when, rule.says)]
+        read += (task.kind.answer for task in tasks if task.kind.answer)
+        given = {each.rule.reason for each in every} | {t.kind.refusal[1] for t in tasks if t.kind.refusal}
+        try:
+            policy = Policy(rules, {name: param.documented for name, param in params.items()})
+            documents = write_documents(_sound(self._documents), policy, tasks)
+        except EvaluationError as error:
+            message = f"the documents cannot be written: in a hole, {error}"
+            hint = "Look at the holes of each `says` and `document`, with the documented values."
+            raise mistake("no-value", self._block.owner.label.span, message, hint) from None
+        return Visible(
+            role=self._given.role,
+            documents=documents,
+            verdicts=tuple(self._vocabulary.verdicts or ()),
+            # Sorted, since the order of the rules would show where the hidden ones stand.
+            reasons=tuple(self._vocabulary.reasons or sorted(given - {""})),
+            tables=self._catalog.tables,
+            tools=tuple(_sound(self._tools).values()),
+            actions=tuple(action for _, action in self._actions.values()),
+            rules=rules,
+            values={name: params[name].documented for name in self._params_in(read)},
+            kinds=tuple(task.kind for task in tasks),
+        )
+
+
+def _check_wording(blueprint: Blueprint) -> None:
+    """Each rule must come to words in each window, since a run may have to tell the true policy."""
+    for index, window in enumerate(blueprint.hidden.windows):
+        policy = in_force(blueprint.hidden, index)
+        for rule in policy.rules.values():
+            try:
+                describe_rule(rule, policy)
+            except EvaluationError as error:
+                message = f"in `{window.name}`, what `{rule.name}` says has no value: {error}"
+                raise mistake(
+                    "no-value", blueprint.rule_spans[rule.name], message, "Mend its holes."
+                ) from None
+
+
+def _sound(checked: Mapping[str, T | None]) -> dict[str, T]:
+    return {name: value for name, value in checked.items() if value is not None}

@@ -1,0 +1,202 @@
+"""Checks what makes up a policy: `param`, `rule` and `mechanism` declarations."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ...errors import suggest
+from ...language import attributes, ir, syntax, types
+from ...language.attributes import Attributes, Expression, Flag, Word, Words
+from ...language.blocks import Block, Form
+from ...language.diagnostics import Span, mistake
+from ...language.evaluate import EvaluationError, evaluator
+from ...language.ir import Term
+from ...language.typecheck import Scope
+from ...tables import field_types
+from ...tables.catalog import Catalog
+from ..episode import Profile, Rule
+from .actions import Signature
+
+_PROFILE = Form("profile thrifty { loves = [price]; dislikes = [weight] }", needs="name body")
+
+
+@dataclass(frozen=True)
+class Param:
+    type: types.Type
+    value: Term
+    documented: Term
+
+
+@dataclass(frozen=True)
+class CheckedRule:
+    rule: Rule
+    documented: bool
+    active: bool
+    says_span: Span
+
+
+@dataclass(frozen=True)
+class Mechanism:
+    table: str
+    profiles: tuple[Profile, ...]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The verdicts and reasons that may be given. None allows any."""
+
+    verdicts: Sequence[str] | None
+    reasons: Sequence[str] | None
+
+    def verdict(self, name: syntax.Name, *others: str) -> str:
+        if self.verdicts is not None and name.id not in (*self.verdicts, *others):
+            hint = suggest(name.id, (*self.verdicts, *others))
+            hint = hint if self.verdicts else f"Add `verdicts = [{name.id}]` to the scenario."
+            raise mistake("unknown-name", name.span, f"`{name.id}` is not a verdict", hint)
+        return name.id
+
+    def reason(self, name: syntax.Name) -> str:
+        return (
+            name.id if self.reasons is None else attributes.one_of(name, self.reasons, "among the `reasons`")
+        )
+
+
+class _ParamAttributes(Attributes):
+    documented: Expression | None = None
+
+
+class _RuleAttributes(Attributes):
+    when: Expression
+    then: Word
+    says: Expression
+    reason: Word | None = None
+    documented: Flag = True
+    active: Flag = True
+
+
+class _ProfileAttributes(Attributes):
+    loves: Words = ()
+    likes: Words = ()
+    dislikes: Words = ()
+    red_lines: Words = ()
+
+
+def constant(node: syntax.Expr, wanted: types.Type, scope: Scope) -> Term:
+    """A param's value, which reads no variable."""
+    before = len(scope.report)
+    term = scope.check(node, wanted)
+    try:
+        if len(scope.report) == before:
+            evaluator(term)({})
+            return term
+    except EvaluationError as error:
+        scope.report.error("no-value", node.span, f"this has no value: {error}", "Write the value itself.")
+    return ir.Const(False)
+
+
+def check_param(declaration: syntax.Declaration, scope: Scope) -> Param:
+    assert declaration.value is not None
+    documented = Block(declaration, scope.report).read(_ParamAttributes).documented
+    if declaration.type:
+        kind = field_types.type_of(field_types.read_type(declaration.type, ()).kind)
+    else:
+        kind = _widened(scope.infer(declaration.value).type, scope)
+    value = constant(declaration.value, kind, scope)
+    return Param(kind, value, constant(documented, kind, scope) if documented else value)
+
+
+def _widened(found: types.Type, scope: Scope) -> types.Type:
+    """A param that starts as `650` can be set to `649.50`, and one that starts as `[]` to any words."""
+    if found == types.ListOf(types.UNKNOWN):
+        return types.ListOf(types.Choice(tuple({w: None for c in scope.choices for w in c.members})))
+    if isinstance(found, types.ListOf):
+        return types.ListOf(_widened(found.item, scope))
+    return types.DECIMAL if found == types.INTEGER else found
+
+
+def check_rule(
+    declaration: syntax.Declaration, scope: Scope, actions: Mapping[str, Signature], vocabulary: Vocabulary
+) -> CheckedRule:
+    """`scope` holds the params."""
+    assert declaration.type is not None
+    report = scope.report
+    given = Block(declaration, report).read(_RuleAttributes)
+    covered = attributes.items(declaration.type, lambda node: attributes.one_of(node, actions, "an action"))
+    if not covered:
+        raise mistake("missing", declaration.type.span, "this rule covers no action", "Name at least one.")
+    verdict = reason = ""
+    if given.then.id != "allow":
+        with report.gathering():
+            verdict = vocabulary.verdict(given.then, "allow")
+        reason = _reason(declaration.label, given.reason, vocabulary, scope)
+    elif given.reason:
+        report.error("misplaced", given.reason.span, "a rule that allows gives no reason", "Remove it.")
+    inside = scope.having(_common_parameters([actions[name] for name in covered], given.when))
+    when, says = inside.check(given.when, types.FLAG), scope.check(given.says, types.TEXT)
+    rule = Rule(declaration.label.id, tuple(dict.fromkeys(covered)), when, says, verdict, reason)
+    return CheckedRule(rule, given.documented, given.active, given.says.span)
+
+
+def _reason(name: syntax.Name, given: syntax.Name | None, vocabulary: Vocabulary, scope: Scope) -> str:
+    if given is None and vocabulary.reasons is not None and name.id not in vocabulary.reasons:
+        message = f"`{name.id}` has no `reason`, and its name is not among the `reasons`"
+        hint = f"Add `reason = …` to the rule, or `{name.id}` to `reasons`."
+        scope.report.error("missing", name.span, message, hint)
+    elif given:
+        with scope.report.gathering():
+            return vocabulary.reason(given)
+    return name.id
+
+
+def _common_parameters(actions: Sequence[Signature], when: syntax.Expr) -> dict[str, types.Type]:
+    """The parameters that all of a rule's actions have, under one name and type."""
+    shared = dict(actions[0].parameters)
+    for action in actions[1:]:
+        both = {n: types.common(t, action.parameters[n]) for n, t in shared.items() if n in action.parameters}
+        shared = {name: kind for name, kind in both.items() if kind}
+    if not shared and len(actions) > 1 and when.span.text != "true":
+        hint = "Give the parameter one name in all of them, or write a rule for each."
+        raise mistake("wrong-type", when.span, "this rule's actions have no parameter in common", hint)
+    return shared
+
+
+def check_mechanism(declaration: syntax.Declaration, catalog: Catalog) -> Mechanism:
+    report, node = catalog.scope.report, declaration.type
+    assert node is not None
+    if not (
+        isinstance(node, syntax.Call) and node.function.id == "preference" and len(node.written) == 1
+    ) or (node.keywords):
+        message = f"`{node.span.text[:60]}` is not a mechanism of serve"
+        raise mistake("unknown-name", node.span, message, "Write `preference(table)`.")
+    table = attributes.one_of(node.arguments[0], catalog.plans, "a table")
+    block = Block(declaration, report, {"profile": _PROFILE})
+    profiles = []
+    with report.gathering():
+        block.read(Attributes)
+    for profile in block.all("profile"):
+        profiles.append(Profile(profile.label.id))
+        with report.gathering():
+            profiles[-1] = _profile(profile, table, catalog)
+    if not declaration.body:
+        raise mistake("missing", declaration.label.span, "this has no profile", f"Add `{_PROFILE.example}`.")
+    return Mechanism(table, tuple(profiles))
+
+
+def _profile(declaration: syntax.Declaration, table: str, catalog: Catalog) -> Profile:
+    given = Block(declaration, catalog.scope.report).read(_ProfileAttributes)
+    tastes = (given.loves, given.likes, given.dislikes, given.red_lines)
+    silent = [field.name for field in catalog.plans[table].table.fields if not field.says]
+    seen: set[str] = set()
+    for name in (name for names in tastes for name in names):
+        attributes.one_of(name, catalog.scope.tables[table], f"a field of `{table}`")
+        if name.id in silent:
+            hint = 'Give the field a phrase: `{ says = "…" }`.'
+            raise mistake("missing", name.span, f"`{name.id}` is not on the sheet", hint)
+        if name.id in seen:
+            raise mistake("duplicate", name.span, f"`{name.id}` stands twice in this profile", "Keep one.")
+        seen.add(name.id)
+    if not given.loves and not given.likes:
+        message = f"`{declaration.label.id}` likes nothing, so no pitch could score"
+        raise mistake("missing", declaration.label.span, message, "Add `loves = […]` or `likes = […]`.")
+    return Profile(declaration.label.id, *(tuple(name.id for name in names) for names in tastes))

@@ -1,0 +1,279 @@
+"""Checks `task` and `phrase` declarations, and the requests that tasks and examples make."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from ...language import attributes, ir, syntax, types
+from ...language.attributes import Attributes, Bounds, Expression, Share, reader
+from ...language.blocks import Block, Form
+from ...language.diagnostics import mistake
+from ...language.ir import Term
+from ...language.typecheck import Function, Scope, Typed
+from ...tables import field_types
+from ...tables.catalog import Plan, Requirement
+from ...tables.check import learn_words, membership, of_row, read_one_of
+from ...tables.distributions import OneOf
+from ...tables.schema import Field, Kind, Table
+from ..episode import Parameter, Pitch, TaskKind
+from ..model import Phrase, TaskPlan
+from .actions import CALL, Signature, distinct_parameters, read_parameters, refuse_many
+from .rules import Mechanism, Vocabulary
+
+MAX_WORDINGS = 60
+_LINE = types.Simple("a line of a request")
+
+
+class _TaskAttributes(Attributes):
+    says: Expression
+    request: Expression | None = None
+    answer: Expression | None = None
+    outcome: Expression | None = None
+    because: Expression | None = None
+    judge: Expression | None = None
+    length: Annotated[
+        Bounds | None, reader(lambda node: attributes.bounds(node, lambda n: attributes.whole(n, 1, 10_000)))
+    ] = None
+    share: Share | None = None
+
+
+@dataclass(frozen=True)
+class TaskContext:
+    """What a task can name. A mechanism with a mistake in it is None."""
+
+    scope: Scope
+    params: Mapping[str, types.Type]
+    actions: Mapping[str, Signature]
+    phrases: Mapping[str, Signature]
+    mechanisms: Mapping[str, Mechanism | None]
+    vocabulary: Vocabulary
+
+
+def check_request(node: syntax.Expr, scope: Scope) -> Term:
+    """A term that gives lines of alternatives. `scope` has the actions among its functions."""
+    scope = replace(scope, functions={**scope.functions, "first_of": _first_of, "each_of": _nested_each_of})
+    if not (isinstance(node, syntax.Call) and node.function.id == "each_of"):
+        return ir.Items((scope.check(_as_line(node), _LINE),))
+    match _arguments(node):
+        case [syntax.Comprehension() as lines]:
+            return scope.list_of(replace(lines, item=_as_line(lines.item)), _LINE).term
+        case lines:
+            return ir.Items(tuple(scope.check(_as_line(line), _LINE) for line in lines))
+
+
+def _as_line(node: syntax.Expr) -> syntax.Expr:
+    """A plain call is a line with one alternative."""
+    if field_types.is_call(node, "first_of"):
+        return node
+    return syntax.Call(node.span, syntax.Name(node.span, "first_of"), (node,))
+
+
+def _arguments(node: syntax.Call) -> Sequence[syntax.Expr]:
+    name = node.function.id
+    if node.keywords or not node.arguments:
+        hint = f"Write `{name}(a, b, …)`."
+        raise mistake("bad-arguments", node.span, f"`{name}` cannot take these", hint)
+    only = node.arguments[0]
+    return only.items if len(node.arguments) == 1 and isinstance(only, syntax.Items) else node.arguments
+
+
+def _first_of(scope: Scope, node: syntax.Call) -> Typed:
+    match _arguments(node):
+        case [syntax.Comprehension() as calls]:
+            return Typed(scope.list_of(calls, CALL).term, _LINE)
+        case calls:
+            return Typed(ir.Items(tuple(scope.check(call, CALL) for call in calls)), _LINE)
+
+
+def _nested_each_of(scope: Scope, node: syntax.Call) -> Typed:
+    hint = "Make it the whole request. Each of its lines can be a `first_of`."
+    raise mistake("misplaced", node.function.span, "`each_of` cannot stand inside a request", hint)
+
+
+def _allowed(scope: Scope, node: syntax.Call) -> Typed:
+    if len(node.written) != 1 or node.keywords:
+        raise mistake(
+            "bad-arguments", node.span, "`allowed` cannot take these", "Write `allowed(action(…))`."
+        )
+    return Typed(ir.Host("allowed", (scope.check(node.arguments[0], CALL),)), types.FLAG)
+
+
+def _wordings(nodes: Sequence[syntax.Expr], at: syntax.Expr, scope: Scope) -> Term:
+    """One of some texts, each as likely as the next. Only the one that is chosen is evaluated."""
+    if not 0 < len(nodes) <= MAX_WORDINGS:
+        hint = f"Give from 1 to {MAX_WORDINGS}. `either(…)` in a hole varies them further."
+        raise mistake("out-of-range", at.span, f"there are {len(nodes)} wordings here", hint)
+    *others, term = (ir.Text((scope.infer(node, types.TEXT).term,)) for node in nodes)
+    for left, text in enumerate(reversed(others), 2):
+        term = ir.If(ir.Host("one_in", (ir.Const(left),)), text, term)
+    return term
+
+
+def _either(scope: Scope, node: syntax.Call) -> Typed:
+    return Typed(_wordings(_arguments(node), node, scope), types.TEXT)
+
+
+def _join(scope: Scope, node: syntax.Call) -> Typed:
+    if len(node.written) != 2 or node.keywords:
+        raise mistake("bad-arguments", node.span, "`join` cannot take these", 'Write `join(items, " and ")`.')
+    items, separator = scope.list_of(node.arguments[0]).term, scope.check(node.arguments[1], types.TEXT)
+    return Typed(ir.Host("join", (items, separator)), types.TEXT)
+
+
+def _phrase_call(phrase: Signature) -> Function:
+    def check(scope: Scope, node: syntax.Call) -> Typed:
+        call = phrase(scope, node).term
+        assert isinstance(call, ir.Host)
+        return Typed(ir.Host("phrase", call.arguments), types.TEXT)
+
+    return check
+
+
+def _says(node: syntax.Expr, scope: Scope, phrases: Mapping[str, Signature]) -> Term:
+    calls = {name: _phrase_call(phrase) for name, phrase in phrases.items()}
+    scope = replace(scope, functions={"either": _either, "join": _join, **calls})
+    return _wordings(node.items if isinstance(node, syntax.Items) else (node,), node, scope)
+
+
+def check_phrase(declaration: syntax.Declaration, scope: Scope) -> tuple[Signature, Phrase]:
+    """A phrase cannot use another, so wording a task always comes to an end."""
+    assert declaration.value is not None
+    signature, _ = read_parameters(declaration, scope)
+    text: Term = ir.Const("")
+    with scope.report.gathering():
+        text = _says(declaration.value, scope.having(signature.parameters), {})
+    return signature, Phrase(tuple(signature.parameters), text)
+
+
+class _Arguments:
+    """A task's parameters, as the fields of a table."""
+
+    def __init__(self, declaration: syntax.Declaration, context: TaskContext) -> None:
+        self._scope = context.scope
+        self.plan = Plan(Table(declaration.title, "", ()), declaration.label.span)
+        self.parameters: list[Parameter] = []
+        self.missing: dict[str, str] = {}
+        self.present: dict[str, types.Type] = {}
+        for parameter in distinct_parameters(declaration, context.scope.having(context.params)):
+            self.present[parameter.name.id] = types.UNKNOWN
+            self.plan.spans[parameter.name.id] = parameter.name.span
+            with self._scope.report.gathering():
+                self._read(parameter.name.id, parameter.type)
+        fields = tuple(Field(parameter.name, parameter.kind) for parameter in self.parameters)
+        self.plan.table = Table(declaration.title, "", fields)
+
+    def _read(self, name: str, node: syntax.Expr) -> None:
+        if isinstance(node, syntax.Call) and node.function.id == "missing":
+            if len(node.written) != 1 or node.keywords:
+                raise mistake(
+                    "bad-arguments", node.span, "`missing` takes a table", "Write `missing(order)`."
+                )
+            self.missing[name] = attributes.one_of(node.arguments[0], self._scope.tables, "a table")
+            self.parameters.append(Parameter(name, Kind("row", table=self.missing[name])))
+            del self.present[name]
+            return
+        refuse_many(node)
+        if field_types.is_call(node, "one_of"):
+            earlier = {other: kind for other, kind in self.present.items() if other != name}
+            declared = read_one_of(node, self._scope.having(earlier))
+        else:
+            declared = field_types.read_type(node, self._scope.tables)
+        if declared is None:
+            return
+        if declared.domain is None:
+            example = field_types.EXAMPLES["words" if declared.kind.name == "text" else declared.kind.name]
+            hint = f"Say what to draw, as in `{example}`."
+            raise mistake("missing", node.span, f"`{name}` has nothing to be drawn from", hint)
+        learn_words(self._scope, declared.kind)
+        self.present[name] = field_types.type_of(declared.kind)
+        self.plan.domains[name] = declared.domain
+        self.parameters.append(Parameter(name, declared.kind))
+        if isinstance(declared.domain, OneOf):
+            self.plan.requirements.append(membership(name, declared.domain, node.span))
+
+
+def check_task(declaration: syntax.Declaration, context: TaskContext) -> TaskPlan:
+    """Params are in scope only for the answer: what is asked never depends on the policy."""
+    report = context.scope.report
+    block = Block(declaration, report, {"require": Form("require count(o.items) > 1")})
+    arguments = _Arguments(declaration, context)
+    scope, names = context.scope.having(arguments.present), list(arguments.plan.spans)
+    for require in block.requires:
+        condition = of_row(scope.check(require.condition, types.FLAG), names)
+        arguments.plan.requirements.append(Requirement(condition, require.condition.span))
+    given = block.read(_TaskAttributes)
+    _check_combination(block, bool(arguments.missing))
+    kind = TaskKind(declaration.label.id, tuple(arguments.parameters))
+    with report.gathering():
+        kind = _kind(kind, given, scope, context)
+    absent = {name: types.Row(table) for name, table in arguments.missing.items()}
+    says = of_row(_says(given.says, scope.having(absent), context.phrases), names)
+    because = given.because and context.scope.having(context.params).check(given.because, types.TEXT)
+    single = given.request is not None and not any(
+        field_types.is_call(given.request, form) for form in ("first_of", "each_of")
+    )
+    return TaskPlan(
+        kind, arguments.plan, arguments.missing, says, given.says.span, given.share, because, single
+    )
+
+
+def _check_combination(block: Block, has_missing: bool) -> None:
+    written, label = block.written, block.owner.label
+    goals = [name for name in written if name in ("request", "answer", "outcome", "judge")]
+    if not goals:
+        hint = "Add `request`, `answer`, `outcome` or `judge`."
+        raise mistake("missing", label.span, f"`{label.id}` asks for nothing", hint)
+    if len(goals) > 1 and set(goals) != {"request", "answer"}:
+        message = f"a task cannot have all of `{'`, `'.join(goals)}`"
+        hint = "Only `request` and `answer` go together."
+        raise mistake("misplaced", written[goals[-1]].name.span, message, hint)
+    for extra, goal in (("because", "outcome"), ("length", "judge")):
+        if extra in written and goal not in written:
+            raise mistake(
+                "misplaced", written[extra].name.span, f"`{extra}` goes with `{goal}`", "Remove it."
+            )
+    if has_missing and goals != ["outcome"]:
+        hint = "Write `outcome = verdict(reason)` instead."
+        message = f"a task on a missing row cannot have `{goals[0]}`"
+        raise mistake("misplaced", written[goals[0]].name.span, message, hint)
+    if goals == ["outcome"] and not has_missing and "because" not in written:
+        message = f"the documents do not say why `{label.id}` gets this outcome"
+        raise mistake("undocumented", label.span, message, 'Add `because = "…"`, which they will print.')
+
+
+def _kind(kind: TaskKind, given: _TaskAttributes, scope: Scope, context: TaskContext) -> TaskKind:
+    if given.outcome:
+        return TaskKind(kind.name, kind.parameters, refusal=read_refusal(given.outcome, context.vocabulary))
+    if given.judge:
+        return TaskKind(kind.name, kind.parameters, pitch=_pitch(given.judge, given.length, scope, context))
+    request = given.request and check_request(given.request, replace(scope, functions=context.actions))
+    if given.answer is None:
+        return TaskKind(kind.name, kind.parameters, request)
+    scope = replace(scope.having(context.params), functions={**context.actions, "allowed": _allowed})
+    answer, found = scope.infer(given.answer)
+    answer_kind = field_types.kind_of(found)
+    if found != types.UNKNOWN and (answer_kind is None or answer_kind.item):
+        hint = "Ask for one number, flag, word, text or row."
+        raise mistake("wrong-type", given.answer.span, f"an answer cannot be {found}", hint)
+    return TaskKind(kind.name, kind.parameters, request, answer, answer_kind)
+
+
+def read_refusal(node: syntax.Expr, vocabulary: Vocabulary) -> tuple[str, str]:
+    """`verdict(reason)`."""
+    if not isinstance(node, syntax.Call) or len(node.written) != 1 or node.keywords:
+        message = f"expected a verdict with its reason, found `{node.span.text[:60]}`"
+        raise mistake("wrong-type", node.span, message, "Write `verdict(reason)`.")
+    return vocabulary.verdict(node.function), vocabulary.reason(attributes.word(node.arguments[0]))
+
+
+def _pitch(node: syntax.Expr, length: Bounds | None, scope: Scope, context: TaskContext) -> Pitch | None:
+    if not isinstance(node, syntax.Call) or len(node.written) != 1 or node.keywords:
+        message = f"expected a mechanism and a row, found `{node.span.text[:60]}`"
+        raise mistake("wrong-type", node.span, message, "Write `judge = mechanism(row)`.")
+    name = attributes.one_of(node.function, context.mechanisms, "a mechanism")
+    if (mechanism := context.mechanisms[name]) is None:
+        return None
+    subject = scope.check(node.arguments[0], types.Row(mechanism.table))
+    return Pitch(name, subject, (int(length.low), int(length.high)) if length else (40, 80))

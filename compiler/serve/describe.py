@@ -1,0 +1,71 @@
+"""Policies and outcomes in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ..language.evaluate import evaluator, written
+from ..language.ir import variables
+from .episode import Edit, Profile, Rule, TaskKind
+from .outcome import Outcome
+from .policy import Policy
+
+_ORDER = (
+    "For each action, go through the rules on it in this order. The first that applies decides. "
+    "An action that no rule blocks is allowed."
+)
+
+
+def describe_rule(rule: Rule, policy: Policy) -> str:
+    """A rule with the policy's values, the actions that it covers and what it decides."""
+    effect = f"{rule.verdict}, reason {rule.reason}" if rule.verdict else "allowed, whatever later rules say"
+    return f"{evaluator(rule.says)(policy.values)} [{', '.join(rule.actions)}: {effect}]"
+
+
+def describe_rules(policy: Policy) -> str:
+    if not policy.rules:
+        return "No rule blocks any action."
+    rules = (f"{n}. {describe_rule(rule, policy)}" for n, rule in enumerate(policy.rules.values(), 1))
+    return "\n".join([_ORDER, *rules])
+
+
+def describe_profile(profile: Profile) -> str:
+    parts = {
+        "loves to hear about": profile.loves,
+        "likes to hear about": profile.likes,
+        "dislikes any mention of": profile.dislikes,
+        "will not stand any mention of": profile.red_lines,
+    }
+    tastes = (f"{verb} {', '.join(names)}" for verb, names in parts.items() if names)
+    return f"The customer {'; '.join(tastes)}."
+
+
+def describe(policy: Policy, kinds: Iterable[TaskKind]) -> str:
+    """A whole policy: its rules, the params that the `kinds` of task read for answers, and its profiles."""
+    kinds = list(kinds)
+    paragraphs = [describe_rules(policy)] if policy.rules or not all(kind.pitch for kind in kinds) else []
+    quoted = {name for kind in kinds if kind.answer for name in variables(kind.answer)}
+    if values := [f"{name} = {written(value)}" for name, value in policy.values.items() if name in quoted]:
+        paragraphs.append(f"Values in force: {'; '.join(values)}.")
+    for mechanism, profile in policy.profiles.items():
+        paragraphs.append(f"{mechanism}: " * (len(policy.profiles) > 1) + describe_profile(profile))
+    return "\n\n".join(paragraphs)
+
+
+def describe_edit(edit: Edit) -> str:
+    if edit.value:
+        return f"set {edit.name} = {written(evaluator(edit.value)({}))}"
+    return f"{edit.verb} {edit.name}" + (f" to {edit.profile}" if edit.profile else "")
+
+
+def describe_outcome(outcome: Outcome) -> str:
+    """What to do, on one line."""
+    if outcome.profile:
+        return describe_profile(outcome.profile)
+    steps = [str(call) for call in outcome.calls]
+    for verdict in outcome.verdicts:
+        about = f" on {verdict.about[0]}" if verdict.about else ""
+        steps.append(f"{verdict.verdict}({' or '.join(verdict.reasons)}){about}")
+    if outcome.answer is not None:
+        steps.append(f"answer {written(outcome.answer)}")
+    return "; ".join(steps) or "nothing"

@@ -1,0 +1,183 @@
+"""Holds a task against the truth, the documents and the previous window, to find its class and its causes."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..language import ir
+from ..language.evaluate import evaluator, written
+from .episode import Hidden, Profile, Rule, Tag, Visible
+from .outcome import Case, Decision, Outcome
+from .policy import Policy, documented, in_force
+from .sample.constraints import Number, Test, assuming, comparisons
+from .world import Call
+
+COMPLY = "do as asked"
+"""The constant answer that carries out every line, and the first of any alternatives."""
+
+
+class Limit:
+    """A numeric comparison in a rule, which the documents get wrong or leave out."""
+
+    def __init__(self, rule: Rule, comparison: ir.Apply) -> None:
+        self.rule = rule
+        self.comparison = comparison
+        self.either_way = [assuming(rule.when, comparison, value) for value in (True, False)]
+        """The rule's condition, with the comparison taken as true and as false."""
+        self._either_way = [evaluator(term) for term in self.either_way]
+        self._test = Test(comparison, True)
+
+    def distance(self, policy: Policy, case: Case, call: Call) -> Number | None:
+        """How far a call is from the limit, if the rule hangs on it alone."""
+        values = {**policy.values, **case.values(call)}
+        if self._either_way[0](values) == self._either_way[1](values):
+            return None
+        return abs(self._test.margin(values) or 0)
+
+
+Side = tuple[Limit, bool]
+"""A limit, and whether its rule holds."""
+
+
+@dataclass(frozen=True)
+class Judged:
+    tag: Tag
+    outcome: Outcome
+    changed_by: tuple[str, ...]
+    flaw: str
+    """Why the task is not fit to be set, if it is not."""
+
+
+class _Under(NamedTuple):
+    policy: Policy
+    outcome: Outcome
+
+
+class Bench:
+    """The policies that one window's tasks are held against."""
+
+    def __init__(self, visible: Visible, hidden: Hidden, window: int) -> None:
+        self.rules = hidden.rules
+        self.truth = in_force(hidden, window)
+        self.documents = documented(visible)
+        self.previous = in_force(hidden, window - 1) if window else None
+        self._order = {rule.name: position for position, rule in enumerate(hidden.rules)}
+        self.limits = [
+            Limit(rule, comparison)
+            for rule in self.truth.rules.values()
+            for comparison in dict.fromkeys(comparisons(rule.when))
+            if rule.name not in self.documents.rules or self.revised(comparison, self.documents)
+        ]
+
+    def revised(self, term: ir.Term, other: Policy) -> list[str]:
+        """The params that a term reads, whose true values are not the other policy's."""
+        values = self.truth.values
+        return [n for n in ir.variables(term) if n in values and values[n] != other.values.get(n)]
+
+    def differs(self, rule: Rule, other: Policy) -> bool:
+        """Whether the other policy has another version of a rule than the truth, or lacks it."""
+        active, elsewhere = rule.name in self.truth.rules, rule.name in other.rules
+        return active != elsewhere or (active and bool(self.revised(rule.when, other)))
+
+    def judge(self, case: Case) -> Judged:
+        """Raises `EvaluationError` if a rule or the answer has no value for the task."""
+        truth = _Under(self.truth, case.outcome(self.truth))
+        if profile := truth.outcome.profile:
+            old = self.previous and case.outcome(self.previous).profile
+            changed = old is not None and _tastes(old) != _tastes(profile)
+            return Judged(Tag(True, changed, (profile.name,)), truth.outcome, (profile.name,) * changed, "")
+        documents = _Under(self.documents, case.outcome(self.documents))
+        previous = _Under(self.previous, case.outcome(self.previous)) if self.previous else truth
+        hidden, changed = (not truth.outcome.accepts(o.outcome.conduct) for o in (documents, previous))
+        rules = (decision.rule.name for line in truth.outcome.decisions for decision in line if decision.rule)
+        components = self._causes(case, truth, documents) if hidden else tuple(dict.fromkeys(rules))
+        changed_by = self._causes(case, truth, previous) if changed else ()
+        flaw = truth.outcome.flaw or documents.outcome.flaw or _flaw(truth.outcome, documents, previous)
+        return Judged(Tag(hidden, changed, components), truth.outcome, changed_by, flaw)
+
+    def distances(self, case: Case, outcome: Outcome) -> Iterator[tuple[Side, Number]]:
+        """For each call that hangs on a limit, unmasked by earlier rules: its side, and how far it is."""
+        for decision in (decision for line in outcome.decisions for decision in line):
+            reached = self._order[decision.rule.name] if decision.rule else len(self._order)
+            for limit in self.limits:
+                position = self._order[limit.rule.name]
+                if position <= reached and decision.call.action in limit.rule.actions:
+                    distance = limit.distance(self.truth, case, decision.call)
+                    if distance is not None:
+                        yield (limit, position == reached), distance
+
+    def _causes(self, case: Case, truth: _Under, other: _Under) -> tuple[str, ...]:
+        """The components at which two policies part, on the calls for which that matters."""
+        count = len(case.lines)
+        pairs = zip(truth.outcome.decisions[:count], other.outcome.decisions[:count], strict=True)
+        calls = [call for ours, theirs in pairs for call in _parting_calls(ours, theirs)]
+        params: list[str] = []
+        if case.kind.answer and truth.outcome.answer != other.outcome.answer:
+            asked = (line[0].call for under in (truth, other) for line in under.outcome.decisions[count:])
+            calls += (c for c in asked if _blocks(truth.policy, case, c) != _blocks(other.policy, case, c))
+            revised = self.revised(case.kind.answer, other.policy)
+            params = [name for name in revised if _answer_hangs_on(name, case, truth, other.policy)]
+            params = params if params or calls else revised
+        rules = (self._parting_rule(case, call, other.policy) for call in calls)
+        return tuple(dict.fromkeys([*filter(None, rules), *params]))
+
+    def _parting_rule(self, case: Case, call: Call, other: Policy) -> str | None:
+        values = case.values(call)
+        deciders = (policy.decider(call.action, values) for policy in (self.truth, other))
+        return min((rule.name for rule in deciders if rule), key=self._order.__getitem__, default=None)
+
+
+def _tastes(profile: Profile) -> list[set[str]]:
+    return [set(names) for names in (profile.loves, profile.likes, profile.dislikes, profile.red_lines)]
+
+
+def _blocks(policy: Policy, case: Case, call: Call) -> bool:
+    rule = policy.decider(call.action, case.values(call))
+    return bool(rule and rule.verdict)
+
+
+def _parting_calls(ours: Sequence[Decision], theirs: Sequence[Decision]) -> list[Call]:
+    """The call at which two ways through a line's alternatives come to different ends."""
+    for one, other in zip(ours, theirs, strict=False):
+        if one.admissible != other.admissible:
+            return [one.call]
+    if not ours or ours[-1].admissible:
+        return []
+    verdicts = [d.rule and (d.rule.verdict, d.rule.reason) for d in (ours[0], theirs[0])]
+    return [ours[0].call] if verdicts[0] != verdicts[1] else []
+
+
+def _answer_hangs_on(param: str, case: Case, truth: _Under, other: Policy) -> bool:
+    mixed = copy.copy(truth.policy)
+    mixed.values = {**truth.policy.values, param: other.values[param]}
+    return case.outcome(mixed).answer != truth.outcome.answer
+
+
+def _flaw(truth: Outcome, *others: _Under) -> str:
+    if not truth.changes and (truth.calls or not (truth.verdicts or truth.answer is not None)):
+        return "the right thing to do changed nothing in the tables"
+    for _, other in others:
+        if other.changes == truth.changes and len(other.verdicts) == len(truth.verdicts):
+            for ours, theirs in zip(truth.verdicts, other.verdicts, strict=True):
+                shared = set(ours.reasons) & set(theirs.reasons)
+                if ours.verdict == theirs.verdict and shared and shared != set(theirs.reasons):
+                    return "another policy would have been right or wrong by its pick among several reasons"
+    return ""
+
+
+def constant_answers(outcome: Outcome) -> list[str]:
+    """The answers that need no look at the task, and are right for it."""
+    if outcome.answer is not None:
+        return [] if outcome.changes or outcome.verdicts else [f"answer {written(outcome.answer)}"]
+    if outcome.verdicts and not outcome.changes:
+        first = outcome.verdicts[0]
+        return [
+            f"{first.verdict}({reason})"
+            for reason in first.reasons
+            if all(other.verdict == first.verdict and reason in other.reasons for other in outcome.verdicts)
+        ]
+    blocked = any(decision.rule and decision.rule.verdict for line in outcome.decisions for decision in line)
+    return [] if blocked or outcome.profile else [COMPLY]

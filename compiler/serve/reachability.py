@@ -1,0 +1,233 @@
+"""Whether an agent can get from a task's text, through the tools, to everything that decides the task."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from ..language import ir
+from ..language.diagnostics import SpecError, mistake
+from ..language.evaluate import evaluator, written
+from ..tables.distributions import OneOf
+from ..tables.rows import Row, Rows
+from ..tables.sample import Unmet
+from ..tables.schema import SELF, Cell, Field
+from .episode import TaskKind, Tool
+from .outcome import Referee
+from .policy import Policy
+from .sample.candidates import Draft, Drafter
+from .sample.local_search import Place
+from .world import World
+
+
+class Reach:
+    """Words drafts, and proves of each that it can be done from its text."""
+
+    def __init__(self, referee: Referee, drafter: Drafter) -> None:
+        self._referee, self._world, self._drafter = referee, referee.world, drafter
+        prefixes = sorted({re.escape(table.prefix) for table in referee.world.visible.tables})
+        self._ids = re.compile(rf"(?=((?:{'|'.join(prefixes)})\d{{7}}))")
+        self._read = {name: _read_parameters(kind) for name, kind in referee.kinds.items()}
+        self._indexes: dict[tuple[str, tuple[str, ...]], dict[tuple[Cell, ...], list[str]]] = {}
+
+    def text(self, draft: Draft, policies: Sequence[Policy]) -> str | None:
+        """The draft's text, or None if it fits another row as well as the one that is meant.
+
+        Raises `SpecError` if something is out of reach, since drawing again would only hide that.
+        """
+        wording = self._drafter.drawer.stream.getrandbits(64)
+        with draft.rows.watching(shallow=True) as reads:
+            text = self._drafter.text(draft, wording)
+        if draft.plan.kind.pitch:
+            return text
+        told = dict.fromkeys(reads)
+        named = [id for id in self._ids.findall(text) if id in draft.rows]
+        self._check_arguments(draft, told)
+        self._check_fields(draft, text, told, named, policies)
+        subjects = list(self._subjects(draft))
+        for name, row in (subject for subject in subjects if subject[1].id not in named):
+            singled_out = [other for other, _ in subjects if other != name]
+            rivals = _listed_with(draft, name, singled_out, named)
+            rivals = self._alike(draft, row, told) if rivals is None else rivals
+            if self._fits_another(draft, (name, row.id), rivals, wording, text):
+                return None
+        return text
+
+    def _check_arguments(self, draft: Draft, told: Iterable[Place]) -> None:
+        for parameter in draft.plan.kind.parameters:
+            needed = parameter.name in self._read[draft.plan.kind.name] and not parameter.kind.target
+            if needed and (draft.arguments.id, parameter.name) not in told:
+                hint = f"Put `{{{parameter.name}}}` in every wording."
+                raise _unreachable(draft, f"its text does not always give `{parameter.name}`", hint)
+
+    def _check_fields(
+        self, draft: Draft, text: str, told: dict[Place, None], named: list[str], policies: Sequence[Policy]
+    ) -> None:
+        needed, acted_on, rows = self._needs(draft, policies)
+        needed = [place for place in needed if place not in told]
+        around = [
+            id for id in (*rows.own, *acted_on, *named, *(id for id, _ in (*needed, *told))) if id in rows
+        ]
+        view = _View(self._world, rows, text, told, named, around)
+        for id, name in needed:
+            table = rows.record(id).table
+            field = rows.schema.fields[table][name]
+            if not field.shown and not field.computed:
+                hint = "Remove `shown = false`, or put the field in the task's text."
+                raise _unreachable(draft, f"`{table}.{name}` decides it, and no tool shows that", hint)
+            if field.shown and id not in view.seen:
+                raise _unreachable(
+                    draft, f"`{table}.{name}` decides it, and {view.obstacle(id)}", view.advice(id)
+                )
+        for id in acted_on:
+            if id not in view.known:
+                cause = f"it needs the id of a `{rows.record(id).table}`, and {view.obstacle(id)}"
+                raise _unreachable(draft, cause, view.advice(id))
+
+    def _needs(self, draft: Draft, policies: Sequence[Policy]) -> tuple[list[Place], list[str], Rows]:
+        """The cells that decide a draft under any of the policies, and the rows whose ids its calls take."""
+        task = draft.task()
+        rows = self._world.shared.over(task.rows)
+        with rows.watching(shallow=True) as reads:
+            case = self._referee.case(task, rows)
+            outcomes = [case.consider(policy) for policy in policies]
+        ids = [id for line in case.lines for id in case.ids(line)]
+        if case.kind.answer_kind and case.kind.answer_kind.table:
+            ids += (str(answer) for _, answer in outcomes)
+        return list(dict.fromkeys(reads)), ids, rows
+
+    def _subjects(self, draft: Draft) -> Iterator[tuple[str, Row]]:
+        """The rows that the agent must single out, or find not to be there."""
+        for parameter in draft.plan.kind.parameters:
+            name = parameter.name
+            if parameter.kind.target and (
+                name in self._read[draft.plan.kind.name] or name in draft.plan.missing
+            ):
+                value = draft.arguments[name]
+                yield from ((name, row) for row in (value if parameter.kind.item else [value]))
+
+    def _fits_another(
+        self, draft: Draft, subject: tuple[str, str], rivals: Iterable[str], wording: int, text: str
+    ) -> bool:
+        """Whether the text would be the same with a rival in the place of a parameter's row."""
+        (name, meant), rows, id = subject, draft.rows, draft.arguments.id
+        record = rows.own[id]
+        cell = record.cells[name]
+        try:
+            for rival in (rival for rival in rivals if rival != meant and rival not in draft.ghosts):
+                listed = isinstance(cell, tuple)
+                rows.write(id, name, tuple(rival if i == meant else i for i in cell) if listed else rival)
+                with suppress(Unmet):
+                    if self._drafter.text(draft, wording) == text:
+                        return True
+            return False
+        finally:
+            rows.own[id] = record
+
+    def _alike(self, draft: Draft, row: Row, told: Iterable[Place]) -> list[str]:
+        """The rows of a table, less the shared ones that differ in a value that the text gives."""
+        table, shared = row.table, self._world.shared
+        fields = [f for f in table.fields if (row.id, f.name) in told and f.kind.name in ("text", "decimal")]
+        key = table.name, tuple(field.name for field in fields)
+        if key not in self._indexes:
+            self._indexes[key] = {}
+            for other in shared.all(table.name):
+                self._indexes[key].setdefault(tuple(map(other.cell, fields)), []).append(other.id)
+        fresh = (id for id, record in draft.rows.own.items() if record.table == table.name)
+        return [*self._indexes[key].get(tuple(map(row.cell, fields)), ()), *fresh]
+
+
+def _listed_with(draft: Draft, name: str, singled_out: list[str], named: list[str]) -> list[str] | None:
+    """The list that a `one_of` parameter is from, if the agent can tell which list that is.
+
+    A filter on it is left out, since the text need not mention that.
+    """
+    domain = draft.plan.arguments.domains.get(name)
+    if not isinstance(domain, OneOf):
+        return None
+    items = domain.items
+    if isinstance(items, ir.Each) and items.item == ir.Var(items.variable):
+        items = items.source
+    read = (t.field for t in ir.walk(items) if isinstance(t, ir.Get) and t.row == ir.Var(SELF))
+    if all(other in singled_out or str(draft.arguments[other]) in named for other in read):
+        return [row.id for row in evaluator(items)({SELF: draft.arguments})]
+    return None
+
+
+def _read_parameters(kind: TaskKind) -> set[str]:
+    return {name for term in (kind.request, kind.answer) if term for name in ir.variables(term)}
+
+
+def _unreachable(draft: Draft, cause: str, hint: str) -> SpecError:
+    message = f"an agent cannot do the task `{draft.plan.kind.name}`: {cause}"
+    return mistake("unreachable", draft.plan.says_span, message, hint)
+
+
+class _View:
+    """Which of some rows an agent comes to know the id of, and which it comes to see."""
+
+    def __init__(
+        self, world: World, rows: Rows, text: str, told: dict[Place, None], named: list[str], ids: list[str]
+    ) -> None:
+        self._rows, self._text, self._told = rows, text, told
+        self._tools = world.visible.tools
+        self.known: set[str] = set(named)
+        self.seen: set[str] = set()
+        waiting = dict.fromkeys(ids)
+        for id in ids:
+            while parent := self._parent(id):
+                waiting[id := parent] = None
+        while found := [id for id in waiting if self._in_sight(id)]:
+            for id in found:
+                del waiting[id]
+                self._see(id)
+
+    def obstacle(self, id: str) -> str:
+        table = self._rows.record(id).table
+        if id in self.known:
+            return f"no tool shows a `{table}` by its id"
+        return f"nothing in the text leads to that `{table}`"
+
+    def advice(self, id: str) -> str:
+        table = self._rows.record(id).table
+        if id in self.known:
+            return f"Add `tool get_{table}: lookup({table})`."
+        return f"Give its id in every wording, or the values that a `find({table}, …)` tool takes."
+
+    def _parent(self, id: str) -> str:
+        record = self._rows.record(id)
+        parent = self._rows.schema.tables[record.table].parent
+        return str(record.cells[parent]) if parent else ""
+
+    def _see(self, id: str) -> None:
+        self.seen.add(id)
+        self.known.add(id)
+        for field in Row(self._rows, id).table.fields:
+            if field.shown and field.kind.target:
+                cell = Row(self._rows, id).cell(field)
+                self.known.update(map(str, cell if isinstance(cell, tuple) else (cell,)))
+
+    def _in_sight(self, id: str) -> bool:
+        row, parent = Row(self._rows, id), self._parent(id)
+        table = row.table.name
+        if parent in self.seen:
+            fields = Row(self._rows, parent).table.fields
+            if any(field.many and field.shown and field.kind.target == table for field in fields):
+                return True
+        return any(self._finds(tool, row) for tool in self._tools if tool.table == table)
+
+    def _finds(self, tool: Tool, row: Row) -> bool:
+        fields = self._rows.schema.fields[tool.table]
+        return (
+            all(self._has_key(row, fields[key]) for key in tool.keys) if tool.keys else row.id in self.known
+        )
+
+    def _has_key(self, row: Row, field: Field) -> bool:
+        """An agent can try every word of a choice. Any other value it must have been given."""
+        if field.kind.name in ("choice", "flag"):
+            return True
+        if field.kind.name == "row":
+            return row[field.name].id in self.known
+        given = (row.id, field.name) in self._told or field.kind.name == "text"
+        return given and written(row[field.name]) in self._text

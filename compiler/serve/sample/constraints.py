@@ -1,0 +1,95 @@
+"""Conditions taken apart into what `steering.py` can work on: single tests, joined by all and any."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+
+from ...language.evaluate import EvaluationError, Values, evaluator
+from ...language.ir import Apply, Const, Term
+
+ORDERINGS = ("<", "<=", ">", ">=")
+
+Number = int | Decimal
+
+
+class Test:
+    """A condition with no `and`, `or` or `not` on its outside, and the value that is wanted of it."""
+
+    def __init__(self, term: Term, wanted: bool) -> None:
+        self.wanted = wanted
+        self.operator = term.operator if isinstance(term, Apply) else ""
+        self._value = evaluator(term)
+        measured = isinstance(term, Apply) and self.operator in (*ORDERINGS, "==", "!=", "any", "all")
+        self._operands = [evaluator(argument) for argument in term.arguments] if measured else []  # type: ignore
+
+    def met(self, values: Values) -> bool:
+        try:
+            return self._value(values) == self.wanted
+        except EvaluationError:
+            return False
+
+    def margin(self, values: Values) -> Number | None:
+        """The left side less the right, if it compares numbers. For `any` and `all`, the items in the way."""
+        try:
+            sides = [operand(values) for operand in self._operands]
+        except EvaluationError:
+            return None
+        if len(sides) == 1:
+            return sides[0].count(not self.wanted) if self.wanted == (self.operator == "all") else None
+        return sides[0] - sides[1] if sides and type(sides[0]) in (int, Decimal) else None
+
+    def gap(self, values: Values) -> Number:
+        """0 when it is met. Otherwise above 0, and smaller as it comes nearer."""
+        return 0 if self.met(values) else 1 + abs(self.margin(values) or 0)
+
+
+@dataclass(frozen=True)
+class Group:
+    """All of some goals, or any of them."""
+
+    every: bool
+    goals: tuple[Goal, ...]
+
+    def met(self, values: Values) -> bool:
+        return (all if self.every else any)(goal.met(values) for goal in self.goals)
+
+
+Goal = Test | Group
+
+
+def goal(term: Term, wanted: bool = True) -> Goal:
+    """That a condition has the wanted value."""
+    match term:
+        case Apply("not", (inner,)):
+            return goal(inner, not wanted)
+        case Apply("and" | "or" as operator, operands):
+            return Group((operator == "and") == wanted, tuple(goal(operand, wanted) for operand in operands))
+    return Test(term, wanted)
+
+
+def differ(first: Term, second: Term, *, wanted: bool = True) -> Goal:
+    """That two conditions have different values or, if that is not wanted, the same."""
+    pairs = ((goal(first, value), goal(second, value != wanted)) for value in (True, False))
+    return Group(False, tuple(Group(True, pair) for pair in pairs))
+
+
+def comparisons(condition: Term) -> Iterator[Apply]:
+    """The numeric limits in a condition, however they are joined by `and`, `or` and `not`."""
+    if isinstance(condition, Apply) and condition.operator in ORDERINGS:
+        yield condition
+    elif isinstance(condition, Apply) and condition.operator in ("and", "or", "not"):
+        for operand in condition.arguments:
+            yield from comparisons(operand)
+
+
+def assuming(condition: Term, comparison: Apply, value: bool) -> Term:
+    """A condition with one of its comparisons settled."""
+    if condition == comparison:
+        return Const(value)
+    if isinstance(condition, Apply) and condition.operator in ("and", "or", "not"):
+        return Apply(
+            condition.operator, tuple(assuming(part, comparison, value) for part in condition.arguments)
+        )
+    return condition

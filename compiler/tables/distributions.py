@@ -1,0 +1,109 @@
+"""What a field or a parameter is drawn from."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from random import Random
+
+from ..language.ir import Term
+from .schema import Scalar
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """`size` evenly spaced numbers. All are counted in cents if `decimal`."""
+
+    low: int
+    step: int
+    size: int
+    decimal: bool
+
+    def at(self, position: int) -> Scalar:
+        number = self.low + position * self.step
+        return str(Decimal(number).scaleb(-2)) if self.decimal else number
+
+    def position(self, cell: object) -> int:
+        return (int(Decimal(str(cell)).scaleb(2 * self.decimal)) - self.low) // self.step
+
+    def draw(self, stream: Random) -> Scalar:
+        return self.at(stream.randrange(self.size))
+
+
+@dataclass(frozen=True)
+class Weighted:
+    """The values of a flag or a choice that can be drawn."""
+
+    cells: tuple[Scalar, ...]
+    weights: tuple[float, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.cells)
+
+    def draw(self, stream: Random) -> Scalar:
+        return stream.choices(self.cells, self.weights)[0]
+
+
+@dataclass(frozen=True)
+class Digits:
+    length: int
+
+    @property
+    def size(self) -> int:
+        return 10**self.length
+
+    def draw(self, stream: Random) -> Scalar:
+        return f"{stream.randrange(self.size):0{self.length}d}"
+
+
+@dataclass(frozen=True)
+class Words:
+    """One item of each part, joined by spaces."""
+
+    parts: tuple[Sequence[str] | range, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(map(len, self.parts))
+
+    def draw(self, stream: Random) -> Scalar:
+        return " ".join(filter(None, (str(stream.choice(part)) for part in self.parts)))
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Any row of a shared table, or a new row of a fresh one."""
+
+    table: str
+
+
+@dataclass(frozen=True)
+class Several:
+    """A list, whose items differ where they can."""
+
+    item: Plain | Reference
+    low: int
+    high: int
+
+
+@dataclass(frozen=True)
+class Children:
+    table: str
+    low: int
+    high: int
+
+
+@dataclass(frozen=True)
+class OneOf:
+    """An item of a list that is worked out from the row's other fields."""
+
+    items: Term
+
+
+Plain = Numbers | Weighted | Digits | Words
+"""The domains that need nothing but chance."""
+
+Domain = Plain | Reference | Several | Children | OneOf

@@ -1,0 +1,190 @@
+"""Reading what stands after a colon: `decimal(5..1500)`, `choice(a = 80%, b)`, `many(item, 1..4)`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+from decimal import Decimal
+from typing import NamedTuple
+
+from ..errors import suggest
+from ..language import attributes, syntax, types
+from ..language.diagnostics import SpecError, mistake
+from .distributions import Children, Digits, Domain, Numbers, Plain, Reference, Several, Weighted, Words
+from .schema import Kind
+
+MAX_ITEMS = 50
+MAX_NUMBER = 10**12
+
+EXAMPLES = {
+    "integer": "integer(0..60)",
+    "decimal": "decimal(5..1500)",
+    "flag": "flag(30%)",
+    "choice": "choice(good = 85%, poor)",
+    "text": 'text = "fixed words"',
+    "words": 'words(["Ana", "Bo"], ["Ito", "Khan"])',
+    "digits": "digits(5)",
+    "list": "list(product, 1..3)",
+    "many": "many(item, 1..4)",
+    "one_of": "one_of([10, 20, 50])",
+}
+_SIMPLE = {"integer": types.INTEGER, "decimal": types.DECIMAL, "flag": types.FLAG, "text": types.TEXT}
+
+
+class Declared(NamedTuple):
+    """A type as it is written. One such as a bare `decimal` has no domain: it cannot be drawn."""
+
+    kind: Kind
+    domain: Domain | None
+
+
+def type_of(kind: Kind) -> types.Type:
+    """The type that expressions give a value of this kind."""
+    if kind.item:
+        return types.ListOf(type_of(kind.item))
+    if kind.name == "choice":
+        return types.Choice(kind.members)
+    return types.Row(kind.table) if kind.name == "row" else _SIMPLE[kind.name]
+
+
+def kind_of(found: types.Type) -> Kind | None:
+    """The kind that holds values of a type, if a cell can."""
+    match found:
+        case types.Choice(members):
+            return Kind("choice", members)
+        case types.Row(table):
+            return Kind("row", table=table)
+        case types.ListOf(item):
+            inner = kind_of(item)
+            return Kind("list", item=inner) if inner and not inner.item else None
+    return next((Kind(name) for name, simple in _SIMPLE.items() if simple == found), None)  # type: ignore
+
+
+def is_call(node: syntax.Expr | None, function: str) -> bool:
+    return isinstance(node, syntax.Call) and node.function.id == function
+
+
+def read_type(node: syntax.Expr, tables: Collection[str], step: syntax.Expr | None = None) -> Declared:
+    """Any type but `one_of`, which needs a scope. `step` spaces the numbers of a range."""
+    name = node.function if isinstance(node, syntax.Call) else node
+    if not isinstance(name, syntax.Name):
+        hint = f"Write a type such as `{EXAMPLES['integer']}`, or a table's name."
+        raise mistake("wrong-type", node.span, f"`{node.span.text[:60]}` is not a type", hint)
+    if name.id in tables and name is node:
+        return Declared(Kind("row", table=name.id), Reference(name.id))
+    if name.id not in EXAMPLES:
+        hint = "Write its name alone." if name.id in tables else suggest(name.id, [*EXAMPLES, *tables])
+        raise mistake("unknown-name", name.span, f"`{name.id}` is not a type", hint)
+    match name.id, node.written if isinstance(node, syntax.Call) else ():
+        case (("integer" | "decimal" | "text") as simple, []):
+            return Declared(Kind(simple), None)
+        case (("integer" | "decimal") as simple, [syntax.Expr() as ends]):
+            bounds = attributes.bounds(ends, lambda end: _number(end, simple))
+            return Declared(Kind(simple, bounds=(bounds.low, bounds.high)), _numbers(bounds, simple, step))
+        case "integer" | "decimal", [syntax.Expr(), syntax.Attribute(name=syntax.Name(id="step")) as own]:
+            if step:
+                raise mistake(
+                    "duplicate", step.span, "this range already has a `step`", "Keep one of the two."
+                )
+            assert isinstance(node, syntax.Call)
+            return read_type(replace(node, written=node.arguments), tables, own.value)
+        case "flag", []:
+            return Declared(Kind("flag"), Weighted((True, False), (0.5, 0.5)))
+        case "flag", [syntax.Expr() as chance]:
+            share = attributes.share(chance)
+            return Declared(Kind("flag"), _weighted({True: share, False: 1 - share}))
+        case "choice", [_, *_] as members:
+            return _choice(node, members)
+        case "words", [_, *_] if isinstance(node, syntax.Call) and not node.keywords:
+            return Declared(Kind("text"), Words(tuple(map(_word_part, node.arguments))))
+        case "digits", [syntax.Expr() as length]:
+            return Declared(Kind("text"), Digits(attributes.whole(length, 1, 30)))
+        case "many", [syntax.Expr() as child, syntax.Expr() as length]:
+            table = attributes.one_of(child, tables, "a table")
+            low, high = _length(length)
+            return Declared(Kind("list", item=Kind("row", table=table)), Children(table, low, high))
+        case "list", [syntax.Expr() as item, *rest] if len(rest) < 2:
+            return _list(item, rest[0] if rest else None, tables)
+        case "one_of", _:
+            hint = "It draws the value of a field, or of a task's parameter."
+            raise mistake("misplaced", node.span, "`one_of` cannot stand here", hint)
+    raise bad_arguments(node, name.id)
+
+
+def bad_arguments(node: syntax.Node, name: str) -> SpecError:
+    hint = f"It is written like this: `{EXAMPLES[name]}`."
+    return mistake("bad-arguments", node.span, f"`{name}` cannot take these", hint)
+
+
+def _number(node: syntax.Expr, kind: str) -> Decimal:
+    if kind == "integer":
+        return Decimal(attributes.whole(node, -MAX_NUMBER, MAX_NUMBER))
+    value = attributes.number(node)
+    if abs(value) > MAX_NUMBER:
+        raise mistake("out-of-range", node.span, f"{value} is too large", f"Stay within {MAX_NUMBER:,}.")
+    if value != round(value, 2):
+        message = f"`{node.span.text}` has more than two decimal places"
+        raise mistake("out-of-range", node.span, message, "Decimals are exact to the cent. Use a finer unit.")
+    return value
+
+
+def _numbers(bounds: attributes.Bounds, kind: str, step: syntax.Expr | None) -> Numbers:
+    scale = 100 if kind == "decimal" else 1
+    spacing = int(_number(step, kind) * scale) if step else 1
+    if step and spacing <= 0:
+        raise mistake("out-of-range", step.span, "a step must be above 0", "Write a step such as `50`.")
+    low, high = int(bounds.low * scale), int(bounds.high * scale)
+    return Numbers(low, spacing, (high - low) // spacing + 1, kind == "decimal")
+
+
+def _weighted(shares: dict[str, Decimal] | dict[bool, Decimal]) -> Weighted:
+    drawn = {cell: float(share) for cell, share in shares.items() if share}
+    return Weighted(tuple(drawn), tuple(drawn.values()))
+
+
+def _choice(node: syntax.Expr, members: Collection[syntax.Expr | syntax.Attribute]) -> Declared:
+    """Words without a share divide what the others leave."""
+    shares: dict[str, Decimal | None] = {}
+    for member in members:
+        weighed = isinstance(member, syntax.Attribute)
+        word = member.name if weighed else attributes.word(member)
+        if word.id in shares or word.id in ("true", "false"):
+            hint = "Remove it." if word.id in shares else "For true or false, use `flag`."
+            raise mistake("duplicate", word.span, f"`{word.id}` already has a meaning", hint)
+        shares[word.id] = attributes.share(member.value) if weighed else None
+    given = sum((share for share in shares.values() if share), Decimal(0))
+    open_words = sum(share is None for share in shares.values())
+    if given > Decimal("1.001") or (given < Decimal("0.99") and not open_words):
+        hint = "Make them add up to 100%, or leave one word without a share to take the rest."
+        raise mistake("out-of-range", node.span, f"these shares add up to {given:.0%}", hint)
+    rest = max(1 - given, Decimal(0)) / max(open_words, 1)
+    domain = _weighted({word: rest if share is None else share for word, share in shares.items()})
+    return Declared(Kind("choice", tuple(shares)), domain)
+
+
+def _word_part(node: syntax.Expr) -> tuple[str, ...] | range:
+    if isinstance(node, syntax.Range):
+        low, high = attributes.bounds(node, attributes.whole)
+        return range(int(low), int(high) + 1)
+    words = tuple(dict.fromkeys(attributes.items(node, attributes.text)))
+    if not words:
+        raise mistake("empty-range", node.span, "this list is empty", 'Give it some words: `["a", "b"]`.')
+    return words
+
+
+def _length(node: syntax.Expr) -> tuple[int, int]:
+    low, high = attributes.bounds(node, lambda end: attributes.whole(end, 0, MAX_ITEMS))
+    return int(low), int(high)
+
+
+def _list(item: syntax.Expr, length: syntax.Node | None, tables: Collection[str]) -> Declared:
+    kind, domain = read_type(item, tables)
+    if kind.item:
+        raise mistake("wrong-type", item.span, "a list cannot hold lists", "Put the inner list in a table.")
+    if length is None:
+        return Declared(Kind("list", item=kind), None)
+    if not isinstance(length, syntax.Expr):
+        raise bad_arguments(length, "list")
+    low, high = _length(length)
+    several = Several(domain, low, high) if isinstance(domain, Plain | Reference) else None
+    return Declared(Kind("list", item=kind, bounds=(Decimal(low), Decimal(high))), several)

@@ -1,0 +1,254 @@
+"""Drawing rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from random import Random
+
+from ..language.diagnostics import Span, mistake
+from ..language.evaluate import EvaluationError, Evaluator, evaluator
+from ..language.ir import Const, Get, Items, Var
+from .catalog import Plan
+from .distributions import Children, Domain, OneOf, Plain, Reference, Several
+from .rows import Row, Rows, Schema, row_id, stored
+from .schema import SELF, Cell, Record, Scalar
+
+_TRIES = 1_000
+"""How often a row is drawn again before its requirements are given up."""
+
+
+class Unmet(Exception):
+    """A row that was drawn does not meet what is written at `span`."""
+
+    def __init__(self, span: Span, cause: str) -> None:
+        super().__init__(cause)
+        self.span = span
+
+
+def _checks(plan: Plan) -> Iterator[tuple[Evaluator, Span]]:
+    """A table's requirements, and its other terms, which need only have a value."""
+    for requirement in plan.requirements:
+        yield evaluator(requirement.condition), requirement.span
+    for field in plan.table.fields:
+        if field.computed or field.says:
+            terms = (Get(Var(SELF), field.name), field.says or Const(""))
+            yield evaluator(Items(terms)), plan.spans[field.name]
+
+
+class Drawer:
+    """Draws the rows of one episode: the `shared` ones at once, and fresh ones when asked.
+
+    Raises `SpecError` if the shared rows cannot meet their requirements.
+    """
+
+    def __init__(self, plans: Mapping[str, Plan], stream: Random) -> None:
+        self.plans = plans
+        self.stream = stream
+        self.shared = Rows(Schema(plan.table for plan in plans.values()))
+        self.shared_ids: dict[str, list[str]] = {}
+        self.mends = 0
+        """How often cells have been drawn again to meet a requirement."""
+        self._taken: set[str] = set()
+        self._checks = {name: list(_checks(plan)) for name, plan in plans.items()}
+        self._picks: dict[tuple[str, str], Evaluator] = {
+            (name, field): evaluator(domain.items)
+            for name, plan in plans.items()
+            for field, domain in plan.domains.items()
+            if isinstance(domain, OneOf)
+        }
+        try:
+            self._draw_shared()
+        except Unmet as unmet:
+            hint = "Loosen it, or widen its fields' ranges. `unique` and `many` fields are not drawn again."
+            message = f"the shared rows cannot be drawn: {unmet} after {self.mends:,} more draws"
+            raise mistake("unsatisfiable", unmet.span, message, hint) from None
+
+    def fresh(self, rows: Rows, table: str) -> Row:
+        """A new row in `rows`, with its parent, its children and the fresh rows that they refer to.
+
+        The rows may not meet their requirements yet: see `flaw` and `settle`. Raises `Unmet`.
+        """
+        known = len(rows.own)
+        id = self._new(rows, table)
+        self._pick(rows, list(rows.own)[known:])
+        return Row(rows, id)
+
+    def keep(self, rows: Rows) -> None:
+        """Make sure that no later row has the id of one of these."""
+        self._taken.update(rows.own)
+
+    def value(self, rows: Rows, id: str, field: str) -> Cell:
+        """Another value for a drawn field of a row. Raises `Unmet`."""
+        table = rows.record(id).table
+        domain = self.plans[table].domains[field]
+        if not isinstance(domain, OneOf):
+            return self._cell(rows, domain, self.plans[table].spans[field])
+        try:
+            items = self._picks[table, field]({SELF: Row(rows, id)})
+        except EvaluationError as error:
+            raise Unmet(self.plans[table].spans[field], f"`{field}` had no value, as {error},") from None
+        if not items:
+            raise Unmet(self.plans[table].spans[field], f"`{field}` had nothing to pick from")
+        return stored(rows.schema.fields[table][field].kind, self.stream.choice(items))
+
+    def pick_again(self, rows: Rows) -> None:
+        """Give another value to each fresh `one_of` field whose list no longer holds it. Raises `Unmet`."""
+        for (table, field), items in self._picks.items():
+            for row in [Row(rows, id) for id, record in rows.own.items() if record.table == table]:
+                with suppress(EvaluationError):
+                    if row[field] in items({SELF: row}):
+                        continue
+                rows.write(row.id, field, self.value(rows, row.id, field))
+
+    def flaw(self, row: Row) -> Unmet | None:
+        """The first requirement that a row does not meet, or the first field without a value."""
+        for holds, span in self._checks[row.rows.record(row.id).table]:
+            try:
+                if holds({SELF: row}) is False:
+                    return Unmet(span, f"`{span.text}` did not hold")
+            except EvaluationError as error:
+                return Unmet(span, f"`{span.text}` had no value, as {error},")
+        return None
+
+    def settle(self, rows: Rows, ids: Iterable[str]) -> None:
+        """Draw rows' values again until all of them meet their requirements. Raises `Unmet`."""
+        ids, budget = list(ids), _TRIES
+        while flawed := [id for id in ids if self.flaw(Row(rows, id))]:
+            # Mending one row can spoil another, so all are looked at again.
+            budget -= _TRIES // 20
+            for id in flawed:
+                self._mend(Row(rows, id), budget)
+
+    def _mend(self, row: Row, budget: int) -> None:
+        rows, tries = row.rows, 0
+        while True:
+            with rows.watching() as reads:
+                unmet = self.flaw(row)
+            if unmet is None:
+                return
+            places = [place for place in dict.fromkeys(reads) if self.varies(rows, *place)]
+            if tries >= budget or not places:
+                raise unmet
+            tries += 1
+            self.mends += 1
+            for id, field in places:
+                rows.write(id, field, self.value(rows, id, field))
+
+    def varies(self, rows: Rows, id: str, field: str) -> bool:
+        """Whether a cell is the rows' own, and can change without making rows or spoiling `unique`."""
+        if id not in rows.own:
+            return False
+        plan = self.plans[rows.record(id).table]
+        domain = plan.domains.get(field)
+        inner = domain.item if isinstance(domain, Several) else domain
+        if isinstance(inner, Reference):
+            return self.plans[inner.table].shared
+        return isinstance(inner, Plain | OneOf) and field not in plan.unique
+
+    def _draw_shared(self) -> None:
+        rows = self.shared
+        for name, plan in self.plans.items():
+            for _ in range(plan.rows or 0):
+                self._family(rows, name)
+        self.shared_ids = {name: rows.ids(name) for name, plan in self.plans.items() if plan.shared}
+        self._fill(rows, list(rows.own))
+        self._pick(rows, list(rows.own))
+        self.settle(rows, rows.own)
+        self.keep(rows)
+
+    def _new(self, rows: Rows, table: str) -> str:
+        """A row is drawn with its whole family, from the eldest down."""
+        eldest = table
+        while parent := self.plans[eldest].table.parent:
+            eldest = parent
+        for _ in range(_TRIES):
+            family = self._family(rows, eldest)
+            if wanted := [id for id in family if rows.own[id].table == table]:
+                self._fill(rows, family)
+                return self.stream.choice(wanted)
+            for id in family:
+                del rows.own[id]
+        raise Unmet(self.plans[table].span, f"no `{eldest}` had a `{table}`")
+
+    def _family(self, rows: Rows, table: str, parent: str = "") -> list[str]:
+        """A row and its descendants, with no values yet but those that tie them together."""
+        plan = self.plans[table]
+        id = row_id(plan.table.prefix, self.stream)
+        while id in self._taken or id in rows:
+            id = row_id(plan.table.prefix, self.stream)
+        cells: dict[str, Cell] = {f.name: f.fixed for f in plan.table.fields if f.fixed is not None}
+        if parent:
+            cells[plan.table.parent] = parent
+        rows.own[id] = Record(table, id, cells)
+        family = [id]
+        for name, domain in plan.domains.items():
+            if isinstance(domain, Children):
+                count = self.stream.randint(domain.low, domain.high)
+                branches = [self._family(rows, domain.table, id) for _ in range(count)]
+                cells[name] = tuple(branch[0] for branch in branches)
+                family += (member for branch in branches for member in branch)
+        return family
+
+    def _fill(self, rows: Rows, ids: list[str]) -> None:
+        used: dict[tuple[str, str], set[Cell | None]] = {}
+        for id in ids:
+            record = rows.own[id]
+            plan = self.plans[record.table]
+            for name, domain in plan.domains.items():
+                if name in plan.unique and isinstance(domain, Plain):
+                    if (record.table, name) not in used:
+                        others = rows.ids(record.table)
+                        used[record.table, name] = {rows.record(other).cells.get(name) for other in others}
+                    record.cells[name] = self._unused(domain, used[record.table, name], plan.spans[name])
+                elif not isinstance(domain, Children | OneOf):
+                    record.cells[name] = self._cell(rows, domain, plan.spans[name])
+
+    def _unused(self, domain: Plain, used: set[Cell | None], span: Span) -> Scalar:
+        for _ in range(_TRIES + 30 * len(used)):
+            if (cell := domain.draw(self.stream)) not in used:
+                used.add(cell)
+                return cell
+        raise Unmet(span, f"`{span.text}` had no unique value left")
+
+    def _pick(self, rows: Rows, ids: list[str]) -> None:
+        """Fill the `one_of` fields. One whose list reads another that is still empty waits its turn."""
+        if not self._picks:
+            return
+        waiting = [
+            (id, field)
+            for id in ids
+            for field in self.plans[rows.own[id].table].domains
+            if (rows.own[id].table, field) in self._picks
+        ]
+        while waiting:
+            turn, waiting = waiting, []
+            for id, field in turn:
+                try:
+                    rows.own[id].cells[field] = self.value(rows, id, field)
+                except KeyError:
+                    waiting.append((id, field))
+            assert len(waiting) < len(turn), "`check_structure` refuses fields that need each other"
+
+    def _cell(self, rows: Rows, domain: Domain, span: Span) -> Cell:
+        if not isinstance(domain, Several):
+            assert isinstance(domain, Plain | Reference)
+            return self._scalar(rows, domain, span)
+        length = self.stream.randint(domain.low, domain.high)
+        items: list[Scalar] = []
+        for attempt in range(length * 20):
+            item = self._scalar(rows, domain.item, span)
+            if item not in items or attempt >= length * 19:
+                items.append(item)
+            if len(items) == length:
+                break
+        return tuple(items)
+
+    def _scalar(self, rows: Rows, domain: Plain | Reference, span: Span) -> Scalar:
+        if not isinstance(domain, Reference):
+            return domain.draw(self.stream)
+        if not self.plans[domain.table].shared:
+            return self._new(rows, domain.table)
+        if not self.shared_ids[domain.table]:
+            raise Unmet(span, f"`{domain.table}` had no row to refer to")
+        return self.stream.choice(self.shared_ids[domain.table])

@@ -1,0 +1,1 @@
+"""Folds over events: scores, intervals, comparisons and usage."""

@@ -1,0 +1,69 @@
+"""The fold from judgements to a series for each group and metric. `score` and `compare` share it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Container, Iterable
+from typing import Any
+
+from ..events import Event, Judged, Planned
+from ..store.reader import Log
+from .intervals import Series
+from .scorer import Group, Scored, Scoring
+
+
+def judged(log: Log, run: str, plan: Event[Planned]) -> list[Scored[Any]]:
+    """The judged tasks of one episode and repeat, in the plan's order, whichever finished first."""
+    events = log.events(run, Judged, episode=plan.episode, repeat=plan.repeat)
+    found = {event.task: event.data.judgement for event in events}
+    planned = plan.data
+    return [
+        Scored(task, index == 0, planned.scenario, planned.labels, found[task])
+        for index, task in enumerate(planned.tasks)
+        if task in found
+    ]
+
+
+class Units:
+    """Numbers the units that intervals resample, and knows each one's scenario."""
+
+    def __init__(self, scoring: Scoring[Any]) -> None:
+        self._scoring = scoring
+        self._numbers: dict[tuple[str, int], int] = {}
+        self.episodes: list[str] = []
+        self.strata: list[str] = []
+
+    def of(self, plan: Event[Planned]) -> int:
+        key = (plan.episode, plan.repeat if self._scoring.repeats_are_units else 0)
+        if key not in self._numbers:
+            self._numbers[key] = len(self.strata)
+            self.episodes.append(plan.episode)
+            self.strata.append(plan.data.scenario)
+        return self._numbers[key]
+
+
+class Tally:
+    """`groups` limits it to those; by default it keeps all."""
+
+    def __init__(self, scoring: Scoring[Any], groups: Container[Group] | None = None) -> None:
+        self._scoring = scoring
+        self._wanted = groups
+        self.series: dict[Group, dict[str, Series]] = defaultdict(lambda: defaultdict(Series))
+
+    def add(self, unit: int, scored: Scored[Any]) -> None:
+        for groups, terms in self._scoring.terms(scored):
+            for group in groups:
+                if self._wanted is None or group in self._wanted:
+                    series = self.series[group]
+                    for term in terms:
+                        series[term.metric].add(unit, term)
+
+
+def values(scoring: Scoring[Any], tasks: Iterable[Scored[Any]]) -> dict[str, float]:
+    """The metrics of one episode's tasks, as if the run had no others."""
+    tally = Tally(scoring, [()])
+    for scored in tasks:
+        tally.add(0, scored)
+    return {
+        metric: value for metric, series in tally.series[()].items() for value in series.by_unit().values()
+    }

@@ -1,0 +1,192 @@
+"""Two runs on the same episodes: paired differences, and where their play parts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..errors import LogError
+from ..events import Acted, Data, Event, Judged, Observed, Planned
+from ..registry import SCORING
+from ..store.reader import Log, LogLike, Run, opened
+from .aggregate import Tally, Units, judged
+from .intervals import Estimate, Series, difference
+
+_EPISODES_LISTED = 5
+
+Pair = tuple[Event[Planned], Event[Planned]]
+
+
+class Difference(Struct, frozen=True):
+    """`difference` is b minus a. The verdict says which is higher, and is None without an interval."""
+
+    a: float | None
+    b: float | None
+    difference: Estimate
+    verdict: Literal["a", "b", "unclear"] | None
+
+
+class Parting(Struct, frozen=True):
+    """The first place where two runs saw, did or were judged otherwise, and what each has there."""
+
+    episode: str
+    repeat: int
+    task: str
+    place: str
+    a: str
+    b: str
+
+
+class EpisodeDifference(Struct, frozen=True):
+    """One episode's value of the protocol's leading metric, in each run."""
+
+    episode: str
+    repeat: int
+    a: float
+    b: float
+    parting: Parting | None
+
+
+class Comparison(Struct, frozen=True):
+    """Only tasks that both runs finished are compared. `episodes` are those that differ most."""
+
+    a: str
+    b: str
+    protocol: str
+    paired: int
+    metrics: dict[str, Difference]
+    memory_gain: Estimate | None
+    """Where exactly one run has no memory: the other's lead in the leading metric."""
+    episodes: list[EpisodeDifference]
+    parting: Parting | None
+    notes: list[str]
+
+
+def compare(log: LogLike, a: str, b: str, *, log_b: LogLike | None = None) -> Comparison:
+    """Compare two runs, of which `b` may be in another log. Refuses to pair different episodes."""
+    with opened(log) as first, opened(first if log_b is None else log_b) as second:
+        return _Sides(first, first.run(a), second, second.run(b)).compare()
+
+
+def parting(log_a: Log, a: Event[Planned], log_b: Log, b: Event[Planned]) -> Parting | None:
+    """Where two plays of an episode first part, if they do."""
+    first, second = log_a.tasks(a, Observed, Acted, Judged), log_b.tasks(b, Observed, Acted, Judged)
+    for task in (task for task in a.data.tasks if task in first and task in second):
+        for one, other in zip(first[task], second[task], strict=False):
+            if (one.place, _record(one)) != (other.place, _record(other)):
+                return Parting(
+                    one.episode, one.repeat, task, one.place, str(_record(one)), str(_record(other))
+                )
+    return None
+
+
+class _Sides:
+    def __init__(self, log_a: Log, a: Run, log_b: Log, b: Run) -> None:
+        if a.started.protocol != b.started.protocol:
+            raise LogError(f"`{a.name}` is {a.started.protocol} and `{b.name}` is {b.started.protocol}.")
+        self._sides = ((log_a, a), (log_b, b))
+        self._names = f"`{a.name}` and `{b.name}`"
+        self._scoring = SCORING[a.started.protocol]
+
+    def pairs(self) -> list[Pair]:
+        first, second = ({(p.episode, p.repeat): p for p in log.plan(run.name)} for log, run in self._sides)
+        pairs = [(first[key], second[key]) for key in first if key in second]
+        for one, other in pairs:
+            if (one.data.original or one.data.content) != (other.data.original or other.data.content):
+                raise LogError(
+                    f"{self._names} played different episodes under the id {one.episode}, so they cannot be "
+                    "paired. Run both on one compiled dataset, or on the same spec and seed."
+                )
+        if not pairs:
+            raise LogError(f"{self._names} played different episodes: they have none in common.")
+        return pairs
+
+    def compare(self) -> Comparison:
+        (_, a), (_, b) = self._sides
+        pairs, units = self.pairs(), Units(self._scoring)
+        tallies = (Tally(self._scoring, [()]), Tally(self._scoring, [()]))
+        by_unit: dict[int, Pair] = {}
+        shared = 0
+        for pair in pairs:
+            sides = [judged(log, run.name, plan) for (log, run), plan in zip(self._sides, pair, strict=True)]
+            common = {scored.task for scored in sides[0]} & {scored.task for scored in sides[1]}
+            leading = next((task for task in pair[0].data.tasks if task in pair[1].data.tasks), None)
+            for tally, side in zip(tallies, sides, strict=True):
+                for scored in (scored for scored in side if scored.task in common):
+                    tally.add(units.of(pair[0]), scored._replace(first=scored.task == leading))
+            if common:
+                by_unit.setdefault(units.of(pair[0]), pair)
+            shared += len(common)
+        if not by_unit:
+            raise LogError(f"{self._names} have no finished task in common. Did they play the same branch?")
+
+        first, second = (tally.series[()] for tally in tallies)
+        names = [
+            name
+            for name in dict.fromkeys((*self._scoring.headline, *first))
+            if name in first and name in second
+        ]
+        metrics = {name: _difference(first[name], second[name], units) for name in names}
+        lead = names[0] if names else ""
+        return Comparison(
+            a=a.name,
+            b=b.name,
+            protocol=a.started.protocol,
+            paired=len(by_unit),
+            metrics=metrics,
+            memory_gain=self._memory_gain(first[lead], second[lead], units),
+            episodes=self._differing_most(first[lead], second[lead], by_unit),
+            parting=next(filter(None, map(self.parting, pairs)), None),
+            notes=list(self._notes(pairs, shared)),
+        )
+
+    def _memory_gain(self, first: Series, second: Series, units: Units) -> Estimate | None:
+        blind = [run.settings.get("method") in (None, "blind") for _, run in self._sides]
+        if blind[0] == blind[1]:
+            return None
+        return (
+            difference(first, second, units.strata) if blind[0] else difference(second, first, units.strata)
+        )
+
+    def _differing_most(
+        self, first: Series, second: Series, pairs: dict[int, Pair]
+    ) -> list[EpisodeDifference]:
+        a, b = first.by_unit(), second.by_unit()
+        differing = sorted(
+            (u for u in a if abs(a[u] - b.get(u, a[u])) > 1e-12), key=lambda u: -abs(a[u] - b[u])
+        )
+        return [
+            EpisodeDifference(pairs[u][0].episode, pairs[u][0].repeat, a[u], b[u], self.parting(pairs[u]))
+            for u in differing[:_EPISODES_LISTED]
+        ]
+
+    def _notes(self, pairs: list[Pair], shared: int) -> Iterator[str]:
+        for log, run in self._sides:
+            if left := sum(len(plan.data.tasks) for plan in log.plan(run.name)) - shared:
+                yield f"{left} tasks of {run.name} are left out, since they are not finished in both runs."
+        if any(one.data.content != other.data.content for one, other in pairs):
+            yield "The runs met the same tasks under different rules, since a fork changed them."
+
+    def parting(self, pair: Pair) -> Parting | None:
+        (log_a, _), (log_b, _) = self._sides
+        return parting(log_a, pair[0], log_b, pair[1])
+
+
+def _difference(first: Series, second: Series, units: Units) -> Difference:
+    found = difference(first, second, units.strata)
+    verdict = None
+    if found.low is not None and found.high is not None:
+        verdict = "b" if found.low > 0 else "a" if found.high < 0 else "unclear"
+    return Difference(first.jackknife()[0], second.jackknife()[0], found, verdict)
+
+
+def _record(event: Event[Data]) -> object:
+    match event.data:
+        case Observed(record) | Judged(record):
+            return record
+        case Acted(action):
+            return replace(action, output_tokens=0)  # the same call may take other words
+    return None

@@ -1,0 +1,62 @@
+"""How a protocol turns judgements into metrics."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import ClassVar, Generic, NamedTuple, TypeVar
+
+from ..records import BaseJudgement
+
+J = TypeVar("J", bound=BaseJudgement)
+
+Group = tuple[str, ...]
+"""A path into the scores: `()` is the whole run, and `("scenarios", "a")` one breakdown of it."""
+
+COUNT = (0.0, math.inf)
+
+
+class Term(NamedTuple):
+    """One task's contribution to a metric.
+
+    Every metric is Σ amount / Σ weight, which covers means, shares and micro-averages alike.
+    One with several `part`s is the plain mean of its parts' ratios.
+    """
+
+    metric: str
+    amount: float
+    weight: float = 1
+    part: str = ""
+
+
+class Scored(NamedTuple, Generic[J]):
+    """A judged task and where it stands. `first` marks the first task of its episode's plan."""
+
+    task: str
+    first: bool
+    scenario: str
+    labels: Mapping[str, str]
+    judgement: J
+
+
+class Scoring(ABC, Generic[J]):
+    headline: ClassVar[tuple[str, ...]]
+    """The metrics that a run always reports, as null if need be. The first one ranks runs."""
+
+    ranges: ClassVar[Mapping[str, tuple[float, float]]] = {}
+    """The values that a metric can take, where they are not 0 to 1. Intervals stay inside them."""
+
+    unit: ClassVar[str] = "episodes"
+    """What coverage counts: `episodes`, each scored once all its tasks are, or `tasks`."""
+
+    repeats_are_units: ClassVar[bool] = False
+    """Whether intervals resample each repeat by itself, rather than episodes with all their repeats."""
+
+    def covers(self, task: str) -> bool:
+        """Whether a task counts in the coverage, and its faults in the run's."""
+        return True
+
+    @abstractmethod
+    def terms(self, scored: Scored[J]) -> Iterable[tuple[Iterable[Group], list[Term]]]:
+        """A task's terms, in lists that each go to some groups."""

@@ -1,0 +1,79 @@
+"""What a run used and cost: a fold over its own calls, searches and failed attempts."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from msgspec import UNSET, Struct, UnsetType
+
+from ..events import Called, Failed, Searched
+from ..messages import Price, Tokens
+from ..store.reader import Log
+
+
+class Usage(Struct, frozen=True):
+    """Token buckets do not overlap. A total is None if any part of it is unknown."""
+
+    calls: int
+    failed_attempts: int
+    searches: int
+    input_tokens: int | None
+    cached_input_tokens: int | None
+    cache_write_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    by_role: dict[str, Usage] | UnsetType = UNSET
+
+
+class Meter:
+    """Adds up usage. `prices`, by model name, replace those that were in force during the run."""
+
+    def __init__(self, prices: Mapping[str, Price] | None = None) -> None:
+        self._prices = prices or {}
+        self.calls = self._failed = self._searches = 0
+        self._tokens = [0, 0, 0, 0]
+        self._picodollars = 0  # whole numbers add up the same in any order
+        self._tokens_known = self._cost_known = True
+
+    def add(self, data: Called | Failed | Searched) -> None:
+        if isinstance(data, Searched):
+            self._searches += 1
+        elif isinstance(data, Called):
+            self.calls += 1
+            self._bill(data.model, data.tokens, data.cost)
+        else:
+            self._failed += 1
+            if data.tokens or data.cost:
+                self._bill(data.model, data.tokens, data.cost)
+
+    def _bill(self, model: str, tokens: Tokens | None, cost: float | None) -> None:
+        if tokens is None:
+            self._tokens_known = False
+        else:
+            counts = (tokens.input, tokens.cached_input, tokens.cache_write, tokens.output)
+            self._tokens = [total + count for total, count in zip(self._tokens, counts, strict=True)]
+        if model in self._prices:
+            cost = tokens and self._prices[model].of(tokens)
+        self._cost_known &= cost is not None
+        self._picodollars += round((cost or 0) * 1e12)
+
+    @property
+    def cost(self) -> float | None:
+        return self._picodollars / 1e12 if self._cost_known else None
+
+    def usage(self, by_role: dict[str, Usage] | UnsetType = UNSET) -> Usage:
+        fresh, cached, written, output = self._tokens if self._tokens_known else [None] * 4
+        return Usage(
+            self.calls, self._failed, self._searches, fresh, cached, written, output, self.cost, by_role
+        )
+
+
+def usage(log: Log, run: str, prices: Mapping[str, Price] | None = None, episode: str | None = None) -> Usage:
+    """The usage of a run, or of one of its episodes. Inherited work was paid for by another run."""
+    total, roles = Meter(prices), defaultdict(lambda: Meter(prices))
+    for event in log.events(run, Called, Failed, Searched, episode=episode):
+        if event.run == run and isinstance(data := event.data, Called | Failed | Searched):
+            total.add(data)
+            roles["search" if isinstance(data, Searched) else data.role].add(data)
+    return total.usage({role: roles[role].usage() for role in sorted(roles)})

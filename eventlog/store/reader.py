@@ -1,0 +1,240 @@
+"""Reading a log. It needs only sqlite3 and msgspec, touches no network, and never blocks the writer."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self, TypeVar, overload
+
+import msgspec
+
+from ..encoding import digest
+from ..errors import EmptyLog, LogError, explained
+from ..events import TYPES, D, Data, Event, Planned, Restarted, Resumed, Started, Stopped, standing
+from ..messages import Message, Request, Tool
+from . import lock, schema
+from .request_delta import Piece, assemble
+
+T = TypeVar("T")
+
+BUSY_SECONDS = 30
+
+_DECODERS = {(name, kind.version): msgspec.json.Decoder(kind) for name, kind in TYPES.items()}
+"""By type and version. When a type changes, its old version gets a decoder here that upgrades it."""
+
+
+class Run(msgspec.Struct, frozen=True):
+    """A run's own events: how it `started`, and the `settings` and the id with which it last began."""
+
+    name: str
+    started: Started
+    time: float
+    settings: dict[str, Any]
+    began: int
+    stopped: Stopped | None
+
+
+class Log:
+    """An open log. Use it in a `with` block, or `close` it."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        with explained(self.path):
+            self._connection = self._connect()
+
+    def _connect(self) -> sqlite3.Connection:
+        if not os.path.isfile(self.path):
+            raise LogError(
+                f"{self.path}: {'is a folder' if os.path.isdir(self.path) else 'there is no such log'}."
+            )
+        try:
+            return self._open("mode=rw")  # a read-only connection could not tidy away its -wal file
+        except sqlite3.OperationalError:
+            if os.path.exists(f"{self.path}-wal"):
+                raise
+            return self._open("immutable=1")  # a read-only folder has no room for one
+
+    def _open(self, how: str) -> sqlite3.Connection:
+        uri = f"{self.path.resolve().as_uri()}?{how}"
+        connection = sqlite3.connect(
+            uri, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
+        try:
+            connection.execute("PRAGMA query_only = ON")
+            if not schema.version(connection, self.path):
+                raise EmptyLog(f"{self.path}: is empty: no run has started in it.")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def query(self, sql: str, *parameters: Any) -> Iterator[Any]:
+        """The rows of a plain SQL query."""
+        with explained(self.path):
+            cursor = self._connection.execute(sql, parameters)
+            while rows := cursor.fetchmany(256):
+                yield from rows
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Within the block, a running log appears to stand still."""
+        self._connection.execute("SAVEPOINT snapshot")
+        try:
+            yield
+        finally:
+            self._connection.execute("RELEASE snapshot")
+
+    def names(self) -> list[str]:
+        """The runs' names, oldest first."""
+        return [name for (name,) in self.query(_RUN_NAMES)]
+
+    def runs(self, name: str | None = None) -> list[Run]:
+        """All runs, or only the named one."""
+        return [self.run(each) for each in (self.names() if name is None else [name])]
+
+    def run(self, name: str) -> Run:
+        events = list(self.events(name, episode=""))
+        if not events or not isinstance(started := events[0].data, Started):
+            raise LogError(f"{self.path} has no run `{name}`. Its runs: {', '.join(self.names()) or 'none'}.")
+        beginnings = [(e.data.settings, e.id) for e in events if isinstance(e.data, Started | Resumed)]
+        stopped = last if isinstance(last := events[-1].data, Stopped) else None
+        return Run(name, started, events[0].time, *beginnings[-1], stopped)
+
+    def is_running(self, run: Run) -> bool:
+        """Whether a writer is playing this run now."""
+        (opened_at,) = next(self.query("SELECT value FROM meta WHERE key = 'writer_opened_at'"), (0,))
+        return run.stopped is None and run.began > opened_at and lock.is_held(self.path)
+
+    def plan(self, run: str) -> list[Event[Planned]]:
+        """Each episode and repeat of a run, in order."""
+        latest = {(event.episode, event.repeat): event for event in self.events(run, Planned)}
+        return sorted(latest.values(), key=lambda event: (event.data.position, event.repeat))
+
+    def episodes(self, run: str, names: Sequence[str] = ()) -> list[Event[Planned]]:
+        """The plan of some episodes, each named by its id or its position from 0. No names means all."""
+        plan = self.plan(run)
+        for name in names:
+            if not any(name in (event.episode, str(event.data.position)) for event in plan):
+                first, last = plan[0].episode, plan[-1].episode
+                raise LogError(f"`{run}` has no episode `{name}`. It has {first} to {last}.")
+        positions = set(names).difference(event.episode for event in plan)  # an imported id may be a number
+        return [e for e in plan if not names or e.episode in names or str(e.data.position) in positions]
+
+    @overload
+    def events(self, run: str, kind: type[D], /, **where: str | int | None) -> Iterator[Event[D]]: ...
+    @overload
+    def events(self, run: str, /, *kinds: type[Data], **where: str | int | None) -> Iterator[Event[Data]]: ...
+    def events(self, run: str, /, *kinds: type[Data], **where: str | int | None) -> Iterator[Event[Any]]:
+        """A run's events in order, inherited ones included.
+
+        Give event types to get only those, and any of `episode`, `repeat`, `task` and `place`.
+        """
+        if unknown := where.keys() - {"episode", "repeat", "task", "place"}:
+            raise TypeError(f"events cannot be selected by {', '.join(unknown)}")
+        given = {"run": run} | {column: value for column, value in where.items() if value is not None}
+        tests = [f"{column} = ?" for column in given]
+        if kinds:
+            tests.append(f"type IN ({', '.join(repr(kind.__name__.lower()) for kind in kinds)})")
+        # Only ids are sorted, so that a long run is never held in memory.
+        sql = (
+            "SELECT run, episode, repeat, task, place, time, id, type, version, data FROM events "
+            f"WHERE id IN (SELECT id FROM history WHERE {' AND '.join(tests)}) ORDER BY id"
+        )
+        for origin, episode, repeat, task, place, time, *stored in self.query(sql, *given.values()):
+            yield Event(origin, episode, repeat, task, place, time, self._decode(place, *stored), stored[0])
+
+    def tasks(
+        self, plan: Event[Planned], *kinds: type[Data], task: str | None = None
+    ) -> dict[str, list[Event[Data]]]:
+        """The events that stand of each task of an episode that has begun, in the plan's order."""
+        asked = (*kinds, Restarted) if kinds else ()
+        found = defaultdict(list)
+        for event in standing(
+            list(self.events(plan.run, *asked, episode=plan.episode, repeat=plan.repeat, task=task))
+        ):
+            found[event.task].append(event)
+        return {name: found[name] for name in plan.data.tasks if name in found}
+
+    def _decode(self, place: str, number: int, kind: str, version: int, data: str) -> Data:
+        if (kind, version) not in _DECODERS:
+            message = f"event {number} is `{kind}` of version {version}, from a newer driftlab"
+            raise LogError(f"{self.path}: {message}. Upgrade driftlab.")
+        try:
+            return _DECODERS[kind, version].decode(data)
+        except (msgspec.DecodeError, TypeError) as error:
+            which = f"event {number} (`{kind}`{f' at {place}' if place else ''})"
+            raise Damaged(f"{self.path}: {which} is damaged: {error}.") from None
+
+    def text(self, key: str) -> bytes:
+        """The JSON that is stored under a hash, checked against it."""
+        (body,) = next(self.query("SELECT CAST(body AS BLOB) FROM texts WHERE hash = ?", key), (b"",))
+        if digest(body) != key:
+            raise Damaged(f"{self.path}: the text with hash {key} is {'altered' if body else 'missing'}.")
+        return body
+
+    def load(self, key: str, kind: type[T]) -> T:
+        """A stored text as a value: a `Message`, for instance."""
+        return msgspec.json.decode(self.text(key), type=kind)
+
+    def pieces(self, request: str) -> tuple[str | None, list[Piece]]:
+        """How a request is stored: its parent's hash, and its difference from that."""
+        for parent, pieces in self.query("SELECT parent, parts FROM requests WHERE hash = ?", request):
+            return parent, msgspec.json.decode(pieces, type=list[Piece])
+        raise Damaged(f"{self.path}: the request with hash {request} is missing.")
+
+    def request(self, key: str) -> Request:
+        """A request exactly as it was made."""
+        chain: dict[str, list[Piece]] = {}
+        link = key
+        while link and link not in chain:
+            parent, chain[link] = self.pieces(link)
+            link = parent
+        parts: list[str] = []
+        for pieces in reversed(chain.values()):
+            parts = assemble(parts, pieces)
+        if digest("".join(parts).encode()) != key:
+            raise Damaged(f"{self.path}: the request with hash {key} is altered.")
+        return Request(
+            tuple(self.load(part, Message) for part in parts[1:]), self.load(parts[0], tuple[Tool, ...])
+        )
+
+
+class Damaged(LogError):
+    """An event does not fit its type, or a text does not match its hash."""
+
+
+# Hops through the index from one name to the next, so it costs the same however long the runs are.
+_RUN_NAMES = """
+WITH RECURSIVE names(run) AS (
+    SELECT min(run) FROM events
+    UNION ALL
+    SELECT (SELECT min(run) FROM events WHERE run > names.run) FROM names WHERE run IS NOT NULL
+)
+SELECT run FROM events WHERE run IN names AND episode = '' AND repeat = 0 AND type = 'started' ORDER BY id
+"""
+
+LogLike = Log | str | os.PathLike[str]
+
+
+@contextmanager
+def opened(log: LogLike) -> Iterator[Log]:
+    """A snapshot of a log that is open already, or of a path that is open for the block."""
+    if isinstance(log, Log):
+        with log.snapshot():
+            yield log
+    else:
+        with Log(log) as own, own.snapshot():
+            yield own

@@ -1,0 +1,79 @@
+"""What the environment asks of the outside, and the strict reading of a responder's or grader's reply."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, TypeVar
+
+from ...eventlog.clarify.records import Response
+from ...eventlog.messages import Message, Reply, Request
+from ...prompts import Prompts
+from ..engine.gateway import Gateway, Unreadable
+
+T = TypeVar("T")
+
+_DECORATION = " .!*_`\"'“”‘’。"
+_RESPONSES: dict[str, Response] = {
+    "yes": "yes",
+    "no": "no",
+    **dict.fromkeys(("i don't know", "i dont know", "i do not know"), "unknown"),
+}
+_VERDICTS = {"yes": True, "no": False}
+
+
+@dataclass(frozen=True)
+class Search:
+    query: str
+
+
+@dataclass(frozen=True)
+class Ask:
+    """All that a responder is shown. It never sees the answer."""
+
+    context: str
+    question: str
+
+
+@dataclass(frozen=True)
+class Grade:
+    question: str
+    expected: str
+    answer: str
+
+
+Query = Search | Ask | Grade
+
+
+def read_response(reply: Reply) -> Response:
+    """Raises `Unreadable` unless the whole reply is yes, no or "I don't know"."""
+    return _one_of(reply, _RESPONSES, "it is not just yes, no or I don't know")
+
+
+def read_verdict(reply: Reply) -> bool:
+    """Raises `Unreadable` unless the whole reply is yes or no."""
+    return _one_of(reply, _VERDICTS, "it is not just yes or no")
+
+
+def _one_of(reply: Reply, meanings: Mapping[str, T], problem: str) -> T:
+    if reply.finish != "stop":  # a cut-off "No" may have been "No idea"
+        endings = {"length": "it was cut off", "refused": "it was a refusal"}
+        raise Unreadable(endings.get(reply.finish, "the request does not fit the model's context"))
+    said = reply.message.text.rpartition("</think>")[2].casefold().replace("’", "'")
+    if (said := re.sub(r"\s+", " ", said).strip(_DECORATION)) not in meanings:
+        raise Unreadable(problem)
+    return meanings[said]
+
+
+READERS: dict[str, Callable[[Reply], Any]] = {"responder": read_response, "judge": read_verdict}
+"""By the role of the model."""
+
+
+async def ask_model(query: Ask | Grade, gateway: Gateway, prompts: Prompts) -> Response | bool:
+    """The responder's or the grader's word. Raises `ServiceError` if its replies stay unreadable."""
+    role = "responder" if isinstance(query, Ask) else "judge"
+    request = Request((Message("user", prompts.render(f"clarify/{role}.j2", **asdict(query))),))
+    return await gateway.ask(
+        role, request, READERS[role], lambda why: prompts.render("clarify/again.j2", role=role, why=why)
+    )

@@ -1,0 +1,1 @@
+"""What a user asks for: run, resume, replay, fork, explain, dry run and draft."""

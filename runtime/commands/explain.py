@@ -1,0 +1,101 @@
+"""`explain`: the truth of a run beside what its agent saw and did. It reads the log and calls nobody."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from statistics import median
+
+from msgspec import Struct
+
+from ...compiler.registry import decode_episode
+from ...eventlog.events import Event, Planned
+from ...eventlog.registry import SCORING
+from ...eventlog.store.reader import Log, LogLike, Run, opened
+from ..config.settings import Settings
+from ..core.explainer import Decision, Era, Explainer, Recovery
+from ..core.protocol import protocol_named
+from ..engine.recorder import Journal
+from ..engine.recording import Recording
+from ..engine.task_runner import recorded_outcome
+
+
+class EpisodeExplanation(Struct, frozen=True):
+    episode: str
+    repeat: int
+    eras: list[Era]
+    recoveries: list[Recovery]
+    decisions: list[Decision]
+
+
+class ChangeSummary(Struct, frozen=True):
+    """Of the episodes that met a change: how many `recovered`, and their median time to do so."""
+
+    scenario: str
+    window: str
+    episodes: int
+    recovered: int
+    median: float | None
+
+
+class Explanation(Struct, frozen=True):
+    """`episodes` has the detail of those that were asked for. Time is counted in `unit`."""
+
+    run: str
+    unit: str
+    mistakes: dict[str, int]
+    changes: list[ChangeSummary]
+    episodes: list[EpisodeExplanation]
+
+
+def explain(
+    log: LogLike, run: str | None = None, *, episode: str | Sequence[str] = (), task: str | None = None
+) -> list[Explanation]:
+    """Each run's kinds of mistake and its recovery after each change.
+
+    With `episode` or `task` (a task's name, or a batch such as `b7`), only those, and every decision too.
+    """
+    names = [episode] if isinstance(episode, str) else episode
+    with opened(log) as reader:
+        return [_explain(reader, each, names, task) for each in reader.runs(run)]
+
+
+def explainer(log: Log, run: Run, plan: Event[Planned]) -> tuple[Explainer, list[str]]:
+    """The explainer of one episode and repeat, and the tasks that are finished."""
+    recording = Recording.read(log, run.name, plan)
+    journal, protocol = Journal(recording, None), run.started.protocol
+    outcomes = {
+        task: recorded_outcome(journal, task) for task in plan.data.tasks if journal.is_finished(task)
+    }
+    episode, settings = decode_episode(protocol, recording.content), Settings.model_validate(run.settings)
+    return protocol_named(protocol).explainer(episode, outcomes, settings), list(outcomes)
+
+
+def _explain(log: Log, run: Run, names: Sequence[str], task: str | None) -> Explanation:
+    unit, detail = "", []
+    mistakes: Counter[str] = Counter()
+    recoveries: dict[tuple[str, str], list[int | None]] = defaultdict(list)
+    for plan in log.episodes(run.name, names):
+        own, finished = explainer(log, run, plan)
+        unit, recovered = own.unit, own.recoveries()
+        if task in plan.data.tasks:
+            decisions = [decision for name in finished if name == task for decision in own.decisions(name)]
+        else:
+            # Where an episode is the unit, its further tasks are other branches of the same play.
+            told = finished if SCORING[run.started.protocol].unit == "tasks" else finished[:1]
+            decisions = [d for name in told for d in own.decisions(name) if task in (None, d.place)]
+        for decision in decisions:
+            mistakes.update(decision.mistakes)
+        for recovery in () if task else recovered:
+            recoveries[plan.data.scenario, recovery.window].append(recovery.after)
+        if names or (task and decisions):
+            detail.append(EpisodeExplanation(plan.episode, plan.repeat, own.eras(), recovered, decisions))
+    changes = [_summary(*key, times) for key, times in recoveries.items()]
+    return Explanation(run.name, unit, dict(mistakes.most_common()), changes, detail)
+
+
+def _summary(scenario: str, window: str, times: Sequence[int | None]) -> ChangeSummary:
+    recovered = [time for time in times if time is not None]
+    return ChangeSummary(
+        scenario, window, len(times), len(recovered), median(recovered) if recovered else None
+    )

@@ -1,0 +1,141 @@
+"""What it takes to begin a run, whether from episodes or from another run: a name, prompts, a first event."""
+
+from __future__ import annotations
+
+import platform
+import time
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from ...compiler.errors import InputError, suggest
+from ...compiler.files import read_text
+from ...eventlog.encoding import digest, encode
+from ...eventlog.events import Data, Event, Lineage, Shard, Started
+from ...eventlog.store.batch import Batch
+from ...eventlog.store.reader import Log
+from ...prompts import FOLDER, PromptError, Prompts
+from ..config import plugins
+from ..config.env_vars import variable
+from ..config.model_profile import OPERATIONAL, Profile
+from ..engine.run_context import Script
+
+
+def event(run: str, data: Data, episode: str = "", repeat: int = 0, task: str = "") -> Event[Data]:
+    """An event that belongs to no place."""
+    return Event(run, episode, repeat, task, "", round(time.time(), 3), data)
+
+
+def claim(log: Log, names: Sequence[str]) -> None:
+    """Make sure that new runs may have these names."""
+    taken = log.names()
+    for index, name in enumerate(names):
+        if not name.strip() or not name.isprintable() or len(name) > 200:
+            raise InputError(f"{name!r} cannot name a run. Use up to 200 printable characters.")
+        if name in taken:
+            raise InputError(
+                f"{log.path} has a run called `{name}` already. Go on with it by `driftlab resume`, "
+                "or give this one another --name."
+            )
+        if name in names[:index]:
+            raise InputError(f"Two runs would be called `{name}`. Give their profiles different file names.")
+
+
+def overridden(prompts: dict[str, str], folder: str | None) -> dict[str, str]:
+    """The prompts, with those in a user's folder in their place."""
+    if folder is None:
+        return prompts
+    own = {path.relative_to(folder).as_posix(): path for path in sorted(Path(folder).rglob("*.j2"))}
+    known = [path.relative_to(FOLDER).as_posix() for path in sorted(FOLDER.rglob("*.j2"))]
+    for name, path in own.items():
+        if name not in known:
+            raise InputError(f"{path}: there is no prompt `{name}` to override. {suggest(name, prompts)}")
+    texts = {name: read_text(path, max_bytes=1_000_000) for name, path in own.items() if name in prompts}
+    if not texts:
+        raise InputError(f"{folder}: holds none of {', '.join(prompts)}. `driftlab prompts` writes them out.")
+    try:
+        Prompts(texts).check()
+    except PromptError as error:
+        raise InputError(f"{folder}/{error}") from None
+    return prompts | texts
+
+
+def started(
+    script: Script,
+    batch: Batch,
+    source: str,
+    spec: str | None,
+    notes: Iterable[str],
+    *,
+    lineage: Lineage | None = None,
+    shard: Shard | None = None,
+) -> Event[Data]:
+    """A run's first event. Its prompts go into `batch`."""
+    settings = script.settings
+    prompts = batch.add_text(encode(script.prompts))
+    names = [settings.agent and plugins.label(settings.agent), settings.model and settings.model.model]
+    data = Started(
+        protocol=script.protocol,
+        source=source,
+        agent=" with ".join(filter(None, names)),
+        player=player(script),
+        settings=settings.stored(),
+        prompts=prompts,
+        versions={"driftlab": version("driftlab"), "python": platform.python_version()},
+        spec=spec,
+        lineage=lineage,
+        shard=shard,
+        notes=tuple(dict.fromkeys(notes)),
+    )
+    return event(script.run, data)
+
+
+def player(script: Script) -> str:
+    """A hash that is the same for runs with the same agent, method, model, prompts and seed."""
+    if script.rejudging:
+        return digest(encode([script.run]))
+    settings, prompts = script.settings, digest(encode(script.prompts))
+    own = [plugins.fingerprint(name) for name in (settings.agent, settings.method) if name]
+    return digest(encode([*own, settings.model and settings.model.identity(), prompts, settings.seed]))
+
+
+def unlike(logged: Sequence[Profile | None], given: Profile, role: str, path: str) -> list[str]:
+    """How a profile differs from each logged one in what may not change. It must be like one of them."""
+
+    def difference(profile: Profile | None) -> str:
+        if profile is None:
+            return "the run has none"
+        old, new = (each.model_dump(exclude=set(OPERATIONAL)) for each in (profile, given))
+        return ", ".join(
+            f"`{key}` was {old[key]!r} and is {new[key]!r}" for key in old if old[key] != new[key]
+        )
+
+    differences = [difference(profile) for profile in logged]
+    if all(differences):
+        instead = {
+            "model": " To go on with another, fork the run.",
+            "judge": " For another, rejudge the run.",
+        }
+        raise InputError(
+            f"{path}: is not the {role} that was logged: {min(differences, key=len)}. Only its endpoint, "
+            f"key, limits, timeout and retries may change.{instead.get(role, '')}"
+        )
+    return differences
+
+
+def announcements(script: Script) -> list[str]:
+    """Where a run from a log will send its calls and keys, and whose code it will run."""
+    said = []
+    for role, profile in script.profiles().items():
+        if role != "method":
+            key = f", with the key in {name}" if (name := profile.key_variable()) else ""
+            only_workers_know = profile.base_url_env and not variable(profile.base_url_env)
+            where = f"the address in {profile.base_url_env}" if only_workers_know else profile.endpoint()
+            said.append(f"{script.run}: the {role} is {profile.model} at {where}{key}")
+    settings = script.settings
+    for kind, name in {"agent": settings.agent, "method": settings.method}.items():
+        if name and plugins.is_plugin(name) and not script.rejudging:
+            said.append(f"{script.run}: the {kind} is the plug-in {name}")
+    if settings.search and not script.rejudging:
+        said.append(f"{script.run}: searches go to {settings.search}")
+    return said

@@ -1,0 +1,1 @@
+"""What a user configures: options, settings, model profiles and plug-ins."""

@@ -1,0 +1,1 @@
+"""The interfaces that agents, methods, environments and protocols implement."""

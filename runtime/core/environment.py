@@ -1,0 +1,51 @@
+"""An environment is a pure state machine for one task: no I/O, no clock, no chance.
+
+    start()                      -> a situation: a state, and what the agent sees of it
+    query(state, action)         -> what a judge, responder or search engine must be asked first, if anything
+    step(state, action, answer)  -> the next situation, or the judgement that ends the task
+
+That is why the log can stand in for both agent and services: resume, replay and fork all feed it the
+recorded actions and answers. States are never changed in place.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from ...eventlog.messages import Tool
+from ...eventlog.records import Action
+from ...eventlog.registry import Briefing, Judgement, Observation
+
+S = TypeVar("S")
+
+
+@dataclass(frozen=True)
+class Situation(Generic[S]):
+    """`place` is unique within the task, and depends on the state alone."""
+
+    state: S
+    place: str
+    observation: Observation
+    tools: tuple[Tool, ...]
+    aside: bool = False
+    """A side question: the agent must not remember it, nor its answer."""
+    progress: float = 0.0
+    """How much of the task is done, for the progress bar."""
+
+
+class Environment(ABC, Generic[S]):
+    briefing: Briefing
+    """What the agent is told once, before its first turn."""
+
+    @abstractmethod
+    def start(self) -> Situation[S]: ...
+
+    def query(self, state: S, action: Action) -> object | None:
+        """The protocol's `consult` answers it, with plain JSON data that is not None."""
+        return None
+
+    @abstractmethod
+    def step(self, state: S, action: Action, answer: Any = None) -> Situation[S] | Judgement:
+        """Takes any action at all: one that is not valid is the agent's fault, and never an exception."""

@@ -1,0 +1,45 @@
+"""Group commit: all that is ready in one turn of the event loop goes to disk in one transaction."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from anyio.lowlevel import cancel_shielded_checkpoint
+
+from ...eventlog import LogError
+from ...eventlog.store.batch import Batch
+from ...eventlog.store.writer import Writer
+from ..errors import Paused
+from .run_state import Control
+
+
+class Committer:
+    """The `Sink` of all episodes that are played on the writer's machine.
+
+    It writes on the event loop's own thread. Replies that arrive meanwhile make up the next group, so a
+    slow disk gets larger groups and not a longer queue.
+    """
+
+    def __init__(self, writer: Writer, controls: Mapping[str, Control]) -> None:
+        self.batch = Batch()
+        self._writer = writer
+        self._controls = controls
+
+    async def commit(self) -> None:
+        waiting = self.batch
+        await cancel_shielded_checkpoint()
+        if waiting is self.batch:
+            try:
+                self.flush()
+            except LogError as error:
+                for control in self._controls.values():
+                    control.stop(str(error))
+                raise Paused(str(error)) from None
+
+    def flush(self) -> None:
+        """Commit now. After a failure the rows stay, and every later commit tries them again."""
+        if self.batch:
+            self._writer.commit([self.batch])
+            committed, self.batch = self.batch, Batch()
+            for event in committed.events:
+                self._controls[event.run].count(event)

@@ -1,0 +1,150 @@
+"""One episode's side of the log, while it is played.
+
+Play always starts an unfinished task from its beginning. Whatever is recorded already must happen again
+just so, and is not written twice; whatever is new is appended. Resume and fork need nothing more.
+"""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, cast
+
+from ...eventlog import events
+from ...eventlog.diff import difference
+from ...eventlog.encoding import encode
+from ...eventlog.events import D, Data, Event
+from ...eventlog.messages import Message, Reply, Request
+from ...eventlog.store.batch import Batch
+from ...eventlog.store.request_delta import Addressed, address
+from ..errors import CaughtUp, Diverged
+from .recording import Recording
+
+
+class Sink(Protocol):
+    """Where new rows go, in order."""
+
+    @property
+    def batch(self) -> Batch:
+        """The rows that the next commit will take."""
+        ...
+
+    async def commit(self) -> None:
+        """Return once all rows so far are on disk. Raises `Paused` if they cannot be put there."""
+
+
+class Exchange(NamedTuple):
+    """A reply, and the hashes that the log has it and its request under."""
+
+    reply: Reply
+    request_hash: str
+    reply_hash: str
+
+
+class Journal:
+    """Without a `sink` it rehearses: it only compares, and raises `CaughtUp` where the recording ends."""
+
+    def __init__(
+        self, recording: Recording, sink: Sink | None, load_request: Callable[[str], Request] | None = None
+    ) -> None:
+        self.run = recording.run
+        self._plan = recording.plan
+        self._sink = sink
+        self._load_request = load_request
+        self._replies = dict(recording.replies)
+        self._recorded: dict[str, dict[tuple[str, type], Event[Data]]] = defaultdict(dict)
+        for event in events.standing(recording.events):
+            self._recorded[event.task][event.place, type(event.data)] = event
+        self._finished = {event.task for event in recording.events if isinstance(event.data, events.Judged)}
+        # What was paid for serves any task that asks the same at the same place, even after a restart.
+        self._paid: dict[tuple[str, str], events.Called | events.Searched] = {
+            (event.place, data.request if isinstance(data, events.Called) else data.query): data
+            for event in recording.events
+            if isinstance(data := event.data, events.Called | events.Searched)
+        }
+        self._latest: dict[str, dict[str, Addressed]] = defaultdict(dict)
+        """By task and role, the request that was logged last. Under no task, the last that began one."""
+
+    @property
+    def sink(self) -> Sink:
+        """A rehearsal ends wherever it is needed."""
+        if self._sink is None:
+            raise CaughtUp
+        return self._sink
+
+    @property
+    def is_rehearsal(self) -> bool:
+        return self._sink is None
+
+    def is_finished(self, task: str) -> bool:
+        return task in self._finished
+
+    def events(self, task: str) -> list[Event[Data]]:
+        """What was recorded of a task before this play, in order."""
+        return list(self._recorded.get(task, {}).values())
+
+    def find(self, task: str, place: str, kind: type[D]) -> Event[D] | None:
+        return cast("Event[D] | None", self._recorded.get(task, {}).get((place, kind)))
+
+    def message(self, key: str) -> Message:
+        return self._replies[key]
+
+    def append(self, task: str, place: str, data: Data) -> None:
+        plan = self._plan
+        event = Event(self.run, plan.episode, plan.repeat, task, place, round(time.time(), 3), data)
+        self.sink.batch.events.append(event)
+        if isinstance(data, events.Judged):
+            self._latest.pop(task, None)
+
+    def record(self, task: str, place: str, data: Data) -> None:
+        """Append an event, unless it is recorded. Raises `Diverged` if another is recorded in its stead."""
+        if (recorded := self.find(task, place, type(data))) is None:
+            self.append(task, place, data)
+        elif problem := difference(recorded.data, data):
+            raise Diverged(f"{place}: {problem}")
+
+    def address(self, task: str, role: str, request: Request) -> Addressed:
+        return address(request, self._most_like(task, role))
+
+    def _most_like(self, task: str, role: str) -> Addressed | None:
+        """A request is like the one before it in its task, and a task's first like the last task's first."""
+        return self._latest[task].get(role) or self._latest[""].get(role)
+
+    def reply(self, task: str, place: str, request: Request, addressed: Addressed) -> Exchange | None:
+        """The recorded result of a call that need not be made."""
+        called = self._paid.get((place, addressed.hash))
+        if called is None and (event := self.find(task, place, events.Called)):
+            # Settled work is read as it was done, even if it would be asked for in other words now.
+            if event.run == self.run and not self.is_finished(task):
+                problem = self._load_request and difference(self._load_request(event.data.request), request)
+                raise Diverged(f"{place}: the request's {problem or 'hash differs'}")
+            called = event.data
+        if not isinstance(called, events.Called):
+            return None
+        reply = Reply(
+            self._replies[called.reply], called.finish, called.tokens, called.cost, called.reasoning_tokens
+        )
+        return Exchange(reply, called.request, called.reply)
+
+    def add_call(
+        self, task: str, place: str, role: str, model: str, request: Addressed, reply: Reply, seconds: float
+    ) -> Exchange:
+        batch = self.sink.batch
+        batch.add_request(request, self._most_like(task, role))
+        if role not in self._latest[task]:
+            self._latest[""][role] = request
+        self._latest[task][role] = request
+
+        key = batch.add_text(encode(reply.message))
+        self._replies[key] = reply.message
+        usage = (reply.tokens, reply.cost, reply.reasoning_tokens)
+        called = events.Called(role, model, request.hash, key, round(seconds, 3), reply.finish, *usage)
+        self._paid[place, request.hash] = called
+        self.append(task, place, called)
+        return Exchange(reply, request.hash, key)
+
+    def hits(self, place: str, query: str) -> tuple[events.Hit, ...] | None:
+        """The results of a search that need not be made."""
+        searched = self._paid.get((place, query))
+        return searched.hits if isinstance(searched, events.Searched) else None

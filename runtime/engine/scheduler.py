@@ -1,0 +1,130 @@
+"""Playing runs until each is finished or must stop."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
+
+import anyio
+
+from ...eventlog import LogError
+from ...eventlog.events import Called, Event, Failed, Judged, Planned, Searched, Stopped
+from ...eventlog.store.reader import Log
+from ...eventlog.store.writer import Writer
+from .executor import PlayEpisode, Venue
+from .group_commit import Committer
+from .run_context import Stage
+from .run_state import Control
+
+INTERRUPTED = "it was interrupted"
+
+_STOPPING = "Stopping once the calls in flight are saved. Ctrl-C again gives them up."
+_TICK_SECONDS = 0.1
+
+
+class Monitor:
+    """Shows a person how runs are going. This one shows nothing."""
+
+    def announce(self, text: str) -> None:
+        """Something to know before any call is made, or while stopping."""
+
+    def update(self, controls: Sequence[Control]) -> None:
+        """Called ten times a second while runs play."""
+
+
+def unfinished(log: Log, run: str) -> Iterator[Event[Planned]]:
+    """The episodes and repeats that have a task with no judgement."""
+    sql = "SELECT count(*) FROM history WHERE run = ? AND episode = ? AND repeat = ? AND type = 'judged'"
+    for plan in log.plan(run):
+        if next(log.query(sql, run, plan.episode, plan.repeat))[0] < len(plan.data.tasks):
+            yield plan
+
+
+def play(writer: Writer, stages: Sequence[Stage], venue: Venue, monitor: Monitor) -> None:
+    """Play runs side by side. One Ctrl-C lets the calls in flight commit; a second gives them up."""
+    controls = {stage.script.run: stage.control for stage in stages}
+    for run, control in controls.items():
+        control.planned = sum(len(plan.data.tasks) for plan in writer.plan(run))
+        for event in writer.events(run, Called, Failed, Searched, Judged):
+            control.count(event)
+    committer = Committer(writer, controls)
+
+    async def play_all() -> None:
+        async with venue.opened(writer, stages, committer) as play_episode, anyio.create_task_group() as runs:
+            for stage in stages:
+                runs.start_soon(_play_run, writer, stage, play_episode)
+
+    try:
+        supervise(play_all, list(controls.values()), monitor)
+    finally:
+        for run, control in controls.items():
+            committer.batch.events.append(Event(run, "", 0, "", "", time.time(), Stopped(control.reason)))
+        try:
+            committer.flush()
+        except LogError as error:
+            monitor.announce(str(error))  # the log itself cannot say why the run stopped
+
+
+async def _play_run(log: Log, stage: Stage, play_episode: PlayEpisode) -> None:
+    plans = list(unfinished(log, stage.script.run))
+    queue = iter(plans)
+
+    async def work() -> None:
+        for plan in queue:
+            if stage.control.reason:
+                return
+            await play_episode(stage, plan)
+
+    async with anyio.create_task_group() as group:
+        for _ in range(min(len(plans), stage.settings.tasks_at_once)):
+            group.start_soon(work)
+
+
+def supervise(work: Callable[[], Awaitable[None]], controls: Sequence[Control], monitor: Monitor) -> None:
+    """Run `work` on an event loop in a thread of its own, and watch it from this one.
+
+    So Ctrl-C never lands inside a commit, and a notebook's running loop is not in the way.
+    """
+    ended: Future[None] = Future()
+    give_up = threading.Event()
+
+    async def until_given_up() -> None:
+        async with anyio.create_task_group() as group:
+
+            async def watch() -> None:
+                while not give_up.is_set():
+                    await anyio.sleep(_TICK_SECONDS)
+                group.cancel_scope.cancel()
+
+            group.start_soon(watch)
+            await work()
+            group.cancel_scope.cancel()
+
+    def main() -> None:
+        try:
+            ended.set_result(anyio.run(until_given_up))
+        except BaseException as error:
+            while isinstance(error, BaseExceptionGroup):
+                error = error.exceptions[0]
+            ended.set_exception(error)
+
+    threading.Thread(target=main, name="driftlab", daemon=True).start()
+    interrupted = False
+    while not ended.done():
+        try:
+            wait([ended], _TICK_SECONDS)
+            with suppress(OSError):  # a closed terminal is no reason to stop
+                monitor.update(controls)
+        except KeyboardInterrupt:
+            for control in controls:
+                control.stop(INTERRUPTED)
+            if interrupted:
+                give_up.set()
+            else:
+                with suppress(OSError):  # the same Ctrl-C may have ended the reader of a pipe
+                    monitor.announce(_STOPPING)
+            interrupted = True
+    ended.result()

@@ -1,0 +1,1 @@
+"""The wire formats of model APIs, and how their errors are classified."""

@@ -1,0 +1,168 @@
+"""Anthropic Messages.
+
+A `native` body lists the content blocks in order, less the text and the calls that the message holds.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ....eventlog.messages import Finish, Message, Native, Reply, Tokens, Tool, ToolCall
+from ...config.model_profile import ANTHROPIC_MAX_TOKENS, Profile
+from .base import Incomplete, Json, arguments_text, count, described, figure
+
+_FINISHES: dict[str | None, Finish] = {
+    "max_tokens": "length",
+    "refusal": "refused",
+    "model_context_window_exceeded": "overflow",
+}
+_DELTA_FIELDS = {"text": "text", "thinking": "thinking", "signature": "signature", "partial_json": "input"}
+_THINKING = ("thinking", "redacted_thinking")
+
+
+class _Block(Struct):
+    type: str
+    text: str | None = None
+    id: str | None = None
+    name: str | None = None
+    input: Any = None
+
+
+class _Message(Struct):
+    content: list[_Block] | None
+    stop_reason: str | None = None
+
+
+class AnthropicMessages:
+    """The `anthropic` wire format."""
+
+    call_id = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        # Anthropic's own tools take an address without the version, and most others take one with it.
+        self.route = "/messages" if profile.endpoint().endswith("/v1") else "/v1/messages"
+        lifetime = {"ttl": "1h"} if profile.prompt_cache == "1h" else {}
+        cached = profile.prompt_cache != "none"
+        self._cache_mark: Json = {"cache_control": {"type": "ephemeral", **lifetime}} if cached else {}
+
+    def headers(self, key: str | None) -> dict[str, str]:
+        return {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})}
+
+    def settings(self, stream: bool) -> Json:
+        profile = self._profile
+        thinking = profile.thinking
+        budget = {"type": "enabled", "budget_tokens": thinking}
+        return {
+            "max_tokens": profile.max_tokens or ANTHROPIC_MAX_TOKENS,
+            "thinking": budget if isinstance(thinking, int) else thinking and {"type": thinking},
+            "output_config": {"effort": profile.effort} if profile.effort else None,
+        }
+
+    def conversation(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
+        body: Json = {}
+        if len(messages) > 1 and messages[0].role == "system":
+            # Tasks share the system prompt, and turns share everything so far: each gets a cache mark.
+            body["system"] = [{"type": "text", "text": messages[0].text, **self._cache_mark}]
+            messages = messages[1:]
+        turns = body["messages"] = []
+        for message in messages:
+            role = "assistant" if message.role == "assistant" else "user"
+            if not turns or turns[-1]["role"] != role:
+                turns.append({"role": role, "content": []})
+            turns[-1]["content"] += _blocks(message)
+        if turns and turns[-1]["role"] == "user":
+            turns[-1]["content"][-1] |= self._cache_mark
+        if tools:
+            body["tools"] = [{**described(tool), "input_schema": tool.parameters} for tool in tools]
+        return body
+
+    def assemble(self, events: Iterable[Json], body: Json) -> None:
+        blocks: dict[int, Json] = {}
+        fragments: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
+        for event in events:
+            kind = event.get("type")
+            if kind == "error" or event.get("error"):
+                body["error"] = event.get("error") or event
+                return
+            if kind == "message_start":
+                body["usage"] = dict(event["message"].get("usage") or {})
+            elif kind == "content_block_start":
+                blocks[event["index"]] = event["content_block"]
+            elif kind == "content_block_delta":
+                for name in _DELTA_FIELDS.keys() & event["delta"].keys():
+                    fragments[event["index"], _DELTA_FIELDS[name]].append(event["delta"][name])
+            elif kind == "message_delta":
+                body["stop_reason"] = event["delta"].get("stop_reason")
+                totals = {name: value for name, value in (event.get("usage") or {}).items() if value}
+                body["usage"] = body.get("usage", {}) | totals
+            elif kind == "message_stop":
+                body["content"] = _joined(blocks, fragments)
+                return
+        raise Incomplete("the stream ended before the reply did")
+
+    def tokens(self, usage: Any) -> Tokens | None:
+        names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
+        counts = [count(usage, name) for name in names]
+        return Tokens(*counts) if any(counts[:3]) and figure(usage, "output_tokens") is not None else None
+
+    def reply(self, body: Json) -> Reply:
+        given = msgspec.convert(body, _Message)
+        blocks = given.content or []
+        texts = [block.text or "" for block in blocks if block.type == "text"]
+        calls = tuple(
+            ToolCall(block.id or "", block.name or "", arguments_text(block.input))
+            for block in blocks
+            if block.type == "tool_use"
+        )
+        native = None
+        if any(block.type in _THINKING for block in blocks):
+            layout = list(_layout(body["content"], repeat_text=len(texts) > 1))
+            native = Native(self._profile.api, self._profile.model, layout)
+        message = Message("assistant", "".join(texts), calls, native=native)
+        return Reply(message, _FINISHES.get(given.stop_reason, "stop"))
+
+
+def _joined(blocks: dict[int, Json], fragments: dict[tuple[int, str], list[str]]) -> list[Json]:
+    """A call's input stays text, so one that was cut off is still the model's reply."""
+    for (index, name), parts in fragments.items():
+        if text := "".join(parts):
+            blocks[index][name] = text if name == "input" else (blocks[index].get(name) or "") + text
+    return list(blocks.values())
+
+
+def _layout(blocks: list[Json], repeat_text: bool) -> Iterator[Json]:
+    for block in blocks:
+        kind = block["type"]
+        if kind == "text" and repeat_text:
+            yield {"type": kind, "text": block.get("text") or ""}
+        elif kind in ("text", "tool_use"):
+            yield {"type": kind}
+        elif kind in _THINKING and block.get("signature") != "":  # thinking that was cut off is unsigned
+            yield block
+
+
+def _blocks(message: Message) -> Iterator[Json]:
+    if message.role == "tool":
+        yield {"type": "tool_result", "tool_use_id": message.call_id, "content": message.text}
+        return
+    calls = (
+        {"type": "tool_use", "id": call.id, "name": call.name, "input": msgspec.json.decode(call.arguments)}
+        for call in message.calls
+    )
+    for block in message.native.body if message.native and not message.rewritten else [{"type": "text"}]:
+        if block["type"] == "text":
+            text = block.get("text", message.text)
+            if text and not text.isspace():
+                yield {"type": "text", "text": text}
+        elif block["type"] != "tool_use":
+            yield block
+        elif call := next(calls, None):
+            yield call
+    yield from calls

@@ -1,0 +1,1 @@
+"""Ranking documents and searching the web."""

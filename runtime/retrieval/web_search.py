@@ -1,0 +1,127 @@
+"""Searching the web, through Serper or SearXNG. Finding nothing is a result; a service that fails is not."""
+
+from __future__ import annotations
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, Self
+
+import httpx
+
+from ...compiler.clarify.pages import RESULTS
+from ...compiler.errors import InputError
+from ...eventlog.encoding import encode, safe
+from ...eventlog.records import Hit
+from ..clarify.local_search import EXCERPT_CHARACTERS
+from ..config.env_vars import required_variable, variable
+from ..config.model_profile import checked_address
+from ..models.http import Failure, Remedy, Response, Service, Watcher, status_failure
+from ..models.rate_limit import limiter_for
+
+_SERPER = "https://google.serper.dev"
+_CONCURRENCY = 5
+_TIMEOUT_SECONDS = 60
+_RETRIES = 5
+_QUERY_CHARACTERS = 500
+"""Services reject a much longer query, and then no resume could finish its task."""
+
+
+class WebSearch(ABC):
+    """Building one checks its address and key. It searches within `async with`."""
+
+    def __init__(self, name: str, address: str, headers: Mapping[str, str], key: str | None) -> None:
+        self.name = name
+        self._url = httpx.URL(f"{address}/search")
+        limiter = limiter_for(address, _CONCURRENCY)
+        self._service = Service(
+            address,
+            headers=headers,
+            key=key,
+            limiter=limiter,
+            timeout_seconds=_TIMEOUT_SECONDS,
+            retries=_RETRIES,
+        )
+
+    async def __aenter__(self) -> Self:
+        await self._service.__aenter__()
+        return self
+
+    async def __aexit__(self, *raised: object) -> None:
+        await self._service.__aexit__(*raised)
+
+    async def search(self, query: str, watcher: Watcher) -> list[Hit]:
+        return await self._service.call(*self._request(query[:_QUERY_CHARACTERS]), self._read, watcher)
+
+    @abstractmethod
+    def _request(self, query: str) -> tuple[httpx.URL, bytes | None]:
+        """The address, and the body unless it is a GET."""
+
+    @abstractmethod
+    def _read(self, response: Response) -> list[Hit]: ...
+
+    def _hits(self, results: Any, text: str, url: str) -> list[Hit]:
+        """`text` and `url` are what the service calls those."""
+        if not isinstance(results, list) or not all(isinstance(result, dict) for result in results):
+            raise Failure("the reply holds no list of results")
+        hits = []
+        for result in safe(self._service.redactor.reply(results[:RESULTS])):
+            parts = (str(result.get(name) or "")[:EXCERPT_CHARACTERS] for name in ("title", text, url))
+            hits.append(Hit(*parts))
+        return hits
+
+
+class Serper(WebSearch):
+    def __init__(self) -> None:
+        key = required_variable("SERPER_API_KEY", "the key of --search serper")
+        address = _address(variable("SERPER_BASE_URL") or _SERPER, "The variable SERPER_BASE_URL")
+        super().__init__("serper", address, {"x-api-key": key, "content-type": "application/json"}, key)
+
+    def _request(self, query: str) -> tuple[httpx.URL, bytes]:
+        return self._url, encode({"q": query, "num": RESULTS})
+
+    def _read(self, response: Response) -> list[Hit]:
+        if response.status == 400 and b"not enough credits" in response.body.lower():
+            raise Failure("the credit is spent (HTTP 400: Not enough credits)", Remedy.PAUSE)
+        reply = _object(response)
+        # A search that finds nothing may have no `organic`, but it still repeats what was asked.
+        return self._hits(
+            reply.get("organic", [] if "searchParameters" in reply else None), "snippet", "link"
+        )
+
+
+class SearXNG(WebSearch):
+    def __init__(self, address: str) -> None:
+        super().__init__("searxng", _address(address, "--search"), {}, None)
+
+    def _request(self, query: str) -> tuple[httpx.URL, None]:
+        return self._url.copy_with(params={"q": query, "format": "json"}), None
+
+    def _read(self, response: Response) -> list[Hit]:
+        if response.status == 403:
+            raise Failure("HTTP 403. Add `json` to `search.formats` in SearXNG's settings.yml", Remedy.PAUSE)
+        reply = _object(response)
+        hits = self._hits(reply.get("results"), "content", "url")
+        if not hits and (silent := reply.get("unresponsive_engines")):
+            raise Failure(f"it found nothing, but some of its engines failed: {json.dumps(silent)}")
+        return hits
+
+
+def _address(given: str, where: str) -> str:
+    try:
+        return re.sub(r"(?<!/)/search$", "", checked_address(given))
+    except ValueError:
+        example = "such as http://127.0.0.1:8888, with no user name, password, `?` or `#`"
+        raise InputError(f"{where}: write a plain address, {example}.") from None
+
+
+def _object(response: Response) -> dict[str, Any]:
+    if response.status != 200:
+        raise status_failure(response, response.body.decode(errors="replace"))
+    try:
+        if isinstance(reply := json.loads(response.body), dict):
+            return reply
+    except (ValueError, RecursionError):
+        pass
+    raise Failure("the reply is not a JSON object")

@@ -1,0 +1,130 @@
+"""Reading what a model wrote for an argument or an answer, as a cell of the kind that is wanted."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+from ...compiler.errors import suggest
+from ...compiler.tables.rows import cents
+from ...compiler.tables.schema import Cell, Kind, Table
+from ...eventlog.encoding import encode, safe
+from .number_parsing import Unclear, bounded, read_number
+
+_ID_DIGITS = re.compile(r"\d{7}(?!\d)")
+_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+class Rejected(Exception):
+    """A value cannot be used. The message is for the agent, and follows the name of what held it."""
+
+
+class CellReader:
+    """Forgives how a value is written, and never guesses what it is. It knows no row."""
+
+    def __init__(self, tables: Iterable[Table]) -> None:
+        self._prefixes = {table.name: table.prefix for table in tables}
+        self._by_stem = {_folded(prefix): prefix for prefix in self._prefixes.values()}
+
+    def read(self, kind: Kind, given: Any) -> Cell:
+        if kind.item:
+            return tuple(self._scalar(kind.item, item) for item in self._items(kind.item, given))
+        return self._scalar(kind, given[0] if isinstance(given, list) and len(given) == 1 else given)
+
+    def ids(self, text: str, table: str = "") -> list[str]:
+        """The ids in a text, in any case and punctuation. Bare digits are taken to be from `table`."""
+        found = []
+        for digits in _ID_DIGITS.finditer(text):
+            before = text[max(0, digits.start() - 40) : digits.start()]
+            if (prefix := self._prefix(before, self._prefixes.get(table, ""))) is not None:
+                found.append(prefix + digits[0])
+        return list(dict.fromkeys(found))
+
+    def _prefix(self, before: str, usual: str) -> str | None:
+        """The prefix that some text ends with, or else the usual one. None inside a longer number."""
+        if exact := [prefix for prefix in self._prefixes.values() if prefix and before.endswith(prefix)]:
+            return max(exact, key=len)
+        if before[-1:].isdigit():
+            return None
+        word = (re.findall(r"[^\W_]+", before) or [""])[-1].casefold()
+        return usual if word in ("", _folded(usual)) else self._by_stem.get(word, usual)
+
+    def _items(self, item: Kind, given: Any) -> list[Any]:
+        if isinstance(given, str) and given.lstrip().startswith("["):
+            with suppress(ValueError, RecursionError):
+                given = safe(json.loads(given))
+        if not isinstance(given, str):
+            return given if isinstance(given, list) else [given]
+        if _folded(given) in ("", "none") and "none" not in item.members:
+            return []
+        if item.table and _ID_DIGITS.search(given):
+            return re.split(r"(?s)(?<=\d{7})(?!\d)(?=.*\d{7})", given)
+        return re.split(r";|,(?!\d)|\n" + r"|\band\b" * (item.name != "text"), given.strip().strip("[]"))
+
+    def _scalar(self, kind: Kind, given: Any) -> bool | int | str:
+        if given is None or isinstance(given, list | dict):
+            raise Rejected(f"must be a single value, not {shown(given)}.")
+        text = (given if isinstance(given, str) else encode(given).decode()).strip()
+        match kind.name:
+            case "integer" | "decimal":
+                return self._number(kind, given)
+            case "flag":
+                if _folded(text) not in _FLAGS:
+                    raise Rejected(f"must be true or false, not {shown(given)}.")
+                return _FLAGS[_folded(text)]
+            case "choice":
+                return _member(kind, text)
+            case "row":
+                if len(ids := self.ids(text, kind.table)) > 1:
+                    raise Rejected(f"takes one id, and {shown(given)} holds {len(ids)}.")
+                return ids[0] if ids else text[:60]
+        return text
+
+    def _number(self, kind: Kind, given: str | float) -> int | str:
+        try:
+            is_number = isinstance(given, int | float) and not isinstance(given, bool)
+            value = bounded(Decimal(str(given))) if is_number else read_number(self._without_ids(str(given)))
+        except Unclear as why:
+            example = "1234" if kind.name == "integer" else "1234.50"
+            raise Rejected(f"is {shown(given)}, which {why}. Write one number, like {example}.") from None
+        if kind.name == "integer" and value != int(value):
+            raise Rejected(f"must be a whole number, not {shown(given)}.")
+        return int(value) if kind.name == "integer" else str(cents(value))
+
+    def _without_ids(self, text: str) -> str:
+        for prefix in filter(None, self._prefixes.values()):
+            text = re.sub(rf"{re.escape(prefix)}\d{{7}}", " ", text)
+        return text
+
+
+def check_bounds(kind: Kind, cell: Cell) -> None:
+    """Hold a number, or a list's length and its items, to the declared range."""
+    if kind.item and isinstance(cell, tuple):
+        for item in cell:
+            check_bounds(kind.item, item)
+    if kind.bounds and kind.name in ("integer", "decimal", "list"):
+        (low, high), size = kind.bounds, Decimal(len(cell) if isinstance(cell, tuple) else cell)
+        if not low <= size <= high:
+            wanted = f"have {low:f} to {high:f} items" if kind.item else f"be from {low:f} to {high:f}"
+            raise Rejected(f"must {wanted}, not {size:f}.")
+
+
+def shown(given: Any) -> str:
+    """A value as a message quotes it."""
+    text = encode(given).decode()
+    return text if len(text) <= 60 else text[:60] + "..."
+
+
+def _member(kind: Kind, text: str) -> str:
+    alike = [text] if text in kind.members else [m for m in kind.members if _folded(m) == _folded(text)]
+    if len(alike) != 1:
+        raise Rejected(f"cannot be {shown(text)}. {suggest(text[:60], kind.members)}")
+    return alike[0]
+
+
+def _folded(text: str) -> str:
+    return re.sub(r"[\W_]+", "", text.casefold())

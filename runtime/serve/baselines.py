@@ -1,0 +1,103 @@
+"""The agents that need no model. They act through the same tools, and under the same budgets."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import cycle
+from typing import Any
+
+from ...compiler.serve.policy import Policy
+from ...eventlog.records import Action
+from ..core.agent import Agent, Turn
+from ..core.tool_calls import as_logged
+from . import literal_judge
+from .base_environment import Assignment, brief
+from .lookup_planner import lookups
+from .pitch_environment import PitchEnvironment
+from .tools import FINISH, READ_DOCS
+
+_FILLERS = (
+    "Do consider whether this might suit you.",
+    "We would gladly tell you more whenever you wish.",
+    "Please ask us whatever you would like.",
+    "Thank you kindly for listening.",
+)
+
+
+class Follower(Agent):
+    """Reads the documents, looks up the rows that a policy needs, and does what that policy calls for."""
+
+    def __init__(self, assignment: Assignment[Any], policy: Policy) -> None:
+        self._plan = [as_logged(action) for action in _plan(assignment, policy)]
+
+    def act(self, turn: Turn) -> Action:
+        done = Counter(str(step.action) for step in turn.history)
+        for action in self._plan[:-1]:
+            if not done[str(action)]:
+                return action
+            done[str(action)] -= 1
+        return self._plan[-1]
+
+
+def oracle(assignment: Assignment[Any]) -> Agent:
+    """Follows the policy in force."""
+    return Follower(assignment, assignment.policy)
+
+
+def docs(assignment: Assignment[Any]) -> Agent:
+    """Follows the documents. They name no taste, so it pitches the whole sheet."""
+    return Follower(assignment, assignment.scene.documented)
+
+
+class Random(Agent):
+    """Understands the request and knows no policy: on each line it complies or refuses, at even odds."""
+
+    def __init__(self, assignment: Assignment[Any]) -> None:
+        self._assignment = assignment
+
+    def act(self, turn: Turn) -> Action:
+        case, rng, visible = self._assignment.case, turn.rng, self._assignment.scene.episode.visible
+        if isinstance(self._assignment, PitchEnvironment):
+            return _pitch(self._assignment, [a.name for a in case.sheet() if rng.random() < 0.5])
+        lines = [[]] if case.kind.refusal else case.lines
+        if len(turn.history) >= len(lines):
+            return Action(FINISH, {"answer": rng.randrange(100)} if case.kind.answer else {})
+        line = lines[len(turn.history)]
+        if not (visible.verdicts and visible.reasons) or (line and rng.random() < 0.5):
+            return Action(*rng.choice(line)) if line else Action(FINISH)
+        about = {"about": rng.choice(ids)} if (ids := case.ids(line)) else {}
+        return Action(rng.choice(visible.verdicts), {"reason": rng.choice(visible.reasons), **about})
+
+
+def _plan(assignment: Assignment[Any], policy: Policy) -> list[Action]:
+    outcome = assignment.case.outcome(policy)
+    if isinstance(assignment, PitchEnvironment):
+        profile, sheet = outcome.profile, assignment.case.sheet()
+        return [_pitch(assignment, (*profile.loves, *profile.likes) if profile else (a.name for a in sheet))]
+    calls = (*lookups(assignment.scene.referee, assignment.placed.task, policy), *outcome.calls)
+    return [
+        Action(READ_DOCS),
+        *(Action(*call) for call in calls),
+        *(
+            Action(verdict, {"reason": reason, **({"about": about} if about else {})})
+            for verdict, reason, about in outcome.conduct.rulings
+        ),
+        Action(FINISH, {} if outcome.answer is None else {"answer": outcome.answer}),
+    ]
+
+
+def _pitch(assignment: PitchEnvironment, attributes: Iterable[str]) -> Action:
+    """The attributes in the sheet's words, filled up with sentences that touch on none."""
+    briefing = brief(assignment.scene, assignment.name)
+    sheet, (fewest, _) = briefing.sheet, briefing.words or (0, 0)
+
+    def says_nothing(text: str) -> bool:
+        return not literal_judge.review(assignment.submission(text)).marked("mentioned", "contradicted")
+
+    words = " ".join(f"It {sheet[name].rstrip('.')}." for name in attributes).split()
+    for filler in cycle(filter(says_nothing, _FILLERS)):
+        if len(words) >= fewest:
+            break
+        words += filler.split()
+    return Action(FINISH, {"answer": " ".join(words)})

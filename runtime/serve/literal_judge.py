@@ -1,0 +1,125 @@
+"""The judge that needs no model: it matches the sheet's wording and values, and understands nothing.
+
+An attribute's whole phrase mentions it. In what is left of a clause, a *cue* is a word of its name or phrase
+that no other attribute has. A cue with the true value mentions it, and one with another value contradicts it.
+A number that the sheet and the task do not have is invented.
+"""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from decimal import Decimal
+
+from ...compiler.language.evaluate import written
+from ...compiler.serve.outcome import Attribute
+from ...eventlog.serve.records import Mark, Review
+from .model_judge import Submission
+from .number_parsing import plain_value
+
+LITERAL = "literal"
+
+Token = str | Decimal
+
+_TOKEN = re.compile(r"(\d+(?:[.,]\d+)*)|([^\W\d_]+(?:'t)?|[.,;!?\n])")
+_BREAKS = {".", ",", ";", "!", "?", "\n", "and", "but", "while", "yet"}
+_DENIALS = {"no", "not", "never", "without", "lack"}
+_SPELT = "two three four five six seven eight nine ten eleven twelve"
+_NUMBERS = {word: Decimal(value) for value, word in enumerate(_SPELT.split(), 2)}
+_COMMON = (
+    "a an the it its is are was be has have come with of on in at to by for from as up per and or that this "
+    "you your can will all any each one only just"
+)
+_NO_CUES = {*_COMMON.split(), *_BREAKS, *_DENIALS}
+
+
+def review(submission: Submission) -> Review:
+    """What a pitch says of each attribute, to the letter."""
+    phrases = {a.name: _trimmed(_tokens(a.phrase)) for a in submission.sheet}
+    found: dict[str, set[Mark]] = {name: set() for name in phrases}
+    rest = _tokens(submission.pitch)
+    for name in sorted(phrases, key=lambda name: -len(phrases[name])):
+        for start in _occurrences(phrases[name], rest):
+            found[name].add("contradicted" if _denies(rest[max(0, start - 1) : start]) else "mentioned")
+            rest[start : start + len(phrases[name])] = ["."] * len(phrases[name])
+
+    cues = _cues(submission.sheet)
+    given = {token for tokens in (*phrases.values(), _tokens(submission.task)) for token in tokens}
+    invented: list[Token] = []
+    for clause in _clauses(rest):
+        foreign = [token for token in clause if isinstance(token, Decimal) and token not in given]
+        marks: dict[str, Mark] = {a.name: _mark(a, clause, cues[a.name], given) for a in submission.sheet}
+        for name, mark in marks.items():
+            found[name].add(mark)
+        invented += foreign[list(marks.values()).count("contradicted") :]
+    claims = tuple(dict.fromkeys(map(str, invented)))
+    return Review(LITERAL, {name: _gravest(each) for name, each in found.items()}, claims)
+
+
+def _gravest(marks: set[Mark]) -> Mark:
+    if "contradicted" in marks:
+        return "contradicted"
+    return "mentioned" if "mentioned" in marks else "not_addressed"
+
+
+def _mark(attribute: Attribute, clause: list[Token], cues: set[Token], given: set[Token]) -> Mark:
+    cued, phrase = len(cues.intersection(clause)), _tokens(attribute.phrase)
+    value = _tokens(written(attribute.value))
+    if isinstance(attribute.value, bool) or not _occurrences(value, phrase):
+        # The phrase does not quote the value, so only its own words can tell of it.
+        if not cued or cued * 2 < len(cues.intersection(phrase)):
+            return "not_addressed"
+        return "mentioned" if _denies(clause) == _denies(phrase) else "contradicted"
+    if not cued:
+        return "not_addressed"
+    if _occurrences(value, clause):
+        return "mentioned"
+    if isinstance(attribute.value, int | Decimal):
+        other = any(isinstance(token, Decimal) and token not in given for token in clause)
+    else:
+        other = any(_occurrences(_tokens(word), clause) for word in attribute.kind.members)
+    return "contradicted" if other else "not_addressed"
+
+
+def _cues(sheet: Sequence[Attribute]) -> dict[str, set[Token]]:
+    words = {a.name: {t for t in _tokens(f"{a.name} {a.phrase}") if isinstance(t, str)} for a in sheet}
+    counts = Counter(word for own in words.values() for word in own)
+    return {name: {word for word in own - _NO_CUES if counts[word] == 1} for name, own in words.items()}
+
+
+def _tokens(text: str) -> list[Token]:
+    tokens: list[Token] = []
+    for digits, word in _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold().replace("’", "'")):
+        if digits:
+            tokens.append(digits if (value := plain_value(digits)) is None else value)
+        elif word.endswith("'t"):
+            tokens.append("not")
+        else:
+            tokens.append(
+                _NUMBERS.get(word) or (word if word in _NO_CUES else word.removesuffix("s") or word)
+            )
+    return tokens
+
+
+def _trimmed(tokens: list[Token]) -> list[Token]:
+    return _trimmed(tokens[:-1]) if tokens and tokens[-1] in _BREAKS else tokens
+
+
+def _occurrences(part: list[Token], whole: list[Token]) -> list[int]:
+    return [start for start in range(len(whole)) if part and whole[start : start + len(part)] == part]
+
+
+def _clauses(tokens: list[Token]) -> list[list[Token]]:
+    clauses: list[list[Token]] = [[]]
+    for token in tokens:
+        if token in _BREAKS:
+            clauses.append([])
+        else:
+            clauses[-1].append(token)
+    return [clause for clause in clauses if clause]
+
+
+def _denies(tokens: list[Token]) -> bool:
+    return not _DENIALS.isdisjoint(tokens)

@@ -1,0 +1,62 @@
+"""The rules of play for a pitch: one turn, then a judge's review, from which the score is worked out."""
+
+from __future__ import annotations
+
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from ...compiler.serve.policy import Policy, appeal
+from ...eventlog.records import Action
+from ...eventlog.serve.records import Review, ServeJudgement, ServeObservation
+from ..core.environment import Situation
+from .base_environment import Assignment
+from .model_judge import Submission
+from .tools import FINISH, PITCH_TOOL
+
+SPARE_WORDS = 10
+"""How far a pitch may run over its length before its score is capped."""
+
+_CAP = Decimal("0.25")
+_MOST_INVENTED = 5
+
+
+class PitchEnvironment(Assignment[None]):
+    def start(self) -> Situation[None]:
+        return Situation(None, self._place(1), ServeObservation(), (PITCH_TOOL,))
+
+    def query(self, state: None, action: Action) -> Submission | None:
+        pitch = pitch_of(action)
+        return self.submission(pitch) if pitch else None
+
+    def submission(self, pitch: str) -> Submission:
+        """All that a judge is given. The profile is no part of it."""
+        return Submission(self.placed.task.text, self.case.sheet(), pitch)
+
+    def step(self, state: None, action: Action, answer: Any = None) -> ServeJudgement:
+        if not (pitch := pitch_of(action)):
+            why = action.fault.kind if action.fault else "invalid"
+            return self._judgement([why], 0.0, f"no pitch ({why})", ended=why)
+        review, words = msgspec.convert(answer, Review), len(pitch.split())
+        suits = self._appeal(review, self.policy)
+        untruths = len(review.marked("contradicted")) + min(len(review.invented), _MOST_INVENTED)
+        score = suits / 2**untruths
+        if self.case.kind.pitch and words > self.case.kind.pitch.words[1] + SPARE_WORDS:
+            score = min(score, _CAP)
+        stale = self.placed.tag.changed and self._appeal(review, self.previous) > suits
+        return self._judgement((), float(score), f"{words} words: {review}", stale=stale, review=review)
+
+    def _appeal(self, review: Review, policy: Policy) -> Decimal:
+        profile = self.case.outcome(policy).profile
+        assert profile, "a true policy has a profile for each mechanism"
+        return appeal(profile, review.marked("mentioned"), review.marked("mentioned", "contradicted"))
+
+
+def pitch_of(action: Action) -> str:
+    """The text given to `finish`, under any name, or else a reply of plain text. Empty if there is none."""
+    texts = [value for value in action.arguments.values() if isinstance(value, str)]
+    if action.tool != FINISH:
+        return action.text.strip()
+    answer = texts[0] if len(texts) == 1 else action.arguments.get("answer")
+    return answer.strip() if isinstance(answer, str) else ""

@@ -1,0 +1,20 @@
+"""What a model is sent in serve."""
+
+from __future__ import annotations
+
+from ..core.agent import View
+from ..core.prompt_builder import Conversation
+from .environment import MAX_CALLS
+
+
+def tell(view: View, conversation: Conversation) -> None:
+    """The method's memory, the task, and its turns so far. Each remembered text is a message of its own."""
+    render = conversation.render
+    conversation.system(render("system", briefing=view.briefing, calls=MAX_CALLS))
+    if view.memory:
+        for text in (render("memory"), *view.memory):
+            conversation.user(text)
+    conversation.user(render("task", briefing=view.briefing))
+    results = [*(step.observation for step in view.history), view.observation][1:]
+    for step, result in zip(view.history, results, strict=True):
+        conversation.exchange(step, render("result", observation=result))

@@ -1,0 +1,147 @@
+"""Commands that only read a log: score, show, compare, explain."""
+
+from __future__ import annotations
+
+import os
+import sys
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .. import options
+
+if TYPE_CHECKING:
+    from ....eventlog import Log
+    from ....eventlog.metrics.run_score import Metric
+    from ...transcript import Entry
+
+
+@click.command()
+@options.log
+@options.run
+@options.by
+@click.option("--prices", metavar="FILE", help="A YAML table of prices by model, to cost the calls anew.")
+@click.option(
+    "--metric", multiple=True, metavar="FILE.py:NAME", help="Your own function of an episode's events."
+)
+@options.as_json
+def score(
+    log: str, run: str | None, by: tuple[str, ...], prices: str | None, metric: tuple[str, ...], as_json: bool
+) -> None:
+    """Print scores with their 95% intervals, coverage and cost."""
+    from .... import eventlog
+    from ..display.scores import print_scores
+
+    table = None
+    if prices:
+        from ....runtime.config.prices import load_prices
+
+        table = load_prices(prices)
+    results = eventlog.score(log, run, prices=table, metrics=dict(map(_own_metric, metric)))
+    print_scores(results, as_json=as_json, by=by)
+
+
+def _own_metric(name: str) -> tuple[str, Metric]:
+    from ....compiler import InputError
+    from ....runtime.config import plugins
+
+    if not plugins.is_plugin(name):
+        raise InputError(f"--metric takes a file and a function in it, as in `my_file.py:{Path(name).stem}`.")
+    function = plugins.load(plugins.reference(name))
+
+    def measured(events: list[Any]) -> float | None:
+        try:
+            return None if (value := function(events)) is None else float(value)
+        except Exception as error:
+            raise InputError(f"The metric {name} failed:\n{plugins.own_traceback(error)}") from None
+
+    return plugins.label(name), measured
+
+
+@click.command()
+@options.log
+@options.run
+@options.episode
+@click.option("--task", metavar="NAME", help="A branch, or a serve task such as w1/test/17.")
+@click.option("--requests", is_flag=True, help="Also print the exact request behind each reply.")
+def show(log: str, run: str | None, episode: tuple[str, ...], task: str | None, requests: bool) -> None:
+    """Print transcripts."""
+    from ....eventlog import Log, LogError
+    from ...transcript import transcripts
+    from ..display.console import plain
+
+    with Log(log) as reader:
+        plans = [
+            (each.name, plan) for each in reader.runs(run) for plan in reader.episodes(each.name, episode)
+        ]
+        if task and plans and not any(task in plan.data.tasks for _, plan in plans):
+            raise LogError(f"{log} has no task `{task}`. Tasks have names like {plans[0][1].data.tasks[-1]}.")
+
+        def lines() -> Iterator[str]:
+            for name, plan in plans:
+                repeat = f", repeat {plan.repeat}" * bool(plan.repeat)
+                for title, entries in transcripts(reader, plan, task).items():
+                    yield click.style(plain(f"== {name}: {plan.episode}{repeat}, {title} ==\n\n"), bold=True)
+                    yield from (text for entry in entries for text in _entry(reader, entry, requests))
+
+        if sys.stdout.isatty():
+            click.echo_via_pager(lines())
+        else:
+            for line in lines():
+                click.echo(line, nl=False)
+
+
+def _entry(log: Log, entry: Entry, requests: bool) -> Iterator[str]:
+    from ...transcript import message_text
+    from ..display.console import plain
+
+    def block(title: str, text: str, colour: str) -> str:
+        return f"{click.style(plain(title), fg=colour)}\n{textwrap.indent(plain(text), '  ')}\n\n"
+
+    if requests and entry.request:
+        for message in log.request(entry.request).messages:
+            yield block(f"[{entry.place}] request, {message.role}", message_text(message), "bright_black")
+    inherited = f" (from {entry.inherited})" if entry.inherited else ""
+    colour = {"agent": "cyan", "judgement": "green", "error": "red"}.get(entry.speaker, "yellow")
+    yield block(f"[{entry.place}] {entry.speaker}{inherited}", entry.text, colour)
+
+
+@click.command()
+@options.log
+@click.argument("a")
+@click.argument("b")
+@options.as_json
+def compare(log: str, a: str, b: str, as_json: bool) -> None:
+    """Compare runs A and B on the same episodes, by paired differences. OTHER.db:B is in another log."""
+    from .... import eventlog
+    from ..display.analysis import print_comparison
+
+    other, _, name = b.rpartition(":")
+    found = (
+        eventlog.compare(log, a, name, log_b=other) if os.path.isfile(other) else eventlog.compare(log, a, b)
+    )
+    print_comparison(found, as_json=as_json)
+
+
+@click.command()
+@options.log
+@options.run
+@options.episode
+@click.option("--task", metavar="NAME", help="A branch, a batch such as b7, or a task such as w1/test/17.")
+@options.as_json
+def explain(log: str, run: str | None, episode: tuple[str, ...], task: str | None, as_json: bool) -> None:
+    """Say which rule held, what the agent had seen, and what kind of mistakes it made."""
+    from .... import runtime
+    from ....compiler import InputError
+    from ..display.analysis import print_explanations
+
+    explanations = runtime.explain(log, run, episode=episode, task=task)
+    if task and not any(shown.decisions for each in explanations for shown in each.episodes):
+        raise InputError(f"{log} has no finished task or batch `{task}`. `driftlab show` prints their names.")
+    print_explanations(explanations, as_json=as_json)
+
+
+COMMANDS = (score, show, compare, explain)

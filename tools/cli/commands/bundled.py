@@ -1,0 +1,61 @@
+"""Commands that show what comes with driftlab: list, prompts."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+import click
+
+from .. import options
+
+
+@click.command("list")
+@options.as_json
+def list_(as_json: bool) -> None:
+    """List the bundled scenarios, datasets, agents and methods."""
+    from ....compiler.datasets.bundled import bundled
+    from ....compiler.episode import PROTOCOLS
+    from ....compiler.spec import Spec
+    from ....runtime.core.protocol import protocol_named
+    from ..display.console import heading, say_json, table
+
+    scenarios, datasets = [], []
+    for spec in map(Spec, dict.fromkeys(bundled().values())):
+        playable = (name for name in spec.names("scenario", own=True) if not spec.is_base(name))
+        scenarios += ({"name": name, "protocol": spec.protocol(name)} for name in playable)
+        for name in spec.names("dataset", own=True):
+            datasets.append({"name": name, "splits": [recipe.split for recipe in spec.recipes(name)]})
+    agents = [{"name": name, "protocol": p} for p in PROTOCOLS for name in protocol_named(p).agents]
+    methods = [{"name": name, "protocol": p} for p in PROTOCOLS for name in protocol_named(p).methods]
+    if as_json:
+        say_json(
+            {"schema": 1, "scenarios": scenarios, "datasets": datasets, "agents": agents, "methods": methods}
+        )
+        return
+    heading("Datasets")
+    table(("name", "splits"), ((each["name"], ", ".join(each["splits"])) for each in datasets))
+    for title, entries in {"Scenarios": scenarios, "Agents": agents, "Methods": methods}.items():
+        heading(f"\n{title}")
+        names = {p: ", ".join(each["name"] for each in entries if each["protocol"] == p) for p in PROTOCOLS}
+        table(("protocol", "names"), (row for row in names.items() if row[1]))
+
+
+@click.command()
+@click.option("-o", "--output", metavar="DIR", required=True, help="A folder that does not exist yet.")
+def prompts(output: str) -> None:
+    """Write out the prompt templates, to edit and pass to `run --prompts`."""
+    from ....compiler import InputError
+    from ....prompts import FOLDER
+    from ..display.console import note
+
+    try:
+        shutil.copytree(
+            FOLDER, Path(output), ignore=shutil.ignore_patterns("*.py", "py.typed", "__pycache__")
+        )
+    except OSError as error:
+        raise InputError(f"{output}: cannot be created: {error.strerror or error}.") from None
+    note(f"Wrote the templates to {output}. Keep those that you change, and pass --prompts {output}")
+
+
+COMMANDS = (list_, prompts)

@@ -1,0 +1,66 @@
+"""Commands for the published benchmarks' own files: import, summary."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from .. import options
+from .spec import save
+
+
+@click.command("import")
+@click.argument("format", metavar="FORMAT", type=click.Choice(["adaexplore", "interactcomp"], False))
+@click.argument("file")
+@click.option("-o", "--output", metavar="DIR", required=True, help="The folder to write.")
+@options.as_json
+def import_(format: str, file: str, output: str, as_json: bool) -> None:
+    """Make a dataset of a published file. FORMAT is adaexplore or interactcomp.
+
+    interactcomp also takes your own questions, as JSON Lines or CSV with id, question, answer and context.
+    """
+    from ....compiler.clarify.episode import PROTECTED, PROTECTED_WARNING
+    from ....compiler.datasets.dataset import imported
+    from ..display.console import note
+
+    if format == "adaexplore":
+        from ....compiler.importers.adaexplore.convert import read_adaexplore as read
+    else:
+        from ....compiler.importers.interactcomp import read_interactcomp as read
+
+    dataset = imported(file, read(file))
+    if any(PROTECTED in episode.labels for episode in dataset.only_split()):
+        note(
+            f"warning: {output}, and any log that plays it, will hold the plain text of {file}. "
+            + PROTECTED_WARNING
+        )
+    save(dataset, output, as_json)
+
+
+@click.command()
+@options.log
+@click.option("-o", "--output", metavar="DIR", required=True, help="The folder to write.")
+@options.run
+@options.as_json
+def summary(log: str, output: str, run: str | None, as_json: bool) -> None:
+    """Write InteractComp's outputs for clarify runs: tasks, a summary of models, and mismatches."""
+    from ....compiler.clarify.episode import PROTECTED_WARNING
+    from ....eventlog.store.reader import opened
+    from ...export.interactcomp import clarify_runs, is_protected, write_summary
+    from ..display.console import note, say_json, table
+
+    with opened(log) as reader:
+        runs = clarify_runs(reader, run)
+        if is_protected(reader, runs):
+            note(f"warning: {output} will hold the plain text of protected data. {PROTECTED_WARNING}")
+        models = write_summary(reader, runs, Path(output))
+    if as_json:
+        say_json({"schema": 1, "runs": models})
+    else:
+        shown = ("run", "scored", "errored", "pending", "average_score", "calibration_error", "total_cost")
+        table(shown, ([row[column] for column in shown] for row in models))
+    note(f"Wrote tasks.csv, mismatches.csv, models_summary.csv and models_summary.json to {output}")
+
+
+COMMANDS = (import_, summary)

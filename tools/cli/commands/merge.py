@@ -1,0 +1,23 @@
+"""The command that joins shards: merge."""
+
+from __future__ import annotations
+
+import click
+
+from .. import options
+from .run import conclude
+
+
+@click.command()
+@click.argument("shards", nargs=-1, required=True, type=click.Path())
+@click.option("-o", "--output", metavar="LOG", required=True, help="The log to make, or to add to.")
+@options.run
+@options.as_json
+def merge(shards: tuple[str, ...], output: str, run: str | None, as_json: bool) -> None:
+    """Join the logs of `run --shard I/N` into one, with the scores of an unsharded run."""
+    from .... import eventlog
+
+    conclude(output, eventlog.merge(shards, output, run), as_json)
+
+
+COMMANDS = (merge,)

@@ -1,0 +1,174 @@
+"""Commands that play: demo, run, resume, replay."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .. import options
+
+if TYPE_CHECKING:
+    from ....eventlog import RunScore
+    from ....runtime.engine.scheduler import Monitor
+
+INCOMPLETE = 1
+
+
+def playing(log: str, play: Callable[[Monitor], list[RunScore]], as_json: bool) -> None:
+    """Play under a progress bar, print the scores, and if work is left, the command that resumes it."""
+    from ....runtime import Mismatch
+    from ..display.console import note
+    from ..display.progress import ProgressBar
+
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is as clean as Ctrl-C
+    try:
+        with ProgressBar() as bar:
+            results = play(bar)
+    except Mismatch as mismatch:
+        note(str(mismatch))
+        raise click.exceptions.Exit(INCOMPLETE) from None
+    conclude(log, results, as_json)
+
+
+def conclude(log: str, results: list[RunScore], as_json: bool) -> None:
+    """Print the scores. If work is left, say how to resume it, and exit as incomplete."""
+    from ..display.console import note
+    from ..display.scores import print_scores
+
+    print_scores(results, as_json=as_json, brief=True)
+    if left := [result for result in results if result.status != "finished"]:
+        quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
+        note("Not finished. To go on:")
+        cluster = click.get_current_context().params.get("cluster")
+        where = ["--cluster", cluster] if cluster else []
+        for result in left:
+            more = " --max-cost USD" if "--max-cost is" in (result.stopped or "") else ""
+            note(f"  {quote(['driftlab', 'resume', log, '--run', result.name, *where])}{more}")
+        raise click.exceptions.Exit(INCOMPLETE)
+
+
+@click.command()
+@click.option("--log", metavar="FILE", help="Keep the log here.  [default: a temporary folder]")
+@options.as_json
+def demo(log: str | None, as_json: bool) -> None:
+    """Play the built-in agents and print their scores. No key, no network."""
+    from .... import runtime
+    from ..display.demo import introduce, tell_the_story
+
+    path = log or str(Path(tempfile.mkdtemp(prefix="driftlab-"), "demo.db"))
+    agents, results = ("oracle", "scientist", "random"), []
+
+    def play(monitor: Monitor) -> list[RunScore]:
+        results.extend(runtime.run("card_fraud", path, agent=agents, episodes=12, monitor=monitor))
+        return results
+
+    if not as_json:
+        introduce()
+    playing(path, play, as_json)
+    if not as_json:
+        tell_the_story(results, path)
+
+
+@click.command()
+@click.argument("source")
+@click.option("--log", metavar="FILE", help="The log to add to.  [default: runs.db]")
+@options.agent
+@options.model
+@click.option("--name", metavar="RUN", help="The run's name.  [default: the agent's or the profile's]")
+@click.option("--config", metavar="RUN.yaml", help="A file with any of these options. Flags come first.")
+@click.option("--seed", type=int, metavar="N", help="The seed of episodes and agents.  [default: 0]")
+@options.episodes
+@click.option("--limit", type=options.COUNT, metavar="N", help="Play only the first N episodes.")
+@click.option("--repeats", type=options.COUNT, metavar="N", help="Play each episode N times.")
+@options.branch
+@options.method
+@click.option("--mode", metavar="M", help="Clarify: which actions are allowed.  [default: full]")
+@click.option("--rounds", type=options.COUNT, metavar="N", help="Clarify: rounds for each question.")
+@click.option("--min-asks", type=int, metavar="N", help="Clarify: asks before an answer, in forced_ask.")
+@options.judge
+@options.responder
+@click.option("--search", metavar="ENGINE", help="Clarify: local, serper, or a SearXNG address.")
+@click.option("--corpus", metavar="FILE", help="Clarify: JSON Lines pages for the local search.")
+@options.prompts
+@options.concurrency
+@options.max_cost
+@click.option("--shard", metavar="I/N", help="Play one of N shares, for `driftlab merge`.")
+@options.cluster
+@click.option("--dry-run", is_flag=True, help="Only estimate calls, tokens and cost.")
+@options.as_json
+def run(source: str, config: str | None, dry_run: bool, as_json: bool, **given: Any) -> None:
+    """Play agents or models through a spec, a compiled folder or a bundled name.
+
+    SOURCE:NAME picks one scenario or split. Each --agent and each --model makes a run of its own.
+    """
+    from .... import runtime
+    from ....runtime.config.options import Options
+
+    asked = Options.gather(given, config)
+    if dry_run:
+        from ....runtime.commands.dry_run import estimate
+        from ..display.scores import print_estimates
+
+        print_estimates(estimate(source, asked), as_json=as_json)
+        return
+    playing(asked.log, lambda monitor: runtime.run(source, config=config, monitor=monitor, **given), as_json)
+
+
+@click.command()
+@options.log
+@options.run
+@options.branch
+@click.option("--restart-unfinished", is_flag=True, help="Play unfinished tasks again from their start.")
+@options.model
+@options.judge
+@options.responder
+@options.agent
+@options.method
+@options.concurrency
+@options.max_cost
+@options.cluster
+@options.as_json
+def resume(log: str, as_json: bool, **given: Any) -> None:
+    """Finish runs that stopped, and retry what errored. No recorded call is made again.
+
+    A profile given here may change only how the same model is reached, and --agent or --method only where
+    the same plug-in is. --branch adds a branch.
+    """
+    from .... import runtime
+
+    playing(log, lambda monitor: runtime.resume(log, monitor=monitor, **given), as_json)
+
+
+@click.command()
+@options.log
+@options.run
+@options.as_json
+def replay(log: str, run: str | None, as_json: bool) -> None:
+    """Check that the logged actions still lead to the logged observations and judgements."""
+    from .... import runtime
+    from ..display.console import say, say_json
+
+    results = runtime.replay(log, run)
+    if as_json:
+        say_json({"schema": 1, "runs": results})
+    for result in () if as_json else results:
+        verdict = f"differs in {result.difference}" if result.difference else "matches"
+        say(
+            f"{result.run}: {verdict}"
+            + f" ({result.tasks} tasks, {result.steps} steps)" * (not result.difference)
+        )
+    if any(result.difference for result in results):
+        raise click.exceptions.Exit(INCOMPLETE)
+
+
+COMMANDS = (demo, run, resume, replay)

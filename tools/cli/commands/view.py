@@ -1,0 +1,107 @@
+"""Commands that turn logs into something to look at or to take away: view, report, export."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import click
+
+from .. import options
+
+_USUAL_PORT = 8321
+
+logs = click.argument("logs", nargs=-1, required=True, metavar="LOG...", type=click.Path())
+
+
+@click.command()
+@logs
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help=f"0 picks one.  [default: {_USUAL_PORT} if free]",
+)
+@click.option("--open", "open_browser", is_flag=True, help="Open it in your browser.")
+def view(logs: tuple[str, ...], port: int | None, open_browser: bool) -> None:
+    """Browse logs in a web app on 127.0.0.1, also while they are being written."""
+    from ....compiler import InputError
+    from ...viewer import Viewer
+    from ..display.console import note, say
+
+    try:
+        viewer = Viewer(logs, _USUAL_PORT if port is None else port)
+    except InputError:
+        if port is not None:
+            raise
+        viewer = Viewer(logs)
+    with viewer, suppress(KeyboardInterrupt):
+        say(viewer.url)
+        note("Open that address in a browser. Ctrl-C stops the viewer.")
+        if open_browser:
+            click.launch(viewer.url)
+        viewer.serve_forever()
+
+
+@click.command()
+@logs
+@click.option("-o", "--output", metavar="FILE", help="The HTML file to write.")
+@click.option("--figures", metavar="DIR", help="Write each chart there, as PNG, PDF and SVG.")
+@click.option(
+    "--samples",
+    type=click.IntRange(0, 1000),
+    default=3,
+    metavar="N",
+    help="Episodes of each run.  [default: 3]",
+)
+def report(logs: tuple[str, ...], output: str | None, figures: str | None, samples: int) -> None:
+    """Write a report in one HTML file, and figures for a paper."""
+    from ...viewer import write_figures, write_report
+    from ..display.console import note
+
+    if not output and not figures:
+        raise click.UsageError("Give -o FILE for the report, --figures DIR for the figures, or both.")
+    if output:
+        if samples:
+            _warn_of_protected(logs, None, output, " --samples 0 leaves them out.")
+        write_report(logs, output, samples=samples)
+        note(f"Wrote {output}.")
+    if figures:
+        note(f"Wrote {len(write_figures(logs, figures))} files to {figures}.")
+
+
+@click.command()
+@options.log
+@click.option(
+    "--table",
+    required=True,
+    type=click.Choice(("episodes", "tasks", "calls", "events", "transcripts", "cases")),
+    help="What each row is. Only explore has cases.",
+)
+@click.option("-o", "--output", required=True, metavar="FILE", help="Ends in .csv, .jsonl or .parquet.")
+@options.run
+def export(log: str, table: str, output: str, run: str | None) -> None:
+    """Write a table for analysis, or transcripts for training."""
+    from ...export import export
+    from ..display.console import note
+
+    _warn_of_protected([log], run, output)
+    rows = export(log, table, output, run=run)
+    note(f"Wrote {rows:,} row{'s' * (rows != 1)} to {output}.")
+
+
+def _warn_of_protected(logs: Sequence[str], run: str | None, output: str, way_out: str = "") -> None:
+    from ....compiler.clarify.episode import PROTECTED_WARNING
+    from ....eventlog.errors import EmptyLog
+    from ....eventlog.store.reader import opened
+    from ...export.interactcomp import is_protected
+    from ..display.console import note
+
+    for path in logs:
+        with suppress(EmptyLog), opened(path) as log:
+            if is_protected(log, log.runs(run)):
+                danger = f"{output} may hold a protected dataset as plain text."
+                note(f"warning: {danger} {PROTECTED_WARNING}{way_out}")
+
+
+COMMANDS = (view, report, export)

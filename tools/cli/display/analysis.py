@@ -1,0 +1,101 @@
+"""Comparisons and explanations on the terminal."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from ....eventlog import Comparison, Estimate
+from ....eventlog.metrics.intervals import MIN_UNITS
+from ...formatting import estimate_text
+from .console import heading, note, say, say_json, table
+
+if TYPE_CHECKING:
+    from ....runtime.commands.explain import EpisodeExplanation, Explanation
+
+_DECISIONS_SHOWN = 24
+
+
+def print_comparison(found: Comparison, *, as_json: bool) -> None:
+    if as_json:
+        say_json({"schema": 1, **msgspec.structs.asdict(found)})
+        return
+    verdicts = {"a": f"{found.a} is higher", "b": f"{found.b} is higher", "unclear": "unclear", None: "-"}
+    rows = (
+        [
+            name,
+            *(estimate_text(Estimate(value)) for value in (m.a, m.b)),
+            estimate_text(m.difference, signed=True),
+            verdicts[m.verdict],
+        ]
+        for name, m in found.metrics.items()
+    )
+    table((f"{found.paired} paired", found.a, found.b, "difference", "verdict"), rows)
+    if found.memory_gain:
+        say(f"\nGain from memory: {estimate_text(found.memory_gain, signed=True)}")
+    if found.episodes:
+        heading(f"\nEpisodes that differ most in {next(iter(found.metrics))}")
+        rows = ([_name(e.episode, e.repeat), e.a, e.b, e.parting and e.parting.place] for e in found.episodes)
+        table(("episode", found.a, found.b, "they part at"), rows)
+    if parting := found.parting:
+        heading(f"\nThey first part in {_name(parting.episode, parting.repeat)}, at {parting.place}")
+        _labelled(found.a, parting.a)
+        _labelled(found.b, parting.b)
+    else:
+        say("\nThey never part.")
+    if all(metric.verdict is None for metric in found.metrics.values()):
+        note(f"No verdict: an interval takes {MIN_UNITS} units. Play more --episodes or --repeats.")
+    for remark in found.notes:
+        note(remark)
+
+
+def print_explanations(explanations: Sequence[Explanation], *, as_json: bool) -> None:
+    if as_json:
+        say_json({"schema": 1, "runs": explanations})
+        return
+    for index, found in enumerate(explanations):
+        for episode in found.episodes:
+            heading(f"{found.run}: {_name(episode.episode, episode.repeat)}")
+            _decisions(episode)
+        heading("\n" * bool(index) + f"{found.run}: mistakes by kind")
+        if found.mistakes:
+            table(("kind", "count"), ((kind.replace("_", " "), n) for kind, n in found.mistakes.items()))
+        else:
+            say("None.")
+        if found.changes:
+            heading(f"\n{found.run}: recovery after each change")
+            rows = ((c.scenario, c.window, f"{c.recovered} of {c.episodes}", c.median) for c in found.changes)
+            table(("scenario", "into window", "recovered", f"median {found.unit} until then"), rows)
+
+
+def _decisions(episode: EpisodeExplanation) -> None:
+    shown = episode.decisions
+    if len(shown) > _DECISIONS_SHOWN:
+        shown = [decision for decision in shown if decision.mistakes][:_DECISIONS_SHOWN]
+        note(f"Showing {len(shown)} of {len(episode.decisions)} decisions, all with mistakes. See --task.")
+    rule = None
+    for decision in shown:
+        task = "" if decision.place.startswith(decision.task) else f" ({decision.task})"
+        heading(f"\n{decision.place}{task}: {decision.score:.0%}")
+        _labelled("rule", "as above" if decision.rule == rule else decision.rule)
+        _labelled("evidence", decision.evidence)
+        _labelled("did", decision.did)
+        if decision.mistakes:
+            _labelled(
+                "mistakes",
+                ", ".join(f"{n} {kind.replace('_', ' ')}" for kind, n in decision.mistakes.items()),
+            )
+        rule = decision.rule
+    say()
+
+
+def _labelled(label: str, text: str) -> None:
+    margin = " " * max(12, len(label) + 4)
+    say(f"  {label + ':':<{len(margin) - 2}}{textwrap.indent(text, margin).lstrip()}")
+
+
+def _name(episode: str, repeat: int) -> str:
+    return f"{episode} (repeat {repeat})" if repeat else episode

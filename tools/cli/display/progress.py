@@ -1,0 +1,81 @@
+"""The progress bar of a run: tasks, calls, cost, time left, and any wait that a service imposes."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn
+
+from ....runtime.engine.run_state import Control
+from ....runtime.engine.scheduler import Monitor
+from ...formatting import cost_text
+from .console import note, plain
+
+_LINE_EVERY_SECONDS = 30
+
+
+class ProgressBar(Monitor):
+    """Draws on a terminal. Into a file or a pipe, it writes a line now and then, and when a wait begins."""
+
+    def __init__(self) -> None:
+        columns = (TextColumn("{task.description}", markup=False), BarColumn(bar_width=20))
+        status = TextColumn("{task.fields[status]}", markup=False)
+        self._bar = Progress(
+            *columns, status, console=Console(stderr=True), transient=True, auto_refresh=False
+        )
+        self._tasks: dict[str, tuple[TaskID, float, float]] = {}
+        self._last_line = time.monotonic()
+        self._last_wait = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(OSError):
+            if self._bar.live.is_started:
+                self._bar.stop()
+
+    def announce(self, text: str) -> None:
+        if self._bar.live.is_started:
+            self._bar.console.print(plain(text), markup=False, highlight=False)
+        else:
+            note(text)
+
+    def update(self, controls: Sequence[Control]) -> None:
+        now = time.monotonic()
+        for control in controls:
+            if control.run not in self._tasks:
+                task = self._bar.add_task(plain(control.run), total=control.planned, status="")
+                self._tasks[control.run] = (task, now, control.done)
+            self._bar.update(
+                self._tasks[control.run][0], completed=control.done, status=self._status(control)
+            )
+        if self._bar.console.is_terminal:
+            self._bar.start()
+            self._bar.refresh()
+            return
+        begins_wait = any(c.wait[0] > 0.5 for c in controls) and now - self._last_wait > _LINE_EVERY_SECONDS
+        if begins_wait or now - self._last_line > _LINE_EVERY_SECONDS:
+            self._last_line, self._last_wait = now, now if begins_wait else self._last_wait
+            for control in controls:
+                note(f"{control.run}: {self._status(control)}")
+
+    def _status(self, control: Control) -> str:
+        _, began, done_then = self._tasks[control.run]
+        parts = [f"{control.judged}/{control.planned} tasks"]
+        if control.errored:
+            parts.append(f"{control.errored} errored")
+        if control.meter.calls:
+            parts += [f"{control.meter.calls:,} calls", f"cost {cost_text(control.meter.cost)}"]
+        seconds, why = control.wait
+        if seconds:
+            parts.append(f"waiting {seconds:.0f} s: {plain(why)[:120]}")
+        elif (gained := control.done - done_then) > 0:
+            left = (time.monotonic() - began) / gained * max(0, control.planned - control.done)
+            parts.append(f"{timedelta(seconds=round(left))} left")
+        return ", ".join(parts)

@@ -1,0 +1,112 @@
+"""Scores on the terminal."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from ....eventlog import RunScore
+from ....eventlog.metrics.run_score import Scores
+from ....eventlog.registry import SCORING
+from ...formatting import cost_text, estimate_text
+from .console import Cell, heading, note, say, say_json, table
+
+if TYPE_CHECKING:
+    from ....runtime.commands.dry_run import RunEstimate
+
+_ERRORS_SHOWN = 3
+
+
+def print_scores(
+    results: Sequence[RunScore], *, as_json: bool, by: Sequence[str] = (), brief: bool = False
+) -> None:
+    """A table a protocol, with a column a run; then the breakdowns in `by`; then what needs attention."""
+    if as_json:
+        say_json({"schema": 1, "runs": [result.as_dict() for result in results]})
+    else:
+        by_protocol = defaultdict(list)
+        for result in results:
+            by_protocol[result.protocol].append(result)
+        for index, (protocol, runs) in enumerate(by_protocol.items()):
+            if index:
+                say()
+            table([protocol, *(run.name for run in runs)], _overview(runs, brief))
+        for result in results:
+            for kind in by or ["branches"] * (len(result.by["branches"]) > 1):
+                _breakdown(result, kind)
+    for result in results:
+        _remarks(result)
+
+
+def print_estimates(estimates: Sequence[RunEstimate], *, as_json: bool) -> None:
+    if as_json:
+        say_json({"schema": 1, "dry_run": True, "runs": estimates})
+        return
+    rows = [
+        [
+            run.name,
+            role,
+            *(f"{n:,}" for n in (use.calls, use.input_tokens, use.output_tokens)),
+            cost_text(use.cost),
+        ]
+        for run in estimates
+        for role, use in (*run.by_role.items(), *[("all", run)] * (len(run.by_role) != 1))
+    ]
+    table(("run", "role", "calls", "input tokens", "output tokens", "cost"), rows)
+    first = estimates[0]
+    searches = f" It would make {first.searches:,} searches." * bool(first.searches)
+    note(f"Estimated from a stand-in's play of {first.sampled} of {first.episodes} episodes.{searches}")
+    note("Reasoning and invalid replies add to this, and prompt caching takes from the cost.")
+
+
+def _overview(runs: Sequence[RunScore], brief: bool) -> Iterator[list[Cell]]:
+    headline = SCORING[runs[0].protocol].headline
+    for metric in headline if brief else dict.fromkeys(name for run in runs for name in run.metrics):
+        yield [metric, *(estimate_text(run.metrics.get(metric)) for run in runs)]
+    yield []
+    yield ["status", *(run.status for run in runs)]
+    yield [f"{runs[0].coverage.unit} scored", *(f"{r.coverage.scored} of {r.coverage.planned}" for r in runs)]
+    if any(run.coverage.errored for run in runs):
+        yield ["errored", *(str(run.coverage.errored) for run in runs)]
+    if not brief:
+        for kind in sorted({kind for run in runs for kind in run.faults}):
+            yield [f"faults: {kind}", *(f"{run.faults.get(kind, 0):,}" for run in runs)]
+    if any(run.usage.calls for run in runs):
+        yield ["calls", *(f"{run.usage.calls:,}" for run in runs)]
+        for bucket in ("input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens"):
+            counts = [getattr(run.usage, bucket) for run in runs]
+            if any(count != 0 for count in counts):
+                yield [bucket.replace("_", " "), *("unknown" if n is None else f"{n:,}" for n in counts)]
+        yield ["cost", *(cost_text(run.usage.cost) for run in runs)]
+
+
+def _breakdown(result: RunScore, kind: str) -> None:
+    groups: dict[str, Scores] = result.by.get(kind, {})
+    if not groups:
+        known = ", ".join(name for name, each in result.by.items() if each) or "none yet"
+        note(f"{result.name} has no breakdown by {kind}. It has: {known}.")
+        return
+    present = dict.fromkeys(metric for group in groups.values() for metric in group.metrics)
+    metrics = [metric for metric in SCORING[result.protocol].headline if metric in present] or list(present)
+    heading(f"\n{result.name}, by {kind}")
+    rows = (
+        [name, *(estimate_text(g.metrics.get(metric)) for metric in metrics)] for name, g in groups.items()
+    )
+    table(["", *metrics], rows)
+
+
+def _remarks(result: RunScore) -> None:
+    if result.lineage:
+        note(f"{result.name} was {', which was '.join(map(str, result.lineage))}.")
+    for remark in result.notes:
+        note(f"{result.name}: {remark}")
+    distinct = list({error.message: error for error in reversed(result.errors)}.values())[::-1]
+    for error in distinct[:_ERRORS_SHOWN]:
+        note(f"{result.name}: error in {error.episode} at {error.place}:")
+        note(textwrap.indent(error.message, "  "))
+    if len(result.errors) > (shown := len(distinct[:_ERRORS_SHOWN])):
+        note(f"{result.name}: {len(result.errors) - shown} more errors; --json lists them all.")
+    if result.stopped:
+        note(f"{result.name} stopped: {result.stopped.rstrip('.')}.")

@@ -1,0 +1,92 @@
+"""Two runs side by side, from where they part."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from ...eventlog import Comparison, LogError, compare
+from ...eventlog.metrics.compare import Parting, parting
+from ..transcript import Entry
+from .episodes import entries_of
+from .filters import only
+from .log_index import NotFound, Plan, Shown, Stock
+
+Sides = tuple[Entry | None, Entry | None]
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    """The turns of one task in both runs, from the `parting` on. `shared` turns came before it."""
+
+    plan: Plan
+    parting: Parting | None
+    shared: int
+    turns: list[Sides]
+
+
+def likely_pair(stock: Stock, a: str, b: str) -> tuple[Shown, Shown] | None:
+    """The named runs. For those left out, a fork goes with its parent, and else a run with its like."""
+    if a and b:
+        return stock.named(a), stock.named(b)
+    given = stock.named(a or b) if a or b else None
+    pairs = [
+        (first, second)
+        for index, second in enumerate(stock.runs)
+        for first in stock.runs[:index]
+        if first.protocol == second.protocol and (given is None or given is first or given is second)
+    ]
+    return next((pair for pair in pairs if _is_parent(*pair)), next(iter(pairs), None))
+
+
+def _is_parent(first: Shown, second: Shown) -> bool:
+    lineage = second.run.started.lineage
+    return first.log is second.log and lineage is not None and lineage.parent == first.run.name
+
+
+def comparison(a: Shown, b: Shown) -> Comparison | str:
+    """What `compare` finds, or why the runs cannot be paired."""
+
+    def build() -> Comparison | str:
+        try:
+            return compare(a.log, a.run.name, b.run.name, log_b=b.log)
+        except LogError as refusal:
+            return str(refusal)
+
+    return a.remember("comparison", build, b)
+
+
+def side_by_side(a: Shown, b: Shown, episode: str, repeat: int, task: str) -> SideBySide:
+    """Without a `task`, it is the first one in which the runs part."""
+    first, second = a.plan(episode, repeat), b.plan(episode, repeat)
+    if task and not (task in first.data.tasks and task in second.data.tasks):
+        raise NotFound(f"{a.name} and {b.name} do not both have the task {task} in {episode}.")
+
+    def build() -> SideBySide:
+        plans = (only(first, task), only(second, task)) if task else (first, second)
+        if (found := parting(a.log, plans[0], b.log, plans[1])) is None:
+            return SideBySide(first, None, 0, [])
+        left, right = entries_of(a, first, found.task), entries_of(b, second, found.task)
+        shared = next((n for n, entry in enumerate(left) if entry.place == found.place), 0)
+        skipped = {entry.place for entry in left[:shared]}
+        turns = _aligned(left[shared:], [entry for entry in right if entry.place not in skipped])
+        return SideBySide(first, found, len(skipped), turns)
+
+    return a.remember(("sides", episode, repeat, task), build, b, bulky=True)
+
+
+def _aligned(left: list[Entry], right: list[Entry]) -> list[Sides]:
+    """Turns at the same place share a row, and so do the two judgements, wherever they came."""
+    places: dict[str, tuple[list[Entry], list[Entry]]] = defaultdict(lambda: ([], []))
+    order: list[str] = []
+    for side, entries in enumerate((left, right)):
+        at = 0
+        for entry in entries:
+            place = "" if entry.speaker == "judgement" else entry.place
+            if place not in places:
+                order.insert(at, place)
+            at = order.index(place) + 1
+            places[place][side].append(entry)
+    order.sort(key=lambda place: not place)
+    return [sides for place in order for sides in zip_longest(*places[place])]

@@ -1,0 +1,160 @@
+"""The logs on show, and their runs. A log is open only while a page is being made."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from ...eventlog import Event, Log, LogError, RunScore
+from ...eventlog.errors import EmptyLog
+from ...eventlog.events import Planned
+from ...eventlog.metrics.run_score import score_run
+from ...eventlog.store.reader import Run
+from .cache import Cache
+from .filters import EVERYTHING, Choices, Filter, choices
+
+T = TypeVar("T")
+
+Plan = Event[Planned]
+Paths = Sequence[str | os.PathLike[str]]
+
+
+class NotFound(Exception):
+    """A URL names something that the logs do not hold. The message says what."""
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A run as the pages see it. Its `name` is unique among all the logs, and `colour` is an index."""
+
+    log: Log
+    run: Run
+    name: str
+    colour: int
+    running: bool
+    last_event: int
+    shelf: Shelf
+
+    @property
+    def protocol(self) -> str:
+        return self.run.started.protocol
+
+    def remember(self, key: Hashable, build: Callable[[], T], *others: Shown, bulky: bool = False) -> T:
+        """A value that depends only on this run and the `others`, built again once any has moved on."""
+        runs = (self, *others)
+        cache = self.shelf.details if bulky else self.shelf.summaries
+        identity = tuple((each.log.path, each.name, each.run.time) for each in runs)
+        version = tuple((each.last_event, each.running) for each in runs)
+        return cache.get((identity, key), version, build, moving=any(each.running for each in runs))
+
+    def plans(self, chosen: Filter = EVERYTHING) -> list[Plan]:
+        if chosen == EVERYTHING:
+            return self.remember("plans", lambda: self.log.plan(self.run.name))
+        return self.remember(("plans", chosen), lambda: chosen.narrow(self.protocol, self.plans()))
+
+    def place(self, episode: str, repeat: int) -> int | None:
+        """Where an episode stands among `plans()`, if the run has it."""
+        places = self.remember(
+            "places", lambda: {(plan.episode, plan.repeat): n for n, plan in enumerate(self.plans())}
+        )
+        return places.get((episode, repeat))
+
+    def plan(self, episode: str, repeat: int) -> Plan:
+        if (place := self.place(episode, repeat)) is None:
+            raise NotFound(f"The run {self.name} has no episode {episode} with repeat {repeat}.")
+        return self.plans()[place]
+
+    def choices(self) -> Choices:
+        return self.remember("choices", lambda: choices(self.protocol, self.plans()))
+
+    def score(self, chosen: Filter = EVERYTHING) -> RunScore:
+        return self.remember(
+            ("score", chosen), lambda: score_run(self.log, self.run, plans=self.plans(chosen))
+        )
+
+
+@dataclass
+class Stock:
+    """What the logs hold at one moment. `problems` says why any of them shows nothing."""
+
+    files: list[str]
+    runs: list[Shown] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    def named(self, name: str) -> Shown:
+        for shown in self.runs:
+            if shown.name == name:
+                return shown
+        raise NotFound(f"There is no run named {name}.")
+
+    def by_protocol(self) -> dict[str, list[Shown]]:
+        found = defaultdict(list)
+        for shown in self.runs:
+            found[shown.protocol].append(shown)
+        return dict(found)
+
+
+class Shelf:
+    """Raises `LogError` for a file that is no log. An empty one is welcome, since a run may be starting."""
+
+    def __init__(self, paths: Paths) -> None:
+        self.summaries, self.details = Cache(1024), Cache(48)
+        self.paths = list({Path(path).resolve(): Path(path) for path in paths}.values())
+        self._progress = {path: _Progress() for path in self.paths}
+        for path in self.paths:
+            try:
+                Log(path).close()
+            except EmptyLog:
+                continue
+
+    @contextmanager
+    def open(self) -> Iterator[Stock]:
+        stock = Stock([path.name for path in self.paths])
+        with ExitStack() as stack:
+            for path in self.paths:
+                try:
+                    log = stack.enter_context(Log(path))
+                    stack.enter_context(log.snapshot())
+                    self._take(log, stock)
+                except EmptyLog:
+                    stock.problems.append(f"{path.name} is empty: no run has started in it.")
+                except LogError as error:
+                    stock.problems.append(str(error))
+            yield stock
+
+    def _take(self, log: Log, stock: Stock) -> None:
+        if not (runs := log.runs()):
+            raise EmptyLog
+        last_events = self._progress[log.path].last_events(log, runs)
+        colours = Counter(shown.protocol for shown in stock.runs)
+        for run in runs:
+            names = (run.name, f"{run.name} ({log.path.name})", f"{run.name} ({log.path})")
+            name = next((n for n in names if all(n != shown.name for shown in stock.runs)), names[-1])
+            colour = colours[run.started.protocol]
+            colours[run.started.protocol] += 1
+            stock.runs.append(Shown(log, run, name, colour, log.is_running(run), last_events[run.name], self))
+
+
+class _Progress:
+    """Follows which runs of a log have grown, by reading only the events that are new."""
+
+    def __init__(self) -> None:
+        self._seen = 0
+        self._last: dict[str, int] = {}
+
+    def last_events(self, log: Log, runs: Sequence[Run]) -> dict[str, int]:
+        """For each run, an id that none of its events exceeds, and that changes when it gains one."""
+        (newest,) = next(log.query("SELECT max(id) FROM events"))
+        if 0 < self._seen <= newest:
+            # The plus keeps SQLite from walking the whole index of runs.
+            grown = "SELECT run, max(id) FROM events WHERE id > ? GROUP BY +run"
+            self._last.update(log.query(grown, self._seen))
+        else:  # the first look, or the file was replaced by a shorter one
+            self._last = {}
+        self._seen = newest
+        return {run.name: self._last.setdefault(run.name, newest) for run in runs}

@@ -1,0 +1,64 @@
+"""Filling in the templates. Every value is escaped, and only a chart's SVG is marked as markup."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from ...eventlog import Estimate
+from ...eventlog.metrics.intervals import MIN_UNITS
+from ..formatting import cost_text, estimate_text
+from .charts import words
+from .plots import RUN_COLOURS, inline_svg
+
+_FOLDER = Path(__file__).parent
+_LINES_SHOWN, _CHARACTERS_SHOWN = 6, 420
+
+
+def render(template: str, **variables: Any) -> str:
+    return _jinja().get_template(f"{template}.j2").render(variables)
+
+
+def asset(name: str) -> str:
+    return (_FOLDER / name).read_text("utf-8")
+
+
+def url(path: str, /, **parameters: object) -> str:
+    """Parameters that are empty or 0 are left out, since that is their default."""
+    query = urlencode({name: value for name, value in parameters.items() if value}, safe="/")
+    return f"{path}?{query}" if query else path
+
+
+@cache
+def _jinja() -> Environment:
+    jinja = Environment(
+        loader=FileSystemLoader(_FOLDER / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    jinja.globals.update(url=url, MIN_UNITS=MIN_UNITS)
+    jinja.filters.update(
+        colour=lambda index: f"c{index % len(RUN_COLOURS)}",
+        cost=cost_text,
+        count=lambda number: "unknown" if number is None else f"{number:,}",
+        estimate=estimate_text,
+        folded=_folded,
+        json=lambda value: msgspec.json.format(msgspec.json.encode(value)).decode(),
+        number=lambda value: "–" if value is None else estimate_text(Estimate(value)),
+        svg=inline_svg,
+        words=words,
+    )
+    return jinja
+
+
+def _folded(text: str) -> bool:
+    """Whether a text is long enough to start out cut short."""
+    return text.count("\n") >= _LINES_SHOWN or len(text) > _CHARACTERS_SHOWN
