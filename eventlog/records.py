@@ -50,14 +50,14 @@ class Hit(Struct, frozen=True, omit_defaults=True):
     url: str = ""
 
 
-class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="protocol"):
+class ProtocolRecord(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="protocol"):
     """The base of each protocol's briefing, observation and judgement, which are tagged with its name.
 
     The `str` of each is how a transcript shows it.
     """
 
 
-class BaseJudgement(Record, frozen=True, kw_only=True):
+class BaseJudgement(ProtocolRecord, frozen=True, kw_only=True):
     """The outcome of one task, with all the truth that scoring needs."""
 
     faults: dict[FaultKind, int]

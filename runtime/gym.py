@@ -25,11 +25,11 @@ from ..eventlog.registry import SCORING, Judgement
 from .commands.run import Source
 from .config.settings import Settings
 from .core.agent import Step, View
-from .core.environment import Situation
-from .core.prompt_builder import Narrator
+from .core.environment import TimeStep
+from .core.prompt_builder import PromptBuilder
 from .core.tool_calls import read_action
-from .engine.run_context import Script, Stage
-from .engine.task_runner import Outcome
+from .engine.run_context import RunConfig, RunContext
+from .engine.task_runner import TaskResult
 from .engine.unlogged import unlogged_session
 
 _UNANSWERED = Action("", fault=Fault("invalid", "Side questions are not put in training."))
@@ -73,7 +73,9 @@ class DriftEnv(gymnasium.Env[str, str]):
             source = compiler.compile(source, seed=seed, episodes=episodes)
         split = source.only_split()
         settings = Settings(branch=(branch,) if branch else (), mode=mode)
-        self._stage = Stage(Script("gym", split.protocol, settings, prompts.bundled(split.protocol)), {})
+        self._stage = RunContext(
+            RunConfig("gym", split.protocol, settings, prompts.bundled(split.protocol)), {}
+        )
         self._episodes = list(split)
         self._stage.protocol.tasks(self._episodes[0], settings)  # refuses what needs a judge or a responder
         self._tasks: Iterator[str] | None = None
@@ -107,7 +109,7 @@ class DriftEnv(gymnasium.Env[str, str]):
             prompt, info = self._observe()
             return prompt, 0.0, False, False, info
 
-        stage, outcome = self._stage, Outcome(self._environment.briefing, tuple(self._history), judgement)
+        stage, outcome = self._stage, TaskResult(self._environment.briefing, tuple(self._history), judgement)
         explainer = stage.protocol.explainer(self._session.episode, {self._task: outcome}, stage.settings)
         reward = fmean(decision.score for decision in explainer.decisions(self._task))
         if (task := next(self._tasks, None)) is None:
@@ -121,8 +123,10 @@ class DriftEnv(gymnasium.Env[str, str]):
         stage = self._stage
         self._task = task
         self._environment = stage.protocol.environment(self._session.episode, task, stage.settings)
-        self._narrator = Narrator(stage.script.protocol, stage.protocol.tell, stage.prompts, native=False)
-        self._now: Situation[Any] = self._environment.start()
+        self._narrator = PromptBuilder(
+            stage.script.protocol, stage.protocol.tell, stage.prompts, native=False
+        )
+        self._now: TimeStep[Any] = self._environment.start()
         self._history: list[Step] = []
 
     def _advance(self, action: Action) -> Judgement | None:
@@ -133,7 +137,7 @@ class DriftEnv(gymnasium.Env[str, str]):
                 asked = thread.submit(anyio.run, self._stage.protocol.consult, query, gateway, self._session)
             answer = msgspec.json.decode(encode(asked.result()))
         following = self._environment.step(now.state, action, answer)
-        if not isinstance(following, Situation):
+        if not isinstance(following, TimeStep):
             return following
         self._now = following
         return None

@@ -10,7 +10,7 @@ from ..eventlog.messages import Message
 
 
 @dataclass(frozen=True)
-class Entry:
+class TranscriptEntry:
     """`request` is the hash of the request behind a model's reply. `inherited` names the run it is from."""
 
     place: str
@@ -20,14 +20,16 @@ class Entry:
     inherited: str | None = None
 
 
-def transcripts(log: Log, plan: Event[events.Planned], task: str | None = None) -> dict[str, list[Entry]]:
+def transcripts(
+    log: Log, plan: Event[events.Planned], task: str | None = None
+) -> dict[str, list[TranscriptEntry]]:
     """The entries of each task of an episode that has begun, or of one of them."""
     return {
         name: list(_entries(log, plan.run, recorded)) for name, recorded in log.tasks(plan, task=task).items()
     }
 
 
-def _entries(log: Log, run: str, recorded: list[Event[events.Data]]) -> Iterator[Entry]:
+def _entries(log: Log, run: str, recorded: list[Event[events.Data]]) -> Iterator[TranscriptEntry]:
     behind_actions = {event.data.request for event in recorded if isinstance(event.data, events.Acted)}
     for event in recorded:
         request = None
@@ -46,7 +48,7 @@ def _entries(log: Log, run: str, recorded: list[Event[events.Data]]) -> Iterator
                 speaker = "error"
             case _:
                 continue
-        yield Entry(event.place, speaker, text, request, None if event.run == run else event.run)
+        yield TranscriptEntry(event.place, speaker, text, request, None if event.run == run else event.run)
 
 
 def message_text(message: Message) -> str:

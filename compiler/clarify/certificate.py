@@ -9,12 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from .episode import Library
-from .model import Task
+from .model import QuestionKind
 from .pages import RESULTS, mentions, page_text, words
 from .questions import asks_needed
 
 
-class Rejected(Exception):
+class RejectedQuestion(Exception):
     """`attribute` is the one to blame, and `figure` the number that broke its bound, if there is one."""
 
     def __init__(self, code: str, attribute: str, figure: int = 0) -> None:
@@ -26,7 +26,7 @@ class Rejected(Exception):
 class Certifier:
     """Holds the questions about one library to their task's bounds."""
 
-    def __init__(self, task: Task, rounds: int, library: Library) -> None:
+    def __init__(self, task: QuestionKind, rounds: int, library: Library) -> None:
         self._task = task
         self._rounds = rounds
         self._library = library
@@ -43,26 +43,26 @@ class Certifier:
         """The figures of the `pages` that fit some clues. `questions` is how each would be asked for."""
         low, high = self._task.lookalikes
         if not low <= len(pages) <= high:
-            raise Rejected("lookalikes", "lookalikes", len(pages))
+            raise RejectedQuestion("lookalikes", "lookalikes", len(pages))
         question = words(min(questions))
         if len(questions) > 1 or any(
             mentions(question, self._titles[page]) for page in pages if self._titles[page]
         ):
-            raise Rejected("gives-away", "says")
+            raise RejectedQuestion("gives-away", "says")
         found = self._found(clues.values())
         if len({self._titles[page] for page in found} - {""}) < len(found):
-            raise Rejected("same-answer", "answer")
+            raise RejectedQuestion("same-answer", "answer")
         if any(mentions(self._texts[page], self._titles[page]) for page in pages):
-            raise Rejected("known-answer", "answer")
+            raise RejectedQuestion("known-answer", "answer")
 
         values = [{name: fact.value for name, fact in self._library.facts(page).items()} for page in pages]
         asks = asks_needed(values, {column.name: column.kind for column in self._library.columns})
         if asks is None:
-            raise Rejected("indistinct", "reveal")
+            raise RejectedQuestion("indistinct", "reveal")
         # Each search can leave out what the earlier ones found, and one that comes back short is the last.
         searches = len(found) // RESULTS + 1
         if (needed := searches + asks + 1) > self._rounds:
-            raise Rejected("rounds", "rounds", needed)
+            raise RejectedQuestion("rounds", "rounds", needed)
         return {"lookalikes": len(pages), "searches": searches, "asks": asks, "rounds": needed}
 
     def _found(self, clues: Iterable[str]) -> list[int]:
@@ -74,7 +74,7 @@ class Certifier:
         return [page for page, whole in wholes if all(mentions(whole, needle) for needle in needles)]
 
 
-def explained(code: str, figures: Sequence[int], task: Task, rounds: int) -> tuple[str, str]:
+def explained(code: str, figures: Sequence[int], task: QuestionKind, rounds: int) -> tuple[str, str]:
     """The cause and the hint for the rejections of one kind."""
     (low, high), least, most = task.lookalikes, min(figures), max(figures)
     seen = f"{least}" if least == most else f"{least} to {most}"

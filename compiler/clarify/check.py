@@ -13,8 +13,8 @@ from ..scenario import Draw
 from ..tables.check import TABLE, check_tables
 from .check_task import TASK, check_task
 from .episode import ROUNDS, ClarifyEpisode
-from .model import Plan, Window
-from .sample import Dealer
+from .model import ClarifyPlan, ClarifyWindow
+from .sample import QuestionSampler
 
 MAX_ROUNDS = 200
 MAX_TASKS = 50
@@ -34,13 +34,13 @@ _TIMELINE_FORMS = {
 }
 
 
-class _Scenario(Attributes):
+class _ClarifyAttributes(Attributes):
     domain: Text = "general"
     role: Text = ""
     rounds: Annotated[int, reader(lambda node: attributes.whole(node, 1, MAX_ROUNDS))] = ROUNDS
 
 
-class _Window(Attributes):
+class _ClarifyWindowAttributes(Attributes):
     test: Annotated[int, reader(lambda node: attributes.whole(node, 1, MAX_TEST))]
     tasks: Words | None = None
 
@@ -48,10 +48,10 @@ class _Window(Attributes):
 class ClarifyScenario:
     """A checked clarify scenario. Its methods are those of `Scenario`."""
 
-    def __init__(self, plan: Plan, name: str) -> None:
+    def __init__(self, plan: ClarifyPlan, name: str) -> None:
         self.episodes = sum(window.test for window in plan.windows)
         self._name = name
-        self._dealer = Dealer(plan)
+        self._dealer = QuestionSampler(plan)
 
     def draw(self, draw: Draw) -> ClarifyEpisode:
         return self._dealer.episode(draw)
@@ -71,10 +71,10 @@ class ClarifyScenario:
 def check(scenario: syntax.Declaration, report: Report) -> ClarifyScenario | None:
     """The checked scenario. None if it has mistakes, which go to the report, or if it is only a base."""
     mistakes = len(report)
-    block, stated = Block(scenario, report, _FORMS), _Scenario()
+    block, stated = Block(scenario, report, _FORMS), _ClarifyAttributes()
     well_formed = len(report) == mistakes
     with report.gathering():
-        stated = block.read(_Scenario)
+        stated = block.read(_ClarifyAttributes)
     before = len(report)
     catalog = check_tables(block.all("table"), report)
     sound = len(report) == before
@@ -92,7 +92,7 @@ def check(scenario: syntax.Declaration, report: Report) -> ClarifyScenario | Non
     if len(report) > mistakes:
         return None
     checked = {name: task for name, task in tasks.items() if task}
-    plan = Plan(stated.domain, stated.role, stated.rounds, catalog, checked, windows)
+    plan = ClarifyPlan(stated.domain, stated.role, stated.rounds, catalog, checked, windows)
     return ClarifyScenario(plan, scenario.label.id)
 
 
@@ -104,7 +104,7 @@ def _at_most(block: Block, kind: str, most: int) -> list[syntax.Declaration]:
     return lines[:most]
 
 
-def _windows(timeline: syntax.Declaration, tasks: list[str], report: Report) -> tuple[Window, ...]:
+def _windows(timeline: syntax.Declaration, tasks: list[str], report: Report) -> tuple[ClarifyWindow, ...]:
     block, windows = Block(timeline, report, _TIMELINE_FORMS), []
     with report.gathering():
         block.read(Attributes)
@@ -120,10 +120,10 @@ def _windows(timeline: syntax.Declaration, tasks: list[str], report: Report) -> 
     return tuple(windows)
 
 
-def _window(block: Block, tasks: list[str]) -> Window:
-    stated = block.read(_Window)
+def _window(block: Block, tasks: list[str]) -> ClarifyWindow:
+    stated = block.read(_ClarifyWindowAttributes)
     if stated.tasks == ():
         hint = "Name some, or remove `tasks` to have them all."
         raise mistake("missing", block.written["tasks"].value.span, "this window has no task", hint)
     named = [attributes.one_of(name, tasks, "a task") for name in stated.tasks or ()]
-    return Window(block.owner.label.id, stated.test, tuple(named or tasks))
+    return ClarifyWindow(block.owner.label.id, stated.test, tuple(named or tasks))

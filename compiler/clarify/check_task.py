@@ -11,8 +11,8 @@ from ..language.blocks import Block, Form
 from ..language.diagnostics import Report, Span, mistake
 from ..language.ir import Term
 from ..language.typecheck import Scope
-from ..tables.catalog import Catalog, Plan
-from .model import CLUES, Task
+from ..tables.catalog import Catalog, TablePlan
+from .model import CLUES, QuestionKind
 
 MAX_LOOKALIKES = 100
 MAX_PAGES = 5_000
@@ -36,7 +36,7 @@ class _Task(Attributes):
 
 def check_task(
     line: syntax.Declaration, catalog: Catalog, rounds: Span | None, *, sound: bool
-) -> Task | None:
+) -> QuestionKind | None:
     """The task, unless it has mistakes. If the tables are not `sound`, only their types can be trusted."""
     report = catalog.scope.report
     mistakes, block = len(report), Block(line, report)
@@ -49,7 +49,7 @@ def check_task(
         return None
 
     variable, plan = target
-    scope = catalog.scope.having({variable: types.Row(plan.table.name)})
+    scope = catalog.scope.having({variable: types.RowOf(plan.table.name)})
     answer = says = ir.Const("")
     with report.gathering():
         answer = _answer(stated.answer, scope, variable)
@@ -65,10 +65,10 @@ def check_task(
         return None
     bounds = (int(stated.lookalikes.low), int(stated.lookalikes.high))
     spans["rounds"] = rounds or spans["lookalikes"]
-    return Task(line.label.id, variable, plan.table.name, fields, reveal, bounds, answer, says, spans)
+    return QuestionKind(line.label.id, variable, plan.table.name, fields, reveal, bounds, answer, says, spans)
 
 
-def _target(line: syntax.Declaration, catalog: Catalog, sound: bool) -> tuple[str, Plan]:
+def _target(line: syntax.Declaration, catalog: Catalog, sound: bool) -> tuple[str, TablePlan]:
     """The name and the table of the task's one parameter."""
     parameters = line.parameters or ()
     if len(parameters) != 1:
@@ -92,7 +92,7 @@ def _target(line: syntax.Declaration, catalog: Catalog, sound: bool) -> tuple[st
 def _answer(node: syntax.Expr, scope: Scope, variable: str) -> Term:
     term, kind = scope.infer(node)
     hint = f"Give what names the row, as in `{variable}.name`."
-    if isinstance(kind, types.Row | types.ListOf) or kind == types.FLAG:
+    if isinstance(kind, types.RowOf | types.ListOf) or kind == types.FLAG:
         raise mistake("wrong-type", node.span, f"an answer cannot be {kind}", hint)
     if kind != types.UNKNOWN and not ir.variables(term):
         raise mistake("constant", node.span, "this answer is the same for every row", hint)
@@ -103,7 +103,7 @@ def _reveal(
     names: Sequence[syntax.Name],
     span: Span,
     scope: Scope,
-    plan: Plan,
+    plan: TablePlan,
     known: list[str] | None,
     secret: str | None,
 ) -> tuple[str, ...]:

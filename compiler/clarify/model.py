@@ -7,20 +7,20 @@ from dataclasses import dataclass
 from ..language.diagnostics import Span
 from ..language.ir import Term
 from ..tables.catalog import Catalog
-from ..tables.schema import Field
+from ..tables.schema import TableField
 
 CLUES = "clues"
 """The variable that tells the revealed fields in a task's `says`."""
 
 
 @dataclass(frozen=True)
-class Task:
+class QuestionKind:
     """One kind of question. Its terms know the target as `variable`."""
 
     name: str
     variable: str
     table: str
-    fields: tuple[Field, ...]
+    fields: tuple[TableField, ...]
     """Those that pages show and the asker knows."""
     reveal: tuple[str, ...]
     lookalikes: tuple[int, int]
@@ -31,17 +31,17 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Window:
+class ClarifyWindow:
     name: str
     test: int
     tasks: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Plan:
+class ClarifyPlan:
     domain: str
     role: str
     rounds: int
     catalog: Catalog
-    tasks: dict[str, Task]
-    windows: tuple[Window, ...]
+    tasks: dict[str, QuestionKind]
+    windows: tuple[ClarifyWindow, ...]

@@ -12,11 +12,11 @@ from ..language.diagnostics import SpecError, mistake
 from ..language.evaluate import EvaluationError, evaluator, written
 from ..scenario import Draw
 from ..tables.rows import Row
-from ..tables.sample import Drawer
-from ..tables.schema import Field
-from .certificate import Certifier, Rejected, explained
+from ..tables.sample import RowSampler
+from ..tables.schema import TableField
+from .certificate import Certifier, RejectedQuestion, explained
 from .episode import ClarifyEpisode, Column, Fact, Hidden, Library, Visible
-from .model import CLUES, Plan, Task, Window
+from .model import CLUES, ClarifyPlan, ClarifyWindow, QuestionKind
 from .pages import page_text
 
 _PATIENCE = 2_000
@@ -31,10 +31,10 @@ class _Target(NamedTuple):
     certificate: dict[str, float]
 
 
-class Dealer:
+class QuestionSampler:
     """Gives each place in a dataset its window, its task and a target of its own."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: ClarifyPlan) -> None:
         self._plan = plan
         self._turns: list[tuple[str, str, int]] = []
         self._counts: Counter[str] = Counter()
@@ -66,7 +66,7 @@ class Dealer:
         )
 
 
-def _schedule(windows: Sequence[Window]) -> Iterator[tuple[str, str]]:
+def _schedule(windows: Sequence[ClarifyWindow]) -> Iterator[tuple[str, str]]:
     """Each question's window and task. Both take turns, so that the first few are a fair sample."""
     turns = sorted((Fraction(n, w.test), place, n) for place, w in enumerate(windows) for n in range(w.test))
     for _, place, n in turns:
@@ -77,7 +77,7 @@ def _schedule(windows: Sequence[Window]) -> Iterator[tuple[str, str]]:
 class _Stock:
     """The certified targets of one task in one split, table after table."""
 
-    def __init__(self, plan: Plan, task: Task, draw: Draw) -> None:
+    def __init__(self, plan: ClarifyPlan, task: QuestionKind, draw: Draw) -> None:
         self._plan = plan
         self._task = task
         self._draw = draw
@@ -91,11 +91,11 @@ class _Stock:
         return self._targets[position]
 
     def _restock(self) -> None:
-        rejections: list[Rejected] = []
+        rejections: list[RejectedQuestion] = []
         drawn = 0
         for number in range(self._tables, self._tables + _MOST_TABLES):
             draw = replace(self._draw, index=number)
-            rows = Drawer(self._plan.catalog.plans, draw.stream("rows")).shared
+            rows = RowSampler(self._plan.catalog.plans, draw.stream("rows")).shared
             if targets := list(self._certified(rows.all(self._task.table), rejections)):
                 draw.stream(f"targets/{self._task.name}").shuffle(targets)
                 self._targets += targets
@@ -106,7 +106,7 @@ class _Stock:
                 break
         raise self._failure(rejections)
 
-    def _certified(self, rows: Sequence[Row], rejections: list[Rejected]) -> Iterator[_Target]:
+    def _certified(self, rows: Sequence[Row], rejections: list[RejectedQuestion]) -> Iterator[_Target]:
         plan, task = self._plan, self._task
         titles = tuple(_line(self._value("answer", row)) for row in rows)
         phrases = [row.phrases() for row in rows]
@@ -120,7 +120,7 @@ class _Stock:
             questions = {self._value("says", rows[page], _listed(told)) for page in pages}
             try:
                 figures = certifier.certify(pages, clues, questions)
-            except Rejected as rejected:
+            except RejectedQuestion as rejected:
                 rejections.append(rejected)
                 continue
             visible = Visible(questions.pop(), plan.rounds, plan.role, clues, library)
@@ -133,7 +133,7 @@ class _Stock:
             message = f"for some rows this has no value: {error}"
             raise mistake("no-value", self._task.spans[attribute], message, "Guard it with `if`.") from None
 
-    def _failure(self, rejections: Sequence[Rejected]) -> SpecError:
+    def _failure(self, rejections: Sequence[RejectedQuestion]) -> SpecError:
         task = self._task
         if not rejections:
             hint = "Give its parent at least one of them."
@@ -147,7 +147,7 @@ class _Stock:
         return mistake(code, task.spans[alike[0].attribute], message, hint)
 
 
-def _column(field: Field, rows: Sequence[Row], phrases: Sequence[Mapping[str, str]]) -> Column:
+def _column(field: TableField, rows: Sequence[Row], phrases: Sequence[Mapping[str, str]]) -> Column:
     facts = [
         Fact(_line(row[field.name]), _line(said[field.name])) for row, said in zip(rows, phrases, strict=True)
     ]

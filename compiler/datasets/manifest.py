@@ -37,7 +37,7 @@ class Manifest(Struct, frozen=True):
     spec: SpecText | None
 
 
-class Tally:
+class SplitCounter:
     """Builds a split's entry as its episodes go by."""
 
     def __init__(self, protocol: str) -> None:

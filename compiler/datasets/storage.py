@@ -16,7 +16,7 @@ from ..errors import InputError, suggest
 from ..files import read_lines, read_text
 from ..registry import decode_episode, episode_type
 from .dataset import Dataset, Split, encode_episode
-from .manifest import FORMAT, Manifest, SplitEntry, Tally
+from .manifest import FORMAT, Manifest, SplitCounter, SplitEntry
 
 MANIFEST = "manifest.json"
 SCHEMA = "schema.json"
@@ -57,7 +57,7 @@ def _dataset_files(folder: Path) -> set[str]:
 def _write_files(dataset: Dataset, folder: Path, progress: Callable[[], None]) -> Manifest:
     entries = {}
     for split in dataset.splits:
-        tally = Tally(split.protocol)
+        tally = SplitCounter(split.protocol)
         with (folder / f"{split.name}.jsonl").open("wb") as file:
             for episode in split:
                 line = encode_episode(episode) + b"\n"

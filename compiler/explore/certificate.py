@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..language.diagnostics import Span
-from .episode import Rule
+from .episode import HiddenRule
 from .mechanism import Floats, Ints, best_at, scores
-from .model import MAX_WEIGHT, Interval, Plan
+from .model import MAX_WEIGHT, ExplorePlan, Interval
 from .population import Population
-from .sample_rules import Rejected
+from .sample_rules import RejectedSample
 
 _NARROW = 0.2
 
@@ -21,7 +21,7 @@ _NARROW = 0.2
 class Certified(NamedTuple):
     """A rule, the population's best actions under it, and its figures as shares of the population."""
 
-    rule: Rule
+    rule: HiddenRule
     best: Ints
     action_shares: list[float]
     factor_shares: list[float]
@@ -31,7 +31,7 @@ class Certified(NamedTuple):
 class Certifier:
     """Holds rules to a scenario's bounds, on one population."""
 
-    def __init__(self, plan: Plan, population: Population) -> None:
+    def __init__(self, plan: ExplorePlan, population: Population) -> None:
         self._plan = plan
         self._population = population
         # With four actions these are the published bounds. Unrelated rules disagree on `1 - 1/k` of cases.
@@ -41,8 +41,8 @@ class Certifier:
             min(0.25, (1 - 1 / actions) / 3), max(0.75, 1 - 1 / actions)
         )
 
-    def certify(self, rule: Rule, window: str, span: Span, before: Certified | None) -> Certified:
-        """Raises `Rejected` at the first bound that the rule misses. The cheap ones come first."""
+    def certify(self, rule: HiddenRule, window: str, span: Span, before: Certified | None) -> Certified:
+        """Raises `RejectedSample` at the first bound that the rule misses. The cheap ones come first."""
         where = f"in window `{window}` of the {rule.family} rule"
         self._check_weights(rule, where, span)
         best = self._best(rule, self._population.cases)
@@ -53,16 +53,16 @@ class Certifier:
         factor_shares = [self._factor_share(rule, factor.field, best, where, span) for factor in rule.factors]
         return Certified(rule, best, action_shares, factor_shares, flips)
 
-    def _best(self, rule: Rule, cases: Floats) -> Ints:
+    def _best(self, rule: HiddenRule, cases: Floats) -> Ints:
         return best_at(scores(rule, self._population.fields, cases), len(self._plan.actions))
 
-    def _check_weights(self, rule: Rule, where: str, span: Span) -> None:
+    def _check_weights(self, rule: HiddenRule, where: str, span: Span) -> None:
         for factor in rule.factors:
             size = abs(factor.weight or 0.0)
             if size > MAX_WEIGHT and len(rule.factors) > 1:
                 message = f"{where}, `{factor.field}` gets the weight {size:.2f}, above {MAX_WEIGHT}"
                 hint = "Weights add up to 1. Raise the other factors' weights, or have more factors active."
-                raise Rejected("bad-weights", span, message, hint, size - MAX_WEIGHT)
+                raise RejectedSample("bad-weights", span, message, hint, size - MAX_WEIGHT)
 
     def _flip_share(self, best: Ints, old: Ints, where: str, span: Span) -> float:
         share = _share(best != old)
@@ -70,7 +70,7 @@ class Certifier:
             remedy = "Change more" if share < self._flips.low else "Change less"
             message = f"{where}, {share:.1%} of cases flip, outside {_written(self._flips)}"
             hint = f"{remedy}, or widen the bound: {_widened('flips', self._flips, [share])}."
-            raise Rejected("flips", span, message, hint, gap)
+            raise RejectedSample("flips", span, message, hint, gap)
         return share
 
     def _action_shares(self, best: Ints, where: str, span: Span, *, frozen: bool) -> list[float]:
@@ -83,10 +83,10 @@ class Certifier:
             if frozen:
                 remedy = "The change shifts the evidence. Add `recalibrate = true` to it, make it smaller"
             hint = f"{remedy}, or widen the bound: {_widened('action_share', bound, shares)}."
-            raise Rejected("action-share", span, message, hint, gap)
+            raise RejectedSample("action-share", span, message, hint, gap)
         return shares
 
-    def _factor_share(self, rule: Rule, name: str, best: Ints, where: str, span: Span) -> float:
+    def _factor_share(self, rule: HiddenRule, name: str, best: Ints, where: str, span: Span) -> float:
         """How often the best action changes when a case takes this field's value from another case."""
         least = self._plan.limits.factor_share
         if least is None:
@@ -99,7 +99,7 @@ class Certifier:
             remedy = "Its typical values are a sliver of its range: narrow the range"
         message = f"{where}, `{name}` decides the best action of {share:.1%} of cases, under {least:.1%}"
         hint = f"{remedy}, or lower the bound: `certificate {{ factor_share = {math.floor(share * 80)}% }}`."
-        raise Rejected("factor-share", span, message, hint, least - share)
+        raise RejectedSample("factor-share", span, message, hint, least - share)
 
 
 def figures(windows: Sequence[Certified]) -> dict[str, float]:

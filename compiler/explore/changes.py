@@ -7,13 +7,15 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from ..language.vectorized import column_evaluator
-from .episode import Direction, Factor, Family, Rule
+from .episode import Direction, Factor, Family, HiddenRule
 from .model import FAMILIES, Assign, Change, Formula, Interval, Move, Restore, Step, Switch
-from .sample_rules import Drafter, Rejected, shared_out, weighted
+from .sample_rules import RejectedSample, RuleSampler, shared_out, weighted
 
 
-def changed(drafter: Drafter, change: Change, rule: Rule, earlier: Mapping[str, Rule]) -> Rule:
-    """The rule after a change, given those of the windows so far. Raises `Rejected` if a step fails."""
+def changed(
+    drafter: RuleSampler, change: Change, rule: HiddenRule, earlier: Mapping[str, HiddenRule]
+) -> HiddenRule:
+    """The rule after a change, given those of the windows so far. Raises `RejectedSample` if a step fails."""
     editor = _Editor(drafter, rule, change.named)
     for step in change.steps:
         match step:
@@ -38,7 +40,7 @@ def changed(drafter: Drafter, change: Change, rule: Rule, earlier: Mapping[str, 
 class _Editor:
     """Applies steps in order. `any` passes over the factors that the change names or has already touched."""
 
-    def __init__(self, drafter: Drafter, rule: Rule, named: Sequence[str]) -> None:
+    def __init__(self, drafter: RuleSampler, rule: HiddenRule, named: Sequence[str]) -> None:
         self.rule = rule
         self._drafter = drafter
         self._rng = drafter.rng
@@ -76,7 +78,7 @@ class _Editor:
             raise _impossible(step, "it would leave no factor", "Introduce another one first.")
         self.rule = rebalanced(replace(self.rule, factors=factors))
 
-    def restore(self, step: Restore, earlier: Mapping[str, Rule]) -> None:
+    def restore(self, step: Restore, earlier: Mapping[str, HiddenRule]) -> None:
         self.rule = earlier[step.window]
 
     def switch(self, step: Switch) -> None:
@@ -168,7 +170,7 @@ def reversed_factor(factor: Factor) -> Factor:
     return replace(factor, direction=direction, weight=factor.weight and -factor.weight)
 
 
-def rebalanced(rule: Rule, kept: str | None = None) -> Rule:
+def rebalanced(rule: HiddenRule, kept: str | None = None) -> HiddenRule:
     """The rule with its weights, if it has any, adding up to 1 again. That of the `kept` factor stands."""
     sizes = {factor.field: abs(factor.weight) for factor in rule.factors if factor.weight is not None}
     if not sizes:
@@ -178,5 +180,5 @@ def rebalanced(rule: Rule, kept: str | None = None) -> Rule:
     return replace(rule, factors=tuple(weighted(factor, sizes[factor.field]) for factor in rule.factors))
 
 
-def _impossible(step: Step, cause: str, hint: str) -> Rejected:
-    return Rejected("bad-change", step.span, f"`{step.span.text}` cannot be done: {cause}", hint)
+def _impossible(step: Step, cause: str, hint: str) -> RejectedSample:
+    return RejectedSample("bad-change", step.span, f"`{step.span.text}` cannot be done: {cause}", hint)

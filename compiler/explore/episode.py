@@ -16,7 +16,7 @@ Case = tuple[float, ...]
 """A value for each field, in the order of `Visible.fields`, with at most two decimals."""
 
 
-class Field(Struct, frozen=True):
+class CaseField(Struct, frozen=True):
     """`low` and `high` bound probes. They and `typical` are shown only with `show_ranges`."""
 
     name: str
@@ -28,7 +28,7 @@ class Field(Struct, frozen=True):
     unit: str
 
 
-class Action(Struct, frozen=True):
+class ExploreAction(Struct, frozen=True):
     name: str
     about: str
 
@@ -46,8 +46,8 @@ class Visible(Struct, frozen=True):
 
     role: str
     brief: str
-    fields: tuple[Field, ...]
-    actions: tuple[Action, ...]
+    fields: tuple[CaseField, ...]
+    actions: tuple[ExploreAction, ...]
     constraints: tuple[Constraint, ...]
     show_ranges: bool
     batches: int
@@ -71,7 +71,7 @@ class Factor(Struct, frozen=True, omit_defaults=True):
     threshold: float | None = None
 
 
-class Rule(Struct, frozen=True, omit_defaults=True):
+class HiddenRule(Struct, frozen=True, omit_defaults=True):
     """The hidden rule of one window. Factors are in priority order."""
 
     family: Family
@@ -86,10 +86,10 @@ class Rule(Struct, frozen=True, omit_defaults=True):
     params: dict[str, float] = {}
 
 
-class Window(Struct, frozen=True):
+class ExploreWindow(Struct, frozen=True):
     name: str
     batches: int
-    rule: Rule
+    rule: HiddenRule
 
 
 class Branch(Struct, frozen=True):
@@ -108,7 +108,7 @@ class Branch(Struct, frozen=True):
 class Hidden(Struct, frozen=True):
     """The rules, and the cases before they are revealed. Cases are in order of play."""
 
-    windows: tuple[Window, ...]
+    windows: tuple[ExploreWindow, ...]
     branches: tuple[Branch, ...]
     """The first is the default."""
     first_cases: tuple[Case, ...]

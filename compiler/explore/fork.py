@@ -11,10 +11,10 @@ from ..errors import InputError
 from ..language.diagnostics import mistake
 from ..scenario import Draw
 from .changes import changed, rebalanced, reversed_factor
-from .episode import ExploreEpisode, Factor, Hidden, Rule, Window
-from .model import Change, Plan, Restore
+from .episode import ExploreEpisode, ExploreWindow, Factor, Hidden, HiddenRule
+from .model import Change, ExplorePlan, Restore
 from .population import Population
-from .sample_rules import Drafter, Rejected
+from .sample_rules import RejectedSample, RuleSampler
 
 
 def batch_number(episode: ExploreEpisode, at: str) -> int:
@@ -25,7 +25,7 @@ def batch_number(episode: ExploreEpisode, at: str) -> int:
     return int(found[1])
 
 
-def with_change(plan: Plan, episode: ExploreEpisode, batch: int, change: Change) -> ExploreEpisode:
+def with_change(plan: ExplorePlan, episode: ExploreEpisode, batch: int, change: Change) -> ExploreEpisode:
     """The episode with a change in force from a batch on, and its own later changes made on top of that."""
     hidden, place = _split(episode.hidden, batch, episode.visible.cases)
     earlier = {window.name: window.rule for window in hidden.windows[: place + 1]}
@@ -36,7 +36,7 @@ def with_change(plan: Plan, episode: ExploreEpisode, batch: int, change: Change)
 
     draw = Draw(0, episode.id, None, batch)
     population = Population(plan.world, draw.entropy("population"))
-    drafter = Drafter(plan.world, plan.mechanism, population, draw.stream("fork"), picky=True)
+    drafter = RuleSampler(plan.world, plan.mechanism, population, draw.stream("fork"), picky=True)
     windows = list(hidden.windows)
     try:
         windows[place] = replace(windows[place], rule=changed(drafter, change, windows[place].rule, earlier))
@@ -47,7 +47,7 @@ def with_change(plan: Plan, episode: ExploreEpisode, batch: int, change: Change)
                 rule = _carried(before, after, start)
                 rule = drafter.fitted(rule, change.span, recalibrate=before.knots != after.knots)
                 windows[later] = replace(windows[later], rule=rule)
-    except Rejected as rejection:
+    except RejectedSample as rejection:
         message = f"in {episode.id}, {rejection.message}"
         raise mistake(rejection.code, rejection.span, message, rejection.hint) from None
     return replace(episode, certificate={}, hidden=replace(hidden, windows=tuple(windows)))
@@ -63,7 +63,7 @@ def _split(hidden: Hidden, batch: int, cases: int) -> tuple[Hidden, int]:
         return hidden, place
     whole, taken = hidden.windows[place], [window.name for window in hidden.windows]
     name = next(name for marks in count() if (name := f"from_b{batch}{'_' * marks}") not in taken)
-    halves = (replace(whole, batches=played), Window(name, whole.batches - played, whole.rule))
+    halves = (replace(whole, batches=played), ExploreWindow(name, whole.batches - played, whole.rule))
     hidden = replace(hidden, windows=(*hidden.windows[:place], *halves, *hidden.windows[place + 1 :]))
     if place == 0:
         kept, moved = hidden.first_cases[: played * cases], hidden.first_cases[played * cases :]
@@ -72,7 +72,7 @@ def _split(hidden: Hidden, batch: int, cases: int) -> tuple[Hidden, int]:
     return hidden, place + 1
 
 
-def _origin(plan: Plan, windows: list[Window], place: int) -> int:
+def _origin(plan: ExplorePlan, windows: list[ExploreWindow], place: int) -> int:
     """The window whose rule the change before this one starts from: the last, unless it restores another."""
     changes = dict(
         zip((window.name for window in plan.timeline.windows[1:]), plan.timeline.changes, strict=True)
@@ -82,7 +82,7 @@ def _origin(plan: Plan, windows: list[Window], place: int) -> int:
     return [window.name for window in windows].index(restored[-1]) if restored else place - 1
 
 
-def _carried(before: Rule, after: Rule, start: Rule) -> Rule:
+def _carried(before: HiddenRule, after: HiddenRule, start: HiddenRule) -> HiddenRule:
     """`start`, changed as `before` was changed into `after`.
 
     An episode keeps its rules and not what each `any` chose, so a change is read off their difference.

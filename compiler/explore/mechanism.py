@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..language.vectorized import column_evaluator
-from .episode import Case, Constraint, Factor, Field, Rule, Visible
+from .episode import Case, CaseField, Constraint, Factor, HiddenRule, Visible
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
@@ -20,18 +20,18 @@ Cases = Sequence[Case] | Floats
 """A row for each case, and a column for each field."""
 
 
-def columns(fields: Sequence[Field], cases: Cases) -> dict[str, Floats]:
+def columns(fields: Sequence[CaseField], cases: Cases) -> dict[str, Floats]:
     """Each field's values, by name."""
     table = np.asarray(cases, dtype=float).reshape(-1, len(fields))
     return {field.name: table[:, place] for place, field in enumerate(fields)}
 
 
-def scaled(field: Field, values: Floats | float) -> Floats:
+def scaled(field: CaseField, values: Floats | float) -> Floats:
     """Values on a scale that runs from -1 at the field's low end to 1 at its high end."""
     return _clip(2 * (values - field.low) / (field.high - field.low) - 1)
 
 
-def evidence(rule: Rule, fields: Sequence[Field], cases: Cases) -> Floats:
+def evidence(rule: HiddenRule, fields: Sequence[CaseField], cases: Cases) -> Floats:
     """What a rule makes of each case before calibration. NaN where a formula has no value."""
     values = columns(fields, cases)
     if rule.evidence is not None:
@@ -49,7 +49,7 @@ def evidence(rule: Rule, fields: Sequence[Field], cases: Cases) -> Floats:
             return reduce(lambda rest, part: np.where(np.abs(part) > rule.band, part, rest), parts[::-1])
 
 
-def _part(factor: Factor, field: Field, values: Floats) -> Floats:
+def _part(factor: Factor, field: CaseField, values: Floats) -> Floats:
     """A factor's term of the sum, or else its margin."""
     if factor.threshold is None:
         return (factor.weight or 0.0) * scaled(field, values)
@@ -66,7 +66,7 @@ def calibrated(found: Floats, knots: tuple[float, float, float]) -> Floats:
     return np.where(np.isnan(found), 0.0, _clip(np.where(found <= middle, below, above)))
 
 
-def scores(rule: Rule, fields: Sequence[Field], cases: Cases) -> Floats:
+def scores(rule: HiddenRule, fields: Sequence[CaseField], cases: Cases) -> Floats:
     """Each case's score: -1 calls for the weakest action and 1 for the strongest."""
     return calibrated(evidence(rule, fields, cases), rule.knots)
 
@@ -87,12 +87,12 @@ def best_at(found: Floats, actions: int) -> Ints:
     return best
 
 
-def utilities(rule: Rule, visible: Visible, cases: Cases) -> Floats:
+def utilities(rule: HiddenRule, visible: Visible, cases: Cases) -> Floats:
     """The unrounded utilities: a row for each case, and a column for each action."""
     return utilities_at(scores(rule, visible.fields, cases), len(visible.actions))
 
 
-def best_actions(rule: Rule, visible: Visible, cases: Cases) -> Ints:
+def best_actions(rule: HiddenRule, visible: Visible, cases: Cases) -> Ints:
     """The index of each case's best action."""
     return best_at(scores(rule, visible.fields, cases), len(visible.actions))
 
@@ -107,7 +107,7 @@ def violated(visible: Visible, cases: Cases) -> list[Constraint | None]:
     return broken
 
 
-def describe(rule: Rule, visible: Visible) -> str:
+def describe(rule: HiddenRule, visible: Visible) -> str:
     """The rule in plain words, as one sentence."""
     if rule.family == "formula":
         params = ", ".join(f"{name} = {value:.4g}" for name, value in rule.params.items())

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from ..language.attributes import Bounds
 from ..language.diagnostics import Span
 from ..language.ir import Term
-from .episode import Action, Branch, Constraint, Direction, Family, Field
+from .episode import Branch, CaseField, Constraint, Direction, ExploreAction, Family
 
 FAMILIES: tuple[Family, ...] = ("additive", "conjunctive", "disjunctive", "lexicographic")
 MAX_WEIGHT = 0.8
@@ -31,20 +31,20 @@ class Interval(NamedTuple):
         return min(max(float(f"{rng.uniform(*self):.6g}"), self.low), self.high)
 
 
-class Requirement(NamedTuple):
+class CaseRequirement(NamedTuple):
     constraint: Constraint
     span: Span
 
 
 @dataclass(frozen=True)
-class World:
+class CaseSpace:
     """What cases are like. Fields are in the order of declaration."""
 
-    fields: tuple[Field, ...]
-    requirements: tuple[Requirement, ...]
+    fields: tuple[CaseField, ...]
+    requirements: tuple[CaseRequirement, ...]
     correlations: dict[frozenset[str], float]
 
-    def field(self, name: str) -> Field:
+    def field(self, name: str) -> CaseField:
         return next(field for field in self.fields if field.name == name)
 
 
@@ -65,7 +65,7 @@ class Formula(NamedTuple):
     span: Span
 
 
-class Param(NamedTuple):
+class ExploreParam(NamedTuple):
     value: Interval
     whole: bool
 
@@ -80,7 +80,7 @@ class Mechanism:
     active: tuple[int, int]
     band: Interval | None
     formula: Formula | None
-    params: dict[str, Param]
+    params: dict[str, ExploreParam]
     span: Span
 
 
@@ -134,7 +134,7 @@ class Change:
         return moved + [step.owner for step in self.steps if isinstance(step, Assign)]
 
 
-class Stretch(NamedTuple):
+class WindowPlan(NamedTuple):
     """A `window` line: its least and greatest number of batches."""
 
     name: str
@@ -142,13 +142,13 @@ class Stretch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Timeline:
+class ExploreTimeline:
     """`changes` lie between the `windows`. With `batches` None, it is as long as its windows turn out."""
 
     batches: int | None
     cases: int
     probes: int
-    windows: tuple[Stretch, ...]
+    windows: tuple[WindowPlan, ...]
     changes: tuple[Change, ...]
 
 
@@ -161,7 +161,7 @@ class Variant(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Limits:
+class ExploreBounds:
     """The certificate's bounds. What is None depends on the number of actions or factors."""
 
     action_share: Interval | None = None
@@ -170,16 +170,16 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ExplorePlan:
     """All that is needed to draw an episode."""
 
     domain: str
     role: str
     brief: str
     show_ranges: bool
-    world: World
-    actions: tuple[Action, ...]
+    world: CaseSpace
+    actions: tuple[ExploreAction, ...]
     mechanism: Mechanism
-    timeline: Timeline
+    timeline: ExploreTimeline
     variants: tuple[Variant, ...]
-    limits: Limits
+    limits: ExploreBounds

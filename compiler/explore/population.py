@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 from ..language.diagnostics import SpecError, mistake
 from ..language.ir import Apply, Var, variables
 from ..language.vectorized import column_evaluator
-from .episode import Field
+from .episode import CaseField
 from .mechanism import Floats, columns, scaled
-from .model import World
+from .model import CaseSpace
 
 SIZE = 2048
 """How many cases calibrate and certify a rule."""
@@ -36,16 +36,16 @@ _NORMAL_REACH = 4.0
 class Population:
     """A sample of a world's cases, and the figures that rules are drawn from."""
 
-    def __init__(self, world: World, entropy: int) -> None:
+    def __init__(self, world: CaseSpace, entropy: int) -> None:
         self.fields = world.fields
         self.cases = sample(world, entropy, SIZE)
         self.columns = columns(self.fields, self.cases)
         self._sorted = {name: np.sort(values) for name, values in self.columns.items()}
 
-    def quantile(self, field: Field, share: float) -> float:
+    def quantile(self, field: CaseField, share: float) -> float:
         return float(self._sorted[field.name][int(share * (SIZE - 1))])
 
-    def spread(self, field: Field) -> float:
+    def spread(self, field: CaseField) -> float:
         """How much of the scale from -1 to 1 the middle nine tenths of the cases cover."""
         low, high = (scaled(field, self.quantile(field, share)) for share in (0.05, 0.95))
         return float(high - low)
@@ -57,7 +57,7 @@ class Population:
         return cases
 
 
-def sample(world: World, entropy: int, size: int) -> Floats:
+def sample(world: CaseSpace, entropy: int, size: int) -> Floats:
     """Feasible cases, a row each. Raises `SpecError` if the requirements leave too few."""
     bits = np.random.PCG64(entropy)
     kept: list[Floats] = []
@@ -73,7 +73,7 @@ def sample(world: World, entropy: int, size: int) -> Floats:
     return np.asfortranarray(np.concatenate(kept, axis=1)[:, :size].T)
 
 
-def check_feasible(world: World) -> None:
+def check_feasible(world: CaseSpace) -> None:
     """Raise `SpecError` if too few draws meet the requirements."""
     bits = np.random.PCG64(0)
     if _candidates(world, bits, SIZE)[1].all(axis=0).sum() * _RAREST < _TRIAL_DRAWS:
@@ -82,7 +82,7 @@ def check_feasible(world: World) -> None:
             raise _infeasible(world, met)
 
 
-def _infeasible(world: World, met: NDArray[np.bool_]) -> SpecError:
+def _infeasible(world: CaseSpace, met: NDArray[np.bool_]) -> SpecError:
     passes, drawn = met.sum(axis=1), met.shape[1]
     worst = int(passes.argmin())
     constraint, span = world.requirements[worst]
@@ -98,7 +98,7 @@ def _infeasible(world: World, met: NDArray[np.bool_]) -> SpecError:
     return mistake("infeasible", span, message, hint)
 
 
-def _candidates(world: World, bits: np.random.PCG64, size: int) -> tuple[Floats, NDArray[np.bool_]]:
+def _candidates(world: CaseSpace, bits: np.random.PCG64, size: int) -> tuple[Floats, NDArray[np.bool_]]:
     """Cases, and for each requirement which of them meet it."""
     raw = bits.random_raw(len(world.fields) * size) >> np.uint64(11)
     shares = np.asarray(raw, dtype=float).reshape(len(world.fields), size) / 2**53
@@ -141,7 +141,7 @@ def completed(names: Sequence[str], stated: Mapping[frozenset[str], float]) -> d
     return known
 
 
-def _correlate(world: World, shares: Floats) -> None:
+def _correlate(world: CaseSpace, shares: Floats) -> None:
     """Tie the rows of uniform shares together with a Gaussian copula, in place."""
     tied = [i for i, field in enumerate(world.fields) if any(field.name in p for p in world.correlations)]
     rows = mixing([world.fields[place].name for place in tied], world.correlations)
@@ -169,7 +169,7 @@ def _look_up(table: Floats, shares: Floats) -> Floats:
     return table[step] + (position - step) * np.diff(table)[step]
 
 
-def _values(field: Field, shares: Floats) -> Floats:
+def _values(field: CaseField, shares: Floats) -> Floats:
     """Even within `typical`, and thinning out towards the ends of the field's range."""
     first, last = field.typical or (field.low, field.high)
     sides = (first > field.low) + (last < field.high)
@@ -184,12 +184,12 @@ def _values(field: Field, shares: Floats) -> Floats:
     return _on_grid(field, values)
 
 
-def _on_grid(field: Field, values: Floats) -> Floats:
+def _on_grid(field: CaseField, values: Floats) -> Floats:
     # Adding zero turns -0.0 into 0.0.
     return np.clip(np.round(values, 0 if field.type == "integer" else 2), field.low, field.high) + 0.0
 
 
-def _solve_equations(world: World, values: dict[str, Floats], size: int) -> None:
+def _solve_equations(world: CaseSpace, values: dict[str, Floats], size: int) -> None:
     """Chance seldom meets `a + b == c`, so one of its fields is worked out from the others, in place."""
     settled: list[str] = []
     for constraint, _ in world.requirements:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..scenario import Panel
-from .episode import Case, ExploreEpisode, Field, Window
+from .episode import Case, CaseField, ExploreEpisode, ExploreWindow
 from .mechanism import best_actions, describe, utilities
 
 _SAMPLE = 4
@@ -49,12 +49,12 @@ def preview(episode: ExploreEpisode) -> list[Panel]:
     return panels
 
 
-def _field(field: Field) -> tuple[str, ...]:
+def _field(field: CaseField) -> tuple[str, ...]:
     typical = "{:.15g}..{:.15g}".format(*field.typical) if field.typical else ""
     return field.name, field.type, f"{field.low:.15g}..{field.high:.15g}", typical, field.unit, field.about
 
 
-def _starts(episode: ExploreEpisode) -> list[tuple[Window, int]]:
+def _starts(episode: ExploreEpisode) -> list[tuple[ExploreWindow, int]]:
     windows = episode.hidden.windows
     return [(w, 1 + sum(each.batches for each in windows[:place])) for place, w in enumerate(windows)]
 

@@ -12,11 +12,11 @@ from ..scenario import Draw
 from .certificate import Certified, Certifier, figures
 from .changes import changed
 from .check.expressions import cost
-from .episode import Case, ExploreEpisode, Family, Hidden, Visible, Window
+from .episode import Case, ExploreEpisode, ExploreWindow, Family, Hidden, Visible
 from .mechanism import Floats, best_actions
-from .model import Assign, Change, Formula, Move, Plan, Timeline, Variant
+from .model import Assign, Change, ExplorePlan, ExploreTimeline, Formula, Move, Variant
 from .population import Population, sample
-from .sample_rules import Drafter, Rejected
+from .sample_rules import RejectedSample, RuleSampler
 
 _STARTS = 40
 """First rules that are tried on one population. A fixed rule near a bound may pass on the next."""
@@ -27,12 +27,12 @@ _PATIENCE = 3000
 _LARGEST_POOL = 50_000
 
 
-def draw_episode(plan: Plan, draw: Draw) -> ExploreEpisode:
+def draw_episode(plan: ExplorePlan, draw: Draw) -> ExploreEpisode:
     """One certified episode. Raises `SpecError`, naming what rejected most draws, if there is none."""
     rules = _Search(plan, draw).run()
     lengths = _lengths(plan.timeline, draw.stream("windows"))
     windows = tuple(
-        Window(stretch.name, length, certified.rule)
+        ExploreWindow(stretch.name, length, certified.rule)
         for stretch, length, certified in zip(plan.timeline.windows, lengths, rules, strict=True)
     )
     fields = list(plan.world.fields)
@@ -69,11 +69,11 @@ def draw_episode(plan: Plan, draw: Draw) -> ExploreEpisode:
 class _Search:
     """Certifies window by window, so that a late change which fails does not waste the earlier ones."""
 
-    def __init__(self, plan: Plan, draw: Draw) -> None:
+    def __init__(self, plan: ExplorePlan, draw: Draw) -> None:
         self._plan = plan
         self._draw = draw
         self._family: Family = plan.mechanism.families[draw.index % len(plan.mechanism.families)]
-        self._rejections: list[Rejected] = []
+        self._rejections: list[RejectedSample] = []
         self._tried = 0
 
     def run(self) -> list[Certified]:
@@ -81,7 +81,7 @@ class _Search:
         patience = _patience(plan)
         for turn in range(_PATIENCE // (2 * _STARTS)):
             population = Population(plan.world, self._draw.entropy(f"population/{turn}"))
-            drafter = Drafter(plan.world, plan.mechanism, population, rng, picky=turn == 0)
+            drafter = RuleSampler(plan.world, plan.mechanism, population, rng, picky=turn == 0)
             certifier = Certifier(plan, population)
             for _ in range(_STARTS):
                 if found := self._attempt(drafter, certifier):
@@ -90,7 +90,7 @@ class _Search:
                     raise self._failure()
         raise self._failure()
 
-    def _attempt(self, drafter: Drafter, certifier: Certifier) -> list[Certified] | None:
+    def _attempt(self, drafter: RuleSampler, certifier: Certifier) -> list[Certified] | None:
         found: list[Certified] = []
         for change in (None, *self._plan.timeline.changes):
             for _ in range(_RETRIES if change else 1):
@@ -98,14 +98,14 @@ class _Search:
                 try:
                     found.append(self._next(drafter, certifier, change, found))
                     break
-                except Rejected as rejection:
+                except RejectedSample as rejection:
                     self._rejections.append(rejection.with_traceback(None))
             else:
                 return None
         return found
 
     def _next(
-        self, drafter: Drafter, certifier: Certifier, change: Change | None, found: list[Certified]
+        self, drafter: RuleSampler, certifier: Certifier, change: Change | None, found: list[Certified]
     ) -> Certified:
         timeline = self._plan.timeline
         name = timeline.windows[len(found)].name
@@ -120,7 +120,7 @@ class _Search:
         )
 
     def _failure(self) -> SpecError:
-        alike: dict[tuple[str, int], list[Rejected]] = {}
+        alike: dict[tuple[str, int], list[RejectedSample]] = {}
         for rejection in self._rejections:
             alike.setdefault((rejection.code, id(rejection.span)), []).append(rejection)
         most = max(alike.values(), key=len)
@@ -129,7 +129,7 @@ class _Search:
         return mistake(typical.code, typical.span, f"{typical.message} ({tally})", typical.hint)
 
 
-def _patience(plan: Plan) -> int:
+def _patience(plan: ExplorePlan) -> int:
     """How many rules to try, so that failure takes seconds however costly a rule is to evaluate."""
     values = [
         step.value for change in plan.timeline.changes for step in change.steps if isinstance(step, Assign)
@@ -140,7 +140,7 @@ def _patience(plan: Plan) -> int:
     return min(_PATIENCE, max(20, 400_000 // (steps * (factors + 1)))) + len(plan.timeline.changes)
 
 
-def _lengths(timeline: Timeline, rng: random.Random) -> list[int]:
+def _lengths(timeline: ExploreTimeline, rng: random.Random) -> list[int]:
     """Each window's batches, within its range and such that the later ones can still make up the total."""
     lengths: list[int] = []
     for place, (_, (least, most)) in enumerate(timeline.windows):
@@ -155,18 +155,20 @@ def _lengths(timeline: Timeline, rng: random.Random) -> list[int]:
 class _Dealer:
     """Deals each window's cases from a pool that does not depend on which branches there are."""
 
-    def __init__(self, plan: Plan, draw: Draw, visible: Visible) -> None:
+    def __init__(self, plan: ExplorePlan, draw: Draw, visible: Visible) -> None:
         self._plan = plan
         self._draw = draw
         self._visible = visible
 
-    def pool(self, window: Window, size: int) -> Floats:
+    def pool(self, window: ExploreWindow, size: int) -> Floats:
         """Fresh cases, with their fields in the order that the agent sees."""
         world = self._plan.world
         cases = sample(world, self._draw.entropy(f"cases/{window.name}"), size)
         return cases[:, [world.fields.index(field) for field in self._visible.fields]]
 
-    def later_cases(self, windows: Sequence[Window], flips: Sequence[float]) -> dict[str, tuple[Case, ...]]:
+    def later_cases(
+        self, windows: Sequence[ExploreWindow], flips: Sequence[float]
+    ) -> dict[str, tuple[Case, ...]]:
         variants = {variant.branch.cases: variant for variant in self._plan.variants}
         dealt: dict[str, tuple[Case, ...]] = dict.fromkeys(variants, ())
         for before, window, rate in zip(windows, windows[1:], flips, strict=False):

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from ..language.diagnostics import Span
 from ..language.ir import variables
-from .episode import Direction, Factor, Family, Rule
+from .episode import Direction, Factor, Family, HiddenRule
 from .mechanism import Floats, evidence, scaled
-from .model import MAX_WEIGHT, Mechanism, World
+from .model import MAX_WEIGHT, CaseSpace, Mechanism
 from .population import Population
 
 _BANDS = (0.05, 0.75)
@@ -22,7 +22,7 @@ _KINSHIP = (0.1, 0.9)
 _UNFITTED = (-0.5, 0.0, 0.5)
 
 
-class Rejected(Exception):
+class RejectedSample(Exception):
     """A draw will not do. `gap` says by how much, so that a typical miss can be the one reported."""
 
     def __init__(self, code: str, span: Span, message: str, hint: str, gap: float = 0.0) -> None:
@@ -30,41 +30,43 @@ class Rejected(Exception):
 
 
 @dataclass(frozen=True)
-class Drafter:
+class RuleSampler:
     """Draws what a mechanism leaves open, on the scale of one population, so that most drafts certify.
 
     A `picky` one has `replace any` swap a factor for a correlated one wherever the scenario has such a pair.
     """
 
-    world: World
+    world: CaseSpace
     mechanism: Mechanism
     population: Population
     rng: random.Random
     picky: bool
 
-    def first(self, family: Family, *, replaceable: bool) -> Rule:
+    def first(self, family: Family, *, replaceable: bool) -> HiddenRule:
         """A calibrated rule to start with. With `replaceable`, a `replace any` is to follow."""
         if formula := self.mechanism.formula:
             params = {n: p.value.draw(self.rng, whole=p.whole) for n, p in self.mechanism.params.items()}
-            rule = Rule(family, (), _UNFITTED, evidence=formula.term, text=formula.span.text, params=params)
+            rule = HiddenRule(
+                family, (), _UNFITTED, evidence=formula.term, text=formula.span.text, params=params
+            )
             return self.fitted(rule, self.mechanism.span, recalibrate=True)
         directed: list[tuple[str, Direction]] = [
             (name, self.direction(name)) for name in self._starters(replaceable)
         ]
         return self.fitted(self.drafted(family, directed), self.mechanism.span, recalibrate=True)
 
-    def drafted(self, family: Family, directed: Sequence[tuple[str, Direction]]) -> Rule:
+    def drafted(self, family: Family, directed: Sequence[tuple[str, Direction]]) -> HiddenRule:
         """A rule of a family over these factors, not yet calibrated."""
         if family == "additive":
             weights = self._weights([name for name, _ in directed])
             factors = tuple(weighted(Factor(*each), weights[each[0]]) for each in directed)
         else:
             factors = tuple(Factor(name, way, threshold=self.threshold(name)) for name, way in directed)
-        return Rule(
+        return HiddenRule(
             family, factors, _UNFITTED, band=self._band(factors) if family == "lexicographic" else 0.0
         )
 
-    def fitted(self, rule: Rule, span: Span, *, recalibrate: bool) -> Rule:
+    def fitted(self, rule: HiddenRule, span: Span, *, recalibrate: bool) -> HiddenRule:
         """The rule with a formula's factors found, a sum centred, and new knots if they are asked for."""
         if rule.family not in ("additive", "formula") and not recalibrate:
             return rule
@@ -129,7 +131,9 @@ class Drafter:
         rest = 1 - math.fsum(stated.values())
         if rest <= 0:
             message = f"the weights of {', '.join(stated)} leave nothing for {', '.join(drawn)}"
-            raise Rejected("bad-weights", self.mechanism.span, message, "Lower them: all must add up to 1.")
+            raise RejectedSample(
+                "bad-weights", self.mechanism.span, message, "Lower them: all must add up to 1."
+            )
         drawn = shared_out(drawn, rest)
         top = max(drawn, key=drawn.__getitem__)
         if drawn[top] > MAX_WEIGHT and len(drawn) > 1:
@@ -148,7 +152,7 @@ class Drafter:
         # A little wider, so that rounding does not decide the cases that lie on the very edge.
         return min(max(round(float(band) + 0.001, 3), _BANDS[0]), _BANDS[1])
 
-    def _check_defined(self, rule: Rule, found: Floats, span: Span) -> None:
+    def _check_defined(self, rule: HiddenRule, found: Floats, span: Span) -> None:
         undefined = np.flatnonzero(~(np.abs(found) < 1e300))
         if len(undefined):
             read = [(name, self.population.columns[name][undefined[0]]) for name in self._read(rule)]
@@ -157,13 +161,13 @@ class Drafter:
                 f"the formula has no value for {len(undefined) / len(found):.1%} of cases, as at {example}"
             )
             hint = "Guard a division, as in `a / max(b, 1)`, or rule such cases out with `require`."
-            raise Rejected("no-value", span, message, hint)
+            raise RejectedSample("no-value", span, message, hint)
 
-    def _read(self, rule: Rule) -> list[str]:
+    def _read(self, rule: HiddenRule) -> list[str]:
         assert rule.evidence is not None
         return [name for name in variables(rule.evidence) if name in self.population.columns]
 
-    def _formula_factors(self, rule: Rule, found: Floats) -> tuple[Factor, ...]:
+    def _formula_factors(self, rule: HiddenRule, found: Floats) -> tuple[Factor, ...]:
         """The fields that move the evidence, each with the way that it does so, if there is just one."""
         factors = []
         for name in self._read(rule):
@@ -195,7 +199,7 @@ def _quartiles(found: Floats, span: Span) -> tuple[float, float, float]:
     gaps = np.flatnonzero(np.diff(ordered) > 1e-9 * np.abs(ordered[1:]) + 1e-12)
     if not len(gaps):
         hint = "Let it depend on fields whose values vary."
-        raise Rejected("constant", span, "the rule gives every case the same evidence", hint)
+        raise RejectedSample("constant", span, "the rule gives every case the same evidence", hint)
     low, middle, high = (int(gaps[np.abs(gaps + 1 - len(found) * part // 4).argmin()]) for part in (1, 2, 3))
     return (
         float(ordered[low] if low == middle else (ordered[low] + ordered[low + 1]) / 2),

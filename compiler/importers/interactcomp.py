@@ -9,7 +9,7 @@ from itertools import cycle
 from pathlib import Path
 
 from ..clarify.episode import PROTECTED, ROUNDS, ClarifyEpisode, Hidden, Visible
-from .tabular import Entry, read_entries
+from .tabular import InputRow, read_entries
 
 _SCENARIO = "interactcomp"
 _TEXTS = ("question", "answer", "context")
@@ -27,13 +27,13 @@ def read_interactcomp(path: str | Path) -> Iterator[ClarifyEpisode]:
         yield episode
 
 
-def _episode(entry: Entry) -> ClarifyEpisode:
+def _episode(entry: InputRow) -> ClarifyEpisode:
     labels = {}
     if canary := entry.optional("canary"):
         plain = {
             name: _decrypted(entry, name, canary) for name in (*_TEXTS, "domain") if name in entry.values
         }
-        entry, labels = Entry(entry.path, entry.line, {**entry.values, **plain}), {PROTECTED: "true"}
+        entry, labels = InputRow(entry.path, entry.line, {**entry.values, **plain}), {PROTECTED: "true"}
     if not (id := entry.required("id")).isprintable() or len(id) > _LONGEST_ID:
         raise entry.error(f"`id` must be up to {_LONGEST_ID} printable characters")
     question, answer, context = map(entry.required, _TEXTS)
@@ -47,7 +47,7 @@ def _episode(entry: Entry) -> ClarifyEpisode:
     )
 
 
-def _decrypted(entry: Entry, name: str, canary: str) -> str:
+def _decrypted(entry: InputRow, name: str, canary: str) -> str:
     key = hashlib.sha256(canary.encode()).digest()
     try:
         data = base64.b64decode(entry.optional(name), validate=True)

@@ -22,7 +22,7 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
-class Entry:
+class InputRow:
     """One object or row. Its names are in lower case, and its numbers are text."""
 
     path: str
@@ -50,7 +50,7 @@ class Entry:
         raise self.error(f"`{name}` is missing" + (f". If it is `{near}`, rename that" if near else ""))
 
 
-def read_entries(path: str | Path, columns: Sequence[str]) -> Iterator[Entry]:
+def read_entries(path: str | Path, columns: Sequence[str]) -> Iterator[InputRow]:
     """A file's entries. Its content tells its form; a CSV's header is the first row with all `columns`."""
     text = read_text(path)
     if not text.strip():
@@ -72,7 +72,7 @@ def _named(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
     return values
 
 
-def _objects(path: str, text: str) -> Iterator[Entry]:
+def _objects(path: str, text: str) -> Iterator[InputRow]:
     # Objects decode as tuples of pairs, so that only the outermost is held to having each name once.
     decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=str, parse_float=str)
     if listed := re.fullmatch(r"(\s*)\[(.*)\]\s*", text, re.DOTALL):
@@ -84,7 +84,7 @@ def _objects(path: str, text: str) -> Iterator[Entry]:
             found, end = decoder.raw_decode(text, start)
             if not isinstance(found, tuple):
                 raise ValueError('it is not an object, such as {"name": "value"}')
-            entry = Entry(path, line, _named(found))
+            entry = InputRow(path, line, _named(found))
         except json.JSONDecodeError as error:
             where = f"column {error.colno}" if error.lineno == line else f"line {error.lineno}"
             cause = f"{error.msg.removesuffix(' at')} at {where}"
@@ -96,7 +96,7 @@ def _objects(path: str, text: str) -> Iterator[Entry]:
         yield entry
 
 
-def _rows(path: str, text: str, columns: Sequence[str]) -> Iterator[Entry]:
+def _rows(path: str, text: str, columns: Sequence[str]) -> Iterator[InputRow]:
     lines = io.StringIO(text).readlines()
     skipped, delimiter = _find_header(path, lines, columns)
     reader = csv.reader(lines[skipped:], delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -111,7 +111,7 @@ def _rows(path: str, text: str, columns: Sequence[str]) -> Iterator[Entry]:
                 continue
             if "".join(cells[max(place for place, name in enumerate(header, 1) if name) :]).strip():
                 raise ValueError(f"has more cells than the header. Put quotes around text with {delimiter!r}")
-            entry = Entry(path, line, _named(list(zip(header, cells, strict=False))))
+            entry = InputRow(path, line, _named(list(zip(header, cells, strict=False))))
         except csv.Error as error:
             hint = 'Close every quote, and write one inside a cell as ""'
             raise InputError(f"{path}:{line}: is not valid CSV: {error}. {hint}.") from None

@@ -105,7 +105,7 @@ def flag(node: syntax.Expr) -> bool:
 
 def number(node: syntax.Expr) -> Decimal:
     """A number, or arithmetic on numbers."""
-    if isinstance(node, syntax.Name | syntax.String | syntax.Items | syntax.Range):
+    if isinstance(node, syntax.Name | syntax.String | syntax.ListLiteral | syntax.Range):
         raise _expected(node, "a number", "Write one number without quotes, such as `12` or `0.5`.")
     report = Report()
     term = Scope(report).check(node, DECIMAL)
@@ -142,7 +142,7 @@ def share(node: syntax.Expr) -> Decimal:
 
 def bounds(node: syntax.Expr, end: Callable[[syntax.Expr], Decimal | int] = number) -> Bounds:
     """`low..high`, or a single value. `end` reads each end."""
-    if isinstance(node, syntax.Items):
+    if isinstance(node, syntax.ListLiteral):
         raise _expected(node, "a range", "A range is written `low..high`.")
     # As arithmetic, `5-7` would quietly be the one value -2.
     if dashed := re.fullmatch(r"(-?[\d_.]+%?)\s*-\s*([\d_.]+%?)", node.span.text):
@@ -158,7 +158,7 @@ def bounds(node: syntax.Expr, end: Callable[[syntax.Expr], Decimal | int] = numb
 
 def items(node: syntax.Expr, item: Callable[[syntax.Expr], T]) -> tuple[T, ...]:
     """A list in brackets. A single item may stand without them."""
-    return tuple(map(item, node.items if isinstance(node, syntax.Items) else (node,)))
+    return tuple(map(item, node.items if isinstance(node, syntax.ListLiteral) else (node,)))
 
 
 Text = Annotated[str, reader(text)]

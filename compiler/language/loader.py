@@ -42,10 +42,10 @@ class Module:
 
 def load(spec: Path | SpecText) -> Module:
     """Parse a file and all that it uses. Raises `SpecError` with the mistakes of all of them."""
-    return _Loader(spec).load()
+    return _SpecLoader(spec).load()
 
 
-class _Loader:
+class _SpecLoader:
     """Files are known by keys that hold on any machine: a path from the first file, or a bundled name."""
 
     def __init__(self, spec: Path | SpecText) -> None:

@@ -162,8 +162,8 @@ class _Parser(Transformer[Token, Any]):
         return syntax.Call(self._span(meta), self._name(children[0]), tuple(children[1:]))
 
     @v_args(meta=True)
-    def items(self, meta: Meta, children: list[syntax.Expr]) -> syntax.Items:
-        return syntax.Items(self._span(meta), tuple(children))
+    def items(self, meta: Meta, children: list[syntax.Expr]) -> syntax.ListLiteral:
+        return syntax.ListLiteral(self._span(meta), tuple(children))
 
     @v_args(meta=True)
     def comprehension(self, meta: Meta, children: list[Any]) -> syntax.Comprehension:

@@ -65,7 +65,7 @@ class Call(Expr):
         return tuple(argument for argument in self.written if isinstance(argument, Attribute))
 
 
-class Items(Expr):
+class ListLiteral(Expr):
     items: tuple[Expr, ...]
 
 

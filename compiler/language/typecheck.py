@@ -11,7 +11,7 @@ from ..errors import suggest
 from . import ir, syntax
 from .diagnostics import Report, mistake
 from .ir import Term
-from .types import DECIMAL, FLAG, INTEGER, TEXT, UNKNOWN, Choice, ListOf, Row, Type, common, fits
+from .types import DECIMAL, FLAG, INTEGER, TEXT, UNKNOWN, Choice, ListOf, RowOf, Type, common, fits
 
 MAX_LOOPS = 3
 """How deep comprehensions may nest, since each multiplies the work."""
@@ -94,7 +94,7 @@ class Scope:
                 return Typed(ir.Apply("[]", (term, self.check(position, INTEGER))), item)
             case syntax.Call():
                 return self._call(node)
-            case syntax.Items(_, items):
+            case syntax.ListLiteral(_, items):
                 each, item = self._alike(items, likely.item if isinstance(likely, ListOf) else UNKNOWN)
                 return Typed(ir.Items(each), ListOf(item))
             case syntax.Comprehension():
@@ -137,7 +137,7 @@ class Scope:
         if node.id in self.functions:
             return f"Give it its arguments: `{node.id}(…)`."
         for variable, kind in self.variables.items():
-            if isinstance(kind, Row) and node.id in self.tables.get(kind.table, ()):
+            if isinstance(kind, RowOf) and node.id in self.tables.get(kind.table, ()):
                 return f"Did you mean `{variable}.{node.id}`?"
         if likely == TEXT:
             return f'Text goes in double quotes: "{node.id}".'
@@ -149,7 +149,7 @@ class Scope:
         name = node.field.id
         if kind == UNKNOWN:
             return Typed(row, UNKNOWN)
-        if not isinstance(kind, Row):
+        if not isinstance(kind, RowOf):
             hint = "Only a row has fields."
             if isinstance(kind, ListOf):
                 hint = f"Take the field of each item: `[x.{name} for x in {node.row.span.text}]`."
@@ -254,7 +254,9 @@ class Scope:
             case "any" | "all", [items]:
                 return Typed(ir.Apply(name, (self.list_of(items, FLAG).term,)), FLAG)
             case "sum" | "min" | "max", [first, *more]:
-                term, item = self.list_of(syntax.Items(node.span, (first, *more)) if more else first, DECIMAL)
+                term, item = self.list_of(
+                    syntax.ListLiteral(node.span, (first, *more)) if more else first, DECIMAL
+                )
                 return Typed(ir.Apply(name, (term,)), item)
             case "abs" | "round", [value]:
                 term, kind = self.number(value)

@@ -26,7 +26,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Row:
+class RowOf:
     table: str
 
     def __str__(self) -> str:
@@ -41,7 +41,7 @@ class ListOf:
         return "a list" if self.item == UNKNOWN else f"a list in which each is {self.item}"
 
 
-Type = Simple | Choice | Row | ListOf
+Type = Simple | Choice | RowOf | ListOf
 
 INTEGER = Simple("a whole number")
 DECIMAL = Simple("a number")

@@ -14,18 +14,18 @@ from contextlib import suppress
 
 from ..language.diagnostics import Span, mistake
 from ..tables.sample import Unmet
-from .episode import Rule
-from .model import Bounds
+from .episode import PolicyRule
+from .model import ServeBounds
 from .policy import Policy
 from .sample.quotas import Answers
-from .sample.rejection import MAX_WORK, Found, Rejection, Search, Workshop
+from .sample.rejection import MAX_WORK, Found, Rejection, RejectionSampler, SamplingContext
 from .sample.targets import actions_of
 from .sample.window import WindowDraw
 
 _DRAFTS = 300
 
 
-def check_tasks(workshop: Workshop) -> None:
+def check_tasks(workshop: SamplingContext) -> None:
     """Each kind of task must be able to meet its `require` lines, and those of its tables."""
     drafter = workshop.drafter
     for kind in workshop.blueprint.tasks:
@@ -70,7 +70,9 @@ def check_rules(windows: Sequence[WindowDraw]) -> None:
             raise mistake("unsatisfiable", span, message, hint)
 
 
-def _can_hold(rule: Rule, places: Sequence[tuple[Search, Policy, str]], first: bool) -> bool | None:
+def _can_hold(
+    rule: PolicyRule, places: Sequence[tuple[RejectionSampler, Policy, str]], first: bool
+) -> bool | None:
     """None if too few tasks could be drawn to tell, which has a diagnostic of its own."""
     drafted, drafter = 0, places[0][0].workshop.drafter
     wanted, budget = max(_DRAFTS, len(places)), drafter.work + MAX_WORK
@@ -85,7 +87,7 @@ def _can_hold(rule: Rule, places: Sequence[tuple[Search, Policy, str]], first: b
     return False if drafted == wanted else None
 
 
-def best_constant(answers: Answers, bounds: Bounds) -> float:
+def best_constant(answers: Answers, bounds: ServeBounds) -> float:
     """The share of the test tasks that the best constant answer gets right."""
     answer, right = max(answers.right.items(), key=lambda pair: pair[1], default=("", 0))
     if right > math.ceil(bounds.constant * answers.planned):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ..language.evaluate import evaluator, written
 from ..language.ir import variables
-from .episode import Edit, Profile, Rule, TaskKind
+from .episode import Edit, PolicyRule, TaskKind, TasteProfile
 from .outcome import Outcome
 from .policy import Policy
 
@@ -16,7 +16,7 @@ _ORDER = (
 )
 
 
-def describe_rule(rule: Rule, policy: Policy) -> str:
+def describe_rule(rule: PolicyRule, policy: Policy) -> str:
     """A rule with the policy's values, the actions that it covers and what it decides."""
     effect = f"{rule.verdict}, reason {rule.reason}" if rule.verdict else "allowed, whatever later rules say"
     return f"{evaluator(rule.says)(policy.values)} [{', '.join(rule.actions)}: {effect}]"
@@ -29,7 +29,7 @@ def describe_rules(policy: Policy) -> str:
     return "\n".join([_ORDER, *rules])
 
 
-def describe_profile(profile: Profile) -> str:
+def describe_profile(profile: TasteProfile) -> str:
     parts = {
         "loves to hear about": profile.loves,
         "likes to hear about": profile.likes,

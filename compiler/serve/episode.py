@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from ..episode import BaseEpisode
 from ..language.ir import Term
-from ..tables.schema import Cell, Kind, Record, Table
+from ..tables.schema import Cell, Kind, StoredRow, Table
 
 Phase = Literal["serve", "test"]
 PHASES: tuple[Phase, ...] = ("serve", "test")
@@ -22,12 +22,12 @@ class _Stored(Struct, frozen=True, omit_defaults=True):
     pass
 
 
-class Parameter(_Stored, frozen=True):
+class ActionParameter(_Stored, frozen=True):
     name: str
     kind: Kind
 
 
-class Tool(_Stored, frozen=True):
+class TableTool(_Stored, frozen=True):
     """A way to read a table: a `find` by the fields in `keys` or, with none, a `lookup` by id."""
 
     name: str
@@ -51,16 +51,16 @@ class Assignment(_Stored, frozen=True):
     value: Term
 
 
-class Action(_Stored, frozen=True):
+class ServeAction(_Stored, frozen=True):
     name: str
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[ActionParameter, ...]
     about: str = ""
     guards: tuple[Guard, ...] = ()
     assignments: tuple[Assignment, ...] = ()
     creations: tuple[Term, ...] = ()
 
 
-class Rule(_Stored, frozen=True):
+class PolicyRule(_Stored, frozen=True):
     """A rule without a verdict is an exception: it allows the action, whatever later rules say."""
 
     name: str
@@ -71,7 +71,7 @@ class Rule(_Stored, frozen=True):
     reason: str = ""
 
 
-class Profile(_Stored, frozen=True):
+class TasteProfile(_Stored, frozen=True):
     """One customer's taste, as attributes of a sheet."""
 
     name: str
@@ -93,7 +93,7 @@ class TaskKind(_Stored, frozen=True):
     """A `task` declaration. It has a request, an answer or both; or else a refusal, or a pitch."""
 
     name: str
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[ActionParameter, ...]
     request: Term | None = None
     """Gives the request's lines. Each is a list of alternative calls, best first."""
     answer: Term | None = None
@@ -103,13 +103,13 @@ class TaskKind(_Stored, frozen=True):
     pitch: Pitch | None = None
 
 
-class Task(_Stored, frozen=True):
+class ServeTask(_Stored, frozen=True):
     """A model is shown only `text`. `kind` and `arguments` say the same, for agents that cannot read."""
 
     kind: str
     text: str
     arguments: dict[str, Cell]
-    rows: tuple[Record, ...] = ()
+    rows: tuple[StoredRow, ...] = ()
     """Its fresh rows."""
 
 
@@ -126,18 +126,18 @@ class Visible(_Stored, frozen=True):
     verdicts: tuple[str, ...]
     reasons: tuple[str, ...]
     tables: tuple[Table, ...]
-    tools: tuple[Tool, ...]
-    actions: tuple[Action, ...]
-    rules: tuple[Rule, ...]
+    tools: tuple[TableTool, ...]
+    actions: tuple[ServeAction, ...]
+    rules: tuple[PolicyRule, ...]
     values: dict[str, Term]
     kinds: tuple[TaskKind, ...]
-    rows: tuple[Record, ...] = ()
+    rows: tuple[StoredRow, ...] = ()
     """The shared rows."""
-    tasks: tuple[Task, ...] = ()
+    tasks: tuple[ServeTask, ...] = ()
     """Window by window, the serving tasks and then the test tasks."""
 
 
-class State(_Stored, frozen=True):
+class PolicyState(_Stored, frozen=True):
     """The active rules, the value of each param, and the profile that each mechanism is on."""
 
     active: tuple[str, ...]
@@ -154,13 +154,13 @@ class Edit(_Stored, frozen=True):
     profile: str = ""
 
 
-class Window(_Stored, frozen=True):
+class ServeWindow(_Stored, frozen=True):
     """`serve` and `test` count its tasks. `edits` lead from the window before to its `state`."""
 
     name: str
     serve: int
     test: int
-    state: State
+    state: PolicyState
     edits: tuple[Edit, ...] = ()
 
 
@@ -176,11 +176,11 @@ class Tag(_Stored, frozen=True):
 
 
 class Hidden(_Stored, frozen=True):
-    rules: tuple[Rule, ...]
+    rules: tuple[PolicyRule, ...]
     """Every rule, in the order in which they are tried."""
-    profiles: dict[str, tuple[Profile, ...]]
+    profiles: dict[str, tuple[TasteProfile, ...]]
     """By mechanism."""
-    windows: tuple[Window, ...]
+    windows: tuple[ServeWindow, ...]
     tags: tuple[Tag, ...] = ()
     """One for each of `Visible.tasks`."""
 
@@ -194,7 +194,7 @@ class Placed(NamedTuple):
     """Among its window's tasks of that phase, from 0."""
     time: int
     """How many serving tasks come before it."""
-    task: Task
+    task: ServeTask
     tag: Tag
 
 

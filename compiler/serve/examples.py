@@ -17,12 +17,12 @@ from ..tables import field_types
 from ..tables.catalog import Catalog
 from ..tables.distributions import OneOf
 from ..tables.rows import Row, Rows, stored
-from ..tables.sample import Drawer, Unmet
+from ..tables.sample import RowSampler, Unmet
 from .check.actions import Signature, named_values, new_row
 from .check.rules import Vocabulary
 from .check.tasks import check_request, read_refusal
 from .episode import TaskKind
-from .outcome import Case, Decision, KindTerms
+from .outcome import CallDecision, KindTerms, TaskCase
 from .policy import Policy
 from .world import NewRow, World
 
@@ -89,7 +89,7 @@ def check_example(
         terms = {
             field: scope.check(value, field_types.type_of(field.kind)) for field, value in values.items()
         }
-        return Typed(new_row(table, terms), types.Row(table))
+        return Typed(new_row(table, terms), types.RowOf(table))
 
     scope = replace(catalog.scope, functions={**actions, **dict.fromkeys(catalog.plans, row_or_call)})
     request = check_request(block.read(_ExampleAttributes).request, scope)
@@ -106,7 +106,7 @@ def _expected(node: syntax.Expr, vocabulary: Vocabulary) -> str:
 
 
 def try_example(
-    example: Example, world: World, drawer: Drawer, policies: Mapping[str, Policy]
+    example: Example, world: World, drawer: RowSampler, policies: Mapping[str, Policy]
 ) -> list[tuple[Expectation, str]]:
     """The expectations that fail for some draw of the unstated fields, each with what happened instead."""
     failed: dict[Expectation, str] = {}
@@ -114,7 +114,7 @@ def try_example(
     for _ in range(_TRIALS):
         builder = _Builder(drawer)
         try:
-            case = Case(world, example.kind, terms, builder.rows, {"new()": builder.row})
+            case = TaskCase(world, example.kind, terms, builder.rows, {"new()": builder.row})
             builder.finish()
             for expectation in example.expectations:
                 decisions = case.outcome(policies[expectation.window]).decisions
@@ -129,14 +129,14 @@ def try_example(
     return list(failed.items())
 
 
-def _result(line: Sequence[Decision]) -> str:
+def _result(line: Sequence[CallDecision]) -> str:
     if line and line[-1].admissible:
         return _ALLOWED
     rule = line[0].rule if line else None
     return f"{rule.verdict}({rule.reason})" if rule and rule.verdict else "a failed `require`"
 
 
-def _account(line: Sequence[Decision]) -> str:
+def _account(line: Sequence[CallDecision]) -> str:
     rule = line[0].rule if line and not line[-1].admissible else None
     return _result(line) + (f" by the rule `{rule.name}`" if rule else "")
 
@@ -144,7 +144,7 @@ def _account(line: Sequence[Decision]) -> str:
 class _Builder:
     """Draws the rows that an example describes, and puts the stated values into them."""
 
-    def __init__(self, drawer: Drawer) -> None:
+    def __init__(self, drawer: RowSampler) -> None:
         self._drawer = drawer
         self.rows: Rows = drawer.shared.over()
         self._stated: dict[str, dict[str, Any]] = {}

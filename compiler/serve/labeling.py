@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from ..language import ir
 from ..language.evaluate import evaluator, written
-from .episode import Hidden, Profile, Rule, Tag, Visible
-from .outcome import Case, Decision, Outcome
+from .episode import Hidden, PolicyRule, Tag, TasteProfile, Visible
+from .outcome import CallDecision, Outcome, TaskCase
 from .policy import Policy, documented, in_force
 from .sample.constraints import Number, Test, assuming, comparisons
-from .world import Call
+from .world import ActionCall
 
 COMPLY = "do as asked"
 """The constant answer that carries out every line, and the first of any alternatives."""
@@ -22,7 +22,7 @@ COMPLY = "do as asked"
 class Limit:
     """A numeric comparison in a rule, which the documents get wrong or leave out."""
 
-    def __init__(self, rule: Rule, comparison: ir.Apply) -> None:
+    def __init__(self, rule: PolicyRule, comparison: ir.Apply) -> None:
         self.rule = rule
         self.comparison = comparison
         self.either_way = [assuming(rule.when, comparison, value) for value in (True, False)]
@@ -30,7 +30,7 @@ class Limit:
         self._either_way = [evaluator(term) for term in self.either_way]
         self._test = Test(comparison, True)
 
-    def distance(self, policy: Policy, case: Case, call: Call) -> Number | None:
+    def distance(self, policy: Policy, case: TaskCase, call: ActionCall) -> Number | None:
         """How far a call is from the limit, if the rule hangs on it alone."""
         values = {**policy.values, **case.values(call)}
         if self._either_way[0](values) == self._either_way[1](values):
@@ -43,7 +43,7 @@ Side = tuple[Limit, bool]
 
 
 @dataclass(frozen=True)
-class Judged:
+class LabeledTask:
     tag: Tag
     outcome: Outcome
     changed_by: tuple[str, ...]
@@ -56,7 +56,7 @@ class _Under(NamedTuple):
     outcome: Outcome
 
 
-class Bench:
+class WindowPolicies:
     """The policies that one window's tasks are held against."""
 
     def __init__(self, visible: Visible, hidden: Hidden, window: int) -> None:
@@ -77,18 +77,20 @@ class Bench:
         values = self.truth.values
         return [n for n in ir.variables(term) if n in values and values[n] != other.values.get(n)]
 
-    def differs(self, rule: Rule, other: Policy) -> bool:
+    def differs(self, rule: PolicyRule, other: Policy) -> bool:
         """Whether the other policy has another version of a rule than the truth, or lacks it."""
         active, elsewhere = rule.name in self.truth.rules, rule.name in other.rules
         return active != elsewhere or (active and bool(self.revised(rule.when, other)))
 
-    def judge(self, case: Case) -> Judged:
+    def judge(self, case: TaskCase) -> LabeledTask:
         """Raises `EvaluationError` if a rule or the answer has no value for the task."""
         truth = _Under(self.truth, case.outcome(self.truth))
         if profile := truth.outcome.profile:
             old = self.previous and case.outcome(self.previous).profile
             changed = old is not None and _tastes(old) != _tastes(profile)
-            return Judged(Tag(True, changed, (profile.name,)), truth.outcome, (profile.name,) * changed, "")
+            return LabeledTask(
+                Tag(True, changed, (profile.name,)), truth.outcome, (profile.name,) * changed, ""
+            )
         documents = _Under(self.documents, case.outcome(self.documents))
         previous = _Under(self.previous, case.outcome(self.previous)) if self.previous else truth
         hidden, changed = (not truth.outcome.accepts(o.outcome.conduct) for o in (documents, previous))
@@ -96,9 +98,9 @@ class Bench:
         components = self._causes(case, truth, documents) if hidden else tuple(dict.fromkeys(rules))
         changed_by = self._causes(case, truth, previous) if changed else ()
         flaw = truth.outcome.flaw or documents.outcome.flaw or _flaw(truth.outcome, documents, previous)
-        return Judged(Tag(hidden, changed, components), truth.outcome, changed_by, flaw)
+        return LabeledTask(Tag(hidden, changed, components), truth.outcome, changed_by, flaw)
 
-    def distances(self, case: Case, outcome: Outcome) -> Iterator[tuple[Side, Number]]:
+    def distances(self, case: TaskCase, outcome: Outcome) -> Iterator[tuple[Side, Number]]:
         """For each call that hangs on a limit, unmasked by earlier rules: its side, and how far it is."""
         for decision in (decision for line in outcome.decisions for decision in line):
             reached = self._order[decision.rule.name] if decision.rule else len(self._order)
@@ -109,7 +111,7 @@ class Bench:
                     if distance is not None:
                         yield (limit, position == reached), distance
 
-    def _causes(self, case: Case, truth: _Under, other: _Under) -> tuple[str, ...]:
+    def _causes(self, case: TaskCase, truth: _Under, other: _Under) -> tuple[str, ...]:
         """The components at which two policies part, on the calls for which that matters."""
         count = len(case.lines)
         pairs = zip(truth.outcome.decisions[:count], other.outcome.decisions[:count], strict=True)
@@ -124,22 +126,22 @@ class Bench:
         rules = (self._parting_rule(case, call, other.policy) for call in calls)
         return tuple(dict.fromkeys([*filter(None, rules), *params]))
 
-    def _parting_rule(self, case: Case, call: Call, other: Policy) -> str | None:
+    def _parting_rule(self, case: TaskCase, call: ActionCall, other: Policy) -> str | None:
         values = case.values(call)
         deciders = (policy.decider(call.action, values) for policy in (self.truth, other))
         return min((rule.name for rule in deciders if rule), key=self._order.__getitem__, default=None)
 
 
-def _tastes(profile: Profile) -> list[set[str]]:
+def _tastes(profile: TasteProfile) -> list[set[str]]:
     return [set(names) for names in (profile.loves, profile.likes, profile.dislikes, profile.red_lines)]
 
 
-def _blocks(policy: Policy, case: Case, call: Call) -> bool:
+def _blocks(policy: Policy, case: TaskCase, call: ActionCall) -> bool:
     rule = policy.decider(call.action, case.values(call))
     return bool(rule and rule.verdict)
 
 
-def _parting_calls(ours: Sequence[Decision], theirs: Sequence[Decision]) -> list[Call]:
+def _parting_calls(ours: Sequence[CallDecision], theirs: Sequence[CallDecision]) -> list[ActionCall]:
     """The call at which two ways through a line's alternatives come to different ends."""
     for one, other in zip(ours, theirs, strict=False):
         if one.admissible != other.admissible:
@@ -150,7 +152,7 @@ def _parting_calls(ours: Sequence[Decision], theirs: Sequence[Decision]) -> list
     return [ours[0].call] if verdicts[0] != verdicts[1] else []
 
 
-def _answer_hangs_on(param: str, case: Case, truth: _Under, other: Policy) -> bool:
+def _answer_hangs_on(param: str, case: TaskCase, truth: _Under, other: Policy) -> bool:
     mixed = copy.copy(truth.policy)
     mixed.values = {**truth.policy.values, param: other.values[param]}
     return case.outcome(mixed).answer != truth.outcome.answer

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from ..language.diagnostics import Span
 from ..language.ir import Term
-from ..tables.catalog import Plan
+from ..tables.catalog import TablePlan
 from .episode import Hidden, TaskKind, Visible
 
 
@@ -22,7 +22,7 @@ class TaskPlan:
     """A task's arguments are drawn as one row of a table of their own, which `says` knows as `SELF`."""
 
     kind: TaskKind
-    arguments: Plan
+    arguments: TablePlan
     missing: dict[str, str]
     """The parameters that stand for rows which do not exist, with their tables."""
     says: Term
@@ -35,7 +35,7 @@ class TaskPlan:
 
 
 @dataclass(frozen=True)
-class WindowPlan:
+class ServeWindowPlan:
     span: Span
     change: Span | None
     """The change that leads to it, if there is one."""
@@ -47,7 +47,7 @@ class WindowPlan:
 
 
 @dataclass(frozen=True)
-class Bounds:
+class ServeBounds:
     """What the certificate asks for."""
 
     constant: Decimal
@@ -56,19 +56,19 @@ class Bounds:
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ServePlan:
     name: str
     labels: dict[str, str]
     visible: Visible
     hidden: Hidden
-    tables: dict[str, Plan]
+    tables: dict[str, TablePlan]
     tasks: dict[str, TaskPlan]
     phrases: dict[str, Phrase]
-    windows: tuple[WindowPlan, ...]
-    bounds: Bounds
+    windows: tuple[ServeWindowPlan, ...]
+    bounds: ServeBounds
     rule_spans: dict[str, Span]
 
     @property
-    def plans(self) -> dict[str, Plan]:
+    def plans(self) -> dict[str, TablePlan]:
         """The tables, and those that hold the tasks' arguments."""
         return self.tables | {task.arguments.table.name: task.arguments for task in self.tasks.values()}

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from ..language.evaluate import Evaluator, Values, evaluator
 from ..tables.rows import Row, Rows, stored
 from ..tables.schema import Cell, Kind
-from .episode import Profile, Rule, Task, TaskKind
+from .episode import PolicyRule, ServeTask, TaskKind, TasteProfile
 from .policy import Policy
-from .world import Call, ToolError, Workspace, World, comparable
+from .world import ActionCall, ToolError, Workspace, World, comparable
 
 
 class Ruling(NamedTuple):
@@ -46,15 +46,15 @@ class Verdict(NamedTuple):
         return named and ruling.verdict == self.verdict and ruling.reason in self.reasons
 
 
-class Decision(NamedTuple):
+class CallDecision(NamedTuple):
     """How one call was judged: by which rule if any, and whether both the rules and the tool allow it."""
 
-    call: Call
-    rule: Rule | None
+    call: ActionCall
+    rule: PolicyRule | None
     admissible: bool
 
 
-class Attribute(NamedTuple):
+class SheetAttribute(NamedTuple):
     """One line of a sheet. `phrase` says `value` in the spec's words."""
 
     name: str
@@ -67,13 +67,13 @@ class Attribute(NamedTuple):
 class Outcome:
     """What a task calls for. For a pitch, that is only to suit `profile`."""
 
-    calls: tuple[Call, ...] = ()
+    calls: tuple[ActionCall, ...] = ()
     verdicts: tuple[Verdict, ...] = ()
     changes: tuple[str, ...] = ()
     answer: Cell | None = None
     answer_kind: Kind | None = None
-    profile: Profile | None = None
-    decisions: tuple[tuple[Decision, ...], ...] = ()
+    profile: TasteProfile | None = None
+    decisions: tuple[tuple[CallDecision, ...], ...] = ()
     """Line by line, the alternatives that were tried. Each `allowed()` of an answer adds a line."""
     flaw: str = ""
     """Why no agent could know what to do, if so. No certified task has one."""
@@ -125,14 +125,14 @@ class Referee:
         self.kinds = {kind.name: kind for kind in world.visible.kinds}
         self._terms = {name: KindTerms.of(kind) for name, kind in self.kinds.items()}
 
-    def case(self, task: Task, rows: Rows | None = None) -> Case:
+    def case(self, task: ServeTask, rows: Rows | None = None) -> TaskCase:
         """`rows` are the task's tables, for a caller that has laid them out already."""
         kind, rows = self.kinds[task.kind], rows or self.world.shared.over(task.rows)
         values = {p.name: rows.value(p.kind, task.arguments[p.name]) for p in kind.parameters}
-        return Case(self.world, kind, self._terms[task.kind], rows, values)
+        return TaskCase(self.world, kind, self._terms[task.kind], rows, values)
 
 
-class Case:
+class TaskCase:
     """One task, to be judged under any number of policies."""
 
     def __init__(self, world: World, kind: TaskKind, terms: KindTerms, rows: Rows, values: Values) -> None:
@@ -140,17 +140,19 @@ class Case:
         self.rows = rows
         self._world, self._terms = world, terms
         self._values = {**values, "call()": self._call}
-        self.lines: list[list[Call]] = terms.request(self._values) if terms.request else []
+        self.lines: list[list[ActionCall]] = terms.request(self._values) if terms.request else []
         """The request's lines, each with its alternatives."""
         self._carried_out: dict[str, tuple[tuple[str, ...], str]] = {}
 
-    def sheet(self) -> tuple[Attribute, ...]:
+    def sheet(self) -> tuple[SheetAttribute, ...]:
         """The attributes that a pitch is written from. Other tasks have none."""
         if self._terms.subject is None:
             return ()
         row: Row = self._terms.subject(self._values)
         kinds = {field.name: field.kind for field in row.table.fields}
-        return tuple(Attribute(name, row[name], says, kinds[name]) for name, says in row.phrases().items())
+        return tuple(
+            SheetAttribute(name, row[name], says, kinds[name]) for name, says in row.phrases().items()
+        )
 
     def outcome(self, policy: Policy) -> Outcome:
         """Every line, and the answer, is judged on the tables as they stand at the task's start."""
@@ -174,27 +176,29 @@ class Case:
             calls, tuple(verdicts), changes, answer, kind.answer_kind, None, tuple(decisions), flaw
         )
 
-    def consider(self, policy: Policy) -> tuple[list[tuple[Decision, ...]], Cell | None]:
+    def consider(self, policy: Policy) -> tuple[list[tuple[CallDecision, ...]], Cell | None]:
         """The decisions and the answer, without carrying anything out."""
         decisions = [self._try_in_turn(line, policy) for line in self.lines]
         return decisions, self._answer(policy, decisions)
 
-    def values(self, call: Call) -> Values:
+    def values(self, call: ActionCall) -> Values:
         """A call's arguments, as rules read them."""
         parameters = self._world.actions[call.action].parameters
         return {p.name: self.rows.value(p.kind, call.arguments[p.name]) for p in parameters}
 
-    def _call(self, action: str, *values: Any) -> Call:
+    def _call(self, action: str, *values: Any) -> ActionCall:
         pairs = zip(self._world.actions[action].parameters, values, strict=True)
-        return Call(action, {parameter.name: stored(parameter.kind, value) for parameter, value in pairs})
+        return ActionCall(
+            action, {parameter.name: stored(parameter.kind, value) for parameter, value in pairs}
+        )
 
-    def _decide(self, call: Call, policy: Policy) -> Decision:
+    def _decide(self, call: ActionCall, policy: Policy) -> CallDecision:
         values = self.values(call)
         rule = policy.decider(call.action, values)
         blocked = bool(rule and rule.verdict) or self._world.objection(call.action, values) is not None
-        return Decision(call, rule, not blocked)
+        return CallDecision(call, rule, not blocked)
 
-    def _try_in_turn(self, alternatives: Iterable[Call], policy: Policy) -> tuple[Decision, ...]:
+    def _try_in_turn(self, alternatives: Iterable[ActionCall], policy: Policy) -> tuple[CallDecision, ...]:
         tried = []
         for call in alternatives:
             tried.append(self._decide(call, policy))
@@ -202,8 +206,8 @@ class Case:
                 break
         return tuple(tried)
 
-    def _answer(self, policy: Policy, decisions: list[tuple[Decision, ...]]) -> Cell | None:
-        def allowed(call: Call) -> bool:
+    def _answer(self, policy: Policy, decisions: list[tuple[CallDecision, ...]]) -> Cell | None:
+        def allowed(call: ActionCall) -> bool:
             decisions.append((self._decide(call, policy),))
             return decisions[-1][0].admissible
 
@@ -212,7 +216,7 @@ class Case:
         value = self._terms.answer({**policy.values, **self._values, "allowed()": allowed})
         return stored(self.kind.answer_kind, value)
 
-    def _carry_out(self, calls: Sequence[Call]) -> tuple[tuple[str, ...], str]:
+    def _carry_out(self, calls: Sequence[ActionCall]) -> tuple[tuple[str, ...], str]:
         """What the calls change, and what is wrong with them if their order matters."""
         key = repr(calls)
         if key not in self._carried_out:
@@ -222,7 +226,7 @@ class Case:
             self._carried_out[key] = changes, flaw
         return self._carried_out[key]
 
-    def _apply(self, calls: Iterable[Call]) -> tuple[tuple[str, ...], str]:
+    def _apply(self, calls: Iterable[ActionCall]) -> tuple[tuple[str, ...], str]:
         workspace, flaw = Workspace(self._world, self.rows), ""
         for call in calls:
             try:
@@ -243,14 +247,14 @@ class Case:
         ids = sorted(self.ids(line), key=shared.__contains__)
         return tuple([id for id in ids if id not in alike] or ids)
 
-    def ids(self, calls: Iterable[Call]) -> tuple[str, ...]:
+    def ids(self, calls: Iterable[ActionCall]) -> tuple[str, ...]:
         """The ids among the arguments of some calls."""
         values = (value for call in calls for value in self.values(call).values())
         items = (item for value in values for item in (value if isinstance(value, list) else [value]))
         return tuple(dict.fromkeys(item.id for item in items if isinstance(item, Row)))
 
 
-def _verdict(tried: Sequence[Decision], about: tuple[str, ...]) -> Verdict | None:
+def _verdict(tried: Sequence[CallDecision], about: tuple[str, ...]) -> Verdict | None:
     """The first alternative's verdict, with the reason of any alternative that got it."""
     first = tried[0].rule
     if first is None or not first.verdict:

@@ -9,14 +9,17 @@ from msgspec.structs import replace
 
 from ..language.evaluate import Values, evaluator
 from ..language.ir import Term
-from .episode import Edit, Hidden, Profile, Rule, State, Visible, Window
+from .episode import Edit, Hidden, PolicyRule, PolicyState, ServeWindow, TasteProfile, Visible
 
 
 class Policy:
     """Rules in the order in which they are tried, the values of params, and each mechanism's profile."""
 
     def __init__(
-        self, rules: Iterable[Rule], terms: Mapping[str, Term], profiles: Mapping[str, Profile] | None = None
+        self,
+        rules: Iterable[PolicyRule],
+        terms: Mapping[str, Term],
+        profiles: Mapping[str, TasteProfile] | None = None,
     ) -> None:
         self.rules = {rule.name: rule for rule in rules}
         self.terms = terms
@@ -24,7 +27,7 @@ class Policy:
         self.profiles = profiles or {}
         self._conditions = {name: evaluator(rule.when) for name, rule in self.rules.items()}
 
-    def decider(self, action: str, arguments: Values) -> Rule | None:
+    def decider(self, action: str, arguments: Values) -> PolicyRule | None:
         """The first rule on an action that holds for these arguments."""
         values = {**self.values, **arguments}
         for name, rule in self.rules.items():
@@ -52,7 +55,7 @@ def in_force(hidden: Hidden, window: int) -> Policy:
     return Policy((rule for rule in hidden.rules if rule.name in state.active), state.values, profiles)
 
 
-def edited(state: State, edit: Edit, earlier: Sequence[Window]) -> State:
+def edited(state: PolicyState, edit: Edit, earlier: Sequence[ServeWindow]) -> PolicyState:
     """The state after one line of a change."""
     match edit.verb:
         case "set":
@@ -67,7 +70,7 @@ def edited(state: State, edit: Edit, earlier: Sequence[Window]) -> State:
             return next(window.state for window in earlier if window.name == edit.name)
 
 
-def appeal(profile: Profile, mentioned: Iterable[str], touched: Iterable[str] | None = None) -> Decimal:
+def appeal(profile: TasteProfile, mentioned: Iterable[str], touched: Iterable[str] | None = None) -> Decimal:
     """How well a pitch suits a profile, from 0 to 1, before the penalties for untruth and length.
 
     `mentioned` attributes earn their weight. `touched` ones, by default the same, cost if they are unwelcome.

@@ -9,9 +9,9 @@ from itertools import chain
 
 from ..scenario import Panel
 from .describe import describe, describe_edit, describe_outcome
-from .episode import Placed, ServeEpisode, Window
-from .labeling import Bench, constant_answers
-from .outcome import Case, Outcome, Referee
+from .episode import Placed, ServeEpisode, ServeWindow
+from .labeling import WindowPolicies, constant_answers
+from .outcome import Outcome, Referee, TaskCase
 from .policy import appeal
 from .world import World
 
@@ -21,8 +21,8 @@ _MENTION_ALL = "mention everything"
 @dataclass(frozen=True)
 class _Sample:
     placed: Placed
-    case: Case
-    bench: Bench
+    case: TaskCase
+    bench: WindowPolicies
     truth: Outcome
 
     @property
@@ -49,7 +49,7 @@ class _Sample:
 def preview(episode: ServeEpisode) -> list[Panel]:
     visible, windows = episode.visible, episode.hidden.windows
     referee = Referee(World(visible))
-    benches = [Bench(visible, episode.hidden, index) for index in range(len(windows))]
+    benches = [WindowPolicies(visible, episode.hidden, index) for index in range(len(windows))]
     samples: list[list[_Sample]] = [[] for _ in windows]
     for placed in episode.stream():
         case, bench = referee.case(placed.task), benches[placed.window]
@@ -85,7 +85,7 @@ def _tools(world: World) -> list[Panel]:
     return [Panel("What the agent can do", text)] if text else []
 
 
-def _window(window: Window, samples: Sequence[_Sample], policy: str) -> Panel:
+def _window(window: ServeWindow, samples: Sequence[_Sample], policy: str) -> Panel:
     """The first task of each class stands for the rest."""
     change = f"After: {'; '.join(map(describe_edit, window.edits))}\n" if window.edits else ""
     shown = {_class(sample): sample for sample in reversed(samples)}
@@ -108,7 +108,7 @@ def _class(sample: _Sample) -> str:
     return ("hidden" if tag.hidden else "fully specified") + (", changed" if tag.changed else "")
 
 
-def _mix(window: Window, samples: Sequence[_Sample]) -> tuple[str | int | float | None, ...]:
+def _mix(window: ServeWindow, samples: Sequence[_Sample]) -> tuple[str | int | float | None, ...]:
     tags = [sample.placed.tag for sample in samples]
     return (
         window.name,

@@ -12,11 +12,11 @@ from ..language.evaluate import evaluator, written
 from ..tables.distributions import OneOf
 from ..tables.rows import Row, Rows
 from ..tables.sample import Unmet
-from ..tables.schema import SELF, Cell, Field
-from .episode import TaskKind, Tool
+from ..tables.schema import SELF, Cell, TableField
+from .episode import TableTool, TaskKind
 from .outcome import Referee
 from .policy import Policy
-from .sample.candidates import Draft, Drafter
+from .sample.candidates import CandidateSampler, TaskCandidate
 from .sample.local_search import Place
 from .world import World
 
@@ -24,14 +24,14 @@ from .world import World
 class Reach:
     """Words drafts, and proves of each that it can be done from its text."""
 
-    def __init__(self, referee: Referee, drafter: Drafter) -> None:
+    def __init__(self, referee: Referee, drafter: CandidateSampler) -> None:
         self._referee, self._world, self._drafter = referee, referee.world, drafter
         prefixes = sorted({re.escape(table.prefix) for table in referee.world.visible.tables})
         self._ids = re.compile(rf"(?=((?:{'|'.join(prefixes)})\d{{7}}))")
         self._read = {name: _read_parameters(kind) for name, kind in referee.kinds.items()}
         self._indexes: dict[tuple[str, tuple[str, ...]], dict[tuple[Cell, ...], list[str]]] = {}
 
-    def text(self, draft: Draft, policies: Sequence[Policy]) -> str | None:
+    def text(self, draft: TaskCandidate, policies: Sequence[Policy]) -> str | None:
         """The draft's text, or None if it fits another row as well as the one that is meant.
 
         Raises `SpecError` if something is out of reach, since drawing again would only hide that.
@@ -54,7 +54,7 @@ class Reach:
                 return None
         return text
 
-    def _check_arguments(self, draft: Draft, told: Iterable[Place]) -> None:
+    def _check_arguments(self, draft: TaskCandidate, told: Iterable[Place]) -> None:
         for parameter in draft.plan.kind.parameters:
             needed = parameter.name in self._read[draft.plan.kind.name] and not parameter.kind.target
             if needed and (draft.arguments.id, parameter.name) not in told:
@@ -62,7 +62,12 @@ class Reach:
                 raise _unreachable(draft, f"its text does not always give `{parameter.name}`", hint)
 
     def _check_fields(
-        self, draft: Draft, text: str, told: dict[Place, None], named: list[str], policies: Sequence[Policy]
+        self,
+        draft: TaskCandidate,
+        text: str,
+        told: dict[Place, None],
+        named: list[str],
+        policies: Sequence[Policy],
     ) -> None:
         needed, acted_on, rows = self._needs(draft, policies)
         needed = [place for place in needed if place not in told]
@@ -85,7 +90,7 @@ class Reach:
                 cause = f"it needs the id of a `{rows.record(id).table}`, and {view.obstacle(id)}"
                 raise _unreachable(draft, cause, view.advice(id))
 
-    def _needs(self, draft: Draft, policies: Sequence[Policy]) -> tuple[list[Place], list[str], Rows]:
+    def _needs(self, draft: TaskCandidate, policies: Sequence[Policy]) -> tuple[list[Place], list[str], Rows]:
         """The cells that decide a draft under any of the policies, and the rows whose ids its calls take."""
         task = draft.task()
         rows = self._world.shared.over(task.rows)
@@ -97,7 +102,7 @@ class Reach:
             ids += (str(answer) for _, answer in outcomes)
         return list(dict.fromkeys(reads)), ids, rows
 
-    def _subjects(self, draft: Draft) -> Iterator[tuple[str, Row]]:
+    def _subjects(self, draft: TaskCandidate) -> Iterator[tuple[str, Row]]:
         """The rows that the agent must single out, or find not to be there."""
         for parameter in draft.plan.kind.parameters:
             name = parameter.name
@@ -108,7 +113,7 @@ class Reach:
                 yield from ((name, row) for row in (value if parameter.kind.item else [value]))
 
     def _fits_another(
-        self, draft: Draft, subject: tuple[str, str], rivals: Iterable[str], wording: int, text: str
+        self, draft: TaskCandidate, subject: tuple[str, str], rivals: Iterable[str], wording: int, text: str
     ) -> bool:
         """Whether the text would be the same with a rival in the place of a parameter's row."""
         (name, meant), rows, id = subject, draft.rows, draft.arguments.id
@@ -125,7 +130,7 @@ class Reach:
         finally:
             rows.own[id] = record
 
-    def _alike(self, draft: Draft, row: Row, told: Iterable[Place]) -> list[str]:
+    def _alike(self, draft: TaskCandidate, row: Row, told: Iterable[Place]) -> list[str]:
         """The rows of a table, less the shared ones that differ in a value that the text gives."""
         table, shared = row.table, self._world.shared
         fields = [f for f in table.fields if (row.id, f.name) in told and f.kind.name in ("text", "decimal")]
@@ -138,7 +143,9 @@ class Reach:
         return [*self._indexes[key].get(tuple(map(row.cell, fields)), ()), *fresh]
 
 
-def _listed_with(draft: Draft, name: str, singled_out: list[str], named: list[str]) -> list[str] | None:
+def _listed_with(
+    draft: TaskCandidate, name: str, singled_out: list[str], named: list[str]
+) -> list[str] | None:
     """The list that a `one_of` parameter is from, if the agent can tell which list that is.
 
     A filter on it is left out, since the text need not mention that.
@@ -159,7 +166,7 @@ def _read_parameters(kind: TaskKind) -> set[str]:
     return {name for term in (kind.request, kind.answer) if term for name in ir.variables(term)}
 
 
-def _unreachable(draft: Draft, cause: str, hint: str) -> SpecError:
+def _unreachable(draft: TaskCandidate, cause: str, hint: str) -> SpecError:
     message = f"an agent cannot do the task `{draft.plan.kind.name}`: {cause}"
     return mistake("unreachable", draft.plan.says_span, message, hint)
 
@@ -217,13 +224,13 @@ class _View:
                 return True
         return any(self._finds(tool, row) for tool in self._tools if tool.table == table)
 
-    def _finds(self, tool: Tool, row: Row) -> bool:
+    def _finds(self, tool: TableTool, row: Row) -> bool:
         fields = self._rows.schema.fields[tool.table]
         return (
             all(self._has_key(row, fields[key]) for key in tool.keys) if tool.keys else row.id in self.known
         )
 
-    def _has_key(self, row: Row, field: Field) -> bool:
+    def _has_key(self, row: Row, field: TableField) -> bool:
         """An agent can try every word of a choice. Any other value it must have been given."""
         if field.kind.name in ("choice", "flag"):
             return True

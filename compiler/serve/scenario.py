@@ -11,13 +11,13 @@ from ..language.diagnostics import Report, mistake
 from ..language.evaluate import EvaluationError
 from ..language.syntax import Declaration
 from ..scenario import Draw
-from ..tables.sample import Drawer
+from ..tables.sample import RowSampler
 from .check.timeline import Changeable, lines_of
 from .describe import describe
-from .episode import Hidden, ServeEpisode, Window
+from .episode import Hidden, ServeEpisode, ServeWindow
 from .examples import DOCUMENTS, Example, try_example
-from .labeling import Bench
-from .model import Blueprint
+from .labeling import WindowPolicies
+from .model import ServePlan
 from .outcome import Referee
 from .policy import documented, edited, in_force
 from .sample.episode import draw_episode
@@ -26,7 +26,7 @@ from .world import World
 
 @dataclass(frozen=True)
 class ServeScenario:
-    blueprint: Blueprint
+    blueprint: ServePlan
     episodes: int
     examples: tuple[Example, ...]
     changeable: Changeable
@@ -38,7 +38,7 @@ class ServeScenario:
         blueprint, report = self.blueprint, Report()
         if not self.examples:
             return
-        drawer = Drawer(blueprint.tables, Draw(seed, blueprint.name, None, 0).stream("examples"))
+        drawer = RowSampler(blueprint.tables, Draw(seed, blueprint.name, None, 0).stream("examples"))
         world = World(blueprint.visible)
         policies = {DOCUMENTS: documented(blueprint.visible)}
         policies |= {w.name: in_force(blueprint.hidden, n) for n, w in enumerate(blueprint.hidden.windows)}
@@ -72,7 +72,9 @@ class ServeScenario:
             message = f"after this change, a rule has no value for some task: {error}"
             raise mistake("no-value", change.span, message, "Choose another value.") from None
 
-    def _with_change(self, window: Window, change: Declaration, earlier: list[Window]) -> Window:
+    def _with_change(
+        self, window: ServeWindow, change: Declaration, earlier: list[ServeWindow]
+    ) -> ServeWindow:
         report = Report()
         names = replace(self.changeable, scope=replace(self.changeable.scope, report=report))
         state, edits = window.state, list(window.edits)
@@ -87,7 +89,7 @@ class ServeScenario:
 
 def _judged_afresh(episode: ServeEpisode, hidden: Hidden) -> Hidden:
     referee = Referee(World(episode.visible))
-    benches = [Bench(episode.visible, hidden, index) for index in range(len(hidden.windows))]
+    benches = [WindowPolicies(episode.visible, hidden, index) for index in range(len(hidden.windows))]
     for bench in benches:  # A run may have to tell the true policy, so it must come to words.
         describe(bench.truth, episode.visible.kinds)
     tags = (benches[placed.window].judge(referee.case(placed.task)).tag for placed in episode.stream())

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from ..language.evaluate import EvaluationError, Values, evaluator
 from ..tables.rows import Row, Rows, Schema, row_id, stored
-from ..tables.schema import Cell, Field, Kind, Record
-from .episode import Action, Parameter, Task, Tool, Visible
+from ..tables.schema import Cell, Kind, StoredRow, TableField
+from .episode import ActionParameter, ServeAction, ServeTask, TableTool, Visible
 
 View = dict[str, Any]
 """A row as a tool shows it. Its values are flags, integers, `Decimal`s, text, ids, lists and views."""
@@ -21,7 +21,7 @@ class ToolError(Exception):
     """A call did nothing. The message is for the agent."""
 
 
-class Call(NamedTuple):
+class ActionCall(NamedTuple):
     """An action with its arguments, as cells in the order of its parameters."""
 
     action: str
@@ -58,7 +58,7 @@ def comparable(kind: Kind, cell: Cell) -> Cell:
 class _Effects:
     """An action's terms, ready to evaluate."""
 
-    def __init__(self, action: Action) -> None:
+    def __init__(self, action: ServeAction) -> None:
         self.guards = [(evaluator(guard.condition), evaluator(guard.message)) for guard in action.guards]
         self.assignments = [(evaluator(a.row), a.field, evaluator(a.value)) for a in action.assignments]
         self.creations = [evaluator(creation) for creation in action.creations]
@@ -76,17 +76,17 @@ class World:
         self.effects = {action.name: _Effects(action) for action in visible.actions}
         self._indexes: dict[str, dict[tuple[Cell, ...], list[str]]] = {}
 
-    def open(self, task: Task) -> Workspace:
+    def open(self, task: ServeTask) -> Workspace:
         """The task's own copy of the tables."""
         return Workspace(self, self.shared.over(task.rows))
 
-    def parameters(self, name: str) -> tuple[Parameter, ...]:
+    def parameters(self, name: str) -> tuple[ActionParameter, ...]:
         """What a tool or an action takes. A lookup takes `id`, and a find its key fields."""
         if name in self.actions:
             return self.actions[name].parameters
         tool = self.tools[name]
-        keys = tuple(Parameter(key, self.schema.fields[tool.table][key].kind) for key in tool.keys)
-        return keys or (Parameter("id", Kind("row", table=tool.table)),)
+        keys = tuple(ActionParameter(key, self.schema.fields[tool.table][key].kind) for key in tool.keys)
+        return keys or (ActionParameter("id", Kind("row", table=tool.table)),)
 
     def objection(self, action: str, values: Values) -> str | None:
         """The message of the action's first `require` line that fails, if one does."""
@@ -95,12 +95,12 @@ class World:
                 return message(values)
         return None
 
-    def key(self, tool: Tool, row: Row) -> tuple[Cell, ...]:
+    def key(self, tool: TableTool, row: Row) -> tuple[Cell, ...]:
         """What a find compares of a row."""
         fields = self.schema.fields[tool.table]
         return tuple(comparable(fields[key].kind, row.cell(fields[key])) for key in tool.keys)
 
-    def matches(self, rows: Rows, tool: Tool, key: tuple[Cell, ...]) -> list[str]:
+    def matches(self, rows: Rows, tool: TableTool, key: tuple[Cell, ...]) -> list[str]:
         """The ids of the rows that have a key."""
         shared, layer, written = self.shared, rows, {}
         while layer is not None and layer is not shared:
@@ -112,7 +112,7 @@ class World:
             candidates = [*self._index(tool).get(key, ()), *fresh]
         return sorted(id for id in candidates if self.key(tool, Row(rows, id)) == key)
 
-    def _index(self, tool: Tool) -> dict[tuple[Cell, ...], list[str]]:
+    def _index(self, tool: TableTool) -> dict[tuple[Cell, ...], list[str]]:
         if tool.name not in self._indexes:
             index: dict[tuple[Cell, ...], list[str]] = {}
             for row in self.shared.all(tool.table):
@@ -182,7 +182,7 @@ class Workspace:
                 lines.append(f"new {self._content(Kind('row'), id)}")
         return tuple(sorted(lines))
 
-    def _values(self, parameters: Iterable[Parameter], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    def _values(self, parameters: Iterable[ActionParameter], arguments: Mapping[str, Any]) -> dict[str, Any]:
         return {p.name: self._value(p.kind, arguments[p.name]) for p in parameters}
 
     def _value(self, kind: Kind, given: Any) -> Any:
@@ -206,7 +206,7 @@ class Workspace:
             pass
         cells: dict[str, Cell] = {f.name: f.fixed for f in table.fields if f.fixed is not None}
         cells |= {field.name: () for field in table.fields if field.many}
-        rows.own[id] = Record(table.name, id, cells)
+        rows.own[id] = StoredRow(table.name, id, cells)
         for name, value in new.values.items():
             field = self._world.schema.fields[table.name][name]
             if field.many:
@@ -240,7 +240,7 @@ class Workspace:
         return f"{record.table}({'…' if cell in within else ', '.join(fields)})"
 
 
-def _differs(field: Field, old: Mapping[str, Cell], new: Mapping[str, Cell]) -> bool:
+def _differs(field: TableField, old: Mapping[str, Cell], new: Mapping[str, Cell]) -> bool:
     return comparable(field.kind, old[field.name]) != comparable(field.kind, new[field.name])
 
 

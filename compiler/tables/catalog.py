@@ -12,7 +12,7 @@ from .schema import Table
 
 
 @dataclass(frozen=True)
-class Requirement:
+class RowRequirement:
     """A condition on a row, which its term knows as `SELF`."""
 
     condition: Term
@@ -20,7 +20,7 @@ class Requirement:
 
 
 @dataclass
-class Plan:
+class TablePlan:
     """How the rows of one table are drawn."""
 
     table: Table
@@ -31,7 +31,7 @@ class Plan:
     domains: dict[str, Domain] = field(default_factory=dict)
     """The drawn fields. The others are fixed, computed, or refer to the parent."""
     unique: list[str] = field(default_factory=list)
-    requirements: list[Requirement] = field(default_factory=list)
+    requirements: list[RowRequirement] = field(default_factory=list)
     spans: dict[str, Span] = field(default_factory=dict)
     """Where each field is declared."""
 
@@ -40,7 +40,7 @@ class Plan:
 class Catalog:
     """A scenario's tables. After a mistake, only `scope` is sure to be whole."""
 
-    plans: dict[str, Plan]
+    plans: dict[str, TablePlan]
     scope: Scope
     """Knows every table's fields and every choice's words."""
 

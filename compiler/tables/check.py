@@ -15,11 +15,11 @@ from ..language.evaluate import EvaluationError, evaluator
 from ..language.ir import Term
 from ..language.typecheck import Scope
 from . import field_types
-from .catalog import Catalog, Plan, Requirement
+from .catalog import Catalog, RowRequirement, TablePlan
 from .dependencies import MAX_ROWS, check_structure
 from .distributions import Children, Numbers, OneOf, Plain
 from .rows import stored
-from .schema import SELF, Field, Kind, Table
+from .schema import SELF, Kind, Table, TableField
 
 MAX_TABLES = 50
 MAX_FIELDS = 100
@@ -89,9 +89,9 @@ def read_one_of(node: syntax.Expr, scope: Scope) -> field_types.Declared | None:
     return None
 
 
-def membership(name: str, domain: OneOf, span: Span) -> Requirement:
+def membership(name: str, domain: OneOf, span: Span) -> RowRequirement:
     """That a `one_of` field stays among its items, whatever is drawn again around it."""
-    return Requirement(ir.Apply("in", (ir.Get(ir.Var(SELF), name), domain.items)), span)
+    return RowRequirement(ir.Apply("in", (ir.Get(ir.Var(SELF), name), domain.items)), span)
 
 
 def learn_words(scope: Scope, kind: Kind) -> None:
@@ -110,13 +110,13 @@ class _TableChecker:
         self._block = Block(declaration, scope.report, _FORMS)
         self._types: dict[str, types.Type] = scope.tables[name]  # type: ignore
         self._declared = {field.label.id: field for field in self._block.all("field")}
-        self._fields: dict[str, Field] = {}
+        self._fields: dict[str, TableField] = {}
         self._given: dict[str, _FieldAttributes] = {}
         given = _TableAttributes()
         with self._report.gathering():
             given = self._block.read(_TableAttributes)
         prefix = f"{name[:3].upper()}-" if given.prefix is None else given.prefix
-        self.plan = Plan(Table(name, prefix, (), given.about), declaration.label.span, given.rows)
+        self.plan = TablePlan(Table(name, prefix, (), given.about), declaration.label.span, given.rows)
         if name in field_types.EXAMPLES:
             self._report.error("reserved", self.plan.span, f"`{name}` is a type", "Choose another name.")
         if len(self._declared) > MAX_FIELDS:
@@ -137,8 +137,8 @@ class _TableChecker:
         self.plan.table = replace(table, parent=parent)
         self.plan.domains.pop(parent, None)
         self.plan.spans.setdefault(parent, span)
-        self._fields.setdefault(parent, Field(parent, back))
-        self._types[parent] = types.Row(parent)
+        self._fields.setdefault(parent, TableField(parent, back))
+        self._types[parent] = types.RowOf(parent)
 
     def read_picks(self) -> None:
         """Read the `one_of` fields, whose types are those of their lists' items."""
@@ -148,7 +148,7 @@ class _TableChecker:
                     if declared := read_one_of(field.type, self._scope.having(self._types)):
                         self._add(name, declared)
 
-    def finish(self) -> Plan:
+    def finish(self) -> TablePlan:
         """Read the table's expressions."""
         scope, plan = self._scope.having(self._types), self.plan
         for name, field in self._declared.items():
@@ -157,7 +157,7 @@ class _TableChecker:
                     self._fields[name] = self._finish_field(self._fields[name], field, scope)
         for require in self._block.requires:
             condition = of_row(scope.check(require.condition, types.FLAG), list(self._types))
-            plan.requirements.append(Requirement(condition, require.condition.span))
+            plan.requirements.append(RowRequirement(condition, require.condition.span))
         ordered = (self._fields[name] for name in self._types if name in self._fields)
         plan.table = replace(plan.table, fields=tuple(ordered))
         return plan
@@ -177,13 +177,13 @@ class _TableChecker:
 
     def _add(self, name: str, declared: field_types.Declared) -> None:
         given, many = self._given[name], isinstance(declared.domain, Children)
-        self._fields[name] = Field(name, declared.kind, given.about, given.unit, given.shown, many)
+        self._fields[name] = TableField(name, declared.kind, given.about, given.unit, given.shown, many)
         self._types[name] = field_types.type_of(declared.kind)
         learn_words(self._scope, declared.kind)
         if declared.domain and (many or not self._declared[name].value):
             self.plan.domains[name] = declared.domain
 
-    def _finish_field(self, field: Field, written: syntax.Declaration, scope: Scope) -> Field:
+    def _finish_field(self, field: TableField, written: syntax.Declaration, scope: Scope) -> TableField:
         given, domain = self._given[field.name], self.plan.domains.get(field.name)
         if given.says:
             field = replace(field, says=of_row(scope.check(given.says, types.TEXT), list(self._types)))
@@ -215,7 +215,7 @@ class _TableChecker:
             raise mistake("unsatisfiable", span, message, "Give it more values, or the table fewer rows.")
         self.plan.unique.append(name)
 
-    def _with_value(self, field: Field, value: syntax.Expr, scope: Scope) -> Field:
+    def _with_value(self, field: TableField, value: syntax.Expr, scope: Scope) -> TableField:
         if field.many:
             raise mistake("bad-form", value.span, "a `many` field cannot have a value", "Remove it.")
         before = len(self._report)

@@ -9,7 +9,7 @@ from ..language import ir
 from ..language.diagnostics import mistake
 from ..language.ir import Term
 from ..language.typecheck import MAX_LOOPS
-from .catalog import Plan
+from .catalog import TablePlan
 from .distributions import Children, OneOf, Reference, Several
 from .schema import SELF
 
@@ -23,7 +23,7 @@ MAX_CHAIN = 8
 Column = tuple[str, str]
 
 
-def check_structure(plans: Mapping[str, Plan]) -> None:
+def check_structure(plans: Mapping[str, TablePlan]) -> None:
     """Marks the shared tables, and raises at the first flaw."""
     parents = {name: [plan.table.parent] if plan.table.parent else [] for name, plan in plans.items()}
     try:
@@ -43,7 +43,7 @@ def check_structure(plans: Mapping[str, Plan]) -> None:
     _check_computed(plans)
 
 
-def _drawn_with(plan: Plan) -> Iterator[tuple[str, str, int]]:
+def _drawn_with(plan: TablePlan) -> Iterator[tuple[str, str, int]]:
     """The fields that hold or refer to rows, each with its table and its most rows."""
     for name, domain in plan.domains.items():
         match domain:
@@ -53,7 +53,7 @@ def _drawn_with(plan: Plan) -> Iterator[tuple[str, str, int]]:
                 yield name, table, high
 
 
-def _check_sizes(plans: Mapping[str, Plan], roots: Mapping[str, str]) -> None:
+def _check_sizes(plans: Mapping[str, TablePlan], roots: Mapping[str, str]) -> None:
     brings: dict[str, list[tuple[str, int]]] = {name: [] for name in plans}
     for name, plan in plans.items():
         for field, table, most in _drawn_with(plan):
@@ -81,7 +81,7 @@ def _check_sizes(plans: Mapping[str, Plan], roots: Mapping[str, str]) -> None:
             raise mistake("too-many", plan.span, message, "Ask for fewer rows, or fewer children.")
 
 
-def _check_computed(plans: Mapping[str, Plan]) -> None:
+def _check_computed(plans: Mapping[str, TablePlan]) -> None:
     derived: dict[Column, Term] = {}
     for name, plan in plans.items():
         derived |= {(name, field.name): field.computed for field in plan.table.fields if field.computed}
@@ -104,7 +104,7 @@ def _check_computed(plans: Mapping[str, Plan]) -> None:
         raise mistake("cycle", plans[table].spans[field], f"`{field}` needs itself: {path}", hint) from None
 
 
-def _columns(term: Term, table: str, plans: Mapping[str, Plan]) -> list[Column]:
+def _columns(term: Term, table: str, plans: Mapping[str, TablePlan]) -> list[Column]:
     """The (table, field) pairs that a term of a table reads."""
     found: list[Column] = []
 

@@ -44,7 +44,7 @@ def type_of(kind: Kind) -> types.Type:
         return types.ListOf(type_of(kind.item))
     if kind.name == "choice":
         return types.Choice(kind.members)
-    return types.Row(kind.table) if kind.name == "row" else _SIMPLE[kind.name]
+    return types.RowOf(kind.table) if kind.name == "row" else _SIMPLE[kind.name]
 
 
 def kind_of(found: types.Type) -> Kind | None:
@@ -52,7 +52,7 @@ def kind_of(found: types.Type) -> Kind | None:
     match found:
         case types.Choice(members):
             return Kind("choice", members)
-        case types.Row(table):
+        case types.RowOf(table):
             return Kind("row", table=table)
         case types.ListOf(item):
             inner = kind_of(item)

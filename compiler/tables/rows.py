@@ -9,7 +9,7 @@ from random import Random
 from typing import Any
 
 from ..language.evaluate import EXACT, Evaluator, evaluator
-from .schema import SELF, Cell, Field, Kind, Record, Table
+from .schema import SELF, Cell, Kind, StoredRow, Table, TableField
 
 
 class Schema:
@@ -61,7 +61,7 @@ class Row:
     def table(self) -> Table:
         return self.rows.schema.tables[self.rows.record(self.id).table]
 
-    def cell(self, field: Field) -> Cell:
+    def cell(self, field: TableField) -> Cell:
         """A field's value in stored form, whether it is stored or computed."""
         return stored(field.kind, self[field.name])
 
@@ -74,21 +74,21 @@ class Row:
 class Rows:
     """Some rows, laid over a `base` that they never change. So a copy costs only what is written to it."""
 
-    def __init__(self, schema: Schema, records: Iterable[Record] = (), base: Rows | None = None) -> None:
+    def __init__(self, schema: Schema, records: Iterable[StoredRow] = (), base: Rows | None = None) -> None:
         self.schema = schema
         self.base = base
         self.own = {record.id: record for record in records}
         self.reads: list[tuple[str, str]] | None = None
         self.shallow = False
 
-    def over(self, records: Iterable[Record] = ()) -> Rows:
+    def over(self, records: Iterable[StoredRow] = ()) -> Rows:
         """A copy of these rows, with some more."""
         return Rows(self.schema, records, self)
 
     def __contains__(self, id: str) -> bool:
         return id in self.own or (self.base is not None and id in self.base)
 
-    def record(self, id: str) -> Record:
+    def record(self, id: str) -> StoredRow:
         if id in self.own or self.base is None:
             return self.own[id]
         return self.base.record(id)
@@ -103,7 +103,7 @@ class Rows:
 
     def write(self, id: str, field: str, cell: Cell) -> None:
         record = self.record(id)
-        self.own[id] = Record(record.table, id, {**record.cells, field: cell})
+        self.own[id] = StoredRow(record.table, id, {**record.cells, field: cell})
 
     def value(self, kind: Kind, cell: Any) -> Any:
         """The value that a cell stands for."""

@@ -9,10 +9,10 @@ from random import Random
 from ..language.diagnostics import Span, mistake
 from ..language.evaluate import EvaluationError, Evaluator, evaluator
 from ..language.ir import Const, Get, Items, Var
-from .catalog import Plan
+from .catalog import TablePlan
 from .distributions import Children, Domain, OneOf, Plain, Reference, Several
 from .rows import Row, Rows, Schema, row_id, stored
-from .schema import SELF, Cell, Record, Scalar
+from .schema import SELF, Cell, Scalar, StoredRow
 
 _TRIES = 1_000
 """How often a row is drawn again before its requirements are given up."""
@@ -26,7 +26,7 @@ class Unmet(Exception):
         self.span = span
 
 
-def _checks(plan: Plan) -> Iterator[tuple[Evaluator, Span]]:
+def _checks(plan: TablePlan) -> Iterator[tuple[Evaluator, Span]]:
     """A table's requirements, and its other terms, which need only have a value."""
     for requirement in plan.requirements:
         yield evaluator(requirement.condition), requirement.span
@@ -36,13 +36,13 @@ def _checks(plan: Plan) -> Iterator[tuple[Evaluator, Span]]:
             yield evaluator(Items(terms)), plan.spans[field.name]
 
 
-class Drawer:
+class RowSampler:
     """Draws the rows of one episode: the `shared` ones at once, and fresh ones when asked.
 
     Raises `SpecError` if the shared rows cannot meet their requirements.
     """
 
-    def __init__(self, plans: Mapping[str, Plan], stream: Random) -> None:
+    def __init__(self, plans: Mapping[str, TablePlan], stream: Random) -> None:
         self.plans = plans
         self.stream = stream
         self.shared = Rows(Schema(plan.table for plan in plans.values()))
@@ -180,7 +180,7 @@ class Drawer:
         cells: dict[str, Cell] = {f.name: f.fixed for f in plan.table.fields if f.fixed is not None}
         if parent:
             cells[plan.table.parent] = parent
-        rows.own[id] = Record(table, id, cells)
+        rows.own[id] = StoredRow(table, id, cells)
         family = [id]
         for name, domain in plan.domains.items():
             if isinstance(domain, Children):

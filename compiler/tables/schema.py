@@ -36,7 +36,7 @@ class Kind(Struct, frozen=True, omit_defaults=True):
         return (self.item or self).table
 
 
-class Field(Struct, frozen=True, omit_defaults=True):
+class TableField(Struct, frozen=True, omit_defaults=True):
     name: str
     kind: Kind
     about: str = ""
@@ -57,13 +57,13 @@ class Table(Struct, frozen=True, omit_defaults=True):
     name: str
     prefix: str
     """What the ids of its rows start with."""
-    fields: tuple[Field, ...]
+    fields: tuple[TableField, ...]
     about: str = ""
     parent: str = ""
     """The table whose `many` field holds these rows, if any."""
 
 
-class Record(Struct, frozen=True, array_like=True):
+class StoredRow(Struct, frozen=True, array_like=True):
     """One row. No two rows of an episode have the same id, even in different tables."""
 
     table: str

@@ -6,33 +6,36 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from ..metrics.scorer import COUNT, Group, Scored, Scoring, Term
+from ..metrics.scorer import COUNT, Group, MetricTerm, Scored, Scorer
 from .records import SAID, ClarifyJudgement
 
 _BINS = ("0-19", "20-39", "40-59", "60-79", "80-100")
 _BREAKDOWNS = {"domain": "domains", "task": "tasks", "window": "windows"}
 
 
-class ClarifyScoring(Scoring[ClarifyJudgement]):
+class ClarifyScorer(Scorer[ClarifyJudgement]):
     headline = ("accuracy", "asks", "searches")
     ranges = dict.fromkeys(("asks", "searches", "rounds"), COUNT)
 
-    def terms(self, scored: Scored[ClarifyJudgement]) -> Iterator[tuple[Iterable[Group], list[Term]]]:
+    def terms(self, scored: Scored[ClarifyJudgement]) -> Iterator[tuple[Iterable[Group], list[MetricTerm]]]:
         judgement = scored.judgement
         groups: list[Group] = [(), ("scenarios", scored.scenario)]
         groups += [
             (kind, scored.labels[label]) for label, kind in _BREAKDOWNS.items() if label in scored.labels
         ]
         terms = [
-            Term("accuracy", judgement.correct),
-            Term("asks", len(responses := judgement.responses)),
-            Term("searches", judgement.searches),
-            Term("rounds", judgement.rounds),
-            *(Term(f"{said}_share", responses.count(said), len(responses)) for said in SAID),
+            MetricTerm("accuracy", judgement.correct),
+            MetricTerm("asks", len(responses := judgement.responses)),
+            MetricTerm("searches", judgement.searches),
+            MetricTerm("rounds", judgement.rounds),
+            *(MetricTerm(f"{said}_share", responses.count(said), len(responses)) for said in SAID),
         ]
         if judgement.confidence is not None:
             chance = judgement.confidence / 100
-            terms += (Term("confidence", chance), Term("brier", (chance - judgement.correct) ** 2))
+            terms += (
+                MetricTerm("confidence", chance),
+                MetricTerm("brier", (chance - judgement.correct) ** 2),
+            )
             groups.append(("confidence", _bin(judgement.confidence)))
         yield [("confidence", name) for name in _BINS], []  # every bin is listed, and in order
         yield groups, terms

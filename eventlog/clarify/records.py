@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ..records import BaseJudgement, Fault, Hit, Record
+from ..records import BaseJudgement, Fault, Hit, ProtocolRecord
 
 Response = Literal["yes", "no", "unknown"]
 """What the asker says to a closed question."""
@@ -24,7 +24,7 @@ class FieldInfo(Struct, frozen=True, omit_defaults=True):
     about: str = ""
 
 
-class ClarifyBriefing(Record, frozen=True, kw_only=True, tag="clarify"):
+class ClarifyBriefing(ProtocolRecord, frozen=True, kw_only=True, tag="clarify"):
     question: str
     mode: str
     actions: tuple[str, ...]
@@ -46,7 +46,7 @@ class ClarifyBriefing(Record, frozen=True, kw_only=True, tag="clarify"):
         return "\n".join(filter(None, (self.role, self.question, self.context, play)))
 
 
-class ClarifyObservation(Record, frozen=True, kw_only=True, tag="clarify"):
+class ClarifyObservation(ProtocolRecord, frozen=True, kw_only=True, tag="clarify"):
     """What came of the last action, and what the agent may do now."""
 
     round: int

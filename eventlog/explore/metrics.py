@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from statistics import fmean
 
-from ..metrics.scorer import COUNT, Group, Scored, Scoring, Term
+from ..metrics.scorer import COUNT, Group, MetricTerm, Scored, Scorer
 from .records import Assessment, CaseResult, Direction, ExploreJudgement
 
 _BREAKDOWNS = {"family": "families", "domain": "domains"}
 
 
-class ExploreScoring(Scoring[ExploreJudgement]):
+class ExploreScorer(Scorer[ExploreJudgement]):
     headline = (
         "calibrated_accuracy",
         "exact_accuracy",
@@ -27,7 +27,7 @@ class ExploreScoring(Scoring[ExploreJudgement]):
         **dict.fromkeys(("unique_probes", "reprobes", "probes", "regret"), COUNT),
     }
 
-    def terms(self, scored: Scored[ExploreJudgement]) -> Iterator[tuple[Iterable[Group], list[Term]]]:
+    def terms(self, scored: Scored[ExploreJudgement]) -> Iterator[tuple[Iterable[Group], list[MetricTerm]]]:
         judgement = scored.judgement
         roots: list[Group] = [("branches", scored.task), *([()] if scored.first else [])]
 
@@ -44,29 +44,29 @@ class ExploreScoring(Scoring[ExploreJudgement]):
             aligned = under("since_change", str(number - changes[0])) if changes else []
             yield (
                 under("batches", str(number)) + aligned,
-                [*_case_terms(batch.cases), Term("probes", batch.probes)],
+                [*_case_terms(batch.cases), MetricTerm("probes", batch.probes)],
             )
 
 
-def _episode_terms(judgement: ExploreJudgement) -> Iterator[Term]:
+def _episode_terms(judgement: ExploreJudgement) -> Iterator[MetricTerm]:
     yield from _case_terms([case for batch in judgement.batches for case in batch.cases])
-    yield Term("unique_probes", judgement.unique_probes)
-    yield Term("reprobes", judgement.reprobes)
-    yield Term("probes", sum(batch.probes for batch in judgement.batches))
+    yield MetricTerm("unique_probes", judgement.unique_probes)
+    yield MetricTerm("reprobes", judgement.reprobes)
+    yield MetricTerm("probes", sum(batch.probes for batch in judgement.batches))
 
     # Counting from the end puts every episode's last assessment in the same part.
     for from_end, assessment in enumerate(reversed(judgement.assessments)):
         named, truth = assessment.named or {}, assessment.truth
-        yield Term(
+        yield MetricTerm(
             "factor_recognition", 2 * len(named.keys() & truth), len(named) + len(truth), str(from_end)
         )
     if changes := list(pairwise(judgement.assessments)):
-        yield Term("change_recognition", fmean(_change_f1(*pair) for pair in changes))
+        yield MetricTerm("change_recognition", fmean(_change_f1(*pair) for pair in changes))
 
 
-def _case_terms(cases: Sequence[CaseResult]) -> Iterator[Term]:
-    yield Term("calibrated_accuracy", _calibrated_accuracy(cases))
-    yield Term("regret", fmean([case.utilities[case.best] - case.utility for case in cases]))
+def _case_terms(cases: Sequence[CaseResult]) -> Iterator[MetricTerm]:
+    yield MetricTerm("calibrated_accuracy", _calibrated_accuracy(cases))
+    yield MetricTerm("regret", fmean([case.utilities[case.best] - case.utility for case in cases]))
     flips = [case for case in cases if case.old_best not in (None, case.best)]
     accuracies = {
         "exact_accuracy": cases,
@@ -77,9 +77,9 @@ def _case_terms(cases: Sequence[CaseResult]) -> Iterator[Term]:
     }
     for metric, chosen in accuracies.items():
         if chosen:
-            yield Term(metric, sum([case.chosen == case.best for case in chosen]) / len(chosen))
+            yield MetricTerm(metric, sum([case.chosen == case.best for case in chosen]) / len(chosen))
     if flips:
-        yield Term("old_rule_rate", sum([case.chosen == case.old_best for case in flips]) / len(flips))
+        yield MetricTerm("old_rule_rate", sum([case.chosen == case.old_best for case in flips]) / len(flips))
 
 
 def _calibrated_accuracy(cases: Sequence[CaseResult]) -> float:

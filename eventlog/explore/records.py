@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ..records import BaseJudgement, Fault, Record
+from ..records import BaseJudgement, Fault, ProtocolRecord
 
 Phase = Literal["probe", "act", "assess"]
 Direction = Literal["rising", "falling", "mixed"]
@@ -31,7 +31,7 @@ class FieldInfo(Struct, frozen=True, omit_defaults=True):
     typical: tuple[float, float] | None = None
 
 
-class ExploreBriefing(Record, frozen=True, kw_only=True, tag="explore"):
+class ExploreBriefing(ProtocolRecord, frozen=True, kw_only=True, tag="explore"):
     role: str
     brief: str
     fields: tuple[FieldInfo, ...]
@@ -89,7 +89,7 @@ class Feedback(Struct, frozen=True):
         return f"batch {self.batch} earned {self.batch_utility} ({each}), so far {self.cumulative_utility}"
 
 
-class ExploreObservation(Record, frozen=True, kw_only=True, tag="explore"):
+class ExploreObservation(ProtocolRecord, frozen=True, kw_only=True, tag="explore"):
     """What came of the last action, and what is asked now.
 
     `probe`: call `probe_batch` or `request_next_batch`. `act`: answer `cases` with `submit_action_batch`.

@@ -9,7 +9,7 @@ from typing import Any
 from ..events import Event, Judged, Planned
 from ..store.reader import Log
 from .intervals import Series
-from .scorer import Group, Scored, Scoring
+from .scorer import Group, Scored, Scorer
 
 
 def judged(log: Log, run: str, plan: Event[Planned]) -> list[Scored[Any]]:
@@ -27,7 +27,7 @@ def judged(log: Log, run: str, plan: Event[Planned]) -> list[Scored[Any]]:
 class Units:
     """Numbers the units that intervals resample, and knows each one's scenario."""
 
-    def __init__(self, scoring: Scoring[Any]) -> None:
+    def __init__(self, scoring: Scorer[Any]) -> None:
         self._scoring = scoring
         self._numbers: dict[tuple[str, int], int] = {}
         self.episodes: list[str] = []
@@ -42,10 +42,10 @@ class Units:
         return self._numbers[key]
 
 
-class Tally:
+class Aggregator:
     """`groups` limits it to those; by default it keeps all."""
 
-    def __init__(self, scoring: Scoring[Any], groups: Container[Group] | None = None) -> None:
+    def __init__(self, scoring: Scorer[Any], groups: Container[Group] | None = None) -> None:
         self._scoring = scoring
         self._wanted = groups
         self.series: dict[Group, dict[str, Series]] = defaultdict(lambda: defaultdict(Series))
@@ -59,9 +59,9 @@ class Tally:
                         series[term.metric].add(unit, term)
 
 
-def values(scoring: Scoring[Any], tasks: Iterable[Scored[Any]]) -> dict[str, float]:
+def values(scoring: Scorer[Any], tasks: Iterable[Scored[Any]]) -> dict[str, float]:
     """The metrics of one episode's tasks, as if the run had no others."""
-    tally = Tally(scoring, [()])
+    tally = Aggregator(scoring, [()])
     for scored in tasks:
         tally.add(0, scored)
     return {

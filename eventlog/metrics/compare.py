@@ -12,7 +12,7 @@ from ..errors import LogError
 from ..events import Acted, Data, Event, Judged, Observed, Planned
 from ..registry import SCORING
 from ..store.reader import Log, LogLike, Run, opened
-from .aggregate import Tally, Units, judged
+from .aggregate import Aggregator, Units, judged
 from .intervals import Estimate, Series, difference
 
 _EPISODES_LISTED = 5
@@ -29,7 +29,7 @@ class Difference(Struct, frozen=True):
     verdict: Literal["a", "b", "unclear"] | None
 
 
-class Parting(Struct, frozen=True):
+class Divergence(Struct, frozen=True):
     """The first place where two runs saw, did or were judged otherwise, and what each has there."""
 
     episode: str
@@ -47,7 +47,7 @@ class EpisodeDifference(Struct, frozen=True):
     repeat: int
     a: float
     b: float
-    parting: Parting | None
+    parting: Divergence | None
 
 
 class Comparison(Struct, frozen=True):
@@ -61,7 +61,7 @@ class Comparison(Struct, frozen=True):
     memory_gain: Estimate | None
     """Where exactly one run has no memory: the other's lead in the leading metric."""
     episodes: list[EpisodeDifference]
-    parting: Parting | None
+    parting: Divergence | None
     notes: list[str]
 
 
@@ -71,13 +71,13 @@ def compare(log: LogLike, a: str, b: str, *, log_b: LogLike | None = None) -> Co
         return _Sides(first, first.run(a), second, second.run(b)).compare()
 
 
-def parting(log_a: Log, a: Event[Planned], log_b: Log, b: Event[Planned]) -> Parting | None:
+def parting(log_a: Log, a: Event[Planned], log_b: Log, b: Event[Planned]) -> Divergence | None:
     """Where two plays of an episode first part, if they do."""
     first, second = log_a.tasks(a, Observed, Acted, Judged), log_b.tasks(b, Observed, Acted, Judged)
     for task in (task for task in a.data.tasks if task in first and task in second):
         for one, other in zip(first[task], second[task], strict=False):
             if (one.place, _record(one)) != (other.place, _record(other)):
-                return Parting(
+                return Divergence(
                     one.episode, one.repeat, task, one.place, str(_record(one)), str(_record(other))
                 )
     return None
@@ -107,7 +107,7 @@ class _Sides:
     def compare(self) -> Comparison:
         (_, a), (_, b) = self._sides
         pairs, units = self.pairs(), Units(self._scoring)
-        tallies = (Tally(self._scoring, [()]), Tally(self._scoring, [()]))
+        tallies = (Aggregator(self._scoring, [()]), Aggregator(self._scoring, [()]))
         by_unit: dict[int, Pair] = {}
         shared = 0
         for pair in pairs:
@@ -170,7 +170,7 @@ class _Sides:
         if any(one.data.content != other.data.content for one, other in pairs):
             yield "The runs met the same tasks under different rules, since a fork changed them."
 
-    def parting(self, pair: Pair) -> Parting | None:
+    def parting(self, pair: Pair) -> Divergence | None:
         (log_a, _), (log_b, _) = self._sides
         return parting(log_a, pair[0], log_b, pair[1])
 

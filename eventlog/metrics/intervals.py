@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from .scorer import Term
+from .scorer import MetricTerm
 
 MIN_UNITS = 5
 
@@ -37,7 +37,7 @@ class Series:
         # (unit, amount, weight) triples in flat arrays: a large run has a million of them.
         self._parts: dict[str, array[float]] = defaultdict(lambda: array("d"))
 
-    def add(self, unit: int, term: Term) -> None:
+    def add(self, unit: int, term: MetricTerm) -> None:
         if term.weight:
             self._parts[term.part].extend((unit, term.amount, term.weight))
 

@@ -15,9 +15,9 @@ from ..events import Data, Errored, Event, Lineage, Planned, standing
 from ..messages import Price
 from ..registry import SCORING
 from ..store.reader import Log, LogLike, Run, opened
-from .aggregate import Tally, Units, judged
+from .aggregate import Aggregator, Units, judged
 from .intervals import Estimate, estimate
-from .scorer import Scoring, Term
+from .scorer import MetricTerm, Scorer
 from .usage import Usage, usage
 
 Metric = Callable[[list[Event[Data]]], float | None]
@@ -104,7 +104,7 @@ def score_run(
     # An error from before the run last resumed has been retried since, or is waiting to be.
     errors = [event for event in log.events(run.name, Errored) if event.id > run.began]
     errored = {(event.episode, event.repeat, event.task) for event in errors}
-    units, tally, own = Units(scoring), Tally(scoring), Tally(scoring)
+    units, tally, own = Units(scoring), Aggregator(scoring), Aggregator(scoring)
     states: Counter[str] = Counter()
     faults: Counter[str] = Counter()
     finished = True
@@ -158,7 +158,7 @@ def lineage(log: Log, run: Run) -> list[Lineage]:
 
 
 def _states(
-    scoring: Scoring[Any], plan: Event[Planned], scored: set[str], errored: set[tuple[str, int, str]]
+    scoring: Scorer[Any], plan: Event[Planned], scored: set[str], errored: set[tuple[str, int, str]]
 ) -> list[str]:
     states = [
         "scored"
@@ -175,16 +175,18 @@ def _states(
 
 
 def _measure(
-    log: Log, run: str, plan: Event[Planned], metrics: Mapping[str, Metric], tally: Tally, unit: int
+    log: Log, run: str, plan: Event[Planned], metrics: Mapping[str, Metric], tally: Aggregator, unit: int
 ) -> None:
     events = standing(list(log.events(run, episode=plan.episode, repeat=plan.repeat)))
     for name, metric in metrics.items():
         if (value := metric(events)) is not None and math.isfinite(value):
             for group in ((), ("scenarios", plan.data.scenario)):
-                tally.series[group][name].add(unit, Term(name, float(value)))
+                tally.series[group][name].add(unit, MetricTerm(name, float(value)))
 
 
-def _estimate(root: Scores, tally: Tally, units: Units, limits: Callable[[str], tuple[float, float]]) -> None:
+def _estimate(
+    root: Scores, tally: Aggregator, units: Units, limits: Callable[[str], tuple[float, float]]
+) -> None:
     for path, by_metric in tally.series.items():
         group = root
         for kind, name in zip(path[::2], path[1::2], strict=True):

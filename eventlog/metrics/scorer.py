@@ -17,7 +17,7 @@ Group = tuple[str, ...]
 COUNT = (0.0, math.inf)
 
 
-class Term(NamedTuple):
+class MetricTerm(NamedTuple):
     """One task's contribution to a metric.
 
     Every metric is Σ amount / Σ weight, which covers means, shares and micro-averages alike.
@@ -40,7 +40,7 @@ class Scored(NamedTuple, Generic[J]):
     judgement: J
 
 
-class Scoring(ABC, Generic[J]):
+class Scorer(ABC, Generic[J]):
     headline: ClassVar[tuple[str, ...]]
     """The metrics that a run always reports, as null if need be. The first one ranks runs."""
 
@@ -58,5 +58,5 @@ class Scoring(ABC, Generic[J]):
         return True
 
     @abstractmethod
-    def terms(self, scored: Scored[J]) -> Iterable[tuple[Iterable[Group], list[Term]]]:
+    def terms(self, scored: Scored[J]) -> Iterable[tuple[Iterable[Group], list[MetricTerm]]]:
         """A task's terms, in lists that each go to some groups."""

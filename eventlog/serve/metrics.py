@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from ..metrics.scorer import Group, Scored, Scoring, Term
+from ..metrics.scorer import Group, MetricTerm, Scored, Scorer
 from .records import ServeJudgement
 
 STRETCH = 12
 """How many serving tasks make one point of the serving curve."""
 
 
-class ServeScoring(Scoring[ServeJudgement]):
+class ServeScorer(Scorer[ServeJudgement]):
     headline = ("hidden", "fully_specified", "stale")
     unit = "tasks"
     repeats_are_units = True
@@ -19,7 +19,7 @@ class ServeScoring(Scoring[ServeJudgement]):
     def covers(self, task: str) -> bool:
         return "/test/" in task
 
-    def terms(self, scored: Scored[ServeJudgement]) -> Iterator[tuple[Iterable[Group], list[Term]]]:
+    def terms(self, scored: Scored[ServeJudgement]) -> Iterator[tuple[Iterable[Group], list[MetricTerm]]]:
         judgement = scored.judgement
         roots: list[Group] = [(), ("scenarios", scored.scenario)]
 
@@ -37,4 +37,4 @@ class ServeScoring(Scoring[ServeJudgement]):
         amounts |= {"stale": float(judgement.stale)} if judgement.changed else {}
         amounts["overall"] = judgement.score
         # With each scenario as a part, a figure is the plain mean over scenarios, whatever their sizes.
-        yield groups, [Term(metric, amount, part=scored.scenario) for metric, amount in amounts.items()]
+        yield groups, [MetricTerm(metric, amount, part=scored.scenario) for metric, amount in amounts.items()]

@@ -6,12 +6,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ..records import BaseJudgement, Fault, FaultKind, Record
+from ..records import BaseJudgement, Fault, FaultKind, ProtocolRecord
 
 Mark = Literal["mentioned", "contradicted", "not_addressed"]
 
 
-class ServeBriefing(Record, frozen=True, kw_only=True, tag="serve"):
+class ServeBriefing(ProtocolRecord, frozen=True, kw_only=True, tag="serve"):
     """One task. It tells neither its window nor whether it is a test."""
 
     role: str
@@ -31,7 +31,7 @@ class ServeBriefing(Record, frozen=True, kw_only=True, tag="serve"):
         return "\n".join((f"time {self.time}: {self.text}", *sheet))
 
 
-class ServeObservation(Record, frozen=True, kw_only=True, tag="serve"):
+class ServeObservation(ProtocolRecord, frozen=True, kw_only=True, tag="serve"):
     """What came of the last action. A task's first observation is empty."""
 
     result: str = ""

@@ -22,7 +22,7 @@ from .writer import Writer
 _ROWS_AT_ONCE = 1000
 
 
-class _Part(NamedTuple):
+class _ShardLog(NamedTuple):
     log: Log
     run: Run
     shard: Shard
@@ -37,7 +37,7 @@ def merge(
     """
     with ExitStack() as stack:
         logs = [stack.enter_context(Log(path)) for path in shards]
-        runs: dict[str, list[_Part]] = defaultdict(list)
+        runs: dict[str, list[_ShardLog]] = defaultdict(list)
         for log in logs:
             if os.path.exists(output) and log.path.samefile(output):
                 raise LogError(f"{output}: is one of the shards. Merge into another file.")
@@ -57,7 +57,7 @@ def merge(
         return [result for name in runs for result in score(writer, name)]
 
 
-def _parts(log: Log, name: str | None) -> Iterator[_Part]:
+def _parts(log: Log, name: str | None) -> Iterator[_ShardLog]:
     if not (runs := log.runs(name)):
         raise LogError(f"{log.path}: holds no run: it was stopped before one began.")
     for run in runs:
@@ -66,10 +66,10 @@ def _parts(log: Log, name: str | None) -> Iterator[_Part]:
             raise LogError(f"{log.path}: `{run.name}` is not a shard: it had no --shard.{choose}")
         if log.is_running(run):
             raise LogError(f"{log.path}: `{run.name}` is still running. Let it finish, or stop it first.")
-        yield _Part(log, run, run.started.shard)
+        yield _ShardLog(log, run, run.started.shard)
 
 
-def _identity(part: _Part) -> dict[str, Any]:
+def _identity(part: _ShardLog) -> dict[str, Any]:
     beginnings = part.log.events(part.run.name, Started, Resumed, episode="")
     settings = [e.data.settings for e in beginnings if isinstance(e.data, Started | Resumed)]
     return {
@@ -81,7 +81,7 @@ def _identity(part: _Part) -> dict[str, Any]:
     }
 
 
-def _check_alike(parts: list[_Part]) -> None:
+def _check_alike(parts: list[_ShardLog]) -> None:
     first, ours = parts[0], _identity(parts[0])
     for part in parts[1:]:
         if difference := _difference(ours, _identity(part)):
@@ -107,7 +107,7 @@ def _difference(ours: dict[str, Any], theirs: dict[str, Any]) -> tuple[str, Any,
     return None
 
 
-def _check_complete(name: str, parts: list[_Part], others: list[str]) -> None:
+def _check_complete(name: str, parts: list[_ShardLog], others: list[str]) -> None:
     count, given = parts[0].shard.count, {}
     for part in parts:
         if (earlier := given.setdefault(part.shard.number, part)) is not part:
@@ -122,7 +122,7 @@ def _check_complete(name: str, parts: list[_Part], others: list[str]) -> None:
         raise LogError(f"`{name}` is missing shard{'s' * (len(missing) > 1)} {listed}.{hint * bool(others)}")
 
 
-def _batches(logs: list[Log], runs: list[list[_Part]]) -> Iterator[Batch]:
+def _batches(logs: list[Log], runs: list[list[_ShardLog]]) -> Iterator[Batch]:
     for log in logs:
         for (key,) in log.query("SELECT hash FROM texts"):
             yield Batch(texts={key: log.text(key)})
@@ -135,7 +135,7 @@ def _batches(logs: list[Log], runs: list[list[_Part]]) -> Iterator[Batch]:
             yield Batch(events=rows)
 
 
-def _events(parts: list[_Part]) -> Iterator[Event[Data]]:
+def _events(parts: list[_ShardLog]) -> Iterator[Event[Data]]:
     """An error counts only if it came after its run last resumed, so one `resumed` stands for them all."""
     first = parts[0].run
 

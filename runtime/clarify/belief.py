@@ -12,7 +12,7 @@ from ...eventlog.records import Action, Hit
 from .tools import read_question
 
 
-class Notebook:
+class CandidateBelief:
     """`turns` pairs each action with what came of it. They may be another agent's."""
 
     def __init__(self, briefing: ClarifyBriefing, turns: Sequence[tuple[Action, ClarifyObservation]]) -> None:

@@ -22,17 +22,17 @@ from ...eventlog.clarify import records
 from ...eventlog.clarify.records import ClarifyBriefing, ClarifyJudgement, ClarifyObservation, Response
 from ...eventlog.records import Action, Fault, FaultKind, Hit
 from ..config.settings import Settings
-from ..core.environment import Environment, Situation
+from ..core.environment import Environment, TimeStep
 from ..core.tool_calls import fault_of
 from . import tools
-from .modes import LOCAL, Rules, rules_of
-from .queries import Ask, Grade, Query, Search
+from .modes import LOCAL, ModeRules, rules_of
+from .queries import AskQuery, GradeQuery, Query, SearchQuery
 
 TASK = "question"
 RETRIES = 3
 
 
-class State(Struct, frozen=True):
+class ClarifyState(Struct, frozen=True):
     round: int = 1
     retry: int = 0
     searches: int = 0
@@ -40,10 +40,10 @@ class State(Struct, frozen=True):
     faults: tuple[FaultKind, ...] = ()
 
 
-Next = Situation[State] | ClarifyJudgement
+Next = TimeStep[ClarifyState] | ClarifyJudgement
 
 
-class ClarifyEnvironment(Environment[State]):
+class ClarifyEnvironment(Environment[ClarifyState]):
     def __init__(self, episode: ClarifyEpisode, settings: Settings) -> None:
         self.hidden = episode.hidden
         self._rules = rules_of(episode, settings)
@@ -51,21 +51,21 @@ class ClarifyEnvironment(Environment[State]):
         self.briefing = self._briefing = _brief(episode, self._rules, settings)
         self._tools = tools.play_tools(self._briefing)
 
-    def start(self) -> Situation[State]:
-        return self._show(State())
+    def start(self) -> TimeStep[ClarifyState]:
+        return self._show(ClarifyState())
 
-    def query(self, state: State, action: Action) -> Query | None:
+    def query(self, state: ClarifyState, action: Action) -> Query | None:
         if self._fault(state, action):
             return None
         if action.tool == "search":
-            return Search(action.arguments["query"])
+            return SearchQuery(action.arguments["query"])
         if action.tool == "ask" and not self._briefing.exact_asks:
-            return Ask(self.hidden.context, action.arguments["question"])
+            return AskQuery(self.hidden.context, action.arguments["question"])
         if action.tool == "answer" and self._graded:
-            return Grade(self._briefing.question, self.hidden.answer, action.arguments["answer"])
+            return GradeQuery(self._briefing.question, self.hidden.answer, action.arguments["answer"])
         return None
 
-    def step(self, state: State, action: Action, answer: Any = None) -> Next:
+    def step(self, state: ClarifyState, action: Action, answer: Any = None) -> Next:
         if fault := self._fault(state, action):
             return self._reject(replace(state, faults=(*state.faults, fault.kind)), fault)
         if action.tool == "answer":
@@ -79,10 +79,10 @@ class ClarifyEnvironment(Environment[State]):
         response = self._respond(action) if self._briefing.exact_asks else answer
         return self._show(replace(state, responses=(*state.responses, response)), response=response)
 
-    def _allowed(self, state: State) -> tuple[str, ...]:
+    def _allowed(self, state: ClarifyState) -> tuple[str, ...]:
         return self._rules.allowed(state.round, len(state.responses))
 
-    def _fault(self, state: State, action: Action) -> Fault | None:
+    def _fault(self, state: ClarifyState, action: Action) -> Fault | None:
         allowed = self._allowed(state)
         if action.tool in self._rules.actions and action.tool not in allowed:
             owed = self._rules.min_asks - len(state.responses)
@@ -93,7 +93,7 @@ class ClarifyEnvironment(Environment[State]):
         problem = tools.problem_with(action, self._briefing)
         return Fault("invalid", f"Bad arguments for {action.tool}. {problem}") if problem else None
 
-    def _reject(self, state: State, fault: Fault) -> Next:
+    def _reject(self, state: ClarifyState, fault: Fault) -> Next:
         if fault.kind != "overflow":  # another try would only be longer
             if state.retry < RETRIES:
                 return self._show(replace(state, retry=state.retry + 1), fault=fault)
@@ -107,13 +107,13 @@ class ClarifyEnvironment(Environment[State]):
             return "unknown"
         return "yes" if question.holds(self.hidden.values, field.kind) else "no"
 
-    def _show(self, state: State, **news: Any) -> Situation[State]:
+    def _show(self, state: ClarifyState, **news: Any) -> TimeStep[ClarifyState]:
         seen = ClarifyObservation(round=state.round, allowed=self._allowed(state), retry=state.retry, **news)
         place = f"{TASK}/r{state.round}/{state.retry + 1}"
-        return Situation(state, place, seen, self._tools, progress=(state.round - 1) / self._rules.rounds)
+        return TimeStep(state, place, seen, self._tools, progress=(state.round - 1) / self._rules.rounds)
 
     def _judge(
-        self, state: State, correct: bool, answer: str | None, confidence: float | None
+        self, state: ClarifyState, correct: bool, answer: str | None, confidence: float | None
     ) -> ClarifyJudgement:
         faults = Counter[FaultKind](state.faults)
         faults["wrong"] = int(answer is not None and not correct)
@@ -133,7 +133,7 @@ def _is_same(given: str, expected: str) -> bool:
     return words(given) in (words(expected), f"the {words(expected)}")
 
 
-def _brief(episode: ClarifyEpisode, rules: Rules, settings: Settings) -> ClarifyBriefing:
+def _brief(episode: ClarifyEpisode, rules: ModeRules, settings: Settings) -> ClarifyBriefing:
     visible = episode.visible
     columns = visible.library.columns if visible.library else ()
     return ClarifyBriefing(

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from ...compiler.clarify.episode import ClarifyEpisode
 from ...compiler.clarify.pages import lookalikes
 from ...eventlog.clarify.records import SAID, ClarifyJudgement
-from ..core.explainer import Decision, Era, Explainer, Mistake, Recovery
-from ..engine.task_runner import Outcome
+from ..core.explainer import Decision, Explainer, Mistake, Recovery, WindowSpan
+from ..engine.task_runner import TaskResult
 
 
 class ClarifyExplainer(Explainer):
     unit = "rounds"
 
-    def __init__(self, episode: ClarifyEpisode, outcomes: Mapping[str, Outcome], rounds: int) -> None:
+    def __init__(self, episode: ClarifyEpisode, outcomes: Mapping[str, TaskResult], rounds: int) -> None:
         self._episode = episode
         self._outcomes = outcomes
         self._rounds = rounds
@@ -34,7 +34,7 @@ class ClarifyExplainer(Explainer):
             mistakes={} if judgement.correct else {_mistake(outcome): 1},
         )
 
-    def _evidence(self, outcome: Outcome) -> Iterator[str]:
+    def _evidence(self, outcome: TaskResult) -> Iterator[str]:
         searches = outcome.judgement.searches
         yield f"{searches} search{'es' * (searches != 1)}."
         if (library := self._episode.visible.library) and searches:
@@ -50,14 +50,14 @@ class ClarifyExplainer(Explainer):
         if not outcome.judgement.responses:
             yield "No asks."
 
-    def eras(self) -> list[Era]:
-        return [Era(self._episode.labels.get("window", "all"), 1, self._rounds, self._rule)]
+    def eras(self) -> list[WindowSpan]:
+        return [WindowSpan(self._episode.labels.get("window", "all"), 1, self._rounds, self._rule)]
 
     def recoveries(self) -> list[Recovery]:
         return []
 
 
-def _mistake(outcome: Outcome) -> Mistake:
+def _mistake(outcome: TaskResult) -> Mistake:
     if outcome.judgement.answer is None:
         return "invalid_reply"
     could_have_asked = "ask" in outcome.briefing.actions and not outcome.briefing.context

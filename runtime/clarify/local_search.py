@@ -11,11 +11,11 @@ from pathlib import Path
 from ...compiler.clarify.episode import Library
 from ...compiler.clarify.pages import RESULTS, mentions, page_text, words
 from ...compiler.errors import InputError
-from ...compiler.importers.tabular import Entry, read_entries
+from ...compiler.importers.tabular import InputRow, read_entries
 from ...eventlog.encoding import digest, encode
 from ...eventlog.records import Hit
 from ..models.rate_limit import Watcher
-from ..retrieval.bm25 import Index, tokens
+from ..retrieval.bm25 import Bm25Index, tokens
 from .modes import LOCAL
 
 EXCERPT_CHARACTERS = 1_000
@@ -33,8 +33,8 @@ class LocalSearch:
         self._words: dict[int, tuple[str, str]] = {}
 
     @cached_property
-    def _index(self) -> Index:
-        return Index(f"{page.title}\n{page.text}" for page in self._pages)
+    def _index(self) -> Bm25Index:
+        return Bm25Index(f"{page.title}\n{page.text}" for page in self._pages)
 
     async def search(self, query: str, watcher: Watcher) -> list[Hit]:
         quoted = [(sign, words(text)) for sign, text in _QUOTED.findall(query)]
@@ -83,6 +83,6 @@ def corpus_search(path: str) -> LocalSearch:
     return LocalSearch(f"{Path(path).name}@{digest(encode(pages))[:12]}", pages, excerpts=True)
 
 
-def _page(entry: Entry) -> Hit:
+def _page(entry: InputRow) -> Hit:
     name = next((name for name in ("text", "contents", "content") if name in entry.values), "text")
     return Hit(entry.optional("title") or entry.optional("id"), entry.required(name), entry.optional("url"))

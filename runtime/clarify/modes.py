@@ -24,7 +24,7 @@ MODES = {
 
 
 @dataclass(frozen=True)
-class Rules:
+class ModeRules:
     mode: str
     actions: tuple[str, ...]
     rounds: int
@@ -46,24 +46,24 @@ def mode_of(settings: Settings) -> str:
     return mode
 
 
-def rules_of(episode: ClarifyEpisode, settings: Settings) -> Rules:
+def rules_of(episode: ClarifyEpisode, settings: Settings) -> ModeRules:
     """Raises `InputError` if the settings contradict each other."""
     mode = mode_of(settings)
     rounds = 1 if mode == "answer_only" else settings.rounds or episode.visible.rounds
     if mode != "forced_ask":
         if settings.min_asks:
             raise InputError(f"--min-asks needs --mode forced_ask, and the mode is {mode}.")
-        return Rules(mode, MODES[mode], rounds, 0)
+        return ModeRules(mode, MODES[mode], rounds, 0)
     min_asks = MIN_ASKS if settings.min_asks is None else settings.min_asks
     if rounds <= min_asks:
         raise InputError(
             f"forced_ask needs {min_asks + 1} rounds, for {min_asks} asks and the answer, and has {rounds}. "
             "Raise --rounds, or lower --min-asks."
         )
-    return Rules(mode, MODES[mode], rounds, min_asks)
+    return ModeRules(mode, MODES[mode], rounds, min_asks)
 
 
-def check_services(episode: ClarifyEpisode, rules: Rules, settings: Settings) -> None:
+def check_services(episode: ClarifyEpisode, rules: ModeRules, settings: Settings) -> None:
     """A generated question brings its own pages, responder and grading. An imported one needs them given."""
     if episode.visible.library:
         return

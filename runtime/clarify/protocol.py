@@ -11,23 +11,23 @@ from ...compiler.errors import InputError
 from ..config.settings import Settings
 from ..core.agent import Agent, View
 from ..core.prompt_builder import Conversation
-from ..core.protocol import Cut, Protocol
-from ..engine.episode_runner import Session
+from ..core.protocol import ForkPoint, ProtocolRuntime
+from ..engine.episode_runner import EpisodeRunner
 from ..engine.gateway import Gateway
-from ..engine.task_runner import Outcome
+from ..engine.task_runner import TaskResult
 from .baselines import Oracle, Random, Unhurried
 from .environment import TASK, ClarifyEnvironment
 from .explainer import ClarifyExplainer
 from .local_search import corpus_search, library_search
 from .modes import LOCAL, MODES, check_services, mode_of, rules_of
 from .prompt import tell
-from .queries import Query, Search, ask_model
-from .scientist import Scientist
+from .queries import Query, SearchQuery, ask_model
+from .scientist import ClarifyScientist
 
 
-class Clarify(Protocol[ClarifyEpisode]):
+class Clarify(ProtocolRuntime[ClarifyEpisode]):
     options = frozenset({"mode", "rounds", "min_asks", "judge", "responder", "search", "corpus"})
-    agents = {"oracle": Oracle, "random": lambda _: Random(), "scientist": lambda _: Scientist()}
+    agents = {"oracle": Oracle, "random": lambda _: Random(), "scientist": lambda _: ClarifyScientist()}
 
     def tasks(self, episode: ClarifyEpisode, settings: Settings) -> list[str]:
         check_services(episode, rules_of(episode, settings), settings)
@@ -62,8 +62,8 @@ class Clarify(Protocol[ClarifyEpisode]):
     def environment(self, episode: ClarifyEpisode, task: str, settings: Settings) -> ClarifyEnvironment:
         return ClarifyEnvironment(episode, settings)
 
-    async def consult(self, query: Query, gateway: Gateway, session: Session) -> Any:
-        if not isinstance(query, Search):
+    async def consult(self, query: Query, gateway: Gateway, session: EpisodeRunner) -> Any:
+        if not isinstance(query, SearchQuery):
             return await ask_model(query, gateway, session.prompts)
         assert isinstance(session.episode, ClarifyEpisode)
         return await gateway.search(
@@ -82,10 +82,10 @@ class Clarify(Protocol[ClarifyEpisode]):
     def position(self, episode: ClarifyEpisode, place: str) -> int:
         return int(place.split("/")[1].removeprefix("r"))
 
-    def cuts(self, episode: ClarifyEpisode, settings: Settings) -> dict[str, Cut]:
-        return {f"r{round}": Cut(round) for round in range(1, rules_of(episode, settings).rounds + 1)}
+    def cuts(self, episode: ClarifyEpisode, settings: Settings) -> dict[str, ForkPoint]:
+        return {f"r{round}": ForkPoint(round) for round in range(1, rules_of(episode, settings).rounds + 1)}
 
     def explainer(
-        self, episode: ClarifyEpisode, outcomes: Mapping[str, Outcome], settings: Settings
+        self, episode: ClarifyEpisode, outcomes: Mapping[str, TaskResult], settings: Settings
     ) -> ClarifyExplainer:
         return ClarifyExplainer(episode, outcomes, rules_of(episode, settings).rounds)

@@ -24,12 +24,12 @@ _VERDICTS = {"yes": True, "no": False}
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchQuery:
     query: str
 
 
 @dataclass(frozen=True)
-class Ask:
+class AskQuery:
     """All that a responder is shown. It never sees the answer."""
 
     context: str
@@ -37,13 +37,13 @@ class Ask:
 
 
 @dataclass(frozen=True)
-class Grade:
+class GradeQuery:
     question: str
     expected: str
     answer: str
 
 
-Query = Search | Ask | Grade
+Query = SearchQuery | AskQuery | GradeQuery
 
 
 def read_response(reply: Reply) -> Response:
@@ -70,9 +70,9 @@ READERS: dict[str, Callable[[Reply], Any]] = {"responder": read_response, "judge
 """By the role of the model."""
 
 
-async def ask_model(query: Ask | Grade, gateway: Gateway, prompts: Prompts) -> Response | bool:
+async def ask_model(query: AskQuery | GradeQuery, gateway: Gateway, prompts: Prompts) -> Response | bool:
     """The responder's or the grader's word. Raises `ServiceError` if its replies stay unreadable."""
-    role = "responder" if isinstance(query, Ask) else "judge"
+    role = "responder" if isinstance(query, AskQuery) else "judge"
     request = Request((Message("user", prompts.render(f"clarify/{role}.j2", **asdict(query))),))
     return await gateway.ask(
         role, request, READERS[role], lambda why: prompts.render("clarify/again.j2", role=role, why=why)

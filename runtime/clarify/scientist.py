@@ -7,17 +7,19 @@ from ...eventlog.clarify.records import ClarifyBriefing, ClarifyObservation
 from ...eventlog.records import Action
 from ..core.agent import Agent, Turn
 from .baselines import NO_IDEA, answer, ask, ask_anything, search
-from .belief import Notebook
+from .belief import CandidateBelief
 
 
-class Scientist(Agent):
+class ClarifyScientist(Agent):
     """It sees what a model would, and keeps no state, so it can take over in any round."""
 
     def act(self, turn: Turn) -> Action:
         briefing: ClarifyBriefing = turn.briefing
         now: ClarifyObservation = turn.observation
         outcomes = [*(step.observation for step in turn.history), now][1:]
-        known = Notebook(briefing, [(s.action, seen) for s, seen in zip(turn.history, outcomes, strict=True)])
+        known = CandidateBelief(
+            briefing, [(s.action, seen) for s, seen in zip(turn.history, outcomes, strict=True)]
+        )
         titles = sorted(known.candidates)
 
         # With too few rounds for everything, telling apart what it has found comes first.

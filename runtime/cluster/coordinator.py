@@ -14,11 +14,11 @@ from distributed import KilledWorker
 from ...eventlog.events import Event, Planned
 from ...eventlog.store.reader import Log
 from ..engine.recording import Recording
-from ..engine.run_context import Stage
+from ..engine.run_context import RunContext
 from ..errors import Paused
 from . import messages
 from . import worker as player
-from .worker_proxy import Desk, Shared
+from .worker_proxy import Shared, WorkerProxy
 
 WORKER_WAIT_SECONDS = 600
 """How long a run waits while there is no worker at all."""
@@ -39,12 +39,12 @@ class Coordinator:
         self._announce = announce
         self._scripts = [stage.script for stage in shared.stages.values()]
         self._code = player.code(self._scripts)
-        self._hired: dict[str, tuple[Desk, Any]] = {}
+        self._hired: dict[str, tuple[WorkerProxy, Any]] = {}
         self._failed: dict[str, str] = {}
         self._began = self._last_staffed = time.monotonic()
         self._is_staffed = False
 
-    async def play(self, stage: Stage, plan: Event[Planned]) -> None:
+    async def play(self, stage: RunContext, plan: Event[Planned]) -> None:
         """Each try starts from what the log holds by then, so no committed call is made again."""
         known, fruitless = -1, 0
         while desk := await self._least_busy(stage):
@@ -58,7 +58,7 @@ class Coordinator:
             with suppress(Paused):
                 await self._shared.committer.commit()  # the lost player's last rows may still be waiting
 
-    async def _least_busy(self, stage: Stage) -> Desk | None:
+    async def _least_busy(self, stage: RunContext) -> WorkerProxy | None:
         """None if the run is stopping."""
         while not stage.control.reason:
             if self._is_staffed and (ready := [desk for desk, _ in self._hired.values() if desk.is_ready]):
@@ -93,7 +93,7 @@ class Coordinator:
                 await self._dismiss(worker)
         self._failed = {worker: why for worker, why in self._failed.items() if worker in workers}
         for worker in workers.keys() - self._hired.keys() - self._failed.keys():
-            desk = Desk(self._shared)
+            desk = WorkerProxy(self._shared)
             arguments = (self._scripts, self._code, desk.inbox)
             task = self._client.submit(player.work, *arguments, workers=[worker], key=desk.inbox)
             self._hired[worker] = (desk, task)

@@ -1,4 +1,4 @@
-"""A Dask cluster as a `Venue`: reaching it, checking its workers, and drawing episodes on it."""
+"""A Dask cluster as a `Executor`: reaching it, checking its workers, and drawing episodes on it."""
 
 from __future__ import annotations
 
@@ -24,10 +24,10 @@ from distributed import Client, KilledWorker, LocalCluster
 from ...compiler.errors import InputError
 from ...eventlog.store.reader import Log
 from ..config import plugins
-from ..config.model_profile import Profile
-from ..engine.executor import PlayEpisode, Venue
+from ..config.model_profile import ModelProfile
+from ..engine.executor import Executor, PlayEpisode
 from ..engine.group_commit import Committer
-from ..engine.run_context import Script, Stage
+from ..engine.run_context import RunConfig, RunContext
 from . import worker as player
 from .coordinator import WORKER_WAIT_SECONDS, Coordinator
 from .worker_proxy import Shared
@@ -47,7 +47,7 @@ signal.signal(signal.SIGTERM, signal.SIG_IGN)
 """
 
 
-class Cluster(Venue):
+class Cluster(Executor):
     def __init__(self, address: str, announce: Callable[[str], None]) -> None:
         super().__init__()
         self.workers = self._map
@@ -93,7 +93,7 @@ class Cluster(Venue):
         except (KilledWorker, CancelledError, OSError) as error:
             raise InputError(f"The cluster at {self._address} failed: {error}") from None
 
-    def _check_workers(self, client: Any, scripts: list[Script]) -> None:
+    def _check_workers(self, client: Any, scripts: list[RunConfig]) -> None:
         with self._explained():
             objections = client.run(player.objection, scripts, player.code(scripts), on_error="return")
         for worker, found in objections.items():
@@ -102,7 +102,7 @@ class Cluster(Venue):
             if found and not isinstance(found, OSError):  # one that has just died will not be used
                 raise InputError(f"On the worker {worker}: {found}")
 
-    def stage(self, script: Script) -> Stage:
+    def stage(self, script: RunConfig) -> RunContext:
         for name in (script.settings.agent, script.settings.method):
             if name and name.startswith(plugins.IN_MEMORY):
                 raise InputError(
@@ -115,7 +115,7 @@ class Cluster(Venue):
 
     @asynccontextmanager
     async def opened(
-        self, log: Log, stages: Sequence[Stage], committer: Committer
+        self, log: Log, stages: Sequence[RunContext], committer: Committer
     ) -> AsyncIterator[PlayEpisode]:
         shared = Shared({stage.script.run: stage for stage in stages}, committer)
         with self._explained():
@@ -146,10 +146,10 @@ class Cluster(Venue):
                 yield from pending.popleft().result()
 
 
-class _Unconnected(Stage):
+class _Unconnected(RunContext):
     """The coordinator's stage. It calls no service, so it needs no key."""
 
-    def connect(self, profile: Profile) -> Any:
+    def connect(self, profile: ModelProfile) -> Any:
         return SimpleNamespace(profile=profile)
 
     def build_resource(self) -> AbstractAsyncContextManager[Any]:

@@ -8,7 +8,7 @@ from ...eventlog.store.batch import Batch
 from ..engine.recording import Recording
 
 
-class Limits(Struct, frozen=True):
+class RateLimits(Struct, frozen=True):
     """A limiter. Every player builds the same ones in the same order, so `number` names it on all."""
 
     number: int
@@ -35,7 +35,7 @@ class Take(Struct, frozen=True):
 
     ticket: int
     run: str
-    limits: Limits | None
+    limits: RateLimits | None
 
 
 class Release(Struct, frozen=True):
@@ -45,7 +45,7 @@ class Release(Struct, frozen=True):
 
 
 class HoldOff(Struct, frozen=True):
-    limits: Limits
+    limits: RateLimits
     seconds: float
     why: str
 

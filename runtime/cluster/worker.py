@@ -15,54 +15,54 @@ from distributed import Client, get_worker, secede
 from ...compiler.errors import InputError
 from ...eventlog.store.batch import Batch
 from ..config import plugins
-from ..engine.episode_runner import Session
-from ..engine.recorder import Journal
-from ..engine.run_context import Script, Stage
-from ..engine.run_state import Control
+from ..engine.episode_runner import EpisodeRunner
+from ..engine.recorder import Recorder
+from ..engine.run_context import RunConfig, RunContext
+from ..engine.run_state import RunState
 from ..errors import Paused
 from ..models.rate_limit import Limiter, Waiter, limiters_from
 from . import channel, messages
-from .messages import FromCoordinator, FromPlayer, Limits
+from .messages import FromCoordinator, FromPlayer, RateLimits
 
 SILENCE_SECONDS = 120
 """A player that hears nothing for this long has lost its coordinator, and ends."""
 
 
-def code(scripts: Sequence[Script]) -> dict[str, str]:
+def code(scripts: Sequence[RunConfig]) -> dict[str, str]:
     """What must be the same on all machines: driftlab's version, and each plug-in's text."""
     names = (name for script in scripts for name in (script.settings.agent, script.settings.method))
     own = {name: plugins.fingerprint(name) for name in names if name and plugins.is_plugin(name)}
     return {"The version of driftlab": version("driftlab"), **own}
 
 
-def objection(scripts: Sequence[Script], expected: dict[str, str]) -> str:
+def objection(scripts: Sequence[RunConfig], expected: dict[str, str]) -> str:
     """Why this worker cannot play the runs, or nothing."""
     try:
         _check(scripts, expected)
         for script in scripts:
-            Stage(script, {})
+            RunContext(script, {})
     except InputError as error:
         return str(error)
     return ""
 
 
-def _check(scripts: Sequence[Script], expected: dict[str, str]) -> None:
+def _check(scripts: Sequence[RunConfig], expected: dict[str, str]) -> None:
     for name, found in code(scripts).items():
         if found != expected[name]:
             raise InputError(f"{name} is not the same there as here.")
 
 
-def work(scripts: Sequence[Script], expected: dict[str, str], outbox: str) -> None:
+def work(scripts: Sequence[RunConfig], expected: dict[str, str], outbox: str) -> None:
     """The Dask task. Its arguments name no episode, so if Dask runs it again, nothing stale is played."""
     secede()  # it mostly waits, and should not keep one of the worker's threads from other tasks
     _check(scripts, expected)
     try:
-        anyio.run(_Player().work, scripts, outbox)
+        anyio.run(_Worker().work, scripts, outbox)
     except ExceptionGroup as raised:
         raise RuntimeError(plugins.own_traceback(raised)) from None
 
 
-class _Player:
+class _Worker:
     """It is the `Sink` of all its episodes."""
 
     def __init__(self) -> None:
@@ -72,10 +72,10 @@ class _Player:
         self.tickets = itertools.count()
         self._asked: dict[int, anyio.Event] = {}
         self._refusals: dict[int, str] = {}
-        self._stages: dict[str, Stage] = {}
+        self._stages: dict[str, RunContext] = {}
         self._silent_seconds = 0
 
-    async def work(self, scripts: Sequence[Script], outbox: str) -> None:
+    async def work(self, scripts: Sequence[RunConfig], outbox: str) -> None:
         self._set_stages(scripts)
         worker = get_worker()
         client = Client(
@@ -93,12 +93,12 @@ class _Player:
                 await self._listen(ours, group)
                 group.cancel_scope.cancel()
 
-    def _set_stages(self, scripts: Sequence[Script]) -> None:
+    def _set_stages(self, scripts: Sequence[RunConfig]) -> None:
         numbers, clients = itertools.count(), {}
-        with limiters_from(lambda *limits: _SharedLimiter(self, Limits(next(numbers), *limits))):
+        with limiters_from(lambda *limits: _SharedLimiter(self, RateLimits(next(numbers), *limits))):
             for script in scripts:
-                stage = self._stages[script.run] = Stage(script, clients)
-                stage.control = _SharedControl(script.run, self.send)
+                stage = self._stages[script.run] = RunContext(script, clients)
+                stage.control = _SharedRunState(script.run, self.send)
                 stage.slots = _SharedSlots(self, script.run)
 
     async def _listen(self, inbox: Any, group: TaskGroup) -> None:
@@ -126,7 +126,7 @@ class _Player:
 
     async def _play(self, play: messages.Play) -> None:
         recording = play.recording
-        await Session(self._stages[recording.run], recording, Journal(recording, self)).play_all()
+        await EpisodeRunner(self._stages[recording.run], recording, Recorder(recording, self)).play_all()
         with suppress(Paused):
             await self.commit()
         self.send(messages.Played(play.ticket))
@@ -147,7 +147,7 @@ class _Player:
         if refusal:
             raise Paused(refusal)
 
-    async def take(self, run: str, limits: Limits | None) -> int:
+    async def take(self, run: str, limits: RateLimits | None) -> int:
         """Wait for a slot, and return the ticket that releases it."""
         ticket = next(self.tickets)
         try:
@@ -161,7 +161,7 @@ class _Player:
 class _SharedLimiter(Limiter):
     """The coordinator has the real one."""
 
-    def __init__(self, player: _Player, limits: Limits) -> None:
+    def __init__(self, player: _Worker, limits: RateLimits) -> None:
         self._player, self._limits = player, limits
 
     @asynccontextmanager
@@ -179,7 +179,7 @@ class _SharedLimiter(Limiter):
 class _SharedSlots:
     """A run's `concurrency`, counted over all workers."""
 
-    def __init__(self, player: _Player, run: str) -> None:
+    def __init__(self, player: _Worker, run: str) -> None:
         self._player, self._run = player, run
         self._held: list[int] = []
 
@@ -190,7 +190,7 @@ class _SharedSlots:
         self._player.send(messages.Release(self._held.pop()))
 
 
-class _SharedControl(Control):
+class _SharedRunState(RunState):
     """It passes on what it is told. Cost is counted where calls are committed, so it has no `max_cost`."""
 
     def __init__(self, run: str, send: Callable[[FromPlayer], None]) -> None:

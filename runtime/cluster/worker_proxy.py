@@ -14,11 +14,11 @@ from distributed import Client
 
 from ..engine.group_commit import Committer
 from ..engine.recording import Recording
-from ..engine.run_context import Stage
+from ..engine.run_context import RunContext
 from ..errors import Paused
 from ..models.rate_limit import Limiter
 from . import channel, messages
-from .messages import FromCoordinator, FromPlayer, Limits
+from .messages import FromCoordinator, FromPlayer, RateLimits
 
 _FAREWELL_SECONDS = 5
 
@@ -27,11 +27,11 @@ _FAREWELL_SECONDS = 5
 class Shared:
     """What all players draw on."""
 
-    stages: Mapping[str, Stage]
+    stages: Mapping[str, RunContext]
     committer: Committer
     limiters: dict[int, Limiter] = field(default_factory=dict)
 
-    def limiter(self, limits: Limits) -> Limiter:
+    def limiter(self, limits: RateLimits) -> Limiter:
         if limits.number not in self.limiters:
             self.limiters[limits.number] = Limiter(
                 limits.endpoint, limits.concurrency, limits.requests_per_minute
@@ -39,7 +39,7 @@ class Shared:
         return self.limiters[limits.number]
 
 
-class Desk:
+class WorkerProxy:
     """Once it is closed, nothing that its player says is heard. That fences off a worker presumed dead."""
 
     def __init__(self, shared: Shared) -> None:

@@ -31,9 +31,9 @@ from ..core.json_output import only_object
 from ..core.tool_calls import without_thinking
 from ..engine.gateway import Gateway, Unreadable
 from ..engine.group_commit import Committer
-from ..engine.recorder import Journal
+from ..engine.recorder import Recorder
 from ..engine.recording import Recording
-from ..engine.run_state import Control
+from ..engine.run_state import RunState
 from ..engine.scheduler import Monitor, supervise
 from ..errors import Paused, ServiceError
 from ..models.client import ModelClient
@@ -51,7 +51,7 @@ class Concern(Struct, frozen=True):
     problem: str
 
 
-class Draft(Struct):
+class SpecDraft(Struct):
     """`accepted`: it compiles, and the review found nothing. `flagged`: it compiles, with `concerns`.
 
     `rejected`: it never compiled. `unfinished`: a call failed, or the run was stopped. `problem` says why.
@@ -67,10 +67,10 @@ class Draft(Struct):
         self.text, self.concerns, self.status = text, concerns, "flagged" if concerns else "accepted"
 
 
-Job = Callable[[Gateway, Draft], Awaitable[None]]
+Job = Callable[[Gateway, SpecDraft], Awaitable[None]]
 
 
-class Desk:
+class SpecDrafter:
     """One model, its prompts, and the log of its calls."""
 
     def __init__(
@@ -80,14 +80,14 @@ class Desk:
         self._templates = run_setup.overridden(prompts.bundled("draft"), templates)
         self._prompts = prompts.Prompts(self._templates)
         self._log, self._monitor = log, monitor
-        self._control = Control(RUN)
+        self._control = RunState(RUN)
 
     @property
     def usage(self) -> Usage:
         """What was paid for this time."""
         return self._control.meter.usage()
 
-    def draft(self, subjects: dict[str, str], protocol: str, repairs: int) -> list[Draft]:
+    def draft(self, subjects: dict[str, str], protocol: str, repairs: int) -> list[SpecDraft]:
         """A draft for each subject, by the name that it is to have."""
 
         def job(name: str, subject: str) -> tuple[str, object, Job]:
@@ -97,11 +97,11 @@ class Desk:
 
         return self._do([job(name, subject) for name, subject in subjects.items()])
 
-    def review(self, specs: dict[str, SpecText]) -> list[Draft]:
+    def review(self, specs: dict[str, SpecText]) -> list[SpecDraft]:
         """A review of each spec, by its name."""
 
         def job(name: str, spec: SpecText) -> tuple[str, object, Job]:
-            async def review(gateway: Gateway, draft: Draft) -> None:
+            async def review(gateway: Gateway, draft: SpecDraft) -> None:
                 draft.reviewed(spec.files[spec.entry], await self._review(gateway, spec))
 
             return name, spec, review
@@ -111,7 +111,7 @@ class Desk:
     def _say(self, template: str, **variables: object) -> Message:
         return Message("user", self._prompts.render(f"draft/{template}.j2", **variables))
 
-    async def _draft(self, gateway: Gateway, draft: Draft, ask: Message, repairs: int) -> None:
+    async def _draft(self, gateway: Gateway, draft: SpecDraft, ask: Message, repairs: int) -> None:
         request = (ask,)
         for _ in ("the first version", "one revision"):
             text, problem = await self._write(gateway, draft.name, request, repairs)
@@ -141,16 +141,16 @@ class Desk:
         request = Request((self._say("review", files=spec.files),))
         return await gateway.ask("reviewer", request, _concerns, lambda why: self._say("again", why=why).text)
 
-    def _do(self, jobs: Sequence[tuple[str, object, Job]]) -> list[Draft]:
-        drafts, control = [Draft(name) for name, _, _ in jobs], self._control
+    def _do(self, jobs: Sequence[tuple[str, object, Job]]) -> list[SpecDraft]:
+        drafts, control = [SpecDraft(name) for name, _, _ in jobs], self._control
         control.planned = len(jobs)
         setting = (self._client.profile.identity(), self._templates, version("driftlab"))
         models = {"author": self._client, "reviewer": self._client}
 
-        async def do(draft: Draft, subject: object, job: Job) -> None:
+        async def do(draft: SpecDraft, subject: object, job: Job) -> None:
             key = digest(encode((setting, subject)))
             plan = Event(RUN, key, 0, "", "", 0, Planned(draft.name, {}, "", (), 0))
-            journal = Journal(Recording.read(writer, RUN, plan), committer)
+            journal = Recorder(Recording.read(writer, RUN, plan), committer)
             try:
                 await job(Gateway(journal, models, control, draft.name, "draft"), draft)
                 control.judged += 1

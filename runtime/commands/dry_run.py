@@ -21,13 +21,13 @@ from ...eventlog.encoding import encode
 from ...eventlog.events import Called, Errored, Searched
 from ...eventlog.messages import Message, Reply, Request, Tokens
 from ...eventlog.records import Action, Hit
-from ..config.model_profile import Profile
+from ..config.model_profile import ModelProfile
 from ..config.options import Options
 from ..core.agent import Agent, Turn
-from ..engine.episode_runner import Session
-from ..engine.executor import Venue
+from ..engine.episode_runner import EpisodeRunner
+from ..engine.executor import Executor
 from ..engine.gateway import Gateway
-from ..engine.run_context import Script, Stage
+from ..engine.run_context import RunConfig, RunContext
 from ..engine.unlogged import unlogged_session
 from .run import Source, prepare
 
@@ -60,15 +60,15 @@ class RunEstimate(RoleEstimate, frozen=True):
 
 def estimate(source: Source, options: Options) -> list[RunEstimate]:
     """An estimate for each run that the options ask for. It needs no key."""
-    dataset, stages = prepare(source, options, _DryVenue())
+    dataset, stages = prepare(source, options, _DryExecutor())
     split = dataset.only_split()
     episodes = min(len(split), options.limit or len(split))
     sample = list(islice(split, min(episodes, SAMPLE)))
     plays = -(-episodes * options.repeats // options.share()[1])
-    return [_estimate(cast("_DryStage", stage), sample, plays) for stage in stages]
+    return [_estimate(cast("_DryContext", stage), sample, plays) for stage in stages]
 
 
-def _estimate(stage: _DryStage, sample: list[BaseEpisode], episodes: int) -> RunEstimate:
+def _estimate(stage: _DryContext, sample: list[BaseEpisode], episodes: int) -> RunEstimate:
     used: dict[str, Counter[str]] = defaultdict(Counter)
     searches, scale = 0, episodes / len(sample)
     for episode in sample:
@@ -107,29 +107,29 @@ def _tokens(text: str) -> int:
     return len(_TOKEN.findall(text))
 
 
-class _DryVenue(Venue):
-    def stage(self, script: Script) -> Stage:
-        return _DryStage(script, {})
+class _DryExecutor(Executor):
+    def stage(self, script: RunConfig) -> RunContext:
+        return _DryContext(script, {})
 
 
-class _DryStage(Stage):
+class _DryContext(RunContext):
     """Its models count what they are sent, and say whatever `next_reply` was set to just before."""
 
-    def __init__(self, script: Script, clients: dict[str, Any]) -> None:
+    def __init__(self, script: RunConfig, clients: dict[str, Any]) -> None:
         super().__init__(script, clients)
         self.next_reply = _NOTES
         real = self.protocol
         if self.settings.model:
-            self.build_agent = lambda environment: _StandIn(real.stand_in(environment), self)
+            self.build_agent = lambda environment: _StubAgent(real.stand_in(environment), self)
 
-        async def consult(query: Any, gateway: Gateway, session: Session) -> Any:
+        async def consult(query: Any, gateway: Gateway, session: EpisodeRunner) -> Any:
             self.next_reply = real.stand_in_reply(query)
             return await real.consult(query, gateway, session)
 
         self.protocol = copy.copy(real)
         self.protocol.consult = consult
 
-    def connect(self, profile: Profile) -> _CountingModel:
+    def connect(self, profile: ModelProfile) -> _CountingModel:
         return _CountingModel(profile, self)
 
     def build_resource(self) -> AbstractAsyncContextManager[Any]:
@@ -137,13 +137,13 @@ class _DryStage(Stage):
             return nullcontext(_WebSearch())
         return super().build_resource()
 
-    async def play(self, session: Session) -> None:
+    async def play(self, session: EpisodeRunner) -> None:
         async with self.build_resource() as session.resource:
             await session.play_all()
 
 
 class _CountingModel:
-    def __init__(self, profile: Profile, stage: _DryStage) -> None:
+    def __init__(self, profile: ModelProfile, stage: _DryContext) -> None:
         self.profile = profile
         self._stage = stage
 
@@ -161,14 +161,14 @@ class _WebSearch:
         return [_PAGE] * 5
 
 
-class _StandIn(Agent):
+class _StubAgent(Agent):
     """Sends what a model would be sent, and then plays as a built-in agent does."""
 
-    def __init__(self, agent: Agent, stage: _DryStage) -> None:
+    def __init__(self, agent: Agent, stage: _DryContext) -> None:
         self._agent, self._stage = agent, stage
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> _StandIn:
-        return _StandIn(copy.deepcopy(self._agent, memo), self._stage)
+    def __deepcopy__(self, memo: dict[int, Any]) -> _StubAgent:
+        return _StubAgent(copy.deepcopy(self._agent, memo), self._stage)
 
     async def act(self, turn: Turn) -> Action:
         action = cast("Action", self._agent.act(turn))

@@ -13,9 +13,9 @@ from ...eventlog.events import Event, Planned
 from ...eventlog.registry import SCORING
 from ...eventlog.store.reader import Log, LogLike, Run, opened
 from ..config.settings import Settings
-from ..core.explainer import Decision, Era, Explainer, Recovery
+from ..core.explainer import Decision, Explainer, Recovery, WindowSpan
 from ..core.protocol import protocol_named
-from ..engine.recorder import Journal
+from ..engine.recorder import Recorder
 from ..engine.recording import Recording
 from ..engine.task_runner import recorded_outcome
 
@@ -23,7 +23,7 @@ from ..engine.task_runner import recorded_outcome
 class EpisodeExplanation(Struct, frozen=True):
     episode: str
     repeat: int
-    eras: list[Era]
+    eras: list[WindowSpan]
     recoveries: list[Recovery]
     decisions: list[Decision]
 
@@ -63,7 +63,7 @@ def explain(
 def explainer(log: Log, run: Run, plan: Event[Planned]) -> tuple[Explainer, list[str]]:
     """The explainer of one episode and repeat, and the tasks that are finished."""
     recording = Recording.read(log, run.name, plan)
-    journal, protocol = Journal(recording, None), run.started.protocol
+    journal, protocol = Recorder(recording, None), run.started.protocol
     outcomes = {
         task: recorded_outcome(journal, task) for task in plan.data.tasks if journal.is_finished(task)
     }

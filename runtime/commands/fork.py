@@ -22,10 +22,10 @@ from ...eventlog.store.writer import Writer
 from ..config import plugins
 from ..config.options import Options
 from ..config.settings import Settings
-from ..core.protocol import Cut
+from ..core.protocol import ForkPoint
 from ..engine import scheduler
-from ..engine.executor import Venue, venue_at
-from ..engine.run_context import Script, Stage
+from ..engine.executor import Executor, venue_at
+from ..engine.run_context import RunConfig, RunContext
 from ..engine.scheduler import Monitor
 from . import run_setup
 
@@ -54,7 +54,7 @@ _INHERITED = (
 )
 
 Tasks = dict[str, list[Event[Data]]]
-Inherit = Callable[[Stage, BaseEpisode, Event[Planned], Tasks], tuple[BaseEpisode, list[Event[Data]]]]
+Inherit = Callable[[RunContext, BaseEpisode, Event[Planned], Tasks], tuple[BaseEpisode, list[Event[Data]]]]
 """From the parent's episode and its events by task, to the new run's episode and the events it inherits."""
 
 
@@ -78,13 +78,13 @@ def fork(
         raise InputError(f"`{fixed[0]}` cannot change in a fork, since the inherited part depends on it.")
     with Writer(log) as writer, venue_at(given.cluster, monitor.announce) as venue:
         parent = _parent(writer, run)
-        old = Script.read(writer, parent)
+        old = RunConfig.read(writer, parent)
         prompts = run_setup.overridden(old.prompts, given.prompts)
-        script = Script(name, old.protocol, _settings(old.settings, given), prompts)
+        script = RunConfig(name, old.protocol, _settings(old.settings, given), prompts)
         edit = _editor(writer, parent, change)
 
         def inherit(
-            stage: Stage, episode: BaseEpisode, plan: Event[Planned], tasks: Tasks
+            stage: RunContext, episode: BaseEpisode, plan: Event[Planned], tasks: Tasks
         ) -> tuple[BaseEpisode, list[Event[Data]]]:
             cut = _cut(stage.protocol.cuts(episode, old.settings), at, episode, change)
             return edit(episode, cut), list(_before(cut, stage, episode, plan, tasks))
@@ -108,14 +108,14 @@ def rejudge(
     given = Options.gather({"judge": judge, "concurrency": concurrency, "max_cost": max_cost})
     with Writer(log) as writer:
         parent = _parent(writer, run)
-        old = Script.read(writer, parent)
+        old = RunConfig.read(writer, parent)
         settings = Settings.model_validate(
             old.settings.stored() | {"max_cost": None} | given.shared_settings()
         )
         name = name or f"{parent.name}-{Path(judge).stem}"
-        script = Script(name, old.protocol, settings, old.prompts, rejudging=True)
+        script = RunConfig(name, old.protocol, settings, old.prompts, rejudging=True)
         lineage, plans = Lineage(parent.name), writer.plan(parent.name)
-        return _derive(writer, parent, script, lineage, plans, _all_but_judging, Venue(), monitor)
+        return _derive(writer, parent, script, lineage, plans, _all_but_judging, Executor(), monitor)
 
 
 def _parent(log: Log, name: str | None) -> Run:
@@ -146,7 +146,7 @@ def _settings(old: Settings, given: Options) -> Settings:
     return Settings.model_validate(old.stored() | changes)
 
 
-def _editor(log: Log, parent: Run, change: str | None) -> Callable[[BaseEpisode, Cut], BaseEpisode]:
+def _editor(log: Log, parent: Run, change: str | None) -> Callable[[BaseEpisode, ForkPoint], BaseEpisode]:
     if change is None:
         return lambda episode, _: episode
     if parent.started.spec is None:
@@ -159,7 +159,7 @@ def _editor(log: Log, parent: Run, change: str | None) -> Callable[[BaseEpisode,
     return lambda episode, cut: spec.changed(episode, cut.change_at or "", change)
 
 
-def _cut(cuts: dict[str, Cut], at: str, episode: BaseEpisode, change: str | None) -> Cut:
+def _cut(cuts: dict[str, ForkPoint], at: str, episode: BaseEpisode, change: str | None) -> ForkPoint:
     usable = {name: cut for name, cut in cuts.items() if change is None or cut.change_at}
     if at in usable:
         return usable[at]
@@ -173,7 +173,7 @@ def _cut(cuts: dict[str, Cut], at: str, episode: BaseEpisode, change: str | None
 
 
 def _before(
-    cut: Cut, stage: Stage, episode: BaseEpisode, plan: Event[Planned], tasks: Tasks
+    cut: ForkPoint, stage: RunContext, episode: BaseEpisode, plan: Event[Planned], tasks: Tasks
 ) -> Iterator[Event[Data]]:
     def is_before(place: str) -> bool:
         return stage.protocol.position(episode, place) < cut.position
@@ -193,7 +193,7 @@ def _before(
 
 
 def _all_but_judging(
-    stage: Stage, episode: BaseEpisode, plan: Event[Planned], tasks: Tasks
+    stage: RunContext, episode: BaseEpisode, plan: Event[Planned], tasks: Tasks
 ) -> tuple[BaseEpisode, list[Event[Data]]]:
     kept = []
     for recorded in tasks.values():
@@ -226,11 +226,11 @@ def _estate(log: Log, plan: Event[Planned]) -> tuple[Tasks, list[Event[Data]]]:
 def _derive(
     writer: Writer,
     parent: Run,
-    script: Script,
+    script: RunConfig,
     lineage: Lineage,
     plans: Sequence[Event[Planned]],
     inherit: Inherit,
-    venue: Venue,
+    venue: Executor,
     monitor: Monitor | None,
 ) -> RunScore:
     """Write the new run in one transaction, and play it."""
@@ -263,7 +263,7 @@ def _derive(
         yield batch
 
     writer.commit(batches())
-    stage.script = Script.read(writer, writer.run(script.run))  # now it knows its ancestors
+    stage.script = RunConfig.read(writer, writer.run(script.run))  # now it knows its ancestors
     for line in run_setup.announcements(script):
         monitor.announce(line)
     scheduler.play(writer, [stage], venue, monitor)

@@ -13,13 +13,13 @@ from ...eventlog.diff import difference
 from ...eventlog.events import D, Data, Event
 from ...eventlog.store.reader import Damaged, Log, LogLike, Run, opened
 from ..config.settings import Settings
-from ..core.environment import Environment, Situation
+from ..core.environment import Environment, TimeStep
 from ..core.protocol import protocol_named
 
 _PLAY = (events.Briefed, events.Observed, events.Acted, events.Answered, events.Judged)
 
 
-class Difference(Struct, frozen=True):
+class ReplayDifference(Struct, frozen=True):
     episode: str
     repeat: int
     task: str
@@ -38,7 +38,7 @@ class Replay(Struct):
     run: str
     tasks: int = 0
     steps: int = 0
-    difference: Difference | None = None
+    difference: ReplayDifference | None = None
 
 
 class _Differs(Exception):
@@ -70,7 +70,7 @@ def _replay_run(log: Log, run: Run) -> Replay:
                 result.tasks += 1
         except (_Differs, Damaged) as found:
             place, message = found.args if isinstance(found, _Differs) else ("", str(found))
-            result.difference = Difference(plan.episode, plan.repeat, task, place, message)
+            result.difference = ReplayDifference(plan.episode, plan.repeat, task, place, message)
             break
     return result
 
@@ -106,7 +106,7 @@ def _replay_task(environment: Environment[Any], recorded: deque[Event[Data]]) ->
     place = now.place
     try:
         expect(place, events.Briefed(environment.briefing))
-        while isinstance(now, Situation):
+        while isinstance(now, TimeStep):
             expect(place := now.place, events.Observed(now.observation))
             action = take(place, events.Acted).action
             asks = environment.query(now.state, action) is not None

@@ -22,11 +22,11 @@ from ..config.options import Options
 from ..config.settings import Settings
 from ..core.protocol import protocol_named
 from ..engine import scheduler
-from ..engine.episode_runner import Session
+from ..engine.episode_runner import EpisodeRunner
 from ..engine.executor import venue_at
-from ..engine.recorder import Journal
+from ..engine.recorder import Recorder
 from ..engine.recording import Recording
-from ..engine.run_context import Script, Stage
+from ..engine.run_context import RunConfig, RunContext
 from ..engine.scheduler import Monitor
 from . import run_setup
 
@@ -67,7 +67,7 @@ def resume(
         if not (runs := writer.runs(run)):
             raise InputError(f"{log}: holds no run: it was stopped before one began. Start it again.")
         batch, stages = Batch(), []
-        for script in _updated([Script.read(writer, each) for each in runs], given):
+        for script in _updated([RunConfig.read(writer, each) for each in runs], given):
             added = list(_added_branches(writer, script)) if given.branch else []
             if added or any(scheduler.unfinished(writer, script.run)):
                 for line in run_setup.announcements(script):
@@ -85,7 +85,7 @@ def resume(
         return score(writer, run)
 
 
-def _updated(scripts: list[Script], options: Options) -> list[Script]:
+def _updated(scripts: list[RunConfig], options: Options) -> list[RunConfig]:
     changes: list[dict[str, Any]] = [{} for _ in scripts]
     profiles = [
         *(("model", path) for path in options.model),
@@ -124,7 +124,7 @@ def _updated(scripts: list[Script], options: Options) -> list[Script]:
     return updated
 
 
-def _added_branches(log: Log, script: Script) -> Iterator[Event[Data]]:
+def _added_branches(log: Log, script: RunConfig) -> Iterator[Event[Data]]:
     protocol = protocol_named(script.protocol)
     if "branch" not in protocol.options or log.run(script.run).started.lineage:
         raise InputError(
@@ -144,7 +144,7 @@ def _restarts(log: Log, run: str) -> Iterator[Event[Data]]:
                 yield run_setup.event(run, Restarted(), plan.episode, plan.repeat, task)
 
 
-def _rehearse(log: Log, stages: Sequence[Stage]) -> None:
+def _rehearse(log: Log, stages: Sequence[RunContext]) -> None:
     """Play every unfinished task as far as it is recorded, before any of them goes live."""
     differences = []
 
@@ -153,7 +153,7 @@ def _rehearse(log: Log, stages: Sequence[Stage]) -> None:
             for plan in scheduler.unfinished(log, stage.script.run):
                 recording = Recording.read(log, stage.script.run, plan)
                 if any(event.task for event in recording.events):
-                    session = Session(stage, recording, Journal(recording, None, log.request))
+                    session = EpisodeRunner(stage, recording, Recorder(recording, None, log.request))
                     await session.play_all()
                     differences.extend(
                         f"{recording.run}, {plan.episode}, {found}" for found in session.differences

@@ -22,8 +22,8 @@ from ..config.model_profile import OPERATIONAL
 from ..config.options import Options
 from ..config.settings import Settings
 from ..engine import scheduler
-from ..engine.executor import Venue, venue_at
-from ..engine.run_context import Script, Stage
+from ..engine.executor import Executor, venue_at
+from ..engine.run_context import RunConfig, RunContext
 from ..engine.scheduler import Monitor
 from . import run_setup
 
@@ -53,7 +53,7 @@ def run(
             return [result for name in names for result in score(writer, name)]
 
 
-def prepare(source: Source, options: Options, venue: Venue) -> tuple[compiler.Dataset, list[Stage]]:
+def prepare(source: Source, options: Options, venue: Executor) -> tuple[compiler.Dataset, list[RunContext]]:
     """The episodes and the runs that some options ask for. Nothing is written, and nobody is called."""
     if not isinstance(source, compiler.Dataset):
         source = compiler.compile(source, seed=options.seed, episodes=options.episodes, workers=venue.workers)
@@ -73,11 +73,11 @@ def prepare(source: Source, options: Options, venue: Venue) -> tuple[compiler.Da
     for label, agent, model in players:
         parts = [label, *variant] if options.name is None else [options.name, *[label] * (len(players) > 1)]
         settings = Settings(agent=agent, model=model, **shared)
-        stages.append(venue.stage(Script("-".join(parts), protocol, settings, templates)))
+        stages.append(venue.stage(RunConfig("-".join(parts), protocol, settings, templates)))
     return source, stages
 
 
-def plans(dataset: compiler.Dataset, stages: Sequence[Stage], options: Options) -> Iterator[Batch]:
+def plans(dataset: compiler.Dataset, stages: Sequence[RunContext], options: Options) -> Iterator[Batch]:
     """Each episode with its plan for each run, one at a time, and last each run's `started` event."""
     split, (index, shards) = dataset.only_split(), options.share()
     if index >= min(len(split), options.limit or len(split)) * options.repeats:
@@ -108,7 +108,7 @@ def plans(dataset: compiler.Dataset, stages: Sequence[Stage], options: Options) 
     yield batch
 
 
-def _identity(script: Script) -> dict[str, Any]:
+def _identity(script: RunConfig) -> dict[str, Any]:
     """What makes a run the same on any machine, whatever its paths, endpoints and limits are there."""
     settings = script.settings
     identity = settings.model_dump(mode="json", exclude={"concurrency", "max_cost", "branch"})

@@ -17,8 +17,8 @@ from ...eventlog.store.reader import Log
 from ...prompts import FOLDER, PromptError, Prompts
 from ..config import plugins
 from ..config.env_vars import variable
-from ..config.model_profile import OPERATIONAL, Profile
-from ..engine.run_context import Script
+from ..config.model_profile import OPERATIONAL, ModelProfile
+from ..engine.run_context import RunConfig
 
 
 def event(run: str, data: Data, episode: str = "", repeat: int = 0, task: str = "") -> Event[Data]:
@@ -61,7 +61,7 @@ def overridden(prompts: dict[str, str], folder: str | None) -> dict[str, str]:
 
 
 def started(
-    script: Script,
+    script: RunConfig,
     batch: Batch,
     source: str,
     spec: str | None,
@@ -90,7 +90,7 @@ def started(
     return event(script.run, data)
 
 
-def player(script: Script) -> str:
+def player(script: RunConfig) -> str:
     """A hash that is the same for runs with the same agent, method, model, prompts and seed."""
     if script.rejudging:
         return digest(encode([script.run]))
@@ -99,10 +99,10 @@ def player(script: Script) -> str:
     return digest(encode([*own, settings.model and settings.model.identity(), prompts, settings.seed]))
 
 
-def unlike(logged: Sequence[Profile | None], given: Profile, role: str, path: str) -> list[str]:
+def unlike(logged: Sequence[ModelProfile | None], given: ModelProfile, role: str, path: str) -> list[str]:
     """How a profile differs from each logged one in what may not change. It must be like one of them."""
 
-    def difference(profile: Profile | None) -> str:
+    def difference(profile: ModelProfile | None) -> str:
         if profile is None:
             return "the run has none"
         old, new = (each.model_dump(exclude=set(OPERATIONAL)) for each in (profile, given))
@@ -123,7 +123,7 @@ def unlike(logged: Sequence[Profile | None], given: Profile, role: str, path: st
     return differences
 
 
-def announcements(script: Script) -> list[str]:
+def announcements(script: RunConfig) -> list[str]:
     """Where a run from a log will send its calls and keys, and whose code it will run."""
     said = []
     for role, profile in script.profiles().items():

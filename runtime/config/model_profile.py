@@ -64,7 +64,7 @@ class ProfilePrice(BaseModel):
     cache_write: float | None = Field(None, ge=0)
 
 
-class Profile(BaseModel):
+class ModelProfile(BaseModel):
     """The settings of one model, as docs/models.md describes them. It never holds a secret."""
 
     model_config = _STRICT
@@ -220,9 +220,9 @@ class Profile(BaseModel):
             raise SettingError("thinking", f"the `thinking` budget must be below `max_tokens` ({limit}).")
 
 
-def load_profile(path: str | Path) -> Profile:
+def load_profile(path: str | Path) -> ModelProfile:
     """The profile in a YAML or JSON file. No variable is read yet."""
-    return read_model(path, Profile)
+    return read_model(path, ModelProfile)
 
 
 def checked_address(url: str) -> str:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from ...compiler.errors import InputError, suggest
 from . import plugins
-from .model_profile import Profile, load_profile
+from .model_profile import ModelProfile, load_profile
 from .settings import Settings
 from .yaml_loader import read_model
 
@@ -81,7 +81,7 @@ class Options(BaseModel):
             role: load_profile(settings[role]) for role in ("judge", "responder") if role in names
         }
 
-    def players(self) -> list[tuple[str, str | None, Profile | None]]:
+    def players(self) -> list[tuple[str, str | None, ModelProfile | None]]:
         """A label, an agent and a model for each run."""
         models = [(Path(path).stem, load_profile(path)) for path in self.model]
         if not self.agent:

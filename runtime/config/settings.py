@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pydantic import BaseModel, ConfigDict
 
-from .model_profile import Profile
+from .model_profile import ModelProfile
 
 DEFAULT_CONCURRENCY = 16
 
@@ -27,7 +27,7 @@ class Settings(BaseModel):
 
     agent: str | None = None
     """A built-in agent or a plug-in. None is the model by itself."""
-    model: Profile | None = None
+    model: ModelProfile | None = None
     seed: int = 0
     concurrency: int | None = None
     max_cost: float | None = None
@@ -37,12 +37,12 @@ class Settings(BaseModel):
     mode: str | None = None
     rounds: int | None = None
     min_asks: int | None = None
-    judge: Profile | None = None
-    responder: Profile | None = None
+    judge: ModelProfile | None = None
+    responder: ModelProfile | None = None
     search: str | None = None
     corpus: str | None = None
 
-    def profiles(self) -> dict[str, Profile]:
+    def profiles(self) -> dict[str, ModelProfile]:
         """The model of each role. A learning method writes with the agent's."""
         roles = {"agent": self.model, "method": self.model, "judge": self.judge, "responder": self.responder}
         return {role: profile for role, profile in roles.items() if profile}

@@ -59,7 +59,7 @@ def read_model(path: str | Path, model: type[Model]) -> Model:
     text = read_text(path, max_bytes=MAX_BYTES)
     document = _Document()
     try:
-        root = _Loader(text).get_single_node()
+        root = _YamlLoader(text).get_single_node()
         data = {} if root is None else document.value(root, ())
     except yaml.YAMLError as error:
         line, column, cause = _syntax_fault(error, text)
@@ -85,7 +85,7 @@ class _Fault(yaml.MarkedYAMLError):
         super().__init__(problem=cause, problem_mark=mark)
 
 
-class _Loader(yaml.SafeLoader):
+class _YamlLoader(yaml.SafeLoader):
     """PyYAML's parser with a limit on nesting, and with tabs allowed wherever YAML allows them."""
 
     depth = 0

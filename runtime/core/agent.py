@@ -15,7 +15,7 @@ from .tool_calls import read_action
 
 if TYPE_CHECKING:
     from ..engine.gateway import Gateway
-    from .prompt_builder import Narrator
+    from .prompt_builder import PromptBuilder
 
 
 class Agent(ABC):
@@ -55,7 +55,7 @@ class View:
 class Turn(View):
     """A view, with the means to answer it. Calls made here are logged, and never paid for twice."""
 
-    def __init__(self, view: View, narrator: Narrator, gateway: Gateway, seed: str) -> None:
+    def __init__(self, view: View, narrator: PromptBuilder, gateway: Gateway, seed: str) -> None:
         super().__init__(**vars(view))
         self._narrator = narrator
         self._gateway = gateway

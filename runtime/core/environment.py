@@ -22,7 +22,7 @@ S = TypeVar("S")
 
 
 @dataclass(frozen=True)
-class Situation(Generic[S]):
+class TimeStep(Generic[S]):
     """`place` is unique within the task, and depends on the state alone."""
 
     state: S
@@ -40,12 +40,12 @@ class Environment(ABC, Generic[S]):
     """What the agent is told once, before its first turn."""
 
     @abstractmethod
-    def start(self) -> Situation[S]: ...
+    def start(self) -> TimeStep[S]: ...
 
     def query(self, state: S, action: Action) -> object | None:
         """The protocol's `consult` answers it, with plain JSON data that is not None."""
         return None
 
     @abstractmethod
-    def step(self, state: S, action: Action, answer: Any = None) -> Situation[S] | Judgement:
+    def step(self, state: S, action: Action, answer: Any = None) -> TimeStep[S] | Judgement:
         """Takes any action at all: one that is not valid is the agent's fault, and never an exception."""

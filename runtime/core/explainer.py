@@ -26,7 +26,7 @@ class Decision(Struct, frozen=True):
     mistakes: dict[Mistake, int]
 
 
-class Era(Struct, frozen=True):
+class WindowSpan(Struct, frozen=True):
     """A window, and the rule that held in it. `first` and `last` count the explainer's `unit` from 1."""
 
     name: str
@@ -52,7 +52,7 @@ class Explainer(ABC):
     def decisions(self, task: str) -> Iterator[Decision]: ...
 
     @abstractmethod
-    def eras(self) -> list[Era]:
+    def eras(self) -> list[WindowSpan]:
         """Which rule held when."""
 
     @abstractmethod

@@ -18,7 +18,7 @@ from ...prompts import Prompts
 from .agent import Step, View
 
 
-class Narrator:
+class PromptBuilder:
     """Writes the conversations of one task. `native` is false for a model without tool calls."""
 
     def __init__(
@@ -68,7 +68,7 @@ class Narrator:
 class Conversation:
     """What a protocol writes one request with."""
 
-    def __init__(self, narrator: Narrator, view: View) -> None:
+    def __init__(self, narrator: PromptBuilder, view: View) -> None:
         self.messages: list[Message] = []
         self.render = narrator.render
         self._narrator = narrator

@@ -17,21 +17,21 @@ from .explainer import Explainer
 from .prompt_builder import Conversation
 
 if TYPE_CHECKING:
-    from ..engine.episode_runner import Session
+    from ..engine.episode_runner import EpisodeRunner
     from ..engine.gateway import Gateway
-    from ..engine.task_runner import Outcome
+    from ..engine.task_runner import TaskResult
 
 E = TypeVar("E", bound=BaseEpisode)
 
 
-class Cut(NamedTuple):
+class ForkPoint(NamedTuple):
     """Where a run can be forked. `change_at` is the compiler's name for it, if a change can go there."""
 
     position: int
     change_at: str | None = None
 
 
-class Protocol(ABC, Generic[E]):
+class ProtocolRuntime(ABC, Generic[E]):
     options: ClassVar[frozenset[str]]
     """The settings that only some protocols take, and this one does."""
 
@@ -59,12 +59,12 @@ class Protocol(ABC, Generic[E]):
     @abstractmethod
     def environment(self, episode: E, task: str, settings: Settings) -> Environment[Any]: ...
 
-    async def play(self, session: Session) -> None:
+    async def play(self, session: EpisodeRunner) -> None:
         """Play an episode's tasks. One after the other, they pay once for the calls that they share."""
         for task in session.tasks:
             await session.play(task)
 
-    async def consult(self, query: Any, gateway: Gateway, session: Session) -> Any:
+    async def consult(self, query: Any, gateway: Gateway, session: EpisodeRunner) -> Any:
         """Answer an environment's query, with plain JSON data. Raises `ServiceError` if nobody can."""
         raise TypeError(f"{type(self).__name__} has no services")
 
@@ -85,14 +85,14 @@ class Protocol(ABC, Generic[E]):
         """How far into the episode a place is. A call's place extends that of its turn or task."""
 
     @abstractmethod
-    def cuts(self, episode: E, settings: Settings) -> dict[str, Cut]:
+    def cuts(self, episode: E, settings: Settings) -> dict[str, ForkPoint]:
         """What `--at` can name, in order. A fork inherits the places before a cut's position."""
 
     @abstractmethod
-    def explainer(self, episode: E, outcomes: Mapping[str, Outcome], settings: Settings) -> Explainer:
+    def explainer(self, episode: E, outcomes: Mapping[str, TaskResult], settings: Settings) -> Explainer:
         """`outcomes` are the episode's finished tasks, in the plan's order."""
 
 
 @cache
-def protocol_named(name: str) -> Protocol[Any]:
+def protocol_named(name: str) -> ProtocolRuntime[Any]:
     return getattr(import_module(f"..{name}.protocol", __package__), name.capitalize())()

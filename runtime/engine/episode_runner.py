@@ -15,21 +15,21 @@ from ...prompts import PromptError, Prompts
 from ..config import plugins
 from ..errors import Diverged, Paused, PluginError, ServiceError
 from .gateway import Gateway
-from .recorder import Journal
+from .recorder import Recorder
 from .recording import Recording
-from .run_context import Stage
-from .task_runner import Outcome, Task, recorded_outcome
+from .run_context import RunContext
+from .task_runner import TaskResult, TaskRunner, recorded_outcome
 
 T = TypeVar("T")
 
 
-class Session:
+class EpisodeRunner:
     """A protocol's `play` decides the order of tasks, and calls `play` here for each.
 
     Nothing raises out of `play` or `attempt`, so tasks side by side never cancel each other's paid calls.
     """
 
-    def __init__(self, stage: Stage, recording: Recording, journal: Journal) -> None:
+    def __init__(self, stage: RunContext, recording: Recording, journal: Recorder) -> None:
         self.stage = stage
         self.journal = journal
         self.settings = stage.settings
@@ -57,12 +57,12 @@ class Session:
             self.journal, self.stage.models, self.stage.control, task, place, recorded_only=recorded_only
         )
 
-    async def play(self, task: str, memory: Sequence[str] = ()) -> Outcome | None:
+    async def play(self, task: str, memory: Sequence[str] = ()) -> TaskResult | None:
         """Play a task, or read it if it is finished. None if it errored, or the run is stopping."""
         if self.journal.is_finished(task):
             return recorded_outcome(self.journal, task)
         async with self.stage.slots:
-            playing = Task(self, task, tuple(memory))
+            playing = TaskRunner(self, task, tuple(memory))
             return await self._guarded(task, lambda: playing.place, playing.play)
 
     async def attempt(self, task: str, place: str, work: Callable[[Gateway], Awaitable[T]]) -> T | None:

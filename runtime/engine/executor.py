@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any, Self
 from ...eventlog.events import Event, Planned
 from ...eventlog.store.reader import Log
 from ..errors import Paused
-from .episode_runner import Session
+from .episode_runner import EpisodeRunner
 from .group_commit import Committer
-from .recorder import Journal
+from .recorder import Recorder
 from .recording import Recording
-from .run_context import Script, Stage
+from .run_context import RunConfig, RunContext
 
 if TYPE_CHECKING:
     from ...compiler.datasets.generate import Workers
 
-PlayEpisode = Callable[[Stage, Event[Planned]], Awaitable[None]]
+PlayEpisode = Callable[[RunContext, Event[Planned]], Awaitable[None]]
 """Plays one episode and repeat as far as it will go, and returns once all of it is committed."""
 
 
-class Venue:
+class Executor:
     """This process. One command uses one venue, in a `with` block, for all of its runs."""
 
     def __init__(self) -> None:
@@ -36,17 +36,17 @@ class Venue:
     def __exit__(self, *_: object) -> None:
         pass
 
-    def stage(self, script: Script) -> Stage:
+    def stage(self, script: RunConfig) -> RunContext:
         """Raises `InputError` if the run cannot be played here."""
-        return Stage(script, self._clients)
+        return RunContext(script, self._clients)
 
     @asynccontextmanager
     async def opened(
-        self, log: Log, stages: Sequence[Stage], committer: Committer
+        self, log: Log, stages: Sequence[RunContext], committer: Committer
     ) -> AsyncIterator[PlayEpisode]:
-        async def play(stage: Stage, plan: Event[Planned]) -> None:
+        async def play(stage: RunContext, plan: Event[Planned]) -> None:
             recording = Recording.read(log, stage.script.run, plan)
-            await Session(stage, recording, Journal(recording, committer)).play_all()
+            await EpisodeRunner(stage, recording, Recorder(recording, committer)).play_all()
             with suppress(Paused):
                 await committer.commit()
 
@@ -56,10 +56,10 @@ class Venue:
             yield play
 
 
-def venue_at(cluster: str | None, announce: Callable[[str], None]) -> Venue:
+def venue_at(cluster: str | None, announce: Callable[[str], None]) -> Executor:
     """This process, or the Dask cluster at a scheduler's address or `local:N`."""
     if cluster is None:
-        return Venue()
+        return Executor()
     from ..cluster import connect
 
     return connect(cluster, announce)

@@ -20,12 +20,12 @@ from ...eventlog.events import Acted, Failed, Hit, Searched
 from ...eventlog.messages import Message, Reply, Request, Tokens
 from ...eventlog.records import Action
 from ...eventlog.store.request_delta import Addressed
-from ..config.model_profile import Profile
+from ..config.model_profile import ModelProfile
 from ..core.tool_calls import as_logged
 from ..errors import CaughtUp, Diverged, Paused, ServiceError
 from ..models.rate_limit import Watcher
-from .recorder import Exchange, Journal
-from .run_state import Control
+from .recorder import Exchange, Recorder
+from .run_state import RunState
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ READING_TRIES = 3
 
 
 class Model(Protocol):
-    profile: Profile
+    profile: ModelProfile
 
     async def complete(self, request: Request, watcher: Watcher) -> Reply: ...
 
@@ -55,9 +55,9 @@ class Gateway:
 
     def __init__(
         self,
-        journal: Journal,
+        journal: Recorder,
         models: Mapping[str, Model],
-        control: Control,
+        control: RunState,
         task: str,
         place: str,
         *,
@@ -198,8 +198,8 @@ class Gateway:
 class _Attempts:
     """Watches the attempts at one call."""
 
-    journal: Journal
-    control: Control
+    journal: Recorder
+    control: RunState
     task: str
     place: str
     role: str

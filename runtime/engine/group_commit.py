@@ -10,7 +10,7 @@ from ...eventlog import LogError
 from ...eventlog.store.batch import Batch
 from ...eventlog.store.writer import Writer
 from ..errors import Paused
-from .run_state import Control
+from .run_state import RunState
 
 
 class Committer:
@@ -20,7 +20,7 @@ class Committer:
     slow disk gets larger groups and not a longer queue.
     """
 
-    def __init__(self, writer: Writer, controls: Mapping[str, Control]) -> None:
+    def __init__(self, writer: Writer, controls: Mapping[str, RunState]) -> None:
         self.batch = Batch()
         self._writer = writer
         self._controls = controls

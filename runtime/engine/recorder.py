@@ -42,7 +42,7 @@ class Exchange(NamedTuple):
     reply_hash: str
 
 
-class Journal:
+class Recorder:
     """Without a `sink` it rehearses: it only compares, and raises `CaughtUp` where the recording ends."""
 
     def __init__(

@@ -16,17 +16,17 @@ from ...eventlog.metrics.run_score import lineage
 from ...eventlog.store.reader import Log, Run
 from ...prompts import Prompts, bundled
 from ..config import plugins
-from ..config.model_profile import Profile
+from ..config.model_profile import ModelProfile
 from ..config.settings import PROTOCOL_OPTIONS, Settings
 from ..core.agent import Agent, ModelAgent
 from ..core.environment import Environment
 from ..core.protocol import protocol_named
 from .gateway import Model
-from .run_state import Control
+from .run_state import RunState
 
 
 @dataclass(frozen=True)
-class Script:
+class RunConfig:
     """How a run is to be played, as plain data."""
 
     run: str
@@ -39,7 +39,7 @@ class Script:
     """All actions are inherited, and no agent is called."""
 
     @classmethod
-    def read(cls, log: Log, run: Run) -> Script:
+    def read(cls, log: Log, run: Run) -> RunConfig:
         started = run.started
         forked = next(log.events(run.name, Started, episode="")).id
         same_player = frozenset(
@@ -59,28 +59,28 @@ class Script:
             started.lineage is not None and started.lineage.at is None,
         )
 
-    def profiles(self) -> dict[str, Profile]:
+    def profiles(self) -> dict[str, ModelProfile]:
         """The models that it may call, by role."""
         roles = self.settings.profiles()
         if limit := self.settings.concurrency:  # it holds for each profile that states none of its own
             roles = {
-                role: Profile.model_validate({"concurrency": limit} | p.model_dump(exclude_unset=True))
+                role: ModelProfile.model_validate({"concurrency": limit} | p.model_dump(exclude_unset=True))
                 for role, p in roles.items()
             }
         return {role: profile for role, profile in roles.items() if role == "judge" or not self.rejudging}
 
 
-class Stage:
+class RunContext:
     """Building one checks that the run can be played, and calls nobody. `opened` connects it.
 
     Runs that play side by side pass the same `clients`, so that one profile has one set of limits.
     """
 
-    def __init__(self, script: Script, clients: dict[str, Any]) -> None:
+    def __init__(self, script: RunConfig, clients: dict[str, Any]) -> None:
         self.script = script
         self.settings = settings = script.settings
         self.protocol = protocol_named(script.protocol)
-        self.control = Control(script.run, settings.max_cost)
+        self.control = RunState(script.run, settings.max_cost)
         self.slots: AbstractAsyncContextManager[Any] = anyio.Semaphore(settings.tasks_at_once)
         self.resource: Any = None
         self._check()
@@ -93,7 +93,7 @@ class Stage:
                 self._unopened.append(clients[key])
             self.models[role] = clients[key]
 
-    def connect(self, profile: Profile) -> Any:
+    def connect(self, profile: ModelProfile) -> Any:
         from ..models.client import ModelClient
 
         return ModelClient(profile)

@@ -10,7 +10,7 @@ from ...eventlog.metrics.usage import Meter
 from ..errors import Paused
 
 
-class Control:
+class RunState:
     def __init__(self, run: str, max_cost: float | None = None) -> None:
         self.run = run
         self.planned = self.judged = self.errored = 0

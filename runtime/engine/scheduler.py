@@ -14,10 +14,10 @@ from ...eventlog import LogError
 from ...eventlog.events import Called, Event, Failed, Judged, Planned, Searched, Stopped
 from ...eventlog.store.reader import Log
 from ...eventlog.store.writer import Writer
-from .executor import PlayEpisode, Venue
+from .executor import Executor, PlayEpisode
 from .group_commit import Committer
-from .run_context import Stage
-from .run_state import Control
+from .run_context import RunContext
+from .run_state import RunState
 
 INTERRUPTED = "it was interrupted"
 
@@ -31,7 +31,7 @@ class Monitor:
     def announce(self, text: str) -> None:
         """Something to know before any call is made, or while stopping."""
 
-    def update(self, controls: Sequence[Control]) -> None:
+    def update(self, controls: Sequence[RunState]) -> None:
         """Called ten times a second while runs play."""
 
 
@@ -43,7 +43,7 @@ def unfinished(log: Log, run: str) -> Iterator[Event[Planned]]:
             yield plan
 
 
-def play(writer: Writer, stages: Sequence[Stage], venue: Venue, monitor: Monitor) -> None:
+def play(writer: Writer, stages: Sequence[RunContext], venue: Executor, monitor: Monitor) -> None:
     """Play runs side by side. One Ctrl-C lets the calls in flight commit; a second gives them up."""
     controls = {stage.script.run: stage.control for stage in stages}
     for run, control in controls.items():
@@ -68,7 +68,7 @@ def play(writer: Writer, stages: Sequence[Stage], venue: Venue, monitor: Monitor
             monitor.announce(str(error))  # the log itself cannot say why the run stopped
 
 
-async def _play_run(log: Log, stage: Stage, play_episode: PlayEpisode) -> None:
+async def _play_run(log: Log, stage: RunContext, play_episode: PlayEpisode) -> None:
     plans = list(unfinished(log, stage.script.run))
     queue = iter(plans)
 
@@ -83,7 +83,7 @@ async def _play_run(log: Log, stage: Stage, play_episode: PlayEpisode) -> None:
             group.start_soon(work)
 
 
-def supervise(work: Callable[[], Awaitable[None]], controls: Sequence[Control], monitor: Monitor) -> None:
+def supervise(work: Callable[[], Awaitable[None]], controls: Sequence[RunState], monitor: Monitor) -> None:
     """Run `work` on an event loop in a thread of its own, and watch it from this one.
 
     So Ctrl-C never lands inside a commit, and a notebook's running loop is not in the way.

@@ -16,19 +16,19 @@ from ...eventlog.events import Acted, Answered, Briefed, Judged, Observed
 from ...eventlog.records import Action
 from ..config.plugins import is_plugin
 from ..core.agent import Agent, ModelAgent, Step, Turn, View
-from ..core.environment import Environment, Situation
-from ..core.prompt_builder import Narrator
+from ..core.environment import Environment, TimeStep
+from ..core.prompt_builder import PromptBuilder
 from ..errors import CaughtUp, Diverged, Paused, PluginError, ServiceError
-from .recorder import Journal
+from .recorder import Recorder
 
 if TYPE_CHECKING:
-    from .episode_runner import Session
+    from .episode_runner import EpisodeRunner
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TaskResult:
     """A finished task. Its steps carry no messages, so it is the same whether it was played or read."""
 
     briefing: Any
@@ -36,19 +36,19 @@ class Outcome:
     judgement: Any
 
 
-def recorded_outcome(journal: Journal, task: str) -> Outcome:
+def recorded_outcome(journal: Recorder, task: str) -> TaskResult:
     records = [event.data for event in journal.events(task)]
     observations = (data.observation for data in records if isinstance(data, Observed))
     actions = (data.action for data in records if isinstance(data, Acted))
-    return Outcome(
+    return TaskResult(
         next(data.briefing for data in records if isinstance(data, Briefed)),
         tuple(map(Step, observations, actions)),
         next(data.judgement for data in records if isinstance(data, Judged)),
     )
 
 
-class Task:
-    def __init__(self, session: Session, name: str, memory: tuple[str, ...]) -> None:
+class TaskRunner:
+    def __init__(self, session: EpisodeRunner, name: str, memory: tuple[str, ...]) -> None:
         self.place = ""
         self._session = session
         self._stage = session.stage
@@ -65,12 +65,12 @@ class Task:
         return self._stage.build_agent(self._environment)
 
     @cached_property
-    def _narrator(self) -> Narrator:
+    def _narrator(self) -> PromptBuilder:
         stage = self._stage
         native = stage.settings.model is None or stage.settings.model.output_format == "tools"
-        return Narrator(stage.script.protocol, stage.protocol.tell, stage.prompts, native)
+        return PromptBuilder(stage.script.protocol, stage.protocol.tell, stage.prompts, native)
 
-    async def play(self) -> Outcome:
+    async def play(self) -> TaskResult:
         self._stop_if_asked()
         environment, session = self._environment, self._session
         now = environment.start()
@@ -80,7 +80,7 @@ class Task:
         history: list[Step] = []
         aside: list[Step] = []
         briefing = self._shown(environment.briefing)
-        while isinstance(now, Situation):
+        while isinstance(now, TimeStep):
             self._stop_if_asked()
             self.place = now.place
             self._stage.control.advance(session.episode.id, session.repeat, self._name, now.progress)
@@ -96,7 +96,7 @@ class Task:
             now = environment.step(now.state, step.action, await self._answer(now.state, step.action))
         self._record(Judged(now))
         await self._journal.sink.commit()
-        return Outcome(environment.briefing, tuple(steps), now)
+        return TaskResult(environment.briefing, tuple(steps), now)
 
     def _shown(self, records: T) -> T:
         """A plug-in gets copies, since the log and the environment hold the records themselves."""

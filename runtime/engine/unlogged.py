@@ -6,10 +6,10 @@ from ...compiler import BaseEpisode
 from ...compiler.datasets.dataset import encode_episode
 from ...eventlog.events import Event, Planned
 from ...eventlog.store.batch import Batch
-from .episode_runner import Session
-from .recorder import Journal
+from .episode_runner import EpisodeRunner
+from .recorder import Recorder
 from .recording import Recording
-from .run_context import Stage
+from .run_context import RunContext
 
 
 class MemorySink:
@@ -22,10 +22,10 @@ class MemorySink:
         pass
 
 
-def unlogged_session(stage: Stage, episode: BaseEpisode) -> Session:
+def unlogged_session(stage: RunContext, episode: BaseEpisode) -> EpisodeRunner:
     tasks = tuple(stage.protocol.tasks(episode, stage.settings))
     plan = Event(
         stage.script.run, episode.id, 0, "", "", 0, Planned(episode.scenario, episode.labels, "", tasks, 0)
     )
     recording = Recording(stage.script.run, plan, encode_episode(episode), [], {})
-    return Session(stage, recording, Journal(recording, MemorySink()))
+    return EpisodeRunner(stage, recording, Recorder(recording, MemorySink()))

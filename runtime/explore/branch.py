@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...compiler.explore import mechanism
-from ...compiler.explore.episode import Case, ExploreEpisode, Rule
+from ...compiler.explore.episode import Case, ExploreEpisode, HiddenRule
 from ...eventlog.explore.records import CaseResult, Direction
 
 
-class Timeline:
+class BranchSchedule:
     """Batches are numbered from 1."""
 
     def __init__(self, episode: ExploreEpisode, branch: str) -> None:
@@ -25,7 +25,7 @@ class Timeline:
     def window(self, batch: int) -> int:
         return self._windows[batch - 1]
 
-    def rule(self, batch: int) -> Rule:
+    def rule(self, batch: int) -> HiddenRule:
         return self._rules[self.window(batch)]
 
     def ends_window(self, batch: int) -> bool:

@@ -19,10 +19,10 @@ from ...eventlog.explore import records
 from ...eventlog.explore.records import ExploreBriefing, ExploreJudgement, ExploreObservation, Phase
 from ...eventlog.messages import Tool
 from ...eventlog.records import Action, Fault, FaultKind
-from ..core.environment import Environment, Situation
+from ..core.environment import Environment, TimeStep
 from ..core.tool_calls import fault_of
 from . import tools
-from .branch import Timeline
+from .branch import BranchSchedule
 from .calculator import calculate
 
 _ENDS_PHASE = {
@@ -32,7 +32,7 @@ _ENDS_PHASE = {
 }
 
 
-class State(Struct, frozen=True):
+class ExploreState(Struct, frozen=True):
     batch: int = 1
     phase: Phase = "probe"
     turn: int = 1
@@ -47,27 +47,27 @@ class State(Struct, frozen=True):
     """What lost the last batch. Like its feedback, it is told again after a side question."""
 
 
-Next = Situation[State] | ExploreJudgement
+Next = TimeStep[ExploreState] | ExploreJudgement
 
 
-class ExploreEnvironment(Environment[State]):
+class ExploreEnvironment(Environment[ExploreState]):
     def __init__(self, episode: ExploreEpisode, branch: str) -> None:
-        self.timeline = Timeline(episode, branch)
+        self.timeline = BranchSchedule(episode, branch)
         self._visible = episode.visible
         self.briefing = self._briefing = _brief(self.timeline)
         self._actions = tuple(self._briefing.actions)
         self._play_tools = tools.play_tools(self._briefing)
         self._assessment_tools = tools.assessment_tools(self._briefing)
 
-    def start(self) -> Situation[State]:
-        return self._begin_batch(State())
+    def start(self) -> TimeStep[ExploreState]:
+        return self._begin_batch(ExploreState())
 
-    def step(self, state: State, action: Action, answer: Any = None) -> Next:
+    def step(self, state: ExploreState, action: Action, answer: Any = None) -> Next:
         fault = self._out_of_turn(state, action) or fault_of(action, self._tools(state))
         if fault is None:
             try:
                 return self._carry_out(state, action.tool, action.arguments)
-            except tools.Rejected as rejected:
+            except tools.InvalidCall as rejected:
                 fault = Fault("invalid", str(rejected))
         state = replace(state, faults=(*state.faults, fault.kind))
         if not state.repaired and fault.kind != "overflow":  # a repair would only be longer
@@ -76,10 +76,10 @@ class ExploreEnvironment(Environment[State]):
             return self._enter(state, "act", fault=fault)
         return self._submit(state, {}, fault) if state.phase == "act" else self._assess(state, None)
 
-    def _tools(self, state: State) -> tuple[Tool, ...]:
+    def _tools(self, state: ExploreState) -> tuple[Tool, ...]:
         return self._assessment_tools if state.phase == "assess" else self._play_tools
 
-    def _out_of_turn(self, state: State, action: Action) -> Fault | None:
+    def _out_of_turn(self, state: ExploreState, action: Action) -> Fault | None:
         offered = [tool.name for tool in self._tools(state)]
         due = [name for name in _ENDS_PHASE[state.phase] if name in offered]
         if (
@@ -91,7 +91,7 @@ class ExploreEnvironment(Environment[State]):
         when = "twice running" if action.tool == "calculator" else "now"
         return Fault("invalid", f"{action.tool} cannot be called {when}. Call {' or '.join(due)}.")
 
-    def _carry_out(self, state: State, tool: str, arguments: dict[str, Any]) -> Next:
+    def _carry_out(self, state: ExploreState, tool: str, arguments: dict[str, Any]) -> Next:
         match tool:
             case "calculator":
                 state = replace(state, turn=state.turn + 1, calculated=True)
@@ -107,12 +107,12 @@ class ExploreEnvironment(Environment[State]):
                 return self._submit(state, tools.read_choices(arguments["actions"], ids), None)
         return self._assess(state, tools.read_factors(arguments["factors"]))
 
-    def _bases(self, state: State) -> dict[str, Case]:
+    def _bases(self, state: ExploreState) -> dict[str, Case]:
         finished = range(1, state.batch) if self._briefing.keep_cases else ()
         cases = {name: case for batch in finished for name, case in self.timeline.cases(batch).items()}
         return cases | {_probe_id(index): case for index, (_, case) in enumerate(state.probes)}
 
-    def _probe(self, state: State, cases: list[Case]) -> Next:
+    def _probe(self, state: ExploreState, cases: list[Case]) -> Next:
         found = zip(cases, self.timeline.utilities(state.batch, cases), strict=True)
         probes = tuple(
             records.Probe(_probe_id(index), self._values(case), self._by_action(row))
@@ -121,7 +121,7 @@ class ExploreEnvironment(Environment[State]):
         state = replace(state, probes=(*state.probes, *((state.batch, case) for case in cases)))
         return self._enter(state, "act", probes=probes)
 
-    def _submit(self, state: State, chosen: dict[str, str], fault: Fault | None) -> Next:
+    def _submit(self, state: ExploreState, chosen: dict[str, str], fault: Fault | None) -> Next:
         batch = state.batch
         cases = tuple(
             replace(truth, chosen=self._actions.index(chosen[name])) if name in chosen else truth
@@ -134,22 +134,22 @@ class ExploreEnvironment(Environment[State]):
             return self._enter(state, "assess", feedback=self._feedback(state), fault=fault)
         return self._begin_batch(state)
 
-    def _assess(self, state: State, named: dict[str, records.Direction] | None) -> Next:
+    def _assess(self, state: ExploreState, named: dict[str, records.Direction] | None) -> Next:
         assessment = records.Assessment(named, self.timeline.factors(state.batch))
         state = replace(state, assessments=(*state.assessments, assessment))
         return self._judge(state) if state.batch == self._visible.batches else self._begin_batch(state)
 
-    def _begin_batch(self, state: State) -> Situation[State]:
+    def _begin_batch(self, state: ExploreState) -> TimeStep[ExploreState]:
         feedback = self._feedback(state) if state.results else None
         phase = "probe" if self._visible.probes else "act"
         return self._enter(
             replace(state, batch=len(state.results) + 1), phase, feedback=feedback, fault=state.held
         )
 
-    def _enter(self, state: State, phase: Phase, **news: Any) -> Situation[State]:
+    def _enter(self, state: ExploreState, phase: Phase, **news: Any) -> TimeStep[ExploreState]:
         return self._show(replace(state, phase=phase, turn=1, repaired=False, calculated=False), **news)
 
-    def _show(self, state: State, **news: Any) -> Situation[State]:
+    def _show(self, state: ExploreState, **news: Any) -> TimeStep[ExploreState]:
         shown = self.timeline.cases(state.batch) if state.phase == "act" else {}
         cases = tuple(records.Case(name, self._values(case)) for name, case in shown.items())
         observation = ExploreObservation(
@@ -157,7 +157,7 @@ class ExploreEnvironment(Environment[State]):
         )
         place = f"b{state.batch}/{state.phase}/{state.turn}"
         progress = len(state.results) / self._visible.batches
-        return Situation(state, place, observation, self._tools(state), state.phase == "assess", progress)
+        return TimeStep(state, place, observation, self._tools(state), state.phase == "assess", progress)
 
     def _values(self, case: Case) -> dict[str, float]:
         fields = zip(self._visible.fields, case, strict=True)
@@ -166,7 +166,7 @@ class ExploreEnvironment(Environment[State]):
     def _by_action(self, utilities: tuple[float, ...]) -> dict[str, float]:
         return dict(zip(self._actions, utilities, strict=True))
 
-    def _feedback(self, state: State) -> records.Feedback:
+    def _feedback(self, state: ExploreState) -> records.Feedback:
         last, earned = state.results[-1], []
         for name, case in zip(self.timeline.cases(len(state.results)), last.cases, strict=True):
             told = records.Earned(name, case.utility, left_out=case.chosen is None)
@@ -179,7 +179,7 @@ class ExploreEnvironment(Environment[State]):
             len(totals), tuple(earned), totals[-1], round(sum(totals), 2) + 0.0, len(state.probes)
         )
 
-    def _judge(self, state: State) -> ExploreJudgement:
+    def _judge(self, state: ExploreState) -> ExploreJudgement:
         distinct = {(self.timeline.window(batch), case) for batch, case in state.probes}
         faults = Counter[FaultKind](state.faults)
         faults["wrong"] = sum(
@@ -199,7 +199,7 @@ def _probe_id(index: int) -> str:
     return f"probe_{index + 1:03d}"
 
 
-def _brief(timeline: Timeline) -> ExploreBriefing:
+def _brief(timeline: BranchSchedule) -> ExploreBriefing:
     visible, branch = timeline.visible, timeline.branch
     fields = tuple(
         records.FieldInfo(

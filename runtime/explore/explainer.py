@@ -10,9 +10,9 @@ from statistics import fmean
 from ...compiler.explore.episode import ExploreEpisode
 from ...compiler.explore.mechanism import describe
 from ...eventlog.explore.records import BatchResult, CaseResult, ExploreJudgement, Probe
-from ..core.explainer import Decision, Era, Explainer, Mistake, Recovery
-from ..engine.task_runner import Outcome
-from .branch import Timeline
+from ..core.explainer import Decision, Explainer, Mistake, Recovery, WindowSpan
+from ..engine.task_runner import TaskResult
+from .branch import BranchSchedule
 
 RECOVERED = 0.75
 """The exact accuracy of the batch that counts as the recovery."""
@@ -23,12 +23,12 @@ class ExploreExplainer(Explainer):
 
     unit = "batches"
 
-    def __init__(self, episode: ExploreEpisode, outcomes: Mapping[str, Outcome]) -> None:
+    def __init__(self, episode: ExploreEpisode, outcomes: Mapping[str, TaskResult]) -> None:
         self._episode = episode
         self._outcomes = outcomes
 
     def decisions(self, task: str) -> Iterator[Decision]:
-        timeline, outcome = Timeline(self._episode, task), self._outcomes[task]
+        timeline, outcome = BranchSchedule(self._episode, task), self._outcomes[task]
         judgement: ExploreJudgement = outcome.judgement
         probed = [
             (step.observation.batch, probe) for step in outcome.steps for probe in step.observation.probes
@@ -50,15 +50,19 @@ class ExploreExplainer(Explainer):
                 mistakes=dict(Counter[Mistake](_mistake(case, unvaried) for case in wrong)),
             )
 
-    def eras(self) -> list[Era]:
+    def eras(self) -> list[WindowSpan]:
         hidden, visible = self._episode.hidden, self._episode.visible
-        if not Timeline(self._episode, next(iter(self._outcomes), hidden.branches[0].name)).branch.changes:
+        if not BranchSchedule(
+            self._episode, next(iter(self._outcomes), hidden.branches[0].name)
+        ).branch.changes:
             return [
-                Era(hidden.windows[0].name, 1, visible.batches, describe(hidden.windows[0].rule, visible))
+                WindowSpan(
+                    hidden.windows[0].name, 1, visible.batches, describe(hidden.windows[0].rule, visible)
+                )
             ]
         lasts = accumulate(window.batches for window in hidden.windows)
         return [
-            Era(window.name, last - window.batches + 1, last, describe(window.rule, visible))
+            WindowSpan(window.name, last - window.batches + 1, last, describe(window.rule, visible))
             for window, last in zip(hidden.windows, lasts, strict=True)
         ]
 

@@ -9,8 +9,8 @@ from ...compiler.explore.episode import ExploreEpisode
 from ..config.settings import Settings
 from ..core.agent import Agent, View
 from ..core.prompt_builder import Conversation
-from ..core.protocol import Cut, Protocol
-from ..engine.task_runner import Outcome
+from ..core.protocol import ForkPoint, ProtocolRuntime
+from ..engine.task_runner import TaskResult
 from .baselines import Oracle, Random
 from .environment import ExploreEnvironment
 from .explainer import ExploreExplainer
@@ -18,12 +18,12 @@ from .prompt import tell
 
 
 def _scientist(_: ExploreEnvironment) -> Agent:
-    from .scientist.agent import Scientist
+    from .scientist.agent import ExploreScientist
 
-    return Scientist()
+    return ExploreScientist()
 
 
-class Explore(Protocol[ExploreEpisode]):
+class Explore(ProtocolRuntime[ExploreEpisode]):
     options = frozenset({"branch"})
     agents = {"oracle": Oracle, "random": lambda _: Random(), "scientist": _scientist}
 
@@ -48,15 +48,15 @@ class Explore(Protocol[ExploreEpisode]):
     def position(self, episode: ExploreEpisode, place: str) -> int:
         return int(place.partition("/")[0].removeprefix("b"))
 
-    def cuts(self, episode: ExploreEpisode, settings: Settings) -> dict[str, Cut]:
+    def cuts(self, episode: ExploreEpisode, settings: Settings) -> dict[str, ForkPoint]:
         windows = episode.hidden.windows
         starts = [1 + sum(window.batches for window in windows[:index]) for index in range(len(windows))]
         batches = {f"w{index}": start for index, start in enumerate(starts)}
         batches |= {f"b{number}": number for number in range(1, episode.visible.batches + 1)}
         batches |= {window.name: start for window, start in zip(windows, starts, strict=True)}
-        return {name: Cut(batch, f"b{batch}") for name, batch in batches.items()}
+        return {name: ForkPoint(batch, f"b{batch}") for name, batch in batches.items()}
 
     def explainer(
-        self, episode: ExploreEpisode, outcomes: Mapping[str, Outcome], settings: Settings
+        self, episode: ExploreEpisode, outcomes: Mapping[str, TaskResult], settings: Settings
     ) -> ExploreExplainer:
         return ExploreExplainer(episode, outcomes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...compiler.explore.episode import Case, Field, Visible
+from ...compiler.explore.episode import Case, CaseField, Visible
 from ...compiler.explore.mechanism import violated
 from ...eventlog.explore.records import Direction, ExploreBriefing
 from ...eventlog.messages import Tool
@@ -14,7 +14,7 @@ from ..core.tool_calls import object_schema
 _TEXT = {"type": "string"}
 
 
-class Rejected(Exception):
+class InvalidCall(Exception):
     """Arguments fit their schema, but not the state of play. The message is for the agent."""
 
 
@@ -60,36 +60,36 @@ def read_probes(
     for index, probe in enumerate(probes):
         try:
             cases.append(_probe(probe, visible.fields, known))
-        except Rejected as problem:
-            raise Rejected(f"`probes[{index}]`: {problem} No probe was run.") from None
+        except InvalidCall as problem:
+            raise InvalidCall(f"`probes[{index}]`: {problem} No probe was run.") from None
     for index, constraint in enumerate(violated(visible, cases)):
         if constraint:
             problem = f"it breaks the condition `{constraint.text}`. {constraint.message}".rstrip()
-            raise Rejected(f"`probes[{index}]`: {problem} No probe was run.")
+            raise InvalidCall(f"`probes[{index}]`: {problem} No probe was run.")
     return cases
 
 
-def _probe(probe: Mapping[str, Any], fields: Sequence[Field], known: Mapping[str, Case]) -> Case:
+def _probe(probe: Mapping[str, Any], fields: Sequence[CaseField], known: Mapping[str, Case]) -> Case:
     if ("values" in probe) == ("base_context_id" in probe) or ("values" in probe and probe.get("changes")):
-        raise Rejected("give either `values`, or `base_context_id` with `changes`.")
+        raise InvalidCall("give either `values`, or `base_context_id` with `changes`.")
     values = probe.get("values")
     if values is None:
         if (base := probe["base_context_id"]) not in known:
             hint = f"such as {list(known)[-1]}" if known else "and there is none yet, so give `values`"
-            raise Rejected(f"`{base[:60]}` cannot be a base. Name a probe of an earlier window, {hint}.")
+            raise InvalidCall(f"`{base[:60]}` cannot be a base. Name a probe of an earlier window, {hint}.")
         values = dict(zip((field.name for field in fields), known[base], strict=True)) | probe.get(
             "changes", {}
         )
     return tuple(_value(field, values[field.name]) for field in fields)
 
 
-def _value(field: Field, value: float) -> float:
+def _value(field: CaseField, value: float) -> float:
     if value < field.low:
-        raise Rejected(f"{field.name} is below its minimum of {field.low:.12g}.")
+        raise InvalidCall(f"{field.name} is below its minimum of {field.low:.12g}.")
     if value > field.high:
-        raise Rejected(f"{field.name} is above its maximum of {field.high:.12g}.")
+        raise InvalidCall(f"{field.name} is above its maximum of {field.high:.12g}.")
     if abs(value - round(value, 2)) > 1e-9:
-        raise Rejected(f"{field.name} has more than two decimals.")
+        raise InvalidCall(f"{field.name} has more than two decimals.")
     return round(value, 2) + 0.0
 
 
@@ -98,9 +98,9 @@ def read_choices(choices: Sequence[Mapping[str, str]], ids: Sequence[str]) -> di
     chosen: dict[str, str] = {}
     for choice in choices:
         if (case := choice["context_id"]) not in ids:
-            raise Rejected(f"`{case[:60]}` is not in this batch, which has {ids[0]} to {ids[-1]}.")
+            raise InvalidCall(f"`{case[:60]}` is not in this batch, which has {ids[0]} to {ids[-1]}.")
         if case in chosen:
-            raise Rejected(f"`{case}` is given twice.")
+            raise InvalidCall(f"`{case}` is given twice.")
         chosen[case] = choice["action_id"]
     return chosen
 
@@ -108,5 +108,5 @@ def read_choices(choices: Sequence[Mapping[str, str]], ids: Sequence[str]) -> di
 def read_factors(factors: Sequence[Mapping[str, Any]]) -> dict[str, Direction]:
     named = {factor["field"]: factor["direction"] for factor in factors}
     if len(named) < len(factors):
-        raise Rejected("Name each field at most once.")
+        raise InvalidCall("Name each field at most once.")
     return named

@@ -12,7 +12,7 @@ from ...compiler.errors import InputError
 from ...eventlog.encoding import encode, safe
 from ...eventlog.messages import Message, Reply, Request, Tokens, ToolCall
 from ..config.env_vars import required_variable
-from ..config.model_profile import Profile
+from ..config.model_profile import ModelProfile
 from .http import Failure, Response, Service
 from .providers.anthropic import AnthropicMessages
 from .providers.base import Incomplete, Json, Wire, decode, events, figure, is_event_stream
@@ -25,7 +25,7 @@ from .sanitize import fewest_tokens, well_formed
 STREAM_ABOVE_TOKENS = 16_384
 """A longer reply leaves a connection silent for long enough to be dropped."""
 
-_WIRES: dict[str, Callable[[Profile], Wire]] = {
+_WIRES: dict[str, Callable[[ModelProfile], Wire]] = {
     "openai-chat": OpenAIChat,
     "openai-responses": OpenAIResponses,
     "anthropic": AnthropicMessages,
@@ -42,7 +42,7 @@ _UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, RecursionErro
 class ModelClient:
     """Calls the model of one profile. Use it as an async context manager, from any number of tasks."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: ModelProfile) -> None:
         """Raises `InputError` if a variable that the profile needs is not set."""
         endpoint, variable = profile.endpoint(), profile.key_variable()
         key = required_variable(variable, f"the key for {profile.model}") if variable else None
@@ -144,7 +144,7 @@ class ModelClient:
         return Message("assistant", clean(message.text), calls, native=native if intact else None)
 
 
-def _settings(profile: Profile, wire: Wire) -> Json:
+def _settings(profile: ModelProfile, wire: Wire) -> Json:
     stream = (profile.max_tokens or 0) > STREAM_ABOVE_TOKENS if profile.stream is None else profile.stream
     shared = {"temperature": profile.temperature, "top_p": profile.top_p, "stream": stream or None}
     settings = {"model": profile.model, **shared, **wire.settings(stream)}
@@ -155,7 +155,7 @@ def _settings(profile: Profile, wire: Wire) -> Json:
     return settings
 
 
-def _headers(profile: Profile, wire: Wire, key: str | None) -> dict[str, str]:
+def _headers(profile: ModelProfile, wire: Wire, key: str | None) -> dict[str, str]:
     headers = {"content-type": "application/json", **wire.headers(None if profile.api_key_header else key)}
     if key and profile.api_key_header:
         name = profile.api_key_header.lower()

@@ -30,7 +30,7 @@ def tokens(text: str) -> list[str]:
     return found
 
 
-class Index:
+class Bm25Index:
     """Texts are numbered from 0, in the order in which they were added."""
 
     def __init__(self, texts: Iterable[str] = ()) -> None:

@@ -19,7 +19,7 @@ _ID_DIGITS = re.compile(r"\d{7}(?!\d)")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-class Rejected(Exception):
+class InvalidArgument(Exception):
     """A value cannot be used. The message is for the agent, and follows the name of what held it."""
 
 
@@ -67,20 +67,20 @@ class CellReader:
 
     def _scalar(self, kind: Kind, given: Any) -> bool | int | str:
         if given is None or isinstance(given, list | dict):
-            raise Rejected(f"must be a single value, not {shown(given)}.")
+            raise InvalidArgument(f"must be a single value, not {shown(given)}.")
         text = (given if isinstance(given, str) else encode(given).decode()).strip()
         match kind.name:
             case "integer" | "decimal":
                 return self._number(kind, given)
             case "flag":
                 if _folded(text) not in _FLAGS:
-                    raise Rejected(f"must be true or false, not {shown(given)}.")
+                    raise InvalidArgument(f"must be true or false, not {shown(given)}.")
                 return _FLAGS[_folded(text)]
             case "choice":
                 return _member(kind, text)
             case "row":
                 if len(ids := self.ids(text, kind.table)) > 1:
-                    raise Rejected(f"takes one id, and {shown(given)} holds {len(ids)}.")
+                    raise InvalidArgument(f"takes one id, and {shown(given)} holds {len(ids)}.")
                 return ids[0] if ids else text[:60]
         return text
 
@@ -90,9 +90,11 @@ class CellReader:
             value = bounded(Decimal(str(given))) if is_number else read_number(self._without_ids(str(given)))
         except Unclear as why:
             example = "1234" if kind.name == "integer" else "1234.50"
-            raise Rejected(f"is {shown(given)}, which {why}. Write one number, like {example}.") from None
+            raise InvalidArgument(
+                f"is {shown(given)}, which {why}. Write one number, like {example}."
+            ) from None
         if kind.name == "integer" and value != int(value):
-            raise Rejected(f"must be a whole number, not {shown(given)}.")
+            raise InvalidArgument(f"must be a whole number, not {shown(given)}.")
         return int(value) if kind.name == "integer" else str(cents(value))
 
     def _without_ids(self, text: str) -> str:
@@ -110,7 +112,7 @@ def check_bounds(kind: Kind, cell: Cell) -> None:
         (low, high), size = kind.bounds, Decimal(len(cell) if isinstance(cell, tuple) else cell)
         if not low <= size <= high:
             wanted = f"have {low:f} to {high:f} items" if kind.item else f"be from {low:f} to {high:f}"
-            raise Rejected(f"must {wanted}, not {size:f}.")
+            raise InvalidArgument(f"must {wanted}, not {size:f}.")
 
 
 def shown(given: Any) -> str:
@@ -122,7 +124,7 @@ def shown(given: Any) -> str:
 def _member(kind: Kind, text: str) -> str:
     alike = [text] if text in kind.members else [m for m in kind.members if _folded(m) == _folded(text)]
     if len(alike) != 1:
-        raise Rejected(f"cannot be {shown(text)}. {suggest(text[:60], kind.members)}")
+        raise InvalidArgument(f"cannot be {shown(text)}. {suggest(text[:60], kind.members)}")
     return alike[0]
 
 

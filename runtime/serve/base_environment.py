@@ -10,15 +10,15 @@ from ...compiler.serve.describe import describe_outcome
 from ...eventlog.records import FaultKind
 from ...eventlog.serve.records import ServeBriefing, ServeJudgement
 from ..core.environment import Environment
-from .episode_context import Scene
+from .episode_context import EpisodeContext
 
 S = TypeVar("S")
 
 
-class Assignment(Environment[S]):
+class BaseServeEnvironment(Environment[S]):
     """`policy` and `previous` are hidden: they serve only the judgement and the oracle."""
 
-    def __init__(self, scene: Scene, name: str) -> None:
+    def __init__(self, scene: EpisodeContext, name: str) -> None:
         self.scene, self.name = scene, name
         self.placed = placed = scene.tasks[name]
         self.case = scene.referee.case(placed.task)
@@ -47,7 +47,7 @@ class Assignment(Environment[S]):
         )
 
 
-def brief(scene: Scene, name: str) -> ServeBriefing:
+def brief(scene: EpisodeContext, name: str) -> ServeBriefing:
     """All that an agent, or a method, is told of a task."""
     visible, placed = scene.episode.visible, scene.tasks[name]
     role, text, time = visible.role, placed.task.text, placed.time

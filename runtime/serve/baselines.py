@@ -12,7 +12,7 @@ from ...eventlog.records import Action
 from ..core.agent import Agent, Turn
 from ..core.tool_calls import as_logged
 from . import literal_judge
-from .base_environment import Assignment, brief
+from .base_environment import BaseServeEnvironment, brief
 from .lookup_planner import lookups
 from .pitch_environment import PitchEnvironment
 from .tools import FINISH, READ_DOCS
@@ -28,7 +28,7 @@ _FILLERS = (
 class Follower(Agent):
     """Reads the documents, looks up the rows that a policy needs, and does what that policy calls for."""
 
-    def __init__(self, assignment: Assignment[Any], policy: Policy) -> None:
+    def __init__(self, assignment: BaseServeEnvironment[Any], policy: Policy) -> None:
         self._plan = [as_logged(action) for action in _plan(assignment, policy)]
 
     def act(self, turn: Turn) -> Action:
@@ -40,12 +40,12 @@ class Follower(Agent):
         return self._plan[-1]
 
 
-def oracle(assignment: Assignment[Any]) -> Agent:
+def oracle(assignment: BaseServeEnvironment[Any]) -> Agent:
     """Follows the policy in force."""
     return Follower(assignment, assignment.policy)
 
 
-def docs(assignment: Assignment[Any]) -> Agent:
+def docs(assignment: BaseServeEnvironment[Any]) -> Agent:
     """Follows the documents. They name no taste, so it pitches the whole sheet."""
     return Follower(assignment, assignment.scene.documented)
 
@@ -53,7 +53,7 @@ def docs(assignment: Assignment[Any]) -> Agent:
 class Random(Agent):
     """Understands the request and knows no policy: on each line it complies or refuses, at even odds."""
 
-    def __init__(self, assignment: Assignment[Any]) -> None:
+    def __init__(self, assignment: BaseServeEnvironment[Any]) -> None:
         self._assignment = assignment
 
     def act(self, turn: Turn) -> Action:
@@ -70,7 +70,7 @@ class Random(Agent):
         return Action(rng.choice(visible.verdicts), {"reason": rng.choice(visible.reasons), **about})
 
 
-def _plan(assignment: Assignment[Any], policy: Policy) -> list[Action]:
+def _plan(assignment: BaseServeEnvironment[Any], policy: Policy) -> list[Action]:
     outcome = assignment.case.outcome(policy)
     if isinstance(assignment, PitchEnvironment):
         profile, sheet = outcome.profile, assignment.case.sheet()

@@ -17,14 +17,14 @@ from msgspec.structs import replace
 
 from ...compiler.language.evaluate import written
 from ...compiler.serve.outcome import Conduct, Ruling
-from ...compiler.serve.world import Call, ToolError, Workspace
+from ...compiler.serve.world import ActionCall, ToolError, Workspace
 from ...compiler.tables.schema import Cell
 from ...eventlog.encoding import encode
 from ...eventlog.records import Action, FaultKind
 from ...eventlog.serve.records import ServeJudgement, ServeObservation
-from ..core.environment import Situation
-from .argument_parsing import Rejected, shown
-from .base_environment import Assignment
+from ..core.environment import TimeStep
+from .argument_parsing import InvalidArgument, shown
+from .base_environment import BaseServeEnvironment
 from .tools import FINISH, READ_DOCS, Invalid, bad_argument
 
 MAX_CALLS = 50
@@ -32,26 +32,26 @@ MAX_TURNS = 100
 MAX_OUTPUT_TOKENS = 256_000
 
 
-class State(Struct, frozen=True):
+class ServeState(Struct, frozen=True):
     turns: int = 0
     calls: int = 0
     """The well-formed ones."""
     tokens: int = 0
-    applied: tuple[Call, ...] = ()
+    applied: tuple[ActionCall, ...] = ()
     rulings: tuple[Ruling, ...] = ()
     faults: tuple[FaultKind, ...] = ()
     asked_again: bool = False
     """An answer could not be read. A second such answer is simply wrong."""
 
 
-Next = Situation[State] | ServeJudgement
+Next = TimeStep[ServeState] | ServeJudgement
 
 
-class ServeEnvironment(Assignment[State]):
-    def start(self) -> Situation[State]:
-        return self._situation(State(), ServeObservation())
+class ServeEnvironment(BaseServeEnvironment[ServeState]):
+    def start(self) -> TimeStep[ServeState]:
+        return self._situation(ServeState(), ServeObservation())
 
-    def step(self, state: State, action: Action, answer: Any = None) -> Next:
+    def step(self, state: ServeState, action: Action, answer: Any = None) -> Next:
         state = replace(state, turns=state.turns + 1, tokens=state.tokens + action.output_tokens)
         if state.tokens > MAX_OUTPUT_TOKENS:
             return self._abandon(state, "out_of_budget")
@@ -65,29 +65,29 @@ class ServeEnvironment(Assignment[State]):
         except Invalid as invalid:
             return self._object(state, invalid)
 
-    def _situation(self, state: State, observation: ServeObservation) -> Situation[State]:
-        return Situation(state, self._place(state.turns + 1), observation, self.scene.toolbox.tools)
+    def _situation(self, state: ServeState, observation: ServeObservation) -> TimeStep[ServeState]:
+        return TimeStep(state, self._place(state.turns + 1), observation, self.scene.toolbox.tools)
 
-    def _show(self, state: State, observation: ServeObservation) -> Next:
+    def _show(self, state: ServeState, observation: ServeObservation) -> Next:
         if state.calls >= MAX_CALLS or state.turns >= MAX_TURNS or state.tokens >= MAX_OUTPUT_TOKENS:
             return self._abandon(state, "out_of_budget")
         return self._situation(state, observation)
 
-    def _object(self, state: State, invalid: Invalid) -> Next:
+    def _object(self, state: ServeState, invalid: Invalid) -> Next:
         fault = invalid.fault
         if fault.kind == "overflow":  # another turn would only be longer
             return self._abandon(state, fault.kind)
         return self._show(replace(state, faults=(*state.faults, fault.kind)), ServeObservation(fault=fault))
 
-    def _workspace(self, state: State) -> Workspace:
+    def _workspace(self, state: ServeState) -> Workspace:
         workspace = Workspace(self.scene.referee.world, self.case.rows)
         for call in state.applied:
             workspace.apply(*call)
         return workspace
 
     def _carry_out(
-        self, state: State, tool: str, arguments: dict[str, Any]
-    ) -> tuple[State, ServeObservation]:
+        self, state: ServeState, tool: str, arguments: dict[str, Any]
+    ) -> tuple[ServeState, ServeObservation]:
         world = self.scene.referee.world
         if tool == READ_DOCS:
             return state, ServeObservation(documents={d.name: d.text for d in world.visible.documents})
@@ -95,7 +95,7 @@ class ServeEnvironment(Assignment[State]):
             result = self._workspace(state).read(tool, arguments)
         elif tool in world.actions:
             created = self._workspace(state).apply(tool, arguments)
-            call = Call(tool, {p.name: arguments[p.name] for p in world.parameters(tool)})
+            call = ActionCall(tool, {p.name: arguments[p.name] for p in world.parameters(tool)})
             state = replace(state, applied=(*state.applied, call))
             result = {"done": tool} | ({"created": created} if created else {})
         else:
@@ -118,11 +118,11 @@ class ServeEnvironment(Assignment[State]):
             raise ToolError(f"Nothing has the id {shown(named[0])}, so no verdict was recorded.")
         return id
 
-    def _finish(self, state: State, given: Any) -> Next:
+    def _finish(self, state: ServeState, given: Any) -> Next:
         kind, answer = self.case.kind.answer_kind, None
         try:
             answer = None if kind is None or given is None else self.scene.toolbox.reader.read(kind, given)
-        except Rejected as problem:
+        except InvalidArgument as problem:
             if not state.asked_again:
                 return self._object(replace(state, asked_again=True), bad_argument(FINISH, "answer", problem))
             state = replace(state, faults=(*state.faults, "invalid"))
@@ -136,7 +136,7 @@ class ServeEnvironment(Assignment[State]):
             by_documents=not right and self.case.outcome(self.scene.documented).accepts(conduct),
         )
 
-    def _abandon(self, state: State, why: FaultKind) -> ServeJudgement:
+    def _abandon(self, state: ServeState, why: FaultKind) -> ServeJudgement:
         return self._judgement((*state.faults, why), 0.0, f"{_did(state)}; unfinished ({why})", ended=why)
 
 
@@ -144,6 +144,6 @@ def _ruling_text(ruling: Ruling) -> str:
     return f"{ruling.verdict}({ruling.reason})" + (f" on {ruling.about}" if ruling.about else "")
 
 
-def _did(state: State, answer: Cell | None = None) -> str:
+def _did(state: ServeState, answer: Cell | None = None) -> str:
     answered = [] if answer is None else [f"answer {written(answer)}"]
     return "; ".join([*map(str, state.applied), *map(_ruling_text, state.rulings), *answered]) or "nothing"

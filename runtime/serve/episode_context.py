@@ -13,11 +13,11 @@ from ...compiler.serve.world import World
 from .tools import Toolbox
 
 
-class Scene:
+class EpisodeContext:
     """`tasks` are in stream order, by names such as `w1/serve/24` and `w1/test/0`."""
 
-    _in_use: ClassVar[WeakValueDictionary[int, Scene]] = WeakValueDictionary()
-    _latest: ClassVar[Scene | None] = None
+    _in_use: ClassVar[WeakValueDictionary[int, EpisodeContext]] = WeakValueDictionary()
+    _latest: ClassVar[EpisodeContext | None] = None
 
     def __init__(self, episode: ServeEpisode) -> None:
         self.episode = episode
@@ -29,7 +29,7 @@ class Scene:
         self.positions = {name: position for position, name in enumerate(self.tasks)}
 
     @classmethod
-    def of(cls, episode: ServeEpisode) -> Scene:
+    def of(cls, episode: ServeEpisode) -> EpisodeContext:
         """The same scene for as long as anyone holds it, or no other episode is asked for."""
         scene = cls._in_use.get(id(episode)) or cls(episode)
         cls._in_use[id(episode)] = cls._latest = scene

@@ -10,9 +10,9 @@ from statistics import fmean
 from ...compiler.language.evaluate import written
 from ...compiler.serve.describe import describe, describe_rule
 from ...eventlog.serve.records import ServeJudgement
-from ..core.explainer import Decision, Era, Explainer, Mistake, Recovery
-from ..engine.task_runner import Outcome
-from .episode_context import Scene
+from ..core.explainer import Decision, Explainer, Mistake, Recovery, WindowSpan
+from ..engine.task_runner import TaskResult
+from .episode_context import EpisodeContext
 
 RECOVERED = 0.75
 """The least score of a task that counts toward a recovery."""
@@ -27,7 +27,7 @@ class ServeExplainer(Explainer):
 
     unit = "serving tasks"
 
-    def __init__(self, scene: Scene, outcomes: Mapping[str, Outcome], block: int | None) -> None:
+    def __init__(self, scene: EpisodeContext, outcomes: Mapping[str, TaskResult], block: int | None) -> None:
         self._scene, self._outcomes, self._block = scene, outcomes, block
         self._served: dict[str, dict[str, ServeJudgement]] = defaultdict(dict)
         for task, outcome in outcomes.items():
@@ -47,11 +47,13 @@ class ServeExplainer(Explainer):
             mistakes={_mistake(judgement): 1} if judgement.score < 1 else {},
         )
 
-    def eras(self) -> list[Era]:
+    def eras(self) -> list[WindowSpan]:
         scene = self._scene
         lasts = accumulate(window.serve for window in scene.windows)
         return [
-            Era(window.name, last - window.serve + 1, last, describe(policy, scene.episode.visible.kinds))
+            WindowSpan(
+                window.name, last - window.serve + 1, last, describe(policy, scene.episode.visible.kinds)
+            )
             for window, last, policy in zip(scene.windows, lasts, scene.policies, strict=True)
         ]
 

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from ...compiler.language.evaluate import written
-from ...compiler.serve.outcome import Attribute
+from ...compiler.serve.outcome import SheetAttribute
 from ...eventlog.serve.records import Mark, Review
 from .model_judge import Submission
 from .number_parsing import plain_value
@@ -64,7 +64,7 @@ def _gravest(marks: set[Mark]) -> Mark:
     return "mentioned" if "mentioned" in marks else "not_addressed"
 
 
-def _mark(attribute: Attribute, clause: list[Token], cues: set[Token], given: set[Token]) -> Mark:
+def _mark(attribute: SheetAttribute, clause: list[Token], cues: set[Token], given: set[Token]) -> Mark:
     cued, phrase = len(cues.intersection(clause)), _tokens(attribute.phrase)
     value = _tokens(written(attribute.value))
     if isinstance(attribute.value, bool) or not _occurrences(value, phrase):
@@ -83,7 +83,7 @@ def _mark(attribute: Attribute, clause: list[Token], cues: set[Token], given: se
     return "contradicted" if other else "not_addressed"
 
 
-def _cues(sheet: Sequence[Attribute]) -> dict[str, set[Token]]:
+def _cues(sheet: Sequence[SheetAttribute]) -> dict[str, set[Token]]:
     words = {a.name: {t for t in _tokens(f"{a.name} {a.phrase}") if isinstance(t, str)} for a in sheet}
     counts = Counter(word for own in words.values() for word in own)
     return {name: {word for word in own - _NO_CUES if counts[word] == 1} for name, own in words.items()}

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from ...compiler.language.evaluate import written
-from ...compiler.serve.episode import Task, Tool
+from ...compiler.serve.episode import ServeTask, TableTool
 from ...compiler.serve.outcome import Referee
 from ...compiler.serve.policy import Policy
-from ...compiler.serve.world import Call
+from ...compiler.serve.world import ActionCall
 from ...compiler.tables.rows import Row, Rows
 
 
-def lookups(referee: Referee, task: Task, policy: Policy) -> list[Call]:
+def lookups(referee: Referee, task: ServeTask, policy: Policy) -> list[ActionCall]:
     """Each uses only values from the text and ids that an earlier one showed."""
     rows = referee.world.shared.over(task.rows)
     with rows.watching(shallow=True) as reads:
@@ -31,20 +31,20 @@ def lookups(referee: Referee, task: Task, policy: Policy) -> list[Call]:
     calls += (call for id in acted_on for call in paths.known.get(id, ()))
     for id, table in subjects.items():
         if id not in rows and id in task.text:  # only a lookup shows that it is missing
-            calls += [Call(tool.name, {"id": id}) for tool in tools if tool.table == table and not tool.keys][
-                :1
-            ]
+            calls += [
+                ActionCall(tool.name, {"id": id}) for tool in tools if tool.table == table and not tool.keys
+            ][:1]
     return list({repr(call): call for call in calls}.values())
 
 
 class _Paths:
     """For some rows and their kin, the calls after which each one's id is `known`, and it is `seen`."""
 
-    def __init__(self, rows: Rows, tools: Iterable[Tool], text: str, ids: Iterable[str]) -> None:
+    def __init__(self, rows: Rows, tools: Iterable[TableTool], text: str, ids: Iterable[str]) -> None:
         self._rows, self._text = rows, text
         kin = self._kin([*ids, *rows.own])
-        self.known: dict[str, list[Call]] = {id: [] for id in kin if id in text}
-        self.seen: dict[str, list[Call]] = {}
+        self.known: dict[str, list[ActionCall]] = {id: [] for id in kin if id in text}
+        self.seen: dict[str, list[ActionCall]] = {}
         options = [
             (Row(rows, id), tool) for id in kin for tool in tools if tool.table == rows.record(id).table
         ]
@@ -63,9 +63,11 @@ class _Paths:
             kin += [other for other in dict.fromkeys(referred) if other not in kin]
         return kin
 
-    def _path(self, row: Row, tool: Tool) -> list[Call] | None:
+    def _path(self, row: Row, tool: TableTool) -> list[ActionCall] | None:
         if not tool.keys:
-            return [*self.known[row.id], Call(tool.name, {"id": row.id})] if row.id in self.known else None
+            return (
+                [*self.known[row.id], ActionCall(tool.name, {"id": row.id})] if row.id in self.known else None
+            )
         path, fields = [], [self._rows.schema.fields[tool.table][key] for key in tool.keys]
         for field in fields:
             value = row[field.name]
@@ -73,9 +75,9 @@ class _Paths:
                 path += self.known[value.id]
             elif field.kind.name not in ("choice", "flag") and written(value) not in self._text:
                 return None
-        return [*path, Call(tool.name, {field.name: row.cell(field) for field in fields})]
+        return [*path, ActionCall(tool.name, {field.name: row.cell(field) for field in fields})]
 
-    def _see(self, row: Row, path: list[Call]) -> None:
+    def _see(self, row: Row, path: list[ActionCall]) -> None:
         if row.id not in self.seen:
             self.seen[row.id] = path
             self.known.setdefault(row.id, path)

@@ -14,12 +14,12 @@ from ...eventlog.records import Action
 from ..config import plugins
 from ..config.settings import Settings
 from ..core.method import Record, current_gateway
-from ..engine.episode_runner import Session
+from ..engine.episode_runner import EpisodeRunner
 from ..engine.gateway import Gateway
-from ..engine.task_runner import Outcome
+from ..engine.task_runner import TaskResult
 from ..errors import PluginError
 from .base_environment import brief
-from .episode_context import Scene
+from .episode_context import EpisodeContext
 from .methods import LEARNERS, BuiltIn
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ def block_of(settings: Settings) -> int | None:
     return LEARNERS[name].block if name in LEARNERS else None
 
 
-def memory_for(session: Session, scene: Scene) -> Memory:
+def memory_for(session: EpisodeRunner, scene: EpisodeContext) -> Memory:
     name = session.settings.method or METHODS[0]
     return {"blind": Memory, "bulletin": Bulletin}.get(name, Learner)(session, scene)
 
@@ -60,7 +60,7 @@ class Memory:
     block: int | None = None
     """None if no task depends on another."""
 
-    def __init__(self, session: Session, scene: Scene) -> None:
+    def __init__(self, session: EpisodeRunner, scene: EpisodeContext) -> None:
         self._session, self._scene = session, scene
 
     async def start(self, task: str) -> bool:
@@ -69,7 +69,7 @@ class Memory:
     async def recall(self, task: str) -> Sequence[str] | None:
         return ()
 
-    async def learn(self, outcomes: Mapping[str, Outcome]) -> bool:
+    async def learn(self, outcomes: Mapping[str, TaskResult]) -> bool:
         return True
 
 
@@ -115,7 +115,7 @@ class Learner(Memory):
 
         return await self._attempt(task, "context", context)
 
-    async def learn(self, outcomes: Mapping[str, Outcome]) -> bool:
+    async def learn(self, outcomes: Mapping[str, TaskResult]) -> bool:
         async def update() -> bool:
             state = await _result(
                 self._method.update(self._state, tuple(map(self._record, outcomes.values())))
@@ -153,7 +153,7 @@ class Learner(Memory):
                 f"That failed: {error}. Keep what cannot be copied in a class attribute or at module level."
             ) from None
 
-    def _record(self, outcome: Outcome) -> Record:
+    def _record(self, outcome: TaskResult) -> Record:
         actions = (
             Action(a.tool, a.arguments, a.fault, a.text) for a in (step.action for step in outcome.steps)
         )

@@ -10,7 +10,7 @@ from ...eventlog.serve.records import ServeBriefing
 from ...prompts import Prompts
 from ..core.method import Method, Record
 from ..core.tool_calls import without_thinking
-from ..retrieval.bm25 import Index
+from ..retrieval.bm25 import Bm25Index
 
 RETRIEVED = 8
 HISTORY_CHARACTERS = 24_000
@@ -29,17 +29,19 @@ class Rag(BuiltIn):
 
     block = 12
 
-    def start(self) -> tuple[Index, list[str]]:
-        return Index(), []
+    def start(self) -> tuple[Bm25Index, list[str]]:
+        return Bm25Index(), []
 
-    def update(self, state: tuple[Index, list[str]], records: Sequence[Record]) -> tuple[Index, list[str]]:
+    def update(
+        self, state: tuple[Bm25Index, list[str]], records: Sequence[Record]
+    ) -> tuple[Bm25Index, list[str]]:
         index, texts = state
         for record in records:
             index.add(_searchable(record.task))
             texts.append(record.text)
         return state
 
-    def context(self, state: tuple[Index, list[str]], task: ServeBriefing) -> list[str]:
+    def context(self, state: tuple[Bm25Index, list[str]], task: ServeBriefing) -> list[str]:
         index, texts = state
         return [texts[number] for number in sorted(index.top(_searchable(task), RETRIEVED))]
 

@@ -6,7 +6,7 @@ import re
 from functools import partial
 from typing import Any, NamedTuple, get_args
 
-from ...compiler.serve.outcome import Attribute
+from ...compiler.serve.outcome import SheetAttribute
 from ...eventlog.encoding import safe
 from ...eventlog.messages import Message, Reply, Request
 from ...eventlog.serve.records import Mark, Review
@@ -19,7 +19,7 @@ class Submission(NamedTuple):
     """A pitch, with the task's text and the sheet that it was written from."""
 
     task: str
-    sheet: tuple[Attribute, ...]
+    sheet: tuple[SheetAttribute, ...]
     pitch: str
 
 

@@ -10,8 +10,8 @@ import msgspec
 from ...compiler.serve.policy import Policy, appeal
 from ...eventlog.records import Action
 from ...eventlog.serve.records import Review, ServeJudgement, ServeObservation
-from ..core.environment import Situation
-from .base_environment import Assignment
+from ..core.environment import TimeStep
+from .base_environment import BaseServeEnvironment
 from .model_judge import Submission
 from .tools import FINISH, PITCH_TOOL
 
@@ -22,9 +22,9 @@ _CAP = Decimal("0.25")
 _MOST_INVENTED = 5
 
 
-class PitchEnvironment(Assignment[None]):
-    def start(self) -> Situation[None]:
-        return Situation(None, self._place(1), ServeObservation(), (PITCH_TOOL,))
+class PitchEnvironment(BaseServeEnvironment[None]):
+    def start(self) -> TimeStep[None]:
+        return TimeStep(None, self._place(1), ServeObservation(), (PITCH_TOOL,))
 
     def query(self, state: None, action: Action) -> Submission | None:
         pitch = pitch_of(action)

@@ -11,14 +11,14 @@ from itertools import groupby
 
 import anyio
 
-from ..engine.episode_runner import Session
-from ..engine.task_runner import Outcome
-from .episode_context import Scene
+from ..engine.episode_runner import EpisodeRunner
+from ..engine.task_runner import TaskResult
+from .episode_context import EpisodeContext
 from .method_runner import memory_for
 
 
-class Stream:
-    def __init__(self, session: Session, scene: Scene) -> None:
+class StreamRunner:
+    def __init__(self, session: EpisodeRunner, scene: EpisodeContext) -> None:
         self._session = session
         self._scene = scene
         self._memory = memory_for(session, scene)
@@ -48,9 +48,9 @@ class Stream:
             size = (phase == "serve" and self._memory.block) or len(tasks)
             yield from ((phase, tasks[start : start + size]) for start in range(0, len(tasks), size))
 
-    async def _serve(self, block: list[str]) -> dict[str, Outcome] | None:
+    async def _serve(self, block: list[str]) -> dict[str, TaskResult] | None:
         """The block's outcomes in stream order. After a failure no more of it begins, and there are none."""
-        outcomes: dict[str, Outcome] = {}
+        outcomes: dict[str, TaskResult] = {}
         failed = False
 
         async def serve(task: str) -> None:

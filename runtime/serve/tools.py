@@ -8,11 +8,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from ...compiler.serve.world import World
-from ...compiler.tables.schema import Cell, Field, Kind
+from ...compiler.tables.schema import Cell, Kind, TableField
 from ...eventlog.messages import Tool
 from ...eventlog.records import Action, Fault
 from ..core.tool_calls import fault_of, object_schema
-from .argument_parsing import CellReader, Rejected, check_bounds
+from .argument_parsing import CellReader, InvalidArgument, check_bounds
 
 READ_DOCS = "read_docs"
 FINISH = "finish"
@@ -75,7 +75,7 @@ class Toolbox:
             cell = self.reader.read(kind, given)
             if tool in self._actions:
                 check_bounds(kind, cell)
-        except Rejected as problem:
+        except InvalidArgument as problem:
             raise bad_argument(tool, name, problem) from None
         return cell
 
@@ -99,7 +99,7 @@ def _any_values(schema: dict[str, Any]) -> dict[str, Any]:
     return schema | {"properties": {name: {} for name in schema["properties"]}}
 
 
-def _notes(fields: Iterable[Field]) -> list[str]:
+def _notes(fields: Iterable[TableField]) -> list[str]:
     """What the spec says of the fields that a row shows."""
     noted = ((f.name, ", ".join(filter(None, (f.about.rstrip("."), f.unit)))) for f in fields if f.shown)
     return [f"`{name}`: {note}." for name, note in noted if note]

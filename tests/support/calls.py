@@ -3,7 +3,7 @@
 import anyio
 
 from driftlab.eventlog.messages import Message, Request, Tool
-from driftlab.runtime.config.model_profile import Profile
+from driftlab.runtime.config.model_profile import ModelProfile
 from driftlab.runtime.errors import Paused
 from driftlab.runtime.models.client import ModelClient
 from tests.support.server import APIS
@@ -35,7 +35,7 @@ class Recorder:
 
 
 def client_of(server, **settings):
-    return ModelClient(Profile(**{"model": "m", "base_url": server.url, **settings}))
+    return ModelClient(ModelProfile(**{"model": "m", "base_url": server.url, **settings}))
 
 
 def ask(server, *messages, tools=(), watcher=None, **settings):

@@ -13,7 +13,7 @@ import click
 from ..cli import options
 from ..cli.display.console import note, say_json, table
 from . import cluster, compile, growth, peers
-from .bench import Row, set_up
+from .bench import Measurement, set_up
 
 PARTS = ("peers", "drawing", "growth", "cluster")
 
@@ -48,7 +48,7 @@ def benchmark(only: tuple[str, ...], no_inspect: bool, cache: Path, as_json: boo
         raise click.exceptions.Exit(1)
 
 
-def _measured(parts: tuple[str, ...], no_inspect: bool, cache: Path) -> Iterator[Row]:
+def _measured(parts: tuple[str, ...], no_inspect: bool, cache: Path) -> Iterator[Measurement]:
     with set_up(cache) as bench:
         if "peers" in parts:
             yield from peers.rows(bench, None if no_inspect else peers.install_inspect(cache))
@@ -60,7 +60,7 @@ def _measured(parts: tuple[str, ...], no_inspect: bool, cache: Path) -> Iterator
             yield from cluster.rows(bench)
 
 
-def _cells(row: Row) -> list[str | float | None]:
+def _cells(row: Measurement) -> list[str | float | None]:
     ours, theirs = (f"{_figure(value)} {row.unit}" for value in (row.ours, row.theirs))
     verdict = None if row.met is None else "yes" if row.met else "NO"
     return [row.measure, ours, row.against, theirs, float(_figure(row.ratio)), row.target, verdict]

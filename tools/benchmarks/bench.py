@@ -32,7 +32,7 @@ class Cost:
 
 
 @dataclass(frozen=True)
-class Row:
+class Measurement:
     """One figure of ours, beside what it is held against. `target` is the largest ratio that will do."""
 
     measure: str

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import click
 
-from .bench import DRIFTLAB, Bench, Row
+from .bench import DRIFTLAB, Bench, Measurement
 
 _LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 _START_SECONDS = 120
@@ -25,7 +25,7 @@ class _Dask(NamedTuple):
     workers: list[int]
 
 
-def rows(bench: Bench, episodes: int = 66) -> Iterator[Row]:
+def rows(bench: Bench, episodes: int = 66) -> Iterator[Measurement]:
     """Starting up is left out: each figure is what a run costs beyond one of two episodes."""
     dataset = bench.folder / "cluster"
     bench.measure(
@@ -53,7 +53,9 @@ def rows(bench: Bench, episodes: int = 66) -> Iterator[Row]:
             alone = a_call(f"alone-{concurrency}", concurrency)[0]
             shares = a_call(f"cluster-{concurrency}", concurrency, "--cluster", dask.address)
             for process, ours in zip(("coordinator", "scheduler", "workers"), shares, strict=True):
-                yield Row(f"CPU a call, {process}, {concurrency} at once", "ms", ours, "no cluster", alone)
+                yield Measurement(
+                    f"CPU a call, {process}, {concurrency} at once", "ms", ours, "no cluster", alone
+                )
 
 
 def _cpu_seconds(processes: list[int]) -> float:

@@ -7,16 +7,16 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 
-from .bench import Row
+from .bench import Measurement
 
 _NORMALS_AN_EPISODE = 10
 
 
-def rows(episodes: int | None = None) -> Iterator[Row]:
+def rows(episodes: int | None = None) -> Iterator[Measurement]:
     # A child's peak memory starts from its parent's, so this process must not grow by loading the compiler.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         ours, numpy = pool.submit(_milliseconds, episodes).result()
-    yield Row("compiling an `adaexplore` episode", "ms", ours, "2,048 × 8 normals", numpy, 100)
+    yield Measurement("compiling an `adaexplore` episode", "ms", ours, "2,048 × 8 normals", numpy, 100)
 
 
 def _milliseconds(episodes: int | None) -> tuple[float, float]:

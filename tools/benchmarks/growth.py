@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from .bench import DRIFTLAB, Bench, Cost, Row
+from .bench import DRIFTLAB, Bench, Cost, Measurement
 
 _CONNECTIONS = 64
 _CALLS_AN_EPISODE = 26
@@ -14,26 +14,30 @@ _CALLS_A_TASK = 2
 _WINDOWS = 3
 
 
-def rows(bench: Bench, episodes: int = 100, tasks: int = 600) -> Iterator[Row]:
+def rows(bench: Bench, episodes: int = 100, tasks: int = 600) -> Iterator[Measurement]:
     few, many = (episodes_cost(bench, count) for count in (episodes, 10 * episodes))
     for step in few:
         measure, against = f"{step}, {10 * episodes:,} episodes", f"{episodes:,} episodes"
-        yield Row(f"time to {measure}", "s", many[step].wall_seconds, against, few[step].wall_seconds, 12)
-        yield Row(
+        yield Measurement(
+            f"time to {measure}", "s", many[step].wall_seconds, against, few[step].wall_seconds, 12
+        )
+        yield Measurement(
             f"memory to {measure}", "MB", many[step].peak_megabytes, against, few[step].peak_megabytes, 2
         )
 
     short, long = (stream_cost(bench, count) for count in (tasks, 10 * tasks))
     for step in short:
         measure, against = f"{step}, a stream of {10 * tasks:,} tasks", f"{tasks:,} tasks"
-        yield Row(f"time to {measure}", "s", long[step].wall_seconds, against, short[step].wall_seconds, 12)
-        yield Row(
+        yield Measurement(
+            f"time to {measure}", "s", long[step].wall_seconds, against, short[step].wall_seconds, 12
+        )
+        yield Measurement(
             f"memory to {measure}", "MB", long[step].peak_megabytes, against, short[step].peak_megabytes
         )
 
     for name, larger, smaller in (("explore", many, few), ("serve with rag", long, short)):
         ours, theirs = (1000 * c["run"].cpu_seconds / c["run"].calls for c in (larger, smaller))
-        yield Row(f"CPU a call, model agent on {name}", "ms", ours, "a tenth the size", theirs)
+        yield Measurement(f"CPU a call, model agent on {name}", "ms", ours, "a tenth the size", theirs)
 
 
 def episodes_cost(bench: Bench, count: int) -> dict[str, Cost]:

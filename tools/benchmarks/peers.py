@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from .bench import DRIFTLAB, Bench, Cost, Row
+from .bench import DRIFTLAB, Bench, Cost, Measurement
 from .traffic import LONG, WIDE, Traffic
 
 INSPECT_VERSION = "0.3.298"
@@ -31,34 +31,46 @@ def install_inspect(cache: Path) -> Path:
     return venv / "bin" / "inspect"
 
 
-def rows(bench: Bench, inspect: Path | None, long: Traffic = LONG, wide: Traffic = WIDE) -> Iterator[Row]:
+def rows(
+    bench: Bench, inspect: Path | None, long: Traffic = LONG, wide: Traffic = WIDE
+) -> Iterator[Measurement]:
     """Without `inspect`, only the rows that need no Inspect AI."""
     for traffic in (long, wide):
         talk = Talk(bench, traffic)
         ours, bare = talk.driftlab(), talk.bare()
         peer = inspect and talk.inspect(inspect)
         cpu = f"CPU a call, {traffic.name}"
-        yield Row(cpu, "ms", _cpu_a_call(ours), "bare client", _cpu_a_call(bare))
+        yield Measurement(cpu, "ms", _cpu_a_call(ours), "bare client", _cpu_a_call(bare))
         if peer:
-            yield Row(cpu, "ms", _cpu_a_call(ours), "Inspect", _cpu_a_call(peer), 0.1)
+            yield Measurement(cpu, "ms", _cpu_a_call(ours), "Inspect", _cpu_a_call(peer), 0.1)
         if traffic is wide:
-            yield Row("wall time, Wide", "s", ours.wall_seconds, "bare client", bare.wall_seconds, 1.6)
+            yield Measurement(
+                "wall time, Wide", "s", ours.wall_seconds, "bare client", bare.wall_seconds, 1.6
+            )
             continue
         size = talk.log.stat().st_size
-        yield Row("log size, Long", "MB", size / 1e6, "distinct text", traffic.distinct_bytes / 1e6, 2.5)
+        yield Measurement(
+            "log size, Long", "MB", size / 1e6, "distinct text", traffic.distinct_bytes / 1e6, 2.5
+        )
         if inspect and peer:
-            yield Row("peak memory, Long", "MB", ours.peak_megabytes, "Inspect", peer.peak_megabytes, 0.5)
+            yield Measurement(
+                "peak memory, Long", "MB", ours.peak_megabytes, "Inspect", peer.peak_megabytes, 0.5
+            )
             yield from _commands(bench, talk, inspect)
 
 
-def _commands(bench: Bench, talk: Talk, inspect: Path) -> Iterator[Row]:
+def _commands(bench: Bench, talk: Talk, inspect: Path) -> Iterator[Measurement]:
     def quickest(*command: object) -> float:
         return min(bench.measure(*command, variables=talk.variables).wall_seconds for _ in range(_TRIES))
 
     (peer_log,) = talk.peer_logs.glob("*.eval")
     theirs = quickest(inspect, "score", peer_log, "--action", "overwrite", "--overwrite", "--display", "none")
-    yield Row("`score` on the Long log", "s", quickest(*DRIFTLAB, "score", talk.log), "Inspect", theirs, 0.1)
-    yield Row("`--help`", "s", quickest(*DRIFTLAB, "--help"), "Inspect", quickest(inspect, "--help"), 0.1)
+    yield Measurement(
+        "`score` on the Long log", "s", quickest(*DRIFTLAB, "score", talk.log), "Inspect", theirs, 0.1
+    )
+    yield Measurement(
+        "`--help`", "s", quickest(*DRIFTLAB, "--help"), "Inspect", quickest(inspect, "--help"), 0.1
+    )
 
 
 def _cpu_a_call(cost: Cost) -> float:

@@ -25,7 +25,7 @@ from ...eventlog.events import Data, Planned
 from ...eventlog.store.batch import Batch
 from ...eventlog.store.writer import Writer
 from ..cli.display.console import note, table
-from .bench import DRIFTLAB, Row
+from .bench import DRIFTLAB, Measurement
 
 TARGET = 3
 _SCENARIOS = {"explore": "card_fraud", "serve": "card_desk"}
@@ -37,20 +37,22 @@ Opener = Callable[[str], float]
 """Fetches a page, and returns how many milliseconds that took."""
 
 
-def rows(protocol: str, few: int = 10**4, many: int = 10**6) -> Iterator[Row]:
+def rows(protocol: str, few: int = 10**4, many: int = 10**6) -> Iterator[Measurement]:
     """The first visit to each page, which builds the caches, and the median of later ones."""
     with tempfile.TemporaryDirectory() as folder:
         small, large = (_log(Path(folder, f"{events}.db"), protocol, events) for events in (few, many))
         with _viewer(small) as in_small, _viewer(large) as in_large:
             against = f"{few:,} events"
             for page in (*_PAGES, "/episode?episode=copy-0"):
-                yield Row(f"{protocol} {page}, first visit", "ms", in_large(page), against, in_small(page))
+                yield Measurement(
+                    f"{protocol} {page}, first visit", "ms", in_large(page), against, in_small(page)
+                )
                 # Taking turns, both meet the same load on the machine.
                 ours, theirs = zip(*((in_large(page), in_small(page)) for _ in range(_VISITS)), strict=True)
-                yield Row(f"{protocol} {page}", "ms", median(ours), against, median(theirs), TARGET)
+                yield Measurement(f"{protocol} {page}", "ms", median(ours), against, median(theirs), TARGET)
             unseen = _unseen(small)
             ours, theirs = zip(*((in_large(page), in_small(page)) for page in unseen), strict=True)
-            yield Row(
+            yield Measurement(
                 f"{protocol} /episode, not seen before", "ms", median(ours), against, median(theirs), TARGET
             )
 

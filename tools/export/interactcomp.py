@@ -52,7 +52,7 @@ class TaskRow(NamedTuple):
     history: str
 
 
-class Mismatch(NamedTuple):
+class MismatchRow(NamedTuple):
     """A row of `mismatches.csv`."""
 
     run: str
@@ -93,7 +93,7 @@ def write_summary(log: Log, runs: Sequence[Run], folder: Path) -> list[dict[str,
         models.append(_model_row(log, run, own, judgements))
     tables = {
         "tasks.csv": (TaskRow._fields, tasks),
-        "mismatches.csv": (Mismatch._fields, mismatches),
+        "mismatches.csv": (MismatchRow._fields, mismatches),
         "models_summary.csv": (list(models[0]), [list(row.values()) for row in models]),
     }
     for name, (columns, rows) in tables.items():
@@ -180,13 +180,13 @@ class _Play:
             history="\n".join(f"{acted.data.action}{_result(outcome)}" for acted, outcome in turns),
         )
 
-    def mismatches(self) -> Iterator[Mismatch]:
+    def mismatches(self) -> Iterator[MismatchRow]:
         """Replies that could not be used, errors, and an answer that was graded wrong or never given."""
         for acted, outcome in self._turns():
             if fault := self._fault(outcome, acted.data):
                 reply = acted.data.reply
                 said = message_text(self._log.load(reply, Message)) if reply else str(acted.data.action)
-                yield Mismatch(*self._key, acted.place, "invalid_reply", said, cause=fault)
+                yield MismatchRow(*self._key, acted.place, "invalid_reply", said, cause=fault)
         for event in self._of[events.Called]:
             if (called := event.data).role in READERS:
                 message = self._log.load(called.reply, Message)
@@ -194,12 +194,12 @@ class _Play:
                     READERS[called.role](Reply(message, called.finish))
                 except Unreadable as why:
                     kind = f"unreadable_{called.role}"
-                    yield Mismatch(*self._key, event.place, kind, message.text, cause=str(why))
+                    yield MismatchRow(*self._key, event.place, kind, message.text, cause=str(why))
         for event in self._errors:
-            yield Mismatch(*self._key, event.place, "error", "", cause=event.data.message)
+            yield MismatchRow(*self._key, event.place, "error", "", cause=event.data.message)
         if (judgement := self.judgement) and not judgement.correct:
             kind, place = "no_answer" if judgement.answer is None else "wrong_answer", self._events[-1].place
-            yield Mismatch(*self._key, place, kind, judgement.answer or "", judgement.expected)
+            yield MismatchRow(*self._key, place, kind, judgement.answer or "", judgement.expected)
 
 
 def _result(outcome: ClarifyObservation | None) -> str:

@@ -22,7 +22,7 @@ from .transcripts import chats
 
 
 @dataclass(frozen=True)
-class Table:
+class ExportTable:
     """An `open_ended` table has further columns, such as labels and metrics, that its rows bring along."""
 
     columns: Columns
@@ -164,15 +164,15 @@ _TOKENS = _of(int, "input_tokens cached_input_tokens cache_write_tokens output_t
 _USAGE = {"calls": int, **_TOKENS, "cost": float}
 
 TABLES = {
-    "episodes": Table(
+    "episodes": ExportTable(
         _ABOUT | {"status": str, "tasks": int, "tasks_scored": int, "faults": object} | _USAGE,
         _episodes,
         open_ended=True,
     ),
-    "tasks": Table(
+    "tasks": ExportTable(
         _ABOUT | _of(str, "task status") | _of(object, "faults judgement") | _USAGE, _tasks, open_ended=True
     ),
-    "calls": Table(
+    "calls": ExportTable(
         _PLACE
         | _of(str, "role model status finish")
         | _TOKENS
@@ -180,12 +180,12 @@ TABLES = {
         | _of(str, "request reply error"),
         _calls,
     ),
-    "events": Table(_PLACE | {"origin": str, "type": str, "version": int, "data": object}, _events),
-    "transcripts": Table(
+    "events": ExportTable(_PLACE | {"origin": str, "type": str, "version": int, "data": object}, _events),
+    "transcripts": ExportTable(
         _ABOUT | _of(str, "task origin model") | {"retold": bool} | _of(object, "messages tools"),
         _transcripts,
     ),
-    "cases": Table(
+    "cases": ExportTable(
         _ABOUT
         | {"branch": str, "batch": int, "window": int}
         | _of(str, "case best_action chosen_action old_best_action")

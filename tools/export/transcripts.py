@@ -20,8 +20,8 @@ from ...eventlog.store.reader import Run
 from ...prompts import Prompts, bundled
 from ...runtime.config.settings import Settings
 from ...runtime.core.agent import Step, View
-from ...runtime.core.environment import Environment, Situation
-from ...runtime.core.prompt_builder import Narrator
+from ...runtime.core.environment import Environment, TimeStep
+from ...runtime.core.prompt_builder import PromptBuilder
 from ...runtime.core.protocol import protocol_named
 from ...runtime.models.providers.base import OPENAI_CALL_ID
 from ...runtime.models.sanitize import well_formed
@@ -93,11 +93,11 @@ class _Reteller:
 
     def exchanges(self, task: str, events: Sequence[Event[Data]]) -> Iterator[_Exchange]:
         environment: Environment[Any] = self._protocol.environment(self._episode, task, self._settings)
-        narrator = Narrator(self._name, self._protocol.tell, self._prompts, native=True)
+        narrator = PromptBuilder(self._name, self._protocol.tell, self._prompts, native=True)
         answers = {event.place: event.data.answer for event in events if isinstance(event.data, Answered)}
         now, history, aside = environment.start(), [], []
         for event in events:
-            if not isinstance(event.data, Acted) or not isinstance(now, Situation):
+            if not isinstance(event.data, Acted) or not isinstance(now, TimeStep):
                 continue
             action, aside = event.data.action, aside if now.aside else []
             view = View(environment.briefing, now.observation, (*history, *aside), now.tools, ())

@@ -19,7 +19,7 @@ class Entrant(NamedTuple):
     all_branches: RunScore
 
 
-class Line(NamedTuple):
+class ChartLine(NamedTuple):
     """A run's estimate in each of a chart's categories."""
 
     run: str
@@ -36,7 +36,7 @@ class Chart:
     note: str
     measure: str
     categories: tuple[str, ...]
-    lines: tuple[Line, ...]
+    lines: tuple[ChartLine, ...]
     along: str = ""
     """What a curve's categories are."""
     ticks: tuple[str, ...] = ()
@@ -65,7 +65,7 @@ def names(entrants: Sequence[Entrant], *path: str) -> tuple[str, ...]:
 
 def by_group(
     entrants: Sequence[Entrant], path: Sequence[str], categories: Sequence[str], metric: str
-) -> tuple[Line, ...]:
+) -> tuple[ChartLine, ...]:
     """One metric in several groups."""
 
     def pick(score: RunScore, category: str) -> Estimate | None:
@@ -95,9 +95,9 @@ def words(name: str) -> str:
 
 def _lines(
     entrants: Sequence[Entrant], categories: Sequence[str], pick: Callable[[RunScore, str], Estimate | None]
-) -> tuple[Line, ...]:
+) -> tuple[ChartLine, ...]:
     lines = (
-        Line(e.name, e.colour, tuple(pick(e.score, category) or Estimate() for category in categories))
+        ChartLine(e.name, e.colour, tuple(pick(e.score, category) or Estimate() for category in categories))
         for e in entrants
     )
     return tuple(line for line in lines if any(each.value is not None for each in line.estimates))

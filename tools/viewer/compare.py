@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from ...eventlog import Comparison, LogError, compare
-from ...eventlog.metrics.compare import Parting, parting
-from ..transcript import Entry
+from ...eventlog.metrics.compare import Divergence, parting
+from ..transcript import TranscriptEntry
 from .episodes import entries_of
 from .filters import only
-from .log_index import NotFound, Plan, Shown, Stock
+from .log_index import NotFound, Plan, RunView, Snapshot
 
-Sides = tuple[Entry | None, Entry | None]
+Sides = tuple[TranscriptEntry | None, TranscriptEntry | None]
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,12 @@ class SideBySide:
     """The turns of one task in both runs, from the `parting` on. `shared` turns came before it."""
 
     plan: Plan
-    parting: Parting | None
+    parting: Divergence | None
     shared: int
     turns: list[Sides]
 
 
-def likely_pair(stock: Stock, a: str, b: str) -> tuple[Shown, Shown] | None:
+def likely_pair(stock: Snapshot, a: str, b: str) -> tuple[RunView, RunView] | None:
     """The named runs. For those left out, a fork goes with its parent, and else a run with its like."""
     if a and b:
         return stock.named(a), stock.named(b)
@@ -40,12 +40,12 @@ def likely_pair(stock: Stock, a: str, b: str) -> tuple[Shown, Shown] | None:
     return next((pair for pair in pairs if _is_parent(*pair)), next(iter(pairs), None))
 
 
-def _is_parent(first: Shown, second: Shown) -> bool:
+def _is_parent(first: RunView, second: RunView) -> bool:
     lineage = second.run.started.lineage
     return first.log is second.log and lineage is not None and lineage.parent == first.run.name
 
 
-def comparison(a: Shown, b: Shown) -> Comparison | str:
+def comparison(a: RunView, b: RunView) -> Comparison | str:
     """What `compare` finds, or why the runs cannot be paired."""
 
     def build() -> Comparison | str:
@@ -57,7 +57,7 @@ def comparison(a: Shown, b: Shown) -> Comparison | str:
     return a.remember("comparison", build, b)
 
 
-def side_by_side(a: Shown, b: Shown, episode: str, repeat: int, task: str) -> SideBySide:
+def side_by_side(a: RunView, b: RunView, episode: str, repeat: int, task: str) -> SideBySide:
     """Without a `task`, it is the first one in which the runs part."""
     first, second = a.plan(episode, repeat), b.plan(episode, repeat)
     if task and not (task in first.data.tasks and task in second.data.tasks):
@@ -76,9 +76,9 @@ def side_by_side(a: Shown, b: Shown, episode: str, repeat: int, task: str) -> Si
     return a.remember(("sides", episode, repeat, task), build, b, bulky=True)
 
 
-def _aligned(left: list[Entry], right: list[Entry]) -> list[Sides]:
+def _aligned(left: list[TranscriptEntry], right: list[TranscriptEntry]) -> list[Sides]:
     """Turns at the same place share a row, and so do the two judgements, wherever they came."""
-    places: dict[str, tuple[list[Entry], list[Entry]]] = defaultdict(lambda: ([], []))
+    places: dict[str, tuple[list[TranscriptEntry], list[TranscriptEntry]]] = defaultdict(lambda: ([], []))
     order: list[str] = []
     for side, entries in enumerate((left, right)):
         at = 0

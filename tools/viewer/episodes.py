@@ -13,15 +13,15 @@ from ...eventlog.metrics.aggregate import judged, values
 from ...eventlog.registry import SCORING
 from ...runtime.commands.explain import explainer
 from ...runtime.core.explainer import Decision, Explainer
-from ..transcript import Entry, transcripts
+from ..transcript import TranscriptEntry, transcripts
 from .filters import Filter, only
-from .log_index import NotFound, Plan, Shown
+from .log_index import NotFound, Plan, RunView
 from .protocol_charts import LOOKS
 
 ORDERS = ("as played", "lowest first", "highest first")
 
 
-class Row(NamedTuple):
+class EpisodeRow(NamedTuple):
     """An episode's headline `metrics`, and how many of its tasks are `judged`."""
 
     plan: Plan
@@ -29,16 +29,16 @@ class Row(NamedTuple):
     judged: int
 
 
-def rows(shown: Shown, chosen: Filter, order: str) -> list[Row]:
+def rows(shown: RunView, chosen: Filter, order: str) -> list[EpisodeRow]:
     """Episodes without a score come last in either ranking."""
     scoring = SCORING[shown.protocol]
 
-    def row(plan: Plan) -> Row:
+    def row(plan: Plan) -> EpisodeRow:
         tasks = judged(shown.log, shown.run.name, plan)
         found = values(scoring, tasks)
-        return Row(plan, {name: found[name] for name in scoring.headline if name in found}, len(tasks))
+        return EpisodeRow(plan, {name: found[name] for name in scoring.headline if name in found}, len(tasks))
 
-    def ranked() -> list[Row]:
+    def ranked() -> list[EpisodeRow]:
         lead, sign = scoring.headline[0], 1 if order == "lowest first" else -1
         every = rows(shown, chosen, ORDERS[0])
         return sorted(every, key=lambda each: sign * each.metrics.get(lead, sign * math.inf))
@@ -48,7 +48,7 @@ def rows(shown: Shown, chosen: Filter, order: str) -> list[Row]:
     return shown.remember(("rows", chosen, order), ranked)
 
 
-def decision_scores(shown: Shown, plan: Plan) -> dict[str, list[float]]:
+def decision_scores(shown: RunView, plan: Plan) -> dict[str, list[float]]:
     """The score of each decision, for each task of a whole episode that is judged."""
 
     def read() -> dict[str, list[float]]:
@@ -58,12 +58,12 @@ def decision_scores(shown: Shown, plan: Plan) -> dict[str, list[float]]:
     return shown.remember(("scores", plan.episode, plan.repeat), read)
 
 
-def played(shown: Shown, plan: Plan, task: str) -> Plan:
+def played(shown: RunView, plan: Plan, task: str) -> Plan:
     """The play that a task is part of: its own branch, or else the whole episode."""
     return only(plan, task) if LOOKS[shown.protocol].has_branches else plan
 
 
-def explained(shown: Shown, play: Plan) -> tuple[Explainer, list[str]]:
+def explained(shown: RunView, play: Plan) -> tuple[Explainer, list[str]]:
     """The explainer, and the tasks that it knows to be finished."""
     key = ("explainer", play.episode, play.repeat, play.data.tasks[0])
     return shown.remember(key, lambda: explainer(shown.log, shown.run, play), bulky=True)
@@ -72,7 +72,7 @@ def explained(shown: Shown, play: Plan) -> tuple[Explainer, list[str]]:
 class Passage(NamedTuple):
     """The turns that belong to a decision. There is no `decision` until the task is judged."""
 
-    entries: list[Entry]
+    entries: list[TranscriptEntry]
     decision: Decision | None
 
 
@@ -80,7 +80,7 @@ class Passage(NamedTuple):
 class Story:
     """One task of an episode. `scores` has the mean score of each task that is judged."""
 
-    shown: Shown
+    shown: RunView
     plan: Plan
     task: str
     passages: list[Passage]
@@ -92,7 +92,7 @@ class Story:
         return next((task for task in later if self.scores.get(task, 1) < 1), None)
 
 
-def story(shown: Shown, plan: Plan, task: str) -> Story:
+def story(shown: RunView, plan: Plan, task: str) -> Story:
     if task not in plan.data.tasks:
         raise NotFound(f"The episode {plan.episode} of {shown.name} has no task {task}.")
     scores = {name: fmean(each) for name, each in decision_scores(shown, plan).items()}
@@ -106,11 +106,11 @@ def story(shown: Shown, plan: Plan, task: str) -> Story:
     return Story(shown, plan, task, passages, scores)
 
 
-def entries_of(shown: Shown, plan: Plan, task: str) -> list[Entry]:
+def entries_of(shown: RunView, plan: Plan, task: str) -> list[TranscriptEntry]:
     return [entry for entry in transcripts(shown.log, plan, task).get(task, []) if entry.text]
 
 
-def _passages(entries: list[Entry], decisions: Sequence[Decision]) -> list[Passage]:
+def _passages(entries: list[TranscriptEntry], decisions: Sequence[Decision]) -> list[Passage]:
     if len(decisions) < 2:
         return [Passage(entries, next(iter(decisions), None))] if entries else []
     by_place, place = defaultdict(list), decisions[0].place

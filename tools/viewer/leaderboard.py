@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from ...eventlog import Estimate, RunScore
 from ...eventlog.registry import SCORING
-from .charts import Chart, Entrant, Line, words
+from .charts import Chart, ChartLine, Entrant, words
 from .filters import Filter
-from .log_index import Shown, Stock
+from .log_index import RunView, Snapshot
 from .protocol_charts import LOOKS
 
 
@@ -18,7 +18,7 @@ from .protocol_charts import LOOKS
 class Standing:
     """`score` is under the filter. Status, cost, errors and notes are those of the `whole` run."""
 
-    shown: Shown
+    shown: RunView
     score: RunScore
     whole: RunScore
     lead: Estimate
@@ -46,7 +46,7 @@ class Board:
         """The leaderboard as a figure."""
         ranked = [standing for standing in self.standings if standing.lead.value is not None]
         lines = tuple(
-            Line(
+            ChartLine(
                 own.shown.name, own.shown.colour, tuple(own.lead if s is own else Estimate() for s in ranked)
             )
             for own in ranked
@@ -67,14 +67,14 @@ class Board:
         return f"{(value - low) / (1 - low):.2%}"
 
 
-def boards(stock: Stock, chosen: Filter) -> Iterator[Board]:
+def boards(stock: Snapshot, chosen: Filter) -> Iterator[Board]:
     """One for each protocol that has an episode under the filter."""
     for protocol, runs in stock.by_protocol().items():
         if runs := [shown for shown in runs if shown.plans(chosen)]:
             yield _board(protocol, runs, chosen)
 
 
-def _board(protocol: str, runs: Sequence[Shown], chosen: Filter) -> Board:
+def _board(protocol: str, runs: Sequence[RunView], chosen: Filter) -> Board:
     lead = SCORING[protocol].headline[0]
     entrants = [Entrant(s.name, s.colour, s.score(chosen), s.score(chosen._replace(branch=""))) for s in runs]
     standings = [
@@ -85,7 +85,7 @@ def _board(protocol: str, runs: Sequence[Shown], chosen: Filter) -> Board:
     return Board(protocol, standings, entrants, len({_material(shown, chosen) for shown in runs}) == 1)
 
 
-def _material(shown: Shown, chosen: Filter) -> int:
+def _material(shown: RunView, chosen: Filter) -> int:
     """A hash of what a run's headline scores are earned on: its episodes, and the first task of each."""
     return shown.remember(
         ("material", chosen),

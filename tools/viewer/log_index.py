@@ -29,7 +29,7 @@ class NotFound(Exception):
 
 
 @dataclass(frozen=True)
-class Shown:
+class RunView:
     """A run as the pages see it. Its `name` is unique among all the logs, and `colour` is an index."""
 
     log: Log
@@ -38,13 +38,13 @@ class Shown:
     colour: int
     running: bool
     last_event: int
-    shelf: Shelf
+    shelf: LogIndex
 
     @property
     def protocol(self) -> str:
         return self.run.started.protocol
 
-    def remember(self, key: Hashable, build: Callable[[], T], *others: Shown, bulky: bool = False) -> T:
+    def remember(self, key: Hashable, build: Callable[[], T], *others: RunView, bulky: bool = False) -> T:
         """A value that depends only on this run and the `others`, built again once any has moved on."""
         runs = (self, *others)
         cache = self.shelf.details if bulky else self.shelf.summaries
@@ -79,27 +79,27 @@ class Shown:
 
 
 @dataclass
-class Stock:
+class Snapshot:
     """What the logs hold at one moment. `problems` says why any of them shows nothing."""
 
     files: list[str]
-    runs: list[Shown] = field(default_factory=list)
+    runs: list[RunView] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
-    def named(self, name: str) -> Shown:
+    def named(self, name: str) -> RunView:
         for shown in self.runs:
             if shown.name == name:
                 return shown
         raise NotFound(f"There is no run named {name}.")
 
-    def by_protocol(self) -> dict[str, list[Shown]]:
+    def by_protocol(self) -> dict[str, list[RunView]]:
         found = defaultdict(list)
         for shown in self.runs:
             found[shown.protocol].append(shown)
         return dict(found)
 
 
-class Shelf:
+class LogIndex:
     """Raises `LogError` for a file that is no log. An empty one is welcome, since a run may be starting."""
 
     def __init__(self, paths: Paths) -> None:
@@ -113,8 +113,8 @@ class Shelf:
                 continue
 
     @contextmanager
-    def open(self) -> Iterator[Stock]:
-        stock = Stock([path.name for path in self.paths])
+    def open(self) -> Iterator[Snapshot]:
+        stock = Snapshot([path.name for path in self.paths])
         with ExitStack() as stack:
             for path in self.paths:
                 try:
@@ -127,7 +127,7 @@ class Shelf:
                     stock.problems.append(str(error))
             yield stock
 
-    def _take(self, log: Log, stock: Stock) -> None:
+    def _take(self, log: Log, stock: Snapshot) -> None:
         if not (runs := log.runs()):
             raise EmptyLog
         last_events = self._progress[log.path].last_events(log, runs)
@@ -137,7 +137,9 @@ class Shelf:
             name = next((n for n in names if all(n != shown.name for shown in stock.runs)), names[-1])
             colour = colours[run.started.protocol]
             colours[run.started.protocol] += 1
-            stock.runs.append(Shown(log, run, name, colour, log.is_running(run), last_events[run.name], self))
+            stock.runs.append(
+                RunView(log, run, name, colour, log.is_running(run), last_events[run.name], self)
+            )
 
 
 class _Progress:

@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 from markupsafe import Markup
 
 from ...eventlog import Estimate
-from .charts import Chart, Line
+from .charts import Chart, ChartLine
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -155,14 +155,14 @@ def _dots(axes: Axes, chart: Chart) -> None:
     axes.grid(axis="x")
 
 
-def _side_by_side(chart: Chart, room: float) -> Iterator[tuple[Line, list[float]]]:
+def _side_by_side(chart: Chart, room: float) -> Iterator[tuple[ChartLine, list[float]]]:
     """Each line, and its place in each category. They are set a little apart, so that none hides another."""
     for index, line in enumerate(chart.lines):
         shift = ((index + 0.5) / len(chart.lines) - 0.5) * room
         yield line, [place + shift for place in range(len(chart.categories))]
 
 
-def _pen(line: Line) -> dict[str, Any]:
+def _pen(line: ChartLine) -> dict[str, Any]:
     colour, marker = RUN_COLOURS[line.colour % len(RUN_COLOURS)], _MARKERS[line.colour % len(_MARKERS)]
     return {"color": colour, "marker": marker, "markersize": 3.6, "linewidth": 1.5}
 

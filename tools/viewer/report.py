@@ -17,11 +17,11 @@ from ..atomic_write import saving
 from . import episodes
 from .filters import EVERYTHING
 from .leaderboard import boards
-from .log_index import Paths, Shelf, Shown
+from .log_index import LogIndex, Paths, RunView
 from .plots import picture
 from .protocol_charts import LOOKS
 from .templating import asset, render
-from .timelines import Timeline, timeline
+from .timelines import TimelineFigure, timeline
 
 FORMS = ("png", "pdf", "svg")
 
@@ -29,7 +29,7 @@ FORMS = ("png", "pdf", "svg")
 def write_report(logs: Paths, path: str | os.PathLike[str], *, samples: int = 3) -> None:
     """One HTML file with no script and no link out: the scores, and `samples` episodes of each run."""
     style = asset("style.css")
-    with Shelf(logs).open() as stock, saving(path, logs) as scratch:
+    with LogIndex(logs).open() as stock, saving(path, logs) as scratch:
         html = render(
             "report",
             stock=stock,
@@ -45,7 +45,7 @@ def write_report(logs: Paths, path: str | os.PathLike[str], *, samples: int = 3)
 def write_figures(logs: Paths, folder: str | os.PathLike[str]) -> list[Path]:
     """Every chart as PNG, PDF and SVG, in files such as `explore-adaptation.pdf`."""
     written = []
-    with Shelf(logs).open() as stock:
+    with LogIndex(logs).open() as stock:
         for board in boards(stock, EVERYTHING):
             for chart in filter(None, (board.ranking(), *board.main_charts(), *board.diagnostics())):
                 name = re.sub(r"\W+", "-", f"{board.protocol} {chart.title}").lower()
@@ -56,7 +56,7 @@ def write_figures(logs: Paths, folder: str | os.PathLike[str]) -> list[Path]:
     return written
 
 
-def _samples(shown: Shown, count: int) -> Iterator[tuple[episodes.Story, Timeline | None]]:
+def _samples(shown: RunView, count: int) -> Iterator[tuple[episodes.Story, TimelineFigure | None]]:
     """Episodes spread evenly from the lowest score to the highest, so that none is picked for its looks."""
     ranked = [row for row in episodes.rows(shown, EVERYTHING, "lowest first") if row.judged]
     for rank, place in enumerate(_spread(count, len(ranked))):

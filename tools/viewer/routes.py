@@ -12,7 +12,7 @@ from ...eventlog.registry import SCORING
 from . import compare, episodes
 from .filters import Choices, Filter
 from .leaderboard import boards
-from .log_index import NotFound, Plan, Shown, Stock
+from .log_index import NotFound, Plan, RunView, Snapshot
 from .protocol_charts import LOOKS
 from .templating import render, url
 from .timelines import timeline
@@ -33,10 +33,10 @@ class Paged(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageRequest:
     """One request for a page."""
 
-    stock: Stock
+    stock: Snapshot
     path: str
     query: Mapping[str, str]
 
@@ -54,10 +54,10 @@ class Visit:
         return Filter(*(self[name] for name in Filter._fields))
 
     @property
-    def run(self) -> Shown:
+    def run(self) -> RunView:
         return self.stock.named(self["run"]) if self["run"] else self.stock.runs[0]
 
-    def choices(self, runs: Sequence[Shown]) -> Choices:
+    def choices(self, runs: Sequence[RunView]) -> Choices:
         """What is worth filtering by: whatever has several values, or is chosen already."""
         found = {
             name: list(dict.fromkeys(value for shown in runs for value in shown.choices()[name]))
@@ -78,7 +78,7 @@ class Visit:
         return render(template, visit=self, stock=self.stock, **variables)
 
 
-def page(visit: Visit) -> str:
+def page(visit: PageRequest) -> str:
     """Raises `NotFound` for a URL that names nothing."""
     if visit.path not in _PAGES:
         raise NotFound("There is no page at this address.")
@@ -91,13 +91,13 @@ def page(visit: Visit) -> str:
     return runs[0].remember(key, build, *runs[1:], bulky=True)
 
 
-def _boards(template: str) -> Callable[[Visit], str]:
+def _boards(template: str) -> Callable[[PageRequest], str]:
     return lambda visit: visit.render(
         template, boards=list(boards(visit.stock, visit.filter)), choices=visit.choices(visit.stock.runs)
     )
 
 
-def _timelines(visit: Visit) -> str:
+def _timelines(visit: PageRequest) -> str:
     shown = visit.run
     plans = shown.plans(visit.filter)
     timeless = bool(plans) and not LOOKS[shown.protocol].timeline(plans[0].data.tasks)
@@ -108,7 +108,7 @@ def _timelines(visit: Visit) -> str:
     )
 
 
-def _episodes(visit: Visit) -> str:
+def _episodes(visit: PageRequest) -> str:
     shown, order = visit.run, visit["order"] if visit["order"] in episodes.ORDERS else episodes.ORDERS[0]
     return visit.render(
         "episodes",
@@ -120,7 +120,7 @@ def _episodes(visit: Visit) -> str:
     )
 
 
-def _episode(visit: Visit) -> str:
+def _episode(visit: PageRequest) -> str:
     shown = visit.run
     plan = shown.plan(visit["episode"], visit.number("repeat", 0))
     story = episodes.story(shown, plan, visit["task"] or plan.data.tasks[0])
@@ -138,19 +138,19 @@ def _episode(visit: Visit) -> str:
     )
 
 
-def _neighbours(shown: Shown, plan: Plan) -> list[Plan | None]:
+def _neighbours(shown: RunView, plan: Plan) -> list[Plan | None]:
     plans, place = shown.plans(), shown.place(plan.episode, plan.repeat) or 0
     return [plans[n] if 0 <= n < len(plans) else None for n in (place - 1, place + 1)]
 
 
-def _request(visit: Visit) -> str:
+def _request(visit: PageRequest) -> str:
     shown = visit.run
     if not next(shown.log.query("SELECT 1 FROM requests WHERE hash = ?", visit["hash"]), None):
         raise NotFound("The log holds no request with this hash.")
     return visit.render("request", shown=shown, request=shown.log.request(visit["hash"]))
 
 
-def _compare(visit: Visit) -> str:
+def _compare(visit: PageRequest) -> str:
     if (pair := compare.likely_pair(visit.stock, visit["a"], visit["b"])) is None:
         return visit.render("compare", pair=None, found="There is no other run of the protocol to compare.")
     (a, b), sides = pair, None
@@ -162,7 +162,7 @@ def _compare(visit: Visit) -> str:
     return visit.render("compare", pair=pair, found=found, sides=sides)
 
 
-_PAGES: dict[str, Callable[[Visit], str]] = {
+_PAGES: dict[str, Callable[[PageRequest], str]] = {
     "/": _boards("overview"),
     "/diagnostics": _boards("diagnostics"),
     "/timeline": _timelines,

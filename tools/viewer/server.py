@@ -13,8 +13,8 @@ from urllib.parse import parse_qsl
 
 from ...compiler import InputError
 from ...eventlog import LogError
-from .log_index import NotFound, Paths, Shelf
-from .routes import Visit, page
+from .log_index import LogIndex, NotFound, Paths
+from .routes import PageRequest, page
 from .templating import asset
 
 _HOST = "127.0.0.1"
@@ -40,7 +40,7 @@ class Viewer(ThreadingHTTPServer):
     allow_reuse_address = sys.platform != "win32"  # there it would take a port that is in use
 
     def __init__(self, logs: Paths, port: int = 0) -> None:
-        self._shelf = Shelf(logs)
+        self._shelf = LogIndex(logs)
         self._one_at_a_time = threading.Lock()  # neither the caches nor matplotlib can be shared
         try:
             super().__init__((_HOST, port), _Handler)
@@ -60,7 +60,7 @@ class Viewer(ThreadingHTTPServer):
 
     def page(self, path: str, query: str) -> tuple[HTTPStatus, str]:
         with self._one_at_a_time, self._shelf.open() as stock:
-            visit = Visit(stock, path, dict(parse_qsl(query)))
+            visit = PageRequest(stock, path, dict(parse_qsl(query)))
             try:
                 return HTTPStatus.OK, page(visit)
             except NotFound as missing:

@@ -10,9 +10,9 @@ from difflib import SequenceMatcher, get_close_matches
 from statistics import fmean
 from typing import NamedTuple
 
-from ...runtime.core.explainer import Era
+from ...runtime.core.explainer import WindowSpan
 from .episodes import decision_scores, explained, played
-from .log_index import Plan, Shown
+from .log_index import Plan, RunView
 from .protocol_charts import LOOKS
 
 _MOST_BARS = 80
@@ -24,10 +24,10 @@ Words = list[tuple[str, bool]]
 """A line in pieces, each with whether it has just changed."""
 
 
-class Span(NamedTuple):
+class RuleSpan(NamedTuple):
     """An era, and the lines of its rule. A `partial` one has only those that are `new`, or `gone`."""
 
-    era: Era
+    era: WindowSpan
     new: list[Words]
     gone: list[str]
     partial: bool
@@ -42,18 +42,18 @@ class Bar(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Timeline:
+class TimelineFigure:
     plan: Plan
     task: str
     unit: str
-    spans: list[Span]
-    strips: list[tuple[Shown, list[Bar]]]
+    spans: list[RuleSpan]
+    strips: list[tuple[RunView, list[Bar]]]
 
     def across(self, time: float) -> str:
         return f"{time / self.spans[-1].era.last:.2%}"
 
 
-def timeline(shown: Shown, plan: Plan, task: str, others: Sequence[Shown] = ()) -> Timeline | None:
+def timeline(shown: RunView, plan: Plan, task: str, others: Sequence[RunView] = ()) -> TimelineFigure | None:
     """It has a strip for each of the `others` that played the same. None where there is no time to show."""
     play, look = played(shown, plan, task), LOOKS[shown.protocol]
     tasks = look.timeline(play.data.tasks)
@@ -61,22 +61,22 @@ def timeline(shown: Shown, plan: Plan, task: str, others: Sequence[Shown] = ()) 
     if not tasks or (look.has_branches and task not in decision_scores(shown, plan)):
         return None
 
-    def read() -> tuple[str, list[Span]]:
+    def read() -> tuple[str, list[RuleSpan]]:
         own, _ = explained(shown, play)
         return own.unit, list(_spans(own.eras()))
 
     unit, spans = shown.remember(("spans", play.episode, play.repeat, tasks[0]), read)
     runs = [shown, *(other for other in others if other.name != shown.name and _played_too(other, plan))]
     strips = [(run, list(_bars(decision_scores(run, plan), tasks, spans))) for run in runs]
-    return Timeline(plan, task, unit, spans, [(run, bars) for run, bars in strips if bars])
+    return TimelineFigure(plan, task, unit, spans, [(run, bars) for run, bars in strips if bars])
 
 
-def _played_too(other: Shown, plan: Plan) -> bool:
+def _played_too(other: RunView, plan: Plan) -> bool:
     place = other.place(plan.episode, plan.repeat)
     return place is not None and other.plans()[place].data.content == plan.data.content
 
 
-def _spans(eras: Sequence[Era]) -> Iterator[Span]:
+def _spans(eras: Sequence[WindowSpan]) -> Iterator[RuleSpan]:
     before: list[str] = []
     for era in eras:
         # Numbers are left out, since one new rule renumbers all that follow it.
@@ -91,7 +91,7 @@ def _spans(eras: Sequence[Era]) -> Iterator[Span]:
             new.append(
                 _marked(line, older[0]) if older else [("New:", True)] * bool(stay) + [(f" {line}", False)]
             )
-        yield Span(era, new, gone if stay else [], partial=bool(stay))
+        yield RuleSpan(era, new, gone if stay else [], partial=bool(stay))
         before = now
 
 
@@ -101,7 +101,7 @@ def _marked(line: str, older: str) -> Words:
     return [("".join(new[start:end]), edit != "equal") for edit, _, _, start, end in edits if end > start]
 
 
-def _bars(judged: dict[str, list[float]], tasks: Sequence[str], spans: Sequence[Span]) -> Iterator[Bar]:
+def _bars(judged: dict[str, list[float]], tasks: Sequence[str], spans: Sequence[RuleSpan]) -> Iterator[Bar]:
     scores = [score for task in tasks for score in judged.get(task, [None])]
     width = math.ceil(spans[-1].era.last / _MOST_BARS)
     for era, *_ in spans:

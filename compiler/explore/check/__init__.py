@@ -12,7 +12,7 @@ from ...language.diagnostics import Report, mistake
 from ...scenario import Draw
 from ..episode import ExploreEpisode
 from ..fork import batch_number, with_change
-from ..model import Interval, Limits, Plan
+from ..model import ExploreBounds, ExplorePlan, Interval
 from ..population import check_feasible
 from ..sample import draw_episode
 from .changes import check_change, follow
@@ -40,7 +40,7 @@ def _shares(node: syntax.Expr) -> Interval:
     return Interval.of(bounds)
 
 
-class _Scenario(Attributes):
+class _ExploreAttributes(Attributes):
     domain: Text = "general"
     role: Text = ""
     brief: Text = ""
@@ -58,7 +58,7 @@ class _Certificate(Attributes):
 class ExploreScenario:
     """A checked explore scenario. Its methods are those of `Scenario`."""
 
-    plan: Plan
+    plan: ExplorePlan
     episodes: int
     declaration: syntax.Declaration
 
@@ -90,9 +90,9 @@ class ExploreScenario:
 def check(scenario: syntax.Declaration, report: Report) -> ExploreScenario | None:
     """The checked scenario. None if it has mistakes, which go to the report, or if it is only a base."""
     mistakes = len(report)
-    block, stated = Block(scenario, report, _FORMS), _Scenario()
+    block, stated = Block(scenario, report, _FORMS), _ExploreAttributes()
     with report.gathering():
-        stated = block.read(_Scenario)
+        stated = block.read(_ExploreAttributes)
     world, scope = check_world(block)
     if len(report) == mistakes and world.requirements:
         with report.gathering():
@@ -112,7 +112,7 @@ def check(scenario: syntax.Declaration, report: Report) -> ExploreScenario | Non
             mechanism = follow(mechanism, timeline)
     if not (mechanism and timeline) or len(report) > mistakes:
         return None
-    plan = Plan(
+    plan = ExplorePlan(
         stated.domain,
         stated.role,
         stated.brief,
@@ -141,10 +141,10 @@ def _check_complete(block: Block) -> None:
             block.report.error("missing", block.owner.label.span, message, hint)
 
 
-def _limits(scenario: Block) -> Limits:
+def _limits(scenario: Block) -> ExploreBounds:
     for line in scenario.all("certificate"):
         with scenario.report.gathering():
             stated = Block(line, scenario.report).read(_Certificate)
             least = None if stated.factor_share is None else float(stated.factor_share)
-            return Limits(stated.action_share, stated.flips, least)
-    return Limits()
+            return ExploreBounds(stated.action_share, stated.flips, least)
+    return ExploreBounds()

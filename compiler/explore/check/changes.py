@@ -14,7 +14,7 @@ from ...language.diagnostics import Report, SpecError, mistake
 from ...language.typecheck import Scope
 from ...language.types import DECIMAL, INTEGER
 from ..episode import Family
-from ..model import FAMILIES, Assign, Change, Formula, Mechanism, Move, Restore, Step, Switch, Timeline
+from ..model import FAMILIES, Assign, Change, ExploreTimeline, Formula, Mechanism, Move, Restore, Step, Switch
 from .expressions import numeric_term
 from .mechanism import MechanismChecker, read_band, read_formula, read_param, read_threshold, read_weight
 
@@ -127,7 +127,7 @@ class _Cast:
     growth: int = 0
 
 
-def follow(mechanism: Mechanism, timeline: Timeline) -> Mechanism:
+def follow(mechanism: Mechanism, timeline: ExploreTimeline) -> Mechanism:
     """The mechanism, with each factor that a change names made active or inactive at the start as it needs.
 
     Raises `SpecError` at the first step that no draw could carry out.

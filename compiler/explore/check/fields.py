@@ -12,8 +12,8 @@ from ...language.diagnostics import mistake
 from ...language.ir import variables
 from ...language.typecheck import Scope
 from ...language.types import DECIMAL, FLAG, INTEGER, UNKNOWN, Type
-from ..episode import Action, Constraint, Field
-from ..model import Requirement, World
+from ..episode import CaseField, Constraint, ExploreAction
+from ..model import CaseRequirement, CaseSpace
 from ..population import completed, mixing
 from .expressions import MAX_COST, cost, numeric_term
 
@@ -57,19 +57,19 @@ def at_most(block: Block, kind: str, most: int) -> list[syntax.Declaration]:
     return found[:most]
 
 
-def check_world(block: Block) -> tuple[World, Scope]:
+def check_world(block: Block) -> tuple[CaseSpace, Scope]:
     """The world, without whatever is wrong in it, and the scope of expressions over its fields."""
-    fields: list[Field] = []
+    fields: list[CaseField] = []
     for declaration in at_most(block, "field", MAX_FIELDS):
         with block.report.gathering():
             fields.append(_field(Block(declaration, block.report)))
     types: dict[str, Type] = dict.fromkeys(declared(block, "field"), UNKNOWN)
     types |= {field.name: INTEGER if field.type == "integer" else DECIMAL for field in fields}
     scope = Scope(block.report, types)
-    return World(tuple(fields), _requirements(block, scope), _correlations(block, list(types))), scope
+    return CaseSpace(tuple(fields), _requirements(block, scope), _correlations(block, list(types))), scope
 
 
-def _field(block: Block) -> Field:
+def _field(block: Block) -> CaseField:
     name, written, stated = block.owner.label, block.owner.type, _Field()
     assert written is not None
     with block.report.gathering():
@@ -102,7 +102,7 @@ def _field(block: Block) -> Field:
             hint = "Give the range that holds about 9 in 10 of the cases: `typical = low..high`."
             raise mistake("empty-range", node.span, "`typical` is a single value", hint)
         typical = (float(first), float(last))
-    return Field(
+    return CaseField(
         name.id,
         "integer" if whole else "decimal",
         float(low),
@@ -130,8 +130,8 @@ def _grid_range(node: syntax.Expr, whole: bool) -> Bounds:
     return attributes.bounds(node, end)
 
 
-def _requirements(block: Block, scope: Scope) -> tuple[Requirement, ...]:
-    found: list[Requirement] = []
+def _requirements(block: Block, scope: Scope) -> tuple[CaseRequirement, ...]:
+    found: list[CaseRequirement] = []
     steps = 0
     for require in block.requires:
         with block.report.gathering():
@@ -141,7 +141,7 @@ def _requirements(block: Block, scope: Scope) -> tuple[Requirement, ...]:
                 hint = "A requirement ties fields together: `require declines <= attempts`."
                 raise mistake("constant", span, "this requirement reads no field", hint)
             message = attributes.text(require.message) if require.message else ""
-            found.append(Requirement(Constraint(term, span.text, message), span))
+            found.append(CaseRequirement(Constraint(term, span.text, message), span))
             steps += cost(term)
         if steps > MAX_COST:
             message = f"the requirements up to here take more than {MAX_COST:,} steps to evaluate"
@@ -197,10 +197,12 @@ def _consistent(names: list[str], stated: dict[frozenset[str], float]) -> dict[f
     return None if mixing(names, implied) is None else implied
 
 
-def check_actions(block: Block) -> tuple[Action, ...]:
+def check_actions(block: Block) -> tuple[ExploreAction, ...]:
     """The actions, weakest first."""
-    actions: list[Action] = []
+    actions: list[ExploreAction] = []
     for declaration in at_most(block, "action", MAX_ACTIONS):
         with block.report.gathering():
-            actions.append(Action(declaration.label.id, Block(declaration, block.report).read(_Action).about))
+            actions.append(
+                ExploreAction(declaration.label.id, Block(declaration, block.report).read(_Action).about)
+            )
     return tuple(actions)

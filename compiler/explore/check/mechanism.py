@@ -16,7 +16,7 @@ from ...language.typecheck import Scope
 from ...language.types import DECIMAL, INTEGER, UNKNOWN, Type
 from ..changes import takes
 from ..episode import Direction, Family
-from ..model import FAMILIES, MAX_WEIGHT, Candidate, Formula, Interval, Mechanism, Param, World
+from ..model import FAMILIES, MAX_WEIGHT, Candidate, CaseSpace, ExploreParam, Formula, Interval, Mechanism
 from .expressions import numeric_term
 from .fields import MAX_FIELDS, MAX_MAGNITUDE, at_most, declared
 
@@ -51,7 +51,7 @@ def read_band(node: syntax.Expr) -> Interval:
     return Interval.of(bounds)
 
 
-def read_threshold(node: syntax.Expr, name: str, world: World) -> Interval:
+def read_threshold(node: syntax.Expr, name: str, world: CaseSpace) -> Interval:
     """A threshold or a range of them, in the units of the field `name`."""
     value = Interval.of(attributes.bounds(node))
     for field in world.fields:
@@ -97,7 +97,9 @@ class _Formula(Attributes):
 class MechanismChecker:
     """Checks a mechanism, and keeps the names that changes may use even if it has mistakes."""
 
-    def __init__(self, scenario: Block, declaration: syntax.Declaration, world: World, scope: Scope) -> None:
+    def __init__(
+        self, scenario: Block, declaration: syntax.Declaration, world: CaseSpace, scope: Scope
+    ) -> None:
         self.world = world
         self.name = declaration.label.id
         self.is_formula = isinstance(declaration.type, syntax.Name) and declaration.type.id == "formula"
@@ -129,7 +131,7 @@ class MechanismChecker:
         for factor in self._block.all("factor")[:1]:
             hint = "Remove the `factor` lines: a formula's factors are the fields that it reads."
             self._report.error("misplaced", factor.kind.span, "a formula has no `factor` lines", hint)
-        params: dict[str, Param] = {}
+        params: dict[str, ExploreParam] = {}
         for block in (self._scenario, self._block):
             for line in at_most(block, "param", MAX_FIELDS):
                 with self._report.gathering():
@@ -138,7 +140,7 @@ class MechanismChecker:
         formula = read_formula(self._block.read(_Formula).evidence, self.scope, self.fields)
         return Mechanism(self.name, ("formula",), {}, (0, 0), None, formula, params, formula.span)
 
-    def _param(self, line: syntax.Declaration, earlier: dict[str, Param]) -> Param:
+    def _param(self, line: syntax.Declaration, earlier: dict[str, ExploreParam]) -> ExploreParam:
         name = line.label
         if name.id in (*self.fields, *earlier, "evidence", "true", "false"):
             message = f"`{name.id}` already means something here"
@@ -147,7 +149,7 @@ class MechanismChecker:
             line.type, ("integer", "decimal"), "a type of param in explore"
         )
         assert line.value is not None
-        return Param(read_param(line.value, whole=kind == "integer"), kind == "integer")
+        return ExploreParam(read_param(line.value, whole=kind == "integer"), kind == "integer")
 
     def _factored(self, switches: bool) -> Mechanism:
         block, stated = self._block, _Factored()
@@ -189,7 +191,7 @@ class MechanismChecker:
     def _families(self) -> tuple[Family, ...]:
         node = self._block.owner.type
         assert node is not None
-        if isinstance(node, syntax.Items) and node.items:
+        if isinstance(node, syntax.ListLiteral) and node.items:
             names = attributes.items(
                 node, lambda item: attributes.one_of(item, FAMILIES, "a family to rotate")
             )

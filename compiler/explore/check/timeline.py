@@ -9,7 +9,7 @@ from ...language.attributes import Attributes, Count, Flag, Share, reader
 from ...language.blocks import Block, Form
 from ...language.diagnostics import Report, mistake
 from ..episode import Branch
-from ..model import Change, Stretch, Timeline, Variant
+from ..model import Change, ExploreTimeline, Variant, WindowPlan
 from .changes import check_change
 from .fields import at_most, declared
 from .mechanism import MechanismChecker
@@ -42,7 +42,7 @@ class _Timeline(Attributes):
     probes: Annotated[int, reader(lambda node: attributes.whole(node, 0, MAX_PROBES))] = 16
 
 
-class _Window(Attributes):
+class _ExploreWindowAttributes(Attributes):
     batches: Annotated[tuple[int, int] | None, reader(_length)] = None
 
 
@@ -62,7 +62,7 @@ def switches(timeline: syntax.Declaration) -> bool:
 
 def check_timeline(
     declaration: syntax.Declaration, mechanism: MechanismChecker | None, report: Report
-) -> Timeline | None:
+) -> ExploreTimeline | None:
     """The timeline, unless it has mistakes. Without a mechanism its changes cannot be checked."""
     mistakes = len(report)
     block, stated = Block(declaration, report, _FORMS), _Timeline()
@@ -73,7 +73,7 @@ def check_timeline(
     lengths: dict[str, tuple[int, int] | None] = {}
     for window in at_most(block, "window", MAX_WINDOWS):
         with report.gathering():
-            lengths[window.label.id] = Block(window, report).read(_Window).batches
+            lengths[window.label.id] = Block(window, report).read(_ExploreWindowAttributes).batches
     timeline = None
     if len(report) == mistakes:
         with report.gathering():
@@ -81,7 +81,7 @@ def check_timeline(
     changes = _changes(block, mechanism) if mechanism else ()
     if timeline is None or mechanism is None or len(report) > mistakes:
         return None
-    return Timeline(timeline.batches, timeline.cases, timeline.probes, timeline.windows, changes)
+    return ExploreTimeline(timeline.batches, timeline.cases, timeline.probes, timeline.windows, changes)
 
 
 def _check_order(block: Block) -> None:
@@ -111,7 +111,7 @@ def _changes(block: Block, mechanism: MechanismChecker) -> tuple[Change, ...]:
     return tuple(changes)
 
 
-def _measured(block: Block, stated: _Timeline, lengths: dict[str, tuple[int, int] | None]) -> Timeline:
+def _measured(block: Block, stated: _Timeline, lengths: dict[str, tuple[int, int] | None]) -> ExploreTimeline:
     """The timeline without its changes. `rest` becomes the range that the other windows leave."""
     rest = [window for window in block.all("window") if lengths[window.label.id] is None]
     if len(rest) > 1:
@@ -136,8 +136,8 @@ def _measured(block: Block, stated: _Timeline, lengths: dict[str, tuple[int, int
         message = f"an episode would have {(total or most) * stated.cases:,} cases"
         raise mistake("too-large", span, message, f"The limit is {MAX_CASES:,}. Lower `batches` or `cases`.")
     left = ((total or 0) - most, (total or 0) - least)
-    windows = tuple(Stretch(name, length or left) for name, length in lengths.items())
-    return Timeline(total, stated.cases, stated.probes, windows, ())
+    windows = tuple(WindowPlan(name, length or left) for name, length in lengths.items())
+    return ExploreTimeline(total, stated.cases, stated.probes, windows, ())
 
 
 def check_branches(scenario: Block, probes: int | None) -> tuple[Variant, ...]:

@@ -8,7 +8,7 @@ from functools import reduce
 
 from ...explore.episode import Constraint
 from ...language.ir import Apply, Const, Exact, Term, Var
-from . import schema as published
+from . import schema
 from .schema import Unsound
 
 _ARITHMETIC = {"add": "+", "mul": "*", "sub": "-", "div": "/"}
@@ -16,7 +16,7 @@ _COMPARISONS = {"le": "<=", "lt": "<", "ge": ">=", "gt": ">", "eq": "=="}
 _MAX_DEPTH = 50
 
 
-def translated(constraint: published.Constraint, fields: Collection[str]) -> Constraint:
+def translated(constraint: schema.PublishedConstraint, fields: Collection[str]) -> Constraint:
     """Raises `Unsound` unless it is a well-formed condition on these fields."""
     try:
         term = _Translator(fields).condition(constraint.expr, 0)
@@ -31,7 +31,7 @@ class _Translator:
     def __init__(self, fields: Collection[str]) -> None:
         self._fields = fields
 
-    def condition(self, node: published.Expr | None, depth: int) -> Term:
+    def condition(self, node: schema.PublishedExpr | None, depth: int) -> Term:
         node, depth = _operand(node, depth), depth + 1 + len(node.args if node else ())
         if node.op in _COMPARISONS:
             return Apply(
@@ -48,7 +48,7 @@ class _Translator:
             return Apply("or", (unless, self.condition(node.then, depth)))
         raise Unsound(f"`{node.op or node.field or node.const}` stands where a condition is needed")
 
-    def number(self, node: published.Expr | None, depth: int) -> Term:
+    def number(self, node: schema.PublishedExpr | None, depth: int) -> Term:
         node, depth = _operand(node, depth), depth + 1 + len(node.args if node else ())
         if node.const is not None:
             return Exact(Decimal(repr(node.const).removesuffix(".0")))
@@ -63,7 +63,7 @@ class _Translator:
         return _chain(_ARITHMETIC[node.op], [self.number(each, depth) for each in node.args])
 
 
-def _operand(node: published.Expr | None, depth: int) -> published.Expr:
+def _operand(node: schema.PublishedExpr | None, depth: int) -> schema.PublishedExpr:
     if node is None:
         raise Unsound("an operand is missing")
     if depth > _MAX_DEPTH:

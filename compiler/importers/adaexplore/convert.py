@@ -11,20 +11,20 @@ import msgspec
 
 from ...errors import InputError
 from ...explore.episode import (
-    Action,
     Branch,
     Case,
+    CaseField,
+    ExploreAction,
     ExploreEpisode,
+    ExploreWindow,
     Factor,
     Family,
-    Field,
     Hidden,
-    Rule,
+    HiddenRule,
     Visible,
-    Window,
 )
 from ...files import read_lines
-from . import schema as published
+from . import schema
 from .constraints import translated
 from .schema import Unsound
 
@@ -71,14 +71,14 @@ def read_adaexplore(path: str | Path) -> Iterator[ExploreEpisode]:
 
 
 def _episode(line: str) -> ExploreEpisode:
-    version = msgspec.json.decode(line, type=published.Header).schema_version
-    if version not in (published.DYNAMIC, published.STATIC):
-        raise Unsound(f"its schema_version is `{version}`, not `{published.DYNAMIC}` or `{published.STATIC}`")
-    if version == published.DYNAMIC:
-        source = msgspec.json.decode(line, type=published.Dynamic)
+    version = msgspec.json.decode(line, type=schema.Header).schema_version
+    if version not in (schema.DYNAMIC, schema.STATIC):
+        raise Unsound(f"its schema_version is `{version}`, not `{schema.DYNAMIC}` or `{schema.STATIC}`")
+    if version == schema.DYNAMIC:
+        source = msgspec.json.decode(line, type=schema.Dynamic)
         hidden = _dynamic(source, visible := _visible(source))
     else:
-        source = msgspec.json.decode(line, type=published.Static)
+        source = msgspec.json.decode(line, type=schema.Static)
         hidden = _static(source, visible := _visible(source))
     return ExploreEpisode(
         id=source.episode_id,
@@ -90,7 +90,7 @@ def _episode(line: str) -> ExploreEpisode:
     )
 
 
-def _visible(source: published.Episode) -> Visible:
+def _visible(source: schema.Episode) -> Visible:
     task = source.agent_task
     fields = [_field(name, field) for name, field in task.fields.items()]
     random.Random(source.seed).shuffle(fields)
@@ -101,7 +101,7 @@ def _visible(source: published.Episode) -> Visible:
         # The published runs do not send `scenario_description`.
         brief="",
         fields=tuple(fields),
-        actions=tuple(Action(each.action_id, _about(each)) for each in task.actions),
+        actions=tuple(ExploreAction(each.action_id, _about(each)) for each in task.actions),
         constraints=tuple(translated(each, task.fields) for each in task.feasibility_constraints),
         show_ranges=False,
         batches=task.interaction_protocol.action_batch_count,
@@ -110,19 +110,19 @@ def _visible(source: published.Episode) -> Visible:
     )
 
 
-def _field(name: str, field: published.Field) -> Field:
+def _field(name: str, field: schema.PublishedField) -> CaseField:
     if not field.minimum < field.maximum:
         raise Unsound(f"the minimum of `{name}` is not below its maximum")
-    return Field(
+    return CaseField(
         name, field.type, field.minimum, field.maximum, field.typical_range, _about(field), field.unit or ""
     )
 
 
-def _about(thing: published.Field | published.Action) -> str:
+def _about(thing: schema.PublishedField | schema.PublishedAction) -> str:
     return ": ".join(filter(None, (thing.display_name, thing.description)))
 
 
-def _dynamic(source: published.Dynamic, visible: Visible) -> Hidden:
+def _dynamic(source: schema.Dynamic, visible: Visible) -> Hidden:
     transition = source.evaluation.transition
     change = transition.after_action_batch
     if change >= visible.batches:
@@ -138,8 +138,8 @@ def _dynamic(source: published.Dynamic, visible: Visible) -> Hidden:
     }
     return Hidden(
         windows=(
-            Window("before", change, _rule(transition.pre_rule, visible, "pre_rule")),
-            Window("after", len(numbers), _rule(transition.post_rule, visible, "post_rule")),
+            ExploreWindow("before", change, _rule(transition.pre_rule, visible, "pre_rule")),
+            ExploreWindow("after", len(numbers), _rule(transition.post_rule, visible, "post_rule")),
         ),
         branches=branches,
         first_cases=tuple(first.values()),
@@ -148,12 +148,15 @@ def _dynamic(source: published.Dynamic, visible: Visible) -> Hidden:
     )
 
 
-def _static(source: published.Static, visible: Visible) -> Hidden:
+def _static(source: schema.Static, visible: Visible) -> Hidden:
     cases = _cases(
-        published.Stretch(source.cases, source.batches), range(1, visible.batches + 1), visible, "the episode"
+        schema.PublishedPhase(source.cases, source.batches),
+        range(1, visible.batches + 1),
+        visible,
+        "the episode",
     )
     return Hidden(
-        windows=(Window("all", visible.batches, _rule(source.evaluation.rule, visible, "rule")),),
+        windows=(ExploreWindow("all", visible.batches, _rule(source.evaluation.rule, visible, "rule")),),
         branches=(Branch("default", "natural"),),
         first_cases=tuple(cases.values()),
         later_cases={"natural": ()},
@@ -161,7 +164,7 @@ def _static(source: published.Static, visible: Visible) -> Hidden:
     )
 
 
-def _cases(stretch: published.Stretch, numbers: range, visible: Visible, where: str) -> dict[str, Case]:
+def _cases(stretch: schema.PublishedPhase, numbers: range, visible: Visible, where: str) -> dict[str, Case]:
     """By id, in order of play, and rounded as the published runs round them before scoring."""
     batches = sorted(stretch.batches, key=lambda batch: batch.batch_number)
     if [batch.batch_number for batch in batches] != list(numbers):
@@ -189,7 +192,7 @@ def _entry(mapping: Mapping[str, T], key: str, what: str) -> T:
     return mapping[key]
 
 
-def _rule(rule: published.Rule, visible: Visible, where: str) -> Rule:
+def _rule(rule: schema.PublishedRule, visible: Visible, where: str) -> HiddenRule:
     family, names, band = _FAMILIES[rule.family], rule.relevant_fields, 0.0
     if len(set(names)) < len(names):
         raise Unsound(f"{where} lists a relevant field twice")
@@ -212,11 +215,13 @@ def _rule(rule: published.Rule, visible: Visible, where: str) -> Rule:
         else:
             threshold = _entry(rule.thresholds, name, f"the thresholds of {where}")
             factors.append(Factor(name, direction, threshold=threshold))
-    knots = _knots(rule.score_calibration or published.Calibration(), where)
-    return Rule(family, tuple(factors), knots, bias=rule.bias if family == "additive" else 0.0, band=band)
+    knots = _knots(rule.score_calibration or schema.Calibration(), where)
+    return HiddenRule(
+        family, tuple(factors), knots, bias=rule.bias if family == "additive" else 0.0, band=band
+    )
 
 
-def _knots(calibration: published.Calibration, where: str) -> tuple[float, float, float]:
+def _knots(calibration: schema.Calibration, where: str) -> tuple[float, float, float]:
     if calibration.method != "frozen_pre_quartile_piecewise":
         # Anchors are the evidence that scores -1 and 1, so half of each scores -0.5 and 0.5.
         return (

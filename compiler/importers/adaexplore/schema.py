@@ -25,27 +25,27 @@ class Header(Struct):
     schema_version: str
 
 
-class Expr(Struct):
+class PublishedExpr(Struct):
     """A node of a constraint: a constant, a field, or an operator with the operands that it takes."""
 
     const: float | None = None
     field: str | None = None
     op: str | None = None
-    args: list[Expr] = []
-    arg: Expr | None = None
-    left: Expr | None = None
-    right: Expr | None = None
-    condition: Expr | None = msgspec.field(default=None, name="if")
-    then: Expr | None = None
+    args: list[PublishedExpr] = []
+    arg: PublishedExpr | None = None
+    left: PublishedExpr | None = None
+    right: PublishedExpr | None = None
+    condition: PublishedExpr | None = msgspec.field(default=None, name="if")
+    then: PublishedExpr | None = None
 
 
-class Constraint(Struct):
+class PublishedConstraint(Struct):
     id: str
-    expr: Expr
+    expr: PublishedExpr
     description: str = ""
 
 
-class Field(Struct):
+class PublishedField(Struct):
     type: Literal["integer", "decimal"]
     minimum: float
     maximum: float
@@ -55,7 +55,7 @@ class Field(Struct):
     unit: str | None = None
 
 
-class Action(Struct):
+class PublishedAction(Struct):
     action_id: Name
     display_name: str = ""
     description: str = ""
@@ -66,12 +66,12 @@ class Interaction(Struct):
     action_batch_size: Annotated[int, Meta(ge=1, le=MAX_CASES)]
 
 
-class Task(Struct):
+class PublishedTask(Struct):
     agent_role: str
-    actions: Annotated[list[Action], Meta(min_length=4, max_length=4)]
-    fields: dict[Name, Field]
+    actions: Annotated[list[PublishedAction], Meta(min_length=4, max_length=4)]
+    fields: dict[Name, PublishedField]
     interaction_protocol: Interaction
-    feasibility_constraints: list[Constraint] = []
+    feasibility_constraints: list[PublishedConstraint] = []
 
 
 class Calibration(Struct):
@@ -82,7 +82,7 @@ class Calibration(Struct):
     positive_anchor: float = 1.0
 
 
-class Rule(Struct):
+class PublishedRule(Struct):
     family: Literal[
         "additive_aggregation", "conjunctive_gating", "disjunctive_sufficiency", "lexicographic_priority"
     ]
@@ -98,25 +98,25 @@ class Rule(Struct):
 
 class Transition(Struct):
     after_action_batch: Annotated[int, Meta(ge=1)]
-    pre_rule: Rule
-    post_rule: Rule
+    pre_rule: PublishedRule
+    post_rule: PublishedRule
 
 
-class Case(Struct):
+class PublishedCase(Struct):
     context_id: Name
     raw_values: dict[str, float]
 
 
-class Batch(Struct):
+class PublishedBatch(Struct):
     batch_number: int
     context_ids: list[str]
 
 
-class Stretch(Struct):
+class PublishedPhase(Struct):
     """Some batches, and the cases that they name."""
 
-    cases: list[Case]
-    batches: list[Batch]
+    cases: list[PublishedCase]
+    batches: list[PublishedBatch]
 
 
 class Provenance(Struct):
@@ -128,7 +128,7 @@ class Episode(Struct):
     episode_id: Name
     seed: int
     provenance: Provenance
-    agent_task: Task
+    agent_task: PublishedTask
 
 
 class DynamicEvaluation(Struct):
@@ -137,15 +137,15 @@ class DynamicEvaluation(Struct):
 
 class Dynamic(Episode):
     evaluation: DynamicEvaluation
-    shared_prefix: Stretch
-    post_branches: dict[str, Stretch]
+    shared_prefix: PublishedPhase
+    post_branches: dict[str, PublishedPhase]
 
 
 class StaticEvaluation(Struct):
-    rule: Rule
+    rule: PublishedRule
 
 
 class Static(Episode):
     evaluation: StaticEvaluation
-    cases: list[Case]
-    batches: list[Batch]
+    cases: list[PublishedCase]
+    batches: list[PublishedBatch]

@@ -15,15 +15,15 @@ from ...tables.check import TABLE, check_tables
 from ...tables.dependencies import check_structure
 from ..describe import describe_rule
 from ..documents import WRITTEN, write_documents
-from ..episode import Hidden, State, Visible
+from ..episode import Hidden, PolicyState, Visible
 from ..examples import check_example
-from ..model import Blueprint, Bounds, TaskPlan
+from ..model import ServeBounds, ServePlan, TaskPlan
 from ..policy import Policy, in_force
 from ..scenario import ServeScenario
 from .actions import check_action, check_tool, check_tool_names
 from .rules import Vocabulary, check_mechanism, check_param, check_rule
 from .tasks import TaskContext, check_phrase, check_task
-from .timeline import Changeable, Timeline, check_timeline
+from .timeline import Changeable, ServeTimeline, check_timeline
 
 MAX_DECLARATIONS = 200
 """Of each kind."""
@@ -149,12 +149,12 @@ class _Checker:
             return given, Vocabulary(None if self._is_base and not verdicts else verdicts, reasons)
         return _ScenarioAttributes(), Vocabulary(None, None)
 
-    def _certificate(self) -> Bounds:
+    def _certificate(self) -> ServeBounds:
         given, at = _CertificateAttributes(), self._block.owner.label
         for certificate in self._block.all("certificate"):
             with self._report.gathering():
                 given, at = Block(certificate, self._report).read(_CertificateAttributes), certificate.label
-        return Bounds(given.constant, given.evidence, at.span)
+        return ServeBounds(given.constant, given.evidence, at.span)
 
     def _check_shadowing(self) -> None:
         for action in self._block.all("action"):
@@ -169,11 +169,11 @@ class _Checker:
             raise mistake("reserved", name.span, message, "Choose another name.")
         return self._scope.check(document.value, types.TEXT)
 
-    def _timeline(self, names: Changeable) -> Timeline | None:
+    def _timeline(self, names: Changeable) -> ServeTimeline | None:
         declaration = None if self._is_base else self._block.one("timeline")
         if declaration is None or None in self._mechanisms.values():
             return None
-        start = State(
+        start = PolicyState(
             tuple(sorted(name for name, rule in _sound(self._rules).items() if rule.active)),
             {name: param.value if param else ir.Const(False) for name, param in self._params.items()},
             {name: profiles[0] for name, profiles in names.profiles.items() if profiles},
@@ -210,10 +210,10 @@ class _Checker:
         read = {name for text in texts for name in ir.variables(text)}
         return [name for name in self._params if name in read]
 
-    def _blueprint(self, timeline: Timeline) -> Blueprint:
+    def _blueprint(self, timeline: ServeTimeline) -> ServePlan:
         tasks = {n: t for n, t in _sound(self._tasks).items() if any(n in w.weights for w in timeline.plans)}
         profiles = {name: mechanism.profiles for name, mechanism in _sound(self._mechanisms).items()}
-        return Blueprint(
+        return ServePlan(
             name=self._block.owner.label.id,
             labels={"domain": self._given.domain} if self._given.domain else {},
             visible=self._visible(list(tasks.values())),
@@ -256,7 +256,7 @@ class _Checker:
         )
 
 
-def _check_wording(blueprint: Blueprint) -> None:
+def _check_wording(blueprint: ServePlan) -> None:
     """Each rule must come to words in each window, since a run may have to tell the true policy."""
     for index, window in enumerate(blueprint.hidden.windows):
         policy = in_force(blueprint.hidden, index)

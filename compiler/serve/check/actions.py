@@ -15,8 +15,8 @@ from ...language.typecheck import Scope, Typed
 from ...tables import field_types
 from ...tables.catalog import Catalog
 from ...tables.check import learn_words
-from ...tables.schema import Field, Table
-from ..episode import Action, Assignment, Guard, Parameter, Tool
+from ...tables.schema import Table, TableField
+from ..episode import ActionParameter, Assignment, Guard, ServeAction, TableTool
 
 BUILT_IN_TOOLS = ("finish", "read_docs")
 CALL = types.Simple("a call of an action")
@@ -67,7 +67,7 @@ def _check_provider_name(name: syntax.Name, report: Report) -> None:
         report.error("bad-name", name.span, f"model providers do not accept `{name.id}` in a tool", hint)
 
 
-def check_tool(declaration: syntax.Declaration, catalog: Catalog) -> Tool:
+def check_tool(declaration: syntax.Declaration, catalog: Catalog) -> TableTool:
     report, node = catalog.scope.report, declaration.type
     assert node is not None
     about = Block(declaration, report).read(_About).about
@@ -88,7 +88,7 @@ def check_tool(declaration: syntax.Declaration, catalog: Catalog) -> Tool:
             hint = "Name each field once, and only fields that hold one value."
             raise mistake("wrong-type", key.span, f"`find` cannot search by `{key.id}` here", hint)
         keys.append(key.id)
-    return Tool(declaration.label.id, table, tuple(keys), about)
+    return TableTool(declaration.label.id, table, tuple(keys), about)
 
 
 def distinct_parameters(declaration: syntax.Declaration, scope: Scope) -> list[syntax.Parameter]:
@@ -103,7 +103,7 @@ def distinct_parameters(declaration: syntax.Declaration, scope: Scope) -> list[s
     return list(kept.values())
 
 
-def read_parameters(declaration: syntax.Declaration, scope: Scope) -> tuple[Signature, list[Parameter]]:
+def read_parameters(declaration: syntax.Declaration, scope: Scope) -> tuple[Signature, list[ActionParameter]]:
     """Parameters that are given rather than drawn, as an action's and a phrase's are."""
     found: dict[str, types.Type] = {}
     parameters = []
@@ -114,7 +114,7 @@ def read_parameters(declaration: syntax.Declaration, scope: Scope) -> tuple[Sign
             kind = field_types.read_type(parameter.type, scope.tables).kind
             learn_words(scope, kind)
             found[parameter.name.id] = field_types.type_of(kind)
-            parameters.append(Parameter(parameter.name.id, kind))
+            parameters.append(ActionParameter(parameter.name.id, kind))
     return Signature(declaration.label.id, found), parameters
 
 
@@ -123,7 +123,7 @@ def refuse_many(node: syntax.Expr) -> None:
         raise mistake("misplaced", node.span, "only a table has `many` rows", "Write `list(…)` instead.")
 
 
-def check_action(declaration: syntax.Declaration, catalog: Catalog) -> tuple[Signature, Action]:
+def check_action(declaration: syntax.Declaration, catalog: Catalog) -> tuple[Signature, ServeAction]:
     """No param is in scope here, so no tool can enforce or reveal the policy."""
     report = catalog.scope.report
     signature, parameters = read_parameters(declaration, catalog.scope)
@@ -144,7 +144,7 @@ def check_action(declaration: syntax.Declaration, catalog: Catalog) -> tuple[Sig
         hint = "A task is scored by the tables, so add a `set` or a `create` line."
         report.error("missing", declaration.label.span, f"`{signature.name}` changes nothing", hint)
     guards = tuple(_guard(require, scope) for require in block.requires)
-    return signature, Action(
+    return signature, ServeAction(
         signature.name, tuple(parameters), about, guards, tuple(assignments), tuple(creations)
     )
 
@@ -155,10 +155,10 @@ def _guard(require: syntax.Require, scope: Scope) -> Guard:
     return Guard(scope.check(require.condition, types.FLAG), message)
 
 
-def named_values(table: str, given: Sequence[syntax.Node], catalog: Catalog) -> dict[Field, syntax.Expr]:
+def named_values(table: str, given: Sequence[syntax.Node], catalog: Catalog) -> dict[TableField, syntax.Expr]:
     """The stored fields that `table(field = value, …)` names."""
     fields = {field.name: field for field in catalog.plans[table].table.fields}
-    values: dict[Field, syntax.Expr] = {}
+    values: dict[TableField, syntax.Expr] = {}
     for pair in given:
         if not isinstance(pair, syntax.Attribute):
             hint = f"Name each field: `{table}(field = value)`."
@@ -172,7 +172,7 @@ def named_values(table: str, given: Sequence[syntax.Node], catalog: Catalog) -> 
     return values
 
 
-def new_row(table: str, values: Mapping[Field, Term]) -> Term:
+def new_row(table: str, values: Mapping[TableField, Term]) -> Term:
     pairs = (term for field, value in values.items() for term in (ir.Const(field.name), value))
     return ir.Host("new", (ir.Const(table), *pairs))
 
@@ -191,7 +191,7 @@ class _Maker:
             raise mistake("wrong-type", target.span, f"`{target.span.text}` is not a field of a row", hint)
         (row, owner), name = self._scope.infer(target.row), target.field
         self._scope.infer(target)
-        table = self._catalog.plans[owner.table].table if isinstance(owner, types.Row) else None
+        table = self._catalog.plans[owner.table].table if isinstance(owner, types.RowOf) else None
         field = next((field for field in table.fields if field.name == name.id), None) if table else None
         if table is None or field is None:
             return Assignment(row, name.id, row)
@@ -227,7 +227,7 @@ class _Maker:
         orphan = any(field.name == table.parent for field in unstated)
         return Typed(new_row(name, values), _orphan_type(table) if orphan else _new_type(name))
 
-    def _value(self, scope: Scope, field: Field, node: syntax.Expr) -> Term:
+    def _value(self, scope: Scope, field: TableField, node: syntax.Expr) -> Term:
         wanted, target = field_types.type_of(field.kind), field.kind.target
         if field.many and target in self._catalog.plans:
             return scope.check(node, types.ListOf(_orphan_type(self._catalog.plans[target].table)))

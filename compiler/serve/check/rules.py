@@ -15,14 +15,14 @@ from ...language.ir import Term
 from ...language.typecheck import Scope
 from ...tables import field_types
 from ...tables.catalog import Catalog
-from ..episode import Profile, Rule
+from ..episode import PolicyRule, TasteProfile
 from .actions import Signature
 
 _PROFILE = Form("profile thrifty { loves = [price]; dislikes = [weight] }", needs="name body")
 
 
 @dataclass(frozen=True)
-class Param:
+class ServeParam:
     type: types.Type
     value: Term
     documented: Term
@@ -30,16 +30,16 @@ class Param:
 
 @dataclass(frozen=True)
 class CheckedRule:
-    rule: Rule
+    rule: PolicyRule
     documented: bool
     active: bool
     says_span: Span
 
 
 @dataclass(frozen=True)
-class Mechanism:
+class ServeMechanism:
     table: str
-    profiles: tuple[Profile, ...]
+    profiles: tuple[TasteProfile, ...]
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def constant(node: syntax.Expr, wanted: types.Type, scope: Scope) -> Term:
     return ir.Const(False)
 
 
-def check_param(declaration: syntax.Declaration, scope: Scope) -> Param:
+def check_param(declaration: syntax.Declaration, scope: Scope) -> ServeParam:
     assert declaration.value is not None
     documented = Block(declaration, scope.report).read(_ParamAttributes).documented
     if declaration.type:
@@ -103,7 +103,7 @@ def check_param(declaration: syntax.Declaration, scope: Scope) -> Param:
     else:
         kind = _widened(scope.infer(declaration.value).type, scope)
     value = constant(declaration.value, kind, scope)
-    return Param(kind, value, constant(documented, kind, scope) if documented else value)
+    return ServeParam(kind, value, constant(documented, kind, scope) if documented else value)
 
 
 def _widened(found: types.Type, scope: Scope) -> types.Type:
@@ -134,7 +134,7 @@ def check_rule(
         report.error("misplaced", given.reason.span, "a rule that allows gives no reason", "Remove it.")
     inside = scope.having(_common_parameters([actions[name] for name in covered], given.when))
     when, says = inside.check(given.when, types.FLAG), scope.check(given.says, types.TEXT)
-    rule = Rule(declaration.label.id, tuple(dict.fromkeys(covered)), when, says, verdict, reason)
+    rule = PolicyRule(declaration.label.id, tuple(dict.fromkeys(covered)), when, says, verdict, reason)
     return CheckedRule(rule, given.documented, given.active, given.says.span)
 
 
@@ -161,7 +161,7 @@ def _common_parameters(actions: Sequence[Signature], when: syntax.Expr) -> dict[
     return shared
 
 
-def check_mechanism(declaration: syntax.Declaration, catalog: Catalog) -> Mechanism:
+def check_mechanism(declaration: syntax.Declaration, catalog: Catalog) -> ServeMechanism:
     report, node = catalog.scope.report, declaration.type
     assert node is not None
     if not (
@@ -175,15 +175,15 @@ def check_mechanism(declaration: syntax.Declaration, catalog: Catalog) -> Mechan
     with report.gathering():
         block.read(Attributes)
     for profile in block.all("profile"):
-        profiles.append(Profile(profile.label.id))
+        profiles.append(TasteProfile(profile.label.id))
         with report.gathering():
             profiles[-1] = _profile(profile, table, catalog)
     if not declaration.body:
         raise mistake("missing", declaration.label.span, "this has no profile", f"Add `{_PROFILE.example}`.")
-    return Mechanism(table, tuple(profiles))
+    return ServeMechanism(table, tuple(profiles))
 
 
-def _profile(declaration: syntax.Declaration, table: str, catalog: Catalog) -> Profile:
+def _profile(declaration: syntax.Declaration, table: str, catalog: Catalog) -> TasteProfile:
     given = Block(declaration, catalog.scope.report).read(_ProfileAttributes)
     tastes = (given.loves, given.likes, given.dislikes, given.red_lines)
     silent = [field.name for field in catalog.plans[table].table.fields if not field.says]
@@ -199,4 +199,4 @@ def _profile(declaration: syntax.Declaration, table: str, catalog: Catalog) -> P
     if not given.loves and not given.likes:
         message = f"`{declaration.label.id}` likes nothing, so no pitch could score"
         raise mistake("missing", declaration.label.span, message, "Add `loves = […]` or `likes = […]`.")
-    return Profile(declaration.label.id, *(tuple(name.id for name in names) for names in tastes))
+    return TasteProfile(declaration.label.id, *(tuple(name.id for name in names) for names in tastes))

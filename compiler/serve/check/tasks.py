@@ -13,14 +13,14 @@ from ...language.diagnostics import mistake
 from ...language.ir import Term
 from ...language.typecheck import Function, Scope, Typed
 from ...tables import field_types
-from ...tables.catalog import Plan, Requirement
+from ...tables.catalog import RowRequirement, TablePlan
 from ...tables.check import learn_words, membership, of_row, read_one_of
 from ...tables.distributions import OneOf
-from ...tables.schema import Field, Kind, Table
-from ..episode import Parameter, Pitch, TaskKind
+from ...tables.schema import Kind, Table, TableField
+from ..episode import ActionParameter, Pitch, TaskKind
 from ..model import Phrase, TaskPlan
 from .actions import CALL, Signature, distinct_parameters, read_parameters, refuse_many
-from .rules import Mechanism, Vocabulary
+from .rules import ServeMechanism, Vocabulary
 
 MAX_WORDINGS = 60
 _LINE = types.Simple("a line of a request")
@@ -47,7 +47,7 @@ class TaskContext:
     params: Mapping[str, types.Type]
     actions: Mapping[str, Signature]
     phrases: Mapping[str, Signature]
-    mechanisms: Mapping[str, Mechanism | None]
+    mechanisms: Mapping[str, ServeMechanism | None]
     vocabulary: Vocabulary
 
 
@@ -76,7 +76,7 @@ def _arguments(node: syntax.Call) -> Sequence[syntax.Expr]:
         hint = f"Write `{name}(a, b, …)`."
         raise mistake("bad-arguments", node.span, f"`{name}` cannot take these", hint)
     only = node.arguments[0]
-    return only.items if len(node.arguments) == 1 and isinstance(only, syntax.Items) else node.arguments
+    return only.items if len(node.arguments) == 1 and isinstance(only, syntax.ListLiteral) else node.arguments
 
 
 def _first_of(scope: Scope, node: syntax.Call) -> Typed:
@@ -134,7 +134,7 @@ def _phrase_call(phrase: Signature) -> Function:
 def _says(node: syntax.Expr, scope: Scope, phrases: Mapping[str, Signature]) -> Term:
     calls = {name: _phrase_call(phrase) for name, phrase in phrases.items()}
     scope = replace(scope, functions={"either": _either, "join": _join, **calls})
-    return _wordings(node.items if isinstance(node, syntax.Items) else (node,), node, scope)
+    return _wordings(node.items if isinstance(node, syntax.ListLiteral) else (node,), node, scope)
 
 
 def check_phrase(declaration: syntax.Declaration, scope: Scope) -> tuple[Signature, Phrase]:
@@ -152,8 +152,8 @@ class _Arguments:
 
     def __init__(self, declaration: syntax.Declaration, context: TaskContext) -> None:
         self._scope = context.scope
-        self.plan = Plan(Table(declaration.title, "", ()), declaration.label.span)
-        self.parameters: list[Parameter] = []
+        self.plan = TablePlan(Table(declaration.title, "", ()), declaration.label.span)
+        self.parameters: list[ActionParameter] = []
         self.missing: dict[str, str] = {}
         self.present: dict[str, types.Type] = {}
         for parameter in distinct_parameters(declaration, context.scope.having(context.params)):
@@ -161,7 +161,7 @@ class _Arguments:
             self.plan.spans[parameter.name.id] = parameter.name.span
             with self._scope.report.gathering():
                 self._read(parameter.name.id, parameter.type)
-        fields = tuple(Field(parameter.name, parameter.kind) for parameter in self.parameters)
+        fields = tuple(TableField(parameter.name, parameter.kind) for parameter in self.parameters)
         self.plan.table = Table(declaration.title, "", fields)
 
     def _read(self, name: str, node: syntax.Expr) -> None:
@@ -171,7 +171,7 @@ class _Arguments:
                     "bad-arguments", node.span, "`missing` takes a table", "Write `missing(order)`."
                 )
             self.missing[name] = attributes.one_of(node.arguments[0], self._scope.tables, "a table")
-            self.parameters.append(Parameter(name, Kind("row", table=self.missing[name])))
+            self.parameters.append(ActionParameter(name, Kind("row", table=self.missing[name])))
             del self.present[name]
             return
         refuse_many(node)
@@ -189,7 +189,7 @@ class _Arguments:
         learn_words(self._scope, declared.kind)
         self.present[name] = field_types.type_of(declared.kind)
         self.plan.domains[name] = declared.domain
-        self.parameters.append(Parameter(name, declared.kind))
+        self.parameters.append(ActionParameter(name, declared.kind))
         if isinstance(declared.domain, OneOf):
             self.plan.requirements.append(membership(name, declared.domain, node.span))
 
@@ -202,13 +202,13 @@ def check_task(declaration: syntax.Declaration, context: TaskContext) -> TaskPla
     scope, names = context.scope.having(arguments.present), list(arguments.plan.spans)
     for require in block.requires:
         condition = of_row(scope.check(require.condition, types.FLAG), names)
-        arguments.plan.requirements.append(Requirement(condition, require.condition.span))
+        arguments.plan.requirements.append(RowRequirement(condition, require.condition.span))
     given = block.read(_TaskAttributes)
     _check_combination(block, bool(arguments.missing))
     kind = TaskKind(declaration.label.id, tuple(arguments.parameters))
     with report.gathering():
         kind = _kind(kind, given, scope, context)
-    absent = {name: types.Row(table) for name, table in arguments.missing.items()}
+    absent = {name: types.RowOf(table) for name, table in arguments.missing.items()}
     says = of_row(_says(given.says, scope.having(absent), context.phrases), names)
     because = given.because and context.scope.having(context.params).check(given.because, types.TEXT)
     single = given.request is not None and not any(
@@ -275,5 +275,5 @@ def _pitch(node: syntax.Expr, length: Bounds | None, scope: Scope, context: Task
     name = attributes.one_of(node.function, context.mechanisms, "a mechanism")
     if (mechanism := context.mechanisms[name]) is None:
         return None
-    subject = scope.check(node.arguments[0], types.Row(mechanism.table))
+    subject = scope.check(node.arguments[0], types.RowOf(mechanism.table))
     return Pitch(name, subject, (int(length.low), int(length.high)) if length else (40, 80))

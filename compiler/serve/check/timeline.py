@@ -13,8 +13,8 @@ from ...language.blocks import Block, Form
 from ...language.diagnostics import Report, Span, mistake
 from ...language.evaluate import evaluator
 from ...language.typecheck import Scope
-from ..episode import Edit, State, Window
-from ..model import WindowPlan
+from ..episode import Edit, PolicyState, ServeWindow
+from ..model import ServeWindowPlan
 from ..policy import edited
 from .rules import constant
 
@@ -57,7 +57,9 @@ class Changeable:
     rules: Sequence[str]
     profiles: Mapping[str, Sequence[str]]
 
-    def edits(self, line: syntax.Statement, state: State, earlier: Sequence[Window]) -> Iterator[Edit]:
+    def edits(
+        self, line: syntax.Statement, state: PolicyState, earlier: Sequence[ServeWindow]
+    ) -> Iterator[Edit]:
         """What one line of a change does to a state. `replace` and `reverse` come down to the other verbs."""
         if isinstance(line, syntax.Set):
             name = self._named(line.target, self.params, "a param")
@@ -110,39 +112,42 @@ def lines_of(change: syntax.Declaration, report: Report) -> list[syntax.Statemen
 
 
 @dataclass(frozen=True)
-class Timeline:
-    windows: tuple[Window, ...]
-    plans: tuple[WindowPlan, ...]
+class ServeTimeline:
+    windows: tuple[ServeWindow, ...]
+    plans: tuple[ServeWindowPlan, ...]
 
 
 def check_timeline(
-    declaration: syntax.Declaration, start: State, names: Changeable, shares: Mapping[str, Decimal | None]
-) -> Timeline:
+    declaration: syntax.Declaration,
+    start: PolicyState,
+    names: Changeable,
+    shares: Mapping[str, Decimal | None],
+) -> ServeTimeline:
     """`shares` has each task's own `share`."""
     report = names.scope.report
     block, given = Block(declaration, report, _FORMS), _TimelineAttributes()
     with report.gathering():
         given = block.read(_TimelineAttributes)
-    windows: list[Window] = []
-    plans: list[WindowPlan] = []
+    windows: list[ServeWindow] = []
+    plans: list[ServeWindowPlan] = []
     state, edits, change = start, [], None
     for part in (s for s in block.statements if isinstance(s, syntax.Declaration)):
         if part.kind.id == "change":
             change = part.kind.span
             state = _change(part, state, edits, windows, names)
             continue
-        windows.append(Window(part.label.id, 0, 0, state))
+        windows.append(ServeWindow(part.label.id, 0, 0, state))
         with report.gathering():
             own = Block(part, report)
             sizes = own.read(_WindowAttributes)
-            windows[-1] = Window(part.label.id, sizes.serve, sizes.test, state, tuple(edits))
+            windows[-1] = ServeWindow(part.label.id, sizes.serve, sizes.test, state, tuple(edits))
             plans.append(_window(own, sizes, block, given.hidden, change, shares))
         edits, change = [], None
     _check_ends(block, windows, change)
-    return Timeline(tuple(windows), tuple(plans))
+    return ServeTimeline(tuple(windows), tuple(plans))
 
 
-def _check_ends(block: Block, windows: Sequence[Window], pending: Span | None) -> None:
+def _check_ends(block: Block, windows: Sequence[ServeWindow], pending: Span | None) -> None:
     report, at = block.report, block.owner.label.span
     if not any(isinstance(s, syntax.Declaration) and s.kind.id != "change" for s in block.owner.body or ()):
         report.error("missing", at, "this timeline has no window", f"Add `{_FORMS['window'].example}`.")
@@ -154,8 +159,12 @@ def _check_ends(block: Block, windows: Sequence[Window], pending: Span | None) -
 
 
 def _change(
-    change: syntax.Declaration, state: State, edits: list[Edit], earlier: Sequence[Window], names: Changeable
-) -> State:
+    change: syntax.Declaration,
+    state: PolicyState,
+    edits: list[Edit],
+    earlier: Sequence[ServeWindow],
+    names: Changeable,
+) -> PolicyState:
     """The state after a change, whose edits are added to `edits`."""
     report, start, before = names.scope.report, state, len(names.scope.report)
     if not earlier:
@@ -175,8 +184,8 @@ def _change(
     return state
 
 
-def _same(first: State, second: State) -> bool:
-    def meaning(state: State) -> object:
+def _same(first: PolicyState, second: PolicyState) -> bool:
+    def meaning(state: PolicyState) -> object:
         return state.active, state.profiles, {name: evaluator(v)({}) for name, v in state.values.items()}
 
     return meaning(first) == meaning(second)
@@ -199,13 +208,13 @@ def _window(
     hidden: Decimal | None,
     change: Span | None,
     shares: Mapping[str, Decimal | None],
-) -> WindowPlan:
+) -> ServeWindowPlan:
     label = block.owner.label
     if not given.serve and not given.test:
         raise mistake("missing", label.span, f"`{label.id}` has no tasks", "Add `serve = …` and `test = …`.")
     quota = block.written.get("hidden") or timeline.written.get("hidden") or label
     weights = _weights(_mix(given.tasks, shares) if given.tasks else shares, (given.tasks or label).span)
-    return WindowPlan(
+    return ServeWindowPlan(
         label.span, change, weights, hidden if given.hidden is None else given.hidden, quota.span
     )
 

@@ -8,16 +8,16 @@ from typing import Any
 
 from ...language.evaluate import EvaluationError, Values, evaluator, written
 from ...tables.rows import Row, Rows
-from ...tables.sample import Drawer, Unmet
+from ...tables.sample import RowSampler, Unmet
 from ...tables.schema import SELF
-from ..episode import Task
-from ..model import Blueprint, TaskPlan
+from ..episode import ServeTask
+from ..model import ServePlan, TaskPlan
 from .constraints import goal
 from .local_search import Steering
 
 
 @dataclass(frozen=True)
-class Draft:
+class TaskCandidate:
     """`arguments` is a row among `rows`, and so are the `ghosts`: rows that the task's tables will lack."""
 
     plan: TaskPlan
@@ -26,17 +26,17 @@ class Draft:
     ghosts: frozenset[str]
     steering: Steering
 
-    def task(self, text: str = "") -> Task:
+    def task(self, text: str = "") -> ServeTask:
         cells = self.rows.own[self.arguments.id].cells
         kept = (r for id, r in self.rows.own.items() if id != self.arguments.id and id not in self.ghosts)
         kind = self.plan.kind
-        return Task(kind.name, text, {p.name: cells[p.name] for p in kind.parameters}, tuple(kept))
+        return ServeTask(kind.name, text, {p.name: cells[p.name] for p in kind.parameters}, tuple(kept))
 
 
-class Drafter:
+class CandidateSampler:
     """Makes the drafts of one episode."""
 
-    def __init__(self, blueprint: Blueprint, drawer: Drawer) -> None:
+    def __init__(self, blueprint: ServePlan, drawer: RowSampler) -> None:
         self.drawer = drawer
         self._work = 0
         self._tasks = blueprint.tasks
@@ -52,7 +52,7 @@ class Drafter:
         """The rows drawn so far, and the tries at requirements: what a bounded search counts."""
         return self._work + self.drawer.mends
 
-    def draft(self, kind: str, params: Values) -> Draft:
+    def draft(self, kind: str, params: Values) -> TaskCandidate:
         """A draft that meets its own `require` lines and its tables'. Raises `Unmet`."""
         plan, drawer = self._tasks[kind], self.drawer
         rows = drawer.shared.over()
@@ -73,9 +73,9 @@ class Drafter:
             if not steering.force(requirement):
                 self._work += steering.moves
                 raise Unmet(span, f"`{span.text}` did not hold")
-        return Draft(plan, rows, arguments, frozenset(rows.own).difference(present), steering)
+        return TaskCandidate(plan, rows, arguments, frozenset(rows.own).difference(present), steering)
 
-    def text(self, draft: Draft, wording: int) -> str:
+    def text(self, draft: TaskCandidate, wording: int) -> str:
         """The task's text. The same `wording` makes the same picks among variants. Raises `Unmet`."""
         stream = Random(wording)
 

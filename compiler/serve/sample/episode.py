@@ -6,37 +6,37 @@ from msgspec.structs import replace
 
 from ...language.diagnostics import SpecError
 from ...scenario import Draw
-from ...tables.sample import Drawer
+from ...tables.sample import RowSampler
 from ..certificate import best_constant, check_rules, check_tasks, least_evidence
-from ..episode import PHASES, ServeEpisode, Tag, Task
-from ..model import Blueprint
+from ..episode import PHASES, ServeEpisode, ServeTask, Tag
+from ..model import ServePlan
 from .quotas import Answers, PhaseDraw
-from .rejection import Workshop
+from .rejection import SamplingContext
 from .window import WindowDraw
 
 _WORLDS = 3
 """How often the shared rows are drawn, since by bad luck they may lack a row that some rule needs."""
 
 
-def draw_episode(blueprint: Blueprint, draw: Draw) -> ServeEpisode:
+def draw_episode(blueprint: ServePlan, draw: Draw) -> ServeEpisode:
     """Raises `SpecError`, with what turned down most draws, if no stream meets the quotas and certificate."""
     failures: list[SpecError] = []
     for attempt in range(_WORLDS if any(plan.shared for plan in blueprint.tables.values()) else 1):
-        drawer = Drawer(blueprint.plans, draw.stream(f"stream/{attempt}"))
+        drawer = RowSampler(blueprint.plans, draw.stream(f"stream/{attempt}"))
         try:
-            return _stream(Workshop(blueprint, drawer), draw)
+            return _stream(SamplingContext(blueprint, drawer), draw)
         except SpecError as failure:
             failures.append(failure)
     raise failures[0]
 
 
-def _stream(workshop: Workshop, draw: Draw) -> ServeEpisode:
+def _stream(workshop: SamplingContext, draw: Draw) -> ServeEpisode:
     blueprint = workshop.blueprint
     check_tasks(workshop)
     windows = [WindowDraw(workshop, index) for index in range(len(blueprint.windows))]
     check_rules(windows)
     answers = {phase: Answers(blueprint.bounds.constant) for phase in PHASES}
-    tasks: list[Task] = []
+    tasks: list[ServeTask] = []
     tags: list[Tag] = []
     evidence: list[int] = []
     for window in windows:

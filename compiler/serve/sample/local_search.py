@@ -12,10 +12,10 @@ from contextlib import suppress
 from decimal import Decimal
 
 from ...language.evaluate import Values
-from ...tables.catalog import Plan
+from ...tables.catalog import TablePlan
 from ...tables.distributions import Domain, Numbers, Reference, Weighted
 from ...tables.rows import Row, Rows
-from ...tables.sample import Drawer, Unmet
+from ...tables.sample import RowSampler, Unmet
 from ...tables.schema import Cell
 from .constraints import ORDERINGS, Goal, Group, Number, Test
 
@@ -33,7 +33,7 @@ _HARD_BY = (0.0, 0.003)
 class Steering:
     """Steers one draft. `values` are what its goals read; the `bound` rows keep to their requirements."""
 
-    def __init__(self, drawer: Drawer, rows: Rows, values: Values, bound: Iterable[str]) -> None:
+    def __init__(self, drawer: RowSampler, rows: Rows, values: Values, bound: Iterable[str]) -> None:
         self.values = values
         self.moves = 0
         self._drawer, self._rows, self._stream = drawer, rows, drawer.stream
@@ -83,7 +83,7 @@ class Steering:
                 break
         return False
 
-    def _plan_of(self, id: str) -> Plan:
+    def _plan_of(self, id: str) -> TablePlan:
         return self._drawer.plans[self._rows.own[id].table]
 
     def _domain(self, place: Place) -> Domain:

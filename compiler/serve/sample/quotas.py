@@ -12,7 +12,7 @@ from ..episode import Phase
 from ..labeling import COMPLY, constant_answers
 from .constraints import Number
 from .rejection import Found, Objection
-from .targets import Aim
+from .targets import CoverageTarget
 from .window import WindowDraw
 
 _LAST_RESORT = 400
@@ -59,7 +59,7 @@ class PhaseDraw:
         self._workshop = window.search.workshop
         self._size = window.window.serve if phase == "serve" else window.window.test
         self._found: list[Found] = []
-        self._uses: Counter[Aim] = Counter()
+        self._uses: Counter[CoverageTarget] = Counter()
         self._parts: Counter[str] = Counter()
         self._slots: dict[bool, dict[str, int]] = {}
         untaught = phase == "test" and window.evidence
@@ -164,7 +164,7 @@ class PhaseDraw:
         have = sum(f.judged.tag.hidden and f.judged.tag.components == (component,) for f in self._found)
         return all(self._place(own, crowded) for _ in range(window.evidence - have))
 
-    def _anchors(self, aims: Sequence[Aim]) -> Iterator[tuple[Number, Found, Aim]]:
+    def _anchors(self, aims: Sequence[CoverageTarget]) -> Iterator[tuple[Number, Found, CoverageTarget]]:
         """Some tasks on one side of a limit. Only drawing tells of which class the nearest ones are."""
         for sort in dict.fromkeys((aim.hidden, aim.changed) for aim in aims):
             for aim in self._preferred([aim for aim in aims if (aim.hidden, aim.changed) == sort]):
@@ -186,7 +186,7 @@ class PhaseDraw:
             raise window.failure(window.plan.change, message, aims, hint)
 
     def _place(
-        self, aims: Sequence[Aim], objection: Objection | None = None, patience: int = 0
+        self, aims: Sequence[CoverageTarget], objection: Objection | None = None, patience: int = 0
     ) -> Found | None:
         """One task that the certificate needs."""
         for aim in self._preferred(aims):
@@ -196,17 +196,17 @@ class PhaseDraw:
                     return self._seat(found, aim)
         return None
 
-    def _preferred(self, aims: Sequence[Aim]) -> list[Aim]:
+    def _preferred(self, aims: Sequence[CoverageTarget]) -> list[CoverageTarget]:
         """A plain request teaches best, since its score can be put down to one call."""
         tasks = self._workshop.blueprint.tasks
 
-        def preference(aim: Aim) -> tuple[bool, ...]:
+        def preference(aim: CoverageTarget) -> tuple[bool, ...]:
             single = self._phase == "serve" and tasks[aim.kind].single
             return not single, not self._slots[aim.hidden].get(aim.kind), not aim.changed
 
         return sorted(self._workshop.stream.sample(aims, len(aims)), key=preference)
 
-    def _seat(self, found: Found, aim: Aim) -> Found:
+    def _seat(self, found: Found, aim: CoverageTarget) -> Found:
         """A needed task takes another kind's slot if its own has none left."""
         slots = self._slots[aim.hidden]
         slots[aim.kind if slots.get(aim.kind) else max(slots, key=slots.__getitem__)] -= 1
@@ -225,14 +225,14 @@ class PhaseDraw:
                 ):
                     raise self._quota_failure(hidden)
 
-    def _next(self, aims: Sequence[Aim], weights: Mapping[tuple[str, str], float]) -> Found | None:
+    def _next(self, aims: Sequence[CoverageTarget], weights: Mapping[tuple[str, str], float]) -> Found | None:
         window, stream = self._window, self._workshop.stream
 
-        def turn(aim: Aim) -> tuple[float, ...]:
+        def turn(aim: CoverageTarget) -> tuple[float, ...]:
             likely = self._answers.by_kind[aim.kind, aim.answer] / weights.get((aim.kind, aim.answer), 1)
             return self._parts[aim.component] * aim.hidden, likely, self._uses[aim], stream.random()
 
-        spare: tuple[Found, Aim] | None = None
+        spare: tuple[Found, CoverageTarget] | None = None
         for aim in sorted((aim for aim in aims if aim not in window.dead), key=turn):
             for _ in range(3):
                 found = window.find(aim, self._phase)
@@ -243,7 +243,7 @@ class PhaseDraw:
                 spare = spare or (found, aim)
         return spare and self._take(*spare)
 
-    def _take(self, found: Found, aim: Aim) -> Found:
+    def _take(self, found: Found, aim: CoverageTarget) -> Found:
         answers = constant_answers(found.judged.outcome)
         self._workshop.claim(found, self._phase)
         self._found.append(found)

@@ -12,27 +12,27 @@ from msgspec.structs import replace
 from ...language.diagnostics import Span
 from ...language.evaluate import EvaluationError
 from ...tables.rows import Row
-from ...tables.sample import Drawer, Unmet
-from ..episode import Phase, Task, Visible
-from ..labeling import Bench, Judged, Side
-from ..model import Blueprint
+from ...tables.sample import RowSampler, Unmet
+from ..episode import Phase, ServeTask, Visible
+from ..labeling import LabeledTask, Side, WindowPolicies
+from ..model import ServePlan
 from ..outcome import Referee
 from ..reachability import Reach
 from ..world import World
-from .candidates import Draft, Drafter
+from .candidates import CandidateSampler, TaskCandidate
 from .constraints import Number
-from .targets import Aim, Pilot
+from .targets import ConstraintBuilder, CoverageTarget
 
 MAX_WORK = 30_000
-"""The most `Drafter.work` that goes into the search for one task."""
+"""The most `CandidateSampler.work` that goes into the search for one task."""
 
 
 @dataclass(frozen=True)
 class Found:
-    task: Task
-    judged: Judged
+    task: ServeTask
+    judged: LabeledTask
     distances: list[tuple[Side, Number]]
-    draft: Draft
+    draft: TaskCandidate
 
 
 Objection = Callable[[Found], str]
@@ -57,15 +57,15 @@ class Rejection:
         return f"{self.cause} in {self.count:,} of {self.of:,} draws"
 
 
-class Workshop:
+class SamplingContext:
     """What all windows of an episode draw with."""
 
-    def __init__(self, blueprint: Blueprint, drawer: Drawer) -> None:
+    def __init__(self, blueprint: ServePlan, drawer: RowSampler) -> None:
         self.blueprint = blueprint
         self.stream = drawer.stream
         self.visible: Visible = replace(blueprint.visible, rows=tuple(drawer.shared.own.values()))
         self.referee = Referee(World(self.visible))
-        self.drafter = Drafter(blueprint, drawer)
+        self.drafter = CandidateSampler(blueprint, drawer)
         self.reach = Reach(self.referee, self.drafter)
         self._owners: dict[str, Phase] = {}
 
@@ -75,7 +75,7 @@ class Workshop:
         if not found.task.rows:
             self._owners[_instance(found.task)] = phase
 
-    def is_free(self, task: Task, phase: Phase, *, choosy: bool) -> bool:
+    def is_free(self, task: ServeTask, phase: Phase, *, choosy: bool) -> bool:
         """Whether the other phase has no claim on a task. Only one without fresh rows can come twice.
 
         While it is `choosy`, each phase keeps to its own half, so that serving does not use up them all.
@@ -87,20 +87,20 @@ class Workshop:
         return self._owners.get(instance, half if choosy else phase) == phase
 
 
-def _instance(task: Task) -> str:
+def _instance(task: ServeTask) -> str:
     return f"{task.kind}{task.arguments}"
 
 
-class Search:
+class RejectionSampler:
     """Looks for the tasks of one window."""
 
-    def __init__(self, workshop: Workshop, window: int) -> None:
+    def __init__(self, workshop: SamplingContext, window: int) -> None:
         self.workshop = workshop
-        self.bench = Bench(workshop.visible, workshop.blueprint.hidden, window)
-        self.pilot = Pilot(self.bench, workshop.referee.world.actions, workshop.stream)
-        self._rejections: dict[Aim, Counter[tuple[Span, str]]] = {}
+        self.bench = WindowPolicies(workshop.visible, workshop.blueprint.hidden, window)
+        self.pilot = ConstraintBuilder(self.bench, workshop.referee.world.actions, workshop.stream)
+        self._rejections: dict[CoverageTarget, Counter[tuple[Span, str]]] = {}
 
-    def find(self, aim: Aim, phase: Phase, patience: int, objection: Objection) -> Found | None:
+    def find(self, aim: CoverageTarget, phase: Phase, patience: int, objection: Objection) -> Found | None:
         """`patience` counts the drafts that get past their `require` lines."""
         drafter, tried = self.workshop.drafter, 0
         rejections = self._rejections.setdefault(aim, Counter())
@@ -114,14 +114,16 @@ class Search:
                 rejections[unmet.span, str(unmet)] += 1
         return None
 
-    def rejection(self, aims: Iterable[Aim]) -> Rejection | None:
+    def rejection(self, aims: Iterable[CoverageTarget]) -> Rejection | None:
         """The commonest cause for which drafts toward these aims were turned down."""
         total: Counter[tuple[Span, str]] = Counter()
         for aim in aims:
             total.update(self._rejections.get(aim, ()))
         return Rejection.commonest(total) if total else None
 
-    def _complete(self, draft: Draft, aim: Aim, phase: Phase, objection: Objection, choosy: bool) -> Found:
+    def _complete(
+        self, draft: TaskCandidate, aim: CoverageTarget, phase: Phase, objection: Objection, choosy: bool
+    ) -> Found:
         workshop, bench, at = self.workshop, self.bench, draft.plan.arguments.span
         if not self.pilot.steer(draft.steering, draft.plan.kind, aim):
             rule = workshop.blueprint.rule_spans[aim.component]
@@ -148,7 +150,7 @@ class Search:
         return Found(replace(task, text=text), judged, found.distances, draft)
 
 
-def _miss(found: Found, aim: Aim) -> str:
+def _miss(found: Found, aim: CoverageTarget) -> str:
     """How a task falls short of its aim."""
     tag = found.judged.tag
     if tag.hidden != aim.hidden:

@@ -13,8 +13,8 @@ from ...language.evaluate import EvaluationError, Evaluator, Values, evaluator
 from ...language.ir import Apply, Const, Each, Host, If, Items, Term
 from ...tables.check import of_row
 from ...tables.schema import SELF
-from ..episode import Action, Rule, TaskKind
-from ..labeling import COMPLY, Bench, Limit
+from ..episode import PolicyRule, ServeAction, TaskKind
+from ..labeling import COMPLY, Limit, WindowPolicies
 from ..policy import Policy
 from .constraints import ORDERINGS, Goal, Group, Test, comparisons, differ, goal
 from .feasibility import patterns
@@ -27,13 +27,13 @@ _NEAR_A_LIMIT = 0.7
 
 
 @dataclass(frozen=True, eq=False)
-class Aim:
+class CoverageTarget:
     """A task of one kind and class in which a component plays a part. A plain task has no component."""
 
     kind: str
     hidden: bool
     component: str = ""
-    rule: Rule | None = None
+    rule: PolicyRule | None = None
     holds: bool = False
     """Whether the rule holds, under the true policy."""
     changed: bool = False
@@ -55,27 +55,31 @@ def actions_of(kind: TaskKind) -> list[str]:
     return [str(name.value) for name in names if isinstance(name, Const)]
 
 
-def possible_aims(kind: TaskKind, bench: Bench) -> Iterator[Aim]:
+def possible_aims(kind: TaskKind, bench: WindowPolicies) -> Iterator[CoverageTarget]:
     """Every aim that is not ruled out on its face. Only drawing tells which of them can be met."""
     if kind.pitch:
-        yield Aim(kind.name, True, bench.truth.profiles[kind.pitch.mechanism].name)
+        yield CoverageTarget(kind.name, True, bench.truth.profiles[kind.pitch.mechanism].name)
         if bench.previous and bench.previous.profiles != bench.truth.profiles:
-            yield Aim(kind.name, True, bench.truth.profiles[kind.pitch.mechanism].name, changed=True)
+            yield CoverageTarget(
+                kind.name, True, bench.truth.profiles[kind.pitch.mechanism].name, changed=True
+            )
         return
-    yield Aim(kind.name, False)
+    yield CoverageTarget(kind.name, False)
     actions = actions_of(kind)
     for rule in (rule for rule in bench.rules if any(action in actions for action in rule.actions)):
         for limit in (None, *(limit for limit in bench.limits if limit.rule.name == rule.name)):
             for holds, hidden, changed in _conceivable(rule, bench, limit):
-                yield Aim(kind.name, hidden, rule.name, rule, holds, changed, limit)
+                yield CoverageTarget(kind.name, hidden, rule.name, rule, holds, changed, limit)
     if kind.answer:
         for param in bench.revised(kind.answer, bench.documents):
-            yield Aim(kind.name, True, param)
+            yield CoverageTarget(kind.name, True, param)
         for param in bench.revised(kind.answer, bench.previous) if bench.previous else ():
-            yield from (Aim(kind.name, hidden, param, changed=True) for hidden in (True, False))
+            yield from (CoverageTarget(kind.name, hidden, param, changed=True) for hidden in (True, False))
 
 
-def _conceivable(rule: Rule, bench: Bench, limit: Limit | None) -> list[tuple[bool, bool, bool]]:
+def _conceivable(
+    rule: PolicyRule, bench: WindowPolicies, limit: Limit | None
+) -> list[tuple[bool, bool, bool]]:
     """Whether the rule holds, and whether it does otherwise in the documents and in the window before."""
     policies = (bench.truth, bench.documents, bench.previous or bench.truth)
     present = [policy for policy in policies if rule.name in policy.rules]
@@ -89,18 +93,18 @@ def _conceivable(rule: Rule, bench: Bench, limit: Limit | None) -> list[tuple[bo
     return sorted(found)
 
 
-class Pilot:
+class ConstraintBuilder:
     """Steers drafts toward aims, in one window.
 
     A call is taken as a term over the draft's arguments, and put into a rule's condition in place of the
     action's parameters. The result reads only the draft, so it follows every cell that is changed.
     """
 
-    def __init__(self, bench: Bench, actions: dict[str, Action], stream: Random) -> None:
+    def __init__(self, bench: WindowPolicies, actions: dict[str, ServeAction], stream: Random) -> None:
         self._bench, self._actions, self._stream = bench, actions, stream
         self._made: dict[tuple[object, ...], object] = {}
 
-    def steer(self, steering: Steering, kind: TaskKind, aim: Aim) -> bool:
+    def steer(self, steering: Steering, kind: TaskKind, aim: CoverageTarget) -> bool:
         """Whether the goals that the aim cannot do without were met. The task must still be judged."""
         lines = self._lines(kind, steering.values)
         focus = self._focus(lines, aim.rule) if aim.rule else None
@@ -114,7 +118,9 @@ class Pilot:
             self._keep_quiet(steering, call, aim)
         return True
 
-    def can_hold(self, steering: Steering, kind: TaskKind, rule: Rule, policy: Policy, first: bool) -> bool:
+    def can_hold(
+        self, steering: Steering, kind: TaskKind, rule: PolicyRule, policy: Policy, first: bool
+    ) -> bool:
         """Make a rule hold for some call of a draft; with `first`, as the first rule that does."""
         focus = self._focus(self._lines(kind, steering.values), rule)
         if not focus or not steering.force(self._rule(focus[-1], rule, policy, True)):
@@ -122,7 +128,7 @@ class Pilot:
         earlier = self._around(focus[-1], rule)[0] if first else ()
         return all(steering.force(self._rule(focus[-1], other, policy, False)) for other in earlier)
 
-    def _show(self, steering: Steering, aim: Aim, rule: Rule, call: Host) -> bool:
+    def _show(self, steering: Steering, aim: CoverageTarget, rule: PolicyRule, call: Host) -> bool:
         bench = self._bench
         wanted = [(bench.truth, aim.holds), (bench.documents, aim.holds != aim.hidden)]
         wanted += [(bench.previous, not aim.holds)] if aim.changed and bench.previous else []
@@ -149,7 +155,7 @@ class Pilot:
         self._approach(steering, aim, rule, call)
         return True
 
-    def _approach(self, steering: Steering, aim: Aim, rule: Rule, call: Host) -> None:
+    def _approach(self, steering: Steering, aim: CoverageTarget, rule: PolicyRule, call: Host) -> None:
         limits = [aim.limit.comparison] if aim.limit else list(comparisons(rule.when))
         if aim.limit or (limits and self._stream.random() < _NEAR_A_LIMIT):
             chosen = self._stream.choice(limits)
@@ -160,7 +166,7 @@ class Pilot:
             steering.approach(side, hard_by=aim.limit is not None)
             steering.force(side)
 
-    def _block(self, steering: Steering, call: Host, among: list[Rule] | None = None) -> None:
+    def _block(self, steering: Steering, call: Host, among: list[PolicyRule] | None = None) -> None:
         """Have a call blocked, if possible by a rule that the truth and the documents agree on."""
         bench = self._bench
         rules = [r for r in (self._on(call) if among is None else among) if r.verdict]
@@ -171,11 +177,11 @@ class Pilot:
                     return
             rules = [rule for rule in rules if bench.differs(rule, bench.documents)]
 
-    def _keep_quiet(self, steering: Steering, call: Host, aim: Aim) -> None:
+    def _keep_quiet(self, steering: Steering, call: Host, aim: CoverageTarget) -> None:
         """Keep other hidden components out of a call, so that they do not decide the task instead."""
         bench = self._bench
 
-        def agreements() -> list[tuple[Rule, Goal]]:
+        def agreements() -> list[tuple[PolicyRule, Goal]]:
             rules = (rule for rule in self._on(call) if bench.differs(rule, bench.documents))
             policies = (bench.truth, bench.documents)
             return [
@@ -187,7 +193,7 @@ class Pilot:
             if not (aim.hidden and rule is aim.rule):
                 steering.force(agreement)
 
-    def _tell_apart(self, steering: Steering, kind: TaskKind, aim: Aim) -> None:
+    def _tell_apart(self, steering: Steering, kind: TaskKind, aim: CoverageTarget) -> None:
         """Have one of an answer's tests on a param come out otherwise under the other policy."""
         other = self._bench.previous if aim.changed and self._bench.previous else self._bench.documents
 
@@ -199,15 +205,15 @@ class Pilot:
         if choices := self._once((aim,), goals):
             steering.force(self._stream.choice(choices))
 
-    def _on(self, call: Host) -> list[Rule]:
+    def _on(self, call: Host) -> list[PolicyRule]:
         return self._once((call,), lambda: [r for r in self._bench.rules if _action(call) in r.actions])
 
-    def _around(self, call: Host, rule: Rule) -> tuple[list[Rule], list[Rule]]:
+    def _around(self, call: Host, rule: PolicyRule) -> tuple[list[PolicyRule], list[PolicyRule]]:
         rules = self._on(call)
         position = [other.name for other in rules].index(rule.name)
         return rules[:position], rules[position + 1 :]
 
-    def _rule(self, call: Host, rule: Rule, policy: Policy, holds: bool) -> Goal:
+    def _rule(self, call: Host, rule: PolicyRule, policy: Policy, holds: bool) -> Goal:
         return self._once(
             (call, rule, policy, holds), lambda: goal(self._condition(call, rule, policy), holds)
         )
@@ -219,7 +225,7 @@ class Pilot:
             (call, guards), lambda: Group(True, tuple(map(goal, self._close(call, *conditions, params={}))))
         )
 
-    def _condition(self, call: Host, rule: Rule, policy: Policy) -> Term:
+    def _condition(self, call: Host, rule: PolicyRule, policy: Policy) -> Term:
         return (
             self._close(call, rule.when, params=policy.terms)[0]
             if rule.name in policy.rules
@@ -233,7 +239,7 @@ class Pilot:
         meanings |= zip(names, call.arguments[1:], strict=True)
         return [ir.substitute(condition, meanings) for condition in conditions]
 
-    def _focus(self, lines: list[list[Host]], rule: Rule) -> list[Host]:
+    def _focus(self, lines: list[list[Host]], rule: PolicyRule) -> list[Host]:
         """Some call that a rule covers, after the alternatives that come before it."""
         found = [line[: n + 1] for line in lines for n, c in enumerate(line) if _action(c) in rule.actions]
         return self._stream.choice(found) if found else []

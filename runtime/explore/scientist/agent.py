@@ -11,11 +11,11 @@ from ....eventlog.explore.records import Case, ExploreBriefing, ExploreObservati
 from ....eventlog.records import Action
 from ...core.agent import Agent, Step, Turn
 from ..baselines import probe, report, submit
-from .belief import Notebook, Result, Row
+from .belief import Result, Row, RuleBelief
 from .probe_design import design
 
 
-class Scientist(Agent):
+class ExploreScientist(Agent):
     """It learns from `turn.history` alone, so it can take over from any agent at any turn."""
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class _Student:
     """Reads each observation once, and writes what it shows into the notebook."""
 
     def __init__(self, briefing: ExploreBriefing) -> None:
-        self.notebook = Notebook(briefing)
+        self.notebook = RuleBelief(briefing)
         self.refused = False
         """Probes made up from seen cases were refused, so only those cases themselves are safe."""
         self._names = [field.name for field in briefing.fields]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ....compiler.explore.mechanism import Floats, utilities_at
 from ....eventlog.explore.records import Direction, ExploreBriefing
-from .hypothesis import Theory
+from .hypothesis import Hypothesis
 from .model_selection import Fit, Fitter
 from .observations import TOLERANCE, Readings, invert
 
@@ -20,7 +20,7 @@ Result = tuple[Row, Mapping[str, float]]
 _TEMPERATURE = 2.0
 
 
-class Notebook:
+class RuleBelief:
     """Readings since the last change, the theories that fit them, and those that held before."""
 
     def __init__(self, briefing: ExploreBriefing) -> None:
@@ -33,7 +33,7 @@ class Notebook:
         self._frame = np.array(ranges, dtype=float).T if ranges else None
         self._waiting: list[Result] = []
         self._readings: Readings | None = None
-        self._past: tuple[Theory, ...] = ()
+        self._past: tuple[Hypothesis, ...] = ()
         self._fits: list[Fit] = []
         self._fitted = 0
         self.settled = False
@@ -44,7 +44,7 @@ class Notebook:
         """The cases whose utilities are all known under the present rule."""
 
     @property
-    def theory(self) -> Theory | None:
+    def theory(self) -> Hypothesis | None:
         return self._fits[0].theory if self._fits else None
 
     def points(self, rows: Sequence[Row]) -> Floats:

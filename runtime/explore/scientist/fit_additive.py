@@ -8,13 +8,13 @@ from typing import Literal
 import numpy as np
 
 from ....compiler.explore.mechanism import Floats
-from .hypothesis import Line, Theory, curves, polished, uncalibrated
+from .hypothesis import Hypothesis, Line, curves, polished, uncalibrated
 from .observations import Readings
 
 _MOST_TERMS = 12
 
 
-def sums(readings: Readings, kind: Literal["additive", "curved"], kink: float) -> Iterator[Theory]:
+def sums(readings: Readings, kind: Literal["additive", "curved"], kink: float) -> Iterator[Hypothesis]:
     """Theories with fewer and fewer terms. `kink` is a guess to start from."""
     columns = curves(readings.points) if kind == "curved" else readings.points
     low, high = readings.spans[:, 0], readings.spans[:, 3]
@@ -26,7 +26,7 @@ def sums(readings: Readings, kind: Literal["additive", "curved"], kink: float) -
         design = np.column_stack([columns[:, chosen], np.ones(len(readings))]) * weights[:, None]
         *slopes, offset = np.linalg.lstsq(design, target * weights)[0].tolist()
         lines = tuple(Line(*term, offset / len(chosen)) for term in zip(chosen, slopes, strict=True))
-        theory = polished(Theory(kind, lines, kink), readings, tied=False)
+        theory = polished(Hypothesis(kind, lines, kink), readings, tied=False)
         yield theory
         # What a term alone contributes is its slope times the part of its column that the others lack.
         alone = 1 / np.sqrt(np.diag(np.linalg.pinv(design.T @ design))[:-1])

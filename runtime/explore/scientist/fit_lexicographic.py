@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....compiler.explore.mechanism import Floats
-from .hypothesis import Theory, calibrated, penalties
+from .hypothesis import Hypothesis, calibrated, penalties
 from .observations import TOLERANCE, Readings
 
 
-def gated(theory: Theory, readings: Readings, past: Theory | None, *, reorder: bool) -> Theory:
+def gated(theory: Hypothesis, readings: Readings, past: Hypothesis | None, *, reorder: bool) -> Hypothesis:
     """A lexicographic theory with the gate, and if asked the order, that explains the readings best."""
     if theory.kind != "lexicographic" or len(theory.lines) == 1:
         return theory
@@ -44,7 +44,7 @@ def _overlap(heights: Floats, hits: NDArray[np.bool_]) -> float:
     return float((hits & inside).sum() - 0.01 * hits.sum())
 
 
-def _gate(heights: Floats, costs: Floats, past: Theory | None) -> tuple[float, tuple[float, float]]:
+def _gate(heights: Floats, costs: Floats, past: Hypothesis | None) -> tuple[float, tuple[float, float]]:
     """Each end goes to the middle of the gap where it costs least, or stays as it was before a change."""
     passed = heights[0][costs[0] > costs.min(axis=0) + 1]
     gate = [float(passed.min()) - 1e-6, float(passed.max()) + 1e-6] if len(passed) else [0.0, 0.0]

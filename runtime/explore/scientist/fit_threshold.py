@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....compiler.explore.mechanism import Floats, Ints
-from .hypothesis import KINKS, Kind, Line, Theory, calibrated, uncalibrated
+from .hypothesis import KINKS, Hypothesis, Kind, Line, calibrated, uncalibrated
 from .observations import Readings
 
 _TRIPLES = 2500
@@ -65,7 +65,7 @@ class Coverer:
     """With `tied`, fields are on the rule's own scale, where all lines are as steep."""
 
     def __init__(
-        self, readings: Readings, past: Theory | None, rng: np.random.Generator, *, tied: bool
+        self, readings: Readings, past: Hypothesis | None, rng: np.random.Generator, *, tied: bool
     ) -> None:
         self._readings = readings
         self._past = past if past and not past.adds else None
@@ -80,7 +80,7 @@ class Coverer:
             self._seeds = _Lines.joined(*self._first_lines()) if len(self._rows) else None
         self._support = self._seeds and self._measure(self._seeds)
 
-    def theories(self, kind: Kind, count: int) -> Iterator[Theory]:
+    def theories(self, kind: Kind, count: int) -> Iterator[Hypothesis]:
         """Theories grown from the `count` most promising first lines."""
         if not (self._seeds and self._support):
             return
@@ -93,11 +93,11 @@ class Coverer:
             if any(field == line.field and on <= others for field, others in tried):
                 continue
             tried.append((line.field, on))
-            yield self.grown(Theory(kind, (line,), float(seeds.kinks[row])))
+            yield self.grown(Hypothesis(kind, (line,), float(seeds.kinks[row])))
             if len(tried) == count:
                 return
 
-    def grown(self, theory: Theory) -> Theory:
+    def grown(self, theory: Hypothesis) -> Hypothesis:
         """The theory with more lines, for as long as one explains more than it costs."""
         left = self._measure(_Lines.joined((*np.array(theory.lines).T, theory.kink, 0.0))).left
         left = left.min(axis=0, initial=np.inf)
@@ -143,7 +143,7 @@ class Coverer:
                     slopes, offsets, ratio = slopes * ratio, offsets * ratio, 1 / ratio
                 yield fields, slopes, offsets, ratio, _FREE_KINK
 
-    def _next_lines(self, theory: Theory, left: Floats) -> Iterator[_Bundle]:
+    def _next_lines(self, theory: Hypothesis, left: Floats) -> Iterator[_Bundle]:
         open_ = np.flatnonzero(left[self._rows] > self._readings.surprise[self._rows] / 2)
         if self._tied:
             fields = np.arange(len(self._columns))

@@ -32,7 +32,7 @@ class Line(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Theory:
+class Hypothesis:
     """Negative evidence is multiplied by `kink`. A lexicographic line passes on what falls within `gate`.
 
     A `curved` theory stands in for a formula: it is additive, but over the columns of `curves`.
@@ -107,7 +107,7 @@ def _products(fields: int) -> Ints:
     return np.array(pairs).T
 
 
-def polished(theory: Theory, readings: Readings, *, tied: bool) -> Theory:
+def polished(theory: Hypothesis, readings: Readings, *, tied: bool) -> Hypothesis:
     """The theory with its numbers refined by reweighted least squares. `tied` lines stay equally steep."""
     inputs, rows, count = theory.inputs(readings.points), np.arange(len(readings)), len(theory.lines)
     tied = tied and not theory.adds

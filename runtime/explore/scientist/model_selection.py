@@ -13,7 +13,7 @@ from ....compiler.explore.mechanism import Ints
 from .fit_additive import sums
 from .fit_lexicographic import gated
 from .fit_threshold import Coverer
-from .hypothesis import Kind, Line, Theory, polished
+from .hypothesis import Hypothesis, Kind, Line, polished
 from .observations import Readings
 
 _KINDS: tuple[Kind, ...] = ("additive", "conjunctive", "disjunctive", "lexicographic")
@@ -31,18 +31,18 @@ _COST = attrgetter("cost")
 
 class Fit(NamedTuple):
     cost: float
-    theory: Theory
+    theory: Hypothesis
 
 
 @dataclass(frozen=True)
 class Fitter:
     """`past` are the theories that held before earlier changes. See `Coverer` for `tied`."""
 
-    past: tuple[Theory, ...]
+    past: tuple[Hypothesis, ...]
     tied: bool
     open_ended: bool
 
-    def fit(self, readings: Readings, standing: Theory | None) -> list[Fit]:
+    def fit(self, readings: Readings, standing: Hypothesis | None) -> list[Fit]:
         """The best theories, best first. One that explains everything with room to spare ends the search."""
         readings = readings[np.arange(len(readings))[-_REMEMBERED:]]
         fits: list[Fit] = []
@@ -53,14 +53,14 @@ class Fitter:
         return sorted(dict.fromkeys(fits), key=_COST)[:_KEPT]
 
     @property
-    def _last(self) -> Theory | None:
+    def _last(self) -> Hypothesis | None:
         return self.past[-1] if self.past else None
 
-    def is_settled(self, theory: Theory, readings: Readings) -> bool:
+    def is_settled(self, theory: Hypothesis, readings: Readings) -> bool:
         """Whether a theory explains every reading, and far more than its free numbers could by luck."""
         return readings.surprise.sum() > self._price(theory) + 20 and not len(theory.unexplained(readings))
 
-    def _candidates(self, readings: Readings, standing: Theory | None) -> Iterator[Theory]:
+    def _candidates(self, readings: Readings, standing: Hypothesis | None) -> Iterator[Hypothesis]:
         if standing:
             yield (standing := self._refined(standing, readings))
         yield from self.past
@@ -69,7 +69,7 @@ class Fitter:
         if self.open_ended:
             yield from self._ranked(sums(readings, "curved", standing.kink if standing else 1.0), readings)
 
-    def _of_the_families(self, readings: Readings, standing: Theory | None) -> Iterator[Theory]:
+    def _of_the_families(self, readings: Readings, standing: Hypothesis | None) -> Iterator[Hypothesis]:
         last = self._last
         # Any seed that depends only on the readings lets an agent that is built afresh reach the same theory.
         rng = np.random.default_rng(len(readings))
@@ -87,10 +87,10 @@ class Fitter:
                 if len((grown := coverer.grown(theory)).lines) > len(theory.lines):
                     yield self._refined(gated(grown, readings, last, reorder=True), readings)
 
-    def _judged(self, theory: Theory, readings: Readings) -> Fit:
+    def _judged(self, theory: Hypothesis, readings: Readings) -> Fit:
         return Fit(theory.misfit(readings) + self._price(theory), theory)
 
-    def _pruned(self, theory: Theory, readings: Readings) -> Fit:
+    def _pruned(self, theory: Hypothesis, readings: Readings) -> Fit:
         """The theory without the lines that do not pay for themselves. Sums come pruned already."""
         fit = self._judged(theory, readings)
         for line in () if theory.adds else theory.lines:
@@ -98,20 +98,20 @@ class Fitter:
                 fit = min(fit, self._judged(replace(theory, lines=lines), readings), key=_COST)
         return fit
 
-    def _ranked(self, theories: Iterable[Theory], readings: Readings) -> list[Theory]:
+    def _ranked(self, theories: Iterable[Hypothesis], readings: Readings) -> list[Hypothesis]:
         return sorted(theories, key=lambda theory: self._judged(theory, readings).cost)
 
-    def _refined(self, theory: Theory, readings: Readings) -> Theory:
+    def _refined(self, theory: Hypothesis, readings: Readings) -> Hypothesis:
         return gated(polished(theory, readings, tied=self.tied), readings, self._last, reorder=False)
 
-    def _telling(self, readings: Readings, standing: Theory | None, rng: np.random.Generator) -> Ints:
+    def _telling(self, readings: Readings, standing: Hypothesis | None, rng: np.random.Generator) -> Ints:
         """The rows to search among: the sharpest, and those that the standing theory gets wrong."""
         worth = readings.surprise + rng.random(len(readings))
         if standing:
             worth[standing.unexplained(readings)[: _SEARCHED // 3]] += 2
         return np.argsort(-worth)[:_SEARCHED]
 
-    def _price(self, theory: Theory) -> float:
+    def _price(self, theory: Hypothesis) -> float:
         """What a theory shares with the one before the last change comes cheap."""
         if theory in self.past:
             return _NUMBER
@@ -123,7 +123,7 @@ class Fitter:
             price += self._line_price(theory, line, old)
         return price
 
-    def _line_price(self, theory: Theory, line: Line, old: Line | None) -> float:
+    def _line_price(self, theory: Hypothesis, line: Line, old: Line | None) -> float:
         if old and _close(abs(old.slope), abs(line.slope), 0.05):
             same = theory.adds or (old.slope * line.slope > 0 and abs(old.offset - line.offset) < 0.03)
             return 0.5 if same else _NUMBER

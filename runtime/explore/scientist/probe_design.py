@@ -10,8 +10,8 @@ from functools import lru_cache
 import numpy as np
 
 from ....compiler.explore.check.expressions import numeric_term
-from ....compiler.explore.episode import Constraint, Field
-from ....compiler.explore.model import Requirement, World
+from ....compiler.explore.episode import CaseField, Constraint
+from ....compiler.explore.model import CaseRequirement, CaseSpace
 from ....compiler.explore.population import sample
 from ....compiler.language import syntax
 from ....compiler.language.diagnostics import Report, SourceFile, SpecError
@@ -19,14 +19,16 @@ from ....compiler.language.parser import parse
 from ....compiler.language.typecheck import Scope
 from ....compiler.language.types import DECIMAL, FLAG, INTEGER
 from ....eventlog.explore.records import ExploreBriefing, FieldInfo
-from .belief import Notebook, Row
+from .belief import Row, RuleBelief
 
 _POOL = 128
 _REPEATS = 6
 _AT_THE_GATE = 4
 
 
-def design(briefing: ExploreBriefing, notebook: Notebook, rng: random.Random, *, careful: bool) -> list[Row]:
+def design(
+    briefing: ExploreBriefing, notebook: RuleBelief, rng: random.Random, *, careful: bool
+) -> list[Row]:
     """A round of probes, or none if nothing is known to be feasible. A `careful` one has only seen cases.
 
     Some repeat earlier ones. If the rule has changed they show it, and tell as much about it as any other.
@@ -43,7 +45,7 @@ def design(briefing: ExploreBriefing, notebook: Notebook, rng: random.Random, *,
     return chosen + chosen[:1] * (briefing.min_probes - len(chosen))
 
 
-def _doubtful(notebook: Notebook, pool: Sequence[Row]) -> list[Row]:
+def _doubtful(notebook: RuleBelief, pool: Sequence[Row]) -> list[Row]:
     """The cases nearest to a lexicographic gate, whose place only they can narrow down."""
     theory = notebook.theory
     if not (pool and theory and theory.kind == "lexicographic" and len(theory.lines) > 1):
@@ -76,14 +78,14 @@ def _drawn(briefing: ExploreBriefing, rng: random.Random) -> list[Row]:
 
 
 @lru_cache(maxsize=16)
-def _world(shown: tuple[FieldInfo, ...], constraints: tuple[str, ...]) -> World | None:
-    fields = tuple(Field(f.name, f.type, *f.range, f.typical, f.about, f.unit) for f in shown if f.range)
+def _world(shown: tuple[FieldInfo, ...], constraints: tuple[str, ...]) -> CaseSpace | None:
+    fields = tuple(CaseField(f.name, f.type, *f.range, f.typical, f.about, f.unit) for f in shown if f.range)
     requirements = [_requirement(words, fields) for words in constraints]
-    return World(fields, tuple(filter(None, requirements)), {}) if fields else None
+    return CaseSpace(fields, tuple(filter(None, requirements)), {}) if fields else None
 
 
 @lru_cache(maxsize=256)
-def _requirement(words: str, fields: tuple[Field, ...]) -> Requirement | None:
+def _requirement(words: str, fields: tuple[CaseField, ...]) -> CaseRequirement | None:
     """A briefing gives a constraint as its condition, and then perhaps its reason in brackets."""
     types = {field.name: INTEGER if field.type == "integer" else DECIMAL for field in fields}
     for end in re.finditer(r" \(|\Z", words):
@@ -93,5 +95,5 @@ def _requirement(words: str, fields: tuple[Field, ...]) -> Requirement | None:
                 case [syntax.Require(span, condition, _)]:
                     term = numeric_term(Scope(report, types), condition, FLAG)
                     if not report:
-                        return Requirement(Constraint(term, text, ""), span)
+                        return CaseRequirement(Constraint(term, text, ""), span)
     return None

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from ....eventlog.messages import Finish, Message, Native, Reply, Tokens, Tool, ToolCall
-from ...config.model_profile import ANTHROPIC_MAX_TOKENS, Profile
+from ...config.model_profile import ANTHROPIC_MAX_TOKENS, ModelProfile
 from .base import Incomplete, Json, arguments_text, count, described, figure
 
 _FINISHES: dict[str | None, Finish] = {
@@ -34,7 +34,7 @@ class _Block(Struct):
     input: Any = None
 
 
-class _Message(Struct):
+class _AnthropicMessage(Struct):
     content: list[_Block] | None
     stop_reason: str | None = None
 
@@ -44,7 +44,7 @@ class AnthropicMessages:
 
     call_id = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: ModelProfile) -> None:
         self._profile = profile
         # Anthropic's own tools take an address without the version, and most others take one with it.
         self.route = "/messages" if profile.endpoint().endswith("/v1") else "/v1/messages"
@@ -113,7 +113,7 @@ class AnthropicMessages:
         return Tokens(*counts) if any(counts[:3]) and figure(usage, "output_tokens") is not None else None
 
     def reply(self, body: Json) -> Reply:
-        given = msgspec.convert(body, _Message)
+        given = msgspec.convert(body, _AnthropicMessage)
         blocks = given.content or []
         texts = [block.text or "" for block in blocks if block.type == "text"]
         calls = tuple(

@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from ....eventlog.messages import Finish, Message, Native, Reply, Tokens, Tool, ToolCall
-from ...config.model_profile import Profile
+from ...config.model_profile import ModelProfile
 from .base import OPENAI_CALL_ID, Incomplete, Json, arguments_text, bearer, described, openai_tokens
 
 _FINISHES: dict[str, Finish] = {
@@ -43,13 +43,13 @@ class _Call(Struct):
     extra_content: Any = None
 
 
-class _Part(Struct):
+class _ChatPart(Struct):
     type: str = "text"
     text: str = ""
 
 
-class _Message(Struct):
-    content: str | list[_Part] | None = None
+class _ChatMessage(Struct):
+    content: str | list[_ChatPart] | None = None
     refusal: str | None = None
     tool_calls: list[_Call] | None = None
     reasoning: Any = None
@@ -63,8 +63,8 @@ class _Message(Struct):
 
 
 class _Choice(Struct):
-    message: _Message | None = None
-    delta: _Message | None = None
+    message: _ChatMessage | None = None
+    delta: _ChatMessage | None = None
     finish_reason: str | None = None
     error: Any = None
 
@@ -79,7 +79,7 @@ class OpenAIChat:
     route = "/chat/completions"
     call_id = OPENAI_CALL_ID
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: ModelProfile) -> None:
         self._profile = profile
         self._host = urlsplit(profile.endpoint()).hostname or ""
         model = profile.model.lower().removeprefix("models/")
@@ -140,7 +140,7 @@ class OpenAIChat:
         for event in events:
             body.update({name: event[name] for name in ("usage", "error") if event.get(name)})
             for choice in msgspec.convert(event, _Completion).choices or ():
-                message.add(choice.delta or _Message())
+                message.add(choice.delta or _ChatMessage())
                 finish = choice.finish_reason or finish
                 body["error"] = body.get("error") or choice.error
             if body.get("error"):
@@ -159,7 +159,7 @@ class OpenAIChat:
             raise Incomplete(f"the server gave up on the reply: {choice.error or reason}")
         if choice.message is None and reason not in _FINISHES:
             raise Incomplete("the reply holds no message")
-        given = choice.message or _Message()
+        given = choice.message or _ChatMessage()
         calls = tuple(map(_call, given.tool_calls or ()))
         text = str(given.content or given.refusal or "")
         kept = _reasoning(given)
@@ -173,7 +173,7 @@ def _call(call: _Call) -> ToolCall:
     return ToolCall(str(call.id or ""), function.name or "", arguments_text(function.arguments))
 
 
-def _reasoning(message: _Message) -> Json:
+def _reasoning(message: _ChatMessage) -> Json:
     kept = {
         # Servers that give reasoning twice need only one form back.
         "reasoning": None if message.reasoning_details or message.reasoning_content else message.reasoning,
@@ -196,7 +196,7 @@ class _Streamed:
         self._calls: list[Json] = []
         self._open_calls: dict[int | None, Json] = {}
 
-    def add(self, delta: _Message) -> None:
+    def add(self, delta: _ChatMessage) -> None:
         for name in _STREAMED_TEXT:
             if isinstance(text := getattr(delta, name), str):
                 self._texts[name].append(text)

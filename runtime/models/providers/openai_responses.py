@@ -12,21 +12,21 @@ import msgspec
 from msgspec import Struct
 
 from ....eventlog.messages import Finish, Message, Native, Reply, Tokens, Tool, ToolCall
-from ...config.model_profile import Profile
+from ...config.model_profile import ModelProfile
 from .base import OPENAI_CALL_ID, Incomplete, Json, arguments_text, bearer, count, described, openai_tokens
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _IN_MESSAGE = ("content", "call_id", "name", "arguments")
 
 
-class _Part(Struct):
+class _OutputPart(Struct):
     text: str | None = None
     refusal: str | None = None
 
 
 class _Item(Struct):
     type: str
-    content: list[_Part] | None = None
+    content: list[_OutputPart] | None = None
     phase: str | None = None
     call_id: str | None = None
     name: str | None = None
@@ -54,7 +54,7 @@ class OpenAIResponses:
     route = "/responses"
     call_id = OPENAI_CALL_ID
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: ModelProfile) -> None:
         self._profile = profile
 
     def headers(self, key: str | None) -> dict[str, str]:

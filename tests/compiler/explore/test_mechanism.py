@@ -6,23 +6,28 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from driftlab.compiler.explore import mechanism
-from driftlab.compiler.explore.episode import Action, Factor, Field, Rule, Visible
+from driftlab.compiler.explore.episode import CaseField, ExploreAction, Factor, HiddenRule, Visible
 from driftlab.compiler.language.ir import Apply, Var
 
-FIELDS = (Field("heat", "decimal", 0, 100, None, "", "°C"), Field("load", "integer", 0, 10, None, "", ""))
+FIELDS = (
+    CaseField("heat", "decimal", 0, 100, None, "", "°C"),
+    CaseField("load", "integer", 0, 10, None, "", ""),
+)
 MARGINS = (Factor("heat", "rising", threshold=50), Factor("load", "falling", threshold=4))
 KNOTS = (-0.5, 0.0, 0.5)
 
 
 def visible(actions=4):
-    return Visible("", "", FIELDS, tuple(Action(f"a{n}", "") for n in range(actions)), (), True, 1, 1, 1)
+    return Visible(
+        "", "", FIELDS, tuple(ExploreAction(f"a{n}", "") for n in range(actions)), (), True, 1, 1, 1
+    )
 
 
 @pytest.mark.parametrize(
     ("rule", "expected"),
     [
         (
-            Rule(
+            HiddenRule(
                 "additive",
                 (Factor("heat", "rising", 0.75), Factor("load", "falling", -0.25)),
                 KNOTS,
@@ -30,10 +35,10 @@ def visible(actions=4):
             ),
             [0.55, 0.075],
         ),
-        (Rule("conjunctive", MARGINS, KNOTS), [-0.2, -0.6]),
-        (Rule("disjunctive", MARGINS, KNOTS), [0.6, 0.1]),
-        (Rule("lexicographic", MARGINS, KNOTS, band=0.3), [0.6, -0.6]),
-        (Rule("conjunctive", MARGINS, (-0.5, -0.4, 0.0)), [0.25, -1.0]),
+        (HiddenRule("conjunctive", MARGINS, KNOTS), [-0.2, -0.6]),
+        (HiddenRule("disjunctive", MARGINS, KNOTS), [0.6, 0.1]),
+        (HiddenRule("lexicographic", MARGINS, KNOTS, band=0.3), [0.6, -0.6]),
+        (HiddenRule("conjunctive", MARGINS, (-0.5, -0.4, 0.0)), [0.25, -1.0]),
     ],
 )
 def test_scores_worked_out_by_hand(rule, expected):
@@ -68,18 +73,18 @@ def test_the_best_action_earns_the_most_and_a_blind_choice_earns_nothing(score, 
 )
 def test_more_of_a_rising_factor_never_weakens_the_action(family, one, other, load):
     less, more = mechanism.best_actions(
-        Rule(family, MARGINS, KNOTS), visible(), [(heat, load) for heat in sorted((one, other))]
+        HiddenRule(family, MARGINS, KNOTS), visible(), [(heat, load) for heat in sorted((one, other))]
     )
     assert less <= more
 
 
 def test_a_formula_without_a_value_scores_in_the_middle():
-    rule = Rule("formula", (), (1.0, 2.0, 3.0), evidence=Apply("/", (Var("heat"), Var("load"))))
+    rule = HiddenRule("formula", (), (1.0, 2.0, 3.0), evidence=Apply("/", (Var("heat"), Var("load"))))
     assert mechanism.scores(rule, FIELDS, [(5, 0), (5, 2)]).tolist() == [0.0, 0.25]
     assert np.isfinite(mechanism.utilities(rule, visible(3), [(5, 0)])).all()
 
 
 def test_a_rule_reads_as_a_sentence():
-    assert mechanism.describe(Rule("conjunctive", MARGINS, KNOTS), visible()) == (
+    assert mechanism.describe(HiddenRule("conjunctive", MARGINS, KNOTS), visible()) == (
         "Conjunctive: a strong action needs all of heat above 50 °C, load below 4; the weakest one decides."
     )

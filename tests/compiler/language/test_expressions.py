@@ -12,12 +12,12 @@ from driftlab.compiler.language.diagnostics import Report, SourceFile
 from driftlab.compiler.language.evaluate import EvaluationError, evaluator
 from driftlab.compiler.language.parser import parse
 from driftlab.compiler.language.typecheck import Scope
-from driftlab.compiler.language.types import DECIMAL, INTEGER, Choice, ListOf, Row
+from driftlab.compiler.language.types import DECIMAL, INTEGER, Choice, ListOf, RowOf
 from driftlab.compiler.language.vectorized import column_evaluator
 
 COLOUR = Choice(("red", "green"))
 TABLES = {"box": {"price": DECIMAL, "colour": COLOUR, "size": Choice(("big", "small"))}}
-TYPES = {"n": INTEGER, "x": DECIMAL, "b": Row("box"), "boxes": ListOf(Row("box"))}
+TYPES = {"n": INTEGER, "x": DECIMAL, "b": RowOf("box"), "boxes": ListOf(RowOf("box"))}
 BOXES = [{"price": Decimal("0.10"), "colour": "red"}, {"price": Decimal("0.20"), "colour": "green"}]
 VALUES = {"n": 7, "x": Decimal("2.50"), "b": BOXES[0], "boxes": BOXES}
 

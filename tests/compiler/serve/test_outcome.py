@@ -3,11 +3,11 @@
 import pytest
 
 from driftlab.compiler.serve.describe import describe, describe_outcome
-from driftlab.compiler.serve.episode import Task
+from driftlab.compiler.serve.episode import ServeTask
 from driftlab.compiler.serve.outcome import Conduct, Referee, Ruling, Verdict
 from driftlab.compiler.serve.policy import documented, in_force
 from driftlab.compiler.serve.world import World
-from driftlab.compiler.tables.schema import Record
+from driftlab.compiler.tables.schema import StoredRow
 from tests.support.serve_specs import desk
 
 STATEMENTS = """
@@ -34,11 +34,11 @@ def episode(tmp_path_factory):
 def outcome(episode, kind, *parcels, policy=None):
     """The parcels get the ids P0, P1 and so on."""
     rows = [
-        Record("parcel", f"P{n}", {"weight": weight, "holds": holds, "status": "waiting", "sender": "S"})
+        StoredRow("parcel", f"P{n}", {"weight": weight, "holds": holds, "status": "waiting", "sender": "S"})
         for n, (weight, holds) in enumerate(parcels)
     ]
-    sender = Record("sender", "S", {"parcels": tuple(row.id for row in rows)})
-    case = Referee(World(episode.visible)).case(Task(kind, "", {"s": "S", "p": "P0"}, (sender, *rows)))
+    sender = StoredRow("sender", "S", {"parcels": tuple(row.id for row in rows)})
+    case = Referee(World(episode.visible)).case(ServeTask(kind, "", {"s": "S", "p": "P0"}, (sender, *rows)))
     return case.outcome(policy or in_force(episode.hidden, 0))
 
 

@@ -11,14 +11,14 @@ from driftlab.compiler import SpecError
 from driftlab.compiler.language.diagnostics import Report, SourceFile
 from driftlab.compiler.language.parser import parse
 from driftlab.compiler.tables.check import check_tables
-from driftlab.compiler.tables.sample import Drawer
+from driftlab.compiler.tables.sample import RowSampler
 
 
 def drawer(text):
     report = Report()
     catalog = check_tables(parse(SourceFile("tables.drift", text)), report)
     report.raise_if_any()
-    return Drawer(catalog.plans, Random(0))
+    return RowSampler(catalog.plans, Random(0))
 
 
 def column(declaration, rows=300):

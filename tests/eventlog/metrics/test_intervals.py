@@ -4,7 +4,7 @@ import random
 import pytest
 
 from driftlab.eventlog.metrics.intervals import Estimate, Series, difference, estimate
-from driftlab.eventlog.metrics.scorer import Term
+from driftlab.eventlog.metrics.scorer import MetricTerm
 
 FREE = (-math.inf, math.inf)
 
@@ -12,7 +12,7 @@ FREE = (-math.inf, math.inf)
 def series(values, parts=None):
     built = Series()
     for unit, value in enumerate(values):
-        built.add(unit, Term("m", value, part=parts[unit] if parts else ""))
+        built.add(unit, MetricTerm("m", value, part=parts[unit] if parts else ""))
     return built
 
 

@@ -1,7 +1,7 @@
 from driftlab import runtime
-from driftlab.eventlog.metrics.aggregate import Tally
+from driftlab.eventlog.metrics.aggregate import Aggregator
 from driftlab.eventlog.metrics.scorer import Scored
-from driftlab.eventlog.serve.metrics import ServeScoring
+from driftlab.eventlog.serve.metrics import ServeScorer
 from driftlab.eventlog.serve.records import ServeJudgement
 from tests.support.serve import loans
 
@@ -26,7 +26,7 @@ TASKS = [
 
 
 def figures(*group):
-    tally = Tally(ServeScoring())
+    tally = Aggregator(ServeScorer())
     for scored in TASKS:
         tally.add(0, scored)
     return {metric: series.jackknife()[0] for metric, series in tally.series[group].items()}

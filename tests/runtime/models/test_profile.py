@@ -6,7 +6,7 @@ import pytest
 
 from driftlab.compiler.errors import InputError
 from driftlab.runtime.config.env_vars import required_variable, variable
-from driftlab.runtime.config.model_profile import OPERATIONAL, Profile, load_profile
+from driftlab.runtime.config.model_profile import OPERATIONAL, ModelProfile, load_profile
 from driftlab.runtime.models.client import ModelClient
 
 DOCS = Path(__file__).parents[3] / "docs"
@@ -23,19 +23,19 @@ def load(text):
 def test_each_example_makes_a_client_and_survives_the_log(service, monkeypatch):
     profile = load_profile(DOCS / "profiles" / f"{service}.yaml")
     monkeypatch.setenv(profile.key_variable() or "UNUSED", SECRET)
-    assert ModelClient(profile).profile == Profile.model_validate(profile.model_dump(mode="json"))
+    assert ModelClient(profile).profile == ModelProfile.model_validate(profile.model_dump(mode="json"))
     assert SECRET not in profile.model_dump_json()
 
 
 def test_every_key_is_documented():
     page = (DOCS / "models.md").read_text(encoding="utf-8")
-    assert [key for key in Profile.model_fields if f"`{key}`" not in page] == []
+    assert [key for key in ModelProfile.model_fields if f"`{key}`" not in page] == []
 
 
 def test_identity_holds_only_what_can_change_a_reply():
     profile = load("model: m\ntemperature: 0\nbase_url: http://a\nretries: 1\nprice: {input: 1, output: 2}")
     assert profile.identity() == {"model": "m", "temperature": 0}
-    assert Profile.model_fields.keys() >= OPERATIONAL
+    assert ModelProfile.model_fields.keys() >= OPERATIONAL
 
 
 def test_a_pasted_route_is_not_part_of_the_endpoint():

@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from driftlab.compiler.tables.schema import Kind, Table
-from driftlab.runtime.serve.argument_parsing import CellReader, Rejected, check_bounds
+from driftlab.runtime.serve.argument_parsing import CellReader, InvalidArgument, check_bounds
 
 READER = CellReader([Table("order", "ORD-", ()), Table("item", "ITE-", ())])
 MONEY, WHOLE, ORDER = Kind("decimal"), Kind("integer"), Kind("row", table="order")
@@ -55,7 +55,7 @@ def test_signs_and_separators(written, cell):
     ids=lambda value: str(value)[:20],
 )
 def test_what_is_in_doubt_gets_a_message(kind, written, message):
-    with pytest.raises(Rejected) as caught:
+    with pytest.raises(InvalidArgument) as caught:
         READER.read(kind, written)
     assert message in str(caught.value)
 
@@ -87,5 +87,5 @@ def test_words_flags_and_digits():
 
 
 def test_a_declared_range_holds():
-    with pytest.raises(Rejected, match="must have 1 to 2 items, not 0"):
+    with pytest.raises(InvalidArgument, match="must have 1 to 2 items, not 0"):
         check_bounds(ORDERS, READER.read(ORDERS, "none"))

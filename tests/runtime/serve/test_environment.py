@@ -9,7 +9,7 @@ from driftlab.eventlog.records import Action, Fault
 from driftlab.eventlog.serve.records import ServeJudgement, ServeObservation
 from driftlab.runtime.serve import baselines
 from driftlab.runtime.serve.environment import ServeEnvironment
-from driftlab.runtime.serve.episode_context import Scene
+from driftlab.runtime.serve.episode_context import EpisodeContext
 from tests.support.serve import loans
 from tests.support.server import Answer, Call, ModelServer, Usage
 from tests.support.specs import episodes_of
@@ -19,7 +19,7 @@ FINISH = Action("finish")
 
 @pytest.fixture(scope="module")
 def scene():
-    return Scene(episodes_of("shop_support")[0])
+    return EpisodeContext(episodes_of("shop_support")[0])
 
 
 def task(scene, kind, where=lambda _: True):

@@ -6,7 +6,7 @@ from driftlab import runtime
 from driftlab.eventlog import Log, events
 from driftlab.eventlog.records import Action, Fault
 from driftlab.runtime.serve import literal_judge
-from driftlab.runtime.serve.episode_context import Scene
+from driftlab.runtime.serve.episode_context import EpisodeContext
 from driftlab.runtime.serve.pitch_environment import PitchEnvironment
 from tests.support.serve import kettles
 from tests.support.server import Answer, ModelServer, Raw
@@ -21,7 +21,7 @@ def review(invented=(), **marks):
 
 @pytest.fixture(scope="module")
 def scene(tmp_path_factory):
-    return Scene(episodes_of(kettles(tmp_path_factory.mktemp("spec")))[0])
+    return EpisodeContext(episodes_of(kettles(tmp_path_factory.mktemp("spec")))[0])
 
 
 def judged(environment, found, words=50):

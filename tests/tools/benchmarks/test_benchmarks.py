@@ -8,7 +8,7 @@ import pytest
 
 from driftlab.eventlog import score
 from driftlab.tools.benchmarks import growth, peers
-from driftlab.tools.benchmarks.bench import Row, set_up
+from driftlab.tools.benchmarks.bench import Measurement, set_up
 from driftlab.tools.benchmarks.traffic import Traffic
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "wait4"), reason="the system must tell what a process cost")
@@ -46,6 +46,7 @@ def test_a_command_that_fails_is_not_measured(bench):
 
 def test_a_row_meets_its_target_up_to_the_ratio():
     verdicts = [
-        Row("CPU", "ms", ours, "peer", 4.0, target).met for ours, target in ((2, 0.5), (3, 0.5), (3, None))
+        Measurement("CPU", "ms", ours, "peer", 4.0, target).met
+        for ours, target in ((2, 0.5), (3, 0.5), (3, None))
     ]
     assert verdicts == [True, False, None]

@@ -16,7 +16,7 @@ from .. import options
 if TYPE_CHECKING:
     from ....eventlog import Log
     from ....eventlog.metrics.run_score import Metric
-    from ...transcript import Entry
+    from ...transcript import TranscriptEntry
 
 
 @click.command()
@@ -94,7 +94,7 @@ def show(log: str, run: str | None, episode: tuple[str, ...], task: str | None, 
                 click.echo(line, nl=False)
 
 
-def _entry(log: Log, entry: Entry, requests: bool) -> Iterator[str]:
+def _entry(log: Log, entry: TranscriptEntry, requests: bool) -> Iterator[str]:
     from ...transcript import message_text
     from ..display.console import plain
 

@@ -14,7 +14,7 @@ from .. import options
 from .run import INCOMPLETE
 
 if TYPE_CHECKING:
-    from ....runtime.commands.draft import Desk, Draft
+    from ....runtime.commands.draft import SpecDraft, SpecDrafter
 
 model = click.option("--model", required=True, metavar="PROFILE", help="The model's YAML profile.")
 log = click.option(
@@ -82,17 +82,17 @@ def _name(subject: str) -> str:
 
 
 def _work(
-    model: str, log: str, prompts: str | None, job: Callable[[Desk], list[Draft]]
-) -> tuple[list[Draft], Desk]:
-    from ....runtime.commands.draft import Desk
+    model: str, log: str, prompts: str | None, job: Callable[[SpecDrafter], list[SpecDraft]]
+) -> tuple[list[SpecDraft], SpecDrafter]:
+    from ....runtime.commands.draft import SpecDrafter
     from ..display.progress import ProgressBar
 
     with ProgressBar() as bar:
-        desk = Desk(model, log, prompts, bar)
+        desk = SpecDrafter(model, log, prompts, bar)
         return job(desk), desk
 
 
-def _save(draft: Draft, folder: Path) -> Path | None:
+def _save(draft: SpecDraft, folder: Path) -> Path | None:
     """Only what compiles gets the ending `.drift`, and a file with other content is never replaced."""
     from ....compiler import InputError
 
@@ -112,7 +112,9 @@ def _save(draft: Draft, folder: Path) -> Path | None:
     return path
 
 
-def _report(drafts: Sequence[Draft], paths: Sequence[Path | None], desk: Desk, as_json: bool) -> None:
+def _report(
+    drafts: Sequence[SpecDraft], paths: Sequence[Path | None], desk: SpecDrafter, as_json: bool
+) -> None:
     from ...formatting import cost_text
     from ..display.console import note, say, say_json
 

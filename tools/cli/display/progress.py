@@ -11,7 +11,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
-from ....runtime.engine.run_state import Control
+from ....runtime.engine.run_state import RunState
 from ....runtime.engine.scheduler import Monitor
 from ...formatting import cost_text
 from .console import note, plain
@@ -46,7 +46,7 @@ class ProgressBar(Monitor):
         else:
             note(text)
 
-    def update(self, controls: Sequence[Control]) -> None:
+    def update(self, controls: Sequence[RunState]) -> None:
         now = time.monotonic()
         for control in controls:
             if control.run not in self._tasks:
@@ -65,7 +65,7 @@ class ProgressBar(Monitor):
             for control in controls:
                 note(f"{control.run}: {self._status(control)}")
 
-    def _status(self, control: Control) -> str:
+    def _status(self, control: RunState) -> str:
         _, began, done_then = self._tasks[control.run]
         parts = [f"{control.judged}/{control.planned} tasks"]
         if control.errored:
