@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-PROTOCOLS = ("explore", "serve", "clarify")
-
 
 class BaseEpisode(Struct, frozen=True, kw_only=True, tag_field="protocol"):
     """What one agent memory lives through, as self-contained data.

@@ -17,13 +17,10 @@ from .language.loader import load
 from .language.parser import parse
 from .language.spec_text import SpecText
 from .language.syntax import Declaration, Name, Statement
-from .registry import checker
+from .registry import compiler_of
 from .scenario import Draw, Scenario
 
 _SPLIT = Form("split test { scenarios = [a, b]; episodes = 16 }", needs="name body")
-_PLAYED = {"explore": "mechanism", "serve": "task", "clarify": "task"}
-"""What a scenario needs beside its timeline before there is anything to play."""
-_SCHEDULE = {"timeline", "branch", "certificate"}
 
 
 class _SplitAttributes(Attributes):
@@ -86,14 +83,15 @@ class Spec:
         kinds = {s.kind.id for s in self._flat(name).body or () if isinstance(s, Declaration)}
         if "timeline" not in kinds:
             return "timeline"
-        played = _PLAYED[self.protocol(name)]
+        compiler = compiler_of(self.protocol(name))
+        played = compiler.task_keyword
         if played in kinds:
             return None
         # Short of one of these signs that it is meant, the gap is a mistake for the checker to report.
         extended = any(
             isinstance(s.type, Name) and s.type.id == name for s in self._module.scenarios.values()
         )
-        return played if extended or kinds <= _SCHEDULE else None
+        return played if extended or kinds <= compiler.schedule_keywords else None
 
     def _checkable(self, name: str) -> Declaration:
         """A base's timeline speaks of what it lacks, so it is checked in the scenarios that inherit it."""
@@ -110,7 +108,7 @@ class Spec:
             with report.gathering():
                 if name not in self._checked:
                     own = Report()
-                    scenario = checker(self.protocol(name))(self._checkable(name), own)
+                    scenario = compiler_of(self.protocol(name)).check(self._checkable(name), own)
                     own.raise_if_any()
                     self._checked[name] = scenario
         report.raise_if_any()

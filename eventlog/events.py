@@ -11,8 +11,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args
 from msgspec import Struct
 
 from .messages import Finish, Tokens
-from .records import Action, Hit
-from .registry import Briefing, Judgement, Observation
+from .records import Action, BaseJudgement, Hit, ProtocolRecord
 
 
 class _Data(Struct, frozen=True, omit_defaults=True):
@@ -59,6 +58,8 @@ class Started(_Data, frozen=True):
     shard: Shard | None = None
     notes: tuple[str, ...] = ()
     """What a reader of its scores must know, such as that it is not certified."""
+    package: str = ""
+    """The distribution that brought the protocol, to name to a reader who lacks it."""
 
 
 class Planned(_Data, frozen=True):
@@ -88,11 +89,11 @@ class Stopped(_Data, frozen=True):
 
 
 class Briefed(_Data, frozen=True):
-    briefing: Briefing
+    briefing: ProtocolRecord
 
 
 class Observed(_Data, frozen=True):
-    observation: Observation
+    observation: ProtocolRecord
 
 
 class Acted(_Data, frozen=True):
@@ -110,7 +111,7 @@ class Answered(_Data, frozen=True):
 
 
 class Judged(_Data, frozen=True):
-    judgement: Judgement
+    judgement: BaseJudgement
 
 
 class Called(_Data, frozen=True):

@@ -20,8 +20,8 @@ import msgspec
 from .. import compiler, prompts
 from ..eventlog.encoding import encode, safe
 from ..eventlog.messages import Message, Reply
-from ..eventlog.records import Action, Fault
-from ..eventlog.registry import SCORING, Judgement
+from ..eventlog.records import Action, BaseJudgement, Fault
+from ..eventlog.registry import scorer_of
 from .commands.run import Source
 from .config.settings import Settings
 from .core.agent import Step, View
@@ -88,7 +88,7 @@ class DriftEnv(gymnasium.Env[str, str]):
         super().reset(seed=seed)
         index = (options or {}).get("episode", self.np_random.integers(len(self._episodes)))
         self._session = unlogged_session(self._stage, self._episodes[index])
-        tasks, is_test = self._session.tasks, SCORING[self._stage.script.protocol].covers
+        tasks, is_test = self._session.tasks, scorer_of(self._stage.script.protocol).covers
         self._tasks = iter([task for task in tasks if not is_test(task)] or tasks[:1])
         self._begin(next(self._tasks))
         return self._observe()
@@ -129,7 +129,7 @@ class DriftEnv(gymnasium.Env[str, str]):
         self._now: TimeStep[Any] = self._environment.start()
         self._history: list[Step] = []
 
-    def _advance(self, action: Action) -> Judgement | None:
+    def _advance(self, action: Action) -> BaseJudgement | None:
         answer, now = None, self._now
         if (query := self._environment.query(now.state, action)) is not None:
             gateway = self._session.gateway(self._task, now.place)

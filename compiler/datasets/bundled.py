@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 
 from ...specs import FOLDER
-from ..episode import PROTOCOLS
 from ..errors import InputError, suggest
+from ..registry import compiler_of, protocols
 
 _STARTERS = FOLDER / "starters"
 
@@ -25,10 +25,10 @@ def bundled() -> dict[str, Path]:
 
 def starter(name: str, protocol: str) -> str:
     """The text of a commented spec to begin from."""
-    if protocol not in PROTOCOLS:
-        raise InputError(f"There is no protocol `{protocol}`. {suggest(protocol, PROTOCOLS)}")
-    if not name.isidentifier() or name in PROTOCOLS:
+    if protocol not in protocols():
+        raise InputError(f"There is no protocol `{protocol}`. {suggest(protocol, protocols())}")
+    if not name.isidentifier() or name in protocols():
         raise InputError(
             f"`{name}` cannot name a scenario. Use letters, digits and `_`, as in `my_{protocol}`."
         )
-    return re.sub(r"\bstarter\b", name, (_STARTERS / f"{protocol}.drift").read_text("utf-8"))
+    return re.sub(r"\bstarter\b", name, compiler_of(protocol).starter.read_text("utf-8"))

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import msgspec
 
-from ..episode import PROTOCOLS, BaseEpisode
+from ..episode import BaseEpisode
 from ..errors import InputError, suggest
 from ..files import read_lines, read_text
-from ..registry import decode_episode, episode_type
+from ..registry import decode_episode, episode_type, protocols
 from .dataset import Dataset, Split, encode_episode
 from .manifest import FORMAT, Manifest, SplitCounter, SplitEntry
 
@@ -103,7 +103,7 @@ def _manifest(folder: Path) -> Manifest:
         raise InputError(f"{path}: is not a driftlab manifest: {error}.") from None
     for name, entry in manifest.splits.items():
         listed = sum(entry.composition.get("scenario", {}).values())
-        if Path(name).name != name or entry.protocol not in PROTOCOLS or not 0 < entry.episodes == listed:
+        if Path(name).name != name or entry.protocol not in protocols() or not 0 < entry.episodes == listed:
             raise InputError(f"{path}: the entry of split `{name}` is damaged. Compile the dataset again.")
     if not manifest.splits:
         raise InputError(f"{path}: lists no split. Compile the dataset again.")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 
-from ..episode import PROTOCOLS
 from ..errors import suggest
+from ..registry import protocols
 from . import attributes
 from .blocks import identity, report_duplicate
 from .diagnostics import Report, mistake
@@ -16,10 +16,10 @@ from .syntax import Attribute, Declaration, Name, Statement
 def flatten(scenario: Declaration, scenarios: Mapping[str, Declaration]) -> Declaration:
     """The scenario with all that it inherits, and with its protocol as its type."""
     lineage = [scenario]
-    while (kind := _kind(lineage[-1], scenarios)).id not in PROTOCOLS:
+    while (kind := _kind(lineage[-1], scenarios)).id not in protocols():
         if any(ancestor is scenarios[kind.id] for ancestor in lineage):
             path = " -> ".join([*(ancestor.label.id for ancestor in lineage), kind.id])
-            hint = f"One of them must name a protocol instead: {', '.join(PROTOCOLS)}."
+            hint = f"One of them must name a protocol instead: {', '.join(protocols())}."
             raise mistake("cycle", kind.span, f"scenarios extend each other in a circle: {path}", hint)
         lineage.append(scenarios[kind.id])
 
@@ -33,7 +33,7 @@ def flatten(scenario: Declaration, scenarios: Mapping[str, Declaration]) -> Decl
 
 def _kind(scenario: Declaration, scenarios: Mapping[str, Declaration]) -> Name:
     assert scenario.type is not None
-    attributes.one_of(scenario.type, [*PROTOCOLS, *scenarios], "a protocol or a scenario")
+    attributes.one_of(scenario.type, [*protocols(), *scenarios], "a protocol or a scenario")
     return attributes.word(scenario.type)
 
 

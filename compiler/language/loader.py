@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...specs import FOLDER as BUNDLED
-from ..episode import PROTOCOLS
 from ..errors import InputError, suggest
 from ..files import read_text
+from ..registry import protocols
 from . import attributes
 from .blocks import Block, Form, report_duplicate
 from .diagnostics import Report, SourceFile, Span, mistake
@@ -129,5 +129,5 @@ class _SpecLoader:
         first = self._declared[declaration.kind.id].setdefault(name.id, declaration)
         if first is not declaration:
             report_duplicate(self._report, declaration, first)
-        elif name.id in PROTOCOLS:
+        elif name.id in protocols():
             self._report.error("duplicate", name.span, f"`{name.id}` is a protocol's name", "Choose another.")

@@ -7,13 +7,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from ..metrics.scorer import COUNT, Group, MetricTerm, Scored, Scorer
-from .records import SAID, ClarifyJudgement
+from .records import SAID, ClarifyBriefing, ClarifyJudgement, ClarifyObservation
 
 _BINS = ("0-19", "20-39", "40-59", "60-79", "80-100")
 _BREAKDOWNS = {"domain": "domains", "task": "tasks", "window": "windows"}
 
 
 class ClarifyScorer(Scorer[ClarifyJudgement]):
+    briefing = ClarifyBriefing
+    observation = ClarifyObservation
+    judgement = ClarifyJudgement
+
     headline = ("accuracy", "asks", "searches")
     ranges = dict.fromkeys(("asks", "searches", "rounds"), COUNT)
 

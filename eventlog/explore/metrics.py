@@ -8,12 +8,16 @@ from itertools import pairwise
 from statistics import fmean
 
 from ..metrics.scorer import COUNT, Group, MetricTerm, Scored, Scorer
-from .records import Assessment, CaseResult, Direction, ExploreJudgement
+from .records import Assessment, CaseResult, Direction, ExploreBriefing, ExploreJudgement, ExploreObservation
 
 _BREAKDOWNS = {"family": "families", "domain": "domains"}
 
 
 class ExploreScorer(Scorer[ExploreJudgement]):
+    briefing = ExploreBriefing
+    observation = ExploreObservation
+    judgement = ExploreJudgement
+
     headline = (
         "calibrated_accuracy",
         "exact_accuracy",

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ..errors import LogError
 from ..events import Acted, Data, Event, Judged, Observed, Planned
-from ..registry import SCORING
+from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
 from .aggregate import Aggregator, Units, judged
 from .intervals import Estimate, Series, difference
@@ -89,7 +89,7 @@ class _Sides:
             raise LogError(f"`{a.name}` is {a.started.protocol} and `{b.name}` is {b.started.protocol}.")
         self._sides = ((log_a, a), (log_b, b))
         self._names = f"`{a.name}` and `{b.name}`"
-        self._scoring = SCORING[a.started.protocol]
+        self._scoring = scorer_of(a.started.protocol)
 
     def pairs(self) -> list[Pair]:
         first, second = ({(p.episode, p.repeat): p for p in log.plan(run.name)} for log, run in self._sides)

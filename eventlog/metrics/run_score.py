@@ -13,7 +13,7 @@ from msgspec import Struct
 from ..errors import LogError
 from ..events import Data, Errored, Event, Lineage, Planned, standing
 from ..messages import Price
-from ..registry import SCORING
+from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
 from .aggregate import Aggregator, Units, judged
 from .intervals import Estimate, estimate
@@ -100,7 +100,7 @@ def score_run(
     metrics: Mapping[str, Metric] | None = None,
 ) -> RunScore:
     """`plans` narrows the metrics and the coverage to some of the run's episodes."""
-    scoring = SCORING[run.started.protocol]
+    scoring = scorer_of(run.started.protocol)
     # An error from before the run last resumed has been retried since, or is waiting to be.
     errors = [event for event in log.events(run.name, Errored) if event.id > run.began]
     errored = {(event.episode, event.repeat, event.task) for event in errors}

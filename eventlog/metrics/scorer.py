@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
-from ..records import BaseJudgement
+from ..records import BaseJudgement, ProtocolRecord
 
 J = TypeVar("J", bound=BaseJudgement)
 
@@ -41,6 +41,13 @@ class Scored(NamedTuple, Generic[J]):
 
 
 class Scorer(ABC, Generic[J]):
+    """The log's part of a protocol: what the entry point `NAME.scorer` gives."""
+
+    briefing: ClassVar[type[ProtocolRecord]]
+    observation: ClassVar[type[ProtocolRecord]]
+    judgement: ClassVar[type[BaseJudgement]]
+    """The types of the protocol's three records, each tagged with its name."""
+
     headline: ClassVar[tuple[str, ...]]
     """The metrics that a run always reports, as null if need be. The first one ranks runs."""
 

@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from ..metrics.scorer import Group, MetricTerm, Scored, Scorer
-from .records import ServeJudgement
+from .records import ServeBriefing, ServeJudgement, ServeObservation
 
 STRETCH = 12
 """How many serving tasks make one point of the serving curve."""
 
 
 class ServeScorer(Scorer[ServeJudgement]):
+    briefing = ServeBriefing
+    observation = ServeObservation
+    judgement = ServeJudgement
+
     headline = ("hidden", "fully_specified", "stale")
     unit = "tasks"
     repeats_are_units = True

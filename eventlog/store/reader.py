@@ -14,17 +14,15 @@ import msgspec
 
 from ..encoding import digest
 from ..errors import EmptyLog, LogError, explained
-from ..events import TYPES, D, Data, Event, Planned, Restarted, Resumed, Started, Stopped, standing
+from ..events import D, Data, Event, Planned, Restarted, Resumed, Started, Stopped, standing
 from ..messages import Message, Request, Tool
 from . import lock, schema
+from .decoding import DECODERS
 from .request_delta import Piece, assemble
 
 T = TypeVar("T")
 
 BUSY_SECONDS = 30
-
-_DECODERS = {(name, kind.version): msgspec.json.Decoder(kind) for name, kind in TYPES.items()}
-"""By type and version. When a type changes, its old version gets a decoder here that upgrades it."""
 
 
 class Run(msgspec.Struct, frozen=True):
@@ -169,11 +167,11 @@ class Log:
         return {name: found[name] for name in plan.data.tasks if name in found}
 
     def _decode(self, place: str, number: int, kind: str, version: int, data: str) -> Data:
-        if (kind, version) not in _DECODERS:
+        if (kind, version) not in DECODERS:
             message = f"event {number} is `{kind}` of version {version}, from a newer driftlab"
             raise LogError(f"{self.path}: {message}. Upgrade driftlab.")
         try:
-            return _DECODERS[kind, version].decode(data)
+            return DECODERS[kind, version](data)
         except (msgspec.DecodeError, TypeError) as error:
             which = f"event {number} (`{kind}`{f' at {place}' if place else ''})"
             raise Damaged(f"{self.path}: {which} is damaged: {error}.") from None

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from ...compiler.registry import decode_episode
 from ...eventlog.events import Event, Planned
-from ...eventlog.registry import SCORING
+from ...eventlog.registry import scorer_of
 from ...eventlog.store.reader import Log, LogLike, Run, opened
 from ..config.settings import Settings
 from ..core.explainer import Decision, Explainer, Recovery, WindowSpan
@@ -82,7 +82,7 @@ def _explain(log: Log, run: Run, names: Sequence[str], task: str | None) -> Expl
             decisions = [decision for name in finished if name == task for decision in own.decisions(name)]
         else:
             # Where an episode is the unit, its further tasks are other branches of the same play.
-            told = finished if SCORING[run.started.protocol].unit == "tasks" else finished[:1]
+            told = finished if scorer_of(run.started.protocol).unit == "tasks" else finished[:1]
             decisions = [d for name in told for d in own.decisions(name) if task in (None, d.place)]
         for decision in decisions:
             mistakes.update(decision.mistakes)

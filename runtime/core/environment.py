@@ -15,8 +15,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from ...eventlog.messages import Tool
-from ...eventlog.records import Action
-from ...eventlog.registry import Briefing, Judgement, Observation
+from ...eventlog.records import Action, BaseJudgement, ProtocolRecord
 
 S = TypeVar("S")
 
@@ -27,7 +26,7 @@ class TimeStep(Generic[S]):
 
     state: S
     place: str
-    observation: Observation
+    observation: ProtocolRecord
     tools: tuple[Tool, ...]
     aside: bool = False
     """A side question: the agent must not remember it, nor its answer."""
@@ -36,7 +35,7 @@ class TimeStep(Generic[S]):
 
 
 class Environment(ABC, Generic[S]):
-    briefing: Briefing
+    briefing: ProtocolRecord
     """What the agent is told once, before its first turn."""
 
     @abstractmethod
@@ -47,5 +46,5 @@ class Environment(ABC, Generic[S]):
         return None
 
     @abstractmethod
-    def step(self, state: S, action: Action, answer: Any = None) -> TimeStep[S] | Judgement:
+    def step(self, state: S, action: Action, answer: Any = None) -> TimeStep[S] | BaseJudgement:
         """Takes any action at all: one that is not valid is the agent's fault, and never an exception."""

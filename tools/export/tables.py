@@ -14,7 +14,7 @@ from ...eventlog.explore.records import ExploreJudgement
 from ...eventlog.messages import Message
 from ...eventlog.metrics.aggregate import judged, values
 from ...eventlog.metrics.usage import Meter, Usage
-from ...eventlog.registry import SCORING
+from ...eventlog.registry import scorer_of
 from ...eventlog.store.reader import Run
 from ..transcript import message_text
 from .formats import Columns, Row
@@ -59,12 +59,12 @@ def _episodes(log: Log, run: Run) -> Iterator[Row]:
             "tasks_scored": len(tasks),
             "faults": sum((Counter(task.judgement.faults) for task in tasks), Counter()),
         }
-        metrics = values(SCORING[run.started.protocol], tasks)
+        metrics = values(scorer_of(run.started.protocol), tasks)
         yield plan.data.labels | metrics | _about(run, plan) | own | _used(meter.usage())
 
 
 def _tasks(log: Log, run: Run) -> Iterator[Row]:
-    scoring, errored = SCORING[run.started.protocol], _errored(log, run)
+    scoring, errored = scorer_of(run.started.protocol), _errored(log, run)
     for plan in log.plan(run.name):
         scored, meters = {each.task: each for each in judged(log, run.name, plan)}, defaultdict(Meter)
         for task, used in _paid(log, run, plan):

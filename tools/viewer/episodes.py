@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ...eventlog.metrics.aggregate import judged, values
-from ...eventlog.registry import SCORING
+from ...eventlog.registry import scorer_of
 from ...runtime.commands.explain import explainer
 from ...runtime.core.explainer import Decision, Explainer
 from ..transcript import TranscriptEntry, transcripts
@@ -31,7 +31,7 @@ class EpisodeRow(NamedTuple):
 
 def rows(shown: RunView, chosen: Filter, order: str) -> list[EpisodeRow]:
     """Episodes without a score come last in either ranking."""
-    scoring = SCORING[shown.protocol]
+    scoring = scorer_of(shown.protocol)
 
     def row(plan: Plan) -> EpisodeRow:
         tasks = judged(shown.log, shown.run.name, plan)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...eventlog import Estimate, RunScore
-from ...eventlog.registry import SCORING
+from ...eventlog.registry import scorer_of
 from .charts import Chart, ChartLine, Entrant, words
 from .filters import Filter
 from .log_index import RunView, Snapshot
@@ -40,7 +40,7 @@ class Board:
     @property
     def metrics(self) -> tuple[str, ...]:
         """The first one ranks the runs."""
-        return SCORING[self.protocol].headline
+        return scorer_of(self.protocol).headline
 
     def ranking(self) -> Chart:
         """The leaderboard as a figure."""
@@ -75,7 +75,7 @@ def boards(stock: Snapshot, chosen: Filter) -> Iterator[Board]:
 
 
 def _board(protocol: str, runs: Sequence[RunView], chosen: Filter) -> Board:
-    lead = SCORING[protocol].headline[0]
+    lead = scorer_of(protocol).headline[0]
     entrants = [Entrant(s.name, s.colour, s.score(chosen), s.score(chosen._replace(branch=""))) for s in runs]
     standings = [
         Standing(shown, entrant.score, shown.score(), entrant.score.metrics[lead])

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from ...eventlog.registry import SCORING
+from ...eventlog.registry import scorer_of
 from ..atomic_write import saving
 from . import episodes
 from .filters import EVERYTHING
@@ -65,7 +65,7 @@ def _samples(shown: RunView, count: int) -> Iterator[tuple[episodes.Story, Timel
         tasks = list(scores)[:1]
         if not LOOKS[shown.protocol].has_branches:
             # A stream is too long to tell, so its tasks are sampled likewise, among all the samples.
-            counted = [task for task in scores if SCORING[shown.protocol].covers(task)] or list(scores)
+            counted = [task for task in scores if scorer_of(shown.protocol).covers(task)] or list(scores)
             counted.sort(key=scores.__getitem__)
             tasks = [counted[n] for n in _spread(count, len(counted))[rank :: min(count, len(ranked))]]
         for task in tasks or list(scores)[:1]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from ...eventlog.registry import SCORING
+from ...eventlog.registry import scorer_of
 from . import compare, episodes
 from .filters import Choices, Filter
 from .leaderboard import boards
@@ -114,7 +114,7 @@ def _episodes(visit: PageRequest) -> str:
         "episodes",
         shown=shown,
         paged=visit.paged(episodes.rows(shown, visit.filter, order), _EPISODES_A_PAGE),
-        metrics=SCORING[shown.protocol].headline,
+        metrics=scorer_of(shown.protocol).headline,
         orders=episodes.ORDERS,
         choices=visit.choices([shown]),
     )

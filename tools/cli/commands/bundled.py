@@ -15,7 +15,7 @@ from .. import options
 def list_(as_json: bool) -> None:
     """List the bundled scenarios, datasets, agents and methods."""
     from ....compiler.datasets.bundled import bundled
-    from ....compiler.episode import PROTOCOLS
+    from ....compiler.registry import protocols
     from ....compiler.spec import Spec
     from ....runtime.core.protocol import protocol_named
     from ..display.console import heading, say_json, table
@@ -26,8 +26,8 @@ def list_(as_json: bool) -> None:
         scenarios += ({"name": name, "protocol": spec.protocol(name)} for name in playable)
         for name in spec.names("dataset", own=True):
             datasets.append({"name": name, "splits": [recipe.split for recipe in spec.recipes(name)]})
-    agents = [{"name": name, "protocol": p} for p in PROTOCOLS for name in protocol_named(p).agents]
-    methods = [{"name": name, "protocol": p} for p in PROTOCOLS for name in protocol_named(p).methods]
+    agents = [{"name": name, "protocol": p} for p in protocols() for name in protocol_named(p).agents]
+    methods = [{"name": name, "protocol": p} for p in protocols() for name in protocol_named(p).methods]
     if as_json:
         say_json(
             {"schema": 1, "scenarios": scenarios, "datasets": datasets, "agents": agents, "methods": methods}
@@ -37,7 +37,7 @@ def list_(as_json: bool) -> None:
     table(("name", "splits"), ((each["name"], ", ".join(each["splits"])) for each in datasets))
     for title, entries in {"Scenarios": scenarios, "Agents": agents, "Methods": methods}.items():
         heading(f"\n{title}")
-        names = {p: ", ".join(each["name"] for each in entries if each["protocol"] == p) for p in PROTOCOLS}
+        names = {p: ", ".join(each["name"] for each in entries if each["protocol"] == p) for p in protocols()}
         table(("protocol", "names"), (row for row in names.items() if row[1]))
 
 

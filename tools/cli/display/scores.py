@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ....eventlog import RunScore
 from ....eventlog.metrics.run_score import Scores
-from ....eventlog.registry import SCORING
+from ....eventlog.registry import scorer_of
 from ...formatting import cost_text, estimate_text
 from .console import Cell, heading, note, say, say_json, table
 
@@ -62,7 +62,7 @@ def print_estimates(estimates: Sequence[RunEstimate], *, as_json: bool) -> None:
 
 
 def _overview(runs: Sequence[RunScore], brief: bool) -> Iterator[list[Cell]]:
-    headline = SCORING[runs[0].protocol].headline
+    headline = scorer_of(runs[0].protocol).headline
     for metric in headline if brief else dict.fromkeys(name for run in runs for name in run.metrics):
         yield [metric, *(estimate_text(run.metrics.get(metric)) for run in runs)]
     yield []
@@ -89,7 +89,7 @@ def _breakdown(result: RunScore, kind: str) -> None:
         note(f"{result.name} has no breakdown by {kind}. It has: {known}.")
         return
     present = dict.fromkeys(metric for group in groups.values() for metric in group.metrics)
-    metrics = [metric for metric in SCORING[result.protocol].headline if metric in present] or list(present)
+    metrics = [metric for metric in scorer_of(result.protocol).headline if metric in present] or list(present)
     heading(f"\n{result.name}, by {kind}")
     rows = (
         [name, *(estimate_text(g.metrics.get(metric)) for metric in metrics)] for name, g in groups.items()

@@ -1,0 +1,30 @@
+"""The entry point `clarify.compiler`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ...specs import FOLDER
+from ..protocol import ProtocolCompiler
+from ..scenario import Panel, Scenario
+from .episode import ClarifyEpisode
+
+if TYPE_CHECKING:
+    from ..language.diagnostics import Report
+    from ..language.syntax import Declaration
+
+
+class ClarifyCompiler(ProtocolCompiler):
+    episode_type = ClarifyEpisode
+    starter = FOLDER / "starters" / "clarify.drift"
+    task_keyword = "task"
+
+    def check(self, scenario: Declaration, report: Report) -> Scenario | None:
+        from .check import check
+
+        return check(scenario, report)
+
+    def preview(self, episode: ClarifyEpisode) -> list[Panel]:
+        from .preview import preview
+
+        return preview(episode)

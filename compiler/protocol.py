@@ -1,0 +1,45 @@
+"""The compiler's part of a protocol: what the entry point `NAME.compiler` gives."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from .episode import BaseEpisode
+from .scenario import Panel, Scenario
+
+if TYPE_CHECKING:
+    from .language.diagnostics import Report
+    from .language.syntax import Declaration
+
+
+class ProtocolCompiler(ABC):
+    """Turns the scenarios of one protocol into episodes.
+
+    Running a compiled dataset loads this class for `episode_type` alone. The built-in protocols
+    therefore import their checkers, which are slow to load, only when a spec is checked.
+    """
+
+    episode_type: ClassVar[type[BaseEpisode]]
+    """Its tag is the protocol's name."""
+
+    starter: ClassVar[Path]
+    """The commented spec that `driftlab new` copies. Its scenario is called `starter`."""
+
+    task_keyword: ClassVar[str]
+    """The declaration that a scenario needs, beside a timeline, before there is anything to run."""
+
+    schedule_keywords: ClassVar[frozenset[str]] = frozenset({"timeline", "certificate"})
+    """A scenario that declares nothing but these is a base, there for others to extend."""
+
+    @abstractmethod
+    def check(self, scenario: Declaration, report: Report) -> Scenario | None:
+        """Check a scenario, with all that it inherits, and add its errors to `report`.
+
+        Returns None if it has errors, or if it is only a base. A base comes without its timeline.
+        """
+
+    @abstractmethod
+    def preview(self, episode: Any) -> list[Panel]:
+        """What an agent sees of an episode, beside the truth."""
