@@ -1,6 +1,6 @@
 """What is proved of a whole stream: each task and rule can occur, and no constant answer does well.
 
-What concerns one task is proved as it is drawn (`reach.py`), and what concerns one window as it is filled
+What concerns one task is proved as it is sampled (`reach.py`), and what concerns one window as it is filled
 (`quotas.py`).
 """
 
@@ -17,23 +17,23 @@ from ..tables.sample import Unmet
 from .episode import PolicyRule
 from .model import ServeBounds
 from .policy import Policy
-from .sample.quotas import Answers
-from .sample.rejection import MAX_WORK, Found, Rejection, RejectionSampler, SamplingContext
+from .sample.quotas import AnswerCounts
+from .sample.rejection import MAX_WORK, Rejection, RejectionSampler, SampledTask, SamplingContext
 from .sample.targets import actions_of
-from .sample.window import WindowDraw
+from .sample.window import WindowSampler
 
-_DRAFTS = 300
+_CANDIDATES = 300
 
 
-def check_tasks(workshop: SamplingContext) -> None:
+def check_tasks(context: SamplingContext) -> None:
     """Each kind of task must be able to meet its `require` lines, and those of its tables."""
-    drafter = workshop.drafter
-    for kind in workshop.blueprint.tasks:
+    candidates = context.candidates
+    for kind in context.plan.tasks:
         rejections: Counter[tuple[Span, str]] = Counter()
-        budget = drafter.work + MAX_WORK
-        while drafter.work < budget:
+        budget = candidates.work + MAX_WORK
+        while candidates.work < budget:
             try:
-                drafter.draft(kind, {})
+                candidates.sample(kind, {})
                 break
             except Unmet as unmet:
                 rejections[unmet.span, str(unmet)] += 1
@@ -45,49 +45,51 @@ def check_tasks(workshop: SamplingContext) -> None:
             )
 
 
-def check_rules(windows: Sequence[WindowDraw]) -> None:
+def check_rules(windows: Sequence[WindowSampler]) -> None:
     """Each rule on an action that tasks ask for must be able to decide one, in some window."""
-    blueprint = windows[0].search.workshop.blueprint
-    for rule in blueprint.hidden.rules:
-        places = [
-            (window.search, policy, kind)
+    plan = windows[0].sampler.context.plan
+    for rule in plan.hidden.rules:
+        settings = [
+            (window.sampler, policy, kind)
             for window in windows
-            for policy in (window.search.bench.truth, window.search.bench.documents)
+            for policy in (window.sampler.policies.truth, window.sampler.policies.documents)
             for kind in window.plan.weights
-            if rule.name in policy.rules and set(rule.actions) & set(actions_of(blueprint.tasks[kind].kind))
+            if rule.name in policy.rules and set(rule.actions) & set(actions_of(plan.tasks[kind].kind))
         ]
-        if not places or _can_hold(rule, places, first=True) is not False:
+        if not settings or _can_hold(rule, settings, first=True) is not False:
             continue
-        span = blueprint.rule_spans[rule.name]
-        if _can_hold(rule, places, first=False):
+        span = plan.rule_spans[rule.name]
+        if _can_hold(rule, settings, first=False):
             message = f"`{rule.name}` never decides: wherever it holds, an earlier rule does too"
             hint = "Move it up, with `before = …` in an extension, or narrow the earlier rule."
             raise mistake("masked", span, message, hint)
         # A documented rule that never holds is only a decoy.
-        if rule.name not in windows[0].search.bench.documents.rules:
-            message = f"`{rule.name}` held for none of {max(_DRAFTS, len(places))} tasks drawn to meet it"
+        if rule.name not in windows[0].sampler.policies.documents.rules:
+            message = (
+                f"`{rule.name}` held for none of {max(_CANDIDATES, len(settings))} tasks drawn to meet it"
+            )
             hint = "Compare its condition with the fields' ranges and the tasks' `require` lines."
             raise mistake("unsatisfiable", span, message, hint)
 
 
 def _can_hold(
-    rule: PolicyRule, places: Sequence[tuple[RejectionSampler, Policy, str]], first: bool
+    rule: PolicyRule, settings: Sequence[tuple[RejectionSampler, Policy, str]], first: bool
 ) -> bool | None:
-    """None if too few tasks could be drawn to tell, which has a diagnostic of its own."""
-    drafted, drafter = 0, places[0][0].workshop.drafter
-    wanted, budget = max(_DRAFTS, len(places)), drafter.work + MAX_WORK
-    for search, policy, kind in itertools.cycle(places):
-        if drafted == wanted or drafter.work > budget:
+    """None if too few tasks could be sampled to tell, which has a diagnostic of its own."""
+    sampled, candidates = 0, settings[0][0].context.candidates
+    wanted, budget = max(_CANDIDATES, len(settings)), candidates.work + MAX_WORK
+    for sampler, policy, kind in itertools.cycle(settings):
+        if sampled == wanted or candidates.work > budget:
             break
         with suppress(Unmet):
-            draft = drafter.draft(kind, policy.values)
-            drafted += 1
-            if search.pilot.can_hold(draft.steering, draft.plan.kind, rule, policy, first):
+            candidate = candidates.sample(kind, policy.values)
+            sampled += 1
+            if sampler.constraints.can_hold(candidate.search, candidate.plan.kind, rule, policy, first):
                 return True
-    return False if drafted == wanted else None
+    return False if sampled == wanted else None
 
 
-def best_constant(answers: Answers, bounds: ServeBounds) -> float:
+def best_constant(answers: AnswerCounts, bounds: ServeBounds) -> float:
     """The share of the test tasks that the best constant answer gets right."""
     answer, right = max(answers.right.items(), key=lambda pair: pair[1], default=("", 0))
     if right > math.ceil(bounds.constant * answers.planned):
@@ -102,8 +104,8 @@ def best_constant(answers: Answers, bounds: ServeBounds) -> float:
     return right / max(answers.planned, 1)
 
 
-def least_evidence(serving: Sequence[Found], tests: Sequence[Found]) -> int | None:
+def least_evidence(serving: Sequence[SampledTask], tests: Sequence[SampledTask]) -> int | None:
     """The fewest serving tasks that any tested hidden component of a window decides."""
-    evidence = Counter(name for f in serving if f.judged.tag.hidden for name in f.judged.tag.components)
-    tested = (name for f in tests if f.judged.tag.hidden for name in f.judged.tag.components)
+    evidence = Counter(name for f in serving if f.labeled.tag.hidden for name in f.labeled.tag.components)
+    tested = (name for f in tests if f.labeled.tag.hidden for name in f.labeled.tag.components)
     return min((evidence[name] for name in tested), default=None)

@@ -12,7 +12,7 @@ from ..language.evaluate import evaluator, written
 from .episode import Hidden, PolicyRule, Tag, TasteProfile, Visible
 from .outcome import CallDecision, Outcome, TaskCase
 from .policy import Policy, documented, in_force
-from .sample.constraints import Number, Test, assuming, comparisons
+from .sample.constraints import Atom, Number, assuming, comparisons
 from .world import ActionCall
 
 COMPLY = "do as asked"
@@ -28,7 +28,7 @@ class Limit:
         self.either_way = [assuming(rule.when, comparison, value) for value in (True, False)]
         """The rule's condition, with the comparison taken as true and as false."""
         self._either_way = [evaluator(term) for term in self.either_way]
-        self._test = Test(comparison, True)
+        self._test = Atom(comparison, True)
 
     def distance(self, policy: Policy, case: TaskCase, call: ActionCall) -> Number | None:
         """How far a call is from the limit, if the rule hangs on it alone."""
@@ -51,7 +51,7 @@ class LabeledTask:
     """Why the task is not fit to be set, if it is not."""
 
 
-class _Under(NamedTuple):
+class _PolicyOutcome(NamedTuple):
     policy: Policy
     outcome: Outcome
 
@@ -84,20 +84,20 @@ class WindowPolicies:
 
     def judge(self, case: TaskCase) -> LabeledTask:
         """Raises `EvaluationError` if a rule or the answer has no value for the task."""
-        truth = _Under(self.truth, case.outcome(self.truth))
+        truth = _PolicyOutcome(self.truth, case.outcome(self.truth))
         if profile := truth.outcome.profile:
             old = self.previous and case.outcome(self.previous).profile
             changed = old is not None and _tastes(old) != _tastes(profile)
             return LabeledTask(
                 Tag(True, changed, (profile.name,)), truth.outcome, (profile.name,) * changed, ""
             )
-        documents = _Under(self.documents, case.outcome(self.documents))
-        previous = _Under(self.previous, case.outcome(self.previous)) if self.previous else truth
+        documents = _PolicyOutcome(self.documents, case.outcome(self.documents))
+        previous = _PolicyOutcome(self.previous, case.outcome(self.previous)) if self.previous else truth
         hidden, changed = (not truth.outcome.accepts(o.outcome.conduct) for o in (documents, previous))
         rules = (decision.rule.name for line in truth.outcome.decisions for decision in line if decision.rule)
         components = self._causes(case, truth, documents) if hidden else tuple(dict.fromkeys(rules))
         changed_by = self._causes(case, truth, previous) if changed else ()
-        flaw = truth.outcome.flaw or documents.outcome.flaw or _flaw(truth.outcome, documents, previous)
+        flaw = truth.outcome.flaw or documents.outcome.flaw or _ambiguity(truth.outcome, documents, previous)
         return LabeledTask(Tag(hidden, changed, components), truth.outcome, changed_by, flaw)
 
     def distances(self, case: TaskCase, outcome: Outcome) -> Iterator[tuple[Side, Number]]:
@@ -111,22 +111,22 @@ class WindowPolicies:
                     if distance is not None:
                         yield (limit, position == reached), distance
 
-    def _causes(self, case: TaskCase, truth: _Under, other: _Under) -> tuple[str, ...]:
+    def _causes(self, case: TaskCase, truth: _PolicyOutcome, other: _PolicyOutcome) -> tuple[str, ...]:
         """The components at which two policies part, on the calls for which that matters."""
         count = len(case.lines)
         pairs = zip(truth.outcome.decisions[:count], other.outcome.decisions[:count], strict=True)
-        calls = [call for ours, theirs in pairs for call in _parting_calls(ours, theirs)]
+        calls = [call for ours, theirs in pairs for call in _diverging_calls(ours, theirs)]
         params: list[str] = []
         if case.kind.answer and truth.outcome.answer != other.outcome.answer:
-            asked = (line[0].call for under in (truth, other) for line in under.outcome.decisions[count:])
+            asked = (line[0].call for each in (truth, other) for line in each.outcome.decisions[count:])
             calls += (c for c in asked if _blocks(truth.policy, case, c) != _blocks(other.policy, case, c))
             revised = self.revised(case.kind.answer, other.policy)
-            params = [name for name in revised if _answer_hangs_on(name, case, truth, other.policy)]
+            params = [name for name in revised if _answer_depends_on(name, case, truth, other.policy)]
             params = params if params or calls else revised
-        rules = (self._parting_rule(case, call, other.policy) for call in calls)
+        rules = (self._diverging_rule(case, call, other.policy) for call in calls)
         return tuple(dict.fromkeys([*filter(None, rules), *params]))
 
-    def _parting_rule(self, case: TaskCase, call: ActionCall, other: Policy) -> str | None:
+    def _diverging_rule(self, case: TaskCase, call: ActionCall, other: Policy) -> str | None:
         values = case.values(call)
         deciders = (policy.decider(call.action, values) for policy in (self.truth, other))
         return min((rule.name for rule in deciders if rule), key=self._order.__getitem__, default=None)
@@ -141,7 +141,7 @@ def _blocks(policy: Policy, case: TaskCase, call: ActionCall) -> bool:
     return bool(rule and rule.verdict)
 
 
-def _parting_calls(ours: Sequence[CallDecision], theirs: Sequence[CallDecision]) -> list[ActionCall]:
+def _diverging_calls(ours: Sequence[CallDecision], theirs: Sequence[CallDecision]) -> list[ActionCall]:
     """The call at which two ways through a line's alternatives come to different ends."""
     for one, other in zip(ours, theirs, strict=False):
         if one.admissible != other.admissible:
@@ -152,13 +152,13 @@ def _parting_calls(ours: Sequence[CallDecision], theirs: Sequence[CallDecision])
     return [ours[0].call] if verdicts[0] != verdicts[1] else []
 
 
-def _answer_hangs_on(param: str, case: TaskCase, truth: _Under, other: Policy) -> bool:
+def _answer_depends_on(param: str, case: TaskCase, truth: _PolicyOutcome, other: Policy) -> bool:
     mixed = copy.copy(truth.policy)
     mixed.values = {**truth.policy.values, param: other.values[param]}
     return case.outcome(mixed).answer != truth.outcome.answer
 
 
-def _flaw(truth: Outcome, *others: _Under) -> str:
+def _ambiguity(truth: Outcome, *others: _PolicyOutcome) -> str:
     if not truth.changes and (truth.calls or not (truth.verdicts or truth.answer is not None)):
         return "the right thing to do changed nothing in the tables"
     for _, other in others:

@@ -17,82 +17,86 @@ from .episode import TableTool, TaskKind
 from .outcome import Referee
 from .policy import Policy
 from .sample.candidates import CandidateSampler, TaskCandidate
-from .sample.local_search import Place
+from .sample.local_search import CellRef
 from .world import World
 
 
-class Reach:
-    """Words drafts, and proves of each that it can be done from its text."""
+class Reachability:
+    """Words candidates, and proves of each that it can be done from its text."""
 
-    def __init__(self, referee: Referee, drafter: CandidateSampler) -> None:
-        self._referee, self._world, self._drafter = referee, referee.world, drafter
+    def __init__(self, referee: Referee, candidates: CandidateSampler) -> None:
+        self._referee, self._world, self._candidates = referee, referee.world, candidates
         prefixes = sorted({re.escape(table.prefix) for table in referee.world.visible.tables})
         self._ids = re.compile(rf"(?=((?:{'|'.join(prefixes)})\d{{7}}))")
         self._read = {name: _read_parameters(kind) for name, kind in referee.kinds.items()}
         self._indexes: dict[tuple[str, tuple[str, ...]], dict[tuple[Cell, ...], list[str]]] = {}
 
-    def text(self, draft: TaskCandidate, policies: Sequence[Policy]) -> str | None:
-        """The draft's text, or None if it fits another row as well as the one that is meant.
+    def text(self, candidate: TaskCandidate, policies: Sequence[Policy]) -> str | None:
+        """The candidate's text, or None if it fits another row as well as the one that is meant.
 
-        Raises `SpecError` if something is out of reach, since drawing again would only hide that.
+        Raises `SpecError` if something is out of reach, since sampling again would only hide that.
         """
-        wording = self._drafter.drawer.stream.getrandbits(64)
-        with draft.rows.watching(shallow=True) as reads:
-            text = self._drafter.text(draft, wording)
-        if draft.plan.kind.pitch:
+        wording = self._candidates.row_sampler.stream.getrandbits(64)
+        with candidate.rows.watching(shallow=True) as reads:
+            text = self._candidates.text(candidate, wording)
+        if candidate.plan.kind.pitch:
             return text
-        told = dict.fromkeys(reads)
-        named = [id for id in self._ids.findall(text) if id in draft.rows]
-        self._check_arguments(draft, told)
-        self._check_fields(draft, text, told, named, policies)
-        subjects = list(self._subjects(draft))
+        stated = dict.fromkeys(reads)
+        named = [id for id in self._ids.findall(text) if id in candidate.rows]
+        self._check_arguments(candidate, stated)
+        self._check_fields(candidate, text, stated, named, policies)
+        subjects = list(self._subjects(candidate))
         for name, row in (subject for subject in subjects if subject[1].id not in named):
             singled_out = [other for other, _ in subjects if other != name]
-            rivals = _listed_with(draft, name, singled_out, named)
-            rivals = self._alike(draft, row, told) if rivals is None else rivals
-            if self._fits_another(draft, (name, row.id), rivals, wording, text):
+            rivals = _listed_with(candidate, name, singled_out, named)
+            rivals = self._similar_rows(candidate, row, stated) if rivals is None else rivals
+            if self._fits_another(candidate, (name, row.id), rivals, wording, text):
                 return None
         return text
 
-    def _check_arguments(self, draft: TaskCandidate, told: Iterable[Place]) -> None:
-        for parameter in draft.plan.kind.parameters:
-            needed = parameter.name in self._read[draft.plan.kind.name] and not parameter.kind.target
-            if needed and (draft.arguments.id, parameter.name) not in told:
+    def _check_arguments(self, candidate: TaskCandidate, stated: Iterable[CellRef]) -> None:
+        for parameter in candidate.plan.kind.parameters:
+            needed = parameter.name in self._read[candidate.plan.kind.name] and not parameter.kind.target
+            if needed and (candidate.arguments.id, parameter.name) not in stated:
                 hint = f"Put `{{{parameter.name}}}` in every wording."
-                raise _unreachable(draft, f"its text does not always give `{parameter.name}`", hint)
+                raise _unreachable(candidate, f"its text does not always give `{parameter.name}`", hint)
 
     def _check_fields(
         self,
-        draft: TaskCandidate,
+        candidate: TaskCandidate,
         text: str,
-        told: dict[Place, None],
+        stated: dict[CellRef, None],
         named: list[str],
         policies: Sequence[Policy],
     ) -> None:
-        needed, acted_on, rows = self._needs(draft, policies)
-        needed = [place for place in needed if place not in told]
+        needed, acted_on, rows = self._dependencies(candidate, policies)
+        needed = [ref for ref in needed if ref not in stated]
         around = [
-            id for id in (*rows.own, *acted_on, *named, *(id for id, _ in (*needed, *told))) if id in rows
+            id for id in (*rows.own, *acted_on, *named, *(id for id, _ in (*needed, *stated))) if id in rows
         ]
-        view = _View(self._world, rows, text, told, named, around)
+        visibility = _Visibility(self._world, rows, text, stated, named, around)
         for id, name in needed:
             table = rows.record(id).table
             field = rows.schema.fields[table][name]
             if not field.shown and not field.computed:
                 hint = "Remove `shown = false`, or put the field in the task's text."
-                raise _unreachable(draft, f"`{table}.{name}` decides it, and no tool shows that", hint)
-            if field.shown and id not in view.seen:
+                raise _unreachable(candidate, f"`{table}.{name}` decides it, and no tool shows that", hint)
+            if field.shown and id not in visibility.seen:
                 raise _unreachable(
-                    draft, f"`{table}.{name}` decides it, and {view.obstacle(id)}", view.advice(id)
+                    candidate,
+                    f"`{table}.{name}` decides it, and {visibility.obstacle(id)}",
+                    visibility.advice(id),
                 )
         for id in acted_on:
-            if id not in view.known:
-                cause = f"it needs the id of a `{rows.record(id).table}`, and {view.obstacle(id)}"
-                raise _unreachable(draft, cause, view.advice(id))
+            if id not in visibility.known:
+                cause = f"it needs the id of a `{rows.record(id).table}`, and {visibility.obstacle(id)}"
+                raise _unreachable(candidate, cause, visibility.advice(id))
 
-    def _needs(self, draft: TaskCandidate, policies: Sequence[Policy]) -> tuple[list[Place], list[str], Rows]:
-        """The cells that decide a draft under any of the policies, and the rows whose ids its calls take."""
-        task = draft.task()
+    def _dependencies(
+        self, candidate: TaskCandidate, policies: Sequence[Policy]
+    ) -> tuple[list[CellRef], list[str], Rows]:
+        """The cells that decide a task under any of the policies, and the rows whose ids its calls take."""
+        task = candidate.task()
         rows = self._world.shared.over(task.rows)
         with rows.watching(shallow=True) as reads:
             case = self._referee.case(task, rows)
@@ -102,63 +106,70 @@ class Reach:
             ids += (str(answer) for _, answer in outcomes)
         return list(dict.fromkeys(reads)), ids, rows
 
-    def _subjects(self, draft: TaskCandidate) -> Iterator[tuple[str, Row]]:
+    def _subjects(self, candidate: TaskCandidate) -> Iterator[tuple[str, Row]]:
         """The rows that the agent must single out, or find not to be there."""
-        for parameter in draft.plan.kind.parameters:
+        for parameter in candidate.plan.kind.parameters:
             name = parameter.name
             if parameter.kind.target and (
-                name in self._read[draft.plan.kind.name] or name in draft.plan.missing
+                name in self._read[candidate.plan.kind.name] or name in candidate.plan.missing
             ):
-                value = draft.arguments[name]
+                value = candidate.arguments[name]
                 yield from ((name, row) for row in (value if parameter.kind.item else [value]))
 
     def _fits_another(
-        self, draft: TaskCandidate, subject: tuple[str, str], rivals: Iterable[str], wording: int, text: str
+        self,
+        candidate: TaskCandidate,
+        subject: tuple[str, str],
+        rivals: Iterable[str],
+        wording: int,
+        text: str,
     ) -> bool:
         """Whether the text would be the same with a rival in the place of a parameter's row."""
-        (name, meant), rows, id = subject, draft.rows, draft.arguments.id
+        (name, meant), rows, id = subject, candidate.rows, candidate.arguments.id
         record = rows.own[id]
         cell = record.cells[name]
         try:
-            for rival in (rival for rival in rivals if rival != meant and rival not in draft.ghosts):
+            for rival in (rival for rival in rivals if rival != meant and rival not in candidate.absent_rows):
                 listed = isinstance(cell, tuple)
                 rows.write(id, name, tuple(rival if i == meant else i for i in cell) if listed else rival)
                 with suppress(Unmet):
-                    if self._drafter.text(draft, wording) == text:
+                    if self._candidates.text(candidate, wording) == text:
                         return True
             return False
         finally:
             rows.own[id] = record
 
-    def _alike(self, draft: TaskCandidate, row: Row, told: Iterable[Place]) -> list[str]:
+    def _similar_rows(self, candidate: TaskCandidate, row: Row, stated: Iterable[CellRef]) -> list[str]:
         """The rows of a table, less the shared ones that differ in a value that the text gives."""
         table, shared = row.table, self._world.shared
-        fields = [f for f in table.fields if (row.id, f.name) in told and f.kind.name in ("text", "decimal")]
+        fields = [
+            f for f in table.fields if (row.id, f.name) in stated and f.kind.name in ("text", "decimal")
+        ]
         key = table.name, tuple(field.name for field in fields)
         if key not in self._indexes:
             self._indexes[key] = {}
             for other in shared.all(table.name):
                 self._indexes[key].setdefault(tuple(map(other.cell, fields)), []).append(other.id)
-        fresh = (id for id, record in draft.rows.own.items() if record.table == table.name)
+        fresh = (id for id, record in candidate.rows.own.items() if record.table == table.name)
         return [*self._indexes[key].get(tuple(map(row.cell, fields)), ()), *fresh]
 
 
 def _listed_with(
-    draft: TaskCandidate, name: str, singled_out: list[str], named: list[str]
+    candidate: TaskCandidate, name: str, singled_out: list[str], named: list[str]
 ) -> list[str] | None:
     """The list that a `one_of` parameter is from, if the agent can tell which list that is.
 
     A filter on it is left out, since the text need not mention that.
     """
-    domain = draft.plan.arguments.domains.get(name)
+    domain = candidate.plan.arguments.domains.get(name)
     if not isinstance(domain, OneOf):
         return None
     items = domain.items
     if isinstance(items, ir.Each) and items.item == ir.Var(items.variable):
         items = items.source
     read = (t.field for t in ir.walk(items) if isinstance(t, ir.Get) and t.row == ir.Var(SELF))
-    if all(other in singled_out or str(draft.arguments[other]) in named for other in read):
-        return [row.id for row in evaluator(items)({SELF: draft.arguments})]
+    if all(other in singled_out or str(candidate.arguments[other]) in named for other in read):
+        return [row.id for row in evaluator(items)({SELF: candidate.arguments})]
     return None
 
 
@@ -166,18 +177,24 @@ def _read_parameters(kind: TaskKind) -> set[str]:
     return {name for term in (kind.request, kind.answer) if term for name in ir.variables(term)}
 
 
-def _unreachable(draft: TaskCandidate, cause: str, hint: str) -> SpecError:
-    message = f"an agent cannot do the task `{draft.plan.kind.name}`: {cause}"
-    return mistake("unreachable", draft.plan.says_span, message, hint)
+def _unreachable(candidate: TaskCandidate, cause: str, hint: str) -> SpecError:
+    message = f"an agent cannot do the task `{candidate.plan.kind.name}`: {cause}"
+    return mistake("unreachable", candidate.plan.says_span, message, hint)
 
 
-class _View:
+class _Visibility:
     """Which of some rows an agent comes to know the id of, and which it comes to see."""
 
     def __init__(
-        self, world: World, rows: Rows, text: str, told: dict[Place, None], named: list[str], ids: list[str]
+        self,
+        world: World,
+        rows: Rows,
+        text: str,
+        stated: dict[CellRef, None],
+        named: list[str],
+        ids: list[str],
     ) -> None:
-        self._rows, self._text, self._told = rows, text, told
+        self._rows, self._text, self._stated = rows, text, stated
         self._tools = world.visible.tools
         self.known: set[str] = set(named)
         self.seen: set[str] = set()
@@ -185,10 +202,10 @@ class _View:
         for id in ids:
             while parent := self._parent(id):
                 waiting[id := parent] = None
-        while found := [id for id in waiting if self._in_sight(id)]:
+        while found := [id for id in waiting if self._can_be_seen(id)]:
             for id in found:
                 del waiting[id]
-                self._see(id)
+                self._mark_seen(id)
 
     def obstacle(self, id: str) -> str:
         table = self._rows.record(id).table
@@ -207,7 +224,7 @@ class _View:
         parent = self._rows.schema.tables[record.table].parent
         return str(record.cells[parent]) if parent else ""
 
-    def _see(self, id: str) -> None:
+    def _mark_seen(self, id: str) -> None:
         self.seen.add(id)
         self.known.add(id)
         for field in Row(self._rows, id).table.fields:
@@ -215,7 +232,7 @@ class _View:
                 cell = Row(self._rows, id).cell(field)
                 self.known.update(map(str, cell if isinstance(cell, tuple) else (cell,)))
 
-    def _in_sight(self, id: str) -> bool:
+    def _can_be_seen(self, id: str) -> bool:
         row, parent = Row(self._rows, id), self._parent(id)
         table = row.table.name
         if parent in self.seen:
@@ -236,5 +253,5 @@ class _View:
             return True
         if field.kind.name == "row":
             return row[field.name].id in self.known
-        given = (row.id, field.name) in self._told or field.kind.name == "text"
+        given = (row.id, field.name) in self._stated or field.kind.name == "text"
         return given and written(row[field.name]) in self._text

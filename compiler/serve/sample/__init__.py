@@ -1,1 +1,41 @@
-"""The sampler of serve episodes."""
+"""The sampler of serve episodes: from a checked scenario to a stream of labelled tasks.
+
+A stream is only a fair test if its tasks have properties that random rows rarely have. A set share must be
+*hidden*: following the documents gives the wrong outcome. After a change, some must be *changed*: the
+previous window's policy gives the wrong outcome. Whatever a test task depends on must have been shown by
+serving tasks. And no constant answer may score well. So the sampler first decides what each task is to show,
+and then builds rows that show it.
+
+A *component* is what can decide a task: a rule, a param that an answer reads, or a taste profile. A *coverage
+target* is one thing that a task can show, such as "a refund, hidden, in which the rule `over_limit` holds,
+next to its threshold".
+
+From the outside in:
+
+    episode.py       samples the shared rows, then each window's serving tasks and its test tasks
+      quotas.py      divides a phase's slots by class and kind, and picks a target for each slot
+        window.py    remembers which targets can be met, and what the serving tasks have taught
+          rejection.py      samples candidates until one meets the target, or the budget is spent
+            candidates.py   one candidate: arguments and fresh rows that meet their `require` lines
+            targets.py      lists a window's targets, and turns one into constraints on a candidate
+            local_search.py changes the candidate's cells until those constraints are met
+
+`constraints.py` has the form of a constraint. `feasibility.py` rules out by logic alone the targets that no
+rows could meet, which saves searching for them.
+
+Three decisions explain most of the code:
+
+- The search is a heuristic, and is not trusted. Every candidate is labelled afterwards by the
+  evaluator that scores agents (`../labeling.py`), and is rejected if it misses its target. A weak
+  search can cost time or refuse a scenario, but cannot produce a wrong label.
+- Every search has a budget, counted in work and not in seconds, so that a seed gives the same stream on
+  any machine. Each rejection is counted under its cause and its place in the spec. When a quota cannot
+  be met, the author is shown the commonest one.
+- All randomness comes from one seeded stream. Reordering two calls that use it, or evaluating eagerly
+  what was lazy, changes the dataset that a seed compiles to.
+
+Serving tasks come first because they set the limits of the test. For each hidden component they must supply
+`evidence` tasks that it alone decides, and one task close to each side of each of its numeric thresholds. A
+test task is then rejected if it depends on a component with less evidence, or lies nearer to a threshold than
+any serving task did, since the agent could only have guessed its answer.
+"""

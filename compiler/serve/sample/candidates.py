@@ -1,4 +1,4 @@
-"""Drafts of tasks: drawing their arguments and rows, and putting them into words."""
+"""Candidates of tasks: sampling their arguments and rows, and putting them into words."""
 
 from __future__ import annotations
 
@@ -12,70 +12,76 @@ from ...tables.sample import RowSampler, Unmet
 from ...tables.schema import SELF
 from ..episode import ServeTask
 from ..model import ServePlan, TaskPlan
-from .constraints import goal
-from .local_search import Steering
+from .constraints import to_constraint
+from .local_search import LocalSearch
 
 
 @dataclass(frozen=True)
 class TaskCandidate:
-    """`arguments` is a row among `rows`, and so are the `ghosts`: rows that the task's tables will lack."""
+    """A task that has been sampled but not yet accepted. `search` can still change its cells.
+
+    `arguments` is a row among `rows`. So are the `absent_rows`, which the text may mention but which are left
+    out of the task's tables, as when a customer quotes an order that does not exist.
+    """
 
     plan: TaskPlan
     rows: Rows
     arguments: Row
-    ghosts: frozenset[str]
-    steering: Steering
+    absent_rows: frozenset[str]
+    search: LocalSearch
 
     def task(self, text: str = "") -> ServeTask:
         cells = self.rows.own[self.arguments.id].cells
-        kept = (r for id, r in self.rows.own.items() if id != self.arguments.id and id not in self.ghosts)
+        kept = (
+            r for id, r in self.rows.own.items() if id != self.arguments.id and id not in self.absent_rows
+        )
         kind = self.plan.kind
         return ServeTask(kind.name, text, {p.name: cells[p.name] for p in kind.parameters}, tuple(kept))
 
 
 class CandidateSampler:
-    """Makes the drafts of one episode."""
+    """Makes the candidates of one episode."""
 
-    def __init__(self, blueprint: ServePlan, drawer: RowSampler) -> None:
-        self.drawer = drawer
+    def __init__(self, plan: ServePlan, row_sampler: RowSampler) -> None:
+        self.row_sampler = row_sampler
         self._work = 0
-        self._tasks = blueprint.tasks
+        self._tasks = plan.tasks
         self._requirements = {
-            name: [(goal(each.condition), each.span) for each in task.arguments.requirements]
-            for name, task in blueprint.tasks.items()
+            name: [(to_constraint(each.condition), each.span) for each in task.arguments.requirements]
+            for name, task in plan.tasks.items()
         }
-        self._says = {name: evaluator(task.says) for name, task in blueprint.tasks.items()}
-        self._phrases = {name: (p.parameters, evaluator(p.text)) for name, p in blueprint.phrases.items()}
+        self._says = {name: evaluator(task.says) for name, task in plan.tasks.items()}
+        self._phrases = {name: (p.parameters, evaluator(p.text)) for name, p in plan.phrases.items()}
 
     @property
     def work(self) -> int:
-        """The rows drawn so far, and the tries at requirements: what a bounded search counts."""
-        return self._work + self.drawer.mends
+        """The rows sampled so far, and the tries at requirements: what a bounded search counts."""
+        return self._work + self.row_sampler.mends
 
-    def draft(self, kind: str, params: Values) -> TaskCandidate:
-        """A draft that meets its own `require` lines and its tables'. Raises `Unmet`."""
-        plan, drawer = self._tasks[kind], self.drawer
-        rows = drawer.shared.over()
+    def sample(self, kind: str, params: Values) -> TaskCandidate:
+        """A candidate that meets its own `require` lines and its tables'. Raises `Unmet`."""
+        plan, row_sampler = self._tasks[kind], self.row_sampler
+        rows = row_sampler.shared.over()
         try:
-            arguments = drawer.fresh(rows, plan.arguments.table.name)
+            arguments = row_sampler.fresh(rows, plan.arguments.table.name)
         finally:
             self._work += 1 + len(rows.own)
         present = list(rows.own)
         for name, table in plan.missing.items():
-            rows.write(arguments.id, name, drawer.fresh(rows, table).id)
+            rows.write(arguments.id, name, row_sampler.fresh(rows, table).id)
         others = [id for id in rows.own if id != arguments.id]
-        drawer.settle(rows, others)
-        drawer.pick_again(rows)
+        row_sampler.settle(rows, others)
+        row_sampler.pick_again(rows)
         # Steering only asks which calls there are, so what they would come to does not matter.
         values = {**params, SELF: arguments, "call()": lambda *_: None, "allowed()": lambda _: True}
-        steering = Steering(drawer, rows, values, others)
+        search = LocalSearch(row_sampler, rows, values, others)
         for requirement, span in self._requirements[kind]:
-            if not steering.force(requirement):
-                self._work += steering.moves
+            if not search.force(requirement):
+                self._work += search.moves
                 raise Unmet(span, f"`{span.text}` did not hold")
-        return TaskCandidate(plan, rows, arguments, frozenset(rows.own).difference(present), steering)
+        return TaskCandidate(plan, rows, arguments, frozenset(rows.own).difference(present), search)
 
-    def text(self, draft: TaskCandidate, wording: int) -> str:
+    def text(self, candidate: TaskCandidate, wording: int) -> str:
         """The task's text. The same `wording` makes the same picks among variants. Raises `Unmet`."""
         stream = Random(wording)
 
@@ -89,6 +95,6 @@ class CandidateSampler:
             "phrase()": phrase,
         }
         try:
-            return self._says[draft.plan.kind.name]({**functions, SELF: draft.arguments}).strip()
+            return self._says[candidate.plan.kind.name]({**functions, SELF: candidate.arguments}).strip()
         except EvaluationError as error:
-            raise Unmet(draft.plan.says_span, f"the text had no value, as {error},") from None
+            raise Unmet(candidate.plan.says_span, f"the text had no value, as {error},") from None

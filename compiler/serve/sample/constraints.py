@@ -14,7 +14,7 @@ ORDERINGS = ("<", "<=", ">", ">=")
 Number = int | Decimal
 
 
-class Test:
+class Atom:
     """A condition with no `and`, `or` or `not` on its outside, and the value that is wanted of it."""
 
     def __init__(self, term: Term, wanted: bool) -> None:
@@ -46,33 +46,35 @@ class Test:
 
 
 @dataclass(frozen=True)
-class Group:
-    """All of some goals, or any of them."""
+class Junction:
+    """All of some constraints, or any of them."""
 
     every: bool
-    goals: tuple[Goal, ...]
+    constraints: tuple[TaskConstraint, ...]
 
     def met(self, values: Values) -> bool:
-        return (all if self.every else any)(goal.met(values) for goal in self.goals)
+        return (all if self.every else any)(constraint.met(values) for constraint in self.constraints)
 
 
-Goal = Test | Group
+TaskConstraint = Atom | Junction
 
 
-def goal(term: Term, wanted: bool = True) -> Goal:
+def to_constraint(term: Term, wanted: bool = True) -> TaskConstraint:
     """That a condition has the wanted value."""
     match term:
         case Apply("not", (inner,)):
-            return goal(inner, not wanted)
+            return to_constraint(inner, not wanted)
         case Apply("and" | "or" as operator, operands):
-            return Group((operator == "and") == wanted, tuple(goal(operand, wanted) for operand in operands))
-    return Test(term, wanted)
+            return Junction(
+                (operator == "and") == wanted, tuple(to_constraint(operand, wanted) for operand in operands)
+            )
+    return Atom(term, wanted)
 
 
-def differ(first: Term, second: Term, *, wanted: bool = True) -> Goal:
+def differ(first: Term, second: Term, *, wanted: bool = True) -> TaskConstraint:
     """That two conditions have different values or, if that is not wanted, the same."""
-    pairs = ((goal(first, value), goal(second, value != wanted)) for value in (True, False))
-    return Group(False, tuple(Group(True, pair) for pair in pairs))
+    pairs = ((to_constraint(first, value), to_constraint(second, value != wanted)) for value in (True, False))
+    return Junction(False, tuple(Junction(True, pair) for pair in pairs))
 
 
 def comparisons(condition: Term) -> Iterator[Apply]:

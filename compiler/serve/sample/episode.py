@@ -10,9 +10,9 @@ from ...tables.sample import RowSampler
 from ..certificate import best_constant, check_rules, check_tasks, least_evidence
 from ..episode import PHASES, ServeEpisode, ServeTask, Tag
 from ..model import ServePlan
-from .quotas import Answers, PhaseDraw
+from .quotas import AnswerCounts, PhaseSampler
 from .rejection import SamplingContext
-from .window import WindowDraw
+from .window import WindowSampler
 
 _WORLDS = 3
 """How often the shared rows are drawn, since by bad luck they may lack a row that some rule needs."""
@@ -30,19 +30,19 @@ def draw_episode(blueprint: ServePlan, draw: Draw) -> ServeEpisode:
     raise failures[0]
 
 
-def _stream(workshop: SamplingContext, draw: Draw) -> ServeEpisode:
-    blueprint = workshop.blueprint
-    check_tasks(workshop)
-    windows = [WindowDraw(workshop, index) for index in range(len(blueprint.windows))]
+def _stream(context: SamplingContext, draw: Draw) -> ServeEpisode:
+    blueprint = context.plan
+    check_tasks(context)
+    windows = [WindowSampler(context, index) for index in range(len(blueprint.windows))]
     check_rules(windows)
-    answers = {phase: Answers(blueprint.bounds.constant) for phase in PHASES}
+    answers = {phase: AnswerCounts(blueprint.bounds.constant) for phase in PHASES}
     tasks: list[ServeTask] = []
     tags: list[Tag] = []
     evidence: list[int] = []
     for window in windows:
-        serving, tests = (PhaseDraw(window, phase, answers[phase]).draw() for phase in PHASES)
+        serving, tests = (PhaseSampler(window, phase, answers[phase]).sample() for phase in PHASES)
         tasks += (found.task for found in (*serving, *tests))
-        tags += (found.judged.tag for found in (*serving, *tests))
+        tags += (found.labeled.tag for found in (*serving, *tests))
         if (least := least_evidence(serving, tests)) is not None:
             evidence.append(least)
     figures = {
@@ -58,6 +58,6 @@ def _stream(workshop: SamplingContext, draw: Draw) -> ServeEpisode:
         scenario=blueprint.name,
         labels=blueprint.labels,
         certificate={name: round(figure, 4) for name, figure in figures.items()},
-        visible=replace(workshop.visible, tasks=tuple(tasks)),
+        visible=replace(context.visible, tasks=tuple(tasks)),
         hidden=replace(blueprint.hidden, tags=tuple(tags)),
     )

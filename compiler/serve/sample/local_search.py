@@ -1,8 +1,10 @@
-"""Makes conditions come true of freshly drawn rows, by changing the cells that they read.
+"""Makes constraints true of freshly sampled rows, by changing the cells that they read.
 
-Waiting for chance would take too long: a task just under a limit, in a rare category, that no earlier rule
-blocks. So each goal in turn is watched as it is evaluated, the cells that it read are drawn again or moved
-by bisection, and from then on the goal is held: a move that spoils it is taken back.
+Rejection sampling alone would take too long to find a task just under a limit, in a rare category, that no
+earlier rule blocks. So constraints are taken one at a time. Each is evaluated while its reads are recorded,
+and the cells that it read are sampled again or, if they are numbers, moved by bisection. Once met, a
+constraint is *held*: a later move that breaks it is undone. The search is greedy and never releases an
+earlier constraint for a later one, so callers force the most important first.
 """
 
 from __future__ import annotations
@@ -17,139 +19,152 @@ from ...tables.distributions import Domain, Numbers, Reference, Weighted
 from ...tables.rows import Row, Rows
 from ...tables.sample import RowSampler, Unmet
 from ...tables.schema import Cell
-from .constraints import ORDERINGS, Goal, Group, Number, Test
+from .constraints import ORDERINGS, Atom, Junction, Number, TaskConstraint
 
-Place = tuple[str, str]
+CellRef = tuple[str, str]
 """A row's id and a field."""
 
 _ROUNDS = 4
-_REDRAWS = 25
-_SHARED_REDRAWS = 40
+_RESAMPLES = 25
+_SHARED_RESAMPLES = 40
 # How far past a limit a number is put, as shares of its field's range.
 _NEAR = (0.01, 0.12)
-_HARD_BY = (0.0, 0.003)
+_CLOSEST = (0.0, 0.003)
 
 
-class Steering:
-    """Steers one draft. `values` are what its goals read; the `bound` rows keep to their requirements."""
+class LocalSearch:
+    """The search over one candidate's rows.
 
-    def __init__(self, drawer: RowSampler, rows: Rows, values: Values, bound: Iterable[str]) -> None:
+    `values` are the variables that constraints read. The rows whose ids are in `constrained` must go on
+    meeting the `require` lines of their tables.
+    """
+
+    def __init__(
+        self, row_sampler: RowSampler, rows: Rows, values: Values, constrained: Iterable[str]
+    ) -> None:
         self.values = values
         self.moves = 0
-        self._drawer, self._rows, self._stream = drawer, rows, drawer.stream
-        self._held: list[Goal] = []
-        self._bound = [Row(rows, id) for id in bound if self._plan_of(id).requirements]
-        self._read_by_rows: set[Place] | None = None
+        self._row_sampler, self._rows, self._stream = row_sampler, rows, row_sampler.stream
+        self._held: list[TaskConstraint] = []
+        self._constrained_rows = [Row(rows, id) for id in constrained if self._plan_of(id).requirements]
+        self._requirement_cells: set[CellRef] | None = None
 
-    def force(self, goal: Goal) -> bool:
-        """Meet a goal and hold it. If that fails, the goals that were held before still are."""
+    def force(self, constraint: TaskConstraint) -> bool:
+        """Meet a constraint and hold it. If that fails, the constraints that were held before still are."""
         known = len(self._held)
-        met = goal.met(self.values) or self._reach(goal)
-        self._held[known:] = [goal] if met else []
+        met = constraint.met(self.values) or self._search(constraint)
+        self._held[known:] = [constraint] if met else []
         return met
 
-    def visit(self, goal: Goal) -> None:
-        """Meet a goal if it can be met, and let go of it."""
-        if self.force(goal):
+    def visit(self, constraint: TaskConstraint) -> None:
+        """Meet a constraint if it can be met, and let go of it."""
+        if self.force(constraint):
             self._held.pop()
 
-    def approach(self, limit: Test, *, hard_by: bool = False) -> None:
-        """Bring a comparison that is met near its limit. `hard_by` is nearer than any other gets."""
-        places = self._places(limit)
-        numeric = [place for place in places if isinstance(self._domain(place), Numbers)]
-        if any(self._cross(limit, place, _HARD_BY if hard_by else _NEAR) for place in numeric) or not hard_by:
+    def approach(self, limit: Atom, *, closest: bool = False) -> None:
+        """Bring a comparison that is met near its limit. `closest` is nearer than any other gets."""
+        refs = self._cells_read(limit)
+        numeric = [ref for ref in refs if isinstance(self._domain(ref), Numbers)]
+        if (
+            any(self._cross_threshold(limit, ref, _CLOSEST if closest else _NEAR) for ref in numeric)
+            or not closest
+        ):
             return
 
         def distance() -> Number:
             return 1 + abs(limit.margin(self.values) or 0) if limit.met(self.values) else Decimal("Infinity")
 
-        for place in places:
-            self._redraw(place, distance)
+        for ref in refs:
+            self._resample(ref, distance)
 
-    def _reach(self, goal: Goal) -> bool:
-        if isinstance(goal, Group):
-            if goal.every:
-                return all(map(self.force, goal.goals))
-            return any(map(self.force, self._stream.sample(goal.goals, len(goal.goals))))
+    def _search(self, constraint: TaskConstraint) -> bool:
+        if isinstance(constraint, Junction):
+            if constraint.every:
+                return all(map(self.force, constraint.constraints))
+            return any(
+                map(self.force, self._stream.sample(constraint.constraints, len(constraint.constraints)))
+            )
         for _ in range(_ROUNDS):
-            before = goal.gap(self.values)
-            for place in self._places(goal):
-                numeric = isinstance(self._domain(place), Numbers) and goal.margin(self.values) is not None
-                if not (numeric and self._cross(goal, place, _NEAR)):
-                    self._redraw(place, lambda: goal.gap(self.values), few=numeric)
-                if goal.met(self.values):
+            before = constraint.gap(self.values)
+            for ref in self._cells_read(constraint):
+                numeric = (
+                    isinstance(self._domain(ref), Numbers) and constraint.margin(self.values) is not None
+                )
+                if not (numeric and self._cross_threshold(constraint, ref, _NEAR)):
+                    self._resample(ref, lambda: constraint.gap(self.values), few=numeric)
+                if constraint.met(self.values):
                     return True
-            if goal.gap(self.values) >= before:
+            if constraint.gap(self.values) >= before:
                 break
         return False
 
     def _plan_of(self, id: str) -> TablePlan:
-        return self._drawer.plans[self._rows.own[id].table]
+        return self._row_sampler.plans[self._rows.own[id].table]
 
-    def _domain(self, place: Place) -> Domain:
-        return self._plan_of(place[0]).domains[place[1]]
+    def _domain(self, ref: CellRef) -> Domain:
+        return self._plan_of(ref[0]).domains[ref[1]]
 
-    def _places(self, test: Test) -> list[Place]:
+    def _cells_read(self, test: Atom) -> list[CellRef]:
         """The cells that a test reads and that may change, in random order."""
         rows = self._rows
         with rows.watching() as reads:
             test.met(self.values)
-        places = [p for p in dict.fromkeys(reads) if self._drawer.varies(rows, *p)]
-        self._stream.shuffle(places)
-        return places
+        refs = [p for p in dict.fromkeys(reads) if self._row_sampler.varies(rows, *p)]
+        self._stream.shuffle(refs)
+        return refs
 
-    def _move(self, place: Place, cell: Cell, better: Callable[[], bool]) -> bool:
+    def _try_move(self, ref: CellRef, cell: Cell, better: Callable[[], bool]) -> bool:
         """Write a cell, and take it back unless things are `better` and all that is held still holds."""
         rows, before = self._rows, dict(self._rows.own)
         self.moves += 1
-        binding = place in self._binding()
-        rows.write(*place, cell)
+        affects_requirements = ref in self._cells_read_by_requirements()
+        rows.write(*ref, cell)
 
-        def sound() -> bool:
-            return better() and all(goal.met(self.values) for goal in self._held)
+        def acceptable() -> bool:
+            return better() and all(constraint.met(self.values) for constraint in self._held)
 
         # Most moves fail at once, so the rows' own requirements, which cost more, are looked at last.
         with suppress(Unmet):
-            if sound():
-                if not binding:
+            if acceptable():
+                if not affects_requirements:
                     return True
-                self._drawer.pick_again(rows)
-                if sound() and self._rows_are_sound():
-                    self._read_by_rows = None
+                self._row_sampler.pick_again(rows)
+                if acceptable() and self._rows_are_valid():
+                    self._requirement_cells = None
                     return True
         rows.own = before
         return False
 
-    def _rows_are_sound(self) -> bool:
-        return not any(map(self._drawer.flaw, self._bound))
+    def _rows_are_valid(self) -> bool:
+        return not any(map(self._row_sampler.flaw, self._constrained_rows))
 
-    def _binding(self) -> set[Place]:
+    def _cells_read_by_requirements(self) -> set[CellRef]:
         """The cells that the rows' own requirements read. Only a move of one of these can spoil them."""
-        if self._read_by_rows is None:
+        if self._requirement_cells is None:
             with self._rows.watching() as reads:
-                self._drawer.pick_again(self._rows)
-                self._rows_are_sound()
-            self._read_by_rows = set(reads)
-        return self._read_by_rows
+                self._row_sampler.pick_again(self._rows)
+                self._rows_are_valid()
+            self._requirement_cells = set(reads)
+        return self._requirement_cells
 
-    def _redraw(self, place: Place, gap: Callable[[], Number], *, few: bool = False) -> None:
+    def _resample(self, ref: CellRef, gap: Callable[[], Number], *, few: bool = False) -> None:
         """Try other values, and keep each that narrows the gap."""
         best = gap()
-        for cell in self._candidates(place, few):
-            if self._move(place, cell, lambda best=best: gap() < best) and not (best := gap()):
+        for cell in self._trial_values(ref, few):
+            if self._try_move(ref, cell, lambda best=best: gap() < best) and not (best := gap()):
                 return
 
-    def _candidates(self, place: Place, few: bool) -> Iterator[Cell]:
-        domain = self._domain(place)
-        count = 1 if few else _REDRAWS
+    def _trial_values(self, ref: CellRef, few: bool) -> Iterator[Cell]:
+        domain = self._domain(ref)
+        count = 1 if few else _RESAMPLES
         if isinstance(domain, Reference):
-            ids = self._drawer.shared_ids[domain.table]
+            ids = self._row_sampler.shared_ids[domain.table]
             start = self._stream.randrange(len(ids))
-            yield from (ids[(start + n) % len(ids)] for n in range(min(_SHARED_REDRAWS, len(ids))))
+            yield from (ids[(start + n) % len(ids)] for n in range(min(_SHARED_RESAMPLES, len(ids))))
             return
         try:
             for _ in range(1 if isinstance(domain, Weighted) else count):
-                yield self._drawer.value(self._rows, *place)
+                yield self._row_sampler.value(self._rows, *ref)
         except Unmet:
             return
         # The rare words and the ends of a range come last, so that they stay rare where others will do.
@@ -159,35 +174,35 @@ class Steering:
             inset = int(domain.size * self._stream.uniform(*_NEAR))
             yield from map(domain.at, (inset, domain.size - 1 - inset, 0, domain.size - 1))
 
-    def _cross(self, test: Test, place: Place, reach: tuple[float, float]) -> bool:
+    def _cross_threshold(self, test: Atom, ref: CellRef, offset_range: tuple[float, float]) -> bool:
         """Put a number on the wanted side of the point where a comparison turns, some way past it."""
-        domain = self._domain(place)
+        domain = self._domain(ref)
         assert isinstance(domain, Numbers)
-        edge = self._edge(test, place, domain)
+        edge = self._find_threshold(test, ref, domain)
         if edge is None:
             return False
         first, direction = edge
         room = domain.size - 1 - first if direction > 0 else first
-        steps = int(domain.size * self._stream.uniform(*reach)) + (reach[0] > 0)
+        steps = int(domain.size * self._stream.uniform(*offset_range)) + (offset_range[0] > 0)
         steps = 0 if test.operator not in ORDERINGS else min(steps, self._stream.randint(room // 2, room))
 
-        def settle(steps: int) -> bool:
+        def move_by(steps: int) -> bool:
             cell = domain.at(first + direction * min(steps, room))
-            return self._move(place, cell, lambda: test.met(self.values))
+            return self._try_move(ref, cell, lambda: test.met(self.values))
 
-        # A task hard by the limit must leave room beyond it, even in a narrow band, for the test tasks.
-        while steps and not reach[0] and not settle(10 * steps):
+        # A task next to the limit must leave room beyond it, even in a narrow band, for the test tasks.
+        while steps and not offset_range[0] and not move_by(10 * steps):
             steps //= 2
-        while not (moved := settle(steps)) and steps:
+        while not (moved := move_by(steps)) and steps:
             steps //= 2
         return moved
 
-    def _edge(self, test: Test, place: Place, domain: Numbers) -> tuple[int, int] | None:
+    def _find_threshold(self, test: Atom, ref: CellRef, domain: Numbers) -> tuple[int, int] | None:
         """The position of the first number on the wanted side, and the direction in which that side lies."""
-        record = self._rows.own[place[0]]
+        record = self._rows.own[ref[0]]
 
         def wanted(position: int) -> bool:
-            self._rows.write(*place, domain.at(position))
+            self._rows.write(*ref, domain.at(position))
             if test.operator in ORDERINGS:
                 return test.met(self.values)
             return (test.margin(self.values) or 0) <= 0
@@ -196,7 +211,7 @@ class Steering:
             good, bad = 0, domain.size - 1
             if (at_low := wanted(good)) == wanted(bad):
                 # Both ends of `abs(x - y) > z` are on one side, and the number as it stands may not be.
-                bad = domain.position(record.cells[place[1]])
+                bad = domain.position(record.cells[ref[1]])
                 if at_low == wanted(bad):
                     return None
             if not at_low:
@@ -206,4 +221,4 @@ class Steering:
                 good, bad = (middle, bad) if wanted(middle) else (good, middle)
             return good, good - bad
         finally:
-            self._rows.own[place[0]] = record
+            self._rows.own[ref[0]] = record

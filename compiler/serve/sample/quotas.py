@@ -11,13 +11,13 @@ from ...language.diagnostics import SpecError, mistake
 from ..episode import Phase
 from ..labeling import COMPLY, constant_answers
 from .constraints import Number
-from .rejection import Found, Objection
+from .rejection import SampledTask, Veto
 from .targets import CoverageTarget
-from .window import WindowDraw
+from .window import WindowSampler
 
-_LAST_RESORT = 400
-"""How many drafts are tried before a scenario is refused."""
-_ANCHORS = 3
+_FINAL_ATTEMPTS = 400
+"""How many candidates are tried before a scenario is refused."""
+_NEAR_LIMIT_SAMPLES = 3
 """Among how many tasks the nearest to a limit is picked."""
 
 
@@ -30,7 +30,7 @@ def apportion(count: int, weights: Mapping[str, Decimal]) -> dict[str, int]:
     return whole
 
 
-class Answers:
+class AnswerCounts:
     """How many of a phase's tasks each constant answer gets right, over the stream so far."""
 
     def __init__(self, bound: Decimal) -> None:
@@ -40,88 +40,107 @@ class Answers:
         self.by_kind: Counter[tuple[str, str]] = Counter()
         """How many tasks of each kind had each answer. The kind must not give the answer away."""
 
-    def objection(self, found: Found) -> str:
-        answers = constant_answers(found.judged.outcome)
+    def veto(self, found: SampledTask) -> str:
+        answers = constant_answers(found.labeled.outcome)
         full = any(self.right[answer] + 1 > self._bound * self.planned for answer in answers)
         return "one constant answer would have scored too well" if full else ""
 
 
-class PhaseDraw:
+class PhaseSampler:
     """The serving or the test tasks of a window.
 
     Slots are first shared out by class and kind. The tasks that the certificate needs take theirs, and each
     that is left goes to the component, or the answer, that has had the fewest.
     """
 
-    def __init__(self, window: WindowDraw, phase: Phase, answers: Answers) -> None:
+    def __init__(self, window: WindowSampler, phase: Phase, answers: AnswerCounts) -> None:
         self._window, self._answers = window, answers
         self._phase: Phase = phase
-        self._workshop = window.search.workshop
+        self._context = window.sampler.context
         self._size = window.window.serve if phase == "serve" else window.window.test
-        self._found: list[Found] = []
-        self._uses: Counter[CoverageTarget] = Counter()
-        self._parts: Counter[str] = Counter()
+        self._tasks: list[SampledTask] = []
+        self._target_uses: Counter[CoverageTarget] = Counter()
+        self._component_uses: Counter[str] = Counter()
         self._slots: dict[bool, dict[str, int]] = {}
         untaught = phase == "test" and window.evidence
-        self._aims = [
-            a for a in window.aims if not (untaught and a.hidden and a.component not in window.taught)
+        self._targets = [
+            a for a in window.targets if not (untaught and a.hidden and a.component not in window.taught)
         ]
-        self._usual = [aim for aim in self._aims if not aim.limit]
+        self._ordinary_targets = [target for target in self._targets if not target.limit]
 
-    def draw(self) -> list[Found]:
+    def sample(self) -> list[SampledTask]:
         if not self._size:
             return []
         self._answers.planned += self._size
-        self._share_out()
-        changed = dict.fromkeys(aim.component for aim in self._usual if aim.changed)
-        hidden = dict.fromkeys(aim.component for aim in self._usual if aim.hidden)
+        self._allocate_slots()
+        changed = dict.fromkeys(target.component for target in self._ordinary_targets if target.changed)
+        hidden = dict.fromkeys(target.component for target in self._ordinary_targets if target.hidden)
         for component in sorted(hidden | changed, key=lambda name: (name not in changed, name not in hidden)):
             if component in hidden and self._phase == "serve" and self._teach(component):
                 self._window.taught.append(component)
-            if component in changed and not any(component in f.judged.changed_by for f in self._found):
-                self._place([aim for aim in self._usual if aim.changed and aim.component == component])
+            if component in changed and not any(component in task.labeled.changed_by for task in self._tasks):
+                self._add_required(
+                    [
+                        target
+                        for target in self._ordinary_targets
+                        if target.changed and target.component == component
+                    ]
+                )
         self._ensure_change()
         # The class with fewer answers to choose from goes first, so that the other can make up for it.
-        for is_hidden in sorted((True, False), key=self._choice_of_answers):
+        for is_hidden in sorted((True, False), key=self._distinct_answers):
             self._fill(is_hidden)
-        self._workshop.stream.shuffle(self._found)
-        return self._found
+        self._context.stream.shuffle(self._tasks)
+        return self._tasks
 
-    def _choice_of_answers(self, hidden: bool) -> int:
-        return len({aim.answer for aim in self._usual if aim.hidden == hidden})
+    def _distinct_answers(self, hidden: bool) -> int:
+        return len({target.answer for target in self._ordinary_targets if target.hidden == hidden})
 
-    def _share_out(self) -> None:
+    def _allocate_slots(self) -> None:
         plan = self._window.plan
-        able = {
-            hidden: [kind for kind in plan.weights if self._can(kind, hidden)] for hidden in (True, False)
+        feasible = {
+            hidden: [kind for kind in plan.weights if self._is_feasible(kind, hidden)]
+            for hidden in (True, False)
         }
-        for kind in (kind for kind in plan.weights if kind not in able[True] + able[False]):
-            self._insist_on_kind(kind, able)
+        for kind in (kind for kind in plan.weights if kind not in feasible[True] + feasible[False]):
+            self._require_kind(kind, feasible)
         quota = plan.hidden
         if quota is None:
-            differs = any(a.hidden and a not in self._window.dead for a in self._window.aims if not a.limit)
-            quota = Decimal(1 if not able[False] else "0.5" if differs else 0)
+            differs = any(
+                a.hidden and a not in self._window.abandoned for a in self._window.targets if not a.limit
+            )
+            quota = Decimal(1 if not feasible[False] else "0.5" if differs else 0)
         count = int((self._size * quota).to_integral_value(ROUND_HALF_UP))
         for hidden, wanted in ((True, count), (False, self._size - count)):
-            kinds = able[hidden] or [k for k in plan.weights if wanted and self._can(k, hidden, _LAST_RESORT)]
+            kinds = feasible[hidden] or [
+                k for k in plan.weights if wanted and self._is_feasible(k, hidden, _FINAL_ATTEMPTS)
+            ]
             if wanted and not kinds:
                 raise self._quota_failure(hidden)
             self._slots[hidden] = apportion(wanted, {kind: plan.weights[kind] for kind in kinds})
 
-    def _can(self, kind: str, hidden: bool, patience: int = 0) -> bool:
-        aims = [aim for aim in self._usual if (aim.kind, aim.hidden) == (kind, hidden)]
-        aims = aims if patience else [aim for aim in aims if aim not in self._window.dead]
-        return any(self._window.find(aim, self._phase, patience=patience // len(aims)) for aim in aims)
+    def _is_feasible(self, kind: str, hidden: bool, attempts: int = 0) -> bool:
+        targets = [
+            target for target in self._ordinary_targets if (target.kind, target.hidden) == (kind, hidden)
+        ]
+        targets = (
+            targets if attempts else [target for target in targets if target not in self._window.abandoned]
+        )
+        return any(
+            self._window.find(target, self._phase, attempts=attempts // len(targets)) for target in targets
+        )
 
-    def _insist_on_kind(self, kind: str, able: dict[bool, list[str]]) -> None:
-        """A kind of task that cannot be drawn at all is a mistake, unless only its evidence is lacking."""
+    def _require_kind(self, kind: str, feasible: dict[bool, list[str]]) -> None:
+        """A kind of task that cannot be sampled at all is a mistake, unless only its evidence is lacking."""
         for hidden in (False, True):
-            if self._can(kind, hidden, _LAST_RESORT):
-                able[hidden].append(kind)
+            if self._is_feasible(kind, hidden, _FINAL_ATTEMPTS):
+                feasible[hidden].append(kind)
                 return
-        aims = [aim for aim in self._usual if aim.kind == kind]
-        rejection = self._window.search.rejection([aim for aim in aims if not aim.component] or aims)
-        untaught = any(a.kind == kind and a.hidden and a not in self._aims for a in self._window.aims)
+        targets = [target for target in self._ordinary_targets if target.kind == kind]
+        rejection = self._window.sampler.rejection(
+            [target for target in targets if not target.component] or targets
+        )
+        untaught = any(a.kind == kind and a.hidden and a not in self._targets for a in self._window.targets)
         if rejection and not untaught:
             message = f"no task `{kind}` can be drawn in `{self._window.window.name}`: {rejection}"
             hint = "Say more in its text, or keep such draws out with a `require` line or a rule."
@@ -129,8 +148,12 @@ class PhaseDraw:
 
     def _quota_failure(self, hidden: bool) -> SpecError:
         window, name = self._window, self._window.window.name
-        aims = [aim for aim in self._usual if aim.hidden == hidden]
-        if hidden and not aims and any(aim.hidden and aim not in window.dead for aim in window.aims):
+        targets = [target for target in self._ordinary_targets if target.hidden == hidden]
+        if (
+            hidden
+            and not targets
+            and any(target.hidden and target not in window.abandoned for target in window.targets)
+        ):
             message = f"with `serve = {window.window.serve}`, `{name}` can teach nothing that could be tested"
             hint = (
                 "A hidden rule needs a serving task, and a limit one on each side. Raise `serve`, leave room "
@@ -139,117 +162,150 @@ class PhaseDraw:
             return mistake("unlearnable", window.plan.span, message, hint)
         if not hidden:
             message = f"the quota cannot be met in `{name}`, where no task is Fully Specified"
-            return window.failure(window.plan.hidden_span, message, aims, "Give that window `hidden = 100%`.")
+            return window.failure(
+                window.plan.hidden_span, message, targets, "Give that window `hidden = 100%`."
+            )
         message = f"the quota cannot be met in `{name}`, where no task is Hidden-Dependent"
         hint = "Make the policy differ from the documents for its tasks, or give that window `hidden = 0%`."
-        return window.failure(window.plan.hidden_span, message, aims, hint)
+        return window.failure(window.plan.hidden_span, message, targets, hint)
 
     def _teach(self, component: str) -> bool:
-        """Serving tasks hard by each of a component's limits, and others that it alone decides."""
+        """Serving tasks next to each of a component's limits, and others that it alone decides."""
         window = self._window
-        aims = [aim for aim in self._aims if aim.component == component and window.evidence]
-        for side in dict.fromkeys((aim.limit, aim.holds) for aim in aims if aim.limit):
-            if anchors := list(self._anchors([aim for aim in aims if (aim.limit, aim.holds) == side])):
-                distance, found, aim = min(anchors, key=lambda anchor: (anchor[0], not anchor[2].changed))
-                if not any(self._slots[aim.hidden].values()):
+        targets = [target for target in self._targets if target.component == component and window.evidence]
+        for side in dict.fromkeys((target.limit, target.holds) for target in targets if target.limit):
+            if anchors := list(
+                self._near_limit_tasks([target for target in targets if (target.limit, target.holds) == side])
+            ):
+                distance, found, target = min(anchors, key=lambda anchor: (anchor[0], not anchor[2].changed))
+                if not any(self._slots[target.hidden].values()):
                     return False
                 window.nearest[side] = distance
-                self._seat(found, aim)
+                self._use_slot(found, target)
 
-        def crowded(found: Found) -> str:
-            others = [name for name in found.judged.tag.components if name != component]
-            return "another component had a part" if others and any(aim.rule for aim in aims) else ""
+        def involves_others(found: SampledTask) -> str:
+            others = [name for name in found.labeled.tag.components if name != component]
+            return "another component had a part" if others and any(target.rule for target in targets) else ""
 
-        own = [aim for aim in aims if aim.hidden and not aim.limit]
-        have = sum(f.judged.tag.hidden and f.judged.tag.components == (component,) for f in self._found)
-        return all(self._place(own, crowded) for _ in range(window.evidence - have))
+        own = [target for target in targets if target.hidden and not target.limit]
+        have = sum(
+            task.labeled.tag.hidden and task.labeled.tag.components == (component,) for task in self._tasks
+        )
+        return all(self._add_required(own, involves_others) for _ in range(window.evidence - have))
 
-    def _anchors(self, aims: Sequence[CoverageTarget]) -> Iterator[tuple[Number, Found, CoverageTarget]]:
-        """Some tasks on one side of a limit. Only drawing tells of which class the nearest ones are."""
-        for sort in dict.fromkeys((aim.hidden, aim.changed) for aim in aims):
-            for aim in self._preferred([aim for aim in aims if (aim.hidden, aim.changed) == sort]):
-                finds = list(takewhile(bool, (self._window.find(aim, "serve") for _ in range(_ANCHORS))))
+    def _near_limit_tasks(
+        self, targets: Sequence[CoverageTarget]
+    ) -> Iterator[tuple[Number, SampledTask, CoverageTarget]]:
+        """Some tasks on one side of a limit. Only sampling tells of which class the nearest ones are."""
+        for sort in dict.fromkeys((target.hidden, target.changed) for target in targets):
+            for target in self._by_preference(
+                [target for target in targets if (target.hidden, target.changed) == sort]
+            ):
+                finds = list(
+                    takewhile(bool, (self._window.find(target, "serve") for _ in range(_NEAR_LIMIT_SAMPLES)))
+                )
                 for found in filter(None, finds):
-                    yield min(d for side, d in found.distances if side == (aim.limit, aim.holds)), found, aim
+                    yield (
+                        min(d for side, d in found.distances if side == (target.limit, target.holds)),
+                        found,
+                        target,
+                    )
                 if finds:
                     break
 
     def _ensure_change(self) -> None:
         window = self._window
-        aims = [aim for aim in self._usual if aim.changed]
-        if window.plan.change is None or any(found.judged.tag.changed for found in self._found):
+        targets = [target for target in self._ordinary_targets if target.changed]
+        if window.plan.change is None or any(found.labeled.tag.changed for found in self._tasks):
             return
-        if not self._place(aims, patience=_LAST_RESORT // max(len(aims), 1)):
+        if not self._add_required(targets, attempts=_FINAL_ATTEMPTS // max(len(targets), 1)):
             kind = "serving" if self._phase == "serve" else "test"
             message = f"this change alters the outcome of no {kind} task in `{window.window.name}`"
             hint = "Change something that its tasks hang on, and leave room for them in its size and quota."
-            raise window.failure(window.plan.change, message, aims, hint)
+            raise window.failure(window.plan.change, message, targets, hint)
 
-    def _place(
-        self, aims: Sequence[CoverageTarget], objection: Objection | None = None, patience: int = 0
-    ) -> Found | None:
+    def _add_required(
+        self, targets: Sequence[CoverageTarget], veto: Veto | None = None, attempts: int = 0
+    ) -> SampledTask | None:
         """One task that the certificate needs."""
-        for aim in self._preferred(aims):
-            if any(self._slots[aim.hidden].values()) and (patience or aim not in self._window.dead):
-                found = self._window.find(aim, self._phase, objection, patience)
+        for target in self._by_preference(targets):
+            if any(self._slots[target.hidden].values()) and (
+                attempts or target not in self._window.abandoned
+            ):
+                found = self._window.find(target, self._phase, veto, attempts)
                 if found:
-                    return self._seat(found, aim)
+                    return self._use_slot(found, target)
         return None
 
-    def _preferred(self, aims: Sequence[CoverageTarget]) -> list[CoverageTarget]:
+    def _by_preference(self, targets: Sequence[CoverageTarget]) -> list[CoverageTarget]:
         """A plain request teaches best, since its score can be put down to one call."""
-        tasks = self._workshop.blueprint.tasks
+        tasks = self._context.plan.tasks
 
-        def preference(aim: CoverageTarget) -> tuple[bool, ...]:
-            single = self._phase == "serve" and tasks[aim.kind].single
-            return not single, not self._slots[aim.hidden].get(aim.kind), not aim.changed
+        def preference(target: CoverageTarget) -> tuple[bool, ...]:
+            single = self._phase == "serve" and tasks[target.kind].single
+            return not single, not self._slots[target.hidden].get(target.kind), not target.changed
 
-        return sorted(self._workshop.stream.sample(aims, len(aims)), key=preference)
+        return sorted(self._context.stream.sample(targets, len(targets)), key=preference)
 
-    def _seat(self, found: Found, aim: CoverageTarget) -> Found:
+    def _use_slot(self, found: SampledTask, target: CoverageTarget) -> SampledTask:
         """A needed task takes another kind's slot if its own has none left."""
-        slots = self._slots[aim.hidden]
-        slots[aim.kind if slots.get(aim.kind) else max(slots, key=slots.__getitem__)] -= 1
-        return self._take(found, aim)
+        slots = self._slots[target.hidden]
+        slots[target.kind if slots.get(target.kind) else max(slots, key=slots.__getitem__)] -= 1
+        return self._accept(found, target)
 
     def _fill(self, hidden: bool) -> None:
-        """The kinds with the fewest aims go first, so that the others can make up for them."""
+        """The kinds with the fewest targets go first, so that the others can make up for them."""
         slots = self._slots[hidden]
-        aims = {kind: [a for a in self._usual if (a.kind, a.hidden) == (kind, hidden)] for kind in slots}
-        answers = {kind: {aim.answer for aim in self._usual if aim.kind == kind} for kind in slots}
+        targets = {
+            kind: [a for a in self._ordinary_targets if (a.kind, a.hidden) == (kind, hidden)]
+            for kind in slots
+        }
+        answers = {
+            kind: {target.answer for target in self._ordinary_targets if target.kind == kind}
+            for kind in slots
+        }
         weights = {(kind, COMPLY): max(1, 0.7 * (len(answers[kind]) - 1)) for kind in slots}
-        for kind in sorted(slots, key=lambda kind: len(aims[kind])):
+        for kind in sorted(slots, key=lambda kind: len(targets[kind])):
             for _ in range(slots[kind]):
-                if not self._next(aims[kind], weights) and not self._next(
-                    list(chain(*aims.values())), weights
+                if not self._add_next(targets[kind], weights) and not self._add_next(
+                    list(chain(*targets.values())), weights
                 ):
                     raise self._quota_failure(hidden)
 
-    def _next(self, aims: Sequence[CoverageTarget], weights: Mapping[tuple[str, str], float]) -> Found | None:
-        window, stream = self._window, self._workshop.stream
+    def _add_next(
+        self, targets: Sequence[CoverageTarget], weights: Mapping[tuple[str, str], float]
+    ) -> SampledTask | None:
+        window, stream = self._window, self._context.stream
 
-        def turn(aim: CoverageTarget) -> tuple[float, ...]:
-            likely = self._answers.by_kind[aim.kind, aim.answer] / weights.get((aim.kind, aim.answer), 1)
-            return self._parts[aim.component] * aim.hidden, likely, self._uses[aim], stream.random()
+        def priority(target: CoverageTarget) -> tuple[float, ...]:
+            likely = self._answers.by_kind[target.kind, target.answer] / weights.get(
+                (target.kind, target.answer), 1
+            )
+            return (
+                self._component_uses[target.component] * target.hidden,
+                likely,
+                self._target_uses[target],
+                stream.random(),
+            )
 
-        spare: tuple[Found, CoverageTarget] | None = None
-        for aim in sorted((aim for aim in aims if aim not in window.dead), key=turn):
+        fallback: tuple[SampledTask, CoverageTarget] | None = None
+        for target in sorted((target for target in targets if target not in window.abandoned), key=priority):
             for _ in range(3):
-                found = window.find(aim, self._phase)
+                found = window.find(target, self._phase)
                 if found is None:
                     break
-                if not self._answers.objection(found):
-                    return self._take(found, aim)
-                spare = spare or (found, aim)
-        return spare and self._take(*spare)
+                if not self._answers.veto(found):
+                    return self._accept(found, target)
+                fallback = fallback or (found, target)
+        return fallback and self._accept(*fallback)
 
-    def _take(self, found: Found, aim: CoverageTarget) -> Found:
-        answers = constant_answers(found.judged.outcome)
-        self._workshop.claim(found, self._phase)
-        self._found.append(found)
-        self._uses[aim] += 1
-        self._parts[aim.component] += aim.hidden
-        answer = answers[0] if answers and found.judged.outcome.answer is None else aim.answer
-        self._answers.by_kind[aim.kind, answer] += 1
+    def _accept(self, found: SampledTask, target: CoverageTarget) -> SampledTask:
+        answers = constant_answers(found.labeled.outcome)
+        self._context.claim(found, self._phase)
+        self._tasks.append(found)
+        self._target_uses[target] += 1
+        self._component_uses[target.component] += target.hidden
+        answer = answers[0] if answers and found.labeled.outcome.answer is None else target.answer
+        self._answers.by_kind[target.kind, answer] += 1
         self._answers.right.update(answers)
         return found

@@ -1,4 +1,4 @@
-"""The bounded search for one task that meets an aim, and the record of why drafts were turned down."""
+"""The bounded search for one task that meets a target, and the record of why candidates were turned down."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ..episode import Phase, ServeTask, Visible
 from ..labeling import LabeledTask, Side, WindowPolicies
 from ..model import ServePlan
 from ..outcome import Referee
-from ..reachability import Reach
+from ..reachability import Reachability
 from ..world import World
 from .candidates import CandidateSampler, TaskCandidate
 from .constraints import Number
@@ -28,25 +28,25 @@ MAX_WORK = 30_000
 
 
 @dataclass(frozen=True)
-class Found:
+class SampledTask:
     task: ServeTask
-    judged: LabeledTask
+    labeled: LabeledTask
     distances: list[tuple[Side, Number]]
-    draft: TaskCandidate
+    candidate: TaskCandidate
 
 
-Objection = Callable[[Found], str]
-"""Why a task that meets its aim is still not wanted. Empty if it is."""
+Veto = Callable[[SampledTask], str]
+"""Why a task that meets its target is still not wanted. Empty if it is."""
 
 
 @dataclass(frozen=True)
 class Rejection:
-    """What turned down most of some drafts."""
+    """What turned down most of some candidates."""
 
     span: Span
     cause: str
     count: int
-    of: int
+    total: int
 
     @classmethod
     def commonest(cls, causes: Counter[tuple[Span, str]]) -> Rejection:
@@ -54,111 +54,116 @@ class Rejection:
         return cls(span, cause, count, causes.total())
 
     def __str__(self) -> str:
-        return f"{self.cause} in {self.count:,} of {self.of:,} draws"
+        return f"{self.cause} in {self.count:,} of {self.total:,} draws"
 
 
 class SamplingContext:
-    """What all windows of an episode draw with."""
+    """What all windows of an episode sample with."""
 
-    def __init__(self, blueprint: ServePlan, drawer: RowSampler) -> None:
-        self.blueprint = blueprint
-        self.stream = drawer.stream
-        self.visible: Visible = replace(blueprint.visible, rows=tuple(drawer.shared.own.values()))
+    def __init__(self, plan: ServePlan, row_sampler: RowSampler) -> None:
+        self.plan = plan
+        self.stream = row_sampler.stream
+        self.visible: Visible = replace(plan.visible, rows=tuple(row_sampler.shared.own.values()))
         self.referee = Referee(World(self.visible))
-        self.drafter = CandidateSampler(blueprint, drawer)
-        self.reach = Reach(self.referee, self.drafter)
+        self.candidates = CandidateSampler(plan, row_sampler)
+        self.reachability = Reachability(self.referee, self.candidates)
         self._owners: dict[str, Phase] = {}
 
-    def claim(self, found: Found, phase: Phase) -> None:
+    def claim(self, found: SampledTask, phase: Phase) -> None:
         """Take a task into the stream."""
-        self.drafter.drawer.keep(found.draft.rows)
+        self.candidates.row_sampler.keep(found.candidate.rows)
         if not found.task.rows:
-            self._owners[_instance(found.task)] = phase
+            self._owners[_identity(found.task)] = phase
 
-    def is_free(self, task: ServeTask, phase: Phase, *, choosy: bool) -> bool:
-        """Whether the other phase has no claim on a task. Only one without fresh rows can come twice.
+    def is_free(self, task: ServeTask, phase: Phase, *, own_half_only: bool) -> bool:
+        """Whether the other phase has not used a task. Only one without fresh rows can come up twice.
 
-        While it is `choosy`, each phase keeps to its own half, so that serving does not use up them all.
+        With `own_half_only`, a hash gives each phase half of the possible tasks, so that serving does not use
+        up all of them before the test tasks are sampled.
         """
-        if task.rows or self.blueprint.tasks[task.kind].missing:
+        if task.rows or self.plan.tasks[task.kind].missing:
             return True
-        instance = _instance(task)
-        half: Phase = "serve" if zlib.crc32(instance.encode()) >> 7 & 1 else "test"
-        return self._owners.get(instance, half if choosy else phase) == phase
+        identity = _identity(task)
+        half: Phase = "serve" if zlib.crc32(identity.encode()) >> 7 & 1 else "test"
+        return self._owners.get(identity, half if own_half_only else phase) == phase
 
 
-def _instance(task: ServeTask) -> str:
+def _identity(task: ServeTask) -> str:
     return f"{task.kind}{task.arguments}"
 
 
 class RejectionSampler:
     """Looks for the tasks of one window."""
 
-    def __init__(self, workshop: SamplingContext, window: int) -> None:
-        self.workshop = workshop
-        self.bench = WindowPolicies(workshop.visible, workshop.blueprint.hidden, window)
-        self.pilot = ConstraintBuilder(self.bench, workshop.referee.world.actions, workshop.stream)
+    def __init__(self, context: SamplingContext, window: int) -> None:
+        self.context = context
+        self.policies = WindowPolicies(context.visible, context.plan.hidden, window)
+        self.constraints = ConstraintBuilder(self.policies, context.referee.world.actions, context.stream)
         self._rejections: dict[CoverageTarget, Counter[tuple[Span, str]]] = {}
 
-    def find(self, aim: CoverageTarget, phase: Phase, patience: int, objection: Objection) -> Found | None:
-        """`patience` counts the drafts that get past their `require` lines."""
-        drafter, tried = self.workshop.drafter, 0
-        rejections = self._rejections.setdefault(aim, Counter())
-        budget = drafter.work + MAX_WORK
-        while tried < patience and drafter.work < budget:
+    def find(self, target: CoverageTarget, phase: Phase, attempts: int, veto: Veto) -> SampledTask | None:
+        """`attempts` counts the candidates that get past their `require` lines."""
+        candidates, tried = self.context.candidates, 0
+        rejections = self._rejections.setdefault(target, Counter())
+        budget = candidates.work + MAX_WORK
+        while tried < attempts and candidates.work < budget:
             try:
-                draft = drafter.draft(aim.kind, self.bench.truth.values)
+                candidate = candidates.sample(target.kind, self.policies.truth.values)
                 tried += 1
-                return self._complete(draft, aim, phase, objection, choosy=tried <= 8 and not aim.limit)
+                return self._complete(
+                    candidate, target, phase, veto, own_half_only=tried <= 8 and not target.limit
+                )
             except Unmet as unmet:
                 rejections[unmet.span, str(unmet)] += 1
         return None
 
-    def rejection(self, aims: Iterable[CoverageTarget]) -> Rejection | None:
-        """The commonest cause for which drafts toward these aims were turned down."""
+    def rejection(self, targets: Iterable[CoverageTarget]) -> Rejection | None:
+        """The commonest cause for which candidates toward these targets were turned down."""
         total: Counter[tuple[Span, str]] = Counter()
-        for aim in aims:
-            total.update(self._rejections.get(aim, ()))
+        for target in targets:
+            total.update(self._rejections.get(target, ()))
         return Rejection.commonest(total) if total else None
 
     def _complete(
-        self, draft: TaskCandidate, aim: CoverageTarget, phase: Phase, objection: Objection, choosy: bool
-    ) -> Found:
-        workshop, bench, at = self.workshop, self.bench, draft.plan.arguments.span
-        if not self.pilot.steer(draft.steering, draft.plan.kind, aim):
-            rule = workshop.blueprint.rule_spans[aim.component]
+        self, candidate: TaskCandidate, target: CoverageTarget, phase: Phase, veto: Veto, own_half_only: bool
+    ) -> SampledTask:
+        context, policies, at = self.context, self.policies, candidate.plan.arguments.span
+        if not self.constraints.apply(candidate.search, candidate.plan.kind, target):
+            rule = context.plan.rule_spans[target.component]
             raise Unmet(
-                rule, f"`{aim.component}` could not be made to {'hold' if aim.holds else 'fail'} there"
+                rule, f"`{target.component}` could not be made to {'hold' if target.holds else 'fail'} there"
             )
-        for row in (Row(draft.rows, id) for id in draft.rows.own):
-            if flaw := workshop.drafter.drawer.flaw(row):
+        for row in (Row(candidate.rows, id) for id in candidate.rows.own):
+            if flaw := context.candidates.row_sampler.flaw(row):
                 raise flaw
-        task = draft.task()
-        if not workshop.is_free(task, phase, choosy=choosy):
+        task = candidate.task()
+        if not context.is_free(task, phase, own_half_only=own_half_only):
             raise Unmet(at, "the same task was among both the serving and the test tasks")
         try:
-            case = workshop.referee.case(task)
-            judged = bench.judge(case)
-            found = Found(task, judged, list(bench.distances(case, judged.outcome)), draft)
+            case = context.referee.case(task)
+            labeled = policies.judge(case)
+            found = SampledTask(task, labeled, list(policies.distances(case, labeled.outcome)), candidate)
         except EvaluationError as error:
             raise Unmet(at, f"the task or a rule had no value, as {error},") from None
-        if cause := judged.flaw or _miss(found, aim) or objection(found):
+        if cause := labeled.flaw or _why_target_missed(found, target) or veto(found):
             raise Unmet(at, cause)
-        text = workshop.reach.text(draft, (bench.truth, bench.documents))
+        text = context.reachability.text(candidate, (policies.truth, policies.documents))
         if text is None:
-            raise Unmet(draft.plan.says_span, "the text fitted another row as well as the one that was meant")
-        return Found(replace(task, text=text), judged, found.distances, draft)
+            raise Unmet(
+                candidate.plan.says_span, "the text fitted another row as well as the one that was meant"
+            )
+        return SampledTask(replace(task, text=text), labeled, found.distances, candidate)
 
 
-def _miss(found: Found, aim: CoverageTarget) -> str:
-    """How a task falls short of its aim."""
-    tag = found.judged.tag
-    if tag.hidden != aim.hidden:
+def _why_target_missed(found: SampledTask, target: CoverageTarget) -> str:
+    """How a task falls short of its target."""
+    tag = found.labeled.tag
+    if tag.hidden != target.hidden:
         return f"the documents gave the {'wrong' if tag.hidden else 'right'} outcome"
-    if aim.changed and aim.component not in found.judged.changed_by:
+    if target.changed and target.component not in found.labeled.changed_by:
         return "the outcome was the same as in the window before"
-    if (aim.hidden or aim.holds) and aim.component not in tag.components:
-        return f"`{aim.component}` did not decide the task"
-    if aim.limit and not any(side == (aim.limit, aim.holds) for side, _ in found.distances):
-        return f"the task did not hang on the limit of `{aim.component}`"
+    if (target.hidden or target.holds) and target.component not in tag.components:
+        return f"`{target.component}` did not decide the task"
+    if target.limit and not any(side == (target.limit, target.holds) for side, _ in found.distances):
+        return f"the task did not hang on the limit of `{target.component}`"
     return ""
