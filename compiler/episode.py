@@ -4,6 +4,12 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+PROTECTED = "protected"
+"""The label of an episode that was published encrypted. Whatever writes out its text should warn first."""
+PROTECTED_WARNING = (
+    "Its authors encrypt it to keep it out of training data, so do not publish, share or commit it."
+)
+
 
 class BaseEpisode(Struct, frozen=True, kw_only=True, tag_field="protocol"):
     """What one agent memory lives through, as self-contained data.

@@ -33,6 +33,9 @@ class ProtocolCompiler(ABC):
     schedule_keywords: ClassVar[frozenset[str]] = frozenset({"timeline", "certificate"})
     """A scenario that declares nothing but these is a base, there for others to extend."""
 
+    drafting_advice: ClassVar[tuple[str, ...]] = ()
+    """What `driftlab draft` tells a model about a good scenario, beyond what the starter shows."""
+
     @abstractmethod
     def check(self, scenario: Declaration, report: Report) -> Scenario | None:
         """Check a scenario, with all that it inherits, and add its errors to `report`.

@@ -14,7 +14,7 @@ from .language.syntax import Declaration
 
 @dataclass(frozen=True)
 class Draw:
-    """One place in a dataset, and the source of all chance in what is drawn for it."""
+    """One place in a dataset, and the source of all randomness in what is sampled for it."""
 
     seed: int
     scenario: str
@@ -43,7 +43,7 @@ class Scenario(Protocol):
         ...
 
     def draw(self, draw: Draw) -> BaseEpisode:
-        """One certified episode. Raises `SpecError`, naming what rejected most draws, if there is none."""
+        """One certified episode. Raises `SpecError`, naming what rejected most samples, if there is none."""
         ...
 
     def examine(self, seed: int) -> None:

@@ -30,7 +30,7 @@ class _SplitAttributes(Attributes):
 
 @dataclass(frozen=True)
 class Recipe:
-    """What to draw for one split. `episodes` is for each scenario; None leaves it to the scenario."""
+    """What to sample for one split. `episodes` is for each scenario; None leaves it to the scenario."""
 
     split: str | None
     scenarios: tuple[str, ...]
@@ -84,14 +84,16 @@ class Spec:
         if "timeline" not in kinds:
             return "timeline"
         compiler = compiler_of(self.protocol(name))
-        played = compiler.task_keyword
-        if played in kinds:
+        needed = compiler.task_keyword
+        if needed in kinds:
             return None
-        # Short of one of these signs that it is meant, the gap is a mistake for the checker to report.
+        # Short of one of these signs that it is meant, the gap is an error for the checker to report.
         extended = any(
             isinstance(s.type, Name) and s.type.id == name for s in self._module.scenarios.values()
         )
-        return played if extended or kinds <= compiler.schedule_keywords else None
+        if extended or kinds <= compiler.schedule_keywords:
+            return needed
+        return None
 
     def _checkable(self, name: str) -> Declaration:
         """A base's timeline speaks of what it lacks, so it is checked in the scenarios that inherit it."""
@@ -102,7 +104,7 @@ class Spec:
         return replace(flat, body=tuple(kept))
 
     def check(self, names: Iterable[str]) -> None:
-        """Check scenarios, and raise the mistakes of all of them together."""
+        """Check scenarios, and raise the errors of all of them together."""
         report = Report()
         for name in names:
             with report.gathering():
@@ -114,7 +116,7 @@ class Spec:
         report.raise_if_any()
 
     def scenario(self, name: str) -> Scenario:
-        """A checked scenario that can be drawn from."""
+        """A checked scenario that can be sampled from."""
         self.check([name])
         if (scenario := self._checked[name]) is None:
             raise self._only_a_base(name, self._flat(name).label)
@@ -181,7 +183,12 @@ def _amends(statement: Statement) -> bool:
 def check(source: str | Path | SpecText, seed: int = 0) -> list[BaseEpisode]:
     """Check all that a file declares, run its examples, and return a trial episode of each scenario.
 
-    Raises `SpecError` with every mistake that one pass can find.
+    Args:
+        source: The path of a `.drift` file, or the text of one and of all that it uses.
+        seed: The seed of the trial episodes, and of whatever an example leaves open.
+
+    Raises:
+        SpecError: With every error that one pass can find.
     """
     spec, report = Spec(source if isinstance(source, SpecText) else Path(source)), Report()
     scenarios, datasets = spec.names("scenario", own=True), spec.names("dataset", own=True)

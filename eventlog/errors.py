@@ -16,6 +16,10 @@ class EmptyLog(LogError):
     """The file could become a log, but no run has started in it."""
 
 
+class RunSkipped(UserWarning):
+    """One of a log's runs was left out, since its protocol cannot be loaded. The message says why."""
+
+
 _CAUSES = {
     "SQLITE_FULL": "the disk is full. What was committed is safe: free some space, then go on",
     "SQLITE_IOERR": "the disk failed or is full. What was committed is safe: free or repair it, then go on",

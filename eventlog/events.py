@@ -44,7 +44,10 @@ class Shard(Struct, frozen=True):
 
 
 class Started(_Data, frozen=True):
-    """A run begins. `spec` and `prompts` are hashes of texts; `player` is the same for equal players."""
+    """A run begins. `spec` and `prompts` are hashes of texts.
+
+    `player` is the hash of the agent's configuration.
+    """
 
     protocol: str
     source: str
@@ -76,7 +79,7 @@ class Planned(_Data, frozen=True):
 
 
 class Resumed(_Data, frozen=True):
-    """A run goes on, under these settings. Its `player` is another if a plug-in was edited meanwhile."""
+    """A run goes on, under these settings. Its `player` differs if a plug-in was edited meanwhile."""
 
     settings: dict[str, Any]
     player: str | None = None
@@ -152,7 +155,7 @@ class Errored(_Data, frozen=True):
 
 
 class Restarted(_Data, frozen=True):
-    """A task begins again: what this run recorded of it before no longer stands, though it was paid for."""
+    """A task begins again: what this run recorded of it before is superseded, though it was paid for."""
 
 
 Data = (
@@ -198,7 +201,10 @@ class Event(Struct, Generic[D], frozen=True):
         return type(self.data).__name__.lower()
 
 
-def standing(events: list[Event[Data]]) -> list[Event[Data]]:
-    """An episode's events, without those that a restart of their task has set aside."""
+def without_superseded(events: list[Event[Data]]) -> list[Event[Data]]:
+    """An episode's events, without those that a later restart of their task supersedes."""
     restarts = {(event.run, event.task): event.id for event in events if isinstance(event.data, Restarted)}
     return [event for event in events if event.id > restarts.get((event.run, event.task), -1)]
+
+
+standing = without_superseded  # its name in release 1.0

@@ -1,8 +1,13 @@
-"""Estimates and costs as text, for the terminal and the viewer alike."""
+"""Counts, estimates and costs as text, for the terminal and the viewer alike."""
 
 from __future__ import annotations
 
 from ..eventlog import Estimate
+
+
+def counted(number: int, noun: str) -> str:
+    """As in `1 row` and `1,200 rows`."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def estimate_text(estimate: Estimate | None, *, signed: bool = False) -> str:

@@ -11,11 +11,6 @@ from ..episode import BaseEpisode
 ROUNDS = 10
 """How many rounds a question has when nobody says."""
 
-PROTECTED = "protected"
-"""The label of an episode that was published encrypted. Whatever writes out its text should warn first."""
-PROTECTED_WARNING = (
-    "Its authors encrypt it to keep it out of training data, so do not publish, share or commit it."
-)
 
 FieldKind = Literal["number", "choice", "text"]
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from ..episode import PROTECTED, PROTECTED_WARNING
 from ..scenario import Panel
-from .episode import PROTECTED, PROTECTED_WARNING, ClarifyEpisode, Library
+from .episode import ClarifyEpisode, Library
 from .pages import lookalikes
 
 

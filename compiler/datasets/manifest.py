@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ..episode import BaseEpisode
 from ..language.spec_text import SpecText
+from ..registry import package_of
 
 FORMAT = 1
 
@@ -18,7 +19,7 @@ class Extent(Struct, frozen=True):
     max: float
 
 
-class SplitEntry(Struct, frozen=True):
+class SplitEntry(Struct, frozen=True, omit_defaults=True):
     """`sha256` is that of the split's lines, each ended by a line feed."""
 
     protocol: str
@@ -28,6 +29,8 @@ class SplitEntry(Struct, frozen=True):
     """Episodes by scenario, and by each of their labels."""
     certificates: dict[str, dict[str, Extent]]
     """For each scenario, the least and the greatest of each certified figure."""
+    package: str = ""
+    """The distribution that brought the protocol, unless it is built in."""
 
 
 class Manifest(Struct, frozen=True):
@@ -58,6 +61,12 @@ class SplitCounter:
     def entry(self) -> SplitEntry:
         composition = {label: dict(counts) for label, counts in self._composition.items()}
         episodes = self._composition["scenario"].total()
+        package = package_of(self._protocol)
         return SplitEntry(
-            self._protocol, episodes, self._hash.hexdigest(), composition, dict(self._certificates)
+            self._protocol,
+            episodes,
+            self._hash.hexdigest(),
+            composition,
+            dict(self._certificates),
+            package="" if package == "driftlab" else package,
         )

@@ -14,7 +14,7 @@ import msgspec
 from ..episode import BaseEpisode
 from ..errors import InputError, suggest
 from ..files import read_lines, read_text
-from ..registry import decode_episode, episode_type, protocols
+from ..registry import decode_episode, episode_type, not_installed, protocols
 from .dataset import Dataset, Split, encode_episode
 from .manifest import FORMAT, Manifest, SplitCounter, SplitEntry
 
@@ -83,6 +83,9 @@ def read(folder: Path, name: str | None = None) -> Dataset:
         scenario = None if name in manifest.splits else name
         size = entry.composition["scenario"].get(scenario, 0) if scenario else entry.episodes
         if size and (scenario or name in (None, split)):
+            if entry.protocol not in protocols():
+                cause = not_installed(entry.protocol, entry.package)
+                raise InputError(f"{folder}: the split `{split}` cannot be read. {cause}")
             episodes = partial(_episodes, folder / f"{split}.jsonl", entry, scenario)
             splits.append(Split(split, entry.protocol, size, episodes))
     return Dataset(str(folder), tuple(splits), manifest.seed, manifest.spec)
@@ -103,7 +106,7 @@ def _manifest(folder: Path) -> Manifest:
         raise InputError(f"{path}: is not a driftlab manifest: {error}.") from None
     for name, entry in manifest.splits.items():
         listed = sum(entry.composition.get("scenario", {}).values())
-        if Path(name).name != name or entry.protocol not in protocols() or not 0 < entry.episodes == listed:
+        if Path(name).name != name or not 0 < entry.episodes == listed:
             raise InputError(f"{path}: the entry of split `{name}` is damaged. Compile the dataset again.")
     if not manifest.splits:
         raise InputError(f"{path}: lists no split. Compile the dataset again.")

@@ -19,6 +19,14 @@ class ExploreCompiler(ProtocolCompiler):
     starter = FOLDER / "starters" / "explore.drift"
     task_keyword = "mechanism"
     schedule_keywords = ProtocolCompiler.schedule_keywords | {"branch"}
+    drafting_advice = (
+        "Give 8 numeric fields, each with a range, a `typical` range that spans at least a fifth of it, "
+        "a unit where there is one, and an `about`.",
+        "Give one to three `require` lines that every real case meets, and three or four `correlate` lines "
+        "from 0.1 to 0.9 between fields of the same direction.",
+        "Give 4 actions, the weakest first, and a `factor` line for every field. "
+        "`rising` means that higher values call for a stronger action.",
+    )
 
     def check(self, scenario: Declaration, report: Report) -> Scenario | None:
         from .check import check

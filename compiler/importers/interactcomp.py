@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from itertools import cycle
 from pathlib import Path
 
-from ..clarify.episode import PROTECTED, ROUNDS, ClarifyEpisode, Hidden, Visible
+from ..clarify.episode import ROUNDS, ClarifyEpisode, Hidden, Visible
+from ..episode import PROTECTED
 from .tabular import InputRow, read_entries
 
 _SCENARIO = "interactcomp"

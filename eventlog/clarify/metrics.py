@@ -20,6 +20,7 @@ class ClarifyScorer(Scorer[ClarifyJudgement]):
 
     headline = ("accuracy", "asks", "searches")
     ranges = dict.fromkeys(("asks", "searches", "rounds"), COUNT)
+    listed_breakdowns = ("branches", "scenarios")  # the JSON has always had `branches`
 
     def terms(self, scored: Scored[ClarifyJudgement]) -> Iterator[tuple[Iterable[Group], list[MetricTerm]]]:
         judgement = scored.judgement
@@ -27,18 +28,19 @@ class ClarifyScorer(Scorer[ClarifyJudgement]):
         groups += [
             (kind, scored.labels[label]) for label, kind in _BREAKDOWNS.items() if label in scored.labels
         ]
+        responses = judgement.responses
         terms = [
             MetricTerm("accuracy", judgement.correct),
-            MetricTerm("asks", len(responses := judgement.responses)),
+            MetricTerm("asks", len(responses)),
             MetricTerm("searches", judgement.searches),
             MetricTerm("rounds", judgement.rounds),
             *(MetricTerm(f"{said}_share", responses.count(said), len(responses)) for said in SAID),
         ]
         if judgement.confidence is not None:
-            chance = judgement.confidence / 100
+            probability = judgement.confidence / 100
             terms += (
-                MetricTerm("confidence", chance),
-                MetricTerm("brier", (chance - judgement.correct) ** 2),
+                MetricTerm("confidence", probability),
+                MetricTerm("brier", (probability - judgement.correct) ** 2),
             )
             groups.append(("confidence", _bin(judgement.confidence)))
         yield [("confidence", name) for name in _BINS], []  # every bin is listed, and in order

@@ -6,9 +6,11 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from statistics import fmean
+from typing import Any
 
 from ..metrics.scorer import COUNT, Group, MetricTerm, Scored, Scorer
 from .records import Assessment, CaseResult, Direction, ExploreBriefing, ExploreJudgement, ExploreObservation
+from .tables import CASES
 
 _BREAKDOWNS = {"family": "families", "domain": "domains"}
 
@@ -30,26 +32,35 @@ class ExploreScorer(Scorer[ExploreJudgement]):
         "calibrated_accuracy": (-math.inf, 1.0),
         **dict.fromkeys(("unique_probes", "reprobes", "probes", "regret"), COUNT),
     }
+    listed_breakdowns = ("branches", "scenarios")
+    default_breakdown = "branches"
+    tables = {"cases": CASES}
+
+    def shard_identity(self, history: Sequence[Mapping[str, Any]]) -> dict[str, object]:
+        """A resume can add branches, and a merged run must have the same ones in every episode."""
+        return {"branch": sorted({name for settings in history for name in settings.get("branch", ())})}
 
     def terms(self, scored: Scored[ExploreJudgement]) -> Iterator[tuple[Iterable[Group], list[MetricTerm]]]:
         judgement = scored.judgement
-        roots: list[Group] = [("branches", scored.task), *([()] if scored.first else [])]
+        roots: list[Group] = [("branches", scored.task)]
+        if scored.first:  # the run's own figures are those of its first branch
+            roots.append(())
 
         def under(*path: str) -> list[Group]:
             return [(*root, *path) for root in roots]
 
         groups = roots + under("scenarios", scored.scenario)
         for label, kind in _BREAKDOWNS.items():
-            groups += under(kind, scored.labels[label]) if label in scored.labels else []
+            if label in scored.labels:
+                groups += under(kind, scored.labels[label])
         yield groups, list(_episode_terms(judgement))
 
         changes = judgement.changes
         for number, batch in enumerate(judgement.batches, 1):
-            aligned = under("since_change", str(number - changes[0])) if changes else []
-            yield (
-                under("batches", str(number)) + aligned,
-                [*_case_terms(batch.cases), MetricTerm("probes", batch.probes)],
-            )
+            groups = under("batches", str(number))
+            if changes:
+                groups += under("since_change", str(number - changes[0]))
+            yield groups, [*_case_terms(batch.cases), MetricTerm("probes", batch.probes)]
 
 
 def _episode_terms(judgement: ExploreJudgement) -> Iterator[MetricTerm]:
@@ -90,12 +101,12 @@ def _calibrated_accuracy(cases: Sequence[CaseResult]) -> float:
     """1 for best actions throughout, and 0 in expectation for random ones."""
     # With two actions, a case on the boundary has equal utilities, and so tells nothing.
     cases = [case for case in cases if max(case.utilities) > min(case.utilities)]
-    earned = chance = 0.0
+    earned = expected_at_random = 0.0
     for case in cases:
         low, spread = min(case.utilities), max(case.utilities) - min(case.utilities)
         earned += 0.0 if case.chosen is None else (case.utility - low) / spread
-        chance += (fmean(case.utilities) - low) / spread
-    return (earned - chance) / (len(cases) - chance) if cases else 0.0
+        expected_at_random += (fmean(case.utilities) - low) / spread
+    return (earned - expected_at_random) / (len(cases) - expected_at_random) if cases else 0.0
 
 
 def _change_f1(before: Assessment, after: Assessment) -> float:

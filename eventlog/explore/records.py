@@ -158,7 +158,8 @@ class ExploreJudgement(BaseJudgement, frozen=True, kw_only=True, tag="explore"):
     def __str__(self) -> str:
         lines = []
         for number, batch in enumerate(self.batches, 1):
-            lines += ["the rule changed"] * (number in self.changes)
+            if number in self.changes:
+                lines.append("the rule changed")
             right = sum(case.chosen == case.best for case in batch.cases)
             best = " ".join(self.actions[case.best] for case in batch.cases)
             lines.append(f"batch {number}: {right} of {len(batch.cases)} right (best: {best})")

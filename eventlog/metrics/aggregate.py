@@ -27,14 +27,14 @@ def judged(log: Log, run: str, plan: Event[Planned]) -> list[Scored[Any]]:
 class Units:
     """Numbers the units that intervals resample, and knows each one's scenario."""
 
-    def __init__(self, scoring: Scorer[Any]) -> None:
-        self._scoring = scoring
+    def __init__(self, scorer: Scorer[Any]) -> None:
+        self._scorer = scorer
         self._numbers: dict[tuple[str, int], int] = {}
         self.episodes: list[str] = []
         self.strata: list[str] = []
 
     def of(self, plan: Event[Planned]) -> int:
-        key = (plan.episode, plan.repeat if self._scoring.repeats_are_units else 0)
+        key = (plan.episode, plan.repeat if self._scorer.repeats_are_units else 0)
         if key not in self._numbers:
             self._numbers[key] = len(self.strata)
             self.episodes.append(plan.episode)
@@ -45,13 +45,13 @@ class Units:
 class Aggregator:
     """`groups` limits it to those; by default it keeps all."""
 
-    def __init__(self, scoring: Scorer[Any], groups: Container[Group] | None = None) -> None:
-        self._scoring = scoring
+    def __init__(self, scorer: Scorer[Any], groups: Container[Group] | None = None) -> None:
+        self._scorer = scorer
         self._wanted = groups
         self.series: dict[Group, dict[str, Series]] = defaultdict(lambda: defaultdict(Series))
 
     def add(self, unit: int, scored: Scored[Any]) -> None:
-        for groups, terms in self._scoring.terms(scored):
+        for groups, terms in self._scorer.terms(scored):
             for group in groups:
                 if self._wanted is None or group in self._wanted:
                     series = self.series[group]
@@ -59,11 +59,13 @@ class Aggregator:
                         series[term.metric].add(unit, term)
 
 
-def values(scoring: Scorer[Any], tasks: Iterable[Scored[Any]]) -> dict[str, float]:
+def values(scorer: Scorer[Any], tasks: Iterable[Scored[Any]]) -> dict[str, float]:
     """The metrics of one episode's tasks, as if the run had no others."""
-    tally = Aggregator(scoring, [()])
+    aggregator = Aggregator(scorer, [()])
     for scored in tasks:
-        tally.add(0, scored)
+        aggregator.add(0, scored)
     return {
-        metric: value for metric, series in tally.series[()].items() for value in series.by_unit().values()
+        metric: value
+        for metric, series in aggregator.series[()].items()
+        for value in series.by_unit().values()
     }

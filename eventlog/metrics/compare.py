@@ -1,4 +1,4 @@
-"""Two runs on the same episodes: paired differences, and where their play parts."""
+"""Two runs on the same episodes: paired differences, and where they diverge."""
 
 from __future__ import annotations
 
@@ -66,13 +66,23 @@ class Comparison(Struct, frozen=True):
 
 
 def compare(log: LogLike, a: str, b: str, *, log_b: LogLike | None = None) -> Comparison:
-    """Compare two runs, of which `b` may be in another log. Refuses to pair different episodes."""
+    """Compare two runs by paired differences, over the tasks that both finished.
+
+    Args:
+        log: The path of a log, or an open `Log`.
+        a: The name of the first run.
+        b: The name of the second run. Differences are `b` minus `a`.
+        log_b: The log that holds `b`, if it is another.
+
+    Raises:
+        LogError: The runs are of different protocols, met different episodes, or share no finished task.
+    """
     with opened(log) as first, opened(first if log_b is None else log_b) as second:
-        return _Sides(first, first.run(a), second, second.run(b)).compare()
+        return _PairedRuns(first, first.run(a), second, second.run(b)).compare()
 
 
-def parting(log_a: Log, a: Event[Planned], log_b: Log, b: Event[Planned]) -> Divergence | None:
-    """Where two plays of an episode first part, if they do."""
+def first_divergence(log_a: Log, a: Event[Planned], log_b: Log, b: Event[Planned]) -> Divergence | None:
+    """Where two runs of an episode first diverge, if they do."""
     first, second = log_a.tasks(a, Observed, Acted, Judged), log_b.tasks(b, Observed, Acted, Judged)
     for task in (task for task in a.data.tasks if task in first and task in second):
         for one, other in zip(first[task], second[task], strict=False):
@@ -83,13 +93,13 @@ def parting(log_a: Log, a: Event[Planned], log_b: Log, b: Event[Planned]) -> Div
     return None
 
 
-class _Sides:
+class _PairedRuns:
     def __init__(self, log_a: Log, a: Run, log_b: Log, b: Run) -> None:
         if a.started.protocol != b.started.protocol:
             raise LogError(f"`{a.name}` is {a.started.protocol} and `{b.name}` is {b.started.protocol}.")
         self._sides = ((log_a, a), (log_b, b))
         self._names = f"`{a.name}` and `{b.name}`"
-        self._scoring = scorer_of(a.started.protocol)
+        self._scorer = scorer_of(a.started.protocol)
 
     def pairs(self) -> list[Pair]:
         first, second = ({(p.episode, p.repeat): p for p in log.plan(run.name)} for log, run in self._sides)
@@ -106,27 +116,27 @@ class _Sides:
 
     def compare(self) -> Comparison:
         (_, a), (_, b) = self._sides
-        pairs, units = self.pairs(), Units(self._scoring)
-        tallies = (Aggregator(self._scoring, [()]), Aggregator(self._scoring, [()]))
+        pairs, units = self.pairs(), Units(self._scorer)
+        aggregators = (Aggregator(self._scorer, [()]), Aggregator(self._scorer, [()]))
         by_unit: dict[int, Pair] = {}
         shared = 0
         for pair in pairs:
             sides = [judged(log, run.name, plan) for (log, run), plan in zip(self._sides, pair, strict=True)]
             common = {scored.task for scored in sides[0]} & {scored.task for scored in sides[1]}
             leading = next((task for task in pair[0].data.tasks if task in pair[1].data.tasks), None)
-            for tally, side in zip(tallies, sides, strict=True):
+            for aggregator, side in zip(aggregators, sides, strict=True):
                 for scored in (scored for scored in side if scored.task in common):
-                    tally.add(units.of(pair[0]), scored._replace(first=scored.task == leading))
+                    aggregator.add(units.of(pair[0]), scored._replace(first=scored.task == leading))
             if common:
                 by_unit.setdefault(units.of(pair[0]), pair)
             shared += len(common)
         if not by_unit:
-            raise LogError(f"{self._names} have no finished task in common. Did they play the same branch?")
+            raise LogError(f"{self._names} have no finished task in common. Did they run the same tasks?")
 
-        first, second = (tally.series[()] for tally in tallies)
+        first, second = (aggregator.series[()] for aggregator in aggregators)
         names = [
             name
-            for name in dict.fromkeys((*self._scoring.headline, *first))
+            for name in dict.fromkeys((*self._scorer.headline, *first))
             if name in first and name in second
         ]
         metrics = {name: _difference(first[name], second[name], units) for name in names}
@@ -139,29 +149,31 @@ class _Sides:
             metrics=metrics,
             memory_gain=self._memory_gain(first[lead], second[lead], units),
             episodes=self._differing_most(first[lead], second[lead], by_unit),
-            parting=next(filter(None, map(self.parting, pairs)), None),
+            parting=next(filter(None, map(self._divergence, pairs)), None),
             notes=list(self._notes(pairs, shared)),
         )
 
     def _memory_gain(self, first: Series, second: Series, units: Units) -> Estimate | None:
-        blind = [run.settings.get("method") in (None, "blind") for _, run in self._sides]
-        if blind[0] == blind[1]:
+        a_remembers, b_remembers = (self._scorer.has_memory(run.settings) for _, run in self._sides)
+        if a_remembers == b_remembers:
             return None
-        return (
-            difference(first, second, units.strata) if blind[0] else difference(second, first, units.strata)
-        )
+        if b_remembers:
+            return difference(first, second, units.strata)
+        return difference(second, first, units.strata)
 
     def _differing_most(
         self, first: Series, second: Series, pairs: dict[int, Pair]
     ) -> list[EpisodeDifference]:
         a, b = first.by_unit(), second.by_unit()
-        differing = sorted(
-            (u for u in a if abs(a[u] - b.get(u, a[u])) > 1e-12), key=lambda u: -abs(a[u] - b[u])
-        )
-        return [
-            EpisodeDifference(pairs[u][0].episode, pairs[u][0].repeat, a[u], b[u], self.parting(pairs[u]))
-            for u in differing[:_EPISODES_LISTED]
-        ]
+        gaps = {unit: abs(a[unit] - b[unit]) for unit in a if unit in b}
+        differing = [unit for unit, gap in gaps.items() if gap > 1e-12]
+        differing.sort(key=lambda unit: -gaps[unit])
+        listed = []
+        for unit in differing[:_EPISODES_LISTED]:
+            plan, _ = pairs[unit]
+            divergence = self._divergence(pairs[unit])
+            listed.append(EpisodeDifference(plan.episode, plan.repeat, a[unit], b[unit], divergence))
+        return listed
 
     def _notes(self, pairs: list[Pair], shared: int) -> Iterator[str]:
         for log, run in self._sides:
@@ -170,16 +182,21 @@ class _Sides:
         if any(one.data.content != other.data.content for one, other in pairs):
             yield "The runs met the same tasks under different rules, since a fork changed them."
 
-    def parting(self, pair: Pair) -> Divergence | None:
+    def _divergence(self, pair: Pair) -> Divergence | None:
         (log_a, _), (log_b, _) = self._sides
-        return parting(log_a, pair[0], log_b, pair[1])
+        return first_divergence(log_a, pair[0], log_b, pair[1])
 
 
 def _difference(first: Series, second: Series, units: Units) -> Difference:
     found = difference(first, second, units.strata)
     verdict = None
     if found.low is not None and found.high is not None:
-        verdict = "b" if found.low > 0 else "a" if found.high < 0 else "unclear"
+        if found.low > 0:
+            verdict = "b"
+        elif found.high < 0:
+            verdict = "a"
+        else:
+            verdict = "unclear"
     return Difference(first.jackknife()[0], second.jackknife()[0], found, verdict)
 
 

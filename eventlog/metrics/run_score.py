@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from ..errors import LogError
-from ..events import Data, Errored, Event, Lineage, Planned, standing
+from ..events import Data, Errored, Event, Lineage, Planned, without_superseded
 from ..messages import Price
 from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
@@ -83,9 +83,17 @@ def score(
     prices: Mapping[str, Price] | None = None,
     metrics: Mapping[str, Metric] | None = None,
 ) -> list[RunScore]:
-    """The scores of all the log's runs, or of the named one.
+    """Score runs from their events alone, finished or not. No model is called.
 
-    `prices` reprices calls by model name. `metrics` adds your own, averaged over finished episodes.
+    Args:
+        log: The path of a log, or an open `Log`.
+        run: The name of the one run to score. By default, all are scored, oldest first.
+        prices: Prices by model name, to cost the calls anew. Other models keep their recorded cost.
+        metrics: Your own metrics by name. Each is a function from the events of one finished episode
+            to a number, or to None to leave the episode out, and is averaged with an interval.
+
+    Raises:
+        LogError: The log cannot be read, it has no such run, or one of `metrics` has a built-in name.
     """
     with opened(log) as reader:
         return [score_run(reader, each, prices=prices, metrics=metrics) for each in reader.runs(run)]
@@ -100,41 +108,49 @@ def score_run(
     metrics: Mapping[str, Metric] | None = None,
 ) -> RunScore:
     """`plans` narrows the metrics and the coverage to some of the run's episodes."""
-    scoring = scorer_of(run.started.protocol)
+    scorer = scorer_of(run.started.protocol)
     # An error from before the run last resumed has been retried since, or is waiting to be.
     errors = [event for event in log.events(run.name, Errored) if event.id > run.began]
     errored = {(event.episode, event.repeat, event.task) for event in errors}
-    units, tally, own = Units(scoring), Aggregator(scoring), Aggregator(scoring)
+    units, aggregator, own = Units(scorer), Aggregator(scorer), Aggregator(scorer)
     states: Counter[str] = Counter()
     faults: Counter[str] = Counter()
     finished = True
     for plan in log.plan(run.name) if plans is None else plans:
         unit, tasks = units.of(plan), judged(log, run.name, plan)
         for scored in tasks:
-            tally.add(unit, scored)
-            faults.update(scored.judgement.faults if scoring.covers(scored.task) else {})
-        states.update(_states(scoring, plan, {scored.task for scored in tasks}, errored))
-        finished &= (complete := len(tasks) == len(plan.data.tasks))
+            aggregator.add(unit, scored)
+            if scorer.covers(scored.task):
+                faults.update(scored.judgement.faults)
+        states.update(_states(scorer, plan, {scored.task for scored in tasks}, errored))
+        complete = len(tasks) == len(plan.data.tasks)
+        finished &= complete
         if complete:
             # It has errors only if it lost a worker, and the next one retried them without a resume.
             errored.difference_update((plan.episode, plan.repeat, task) for task in plan.data.tasks)
             if metrics:
                 _measure(log, run.name, plan, metrics, own, unit)
 
-    scores = Scores(dict.fromkeys(scoring.headline, Estimate()), {"branches": {}, "scenarios": {}})
-    _estimate(scores, tally, units, lambda metric: scoring.ranges.get(metric, (0.0, 1.0)))
+    scores = Scores(
+        dict.fromkeys(scorer.headline, Estimate()), {kind: {} for kind in scorer.listed_breakdowns}
+    )
+    _estimate(scores, aggregator, units, lambda metric: scorer.ranges.get(metric, (0.0, 1.0)))
     for name in metrics or {}:
         if name in scores.metrics:
             raise LogError(f"`{name}` is a built-in metric of {run.name}. Give yours another name.")
         scores.metrics[name] = Estimate()
     _estimate(scores, own, units, lambda _: (-math.inf, math.inf))
+
+    stopped = None
+    if not finished and run.stopped and run.stopped.reason:
+        stopped = run.stopped.reason
     return RunScore(
         name=run.name,
         protocol=run.started.protocol,
         agent=run.started.agent,
-        status="finished" if finished else "running" if log.is_running(run) else "incomplete",
+        status=_status(log, run, finished),
         coverage=Coverage(
-            scoring.unit, states.total(), states["scored"], states["errored"], states["pending"]
+            scorer.unit, states.total(), states["scored"], states["errored"], states["pending"]
         ),
         usage=usage(log, run.name, prices),
         faults=dict(sorted((+faults).items())),
@@ -143,7 +159,7 @@ def score_run(
             for event in errors
             if (event.episode, event.repeat, event.task) in errored
         ],
-        stopped=None if finished or run.stopped is None else run.stopped.reason or None,
+        stopped=stopped,
         lineage=lineage(log, run),
         notes=run.started.notes,
         metrics=scores.metrics,
@@ -157,37 +173,43 @@ def lineage(log: Log, run: Run) -> list[Lineage]:
     return [link, *lineage(log, log.run(link.parent))] if link else []
 
 
+def _status(log: Log, run: Run, finished: bool) -> Status:
+    if finished:
+        return "finished"
+    return "running" if log.is_running(run) else "incomplete"
+
+
 def _states(
-    scoring: Scorer[Any], plan: Event[Planned], scored: set[str], errored: set[tuple[str, int, str]]
+    scorer: Scorer[Any], plan: Event[Planned], scored: set[str], errored: set[tuple[str, int, str]]
 ) -> list[str]:
-    states = [
-        "scored"
-        if task in scored
-        else "errored"
-        if (plan.episode, plan.repeat, task) in errored
-        else "pending"
-        for task in plan.data.tasks
-        if scoring.covers(task)
-    ]
-    if scoring.unit == "tasks":
+    """The state of each unit that an episode adds to the coverage. An episode has its worst task's."""
+    states = []
+    for task in filter(scorer.covers, plan.data.tasks):
+        if task in scored:
+            states.append("scored")
+        elif (plan.episode, plan.repeat, task) in errored:
+            states.append("errored")
+        else:
+            states.append("pending")
+    if scorer.unit == "tasks":
         return states
-    return [min(states, key=("errored", "pending", "scored").index)]
+    return [min(states, key=("errored", "pending", "scored").index)] if states else []
 
 
 def _measure(
-    log: Log, run: str, plan: Event[Planned], metrics: Mapping[str, Metric], tally: Aggregator, unit: int
+    log: Log, run: str, plan: Event[Planned], metrics: Mapping[str, Metric], aggregator: Aggregator, unit: int
 ) -> None:
-    events = standing(list(log.events(run, episode=plan.episode, repeat=plan.repeat)))
+    events = without_superseded(list(log.events(run, episode=plan.episode, repeat=plan.repeat)))
     for name, metric in metrics.items():
         if (value := metric(events)) is not None and math.isfinite(value):
             for group in ((), ("scenarios", plan.data.scenario)):
-                tally.series[group][name].add(unit, MetricTerm(name, float(value)))
+                aggregator.series[group][name].add(unit, MetricTerm(name, float(value)))
 
 
 def _estimate(
-    root: Scores, tally: Aggregator, units: Units, limits: Callable[[str], tuple[float, float]]
+    root: Scores, aggregator: Aggregator, units: Units, limits: Callable[[str], tuple[float, float]]
 ) -> None:
-    for path, by_metric in tally.series.items():
+    for path, by_metric in aggregator.series.items():
         group = root
         for kind, name in zip(path[::2], path[1::2], strict=True):
             group = group.by.setdefault(kind, {}).setdefault(name, Scores())

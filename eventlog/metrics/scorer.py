@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from ..records import BaseJudgement, ProtocolRecord
 
@@ -31,13 +31,22 @@ class MetricTerm(NamedTuple):
 
 
 class Scored(NamedTuple, Generic[J]):
-    """A judged task and where it stands. `first` marks the first task of its episode's plan."""
+    """A judged task and its place in the run. `first` marks the first task of its episode's plan."""
 
     task: str
     first: bool
     scenario: str
     labels: Mapping[str, str]
     judgement: J
+
+
+class TaskTable(NamedTuple):
+    """A table that a protocol adds to `export`, which puts the run and the episode before its columns."""
+
+    columns: Mapping[str, type]
+    """`str`, `int`, `float`, `bool`, or `object` for what nests."""
+    rows: Callable[[Scored[Any]], Iterable[Mapping[str, object]]]
+    """The rows of one judged task."""
 
 
 class Scorer(ABC, Generic[J]):
@@ -59,6 +68,29 @@ class Scorer(ABC, Generic[J]):
 
     repeats_are_units: ClassVar[bool] = False
     """Whether intervals resample each repeat by itself, rather than episodes with all their repeats."""
+
+    listed_breakdowns: ClassVar[tuple[str, ...]] = ("scenarios",)
+    """The breakdowns that a run's scores always have, empty if need be."""
+
+    default_breakdown: ClassVar[str | None] = None
+    """The breakdown that the command line prints unasked, where it has several groups."""
+
+    tables: ClassVar[Mapping[str, TaskTable]] = {}
+    """The protocol's own tables for `export`, by name."""
+
+    def has_memory(self, settings: Mapping[str, Any]) -> bool:
+        """Whether a run with these stored settings remembers from task to task.
+
+        `compare` reports the gain from memory where exactly one of two runs does.
+        """
+        return False
+
+    def shard_identity(self, history: Sequence[Mapping[str, Any]]) -> dict[str, object]:
+        """What the shards of a run must agree on, among the options that a resume can change.
+
+        `history` has the stored settings of a shard's start and of each resume.
+        """
+        return {}
 
     def covers(self, task: str) -> bool:
         """Whether a task counts in the coverage, and its faults in the run's."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from ..metrics.scorer import Group, MetricTerm, Scored, Scorer
 from .records import ServeBriefing, ServeJudgement, ServeObservation
@@ -19,6 +20,10 @@ class ServeScorer(Scorer[ServeJudgement]):
     headline = ("hidden", "fully_specified", "stale")
     unit = "tasks"
     repeats_are_units = True
+    listed_breakdowns = ("branches", "scenarios")  # the JSON has always had `branches`
+
+    def has_memory(self, settings: Mapping[str, Any]) -> bool:
+        return settings.get("method") not in (None, "blind")
 
     def covers(self, task: str) -> bool:
         return "/test/" in task
@@ -35,10 +40,12 @@ class ServeScorer(Scorer[ServeJudgement]):
         else:
             groups = roots + under("windows", judgement.window)
             groups += (group for name in judgement.components for group in under("components", name))
-            groups += [("domains", scored.labels["domain"])] if "domain" in scored.labels else []
+            if "domain" in scored.labels:
+                groups.append(("domains", scored.labels["domain"]))
 
         amounts = {"hidden" if judgement.hidden else "fully_specified": judgement.score}
-        amounts |= {"stale": float(judgement.stale)} if judgement.changed else {}
+        if judgement.changed:
+            amounts["stale"] = float(judgement.stale)
         amounts["overall"] = judgement.score
         # With each scenario as a part, a figure is the plain mean over scenarios, whatever their sizes.
         yield groups, [MetricTerm(metric, amount, part=scored.scenario) for metric, amount in amounts.items()]

@@ -15,11 +15,13 @@ from msgspec.structs import replace
 from ..errors import LogError
 from ..events import Data, Event, Resumed, Shard, Started, Stopped
 from ..metrics.run_score import RunScore, score
+from ..registry import scorer_of
 from .batch import Batch
 from .reader import Log, Run
 from .writer import Writer
 
 _ROWS_AT_ONCE = 1000
+_SHARDS_LISTED = 20
 
 
 class _ShardLog(NamedTuple):
@@ -31,9 +33,15 @@ class _ShardLog(NamedTuple):
 def merge(
     shards: Sequence[str | os.PathLike[str]], output: str | os.PathLike[str], run: str | None = None
 ) -> list[RunScore]:
-    """Add the runs of some `--shard` logs, or only the named one, to the log `output`, and score them.
+    """Join the shards of one or more runs in another log, and return the scores of the joined runs.
 
-    Every shard of a run must be given once. Those that are unfinished can be resumed in `output`.
+    Args:
+        shards: The logs that `--shard` wrote. Every shard of a run must be given once.
+        output: The log to add the runs to. It is made if need be, and unfinished runs can be resumed there.
+        run: The name of the one run to merge. By default, all are merged.
+
+    Raises:
+        LogError: A shard is missing, given twice, still running or of another run. Nothing is written.
     """
     with ExitStack() as stack:
         logs = [stack.enter_context(Log(path)) for path in shards]
@@ -58,7 +66,9 @@ def merge(
 
 
 def _parts(log: Log, name: str | None) -> Iterator[_ShardLog]:
-    if not (runs := log.runs(name)):
+    # Not `log.runs`, which would leave out a run whose protocol is missing: people delete merged shards.
+    runs = [log.run(each) for each in (log.names() if name is None else [name])]
+    if not runs:
         raise LogError(f"{log.path}: holds no run: it was stopped before one began.")
     for run in runs:
         if run.started.shard is None:
@@ -77,7 +87,7 @@ def _identity(part: _ShardLog) -> dict[str, Any]:
         "protocol": part.run.started.protocol,
         "version of driftlab": part.run.started.versions.get("driftlab"),
         **part.shard.whole,
-        "branch": sorted({name for each in settings for name in each.get("branch", ())}),  # resume adds some
+        **scorer_of(part.run.started.protocol).shard_identity(settings),
     }
 
 
@@ -117,9 +127,14 @@ def _check_complete(name: str, parts: list[_ShardLog], others: list[str]) -> Non
             )
     # With more shards than plays, the last ones are empty and have no log.
     if missing := [n for n in range(1, min(count, parts[0].shard.plays) + 1) if n not in given]:
-        listed = ", ".join(f"{number}/{count}" for number in missing[:20]) + ", ..." * (len(missing) > 20)
-        hint = f" Shards of one run share its name, and the others are `{'`, `'.join(others)}`."
-        raise LogError(f"`{name}` is missing shard{'s' * (len(missing) > 1)} {listed}.{hint * bool(others)}")
+        listed = ", ".join(f"{number}/{count}" for number in missing[:_SHARDS_LISTED])
+        if len(missing) > _SHARDS_LISTED:
+            listed += ", ..."
+        noun = "shards" if len(missing) > 1 else "shard"
+        message = f"`{name}` is missing {noun} {listed}."
+        if others:
+            message += f" Shards of one run share its name, and the others are `{'`, `'.join(others)}`."
+        raise LogError(message)
 
 
 def _batches(logs: list[Log], runs: list[list[_ShardLog]]) -> Iterator[Batch]:
@@ -136,7 +151,7 @@ def _batches(logs: list[Log], runs: list[list[_ShardLog]]) -> Iterator[Batch]:
 
 
 def _events(parts: list[_ShardLog]) -> Iterator[Event[Data]]:
-    """An error counts only if it came after its run last resumed, so one `resumed` stands for them all."""
+    """An error counts only if it came after its run last resumed, so one `resumed` replaces them all."""
     first = parts[0].run
 
     def own(data: Data, when: float) -> Event[Data]:

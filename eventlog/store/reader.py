@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,9 +14,10 @@ from typing import Any, Self, TypeVar, overload
 import msgspec
 
 from ..encoding import digest
-from ..errors import EmptyLog, LogError, explained
-from ..events import D, Data, Event, Planned, Restarted, Resumed, Started, Stopped, standing
+from ..errors import EmptyLog, LogError, RunSkipped, explained
+from ..events import D, Data, Event, Planned, Restarted, Resumed, Started, Stopped, without_superseded
 from ..messages import Message, Request, Tool
+from ..registry import ProtocolUnavailable, not_installed, protocols, scorer_of
 from . import lock, schema
 from .decoding import DECODERS
 from .request_delta import Piece, assemble
@@ -37,7 +39,13 @@ class Run(msgspec.Struct, frozen=True):
 
 
 class Log:
-    """An open log. Use it in a `with` block, or `close` it."""
+    """A log that is open for reading. Use it in a `with` block, or `close` it.
+
+    It can be read while a run writes to it. Every method raises `LogError` for a log that cannot be used.
+
+    Args:
+        path: The SQLite file.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
@@ -88,7 +96,7 @@ class Log:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Within the block, a running log appears to stand still."""
+        """Within the block, a running log appears not to change."""
         self._connection.execute("SAVEPOINT snapshot")
         try:
             yield
@@ -100,16 +108,51 @@ class Log:
         return [name for (name,) in self.query(_RUN_NAMES)]
 
     def runs(self, name: str | None = None) -> list[Run]:
-        """All runs, or only the named one."""
-        return [self.run(each) for each in (self.names() if name is None else [name])]
+        """All runs, or only the named one.
+
+        Among all runs, one whose protocol is not installed is left out with a `RunSkipped` warning, so
+        that the others stay usable. If that leaves none, it is an error.
+        """
+        if name is not None:
+            return [self.run(name)]
+        runs, problems = self.readable_runs()
+        if problems and not runs:
+            raise ProtocolUnavailable("\n".join(problems))
+        for problem in problems:
+            warnings.warn(problem, RunSkipped, stacklevel=2)
+        return runs
+
+    def readable_runs(self) -> tuple[list[Run], list[str]]:
+        """The runs whose protocols can be loaded, and a message about each of the others."""
+        runs, problems = [], []
+        for name in self.names():
+            try:
+                runs.append(self.run(name))
+            except ProtocolUnavailable as error:
+                problems.append(str(error))
+        return runs, problems
 
     def run(self, name: str) -> Run:
+        """The named run. Raises `LogError` if there is none, or if its protocol cannot be loaded."""
         events = list(self.events(name, episode=""))
-        if not events or not isinstance(started := events[0].data, Started):
+        started = events[0].data if events else None
+        if not isinstance(started, Started):
             raise LogError(f"{self.path} has no run `{name}`. Its runs: {', '.join(self.names()) or 'none'}.")
+        self._require_protocol(name, started)
         beginnings = [(e.data.settings, e.id) for e in events if isinstance(e.data, Started | Resumed)]
-        stopped = last if isinstance(last := events[-1].data, Stopped) else None
-        return Run(name, started, events[0].time, *beginnings[-1], stopped)
+        settings, began = beginnings[-1]
+        last = events[-1].data
+        stopped = last if isinstance(last, Stopped) else None
+        return Run(name, started, events[0].time, settings, began, stopped)
+
+    def _require_protocol(self, run: str, started: Started) -> None:
+        try:
+            scorer_of(started.protocol)
+        except ProtocolUnavailable as error:
+            cause = str(error)
+            if started.protocol not in protocols():
+                cause = not_installed(started.protocol, started.package)
+            raise ProtocolUnavailable(f"{self.path}: the run `{run}` cannot be read. {cause}") from error
 
     def is_running(self, run: Run) -> bool:
         """Whether a writer is playing this run now."""
@@ -136,9 +179,12 @@ class Log:
     @overload
     def events(self, run: str, /, *kinds: type[Data], **where: str | int | None) -> Iterator[Event[Data]]: ...
     def events(self, run: str, /, *kinds: type[Data], **where: str | int | None) -> Iterator[Event[Any]]:
-        """A run's events in order, inherited ones included.
+        """A run's events in order, inherited and superseded ones included.
 
-        Give event types to get only those, and any of `episode`, `repeat`, `task` and `place`.
+        Args:
+            run: The run's name.
+            *kinds: Event types, such as `events.Called`, to get only those.
+            **where: Any of `episode`, `repeat`, `task` and `place`, to get only the events there.
         """
         if unknown := where.keys() - {"episode", "repeat", "task", "place"}:
             raise TypeError(f"events cannot be selected by {', '.join(unknown)}")
@@ -151,30 +197,34 @@ class Log:
             "SELECT run, episode, repeat, task, place, time, id, type, version, data FROM events "
             f"WHERE id IN (SELECT id FROM history WHERE {' AND '.join(tests)}) ORDER BY id"
         )
-        for origin, episode, repeat, task, place, time, *stored in self.query(sql, *given.values()):
-            yield Event(origin, episode, repeat, task, place, time, self._decode(place, *stored), stored[0])
+        for origin, episode, repeat, task, place, time, number, *stored in self.query(sql, *given.values()):
+            data = self._decode(origin, place, number, *stored)
+            yield Event(origin, episode, repeat, task, place, time, data, number)
 
     def tasks(
         self, plan: Event[Planned], *kinds: type[Data], task: str | None = None
     ) -> dict[str, list[Event[Data]]]:
-        """The events that stand of each task of an episode that has begun, in the plan's order."""
+        """The events of each begun task of an episode, in the plan's order, without superseded ones."""
         asked = (*kinds, Restarted) if kinds else ()
         found = defaultdict(list)
-        for event in standing(
-            list(self.events(plan.run, *asked, episode=plan.episode, repeat=plan.repeat, task=task))
-        ):
+        recorded = list(self.events(plan.run, *asked, episode=plan.episode, repeat=plan.repeat, task=task))
+        for event in without_superseded(recorded):
             found[event.task].append(event)
         return {name: found[name] for name in plan.data.tasks if name in found}
 
-    def _decode(self, place: str, number: int, kind: str, version: int, data: str) -> Data:
+    def _decode(self, run: str, place: str, number: int, kind: str, version: int, data: str) -> Data:
         if (kind, version) not in DECODERS:
             message = f"event {number} is `{kind}` of version {version}, from a newer driftlab"
             raise LogError(f"{self.path}: {message}. Upgrade driftlab.")
         try:
             return DECODERS[kind, version](data)
+        except ProtocolUnavailable:
+            self.run(run)  # raises, naming the package, unless the record's tag alone is wrong
+            cause = "it is not of the run's protocol"
         except (msgspec.DecodeError, TypeError) as error:
-            which = f"event {number} (`{kind}`{f' at {place}' if place else ''})"
-            raise Damaged(f"{self.path}: {which} is damaged: {error}.") from None
+            cause = str(error)
+        where = f" at {place}" if place else ""
+        raise Damaged(f"{self.path}: event {number} (`{kind}`{where}) is damaged: {cause}.")
 
     def text(self, key: str) -> bytes:
         """The JSON that is stored under a hash, checked against it."""

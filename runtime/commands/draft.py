@@ -21,6 +21,7 @@ from msgspec import Struct
 from ... import compiler, prompts
 from ...compiler.datasets.bundled import starter
 from ...compiler.language.spec_text import SpecText
+from ...compiler.registry import compiler_of
 from ...eventlog.encoding import digest, encode, safe
 from ...eventlog.events import Event, Planned
 from ...eventlog.messages import Message, Reply, Request
@@ -92,7 +93,10 @@ class SpecDrafter:
 
         def job(name: str, subject: str) -> tuple[str, object, Job]:
             example = starter("example", protocol)
-            ask = self._say("write", name=name, subject=safe(subject), protocol=protocol, example=example)
+            advice = compiler_of(protocol).drafting_advice
+            ask = self._say(
+                "write", name=name, subject=safe(subject), protocol=protocol, example=example, advice=advice
+            )
             return name, ask, lambda gateway, draft: self._draft(gateway, draft, ask, repairs)
 
         return self._do([job(name, subject) for name, subject in subjects.items()])

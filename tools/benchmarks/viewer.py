@@ -38,14 +38,14 @@ Opener = Callable[[str], float]
 
 
 def rows(protocol: str, few: int = 10**4, many: int = 10**6) -> Iterator[Measurement]:
-    """The first visit to each page, which builds the caches, and the median of later ones."""
+    """The first request to each page, which builds the caches, and the median of later ones."""
     with tempfile.TemporaryDirectory() as folder:
         small, large = (_log(Path(folder, f"{events}.db"), protocol, events) for events in (few, many))
         with _viewer(small) as in_small, _viewer(large) as in_large:
             against = f"{few:,} events"
             for page in (*_PAGES, "/episode?episode=copy-0"):
                 yield Measurement(
-                    f"{protocol} {page}, first visit", "ms", in_large(page), against, in_small(page)
+                    f"{protocol} {page}, first request", "ms", in_large(page), against, in_small(page)
                 )
                 # Taking turns, both meet the same load on the machine.
                 ours, theirs = zip(*((in_large(page), in_small(page)) for _ in range(_VISITS)), strict=True)

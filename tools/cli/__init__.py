@@ -9,6 +9,9 @@ import atexit
 import gc
 import io
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -16,6 +19,27 @@ import click
 from .commands import analyze, bundled, draft, fork, import_, merge, run, spec, view
 
 BAD_INPUT = 2
+
+
+@contextmanager
+def _skipped_runs_noted() -> Iterator[None]:
+    """Print the library's warning about a run that it left out as a plain note, and only once."""
+    from ...eventlog.errors import RunSkipped
+    from .display.console import note
+
+    noted: set[str] = set()
+    show_other = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *where: Any) -> None:
+        if category is not RunSkipped:
+            show_other(message, category, *where)
+        elif str(message) not in noted:
+            noted.add(str(message))
+            note(f"warning: {message}")
+
+    with warnings.catch_warnings(action="always", category=RunSkipped):
+        warnings.showwarning = show  # pyright: ignore[reportAttributeAccessIssue]
+        yield
 
 
 class _Commands(click.Group):
@@ -26,7 +50,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with _skipped_runs_noted():
+                return super().invoke(ctx)
         except Exception as error:
             from ...compiler import InputError, SpecError
             from ...eventlog import LogError

@@ -7,10 +7,12 @@ import click
 COUNT = click.IntRange(1, 10**9)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-seed = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="The seed of every draw.")
+seed = click.option(
+    "--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="The seed of all randomness."
+)
 episodes = click.option("--episodes", type=COUNT, metavar="N", help="How many to compile for each scenario.")
 protocol = click.option(
-    "--protocol", type=click.Choice(["explore", "serve", "clarify"]), default="explore", show_default=True
+    "--protocol", metavar="NAME", default="explore", show_default=True, help="`driftlab list` names them."
 )
 log = click.argument("log", type=click.Path())
 run = click.option("--run", metavar="RUN", help="One of the log's runs.  [default: all]")

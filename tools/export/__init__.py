@@ -6,30 +6,40 @@ export("runs.db", "cases", "cases.parquet", run="scientist")
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 
 from ...compiler.errors import InputError, suggest
+from ...eventlog.registry import ProtocolUnavailable, protocols, scorer_of
 from ...eventlog.store.reader import LogLike, opened
 from ..atomic_write import saving
 from .formats import Row, writer_for
-from .tables import TABLES
+from .tables import TABLES, protocol_table
 
 __all__ = ["export"]
 
 
 def export(log: LogLike, table: str, path: str | os.PathLike[str], *, run: str | None = None) -> int:
-    """Write a table of all runs, or of one, in the format of the path's extension. Returns how many rows."""
-    if table not in TABLES:
-        raise InputError(f"There is no table `{table}`. {suggest(table, TABLES)}")
-    chosen, write = TABLES[table], writer_for(path)
+    """Write a table of a log to a file, and return how many rows it has.
+
+    Args:
+        log: The path of a log, or an open `Log`.
+        table: `episodes`, `tasks`, `calls`, `events`, `transcripts`, or one that a protocol adds.
+        path: The file to write. Its extension picks the format: `.csv`, `.jsonl` or `.parquet`.
+            An earlier file there is replaced only once the new one is complete.
+        run: The name of the one run to export. By default, all are exported.
+
+    Raises:
+        InputError: There is no such table or format, or the file cannot be written.
+        LogError: The log cannot be read, or it has no such run.
+    """
+    write = writer_for(path)
     with opened(log) as reader, saving(path, [reader.path]) as scratch:
         runs = reader.runs(run)
-        if chosen.protocol:
-            runs = [each for each in runs if each.started.protocol == chosen.protocol]
-            if not runs:
-                raise InputError(
-                    f"Only {chosen.protocol} runs have {table}, and {run or reader.path} has none."
-                )
+        chosen = TABLES.get(table) or protocol_table(table, runs)
+        if chosen is None:
+            raise _no_such_table(table, run or str(reader.path))
         written = 0
 
         def rows() -> Iterator[Row]:
@@ -42,3 +52,14 @@ def export(log: LogLike, table: str, path: str | os.PathLike[str], *, run: str |
 
         write(scratch, chosen.columns_for(rows), rows())
     return written
+
+
+def _no_such_table(table: str, source: str) -> InputError:
+    owners: dict[str, list[str]] = defaultdict(list)
+    for protocol in protocols():
+        with suppress(ProtocolUnavailable):  # a broken protocol that these runs do not use is no matter here
+            for name in scorer_of(protocol).tables:
+                owners[name].append(protocol)
+    if table in owners:
+        return InputError(f"Only {' and '.join(owners[table])} runs have {table}, and {source} has none.")
+    return InputError(f"There is no table `{table}`. {suggest(table, [*TABLES, *owners])}")

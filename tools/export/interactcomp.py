@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from ...compiler.clarify.episode import PROTECTED, ClarifyEpisode
+from ...compiler.clarify.episode import ClarifyEpisode
+from ...compiler.episode import PROTECTED
 from ...compiler.errors import InputError
 from ...eventlog import Event, Log, events
 from ...eventlog.clarify.metrics import calibration_error
@@ -139,7 +140,7 @@ class _Play:
         for event in recorded:
             if event.run == run.name and isinstance(event.data, events.Called | events.Failed):
                 self._meter.add(event.data)
-        self._events = events.standing(recorded)
+        self._events = events.without_superseded(recorded)
         self._of: dict[type, list[Event]] = defaultdict(list)
         for event in self._events:
             self._of[type(event.data)].append(event)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import asdict
 
 from ...eventlog import Event, Log
 from ...eventlog.events import Called, Errored, Failed, Planned, Searched
-from ...eventlog.explore.records import ExploreJudgement
 from ...eventlog.messages import Message
 from ...eventlog.metrics.aggregate import judged, values
 from ...eventlog.metrics.usage import Meter, Usage
@@ -28,7 +27,6 @@ class ExportTable:
     columns: Columns
     rows: Callable[[Log, Run], Iterator[Row]]
     open_ended: bool = False
-    protocol: str | None = None
 
     def columns_for(self, rows: Callable[[], Iterable[Row]]) -> Columns:
         """A header comes before its rows, so an open-ended table is read once for that alone."""
@@ -41,9 +39,11 @@ class ExportTable:
 
 
 def _kind(kinds: set[type]) -> type:
-    return next(
-        (kind for kind in (str, bool, int) if kinds <= {kind}), float if kinds <= {int, float} else object
-    )
+    """The narrowest type of column that holds values of all these types."""
+    for kind in (str, bool, int):
+        if kinds <= {kind}:
+            return kind
+    return float if kinds <= {int, float} else object
 
 
 def _episodes(log: Log, run: Run) -> Iterator[Row]:
@@ -64,7 +64,7 @@ def _episodes(log: Log, run: Run) -> Iterator[Row]:
 
 
 def _tasks(log: Log, run: Run) -> Iterator[Row]:
-    scoring, errored = scorer_of(run.started.protocol), _errored(log, run)
+    scorer, errored = scorer_of(run.started.protocol), _errored(log, run)
     for plan in log.plan(run.name):
         scored, meters = {each.task: each for each in judged(log, run.name, plan)}, defaultdict(Meter)
         for task, used in _paid(log, run, plan):
@@ -74,8 +74,8 @@ def _tasks(log: Log, run: Run) -> Iterator[Row]:
             outcome: Row = {}
             if found := scored.get(task):
                 status = "scored"
-                if scoring.unit == "episodes":  # each task is a whole play, so it has metrics of its own
-                    outcome = values(scoring, [found._replace(first=True)])
+                if scorer.unit == "episodes":  # each task is a whole play, so it has metrics of its own
+                    outcome = values(scorer, [found._replace(first=True)])
                 fields = asdict(found.judgement).items()
                 outcome |= {name: cell for name, cell in fields if isinstance(cell, str | int | float)}
                 outcome |= {"faults": found.judgement.faults, "judgement": found.judgement}
@@ -134,24 +134,26 @@ def _transcripts(log: Log, run: Run) -> Iterator[Row]:
         yield from (_about(run, plan) | row for row in chats(log, run, plan))
 
 
-def _cases(log: Log, run: Run) -> Iterator[Row]:
-    for plan in log.plan(run.name):
-        for task in judged(log, run.name, plan):
-            judgement: ExploreJudgement = task.judgement
-            about, names = _about(run, plan) | {"branch": task.task}, dict(enumerate(judgement.actions))
-            for number, batch in enumerate(judgement.batches, 1):
-                for case in batch.cases:
-                    yield about | {
-                        "batch": number,
-                        "window": batch.window,
-                        "case": case.id,
-                        "best_action": names[case.best],
-                        "chosen_action": None if case.chosen is None else names[case.chosen],
-                        "old_best_action": None if case.old_best is None else names[case.old_best],
-                        "correct": case.chosen == case.best,
-                        "utility": case.utility,
-                        "best_utility": case.utilities[case.best],
-                    }
+def protocol_table(name: str, runs: Sequence[Run]) -> ExportTable | None:
+    """The table that the runs' protocols add under a name, if any does. Other runs have no rows in it."""
+    protocols = dict.fromkeys(run.started.protocol for run in runs)
+    own = {each: scorer_of(each).tables[name] for each in protocols if name in scorer_of(each).tables}
+    if not own:
+        return None
+
+    def rows(log: Log, run: Run) -> Iterator[Row]:
+        table = own.get(run.started.protocol)
+        if table is None:
+            return
+        for plan in log.plan(run.name):
+            for task in judged(log, run.name, plan):
+                for row in table.rows(task):
+                    yield {**row, **_about(run, plan)}
+
+    columns = dict(_ABOUT)
+    for table in own.values():
+        columns.update(table.columns)
+    return ExportTable(columns, rows)
 
 
 def _of(kind: type, names: str) -> dict[str, type]:
@@ -184,13 +186,5 @@ TABLES = {
     "transcripts": ExportTable(
         _ABOUT | _of(str, "task origin model") | {"retold": bool} | _of(object, "messages tools"),
         _transcripts,
-    ),
-    "cases": ExportTable(
-        _ABOUT
-        | {"branch": str, "batch": int, "window": int}
-        | _of(str, "case best_action chosen_action old_best_action")
-        | {"correct": bool, "utility": float, "best_utility": float},
-        _cases,
-        protocol="explore",
     ),
 }

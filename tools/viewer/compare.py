@@ -1,4 +1,4 @@
-"""Two runs side by side, from where they part."""
+"""Two runs compared, and their transcripts aligned from where they diverge."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from ...eventlog import Comparison, LogError, compare
-from ...eventlog.metrics.compare import Divergence, parting
+from ...eventlog.metrics.compare import Divergence, first_divergence
 from ..transcript import TranscriptEntry
 from .episodes import entries_of
 from .filters import only
@@ -17,24 +17,24 @@ Sides = tuple[TranscriptEntry | None, TranscriptEntry | None]
 
 
 @dataclass(frozen=True)
-class SideBySide:
-    """The turns of one task in both runs, from the `parting` on. `shared` turns came before it."""
+class AlignedTranscripts:
+    """The turns of one task in both runs, from the `divergence` on. `shared` turns came before it."""
 
     plan: Plan
-    parting: Divergence | None
+    divergence: Divergence | None
     shared: int
     turns: list[Sides]
 
 
-def likely_pair(stock: Snapshot, a: str, b: str) -> tuple[RunView, RunView] | None:
+def likely_pair(snapshot: Snapshot, a: str, b: str) -> tuple[RunView, RunView] | None:
     """The named runs. For those left out, a fork goes with its parent, and else a run with its like."""
     if a and b:
-        return stock.named(a), stock.named(b)
-    given = stock.named(a or b) if a or b else None
+        return snapshot.named(a), snapshot.named(b)
+    given = snapshot.named(a or b) if a or b else None
     pairs = [
         (first, second)
-        for index, second in enumerate(stock.runs)
-        for first in stock.runs[:index]
+        for index, second in enumerate(snapshot.runs)
+        for first in snapshot.runs[:index]
         if first.protocol == second.protocol and (given is None or given is first or given is second)
     ]
     return next((pair for pair in pairs if _is_parent(*pair)), next(iter(pairs), None))
@@ -57,21 +57,22 @@ def comparison(a: RunView, b: RunView) -> Comparison | str:
     return a.remember("comparison", build, b)
 
 
-def side_by_side(a: RunView, b: RunView, episode: str, repeat: int, task: str) -> SideBySide:
-    """Without a `task`, it is the first one in which the runs part."""
+def aligned_transcripts(a: RunView, b: RunView, episode: str, repeat: int, task: str) -> AlignedTranscripts:
+    """Without a `task`, it is the first one in which the runs diverge."""
     first, second = a.plan(episode, repeat), b.plan(episode, repeat)
     if task and not (task in first.data.tasks and task in second.data.tasks):
         raise NotFound(f"{a.name} and {b.name} do not both have the task {task} in {episode}.")
 
-    def build() -> SideBySide:
+    def build() -> AlignedTranscripts:
         plans = (only(first, task), only(second, task)) if task else (first, second)
-        if (found := parting(a.log, plans[0], b.log, plans[1])) is None:
-            return SideBySide(first, None, 0, [])
+        found = first_divergence(a.log, plans[0], b.log, plans[1])
+        if found is None:
+            return AlignedTranscripts(first, None, 0, [])
         left, right = entries_of(a, first, found.task), entries_of(b, second, found.task)
         shared = next((n for n, entry in enumerate(left) if entry.place == found.place), 0)
         skipped = {entry.place for entry in left[:shared]}
         turns = _aligned(left[shared:], [entry for entry in right if entry.place not in skipped])
-        return SideBySide(first, found, len(skipped), turns)
+        return AlignedTranscripts(first, found, len(skipped), turns)
 
     return a.remember(("sides", episode, repeat, task), build, b, bulky=True)
 

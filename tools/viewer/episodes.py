@@ -14,9 +14,9 @@ from ...eventlog.registry import scorer_of
 from ...runtime.commands.explain import explainer
 from ...runtime.core.explainer import Decision, Explainer
 from ..transcript import TranscriptEntry, transcripts
+from .charts.protocol import charts_of
 from .filters import Filter, only
 from .log_index import NotFound, Plan, RunView
-from .protocol_charts import LOOKS
 
 ORDERS = ("as played", "lowest first", "highest first")
 
@@ -31,15 +31,15 @@ class EpisodeRow(NamedTuple):
 
 def rows(shown: RunView, chosen: Filter, order: str) -> list[EpisodeRow]:
     """Episodes without a score come last in either ranking."""
-    scoring = scorer_of(shown.protocol)
+    scorer = scorer_of(shown.protocol)
 
     def row(plan: Plan) -> EpisodeRow:
         tasks = judged(shown.log, shown.run.name, plan)
-        found = values(scoring, tasks)
-        return EpisodeRow(plan, {name: found[name] for name in scoring.headline if name in found}, len(tasks))
+        found = values(scorer, tasks)
+        return EpisodeRow(plan, {name: found[name] for name in scorer.headline if name in found}, len(tasks))
 
     def ranked() -> list[EpisodeRow]:
-        lead, sign = scoring.headline[0], 1 if order == "lowest first" else -1
+        lead, sign = scorer.headline[0], 1 if order == "lowest first" else -1
         every = rows(shown, chosen, ORDERS[0])
         return sorted(every, key=lambda each: sign * each.metrics.get(lead, sign * math.inf))
 
@@ -53,14 +53,14 @@ def decision_scores(shown: RunView, plan: Plan) -> dict[str, list[float]]:
 
     def read() -> dict[str, list[float]]:
         tasks = judged(shown.log, shown.run.name, shown.plan(plan.episode, plan.repeat))
-        return {task.task: LOOKS[shown.protocol].scores(task.judgement) for task in tasks}
+        return {task.task: charts_of(shown.protocol).decision_scores(task) for task in tasks}
 
     return shown.remember(("scores", plan.episode, plan.repeat), read)
 
 
 def played(shown: RunView, plan: Plan, task: str) -> Plan:
     """The play that a task is part of: its own branch, or else the whole episode."""
-    return only(plan, task) if LOOKS[shown.protocol].has_branches else plan
+    return only(plan, task) if charts_of(shown.protocol).has_branches else plan
 
 
 def explained(shown: RunView, play: Plan) -> tuple[Explainer, list[str]]:
@@ -77,7 +77,7 @@ class Passage(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Story:
+class TaskView:
     """One task of an episode. `scores` has the mean score of each task that is judged."""
 
     shown: RunView
@@ -92,7 +92,7 @@ class Story:
         return next((task for task in later if self.scores.get(task, 1) < 1), None)
 
 
-def story(shown: RunView, plan: Plan, task: str) -> Story:
+def task_view(shown: RunView, plan: Plan, task: str) -> TaskView:
     if task not in plan.data.tasks:
         raise NotFound(f"The episode {plan.episode} of {shown.name} has no task {task}.")
     scores = {name: fmean(each) for name, each in decision_scores(shown, plan).items()}
@@ -102,8 +102,8 @@ def story(shown: RunView, plan: Plan, task: str) -> Story:
         own, finished = explained(shown, played(shown, plan, task))
         return _passages(entries, list(own.decisions(task)) if task in finished else [])
 
-    passages = shown.remember(("story", plan.episode, plan.repeat, task), read, bulky=True)
-    return Story(shown, plan, task, passages, scores)
+    passages = shown.remember(("task_view", plan.episode, plan.repeat, task), read, bulky=True)
+    return TaskView(shown, plan, task, passages, scores)
 
 
 def entries_of(shown: RunView, plan: Plan, task: str) -> list[TranscriptEntry]:

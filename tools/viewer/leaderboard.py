@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 from ...eventlog import Estimate, RunScore
 from ...eventlog.registry import scorer_of
-from .charts import Chart, ChartLine, Entrant, words
+from .charts.data import Chart, ChartedRun, ChartLine, words
+from .charts.protocol import charts_of
 from .filters import Filter
 from .log_index import RunView, Snapshot
-from .protocol_charts import LOOKS
 
 
 @dataclass(frozen=True)
-class Standing:
+class LeaderboardRow:
     """`score` is under the filter. Status, cost, errors and notes are those of the `whole` run."""
 
     shown: RunView
@@ -25,17 +25,17 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Board:
+class Leaderboard:
     """`alike` says whether all its runs were set the same episodes."""
 
     protocol: str
-    standings: list[Standing]
-    entrants: list[Entrant]
+    rows: list[LeaderboardRow]
+    runs: list[ChartedRun]
     alike: bool
 
     @property
     def about(self) -> str:
-        return LOOKS[self.protocol].about
+        return charts_of(self.protocol).about
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -44,50 +44,54 @@ class Board:
 
     def ranking(self) -> Chart:
         """The leaderboard as a figure."""
-        ranked = [standing for standing in self.standings if standing.lead.value is not None]
-        lines = tuple(
-            ChartLine(
-                own.shown.name, own.shown.colour, tuple(own.lead if s is own else Estimate() for s in ranked)
-            )
-            for own in ranked
-        )
-        return Chart(
-            "ranking", "Leaderboard", "", words(self.metrics[0]), tuple(line.run for line in lines), lines
-        )
+        ranked = [row for row in self.rows if row.lead.value is not None]
+        lines = []
+        for own in ranked:  # each run is a category, and has an estimate in that one alone
+            estimates = tuple(own.lead if row is own else Estimate() for row in ranked)
+            lines.append(ChartLine(own.shown.name, own.shown.colour, estimates))
+        lead, names = self.metrics[0], tuple(line.run for line in lines)
+        share = charts_of(self.protocol).is_share(lead)
+        return Chart("ranking", "Leaderboard", "", words(lead), names, tuple(lines), share=share)
 
     def main_charts(self) -> list[Chart]:
-        return list(filter(None, LOOKS[self.protocol].main_charts(self.entrants)))
+        return list(filter(None, charts_of(self.protocol).main_charts(self.runs)))
 
     def diagnostics(self) -> list[Chart]:
-        return list(filter(None, LOOKS[self.protocol].diagnostics(self.entrants)))
+        return list(filter(None, charts_of(self.protocol).diagnostics(self.runs)))
 
     def across(self, value: float) -> str:
         """Where a value of the leading metric lies on a scale that holds 0, 1 and every interval."""
-        low = min(0.0, *(standing.lead.low or standing.lead.value or 0.0 for standing in self.standings))
-        return f"{(value - low) / (1 - low):.2%}"
+        leads = [row.lead for row in self.rows]
+        low = min(0.0, *(lead.low or lead.value or 0.0 for lead in leads))
+        high = max(1.0, *(lead.high or lead.value or 0.0 for lead in leads))
+        return f"{(value - low) / (high - low):.2%}"
 
 
-def boards(stock: Snapshot, chosen: Filter) -> Iterator[Board]:
+def boards(snapshot: Snapshot, chosen: Filter) -> Iterator[Leaderboard]:
     """One for each protocol that has an episode under the filter."""
-    for protocol, runs in stock.by_protocol().items():
-        if runs := [shown for shown in runs if shown.plans(chosen)]:
-            yield _board(protocol, runs, chosen)
+    for protocol, runs in snapshot.by_protocol().items():
+        matching = [shown for shown in runs if shown.plans(chosen)]
+        if matching:
+            yield _board(protocol, matching, chosen)
 
 
-def _board(protocol: str, runs: Sequence[RunView], chosen: Filter) -> Board:
+def _board(protocol: str, runs: Sequence[RunView], chosen: Filter) -> Leaderboard:
     lead = scorer_of(protocol).headline[0]
-    entrants = [Entrant(s.name, s.colour, s.score(chosen), s.score(chosen._replace(branch=""))) for s in runs]
-    standings = [
-        Standing(shown, entrant.score, shown.score(), entrant.score.metrics[lead])
-        for shown, entrant in zip(runs, entrants, strict=True)
+    charted = [
+        ChartedRun(s.name, s.colour, s.score(chosen), s.score(chosen._replace(branch=""))) for s in runs
     ]
-    standings.sort(key=lambda each: math.inf if each.lead.value is None else -each.lead.value)
-    return Board(protocol, standings, entrants, len({_material(shown, chosen) for shown in runs}) == 1)
+    rows = [
+        LeaderboardRow(shown, run.score, shown.score(), run.score.metrics[lead])
+        for shown, run in zip(runs, charted, strict=True)
+    ]
+    rows.sort(key=lambda each: math.inf if each.lead.value is None else -each.lead.value)
+    alike = len({_episodes_hash(shown, chosen) for shown in runs}) == 1
+    return Leaderboard(protocol, rows, charted, alike)
 
 
-def _material(shown: RunView, chosen: Filter) -> int:
+def _episodes_hash(shown: RunView, chosen: Filter) -> int:
     """A hash of what a run's headline scores are earned on: its episodes, and the first task of each."""
     return shown.remember(
-        ("material", chosen),
+        ("episodes hash", chosen),
         lambda: hash(frozenset((plan.data.content, *plan.data.tasks[:1]) for plan in shown.plans(chosen))),
     )

@@ -1,8 +1,9 @@
-"""The logs on show, and their runs. A log is open only while a page is being made."""
+"""The logs that are being viewed, and their runs. A log is open only while a page is being made."""
 
 from __future__ import annotations
 
 import os
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ...eventlog import Event, Log, LogError, RunScore
-from ...eventlog.errors import EmptyLog
+from ...eventlog.errors import EmptyLog, RunSkipped
 from ...eventlog.events import Planned
 from ...eventlog.metrics.run_score import score_run
 from ...eventlog.store.reader import Run
@@ -38,7 +39,7 @@ class RunView:
     colour: int
     running: bool
     last_event: int
-    shelf: LogIndex
+    index: LogIndex
 
     @property
     def protocol(self) -> str:
@@ -47,7 +48,7 @@ class RunView:
     def remember(self, key: Hashable, build: Callable[[], T], *others: RunView, bulky: bool = False) -> T:
         """A value that depends only on this run and the `others`, built again once any has moved on."""
         runs = (self, *others)
-        cache = self.shelf.details if bulky else self.shelf.summaries
+        cache = self.index.details if bulky else self.index.summaries
         identity = tuple((each.log.path, each.name, each.run.time) for each in runs)
         version = tuple((each.last_event, each.running) for each in runs)
         return cache.get((identity, key), version, build, moving=any(each.running for each in runs))
@@ -58,7 +59,7 @@ class RunView:
         return self.remember(("plans", chosen), lambda: chosen.narrow(self.protocol, self.plans()))
 
     def place(self, episode: str, repeat: int) -> int | None:
-        """Where an episode stands among `plans()`, if the run has it."""
+        """An episode's position in `plans()`, if the run has it."""
         places = self.remember(
             "places", lambda: {(plan.episode, plan.repeat): n for n, plan in enumerate(self.plans())}
         )
@@ -80,7 +81,7 @@ class RunView:
 
 @dataclass
 class Snapshot:
-    """What the logs hold at one moment. `problems` says why any of them shows nothing."""
+    """What the logs hold at one moment. `problems` says why a log or a run is not shown."""
 
     files: list[str]
     runs: list[RunView] = field(default_factory=list)
@@ -108,36 +109,41 @@ class LogIndex:
         self._progress = {path: _Progress() for path in self.paths}
         for path in self.paths:
             try:
-                Log(path).close()
+                with Log(path) as log:
+                    _, problems = log.readable_runs()
             except EmptyLog:
                 continue
+            for problem in problems:
+                warnings.warn(problem, RunSkipped, stacklevel=2)
 
     @contextmanager
     def open(self) -> Iterator[Snapshot]:
-        stock = Snapshot([path.name for path in self.paths])
+        snapshot = Snapshot([path.name for path in self.paths])
         with ExitStack() as stack:
             for path in self.paths:
                 try:
                     log = stack.enter_context(Log(path))
                     stack.enter_context(log.snapshot())
-                    self._take(log, stock)
+                    self._add_runs(log, snapshot)
                 except EmptyLog:
-                    stock.problems.append(f"{path.name} is empty: no run has started in it.")
+                    snapshot.problems.append(f"{path.name} is empty: no run has started in it.")
                 except LogError as error:
-                    stock.problems.append(str(error))
-            yield stock
+                    snapshot.problems.append(str(error))
+            yield snapshot
 
-    def _take(self, log: Log, stock: Snapshot) -> None:
-        if not (runs := log.runs()):
+    def _add_runs(self, log: Log, snapshot: Snapshot) -> None:
+        runs, problems = log.readable_runs()
+        if not runs and not problems:
             raise EmptyLog
+        snapshot.problems += problems
         last_events = self._progress[log.path].last_events(log, runs)
-        colours = Counter(shown.protocol for shown in stock.runs)
+        colours = Counter(shown.protocol for shown in snapshot.runs)
         for run in runs:
             names = (run.name, f"{run.name} ({log.path.name})", f"{run.name} ({log.path})")
-            name = next((n for n in names if all(n != shown.name for shown in stock.runs)), names[-1])
+            name = next((n for n in names if all(n != shown.name for shown in snapshot.runs)), names[-1])
             colour = colours[run.started.protocol]
             colours[run.started.protocol] += 1
-            stock.runs.append(
+            snapshot.runs.append(
                 RunView(log, run, name, colour, log.is_running(run), last_events[run.name], self)
             )
 
@@ -156,7 +162,7 @@ class _Progress:
             # The plus keeps SQLite from walking the whole index of runs.
             grown = "SELECT run, max(id) FROM events WHERE id > ? GROUP BY +run"
             self._last.update(log.query(grown, self._seen))
-        else:  # the first look, or the file was replaced by a shorter one
+        else:  # the first time, or the file was replaced by a shorter one
             self._last = {}
         self._seen = newest
         return {run.name: self._last.setdefault(run.name, newest) for run in runs}

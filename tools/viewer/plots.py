@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 from markupsafe import Markup
 
 from ...eventlog import Estimate
-from .charts import Chart, ChartLine
+from .charts.data import Chart, ChartLine
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

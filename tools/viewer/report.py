@@ -15,11 +15,11 @@ from markupsafe import Markup
 from ...eventlog.registry import scorer_of
 from ..atomic_write import saving
 from . import episodes
+from .charts.protocol import charts_of
 from .filters import EVERYTHING
 from .leaderboard import boards
 from .log_index import LogIndex, Paths, RunView
 from .plots import picture
-from .protocol_charts import LOOKS
 from .templating import asset, render
 from .timelines import TimelineFigure, timeline
 
@@ -27,14 +27,24 @@ FORMS = ("png", "pdf", "svg")
 
 
 def write_report(logs: Paths, path: str | os.PathLike[str], *, samples: int = 3) -> None:
-    """One HTML file with no script and no link out: the scores, and `samples` episodes of each run."""
+    """Write the scores, charts and some episodes as one HTML file, with no script and no link out.
+
+    Args:
+        logs: The paths of the logs whose runs to report.
+        path: The file to write. An earlier one is replaced only once the new one is complete.
+        samples: How many episodes of each run to include, spread from its lowest score to its highest.
+
+    Raises:
+        LogError: One of `logs` is not a log.
+        InputError: The file cannot be written.
+    """
     style = asset("style.css")
-    with LogIndex(logs).open() as stock, saving(path, logs) as scratch:
+    with LogIndex(logs).open() as snapshot, saving(path, logs) as scratch:
         html = render(
             "report",
-            stock=stock,
-            boards=list(boards(stock, EVERYTHING)),
-            samples={shown.name: list(_samples(shown, samples)) for shown in stock.runs},
+            snapshot=snapshot,
+            boards=list(boards(snapshot, EVERYTHING)),
+            samples={shown.name: list(_samples(shown, samples)) for shown in snapshot.runs},
             style=Markup(style),
             style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
             version=version("driftlab"),
@@ -43,33 +53,44 @@ def write_report(logs: Paths, path: str | os.PathLike[str], *, samples: int = 3)
 
 
 def write_figures(logs: Paths, folder: str | os.PathLike[str]) -> list[Path]:
-    """Every chart as PNG, PDF and SVG, in files such as `explore-adaptation.pdf`."""
+    """Write every chart as PNG, PDF and SVG, and return the paths of the files.
+
+    Args:
+        logs: The paths of the logs whose runs to chart.
+        folder: Where to write. Each file is named after its protocol and its chart's title.
+
+    Raises:
+        LogError: One of `logs` is not a log.
+        InputError: A file cannot be written.
+    """
     written = []
-    with LogIndex(logs).open() as stock:
-        for board in boards(stock, EVERYTHING):
+    with LogIndex(logs).open() as snapshot:
+        for board in boards(snapshot, EVERYTHING):
             for chart in filter(None, (board.ranking(), *board.main_charts(), *board.diagnostics())):
                 name = re.sub(r"\W+", "-", f"{board.protocol} {chart.title}").lower()
                 for form in FORMS:
-                    written.append(path := Path(folder, f"{name}.{form}"))
+                    path = Path(folder, f"{name}.{form}")
+                    written.append(path)
                     with saving(path, logs) as scratch:
                         scratch.write_bytes(picture(chart, form))
     return written
 
 
-def _samples(shown: RunView, count: int) -> Iterator[tuple[episodes.Story, TimelineFigure | None]]:
-    """Episodes spread evenly from the lowest score to the highest, so that none is picked for its looks."""
+def _samples(shown: RunView, count: int) -> Iterator[tuple[episodes.TaskView, TimelineFigure | None]]:
+    """Episodes spread evenly from the lowest score to the highest, so that none is cherry-picked."""
     ranked = [row for row in episodes.rows(shown, EVERYTHING, "lowest first") if row.judged]
     for rank, place in enumerate(_spread(count, len(ranked))):
         plan = ranked[place].plan
         scores = episodes.decision_scores(shown, plan)
         tasks = list(scores)[:1]
-        if not LOOKS[shown.protocol].has_branches:
-            # A stream is too long to tell, so its tasks are sampled likewise, among all the samples.
+        if not charts_of(shown.protocol).has_branches:
+            # A stream is too long to show, so its tasks are sampled likewise, among all the samples.
             counted = [task for task in scores if scorer_of(shown.protocol).covers(task)] or list(scores)
             counted.sort(key=scores.__getitem__)
-            tasks = [counted[n] for n in _spread(count, len(counted))[rank :: min(count, len(ranked))]]
+            episodes_sampled = min(count, len(ranked))
+            tasks = [counted[n] for n in _spread(count, len(counted))[rank::episodes_sampled]]
         for task in tasks or list(scores)[:1]:
-            yield episodes.story(shown, plan, task), timeline(shown, plan, task)
+            yield episodes.task_view(shown, plan, task), timeline(shown, plan, task)
 
 
 def _spread(count: int, length: int) -> list[int]:

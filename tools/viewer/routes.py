@@ -10,10 +10,10 @@ from typing import Any, Generic, TypeVar
 
 from ...eventlog.registry import scorer_of
 from . import compare, episodes
+from .charts.protocol import charts_of
 from .filters import Choices, Filter
 from .leaderboard import boards
 from .log_index import NotFound, Plan, RunView, Snapshot
-from .protocol_charts import LOOKS
 from .templating import render, url
 from .timelines import timeline
 
@@ -36,7 +36,7 @@ class Paged(Generic[T]):
 class PageRequest:
     """One request for a page."""
 
-    stock: Snapshot
+    snapshot: Snapshot
     path: str
     query: Mapping[str, str]
 
@@ -55,7 +55,7 @@ class PageRequest:
 
     @property
     def run(self) -> RunView:
-        return self.stock.named(self["run"]) if self["run"] else self.stock.runs[0]
+        return self.snapshot.named(self["run"]) if self["run"] else self.snapshot.runs[0]
 
     def choices(self, runs: Sequence[RunView]) -> Choices:
         """What is worth filtering by: whatever has several values, or is chosen already."""
@@ -75,66 +75,76 @@ class PageRequest:
         return url(self.path, **{**self.query, **changes})
 
     def render(self, template: str, **variables: Any) -> str:
-        return render(template, visit=self, stock=self.stock, **variables)
+        return render(template, request=self, snapshot=self.snapshot, **variables)
 
 
-def page(visit: PageRequest) -> str:
+def page(request: PageRequest) -> str:
     """Raises `NotFound` for a URL that names nothing."""
-    if visit.path not in _PAGES:
+    if request.path not in _PAGES:
         raise NotFound("There is no page at this address.")
-    runs, build = visit.stock.runs, partial(_PAGES[visit.path], visit)
+    runs, build = request.snapshot.runs, partial(_PAGES[request.path], request)
     if not runs:
-        return visit.render("empty")
+        return request.render("empty")
     if any(shown.running for shown in runs):  # its parts may be a little behind, and catch up unannounced
         return build()
-    key = (visit.path, *visit.query.items(), *visit.stock.problems)
+    key = (request.path, *request.query.items(), *request.snapshot.problems)
     return runs[0].remember(key, build, *runs[1:], bulky=True)
 
 
 def _boards(template: str) -> Callable[[PageRequest], str]:
-    return lambda visit: visit.render(
-        template, boards=list(boards(visit.stock, visit.filter)), choices=visit.choices(visit.stock.runs)
+    return lambda request: request.render(
+        template,
+        boards=list(boards(request.snapshot, request.filter)),
+        choices=request.choices(request.snapshot.runs),
     )
 
 
-def _timelines(visit: PageRequest) -> str:
-    shown = visit.run
-    plans = shown.plans(visit.filter)
-    timeless = bool(plans) and not LOOKS[shown.protocol].timeline(plans[0].data.tasks)
-    paged = visit.paged([] if timeless else plans, _TIMELINES_A_PAGE)
-    found = [(plan, timeline(shown, plan, plan.data.tasks[0], visit.stock.runs)) for plan in paged.items]
-    return visit.render(
-        "timelines", shown=shown, paged=paged, found=found, timeless=timeless, choices=visit.choices([shown])
+def _timelines(request: PageRequest) -> str:
+    shown = request.run
+    plans = shown.plans(request.filter)
+    timeless = bool(plans) and not charts_of(shown.protocol).timeline(plans[0].data.tasks)
+    paged = request.paged([] if timeless else plans, _TIMELINES_A_PAGE)
+    found = [(plan, timeline(shown, plan, plan.data.tasks[0], request.snapshot.runs)) for plan in paged.items]
+    return request.render(
+        "timelines",
+        shown=shown,
+        paged=paged,
+        found=found,
+        timeless=timeless,
+        choices=request.choices([shown]),
     )
 
 
-def _episodes(visit: PageRequest) -> str:
-    shown, order = visit.run, visit["order"] if visit["order"] in episodes.ORDERS else episodes.ORDERS[0]
-    return visit.render(
+def _episodes(request: PageRequest) -> str:
+    shown, order = (
+        request.run,
+        request["order"] if request["order"] in episodes.ORDERS else episodes.ORDERS[0],
+    )
+    return request.render(
         "episodes",
         shown=shown,
-        paged=visit.paged(episodes.rows(shown, visit.filter, order), _EPISODES_A_PAGE),
+        paged=request.paged(episodes.rows(shown, request.filter, order), _EPISODES_A_PAGE),
         metrics=scorer_of(shown.protocol).headline,
         orders=episodes.ORDERS,
-        choices=visit.choices([shown]),
+        choices=request.choices([shown]),
     )
 
 
-def _episode(visit: PageRequest) -> str:
-    shown = visit.run
-    plan = shown.plan(visit["episode"], visit.number("repeat", 0))
-    story = episodes.story(shown, plan, visit["task"] or plan.data.tasks[0])
-    rivals = [
+def _episode(request: PageRequest) -> str:
+    shown = request.run
+    plan = shown.plan(request["episode"], request.number("repeat", 0))
+    task_view = episodes.task_view(shown, plan, request["task"] or plan.data.tasks[0])
+    other_runs = [
         other
-        for other in visit.stock.by_protocol()[shown.protocol]
+        for other in request.snapshot.by_protocol()[shown.protocol]
         if other is not shown and other.place(plan.episode, plan.repeat) is not None
     ]
-    return visit.render(
+    return request.render(
         "episode",
-        story=story,
-        timeline=timeline(shown, plan, story.task),
+        task_view=task_view,
+        timeline=timeline(shown, plan, task_view.task),
         neighbours=_neighbours(shown, plan),
-        rivals=rivals,
+        other_runs=other_runs,
     )
 
 
@@ -143,23 +153,28 @@ def _neighbours(shown: RunView, plan: Plan) -> list[Plan | None]:
     return [plans[n] if 0 <= n < len(plans) else None for n in (place - 1, place + 1)]
 
 
-def _request(visit: PageRequest) -> str:
-    shown = visit.run
-    if not next(shown.log.query("SELECT 1 FROM requests WHERE hash = ?", visit["hash"]), None):
+def _request(request: PageRequest) -> str:
+    shown = request.run
+    if not next(shown.log.query("SELECT 1 FROM requests WHERE hash = ?", request["hash"]), None):
         raise NotFound("The log holds no request with this hash.")
-    return visit.render("request", shown=shown, request=shown.log.request(visit["hash"]))
+    return request.render("request", shown=shown, model_request=shown.log.request(request["hash"]))
 
 
-def _compare(visit: PageRequest) -> str:
-    if (pair := compare.likely_pair(visit.stock, visit["a"], visit["b"])) is None:
-        return visit.render("compare", pair=None, found="There is no other run of the protocol to compare.")
-    (a, b), sides = pair, None
-    if not isinstance(found := compare.comparison(a, b), str):
-        if visit["episode"]:
-            sides = compare.side_by_side(a, b, visit["episode"], visit.number("repeat", 0), visit["task"])
+def _compare(request: PageRequest) -> str:
+    pair = compare.likely_pair(request.snapshot, request["a"], request["b"])
+    if pair is None:
+        return request.render("compare", pair=None, found="There is no other run of the protocol to compare.")
+    a, b = pair
+    found = compare.comparison(a, b)
+    sides = None
+    if not isinstance(found, str):
+        if request["episode"]:
+            sides = compare.aligned_transcripts(
+                a, b, request["episode"], request.number("repeat", 0), request["task"]
+            )
         elif found.parting:
-            sides = compare.side_by_side(a, b, found.parting.episode, found.parting.repeat, "")
-    return visit.render("compare", pair=pair, found=found, sides=sides)
+            sides = compare.aligned_transcripts(a, b, found.parting.episode, found.parting.repeat, "")
+    return request.render("compare", pair=pair, found=found, sides=sides)
 
 
 _PAGES: dict[str, Callable[[PageRequest], str]] = {

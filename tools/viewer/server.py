@@ -35,12 +35,21 @@ _HEADERS = {
 
 
 class Viewer(ThreadingHTTPServer):
-    """Serves the pages of some logs. Port 0 picks a free one."""
+    """A web server for the pages of some logs, at `url`. Call `serve_forever`, in a `with` block.
+
+    Args:
+        logs: The paths of the logs to show. They are only read, and may still be being written.
+        port: The port on 127.0.0.1. The default, 0, picks a free one.
+
+    Raises:
+        LogError: One of `logs` is not a log.
+        InputError: The port cannot be used.
+    """
 
     allow_reuse_address = sys.platform != "win32"  # there it would take a port that is in use
 
     def __init__(self, logs: Paths, port: int = 0) -> None:
-        self._shelf = LogIndex(logs)
+        self._index = LogIndex(logs)
         self._one_at_a_time = threading.Lock()  # neither the caches nor matplotlib can be shared
         try:
             super().__init__((_HOST, port), _Handler)
@@ -59,14 +68,16 @@ class Viewer(ThreadingHTTPServer):
             super().handle_error(request, client_address)
 
     def page(self, path: str, query: str) -> tuple[HTTPStatus, str]:
-        with self._one_at_a_time, self._shelf.open() as stock:
-            visit = PageRequest(stock, path, dict(parse_qsl(query)))
+        with self._one_at_a_time, self._index.open() as snapshot:
+            request = PageRequest(snapshot, path, dict(parse_qsl(query)))
             try:
-                return HTTPStatus.OK, page(visit)
+                return HTTPStatus.OK, page(request)
             except NotFound as missing:
-                return HTTPStatus.NOT_FOUND, visit.render("problem", title="Not found", message=str(missing))
+                return HTTPStatus.NOT_FOUND, request.render(
+                    "problem", title="Not found", message=str(missing)
+                )
             except (LogError, InputError) as error:
-                text = visit.render("problem", title="The log cannot be read", message=str(error))
+                text = request.render("problem", title="The log cannot be read", message=str(error))
                 return HTTPStatus.INTERNAL_SERVER_ERROR, text
 
 

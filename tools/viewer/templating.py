@@ -13,7 +13,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from ...eventlog import Estimate
 from ...eventlog.metrics.intervals import MIN_UNITS
 from ..formatting import cost_text, estimate_text
-from .charts import words
+from .charts.data import words
 from .plots import RUN_COLOURS, inline_svg
 
 _FOLDER = Path(__file__).parent

@@ -11,9 +11,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ...runtime.core.explainer import WindowSpan
+from .charts.protocol import charts_of
 from .episodes import decision_scores, explained, played
 from .log_index import Plan, RunView
-from .protocol_charts import LOOKS
 
 _MOST_BARS = 80
 _ALIKE = 0.7
@@ -25,9 +25,9 @@ Words = list[tuple[str, bool]]
 
 
 class RuleSpan(NamedTuple):
-    """An era, and the lines of its rule. A `partial` one has only those that are `new`, or `gone`."""
+    """A window, and the lines of its rule. A `partial` one has only those that are `new`, or `gone`."""
 
-    era: WindowSpan
+    window: WindowSpan
     new: list[Words]
     gone: list[str]
     partial: bool
@@ -50,15 +50,15 @@ class TimelineFigure:
     strips: list[tuple[RunView, list[Bar]]]
 
     def across(self, time: float) -> str:
-        return f"{time / self.spans[-1].era.last:.2%}"
+        return f"{time / self.spans[-1].window.last:.2%}"
 
 
 def timeline(shown: RunView, plan: Plan, task: str, others: Sequence[RunView] = ()) -> TimelineFigure | None:
     """It has a strip for each of the `others` that played the same. None where there is no time to show."""
-    play, look = played(shown, plan, task), LOOKS[shown.protocol]
-    tasks = look.timeline(play.data.tasks)
+    play, charts = played(shown, plan, task), charts_of(shown.protocol)
+    tasks = charts.timeline(play.data.tasks)
     # Which rules a branch meets is known to the explainer only once the branch is judged.
-    if not tasks or (look.has_branches and task not in decision_scores(shown, plan)):
+    if not tasks or (charts.has_branches and task not in decision_scores(shown, plan)):
         return None
 
     def read() -> tuple[str, list[RuleSpan]]:
@@ -66,6 +66,8 @@ def timeline(shown: RunView, plan: Plan, task: str, others: Sequence[RunView] = 
         return own.unit, list(_spans(own.eras()))
 
     unit, spans = shown.remember(("spans", play.episode, play.repeat, tasks[0]), read)
+    if not spans:
+        return None
     runs = [shown, *(other for other in others if other.name != shown.name and _played_too(other, plan))]
     strips = [(run, list(_bars(decision_scores(run, plan), tasks, spans))) for run in runs]
     return TimelineFigure(plan, task, unit, spans, [(run, bars) for run, bars in strips if bars])
@@ -76,11 +78,11 @@ def _played_too(other: RunView, plan: Plan) -> bool:
     return place is not None and other.plans()[place].data.content == plan.data.content
 
 
-def _spans(eras: Sequence[WindowSpan]) -> Iterator[RuleSpan]:
+def _spans(windows: Sequence[WindowSpan]) -> Iterator[RuleSpan]:
     before: list[str] = []
-    for era in eras:
+    for window in windows:
         # Numbers are left out, since one new rule renumbers all that follow it.
-        now = [re.sub(r"^\d+\. ", "", line) for line in era.rule.splitlines() if line]
+        now = [re.sub(r"^\d+\. ", "", line) for line in window.rule.splitlines() if line]
         stay = [line for line in now if line in before]
         if stay != [line for line in before if line in now]:  # their order has changed, and it matters
             stay = []
@@ -88,10 +90,13 @@ def _spans(eras: Sequence[WindowSpan]) -> Iterator[RuleSpan]:
         for line in (line for line in now if line not in stay):
             older = get_close_matches(line, gone, n=1, cutoff=_ALIKE)
             gone = [each for each in gone if each not in older]
-            new.append(
-                _marked(line, older[0]) if older else [("New:", True)] * bool(stay) + [(f" {line}", False)]
-            )
-        yield RuleSpan(era, new, gone if stay else [], partial=bool(stay))
+            if older:
+                new.append(_marked(line, older[0]))
+            elif stay:
+                new.append([("New:", True), (f" {line}", False)])
+            else:
+                new.append([(f" {line}", False)])
+        yield RuleSpan(window, new, gone if stay else [], partial=bool(stay))
         before = now
 
 
@@ -103,9 +108,9 @@ def _marked(line: str, older: str) -> Words:
 
 def _bars(judged: dict[str, list[float]], tasks: Sequence[str], spans: Sequence[RuleSpan]) -> Iterator[Bar]:
     scores = [score for task in tasks for score in judged.get(task, [None])]
-    width = math.ceil(spans[-1].era.last / _MOST_BARS)
-    for era, *_ in spans:
-        for first in range(era.first, era.last + 1, width):
-            last = min(first + width - 1, era.last)
+    width = math.ceil(spans[-1].window.last / _MOST_BARS)
+    for window, *_ in spans:
+        for first in range(window.first, window.last + 1, width):
+            last = min(first + width - 1, window.last)
             if known := [score for score in scores[first - 1 : last] if score is not None]:
                 yield Bar(first, last, fmean(known))

@@ -85,11 +85,11 @@ def test_episodes_are_ranked_and_long_lists_are_paged(sites):
 def test_a_fork_is_set_beside_its_parent_from_where_they_part(sites):
     assert "It was forked from oracle at b3." in read(sites["explore"])
     text = read(f"{sites['explore']}compare")
-    assert "They part at b3/act/1 In pumps-0000, flip_50" in text
+    assert "They diverge at b3/act/1 In pumps-0000, flip_50" in text
     assert "b2/act" not in text
     chosen = read(f"{sites['explore']}compare?a=oracle&b=lapsed&episode=pumps-0003&task=static_iid")
     assert "In pumps-0003, static_iid" in chosen
-    assert "They never part." in read(f"{sites['explore']}compare?a=oracle&b=oracle")
+    assert "They never diverge." in read(f"{sites['explore']}compare?a=oracle&b=oracle")
 
 
 def test_the_request_page_has_every_message_that_was_sent(logs, sites):

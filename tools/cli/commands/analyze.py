@@ -82,7 +82,7 @@ def show(log: str, run: str | None, episode: tuple[str, ...], task: str | None, 
 
         def lines() -> Iterator[str]:
             for name, plan in plans:
-                repeat = f", repeat {plan.repeat}" * bool(plan.repeat)
+                repeat = f", repeat {plan.repeat}" if plan.repeat else ""
                 for title, entries in transcripts(reader, plan, task).items():
                     yield click.style(plain(f"== {name}: {plan.episode}{repeat}, {title} ==\n\n"), bold=True)
                     yield from (text for entry in entries for text in _entry(reader, entry, requests))
@@ -120,9 +120,10 @@ def compare(log: str, a: str, b: str, as_json: bool) -> None:
     from ..display.analysis import print_comparison
 
     other, _, name = b.rpartition(":")
-    found = (
-        eventlog.compare(log, a, name, log_b=other) if os.path.isfile(other) else eventlog.compare(log, a, b)
-    )
+    if os.path.isfile(other):
+        found = eventlog.compare(log, a, name, log_b=other)
+    else:
+        found = eventlog.compare(log, a, b)
     print_comparison(found, as_json=as_json)
 
 

@@ -20,8 +20,8 @@ def import_(format: str, file: str, output: str, as_json: bool) -> None:
 
     interactcomp also takes your own questions, as JSON Lines or CSV with id, question, answer and context.
     """
-    from ....compiler.clarify.episode import PROTECTED, PROTECTED_WARNING
     from ....compiler.datasets.dataset import imported
+    from ....compiler.episode import PROTECTED, PROTECTED_WARNING
     from ..display.console import note
 
     if format == "adaexplore":
@@ -45,7 +45,7 @@ def import_(format: str, file: str, output: str, as_json: bool) -> None:
 @options.as_json
 def summary(log: str, output: str, run: str | None, as_json: bool) -> None:
     """Write InteractComp's outputs for clarify runs: tasks, a summary of models, and mismatches."""
-    from ....compiler.clarify.episode import PROTECTED_WARNING
+    from ....compiler.episode import PROTECTED_WARNING
     from ....eventlog.store.reader import opened
     from ...export.interactcomp import clarify_runs, is_protected, write_summary
     from ..display.console import note, say_json, table

@@ -1,4 +1,4 @@
-"""Commands for writing specs: new, list, check, preview, compile."""
+"""Commands for writing specs: new, check, preview, compile."""
 
 from __future__ import annotations
 
@@ -39,9 +39,10 @@ def new(name: str, protocol: str) -> None:
 @options.seed
 @options.as_json
 def check(specs: tuple[str, ...], seed: int, as_json: bool) -> None:
-    """Report a spec's mistakes, run its examples and make a trial draw."""
+    """Report a spec's errors, run its examples and sample a trial episode."""
     from .... import compiler
     from ....compiler.datasets.resolve import locate
+    from ...formatting import counted
     from ..display.console import note, say, say_json
 
     diagnostics: list[compiler.Diagnostic] = []
@@ -54,12 +55,12 @@ def check(specs: tuple[str, ...], seed: int, as_json: bool) -> None:
             continue
         trials += [{"file": spec, "scenario": e.scenario, "certificate": e.certificate} for e in episodes]
         if not as_json:
-            drawn = ", ".join(f"{episode.scenario} ({episode.protocol})" for episode in episodes)
-            say(f"{spec}: ok: {drawn or 'nothing to play: a scenario with no `timeline` is only a base'}")
+            sampled = ", ".join(f"{episode.scenario} ({episode.protocol})" for episode in episodes)
+            say(f"{spec}: ok: {sampled or 'nothing to play: a scenario with no `timeline` is only a base'}")
     if as_json:
         say_json({"schema": 1, "diagnostics": diagnostics, "scenarios": trials})
     elif diagnostics:
-        note(f"{compiler.SpecError(diagnostics)}\n\n{len(diagnostics)} error{'s' * (len(diagnostics) > 1)}.")
+        note(f"{compiler.SpecError(diagnostics)}\n\n{counted(len(diagnostics), 'error')}.")
     if diagnostics:
         raise click.exceptions.Exit(2)
 
@@ -96,7 +97,7 @@ def preview(source: str, episode: int, seed: int, as_json: bool) -> None:
 @click.option("-o", "--output", metavar="DIR", required=True, help="The folder to write.")
 @options.seed
 @options.episodes
-@click.option("--workers", type=click.IntRange(1, 61), default=1, metavar="N", help="Processes to draw with.")
+@click.option("--workers", type=click.IntRange(1, 61), default=1, metavar="N", help="How many processes.")
 @options.cluster
 @options.as_json
 def compile_(

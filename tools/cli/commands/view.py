@@ -75,31 +75,32 @@ def report(logs: tuple[str, ...], output: str | None, figures: str | None, sampl
 @click.option(
     "--table",
     required=True,
-    type=click.Choice(("episodes", "tasks", "calls", "events", "transcripts", "cases")),
-    help="What each row is. Only explore has cases.",
+    metavar="NAME",
+    help="What each row is: episodes, tasks, calls, events, transcripts, or a protocol's own, such as cases.",
 )
 @click.option("-o", "--output", required=True, metavar="FILE", help="Ends in .csv, .jsonl or .parquet.")
 @options.run
 def export(log: str, table: str, output: str, run: str | None) -> None:
     """Write a table for analysis, or transcripts for training."""
     from ...export import export
+    from ...formatting import counted
     from ..display.console import note
 
     _warn_of_protected([log], run, output)
     rows = export(log, table, output, run=run)
-    note(f"Wrote {rows:,} row{'s' * (rows != 1)} to {output}.")
+    note(f"Wrote {counted(rows, 'row')} to {output}.")
 
 
 def _warn_of_protected(logs: Sequence[str], run: str | None, output: str, way_out: str = "") -> None:
-    from ....compiler.clarify.episode import PROTECTED_WARNING
+    from ....compiler.episode import PROTECTED, PROTECTED_WARNING
     from ....eventlog.errors import EmptyLog
     from ....eventlog.store.reader import opened
-    from ...export.interactcomp import is_protected
     from ..display.console import note
 
     for path in logs:
         with suppress(EmptyLog), opened(path) as log:
-            if is_protected(log, log.runs(run)):
+            names = log.names() if run is None else [run]
+            if any(PROTECTED in plan.data.labels for name in names for plan in log.plan(name)):
                 danger = f"{output} may hold a protected dataset as plain text."
                 note(f"warning: {danger} {PROTECTED_WARNING}{way_out}")
 

@@ -39,13 +39,16 @@ def print_comparison(found: Comparison, *, as_json: bool) -> None:
     if found.episodes:
         heading(f"\nEpisodes that differ most in {next(iter(found.metrics))}")
         rows = ([_name(e.episode, e.repeat), e.a, e.b, e.parting and e.parting.place] for e in found.episodes)
-        table(("episode", found.a, found.b, "they part at"), rows)
-    if parting := found.parting:
-        heading(f"\nThey first part in {_name(parting.episode, parting.repeat)}, at {parting.place}")
-        _labelled(found.a, parting.a)
-        _labelled(found.b, parting.b)
+        table(("episode", found.a, found.b, "they diverge at"), rows)
+    divergence = found.parting
+    if divergence:
+        heading(
+            f"\nThey first diverge in {_name(divergence.episode, divergence.repeat)}, at {divergence.place}"
+        )
+        _labelled(found.a, divergence.a)
+        _labelled(found.b, divergence.b)
     else:
-        say("\nThey never part.")
+        say("\nThey never diverge.")
     if all(metric.verdict is None for metric in found.metrics.values()):
         note(f"No verdict: an interval takes {MIN_UNITS} units. Play more --episodes or --repeats.")
     for remark in found.notes:
@@ -60,7 +63,9 @@ def print_explanations(explanations: Sequence[Explanation], *, as_json: bool) ->
         for episode in found.episodes:
             heading(f"{found.run}: {_name(episode.episode, episode.repeat)}")
             _decisions(episode)
-        heading("\n" * bool(index) + f"{found.run}: mistakes by kind")
+        if index:
+            say()
+        heading(f"{found.run}: mistakes by kind")
         if found.mistakes:
             table(("kind", "count"), ((kind.replace("_", " "), n) for kind, n in found.mistakes.items()))
         else:

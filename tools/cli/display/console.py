@@ -41,7 +41,7 @@ def say_json(value: Any) -> None:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-    """A table whose cells wrap and are never cut. Numbers stand to the right."""
+    """A table whose cells wrap and are never cut. Numbers are aligned right."""
     from rich import box
     from rich.console import Console
     from rich.table import Table

@@ -34,7 +34,7 @@ def print_scores(
                 say()
             table([protocol, *(run.name for run in runs)], _overview(runs, brief))
         for result in results:
-            for kind in by or ["branches"] * (len(result.by["branches"]) > 1):
+            for kind in by or _default_breakdowns(result):
                 _breakdown(result, kind)
     for result in results:
         _remarks(result)
@@ -44,20 +44,17 @@ def print_estimates(estimates: Sequence[RunEstimate], *, as_json: bool) -> None:
     if as_json:
         say_json({"schema": 1, "dry_run": True, "runs": estimates})
         return
-    rows = [
-        [
-            run.name,
-            role,
-            *(f"{n:,}" for n in (use.calls, use.input_tokens, use.output_tokens)),
-            cost_text(use.cost),
-        ]
-        for run in estimates
-        for role, use in (*run.by_role.items(), *[("all", run)] * (len(run.by_role) != 1))
-    ]
+    rows = []
+    for run in estimates:
+        uses = list(run.by_role.items())
+        totals = [] if len(uses) == 1 else [("all", run)]
+        for role, use in (*uses, *totals):
+            counts = (f"{count:,}" for count in (use.calls, use.input_tokens, use.output_tokens))
+            rows.append([run.name, role, *counts, cost_text(use.cost)])
     table(("run", "role", "calls", "input tokens", "output tokens", "cost"), rows)
     first = estimates[0]
-    searches = f" It would make {first.searches:,} searches." * bool(first.searches)
-    note(f"Estimated from a stand-in's play of {first.sampled} of {first.episodes} episodes.{searches}")
+    searches = f" It would make {first.searches:,} searches." if first.searches else ""
+    note(f"Estimated from a stub agent's run of {first.sampled} of {first.episodes} episodes.{searches}")
     note("Reasoning and invalid replies add to this, and prompt caching takes from the cost.")
 
 
@@ -80,6 +77,13 @@ def _overview(runs: Sequence[RunScore], brief: bool) -> Iterator[list[Cell]]:
             if any(count != 0 for count in counts):
                 yield [bucket.replace("_", " "), *("unknown" if n is None else f"{n:,}" for n in counts)]
         yield ["cost", *(cost_text(run.usage.cost) for run in runs)]
+
+
+def _default_breakdowns(result: RunScore) -> list[str]:
+    kind = scorer_of(result.protocol).default_breakdown
+    if kind and len(result.by.get(kind, {})) > 1:
+        return [kind]
+    return []
 
 
 def _breakdown(result: RunScore, kind: str) -> None:

@@ -1,4 +1,4 @@
-"""Charts as data, picked from runs' scores. `drawing` turns them into pictures."""
+"""Charts as data, picked from runs' scores. `plots.py` turns them into pictures."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ...eventlog import Estimate, RunScore
-from ...eventlog.metrics.run_score import Scores
+from ....eventlog import Estimate, RunScore
+from ....eventlog.metrics.run_score import Scores
 
 
-class Entrant(NamedTuple):
+class ChartedRun(NamedTuple):
     """A run's scores under a filter. `all_branches` are its scores with the branch left open."""
 
     name: str
@@ -57,35 +57,35 @@ def groups(scores: Scores, *path: str) -> dict[str, Scores]:
     return scores.by.get(path[-1], {})
 
 
-def names(entrants: Sequence[Entrant], *path: str) -> tuple[str, ...]:
+def names(runs: Sequence[ChartedRun], *path: str) -> tuple[str, ...]:
     """The groups that any of the runs has at a path, in the order of the run with the most."""
-    found = sorted((groups(entrant.score, *path) for entrant in entrants), key=len, reverse=True)
+    found = sorted((groups(run.score, *path) for run in runs), key=len, reverse=True)
     return tuple(dict.fromkeys(name for each in found for name in each))
 
 
 def by_group(
-    entrants: Sequence[Entrant], path: Sequence[str], categories: Sequence[str], metric: str
+    runs: Sequence[ChartedRun], path: Sequence[str], categories: Sequence[str], metric: str
 ) -> tuple[ChartLine, ...]:
     """One metric in several groups."""
 
     def pick(score: RunScore, category: str) -> Estimate | None:
         return groups(score, *path).get(category, Scores()).metrics.get(metric)
 
-    return _lines(entrants, categories, pick)
+    return _lines(runs, categories, pick)
 
 
 def metrics_chart(
-    entrants: Sequence[Entrant], title: str, note: str, measure: str, *metrics: str, share: bool = True
+    runs: Sequence[ChartedRun], title: str, note: str, measure: str, *metrics: str, share: bool = True
 ) -> Chart:
     """Several metrics of the whole run, a row each."""
-    lines = _lines(entrants, metrics, lambda score, metric: score.metrics.get(metric))
+    lines = _lines(runs, metrics, lambda score, metric: score.metrics.get(metric))
     return Chart("dots", title, note, measure, tuple(map(words, metrics)), lines, share=share)
 
 
-def breakdown_chart(entrants: Sequence[Entrant], kind: str, metric: str, title: str, note: str = "") -> Chart:
-    """One metric, with a row for each group. It is empty where there is nothing to set side by side."""
-    categories = names(entrants, kind)
-    lines = by_group(entrants, [kind], categories, metric) if len(categories) > 1 else ()
+def breakdown_chart(runs: Sequence[ChartedRun], kind: str, metric: str, title: str, note: str = "") -> Chart:
+    """One metric, with a row for each group. It is empty where there is only one group."""
+    categories = names(runs, kind)
+    lines = by_group(runs, [kind], categories, metric) if len(categories) > 1 else ()
     return Chart("dots", title, note, words(metric), categories, lines)
 
 
@@ -94,10 +94,10 @@ def words(name: str) -> str:
 
 
 def _lines(
-    entrants: Sequence[Entrant], categories: Sequence[str], pick: Callable[[RunScore, str], Estimate | None]
+    runs: Sequence[ChartedRun], categories: Sequence[str], pick: Callable[[RunScore, str], Estimate | None]
 ) -> tuple[ChartLine, ...]:
     lines = (
         ChartLine(e.name, e.colour, tuple(pick(e.score, category) or Estimate() for category in categories))
-        for e in entrants
+        for e in runs
     )
     return tuple(line for line in lines if any(each.value is not None for each in line.estimates))

@@ -1,0 +1,63 @@
+"""The charts of explore."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from ....eventlog.explore.records import ExploreJudgement
+from ....eventlog.metrics.scorer import Scored
+from .data import Chart, ChartedRun, breakdown_chart, by_group, metrics_chart, names, words
+from .protocol import ProtocolCharts
+
+
+class ExploreCharts(ProtocolCharts[ExploreJudgement]):
+    about = "The agent probes a hidden rule and acts on batches of cases. The rule may change unannounced."
+    has_branches = True
+
+    def main_charts(self, runs: Sequence[ChartedRun]) -> Iterator[Chart]:
+        yield self._curve(runs, "Adaptation", "The share of cases given a best action.", "exact_accuracy")
+        yield self._curve(runs, "Probe use", "Probes made before each batch.", "probes", share=False)
+
+    def _curve(
+        self, runs: Sequence[ChartedRun], title: str, note: str, metric: str, *, share: bool = True
+    ) -> Chart:
+        """Aligned on the first change, or by batch where no episode has one."""
+        aligned = bool(names(runs, "since_change"))
+        kind = "since_change" if aligned else "batches"
+        steps = tuple(sorted(names(runs, kind), key=int))
+        if aligned:
+            note += " The ends may rest on fewer episodes."
+        return Chart(
+            "curve",
+            title,
+            note,
+            words(metric),
+            steps,
+            by_group(runs, [kind], steps, metric),
+            along="batches since the change" if aligned else "batch",
+            changes=(steps.index("0"),) if aligned else (),
+            share=share,
+        )
+
+    def diagnostics(self, runs: Sequence[ChartedRun]) -> Iterator[Chart]:
+        note = "Whether the agent can name the fields that matter, and what changed about them."
+        yield metrics_chart(runs, "Recognition", note, "F1", "factor_recognition", "change_recognition")
+        note = "A flip is a case whose best action has changed."
+        shares = ("accuracy_before_change", "non_flip_accuracy", "flip_accuracy", "old_rule_rate")
+        yield metrics_chart(runs, "Before and after the change", note, "share of cases", *shares)
+        unfiltered = [run._replace(score=run.all_branches) for run in runs]
+        note = "The branches of an episode share its first window."
+        yield breakdown_chart(unfiltered, "branches", "calibrated_accuracy", "Branches", note)
+        note = "Distinct probes before the change, plus distinct probes after it."
+        probes = breakdown_chart(unfiltered, "branches", "unique_probes", "Probes by branch", note)
+        yield replace(probes, share=False)
+        for kind in ("families", "domains", "scenarios"):
+            yield breakdown_chart(runs, kind, "calibrated_accuracy", kind.capitalize())
+
+    def decision_scores(self, task: Scored[ExploreJudgement]) -> list[float]:
+        return [fmean(case.chosen == case.best for case in batch.cases) for batch in task.judgement.batches]
+
+    def timeline(self, tasks: Sequence[str]) -> Sequence[str]:
+        return tasks[:1]
