@@ -2,33 +2,54 @@
 
 from __future__ import annotations
 
-import re
 from functools import cache
 from pathlib import Path
 
 from ...specs import FOLDER
 from ..errors import InputError, suggest
+from ..files import read_text
+from ..language.diagnostics import SourceFile
+from ..language.syntax import Declaration
 from ..registry import compiler_of, protocols
 
 _STARTERS = FOLDER / "starters"
-
-# Parsing every bundled file to find one name would be slow, and ours all declare at the margin.
-_DECLARED = re.compile(r"^(?:scenario|dataset) (\w+)", re.MULTILINE)
 
 
 @cache
 def bundled() -> dict[str, Path]:
     """The file of each bundled scenario and dataset."""
-    paths = sorted(path for path in FOLDER.rglob("*.drift") if path.parent != _STARTERS)
-    return {name: path for path in paths for name in _DECLARED.findall(path.read_text("utf-8"))}
+    return {name: path for path in _files() for name in _declared_names(path)}
+
+
+def bundled_file(name: str) -> Path | None:
+    """The bundled file that declares a name, found without parsing the files that never mention it."""
+    likeliest_first = sorted(_files(), key=lambda path: path.stem != name)
+    for path in likeliest_first:
+        if name in read_text(path) and name in _declared_names(path):
+            return path
+    return None
+
+
+def _files() -> list[Path]:
+    return sorted(path for path in FOLDER.rglob("*.drift") if path.parent != _STARTERS)
+
+
+@cache
+def _declared_names(path: Path) -> list[str]:
+    from ..language.parser import parse  # slow to import, and a compiled folder does not need it
+
+    statements = parse(SourceFile(str(path), read_text(path)))
+    return [statement.label.id for statement in statements if isinstance(statement, Declaration)]
 
 
 def starter(name: str, protocol: str) -> str:
     """The text of a commented spec to begin from."""
+    from ..language.parser import is_name, renamed
+
     if protocol not in protocols():
         raise InputError(f"There is no protocol `{protocol}`. {suggest(protocol, protocols())}")
-    if not name.isidentifier() or name in protocols():
+    if not is_name(name) or name in protocols():
         raise InputError(
             f"`{name}` cannot name a scenario. Use letters, digits and `_`, as in `my_{protocol}`."
         )
-    return re.sub(r"\bstarter\b", name, compiler_of(protocol).starter.read_text("utf-8"))
+    return renamed(read_text(compiler_of(protocol).starter), "starter", name)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import InputError, closest, suggest
 from . import storage
-from .bundled import bundled
+from .bundled import bundled, bundled_file
 from .dataset import Dataset
 
 if TYPE_CHECKING:
@@ -20,12 +20,24 @@ if TYPE_CHECKING:
 def compile(
     source: str | os.PathLike[str], *, seed: int = 0, episodes: int | None = None, workers: Workers = 1
 ) -> Dataset:
-    """The episodes of `SOURCE` or `SOURCE:NAME`. A spec is checked now, and drawn as it is read.
+    """The episodes that a source names. A spec is checked now, and its episodes are sampled as they are read.
 
-    `episodes` is how many to compile for each scenario.
+    Args:
+        source: A spec file, a compiled folder or a bundled name. `SOURCE:NAME` picks one scenario, split or
+            dataset of it.
+        seed: The same spec and seed give the same episodes. A compiled folder keeps its own seed.
+        episodes: How many to sample of each scenario, instead of the spec's number. A compiled folder
+            refuses it.
+        workers: How many processes sample, or a `map` function that runs elsewhere and keeps the order.
+            The episodes do not depend on it.
+
+    Raises:
+        SpecError: The spec has errors. Reading a split raises it too if sampling cannot satisfy the spec.
+        InputError: The source or the name does not exist, or cannot be read.
     """
     base, name = _split(os.fspath(source))
-    if os.path.isdir(base) and (base not in bundled() or Path(base, storage.MANIFEST).exists()):
+    # A folder that only happens to be called like a bundled spec does not hide it.
+    if os.path.isdir(base) and (Path(base, storage.MANIFEST).exists() or not bundled_file(base)):
         if episodes is not None:
             raise InputError(f"{base} is compiled already, so --episodes cannot apply. Use --limit.")
         return storage.read(Path(base), name)
@@ -47,8 +59,8 @@ def compile(
 
 def locate(source: str) -> tuple[Path, str | None]:
     """The spec file that a path or a bundled name stands for, and in the second case that name."""
-    if source in bundled() and not os.path.isfile(source):
-        return bundled()[source], source
+    if not os.path.isfile(source) and (path := bundled_file(source)):
+        return path, source
     if os.path.exists(source):
         if Path(source).suffix in (".jsonl", ".json", ".csv"):
             raise InputError(
@@ -62,19 +74,24 @@ def locate(source: str) -> tuple[Path, str | None]:
 
 
 def _split(source: str) -> tuple[str, str | None]:
+    """`SOURCE:NAME` as its two parts. The colon may also be part of a path, as in `C:\\specs`."""
     base, _, name = source.rpartition(":")
-    named = all(part.isidentifier() for part in name.split("."))
-    return (base, name) if base and named and not os.path.exists(source) else (source, None)
+    is_path = "/" in name or "\\" in name or os.path.exists(source)
+    if base and name and not is_path:
+        return base, name
+    return source, None
 
 
 def _pick(spec: Spec, base: str, declared: str | None, name: str | None) -> list[Recipe]:
+    """The splits that `base:name` means. `declared` is `base` again if that is a bundled name."""
     from ..spec import Recipe
 
     scenarios, datasets = spec.names("scenario"), spec.names("dataset")
     if declared and not name:
         name = declared
     owner, _, plain = (name or "").rpartition(".")
-    if plain in scenarios and (dataset := owner or declared) in datasets:
+    dataset = owner or declared
+    if plain in scenarios and dataset in datasets:
         return [Recipe(None, (spec.member(dataset, plain),))]
     if name in scenarios:
         return [Recipe(None, (name,))]
@@ -84,18 +101,19 @@ def _pick(spec: Spec, base: str, declared: str | None, name: str | None) -> list
     own = [declared] if declared in datasets else spec.names("dataset", own=True)
     recipes = [recipe for dataset in own for recipe in spec.recipes(dataset)]
     if name:
-        if not (matching := [recipe for recipe in recipes if recipe.split == name]):
+        matching = [recipe for recipe in recipes if recipe.split == name]
+        if not matching:
             known = [*(str(recipe.split) for recipe in recipes), *scenarios, *datasets]
             raise InputError(f"{base} has no scenario, split or dataset `{name}`. {suggest(name, known)}")
         recipes = matching
     if len(own) > 1 and (not name or len(recipes) > 1):
-        raise InputError(
-            f"{base} holds several datasets. Name one:" + "".join(f"\n  {base}:{d}" for d in own)
-        )
+        choices = "".join(f"\n  {base}:{dataset}" for dataset in own)
+        raise InputError(f"{base} holds several datasets. Name one:{choices}")
     if recipes:
         return recipes
 
-    if not (declared_here := spec.names("scenario", own=True)):
+    declared_here = spec.names("scenario", own=True)
+    if not declared_here:
         raise InputError(f"{base}: declares no scenario. `driftlab new NAME` writes a starter.")
     playable = [scenario for scenario in declared_here if not spec.is_base(scenario)]
     return [Recipe(None, (scenario,)) for scenario in playable or declared_here]

@@ -20,6 +20,7 @@ from ..errors import suggest
 from . import syntax
 from .diagnostics import Report, SpecError, mistake
 from .evaluate import EvaluationError, evaluator
+from .parser import is_name
 from .typecheck import Scope
 from .types import DECIMAL
 
@@ -84,8 +85,10 @@ def _how_to_name(node: syntax.Expr) -> str:
     match node:
         case syntax.Member(field=name) | syntax.Call(function=name):
             return f"Write the name alone: `{name.id}`."
-        case syntax.String() if (joined := "_".join(re.findall(r"\w+", node.span.text[:60]))).isidentifier():
-            return f"Write one bare word, without quotes: `{joined}`."
+        case syntax.String(parts=[str(quoted)]):
+            joined = "_".join(re.findall(r"\w+", quoted[:60]))
+            if is_name(joined):
+                return f"Write one bare word, without quotes: `{joined}`."
     return "Write one bare word, without quotes."
 
 
@@ -98,6 +101,7 @@ def one_of(node: syntax.Expr, known: Any, what: str) -> str:
 
 
 def flag(node: syntax.Expr) -> bool:
+    """`true` or `false`."""
     if not (isinstance(node, syntax.Name) and node.id in ("true", "false")):
         raise _expected(node, "true or false", "Write `true` or `false`, in lower case and without quotes.")
     return node.id == "true"
@@ -113,9 +117,8 @@ def number(node: syntax.Expr) -> Decimal:
     try:
         return Decimal(evaluator(term)({}))
     except EvaluationError as error:
-        raise mistake(
-            "no-value", node.span, f"this has no value: {error}", "Write the number itself."
-        ) from None
+        message = f"this has no value: {error}"
+        raise mistake("no-value", node.span, message, "Write the number itself.") from None
 
 
 def whole(node: syntax.Expr, least: int = 0, most: int = 10**9) -> int:
@@ -125,9 +128,8 @@ def whole(node: syntax.Expr, least: int = 0, most: int = 10**9) -> int:
         raise _expected(node, "a whole number", f"Write `{round(value)}`, for instance.")
     if not least <= value <= most:
         hint = f"Write a whole number from {least:,} to {most:,}."
-        raise mistake(
-            "out-of-range", node.span, f"{value} is too {'small' if value < least else 'large'}", hint
-        )
+        too = "small" if value < least else "large"
+        raise mistake("out-of-range", node.span, f"{value} is too {too}", hint)
     return int(value)
 
 
@@ -145,15 +147,29 @@ def bounds(node: syntax.Expr, end: Callable[[syntax.Expr], Decimal | int] = numb
     if isinstance(node, syntax.ListLiteral):
         raise _expected(node, "a range", "A range is written `low..high`.")
     # As arithmetic, `5-7` would quietly be the one value -2.
-    if dashed := re.fullmatch(r"(-?[\d_.]+%?)\s*-\s*([\d_.]+%?)", node.span.text):
-        raise _expected(node, "a range", f"A range has two dots: `{dashed[1]}..{dashed[2]}`.")
+    if isinstance(node, syntax.Binary) and _is_dashed_range(node):
+        hint = f"A range has two dots: `{node.left.span.text}..{node.right.span.text}`."
+        raise _expected(node, "a range", hint)
     if not isinstance(node, syntax.Range):
-        return Bounds(value := Decimal(end(node)), value)
+        value = Decimal(end(node))
+        return Bounds(value, value)
     low, high = Decimal(end(node.low)), Decimal(end(node.high))
     if low > high:
         hint = f"Write the lower end first: `{node.high.span.text}..{node.low.span.text}`."
         raise mistake("empty-range", node.span, "this range is empty", hint)
     return Bounds(low, high)
+
+
+def _is_dashed_range(node: syntax.Binary) -> bool:
+    """Whether two plain numbers have only a `-` between them. Brackets around one show that it is a sum."""
+    unbracketed = (node.span.start, node.span.end) == (node.left.span.start, node.right.span.end)
+    return node.operator == "-" and unbracketed and _is_literal(node.left) and _is_literal(node.right)
+
+
+def _is_literal(node: syntax.Expr) -> bool:
+    if isinstance(node, syntax.Unary) and node.operator == "-":
+        node = node.operand
+    return isinstance(node, syntax.Number)
 
 
 def items(node: syntax.Expr, item: Callable[[syntax.Expr], T]) -> tuple[T, ...]:

@@ -20,6 +20,8 @@ class SourceFile:
 
     name: str
     text: str = field(repr=False)
+    code: str | None = field(default=None, repr=False, compare=False)
+    """The text with its comments blanked out, once the lexer has found them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +34,9 @@ class Span:
 
     @property
     def text(self) -> str:
-        """What is written there, on one line."""
-        return " ".join(self.file.text[self.start : self.end].split())
+        """What is written there, on one line and without comments: for showing, never for deciding."""
+        code = self.file.code or self.file.text
+        return " ".join(code[self.start : self.end].split())
 
     def position(self, offset: int) -> tuple[int, int]:
         """The line and column of an offset, both counted from 1."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from ..files import read_text
 from ..registry import protocols
 from . import attributes
 from .blocks import Block, Form, report_duplicate
-from .diagnostics import Report, SourceFile, Span, mistake
+from .diagnostics import Report, SourceFile, Span, SpecError, mistake
 from .parser import parse
 from .spec_text import SpecText
 from .syntax import Declaration, Name, Use
@@ -53,6 +54,7 @@ class _SpecLoader:
         self._report = Report()
         self._texts: dict[str, str] = {}
         self._visited: set[str] = set()
+        self._parsed: set[str] = set()
         self._declared: dict[str, dict[str, Declaration]] = {"scenario": {}, "dataset": {}}
 
     def load(self) -> Module:
@@ -78,13 +80,22 @@ class _SpecLoader:
             return self._spec.files[key]
         return unicodedata.normalize("NFC", read_text(self._path(key), max_bytes=MAX_SPEC_BYTES))
 
+    def _identity(self, key: str) -> str:
+        """What the keys of one file have in common, such as `../a/base.drift` and `base.drift`."""
+        if isinstance(self._spec, SpecText):
+            return key
+        path = self._path(key)
+        return str(path.parent.resolve() / path.name)
+
     def _visit(self, key: str, users: list[str]) -> list[Declaration]:
+        """Load a file after those that it uses, and return what it adds. `users` led here."""
         file = SourceFile(str(self._path(key)), self._read(key))
         self._texts[key] = file.text
-        # One file can be reached under two keys, as `../a/base.drift` and as `base.drift`.
-        if file.text in self._visited:
+        if self._identity(key) in self._visited:
             return []
-        self._visited.add(file.text)
+        self._visited.add(self._identity(key))
+        is_copy = file.text in self._parsed
+        self._parsed.add(file.text)
 
         start = Span(file, 0, 0)
         whole = Declaration(start, Name(start, "the file"), None, None, None, None, None, parse(file))
@@ -92,9 +103,15 @@ class _SpecLoader:
         for attribute in block.written.values():
             message = f"`{attribute.name.id}` stands outside any scenario"
             self._report.error("misplaced", attribute.name.span, message, "Check the braces above it.")
-        for use in (statement for statement in block.statements if isinstance(statement, Use)):
-            with self._report.gathering():
-                self._use(use, [*users, key])
+        # A stored spec holds the neighbours of a file under only one of its keys, so a copy may lack them.
+        may_lack_files = is_copy and isinstance(self._spec, SpecText)
+        for statement in block.statements:
+            if isinstance(statement, Use):
+                with suppress(SpecError) if may_lack_files else self._report.gathering():
+                    self._use(statement, [*users, key])
+        # A copy declares nothing new, though the files beside it may.
+        if is_copy:
+            return []
         own = block.all("scenario") + block.all("dataset")
         for declaration in own:
             self._declare(declaration)
@@ -116,12 +133,12 @@ class _SpecLoader:
             raise mistake("cycle", use.span, message, "Move what they share to a third file.")
         if len(users) >= MAX_USE_DEPTH:
             message = f"files use each other more than {MAX_USE_DEPTH} deep"
-            raise mistake("too-deep", use.span, message, "Have one file use the others side by side.")
+            raise mistake("too-deep", use.span, message, "Have one file use all the others directly.")
         try:
             self._visit(key, users)
+        except SpecError:
+            raise
         except InputError as error:
-            if type(error) is not InputError:
-                raise
             raise mistake("no-file", use.path.span, str(error), "Repair the file that it names.") from None
 
     def _declare(self, declaration: Declaration) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
@@ -16,7 +17,7 @@ from lark.tree import Meta
 
 from . import syntax, syntax_hints
 from .diagnostics import Report, SourceFile, Span, mistake
-from .postlexer import BOUNDARIES, prepare
+from .postlexer import BOUNDARIES, KEYWORDS, prepare
 
 MAX_DEPTH = 100
 MAX_DIGITS = 18
@@ -26,10 +27,10 @@ _ESCAPES = {"n": "\n", "t": "\t", '"': '"', "\\": "\\", "{": "{", "}": "}", "\n"
 _STRING_PIECE = re.compile(r"\\(?P<escape>.)|\{(?P<hole>[^{}]*)\}|(?P<brace>[{}])|[^\\{}]+", re.DOTALL)
 
 
-class _KeepStrays(PostLex):
-    """No rule uses `STRAY`, so lark would drop the terminal without this."""
+class _KeepUnused(PostLex):
+    """No rule uses these terminals, so lark would drop them without this."""
 
-    always_accept = ("STRAY",)
+    always_accept = ("COMMENT", "STRAY")
 
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
         return stream
@@ -39,12 +40,37 @@ class _KeepStrays(PostLex):
 def _lark() -> Lark:
     grammar = Path(__file__).with_name("grammar.lark").read_text("utf-8")
     options = {"parser": "lalr", "lexer": "basic", "propagate_positions": True}
-    return Lark(grammar, start=["file", "expr"], postlex=_KeepStrays(), **options)
+    return Lark(grammar, start=["file", "expr"], postlex=_KeepUnused(), **options)
 
 
 def parse(file: SourceFile) -> tuple[syntax.Statement, ...]:
     """The statements of a file. Raises `SpecError` with every syntax error that it can tell apart."""
-    return _Parser(Span(file, 0, len(file.text))).parse("file")
+    tokens = list(_lark().lex(file.text))
+    file = replace(file, code=_without_comments(file.text, tokens))
+    return _Parser(Span(file, 0, len(file.text))).parse(tokens, "file")
+
+
+def is_name(text: str) -> bool:
+    """Whether a spec could declare something of this name."""
+    first = next(_lark().lex(text), None)
+    return first is not None and first.type == "NAME" and first == text and text not in KEYWORDS
+
+
+def renamed(text: str, old: str, new: str) -> str:
+    """A spec's text with one name replaced. Strings and comments stay as they are."""
+    for token in reversed(list(_lark().lex(text))):
+        if token.type == "NAME" and token == old:
+            text = text[: token.start_pos] + new + text[token.end_pos :]
+    return text
+
+
+def _without_comments(text: str, tokens: list[Token]) -> str:
+    """Spaces take the place of each comment, so that offsets still hold."""
+    characters = list(text)
+    for token in tokens:
+        if token.type == "COMMENT":
+            characters[token.start_pos : token.end_pos] = " " * len(token)
+    return "".join(characters)
 
 
 class _Parser(Transformer[Token, Any]):
@@ -55,9 +81,9 @@ class _Parser(Transformer[Token, Any]):
         self._whole = whole
         self._report = Report()
 
-    def parse(self, start: str) -> Any:
-        text = self._whole.file.text[self._whole.start : self._whole.end]
-        tokens = prepare(_lark().lex(text), self._span)
+    def parse(self, lexed: Iterable[Token], start: str) -> Any:
+        """The tree of the grammar's rule `start`."""
+        tokens = prepare((token for token in lexed if token.type != "COMMENT"), self._span)
         tree = None
         while tree is None and len(self._report) < _MAX_SYNTAX_ERRORS:
             try:
@@ -84,16 +110,10 @@ class _Parser(Transformer[Token, Any]):
             first -= 1
         while last < len(tokens) and tokens[last].type not in BOUNDARIES:
             last += 1
-        before = self._between(tokens[first], bad if at < len(tokens) else None) if first < at else ""
-        rest = self._between(bad, tokens[last] if last < len(tokens) else None) if at < len(tokens) else ""
         span = self._span(bad) if tokens else self._whole
-        self._report.error("syntax", span, *syntax_hints.explain(bad, before, rest))
-        stand_in = [Token.new_borrow_pos(kind, "_", bad) for kind in ("_END", "NAME")]
-        return [*tokens[:first], *stand_in, *tokens[last:]]
-
-    def _between(self, first: Token, stop: Token | None) -> str:
-        end = self._whole.end if stop is None else self._span(stop).start
-        return self._whole.file.text[self._span(first).start : end].replace("\n", " ")
+        self._report.error("syntax", span, *syntax_hints.explain(bad, tokens[first:at], tokens[at:last]))
+        stub = [Token.new_borrow_pos(kind, "_", bad) for kind in ("_END", "NAME")]
+        return [*tokens[:first], *stub, *tokens[last:]]
 
     def _limit_depth(self, tree: Tree[Token]) -> None:
         level = [tree]
@@ -122,10 +142,9 @@ class _Parser(Transformer[Token, Any]):
             inner = inner.strip()
         parts: list[str | syntax.Expr] = []
         for piece in _STRING_PIECE.finditer(inner):
+            piece_span = Span(span.file, start + piece.start(), start + piece.end())
             with self._report.gathering():
-                part = _string_part(
-                    piece, Span(span.file, start + piece.start(), start + piece.end()), indent
-                )
+                part = _string_part(piece, piece_span, indent)
                 if isinstance(part, str) and parts and isinstance(parts[-1], str):
                     parts[-1] += part
                 else:
@@ -145,7 +164,7 @@ class _Parser(Transformer[Token, Any]):
 
     def number(self, children: list[Token]) -> syntax.Number:
         span, digits = self._span(children[0]), children[0].replace("_", "")
-        if len(digits) > MAX_DIGITS:
+        if sum(map(str.isdigit, digits)) > MAX_DIGITS:
             message = f"this number has more than {MAX_DIGITS} digits"
             raise mistake("out-of-range", span, message, "Use a larger unit, or fewer decimals.")
         if digits.endswith("%"):
@@ -177,7 +196,11 @@ class _Parser(Transformer[Token, Any]):
     def _child(self, child: Any) -> Any:
         if not isinstance(child, Token):
             return child
-        return {"NAME": self._name, "STRING": self._string}.get(child.type, str)(child)
+        if child.type == "NAME":
+            return self._name(child)
+        if child.type == "STRING":
+            return self._string(child)
+        return str(child)
 
 
 def _feed(tokens: list[Token], start: str) -> Tree[Token]:
@@ -197,5 +220,6 @@ def _string_part(piece: re.Match[str], span: Span, indent: int) -> str | syntax.
         hint = r"A hole is `{expression}`. For a literal brace, write `\{` or `\}`."
         raise mistake("bad-hole", span, "this brace is not part of a whole hole", hint)
     if piece["hole"]:
-        return _Parser(Span(span.file, span.start + 1, span.end - 1)).parse("expr")
+        inside = Span(span.file, span.start + 1, span.end - 1)
+        return _Parser(inside).parse(_lark().lex(piece["hole"]), "expr")
     return re.sub(rf"\n[ \t]{{0,{indent}}}", "\n", piece[0])

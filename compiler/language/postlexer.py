@@ -30,7 +30,17 @@ _CONTINUES_BEFORE = {"{", "and", "or", "then", "else"}
 
 def prepare(raw: Iterable[Token], span: Callable[[Token], Span]) -> list[Token]:
     """The tokens that the parser reads. Raises at the first bracket or quote without a partner."""
-    return list(_mark_keywords(list(_join_lines(list(raw), span))))
+    tokens = list(_without_blank_lines(raw))
+    return list(_mark_keywords(list(_join_lines(tokens, span))))
+
+
+def _without_blank_lines(tokens: Iterable[Token]) -> Iterator[Token]:
+    """One line end for each run of them, so that a blank line or a comment cannot end a statement early."""
+    previous = None
+    for token in tokens:
+        if not token == previous == "\n":
+            yield token
+        previous = token
 
 
 def _join_lines(tokens: list[Token], span: Callable[[Token], Span]) -> Iterator[Token]:
@@ -44,7 +54,7 @@ def _join_lines(tokens: list[Token], span: Callable[[Token], Span]) -> Iterator[
             # `then = deny` is an attribute, and `limit =` above another attribute lacks its value.
             attribute_follows = len(ahead) == 2 and ahead[1] == "="
             continues = previous in _CONTINUES_AFTER or (bool(ahead) and ahead[0] in _CONTINUES_BEFORE)
-            if inside_brackets or previous == "\n" or (continues and not attribute_follows):
+            if inside_brackets or (continues and not attribute_follows):
                 continue
         elif token == '"':
             hint = 'End it with `"`. For text of several lines, use `"""` at both ends.'

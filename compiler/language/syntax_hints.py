@@ -1,13 +1,22 @@
-"""What to say about a syntax error. Habits from other languages each get their own advice."""
+"""What to say about a syntax error. Habits from other languages each get their own advice.
+
+This runs only after the parser has refused a statement, and decides nothing but the wording. The patterns
+are matched against the statement's tokens, so nothing inside a string or a comment can set one off.
+"""
 
 from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Sequence
+from itertools import zip_longest
 
 from lark import Token
 
 from .postlexer import KEYWORDS
+
+_CONTEXT_TOKENS = 50
+_LONGEST_TOKEN = 40
 
 _STRAY_HINTS = {
     "“”„«»‘’'`": 'Text goes between straight double quotes: "like this".',
@@ -25,7 +34,7 @@ _STRAY_HINTS = {
     "\\": "A statement goes on to the next line after an operator or inside brackets.",
 }
 
-# Tried in order on the statement, with `‸` just before the token at fault.
+# Tried in order on the outline of the statement, which has `‸` just before the token at fault.
 _HABITS = [
     (r"(^|‸)/[/*]|/‸[/*]", "A comment starts with `#`."),
     (r"\d\s*‸,\d", "Write numbers with a decimal point and no commas: `1200.5`."),
@@ -66,8 +75,8 @@ _HABITS = [
 ]
 
 
-def explain(token: Token, before: str, rest: str) -> tuple[str, str]:
-    """The message and hint for an unexpected token; `before` and `rest` are its statement around it."""
+def explain(token: Token, before: Sequence[Token], rest: Sequence[Token]) -> tuple[str, str]:
+    """The message and hint for an unexpected token; its statement is `before` and then `rest`."""
     if token.type == "STRAY":
         shown = f"`{token}`" if token.isprintable() else f"U+{ord(token):04X}"
         name = "" if token.isascii() else f" ({unicodedata.name(token, 'unnamed').lower()})"
@@ -75,11 +84,24 @@ def explain(token: Token, before: str, rest: str) -> tuple[str, str]:
         return f"unexpected character {shown}{name}", next(hints, "Remove it, or put it inside a string.")
 
     ended = token.type in ("_END", "$END", "RBRACE")
-    message = "this statement ends too early" if ended else f"unexpected `{token[:40]}`"
-    marked = f"{before[-200:]}‸{rest[:200]}"
+    message = "this statement ends too early" if ended else f"unexpected `{token[:_LONGEST_TOKEN]}`"
+    marked = _outline(before[-_CONTEXT_TOKENS:], rest[:_CONTEXT_TOKENS])
     for pattern, hint in _HABITS:
         if re.search(pattern, marked):
             return message, hint
     if token in KEYWORDS:
         return message, f"`{token}` is a keyword. If you meant it as a name, choose another."
     return message, "A statement is `name = value` or `kind name: type { … }`."
+
+
+def _outline(before: Sequence[Token], rest: Sequence[Token]) -> str:
+    """The tokens on one line, with every string empty and one space wherever the author left a gap."""
+    tokens = [*before, *rest]
+    pieces = []
+    for token, following in zip_longest(tokens, tokens[1:]):
+        piece = '""' if token.type == "STRING" else token[:_LONGEST_TOKEN]
+        if following is not None and following.start_pos != token.end_pos:
+            piece += " "
+        pieces.append(piece)
+    pieces.insert(len(before), "‸")
+    return "".join(pieces)

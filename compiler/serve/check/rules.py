@@ -155,7 +155,8 @@ def _common_parameters(actions: Sequence[Signature], when: syntax.Expr) -> dict[
     for action in actions[1:]:
         both = {n: types.common(t, action.parameters[n]) for n, t in shared.items() if n in action.parameters}
         shared = {name: kind for name, kind in both.items() if kind}
-    if not shared and len(actions) > 1 and when.span.text != "true":
+    always = isinstance(when, syntax.Name) and when.id == "true"
+    if not shared and len(actions) > 1 and not always:
         hint = "Give the parameter one name in all of them, or write a rule for each."
         raise mistake("wrong-type", when.span, "this rule's actions have no parameter in common", hint)
     return shared

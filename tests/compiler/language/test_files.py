@@ -110,3 +110,38 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path, data, message):
     (tmp_path / "saved.drift").write_bytes(data)
     with pytest.raises(compiler.InputError, match=message):
         compiler.check(tmp_path / "saved.drift")
+
+
+def twin_folders(tmp_path):
+    """`a/all.drift` and `b/all.drift` have one text, and each uses a neighbour of its own."""
+    pumps(tmp_path)
+    for name in "ab":
+        write_spec(tmp_path, 'use "base.drift"', f"{name}/all.drift")
+        text = f'use "../pumps.drift"\nscenario from_{name}: pumps {{ role = "{name}" }}'
+        write_spec(tmp_path, text, f"{name}/base.drift")
+    return write_spec(tmp_path, 'use "a/all.drift"\nuse "b/all.drift"\nscenario top: from_b {}')
+
+
+def test_files_with_equal_text_each_use_their_own_neighbours(tmp_path):
+    dataset = compiler.compile(twin_folders(tmp_path), episodes=1)
+    assert [episode.visible.role for episode in dataset.only_split()] == ["b"]
+    assert [episode.visible.role for episode in compiler.check(dataset.spec)] == ["b"]
+
+
+def test_a_copy_whose_neighbour_is_missing_is_an_error(tmp_path):
+    spec = twin_folders(tmp_path)
+    (tmp_path / "b/base.drift").unlink()
+    with pytest.raises(compiler.SpecError, match=r"there is no file `base\.drift`"):
+        compiler.check(spec)
+
+
+def test_a_file_reached_by_two_paths_or_copied_declares_once_from_disk_and_from_its_stored_text(tmp_path):
+    (tmp_path / "a").mkdir()
+    pumps(tmp_path / "a")
+    pumps(tmp_path)
+    write_spec(tmp_path, 'use "pumps.drift"\nscenario middle: pumps {}', "a/middle.drift")
+    text = 'use "middle.drift"\nuse "../a/middle.drift"\nuse "../pumps.drift"\nscenario top: middle {}'
+    spec = write_spec(tmp_path, text, "a/top.drift")
+    stored = compiler.compile(spec).spec
+    assert "../a/pumps.drift" not in stored.files
+    assert compiler.check(stored) == compiler.check(spec)

@@ -25,6 +25,9 @@ scenario library: serve {
 HABITS = [
     ("1850..2020", "‸1850-2020", "`1850..2020`"),
     ("1850..2020", "‸-10 - 35", "`-10..35`"),
+    ("1850..2020", "‸-8--2", "`-8..-2`"),
+    ("1850..2020", "‸1850 - # until\n 2020", "`1850..2020`"),
+    ('"Old books stay."', '"Old books stay if lent." ‸"Ask."', "A statement is"),
     ("flag = false", "‸bool = false", "`flag`"),
     ("flag = false", 'flag(30%) { says = ‸"is out" }', 'if lent then "is out" else'),
     ("field year:", "year‸:", "Put `field`"),
