@@ -14,7 +14,7 @@ from ...compiler.errors import InputError
 from ...eventlog.messages import Price
 from .env_vars import required_variable
 from .secrets import looks_like_key, names_a_key
-from .yaml_loader import SettingError, read_model
+from .settings_file import SettingError, read_model
 
 OPERATIONAL = frozenset(
     {

@@ -13,7 +13,7 @@ from ...compiler.errors import InputError, suggest
 from . import plugins
 from .model_profile import ModelProfile, load_profile
 from .settings import Settings
-from .yaml_loader import read_model
+from .settings_file import read_model
 
 
 def _listed(value: Any) -> Any:

@@ -8,7 +8,7 @@ from pydantic import RootModel
 
 from ...eventlog import Price
 from .model_profile import ProfilePrice
-from .yaml_loader import read_model
+from .settings_file import read_model
 
 
 def load_prices(path: str | Path) -> dict[str, Price]:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, RootModel
 
 from driftlab.compiler.errors import InputError
-from driftlab.runtime.config.yaml_loader import read_model
+from driftlab.runtime.config.settings_file import read_model
 
 
 class Size(BaseModel, extra="forbid"):
@@ -48,21 +48,34 @@ def test_dates_and_times_stay_text_and_aliases_work(tmp_path):
     assert read(tmp_path, "free: [&d 2024-10-21, 1:30, *d]").free == ["2024-10-21", "1:30", "2024-10-21"]
 
 
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("[no, off, Yes, 'no', ~, 1e-3, 1_000]", [False, False, True, "no", None, 0.001, 1000]),
+        ("\t['a\tb',\n \t\"c\t\"]\t# tabs", ["a\tb", "c\t"]),
+        ("|\n  \ta\n  b\t\n  \t# c\n\t\n\t# a comment\n\t", "\ta\nb\t\n\t# c\n"),
+        ('"\\ud83d\\ude42"', "🙂"),
+    ],
+)
+def test_values_keep_their_meaning_and_their_own_tabs(tmp_path, text, value):
+    assert read(tmp_path, f"free: {text}").free == value
+
+
 BOMB = "free:\n- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}, *a{n}, *a{n}]\n" for n in range(20))
 MERGE_BOMB = "free:\n- &a0 {}\n" + "".join(f"- &a{n + 1} {{<<: [*a{n}, *a{n}, *a{n}]}}\n" for n in range(25))
 MISTAKES = [
     ("nmae: a", "1:1: unknown key `nmae`. Did you mean `name`?"),
     ("sizes:\n- widht: 1", "2:3: unknown key `sizes.0.widht`. Did you mean `width`?"),
-    ("name: a\nname: b", "2:1: `name` is already set on line 1."),
+    ("name: a\nname: b", "2:1: this key is already set on line 1."),
     ("name: 3.5", "1:1: `name` should be text. Put it in quotes."),
     ("name:", "1:1: `name` has no value."),
     ("name:a", "1:1: the file should hold `key: value` pairs"),
     ("sizes:\n- width: 0,5", "2:3: `sizes.0.width` should be a number such as 0.5"),
     ("sizes:\n- count: yes", "2:3: `sizes.0.count` should be a number, not true or false."),
     ("sizes:\n- count: 16.000", "2:3: `sizes.0.count` should be a whole number, with no point."),
-    ("sizes:\n\t- width: 1", "2:1: this line is indented with a tab."),
-    ("name: “a”", "1:7: this is a curly quote."),
-    ("name:\u00a0a\nfree: 1", "1:6: there is a no-break space"),
+    ("sizes:\n\t- width: 1", "2:2: this line is indented with a tab."),
+    ("name: “a”", "1:7: this has a curly quote"),
+    ("name:\u00a0a\nfree: 1", "Line 1 has a no-break space at column 6"),
     ('name: "a\nfree: 1', "A quote is not closed."),
     ("```yaml\nname: a\n```", "Remove the lines of ```"),
     ("name: a\x07", "1:8: the character U+0007 is not allowed."),
