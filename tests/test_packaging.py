@@ -1,4 +1,4 @@
-"""Every package that is imported is declared, so that nothing works only because another package brings it."""
+"""Every package that is imported is declared, so that none is there only because another brings it."""
 
 import ast
 import re

@@ -83,7 +83,8 @@ class _Parser(Transformer[Token, Any]):
 
     def parse(self, lexed: Iterable[Token], start: str) -> Any:
         """The tree of the grammar's rule `start`."""
-        tokens = prepare((token for token in lexed if token.type != "COMMENT"), self._span)
+        code = (token for token in lexed if token.type != "COMMENT")
+        tokens = prepare(code, self._span, statements=start == "file")
         tree = None
         while tree is None and len(self._report) < _MAX_SYNTAX_ERRORS:
             try:

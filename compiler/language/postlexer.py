@@ -28,10 +28,13 @@ _CONTINUES_AFTER = {"=", ",", ":", ".", "..", "+", "-", "*", "/", "==", "!=", "<
 _CONTINUES_BEFORE = {"{", "and", "or", "then", "else"}
 
 
-def prepare(raw: Iterable[Token], span: Callable[[Token], Span]) -> list[Token]:
-    """The tokens that the parser reads. Raises at the first bracket or quote without a partner."""
+def prepare(raw: Iterable[Token], span: Callable[[Token], Span], *, statements: bool) -> list[Token]:
+    """The tokens that the parser reads. Raises at the first bracket or quote without a partner.
+
+    Without `statements` they are one expression, where `set`, `use` and `require` are plain names.
+    """
     tokens = list(_without_blank_lines(raw))
-    return list(_mark_keywords(list(_join_lines(tokens, span))))
+    return list(_mark_keywords(list(_join_lines(tokens, span)), statements))
 
 
 def _without_blank_lines(tokens: Iterable[Token]) -> Iterator[Token]:
@@ -79,7 +82,7 @@ def _join_lines(tokens: list[Token], span: Callable[[Token], Span]) -> Iterator[
         raise mistake("unclosed-bracket", span(opened[-1]), f"this `{opened[-1]}` is never closed", hint)
 
 
-def _mark_keywords(tokens: list[Token]) -> Iterator[Token]:
+def _mark_keywords(tokens: list[Token], statements: bool) -> Iterator[Token]:
     """Give keywords their type. Before `=` and after `.`, every word is a plain name."""
     for position, token in enumerate(tokens):
         before = tokens[position - 1] if position else None
@@ -90,7 +93,7 @@ def _mark_keywords(tokens: list[Token]) -> Iterator[Token]:
             yield token.update("NOT_IN", "not in")
         elif token == "in" and before == "not":
             continue
-        elif token in _STATEMENT_KEYWORDS and (before is None or before.type in BOUNDARIES):
+        elif statements and token in _STATEMENT_KEYWORDS and (before is None or before.type in BOUNDARIES):
             yield token.update(_STATEMENT_KEYWORDS[token])
         else:
             yield token.update(KEYWORDS.get(token, "NAME"))
