@@ -1,7 +1,7 @@
-"""What is proved of a whole stream: each task and rule can occur, and no constant answer does well.
+"""What is verified of a whole stream: each task and rule can occur, and no constant answer does well.
 
-What concerns one task is proved as it is sampled (`reach.py`), and what concerns one window as it is filled
-(`quotas.py`).
+What concerns one task is verified as it is sampled (`reachability.py`), and what concerns one window as it is
+filled (`sample/quotas.py`).
 """
 
 from __future__ import annotations
@@ -39,9 +39,9 @@ def check_tasks(context: SamplingContext) -> None:
                 rejections[unmet.span, str(unmet)] += 1
         else:
             rejection = Rejection.commonest(rejections)
-            hint = "Loosen it, or widen the ranges that the rows are drawn from."
+            hint = "Loosen it, or widen the ranges that the rows are sampled from."
             raise mistake(
-                "unsatisfiable", rejection.span, f"no task `{kind}` can be drawn: {rejection}", hint
+                "unsatisfiable", rejection.span, f"no task `{kind}` can be sampled: {rejection}", hint
             )
 
 
@@ -56,7 +56,10 @@ def check_rules(windows: Sequence[WindowSampler]) -> None:
             for kind in window.plan.weights
             if rule.name in policy.rules and set(rule.actions) & set(actions_of(plan.tasks[kind].kind))
         ]
-        if not settings or _can_hold(rule, settings, first=True) is not False:
+        if not settings:
+            continue
+        decides = _can_hold(rule, settings, first=True)
+        if decides or decides is None:
             continue
         span = plan.rule_spans[rule.name]
         if _can_hold(rule, settings, first=False):
@@ -66,7 +69,7 @@ def check_rules(windows: Sequence[WindowSampler]) -> None:
         # A documented rule that never holds is only a decoy.
         if rule.name not in windows[0].sampler.policies.documents.rules:
             message = (
-                f"`{rule.name}` held for none of {max(_CANDIDATES, len(settings))} tasks drawn to meet it"
+                f"`{rule.name}` held for none of {max(_CANDIDATES, len(settings))} tasks sampled to meet it"
             )
             hint = "Compare its condition with the fields' ranges and the tasks' `require` lines."
             raise mistake("unsatisfiable", span, message, hint)
@@ -75,7 +78,11 @@ def check_rules(windows: Sequence[WindowSampler]) -> None:
 def _can_hold(
     rule: PolicyRule, settings: Sequence[tuple[RejectionSampler, Policy, str]], first: bool
 ) -> bool | None:
-    """None if too few tasks could be sampled to tell, which has a diagnostic of its own."""
+    """Whether a rule can be made to hold in one of the settings: a window's sampler, a policy and a kind.
+
+    With `first`, no earlier rule may hold too. The result is None if too few tasks could be sampled to tell,
+    which has a diagnostic of its own.
+    """
     sampled, candidates = 0, settings[0][0].context.candidates
     wanted, budget = max(_CANDIDATES, len(settings)), candidates.work + MAX_WORK
     for sampler, policy, kind in itertools.cycle(settings):
@@ -106,6 +113,10 @@ def best_constant(answers: AnswerCounts, bounds: ServeBounds) -> float:
 
 def least_evidence(serving: Sequence[SampledTask], tests: Sequence[SampledTask]) -> int | None:
     """The fewest serving tasks that any tested hidden component of a window decides."""
-    evidence = Counter(name for f in serving if f.labeled.tag.hidden for name in f.labeled.tag.components)
-    tested = (name for f in tests if f.labeled.tag.hidden for name in f.labeled.tag.components)
-    return min((evidence[name] for name in tested), default=None)
+    evidence = Counter(_hidden_components(serving))
+    return min((evidence[name] for name in _hidden_components(tests)), default=None)
+
+
+def _hidden_components(tasks: Sequence[SampledTask]) -> list[str]:
+    tags = (task.labeled.tag for task in tasks)
+    return [name for tag in tags if tag.hidden for name in tag.components]

@@ -1,4 +1,4 @@
-"""`example` blocks: checking them, and holding the rules to them."""
+"""`example` blocks: checking them, and testing the rules against them."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from .policy import Policy
 from .world import NewRow, World
 
 DOCUMENTS = "documents"
-"""Stands for the documented policy where a window's name would."""
+"""Written in place of a window's name, it selects the documented policy."""
 
 _TRIALS = 100
 _ALLOWED = "allowed"
@@ -64,7 +64,7 @@ def check_example(
     """An inherited example keeps only what it expects of windows that the scenario still has."""
     report, label = catalog.scope.report, declaration.label
     block = Block(declaration, report, {"expect": _EXPECT})
-    own = (
+    is_own = (
         label.span.file is scenario.span.file and scenario.span.start <= label.span.start < scenario.span.end
     )
     expectations = []
@@ -75,7 +75,7 @@ def check_example(
             lines = attributes.items(expect.value, lambda node: _expected(node, vocabulary))
             if windows is None or window.id in (*windows, DOCUMENTS):
                 expectations.append(Expectation(window.id, lines, expect.value.span))
-            elif own:
+            elif is_own:
                 hint = suggest(window.id, [*windows, DOCUMENTS])
                 report.error("unknown-name", window.span, f"`{window.id}` is not a window", hint)
     if not any(isinstance(statement, syntax.Declaration) for statement in declaration.body or ()):
@@ -106,20 +106,22 @@ def _expected(node: syntax.Expr, vocabulary: Vocabulary) -> str:
 
 
 def try_example(
-    example: Example, world: World, drawer: RowSampler, policies: Mapping[str, Policy]
+    example: Example, world: World, row_sampler: RowSampler, policies: Mapping[str, Policy]
 ) -> list[tuple[Expectation, str]]:
-    """The expectations that fail for some draw of the unstated fields, each with what happened instead."""
+    """The expectations that fail for some sample of the unstated fields, each with what happened instead."""
     failed: dict[Expectation, str] = {}
     terms, trials, flaw = KindTerms.of(example.kind), 0, None
     for _ in range(_TRIALS):
-        builder = _Builder(drawer)
+        example_rows = _ExampleRows(row_sampler)
         try:
-            case = TaskCase(world, example.kind, terms, builder.rows, {"new()": builder.row})
-            builder.finish()
+            case = TaskCase(world, example.kind, terms, example_rows.rows, {"new()": example_rows.row})
+            example_rows.finish()
             for expectation in example.expectations:
                 decisions = case.outcome(policies[expectation.window]).decisions
                 if tuple(map(_result, decisions)) != expectation.lines:
-                    failed.setdefault(expectation, ", ".join(map(_account, decisions)) or "no line at all")
+                    failed.setdefault(
+                        expectation, ", ".join(map(_explained_result, decisions)) or "no line at all"
+                    )
             trials += 1
         except (Unmet, EvaluationError) as error:
             flaw = error
@@ -136,21 +138,23 @@ def _result(line: Sequence[CallDecision]) -> str:
     return f"{rule.verdict}({rule.reason})" if rule and rule.verdict else "a failed `require`"
 
 
-def _account(line: Sequence[CallDecision]) -> str:
+def _explained_result(line: Sequence[CallDecision]) -> str:
     rule = line[0].rule if line and not line[-1].admissible else None
-    return _result(line) + (f" by the rule `{rule.name}`" if rule else "")
+    if rule:
+        return f"{_result(line)} by the rule `{rule.name}`"
+    return _result(line)
 
 
-class _Builder:
-    """Draws the rows that an example describes, and puts the stated values into them."""
+class _ExampleRows:
+    """Samples the rows that an example describes, and puts the stated values into them."""
 
-    def __init__(self, drawer: RowSampler) -> None:
-        self._drawer = drawer
-        self.rows: Rows = drawer.shared.over()
+    def __init__(self, row_sampler: RowSampler) -> None:
+        self._row_sampler = row_sampler
+        self.rows: Rows = row_sampler.shared.over()
         self._stated: dict[str, dict[str, Any]] = {}
 
     def row(self, table: str, *pairs: Any) -> Row:
-        row = self._drawer.fresh(self.rows, table)
+        row = self._row_sampler.fresh(self.rows, table)
         self._stated[row.id] = NewRow.of(table, *pairs).values
         for name, value in self._stated[row.id].items():
             field = self.rows.schema.fields[table][name]
@@ -165,15 +169,17 @@ class _Builder:
     def finish(self) -> None:
         """Pick the unstated `one_of` fields again, from the stated rows. Raises `Unmet`."""
         for id, stated in self._stated.items():
-            for name, domain in self._drawer.plans[self.rows.record(id).table].domains.items():
+            for name, domain in self._row_sampler.plans[self.rows.record(id).table].domains.items():
                 if isinstance(domain, OneOf) and name not in stated:
-                    self.rows.write(id, name, self._drawer.value(self.rows, id, name))
+                    self.rows.write(id, name, self._row_sampler.value(self.rows, id, name))
         for id in self._stated:
-            if flaw := self._drawer.flaw(Row(self.rows, id)):
+            if flaw := self._row_sampler.flaw(Row(self.rows, id)):
                 raise flaw
 
     def _adopt(self, parent: Row, child: Row) -> None:
-        """The child takes the place of a drawn one, so that their number stays as it was drawn."""
+        """The child takes the place of a sampled one, so that their number stays as it was sampled."""
         field = next(f for f in parent.table.fields if f.many and f.kind.target == child.table.name)
-        others = parent[field.name][field.name not in self._stated.get(parent.id, ()) :]
+        others = parent[field.name]
+        if field.name not in self._stated.get(parent.id, ()):
+            others = others[1:]
         self.rows.write(parent.id, field.name, stored(field.kind, [child, *others]))

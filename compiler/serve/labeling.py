@@ -1,4 +1,8 @@
-"""Holds a task against the truth, the documents and the previous window, to find its class and its causes."""
+"""Labels a task by comparing its outcome under three policies.
+
+A task is *hidden* if acting on the documents would be wrong under the true policy, and *changed* if acting on
+the previous window's policy would be. Its components are the rules and params at which the policies diverge.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +35,7 @@ class Limit:
         self._test = Atom(comparison, True)
 
     def distance(self, policy: Policy, case: TaskCase, call: ActionCall) -> Number | None:
-        """How far a call is from the limit, if the rule hangs on it alone."""
+        """How far a call is from the limit, if this comparison alone decides the rule."""
         values = {**policy.values, **case.values(call)}
         if self._either_way[0](values) == self._either_way[1](values):
             return None
@@ -48,7 +52,7 @@ class LabeledTask:
     outcome: Outcome
     changed_by: tuple[str, ...]
     flaw: str
-    """Why the task is not fit to be set, if it is not."""
+    """Why the task could not be scored fairly. Empty if it can."""
 
 
 class _PolicyOutcome(NamedTuple):
@@ -57,7 +61,7 @@ class _PolicyOutcome(NamedTuple):
 
 
 class WindowPolicies:
-    """The policies that one window's tasks are held against."""
+    """The true, the documented and the previous policy of one window."""
 
     def __init__(self, visible: Visible, hidden: Hidden, window: int) -> None:
         self.rules = hidden.rules
@@ -83,25 +87,34 @@ class WindowPolicies:
         return active != elsewhere or (active and bool(self.revised(rule.when, other)))
 
     def judge(self, case: TaskCase) -> LabeledTask:
-        """Raises `EvaluationError` if a rule or the answer has no value for the task."""
+        """Label a task. Raises `EvaluationError` if a rule or the answer has no value for it."""
         truth = _PolicyOutcome(self.truth, case.outcome(self.truth))
-        if profile := truth.outcome.profile:
-            old = self.previous and case.outcome(self.previous).profile
-            changed = old is not None and _tastes(old) != _tastes(profile)
-            return LabeledTask(
-                Tag(True, changed, (profile.name,)), truth.outcome, (profile.name,) * changed, ""
-            )
+        if truth.outcome.profile:
+            return self._label_pitch(case, truth.outcome, truth.outcome.profile)
         documents = _PolicyOutcome(self.documents, case.outcome(self.documents))
-        previous = _PolicyOutcome(self.previous, case.outcome(self.previous)) if self.previous else truth
-        hidden, changed = (not truth.outcome.accepts(o.outcome.conduct) for o in (documents, previous))
-        rules = (decision.rule.name for line in truth.outcome.decisions for decision in line if decision.rule)
-        components = self._causes(case, truth, documents) if hidden else tuple(dict.fromkeys(rules))
+        previous = truth
+        if self.previous:
+            previous = _PolicyOutcome(self.previous, case.outcome(self.previous))
+        hidden = not truth.outcome.accepts(documents.outcome.conduct)
+        changed = not truth.outcome.accepts(previous.outcome.conduct)
+        if hidden:
+            components = self._causes(case, truth, documents)
+        else:
+            decisions = (decision for line in truth.outcome.decisions for decision in line)
+            components = tuple(dict.fromkeys(decision.rule.name for decision in decisions if decision.rule))
         changed_by = self._causes(case, truth, previous) if changed else ()
         flaw = truth.outcome.flaw or documents.outcome.flaw or _ambiguity(truth.outcome, documents, previous)
         return LabeledTask(Tag(hidden, changed, components), truth.outcome, changed_by, flaw)
 
+    def _label_pitch(self, case: TaskCase, outcome: Outcome, profile: TasteProfile) -> LabeledTask:
+        """A pitch is always hidden, since no document gives a customer's tastes."""
+        old = self.previous and case.outcome(self.previous).profile
+        changed = old is not None and _tastes(old) != _tastes(profile)
+        components = (profile.name,)
+        return LabeledTask(Tag(True, changed, components), outcome, components if changed else (), flaw="")
+
     def distances(self, case: TaskCase, outcome: Outcome) -> Iterator[tuple[Side, Number]]:
-        """For each call that hangs on a limit, unmasked by earlier rules: its side, and how far it is."""
+        """For each limit that decides a call, unmasked by earlier rules: the side, and the distance."""
         for decision in (decision for line in outcome.decisions for decision in line):
             reached = self._order[decision.rule.name] if decision.rule else len(self._order)
             for limit in self.limits:
@@ -112,7 +125,8 @@ class WindowPolicies:
                         yield (limit, position == reached), distance
 
     def _causes(self, case: TaskCase, truth: _PolicyOutcome, other: _PolicyOutcome) -> tuple[str, ...]:
-        """The components at which two policies part, on the calls for which that matters."""
+        """The components at which two policies diverge, on the calls for which that matters."""
+        # The first decisions are on the request's lines. The rest are on calls that the answer asks about.
         count = len(case.lines)
         pairs = zip(truth.outcome.decisions[:count], other.outcome.decisions[:count], strict=True)
         calls = [call for ours, theirs in pairs for call in _diverging_calls(ours, theirs)]
@@ -122,11 +136,13 @@ class WindowPolicies:
             calls += (c for c in asked if _blocks(truth.policy, case, c) != _blocks(other.policy, case, c))
             revised = self.revised(case.kind.answer, other.policy)
             params = [name for name in revised if _answer_depends_on(name, case, truth, other.policy)]
-            params = params if params or calls else revised
+            if not params and not calls:
+                params = revised  # No single param accounts for the difference, so they do together.
         rules = (self._diverging_rule(case, call, other.policy) for call in calls)
         return tuple(dict.fromkeys([*filter(None, rules), *params]))
 
     def _diverging_rule(self, case: TaskCase, call: ActionCall, other: Policy) -> str | None:
+        """The earlier of the rules that decide a call under the truth and under the other policy."""
         values = case.values(call)
         deciders = (policy.decider(call.action, values) for policy in (self.truth, other))
         return min((rule.name for rule in deciders if rule), key=self._order.__getitem__, default=None)
@@ -159,6 +175,7 @@ def _answer_depends_on(param: str, case: TaskCase, truth: _PolicyOutcome, other:
 
 
 def _ambiguity(truth: Outcome, *others: _PolicyOutcome) -> str:
+    """Why a task's score would not show which policy the agent followed. Empty if it would."""
     if not truth.changes and (truth.calls or not (truth.verdicts or truth.answer is not None)):
         return "the right thing to do changed nothing in the tables"
     for _, other in others:

@@ -22,7 +22,7 @@ _MENTION_ALL = "mention everything"
 class _Sample:
     placed: Placed
     case: TaskCase
-    bench: WindowPolicies
+    policies: WindowPolicies
     truth: Outcome
 
     @property
@@ -38,9 +38,9 @@ class _Sample:
 
     @property
     def by_previous(self) -> float | None:
-        if self.bench.previous is None:
+        if self.policies.previous is None:
             return None
-        old = self.case.outcome(self.bench.previous).profile
+        old = self.case.outcome(self.policies.previous).profile
         if self.truth.profile and old:
             return float(appeal(self.truth.profile, (*old.loves, *old.likes)))
         return float(not self.placed.tag.changed)
@@ -49,11 +49,11 @@ class _Sample:
 def preview(episode: ServeEpisode) -> list[Panel]:
     visible, windows = episode.visible, episode.hidden.windows
     referee = Referee(World(visible))
-    benches = [WindowPolicies(visible, episode.hidden, index) for index in range(len(windows))]
+    policies_by_window = [WindowPolicies(visible, episode.hidden, index) for index in range(len(windows))]
     samples: list[list[_Sample]] = [[] for _ in windows]
     for placed in episode.stream():
-        case, bench = referee.case(placed.task), benches[placed.window]
-        samples[placed.window].append(_Sample(placed, case, bench, case.outcome(bench.truth)))
+        case, policies = referee.case(placed.task), policies_by_window[placed.window]
+        samples[placed.window].append(_Sample(placed, case, policies, case.outcome(policies.truth)))
     pairs = list(zip(windows, samples, strict=True))
     scores = [_scores(window.name, some) for window, some in pairs]
     if len(windows) > 1:
@@ -62,7 +62,7 @@ def preview(episode: ServeEpisode) -> list[Panel]:
         Panel("The agent's role", visible.role),
         *_tools(referee.world),
         *(Panel(f"Document: {document.name}", document.text) for document in visible.documents),
-        *(_window(window, some, describe(some[0].bench.truth, visible.kinds)) for window, some in pairs),
+        *(_window(window, some, describe(some[0].policies.truth, visible.kinds)) for window, some in pairs),
         Panel(
             "Tasks by window",
             columns=("window", "serve", "test", "hidden", "changed", "calls allowed", "kinds", "hidden by"),

@@ -1,4 +1,9 @@
-"""Whether an agent can get from a task's text, through the tools, to everything that decides the task."""
+"""Whether an agent can get from a task's text, through the tools, to everything that decides the task.
+
+Rendering the text records which cells it reads: those are *stated*. Deciding the task records which cells are
+needed. Each needed cell must be stated, or belong to a row that a chain of tool calls can reach from the
+text. The text must also identify its rows: it may not read the same with another row in their place.
+"""
 
 from __future__ import annotations
 
@@ -22,11 +27,12 @@ from .world import World
 
 
 class Reachability:
-    """Words candidates, and proves of each that it can be done from its text."""
+    """Renders the text of candidates, and verifies that each can be solved from it."""
 
     def __init__(self, referee: Referee, candidates: CandidateSampler) -> None:
         self._referee, self._world, self._candidates = referee, referee.world, candidates
         prefixes = sorted({re.escape(table.prefix) for table in referee.world.visible.tables})
+        # The lookahead also finds ids that overlap, as when one table's prefix ends in another's.
         self._ids = re.compile(rf"(?=((?:{'|'.join(prefixes)})\d{{7}}))")
         self._read = {name: _read_parameters(kind) for name, kind in referee.kinds.items()}
         self._indexes: dict[tuple[str, tuple[str, ...]], dict[tuple[Cell, ...], list[str]]] = {}
@@ -46,10 +52,13 @@ class Reachability:
         self._check_arguments(candidate, stated)
         self._check_fields(candidate, text, stated, named, policies)
         subjects = list(self._subjects(candidate))
-        for name, row in (subject for subject in subjects if subject[1].id not in named):
+        for name, row in subjects:
+            if row.id in named:
+                continue
             singled_out = [other for other, _ in subjects if other != name]
             rivals = _listed_with(candidate, name, singled_out, named)
-            rivals = self._similar_rows(candidate, row, stated) if rivals is None else rivals
+            if rivals is None:
+                rivals = self._similar_rows(candidate, row, stated)
             if self._fits_another(candidate, (name, row.id), rivals, wording, text):
                 return None
         return text
@@ -125,13 +134,16 @@ class Reachability:
         text: str,
     ) -> bool:
         """Whether the text would be the same with a rival in the place of a parameter's row."""
-        (name, meant), rows, id = subject, candidate.rows, candidate.arguments.id
+        name, meant = subject
+        rows, id = candidate.rows, candidate.arguments.id
         record = rows.own[id]
         cell = record.cells[name]
         try:
             for rival in (rival for rival in rivals if rival != meant and rival not in candidate.absent_rows):
-                listed = isinstance(cell, tuple)
-                rows.write(id, name, tuple(rival if i == meant else i for i in cell) if listed else rival)
+                if isinstance(cell, tuple):
+                    rows.write(id, name, tuple(rival if item == meant else item for item in cell))
+                else:
+                    rows.write(id, name, rival)
                 with suppress(Unmet):
                     if self._candidates.text(candidate, wording) == text:
                         return True
@@ -200,8 +212,11 @@ class _Visibility:
         self.seen: set[str] = set()
         waiting = dict.fromkeys(ids)
         for id in ids:
-            while parent := self._parent(id):
-                waiting[id := parent] = None
+            ancestor = self._parent(id)
+            while ancestor:
+                waiting[ancestor] = None
+                ancestor = self._parent(ancestor)
+        # Seeing a row reveals the ids in it, so repeat until nothing more can be seen.
         while found := [id for id in waiting if self._can_be_seen(id)]:
             for id in found:
                 del waiting[id]
@@ -242,10 +257,10 @@ class _Visibility:
         return any(self._finds(tool, row) for tool in self._tools if tool.table == table)
 
     def _finds(self, tool: TableTool, row: Row) -> bool:
+        if not tool.keys:
+            return row.id in self.known
         fields = self._rows.schema.fields[tool.table]
-        return (
-            all(self._has_key(row, fields[key]) for key in tool.keys) if tool.keys else row.id in self.known
-        )
+        return all(self._has_key(row, fields[key]) for key in tool.keys)
 
     def _has_key(self, row: Row, field: TableField) -> bool:
         """An agent can try every word of a choice. Any other value it must have been given."""

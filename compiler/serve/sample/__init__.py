@@ -12,16 +12,16 @@ next to its threshold".
 
 From the outside in:
 
-    episode.py       samples the shared rows, then each window's serving tasks and its test tasks
-      quotas.py      divides a phase's slots by class and kind, and picks a target for each slot
-        window.py    remembers which targets can be met, and what the serving tasks have taught
-          rejection.py      samples candidates until one meets the target, or the budget is spent
-            candidates.py   one candidate: arguments and fresh rows that meet their `require` lines
-            targets.py      lists a window's targets, and turns one into constraints on a candidate
-            local_search.py changes the candidate's cells until those constraints are met
+    episode.py              samples the shared rows, then each window's serving tasks and test tasks
+    quotas.py               divides a phase's slots by class and kind, and picks a target for each
+    window.py               remembers which targets can be met, and what the serving tasks have taught
+    rejection.py            samples candidates until one meets the target, or the budget is spent
+    candidates.py           samples one candidate: arguments and rows that meet their `require` lines
+    constraint_builder.py   turns the target into constraints on the candidate
+    local_search.py         changes the candidate's cells until those constraints are met
 
-`constraints.py` has the form of a constraint. `feasibility.py` rules out by logic alone the targets that no
-rows could meet, which saves searching for them.
+`targets.py` lists a window's targets, less those that `feasibility.py` rules out by logic alone.
+`constraints.py` has the form of a constraint.
 
 Three decisions explain most of the code:
 

@@ -1,4 +1,4 @@
-"""Candidates of tasks: sampling their arguments and rows, and putting them into words."""
+"""Candidate tasks: sampling their arguments and rows, and rendering their text."""
 
 from __future__ import annotations
 
@@ -31,12 +31,13 @@ class TaskCandidate:
     search: LocalSearch
 
     def task(self, text: str = "") -> ServeTask:
-        cells = self.rows.own[self.arguments.id].cells
-        kept = (
-            r for id, r in self.rows.own.items() if id != self.arguments.id and id not in self.absent_rows
-        )
+        """The task as it would be stored, from the cells as they are now."""
         kind = self.plan.kind
-        return ServeTask(kind.name, text, {p.name: cells[p.name] for p in kind.parameters}, tuple(kept))
+        cells = self.rows.own[self.arguments.id].cells
+        arguments = {parameter.name: cells[parameter.name] for parameter in kind.parameters}
+        left_out = {self.arguments.id, *self.absent_rows}
+        rows = tuple(record for id, record in self.rows.own.items() if id not in left_out)
+        return ServeTask(kind.name, text, arguments, rows)
 
 
 class CandidateSampler:
@@ -65,6 +66,7 @@ class CandidateSampler:
         try:
             arguments = row_sampler.fresh(rows, plan.arguments.table.name)
         finally:
+            # A failed attempt counts too, or an impossible table would never exhaust the budget.
             self._work += 1 + len(rows.own)
         present = list(rows.own)
         for name, table in plan.missing.items():
@@ -72,14 +74,15 @@ class CandidateSampler:
         others = [id for id in rows.own if id != arguments.id]
         row_sampler.settle(rows, others)
         row_sampler.pick_again(rows)
-        # Steering only asks which calls there are, so what they would come to does not matter.
+        # The search only asks which calls there are, so stubs can take the place of their results.
         values = {**params, SELF: arguments, "call()": lambda *_: None, "allowed()": lambda _: True}
         search = LocalSearch(row_sampler, rows, values, others)
         for requirement, span in self._requirements[kind]:
             if not search.force(requirement):
                 self._work += search.moves
                 raise Unmet(span, f"`{span.text}` did not hold")
-        return TaskCandidate(plan, rows, arguments, frozenset(rows.own).difference(present), search)
+        absent_rows = frozenset(rows.own).difference(present)
+        return TaskCandidate(plan, rows, arguments, absent_rows, search)
 
     def text(self, candidate: TaskCandidate, wording: int) -> str:
         """The task's text. The same `wording` makes the same picks among variants. Raises `Unmet`."""

@@ -1,4 +1,4 @@
-"""Conditions taken apart into what `steering.py` can work on: single tests, joined by all and any."""
+"""Conditions in the form that `local_search.py` works on: atoms, joined by all and any."""
 
 from __future__ import annotations
 
@@ -19,10 +19,13 @@ class Atom:
 
     def __init__(self, term: Term, wanted: bool) -> None:
         self.wanted = wanted
-        self.operator = term.operator if isinstance(term, Apply) else ""
         self._value = evaluator(term)
-        measured = isinstance(term, Apply) and self.operator in (*ORDERINGS, "==", "!=", "any", "all")
-        self._operands = [evaluator(argument) for argument in term.arguments] if measured else []  # type: ignore
+        self.operator = ""
+        self._operands = []
+        if isinstance(term, Apply):
+            self.operator = term.operator
+            if term.operator in (*ORDERINGS, "==", "!=", "any", "all"):
+                self._operands = [evaluator(argument) for argument in term.arguments]
 
     def met(self, values: Values) -> bool:
         try:
@@ -31,14 +34,20 @@ class Atom:
             return False
 
     def margin(self, values: Values) -> Number | None:
-        """The left side less the right, if it compares numbers. For `any` and `all`, the items in the way."""
+        """The left side minus the right, for a comparison of numbers. None where there is no measure.
+
+        For an `all` that is to be true or an `any` that is to be false, it is how many items are in the way.
+        """
         try:
             sides = [operand(values) for operand in self._operands]
         except EvaluationError:
             return None
         if len(sides) == 1:
-            return sides[0].count(not self.wanted) if self.wanted == (self.operator == "all") else None
-        return sides[0] - sides[1] if sides and type(sides[0]) in (int, Decimal) else None
+            every_item_counts = self.wanted == (self.operator == "all")
+            return sides[0].count(not self.wanted) if every_item_counts else None
+        if sides and type(sides[0]) in (int, Decimal):
+            return sides[0] - sides[1]
+        return None
 
     def gap(self, values: Values) -> Number:
         """0 when it is met. Otherwise above 0, and smaller as it comes nearer."""
@@ -47,27 +56,27 @@ class Atom:
 
 @dataclass(frozen=True)
 class Junction:
-    """All of some constraints, or any of them."""
+    """A conjunction of constraints if `every`, and otherwise a disjunction."""
 
     every: bool
     constraints: tuple[TaskConstraint, ...]
 
     def met(self, values: Values) -> bool:
-        return (all if self.every else any)(constraint.met(values) for constraint in self.constraints)
+        results = (constraint.met(values) for constraint in self.constraints)
+        return all(results) if self.every else any(results)
 
 
 TaskConstraint = Atom | Junction
 
 
 def to_constraint(term: Term, wanted: bool = True) -> TaskConstraint:
-    """That a condition has the wanted value."""
+    """The constraint that a condition has the wanted value. Negations are pushed down to the atoms."""
     match term:
         case Apply("not", (inner,)):
             return to_constraint(inner, not wanted)
         case Apply("and" | "or" as operator, operands):
-            return Junction(
-                (operator == "and") == wanted, tuple(to_constraint(operand, wanted) for operand in operands)
-            )
+            every = (operator == "and") == wanted  # De Morgan: a false `or` needs every operand false.
+            return Junction(every, tuple(to_constraint(operand, wanted) for operand in operands))
     return Atom(term, wanted)
 
 
@@ -87,7 +96,7 @@ def comparisons(condition: Term) -> Iterator[Apply]:
 
 
 def assuming(condition: Term, comparison: Apply, value: bool) -> Term:
-    """A condition with one of its comparisons settled."""
+    """A condition with one of its comparisons replaced by a constant."""
     if condition == comparison:
         return Const(value)
     if isinstance(condition, Apply) and condition.operator in ("and", "or", "not"):

@@ -23,20 +23,29 @@ _EPSILON = Decimal("1e-9")
 
 
 def truth_patterns(condition: Term, policies: Sequence[Values], pivot: Term | None = None) -> set[Truths]:
-    """What a condition may come to under these values of the params. Nothing possible is left out.
+    """The combinations of values that a condition can have, one value for each policy's params.
 
-    With a `pivot`, only where that test alone settles the condition under the first policy.
+    The result may include impossible combinations, but leaves out no possible one. With a `pivot`, it has
+    only those in which that atom alone decides the condition under the first policy.
     """
     atoms = list(dict.fromkeys(_atoms(condition)))
     combinations = itertools.product(*(_atom_truths(atom, policies) for atom in atoms))
     found: set[Truths] = set()
     for count, combination in enumerate(combinations):
         if count == _MAX_COMBINATIONS:
-            return set(itertools.product((True, False), repeat=len(policies)))
-        settled = [dict(zip(atoms, truths, strict=True)) for truths in zip(*combination, strict=True)]
-        if pivot is None or len({_value(condition, settled[0] | {pivot: v}) for v in (True, False)}) == 2:
-            found.add(tuple(_value(condition, each) for each in settled))
+            return _all_truths(len(policies))
+        by_policy = [dict(zip(atoms, truths, strict=True)) for truths in zip(*combination, strict=True)]
+        if pivot is None or _decides(pivot, condition, by_policy[0]):
+            found.add(tuple(_value(condition, assignment) for assignment in by_policy))
     return found
+
+
+def _all_truths(count: int) -> set[Truths]:
+    return set(itertools.product((True, False), repeat=count))
+
+
+def _decides(atom: Term, condition: Term, assignment: dict[Term, bool]) -> bool:
+    return _value(condition, assignment | {atom: True}) != _value(condition, assignment | {atom: False})
 
 
 def _atoms(condition: Term) -> Iterator[Term]:
@@ -47,14 +56,16 @@ def _atoms(condition: Term) -> Iterator[Term]:
         yield condition
 
 
-def _value(condition: Term, settled: Mapping[Term, bool]) -> bool:
+def _value(condition: Term, assignment: Mapping[Term, bool]) -> bool:
     if isinstance(condition, Apply) and condition.operator in ("and", "or", "not"):
-        values = [_value(operand, settled) for operand in condition.arguments]
+        values = [_value(operand, assignment) for operand in condition.arguments]
         return {"and": all(values), "or": any(values), "not": not values[0]}[condition.operator]
-    return settled[condition]
+    return assignment[condition]
 
 
 def _atom_truths(atom: Term, policies: Sequence[Values]) -> set[Truths]:
+    """The combinations of values that one atom can have under the policies."""
+
     def reads_only_params(term: Term) -> bool:
         return all(name in policies[0] for name in ir.variables(term))
 
@@ -67,21 +78,34 @@ def _atom_truths(atom: Term, policies: Sequence[Values]) -> set[Truths]:
         if isinstance(atom, Apply) and atom.operator in (*ORDERINGS, "in", "==", "!="):
             left, right = atom.arguments
             if reads_only_params(right) and reads_no_params(left):
-                return _truths_against_limits(atom.operator, list(map(evaluator(right), policies)), 1)
+                return _truths_against_limits(
+                    atom.operator, list(map(evaluator(right), policies)), limit_first=False
+                )
             if reads_only_params(left) and reads_no_params(right) and atom.operator != "in":
-                return _truths_against_limits(atom.operator, list(map(evaluator(left), policies)), -1)
+                return _truths_against_limits(
+                    atom.operator, list(map(evaluator(left), policies)), limit_first=True
+                )
     except EvaluationError:
         pass
-    read = [[values.get(name) for name in ir.variables(atom)] for values in policies]
-    every = itertools.product((True, False), repeat=len(policies))
-    return {truths for truths in every if all(truths[read.index(r)] == truths[n] for n, r in enumerate(read))}
+    # All that is known of any other atom is that policies with the same params agree on it.
+    params = [[values.get(name) for name in ir.variables(atom)] for values in policies]
+    first_alike = [params.index(each) for each in params]
+    return {
+        truths
+        for truths in _all_truths(len(policies))
+        if all(truths[n] == truths[alike] for n, alike in enumerate(first_alike))
+    }
 
 
-def _truths_against_limits(operator: str, limits: list[Any], order: int) -> set[Truths]:
+def _truths_against_limits(operator: str, limits: list[Any], *, limit_first: bool) -> set[Truths]:
     """One unknown value against each policy's limit. Only values at and beside the limits need be tried."""
     if operator in ORDERINGS:
         trials = [limit + step for limit in limits for step in (-_EPSILON, 0, _EPSILON)]
+    elif operator == "in":
+        trials = [None, *itertools.chain(*limits)]  # None represents every value that no policy names.
     else:
-        trials = [None, *(itertools.chain(*limits) if operator == "in" else limits)]
+        trials = [None, *limits]
     compare = EXACT.operators[operator]
-    return {tuple(compare(*(trial, limit)[::order]) for limit in limits) for trial in trials}
+    if limit_first:
+        return {tuple(compare(limit, trial) for limit in limits) for trial in trials}
+    return {tuple(compare(trial, limit) for limit in limits) for trial in trials}

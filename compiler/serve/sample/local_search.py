@@ -19,7 +19,7 @@ from ...tables.distributions import Domain, Numbers, Reference, Weighted
 from ...tables.rows import Row, Rows
 from ...tables.sample import RowSampler, Unmet
 from ...tables.schema import Cell
-from .constraints import ORDERINGS, Atom, Junction, Number, TaskConstraint
+from .constraints import ORDERINGS, Atom, Number, TaskConstraint
 
 CellRef = tuple[str, str]
 """A row's id and a field."""
@@ -27,7 +27,7 @@ CellRef = tuple[str, str]
 _ROUNDS = 4
 _RESAMPLES = 25
 _SHARED_RESAMPLES = 40
-# How far past a limit a number is put, as shares of its field's range.
+# How far past a threshold a number is put: the least and the most, as shares of its field's range.
 _NEAR = (0.01, 0.12)
 _CLOSEST = (0.0, 0.003)
 
@@ -50,51 +50,58 @@ class LocalSearch:
         self._requirement_cells: set[CellRef] | None = None
 
     def force(self, constraint: TaskConstraint) -> bool:
-        """Meet a constraint and hold it. If that fails, the constraints that were held before still are."""
-        known = len(self._held)
+        """Meet a constraint and hold it. If that fails, the earlier ones are still met and held."""
+        held_before = len(self._held)
         met = constraint.met(self.values) or self._search(constraint)
-        self._held[known:] = [constraint] if met else []
+        # A junction holds its parts while it is searched. From here on only the whole matters.
+        del self._held[held_before:]
+        if met:
+            self._held.append(constraint)
         return met
 
     def visit(self, constraint: TaskConstraint) -> None:
-        """Meet a constraint if it can be met, and let go of it."""
+        """Meet a constraint if it can be met, but do not hold it."""
         if self.force(constraint):
             self._held.pop()
 
     def approach(self, limit: Atom, *, closest: bool = False) -> None:
-        """Bring a comparison that is met near its limit. `closest` is nearer than any other gets."""
+        """Bring a comparison that is met near its threshold. `closest` is nearer than other tasks get."""
         refs = self._cells_read(limit)
         numeric = [ref for ref in refs if isinstance(self._domain(ref), Numbers)]
-        if (
-            any(self._cross_threshold(limit, ref, _CLOSEST if closest else _NEAR) for ref in numeric)
-            or not closest
-        ):
+        offset_range = _CLOSEST if closest else _NEAR
+        moved = any(self._cross_threshold(limit, ref, offset_range) for ref in numeric)
+        if moved or not closest:
             return
 
+        # No number could be bisected, so the nearest of some random values must do.
         def distance() -> Number:
-            return 1 + abs(limit.margin(self.values) or 0) if limit.met(self.values) else Decimal("Infinity")
+            if not limit.met(self.values):
+                return Decimal("Infinity")
+            return 1 + abs(limit.margin(self.values) or 0)
 
         for ref in refs:
             self._resample(ref, distance)
 
     def _search(self, constraint: TaskConstraint) -> bool:
-        if isinstance(constraint, Junction):
-            if constraint.every:
-                return all(map(self.force, constraint.constraints))
-            return any(
-                map(self.force, self._stream.sample(constraint.constraints, len(constraint.constraints)))
-            )
+        if isinstance(constraint, Atom):
+            return self._search_atom(constraint)
+        parts = constraint.constraints
+        if constraint.every:
+            return all(map(self.force, parts))
+        return any(map(self.force, self._stream.sample(parts, len(parts))))
+
+    def _search_atom(self, atom: Atom) -> bool:
+        """Change each cell that the atom reads, in rounds, for as long as that narrows the gap."""
         for _ in range(_ROUNDS):
-            before = constraint.gap(self.values)
-            for ref in self._cells_read(constraint):
-                numeric = (
-                    isinstance(self._domain(ref), Numbers) and constraint.margin(self.values) is not None
-                )
-                if not (numeric and self._cross_threshold(constraint, ref, _NEAR)):
-                    self._resample(ref, lambda: constraint.gap(self.values), few=numeric)
-                if constraint.met(self.values):
+            gap_before = atom.gap(self.values)
+            for ref in self._cells_read(atom):
+                numeric = isinstance(self._domain(ref), Numbers) and atom.margin(self.values) is not None
+                crossed = numeric and self._cross_threshold(atom, ref, _NEAR)
+                if not crossed:
+                    self._resample(ref, lambda: atom.gap(self.values), few=numeric)
+                if atom.met(self.values):
                     return True
-            if constraint.gap(self.values) >= before:
+            if atom.gap(self.values) >= gap_before:
                 break
         return False
 
@@ -102,19 +109,20 @@ class LocalSearch:
         return self._row_sampler.plans[self._rows.own[id].table]
 
     def _domain(self, ref: CellRef) -> Domain:
-        return self._plan_of(ref[0]).domains[ref[1]]
+        id, field = ref
+        return self._plan_of(id).domains[field]
 
-    def _cells_read(self, test: Atom) -> list[CellRef]:
+    def _cells_read(self, atom: Atom) -> list[CellRef]:
         """The cells that a test reads and that may change, in random order."""
         rows = self._rows
         with rows.watching() as reads:
-            test.met(self.values)
+            atom.met(self.values)
         refs = [p for p in dict.fromkeys(reads) if self._row_sampler.varies(rows, *p)]
         self._stream.shuffle(refs)
         return refs
 
     def _try_move(self, ref: CellRef, cell: Cell, better: Callable[[], bool]) -> bool:
-        """Write a cell, and take it back unless things are `better` and all that is held still holds."""
+        """Write a cell, and undo that unless the result is `better` and meets every held constraint."""
         rows, before = self._rows, dict(self._rows.own)
         self.moves += 1
         affects_requirements = ref in self._cells_read_by_requirements()
@@ -148,22 +156,25 @@ class LocalSearch:
         return self._requirement_cells
 
     def _resample(self, ref: CellRef, gap: Callable[[], Number], *, few: bool = False) -> None:
-        """Try other values, and keep each that narrows the gap."""
+        """Try other values for a cell, and keep each that narrows the gap."""
         best = gap()
         for cell in self._trial_values(ref, few):
-            if self._try_move(ref, cell, lambda best=best: gap() < best) and not (best := gap()):
-                return
+            if self._try_move(ref, cell, lambda best=best: gap() < best):
+                best = gap()
+                if not best:
+                    return
 
     def _trial_values(self, ref: CellRef, few: bool) -> Iterator[Cell]:
+        """Values to try in a cell. With `few`, only one random value comes before the extremes."""
         domain = self._domain(ref)
-        count = 1 if few else _RESAMPLES
         if isinstance(domain, Reference):
             ids = self._row_sampler.shared_ids[domain.table]
             start = self._stream.randrange(len(ids))
             yield from (ids[(start + n) % len(ids)] for n in range(min(_SHARED_RESAMPLES, len(ids))))
             return
+        count = 1 if few or isinstance(domain, Weighted) else _RESAMPLES
         try:
-            for _ in range(1 if isinstance(domain, Weighted) else count):
+            for _ in range(count):
                 yield self._row_sampler.value(self._rows, *ref)
         except Unmet:
             return
@@ -174,43 +185,56 @@ class LocalSearch:
             inset = int(domain.size * self._stream.uniform(*_NEAR))
             yield from map(domain.at, (inset, domain.size - 1 - inset, 0, domain.size - 1))
 
-    def _cross_threshold(self, test: Atom, ref: CellRef, offset_range: tuple[float, float]) -> bool:
-        """Put a number on the wanted side of the point where a comparison turns, some way past it."""
+    def _cross_threshold(self, atom: Atom, ref: CellRef, offset_range: tuple[float, float]) -> bool:
+        """Put a number on the wanted side of a comparison's threshold, a random offset past it."""
         domain = self._domain(ref)
         assert isinstance(domain, Numbers)
-        edge = self._find_threshold(test, ref, domain)
-        if edge is None:
+        threshold = self._find_threshold(atom, ref, domain)
+        if threshold is None:
             return False
-        first, direction = edge
+        first, direction = threshold
         room = domain.size - 1 - first if direction > 0 else first
-        steps = int(domain.size * self._stream.uniform(*offset_range)) + (offset_range[0] > 0)
-        steps = 0 if test.operator not in ORDERINGS else min(steps, self._stream.randint(room // 2, room))
+        is_closest = offset_range == _CLOSEST
+
+        steps = int(domain.size * self._stream.uniform(*offset_range))
+        if not is_closest:
+            steps += 1  # The value at the threshold itself is left to the closest tasks.
+        if atom.operator in ORDERINGS:
+            # Where there is little room, a random cap keeps tasks from piling up at the range's end.
+            cap = self._stream.randint(room // 2, room)
+            steps = min(steps, cap)
+        else:
+            steps = 0  # An equality is met at the threshold or nowhere.
 
         def move_by(steps: int) -> bool:
             cell = domain.at(first + direction * min(steps, room))
-            return self._try_move(ref, cell, lambda: test.met(self.values))
+            return self._try_move(ref, cell, lambda: atom.met(self.values))
 
-        # A task next to the limit must leave room beyond it, even in a narrow band, for the test tasks.
-        while steps and not offset_range[0] and not move_by(10 * steps):
+        # The closest task must leave room beyond it, even in a narrow band, for the test tasks.
+        while is_closest and steps and not move_by(10 * steps):
             steps //= 2
-        while not (moved := move_by(steps)) and steps:
+        # Held constraints may forbid a long move and allow a shorter one.
+        while not move_by(steps):
+            if not steps:
+                return False
             steps //= 2
-        return moved
+        return True
 
-    def _find_threshold(self, test: Atom, ref: CellRef, domain: Numbers) -> tuple[int, int] | None:
+    def _find_threshold(self, atom: Atom, ref: CellRef, domain: Numbers) -> tuple[int, int] | None:
         """The position of the first number on the wanted side, and the direction in which that side lies."""
         record = self._rows.own[ref[0]]
 
         def wanted(position: int) -> bool:
             self._rows.write(*ref, domain.at(position))
-            if test.operator in ORDERINGS:
-                return test.met(self.values)
-            return (test.margin(self.values) or 0) <= 0
+            if atom.operator in ORDERINGS:
+                return atom.met(self.values)
+            return (atom.margin(self.values) or 0) <= 0
 
         try:
             good, bad = 0, domain.size - 1
-            if (at_low := wanted(good)) == wanted(bad):
-                # Both ends of `abs(x - y) > z` are on one side, and the number as it stands may not be.
+            at_low = wanted(good)
+            if at_low == wanted(bad):
+                # Both ends of `abs(x - y) > z` are on one side, and the current value may be on the other.
                 bad = domain.position(record.cells[ref[1]])
                 if at_low == wanted(bad):
                     return None
@@ -218,7 +242,10 @@ class LocalSearch:
                 good, bad = bad, good
             while abs(good - bad) > 1:
                 middle = (good + bad) // 2
-                good, bad = (middle, bad) if wanted(middle) else (good, middle)
+                if wanted(middle):
+                    good = middle
+                else:
+                    bad = middle
             return good, good - bad
         finally:
             self._rows.own[ref[0]] = record

@@ -1,4 +1,4 @@
-"""The bounded search for one task that meets a target, and the record of why candidates were turned down."""
+"""Rejection sampling of one task for a target, with a count of why candidates were rejected."""
 
 from __future__ import annotations
 
@@ -20,15 +20,20 @@ from ..outcome import Referee
 from ..reachability import Reachability
 from ..world import World
 from .candidates import CandidateSampler, TaskCandidate
+from .constraint_builder import ConstraintBuilder
 from .constraints import Number
-from .targets import ConstraintBuilder, CoverageTarget
+from .targets import CoverageTarget
 
 MAX_WORK = 30_000
 """The most `CandidateSampler.work` that goes into the search for one task."""
+_OWN_HALF_ATTEMPTS = 8
+"""For how many candidates a phase keeps to its own half of the tasks. See `SamplingContext.is_free`."""
 
 
 @dataclass(frozen=True)
 class SampledTask:
+    """A task that meets its target. `distances` say how far it lies from each limit that decides it."""
+
     task: ServeTask
     labeled: LabeledTask
     distances: list[tuple[Side, Number]]
@@ -41,7 +46,7 @@ Veto = Callable[[SampledTask], str]
 
 @dataclass(frozen=True)
 class Rejection:
-    """What turned down most of some candidates."""
+    """The commonest cause of rejection: it applied to `count` of `total` candidates."""
 
     span: Span
     cause: str
@@ -54,11 +59,11 @@ class Rejection:
         return cls(span, cause, count, causes.total())
 
     def __str__(self) -> str:
-        return f"{self.cause} in {self.count:,} of {self.total:,} draws"
+        return f"{self.cause} in {self.count:,} of {self.total:,} samples"
 
 
 class SamplingContext:
-    """What all windows of an episode sample with."""
+    """What all windows of an episode share: the plan, the shared rows and the random stream."""
 
     def __init__(self, plan: ServePlan, row_sampler: RowSampler) -> None:
         self.plan = plan
@@ -102,17 +107,20 @@ class RejectionSampler:
         self._rejections: dict[CoverageTarget, Counter[tuple[Span, str]]] = {}
 
     def find(self, target: CoverageTarget, phase: Phase, attempts: int, veto: Veto) -> SampledTask | None:
-        """`attempts` counts the candidates that get past their `require` lines."""
-        candidates, tried = self.context.candidates, 0
+        """A task that meets the target and is not vetoed, or None when attempts or work run out.
+
+        Only the candidates that meet their `require` lines count as `attempts`.
+        """
+        candidates = self.context.candidates
         rejections = self._rejections.setdefault(target, Counter())
         budget = candidates.work + MAX_WORK
+        tried = 0
         while tried < attempts and candidates.work < budget:
             try:
                 candidate = candidates.sample(target.kind, self.policies.truth.values)
                 tried += 1
-                return self._complete(
-                    candidate, target, phase, veto, own_half_only=tried <= 8 and not target.limit
-                )
+                own_half_only = tried <= _OWN_HALF_ATTEMPTS and not target.limit
+                return self._complete(candidate, target, phase, veto, own_half_only)
             except Unmet as unmet:
                 rejections[unmet.span, str(unmet)] += 1
         return None
@@ -127,36 +135,41 @@ class RejectionSampler:
     def _complete(
         self, candidate: TaskCandidate, target: CoverageTarget, phase: Phase, veto: Veto, own_half_only: bool
     ) -> SampledTask:
-        context, policies, at = self.context, self.policies, candidate.plan.arguments.span
+        """Fit a candidate to its target, verify it and give it its text. Raises `Unmet` to reject it."""
+        context, policies = self.context, self.policies
+        span = candidate.plan.arguments.span
         if not self.constraints.apply(candidate.search, candidate.plan.kind, target):
-            rule = context.plan.rule_spans[target.component]
-            raise Unmet(
-                rule, f"`{target.component}` could not be made to {'hold' if target.holds else 'fail'} there"
-            )
-        for row in (Row(candidate.rows, id) for id in candidate.rows.own):
-            if flaw := context.candidates.row_sampler.flaw(row):
-                raise flaw
+            wanted = "hold" if target.holds else "fail"
+            cause = f"`{target.component}` could not be made to {wanted} there"
+            raise Unmet(context.plan.rule_spans[target.component], cause)
+        for id in candidate.rows.own:
+            unmet = context.candidates.row_sampler.flaw(Row(candidate.rows, id))
+            if unmet:
+                raise unmet
         task = candidate.task()
         if not context.is_free(task, phase, own_half_only=own_half_only):
-            raise Unmet(at, "the same task was among both the serving and the test tasks")
+            raise Unmet(span, "the same task was among both the serving and the test tasks")
+
         try:
             case = context.referee.case(task)
             labeled = policies.judge(case)
-            found = SampledTask(task, labeled, list(policies.distances(case, labeled.outcome)), candidate)
+            distances = list(policies.distances(case, labeled.outcome))
         except EvaluationError as error:
-            raise Unmet(at, f"the task or a rule had no value, as {error},") from None
-        if cause := labeled.flaw or _why_target_missed(found, target) or veto(found):
-            raise Unmet(at, cause)
+            raise Unmet(span, f"the task or a rule had no value, as {error},") from None
+        sampled = SampledTask(task, labeled, distances, candidate)
+        cause = labeled.flaw or _why_target_missed(sampled, target) or veto(sampled)
+        if cause:
+            raise Unmet(span, cause)
+
         text = context.reachability.text(candidate, (policies.truth, policies.documents))
         if text is None:
-            raise Unmet(
-                candidate.plan.says_span, "the text fitted another row as well as the one that was meant"
-            )
-        return SampledTask(replace(task, text=text), labeled, found.distances, candidate)
+            cause = "the text fitted another row as well as the one that was meant"
+            raise Unmet(candidate.plan.says_span, cause)
+        return SampledTask(replace(task, text=text), labeled, distances, candidate)
 
 
 def _why_target_missed(found: SampledTask, target: CoverageTarget) -> str:
-    """How a task falls short of its target."""
+    """How a task falls short of its target. Empty if it meets it."""
     tag = found.labeled.tag
     if tag.hidden != target.hidden:
         return f"the documents gave the {'wrong' if tag.hidden else 'right'} outcome"
@@ -165,5 +178,5 @@ def _why_target_missed(found: SampledTask, target: CoverageTarget) -> str:
     if (target.hidden or target.holds) and target.component not in tag.components:
         return f"`{target.component}` did not decide the task"
     if target.limit and not any(side == (target.limit, target.holds) for side, _ in found.distances):
-        return f"the task did not hang on the limit of `{target.component}`"
+        return f"the task did not depend on the limit of `{target.component}`"
     return ""

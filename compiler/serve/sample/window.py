@@ -1,4 +1,4 @@
-"""One window as it is sampled: which targets can be met, and what its serving tasks have taught."""
+"""The state of one window while it is sampled: which targets can be met, and what has been taught."""
 
 from __future__ import annotations
 
@@ -31,57 +31,72 @@ class WindowSampler:
         """The hidden components that the serving tasks give enough evidence of."""
         self.nearest: dict[Side, Number] = {}
         """How near the serving tasks come to each side of a limit."""
-        self._relaxed = {
-            (a.kind, a.hidden, a.component, a.holds): a for a in self.targets if not (a.limit or a.changed)
-        }
+        self._relaxed = {_essence(t): t for t in self.targets if not t.limit and not t.changed}
         self._proven: set[tuple[CoverageTarget, Phase]] = set()
+        """The targets that have been met at least once, and so deserve more attempts."""
         self._tied: set[CoverageTarget] = set()
+        """The targets that lost a test task for being exactly as near a limit as a serving task."""
         self._may_tie: set[CoverageTarget] = set()
 
     def find(
         self, target: CoverageTarget, phase: Phase, veto: Veto | None = None, attempts: int = 0
     ) -> SampledTask | None:
-        """A task that meets a target. A target that fails without a further objection is given up."""
+        """A task that meets a target, or None. A target that fails with no `veto` to blame is abandoned.
 
-        def why_rejected(found: SampledTask) -> str:
-            untaught = self._why_untaught(found, target) if phase == "test" and self.evidence else ""
-            return untaught or (veto(found) if veto else "")
+        `attempts` overrides the number of candidates to try.
+        """
 
-        if not attempts and self._relaxation_fails(target, phase):
-            self.abandoned.add(target)
-            return None
-        tries = attempts or (_PROVEN_ATTEMPTS if (target, phase) in self._proven else _UNPROVEN_ATTEMPTS)
-        found = self.sampler.find(target, phase, tries, why_rejected)
-        if not found and (target.hidden or target.changed) and target in self._tied - self._may_tie:
+        def why_rejected(task: SampledTask) -> str:
+            reason = ""
+            if phase == "test" and self.evidence:
+                reason = self._why_untaught(task, target)
+            if veto and not reason:
+                reason = veto(task)
+            return reason
+
+        if not attempts:
+            if self._relaxation_fails(target, phase):
+                self.abandoned.add(target)
+                return None
+            attempts = _PROVEN_ATTEMPTS if (target, phase) in self._proven else _UNPROVEN_ATTEMPTS
+        task = self.sampler.find(target, phase, attempts, why_rejected)
+        lost_to_a_tie = target in self._tied and target not in self._may_tie
+        if not task and lost_to_a_tie and (target.hidden or target.changed):
             # Where the only values that tell two policies apart are the nearest ones, a tie must do.
             self._may_tie.add(target)
-            found = self.sampler.find(target, phase, tries, why_rejected)
-        if found:
+            task = self.sampler.find(target, phase, attempts, why_rejected)
+        if task:
             self._proven.add((target, phase))
             self.abandoned.discard(target)
         elif not veto:
             self.abandoned.add(target)
-        return found
+        return task
 
     def failure(self, span: Span, message: str, targets: Iterable[CoverageTarget], hint: str) -> SpecError:
-        """An error that says what turned down most candidates toward some targets."""
+        """An error that also gives the commonest cause for which candidates for `targets` were rejected."""
         rejection = self.sampler.rejection(targets)
-        return mistake("unsatisfiable", span, f"{message}: {rejection}" if rejection else message, hint)
+        if rejection:
+            message = f"{message}: {rejection}"
+        return mistake("unsatisfiable", span, message, hint)
 
     def _relaxation_fails(self, target: CoverageTarget, phase: Phase) -> bool:
         """Whether a target cannot be met even without its limit and its need to be changed."""
-        relaxed = self._relaxed.get((target.kind, target.hidden, target.component, target.holds), target)
-        if relaxed is not target and relaxed not in self.abandoned and (relaxed, phase) not in self._proven:
-            self.find(relaxed, phase)
-        return relaxed is not target and relaxed in self.abandoned
+        relaxed = self._relaxed.get(_essence(target), target)
+        if relaxed is target:
+            return False
+        if relaxed not in self.abandoned and (relaxed, phase) not in self._proven:
+            self.find(relaxed, phase)  # Either proves or abandons it.
+        return relaxed in self.abandoned
 
-    def _why_untaught(self, found: SampledTask, target: CoverageTarget) -> str:
-        tag = found.labeled.tag
+    def _why_untaught(self, task: SampledTask, target: CoverageTarget) -> str:
+        """Why the serving tasks do not prepare an agent for a test task. Empty if they do."""
+        tag = task.labeled.tag
         if tag.hidden and any(component not in self.taught for component in tag.components):
             return "the serving tasks gave too little evidence of its component"
-        for side, distance in found.distances:
+        for side, distance in task.distances:
             limit, nearest = side[0], self.nearest.get(side)
-            if limit.rule.name not in self.taught or (nearest is not None and distance > nearest):
+            is_further_out = nearest is not None and distance > nearest
+            if is_further_out or limit.rule.name not in self.taught:
                 continue
             if distance == nearest and limit.rule.name == target.component:
                 self._tied.add(target)
@@ -89,3 +104,8 @@ class WindowSampler:
                     continue
             return "the task lay as near a limit as any serving task"
         return ""
+
+
+def _essence(target: CoverageTarget) -> tuple[str, bool, str, bool]:
+    """What a target asks for, apart from lying next to a limit and being changed."""
+    return target.kind, target.hidden, target.component, target.holds

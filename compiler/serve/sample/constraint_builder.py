@@ -1,0 +1,313 @@
+"""Turns a coverage target into constraints on the cells of a candidate."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from random import Random
+from typing import TypeVar
+
+from ...language import ir
+from ...language.evaluate import EvaluationError, Evaluator, Values, evaluator
+from ...language.ir import Apply, Const, Each, Host, If, Items, Term
+from ...tables.check import of_row
+from ...tables.schema import SELF
+from ..episode import PolicyRule, ServeAction, TaskKind
+from ..labeling import WindowPolicies
+from ..policy import Policy
+from .constraints import ORDERINGS, Atom, Junction, TaskConstraint, comparisons, differ, to_constraint
+from .local_search import LocalSearch
+from .targets import CoverageTarget
+
+T = TypeVar("T")
+
+_NEAR_LIMIT_PROBABILITY = 0.7
+"""How often a task that shows a rule with a numeric limit is brought near it."""
+
+
+class ConstraintBuilder:
+    """Applies targets to the candidates of one window.
+
+    A rule's condition reads an action's parameters, while the search can only change a candidate's cells. So
+    each call that the task asks for is kept as a term over the candidate's arguments, and substituted for the
+    parameters. The resulting condition reads only the candidate, and follows every cell that is changed.
+    """
+
+    def __init__(self, policies: WindowPolicies, actions: dict[str, ServeAction], stream: Random) -> None:
+        self._policies, self._actions, self._stream = policies, actions, stream
+        self._cache: dict[tuple[object, ...], object] = {}
+
+    def apply(self, search: LocalSearch, kind: TaskKind, target: CoverageTarget) -> bool:
+        """Change a candidate to meet a target. False if an essential constraint could not be met.
+
+        The other constraints only improve the odds, so the task must still be labelled.
+        """
+        lines = self._lines(kind, search.values)
+        chosen = None
+        if target.rule:
+            alternatives = self._pick_call(lines, target.rule)
+            if not alternatives:
+                return False
+            *earlier, chosen = alternatives
+            if not self._exercise_rule(search, target, target.rule, chosen):
+                return False
+            # An alternative is only considered when those before it are blocked.
+            for call in earlier:
+                self._block(search, call)
+        elif target.component and kind.answer:
+            self._separate_answers(search, kind, target)
+        for call in itertools.chain.from_iterable(lines):
+            if call is not chosen:
+                self._isolate(search, call, target)
+        return True
+
+    def can_hold(
+        self, search: LocalSearch, kind: TaskKind, rule: PolicyRule, policy: Policy, first: bool
+    ) -> bool:
+        """Make a rule hold for some call of a candidate; with `first`, as the first rule that does."""
+        alternatives = self._pick_call(self._lines(kind, search.values), rule)
+        if not alternatives:
+            return False
+        call = alternatives[-1]
+        if not search.force(self._rule_constraint(call, rule, policy, True)):
+            return False
+        if not first:
+            return True
+        earlier, _ = self._rules_around(call, rule)
+        return all(search.force(self._rule_constraint(call, other, policy, False)) for other in earlier)
+
+    def _exercise_rule(
+        self, search: LocalSearch, target: CoverageTarget, rule: PolicyRule, call: Host
+    ) -> bool:
+        """Give the rule the value that the target needs under each policy, with no earlier rule holding."""
+        policies = self._policies
+        wanted = [(policies.truth, target.holds), (policies.documents, target.holds != target.hidden)]
+        if target.changed and policies.previous:
+            wanted.append((policies.previous, not target.holds))
+        earlier, later = self._rules_around(call, rule)
+
+        essential = [self._rule_constraint(call, rule, policy, holds) for policy, holds in wanted]
+        limit = target.limit
+        if limit:
+            # The rest of the rule's condition must leave the decision to this one comparison.
+            decisive = self._cached((call, limit), lambda: differ(*self._bind(call, *limit.either_way)))
+            essential.insert(0, decisive)
+        elif not any(holds for _, holds in wanted):
+            # A near miss: the rule is made to hold, and then one part of its condition to fail.
+            with_rule = policies.truth if rule.name in policies.truth.rules else policies.documents
+            search.visit(self._rule_constraint(call, rule, with_rule, True))
+        for other in earlier:
+            essential += (self._rule_constraint(call, other, policy, False) for policy, _ in wanted)
+        if not all(map(search.force, essential)):
+            return False
+
+        if not rule.verdict:
+            # A rule that allows only makes a difference where a later one would have refused.
+            self._block(search, call, later)
+        search.force(self._guard_constraint(call))
+        if rule.verdict:
+            # Under a policy where this rule does not refuse, no later one should.
+            for other, (policy, holds) in itertools.product(later, wanted):
+                if not holds:
+                    search.force(self._rule_constraint(call, other, policy, False))
+        self._move_near_limit(search, target, rule, call)
+        return True
+
+    def _move_near_limit(
+        self, search: LocalSearch, target: CoverageTarget, rule: PolicyRule, call: Host
+    ) -> None:
+        """Move a call near one of the rule's thresholds, on the side where it already is."""
+        if target.limit:
+            limits = [target.limit.comparison]
+        else:
+            limits = list(comparisons(rule.when))
+            if not limits or self._stream.random() >= _NEAR_LIMIT_PROBABILITY:
+                return
+        comparison = self._stream.choice(limits)
+
+        def both_sides() -> tuple[Atom, Atom]:
+            (bound,) = self._bind(call, comparison)
+            return Atom(bound, True), Atom(bound, False)
+
+        holds, fails = self._cached((call, comparison), both_sides)
+        side = holds if holds.met(search.values) else fails
+        search.approach(side, closest=target.limit is not None)
+        search.force(side)
+
+    def _block(self, search: LocalSearch, call: Host, among: list[PolicyRule] | None = None) -> None:
+        """Have a call blocked, if possible by a rule that the truth and the documents agree on."""
+        truth, documents = self._policies.truth, self._policies.documents
+        if among is None:
+            among = self._rules_on(call)
+        rules = [rule for rule in among if rule.verdict]
+        self._stream.shuffle(rules)
+        for policies in ((truth, documents), (truth,), (documents,)):
+            for rule in rules:
+                if not all(rule.name in policy.rules for policy in policies):
+                    continue
+                holds = tuple(self._rule_constraint(call, rule, policy, True) for policy in policies)
+                if search.force(Junction(every=True, constraints=holds)):
+                    return
+            # A rule that is the same in both policies would fail again under either one.
+            rules = [rule for rule in rules if self._policies.differs(rule, documents)]
+
+    def _isolate(self, search: LocalSearch, call: Host, target: CoverageTarget) -> None:
+        """Keep other hidden components out of a call, so that they do not decide the task instead."""
+        truth, documents = self._policies.truth, self._policies.documents
+
+        def agreement(rule: PolicyRule) -> TaskConstraint:
+            true, documented = self._condition(call, rule, truth), self._condition(call, rule, documents)
+            return differ(true, documented, wanted=False)
+
+        def agreements() -> list[tuple[PolicyRule, TaskConstraint]]:
+            rules = [rule for rule in self._rules_on(call) if self._policies.differs(rule, documents)]
+            return [(rule, agreement(rule)) for rule in rules]
+
+        search.force(self._guard_constraint(call))
+        for rule, constraint in self._cached((call, self._policies), agreements):
+            if not (target.hidden and rule is target.rule):
+                search.force(constraint)
+
+    def _separate_answers(self, search: LocalSearch, kind: TaskKind, target: CoverageTarget) -> None:
+        """Make one of an answer's tests on a param come out differently under the other policy."""
+        truth, other = self._policies.truth, self._policies.documents
+        if target.changed and self._policies.previous:
+            other = self._policies.previous
+
+        def disagreements() -> list[TaskConstraint]:
+            terms = ir.walk(self._over_arguments(kind, kind.answer))
+            tests = [term for term in terms if _is_param_test(term, target.component, other)]
+            return [differ(ir.substitute(t, truth.terms), ir.substitute(t, other.terms)) for t in tests]
+
+        choices = self._cached((target,), disagreements)
+        if choices:
+            search.force(self._stream.choice(choices))
+
+    def _rules_on(self, call: Host) -> list[PolicyRule]:
+        return self._cached((call,), lambda: [r for r in self._policies.rules if _action(call) in r.actions])
+
+    def _rules_around(self, call: Host, rule: PolicyRule) -> tuple[list[PolicyRule], list[PolicyRule]]:
+        """The rules on a call's action that come before a rule, and those that come after it."""
+        rules = self._rules_on(call)
+        position = [other.name for other in rules].index(rule.name)
+        return rules[:position], rules[position + 1 :]
+
+    def _rule_constraint(self, call: Host, rule: PolicyRule, policy: Policy, holds: bool) -> TaskConstraint:
+        return self._cached(
+            (call, rule, policy, holds), lambda: to_constraint(self._condition(call, rule, policy), holds)
+        )
+
+    def _guard_constraint(self, call: Host) -> TaskConstraint:
+        """That a call meets its action's `require` lines."""
+        guards = self._actions[_action(call)].guards
+
+        def build() -> TaskConstraint:
+            conditions = self._bind(call, *(guard.condition for guard in guards), params={})
+            return Junction(every=True, constraints=tuple(map(to_constraint, conditions)))
+
+        return self._cached((call, guards), build)
+
+    def _condition(self, call: Host, rule: PolicyRule, policy: Policy) -> Term:
+        if rule.name not in policy.rules:
+            return Const(False)
+        (condition,) = self._bind(call, rule.when, params=policy.terms)
+        return condition
+
+    def _bind(self, call: Host, *conditions: Term, params: Values | None = None) -> list[Term]:
+        """Rewrite conditions on an action's parameters over the candidate. `params` default to the truth."""
+        names = (parameter.name for parameter in self._actions[_action(call)].parameters)
+        meanings = {**(self._policies.truth.terms if params is None else params)}
+        meanings |= zip(names, call.arguments[1:], strict=True)
+        return [ir.substitute(condition, meanings) for condition in conditions]
+
+    def _pick_call(self, lines: list[list[Host]], rule: PolicyRule) -> list[Host]:
+        """A random call that the rule covers, last in a list of the alternatives up to it. Empty if none."""
+        options = [
+            line[: position + 1]
+            for line in lines
+            for position, call in enumerate(line)
+            if _action(call) in rule.actions
+        ]
+        return self._stream.choice(options) if options else []
+
+    def _lines(self, kind: TaskKind, values: Values) -> list[list[Host]]:
+        """The calls that a candidate asks for, and then those that it asks about, a line each."""
+        try:
+            request = self._items(self._over_arguments(kind, kind.request), values)
+            lines = [
+                [call for item in self._items(line, values) for call in self._calls(item, values)]
+                for line in request
+            ]
+            return lines + [[call] for call in self._calls(self._over_arguments(kind, kind.answer), values)]
+        except EvaluationError:
+            return []
+
+    def _over_arguments(self, kind: TaskKind, term: Term | None) -> Term:
+        """A term over a task's parameters, rewritten to read the row of its arguments."""
+        names = [parameter.name for parameter in kind.parameters]
+        return self._cached((kind, term), lambda: of_row(term or Items(()), names))
+
+    def _items(self, items: Term, values: Values) -> list[Term]:
+        """The terms of a list's items, as far as the candidate's present values select them."""
+        if isinstance(items, Items):
+            return list(items.items)
+        if isinstance(items, Each):
+            unrolled = self._unrolled(items, values)
+            return [item for item, condition in unrolled if self._evaluator(condition)(values)]
+        return []
+
+    def _calls(self, term: Term, values: Values) -> Iterator[Host]:
+        """The calls in a term. Of an `if` that chooses a call, only the branch that is taken counts."""
+        if isinstance(term, Host) and term.function == "call":
+            yield term
+        elif isinstance(term, If) and isinstance(term.then, Host) and term.then.function == "call":
+            yield from self._calls(
+                term.then if self._evaluator(term.condition)(values) else term.otherwise, values
+            )
+        elif isinstance(term, Each):
+            for part in (term.source, *itertools.chain.from_iterable(self._unrolled(term, values))):
+                yield from self._calls(part, values)
+        else:
+            for child in self._cached((term, Host), lambda: list(filter(_has_call, ir.children(term)))):
+                yield from self._calls(child, values)
+
+    def _unrolled(self, each: Each, values: Values) -> list[tuple[Term, Term]]:
+        """A comprehension's item and condition, for each position of its source."""
+
+        def at(position: int) -> tuple[Term, Term]:
+            meanings = {each.variable: Apply("[]", (each.source, Const(position)))}
+            return ir.substitute(each.item, meanings), ir.substitute(each.condition or Const(True), meanings)
+
+        made: list[tuple[Term, Term]] = self._cached((each, Each), list)
+        count = len(self._evaluator(each.source)(values))
+        made += map(at, range(len(made), count))
+        return made[:count]
+
+    def _evaluator(self, term: Term) -> Evaluator:
+        return self._cached((term, evaluator), lambda: evaluator(term))
+
+    def _cached(self, parts: tuple[object, ...], make: Callable[[], T]) -> T:
+        """Memoize `make` by the identity of `parts`, since hashing a term is slow."""
+        key = tuple(map(id, parts))
+        if key not in self._cache:
+            # Keeping `parts` alive stops their ids from being reused.
+            self._cache[key] = make(), parts
+        return self._cache[key][0]  # type: ignore
+
+
+def _action(call: Host) -> str:
+    name = call.arguments[0]
+    assert isinstance(name, Const)
+    return str(name.value)
+
+
+def _has_call(term: Term) -> bool:
+    return any(isinstance(inner, Host) for inner in ir.walk(term))
+
+
+def _is_param_test(term: Term, param: str, policy: Policy) -> bool:
+    """Whether a term is a test that reads a param, and otherwise only the candidate."""
+    if not isinstance(term, Apply) or term.operator not in (*ORDERINGS, "in", "==", "!=") or _has_call(term):
+        return False
+    read = ir.variables(term)
+    return param in read and all(name == SELF or name in policy.terms for name in read)
