@@ -126,7 +126,7 @@ BAD = [
         f"param unread = 1\ntimeline {{ window a {SIZE}; ‸change {{ set unread = 2 }}; window b {SIZE} }}",
         "unsatisfiable",
         "alters the outcome of no serving task",
-        "hang on",
+        "depend on",
     ),
     (
         f"timeline {{ window a {SIZE}; ‸change {{ set most = 3 }} }}",
