@@ -118,7 +118,8 @@ class Spec:
     def scenario(self, name: str) -> Scenario:
         """A checked scenario that can be sampled from."""
         self.check([name])
-        if (scenario := self._checked[name]) is None:
+        scenario = self._checked[name]
+        if scenario is None:
             raise self._only_a_base(name, self._flat(name).label)
         return scenario
 
@@ -144,7 +145,8 @@ class Spec:
         names: list[str] = []
         for name in given.scenarios:
             attributes.one_of(name, self._module.scenarios, "a scenario")
-            if self.is_base(member := self.member(dataset, name.id)):
+            member = self.member(dataset, name.id)
+            if self.is_base(member):
                 raise self._only_a_base(member, name)
             if name.id in names:
                 raise mistake(

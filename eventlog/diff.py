@@ -34,4 +34,9 @@ def _first(logged: Any, now: Any, path: str) -> str | None:
 
 
 def _excerpt(text: str, start: int) -> str:
-    return "..." * (start > 0) + text[start : start + _SHOWN] + "..." * (len(text) > start + _SHOWN)
+    excerpt = text[start : start + _SHOWN]
+    if start > 0:
+        excerpt = f"...{excerpt}"
+    if len(text) > start + _SHOWN:
+        excerpt = f"{excerpt}..."
+    return excerpt

@@ -25,7 +25,8 @@ def saving(path: str | os.PathLike[str], logs: Iterable[str | os.PathLike[str]])
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".writing-") as folder:
-            yield (scratch := Path(folder, target.name))
+            scratch = Path(folder, target.name)
+            yield scratch
             scratch.replace(target)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}.") from None

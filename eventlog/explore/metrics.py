@@ -32,6 +32,7 @@ class ExploreScorer(Scorer[ExploreJudgement]):
         "calibrated_accuracy": (-math.inf, 1.0),
         **dict.fromkeys(("unique_probes", "reprobes", "probes", "regret"), COUNT),
     }
+    has_branches = True
     listed_breakdowns = ("branches", "scenarios")
     default_breakdown = "branches"
     tables = {"cases": CASES}

@@ -43,7 +43,7 @@ class Units:
 
 
 class Aggregator:
-    """`groups` limits it to those; by default it keeps all."""
+    """Collects the terms of judged tasks into a series for each group and metric, or only for `groups`."""
 
     def __init__(self, scorer: Scorer[Any], groups: Container[Group] | None = None) -> None:
         self._scorer = scorer

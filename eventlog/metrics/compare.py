@@ -177,7 +177,8 @@ class _PairedRuns:
 
     def _notes(self, pairs: list[Pair], shared: int) -> Iterator[str]:
         for log, run in self._sides:
-            if left := sum(len(plan.data.tasks) for plan in log.plan(run.name)) - shared:
+            left = sum(len(plan.data.tasks) for plan in log.plan(run.name)) - shared
+            if left:
                 yield f"{left} tasks of {run.name} are left out, since they are not finished in both runs."
         if any(one.data.content != other.data.content for one, other in pairs):
             yield "The runs met the same tasks under different rules, since a fork changed them."

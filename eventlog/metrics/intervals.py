@@ -111,7 +111,8 @@ def _margin(groups: list[list[float]]) -> float:
     for shifts in groups:
         mean = math.fsum(shifts) / len(shifts)
         variances.append(math.fsum((shift - mean) ** 2 for shift in shifts) / (1 - 1 / len(shifts)))
-    if (total := math.fsum(variances)) < 1e-24:
+    total = math.fsum(variances)
+    if total < 1e-24:
         return 0.0
     # Welch and Satterthwaite's degrees of freedom, since scenarios differ in their variance.
     freedom = total**2 / math.fsum(v**2 / (len(g) - 1) for v, g in zip(variances, groups, strict=True))

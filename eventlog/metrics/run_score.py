@@ -201,7 +201,8 @@ def _measure(
 ) -> None:
     events = without_superseded(list(log.events(run, episode=plan.episode, repeat=plan.repeat)))
     for name, metric in metrics.items():
-        if (value := metric(events)) is not None and math.isfinite(value):
+        value = metric(events)
+        if value is not None and math.isfinite(value):
             for group in ((), ("scenarios", plan.data.scenario)):
                 aggregator.series[group][name].add(unit, MetricTerm(name, float(value)))
 

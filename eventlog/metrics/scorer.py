@@ -66,6 +66,9 @@ class Scorer(ABC, Generic[J]):
     unit: ClassVar[str] = "episodes"
     """What coverage counts: `episodes`, each scored once all its tasks are, or `tasks`."""
 
+    has_branches: ClassVar[bool] = False
+    """Whether an episode's tasks are alternatives to each other, rather than parts of one sequence."""
+
     repeats_are_units: ClassVar[bool] = False
     """Whether intervals resample each repeat by itself, rather than episodes with all their repeats."""
 

@@ -73,7 +73,8 @@ def usage(log: Log, run: str, prices: Mapping[str, Price] | None = None, episode
     """The usage of a run, or of one of its episodes. Inherited work was paid for by another run."""
     total, roles = Meter(prices), defaultdict(lambda: Meter(prices))
     for event in log.events(run, Called, Failed, Searched, episode=episode):
-        if event.run == run and isinstance(data := event.data, Called | Failed | Searched):
+        data = event.data
+        if event.run == run and isinstance(data, Called | Failed | Searched):
             total.add(data)
             roles["search" if isinstance(data, Searched) else data.role].add(data)
     return total.usage({role: roles[role].usage() for role in sorted(roles)})

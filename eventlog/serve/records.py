@@ -86,5 +86,7 @@ class ServeJudgement(BaseJudgement, frozen=True, kw_only=True, tag="serve"):
     review: Review | None = None
 
     def __str__(self) -> str:
-        kind = ("hidden-dependent" if self.hidden else "fully specified") + ", changed" * self.changed
+        kind = "hidden-dependent" if self.hidden else "fully specified"
+        if self.changed:
+            kind += ", changed"
         return f"score {self.score * 100:.0f} ({kind})\ndid: {self.did}\nintended: {self.intended}"

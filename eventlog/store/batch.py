@@ -23,7 +23,8 @@ class Batch:
 
     def add_text(self, body: bytes) -> str:
         """Store some JSON, and return its hash."""
-        self.texts[key := digest(body)] = body
+        key = digest(body)
+        self.texts[key] = body
         return key
 
     def add_request(self, request: Addressed, parent: Addressed | None) -> None:

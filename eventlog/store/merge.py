@@ -120,13 +120,15 @@ def _difference(ours: dict[str, Any], theirs: dict[str, Any]) -> tuple[str, Any,
 def _check_complete(name: str, parts: list[_ShardLog], others: list[str]) -> None:
     count, given = parts[0].shard.count, {}
     for part in parts:
-        if (earlier := given.setdefault(part.shard.number, part)) is not part:
+        earlier = given.setdefault(part.shard.number, part)
+        if earlier is not part:
             raise LogError(
                 f"{earlier.log.path} and {part.log.path} are both shard {part.shard.number}/{count} "
                 f"of `{name}`. Give each shard once."
             )
     # With more shards than plays, the last ones are empty and have no log.
-    if missing := [n for n in range(1, min(count, parts[0].shard.plays) + 1) if n not in given]:
+    missing = [n for n in range(1, min(count, parts[0].shard.plays) + 1) if n not in given]
+    if missing:
         listed = ", ".join(f"{number}/{count}" for number in missing[:_SHARDS_LISTED])
         if len(missing) > _SHARDS_LISTED:
             listed += ", ..."

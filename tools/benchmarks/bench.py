@@ -63,7 +63,8 @@ class Bench:
         """A profile of the mock, at which a call costs one dollar."""
         price = {"input": 0, "output": 10**6}
         settings = {"model": "mock", "base_url": self.url(route), "concurrency": concurrency, "price": price}
-        (path := self.folder / "mock.yaml").write_text(json.dumps(settings), encoding="utf-8")
+        path = self.folder / "mock.yaml"
+        path.write_text(json.dumps(settings), encoding="utf-8")
         return path
 
     def starter(self, protocol: str, size: object) -> Path:

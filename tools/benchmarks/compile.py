@@ -1,4 +1,4 @@
-"""The CPU time to draw, certify and encode an `adaexplore` episode, beside numpy's to draw some normals."""
+"""The CPU time to sample, certify and encode an `adaexplore` episode, beside numpy's to sample normals."""
 
 from __future__ import annotations
 
@@ -27,10 +27,10 @@ def _milliseconds(episodes: int | None) -> tuple[float, float]:
     from ...compiler.datasets.dataset import encode_episode
 
     split = compiler.compile("adaexplore:test", episodes=episodes).only_split()
-    generator, drawn = np.random.default_rng(0), iter(split)
-    next(drawn)  # the first comes with the examination of every scenario
+    generator, sampled = np.random.default_rng(0), iter(split)
+    next(sampled)  # the first comes with the examination of every scenario
     normals, began = 0.0, time.process_time()
-    for episode in drawn:
+    for episode in sampled:
         encode_episode(episode)
         before = time.process_time()
         for _ in range(_NORMALS_AN_EPISODE):

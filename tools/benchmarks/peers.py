@@ -22,7 +22,8 @@ _TRIES = 3
 def install_inspect(cache: Path) -> Path:
     """The `inspect` command, from a virtual environment of its own. It is made the first time."""
     venv = cache.resolve() / f"inspect-{INSPECT_VERSION}"
-    if not (done := venv / "installed").exists():
+    done = venv / "installed"
+    if not done.exists():
         click.echo(f"Installing Inspect AI into {venv} ...", err=True)
         install = [venv / "bin" / "pip", "install", "--quiet", f"inspect-ai=={INSPECT_VERSION}", "openai"]
         if subprocess.call([sys.executable, "-m", "venv", "--clear", venv]) or subprocess.call(install):

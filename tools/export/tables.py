@@ -74,7 +74,7 @@ def _tasks(log: Log, run: Run) -> Iterator[Row]:
             outcome: Row = {}
             if found := scored.get(task):
                 status = "scored"
-                if scorer.unit == "episodes":  # each task is a whole play, so it has metrics of its own
+                if scorer.unit == "episodes":  # the metrics of an episode with only this task
                     outcome = values(scorer, [found._replace(first=True)])
                 fields = asdict(found.judgement).items()
                 outcome |= {name: cell for name, cell in fields if isinstance(cell, str | int | float)}
@@ -110,7 +110,8 @@ def _used(usage: Usage) -> Row:
 def _calls(log: Log, run: Run) -> Iterator[Row]:
     """Only those that this run paid for, so that a column's sum is what `score` reports."""
     for event in log.events(run.name, Called, Failed):
-        if event.run == run.name and isinstance(data := event.data, Called | Failed):
+        data = event.data
+        if event.run == run.name and isinstance(data, Called | Failed):
             meter = Meter()
             meter.add(data)
             row = asdict(data) | _place(run, event) | _used(meter.usage())

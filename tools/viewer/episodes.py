@@ -60,7 +60,7 @@ def decision_scores(shown: RunView, plan: Plan) -> dict[str, list[float]]:
 
 def played(shown: RunView, plan: Plan, task: str) -> Plan:
     """The play that a task is part of: its own branch, or else the whole episode."""
-    return only(plan, task) if charts_of(shown.protocol).has_branches else plan
+    return only(plan, task) if scorer_of(shown.protocol).has_branches else plan
 
 
 def explained(shown: RunView, play: Plan) -> tuple[Explainer, list[str]]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...eventlog import Event
 from ...eventlog.events import Planned
-from .charts.protocol import charts_of
+from ...eventlog.registry import scorer_of
 
 Choices = dict[str, list[str]]
 """The values that each field of a `Filter` can take."""
@@ -52,5 +52,5 @@ def _values(protocol: str, planned: Planned, name: str) -> Sequence[str]:
     if name == "scenario":
         return (planned.scenario,)
     if name == "branch":
-        return planned.tasks if charts_of(protocol).has_branches else ()
+        return planned.tasks if scorer_of(protocol).has_branches else ()
     return (planned.labels[name],) if name in planned.labels else ()

@@ -66,7 +66,8 @@ class RunView:
         return places.get((episode, repeat))
 
     def plan(self, episode: str, repeat: int) -> Plan:
-        if (place := self.place(episode, repeat)) is None:
+        place = self.place(episode, repeat)
+        if place is None:
             raise NotFound(f"The run {self.name} has no episode {episode} with repeat {repeat}.")
         return self.plans()[place]
 

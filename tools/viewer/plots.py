@@ -105,7 +105,8 @@ def _render(chart: Chart, form: str, *, on_page: bool) -> bytes:
                 handles, labels, loc="outside upper center", ncols=3, frameon=False, labelcolor=_INK
             )
         undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(form)
-        figure.savefig(buffer := io.BytesIO(), format=form, transparent=on_page, metadata=undated)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format=form, transparent=on_page, metadata=undated)
     return buffer.getvalue()
 
 

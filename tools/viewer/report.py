@@ -1,4 +1,4 @@
-"""Results in files: a report that stands alone, and figures for a paper."""
+"""Results in files: a self-contained report, and figures for a paper."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from markupsafe import Markup
 from ...eventlog.registry import scorer_of
 from ..atomic_write import saving
 from . import episodes
-from .charts.protocol import charts_of
 from .filters import EVERYTHING
 from .leaderboard import boards
 from .log_index import LogIndex, Paths, RunView
@@ -83,7 +82,7 @@ def _samples(shown: RunView, count: int) -> Iterator[tuple[episodes.TaskView, Ti
         plan = ranked[place].plan
         scores = episodes.decision_scores(shown, plan)
         tasks = list(scores)[:1]
-        if not charts_of(shown.protocol).has_branches:
+        if not scorer_of(shown.protocol).has_branches:
             # A stream is too long to show, so its tasks are sampled likewise, among all the samples.
             counted = [task for task in scores if scorer_of(shown.protocol).covers(task)] or list(scores)
             counted.sort(key=scores.__getitem__)

@@ -58,7 +58,7 @@ def timeline(shown: RunView, plan: Plan, task: str, others: Sequence[RunView] = 
     play, charts = played(shown, plan, task), charts_of(shown.protocol)
     tasks = charts.timeline(play.data.tasks)
     # Which rules a branch meets is known to the explainer only once the branch is judged.
-    if not tasks or (charts.has_branches and task not in decision_scores(shown, plan)):
+    if not tasks or (charts.scorer.has_branches and task not in decision_scores(shown, plan)):
         return None
 
     def read() -> tuple[str, list[RuleSpan]]:
@@ -112,5 +112,6 @@ def _bars(judged: dict[str, list[float]], tasks: Sequence[str], spans: Sequence[
     for window, *_ in spans:
         for first in range(window.first, window.last + 1, width):
             last = min(first + width - 1, window.last)
-            if known := [score for score in scores[first - 1 : last] if score is not None]:
+            known = [score for score in scores[first - 1 : last] if score is not None]
+            if known:
                 yield Bar(first, last, fmean(known))

@@ -54,7 +54,8 @@ def _own_metric(name: str) -> tuple[str, Metric]:
 
     def measured(events: list[Any]) -> float | None:
         try:
-            return None if (value := function(events)) is None else float(value)
+            value = function(events)
+            return None if value is None else float(value)
         except Exception as error:
             raise InputError(f"The metric {name} failed:\n{plugins.own_traceback(error)}") from None
 

@@ -13,13 +13,14 @@ from .. import options
 @click.command("list")
 @options.as_json
 def list_(as_json: bool) -> None:
-    """List the bundled scenarios, datasets, agents and methods."""
+    """List the installed protocols, agents and methods, and the bundled scenarios and datasets."""
     from ....compiler.datasets.bundled import bundled
-    from ....compiler.registry import protocols
+    from ....compiler.registry import package_of, protocols
     from ....compiler.spec import Spec
     from ....runtime.core.protocol import protocol_named
     from ..display.console import heading, say_json, table
 
+    installed = [{"name": name, "package": package_of(name)} for name in protocols()]
     scenarios, datasets = [], []
     for spec in map(Spec, dict.fromkeys(bundled().values())):
         playable = (name for name in spec.names("scenario", own=True) if not spec.is_base(name))
@@ -29,11 +30,12 @@ def list_(as_json: bool) -> None:
     agents = [{"name": name, "protocol": p} for p in protocols() for name in protocol_named(p).agents]
     methods = [{"name": name, "protocol": p} for p in protocols() for name in protocol_named(p).methods]
     if as_json:
-        say_json(
-            {"schema": 1, "scenarios": scenarios, "datasets": datasets, "agents": agents, "methods": methods}
-        )
+        listed = {"scenarios": scenarios, "datasets": datasets, "agents": agents, "methods": methods}
+        say_json({"schema": 1, **listed, "protocols": installed})
         return
-    heading("Datasets")
+    heading("Protocols")
+    table(("name", "package"), ((each["name"], each["package"]) for each in installed))
+    heading("\nDatasets")
     table(("name", "splits"), ((each["name"], ", ".join(each["splits"])) for each in datasets))
     for title, entries in {"Scenarios": scenarios, "Agents": agents, "Methods": methods}.items():
         heading(f"\n{title}")

@@ -51,8 +51,8 @@ def draft(
     for subject in dict.fromkeys(subjects):
         name = _name(subject)
         named[f"{name}_{len(named) + 1}" if name in named else name] = subject
-    drafts, desk = _work(model, log, prompts, lambda desk: desk.draft(named, protocol, repairs))
-    _report(drafts, [_save(each, Path(output)) for each in drafts], desk, as_json)
+    drafts, drafter = _work(model, log, prompts, lambda drafter: drafter.draft(named, protocol, repairs))
+    _report(drafts, [_save(each, Path(output)) for each in drafts], drafter, as_json)
 
 
 @click.command()
@@ -71,8 +71,8 @@ def review(specs: tuple[str, ...], model: str, prompts: str | None, log: str, as
     for path in paths.values():
         compiler.check(path)
     texts = {name: Spec(path).text for name, path in paths.items()}
-    reviews, desk = _work(model, log, prompts, lambda desk: desk.review(texts))
-    _report(reviews, list(paths.values()), desk, as_json)
+    reviews, drafter = _work(model, log, prompts, lambda drafter: drafter.review(texts))
+    _report(reviews, list(paths.values()), drafter, as_json)
 
 
 def _name(subject: str) -> str:
@@ -88,8 +88,8 @@ def _work(
     from ..display.progress import ProgressBar
 
     with ProgressBar() as bar:
-        desk = SpecDrafter(model, log, prompts, bar)
-        return job(desk), desk
+        drafter = SpecDrafter(model, log, prompts, bar)
+        return job(drafter), drafter
 
 
 def _save(draft: SpecDraft, folder: Path) -> Path | None:
@@ -102,7 +102,8 @@ def _save(draft: SpecDraft, folder: Path) -> Path | None:
     path, copies = folder / f"{draft.name}{ending}", 1
     try:
         while path.exists() and path.read_bytes() != content:
-            path = folder / f"{draft.name}-{(copies := copies + 1)}{ending}"
+            copies += 1
+            path = folder / f"{draft.name}-{copies}{ending}"
         folder.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
     except OSError as error:
@@ -113,7 +114,7 @@ def _save(draft: SpecDraft, folder: Path) -> Path | None:
 
 
 def _report(
-    drafts: Sequence[SpecDraft], paths: Sequence[Path | None], desk: SpecDrafter, as_json: bool
+    drafts: Sequence[SpecDraft], paths: Sequence[Path | None], drafter: SpecDrafter, as_json: bool
 ) -> None:
     from ...formatting import cost_text
     from ..display.console import note, say, say_json
@@ -129,7 +130,7 @@ def _report(
         for d, path in zip(drafts, paths, strict=True)
     ]
     if as_json:
-        say_json({"schema": 1, "specs": entries, "usage": desk.usage})
+        say_json({"schema": 1, "specs": entries, "usage": drafter.usage})
     else:
         for each, path in zip(drafts, paths, strict=True):
             say(f"{path or each.name}: {each.status}")
@@ -137,7 +138,7 @@ def _report(
                 say(f"  {concern.where} ({concern.aspect}): {concern.problem}")
             if each.problem:
                 note(each.problem)
-        note(f"{desk.usage.calls} new calls, cost {cost_text(desk.usage.cost)}.")
+        note(f"{drafter.usage.calls} new calls, cost {cost_text(drafter.usage.cost)}.")
     if any(each.status == "unfinished" for each in drafts):
         note("Not finished. Run the same command again to go on.")
     if any(each.status != "accepted" for each in drafts):

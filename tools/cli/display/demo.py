@@ -25,10 +25,8 @@ def tell_the_story(results: Sequence[RunScore], log: str) -> None:
     for offset, estimate in sorted(curve.items()):
         if estimate.value is not None and estimate.n == learner.coverage.scored:
             bar = "#" * round(estimate.value * _BAR_WIDTH)
-            say(
-                f"{offset:+3d}  {bar:<{_BAR_WIDTH}}  {estimate.value:.2f}"
-                + "  <- the rule has changed" * (not offset)
-            )
+            remark = "  <- the rule has changed" if offset == 0 else ""
+            say(f"{offset:+3d}  {bar:<{_BAR_WIDTH}}  {estimate.value:.2f}{remark}")
     heading("\nNext")
     say(f"  driftlab view {log}")
     say(f"  driftlab explain {log} --run scientist --episode 0")

@@ -110,7 +110,8 @@ def _remarks(result: RunScore) -> None:
     for error in distinct[:_ERRORS_SHOWN]:
         note(f"{result.name}: error in {error.episode} at {error.place}:")
         note(textwrap.indent(error.message, "  "))
-    if len(result.errors) > (shown := len(distinct[:_ERRORS_SHOWN])):
+    shown = len(distinct[:_ERRORS_SHOWN])
+    if len(result.errors) > shown:
         note(f"{result.name}: {len(result.errors) - shown} more errors; --json lists them all.")
     if result.stopped:
         note(f"{result.name} stopped: {result.stopped.rstrip('.')}.")

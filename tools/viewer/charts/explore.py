@@ -14,7 +14,6 @@ from .protocol import ProtocolCharts
 
 class ExploreCharts(ProtocolCharts[ExploreJudgement]):
     about = "The agent probes a hidden rule and acts on batches of cases. The rule may change unannounced."
-    has_branches = True
 
     def main_charts(self, runs: Sequence[ChartedRun]) -> Iterator[Chart]:
         yield self._curve(runs, "Adaptation", "The share of cases given a best action.", "exact_accuracy")

@@ -22,9 +22,6 @@ class ProtocolCharts(Generic[J]):
     about: ClassVar[str] = ""
     """A sentence or two under the protocol's heading."""
 
-    has_branches: ClassVar[bool] = False
-    """Whether an episode's tasks are alternatives to each other, rather than parts of one sequence."""
-
     def __init__(self, scorer: Scorer[J]) -> None:
         self.scorer = scorer
 
