@@ -42,27 +42,32 @@ class CandidateBelief:
         for hit in hits:
             self._seen[hit.title] = None
             facts = read_page(hit.text, list(self.kinds))
-            if facts and fits(facts, self._briefing.clues):
-                values = {name: fact.value for name, fact in facts.items()}
-                if all(
-                    number(values[name]) is not None for name, kind in self.kinds.items() if kind == "number"
-                ):
-                    self.candidates[hit.title] = values
+            if not facts or not fits(facts, self._briefing.clues):
+                continue
+            values = {name: fact.value for name, fact in facts.items()}
+            numeric_fields = [name for name, kind in self.kinds.items() if kind == "number"]
+            if all(number(values[name]) is not None for name in numeric_fields):
+                self.candidates[hit.title] = values
 
     def _narrow(self, action: Action, response: Response) -> None:
+        """Drop the candidates that a response rules out. A question that cannot be parsed is ignored."""
         if self._briefing.exact_asks:
             question = read_question(action.arguments, self._briefing)[0]
         else:
             question = Question.read(action.arguments["question"])
-        if question is None or (kind := self.kinds.get(question.field)) is None or question.problem(kind):
+        if question is None:
+            return
+        kind = self.kinds.get(question.field)
+        if kind is None or question.problem(kind):
             return
         if response == "unknown":
             del self.kinds[question.field]
             return
-        left = {
-            t: row for t, row in self.candidates.items() if question.holds(row, kind) == (response == "yes")
-        }
-        self.candidates = left or self.candidates  # a responder model can be wrong
+        holds = response == "yes"
+        left = {title: row for title, row in self.candidates.items() if question.holds(row, kind) == holds}
+        # A responder model can be wrong, so a response that rules out every candidate is ignored.
+        if left:
+            self.candidates = left
 
 
 def _unquoted(text: str) -> str:

@@ -1,4 +1,22 @@
-"""An agent that needs no model: it finds every lookalike, then asks the most telling questions."""
+"""The clarify scientist: a baseline that solves a generated question by search and elimination.
+
+The clues of a generated question fit several pages, and only the user knows which is meant. The scientist
+shows that the observations are enough to find out, with no model and no access to the episode:
+
+1. Search for pages that have every clue, excluding the titles already seen, until a search brings
+   nothing new. The pages that fit the clues are the candidates.
+2. Ask the yes-or-no question that splits the candidates most evenly, and drop those that the response
+   rules out. An even split halves them, so n candidates take about log2(n) rounds.
+3. Answer with a candidate that is left, and a confidence of one over their number.
+
+Rounds are limited, so it stops searching when those that remain are needed for asking. The compiler's
+certificate chooses questions with the same function, `most_telling`, so the number of asks that it certifies
+holds for this agent.
+
+It keeps no state. `belief.py` rebuilds the candidates from the history in each round, so it can take over
+from any agent in a fork. It reads pages in the form that the compiler writes, and so finds no candidates for
+an imported question.
+"""
 
 from __future__ import annotations
 
@@ -15,19 +33,24 @@ class ClarifyScientist(Agent):
 
     def act(self, turn: Turn) -> Action:
         briefing: ClarifyBriefing = turn.briefing
-        now: ClarifyObservation = turn.observation
-        outcomes = [*(step.observation for step in turn.history), now][1:]
-        known = CandidateBelief(
-            briefing, [(s.action, seen) for s, seen in zip(turn.history, outcomes, strict=True)]
-        )
-        titles = sorted(known.candidates)
+        observation: ClarifyObservation = turn.observation
+        # What came of each action is in the observation that follows it.
+        outcomes = [*(step.observation for step in turn.history), observation][1:]
+        actions = [step.action for step in turn.history]
+        belief = CandidateBelief(briefing, list(zip(actions, outcomes, strict=True)))
+        titles = sorted(belief.candidates)
+        may_ask = "ask" in observation.allowed
 
-        # With too few rounds for everything, telling apart what it has found comes first.
-        halvings = max(len(titles) - 1, 0).bit_length() if "ask" in now.allowed else 0
-        if "search" in now.allowed and not known.has_found_all and briefing.rounds - now.round > halvings:
-            return search(known.next_query)
-        if "ask" in now.allowed and (question := most_telling(list(known.candidates.values()), known.kinds)):
-            return ask(question, briefing)
-        if "answer" not in now.allowed:
+        asks_needed = max(len(titles) - 1, 0).bit_length() if may_ask else 0  # log2, rounded up
+        has_spare_round = briefing.rounds - observation.round > asks_needed
+        if "search" in observation.allowed and has_spare_round and not belief.has_found_all:
+            return search(belief.next_query)
+        if may_ask:
+            question = most_telling(list(belief.candidates.values()), belief.kinds)
+            if question:
+                return ask(question, briefing)
+        if "answer" not in observation.allowed:
             return ask_anything(turn)
-        return answer(turn.rng.choice(titles), round(100 / len(titles))) if titles else answer(NO_IDEA, 0)
+        if not titles:
+            return answer(NO_IDEA, 0)
+        return answer(turn.rng.choice(titles), round(100 / len(titles)))

@@ -1,6 +1,6 @@
-"""An agent that learns the rule from what a model would see: it probes, fits, and starts over on a change.
+"""The scientist as an agent: it reads the history into a belief, and answers each phase from that.
 
-Unlike a model with the default context, it keeps past cases. The work is done in `science/`.
+Unlike a model with the default context, it keeps past cases. `__init__.py` explains how it learns.
 """
 
 from __future__ import annotations
@@ -12,65 +12,75 @@ from ....eventlog.records import Action
 from ...core.agent import Agent, Step, Turn
 from ..baselines import probe, report, submit
 from .belief import Result, Row, RuleBelief
-from .probe_design import design
+from .probe_design import design_probes
 
 
 class ExploreScientist(Agent):
     """It learns from `turn.history` alone, so it can take over from any agent at any turn."""
 
     def __init__(self) -> None:
-        self._student: _Student | None = None
+        self._reader: _HistoryReader | None = None
 
     def act(self, turn: Turn) -> Action:
         briefing: ExploreBriefing = turn.briefing
-        now: ExploreObservation = turn.observation
-        student = self._student = self._student or _Student(briefing)
-        student.catch_up(turn)
-        if now.phase == "act":
-            return submit(now, student.notebook.decide([student.row(case) for case in now.cases]))
-        if now.phase == "assess":
-            factors = student.notebook.factors()
-            return report({briefing.fields[place].name: way for place, way in factors.items()})
-        rows = design(briefing, student.notebook, turn.rng, careful=student.refused or not now.opens)
+        observation: ExploreObservation = turn.observation
+        if self._reader is None:
+            self._reader = _HistoryReader(briefing)
+        reader, belief = self._reader, self._reader.belief
+        reader.catch_up(turn)
+
+        if observation.phase == "act":
+            return submit(observation, belief.decide([reader.row(case) for case in observation.cases]))
+        if observation.phase == "assess":
+            factors = belief.factors()
+            return report({briefing.fields[index].name: direction for index, direction in factors.items()})
+        rows = design_probes(briefing, belief, turn.rng, only_seen=reader.refused or not observation.opens)
         if not rows:
             return Action("request_next_batch")
-        return probe(
-            {f.name: int(x) if f.type == "integer" else x for f, x in zip(briefing.fields, row, strict=True)}
-            for row in rows
-        )
+        return probe(_field_values(briefing, row) for row in rows)
 
 
-class _Student:
-    """Reads each observation once, and writes what it shows into the notebook."""
+def _field_values(briefing: ExploreBriefing, row: Row) -> dict[str, float]:
+    return {
+        field.name: int(value) if field.type == "integer" else value
+        for field, value in zip(briefing.fields, row, strict=True)
+    }
+
+
+class _HistoryReader:
+    """Reads each of the environment's observations once, and updates the belief with it."""
 
     def __init__(self, briefing: ExploreBriefing) -> None:
-        self.notebook = RuleBelief(briefing)
+        self.belief = RuleBelief(briefing)
         self.refused = False
         """Probes made up from seen cases were refused, so only those cases themselves are safe."""
         self._names = [field.name for field in briefing.fields]
-        self._read = 0
+        self._observations_read = 0
 
     def row(self, case: Case) -> Row:
         return tuple(float(case.values[name]) for name in self._names)
 
     def catch_up(self, turn: Turn) -> None:
         observations = [*(step.observation for step in turn.history), turn.observation]
-        for place in range(self._read, len(observations)):
-            self._observe(observations[place], turn.history[place - 1] if place else None)
-        self._read = len(observations)
+        for index in range(self._observations_read, len(observations)):
+            self._observe(observations[index], turn.history[index - 1] if index else None)
+        self._observations_read = len(observations)
 
-    def _observe(self, now: ExploreObservation, before: Step | None) -> None:
-        if now.fault and before and before.action.tool == "probe_batch" and self.notebook.seen:
-            self.refused = True
-        if now.feedback and before and not now.fault:
-            self.notebook.record(self._earned(now.feedback, before))
-        self.notebook.record([(self.row(each), each.utilities) for each in now.probes])
-        if now.opens and now.cases:
-            self.notebook.see([self.row(case) for case in now.cases])
-        if now.phase != "probe":
-            self.notebook.think()
+    def _observe(self, observation: ExploreObservation, previous_step: Step | None) -> None:
+        if previous_step and observation.fault:
+            if previous_step.action.tool == "probe_batch" and self.belief.seen:
+                self.refused = True
+        elif previous_step and observation.feedback:
+            self.belief.record(self._feedback_results(observation.feedback, previous_step))
+        self.belief.record([(self.row(each), each.utilities) for each in observation.probes])
+        if observation.opens and observation.cases:
+            self.belief.add_cases([self.row(case) for case in observation.cases])
+        # Fitting is the slow part, so it waits until a decision needs it.
+        if observation.phase != "probe":
+            self.belief.refit()
 
-    def _earned(self, feedback: Feedback, step: Step) -> list[Result]:
+    def _feedback_results(self, feedback: Feedback, step: Step) -> list[Result]:
+        """The utilities that feedback shows: every action's if it has them, or else the chosen one's."""
         rows = {case.id: self.row(case) for case in step.observation.cases}
         chosen: Mapping[str, str] = {
             choice["context_id"]: choice["action_id"] for choice in step.action.arguments.get("actions", ())

@@ -10,7 +10,7 @@ from ....compiler.explore.mechanism import Floats, utilities_at
 from ....eventlog.explore.records import Direction, ExploreBriefing
 from .hypothesis import Hypothesis
 from .model_selection import Fit, Fitter
-from .observations import TOLERANCE, Readings, invert
+from .observations import TOLERANCE, Observations, Spans, invert
 
 Row = tuple[float, ...]
 """A value for each field, in the order of the briefing."""
@@ -18,103 +18,144 @@ Result = tuple[Row, Mapping[str, float]]
 """A case, and the utilities of some or all actions."""
 
 _TEMPERATURE = 2.0
+"""A hypothesis that costs this many nats more than the best has 1/e of its weight in a decision."""
+_CLEAR_ERROR = 3 * TOLERANCE
+# A settled hypothesis with this much support is dropped when it is clearly wrong on enough new cases.
+_MIN_SUPPORT = 24
+_MIN_FAILURES = 3
+_MIN_FAILURE_SHARE = 0.4
+_MONOTONE_SHARE = 0.8
+"""How one-sided a field's effects must be for it to count as rising or falling."""
 
 
 class RuleBelief:
-    """Readings since the last change, the theories that fit them, and those that held before."""
+    """Observations since the last change, the hypotheses that fit them, and those that held before."""
 
     def __init__(self, briefing: ExploreBriefing) -> None:
         self._actions = list(briefing.actions)
         self._open_ended = briefing.open_ended
         ranges = [field.range for field in briefing.fields if field.range]
-        self._tied = bool(ranges) and not briefing.open_ended
+        self._equal_slopes = bool(ranges) and not briefing.open_ended
         if briefing.open_ended:
             ranges = [field.typical or field.range for field in briefing.fields if field.range]
-        self._frame = np.array(ranges, dtype=float).T if ranges else None
-        self._waiting: list[Result] = []
-        self._readings: Readings | None = None
+        self._scale = np.array(ranges, dtype=float).T if ranges else None
+        """The values of each field that map to -1 and to 1. None until some are known."""
+        self._pending: list[Result] = []
+        """Results that came before there was a scale to put them on."""
+        self._observations: Observations | None = None
         self._past: tuple[Hypothesis, ...] = ()
         self._fits: list[Fit] = []
-        self._fitted = 0
+        self._fitted_count = 0
         self.settled = False
-        """One theory explains every reading since the last change, by more than luck."""
+        """One hypothesis explains every observation since the last change, by more than luck."""
         self.seen: list[Row] = []
         """The cases of all batches so far, which are sure to be feasible."""
         self.probed: dict[Row, Mapping[str, float]] = {}
         """The cases whose utilities are all known under the present rule."""
 
     @property
-    def theory(self) -> Hypothesis | None:
-        return self._fits[0].theory if self._fits else None
+    def hypothesis(self) -> Hypothesis | None:
+        return self._fits[0].hypothesis if self._fits else None
 
     def points(self, rows: Sequence[Row]) -> Floats:
         """Cases on a scale from -1 to 1: that of the fields' ranges, or else that of the first cases seen."""
-        assert self._frame is not None
-        low, high = self._frame
-        return (2 * np.array(rows) - low - high) / np.where(high > low, high - low, np.abs(high) + 1)
+        assert self._scale is not None
+        low, high = self._scale
+        width = np.where(high > low, high - low, np.abs(high) + 1)  # A field may have shown only one value.
+        return (2 * np.array(rows) - low - high) / width
 
-    def see(self, rows: Sequence[Row]) -> None:
+    def add_cases(self, rows: Sequence[Row]) -> None:
         """Take in a batch's cases."""
         self.seen += rows
-        if self._frame is None:
-            self._frame = np.array([np.min(rows, axis=0), np.max(rows, axis=0)])
-            self.record(self._waiting)
+        if self._scale is None:
+            self._scale = np.array([np.min(rows, axis=0), np.max(rows, axis=0)])
+            self.record(self._pending)
 
     def record(self, results: Sequence[Result]) -> None:
         """Take in a round of probes or of feedback. If it shows a change, what came before is set aside."""
-        if self._frame is None or not results:
-            self._waiting += results
+        if self._scale is None or not results:
+            self._pending += results
             return
-        rows = [row for row, _ in results]
-        known = ({self._actions.index(name): value for name, value in each.items()} for _, each in results)
-        news = Readings(self.points(rows), np.array([invert(each, len(self._actions)) for each in known]))
-        if self._shows_a_change(results, news):
-            self._past += (self.theory,) if self.theory else ()
-            self._readings, self._fits, self._fitted, self.probed, self.settled = None, [], 0, {}, False
-        self._readings = self._readings + news if self._readings else news
-        self.probed |= {row: each for row, each in results if len(each) == len(self._actions)}
+        points = self.points([row for row, _ in results])
+        new = Observations(points, np.array([self._spans(utilities) for _, utilities in results]))
+        if self._shows_a_change(results, new):
+            self._start_over()
+        self._observations = self._observations + new if self._observations else new
+        self.probed |= {row: utilities for row, utilities in results if len(utilities) == len(self._actions)}
 
-    def _shows_a_change(self, results: Sequence[Result], news: Readings) -> bool:
+    def _spans(self, utilities: Mapping[str, float]) -> Spans:
+        by_index = {self._actions.index(name): utility for name, utility in utilities.items()}
+        return invert(by_index, len(self._actions))
+
+    def _start_over(self) -> None:
+        """Forget all that was learned under the old rule, but for the best hypothesis."""
+        if self.hypothesis:
+            self._past += (self.hypothesis,)
+        self._observations = None
+        self._fits = []
+        self._fitted_count = 0
+        self.probed = {}
+        self.settled = False
+
+    def _shows_a_change(self, results: Sequence[Result], new: Observations) -> bool:
+        # Utilities have no noise, so one case with two different answers is proof.
         for row, utilities in results:
             before = self.probed.get(row, utilities)
             if any(before[name] != utility for name, utility in utilities.items()):
                 return True
-        if not (self.settled and self.theory and self._readings and len(self._readings) >= 24):
+        # Errors count as a change only if the hypothesis was too well supported to be simply wrong.
+        is_supported = self._observations is not None and len(self._observations) >= _MIN_SUPPORT
+        if not (self.settled and self.hypothesis and is_supported):
             return False
-        return (news.misses(self.theory.scores(news.points)) > 3 * TOLERANCE).sum() >= max(3, 0.4 * len(news))
+        failures = (new.errors(self.hypothesis.scores(new.points)) > _CLEAR_ERROR).sum()
+        return failures >= max(_MIN_FAILURES, _MIN_FAILURE_SHARE * len(new))
 
-    def think(self) -> None:
-        """Fit again, if there are new readings."""
-        if self._readings and len(self._readings) > self._fitted:
-            fitter = Fitter(self._past, self._tied, self._open_ended)
-            self._fits, self._fitted = fitter.fit(self._readings, self.theory), len(self._readings)
-            self.settled = bool(self.theory and fitter.is_settled(self.theory, self._readings))
+    def refit(self) -> None:
+        """Fit again, if there are new observations."""
+        if not self._observations or len(self._observations) <= self._fitted_count:
+            return
+        fitter = Fitter(self._past, self._equal_slopes, self._open_ended)
+        self._fits = fitter.fit(self._observations, self.hypothesis)
+        self._fitted_count = len(self._observations)
+        self.settled = bool(self.hypothesis and fitter.is_settled(self.hypothesis, self._observations))
 
     def decide(self, rows: Sequence[Row]) -> list[str]:
-        """The action with the most utility on average over the likely theories, or a middling one."""
+        """For each case, the action with the best expected utility. With no hypothesis, the middle one."""
         if not self._fits:
             return [self._actions[(len(self._actions) - 1) // 2]] * len(rows)
-        points, least = self.points(rows), self._fits[0].cost
-        expected = sum(
-            np.exp((least - cost) / _TEMPERATURE) * utilities_at(theory.scores(points), len(self._actions))
-            for cost, theory in self._fits
-        )
+        points = self.points(rows)
+        best_cost = self._fits[0].cost
+        expected = np.zeros((len(rows), len(self._actions)))
+        for cost, hypothesis in self._fits:
+            weight = np.exp((best_cost - cost) / _TEMPERATURE)
+            expected += weight * utilities_at(hypothesis.scores(points), len(self._actions))
         return [self._actions[action] for action in np.argmax(expected, axis=1)]
 
     def factors(self) -> dict[int, Direction]:
-        """The fields that matter, by their place in the briefing."""
-        if not (self.theory and self._readings):
+        """The fields that matter, by their index in the briefing."""
+        hypothesis = self.hypothesis
+        if not (hypothesis and self._observations):
             return {}
-        if self.theory.kind != "curved":
-            return {line.field: "rising" if line.slope > 0 else "falling" for line in self.theory.lines}
-        points, found = self._readings.points, {}
-        for field in range(points.shape[1]):
-            moved = points.copy()
-            moved[:, field] = np.roll(points[:, field], 1)
-            effect = (self.theory.scores(moved) - self.theory.scores(points)) * np.sign(moved - points)[
-                :, field
-            ]
-            if np.abs(effect).mean() > 3 * TOLERANCE:
-                lean = effect.sum() / np.abs(effect).sum()
-                found[field] = "rising" if lean > 0.8 else "falling" if lean < -0.8 else "mixed"
-        return found
+        if hypothesis.kind == "curved":
+            return _measured_directions(hypothesis, self._observations.points)
+        return {line.field: "rising" if line.slope > 0 else "falling" for line in hypothesis.lines}
+
+
+def _measured_directions(hypothesis: Hypothesis, points: Floats) -> dict[int, Direction]:
+    """A curved hypothesis has no slope for a field. So vary each field, and measure the effect."""
+    directions: dict[int, Direction] = {}
+    for field in range(points.shape[1]):
+        moved = points.copy()
+        moved[:, field] = np.roll(points[:, field], 1)
+        score_change = hypothesis.scores(moved) - hypothesis.scores(points)
+        effects = score_change * np.sign(moved[:, field] - points[:, field])
+        if np.abs(effects).mean() <= _CLEAR_ERROR:
+            continue
+        balance = effects.sum() / np.abs(effects).sum()
+        if balance > _MONOTONE_SHARE:
+            directions[field] = "rising"
+        elif balance < -_MONOTONE_SHARE:
+            directions[field] = "falling"
+        else:
+            directions[field] = "mixed"
+    return directions

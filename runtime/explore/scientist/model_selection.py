@@ -1,4 +1,4 @@
-"""Choosing among theories: the best is the one that, with its misses, takes the fewest nats to describe."""
+"""Model selection by minimum description length: the cost of a hypothesis's errors and numbers."""
 
 from __future__ import annotations
 
@@ -10,126 +10,160 @@ from typing import NamedTuple
 import numpy as np
 
 from ....compiler.explore.mechanism import Ints
-from .fit_additive import sums
-from .fit_lexicographic import gated
-from .fit_threshold import Coverer
-from .hypothesis import Hypothesis, Kind, Line, polished
-from .observations import Readings
+from .fit_additive import additive_hypotheses
+from .fit_lexicographic import fit_gate
+from .fit_threshold import LineCover
+from .hypothesis import Hypothesis, Kind, Line, refine
+from .observations import Observations
 
 _KINDS: tuple[Kind, ...] = ("additive", "conjunctive", "disjunctive", "lexicographic")
-_NUMBER = 3.5
-"""The price of one free number."""
-_FIELD = 2.5
-_SEARCHED = 40
-"""Lines are sought among this many readings, and then judged on all."""
-_REMEMBERED = 200
-_SEEDS = 8
-_POLISHED = 3
-_KEPT = 8
+_NUMBER_COST = 3.5
+"""The cost of one free number, in nats."""
+_FIELD_COST = 2.5
+_SEARCH_SAMPLE = 40
+"""Lines are sought among this many observations, and then judged on all."""
+_MAX_OBSERVATIONS = 200
+_SEEDS_PER_FAMILY = 8
+_REFINED_PER_FAMILY = 3
+_FITS_KEPT = 8
+_SETTLED_MARGIN = 20
+"""By how many nats the observations must outweigh a hypothesis's complexity to settle it."""
 _COST = attrgetter("cost")
 
 
 class Fit(NamedTuple):
     cost: float
-    theory: Hypothesis
+    hypothesis: Hypothesis
 
 
 @dataclass(frozen=True)
 class Fitter:
-    """`past` are the theories that held before earlier changes. See `Coverer` for `tied`."""
+    """Proposes hypotheses and ranks them.
+
+    `past` are the hypotheses that held before earlier changes. `equal_slopes` is as in `LineCover`.
+    `open_ended` says that the rule may be a formula, so curved hypotheses are tried too.
+    """
 
     past: tuple[Hypothesis, ...]
-    tied: bool
+    equal_slopes: bool
     open_ended: bool
 
-    def fit(self, readings: Readings, standing: Hypothesis | None) -> list[Fit]:
-        """The best theories, best first. One that explains everything with room to spare ends the search."""
-        readings = readings[np.arange(len(readings))[-_REMEMBERED:]]
+    def fit(self, observations: Observations, current: Hypothesis | None) -> list[Fit]:
+        """The best hypotheses, best first. The search ends early at one that is settled."""
+        observations = observations[np.arange(len(observations))[-_MAX_OBSERVATIONS:]]
         fits: list[Fit] = []
-        for theory in self._candidates(readings, standing):
-            fits.append(self._pruned(theory, readings))
-            if self.is_settled(fits[-1].theory, readings):
+        for hypothesis in self._candidates(observations, current):
+            fits.append(self._pruned(hypothesis, observations))
+            if self.is_settled(fits[-1].hypothesis, observations):
                 break
-        return sorted(dict.fromkeys(fits), key=_COST)[:_KEPT]
+        return sorted(dict.fromkeys(fits), key=_COST)[:_FITS_KEPT]
 
     @property
     def _last(self) -> Hypothesis | None:
         return self.past[-1] if self.past else None
 
-    def is_settled(self, theory: Hypothesis, readings: Readings) -> bool:
-        """Whether a theory explains every reading, and far more than its free numbers could by luck."""
-        return readings.surprise.sum() > self._price(theory) + 20 and not len(theory.unexplained(readings))
+    def is_settled(self, hypothesis: Hypothesis, observations: Observations) -> bool:
+        """Whether a hypothesis explains every observation, and far more than luck could account for."""
+        is_beyond_luck = observations.surprise.sum() > self._complexity(hypothesis) + _SETTLED_MARGIN
+        return is_beyond_luck and not len(hypothesis.unexplained(observations))
 
-    def _candidates(self, readings: Readings, standing: Hypothesis | None) -> Iterator[Hypothesis]:
-        if standing:
-            yield (standing := self._refined(standing, readings))
+    def _candidates(self, observations: Observations, current: Hypothesis | None) -> Iterator[Hypothesis]:
+        """Hypotheses to try, those that are cheapest to produce first."""
+        if current:
+            current = self._refined(current, observations)
+            yield current
         yield from self.past
-        if not (standing and standing.kind == "curved" and len(readings) > 2 * _SEARCHED):
-            yield from self._of_the_families(readings, standing)
+        # Once a formula has beaten the four families on many observations, they are not searched again.
+        is_formula = current and current.kind == "curved" and len(observations) > 2 * _SEARCH_SAMPLE
+        if not is_formula:
+            yield from self._family_candidates(observations, current)
         if self.open_ended:
-            yield from self._ranked(sums(readings, "curved", standing.kink if standing else 1.0), readings)
+            kink = current.kink if current else 1.0
+            yield from self._ranked(additive_hypotheses(observations, "curved", kink), observations)
 
-    def _of_the_families(self, readings: Readings, standing: Hypothesis | None) -> Iterator[Hypothesis]:
+    def _family_candidates(
+        self, observations: Observations, current: Hypothesis | None
+    ) -> Iterator[Hypothesis]:
         last = self._last
-        # Any seed that depends only on the readings lets an agent that is built afresh reach the same theory.
-        rng = np.random.default_rng(len(readings))
-        coverer = Coverer(readings[self._telling(readings, standing, rng)], last, rng, tied=self.tied)
-        if standing and not standing.adds:
-            yield self._refined(gated(coverer.grown(standing), readings, last, reorder=True), readings)
-        likely = standing or last
+        # A seed that depends only on the observations lets an agent that is built afresh fit the same way.
+        rng = np.random.default_rng(len(observations))
+        sample = observations[self._most_informative(observations, current, rng)]
+        search = LineCover(sample, last, rng, equal_slopes=self.equal_slopes)
+
+        def with_gate(hypothesis: Hypothesis) -> Hypothesis:
+            return fit_gate(hypothesis, observations, last, reorder=True)
+
+        if current and not current.is_additive:
+            yield self._refined(with_gate(search.grown(current)), observations)
+        likely = current or last
         for kind in sorted(_KINDS, key=lambda kind: not likely or kind != likely.kind):
             if kind == "additive":
-                yield from self._ranked(sums(readings, kind, last.kink if last else 1.0), readings)
+                kink = last.kink if last else 1.0
+                yield from self._ranked(additive_hypotheses(observations, kind, kink), observations)
                 continue
-            drafts = [gated(each, readings, last, reorder=True) for each in coverer.theories(kind, _SEEDS)]
-            for draft in self._ranked(drafts, readings)[:_POLISHED]:
-                yield (theory := self._refined(draft, readings))
-                if len((grown := coverer.grown(theory)).lines) > len(theory.lines):
-                    yield self._refined(gated(grown, readings, last, reorder=True), readings)
+            candidates = map(with_gate, search.hypotheses(kind, _SEEDS_PER_FAMILY))
+            for candidate in self._ranked(candidates, observations)[:_REFINED_PER_FAMILY]:
+                refined = self._refined(candidate, observations)
+                yield refined
+                # With more exact numbers, a line that was too weak to see may now stand out.
+                grown = search.grown(refined)
+                if len(grown.lines) > len(refined.lines):
+                    yield self._refined(with_gate(grown), observations)
 
-    def _judged(self, theory: Hypothesis, readings: Readings) -> Fit:
-        return Fit(theory.misfit(readings) + self._price(theory), theory)
+    def _scored(self, hypothesis: Hypothesis, observations: Observations) -> Fit:
+        return Fit(hypothesis.misfit(observations) + self._complexity(hypothesis), hypothesis)
 
-    def _pruned(self, theory: Hypothesis, readings: Readings) -> Fit:
-        """The theory without the lines that do not pay for themselves. Sums come pruned already."""
-        fit = self._judged(theory, readings)
-        for line in () if theory.adds else theory.lines:
-            if lines := tuple(each for each in fit.theory.lines if each is not line):
-                fit = min(fit, self._judged(replace(theory, lines=lines), readings), key=_COST)
+    def _pruned(self, hypothesis: Hypothesis, observations: Observations) -> Fit:
+        """The hypothesis without the lines that cost more than they explain."""
+        fit = self._scored(hypothesis, observations)
+        if hypothesis.is_additive:
+            return fit  # Stepwise regression has already tried it with fewer terms.
+        for line in hypothesis.lines:
+            others = tuple(each for each in fit.hypothesis.lines if each is not line)
+            if others:
+                fit = min(fit, self._scored(replace(hypothesis, lines=others), observations), key=_COST)
         return fit
 
-    def _ranked(self, theories: Iterable[Hypothesis], readings: Readings) -> list[Hypothesis]:
-        return sorted(theories, key=lambda theory: self._judged(theory, readings).cost)
+    def _ranked(self, hypotheses: Iterable[Hypothesis], observations: Observations) -> list[Hypothesis]:
+        return sorted(hypotheses, key=lambda hypothesis: self._scored(hypothesis, observations).cost)
 
-    def _refined(self, theory: Hypothesis, readings: Readings) -> Hypothesis:
-        return gated(polished(theory, readings, tied=self.tied), readings, self._last, reorder=False)
+    def _refined(self, hypothesis: Hypothesis, observations: Observations) -> Hypothesis:
+        refined = refine(hypothesis, observations, equal_slopes=self.equal_slopes)
+        return fit_gate(refined, observations, self._last, reorder=False)
 
-    def _telling(self, readings: Readings, standing: Hypothesis | None, rng: np.random.Generator) -> Ints:
-        """The rows to search among: the sharpest, and those that the standing theory gets wrong."""
-        worth = readings.surprise + rng.random(len(readings))
-        if standing:
-            worth[standing.unexplained(readings)[: _SEARCHED // 3]] += 2
-        return np.argsort(-worth)[:_SEARCHED]
+    def _most_informative(
+        self, observations: Observations, current: Hypothesis | None, rng: np.random.Generator
+    ) -> Ints:
+        """The rows to search among: the most precise, and some that the current hypothesis gets wrong."""
+        information = observations.surprise + rng.random(len(observations))
+        if current:
+            information[current.unexplained(observations)[: _SEARCH_SAMPLE // 3]] += 2
+        return np.argsort(-information)[:_SEARCH_SAMPLE]
 
-    def _price(self, theory: Hypothesis) -> float:
-        """What a theory shares with the one before the last change comes cheap."""
-        if theory in self.past:
-            return _NUMBER
+    def _complexity(self, hypothesis: Hypothesis) -> float:
+        """The nats that describe a hypothesis. What it shares with the last one costs little."""
+        if hypothesis in self.past:
+            return _NUMBER_COST
         last = self._last
-        akin = last if last and last.kind == theory.kind and _close(last.kink, theory.kink, 0.15) else None
-        price = 0.0 if akin else _NUMBER * (2 + (theory.kind == "lexicographic"))
-        for line in theory.lines:
-            old = next((each for each in akin.lines if each.field == line.field), None) if akin else None
-            price += self._line_price(theory, line, old)
-        return price
+        if last and last.kind == hypothesis.kind and _close(last.kink, hypothesis.kink, 0.15):
+            cost, old_lines = 0.0, last.lines
+        else:
+            numbers = 3 if hypothesis.kind == "lexicographic" else 2
+            cost, old_lines = _NUMBER_COST * numbers, ()
+        for line in hypothesis.lines:
+            old = next((each for each in old_lines if each.field == line.field), None)
+            cost += self._line_complexity(hypothesis, line, old)
+        return cost
 
-    def _line_price(self, theory: Hypothesis, line: Line, old: Line | None) -> float:
+    def _line_complexity(self, hypothesis: Hypothesis, line: Line, old: Line | None) -> float:
         if old and _close(abs(old.slope), abs(line.slope), 0.05):
-            same = theory.adds or (old.slope * line.slope > 0 and abs(old.offset - line.offset) < 0.03)
-            return 0.5 if same else _NUMBER
-        if theory.adds:
-            return _NUMBER + _FIELD * (2 if theory.kind == "curved" else 1)
-        return _FIELD + _NUMBER * (1 if self.tied else 2)
+            same = hypothesis.is_additive or (
+                old.slope * line.slope > 0 and abs(old.offset - line.offset) < 0.03
+            )
+            return 0.5 if same else _NUMBER_COST
+        if hypothesis.is_additive:
+            return _NUMBER_COST + _FIELD_COST * (2 if hypothesis.kind == "curved" else 1)
+        return _FIELD_COST + _NUMBER_COST * (1 if self.equal_slopes else 2)
 
 
 def _close(one: float, other: float, share: float) -> bool:
