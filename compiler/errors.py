@@ -31,8 +31,9 @@ def closest(name: str, known: Iterable[str]) -> str | None:
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the likely word, or else the choices."""
     choices = list(dict.fromkeys(known))
-    meant = (ours for ours in choices if name.casefold() in _SYNONYMS.get(ours, ()))
-    if match := next(meant, None) or closest(name, choices):
+    synonyms = [ours for ours in choices if name.casefold() in _SYNONYMS.get(ours, ())]
+    match = synonyms[0] if synonyms else closest(name, choices)
+    if match:
         return f"Did you mean `{match}`?"
     if not choices:
         return "There are none to choose from."

@@ -14,7 +14,16 @@ from ..language.spec_text import SpecText
 
 @dataclass(frozen=True)
 class Split:
-    """`len` and `iter` give its episodes. Its scenarios take turns, so the first few are a fair sample."""
+    """The episodes of one protocol, which `len` counts and `iter` gives.
+
+    Its scenarios take turns, so the first few episodes are a fair sample.
+
+    Attributes:
+        name: The split's name in the spec, or the scenario's if no dataset declares it.
+        protocol: The protocol of every episode, such as `explore`.
+        size: The number of episodes, known without producing them.
+        read: Produces the episodes from the start. Nothing is cached, so each pass samples or reads again.
+    """
 
     name: str
     protocol: str
@@ -30,14 +39,21 @@ class Split:
 
 @dataclass(frozen=True)
 class Dataset:
-    """What a SOURCE names. `seed` and `spec` are None for imported episodes."""
+    """What a SOURCE names: episodes in named splits.
+
+    Attributes:
+        source: The path or bundled name that it came from, without any `:NAME`.
+        splits: In the order of the spec. There is at least one.
+        seed: The seed of the episodes. None if they were imported.
+        spec: The text of the spec and of all that it uses. None if the episodes were imported.
+        also: Scenarios that could be picked instead of a split, for the error of `only_split`.
+    """
 
     source: str
     splits: tuple[Split, ...]
     seed: int | None = None
     spec: SpecText | None = None
     also: tuple[str, ...] = ()
-    """Scenarios that could be picked instead of a split."""
 
     def only_split(self) -> Split:
         """The one split. Where there are several, the error lists them."""

@@ -1,4 +1,4 @@
-"""Drawing a split's episodes, here or in other processes. The bytes are the same either way."""
+"""Sampling a split's episodes, here or in other processes. The bytes are the same either way."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ Workers = int | Callable[[Callable[[Draw], bytes | None], list[Draw]], Iterable[
 """A number of local processes, or a `map` that runs elsewhere and keeps the order."""
 
 
-def drawn_split(spec: Spec, recipe: Recipe, seed: int, workers: Workers) -> Split:
-    """The split that a recipe describes. Its scenarios are checked now, and drawn when it is read."""
+def sampled_split(spec: Spec, recipe: Recipe, seed: int, workers: Workers) -> Split:
+    """The split that a recipe describes. Its scenarios are checked now, and sampled when it is read."""
     spec.check(recipe.scenarios)
     counts = {name: recipe.episodes or spec.scenario(name).episodes for name in recipe.scenarios}
     protocol = spec.protocol(recipe.scenarios[0])
@@ -39,10 +39,13 @@ def drawn_split(spec: Spec, recipe: Recipe, seed: int, workers: Workers) -> Spli
             return
         spread = partial(_in_processes, workers) if isinstance(workers, int) else workers
         listed = list(draws)
-        lines = spread(partial(_draw_line, msgspec.json.encode(spec.text)), listed)
+        lines = spread(partial(_sample_line, msgspec.json.encode(spec.text)), listed)
         for draw, line in zip(listed, lines, strict=True):
-            # A failed draw is made again here, where its diagnostic has the file's real name.
-            yield decode_episode(protocol, line) if line else spec.scenario(draw.scenario).draw(draw)
+            # What failed is sampled again here, where its diagnostic has the file's real name.
+            if line is None:
+                yield spec.scenario(draw.scenario).draw(draw)
+            else:
+                yield decode_episode(protocol, line)
 
     return Split(recipe.split or recipe.scenarios[0], protocol, sum(counts.values()), read)
 
@@ -51,8 +54,10 @@ def _in_processes(
     workers: int, job: Callable[[Draw], bytes | None], draws: list[Draw]
 ) -> Iterator[bytes | None]:
     pool = ProcessPoolExecutor(min(workers, len(draws)), multiprocessing.get_context("spawn"))
+    # About four chunks for each worker balance the load, and small ones keep the progress bar moving.
+    chunk_size = max(1, min(16, len(draws) // (4 * workers)))
     try:
-        yield from pool.map(job, draws, chunksize=max(1, min(16, len(draws) // (4 * workers))))
+        yield from pool.map(job, draws, chunksize=chunk_size)
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -62,7 +67,7 @@ def _spec(text: bytes) -> Spec:
     return Spec(msgspec.json.decode(text, type=SpecText))
 
 
-def _draw_line(text: bytes, draw: Draw) -> bytes | None:
+def _sample_line(text: bytes, draw: Draw) -> bytes | None:
     try:
         return encode_episode(_spec(text).scenario(draw.scenario).draw(draw))
     except SpecError:

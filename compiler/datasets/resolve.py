@@ -44,7 +44,7 @@ def compile(
 
     # A compiled folder needs neither the parser nor the checkers, which are slow to import.
     from ..spec import Spec
-    from .generate import drawn_split
+    from .generate import sampled_split
 
     path, declared = locate(base)
     spec = Spec(path)
@@ -53,7 +53,7 @@ def compile(
     ]
     scenarios = dict.fromkeys(scenario for recipe in recipes for scenario in recipe.scenarios)
     spec.check(scenarios)
-    splits = tuple(drawn_split(spec, recipe, seed, workers) for recipe in recipes)
+    splits = tuple(sampled_split(spec, recipe, seed, workers) for recipe in recipes)
     return Dataset(base, splits, seed, spec.text, also=tuple(scenarios) if len(scenarios) <= 12 else ())
 
 

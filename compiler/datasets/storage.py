@@ -27,7 +27,18 @@ class _Versioned(msgspec.Struct):
 
 
 def write(dataset: Dataset, folder: str | Path, progress: Callable[[], None] = lambda: None) -> Manifest:
-    """Compile a dataset into a folder. An earlier dataset there is replaced only once all is drawn."""
+    """Compile a dataset into a folder, and return the manifest that is written there.
+
+    Args:
+        dataset: What `compile` or an importer returned.
+        folder: Made if it is missing. An earlier dataset there is replaced only once every episode is
+            sampled, and no other file is ever replaced.
+        progress: Called after each episode.
+
+    Raises:
+        SpecError: Sampling cannot satisfy the spec.
+        InputError: The folder cannot be written, or another file is in the way.
+    """
     folder = Path(folder)
     files = [SCHEMA, *(f"{split.name}.jsonl" for split in dataset.splits), MANIFEST]
     earlier = _dataset_files(folder)
@@ -57,14 +68,14 @@ def _dataset_files(folder: Path) -> set[str]:
 def _write_files(dataset: Dataset, folder: Path, progress: Callable[[], None]) -> Manifest:
     entries = {}
     for split in dataset.splits:
-        tally = SplitCounter(split.protocol)
+        counter = SplitCounter(split.protocol)
         with (folder / f"{split.name}.jsonl").open("wb") as file:
             for episode in split:
                 line = encode_episode(episode) + b"\n"
                 file.write(line)
-                tally.add(episode, line)
+                counter.add(episode, line)
                 progress()
-        entries[split.name] = tally.entry()
+        entries[split.name] = counter.entry()
     manifest = Manifest(FORMAT, dataset.seed, entries, dataset.spec)
     schema = msgspec.json.schema(reduce(or_, (episode_type(split.protocol) for split in dataset.splits)))
     for name, content in ((MANIFEST, manifest), (SCHEMA, schema)):
@@ -76,7 +87,8 @@ def read(folder: Path, name: str | None = None) -> Dataset:
     """A compiled folder, or one split or scenario of it. Hashes are checked before any episode is read."""
     manifest = _manifest(folder)
     scenarios = [scenario for entry in manifest.splits.values() for scenario in entry.composition["scenario"]]
-    if name and name not in (known := [*manifest.splits, *scenarios]):
+    known = [*manifest.splits, *scenarios]
+    if name and name not in known:
         raise InputError(f"{folder} has no split or scenario `{name}`. {suggest(name, known)}")
     splits = []
     for split, entry in manifest.splits.items():
@@ -97,7 +109,9 @@ def _manifest(folder: Path) -> Manifest:
         raise InputError(f"{folder}: has no {MANIFEST}, so it is not a compiled dataset.")
     text = read_text(path)
     try:
-        if (found := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
+        # The version is read alone first, since a later format may not fit our `Manifest`.
+        found = msgspec.json.decode(text, type=_Versioned).format
+        if found > FORMAT:
             raise InputError(
                 f"{path}: has format {found}, and this driftlab reads up to {FORMAT}. Upgrade it."
             )

@@ -31,11 +31,12 @@ def read_interactcomp(path: str | Path) -> Iterator[ClarifyEpisode]:
 def _episode(entry: InputRow) -> ClarifyEpisode:
     labels = {}
     if canary := entry.optional("canary"):
-        plain = {
-            name: _decrypted(entry, name, canary) for name in (*_TEXTS, "domain") if name in entry.values
-        }
-        entry, labels = InputRow(entry.path, entry.line, {**entry.values, **plain}), {PROTECTED: "true"}
-    if not (id := entry.required("id")).isprintable() or len(id) > _LONGEST_ID:
+        encrypted = [name for name in (*_TEXTS, "domain") if name in entry.values]
+        plain = {name: _decrypted(entry, name, canary) for name in encrypted}
+        entry = InputRow(entry.path, entry.line, {**entry.values, **plain})
+        labels[PROTECTED] = "true"
+    id = entry.required("id")
+    if not id.isprintable() or len(id) > _LONGEST_ID:
         raise entry.error(f"`id` must be up to {_LONGEST_ID} printable characters")
     question, answer, context = map(entry.required, _TEXTS)
     return ClarifyEpisode(

@@ -67,7 +67,8 @@ def _name(written: str) -> str:
 def _named(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for written, value in pairs:
-        if (name := _name(written)) and values.setdefault(name, value) != value:
+        name = _name(written)
+        if name and values.setdefault(name, value) != value:
             raise ValueError(f"`{name}` is given twice")
     return values
 
@@ -75,11 +76,13 @@ def _named(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
 def _objects(path: str, text: str) -> Iterator[InputRow]:
     # Objects decode as tuples of pairs, so that only the outermost is held to having each name once.
     decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=str, parse_float=str)
+    # Without its brackets a JSON list reads like JSON Lines, and each object still has its own line number.
     if listed := re.fullmatch(r"(\s*)\[(.*)\]\s*", text, re.DOTALL):
         text = f"{listed[1]} {listed[2]}"
     line, start, end = 1, 0, 0
     while (gap := _GAP.match(text, end)) and gap.end() < len(text):
-        line, start = line + text.count("\n", start, gap.end()), gap.end()
+        line += text.count("\n", start, gap.end())
+        start = gap.end()
         try:
             found, end = decoder.raw_decode(text, start)
             if not isinstance(found, tuple):
@@ -104,12 +107,16 @@ def _rows(path: str, text: str, columns: Sequence[str]) -> Iterator[InputRow]:
     while True:
         line = skipped + reader.line_num + 1
         try:
-            if (cells := next(reader, None)) is None:
+            cells = next(reader, None)
+            if cells is None:
                 return
-            header = header or list(map(_name, cells))
-            if list(map(_name, cells)) == header or not "".join(cells).strip():
+            names = list(map(_name, cells))
+            header = header or names
+            # Files that were concatenated repeat their header.
+            if names == header or not "".join(cells).strip():
                 continue
-            if "".join(cells[max(place for place, name in enumerate(header, 1) if name) :]).strip():
+            width = max(place for place, name in enumerate(header, 1) if name)
+            if "".join(cells[width:]).strip():
                 raise ValueError(f"has more cells than the header. Put quotes around text with {delimiter!r}")
             entry = InputRow(path, line, _named(list(zip(header, cells, strict=False))))
         except csv.Error as error:
@@ -121,13 +128,14 @@ def _rows(path: str, text: str, columns: Sequence[str]) -> Iterator[InputRow]:
 
 
 def _find_header(path: str, lines: Sequence[str], columns: Sequence[str]) -> tuple[int, str]:
-    """How many lines stand above the header, such as a title or `sep=;`, and the delimiter."""
+    """How many lines are above the header, such as a title or `sep=;`, and the delimiter."""
     stated = re.fullmatch(r'"?sep=([^"\n ])"?\W*', lines[0], re.IGNORECASE)
     nearest, lacking = 0, list(columns)
     for index, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
         for delimiter in stated[1] if stated else _DELIMITERS:
             names = {_name(cell.strip().strip('"')) for cell in line.split(delimiter)}
-            if len(missing := [column for column in columns if column not in names]) < len(lacking):
+            missing = [column for column in columns if column not in names]
+            if len(missing) < len(lacking):
                 nearest, lacking = index, missing
             if not missing:
                 return index, delimiter

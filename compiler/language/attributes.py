@@ -4,7 +4,7 @@
         batches: Count = 12
         about: Text = ""
 
-Each reader takes the syntax of a value, and raises a mistake at that very place.
+Each reader takes the syntax of a value, and raises an error at that very place.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ class Bounds(NamedTuple):
 
 
 class BadValue(ValueError):
-    """Carries a reader's mistake through pydantic, which gathers only `ValueError`s."""
+    """Carries a reader's error through pydantic, which gathers only `ValueError`s."""
 
     def __init__(self, error: SpecError) -> None:
         self.error = error
@@ -173,7 +173,7 @@ def _is_literal(node: syntax.Expr) -> bool:
 
 
 def items(node: syntax.Expr, item: Callable[[syntax.Expr], T]) -> tuple[T, ...]:
-    """A list in brackets. A single item may stand without them."""
+    """A list in brackets. A single item may appear without them."""
     return tuple(map(item, node.items if isinstance(node, syntax.ListLiteral) else (node,)))
 
 

@@ -1,4 +1,4 @@
-"""Reading the inside of `{ … }`: which statements may stand there, in what form, and with what attributes."""
+"""Reading the inside of `{ … }`: which statements may appear, in what form, and with what attributes."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Form:
     may: str = "body"
     link: str = "with"
     repeats: bool = False
-    """Whether the same kind and name may stand twice in a block, as `change` does."""
+    """Whether the same kind and name may appear twice in a block, as `change` does."""
 
 
 def identity(statement: Statement) -> Hashable | None:
@@ -51,21 +51,21 @@ def identity(statement: Statement) -> Hashable | None:
 class Block:
     """The statements of one declaration, sorted out. Whatever does not belong is reported and left out.
 
-    `forms` lists the kinds of statement that may stand here, `require` and `set` among them.
+    `forms` lists the kinds of statement that may appear here, `require` and `set` among them.
     """
 
     def __init__(self, owner: Declaration, report: Report, forms: Mapping[str, Form] | None = None) -> None:
         self.owner = owner
         self.report = report
         self._forms = forms or {}
-        self.statements = list(self._distinct(s for s in owner.body or () if self._belongs(s)))
+        self.statements = list(self._distinct(filter(self._belongs, owner.body or ())))
 
     def all(self, kind: str) -> list[Declaration]:
         """The declarations of a kind, in order."""
         return [s for s in self.statements if isinstance(s, Declaration) and s.kind.id == kind]
 
     def one(self, kind: str) -> Declaration | None:
-        """The declaration of a kind that must stand exactly once."""
+        """The declaration of a kind that must appear exactly once."""
         found = self.all(kind)
         written = any(isinstance(s, Declaration) and s.kind.id == kind for s in self.owner.body or ())
         if not written:
@@ -127,7 +127,7 @@ class Block:
         else:
             kind, at = _KEYWORDS[type(statement)], statement
         if kind not in self._forms:
-            message = f"`{kind}` cannot stand in `{self.owner.title}`"
+            message = f"`{kind}` cannot appear in `{self.owner.title}`"
             hint = suggest(kind, self._forms) if self._forms else "Only attributes go here: `name = value`."
             self.report.error("misplaced", at.span, message, hint)
             return False
@@ -135,11 +135,15 @@ class Block:
 
     def _well_formed(self, declaration: Declaration, form: Form) -> bool:
         needed, optional = form.needs.split(), form.may.split()
-        problems = [
-            f"needs {description}" if getattr(declaration, part) is None else f"does not take {description}"
-            for part, description in _PARTS.items()
-            if part not in optional and (part in needed) == (getattr(declaration, part) is None)
-        ]
+        problems = []
+        for part, description in _PARTS.items():
+            if part in optional:
+                continue
+            written = getattr(declaration, part) is not None
+            if part in needed and not written:
+                problems.append(f"needs {description}")
+            elif written and part not in needed:
+                problems.append(f"does not take {description}")
         if declaration.link and declaration.link.word.id != form.link:
             problems.append(f"needs `{form.link}` between its two names")
         if problems:
@@ -161,7 +165,7 @@ class Block:
 
 
 def report_duplicate(report: Report, again: Statement, first: Statement) -> None:
-    """Report an attribute or a declaration that stands twice."""
+    """Report an attribute or a declaration that is given twice."""
     assert isinstance(again, Attribute | Declaration)
     title, at = (again.name.id, again.name) if isinstance(again, Attribute) else (again.title, again.label)
     report.error(

@@ -1,4 +1,4 @@
-"""Mistakes in a spec, as data and as text with a caret."""
+"""Errors in a spec, as data and as text with a caret."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Span:
 
 
 class Diagnostic(Struct, frozen=True):
-    """One mistake: where it is, what is wrong and what to do about it."""
+    """One error: where it is, what is wrong and what to do about it."""
 
     code: str
     file: str
@@ -64,9 +64,14 @@ class Diagnostic(Struct, frozen=True):
     def __str__(self) -> str:
         start = self.column - 1
         end = self.end_column - 1 if self.end_line == self.line else len(self.source_line)
-        left = max(0, start - _EXCERPT_WIDTH // 2) if len(self.source_line) > _EXCERPT_WIDTH else 0
-        shown = "".join(c if c.isprintable() else " " for c in self.source_line[left : left + _EXCERPT_WIDTH])
-        caret = " " * _width(shown[: start - left]) + "^" * max(1, _width(shown[start - left : end - left]))
+        # Of a long line, show the stretch around the error.
+        left = 0
+        if len(self.source_line) > _EXCERPT_WIDTH:
+            left = max(0, start - _EXCERPT_WIDTH // 2)
+        excerpt = self.source_line[left : left + _EXCERPT_WIDTH]
+        shown = "".join(character if character.isprintable() else " " for character in excerpt)
+        before, marked = shown[: start - left], shown[start - left : end - left]
+        caret = " " * _width(before) + "^" * max(1, _width(marked))
         gutter = " " * len(str(self.line))
         return (
             f"{self.file}:{self.line}:{self.column}: error[{self.code}]: {self.message}\n"
@@ -77,11 +82,12 @@ class Diagnostic(Struct, frozen=True):
 
 
 def _width(text: str) -> int:
+    """The columns that a terminal gives to a text, where East Asian characters take two."""
     return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
 
 
 class SpecError(InputError):
-    """A spec cannot be compiled. `diagnostics` holds every mistake that was found."""
+    """A spec cannot be compiled. `diagnostics` holds every error that was found."""
 
     def __init__(self, diagnostics: list[Diagnostic]) -> None:
         super().__init__(diagnostics)
@@ -92,7 +98,7 @@ class SpecError(InputError):
 
 
 def mistake(code: str, span: Span, message: str, hint: str) -> SpecError:
-    """The error for one mistake. Raise it; the nearest `Report.gathering` block goes on from there."""
+    """A `SpecError` of one diagnostic. Raise it; the nearest `Report.gathering` block goes on from there."""
     line, column = span.position(span.start)
     source_line = span.file.text[span.start - column + 1 :].partition("\n")[0]
     where = (span.file.name, line, column, *span.position(span.end))
@@ -100,7 +106,7 @@ def mistake(code: str, span: Span, message: str, hint: str) -> SpecError:
 
 
 class Report:
-    """Collects mistakes, so that one pass shows all that it can."""
+    """Collects errors, so that one pass shows all that it can."""
 
     def __init__(self) -> None:
         self._found: list[Diagnostic] = []
@@ -109,7 +115,7 @@ class Report:
         return len(self._found)
 
     def error(self, code: str, span: Span, message: str, hint: str) -> None:
-        """Note a mistake and go on."""
+        """Note an error and go on."""
         self._found += mistake(code, span, message, hint).diagnostics
 
     @contextmanager
@@ -121,7 +127,7 @@ class Report:
             self._found += error.diagnostics
 
     def raise_if_any(self) -> None:
-        """Raise all mistakes so far, each once and in reading order."""
+        """Raise all errors so far, each once and in reading order."""
         if self._found:
             distinct = dict.fromkeys(self._found)
             raise SpecError(sorted(distinct, key=lambda found: (found.file, found.line, found.column)))

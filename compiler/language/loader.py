@@ -42,7 +42,7 @@ class Module:
 
 
 def load(spec: Path | SpecText) -> Module:
-    """Parse a file and all that it uses. Raises `SpecError` with the mistakes of all of them."""
+    """Parse a file and all that it uses. Raises `SpecError` with the errors of all of them."""
     return _SpecLoader(spec).load()
 
 
@@ -101,7 +101,7 @@ class _SpecLoader:
         whole = Declaration(start, Name(start, "the file"), None, None, None, None, None, parse(file))
         block = Block(whole, self._report, _FORMS)
         for attribute in block.written.values():
-            message = f"`{attribute.name.id}` stands outside any scenario"
+            message = f"`{attribute.name.id}` is outside any scenario"
             self._report.error("misplaced", attribute.name.span, message, "Check the braces above it.")
         # A stored spec holds the neighbours of a file under only one of its keys, so a copy may lack them.
         may_lack_files = is_copy and isinstance(self._spec, SpecText)

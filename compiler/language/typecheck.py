@@ -35,7 +35,7 @@ class Scope:
     tables: Mapping[str, Mapping[str, Type]] = field(default_factory=dict)
     """The fields of each table."""
     choices: Sequence[Choice] = ()
-    """Every declared choice, whose words may stand bare."""
+    """Every declared choice, whose words may be written bare."""
     functions: Mapping[str, Function] = field(default_factory=dict)
     """A protocol's own functions, beside the built-in ones."""
 
@@ -53,7 +53,7 @@ class Scope:
     def infer(self, node: syntax.Expr, likely: Type = UNKNOWN) -> Typed:
         """The term and type of an expression. `likely` says which choice a bare word is from.
 
-        A mistake goes to the report and gives `UNKNOWN`, so that it causes no further ones.
+        An error goes to the report and gives `UNKNOWN`, so that it causes no further ones.
         """
         with self.report.gathering():
             return self._infer(node, likely)
@@ -111,7 +111,7 @@ class Scope:
                 (yes, no), kind = self._alike((then, otherwise), likely)
                 return Typed(ir.If(holds, yes, no), kind)
         hint = "Give one value, or test a value against the range: `x in 1..5`."
-        raise mistake("wrong-type", node.span, "a range cannot stand here", hint)
+        raise mistake("wrong-type", node.span, "a range cannot appear here", hint)
 
     def _name(self, node: syntax.Name, likely: Type) -> Typed:
         variable = self.variables.get(node.id)
@@ -125,9 +125,8 @@ class Scope:
             hint = suggest(node.id, likely.members)
             raise mistake("unknown-name", node.span, f"`{node.id}` is not {likely}", hint)
         # With nothing to go by, a word has the type of its choice, so a param can be set to its siblings.
-        if siblings := [
-            word for choice in self.choices if node.id in choice.members for word in choice.members
-        ]:
+        siblings = [word for choice in self.choices if node.id in choice.members for word in choice.members]
+        if siblings:
             return Typed(ir.Const(node.id), Choice(tuple(dict.fromkeys(siblings))))
         raise mistake(
             "unknown-name", node.span, f"`{node.id}` is not defined here", self._advice(node, likely)

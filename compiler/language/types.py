@@ -52,7 +52,7 @@ UNKNOWN = Simple("anything")
 
 
 def fits(found: Type, wanted: Type) -> bool:
-    """Whether a value of type `found` may stand where `wanted` is asked for."""
+    """Whether a value of type `found` may appear where `wanted` is asked for."""
     match found, wanted:
         case Choice(members), Choice(allowed):
             return set(members) <= set(allowed)

@@ -1,1 +1,1 @@
-"""Tables, which serve and clarify share: their declarations, their rows and how those are drawn."""
+"""Tables, which serve and clarify share: their declarations, their rows and how those are sampled."""

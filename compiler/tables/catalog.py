@@ -1,4 +1,4 @@
-"""Checked tables: what episodes store of them, and what it takes to draw their rows."""
+"""Checked tables: what episodes store of them, and what it takes to sample their rows."""
 
 from __future__ import annotations
 
@@ -21,15 +21,15 @@ class RowRequirement:
 
 @dataclass
 class TablePlan:
-    """How the rows of one table are drawn."""
+    """How the rows of one table are sampled."""
 
     table: Table
     span: Span
     rows: int | None = None
     shared: bool = False
-    """Whether its rows are drawn once an episode: it has `rows`, or its parent is shared."""
+    """Whether its rows are sampled once an episode: it has `rows`, or its parent is shared."""
     domains: dict[str, Domain] = field(default_factory=dict)
-    """The drawn fields. The others are fixed, computed, or refer to the parent."""
+    """The sampled fields. The others are fixed, computed, or refer to the parent."""
     unique: list[str] = field(default_factory=list)
     requirements: list[RowRequirement] = field(default_factory=list)
     spans: dict[str, Span] = field(default_factory=dict)
@@ -38,7 +38,7 @@ class TablePlan:
 
 @dataclass(frozen=True)
 class Catalog:
-    """A scenario's tables. After a mistake, only `scope` is sure to be whole."""
+    """A scenario's tables. After an error, only `scope` is sure to be whole."""
 
     plans: dict[str, TablePlan]
     scope: Scope

@@ -49,8 +49,9 @@ class _FieldAttributes(Attributes):
 
 
 def check_tables(declarations: Sequence[syntax.Declaration], report: Report) -> Catalog:
-    """The tables of a scenario. Mistakes go to the report."""
-    for extra in declarations[MAX_TABLES:][:1]:
+    """The tables of a scenario. Errors go to the report."""
+    if len(declarations) > MAX_TABLES:
+        extra = declarations[MAX_TABLES]
         report.error("too-many", extra.label.span, f"there are over {MAX_TABLES} tables", "Merge some.")
     before = len(report)
     scope = Scope(report, tables={declaration.label.id: {} for declaration in declarations}, choices=[])
@@ -75,7 +76,7 @@ def of_row(term: Term, fields: Sequence[str]) -> Term:
 
 
 def read_one_of(node: syntax.Expr, scope: Scope) -> field_types.Declared | None:
-    """`one_of(items)`, where the scope's variables are a row's fields. None after a mistake in `items`."""
+    """`one_of(items)`, where the scope's variables are a row's fields. None after an error in `items`."""
     assert isinstance(node, syntax.Call)
     if len(node.written) != 1 or node.keywords:
         raise field_types.bad_arguments(node, "one_of")
@@ -90,14 +91,15 @@ def read_one_of(node: syntax.Expr, scope: Scope) -> field_types.Declared | None:
 
 
 def membership(name: str, domain: OneOf, span: Span) -> RowRequirement:
-    """That a `one_of` field stays among its items, whatever is drawn again around it."""
+    """That a `one_of` field stays among its items, whatever is sampled again around it."""
     return RowRequirement(ir.Apply("in", (ir.Get(ir.Var(SELF), name), domain.items)), span)
 
 
 def learn_words(scope: Scope, kind: Kind) -> None:
-    """Let the words of a choice stand bare in a catalog's scope."""
+    """Let the words of a choice be written bare in a catalog's scope."""
     assert isinstance(scope.choices, list)
-    if members := (kind.item or kind).members:
+    members = (kind.item or kind).members
+    if members:
         scope.choices.append(types.Choice(members))
 
 
@@ -192,7 +194,7 @@ class _TableChecker:
                 hint = f'Give both sides: `says = if {field.name} then {given.says.span.text[:60]} else "…"`.'
                 raise mistake("constant", given.says.span, message, hint)
         if given.step and not isinstance(domain, Numbers):
-            raise mistake("misplaced", given.step.span, "only drawn numbers have a `step`", "Remove it.")
+            raise mistake("misplaced", given.step.span, "only sampled numbers have a `step`", "Remove it.")
         if given.unique:
             self._make_unique(field.name)
         if isinstance(domain, OneOf) and written.type:
@@ -201,14 +203,16 @@ class _TableChecker:
             return self._with_value(field, written.value, scope)
         if domain is None and field.name != self.plan.table.parent and written.type:
             example = field_types.EXAMPLES["words" if field.kind.name == "text" else field.kind.name]
-            hint = f"Say what to draw, as in `{example}`, or give a value after `=`."
-            raise mistake("missing", written.type.span, f"`{field.name}` has nothing to be drawn from", hint)
+            hint = f"Say what to sample, as in `{example}`, or give a value after `=`."
+            raise mistake(
+                "missing", written.type.span, f"`{field.name}` has nothing to be sampled from", hint
+            )
         return field
 
     def _make_unique(self, name: str) -> None:
         domain, span = self.plan.domains.get(name), self.plan.spans[name]
         if not isinstance(domain, Plain):
-            hint = "Only drawn numbers, words, digits and choices can be."
+            hint = "Only sampled numbers, words, digits and choices can be."
             raise mistake("misplaced", span, f"`{name}` cannot be `unique`", hint)
         if domain.size < (self.plan.rows or 0):
             message = f"`{name}` has {domain.size:,} values, too few for {self.plan.rows:,} unique rows"

@@ -1,4 +1,4 @@
-"""Checks how tables hang together: that drawing a row, and working out a field, come to an end."""
+"""Checks how tables depend on each other: that sampling a row, and working out a field, come to an end."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .schema import SELF
 MAX_ROWS = 20_000
 """The most shared rows, children included."""
 MAX_FRESH_ROWS = 1_000
-"""The most rows that drawing one fresh row can bring with it."""
+"""The most rows that sampling one fresh row can bring with it."""
 MAX_CHAIN = 8
 """The most fields in a chain, of which each is worked out from the next."""
 
@@ -24,7 +24,7 @@ Column = tuple[str, str]
 
 
 def check_structure(plans: Mapping[str, TablePlan]) -> None:
-    """Marks the shared tables, and raises at the first flaw."""
+    """Marks the shared tables, and raises at the first error."""
     parents = {name: [plan.table.parent] if plan.table.parent else [] for name, plan in plans.items()}
     try:
         parents_first = list(TopologicalSorter(parents).static_order())
@@ -43,7 +43,7 @@ def check_structure(plans: Mapping[str, TablePlan]) -> None:
     _check_computed(plans)
 
 
-def _drawn_with(plan: TablePlan) -> Iterator[tuple[str, str, int]]:
+def _row_fields(plan: TablePlan) -> Iterator[tuple[str, str, int]]:
     """The fields that hold or refer to rows, each with its table and its most rows."""
     for name, domain in plan.domains.items():
         match domain:
@@ -56,7 +56,7 @@ def _drawn_with(plan: TablePlan) -> Iterator[tuple[str, str, int]]:
 def _check_sizes(plans: Mapping[str, TablePlan], roots: Mapping[str, str]) -> None:
     brings: dict[str, list[tuple[str, int]]] = {name: [] for name in plans}
     for name, plan in plans.items():
-        for field, table, most in _drawn_with(plan):
+        for field, table, most in _row_fields(plan):
             if isinstance(plan.domains[field], Children):
                 brings[name].append((table, most))
             elif plan.shared and not plans[table].shared:
@@ -65,8 +65,9 @@ def _check_sizes(plans: Mapping[str, TablePlan], roots: Mapping[str, str]) -> No
             elif not plans[table].shared:
                 brings[name].append((roots[table], most))
     sizes: dict[str, int] = {}
+    needs = {name: [table for table, _ in brought] for name, brought in brings.items()}
     try:
-        for name in TopologicalSorter({n: [t for t, _ in each] for n, each in brings.items()}).static_order():
+        for name in TopologicalSorter(needs).static_order():
             sizes[name] = 1 + sum(most * sizes[table] for table, most in brings[name])
     except CycleError as cycle:
         message = f"each of these rows needs a new row of the next: {' -> '.join(reversed(cycle.args[1]))}"
@@ -100,7 +101,7 @@ def _check_computed(plans: Mapping[str, TablePlan]) -> None:
     except CycleError as cycle:
         table, field = cycle.args[1][0]
         path = " -> ".join(".".join(column) for column in reversed(cycle.args[1]))
-        hint = "Draw one of them instead."
+        hint = "Sample one of them instead."
         raise mistake("cycle", plans[table].spans[field], f"`{field}` needs itself: {path}", hint) from None
 
 

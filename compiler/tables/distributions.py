@@ -1,4 +1,4 @@
-"""What a field or a parameter is drawn from."""
+"""What a field or a parameter is sampled from."""
 
 from __future__ import annotations
 
@@ -26,15 +26,16 @@ class Numbers:
         return str(Decimal(number).scaleb(-2)) if self.decimal else number
 
     def position(self, cell: object) -> int:
-        return (int(Decimal(str(cell)).scaleb(2 * self.decimal)) - self.low) // self.step
+        places = 2 if self.decimal else 0
+        return (int(Decimal(str(cell)).scaleb(places)) - self.low) // self.step
 
-    def draw(self, stream: Random) -> Scalar:
+    def sample(self, stream: Random) -> Scalar:
         return self.at(stream.randrange(self.size))
 
 
 @dataclass(frozen=True)
 class Weighted:
-    """The values of a flag or a choice that can be drawn."""
+    """The values of a flag or a choice that can be sampled."""
 
     cells: tuple[Scalar, ...]
     weights: tuple[float, ...]
@@ -43,7 +44,7 @@ class Weighted:
     def size(self) -> int:
         return len(self.cells)
 
-    def draw(self, stream: Random) -> Scalar:
+    def sample(self, stream: Random) -> Scalar:
         return stream.choices(self.cells, self.weights)[0]
 
 
@@ -55,7 +56,7 @@ class Digits:
     def size(self) -> int:
         return 10**self.length
 
-    def draw(self, stream: Random) -> Scalar:
+    def sample(self, stream: Random) -> Scalar:
         return f"{stream.randrange(self.size):0{self.length}d}"
 
 
@@ -69,7 +70,7 @@ class Words:
     def size(self) -> int:
         return math.prod(map(len, self.parts))
 
-    def draw(self, stream: Random) -> Scalar:
+    def sample(self, stream: Random) -> Scalar:
         return " ".join(filter(None, (str(stream.choice(part)) for part in self.parts)))
 
 
@@ -104,6 +105,6 @@ class OneOf:
 
 
 Plain = Numbers | Weighted | Digits | Words
-"""The domains that need nothing but chance."""
+"""The domains that need nothing but randomness."""
 
 Domain = Plain | Reference | Several | Children | OneOf

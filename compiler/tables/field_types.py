@@ -1,4 +1,4 @@
-"""Reading what stands after a colon: `decimal(5..1500)`, `choice(a = 80%, b)`, `many(item, 1..4)`."""
+"""Reading the type after a colon: `decimal(5..1500)`, `choice(a = 80%, b)`, `many(item, 1..4)`."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _SIMPLE = {"integer": types.INTEGER, "decimal": types.DECIMAL, "flag": types.FLA
 
 
 class Declared(NamedTuple):
-    """A type as it is written. One such as a bare `decimal` has no domain: it cannot be drawn."""
+    """A type as it is written. One such as a bare `decimal` has no domain: it cannot be sampled."""
 
     kind: Kind
     domain: Domain | None
@@ -90,8 +90,8 @@ def read_type(node: syntax.Expr, tables: Collection[str], step: syntax.Expr | No
             return read_type(replace(node, written=node.arguments), tables, own.value)
         case "flag", []:
             return Declared(Kind("flag"), Weighted((True, False), (0.5, 0.5)))
-        case "flag", [syntax.Expr() as chance]:
-            share = attributes.share(chance)
+        case "flag", [syntax.Expr() as probability]:
+            share = attributes.share(probability)
             return Declared(Kind("flag"), _weighted({True: share, False: 1 - share}))
         case "choice", [_, *_] as members:
             return _choice(node, members)
@@ -106,8 +106,8 @@ def read_type(node: syntax.Expr, tables: Collection[str], step: syntax.Expr | No
         case "list", [syntax.Expr() as item, *rest] if len(rest) < 2:
             return _list(item, rest[0] if rest else None, tables)
         case "one_of", _:
-            hint = "It draws the value of a field, or of a task's parameter."
-            raise mistake("misplaced", node.span, "`one_of` cannot stand here", hint)
+            hint = "It samples the value of a field, or of a task's parameter."
+            raise mistake("misplaced", node.span, "`one_of` cannot appear here", hint)
     raise bad_arguments(node, name.id)
 
 
@@ -138,8 +138,8 @@ def _numbers(bounds: attributes.Bounds, kind: str, step: syntax.Expr | None) -> 
 
 
 def _weighted(shares: dict[str, Decimal] | dict[bool, Decimal]) -> Weighted:
-    drawn = {cell: float(share) for cell, share in shares.items() if share}
-    return Weighted(tuple(drawn), tuple(drawn.values()))
+    sampled = {cell: float(share) for cell, share in shares.items() if share}
+    return Weighted(tuple(sampled), tuple(sampled.values()))
 
 
 def _choice(node: syntax.Expr, members: Collection[syntax.Expr | syntax.Attribute]) -> Declared:

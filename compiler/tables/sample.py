@@ -1,4 +1,12 @@
-"""Drawing rows."""
+"""Sampling the rows of tables, by rejection.
+
+A row is made with its whole family: the root of its `many` fields and all that descends from it. Ids and the
+links between them come first, then the plain fields, and last the `one_of` fields, whose lists read the rest.
+If a row violates a requirement, only the cells that the requirement read are sampled again, so that one
+strict requirement does not throw away a whole family.
+
+Everything comes from one random stream, so the order of the calls is part of what a seed means.
+"""
 
 from __future__ import annotations
 
@@ -15,11 +23,11 @@ from .rows import Row, Rows, Schema, row_id, stored
 from .schema import SELF, Cell, Scalar, StoredRow
 
 _TRIES = 1_000
-"""How often a row is drawn again before its requirements are given up."""
+"""How often a row is sampled again before its requirements are given up."""
 
 
 class Unmet(Exception):
-    """A row that was drawn does not meet what is written at `span`."""
+    """A row that was sampled does not meet what is written at `span`."""
 
     def __init__(self, span: Span, cause: str) -> None:
         super().__init__(cause)
@@ -37,7 +45,7 @@ def _checks(plan: TablePlan) -> Iterator[tuple[Evaluator, Span]]:
 
 
 class RowSampler:
-    """Draws the rows of one episode: the `shared` ones at once, and fresh ones when asked.
+    """Samples the rows of one episode: the `shared` ones at once, and fresh ones when asked.
 
     Raises `SpecError` if the shared rows cannot meet their requirements.
     """
@@ -47,8 +55,8 @@ class RowSampler:
         self.stream = stream
         self.shared = Rows(Schema(plan.table for plan in plans.values()))
         self.shared_ids: dict[str, list[str]] = {}
-        self.mends = 0
-        """How often cells have been drawn again to meet a requirement."""
+        self.resamples = 0
+        """How often cells have been sampled again to meet a requirement."""
         self._taken: set[str] = set()
         self._checks = {name: list(_checks(plan)) for name, plan in plans.items()}
         self._picks: dict[tuple[str, str], Evaluator] = {
@@ -58,16 +66,16 @@ class RowSampler:
             if isinstance(domain, OneOf)
         }
         try:
-            self._draw_shared()
+            self._sample_shared()
         except Unmet as unmet:
-            hint = "Loosen it, or widen its fields' ranges. `unique` and `many` fields are not drawn again."
-            message = f"the shared rows cannot be drawn: {unmet} after {self.mends:,} more draws"
+            hint = "Loosen it, or widen its fields' ranges. `unique` and `many` fields are not resampled."
+            message = f"the shared rows cannot be sampled: {unmet} after {self.resamples:,} more samples"
             raise mistake("unsatisfiable", unmet.span, message, hint) from None
 
     def fresh(self, rows: Rows, table: str) -> Row:
         """A new row in `rows`, with its parent, its children and the fresh rows that they refer to.
 
-        The rows may not meet their requirements yet: see `flaw` and `settle`. Raises `Unmet`.
+        The rows may not meet their requirements yet: see `violation` and `satisfy`. Raises `Unmet`.
         """
         known = len(rows.own)
         id = self._new(rows, table)
@@ -79,7 +87,7 @@ class RowSampler:
         self._taken.update(rows.own)
 
     def value(self, rows: Rows, id: str, field: str) -> Cell:
-        """Another value for a drawn field of a row. Raises `Unmet`."""
+        """Another value for a sampled field of a row. Raises `Unmet`."""
         table = rows.record(id).table
         domain = self.plans[table].domains[field]
         if not isinstance(domain, OneOf):
@@ -101,7 +109,7 @@ class RowSampler:
                         continue
                 rows.write(row.id, field, self.value(rows, row.id, field))
 
-    def flaw(self, row: Row) -> Unmet | None:
+    def violation(self, row: Row) -> Unmet | None:
         """The first requirement that a row does not meet, or the first field without a value."""
         for holds, span in self._checks[row.rows.record(row.id).table]:
             try:
@@ -111,27 +119,27 @@ class RowSampler:
                 return Unmet(span, f"`{span.text}` had no value, as {error},")
         return None
 
-    def settle(self, rows: Rows, ids: Iterable[str]) -> None:
-        """Draw rows' values again until all of them meet their requirements. Raises `Unmet`."""
+    def satisfy(self, rows: Rows, ids: Iterable[str]) -> None:
+        """Sample rows' values again until all of them meet their requirements. Raises `Unmet`."""
         ids, budget = list(ids), _TRIES
-        while flawed := [id for id in ids if self.flaw(Row(rows, id))]:
-            # Mending one row can spoil another, so all are looked at again.
+        while violating := [id for id in ids if self.violation(Row(rows, id))]:
+            # Resampling one row can spoil another, so all are looked at again.
             budget -= _TRIES // 20
-            for id in flawed:
-                self._mend(Row(rows, id), budget)
+            for id in violating:
+                self._resample(Row(rows, id), budget)
 
-    def _mend(self, row: Row, budget: int) -> None:
+    def _resample(self, row: Row, budget: int) -> None:
         rows, tries = row.rows, 0
         while True:
             with rows.watching() as reads:
-                unmet = self.flaw(row)
+                unmet = self.violation(row)
             if unmet is None:
                 return
             places = [place for place in dict.fromkeys(reads) if self.varies(rows, *place)]
             if tries >= budget or not places:
                 raise unmet
             tries += 1
-            self.mends += 1
+            self.resamples += 1
             for id, field in places:
                 rows.write(id, field, self.value(rows, id, field))
 
@@ -146,7 +154,7 @@ class RowSampler:
             return self.plans[inner.table].shared
         return isinstance(inner, Plain | OneOf) and field not in plan.unique
 
-    def _draw_shared(self) -> None:
+    def _sample_shared(self) -> None:
         rows = self.shared
         for name, plan in self.plans.items():
             for _ in range(plan.rows or 0):
@@ -154,22 +162,23 @@ class RowSampler:
         self.shared_ids = {name: rows.ids(name) for name, plan in self.plans.items() if plan.shared}
         self._fill(rows, list(rows.own))
         self._pick(rows, list(rows.own))
-        self.settle(rows, rows.own)
+        self.satisfy(rows, rows.own)
         self.keep(rows)
 
     def _new(self, rows: Rows, table: str) -> str:
-        """A row is drawn with its whole family, from the eldest down."""
-        eldest = table
-        while parent := self.plans[eldest].table.parent:
-            eldest = parent
+        """A row is sampled with its whole family, from the root down."""
+        root = table
+        while parent := self.plans[root].table.parent:
+            root = parent
         for _ in range(_TRIES):
-            family = self._family(rows, eldest)
-            if wanted := [id for id in family if rows.own[id].table == table]:
+            family = self._family(rows, root)
+            wanted = [id for id in family if rows.own[id].table == table]
+            if wanted:
                 self._fill(rows, family)
                 return self.stream.choice(wanted)
             for id in family:
                 del rows.own[id]
-        raise Unmet(self.plans[table].span, f"no `{eldest}` had a `{table}`")
+        raise Unmet(self.plans[table].span, f"no `{root}` had a `{table}`")
 
     def _family(self, rows: Rows, table: str, parent: str = "") -> list[str]:
         """A row and its descendants, with no values yet but those that tie them together."""
@@ -205,8 +214,10 @@ class RowSampler:
                     record.cells[name] = self._cell(rows, domain, plan.spans[name])
 
     def _unused(self, domain: Plain, used: set[Cell | None], span: Span) -> Scalar:
+        # The fuller the domain, the more tries it takes to find a free value.
         for _ in range(_TRIES + 30 * len(used)):
-            if (cell := domain.draw(self.stream)) not in used:
+            cell = domain.sample(self.stream)
+            if cell not in used:
                 used.add(cell)
                 return cell
         raise Unmet(span, f"`{span.text}` had no unique value left")
@@ -238,6 +249,7 @@ class RowSampler:
         items: list[Scalar] = []
         for attempt in range(length * 20):
             item = self._scalar(rows, domain.item, span)
+            # The last attempts take repeats too, so that a small domain still fills the list.
             if item not in items or attempt >= length * 19:
                 items.append(item)
             if len(items) == length:
@@ -246,7 +258,7 @@ class RowSampler:
 
     def _scalar(self, rows: Rows, domain: Plain | Reference, span: Span) -> Scalar:
         if not isinstance(domain, Reference):
-            return domain.draw(self.stream)
+            return domain.sample(self.stream)
         if not self.plans[domain.table].shared:
             return self._new(rows, domain.table)
         if not self.shared_ids[domain.table]:

@@ -28,7 +28,10 @@ def required_variable(name: str, purpose: str) -> str:
     value = variable(name)
     if value is None:
         near = closest(name, dotenv_values(stream=io.StringIO(_dotenv_text())))
-        hint = f" .env has `{near}`." if near and near != name and len(near) <= len(name) + 4 else ""
+        hint = ""
+        # A much longer name may be a key that was pasted without its `=`, and must not be shown.
+        if near and near != name and len(near) <= len(name) + 4:
+            hint = f" .env has `{near}`."
         raise InputError(f"The variable {name} ({purpose}) is not set in the environment or in .env.{hint}")
     if odd := re.search(r"[^ -~]", value):
         raise InputError(

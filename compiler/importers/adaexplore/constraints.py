@@ -46,7 +46,7 @@ class _Translator:
         if node.op == "implies":
             unless = Apply("not", (self.condition(node.condition, depth),))
             return Apply("or", (unless, self.condition(node.then, depth)))
-        raise Unsound(f"`{node.op or node.field or node.const}` stands where a condition is needed")
+        raise Unsound(f"`{node.op or node.field or node.const}` is used where a condition is needed")
 
     def number(self, node: schema.PublishedExpr | None, depth: int) -> Term:
         node, depth = _operand(node, depth), depth + 1 + len(node.args if node else ())
@@ -57,7 +57,7 @@ class _Translator:
                 raise Unsound(f"`{node.field}` is not a field")
             return Var(node.field)
         if node.op not in _ARITHMETIC:
-            raise Unsound(f"`{node.op}` stands where a number is needed")
+            raise Unsound(f"`{node.op}` is used where a number is needed")
         if not node.args or (node.op in ("sub", "div") and len(node.args) != 2):
             raise Unsound(f"`{node.op}` cannot take {len(node.args)} operands")
         return _chain(_ARITHMETIC[node.op], [self.number(each, depth) for each in node.args])

@@ -61,7 +61,8 @@ def read_adaexplore(path: str | Path) -> Iterator[ExploreEpisode]:
             raise InputError(
                 f"{path}:{number}: the line is not valid JSON ({error}). A line holds one whole episode."
             ) from None
-        if (first := lines.setdefault(episode.id, number)) != number:
+        first = lines.setdefault(episode.id, number)
+        if first != number:
             raise InputError(
                 f"{path}:{number}: the episode id `{episode.id}` is already used on line {first}."
             )
@@ -76,10 +77,12 @@ def _episode(line: str) -> ExploreEpisode:
         raise Unsound(f"its schema_version is `{version}`, not `{schema.DYNAMIC}` or `{schema.STATIC}`")
     if version == schema.DYNAMIC:
         source = msgspec.json.decode(line, type=schema.Dynamic)
-        hidden = _dynamic(source, visible := _visible(source))
+        visible = _visible(source)
+        hidden = _dynamic(source, visible)
     else:
         source = msgspec.json.decode(line, type=schema.Static)
-        hidden = _static(source, visible := _visible(source))
+        visible = _visible(source)
+        hidden = _static(source, visible)
     return ExploreEpisode(
         id=source.episode_id,
         scenario=source.provenance.template_id,

@@ -57,7 +57,7 @@ class CandidateSampler:
     @property
     def work(self) -> int:
         """The rows sampled so far, and the tries at requirements: what a bounded search counts."""
-        return self._work + self.row_sampler.mends
+        return self._work + self.row_sampler.resamples
 
     def sample(self, kind: str, params: Values) -> TaskCandidate:
         """A candidate that meets its own `require` lines and its tables'. Raises `Unmet`."""
@@ -72,7 +72,7 @@ class CandidateSampler:
         for name, table in plan.missing.items():
             rows.write(arguments.id, name, row_sampler.fresh(rows, table).id)
         others = [id for id in rows.own if id != arguments.id]
-        row_sampler.settle(rows, others)
+        row_sampler.satisfy(rows, others)
         row_sampler.pick_again(rows)
         # The search only asks which calls there are, so stubs can take the place of their results.
         values = {**params, SELF: arguments, "call()": lambda *_: None, "allowed()": lambda _: True}

@@ -144,7 +144,7 @@ class LocalSearch:
         return False
 
     def _rows_are_valid(self) -> bool:
-        return not any(map(self._row_sampler.flaw, self._constrained_rows))
+        return not any(map(self._row_sampler.violation, self._constrained_rows))
 
     def _cells_read_by_requirements(self) -> set[CellRef]:
         """The cells that the rows' own requirements read. Only a move of one of these can spoil them."""

@@ -143,7 +143,7 @@ class RejectionSampler:
             cause = f"`{target.component}` could not be made to {wanted} there"
             raise Unmet(context.plan.rule_spans[target.component], cause)
         for id in candidate.rows.own:
-            unmet = context.candidates.row_sampler.flaw(Row(candidate.rows, id))
+            unmet = context.candidates.row_sampler.violation(Row(candidate.rows, id))
             if unmet:
                 raise unmet
         task = candidate.task()

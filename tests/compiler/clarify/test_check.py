@@ -14,7 +14,7 @@ REVEAL, SAYS, WINDOW = "reveal = [paint]", '"Which shed? It {clues}."', "window 
 MISTAKES = [
     ("rounds = 8", "rounds = ‸0", "out-of-range", "too small", "1 to 200"),
     ("rounds = 8", "‸round = 8", "unknown-attribute", "no attribute `round`", "`rounds`"),
-    ("task find", "‸tusk find", "misplaced", "`tusk` cannot stand", "`task`"),
+    ("task find", "‸tusk find", "misplaced", "`tusk` cannot appear", "`task`"),
     ("find(s: shed)", "‸find", "bad-form", "needs parameters", "identify(t: thing)"),
     ("(s: shed)", "(s: shed, ‸t: shed)", "bad-form", "exactly one parameter", "find(t: shed)"),
     ("(s: shed)", "(s: ‸sheds)", "unknown-name", "is not a table", "`shed`"),

@@ -36,7 +36,7 @@ HEAT, LOAD, CHANGE = "factor heat: rising", "factor load: rising", "reverse heat
 
 # Each row: what is replaced, by what, the code, and words of the message and of the hint.
 MISTAKES = [
-    ("field load", "‸feild load", "misplaced", "`feild` cannot stand", "`field`"),
+    ("field load", "‸feild load", "misplaced", "`feild` cannot appear", "`field`"),
     ("load: integer(0..50)", "‸load", "bad-form", "needs a type", "decimal(0..100)"),
     ("integer(0..50)", "‸float(0..50)", "wrong-type", "`float` is not a type", "`decimal(low..high)`"),
     ("integer(0..50)", "‸integer", "bad-arguments", "needs one range", "integer(0..100)"),

@@ -165,7 +165,7 @@ def altered(path, value):
         (altered("shared_prefix.batches.0.context_ids", ["pre_0", "gone"]), "lack `gone`"),
         (altered("post_branches.flip_75.batches", []), "flip_75 must have the batches 2 to 2"),
         (altered("post_branches", {}), "has none of"),
-        (dynamic("kiln_002", [{"op": "xor"}]), "`c1`, `xor` stands where a condition is needed"),
+        (dynamic("kiln_002", [{"op": "xor"}]), "`c1`, `xor` is used where a condition is needed"),
         (dynamic("kiln_002", [{"op": "le", "left": HEAT, "right": {"field": "x"}}]), "`x` is not a field"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",

@@ -71,7 +71,7 @@ def test_a_fresh_row_comes_with_its_family_and_meets_its_requirements():
     for _ in range(30):
         rows = tables.shared.over()
         bill = tables.fresh(rows, "bill")
-        tables.settle(rows, rows.own)
+        tables.satisfy(rows, rows.own)
         assert bill in bill["owner"]["bills"]
         assert bill["card"] in bill["owner"]["cards"]
         assert bill["total"] == sum(shop["price"] for shop in set(bill["shops"])) < bill["card"]["limit"]
@@ -83,12 +83,12 @@ def test_a_fresh_row_comes_with_its_family_and_meets_its_requirements():
 
 BAD = [
     ("table t { field x: ‸intger(1..2) }", "unknown-name", "not a type", "`integer`"),
-    ("table t { field x: ‸decimal }", "missing", "nothing to be drawn from", "decimal(5..1500)"),
+    ("table t { field x: ‸decimal }", "missing", "nothing to be sampled from", "decimal(5..1500)"),
     ("table t { field x: decimal(‸0.001..1) }", "out-of-range", "two decimal places", "cent"),
     ("table t { field x: ‸choice(a = 70%, b = 70%) }", "out-of-range", "140%", "100%"),
     ("table t { field x: choice(a, ‸a) }", "duplicate", "already has a meaning", "Remove"),
     ("table t { field x: ‸digits(1, 2) }", "bad-arguments", "cannot take", "digits(5)"),
-    ("table t { field x: flag { step = ‸2 } }", "misplaced", "only drawn numbers", "Remove"),
+    ("table t { field x: flag { step = ‸2 } }", "misplaced", "only sampled numbers", "Remove"),
     ("table t { field x: integer(0..9, step = 3) { step = ‸2 } }", "duplicate", "already has", "Keep one"),
     ("table t { field ‸id: digits(3) }", "reserved", "has an `id`", "Remove"),
     (
@@ -97,7 +97,7 @@ BAD = [
         "10 values",
         "fewer rows",
     ),
-    ("table t { field ‸x: integer = y; field y: integer = x }", "cycle", "t.x -> t.y -> t.x", "Draw one"),
+    ("table t { field ‸x: integer = y; field y: integer = x }", "cycle", "t.x -> t.y -> t.x", "Sample one"),
     ("table ‸a { field b: b }\ntable b { field a: a }", "cycle", "a -> b -> a", "`rows`"),
     ("table a { rows = 2; field ‸b: b }\ntable b { }", "wrong-type", "fresh for each task", "`rows`"),
     ("table a { field b: many(b, 1) }\ntable ‸b { rows = 2 }", "misplaced", "cannot have `rows`", "list(b"),
