@@ -54,7 +54,7 @@ class Conditions:
 
 CALM = Conditions("none", percent=0, concurrency=3)
 # Hypothesis favours the first of each list, and a fault that is listed twice comes twice as often.
-FAULTS = ["crash", "rejection", "crash", "spent quota", "rejection", "crash", "bad gateway", "reader", "none"]
+FAULTS = ["crash", "rejection", "crash", "spent quota", "no judge", "crash", "bad gateway", "reader", "none"]
 CONDITIONS = st.builds(
     Conditions,
     fault=st.sampled_from(FAULTS),
@@ -205,10 +205,12 @@ class Runs(RuleBasedStateMachine):
         self.check_ending(logged, fault, bill)
         return logged, bill
 
-    def disturb(self, fault, at, attempt):
+    def disturb(self, fault, at, attempt, seen):
         if fault == "spent quota" and attempt >= at:
             return QUOTA_SPENT
         if fault == "rejection" and attempt in (at, at + 2):
+            return REJECTED
+        if fault == "no judge" and attempt >= at and not seen.tools:  # nor a responder, nor a method's model
             return REJECTED
         if fault == "bad gateway" and attempt == at:
             return Fault.SERVER_ERROR
@@ -225,7 +227,7 @@ class Runs(RuleBasedStateMachine):
 
     def check_ending(self, logged, fault, bill):
         score = logged.score
-        stops = fault in ("crash", "rejection", "spent quota")
+        stops = fault in ("crash", "spent quota") or REJECTED in bill.failures
         assert score.status == ("incomplete" if stops else "finished")
         assert ("credit" in (score.stopped or "")) == (fault == "spent quota")
         assert len(score.errors) == bill.failures.count(REJECTED)
@@ -333,6 +335,7 @@ def test_a_sequence_with_every_command_and_fault_keeps_the_promises(laboratory):
         partial(runs.resume, 1, Conditions("crash", percent=50, concurrency=3), restart=True),
         partial(runs.change_the_rules_or_the_judge, 0, place=0, conditions=Conditions("bad gateway", 0, 1)),
         partial(runs.resume, 0, Conditions("reader", percent=50, concurrency=3), restart=False),
+        partial(runs.run, Conditions("no judge", percent=30, concurrency=3)),
     ):
         step()
         runs.promises_hold()

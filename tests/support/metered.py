@@ -35,7 +35,7 @@ class Sale:
 
 @dataclass
 class Bill:
-    """One command's traffic. `disturb(attempt)` returns what to send in place of a reply, or None."""
+    """One command's traffic. `disturb(attempt, seen)` returns what to send in place of a reply, or None."""
 
     key: str
     disturb: Callable
@@ -56,7 +56,7 @@ class MeteredServer(ModelServer):
     def profile(self, folder, name="m", **settings):
         return super().profile(folder, name, api_key_env=KEY_VARIABLE, price=PRICE, **settings)
 
-    def call(self, command, disturb=lambda attempt: None):
+    def call(self, command, disturb=lambda attempt, seen: None):
         """Run `command` in this process, and return its bill."""
         bill = self._open(disturb)
         try:
@@ -68,7 +68,7 @@ class MeteredServer(ModelServer):
     def crash(self, command, at):
         """Run `command` in a child, and SIGKILL it when its attempt number `at` arrives. Return its bill."""
 
-        def kill(attempt):
+        def kill(attempt, seen):
             if attempt == at:
                 child.kill()
             return Fault.DROPPED if attempt >= at else None
@@ -102,7 +102,7 @@ class MeteredServer(ModelServer):
             if bill is None or key != bill.key:
                 return Fault.DROPPED
             bill.attempts += 1
-            if failure := bill.disturb(bill.attempts - 1):
+            if failure := bill.disturb(bill.attempts - 1, seen):
                 bill.failures.append(failure)
                 return failure
             bill.replies.append(len(self.sales))
