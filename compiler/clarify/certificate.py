@@ -24,7 +24,7 @@ class RejectedQuestion(Exception):
 
 
 class Certifier:
-    """Holds the questions about one library to their task's bounds."""
+    """Checks the questions about one library against their task's bounds."""
 
     def __init__(self, task: QuestionKind, rounds: int, library: Library) -> None:
         self._task = task
@@ -32,10 +32,10 @@ class Certifier:
         self._library = library
         self._titles = list(map(words, library.titles))
         self._texts = [words(page_text(library.facts(page))) for page in range(len(library.titles))]
-        self._having: dict[str, list[int]] = defaultdict(list)
+        self._pages_by_word: dict[str, list[int]] = defaultdict(list)
         for page, (title, text) in enumerate(zip(self._titles, self._texts, strict=True)):
             for word in {*title.split(), *text.split()}:
-                self._having[word].append(page)
+                self._pages_by_word[word].append(page)
 
     def certify(
         self, pages: Sequence[int], clues: Mapping[str, str], questions: set[str]
@@ -45,9 +45,8 @@ class Certifier:
         if not low <= len(pages) <= high:
             raise RejectedQuestion("lookalikes", "lookalikes", len(pages))
         question = words(min(questions))
-        if len(questions) > 1 or any(
-            mentions(question, self._titles[page]) for page in pages if self._titles[page]
-        ):
+        titles = [self._titles[page] for page in pages if self._titles[page]]
+        if len(questions) > 1 or any(mentions(question, title) for title in titles):
             raise RejectedQuestion("gives-away", "says")
         found = self._found(clues.values())
         if len({self._titles[page] for page in found} - {""}) < len(found):
@@ -61,22 +60,24 @@ class Certifier:
             raise RejectedQuestion("indistinct", "reveal")
         # Each search can leave out what the earlier ones found, and one that comes back short is the last.
         searches = len(found) // RESULTS + 1
-        if (needed := searches + asks + 1) > self._rounds:
+        needed = searches + asks + 1  # The last round is the answer.
+        if needed > self._rounds:
             raise RejectedQuestion("rounds", "rounds", needed)
         return {"lookalikes": len(pages), "searches": searches, "asks": asks, "rounds": needed}
 
     def _found(self, clues: Iterable[str]) -> list[int]:
         """The pages that a search for these clues, each in quotes, can return."""
         needles = list(map(words, clues))
-        having = (self._having[word] for needle in needles for word in needle.split())
-        fewest = min(having, key=len, default=range(len(self._titles)))
-        wholes = ((page, f"{self._titles[page]} {self._texts[page]}") for page in fewest)
+        postings = (self._pages_by_word[word] for needle in needles for word in needle.split())
+        rarest = min(postings, key=len, default=range(len(self._titles)))
+        wholes = ((page, f"{self._titles[page]} {self._texts[page]}") for page in rarest)
         return [page for page, whole in wholes if all(mentions(whole, needle) for needle in needles)]
 
 
 def explained(code: str, figures: Sequence[int], task: QuestionKind, rounds: int) -> tuple[str, str]:
     """The cause and the hint for the rejections of one kind."""
-    (low, high), least, most = task.lookalikes, min(figures), max(figures)
+    low, high = task.lookalikes
+    least, most = min(figures), max(figures)
     seen = f"{least}" if least == most else f"{least} to {most}"
     if code == "lookalikes":
         remedy = "more fields, or have fewer rows" if most > high else "fewer fields, or have more rows"
@@ -94,7 +95,7 @@ def explained(code: str, figures: Sequence[int], task: QuestionKind, rounds: int
             "Answer with a field that has `unique = true`.",
         ),
         "known-answer": (
-            "the answer stands in what the asker knows",
+            "the answer appears in what the asker knows",
             "Keep it out of the `says` of every field.",
         ),
         "indistinct": (

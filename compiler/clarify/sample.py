@@ -1,4 +1,8 @@
-"""Drawing episodes. A table serves many questions, but no target twice: then the next table is drawn."""
+"""Samples clarify episodes.
+
+One sampled table yields many questions, each about another row, its *target*. When all the certified targets
+of a table have been used, the next table is sampled.
+"""
 
 from __future__ import annotations
 
@@ -19,9 +23,9 @@ from .episode import ClarifyEpisode, Column, Fact, Hidden, Library, Visible
 from .model import CLUES, ClarifyPlan, ClarifyWindow, QuestionKind
 from .pages import page_text
 
-_PATIENCE = 2_000
-"""Rows drawn, without one good question among them, before the search gives up."""
-_MOST_TABLES = 200
+_MAX_ROWS = 2_000
+"""Rows sampled, without one good question among them, before the search gives up."""
+_MAX_TABLES = 200
 
 
 class _Target(NamedTuple):
@@ -32,28 +36,31 @@ class _Target(NamedTuple):
 
 
 class QuestionSampler:
-    """Gives each place in a dataset its window, its task and a target of its own."""
+    """Gives each episode of a dataset its window, its task and a target of its own."""
 
     def __init__(self, plan: ClarifyPlan) -> None:
         self._plan = plan
-        self._turns: list[tuple[str, str, int]] = []
+        self._schedule: list[tuple[str, str, int]] = []
+        """For each episode of one cycle: its window, its task, and its rank among that task's episodes."""
         self._counts: Counter[str] = Counter()
         self.firsts: list[int] = []
         """The index of each task's first episode."""
         for window, task in _schedule(plan.windows):
-            self.firsts += [len(self._turns)] * (task not in self._counts)
-            self._turns.append((window, task, self._counts[task]))
+            if task not in self._counts:
+                self.firsts.append(len(self._schedule))
+            self._schedule.append((window, task, self._counts[task]))
             self._counts[task] += 1
-        self._stocks: dict[tuple[str, Draw], _Stock] = {}
+        self._pools: dict[tuple[str, Draw], _TargetPool] = {}
 
     def episode(self, draw: Draw) -> ClarifyEpisode:
-        """One certified episode. Raises `SpecError`, naming what rejected most draws, if there is none."""
+        """One certified episode. Raises `SpecError`, naming what rejected most samples, if there is none."""
         plan = self._plan
-        cycle, turn = divmod(draw.index, len(self._turns))
-        window, task, rank = self._turns[turn]
-        if (key := (task, replace(draw, index=0))) not in self._stocks:
-            self._stocks[key] = _Stock(plan, plan.tasks[task], draw)
-        target = self._stocks[key].target(cycle * self._counts[task] + rank)
+        cycle, position = divmod(draw.index, len(self._schedule))
+        window, task, rank = self._schedule[position]
+        key = (task, replace(draw, index=0))  # The episodes of a split share a pool.
+        if key not in self._pools:
+            self._pools[key] = _TargetPool(plan, plan.tasks[task], draw)
+        target = self._pools[key].target(cycle * self._counts[task] + rank)
         facts = target.library.facts(target.page)
         values = {name: fact.value for name, fact in facts.items()}
         return ClarifyEpisode(
@@ -68,13 +75,17 @@ class QuestionSampler:
 
 def _schedule(windows: Sequence[ClarifyWindow]) -> Iterator[tuple[str, str]]:
     """Each question's window and task. Both take turns, so that the first few are a fair sample."""
-    turns = sorted((Fraction(n, w.test), place, n) for place, w in enumerate(windows) for n in range(w.test))
-    for _, place, n in turns:
-        window = windows[place]
-        yield window.name, window.tasks[n % len(window.tasks)]
+    by_progress = sorted(
+        (Fraction(question, window.test), index, question)
+        for index, window in enumerate(windows)
+        for question in range(window.test)
+    )
+    for _, index, question in by_progress:
+        window = windows[index]
+        yield window.name, window.tasks[question % len(window.tasks)]
 
 
-class _Stock:
+class _TargetPool:
     """The certified targets of one task in one split, table after table."""
 
     def __init__(self, plan: ClarifyPlan, task: QuestionKind, draw: Draw) -> None:
@@ -87,22 +98,24 @@ class _Stock:
 
     def target(self, position: int) -> _Target:
         while position >= len(self._targets):
-            self._restock()
+            self._add_table()
         return self._targets[position]
 
-    def _restock(self) -> None:
+    def _add_table(self) -> None:
         rejections: list[RejectedQuestion] = []
-        drawn = 0
-        for number in range(self._tables, self._tables + _MOST_TABLES):
+        rows_sampled = 0
+        for number in range(self._tables, self._tables + _MAX_TABLES):
             draw = replace(self._draw, index=number)
             rows = RowSampler(self._plan.catalog.plans, draw.stream("rows")).shared
-            if targets := list(self._certified(rows.all(self._task.table), rejections)):
+            targets = list(self._certified(rows.all(self._task.table), rejections))
+            if targets:
                 draw.stream(f"targets/{self._task.name}").shuffle(targets)
                 self._targets += targets
                 self._tables = number + 1
                 return
+            rows_sampled += len(rows.own)
             # A task that has had good questions is only unlucky, so it gets every try.
-            if (drawn := drawn + len(rows.own)) >= _PATIENCE and not self._targets:
+            if rows_sampled >= _MAX_ROWS and not self._targets:
                 break
         raise self._failure(rejections)
 
@@ -112,12 +125,12 @@ class _Stock:
         phrases = [row.phrases() for row in rows]
         library = Library(titles, tuple(_column(field, rows, phrases) for field in task.fields))
         groups: dict[tuple[str, ...], list[int]] = defaultdict(list)
-        for page, said in enumerate(phrases):
-            groups[tuple(_line(said[name]) for name in task.reveal)].append(page)
+        for page, row_phrases in enumerate(phrases):
+            groups[tuple(_line(row_phrases[name]) for name in task.reveal)].append(page)
         certifier = Certifier(task, plan.rounds, library)
-        for told, pages in groups.items():
-            clues = dict(zip(task.reveal, told, strict=True))
-            questions = {self._value("says", rows[page], _listed(told)) for page in pages}
+        for clue_phrases, pages in groups.items():
+            clues = dict(zip(task.reveal, clue_phrases, strict=True))
+            questions = {self._value("says", rows[page], _listed(clue_phrases)) for page in pages}
             try:
                 figures = certifier.certify(pages, clues, questions)
             except RejectedQuestion as rejected:
@@ -138,22 +151,28 @@ class _Stock:
         if not rejections:
             hint = "Give its parent at least one of them."
             return mistake("unsatisfiable", task.spans["reveal"], f"`{task.table}` has no rows", hint)
-        # The wrong number of lookalikes is natural in many draws. It is to blame only if it is in all.
+        # The wrong number of lookalikes is natural in many samples. It is to blame only if it is in all.
         later = [each for each in rejections if each.code != "lookalikes"]
         code = Counter(each.code for each in later or rejections).most_common(1)[0][0]
         alike = [each for each in rejections if each.code == code]
         cause, hint = explained(code, [each.figure for each in alike], task, self._plan.rounds)
-        message = f"in {len(alike):,} of {len(rejections):,} draws of `{task.name}`, {cause}"
+        message = f"in {len(alike):,} of {len(rejections):,} samples of `{task.name}`, {cause}"
         return mistake(code, task.spans[alike[0].attribute], message, hint)
 
 
 def _column(field: TableField, rows: Sequence[Row], phrases: Sequence[Mapping[str, str]]) -> Column:
     facts = [
-        Fact(_line(row[field.name]), _line(said[field.name])) for row, said in zip(rows, phrases, strict=True)
+        Fact(_line(row[field.name]), _line(row_phrases[field.name]))
+        for row, row_phrases in zip(rows, phrases, strict=True)
     ]
     places = {fact: place for place, fact in enumerate(dict.fromkeys(facts))}
     choices = ("yes", "no") if field.kind.name == "flag" else field.kind.members
-    kind = "number" if field.kind.name in ("integer", "decimal") else "choice" if choices else "text"
+    if field.kind.name in ("integer", "decimal"):
+        kind = "number"
+    elif choices:
+        kind = "choice"
+    else:
+        kind = "text"
     positions = tuple(places[fact] for fact in facts)
     return Column(field.name, kind, tuple(places), positions, choices, field.unit, field.about)
 

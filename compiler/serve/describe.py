@@ -45,10 +45,12 @@ def describe(policy: Policy, kinds: Iterable[TaskKind]) -> str:
     kinds = list(kinds)
     paragraphs = [describe_rules(policy)] if policy.rules or not all(kind.pitch for kind in kinds) else []
     quoted = {name for kind in kinds if kind.answer for name in variables(kind.answer)}
-    if values := [f"{name} = {written(value)}" for name, value in policy.values.items() if name in quoted]:
+    values = [f"{name} = {written(value)}" for name, value in policy.values.items() if name in quoted]
+    if values:
         paragraphs.append(f"Values in force: {'; '.join(values)}.")
     for mechanism, profile in policy.profiles.items():
-        paragraphs.append(f"{mechanism}: " * (len(policy.profiles) > 1) + describe_profile(profile))
+        label = f"{mechanism}: " if len(policy.profiles) > 1 else ""
+        paragraphs.append(label + describe_profile(profile))
     return "\n\n".join(paragraphs)
 
 

@@ -37,9 +37,8 @@ def write_documents(
     tasks = [task for task in tasks if not task.kind.pitch]
     texts = {name: evaluator(text)(policy.values) for name, text in authored.items()}
     if tasks:
-        texts |= zip(
-            WRITTEN, (describe_rules(policy), "\n".join(dict.fromkeys(_handling(tasks, policy)))), strict=True
-        )
+        handling = "\n".join(dict.fromkeys(_handling(tasks, policy)))
+        texts |= zip(WRITTEN, (describe_rules(policy), handling), strict=True)
     return tuple(Document(name, text) for name, text in texts.items())
 
 
@@ -48,11 +47,7 @@ def _handling(tasks: Iterable[TaskPlan], policy: Policy) -> Iterator[str]:
     for task in tasks:
         kind = task.kind
         if kind.request:
-            lines = kind.request.items if isinstance(kind.request, ir.Items) else (kind.request,)
-            lines = [
-                line.item if line is kind.request and isinstance(line, ir.Each) else line for line in lines
-            ]
-            if not all(map(_has_one_item, lines)):
+            if not all(map(_has_one_item, _line_terms(kind.request))):
                 yield _ALTERNATIVES
             if not _has_one_item(kind.request):
                 yield _LINES
@@ -63,6 +58,15 @@ def _handling(tasks: Iterable[TaskPlan], policy: Policy) -> Iterator[str]:
             usual = f"If the {absent} that a request names does not exist, change nothing."
             cause = evaluator(task.because)(policy.values) if task.because else usual
             yield f"{cause} [{kind.refusal[0]}, reason {kind.refusal[1]}]"
+
+
+def _line_terms(request: ir.Term) -> tuple[ir.Term, ...]:
+    """The terms of a request's lines. Each is a list of alternatives."""
+    if isinstance(request, ir.Items):
+        return request.items
+    if isinstance(request, ir.Each):
+        return (request.item,)
+    return (request,)
 
 
 def _has_one_item(items: ir.Term) -> bool:

@@ -118,7 +118,7 @@ class KindTerms(NamedTuple):
 
 
 class Referee:
-    """Works out the tasks of one world. Build it once."""
+    """Evaluates the tasks of one world. It compiles their terms, so build it once."""
 
     def __init__(self, world: World) -> None:
         self.world = world
@@ -142,7 +142,7 @@ class TaskCase:
         self._values = {**values, "call()": self._call}
         self.lines: list[list[ActionCall]] = terms.request(self._values) if terms.request else []
         """The request's lines, each with its alternatives."""
-        self._carried_out: dict[str, tuple[tuple[str, ...], str]] = {}
+        self._executed: dict[str, tuple[tuple[str, ...], str]] = {}
 
     def sheet(self) -> tuple[SheetAttribute, ...]:
         """The attributes that a pitch is written from. Other tasks have none."""
@@ -155,7 +155,7 @@ class TaskCase:
         )
 
     def outcome(self, policy: Policy) -> Outcome:
-        """Every line, and the answer, is judged on the tables as they stand at the task's start."""
+        """Every line, and the answer, is judged on the tables as they are at the task's start."""
         kind = self.kind
         if kind.pitch:
             return Outcome(profile=policy.profiles.get(kind.pitch.mechanism))
@@ -164,11 +164,12 @@ class TaskCase:
         decisions, answer = self.consider(policy)
         requested = decisions[: len(self.lines)]
         calls = tuple(line[-1].call for line in requested if line and line[-1].admissible)
-        changes, flaw = self._carry_out(calls)
+        changes, flaw = self._execute(calls)
         verdicts = []
         for position, line in enumerate(requested):
             if line and not line[-1].admissible:
-                if verdict := _verdict(line, self._subjects(position)):
+                verdict = _verdict(line, self._subjects(position))
+                if verdict:
                     verdicts.append(verdict)
                 else:
                     flaw = f"no rule blocked `{line[0].call.action}`, but its own `require` did"
@@ -178,7 +179,7 @@ class TaskCase:
 
     def consider(self, policy: Policy) -> tuple[list[tuple[CallDecision, ...]], Cell | None]:
         """The decisions and the answer, without carrying anything out."""
-        decisions = [self._try_in_turn(line, policy) for line in self.lines]
+        decisions = [self._try_alternatives(line, policy) for line in self.lines]
         return decisions, self._answer(policy, decisions)
 
     def values(self, call: ActionCall) -> Values:
@@ -198,7 +199,9 @@ class TaskCase:
         blocked = bool(rule and rule.verdict) or self._world.objection(call.action, values) is not None
         return CallDecision(call, rule, not blocked)
 
-    def _try_in_turn(self, alternatives: Iterable[ActionCall], policy: Policy) -> tuple[CallDecision, ...]:
+    def _try_alternatives(
+        self, alternatives: Iterable[ActionCall], policy: Policy
+    ) -> tuple[CallDecision, ...]:
         tried = []
         for call in alternatives:
             tried.append(self._decide(call, policy))
@@ -216,15 +219,15 @@ class TaskCase:
         value = self._terms.answer({**policy.values, **self._values, "allowed()": allowed})
         return stored(self.kind.answer_kind, value)
 
-    def _carry_out(self, calls: Sequence[ActionCall]) -> tuple[tuple[str, ...], str]:
+    def _execute(self, calls: Sequence[ActionCall]) -> tuple[tuple[str, ...], str]:
         """What the calls change, and what is wrong with them if their order matters."""
         key = repr(calls)
-        if key not in self._carried_out:
+        if key not in self._executed:
             changes, flaw = self._apply(calls)
             if len(calls) > 1 and not flaw and self._apply(calls[::-1]) != (changes, ""):
                 flaw = "the tables depended on the order in which the lines were carried out"
-            self._carried_out[key] = changes, flaw
-        return self._carried_out[key]
+            self._executed[key] = changes, flaw
+        return self._executed[key]
 
     def _apply(self, calls: Iterable[ActionCall]) -> tuple[tuple[str, ...], str]:
         workspace, flaw = Workspace(self._world, self.rows), ""
@@ -236,7 +239,11 @@ class TaskCase:
         return workspace.changes(), flaw
 
     def _subjects(self, position: int) -> tuple[str, ...]:
-        """A line's ids, less those of other lines that ask for the same actions. Its very own come first."""
+        """The ids by which a verdict can name a line of the request.
+
+        Ids that also occur in another line with the same actions are left out, unless no other is left. Those
+        that occur in no other line at all come first.
+        """
         if len(self.lines) == 1:
             return ()
         others = list(self.lines)

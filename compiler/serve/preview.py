@@ -19,7 +19,7 @@ _MENTION_ALL = "mention everything"
 
 
 @dataclass(frozen=True)
-class _Sample:
+class _PreviewTask:
     placed: Placed
     case: TaskCase
     policies: WindowPolicies
@@ -50,10 +50,10 @@ def preview(episode: ServeEpisode) -> list[Panel]:
     visible, windows = episode.visible, episode.hidden.windows
     referee = Referee(World(visible))
     policies_by_window = [WindowPolicies(visible, episode.hidden, index) for index in range(len(windows))]
-    samples: list[list[_Sample]] = [[] for _ in windows]
+    samples: list[list[_PreviewTask]] = [[] for _ in windows]
     for placed in episode.stream():
         case, policies = referee.case(placed.task), policies_by_window[placed.window]
-        samples[placed.window].append(_Sample(placed, case, policies, case.outcome(policies.truth)))
+        samples[placed.window].append(_PreviewTask(placed, case, policies, case.outcome(policies.truth)))
     pairs = list(zip(windows, samples, strict=True))
     scores = [_scores(window.name, some) for window, some in pairs]
     if len(windows) > 1:
@@ -85,8 +85,8 @@ def _tools(world: World) -> list[Panel]:
     return [Panel("What the agent can do", text)] if text else []
 
 
-def _window(window: ServeWindow, samples: Sequence[_Sample], policy: str) -> Panel:
-    """The first task of each class stands for the rest."""
+def _window(window: ServeWindow, samples: Sequence[_PreviewTask], policy: str) -> Panel:
+    """A window's true policy, with the first task of each class as an example."""
     change = f"After: {'; '.join(map(describe_edit, window.edits))}\n" if window.edits else ""
     shown = {_class(sample): sample for sample in reversed(samples)}
     rows = [
@@ -103,12 +103,12 @@ def _window(window: ServeWindow, samples: Sequence[_Sample], policy: str) -> Pan
     )
 
 
-def _class(sample: _Sample) -> str:
+def _class(sample: _PreviewTask) -> str:
     tag = sample.placed.tag
     return ("hidden" if tag.hidden else "fully specified") + (", changed" if tag.changed else "")
 
 
-def _mix(window: ServeWindow, samples: Sequence[_Sample]) -> tuple[str | int | float | None, ...]:
+def _mix(window: ServeWindow, samples: Sequence[_PreviewTask]) -> tuple[str | int | float | None, ...]:
     tags = [sample.placed.tag for sample in samples]
     return (
         window.name,
@@ -117,12 +117,12 @@ def _mix(window: ServeWindow, samples: Sequence[_Sample]) -> tuple[str | int | f
         _mean(tag.hidden for tag in tags),
         _mean(tag.changed for tag in tags),
         _mean(decision.admissible for s in samples for line in s.truth.decisions for decision in line),
-        _tally(sample.placed.task.kind for sample in samples),
-        _tally(name for tag in tags if tag.hidden for name in tag.components),
+        _counts_text(sample.placed.task.kind for sample in samples),
+        _counts_text(name for tag in tags if tag.hidden for name in tag.components),
     )
 
 
-def _scores(name: str, samples: Sequence[_Sample]) -> tuple[str | float | None, ...]:
+def _scores(name: str, samples: Sequence[_PreviewTask]) -> tuple[str | float | None, ...]:
     tests = [sample for sample in samples if sample.placed.phase == "test"]
     totals: Counter[str] = Counter()
     for sample in tests:
@@ -137,5 +137,5 @@ def _mean(values: Iterable[float | None]) -> float | None:
     return round(sum(known) / len(known), 3) if known else None
 
 
-def _tally(names: Iterable[str]) -> str:
+def _counts_text(names: Iterable[str]) -> str:
     return ", ".join(f"{name} {count}" for name, count in Counter(names).most_common())

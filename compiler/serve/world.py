@@ -1,9 +1,9 @@
-"""What tools and actions do. Nothing here knows the policy, so nothing here can betray it."""
+"""What tools and actions do. Nothing here knows the policy, so nothing here can leak it."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple
@@ -102,9 +102,11 @@ class World:
 
     def matches(self, rows: Rows, tool: TableTool, key: tuple[Cell, ...]) -> list[str]:
         """The ids of the rows that have a key."""
-        shared, layer, written = self.shared, rows, {}
+        shared = self.shared
+        layer, written = rows, {}
         while layer is not None and layer is not shared:
             written, layer = layer.own | written, layer.base
+        # The index is of the shared rows, so it is stale once the task has changed one of them.
         if any(id in shared.own for id in written):
             candidates = rows.ids(tool.table)
         else:
@@ -150,7 +152,8 @@ class Workspace:
         effects, before = self._world.effects[action], dict(self._rows.own)
         try:
             values = {**self._values(self._world.parameters(action), arguments), "new()": NewRow.of}
-            if (objection := self._world.objection(action, values)) is not None:
+            objection = self._world.objection(action, values)
+            if objection is not None:
                 raise ToolError(objection)
             # Everything is evaluated before anything is written, so each line reads the state from before.
             writes = [(row(values), field, value(values)) for row, field, value in effects.assignments]
@@ -201,9 +204,11 @@ class Workspace:
 
     def _make(self, new: NewRow, parent: str = "") -> str:
         table, rows = self._world.schema.tables[new.table], self._rows
+        # Seeded from the task's own rows, so that a replay makes the same ids.
         stream = Random(f"{next(iter(self._start.own), '')}/{len(rows.own)}")
-        while (id := row_id(table.prefix, stream)) in rows:
-            pass
+        id = row_id(table.prefix, stream)
+        while id in rows:
+            id = row_id(table.prefix, stream)
         cells: dict[str, Cell] = {f.name: f.fixed for f in table.fields if f.fixed is not None}
         cells |= {field.name: () for field in table.fields if field.many}
         rows.own[id] = StoredRow(table.name, id, cells)
@@ -248,7 +253,16 @@ def _view(row: Row) -> View:
     view: View = {"id": row.id}
     for field in row.table.fields:
         if field.shown:
-            show: Callable[[Any], Any] = _view if field.many else str if field.kind.target else lambda v: v
             value = row[field.name]
-            view[field.name] = [show(item) for item in value] if field.kind.item else show(value)
+            if field.kind.item:
+                view[field.name] = [_shown(field, item) for item in value]
+            else:
+                view[field.name] = _shown(field, value)
     return view
+
+
+def _shown(field: TableField, value: Any) -> Any:
+    """A child is shown in full, and a reference as its id."""
+    if field.many:
+        return _view(value)
+    return str(value) if field.kind.target else value

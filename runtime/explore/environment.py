@@ -1,9 +1,9 @@
-"""The rules of play for explore.
+"""The environment of explore, as a state machine.
 
     probe --probe_batch | request_next_batch--> act --submit_action_batch--> probe of the next batch
                                                  `--at a window's end--> assess --report_factors--^
 
-A calculator call stays in its phase, and so does a first invalid reply. A second one moves on empty-handed.
+A calculator call stays in its phase, and so does a first invalid reply. A second one forfeits the phase.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ class ExploreState(Struct, frozen=True):
     assessments: tuple[records.Assessment, ...] = ()
     faults: tuple[FaultKind, ...] = ()
     held: Fault | None = None
-    """What lost the last batch. Like its feedback, it is told again after a side question."""
+    """The fault that forfeited the last batch. Like its feedback, it is repeated after an assessment."""
 
 
 Next = TimeStep[ExploreState] | ExploreJudgement
@@ -63,43 +63,42 @@ class ExploreEnvironment(Environment[ExploreState]):
         return self._begin_batch(ExploreState())
 
     def step(self, state: ExploreState, action: Action, answer: Any = None) -> Next:
-        fault = self._out_of_turn(state, action) or fault_of(action, self._tools(state))
+        fault = self._wrong_phase(state, action) or fault_of(action, self._tools(state))
         if fault is None:
             try:
-                return self._carry_out(state, action.tool, action.arguments)
+                return self._execute(state, action.tool, action.arguments)
             except tools.InvalidCall as rejected:
                 fault = Fault("invalid", str(rejected))
         state = replace(state, faults=(*state.faults, fault.kind))
         if not state.repaired and fault.kind != "overflow":  # a repair would only be longer
-            return self._show(replace(state, turn=state.turn + 1, repaired=True), fault=fault)
+            return self._time_step(replace(state, turn=state.turn + 1, repaired=True), fault=fault)
         if state.phase == "probe":
             return self._enter(state, "act", fault=fault)
-        return self._submit(state, {}, fault) if state.phase == "act" else self._assess(state, None)
+        if state.phase == "act":
+            return self._submit(state, {}, fault)
+        return self._assess(state, None)
 
     def _tools(self, state: ExploreState) -> tuple[Tool, ...]:
         return self._assessment_tools if state.phase == "assess" else self._play_tools
 
-    def _out_of_turn(self, state: ExploreState, action: Action) -> Fault | None:
+    def _wrong_phase(self, state: ExploreState, action: Action) -> Fault | None:
         offered = [tool.name for tool in self._tools(state)]
         due = [name for name in _ENDS_PHASE[state.phase] if name in offered]
-        if (
-            action.tool in due
-            or action.tool not in offered
-            or (action.tool == "calculator" and not state.calculated)
-        ):
+        if action.tool not in offered:
+            return None  # `fault_of` reports an unknown tool.
+        if action.tool in due or (action.tool == "calculator" and not state.calculated):
             return None
         when = "twice running" if action.tool == "calculator" else "now"
         return Fault("invalid", f"{action.tool} cannot be called {when}. Call {' or '.join(due)}.")
 
-    def _carry_out(self, state: ExploreState, tool: str, arguments: dict[str, Any]) -> Next:
+    def _execute(self, state: ExploreState, tool: str, arguments: dict[str, Any]) -> Next:
         match tool:
             case "calculator":
                 state = replace(state, turn=state.turn + 1, calculated=True)
-                return self._show(state, calculation=calculate(arguments["expression"]))
+                return self._time_step(state, calculation=calculate(arguments["expression"]))
             case "probe_batch":
-                return self._probe(
-                    state, tools.read_probes(arguments["probes"], self._visible, self._bases(state))
-                )
+                cases = tools.read_probes(arguments["probes"], self._visible, self._base_cases(state))
+                return self._probe(state, cases)
             case "request_next_batch":
                 return self._enter(state, "act")
             case "submit_action_batch":
@@ -107,7 +106,8 @@ class ExploreEnvironment(Environment[ExploreState]):
                 return self._submit(state, tools.read_choices(arguments["actions"], ids), None)
         return self._assess(state, tools.read_factors(arguments["factors"]))
 
-    def _bases(self, state: ExploreState) -> dict[str, Case]:
+    def _base_cases(self, state: ExploreState) -> dict[str, Case]:
+        """The cases that a probe may start from, by id."""
         finished = range(1, state.batch) if self._briefing.keep_cases else ()
         cases = {name: case for batch in finished for name, case in self.timeline.cases(batch).items()}
         return cases | {_probe_id(index): case for index, (_, case) in enumerate(state.probes)}
@@ -146,14 +146,16 @@ class ExploreEnvironment(Environment[ExploreState]):
             replace(state, batch=len(state.results) + 1), phase, feedback=feedback, fault=state.held
         )
 
-    def _enter(self, state: ExploreState, phase: Phase, **news: Any) -> TimeStep[ExploreState]:
-        return self._show(replace(state, phase=phase, turn=1, repaired=False, calculated=False), **news)
+    def _enter(self, state: ExploreState, phase: Phase, **details: Any) -> TimeStep[ExploreState]:
+        return self._time_step(
+            replace(state, phase=phase, turn=1, repaired=False, calculated=False), **details
+        )
 
-    def _show(self, state: ExploreState, **news: Any) -> TimeStep[ExploreState]:
+    def _time_step(self, state: ExploreState, **details: Any) -> TimeStep[ExploreState]:
         shown = self.timeline.cases(state.batch) if state.phase == "act" else {}
         cases = tuple(records.Case(name, self._values(case)) for name, case in shown.items())
         observation = ExploreObservation(
-            phase=state.phase, batch=state.batch, opens=state.turn == 1, cases=cases, **news
+            phase=state.phase, batch=state.batch, opens=state.turn == 1, cases=cases, **details
         )
         place = f"b{state.batch}/{state.phase}/{state.turn}"
         progress = len(state.results) / self._visible.batches
@@ -169,11 +171,12 @@ class ExploreEnvironment(Environment[ExploreState]):
     def _feedback(self, state: ExploreState) -> records.Feedback:
         last, earned = state.results[-1], []
         for name, case in zip(self.timeline.cases(len(state.results)), last.cases, strict=True):
-            told = records.Earned(name, case.utility, left_out=case.chosen is None)
+            entry = records.Earned(name, case.utility, left_out=case.chosen is None)
             if self._briefing.keep_cases:
                 action = None if case.chosen is None else self._actions[case.chosen]
-                told = replace(told, action=action, utilities=self._by_action(case.utilities))
-            earned.append(told)
+                entry = replace(entry, action=action, utilities=self._by_action(case.utilities))
+            earned.append(entry)
+        # Adding 0.0 turns a rounded -0.0 into 0.0.
         totals = [round(sum(case.utility for case in result.cases), 2) + 0.0 for result in state.results]
         return records.Feedback(
             len(totals), tuple(earned), totals[-1], round(sum(totals), 2) + 0.0, len(state.probes)
@@ -201,17 +204,17 @@ def _probe_id(index: int) -> str:
 
 def _brief(timeline: BranchSchedule) -> ExploreBriefing:
     visible, branch = timeline.visible, timeline.branch
-    fields = tuple(
-        records.FieldInfo(
-            f.name, f.type, f.about, f.unit, *(((f.low, f.high), f.typical) if visible.show_ranges else ())
-        )
-        for f in visible.fields
-    )
+    fields = []
+    for field in visible.fields:
+        info = records.FieldInfo(field.name, field.type, field.about, field.unit)
+        if visible.show_ranges:
+            info = replace(info, range=(field.low, field.high), typical=field.typical)
+        fields.append(info)
     constraints = (f"{c.text} ({c.message})" if c.message else c.text for c in visible.constraints)
     return ExploreBriefing(
         role=visible.role,
         brief=visible.brief,
-        fields=fields,
+        fields=tuple(fields),
         actions={action.name: action.about for action in visible.actions},
         constraints=tuple(constraints) if visible.show_ranges else (),
         batches=visible.batches,

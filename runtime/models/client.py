@@ -103,13 +103,10 @@ class ModelClient:
         cost = self._cost(tokens, usage)
         if isinstance(outcome, Failure):
             raise Failure(outcome.message, outcome.remedy, tokens, cost)
-        reasoning = next(
-            (int(n) for path in _REASONING_TOKENS if (n := figure(usage, *path)) is not None), None
-        )
-        return Reply(self._clean(outcome.message), outcome.finish, tokens, cost, reasoning)
+        return Reply(self._clean(outcome.message), outcome.finish, tokens, cost, _reasoning_tokens(usage))
 
     def _outcome(self, response: Response, body: Json) -> Reply | Failure:
-        """What a response comes to. Whatever could be read of it is left in `body`."""
+        """The reply or the failure in a response. Whatever could be read of it is left in `body`."""
         if response.status >= 300:
             body.update(_error_body(response.body))
         elif is_event_stream(response.body):
@@ -119,7 +116,8 @@ class ModelClient:
         if response.status >= 300 or body.get("error") or body.get("object") == "error":
             error = body.get("error")
             # A bare word under `error` often has its explanation beside it.
-            error = body if error is None or (isinstance(error, str) and "message" in body) else error
+            if error is None or (isinstance(error, str) and "message" in body):
+                error = body
             return interpret(error, response, self._wire.tokens(body.get("usage")))
         return self._wire.reply(body)
 
@@ -144,8 +142,18 @@ class ModelClient:
         return Message("assistant", clean(message.text), calls, native=native if intact else None)
 
 
+def _reasoning_tokens(usage: Any) -> int | None:
+    for path in _REASONING_TOKENS:
+        tokens = figure(usage, *path)
+        if tokens is not None:
+            return int(tokens)
+    return None
+
+
 def _settings(profile: ModelProfile, wire: Wire) -> Json:
-    stream = (profile.max_tokens or 0) > STREAM_ABOVE_TOKENS if profile.stream is None else profile.stream
+    stream = profile.stream
+    if stream is None:
+        stream = (profile.max_tokens or 0) > STREAM_ABOVE_TOKENS
     shared = {"temperature": profile.temperature, "top_p": profile.top_p, "stream": stream or None}
     settings = {"model": profile.model, **shared, **wire.settings(stream)}
     settings = {name: value for name, value in settings.items() if value is not None}

@@ -30,7 +30,7 @@ __all__ = ["Failure", "Limiter", "Remedy", "Response", "Service", "Watcher", "st
 
 MAX_REPLY_BYTES = 64_000_000
 MAX_WAIT_SECONDS = 900
-"""A service that asks for a longer wait has run out of quota in all but name."""
+"""A service that asks for a longer wait is treated as having run out of quota."""
 
 _FIRST_BACK_OFF_SECONDS = 0.25
 _LONGEST_BACK_OFF_SECONDS = 60
@@ -82,12 +82,12 @@ class Response:
     def retry_after(self) -> float | None:
         """How many seconds the service asks us to wait."""
         for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-            if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value := self.headers.get(name, "")):
+            value = self.headers.get(name, "")
+            if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
                 return float(value) * unit
         with suppress(ValueError, OverflowError):
-            return max(
-                0, parsedate_to_datetime(self.headers.get("retry-after", "")).timestamp() - time.time()
-            )
+            retry_at = parsedate_to_datetime(self.headers.get("retry-after", ""))
+            return max(0, retry_at.timestamp() - time.time())
         return None
 
 
@@ -107,8 +107,8 @@ def status_failure(response: Response, message: str, status: int | None = None) 
         return Failure(f"the credit is spent ({message})", Remedy.PAUSE)
     if status in (404, 405):
         return Failure(f"there is no such model or route ({message})", Remedy.PAUSE)
-    passing = status in (408, 409, 425) or status >= 500
-    retry = should_retry == "true" or (passing and should_retry != "false")
+    transient = status in (408, 409, 425) or status >= 500
+    retry = should_retry == "true" or (transient and should_retry != "false")
     return Failure(message, Remedy.RETRY if retry else Remedy.GIVE_UP)
 
 
@@ -169,12 +169,12 @@ class Service:
                 error = self._describe(failure, response)
                 seconds = self._back_off(attempts, response.retry_after())
                 # The hold begins before the slot is free, or the next call would slip through.
-                shared = failure.remedy is Remedy.HOLD_OFF and seconds <= MAX_WAIT_SECONDS
-                if shared:
+                holds_endpoint = failure.remedy is Remedy.HOLD_OFF and seconds <= MAX_WAIT_SECONDS
+                if holds_endpoint:
                     self._limiter.hold_off(seconds, error)
                 await watcher.failed(error, failure.tokens, failure.cost)
-            self._stop_if_hopeless(failure.remedy, error, attempts, seconds)
-            if not shared:
+            self._raise_unless_retryable(failure.remedy, error, attempts, seconds)
+            if not holds_endpoint:
                 watcher.waiting(seconds, error)
                 await wait(seconds, watcher)
 
@@ -189,7 +189,7 @@ class Service:
         )
         received = bytearray()
         try:
-            with anyio.move_on_after(self._timeout_seconds) as clock:
+            with anyio.move_on_after(self._timeout_seconds) as deadline:
                 async with aclosing(await self._transport.handle_async_request(request)) as incoming:
                     response.status, response.headers = incoming.status_code, incoming.headers
                     async for chunk in incoming.aiter_bytes():
@@ -197,7 +197,7 @@ class Service:
                         if len(received) > MAX_REPLY_BYTES:
                             limit = f"{MAX_REPLY_BYTES:,} bytes"
                             raise Failure(f"the reply is over the limit of {limit}", Remedy.GIVE_UP)
-            if clock.cancelled_caught:
+            if deadline.cancelled_caught:
                 response.broken = f"no whole reply within `timeout_seconds` ({self._timeout_seconds:g})"
         except _NETWORK_ERRORS as error:
             cause = re.sub(r" ssl:<.*?>", "", str(error))  # aiohttp names its context object
@@ -223,7 +223,7 @@ class Service:
         # A service that keeps asking for a short wait must not use up the retries in a moment.
         return asked if attempts <= 3 else max(asked, own)
 
-    def _stop_if_hopeless(self, remedy: Remedy, error: str, attempts: int, seconds: float) -> None:
+    def _raise_unless_retryable(self, remedy: Remedy, error: str, attempts: int, seconds: float) -> None:
         if remedy is Remedy.PAUSE:
             raise Paused(f"{self.endpoint}: {error}")
         if remedy is Remedy.GIVE_UP:

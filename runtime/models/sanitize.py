@@ -1,8 +1,8 @@
 """Turning a conversation into one that every provider accepts.
 
 Models write broken tool calls, and providers refuse a history that holds one, which would end the episode
-for good. So the wire gets a well-formed stand-in, while the log keeps what the model wrote. A message's
-stand-in depends only on the messages before it, which keeps prompt caches and reasoning signatures valid.
+for good. So the provider gets a repaired copy, while the log keeps what the model wrote. A message's
+repair depends only on the messages before it, which keeps prompt caches and reasoning signatures valid.
 """
 
 from __future__ import annotations
@@ -62,7 +62,7 @@ class _History:
             return
         self.close_calls()
         if message.role == "assistant":
-            self.messages.append(self._with_sound_calls(message) if message.calls else message)
+            self.messages.append(self._with_valid_calls(message) if message.calls else message)
         elif self.messages and self.messages[-1].role == message.role:
             self.messages[-1] = Message(message.role, f"{self.messages[-1].text}\n\n{message.text}")
         elif message.role == "user" or message.text.strip():
@@ -82,7 +82,7 @@ class _History:
         if message.call_id not in self._left_out:
             self.add(Message("user", message.text))
 
-    def _with_sound_calls(self, message: Message) -> Message:
+    def _with_valid_calls(self, message: Message) -> Message:
         calls, room = [], MAX_ARGUMENT_CHARACTERS
         for call in message.calls[:MAX_CALLS]:
             name = call.name if _NAME.fullmatch(call.name) else "invalid_name"
@@ -104,9 +104,9 @@ class _History:
 def _filled(message: Message) -> Message:
     """An empty message is refused, and leaving it out would break the alternation that templates expect."""
     blank = not message.text or message.text.isspace()
-    return (
-        Message(message.role, _EMPTY) if blank and not message.calls and message.role != "tool" else message
-    )
+    if blank and not message.calls and message.role != "tool":
+        return Message(message.role, _EMPTY)
+    return message
 
 
 def _arguments(text: str, room: int) -> str:
@@ -118,6 +118,7 @@ def _arguments(text: str, room: int) -> str:
 
 
 def _is_plain_object(text: str) -> bool:
+    """Whether the text is a JSON object that is not nested too deeply for a provider."""
     try:
         level = [msgspec.json.decode(text, type=dict)]
     except (ValueError, RecursionError):

@@ -24,29 +24,34 @@ class InvalidArgument(Exception):
 
 
 class CellReader:
-    """Forgives how a value is written, and never guesses what it is. It knows no row."""
+    """Accepts many ways to write a value, but never guesses which value is meant. It sees no rows."""
 
     def __init__(self, tables: Iterable[Table]) -> None:
         self._prefixes = {table.name: table.prefix for table in tables}
         self._by_stem = {_folded(prefix): prefix for prefix in self._prefixes.values()}
 
     def read(self, kind: Kind, given: Any) -> Cell:
+        """The cell for a value from a tool call. Raises `InvalidArgument`."""
         if kind.item:
             return tuple(self._scalar(kind.item, item) for item in self._items(kind.item, given))
-        return self._scalar(kind, given[0] if isinstance(given, list) and len(given) == 1 else given)
+        if isinstance(given, list) and len(given) == 1:
+            given = given[0]
+        return self._scalar(kind, given)
 
     def ids(self, text: str, table: str = "") -> list[str]:
         """The ids in a text, in any case and punctuation. Bare digits are taken to be from `table`."""
         found = []
         for digits in _ID_DIGITS.finditer(text):
             before = text[max(0, digits.start() - 40) : digits.start()]
-            if (prefix := self._prefix(before, self._prefixes.get(table, ""))) is not None:
+            prefix = self._prefix(before, self._prefixes.get(table, ""))
+            if prefix is not None:
                 found.append(prefix + digits[0])
         return list(dict.fromkeys(found))
 
     def _prefix(self, before: str, usual: str) -> str | None:
         """The prefix that some text ends with, or else the usual one. None inside a longer number."""
-        if exact := [prefix for prefix in self._prefixes.values() if prefix and before.endswith(prefix)]:
+        exact = [prefix for prefix in self._prefixes.values() if prefix and before.endswith(prefix)]
+        if exact:
             return max(exact, key=len)
         if before[-1:].isdigit():
             return None
@@ -54,6 +59,7 @@ class CellReader:
         return usual if word in ("", _folded(usual)) else self._by_stem.get(word, usual)
 
     def _items(self, item: Kind, given: Any) -> list[Any]:
+        """The items of a list that came as a list, as JSON in a string, or as prose."""
         if isinstance(given, str) and given.lstrip().startswith("["):
             with suppress(ValueError, RecursionError):
                 given = safe(json.loads(given))
@@ -62,8 +68,12 @@ class CellReader:
         if _folded(given) in ("", "none") and "none" not in item.members:
             return []
         if item.table and _ID_DIGITS.search(given):
+            # Split after each id but the last, whatever separates them.
             return re.split(r"(?s)(?<=\d{7})(?!\d)(?=.*\d{7})", given)
-        return re.split(r";|,(?!\d)|\n" + r"|\band\b" * (item.name != "text"), given.strip().strip("[]"))
+        separators = r";|,(?!\d)|\n"  # A comma before a digit is part of a number.
+        if item.name != "text":
+            separators += r"|\band\b"  # In free text, "and" may be part of an item.
+        return re.split(separators, given.strip().strip("[]"))
 
     def _scalar(self, kind: Kind, given: Any) -> bool | int | str:
         if given is None or isinstance(given, list | dict):
@@ -79,7 +89,8 @@ class CellReader:
             case "choice":
                 return _member(kind, text)
             case "row":
-                if len(ids := self.ids(text, kind.table)) > 1:
+                ids = self.ids(text, kind.table)
+                if len(ids) > 1:
                     raise InvalidArgument(f"takes one id, and {shown(given)} holds {len(ids)}.")
                 return ids[0] if ids else text[:60]
         return text
@@ -104,12 +115,13 @@ class CellReader:
 
 
 def check_bounds(kind: Kind, cell: Cell) -> None:
-    """Hold a number, or a list's length and its items, to the declared range."""
+    """Check a number, or a list's length and its items, against the declared range."""
     if kind.item and isinstance(cell, tuple):
         for item in cell:
             check_bounds(kind.item, item)
     if kind.bounds and kind.name in ("integer", "decimal", "list"):
-        (low, high), size = kind.bounds, Decimal(len(cell) if isinstance(cell, tuple) else cell)
+        low, high = kind.bounds
+        size = Decimal(len(cell) if isinstance(cell, tuple) else cell)
         if not low <= size <= high:
             wanted = f"have {low:f} to {high:f} items" if kind.item else f"be from {low:f} to {high:f}"
             raise InvalidArgument(f"must {wanted}, not {size:f}.")
@@ -122,7 +134,9 @@ def shown(given: Any) -> str:
 
 
 def _member(kind: Kind, text: str) -> str:
-    alike = [text] if text in kind.members else [m for m in kind.members if _folded(m) == _folded(text)]
+    if text in kind.members:
+        return text
+    alike = [member for member in kind.members if _folded(member) == _folded(text)]
     if len(alike) != 1:
         raise InvalidArgument(f"cannot be {shown(text)}. {suggest(text[:60], kind.members)}")
     return alike[0]

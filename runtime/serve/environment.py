@@ -1,11 +1,11 @@
-"""The rules of play for a task with tools.
+"""The environment of a task with tools, as a state machine.
 
     turn --read_docs | a lookup | an action | a verdict--> next turn
       |--a reply that is no well-formed call-------------> next turn, with a message
       |--finish------------------------------------------> judged by the tables, verdicts and answer
       `--a spent budget, or an overflowing context-------> judged 0
 
-The policy is consulted only for the judgement, so no observation can betray it.
+The policy is consulted only for the judgement, so no observation can leak it.
 """
 
 from __future__ import annotations
@@ -49,7 +49,7 @@ Next = TimeStep[ServeState] | ServeJudgement
 
 class ServeEnvironment(BaseServeEnvironment[ServeState]):
     def start(self) -> TimeStep[ServeState]:
-        return self._situation(ServeState(), ServeObservation())
+        return self._time_step(ServeState(), ServeObservation())
 
     def step(self, state: ServeState, action: Action, answer: Any = None) -> Next:
         state = replace(state, turns=state.turns + 1, tokens=state.tokens + action.output_tokens)
@@ -59,33 +59,37 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
             arguments = self.scene.toolbox.arguments(action)
             if action.tool == FINISH:
                 return self._finish(state, arguments.get("answer"))
-            return self._show(*self._carry_out(replace(state, calls=state.calls + 1), action.tool, arguments))
+            counted = replace(state, calls=state.calls + 1)
+            return self._next_turn(*self._execute(counted, action.tool, arguments))
         except ToolError as error:
-            return self._show(replace(state, calls=state.calls + 1), ServeObservation(error=str(error)))
+            return self._next_turn(replace(state, calls=state.calls + 1), ServeObservation(error=str(error)))
         except Invalid as invalid:
-            return self._object(state, invalid)
+            return self._report_fault(state, invalid)
 
-    def _situation(self, state: ServeState, observation: ServeObservation) -> TimeStep[ServeState]:
+    def _time_step(self, state: ServeState, observation: ServeObservation) -> TimeStep[ServeState]:
         return TimeStep(state, self._place(state.turns + 1), observation, self.scene.toolbox.tools)
 
-    def _show(self, state: ServeState, observation: ServeObservation) -> Next:
+    def _next_turn(self, state: ServeState, observation: ServeObservation) -> Next:
         if state.calls >= MAX_CALLS or state.turns >= MAX_TURNS or state.tokens >= MAX_OUTPUT_TOKENS:
             return self._abandon(state, "out_of_budget")
-        return self._situation(state, observation)
+        return self._time_step(state, observation)
 
-    def _object(self, state: ServeState, invalid: Invalid) -> Next:
+    def _report_fault(self, state: ServeState, invalid: Invalid) -> Next:
         fault = invalid.fault
         if fault.kind == "overflow":  # another turn would only be longer
             return self._abandon(state, fault.kind)
-        return self._show(replace(state, faults=(*state.faults, fault.kind)), ServeObservation(fault=fault))
+        return self._next_turn(
+            replace(state, faults=(*state.faults, fault.kind)), ServeObservation(fault=fault)
+        )
 
     def _workspace(self, state: ServeState) -> Workspace:
+        """The task's tables, rebuilt from the calls in the state, so that `step` stays pure."""
         workspace = Workspace(self.scene.referee.world, self.case.rows)
         for call in state.applied:
             workspace.apply(*call)
         return workspace
 
-    def _carry_out(
+    def _execute(
         self, state: ServeState, tool: str, arguments: dict[str, Any]
     ) -> tuple[ServeState, ServeObservation]:
         world = self.scene.referee.world
@@ -97,7 +101,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
             created = self._workspace(state).apply(tool, arguments)
             call = ActionCall(tool, {p.name: arguments[p.name] for p in world.parameters(tool)})
             state = replace(state, applied=(*state.applied, call))
-            result = {"done": tool} | ({"created": created} if created else {})
+            result = {"done": tool, "created": created} if created else {"done": tool}
         else:
             ruling = Ruling(tool, arguments["reason"], self._subject(tool, arguments.get("about", "")))
             state = replace(state, rulings=(*state.rulings, ruling))
@@ -110,40 +114,49 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
         if len(lines) < 2 or not all(map(self.case.ids, lines)):
             return ""
         reader, rows = self.scene.toolbox.reader, self.case.rows
-        if len(named := reader.ids(about)) != 1:
+        named = reader.ids(about)
+        if len(named) != 1:
             problem = "must give one id: this request has several lines, and each gets its own verdict."
             raise bad_argument(tool, "about", problem)
-        readings = (*named, *(reader.ids(about, table)[0] for table in rows.schema.tables))
-        if (id := next((id for id in readings if id in rows), None)) is None:
-            raise ToolError(f"Nothing has the id {shown(named[0])}, so no verdict was recorded.")
-        return id
+        # Digits with no prefix could be an id from any table.
+        possible_ids = (*named, *(reader.ids(about, table)[0] for table in rows.schema.tables))
+        for id in possible_ids:
+            if id in rows:
+                return id
+        raise ToolError(f"Nothing has the id {shown(named[0])}, so no verdict was recorded.")
 
     def _finish(self, state: ServeState, given: Any) -> Next:
         kind, answer = self.case.kind.answer_kind, None
         try:
-            answer = None if kind is None or given is None else self.scene.toolbox.reader.read(kind, given)
+            if kind is not None and given is not None:
+                answer = self.scene.toolbox.reader.read(kind, given)
         except InvalidArgument as problem:
             if not state.asked_again:
-                return self._object(replace(state, asked_again=True), bad_argument(FINISH, "answer", problem))
+                return self._report_fault(
+                    replace(state, asked_again=True), bad_argument(FINISH, "answer", problem)
+                )
             state = replace(state, faults=(*state.faults, "invalid"))
         conduct = Conduct(state.rulings, self._workspace(state).changes(), answer)
         right = self.case.outcome(self.policy).accepts(conduct)
         return self._judgement(
             state.faults,
             float(right),
-            _did(state, answer),
+            _conduct_text(state, answer),
             stale=not right and self.placed.tag.changed and self.case.outcome(self.previous).accepts(conduct),
             by_documents=not right and self.case.outcome(self.scene.documented).accepts(conduct),
         )
 
     def _abandon(self, state: ServeState, why: FaultKind) -> ServeJudgement:
-        return self._judgement((*state.faults, why), 0.0, f"{_did(state)}; unfinished ({why})", ended=why)
+        return self._judgement(
+            (*state.faults, why), 0.0, f"{_conduct_text(state)}; unfinished ({why})", ended=why
+        )
 
 
 def _ruling_text(ruling: Ruling) -> str:
-    return f"{ruling.verdict}({ruling.reason})" + (f" on {ruling.about}" if ruling.about else "")
+    text = f"{ruling.verdict}({ruling.reason})"
+    return f"{text} on {ruling.about}" if ruling.about else text
 
 
-def _did(state: ServeState, answer: Cell | None = None) -> str:
+def _conduct_text(state: ServeState, answer: Cell | None = None) -> str:
     answered = [] if answer is None else [f"answer {written(answer)}"]
     return "; ".join([*map(str, state.applied), *map(_ruling_text, state.rulings), *answered]) or "nothing"

@@ -30,7 +30,7 @@ class EpisodeContext:
 
     @classmethod
     def of(cls, episode: ServeEpisode) -> EpisodeContext:
-        """The same scene for as long as anyone holds it, or no other episode is asked for."""
+        """The episode's context. It is cached while anyone holds it, and while it is the latest."""
         scene = cls._in_use.get(id(episode)) or cls(episode)
         cls._in_use[id(episode)] = cls._latest = scene
         return scene

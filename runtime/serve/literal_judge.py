@@ -26,20 +26,21 @@ Token = str | Decimal
 _TOKEN = re.compile(r"(\d+(?:[.,]\d+)*)|([^\W\d_]+(?:'t)?|[.,;!?\n])")
 _BREAKS = {".", ",", ";", "!", "?", "\n", "and", "but", "while", "yet"}
 _DENIALS = {"no", "not", "never", "without", "lack"}
-_SPELT = "two three four five six seven eight nine ten eleven twelve"
-_NUMBERS = {word: Decimal(value) for value, word in enumerate(_SPELT.split(), 2)}
-_COMMON = (
+_NUMBER_WORDS = "two three four five six seven eight nine ten eleven twelve"
+_NUMBERS = {word: Decimal(value) for value, word in enumerate(_NUMBER_WORDS.split(), 2)}
+_STOP_WORDS = (
     "a an the it its is are was be has have come with of on in at to by for from as up per and or that this "
     "you your can will all any each one only just"
 )
-_NO_CUES = {*_COMMON.split(), *_BREAKS, *_DENIALS}
+_NO_CUES = {*_STOP_WORDS.split(), *_BREAKS, *_DENIALS}
 
 
 def review(submission: Submission) -> Review:
-    """What a pitch says of each attribute, to the letter."""
+    """What a pitch literally says of each attribute."""
     phrases = {a.name: _trimmed(_tokens(a.phrase)) for a in submission.sheet}
     found: dict[str, set[Mark]] = {name: set() for name in phrases}
     rest = _tokens(submission.pitch)
+    # Whole phrases go first, the longest before any that it contains. Each match is then blanked out.
     for name in sorted(phrases, key=lambda name: -len(phrases[name])):
         for start in _occurrences(phrases[name], rest):
             found[name].add("contradicted" if _denies(rest[max(0, start - 1) : start]) else "mentioned")
@@ -49,30 +50,32 @@ def review(submission: Submission) -> Review:
     given = {token for tokens in (*phrases.values(), _tokens(submission.task)) for token in tokens}
     invented: list[Token] = []
     for clause in _clauses(rest):
-        foreign = [token for token in clause if isinstance(token, Decimal) and token not in given]
+        unknown_numbers = [token for token in clause if isinstance(token, Decimal) and token not in given]
         marks: dict[str, Mark] = {a.name: _mark(a, clause, cues[a.name], given) for a in submission.sheet}
         for name, mark in marks.items():
             found[name].add(mark)
-        invented += foreign[list(marks.values()).count("contradicted") :]
+        # A number that contradicts an attribute is not counted again as an invention.
+        contradictions = list(marks.values()).count("contradicted")
+        invented += unknown_numbers[contradictions:]
     claims = tuple(dict.fromkeys(map(str, invented)))
-    return Review(LITERAL, {name: _gravest(each) for name, each in found.items()}, claims)
+    return Review(LITERAL, {name: _overall_mark(each) for name, each in found.items()}, claims)
 
 
-def _gravest(marks: set[Mark]) -> Mark:
+def _overall_mark(marks: set[Mark]) -> Mark:
     if "contradicted" in marks:
         return "contradicted"
     return "mentioned" if "mentioned" in marks else "not_addressed"
 
 
 def _mark(attribute: SheetAttribute, clause: list[Token], cues: set[Token], given: set[Token]) -> Mark:
-    cued, phrase = len(cues.intersection(clause)), _tokens(attribute.phrase)
+    cue_count, phrase = len(cues.intersection(clause)), _tokens(attribute.phrase)
     value = _tokens(written(attribute.value))
     if isinstance(attribute.value, bool) or not _occurrences(value, phrase):
         # The phrase does not quote the value, so only its own words can tell of it.
-        if not cued or cued * 2 < len(cues.intersection(phrase)):
+        if not cue_count or cue_count * 2 < len(cues.intersection(phrase)):
             return "not_addressed"
         return "mentioned" if _denies(clause) == _denies(phrase) else "contradicted"
-    if not cued:
+    if not cue_count:
         return "not_addressed"
     if _occurrences(value, clause):
         return "mentioned"
@@ -93,13 +96,16 @@ def _tokens(text: str) -> list[Token]:
     tokens: list[Token] = []
     for digits, word in _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold().replace("’", "'")):
         if digits:
-            tokens.append(digits if (value := plain_value(digits)) is None else value)
+            value = plain_value(digits)
+            tokens.append(digits if value is None else value)
         elif word.endswith("'t"):
             tokens.append("not")
+        elif word in _NUMBERS:
+            tokens.append(_NUMBERS[word])
+        elif word in _NO_CUES:
+            tokens.append(word)
         else:
-            tokens.append(
-                _NUMBERS.get(word) or (word if word in _NO_CUES else word.removesuffix("s") or word)
-            )
+            tokens.append(word.removesuffix("s") or word)  # So that a plural matches its singular.
     return tokens
 
 

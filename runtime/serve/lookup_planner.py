@@ -31,43 +31,47 @@ def lookups(referee: Referee, task: ServeTask, policy: Policy) -> list[ActionCal
     calls += (call for id in acted_on for call in paths.known.get(id, ()))
     for id, table in subjects.items():
         if id not in rows and id in task.text:  # only a lookup shows that it is missing
-            calls += [
-                ActionCall(tool.name, {"id": id}) for tool in tools if tool.table == table and not tool.keys
-            ][:1]
+            by_id = next((tool for tool in tools if tool.table == table and not tool.keys), None)
+            if by_id:
+                calls.append(ActionCall(by_id.name, {"id": id}))
     return list({repr(call): call for call in calls}.values())
 
 
 class _Paths:
-    """For some rows and their kin, the calls after which each one's id is `known`, and it is `seen`."""
+    """For some rows and those they refer to: the calls that make each id `known`, and each row `seen`."""
 
     def __init__(self, rows: Rows, tools: Iterable[TableTool], text: str, ids: Iterable[str]) -> None:
         self._rows, self._text = rows, text
-        kin = self._kin([*ids, *rows.own])
-        self.known: dict[str, list[ActionCall]] = {id: [] for id in kin if id in text}
+        related = self._with_referenced([*ids, *rows.own])
+        self.known: dict[str, list[ActionCall]] = {id: [] for id in related if id in text}
         self.seen: dict[str, list[ActionCall]] = {}
         options = [
-            (Row(rows, id), tool) for id in kin for tool in tools if tool.table == rows.record(id).table
+            (Row(rows, id), tool) for id in related for tool in tools if tool.table == rows.record(id).table
         ]
-        while found := [
-            (r, path) for r, t in options if r.id not in self.seen and (path := self._path(r, t))
-        ]:
+        # Seeing a row reveals more ids, so repeat until no more rows can be reached.
+        while True:
+            paths = [(row, self._path(row, tool)) for row, tool in options if row.id not in self.seen]
+            found = [(row, path) for row, path in paths if path]
+            if not found:
+                break
             # A row that its parent's lookup shows needs no call of its own.
             for row, path in sorted(found, key=lambda each: (len(each[1]), bool(each[0].table.parent))):
                 self._see(row, path)
 
-    def _kin(self, ids: list[str]) -> list[str]:
-        kin = list(dict.fromkeys(ids))
-        for id in kin:
+    def _with_referenced(self, ids: list[str]) -> list[str]:
+        related = list(dict.fromkeys(ids))
+        for id in related:
             row = Row(self._rows, id)
             referred = (row[field.name].id for field in row.table.fields if field.kind.table)
-            kin += [other for other in dict.fromkeys(referred) if other not in kin]
-        return kin
+            related += [other for other in dict.fromkeys(referred) if other not in related]
+        return related
 
     def _path(self, row: Row, tool: TableTool) -> list[ActionCall] | None:
+        """The calls that end with this tool showing this row. None if its keys are not known yet."""
         if not tool.keys:
-            return (
-                [*self.known[row.id], ActionCall(tool.name, {"id": row.id})] if row.id in self.known else None
-            )
+            if row.id not in self.known:
+                return None
+            return [*self.known[row.id], ActionCall(tool.name, {"id": row.id})]
         path, fields = [], [self._rows.schema.fields[tool.table][key] for key in tool.keys]
         for field in fields:
             value = row[field.name]
@@ -88,8 +92,8 @@ class _Paths:
 
 
 def _shown_rows(row: Row) -> Iterator[tuple[Row, bool]]:
+    """The rows that a row's view names, each with whether it is shown in full or only by its id."""
     for field in row.table.fields:
         if field.shown and field.kind.target:
-            yield from (
-                (other, field.many) for other in (row[field.name] if field.kind.item else [row[field.name]])
-            )
+            others = row[field.name] if field.kind.item else [row[field.name]]
+            yield from ((other, field.many) for other in others)

@@ -20,7 +20,7 @@ _NOTATIONS = (
     (re.compile(r"[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d+)?"), ",", "."),
     (re.compile(r"(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?"), ".", ","),
 )
-_TWO_READINGS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 
 
 class Unclear(ValueError):
@@ -46,17 +46,20 @@ def bounded(value: Decimal) -> Decimal:
 def _value(numeral: re.Match[str]) -> Decimal:
     if numeral["scale"]:
         raise Unclear(f"has `{numeral['scale'].strip()}` after its number")
-    if _TWO_READINGS.fullmatch(digits := numeral["digits"]):
+    digits = numeral["digits"]
+    if _AMBIGUOUS.fullmatch(digits):
         raise Unclear(f"could mean {digits.replace('.', '')}, or a little over {digits.partition('.')[0]}")
-    if (value := plain_value(re.sub(r"[ '’_]", "", digits))) is None:
+    value = plain_value(re.sub(r"[ '’_]", "", digits))
+    if value is None:
         raise Unclear("groups its digits in no usual way")
-    return (-value if numeral["minus"] else value).scaleb(
-        int(numeral["power"][1:]) if numeral["power"] else 0
-    )
+    if numeral["minus"]:
+        value = -value
+    exponent = int(numeral["power"][1:]) if numeral["power"] else 0
+    return value.scaleb(exponent)
 
 
 def plain_value(digits: str) -> Decimal | None:
-    """What digits with commas and points stand for, or None if no notation has them so."""
+    """The value of digits with commas and points, or None if they fit no notation."""
     for notation, group, point in _NOTATIONS:
         if notation.fullmatch(digits):
             return Decimal(digits.replace(group, "").replace(point, "."))
