@@ -51,15 +51,15 @@ class ClarifyScenario:
     def __init__(self, plan: ClarifyPlan, name: str) -> None:
         self.episodes = sum(window.test for window in plan.windows)
         self._name = name
-        self._dealer = QuestionSampler(plan)
+        self._sampler = QuestionSampler(plan)
 
     def draw(self, draw: Draw) -> ClarifyEpisode:
-        return self._dealer.episode(draw)
+        return self._sampler.episode(draw)
 
     def examine(self, seed: int) -> None:
-        """Clarify has no examples. But one trial draw would meet only the first of several tasks."""
+        """Clarify has no examples. But one trial sample would meet only the first of several tasks."""
         report = Report()
-        for index in self._dealer.firsts:
+        for index in self._sampler.firsts:
             with report.gathering():
                 self.draw(Draw(seed, self._name, None, index))
         report.raise_if_any()
@@ -70,9 +70,9 @@ class ClarifyScenario:
 
 def check(scenario: syntax.Declaration, report: Report) -> ClarifyScenario | None:
     """The checked scenario. None if it has mistakes, which go to the report, or if it is only a base."""
-    mistakes = len(report)
+    errors_before = len(report)
     block, stated = Block(scenario, report, _FORMS), _ClarifyAttributes()
-    well_formed = len(report) == mistakes
+    well_formed = len(report) == errors_before
     with report.gathering():
         stated = block.read(_ClarifyAttributes)
     before = len(report)
@@ -89,7 +89,7 @@ def check(scenario: syntax.Declaration, report: Report) -> ClarifyScenario | Non
         hint = f"Add one: `{TASK.example}`."
         report.error("missing", scenario.label.span, f"`{scenario.title}` has no task", hint)
     windows = _windows(block.all("timeline")[0], list(tasks), report)
-    if len(report) > mistakes:
+    if len(report) > errors_before:
         return None
     checked = {name: task for name, task in tasks.items() if task}
     plan = ClarifyPlan(stated.domain, stated.role, stated.rounds, catalog, checked, windows)

@@ -37,9 +37,9 @@ class _Task(Attributes):
 def check_task(
     line: syntax.Declaration, catalog: Catalog, rounds: Span | None, *, sound: bool
 ) -> QuestionKind | None:
-    """The task, unless it has mistakes. If the tables are not `sound`, only their types can be trusted."""
+    """The task, unless it has errors. If the tables are not `sound`, only their types can be trusted."""
     report = catalog.scope.report
-    mistakes, block = len(report), Block(line, report)
+    errors_before, block = len(report), Block(line, report)
     target = stated = None
     with report.gathering():
         target = _target(line, catalog, sound)
@@ -61,7 +61,7 @@ def check_task(
     reveal = _reveal(stated.reveal, spans["reveal"], scope, plan, known, secret)
     with report.gathering():
         says = _says(stated.says, scope, variable, reveal)
-    if len(report) > mistakes:
+    if len(report) > errors_before:
         return None
     bounds = (int(stated.lookalikes.low), int(stated.lookalikes.high))
     spans["rounds"] = rounds or spans["lookalikes"]
@@ -127,9 +127,9 @@ def _reveal(
 
 
 def _says(node: syntax.Expr, scope: Scope, variable: str, reveal: Sequence[str]) -> Term:
-    mistakes = len(scope.report)
+    errors_before = len(scope.report)
     term = scope.having({CLUES: types.TEXT}).check(node, types.TEXT)
-    if len(scope.report) == mistakes and CLUES not in ir.variables(term):
+    if len(scope.report) == errors_before and CLUES not in ir.variables(term):
         read = list(ir.walk(term))
         for name in reveal:
             if ir.Get(ir.Var(variable), name) not in read:

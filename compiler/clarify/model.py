@@ -1,4 +1,4 @@
-"""A checked clarify scenario: what it takes to draw its episodes."""
+"""A checked clarify scenario: what it takes to sample its episodes."""
 
 from __future__ import annotations
 

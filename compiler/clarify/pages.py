@@ -32,7 +32,7 @@ def _unless_meaningful(match: re.Match[str]) -> str:
 
 
 def mentions(haystack: str, needle: str) -> bool:
-    """Whether some `words` stand, whole and in a row, among other `words`."""
+    """Whether some `words` appear, whole and in sequence, among other `words`."""
     return not needle or f" {needle} " in f" {haystack} "
 
 

@@ -33,7 +33,7 @@ def _lookalikes(episode: ClarifyEpisode, library: Library) -> list[Panel]:
         (
             library.titles[page],
             *(fact.value for fact in library.facts(page).values()),
-            "the target" * (library.titles[page] == episode.hidden.answer),
+            "the target" if library.titles[page] == episode.hidden.answer else "",
         )
         for page in pages
     ]

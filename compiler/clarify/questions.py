@@ -42,7 +42,8 @@ class Question(NamedTuple):
     @classmethod
     def read(cls, sentence: str) -> Question | None:
         """The question whose `str` this is, if there is one."""
-        if not (match := _SENTENCE.fullmatch(sentence)):
+        match = _SENTENCE.fullmatch(sentence)
+        if not match:
             return None
         return cls(match[1], next(sign for sign, said in COMPARISONS.items() if said == match[2]), match[3])
 
@@ -97,15 +98,17 @@ def _splits(rows: Sequence[Values], kinds: Mapping[str, FieldKind]) -> Iterator[
 
 
 def asks_needed(rows: Sequence[Values], kinds: Mapping[str, FieldKind]) -> int | None:
-    """How many most telling questions single out a row, at worst. None if two rows answer all alike."""
+    """The most asks that `most_telling` takes to single out a row. None if two cannot be told apart."""
     if len(rows) == 1:
         return 0
-    if (question := most_telling(rows, kinds)) is None:
+    question = most_telling(rows, kinds)
+    if question is None:
         return None
     worst = 0
     for answer in (True, False):
         left = [row for row in rows if question.holds(row, kinds[question.field]) == answer]
-        if (further := asks_needed(left, kinds)) is None:
+        further = asks_needed(left, kinds)
+        if further is None:
             return None
         worst = max(worst, further)
     return 1 + worst

@@ -173,7 +173,8 @@ class _ExampleRows:
                 if isinstance(domain, OneOf) and name not in stated:
                     self.rows.write(id, name, self._row_sampler.value(self.rows, id, name))
         for id in self._stated:
-            if flaw := self._row_sampler.violation(Row(self.rows, id)):
+            flaw = self._row_sampler.violation(Row(self.rows, id))
+            if flaw:
                 raise flaw
 
     def _adopt(self, parent: Row, child: Row) -> None:

@@ -191,11 +191,16 @@ class Workspace:
     def _value(self, kind: Kind, given: Any) -> Any:
         if kind.item:
             return [self._value(kind.item, item) for item in given]
-        if kind.name == "row" and given not in self._rows:
-            raise ToolError(f"There is no {kind.table} with the id {json.dumps(given)}.")
-        if kind.name == "row" and (table := self._rows.record(given).table) != kind.table:
-            raise ToolError(f"{given} is an id from the {table} table, and one from {kind.table} is needed.")
+        if kind.name == "row":
+            self._check_id(given, kind.table)
         return self._rows.value(kind, str(given) if kind.name == "decimal" else given)
+
+    def _check_id(self, id: str, wanted: str) -> None:
+        if id not in self._rows:
+            raise ToolError(f"There is no {wanted} with the id {json.dumps(id)}.")
+        table = self._rows.record(id).table
+        if table != wanted:
+            raise ToolError(f"{id} is an id from the {table} table, and one from {wanted} is needed.")
 
     def _cell(self, kind: Kind, value: Any) -> Any:
         if kind.item:

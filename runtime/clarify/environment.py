@@ -1,4 +1,4 @@
-"""The rules of play for clarify.
+"""The environment of clarify, as a state machine.
 
     round 1 --search | ask--> round 2 --> ... --> the last round --answer--> judged
        `--------------------------answer------------------------------------^
@@ -52,7 +52,7 @@ class ClarifyEnvironment(Environment[ClarifyState]):
         self._tools = tools.play_tools(self._briefing)
 
     def start(self) -> TimeStep[ClarifyState]:
-        return self._show(ClarifyState())
+        return self._time_step(ClarifyState())
 
     def query(self, state: ClarifyState, action: Action) -> Query | None:
         if self._fault(state, action):
@@ -66,7 +66,8 @@ class ClarifyEnvironment(Environment[ClarifyState]):
         return None
 
     def step(self, state: ClarifyState, action: Action, answer: Any = None) -> Next:
-        if fault := self._fault(state, action):
+        fault = self._fault(state, action)
+        if fault:
             return self._reject(replace(state, faults=(*state.faults, fault.kind)), fault)
         if action.tool == "answer":
             given = action.arguments["answer"]
@@ -75,9 +76,9 @@ class ClarifyEnvironment(Environment[ClarifyState]):
         state = replace(state, round=state.round + 1, retry=0)
         if action.tool == "search":
             hits = msgspec.convert(answer, tuple[Hit, ...])
-            return self._show(replace(state, searches=state.searches + 1), hits=hits)
+            return self._time_step(replace(state, searches=state.searches + 1), hits=hits)
         response = self._respond(action) if self._briefing.exact_asks else answer
-        return self._show(replace(state, responses=(*state.responses, response)), response=response)
+        return self._time_step(replace(state, responses=(*state.responses, response)), response=response)
 
     def _allowed(self, state: ClarifyState) -> tuple[str, ...]:
         return self._rules.allowed(state.round, len(state.responses))
@@ -88,7 +89,8 @@ class ClarifyEnvironment(Environment[ClarifyState]):
             owed = self._rules.min_asks - len(state.responses)
             why = "This is the last round" if "answer" in allowed else f"You have {owed} more to ask first"
             return Fault("invalid", f"{why}, so {action.tool} cannot be called. Call {' or '.join(allowed)}.")
-        if fault := fault_of(action, self._tools):
+        fault = fault_of(action, self._tools)
+        if fault:
             return fault
         problem = tools.problem_with(action, self._briefing)
         return Fault("invalid", f"Bad arguments for {action.tool}. {problem}") if problem else None
@@ -96,9 +98,9 @@ class ClarifyEnvironment(Environment[ClarifyState]):
     def _reject(self, state: ClarifyState, fault: Fault) -> Next:
         if fault.kind != "overflow":  # another try would only be longer
             if state.retry < RETRIES:
-                return self._show(replace(state, retry=state.retry + 1), fault=fault)
+                return self._time_step(replace(state, retry=state.retry + 1), fault=fault)
             if state.round < self._rules.rounds:
-                return self._show(replace(state, round=state.round + 1, retry=0), fault=fault)
+                return self._time_step(replace(state, round=state.round + 1, retry=0), fault=fault)
         return self._judge(state, False, None, None)
 
     def _respond(self, action: Action) -> Response:
@@ -107,10 +109,14 @@ class ClarifyEnvironment(Environment[ClarifyState]):
             return "unknown"
         return "yes" if question.holds(self.hidden.values, field.kind) else "no"
 
-    def _show(self, state: ClarifyState, **news: Any) -> TimeStep[ClarifyState]:
-        seen = ClarifyObservation(round=state.round, allowed=self._allowed(state), retry=state.retry, **news)
+    def _time_step(self, state: ClarifyState, **details: Any) -> TimeStep[ClarifyState]:
+        observation = ClarifyObservation(
+            round=state.round, allowed=self._allowed(state), retry=state.retry, **details
+        )
         place = f"{TASK}/r{state.round}/{state.retry + 1}"
-        return TimeStep(state, place, seen, self._tools, progress=(state.round - 1) / self._rules.rounds)
+        return TimeStep(
+            state, place, observation, self._tools, progress=(state.round - 1) / self._rules.rounds
+        )
 
     def _judge(
         self, state: ClarifyState, correct: bool, answer: str | None, confidence: float | None

@@ -24,7 +24,7 @@ _QUOTED = re.compile(r'((?<!\S)-)?["“]([^"“”]*)["”]')
 
 
 class LocalSearch:
-    """In a query, `"some words"` must stand in a page, and `-"a title"` leaves that page out."""
+    """In a query, `"some words"` must appear in a page, and `-"a title"` leaves that page out."""
 
     def __init__(self, name: str, pages: Sequence[Hit], *, excerpts: bool) -> None:
         self.name = name
@@ -66,7 +66,9 @@ def _excerpt(text: str, query: str) -> str:
     starts = range(0, len(text) - step, step)
     start = max(starts, key=lambda at: len(wanted.intersection(tokens(text[at : at + EXCERPT_CHARACTERS]))))
     end = start + EXCERPT_CHARACTERS
-    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
+    before = "…" if start > 0 else ""
+    after = "…" if end < len(text) else ""
+    return before + text[start:end] + after
 
 
 @lru_cache(maxsize=16)
@@ -78,7 +80,8 @@ def library_search(library: Library | None) -> LocalSearch:
 
 def corpus_search(path: str) -> LocalSearch:
     """The engine over a user's file, named after its content. Raises `InputError` at the first bad line."""
-    if not (pages := list(map(_page, read_entries(path, ("text",))))):
+    pages = list(map(_page, read_entries(path, ("text",))))
+    if not pages:
         raise InputError(f'{path}: holds no pages. Write one a line: {{"title": "…", "text": "…"}}')
     return LocalSearch(f"{Path(path).name}@{digest(encode(pages))[:12]}", pages, excerpts=True)
 

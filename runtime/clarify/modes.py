@@ -34,7 +34,8 @@ class ModeRules:
         """The actions of a round. Asks that are still owed keep the rounds that they need."""
         if round == self.rounds:
             return ("answer",)
-        if (owed := self.min_asks - asks) <= 0:
+        owed = self.min_asks - asks
+        if owed <= 0:
             return self.actions
         return ("ask",) if owed >= self.rounds - round else ("search", "ask")
 

@@ -14,8 +14,8 @@ certificate chooses questions with the same function, `most_telling`, so the num
 holds for this agent.
 
 It keeps no state. `belief.py` rebuilds the candidates from the history in each round, so it can take over
-from any agent in a fork. It reads pages in the form that the compiler writes, and so finds no candidates for
-an imported question.
+from any agent in a fork. It reads pages in the form that the compiler writes, so it cannot play imported
+questions.
 """
 
 from __future__ import annotations

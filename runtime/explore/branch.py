@@ -32,7 +32,7 @@ class BranchSchedule:
         return batch == len(self._windows) or self.window(batch + 1) != self.window(batch)
 
     def factors(self, batch: int) -> dict[str, Direction]:
-        """By name, since their order is a secret of its own."""
+        """Sorted by name, since their order would leak a lexicographic rule's priorities."""
         factors = sorted(self.rule(batch).factors, key=lambda factor: factor.field)
         return {factor.field: factor.direction or "mixed" for factor in factors}
 

@@ -47,7 +47,10 @@ def play_tools(briefing: ExploreBriefing) -> tuple[Tool, ...]:
 
 def assessment_tools(briefing: ExploreBriefing) -> tuple[Tool, ...]:
     field = {"type": "string", "enum": [field.name for field in briefing.fields]}
-    direction = {"type": "string", "enum": ["rising", "falling", *["mixed"] * briefing.open_ended]}
+    directions = ["rising", "falling"]
+    if briefing.open_ended:
+        directions.append("mixed")  # Only in a formula can a field act both ways.
+    direction = {"type": "string", "enum": directions}
     factors = {"type": "array", "items": object_schema({"field": field, "direction": direction})}
     return (Tool("report_factors", object_schema({"factors": factors})),)
 
@@ -74,12 +77,12 @@ def _probe(probe: Mapping[str, Any], fields: Sequence[CaseField], known: Mapping
         raise InvalidCall("give either `values`, or `base_context_id` with `changes`.")
     values = probe.get("values")
     if values is None:
-        if (base := probe["base_context_id"]) not in known:
+        base = probe["base_context_id"]
+        if base not in known:
             hint = f"such as {list(known)[-1]}" if known else "and there is none yet, so give `values`"
             raise InvalidCall(f"`{base[:60]}` cannot be a base. Name a probe of an earlier window, {hint}.")
-        values = dict(zip((field.name for field in fields), known[base], strict=True)) | probe.get(
-            "changes", {}
-        )
+        base_values = {field.name: value for field, value in zip(fields, known[base], strict=True)}
+        values = base_values | probe.get("changes", {})
     return tuple(_value(field, values[field.name]) for field in fields)
 
 
@@ -97,7 +100,8 @@ def read_choices(choices: Sequence[Mapping[str, str]], ids: Sequence[str]) -> di
     """The action that a `submit_action_batch` chooses for each case that it names."""
     chosen: dict[str, str] = {}
     for choice in choices:
-        if (case := choice["context_id"]) not in ids:
+        case = choice["context_id"]
+        if case not in ids:
             raise InvalidCall(f"`{case[:60]}` is not in this batch, which has {ids[0]} to {ids[-1]}.")
         if case in chosen:
             raise InvalidCall(f"`{case}` is given twice.")

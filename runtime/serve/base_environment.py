@@ -51,7 +51,8 @@ def brief(scene: EpisodeContext, name: str) -> ServeBriefing:
     """All that an agent, or a method, is told of a task."""
     visible, placed = scene.episode.visible, scene.tasks[name]
     role, text, time = visible.role, placed.task.text, placed.time
-    if pitch := scene.referee.kinds[placed.task.kind].pitch:
+    pitch = scene.referee.kinds[placed.task.kind].pitch
+    if pitch:
         sheet = {attribute.name: attribute.phrase for attribute in scene.referee.case(placed.task).sheet()}
         return ServeBriefing(role=role, text=text, time=time, sheet=sheet, words=pitch.words)
     reads = {tool.name: tool.table for tool in visible.tools}

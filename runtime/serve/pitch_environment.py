@@ -35,7 +35,8 @@ class PitchEnvironment(BaseServeEnvironment[None]):
         return Submission(self.placed.task.text, self.case.sheet(), pitch)
 
     def step(self, state: None, action: Action, answer: Any = None) -> ServeJudgement:
-        if not (pitch := pitch_of(action)):
+        pitch = pitch_of(action)
+        if not pitch:
             why = action.fault.kind if action.fault else "invalid"
             return self._judgement([why], 0.0, f"no pitch ({why})", ended=why)
         review, words = msgspec.convert(answer, Review), len(pitch.split())

@@ -64,7 +64,8 @@ class Toolbox:
     def arguments(self, action: Action) -> dict[str, Any]:
         """A call's arguments as cells, except the answer of `finish`, whose kind is the task's."""
         given = {name: value for name, value in action.arguments.items() if value is not None}
-        if fault := fault_of(replace(action, arguments=given), self._by_names):
+        fault = fault_of(replace(action, arguments=given), self._by_names)
+        if fault:
             raise Invalid(fault)
         kinds = self._kinds.get(action.tool, {})
         return given | {name: self._cell(action.tool, name, given[name]) for name in kinds if name in given}

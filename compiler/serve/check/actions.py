@@ -72,9 +72,9 @@ def check_tool(declaration: syntax.Declaration, catalog: Catalog) -> TableTool:
     assert node is not None
     about = Block(declaration, report).read(_About).about
     arguments = node.written if isinstance(node, syntax.Call) and not node.keywords else ()
-    if not (field_types.is_call(node, "find") and len(arguments) > 1) and not (
-        field_types.is_call(node, "lookup") and len(arguments) == 1
-    ):
+    is_find = field_types.is_call(node, "find") and len(arguments) > 1
+    is_lookup = field_types.is_call(node, "lookup") and len(arguments) == 1
+    if not (is_find or is_lookup):
         hint = "Write `lookup(table)`, or `find(table, field, …)`."
         raise mistake("bad-arguments", node.span, f"`{node.span.text[:60]}` is not a tool", hint)
     assert isinstance(node, syntax.Call)
@@ -104,7 +104,7 @@ def distinct_parameters(declaration: syntax.Declaration, scope: Scope) -> list[s
 
 
 def read_parameters(declaration: syntax.Declaration, scope: Scope) -> tuple[Signature, list[ActionParameter]]:
-    """Parameters that are given rather than drawn, as an action's and a phrase's are."""
+    """Parameters that are given rather than sampled, as an action's and a phrase's are."""
     found: dict[str, types.Type] = {}
     parameters = []
     for parameter in distinct_parameters(declaration, scope):
@@ -130,16 +130,16 @@ def check_action(declaration: syntax.Declaration, catalog: Catalog) -> tuple[Sig
     for parameter in declaration.parameters or ():
         _check_provider_name(parameter.name, report)
     block, scope = Block(declaration, report, _FORMS), catalog.scope.having(signature.parameters)
-    maker = _Maker(catalog, scope)
+    writes = _WriteChecker(catalog, scope)
     about, assignments, creations = "", [], []
     with report.gathering():
         about = block.read(_About).about
     for statement in block.statements:
         with report.gathering():
             if isinstance(statement, syntax.Set):
-                assignments.append(maker.assignment(statement))
+                assignments.append(writes.assignment(statement))
             elif isinstance(statement, syntax.Declaration):
-                creations.append(maker.creation(statement))
+                creations.append(writes.creation(statement))
     if not any(isinstance(s, syntax.Set | syntax.Declaration) for s in declaration.body or ()):
         hint = "A task is scored by the tables, so add a `set` or a `create` line."
         report.error("missing", declaration.label.span, f"`{signature.name}` changes nothing", hint)
@@ -177,7 +177,7 @@ def new_row(table: str, values: Mapping[TableField, Term]) -> Term:
     return ir.Host("new", (ir.Const(table), *pairs))
 
 
-class _Maker:
+class _WriteChecker:
     """Checks what an action writes. A row yet to be made has a type of its own, so it is never read."""
 
     def __init__(self, catalog: Catalog, scope: Scope) -> None:
@@ -194,7 +194,7 @@ class _Maker:
         table = self._catalog.plans[owner.table].table if isinstance(owner, types.RowOf) else None
         field = next((field for field in table.fields if field.name == name.id), None) if table else None
         if table is None or field is None:
-            return Assignment(row, name.id, row)
+            return Assignment(row, name.id, row)  # A placeholder: `infer` has reported the error.
         if field.computed:
             hint = "Set the fields that it is computed from."
             raise mistake("misplaced", name.span, f"`{name.id}` is computed, so it cannot be set", hint)
@@ -221,8 +221,9 @@ class _Maker:
         nodes = named_values(name, given, self._catalog)
         values = {field: self._value(scope, field, node) for field, node in nodes.items()}
         unstated = [f for f in table.fields if f not in values and f.fixed is None and not f.computed]
-        if needed := [f.name for f in unstated if not f.many and f.name != table.parent]:
-            hint = "An action leaves nothing to chance: give a value to each field that has no fixed one."
+        needed = [f.name for f in unstated if not f.many and f.name != table.parent]
+        if needed:
+            hint = "An action samples nothing: give a value to each field that has no fixed one."
             raise mistake("missing", span, f"a new `{name}` needs `{'`, `'.join(needed)}`", hint)
         orphan = any(field.name == table.parent for field in unstated)
         return Typed(new_row(name, values), _orphan_type(table) if orphan else _new_type(name))

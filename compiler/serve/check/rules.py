@@ -195,7 +195,7 @@ def _profile(declaration: syntax.Declaration, table: str, catalog: Catalog) -> T
             hint = 'Give the field a phrase: `{ says = "…" }`.'
             raise mistake("missing", name.span, f"`{name.id}` is not on the sheet", hint)
         if name.id in seen:
-            raise mistake("duplicate", name.span, f"`{name.id}` stands twice in this profile", "Keep one.")
+            raise mistake("duplicate", name.span, f"`{name.id}` appears twice in this profile", "Keep one.")
         seen.add(name.id)
     if not given.loves and not given.likes:
         message = f"`{declaration.label.id}` likes nothing, so no pitch could score"

@@ -41,7 +41,7 @@ class _TaskAttributes(Attributes):
 
 @dataclass(frozen=True)
 class TaskContext:
-    """What a task can name. A mechanism with a mistake in it is None."""
+    """What a task can name. A mechanism with an error in it is None."""
 
     scope: Scope
     params: Mapping[str, types.Type]
@@ -89,7 +89,7 @@ def _first_of(scope: Scope, node: syntax.Call) -> Typed:
 
 def _nested_each_of(scope: Scope, node: syntax.Call) -> Typed:
     hint = "Make it the whole request. Each of its lines can be a `first_of`."
-    raise mistake("misplaced", node.function.span, "`each_of` cannot stand inside a request", hint)
+    raise mistake("misplaced", node.function.span, "`each_of` cannot appear inside a request", hint)
 
 
 def _allowed(scope: Scope, node: syntax.Call) -> Typed:
@@ -106,6 +106,7 @@ def _wordings(nodes: Sequence[syntax.Expr], at: syntax.Expr, scope: Scope) -> Te
         hint = f"Give from 1 to {MAX_WORDINGS}. `either(…)` in a hole varies them further."
         raise mistake("out-of-range", at.span, f"there are {len(nodes)} wordings here", hint)
     *others, term = (ir.Text((scope.infer(node, types.TEXT).term,)) for node in nodes)
+    # With n texts left, the first is taken one time in n, which makes all equally likely.
     for left, text in enumerate(reversed(others), 2):
         term = ir.If(ir.Host("one_in", (ir.Const(left),)), text, term)
     return term
@@ -138,7 +139,7 @@ def _says(node: syntax.Expr, scope: Scope, phrases: Mapping[str, Signature]) -> 
 
 
 def check_phrase(declaration: syntax.Declaration, scope: Scope) -> tuple[Signature, Phrase]:
-    """A phrase cannot use another, so wording a task always comes to an end."""
+    """A phrase cannot use another, so rendering a task's text always terminates."""
     assert declaration.value is not None
     signature, _ = read_parameters(declaration, scope)
     text: Term = ir.Const("")
@@ -273,7 +274,8 @@ def _pitch(node: syntax.Expr, length: Bounds | None, scope: Scope, context: Task
         message = f"expected a mechanism and a row, found `{node.span.text[:60]}`"
         raise mistake("wrong-type", node.span, message, "Write `judge = mechanism(row)`.")
     name = attributes.one_of(node.function, context.mechanisms, "a mechanism")
-    if (mechanism := context.mechanisms[name]) is None:
+    mechanism = context.mechanisms[name]
+    if mechanism is None:
         return None
     subject = scope.check(node.arguments[0], types.RowOf(mechanism.table))
     return Pitch(name, subject, (int(length.low), int(length.high)) if length else (40, 80))

@@ -132,7 +132,8 @@ class AnthropicMessages:
 def _joined(blocks: dict[int, Json], fragments: dict[tuple[int, str], list[str]]) -> list[Json]:
     """A call's input stays text, so one that was cut off is still the model's reply."""
     for (index, name), parts in fragments.items():
-        if text := "".join(parts):
+        text = "".join(parts)
+        if text:
             blocks[index][name] = text if name == "input" else (blocks[index].get(name) or "") + text
     return list(blocks.values())
 

@@ -10,8 +10,8 @@ from ....eventlog.messages import Message, Reply, Tokens
 from ..http import Failure, Remedy, Response, status_failure
 
 
-def _any_of(*signs: str) -> re.Pattern[str]:
-    return re.compile("|".join(signs), re.IGNORECASE)
+def _any_of(*error_text: str) -> re.Pattern[str]:
+    return re.compile("|".join(error_text), re.IGNORECASE)
 
 
 # "You exceeded your current quota" is not here: Gemini says it of a limit that passes in a minute.
@@ -49,28 +49,32 @@ _STATUS_OF_KIND = {
     "slow_down": 429,
     "overloaded_error": 529,
 }
-_TELLING_FIELDS = ("code", "type", "status", "details", "innererror", "metadata")
+_DIAGNOSTIC_FIELDS = ("code", "type", "status", "details", "innererror", "metadata")
 
 
 def interpret(error: Any, response: Response, tokens: Tokens | None) -> Reply | Failure:
     """An error as the model's own outcome (overflow, refusal, a call beyond parsing), or as a failure."""
     fields = error if isinstance(error, dict) else {"message": error}
     message = _text(fields.get("message") or fields.get("detail") or error)
-    signs = f"{message[:2000]} {json.dumps([fields.get(name) for name in _TELLING_FIELDS])[:4000]}"
+    error_text = f"{message[:2000]} {json.dumps([fields.get(name) for name in _DIAGNOSTIC_FIELDS])[:4000]}"
     status = _status(fields, response)
 
-    if _QUOTA.search(signs) and not (status == 402 and response.retry_after() is not None):
+    if _QUOTA.search(error_text) and not (status == 402 and response.retry_after() is not None):
         return Failure(f"the quota or credit is spent (HTTP {response.status}: {message})", Remedy.PAUSE)
     if status in (400, 403, 413, 422, 500):
-        if _OVERFLOW.search(signs):
+        if _OVERFLOW.search(error_text):
             return Reply(Message("assistant"), "overflow", tokens or Tokens())
-        if _FILTER.search(signs):
+        if _FILTER.search(error_text):
             unbilled = Tokens() if response.status >= 400 else None
             return Reply(Message("assistant"), "refused", tokens or unbilled)
-        if _UNPARSED_CALL.search(signs):
+        if _UNPARSED_CALL.search(error_text):
             return Reply(Message("assistant"), "stop", tokens)
     if status == 400 or response.status < 300:
-        status = 401 if _BAD_KEY.search(signs) else 404 if _NO_MODEL.search(signs) else status
+        # Some providers report a bad key or an unknown model as a plain 400, or inside a 200.
+        if _BAD_KEY.search(error_text):
+            status = 401
+        elif _NO_MODEL.search(error_text):
+            status = 404
     return status_failure(response, message, status)
 
 
