@@ -179,5 +179,5 @@ def test_azure_takes_its_key_in_a_header_of_its_own_and_a_version(monkeypatch):
 
 
 def test_reading_a_profile_loads_no_http_library():
-    code = "import sys, driftlab.runtime.models.profile; print({'httpx', 'aiohttp'} & set(sys.modules))"
+    code = "import sys, driftlab.runtime.config.model_profile; print({'httpx', 'aiohttp'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
