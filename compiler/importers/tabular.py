@@ -91,6 +91,8 @@ def _objects(path: str, text: str) -> Iterator[InputRow]:
         except json.JSONDecodeError as error:
             where = f"column {error.colno}" if error.lineno == line else f"line {error.lineno}"
             cause = f"{error.msg.removesuffix(' at')} at {where}"
+            if text.startswith(("```", "#", "//"), error.pos):
+                cause += ". Remove comments, and lines of ``` that came with pasted text"
             raise InputError(f"{path}:{line}: is not valid JSON: {cause}.") from None
         except RecursionError:
             raise InputError(f"{path}:{line}: is nested too deeply.") from None

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,7 @@ def _lark() -> Lark:
     return Lark(grammar, start=["file", "expr"], postlex=_KeepUnused(), **options)
 
 
+@lru_cache(maxsize=32)  # a bundled file is parsed to find a name, and again by each file that uses it
 def parse(file: SourceFile) -> tuple[syntax.Statement, ...]:
     """The statements of a file. Raises `SpecError` with every syntax error that it can tell apart."""
     tokens = list(_lark().lex(file.text))

@@ -62,6 +62,9 @@ def _join_lines(tokens: list[Token], span: Callable[[Token], Span]) -> Iterator[
         elif token == '"':
             hint = 'End it with `"`. For text of several lines, use `"""` at both ends.'
             raise mistake("unclosed-string", span(token), "this string is never closed", hint)
+        elif token == "\x1b":  # the `[` after it would be reported as never closed
+            hint = "Remove it, or copy the text again without colours."
+            raise mistake("syntax", span(token), "this is a terminal's colour code", hint)
         elif inside_brackets and token.type in BOUNDARIES:
             break
         elif token in _CLOSER:

@@ -79,3 +79,10 @@ def test_a_bad_line_is_named_by_number(tmp_path, text, error):
     with pytest.raises(InputError) as caught:
         read(tmp_path, text)
     assert f"q.txt{error}" in str(caught.value)
+
+
+@pytest.mark.parametrize("line", ["```json", "# exported on Monday"])
+def test_a_line_that_is_not_data_is_named_as_such(tmp_path, line):
+    (tmp_path / "q.jsonl").write_text(f"{line}\n{{}}\n")
+    with pytest.raises(InputError, match=r"q\.jsonl:1: .* Remove comments"):
+        list(read_interactcomp(tmp_path / "q.jsonl"))

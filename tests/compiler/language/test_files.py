@@ -56,6 +56,7 @@ def test_a_bundled_file_can_be_used_by_its_name(tmp_path):
         ("scenario a: explore {}\n‸}", "closes nothing"),
         ('use "pumps.drift"\ndataset d { split s { scenarios = [‸pump] } }', "Did you mean `pumps`?"),
         ('use "pumps.drift"\ndataset d { split s { scenarios = [pumps]; episodes = ‸0 } }', "too small"),
+        ("‸\x1b[32mscenario a: explore {}", "colour code"),
         ("‸# nothing yet", "declares no scenario"),
     ],
 )
