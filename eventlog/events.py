@@ -95,6 +95,16 @@ class Briefed(_Data, frozen=True):
     briefing: ProtocolRecord
 
 
+class Recalled(_Data, frozen=True):
+    """The texts that a learning method supplies to a task. If it is given none, it has no such event.
+
+    They are stored like a request with one user message for each, and `memory` is that request's hash. So
+    they share their storage with the last task's memory, and with what the model was sent.
+    """
+
+    memory: str
+
+
 class Observed(_Data, frozen=True):
     observation: ProtocolRecord
 
@@ -148,9 +158,9 @@ class Failed(_Data, frozen=True):
 
 
 class Errored(_Data, frozen=True):
-    """A task stopped through a service or a plug-in's exception. It has no score, and resume retries it."""
+    """A service failed, a plug-in raised, or driftlab has a bug. The task has no score; resume retries it."""
 
-    cause: Literal["service", "plugin"]
+    cause: Literal["service", "plugin", "internal"]
     message: str
 
 
@@ -164,6 +174,7 @@ Data = (
     | Resumed
     | Stopped
     | Briefed
+    | Recalled
     | Observed
     | Acted
     | Answered

@@ -18,10 +18,17 @@ class PromptError(Exception):
     """A template is wrong. The message names it, the line and the cause."""
 
 
-def bundled(protocol: str) -> dict[str, str]:
-    """The templates that a protocol uses, by names such as `explore/system.j2`."""
-    paths = (path for folder in ("shared", protocol) for path in sorted((FOLDER / folder).glob("*.j2")))
-    return {path.relative_to(FOLDER).as_posix(): path.read_text("utf-8") for path in paths}
+def bundled(protocol: str, folder: Path | None = None) -> dict[str, str]:
+    """The templates that a protocol uses, by names such as `explore/system.j2`.
+
+    A protocol from another package gives the `folder` of its own.
+    """
+    folders = {"shared": FOLDER / "shared", protocol: folder or FOLDER / protocol}
+    templates = {}
+    for prefix, source in folders.items():
+        for path in sorted(source.glob("*.j2")):
+            templates[f"{prefix}/{path.name}"] = path.read_text("utf-8")
+    return templates
 
 
 class Prompts:

@@ -6,12 +6,14 @@
 from ..eventlog.messages import Message, Reply, Tool
 from ..eventlog.records import Action
 from .commands.explain import explain
-from .commands.fork import fork, rejudge
+from .commands.fork import fork
+from .commands.rejudge import rejudge
 from .commands.replay import replay
 from .commands.resume import Mismatch, resume
 from .commands.run import run
-from .core.agent import Agent, Step, Turn
+from .core.agent import Agent, Turn
 from .core.method import Method, Record
+from .core.view import Step
 
 __all__ = [
     "Action",

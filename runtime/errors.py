@@ -19,8 +19,8 @@ class Diverged(BaseException):
 
 
 class CaughtUp(BaseException):
-    """A rehearsal has reached the end of what was recorded."""
+    """Verification against the log has reached the end of what was recorded."""
 
 
 class PluginError(Exception):
-    """A user's agent or method broke its interface. The task is errored, as for any exception of theirs."""
+    """A user's agent or method raised an exception, or broke its interface. The task is errored."""

@@ -15,22 +15,21 @@ from typing import Any
 
 import anyio
 import gymnasium
-import msgspec
 
-from .. import compiler, prompts
-from ..eventlog.encoding import encode, safe
+from .. import compiler
+from ..eventlog.encoding import safe
 from ..eventlog.messages import Message, Reply
-from ..eventlog.records import Action, BaseJudgement, Fault
+from ..eventlog.records import Action, Fault
 from ..eventlog.registry import scorer_of
 from .commands.run import Source
-from .config.settings import Settings
-from .core.agent import Step, View
-from .core.environment import TimeStep
-from .core.prompt_builder import PromptBuilder
+from .config.options import Options
+from .core.protocol import default_templates, protocol_named
 from .core.tool_calls import read_action
-from .engine.run_context import RunConfig, RunContext
-from .engine.task_runner import TaskResult
-from .engine.unlogged import unlogged_session
+from .engine.rollout import Rollout
+from .engine.run_config import RunConfig
+from .engine.run_context import RunContext
+from .engine.services import Services
+from .engine.unlogged import MemorySink, unlogged_runner
 
 _UNANSWERED = Action("", fault=Fault("invalid", "Side questions are not put in training."))
 
@@ -58,6 +57,12 @@ class DriftEnv(gymnasium.Env[str, str]):
     The reward is a task's score from 0 to 1, given when it ends. A serve episode is its stream's serving
     tasks, never its tests. `info` has the prompt as chat `messages`, and the typed `briefing` and
     `observation`.
+
+    Args:
+        source: As for `run`.
+        seed: The seed that the episodes are compiled with.
+        episodes: How many episodes to compile for each scenario.
+        **protocol_options: The protocol's own options, such as `branch` or `mode`.
     """
 
     def __init__(
@@ -66,18 +71,20 @@ class DriftEnv(gymnasium.Env[str, str]):
         *,
         seed: int = 0,
         episodes: int | None = None,
-        branch: str | None = None,
-        mode: str | None = None,
+        **protocol_options: str | int | None,
     ) -> None:
         if not isinstance(source, compiler.Dataset):
             source = compiler.compile(source, seed=seed, episodes=episodes)
         split = source.only_split()
-        settings = Settings(branch=(branch,) if branch else (), mode=mode)
-        self._stage = RunContext(
-            RunConfig("gym", split.protocol, settings, prompts.bundled(split.protocol)), {}
+        self._protocol = protocol_named(split.protocol)
+        settings_type = self._protocol.settings_type
+        self._settings = settings_type(
+            **Options.gather(protocol_options).settings(settings_type, split.protocol)
         )
+        config = RunConfig("gym", split.protocol, self._settings, default_templates(split.protocol))
+        self._context = RunContext(config, lambda _: Services(split.protocol))
         self._episodes = list(split)
-        self._stage.protocol.tasks(self._episodes[0], settings)  # refuses what needs a judge or a responder
+        self._protocol.tasks(self._episodes[0], self._settings)  # refuses what needs a judge or a responder
         self._tasks: Iterator[str] | None = None
         self.observation_space, self.action_space = AnyText(), AnyText()
 
@@ -87,9 +94,10 @@ class DriftEnv(gymnasium.Env[str, str]):
         """Begin an episode at random, or the one at `options["episode"]`, counted from 0."""
         super().reset(seed=seed)
         index = (options or {}).get("episode", self.np_random.integers(len(self._episodes)))
-        self._session = unlogged_session(self._stage, self._episodes[index])
-        tasks, is_test = self._session.tasks, scorer_of(self._stage.script.protocol).covers
-        self._tasks = iter([task for task in tasks if not is_test(task)] or tasks[:1])
+        self._runner = unlogged_runner(self._context, self._episodes[index], MemorySink())
+        is_test = scorer_of(self._context.config.protocol).covers
+        training_tasks = [task for task in self._runner.tasks if not is_test(task)]
+        self._tasks = iter(training_tasks or self._runner.tasks[:1])
         self._begin(next(self._tasks))
         return self._observe()
 
@@ -99,53 +107,42 @@ class DriftEnv(gymnasium.Env[str, str]):
                 "Call reset() before step(), and again once an episode has ended."
             )
         reply = Reply(Message("assistant", safe(action)))
-        self._history.append(
-            step := Step(self._now.observation, read_action(reply, native=False), reply.message)
-        )
-        judgement = self._advance(step.action)
-        while judgement is None and self._now.aside:
-            judgement = self._advance(_UNANSWERED)
-        if judgement is None:
-            prompt, info = self._observe()
-            return prompt, 0.0, False, False, info
+        self._take(read_action(reply, native=False), reply.message)
+        while not self._rollout.done and self._rollout.is_side_question:
+            self._take(_UNANSWERED)
 
-        stage, outcome = self._stage, TaskResult(self._environment.briefing, tuple(self._history), judgement)
-        explainer = stage.protocol.explainer(self._session.episode, {self._task: outcome}, stage.settings)
-        reward = fmean(decision.score for decision in explainer.decisions(self._task))
-        if (task := next(self._tasks, None)) is None:
-            self._tasks = None
-            return "", reward, True, False, {}
-        self._begin(task)
+        reward = 0.0
+        if self._rollout.done:
+            reward = self._reward()
+            task = next(self._tasks, None)
+            if task is None:
+                self._tasks = None
+                return "", reward, True, False, {}
+            self._begin(task)
         prompt, info = self._observe()
         return prompt, reward, False, False, info
 
     def _begin(self, task: str) -> None:
-        stage = self._stage
         self._task = task
-        self._environment = stage.protocol.environment(self._session.episode, task, stage.settings)
-        self._narrator = PromptBuilder(
-            stage.script.protocol, stage.protocol.tell, stage.prompts, native=False
-        )
-        self._now: TimeStep[Any] = self._environment.start()
-        self._history: list[Step] = []
+        self._rollout = Rollout(self._protocol.environment(self._runner.episode, task, self._settings))
+        self._prompt = self._context.config.prompt_builder(self._context.prompts, native=False)
 
-    def _advance(self, action: Action) -> BaseJudgement | None:
-        answer, now = None, self._now
-        if (query := self._environment.query(now.state, action)) is not None:
-            gateway = self._session.gateway(self._task, now.place)
+    def _take(self, action: Action, message: Message | None = None) -> None:
+        answer = None
+        query = self._rollout.query(action)
+        if query is not None:
+            gateway = self._runner.gateway(self._task, self._rollout.place)
             with ThreadPoolExecutor(1) as thread:  # this thread may have a running loop
-                asked = thread.submit(anyio.run, self._stage.protocol.consult, query, gateway, self._session)
-            answer = msgspec.json.decode(encode(asked.result()))
-        following = self._environment.step(now.state, action, answer)
-        if not isinstance(following, TimeStep):
-            return following
-        self._now = following
-        return None
+                answer = thread.submit(anyio.run, self._runner.consult, query, gateway).result()
+        self._rollout.step(action, answer, message=message)
+
+    def _reward(self) -> float:
+        results = {self._task: self._rollout.result()}
+        explainer = self._protocol.explainer(self._runner.episode, results, self._settings)
+        return fmean(decision.score for decision in explainer.decisions(self._task))
 
     def _observe(self) -> tuple[str, dict[str, Any]]:
-        view = View(
-            self._environment.briefing, self._now.observation, tuple(self._history), self._now.tools, ()
-        )
-        messages = [{"role": m.role, "content": m.text} for m in self._narrator.messages(view)]
+        view = self._rollout.observe()
+        messages = [{"role": each.role, "content": each.text} for each in self._prompt.messages(view)]
         info = {"messages": messages, "briefing": view.briefing, "observation": view.observation}
-        return "\n\n".join(f"{m['role']}: {m['content']}" for m in messages), info
+        return "\n\n".join(f"{each['role']}: {each['content']}" for each in messages), info

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...compiler.clarify.questions import Question
 from ...eventlog.clarify.records import ClarifyBriefing, ClarifyObservation
 from ...eventlog.records import Action
-from ..core.agent import Agent, Turn
+from ..core.agent import Agent, Baseline, Turn
 from .environment import ClarifyEnvironment
 from .tools import MAX_CHARACTERS
 
@@ -33,7 +33,7 @@ def answer(text: str, confidence: float) -> Action:
     return Action("answer", {"answer": text, "confidence": confidence})
 
 
-class Oracle(Agent):
+class Oracle(Baseline):
     """Knows the answer. It asks only where it must."""
 
     def __init__(self, environment: ClarifyEnvironment) -> None:
@@ -58,7 +58,7 @@ class Random(Agent):
 
 
 class Unhurried(Agent):
-    """Stands in for a model in a dry run. It searches and asks in turn until the last round."""
+    """The stub of a model in a dry run. It searches and asks in turn until the last round."""
 
     def act(self, turn: Turn) -> Action:
         now: ClarifyObservation = turn.observation

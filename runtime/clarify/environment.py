@@ -21,12 +21,12 @@ from ...compiler.clarify.pages import words
 from ...eventlog.clarify import records
 from ...eventlog.clarify.records import ClarifyBriefing, ClarifyJudgement, ClarifyObservation, Response
 from ...eventlog.records import Action, Fault, FaultKind, Hit
-from ..config.settings import Settings
 from ..core.environment import Environment, TimeStep
 from ..core.tool_calls import fault_of
 from . import tools
 from .modes import LOCAL, ModeRules, rules_of
 from .queries import AskQuery, GradeQuery, Query, SearchQuery
+from .settings import ClarifySettings
 
 TASK = "question"
 RETRIES = 3
@@ -44,7 +44,7 @@ Next = TimeStep[ClarifyState] | ClarifyJudgement
 
 
 class ClarifyEnvironment(Environment[ClarifyState]):
-    def __init__(self, episode: ClarifyEpisode, settings: Settings) -> None:
+    def __init__(self, episode: ClarifyEpisode, settings: ClarifySettings) -> None:
         self.hidden = episode.hidden
         self._rules = rules_of(episode, settings)
         self._graded = settings.judge is not None
@@ -139,7 +139,7 @@ def _is_same(given: str, expected: str) -> bool:
     return words(given) in (words(expected), f"the {words(expected)}")
 
 
-def _brief(episode: ClarifyEpisode, rules: ModeRules, settings: Settings) -> ClarifyBriefing:
+def _brief(episode: ClarifyEpisode, rules: ModeRules, settings: ClarifySettings) -> ClarifyBriefing:
     visible = episode.visible
     columns = visible.library.columns if visible.library else ()
     return ClarifyBriefing(

@@ -8,7 +8,7 @@ from ...compiler.clarify.episode import ClarifyEpisode
 from ...compiler.clarify.pages import lookalikes
 from ...eventlog.clarify.records import SAID, ClarifyJudgement
 from ..core.explainer import Decision, Explainer, Mistake, Recovery, WindowSpan
-from ..engine.task_runner import TaskResult
+from ..core.view import TaskResult
 
 
 class ClarifyExplainer(Explainer):

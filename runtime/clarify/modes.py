@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ...compiler.clarify.episode import ClarifyEpisode
 from ...compiler.errors import InputError, suggest
-from ..config.settings import Settings
+from .settings import ClarifySettings
 
 LOCAL = "local"
 DEFAULT_MODE = "full"
@@ -40,14 +40,14 @@ class ModeRules:
         return ("ask",) if owed >= self.rounds - round else ("search", "ask")
 
 
-def mode_of(settings: Settings) -> str:
+def mode_of(settings: ClarifySettings) -> str:
     mode = settings.mode or DEFAULT_MODE
     if mode not in MODES:
         raise InputError(f"There is no mode `{mode}`. {suggest(mode, MODES)}")
     return mode
 
 
-def rules_of(episode: ClarifyEpisode, settings: Settings) -> ModeRules:
+def rules_of(episode: ClarifyEpisode, settings: ClarifySettings) -> ModeRules:
     """Raises `InputError` if the settings contradict each other."""
     mode = mode_of(settings)
     rounds = 1 if mode == "answer_only" else settings.rounds or episode.visible.rounds
@@ -64,7 +64,7 @@ def rules_of(episode: ClarifyEpisode, settings: Settings) -> ModeRules:
     return ModeRules(mode, MODES[mode], rounds, min_asks)
 
 
-def check_services(episode: ClarifyEpisode, rules: ModeRules, settings: Settings) -> None:
+def check_services(episode: ClarifyEpisode, rules: ModeRules, settings: ClarifySettings) -> None:
     """A generated question brings its own pages, responder and grading. An imported one needs them given."""
     if episode.visible.library:
         return

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ..core.agent import View
 from ..core.prompt_builder import Conversation
+from ..core.view import View
 
 
-def tell(view: View, conversation: Conversation) -> None:
+def build_messages(view: View, conversation: Conversation) -> None:
     """The question and every turn so far. Nothing is ever left out, so each request extends the last."""
     briefing, render = view.briefing, conversation.render
     first, *later = [*(step.observation for step in view.history), view.observation]

@@ -1,4 +1,4 @@
-"""Clarify, as the runner sees it. An episode has one task, its question."""
+"""Clarify, as the engine sees it. An episode has one task, its question."""
 
 from __future__ import annotations
 
@@ -7,33 +7,40 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 from ...compiler.clarify.episode import ClarifyEpisode
+from ...compiler.clarify.pages import RESULTS
 from ...compiler.errors import InputError
-from ..config.settings import Settings
-from ..core.agent import Agent, View
+from ...eventlog.records import Hit
+from ..core.agent import Agent
+from ..core.calls import Caller
 from ..core.prompt_builder import Conversation
-from ..core.protocol import ForkPoint, ProtocolRuntime
-from ..engine.episode_runner import EpisodeRunner
-from ..engine.gateway import Gateway
-from ..engine.task_runner import TaskResult
-from .baselines import Oracle, Random, Unhurried
+from ..core.protocol import ForkPoint, Playthrough, ProtocolRuntime
+from ..core.view import TaskResult, View
+from ..models.rate_limit import Limiter, NewLimiter
+from .baselines import Unhurried
 from .environment import TASK, ClarifyEnvironment
 from .explainer import ClarifyExplainer
-from .local_search import corpus_search, library_search
+from .local_search import EXCERPT_CHARACTERS, corpus_search, library_search
 from .modes import LOCAL, MODES, check_services, mode_of, rules_of
-from .prompt import tell
+from .prompt import build_messages
 from .queries import Query, SearchQuery, ask_model
-from .scientist import ClarifyScientist
+from .settings import ClarifySettings
 
 
-class Clarify(ProtocolRuntime[ClarifyEpisode]):
-    options = frozenset({"mode", "rounds", "min_asks", "judge", "responder", "search", "corpus"})
-    agents = {"oracle": Oracle, "random": lambda _: Random(), "scientist": lambda _: ClarifyScientist()}
+class _StubWebSearch:
+    name = "web"
 
-    def tasks(self, episode: ClarifyEpisode, settings: Settings) -> list[str]:
+    async def search(self, query: str, watcher: object) -> list[Hit]:
+        return [Hit("A page", "word " * 40)] * RESULTS
+
+
+class ClarifyRuntime(ProtocolRuntime[ClarifyEpisode, ClarifySettings]):
+    settings_type = ClarifySettings
+
+    def tasks(self, episode: ClarifyEpisode, settings: ClarifySettings) -> list[str]:
         check_services(episode, rules_of(episode, settings), settings)
         return [TASK]
 
-    def notes(self, episode: ClarifyEpisode, settings: Settings) -> list[str]:
+    def notes(self, episode: ClarifyEpisode, settings: ClarifySettings) -> list[str]:
         rules, notes = rules_of(episode, settings), []
         if episode.visible.library and {"search", "ask"} <= set(rules.actions):
             if rules.rounds < episode.certificate.get("rounds", 0):
@@ -42,7 +49,9 @@ class Clarify(ProtocolRuntime[ClarifyEpisode]):
                 notes.append("it does not search the questions' own pages, so they are not certified.")
         return notes
 
-    def resource(self, settings: Settings) -> AbstractAsyncContextManager[Any]:
+    def resource(
+        self, settings: ClarifySettings, new_limiter: NewLimiter
+    ) -> AbstractAsyncContextManager[Any]:
         """The search engine, or None where each question's own pages serve."""
         engine = settings.search or LOCAL
         if engine not in (LOCAL, "serper") and not engine.startswith(("http://", "https://")):
@@ -56,36 +65,44 @@ class Clarify(ProtocolRuntime[ClarifyEpisode]):
         from ..retrieval.web_search import SearXNG, Serper
 
         if engine == "serper":
-            return Serper() if searches else nullcontext()
-        return SearXNG(engine)  # even if unused, since the log must not get an address with a password
+            return Serper(RESULTS, EXCERPT_CHARACTERS, new_limiter) if searches else nullcontext()
+        # It is built even if unused, since the log must not get an address with a password.
+        return SearXNG(engine, RESULTS, EXCERPT_CHARACTERS, new_limiter)
 
-    def environment(self, episode: ClarifyEpisode, task: str, settings: Settings) -> ClarifyEnvironment:
+    def environment(
+        self, episode: ClarifyEpisode, task: str, settings: ClarifySettings
+    ) -> ClarifyEnvironment:
         return ClarifyEnvironment(episode, settings)
 
-    async def consult(self, query: Query, gateway: Gateway, session: EpisodeRunner) -> Any:
+    async def consult(
+        self, query: Query, caller: Caller, playthrough: Playthrough[ClarifyEpisode, ClarifySettings]
+    ) -> Any:
         if not isinstance(query, SearchQuery):
-            return await ask_model(query, gateway, session.prompts)
-        assert isinstance(session.episode, ClarifyEpisode)
-        return await gateway.search(
-            session.resource or library_search(session.episode.visible.library), query.query
-        )
+            return await ask_model(query, caller, playthrough.prompts)
+        engine = playthrough.resource or library_search(playthrough.episode.visible.library)
+        return await caller.search(engine, query.query)
 
-    def stand_in(self, environment: ClarifyEnvironment) -> Agent:
+    def stub_agent(self, environment: ClarifyEnvironment) -> Agent:
         return Unhurried()
 
-    def stand_in_reply(self, query: Query) -> str:
+    def stub_resource(self, settings: ClarifySettings) -> AbstractAsyncContextManager[Any]:
+        if settings.search in (None, LOCAL):
+            return self.resource(settings, Limiter)
+        return nullcontext(_StubWebSearch())
+
+    def stub_reply(self, query: Query) -> str:
         return "yes"
 
-    def tell(self, view: View, conversation: Conversation) -> None:
-        tell(view, conversation)
+    def build_messages(self, view: View, conversation: Conversation) -> None:
+        build_messages(view, conversation)
 
     def position(self, episode: ClarifyEpisode, place: str) -> int:
         return int(place.split("/")[1].removeprefix("r"))
 
-    def cuts(self, episode: ClarifyEpisode, settings: Settings) -> dict[str, ForkPoint]:
+    def fork_points(self, episode: ClarifyEpisode, settings: ClarifySettings) -> dict[str, ForkPoint]:
         return {f"r{round}": ForkPoint(round) for round in range(1, rules_of(episode, settings).rounds + 1)}
 
     def explainer(
-        self, episode: ClarifyEpisode, outcomes: Mapping[str, TaskResult], settings: Settings
+        self, episode: ClarifyEpisode, results: Mapping[str, TaskResult], settings: ClarifySettings
     ) -> ClarifyExplainer:
-        return ClarifyExplainer(episode, outcomes, rules_of(episode, settings).rounds)
+        return ClarifyExplainer(episode, results, rules_of(episode, settings).rounds)

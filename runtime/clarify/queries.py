@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from ...eventlog.clarify.records import Response
 from ...eventlog.messages import Message, Reply, Request
 from ...prompts import Prompts
-from ..engine.gateway import Gateway, Unreadable
+from ..core.calls import Caller, Unreadable
 
 T = TypeVar("T")
 
@@ -70,10 +70,10 @@ READERS: dict[str, Callable[[Reply], Any]] = {"responder": read_response, "judge
 """By the role of the model."""
 
 
-async def ask_model(query: AskQuery | GradeQuery, gateway: Gateway, prompts: Prompts) -> Response | bool:
+async def ask_model(query: AskQuery | GradeQuery, caller: Caller, prompts: Prompts) -> Response | bool:
     """The responder's or the grader's word. Raises `ServiceError` if its replies stay unreadable."""
     role = "responder" if isinstance(query, AskQuery) else "judge"
     request = Request((Message("user", prompts.render(f"clarify/{role}.j2", **asdict(query))),))
-    return await gateway.ask(
+    return await caller.ask(
         role, request, READERS[role], lambda why: prompts.render("clarify/again.j2", role=role, why=why)
     )

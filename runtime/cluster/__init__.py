@@ -1,9 +1,9 @@
 """Compiling and playing on Dask workers. `docs/cluster.md` describes it for users.
 
 The process that was given `--cluster` is the *coordinator*. It alone writes the log and keeps the limits.
-Each worker runs one long task, a *player*, which plays the episodes that it is sent. A player asks the
-coordinator before each attempt at a call, and waits for it to commit each reply, so it owns nothing that
-its death could lose but the calls in flight.
+Each worker runs one long task, which plays the episodes that it is sent. A worker asks the coordinator before
+each attempt at a call, and waits for it to commit each reply, so it owns nothing that its death could lose
+but the calls in flight.
 """
 
 from __future__ import annotations

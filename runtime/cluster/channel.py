@@ -20,7 +20,7 @@ def queue_name() -> str:
 
 
 class Outbox(Generic[M]):
-    """What is sent while one parcel travels makes up the next, so a slow network gets larger parcels."""
+    """What is sent while one batch travels makes up the next, so a slow network gets larger batches."""
 
     def __init__(self) -> None:
         self._waiting: list[M] = []
@@ -34,8 +34,8 @@ class Outbox(Generic[M]):
         """Runs until it is cancelled."""
         while True:
             await self._filled.wait()
-            parcel, self._waiting, self._filled = self._waiting, [], anyio.Event()
-            await put(queue, parcel)
+            batch, self._waiting, self._filled = self._waiting, [], anyio.Event()
+            await put(queue, batch)
 
 
 async def opened_queue(client: Client, name: str) -> Any:

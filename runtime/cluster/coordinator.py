@@ -1,4 +1,4 @@
-"""The coordinator's side: a player on every worker that the scheduler has, and episodes for each."""
+"""The coordinator's side: a task on every worker that the scheduler has, and episodes for each."""
 
 from __future__ import annotations
 
@@ -17,15 +17,15 @@ from ..engine.recording import Recording
 from ..engine.run_context import RunContext
 from ..errors import Paused
 from . import messages
-from . import worker as player
+from .worker import code_versions, work
 from .worker_proxy import Shared, WorkerProxy
 
 WORKER_WAIT_SECONDS = 600
 """How long a run waits while there is no worker at all."""
 
 _TICK_SECONDS = 0.1
-_TICKS_A_ROLL_CALL = 5
-_FRUITLESS_TRIES = 3
+_TICKS_PER_POLL = 5
+_TRIES_WITHOUT_PROGRESS = 3
 _STRAGGLER_SECONDS = 20
 
 
@@ -37,82 +37,84 @@ class Coordinator:
         self._log = log
         self._shared = shared
         self._announce = announce
-        self._scripts = [stage.script for stage in shared.stages.values()]
-        self._code = player.code(self._scripts)
-        self._hired: dict[str, tuple[WorkerProxy, Any]] = {}
+        self._configs = [context.config for context in shared.contexts.values()]
+        self._code = code_versions(self._configs)
+        self._workers: dict[str, tuple[WorkerProxy, Any]] = {}
         self._failed: dict[str, str] = {}
-        self._began = self._last_staffed = time.monotonic()
-        self._is_staffed = False
+        self._began = self._last_had_worker = time.monotonic()
+        self._may_begin = False
 
-    async def play(self, stage: RunContext, plan: Event[Planned]) -> None:
+    async def play(self, context: RunContext, plan: Event[Planned]) -> None:
         """Each try starts from what the log holds by then, so no committed call is made again."""
-        known, fruitless = -1, 0
-        while desk := await self._least_busy(stage):
-            recording = Recording.read(self._log, stage.script.run, plan)
-            fruitless = fruitless + 1 if len(recording.events) == known else 0
+        known, stalled = -1, 0
+        while proxy := await self._least_busy(context):
+            recording = Recording.read(self._log, context.config.run, plan)
+            stalled = stalled + 1 if len(recording.events) == known else 0
             known = len(recording.events)
-            if fruitless == _FRUITLESS_TRIES:
-                stage.control.stop(f"{fruitless} workers in a row died at the same place in {plan.episode}")
-            elif await desk.play(recording):
+            if stalled == _TRIES_WITHOUT_PROGRESS:
+                context.state.stop(f"{stalled} workers in a row died at the same place in {plan.episode}")
+            elif await proxy.play(recording):
                 return
             with suppress(Paused):
-                await self._shared.committer.commit()  # the lost player's last rows may still be waiting
+                await self._shared.committer.commit()  # the lost worker's last rows may still be waiting
 
-    async def _least_busy(self, stage: RunContext) -> WorkerProxy | None:
+    async def _least_busy(self, context: RunContext) -> WorkerProxy | None:
         """None if the run is stopping."""
-        while not stage.control.reason:
-            if self._is_staffed and (ready := [desk for desk, _ in self._hired.values() if desk.is_ready]):
-                return min(ready, key=lambda desk: len(desk.playing))
+        while not context.state.reason:
+            if self._may_begin and (
+                ready := [proxy for proxy, _ in self._workers.values() if proxy.is_ready]
+            ):
+                return min(ready, key=lambda proxy: len(proxy.playing))
             await anyio.sleep(_TICK_SECONDS)
         return None
 
     async def manage(self, group: TaskGroup) -> None:
-        """Keep up with the scheduler's workers, and tell the players of pauses, until cancelled."""
+        """Keep up with the scheduler's workers, and tell the workers of pauses, until cancelled."""
         told: set[str] = set()
         try:
             while True:
-                await self._roll_call(group)
-                for _ in range(_TICKS_A_ROLL_CALL):
+                await self._poll_workers(group)
+                for _ in range(_TICKS_PER_POLL):
                     await anyio.sleep(_TICK_SECONDS)
-                    self._see_if_staffed()
-                    for run, stage in self._shared.stages.items():
-                        if stage.control.reason and run not in told:
+                    self._check_readiness()
+                    for run, context in self._shared.contexts.items():
+                        if context.state.reason and run not in told:
                             told.add(run)
-                            self._tell_all(messages.Stop(run, stage.control.reason))
+                            self._broadcast(messages.Stop(run, context.state.reason))
         except OSError:
             self._stop("the connection to the scheduler was lost")
-            for desk, _ in self._hired.values():
-                desk.close()
+            for proxy, _ in self._workers.values():
+                proxy.close()
 
-    async def _roll_call(self, group: TaskGroup) -> None:
+    async def _poll_workers(self, group: TaskGroup) -> None:
         if self._client.status != "running":
             raise ConnectionError
         workers = await self._client.nthreads()
-        for worker, (desk, task) in list(self._hired.items()):
-            if worker not in workers or desk.is_closed or task.done():
-                await self._dismiss(worker)
+        for worker, (proxy, task) in list(self._workers.items()):
+            if worker not in workers or proxy.is_closed or task.done():
+                await self._remove(worker)
         self._failed = {worker: why for worker, why in self._failed.items() if worker in workers}
-        for worker in workers.keys() - self._hired.keys() - self._failed.keys():
-            desk = WorkerProxy(self._shared)
-            arguments = (self._scripts, self._code, desk.inbox)
-            task = self._client.submit(player.work, *arguments, workers=[worker], key=desk.inbox)
-            self._hired[worker] = (desk, task)
-            group.start_soon(desk.attend, self._client)
-        self._tell_all(messages.Pulse())
+        for worker in workers.keys() - self._workers.keys() - self._failed.keys():
+            proxy = WorkerProxy(self._shared)
+            arguments = (self._configs, self._code, proxy.inbox)
+            task = self._client.submit(work, *arguments, workers=[worker], key=proxy.inbox)
+            self._workers[worker] = (proxy, task)
+            group.start_soon(proxy.serve, self._client)
+        self._broadcast(messages.Pulse())
 
-        if self._hired:
-            self._last_staffed = time.monotonic()
+        if self._workers:
+            self._last_had_worker = time.monotonic()
         elif self._failed:
             self._stop(f"no worker can play it: {next(iter(self._failed.values()))}")
-        elif time.monotonic() - self._last_staffed > WORKER_WAIT_SECONDS:
+        elif time.monotonic() - self._last_had_worker > WORKER_WAIT_SECONDS:
             self._stop(f"the cluster has had no worker for {WORKER_WAIT_SECONDS // 60} minutes")
         else:
-            for stage in self._shared.stages.values():
-                stage.control.waiting(1, "the cluster has no worker")
+            for context in self._shared.contexts.values():
+                context.state.waiting(1, "the cluster has no worker")
 
-    async def _dismiss(self, worker: str) -> None:
-        desk, task = self._hired.pop(worker)
-        desk.close()
+    async def _remove(self, worker: str) -> None:
+        proxy, task = self._workers.pop(worker)
+        proxy.close()
         failure = await task.exception() if task.status == "error" else None
         task.release()
         if failure is None or isinstance(failure, KilledWorker):
@@ -121,15 +123,15 @@ class Coordinator:
             self._failed[worker] = str(failure)
             self._announce(f"The worker {worker} is left out: {failure}")
 
-    def _see_if_staffed(self) -> None:
+    def _check_readiness(self) -> None:
         """Play begins once the first workers are all ready, or the quickest would get every episode."""
-        all_ready = bool(self._hired) and all(desk.is_ready for desk, _ in self._hired.values())
-        self._is_staffed |= all_ready or time.monotonic() - self._began > _STRAGGLER_SECONDS
+        all_ready = bool(self._workers) and all(proxy.is_ready for proxy, _ in self._workers.values())
+        self._may_begin |= all_ready or time.monotonic() - self._began > _STRAGGLER_SECONDS
 
-    def _tell_all(self, message: messages.FromCoordinator) -> None:
-        for desk, _ in self._hired.values():
-            desk.send(message)
+    def _broadcast(self, message: messages.FromCoordinator) -> None:
+        for proxy, _ in self._workers.values():
+            proxy.send(message)
 
     def _stop(self, reason: str) -> None:
-        for stage in self._shared.stages.values():
-            stage.control.stop(reason)
+        for context in self._shared.contexts.values():
+            context.state.stop(reason)

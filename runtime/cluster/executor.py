@@ -1,4 +1,4 @@
-"""A Dask cluster as a `Executor`: reaching it, checking its workers, and drawing episodes on it."""
+"""A Dask cluster as an `Executor`: reaching it, checking its workers, and sampling episodes on it."""
 
 from __future__ import annotations
 
@@ -8,14 +8,11 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import (
-    AbstractAsyncContextManager,
     ExitStack,
     asynccontextmanager,
     contextmanager,
-    nullcontext,
 )
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import anyio
@@ -24,12 +21,13 @@ from distributed import Client, KilledWorker, LocalCluster
 from ...compiler.errors import InputError
 from ...eventlog.store.reader import Log
 from ..config import plugins
-from ..config.model_profile import ModelProfile
 from ..engine.executor import Executor, PlayEpisode
 from ..engine.group_commit import Committer
-from ..engine.run_context import RunConfig, RunContext
-from . import worker as player
+from ..engine.run_config import RunConfig
+from ..engine.run_context import RunContext
+from ..engine.services import Services
 from .coordinator import WORKER_WAIT_SECONDS, Coordinator
+from .worker import code_versions, objection
 from .worker_proxy import Shared
 
 T = TypeVar("T")
@@ -93,31 +91,33 @@ class Cluster(Executor):
         except (KilledWorker, CancelledError, OSError) as error:
             raise InputError(f"The cluster at {self._address} failed: {error}") from None
 
-    def _check_workers(self, client: Any, scripts: list[RunConfig]) -> None:
+    def _check_workers(self, client: Any, configs: list[RunConfig]) -> None:
         with self._explained():
-            objections = client.run(player.objection, scripts, player.code(scripts), on_error="return")
+            objections = client.run(objection, configs, code_versions(configs), on_error="return")
         for worker, found in objections.items():
             if isinstance(found, ImportError):
                 raise InputError(f"The worker {worker} needs `pip install 'driftlab[cluster]'`: {found}.")
             if found and not isinstance(found, OSError):  # one that has just died will not be used
                 raise InputError(f"On the worker {worker}: {found}")
 
-    def stage(self, script: RunConfig) -> RunContext:
-        for name in (script.settings.agent, script.settings.method):
-            if name and name.startswith(plugins.IN_MEMORY):
+    def context(self, config: RunConfig) -> RunContext:
+        for name in (config.settings.agent, config.settings.method):
+            if name and plugins.is_in_memory(name):
                 raise InputError(
                     f"`{plugins.label(name)}` is a Python object, which workers cannot load. Put it in a "
                     "file that they have too, and name it as `file.py:Name`."
                 )
-        stage = _Unconnected(script, {})
-        self._check_workers(self._client, [script])
-        return stage
+        context = RunContext(
+            config, lambda _: Services(config.protocol)
+        )  # it calls nobody, so it needs no key
+        self._check_workers(self._client, [config])
+        return context
 
     @asynccontextmanager
     async def opened(
-        self, log: Log, stages: Sequence[RunContext], committer: Committer
+        self, log: Log, contexts: Sequence[RunContext], committer: Committer
     ) -> AsyncIterator[PlayEpisode]:
-        shared = Shared({stage.script.run: stage for stage in stages}, committer)
+        shared = Shared({context.config.run: context for context in contexts}, committer)
         with self._explained():
             client: Any = await Client(
                 self._scheduler, timeout=CONNECT_SECONDS, asynchronous=True, set_as_default=False
@@ -133,7 +133,7 @@ class Cluster(Executor):
                 await client.close()
 
     def _map(self, job: Callable[[T], R], items: list[T]) -> Iterator[R]:
-        """In order, and only a little ahead of the reader. Draws are pure, so Dask may retry them."""
+        """In order, and only a little ahead of the reader. Samples are pure, so Dask may retry them."""
         ahead = 4 * max(1, sum(self._client.nthreads().values()))
         size = max(1, min(_LARGEST_CHUNK, len(items) // ahead))
         pending: deque[Any] = deque()
@@ -144,16 +144,6 @@ class Cluster(Executor):
                     yield from pending.popleft().result()
             while pending:
                 yield from pending.popleft().result()
-
-
-class _Unconnected(RunContext):
-    """The coordinator's stage. It calls no service, so it needs no key."""
-
-    def connect(self, profile: ModelProfile) -> Any:
-        return SimpleNamespace(profile=profile)
-
-    def build_resource(self) -> AbstractAsyncContextManager[Any]:
-        return nullcontext()
 
 
 def _each(job: Callable[[T], R], items: list[T]) -> list[R]:

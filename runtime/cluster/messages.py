@@ -1,4 +1,4 @@
-"""All that a coordinator and a player say to each other. None of it holds a key."""
+"""All that a coordinator and a worker say to each other. None of it holds a key."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ..engine.recording import Recording
 
 
 class RateLimits(Struct, frozen=True):
-    """A limiter. Every player builds the same ones in the same order, so `number` names it on all."""
+    """A limiter. Every worker builds the same ones in the same order, so `number` names it on all."""
 
     number: int
     endpoint: str
@@ -18,7 +18,7 @@ class RateLimits(Struct, frozen=True):
 
 
 class Ready(Struct, frozen=True):
-    """A player's first message, with the name of the queue that it reads."""
+    """A worker's first message, with the name of the queue that it reads."""
 
     inbox: str
 
@@ -97,5 +97,5 @@ class Quit(Struct, frozen=True):
     """Give up whatever is under way."""
 
 
-FromPlayer = Ready | Commit | Take | Release | HoldOff | Advanced | Waiting | Played | Stop
+FromWorker = Ready | Commit | Take | Release | HoldOff | Advanced | Waiting | Played | Stop
 FromCoordinator = Play | Answer | Stop | Pulse | Quit

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from importlib.metadata import version
 from typing import Any
 
@@ -14,52 +14,55 @@ from distributed import Client, get_worker, secede
 
 from ...compiler.errors import InputError
 from ...eventlog.store.batch import Batch
-from ..config import plugins
-from ..engine.episode_runner import EpisodeRunner
-from ..engine.recorder import Recorder
-from ..engine.run_context import RunConfig, RunContext
+from ..config.plugin_errors import own_traceback
+from ..engine.executor import play_episode
+from ..engine.run_config import RunConfig
+from ..engine.run_context import RunContext
 from ..engine.run_state import RunState
+from ..engine.services import Connections
 from ..errors import Paused
-from ..models.rate_limit import Limiter, Waiter, limiters_from
+from ..models.rate_limit import Limiter, Waiter
 from . import channel, messages
-from .messages import FromCoordinator, FromPlayer, RateLimits
+from .messages import FromCoordinator, FromWorker, RateLimits
 
 SILENCE_SECONDS = 120
-"""A player that hears nothing for this long has lost its coordinator, and ends."""
+"""A worker that hears nothing for this long has lost its coordinator, and ends."""
 
 
-def code(scripts: Sequence[RunConfig]) -> dict[str, str]:
+def code_versions(configs: Sequence[RunConfig]) -> dict[str, str]:
     """What must be the same on all machines: driftlab's version, and each plug-in's text."""
-    names = (name for script in scripts for name in (script.settings.agent, script.settings.method))
-    own = {name: plugins.fingerprint(name) for name in names if name and plugins.is_plugin(name)}
-    return {"The version of driftlab": version("driftlab"), **own}
+    versions = {"The version of driftlab": version("driftlab")}
+    for config in configs:
+        for component in config.components():
+            versions[component.name] = component.fingerprint()
+    return versions
 
 
-def objection(scripts: Sequence[RunConfig], expected: dict[str, str]) -> str:
+def objection(configs: Sequence[RunConfig], expected: dict[str, str]) -> str:
     """Why this worker cannot play the runs, or nothing."""
     try:
-        _check(scripts, expected)
-        for script in scripts:
-            RunContext(script, {})
+        _check(configs, expected)
+        for config in configs:
+            RunContext(config, Connections().services)
     except InputError as error:
         return str(error)
     return ""
 
 
-def _check(scripts: Sequence[RunConfig], expected: dict[str, str]) -> None:
-    for name, found in code(scripts).items():
+def _check(configs: Sequence[RunConfig], expected: dict[str, str]) -> None:
+    for name, found in code_versions(configs).items():
         if found != expected[name]:
             raise InputError(f"{name} is not the same there as here.")
 
 
-def work(scripts: Sequence[RunConfig], expected: dict[str, str], outbox: str) -> None:
+def work(configs: Sequence[RunConfig], expected: dict[str, str], outbox: str) -> None:
     """The Dask task. Its arguments name no episode, so if Dask runs it again, nothing stale is played."""
     secede()  # it mostly waits, and should not keep one of the worker's threads from other tasks
-    _check(scripts, expected)
+    _check(configs, expected)
     try:
-        anyio.run(_Worker().work, scripts, outbox)
+        anyio.run(_Worker().work, configs, outbox)
     except ExceptionGroup as raised:
-        raise RuntimeError(plugins.own_traceback(raised)) from None
+        raise RuntimeError(own_traceback(raised)) from None
 
 
 class _Worker:
@@ -67,23 +70,23 @@ class _Worker:
 
     def __init__(self) -> None:
         self.batch = Batch()
-        self._outbox = channel.Outbox[FromPlayer]()
+        self._outbox = channel.Outbox[FromWorker]()
         self.send = self._outbox.send
         self.tickets = itertools.count()
         self._asked: dict[int, anyio.Event] = {}
         self._refusals: dict[int, str] = {}
-        self._stages: dict[str, RunContext] = {}
+        self._contexts: dict[str, RunContext] = {}
         self._silent_seconds = 0
+        self._limiter_numbers = itertools.count()
+        self._connections = Connections(self._new_limiter)
 
-    async def work(self, scripts: Sequence[RunConfig], outbox: str) -> None:
-        self._set_stages(scripts)
+    async def work(self, configs: Sequence[RunConfig], outbox: str) -> None:
+        self._build_contexts(configs)
         worker = get_worker()
         client = Client(
             worker.scheduler.address, security=worker.security, asynchronous=True, set_as_default=False
         )
-        async with client, AsyncExitStack() as stack:
-            for stage in self._stages.values():
-                await stack.enter_async_context(stage.opened())
+        async with client, self._connections.opened(), AsyncExitStack() as stack:
             ours = stack.enter_context(closing(await channel.opened_queue(client, channel.queue_name())))
             theirs = stack.enter_context(closing(await channel.opened_queue(client, outbox)))
             self.send(messages.Ready(ours.name))
@@ -93,19 +96,23 @@ class _Worker:
                 await self._listen(ours, group)
                 group.cancel_scope.cancel()
 
-    def _set_stages(self, scripts: Sequence[RunConfig]) -> None:
-        numbers, clients = itertools.count(), {}
-        with limiters_from(lambda *limits: _SharedLimiter(self, RateLimits(next(numbers), *limits))):
-            for script in scripts:
-                stage = self._stages[script.run] = RunContext(script, clients)
-                stage.control = _SharedRunState(script.run, self.send)
-                stage.slots = _SharedSlots(self, script.run)
+    def _build_contexts(self, configs: Sequence[RunConfig]) -> None:
+        for config in configs:
+            state, slots = _SharedRunState(config.run, self.send), _SharedSlots(self, config.run)
+            self._contexts[config.run] = RunContext(
+                config, self._connections.services, state=state, slots=slots
+            )
+
+    def _new_limiter(self, endpoint: str, concurrency: int, per_minute: float | None) -> Limiter:
+        return _SharedLimiter(
+            self, RateLimits(next(self._limiter_numbers), endpoint, concurrency, per_minute)
+        )
 
     async def _listen(self, inbox: Any, group: TaskGroup) -> None:
         while True:
-            parcel: list[FromCoordinator] = await channel.get(inbox)
+            received: list[FromCoordinator] = await channel.get(inbox)
             self._silent_seconds = 0
-            for message in parcel:
+            for message in received:
                 match message:
                     case messages.Play():
                         group.start_soon(self._play, message)
@@ -113,7 +120,7 @@ class _Worker:
                         self._refusals[ticket] = refusal
                         self._asked[ticket].set()
                     case messages.Stop(run, reason):
-                        self._stages[run].control.stop(reason)
+                        self._contexts[run].state.stop(reason)
                     case messages.Quit():
                         return
 
@@ -125,10 +132,7 @@ class _Worker:
         group.cancel_scope.cancel()
 
     async def _play(self, play: messages.Play) -> None:
-        recording = play.recording
-        await EpisodeRunner(self._stages[recording.run], recording, Recorder(recording, self)).play_all()
-        with suppress(Paused):
-            await self.commit()
+        await play_episode(self._contexts[play.recording.run], play.recording, self)
         self.send(messages.Played(play.ticket))
 
     async def commit(self) -> None:
@@ -161,39 +165,39 @@ class _Worker:
 class _SharedLimiter(Limiter):
     """The coordinator has the real one."""
 
-    def __init__(self, player: _Worker, limits: RateLimits) -> None:
-        self._player, self._limits = player, limits
+    def __init__(self, worker: _Worker, limits: RateLimits) -> None:
+        self._worker, self._limits = worker, limits
 
     @asynccontextmanager
     async def slot(self, watcher: Waiter) -> AsyncIterator[None]:
-        ticket = await self._player.take(watcher.run, self._limits)
+        ticket = await self._worker.take(watcher.run, self._limits)
         try:
             yield
         finally:
-            self._player.send(messages.Release(ticket))
+            self._worker.send(messages.Release(ticket))
 
     def hold_off(self, seconds: float, why: str) -> None:
-        self._player.send(messages.HoldOff(self._limits, seconds, why))
+        self._worker.send(messages.HoldOff(self._limits, seconds, why))
 
 
 class _SharedSlots:
     """A run's `concurrency`, counted over all workers."""
 
-    def __init__(self, player: _Worker, run: str) -> None:
-        self._player, self._run = player, run
+    def __init__(self, worker: _Worker, run: str) -> None:
+        self._worker, self._run = worker, run
         self._held: list[int] = []
 
     async def __aenter__(self) -> None:
-        self._held.append(await self._player.take(self._run, None))
+        self._held.append(await self._worker.take(self._run, None))
 
     async def __aexit__(self, *_: object) -> None:
-        self._player.send(messages.Release(self._held.pop()))
+        self._worker.send(messages.Release(self._held.pop()))
 
 
 class _SharedRunState(RunState):
     """It passes on what it is told. Cost is counted where calls are committed, so it has no `max_cost`."""
 
-    def __init__(self, run: str, send: Callable[[FromPlayer], None]) -> None:
+    def __init__(self, run: str, send: Callable[[FromWorker], None]) -> None:
         super().__init__(run)
         self._send = send
 

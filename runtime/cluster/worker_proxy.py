@@ -1,4 +1,4 @@
-"""The coordinator's dealings with one player: its commits, the slots that it holds, and its episodes."""
+"""The coordinator's side of one worker: its commits, the slots that it holds, and its episodes."""
 
 from __future__ import annotations
 
@@ -18,16 +18,16 @@ from ..engine.run_context import RunContext
 from ..errors import Paused
 from ..models.rate_limit import Limiter
 from . import channel, messages
-from .messages import FromCoordinator, FromPlayer, RateLimits
+from .messages import FromCoordinator, FromWorker, RateLimits
 
-_FAREWELL_SECONDS = 5
+_QUIT_SECONDS = 5
 
 
 @dataclass
 class Shared:
-    """What all players draw on."""
+    """What all workers share."""
 
-    stages: Mapping[str, RunContext]
+    contexts: Mapping[str, RunContext]
     committer: Committer
     limiters: dict[int, Limiter] = field(default_factory=dict)
 
@@ -40,7 +40,7 @@ class Shared:
 
 
 class WorkerProxy:
-    """Once it is closed, nothing that its player says is heard. That fences off a worker presumed dead."""
+    """Once it is closed, its worker's messages are ignored. That fences off a worker presumed dead."""
 
     def __init__(self, shared: Shared) -> None:
         self.inbox = channel.queue_name()
@@ -54,7 +54,7 @@ class WorkerProxy:
         self._scope = anyio.CancelScope()
 
     async def play(self, recording: Recording) -> bool:
-        """Have an episode played. False if the player was lost meanwhile."""
+        """Have an episode played. False if the worker was lost meanwhile."""
         ticket = next(self._tickets)
         self.playing[ticket] = ended = anyio.Event()
         self.send(messages.Play(ticket, recording))
@@ -67,8 +67,8 @@ class WorkerProxy:
         for ended in self.playing.values():
             ended.set()
 
-    async def attend(self, client: Client) -> None:
-        """Answer the player until the desk is closed, or the scheduler is lost."""
+    async def serve(self, client: Client) -> None:
+        """Answer the worker until the proxy is closed, or the scheduler is lost."""
         with ExitStack() as stack, suppress(OSError):
             stack.callback(self.close)
             theirs: Any = None
@@ -78,46 +78,46 @@ class WorkerProxy:
                     (ready,) = await channel.get(ours)
                     theirs = stack.enter_context(closing(await channel.opened_queue(client, ready.inbox)))
                     self.is_ready = True
-                    await self._converse(ours, theirs)
+                    await self._exchange_messages(ours, theirs)
             finally:
                 if theirs:
-                    with anyio.move_on_after(_FAREWELL_SECONDS, shield=True), suppress(OSError):
+                    with anyio.move_on_after(_QUIT_SECONDS, shield=True), suppress(OSError):
                         await channel.put(theirs, [messages.Quit()])
 
-    async def _converse(self, ours: Any, theirs: Any) -> None:
+    async def _exchange_messages(self, ours: Any, theirs: Any) -> None:
         try:
             async with anyio.create_task_group() as group:
                 group.start_soon(self._outbox.deliver, theirs)
                 while True:
                     for message in await channel.get(ours):
                         if not self.is_closed:
-                            self._hear(message, group)
+                            self._handle(message, group)
         except* OSError:
             self.close()
 
-    def _hear(self, message: FromPlayer, group: TaskGroup) -> None:
+    def _handle(self, message: FromWorker, group: TaskGroup) -> None:
         """Whatever depends on the order of messages happens here, and not in a task of its own."""
-        stages = self._shared.stages
+        contexts = self._shared.contexts
         match message:
             case messages.Commit(ticket, batch):
                 self._shared.committer.batch.extend(batch)
                 group.start_soon(self._commit, ticket)
             case messages.Take(ticket):
                 self._slots[ticket] = scope = anyio.CancelScope()
-                group.start_soon(self._lend, message, scope)
+                group.start_soon(self._hold_slot, message, scope)
             case messages.Release(ticket):
                 self._slots.pop(ticket).cancel()
             case messages.HoldOff(limits, seconds, why):
                 self._shared.limiter(limits).hold_off(seconds, why)
             case messages.Advanced(run, episode, repeat, task, share):
-                stages[run].control.advance(episode, repeat, task, share)
+                contexts[run].state.advance(episode, repeat, task, share)
             case messages.Waiting(run, seconds, why):
-                stages[run].control.waiting(seconds, why)
+                contexts[run].state.waiting(seconds, why)
             case messages.Stop(run, reason):
-                stages[run].control.stop(reason)
+                contexts[run].state.stop(reason)
             case messages.Played(ticket):
                 self.playing.pop(ticket).set()
-            case messages.Ready():  # Dask has run the task again, so the first player is dead
+            case messages.Ready():  # Dask has run the task again, so its first attempt is dead
                 self.close()
 
     async def _commit(self, ticket: int) -> None:
@@ -128,14 +128,14 @@ class WorkerProxy:
         else:
             self.send(messages.Answer(ticket))
 
-    async def _lend(self, take: messages.Take, until_released: anyio.CancelScope) -> None:
-        stage = self._shared.stages[take.run]
-        slot = self._shared.limiter(take.limits).slot(stage.control) if take.limits else stage.slots
+    async def _hold_slot(self, take: messages.Take, until_released: anyio.CancelScope) -> None:
+        context = self._shared.contexts[take.run]
+        slot = self._shared.limiter(take.limits).slot(context.state) if take.limits else context.slots
         try:
             with until_released:
                 async with slot:
                     if take.limits:
-                        stage.control.check()
+                        context.state.check()
                     self.send(messages.Answer(take.ticket))
                     await anyio.sleep_forever()
         except Paused as paused:

@@ -28,9 +28,10 @@ from ...eventlog.messages import Message, Reply, Request
 from ...eventlog.metrics.usage import Usage
 from ...eventlog.store.writer import Writer
 from ..config.model_profile import load_profile
+from ..core.calls import Unreadable
 from ..core.json_output import only_object
 from ..core.tool_calls import without_thinking
-from ..engine.gateway import Gateway, Unreadable
+from ..engine.gateway import Gateway
 from ..engine.group_commit import Committer
 from ..engine.recorder import Recorder
 from ..engine.recording import Recording
@@ -81,12 +82,12 @@ class SpecDrafter:
         self._templates = run_setup.overridden(prompts.bundled("draft"), templates)
         self._prompts = prompts.Prompts(self._templates)
         self._log, self._monitor = log, monitor
-        self._control = RunState(RUN)
+        self._state = RunState(RUN)
 
     @property
     def usage(self) -> Usage:
         """What was paid for this time."""
-        return self._control.meter.usage()
+        return self._state.meter.usage()
 
     def draft(self, subjects: dict[str, str], protocol: str, repairs: int) -> list[SpecDraft]:
         """A draft for each subject, by the name that it is to have."""
@@ -94,7 +95,7 @@ class SpecDrafter:
         def job(name: str, subject: str) -> tuple[str, object, Job]:
             example = starter("example", protocol)
             advice = compiler_of(protocol).drafting_advice
-            ask = self._say(
+            ask = self._message(
                 "write", name=name, subject=safe(subject), protocol=protocol, example=example, advice=advice
             )
             return name, ask, lambda gateway, draft: self._draft(gateway, draft, ask, repairs)
@@ -112,7 +113,7 @@ class SpecDrafter:
 
         return self._do([job(name, spec) for name, spec in specs.items()])
 
-    def _say(self, template: str, **variables: object) -> Message:
+    def _message(self, template: str, **variables: object) -> Message:
         return Message("user", self._prompts.render(f"draft/{template}.j2", **variables))
 
     async def _draft(self, gateway: Gateway, draft: SpecDraft, ask: Message, repairs: int) -> None:
@@ -126,7 +127,7 @@ class SpecDrafter:
             draft.reviewed(text, await self._review(gateway, _spec(draft.name, text)))
             if not draft.concerns:
                 return
-            request = (ask, _as_reply(text), self._say("revise", concerns=draft.concerns))
+            request = (ask, _as_reply(text), self._message("revise", concerns=draft.concerns))
 
     async def _write(
         self, gateway: Gateway, name: str, request: tuple[Message, ...], repairs: int
@@ -138,30 +139,32 @@ class SpecDrafter:
             if not (problem := _diagnostics(_spec(name, text))):
                 break
             # Only the latest version goes back, so that repairs do not outgrow the context.
-            sent = (*request, _as_reply(text), self._say("repair", diagnostics=problem))
+            sent = (*request, _as_reply(text), self._message("repair", diagnostics=problem))
         return text, problem
 
     async def _review(self, gateway: Gateway, spec: SpecText) -> list[Concern]:
-        request = Request((self._say("review", files=spec.files),))
-        return await gateway.ask("reviewer", request, _concerns, lambda why: self._say("again", why=why).text)
+        request = Request((self._message("review", files=spec.files),))
+        return await gateway.ask(
+            "reviewer", request, _concerns, lambda why: self._message("again", why=why).text
+        )
 
     def _do(self, jobs: Sequence[tuple[str, object, Job]]) -> list[SpecDraft]:
-        drafts, control = [SpecDraft(name) for name, _, _ in jobs], self._control
-        control.planned = len(jobs)
+        drafts, state = [SpecDraft(name) for name, _, _ in jobs], self._state
+        state.planned = len(jobs)
         setting = (self._client.profile.identity(), self._templates, version("driftlab"))
         models = {"author": self._client, "reviewer": self._client}
 
         async def do(draft: SpecDraft, subject: object, job: Job) -> None:
             key = digest(encode((setting, subject)))
             plan = Event(RUN, key, 0, "", "", 0, Planned(draft.name, {}, "", (), 0))
-            journal = Recorder(Recording.read(writer, RUN, plan), committer)
+            recorder = Recorder(Recording.read(writer, RUN, plan), committer)
             try:
-                await job(Gateway(journal, models, control, draft.name, "draft"), draft)
-                control.judged += 1
+                await job(Gateway(recorder, models, state, draft.name, "draft"), draft)
+                state.judged += 1
             except (ServiceError, Paused) as error:
                 draft.status, draft.problem = "unfinished", str(error)
                 if isinstance(error, Paused):
-                    control.stop(str(error))
+                    state.stop(str(error))
 
         async def do_all() -> None:
             async with self._client, anyio.create_task_group() as group:
@@ -169,8 +172,8 @@ class SpecDrafter:
                     group.start_soon(do, draft, subject, job)
 
         with Writer(self._log, create=True) as writer:
-            committer = Committer(writer, {RUN: control})
-            supervise(do_all, [control], self._monitor)
+            committer = Committer(writer, {RUN: state})
+            supervise(do_all, [state], self._monitor)
         return drafts
 
 

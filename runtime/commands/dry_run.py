@@ -1,4 +1,4 @@
-"""`run --dry-run`: what a run would take, found by letting a stand-in play a sample of it.
+"""`run --dry-run`: what a run would take, found by letting a stub agent play a sample of it.
 
 The real prompts are written and counted on every turn, but nothing is sent and nothing is logged.
 """
@@ -6,9 +6,10 @@ The real prompts are written and counted on every turn, but nothing is sent and 
 from __future__ import annotations
 
 import copy
+import math
 import re
 from collections import Counter, defaultdict
-from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from typing import Any, cast
@@ -20,22 +21,23 @@ from ...compiler import BaseEpisode, InputError
 from ...eventlog.encoding import encode
 from ...eventlog.events import Called, Errored, Searched
 from ...eventlog.messages import Message, Reply, Request, Tokens
-from ...eventlog.records import Action, Hit
+from ...eventlog.records import Action
 from ..config.model_profile import ModelProfile
 from ..config.options import Options
 from ..core.agent import Agent, Turn
+from ..core.calls import Caller
+from ..core.protocol import Playthrough, protocol_named
 from ..engine.episode_runner import EpisodeRunner
-from ..engine.executor import Executor
-from ..engine.gateway import Gateway
-from ..engine.run_context import RunConfig, RunContext
-from ..engine.unlogged import unlogged_session
+from ..engine.run_config import RunConfig
+from ..engine.run_context import AgentFactory, RunContext
+from ..engine.services import Services
+from ..engine.unlogged import MemorySink, unlogged_runner
 from .run import Source, prepare
 
 SAMPLE = 12
 
 # Roughly as common tokenisers cut: short words whole, digits in threes, other scripts by the character.
 _TOKEN = re.compile(r"[A-Za-z]{1,7}|\d{1,3}|[!-/:-@\[-`{-~]{1,2}|\S")
-_PAGE = Hit("A page", "word " * 40)
 _NOTES = "word " * 300
 
 
@@ -60,33 +62,35 @@ class RunEstimate(RoleEstimate, frozen=True):
 
 def estimate(source: Source, options: Options) -> list[RunEstimate]:
     """An estimate for each run that the options ask for. It needs no key."""
-    dataset, stages = prepare(source, options, _DryExecutor())
+    dataset, configs = prepare(source, options)
     split = dataset.only_split()
     episodes = min(len(split), options.limit or len(split))
     sample = list(islice(split, min(episodes, SAMPLE)))
-    plays = -(-episodes * options.repeats // options.share()[1])
-    return [_estimate(cast("_DryContext", stage), sample, plays) for stage in stages]
+    _, shards = options.share()
+    plays = math.ceil(episodes * options.repeats / shards)
+    return [_estimate(config, sample, plays) for config in configs]
 
 
-def _estimate(stage: _DryContext, sample: list[BaseEpisode], episodes: int) -> RunEstimate:
+def _estimate(config: RunConfig, sample: list[BaseEpisode], episodes: int) -> RunEstimate:
+    context = _dry_context(config)
     used: dict[str, Counter[str]] = defaultdict(Counter)
     searches, scale = 0, episodes / len(sample)
     for episode in sample:
-        session = unlogged_session(stage, episode)
-        anyio.run(stage.play, session)
-        for event in session.journal.sink.batch.events:
+        sink = MemorySink()
+        anyio.run(_play, context, unlogged_runner(context, episode, sink))
+        for event in sink.batch.events:
             match event.data:
                 case Called(role=role, tokens=Tokens(input=read, output=written)):
                     used[role].update(calls=1, input=read, output=written)
                 case Searched():
                     searches += 1
                 case Errored(message=message):
-                    raise InputError(f"{stage.script.run} would fail at {event.place}: {message}")
+                    raise InputError(f"{config.run} would fail at {event.place}: {message}")
 
     by_role = {}
     for role, counts in sorted(used.items()):
         calls, read, written = (round(counts[name] * scale) for name in ("calls", "input", "output"))
-        price = stage.models[role].profile.prices()
+        price = config.profiles()[role].prices()
         by_role[role] = RoleEstimate(calls, read, written, price and price.of(Tokens(read, output=written)))
     costs = [role.cost for role in by_role.values() if role.cost is not None]
     return RunEstimate(
@@ -94,7 +98,7 @@ def _estimate(stage: _DryContext, sample: list[BaseEpisode], episodes: int) -> R
         input_tokens=sum(role.input_tokens for role in by_role.values()),
         output_tokens=sum(role.output_tokens for role in by_role.values()),
         cost=sum(costs) if len(costs) == len(by_role) else None,
-        name=stage.script.run,
+        name=config.run,
         episodes=episodes,
         sampled=len(sample),
         searches=round(searches * scale),
@@ -107,71 +111,64 @@ def _tokens(text: str) -> int:
     return len(_TOKEN.findall(text))
 
 
-class _DryExecutor(Executor):
-    def stage(self, script: RunConfig) -> RunContext:
-        return _DryContext(script, {})
+@dataclass
+class _NextReply:
+    """What the stub models say to their next request. Whoever is about to ask sets it."""
+
+    text: str = _NOTES
 
 
-class _DryContext(RunContext):
-    """Its models count what they are sent, and say whatever `next_reply` was set to just before."""
+def _dry_context(config: RunConfig) -> RunContext:
+    reply, protocol = _NextReply(), protocol_named(config.protocol)
+    agents = AgentFactory.of(config)
+    if config.settings.model:
+        agents = AgentFactory(lambda environment: _StubAgent(protocol.stub_agent(environment), reply))
+    return RunContext(config, lambda _: _StubServices(config, reply), agents=agents)
 
-    def __init__(self, script: RunConfig, clients: dict[str, Any]) -> None:
-        super().__init__(script, clients)
-        self.next_reply = _NOTES
-        real = self.protocol
-        if self.settings.model:
-            self.build_agent = lambda environment: _StubAgent(real.stand_in(environment), self)
 
-        async def consult(query: Any, gateway: Gateway, session: EpisodeRunner) -> Any:
-            self.next_reply = real.stand_in_reply(query)
-            return await real.consult(query, gateway, session)
+async def _play(context: RunContext, runner: EpisodeRunner) -> None:
+    async with context.services.opened():
+        await runner.play_all()
 
-        self.protocol = copy.copy(real)
-        self.protocol.consult = consult
 
-    def connect(self, profile: ModelProfile) -> _CountingModel:
-        return _CountingModel(profile, self)
+class _StubServices(Services):
+    def __init__(self, config: RunConfig, reply: _NextReply) -> None:
+        models = {role: _CountingModel(profile, reply) for role, profile in config.profiles().items()}
+        super().__init__(
+            config.protocol, models, protocol_named(config.protocol).stub_resource(config.settings)
+        )
+        self._reply = reply
 
-    def build_resource(self) -> AbstractAsyncContextManager[Any]:
-        if self.settings.search not in (None, "local"):
-            return nullcontext(_WebSearch())
-        return super().build_resource()
-
-    async def play(self, session: EpisodeRunner) -> None:
-        async with self.build_resource() as session.resource:
-            await session.play_all()
+    async def consult(self, query: object, caller: Caller, playthrough: Playthrough[Any, Any]) -> Any:
+        self._reply.text = self._protocol.stub_reply(query)
+        return await super().consult(query, caller, playthrough)
 
 
 class _CountingModel:
-    def __init__(self, profile: ModelProfile, stage: _DryContext) -> None:
+    def __init__(self, profile: ModelProfile, reply: _NextReply) -> None:
         self.profile = profile
-        self._stage = stage
+        self._reply = reply
 
     async def complete(self, request: Request, watcher: object) -> Reply:
-        said, self._stage.next_reply = self._stage.next_reply, _NOTES
-        texts = [text for m in request.messages for text in (m.text, *(call.arguments for call in m.calls))]
-        read = sum(map(_tokens, texts)) + _tokens(encode(request.tools).decode())
+        said, self._reply.text = self._reply.text, _NOTES
+        read = _tokens(encode(request.tools).decode())
+        for message in request.messages:
+            read += _tokens(message.text) + sum(_tokens(call.arguments) for call in message.calls)
         return Reply(Message("assistant", said), tokens=Tokens(read, output=_tokens(said)))
-
-
-class _WebSearch:
-    name = "web"
-
-    async def search(self, query: str, watcher: object) -> list[Hit]:
-        return [_PAGE] * 5
 
 
 class _StubAgent(Agent):
     """Sends what a model would be sent, and then plays as a built-in agent does."""
 
-    def __init__(self, agent: Agent, stage: _DryContext) -> None:
-        self._agent, self._stage = agent, stage
+    def __init__(self, agent: Agent, reply: _NextReply) -> None:
+        self._agent = agent
+        self._reply = reply
 
     def __deepcopy__(self, memo: dict[int, Any]) -> _StubAgent:
-        return _StubAgent(copy.deepcopy(self._agent, memo), self._stage)
+        return _StubAgent(copy.deepcopy(self._agent, memo), self._reply)
 
     async def act(self, turn: Turn) -> Action:
         action = cast("Action", self._agent.act(turn))
-        self._stage.next_reply = encode([action.tool, action.arguments]).decode()
+        self._reply.text = encode([action.tool, action.arguments]).decode()
         await turn.decide()
         return action

@@ -12,12 +12,11 @@ from ...compiler.registry import decode_episode
 from ...eventlog.events import Event, Planned
 from ...eventlog.registry import scorer_of
 from ...eventlog.store.reader import Log, LogLike, Run, opened
-from ..config.settings import Settings
 from ..core.explainer import Decision, Explainer, Recovery, WindowSpan
 from ..core.protocol import protocol_named
 from ..engine.recorder import Recorder
 from ..engine.recording import Recording
-from ..engine.task_runner import recorded_outcome
+from ..engine.run_config import logged_settings
 
 
 class EpisodeExplanation(Struct, frozen=True):
@@ -53,7 +52,11 @@ def explain(
 ) -> list[Explanation]:
     """Each run's kinds of mistake and its recovery after each change.
 
-    With `episode` or `task` (a task's name, or a batch such as `b7`), only those, and every decision too.
+    Args:
+        log: The path of a log, or an open `Log`.
+        run: One run's name. By default, all.
+        episode: Only these episodes, by id or by position from 0, with every decision in them.
+        task: Only this task, or this place such as `b7`, with its decisions.
     """
     names = [episode] if isinstance(episode, str) else episode
     with opened(log) as reader:
@@ -63,12 +66,10 @@ def explain(
 def explainer(log: Log, run: Run, plan: Event[Planned]) -> tuple[Explainer, list[str]]:
     """The explainer of one episode and repeat, and the tasks that are finished."""
     recording = Recording.read(log, run.name, plan)
-    journal, protocol = Recorder(recording, None), run.started.protocol
-    outcomes = {
-        task: recorded_outcome(journal, task) for task in plan.data.tasks if journal.is_finished(task)
-    }
-    episode, settings = decode_episode(protocol, recording.content), Settings.model_validate(run.settings)
-    return protocol_named(protocol).explainer(episode, outcomes, settings), list(outcomes)
+    recorder, protocol = Recorder(recording, None), run.started.protocol
+    results = {task: recorder.result(task) for task in plan.data.tasks if recorder.is_finished(task)}
+    episode = decode_episode(protocol, recording.content)
+    return protocol_named(protocol).explainer(episode, results, logged_settings(run)), list(results)
 
 
 def _explain(log: Log, run: Run, names: Sequence[str], task: str | None) -> Explanation:
@@ -82,8 +83,8 @@ def _explain(log: Log, run: Run, names: Sequence[str], task: str | None) -> Expl
             decisions = [decision for name in finished if name == task for decision in own.decisions(name)]
         else:
             # Where an episode is the unit, its further tasks are other branches of the same play.
-            told = finished if scorer_of(run.started.protocol).unit == "tasks" else finished[:1]
-            decisions = [d for name in told for d in own.decisions(name) if task in (None, d.place)]
+            explained = finished if scorer_of(run.started.protocol).unit == "tasks" else finished[:1]
+            decisions = [d for name in explained for d in own.decisions(name) if task in (None, d.place)]
         for decision in decisions:
             mistakes.update(decision.mistakes)
         for recovery in () if task else recovered:

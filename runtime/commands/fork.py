@@ -1,270 +1,173 @@
-"""`fork` and `rejudge`: new runs that inherit a parent's events by reference, and go on from there."""
+"""`fork`: a new run that inherits a parent's events up to a place, and goes on from there."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 from ...compiler import BaseEpisode, InputError
-from ...compiler.datasets.dataset import encode_episode
 from ...compiler.errors import closest
 from ...compiler.language.spec_text import SpecText
-from ...compiler.registry import decode_episode
-from ...eventlog import RunScore, events, score
+from ...eventlog import RunScore, events
 from ...eventlog.events import Data, Event, Lineage, Planned
-from ...eventlog.store.batch import Batch
 from ...eventlog.store.reader import Log, Run
 from ...eventlog.store.writer import Writer
-from ..config import plugins
+from ..config import registry
 from ..config.options import Options
 from ..config.settings import Settings
-from ..core.protocol import ForkPoint
-from ..engine import scheduler
-from ..engine.executor import Executor, venue_at
-from ..engine.run_context import RunConfig, RunContext
+from ..core.protocol import ForkPoint, protocol_named
+from ..engine.run_config import RunConfig
 from ..engine.scheduler import Monitor
 from . import run_setup
+from .derive import Inheritance, TaskEvents, derive, parent_run
+from .run_setup import AgentName, MethodName, PathName
 
-UNCERTIFIED = "its rules were changed by a fork, so its episodes are not certified."
-
-_FORK_OPTIONS = (
-    "agent",
-    "model",
-    "method",
-    "prompts",
-    "seed",
-    "judge",
-    "responder",
-    "concurrency",
-    "max_cost",
-    "cluster",
-)
-_INHERITED = (
-    events.Briefed,
-    events.Observed,
-    events.Acted,
-    events.Answered,
-    events.Judged,
-    events.Called,
-    events.Searched,
-)
-
-Tasks = dict[str, list[Event[Data]]]
-Inherit = Callable[[RunContext, BaseEpisode, Event[Planned], Tasks], tuple[BaseEpisode, list[Event[Data]]]]
-"""From the parent's episode and its events by task, to the new run's episode and the events it inherits."""
+_PLACES_LISTED = 80
 
 
 def fork(
-    log: str | os.PathLike[str],
+    log: PathName,
     run: str | None = None,
     *,
     at: str,
     name: str,
     change: str | None = None,
     episode: str | Sequence[str] = (),
-    monitor: Monitor | None = None,
-    **options: Any,
-) -> RunScore:
-    """Inherit a run up to `at`, and go on with another `agent`, `model`, `method`, `prompts` or `seed`.
-
-    `change` holds the statements of a change block to insert there. `episode` chooses some by id or position.
-    """
-    given, monitor = Options.gather(options), monitor or Monitor()
-    if fixed := sorted(given.model_fields_set.difference(_FORK_OPTIONS)):
-        raise InputError(f"`{fixed[0]}` cannot change in a fork, since the inherited part depends on it.")
-    with Writer(log) as writer, venue_at(given.cluster, monitor.announce) as venue:
-        parent = _parent(writer, run)
-        old = RunConfig.read(writer, parent)
-        prompts = run_setup.overridden(old.prompts, given.prompts)
-        script = RunConfig(name, old.protocol, _settings(old.settings, given), prompts)
-        edit = _editor(writer, parent, change)
-
-        def inherit(
-            stage: RunContext, episode: BaseEpisode, plan: Event[Planned], tasks: Tasks
-        ) -> tuple[BaseEpisode, list[Event[Data]]]:
-            cut = _cut(stage.protocol.cuts(episode, old.settings), at, episode, change)
-            return edit(episode, cut), list(_before(cut, stage, episode, plan, tasks))
-
-        chosen = writer.episodes(parent.name, [episode] if isinstance(episode, str) else episode)
-        lineage = Lineage(parent.name, at, change)
-        return _derive(writer, parent, script, lineage, chosen, inherit, venue, monitor)
-
-
-def rejudge(
-    log: str | os.PathLike[str],
-    run: str | None = None,
-    *,
-    judge: str | os.PathLike[str],
-    name: str | None = None,
-    monitor: Monitor | None = None,
+    agent: AgentName | Sequence[AgentName] = (),
+    model: PathName | Sequence[PathName] = (),
+    method: MethodName | None = None,
+    prompts: PathName | None = None,
+    seed: int | None = None,
+    judge: PathName | None = None,
+    responder: PathName | None = None,
     concurrency: int | None = None,
     max_cost: float | None = None,
+    cluster: str | None = None,
+    monitor: Monitor | None = None,
+    **fixed: None,
 ) -> RunScore:
-    """Judge a run's answers again with another model. No agent is called."""
-    given = Options.gather({"judge": judge, "concurrency": concurrency, "max_cost": max_cost})
-    with Writer(log) as writer:
-        parent = _parent(writer, run)
+    """Inherit a run up to a place, go on with another agent or other rules, and return the new run's scores.
+
+    What is inherited is not paid for again. Whatever is not given stays as in the parent.
+
+    Args:
+        log: The log that holds the parent, and gets the fork.
+        run: The parent, if the log has several runs.
+        at: The first place that is not inherited: a window, a batch (`b7`), a block or a round (`r3`).
+        name: The new run's name.
+        change: The statements of a change block to insert there, such as `set limit = 300`.
+        episode: Fork only these episodes, by id or by position from 0.
+        agent: Another agent, named as for `run`.
+        model: Another model's profile.
+        method: Another learning method.
+        prompts: A folder of templates that override the parent's.
+        seed: Another seed for `turn.rng`.
+        judge: A profile that says anew how the same judge is reached.
+        responder: The same for the responder.
+        concurrency: How many tasks are in play at once.
+        max_cost: Pause the fork once its own calls have cost so many US dollars.
+        cluster: A Dask scheduler's address, or `local:N` for N processes.
+        monitor: Shows progress. It serves the command line, and may change.
+        **fixed: Any other option of `run` is refused, since the inherited part depends on it.
+    """
+    for option in Options.gather(fixed).model_fields_set:
+        raise InputError(f"`{option}` cannot change in a fork, since the inherited part depends on it.")
+    who = {"agent": agent, "model": model, "method": method, "prompts": prompts, "seed": seed}
+    services = {"judge": judge, "responder": responder}
+    limits = {"concurrency": concurrency, "max_cost": max_cost, "cluster": cluster}
+    options = Options.gather({**who, **services, **limits})
+    monitor = monitor or Monitor()
+    with Writer(log) as writer, run_setup.executor_at(options.cluster, monitor) as executor:
+        parent = parent_run(writer, run)
         old = RunConfig.read(writer, parent)
-        settings = Settings.model_validate(
-            old.settings.stored() | {"max_cost": None} | given.shared_settings()
-        )
-        name = name or f"{parent.name}-{Path(judge).stem}"
-        script = RunConfig(name, old.protocol, settings, old.prompts, rejudging=True)
-        lineage, plans = Lineage(parent.name), writer.plan(parent.name)
-        return _derive(writer, parent, script, lineage, plans, _all_but_judging, Executor(), monitor)
+        templates = run_setup.overridden(old.templates, options.prompts)
+        config = RunConfig(name, old.protocol, _settings(old, options), templates)
+        with_change = _changer(writer, parent, change)
+
+        def inherit(original: BaseEpisode, plan: Event[Planned], tasks: TaskEvents) -> Inheritance:
+            points = protocol_named(old.protocol).fork_points(original, old.settings)
+            point = _fork_point(points, at, original, needs_change=change is not None)
+            return Inheritance(
+                with_change(original, point), list(_before(point, config, original, plan, tasks))
+            )
+
+        plans = writer.episodes(parent.name, [episode] if isinstance(episode, str) else episode)
+        return derive(writer, config, Lineage(parent.name, at, change), plans, inherit, executor, monitor)
 
 
-def _parent(log: Log, name: str | None) -> Run:
-    runs = log.runs(name)
-    if len(runs) != 1:
-        raise InputError(
-            f"Say which run, with --run: {', '.join(run.name for run in runs) or 'there is none'}."
-        )
-    return runs[0]
-
-
-def _settings(old: Settings, given: Options) -> Settings:
-    players = given.players()
-    if len(players) > 1:
+def _settings(old: RunConfig, options: Options) -> Settings:
+    choices = options.agent_choices(old.protocol)
+    if len(choices) > 1:
         raise InputError("A fork has one agent and one model. Fork once for each.")
-    changes: dict[str, Any] = {"max_cost": None} | given.shared_settings()
+    changes: dict[str, Any] = {"max_cost": None} | options.settings(type(old.settings), old.protocol)
     for role in ("judge", "responder"):
         if role in changes:
-            run_setup.unlike([getattr(old, role)], changes[role], role, getattr(given, role))
-    for _, agent, model in players:
-        # A plug-in and its model can each be swapped alone. A built-in agent replaces both.
-        keeps_plugin = agent is None and plugins.is_plugin(old.agent or "")
-        keeps_model = model is None and plugins.is_plugin(agent or "")
-        changes |= {
-            "agent": old.agent if keeps_plugin else agent,
-            "model": old.model if keeps_model else model,
-        }
-    return Settings.model_validate(old.stored() | changes)
+            logged = [getattr(old.settings, role)]
+            run_setup.profile_differences(logged, changes[role], role, getattr(options, role))
+
+    def is_plugin(agent: str | None) -> bool:
+        return agent is not None and not registry.find("agent", old.protocol, agent).is_built_in
+
+    # A plug-in and its model can each be swapped alone. A built-in agent replaces both.
+    for _, agent, model in choices:
+        if agent is not None or not is_plugin(old.settings.agent):
+            changes["agent"] = agent
+        if model is not None or not is_plugin(agent):
+            changes["model"] = model
+    return old.settings.changed(changes)
 
 
-def _editor(log: Log, parent: Run, change: str | None) -> Callable[[BaseEpisode, ForkPoint], BaseEpisode]:
+def _changer(log: Log, parent: Run, change: str | None) -> Callable[[BaseEpisode, ForkPoint], BaseEpisode]:
+    """What gives an episode with the change inserted at a point."""
     if change is None:
         return lambda episode, _: episode
     if parent.started.spec is None:
         raise InputError(
             f"`{parent.name}` plays imported episodes, which have no spec for --change to speak of."
         )
-    from ...compiler.spec import Spec
+    from ...compiler.spec import Spec  # the parser is slow to import, and only this needs it
 
     spec = Spec(log.load(parent.started.spec, SpecText))
-    return lambda episode, cut: spec.changed(episode, cut.change_at or "", change)
+    return lambda episode, point: spec.changed(episode, point.change_at or "", change)
 
 
-def _cut(cuts: dict[str, ForkPoint], at: str, episode: BaseEpisode, change: str | None) -> ForkPoint:
-    usable = {name: cut for name, cut in cuts.items() if change is None or cut.change_at}
+def _fork_point(
+    points: dict[str, ForkPoint], at: str, episode: BaseEpisode, *, needs_change: bool
+) -> ForkPoint:
+    usable = [name for name, point in points.items() if point.change_at or not needs_change]
     if at in usable:
-        return usable[at]
+        return points[at]
     if not usable:
         raise InputError(f"{episode.id} has no place where --change can go: its rules never change.")
-    names = list(usable)
-    listed = ", ".join(names if len(names) <= 80 else [*names[:60], "...", *names[-10:]])
-    problem = "cannot take a --change" if at in cuts else "has no place"
-    guess = f" Did you mean `{match}`?" if at not in cuts and (match := closest(at, names)) else ""
-    raise InputError(f"{episode.id} {problem} {'at ' * (at in cuts)}`{at}`.{guess} --at takes: {listed}.")
+    if at in points:
+        problem = f"cannot take a --change at `{at}`."
+    elif guess := closest(at, usable):
+        problem = f"has no place `{at}`. Did you mean `{guess}`?"
+    else:
+        problem = f"has no place `{at}`."
+    if len(usable) > _PLACES_LISTED:
+        usable = [*usable[:60], "...", *usable[-10:]]
+    raise InputError(f"{episode.id} {problem} --at takes: {', '.join(usable)}.")
 
 
 def _before(
-    cut: ForkPoint, stage: RunContext, episode: BaseEpisode, plan: Event[Planned], tasks: Tasks
+    point: ForkPoint, config: RunConfig, episode: BaseEpisode, plan: Event[Planned], tasks: TaskEvents
 ) -> Iterator[Event[Data]]:
+    """The events before a point. Raises `InputError` if the parent has not played all that lies before it."""
+    protocol = protocol_named(config.protocol)
+
     def is_before(place: str) -> bool:
-        return stage.protocol.position(episode, place) < cut.position
+        return protocol.position(episode, place) < point.position
 
     for task in plan.data.tasks:
         recorded = tasks.get(task, [])
-        played = (e for e in recorded if not isinstance(e.data, events.Called))
-        got_there = any(isinstance(e.data, events.Judged) or not is_before(e.place) for e in played)
-        if not got_there and is_before(
-            stage.protocol.environment(episode, task, stage.settings).start().place
-        ):
-            raise InputError(
-                f"`{plan.run}` has not got that far in {episode.id}: {task} is unfinished. Resume it first, "
-                "fork earlier, or choose other episodes with --episode."
-            )
+        is_finished = any(isinstance(event.data, events.Judged) for event in recorded)
+        turns = (event.place for event in recorded if not isinstance(event.data, events.Called))
+        if not is_finished and all(map(is_before, turns)):
+            first_turn = protocol.environment(episode, task, config.settings).start().place
+            if is_before(first_turn):
+                raise InputError(
+                    f"`{plan.run}` has not got that far in {episode.id}: {task} is unfinished. Resume it "
+                    "first, fork earlier, or choose other episodes with --episode."
+                )
         yield from (event for event in recorded if is_before(event.place))
-
-
-def _all_but_judging(
-    stage: RunContext, episode: BaseEpisode, plan: Event[Planned], tasks: Tasks
-) -> tuple[BaseEpisode, list[Event[Data]]]:
-    kept = []
-    for recorded in tasks.values():
-        turns = [event.place for event in recorded if isinstance(event.data, events.Observed)]
-        for event in recorded:
-            match event.data:
-                case events.Judged() | events.Called(role="judge"):
-                    continue
-                case events.Answered() if event.place == turns[-1]:
-                    continue
-            kept.append(event)
-    return episode, kept
-
-
-def _estate(log: Log, plan: Event[Planned]) -> tuple[Tasks, list[Event[Data]]]:
-    """What can be inherited of each task, and the restarts, which always are.
-
-    A call that a restart set aside is among it, since later turns may have used its reply.
-    """
-    tasks = log.tasks(plan, *_INHERITED)
-    where = {"episode": plan.episode, "repeat": plan.repeat}
-    if restarts := list[Event[Data]](log.events(plan.run, events.Restarted, **where)):
-        standing = {event.id for recorded in tasks.values() for event in recorded}
-        for call in log.events(plan.run, events.Called, **where):
-            if call.id not in standing:
-                tasks.setdefault(call.task, []).append(call)
-    return tasks, restarts
-
-
-def _derive(
-    writer: Writer,
-    parent: Run,
-    script: RunConfig,
-    lineage: Lineage,
-    plans: Sequence[Event[Planned]],
-    inherit: Inherit,
-    venue: Executor,
-    monitor: Monitor | None,
-) -> RunScore:
-    """Write the new run in one transaction, and play it."""
-    run_setup.claim(writer, [script.run])
-    stage, monitor = venue.stage(script), monitor or Monitor()
-    is_uncertified = lineage.change is not None or UNCERTIFIED in parent.started.notes
-    notes = [UNCERTIFIED] * is_uncertified
-
-    def batches() -> Iterator[Batch]:
-        for plan in plans:
-            tasks, restarts = _estate(writer, plan)
-            episode, kept = inherit(
-                stage, decode_episode(script.protocol, writer.text(plan.data.content)), plan, tasks
-            )
-            stage.protocol.tasks(episode, script.settings)  # refuses what cannot be played
-            notes.extend(stage.protocol.notes(episode, script.settings))
-            batch, planned = Batch(), plan.data
-            if lineage.change is not None:
-                content = batch.add_text(encode_episode(episode))
-                planned = replace(planned, content=content, original=planned.original or planned.content)
-            batch.events.append(run_setup.event(script.run, planned, plan.episode, plan.repeat))
-            batch.inherited += (
-                (script.run, plan.episode, plan.repeat, event.id) for event in (*kept, *restarts)
-            )
-            yield batch
-        batch, started = Batch(), parent.started
-        batch.events.append(
-            run_setup.started(script, batch, started.source, started.spec, notes, lineage=lineage)
-        )
-        yield batch
-
-    writer.commit(batches())
-    stage.script = RunConfig.read(writer, writer.run(script.run))  # now it knows its ancestors
-    for line in run_setup.announcements(script):
-        monitor.announce(line)
-    scheduler.play(writer, [stage], venue, monitor)
-    return score(writer, script.run)[0]

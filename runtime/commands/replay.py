@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Sequence
 from typing import Any, cast
 
 from msgspec import Struct
@@ -12,9 +13,10 @@ from ...eventlog import events
 from ...eventlog.diff import difference
 from ...eventlog.events import D, Data, Event
 from ...eventlog.store.reader import Damaged, Log, LogLike, Run, opened
-from ..config.settings import Settings
-from ..core.environment import Environment, TimeStep
+from ..core.environment import Environment
 from ..core.protocol import protocol_named
+from ..engine.rollout import Rollout
+from ..engine.run_config import logged_settings
 
 _PLAY = (events.Briefed, events.Observed, events.Acted, events.Answered, events.Judged)
 
@@ -27,9 +29,14 @@ class ReplayDifference(Struct, frozen=True):
     message: str
 
     def __str__(self) -> str:
-        where = [f"episode {self.episode}", self.repeat and f"repeat {self.repeat}"]
-        where += [not self.place.startswith(self.task) and self.task, self.place and f"at {self.place}"]
-        return f"{', '.join(filter(None, where))}: {self.message}"
+        where = [f"episode {self.episode}"]
+        if self.repeat:
+            where.append(f"repeat {self.repeat}")
+        if not self.place.startswith(self.task):
+            where.append(self.task)
+        if self.place:
+            where.append(f"at {self.place}")
+        return f"{', '.join(where)}: {self.message}"
 
 
 class Replay(Struct):
@@ -50,14 +57,19 @@ class _Ends(Exception):
 
 
 def replay(log: LogLike, run: str | None = None) -> list[Replay]:
-    """Feed each run's logged actions and answers to fresh environments, and compare all that they give."""
+    """Feed each run's logged actions and answers to fresh environments, and compare all that they give.
+
+    Args:
+        log: The path of a log, or an open `Log`.
+        run: One run's name. By default, all.
+    """
     with opened(log) as reader:
         return [_replay_run(reader, each) for each in reader.runs(run)]
 
 
 def _replay_run(log: Log, run: Run) -> Replay:
     result = Replay(run.name)
-    protocol, settings = protocol_named(run.started.protocol), Settings.model_validate(run.settings)
+    protocol, settings = protocol_named(run.started.protocol), logged_settings(run)
     for plan in log.plan(run.name):
         task = ""
         try:
@@ -78,13 +90,25 @@ def _replay_run(log: Log, run: Run) -> Replay:
 def _check_texts(log: Log, recorded: list[Event[Data]]) -> None:
     """What a model was sent and what it said must still match their hashes."""
     for event in recorded:
-        if isinstance(event.data, events.Called):
-            try:
-                for piece in (*log.pieces(event.data.request)[1], event.data.reply):
-                    if isinstance(piece, str):
-                        log.text(piece)
-            except Damaged as error:
-                raise _Differs(event.place, str(error)) from None
+        try:
+            for key in _hashes_in(log, event.data):
+                log.text(key)
+        except Damaged as error:
+            raise _Differs(event.place, str(error)) from None
+
+
+def _hashes_in(log: Log, data: Data) -> Sequence[str]:
+    if isinstance(data, events.Recalled):
+        return _new_parts(log, data.memory)
+    if isinstance(data, events.Called):
+        return [*_new_parts(log, data.request), data.reply]
+    return ()
+
+
+def _new_parts(log: Log, request: str) -> list[str]:
+    """The parts of a request that it does not take over from an earlier one."""
+    _, pieces = log.pieces(request)
+    return [piece for piece in pieces if isinstance(piece, str)]
 
 
 def _replay_task(environment: Environment[Any], recorded: deque[Event[Data]]) -> None:
@@ -102,16 +126,14 @@ def _replay_task(environment: Environment[Any], recorded: deque[Event[Data]]) ->
         if problem := difference(take(place, type(data)), data):
             raise _Differs(place, problem)
 
-    now = environment.start()
-    place = now.place
     try:
-        expect(place, events.Briefed(environment.briefing))
-        while isinstance(now, TimeStep):
-            expect(place := now.place, events.Observed(now.observation))
-            action = take(place, events.Acted).action
-            asks = environment.query(now.state, action) is not None
-            now = environment.step(now.state, action, take(place, events.Answered).answer if asks else None)
-        expect(place, events.Judged(now))
+        rollout = Rollout(environment, listener=expect)
+        while not rollout.done:
+            action = take(rollout.place, events.Acted).action
+            answer = None
+            if rollout.query(action) is not None:
+                answer = take(rollout.place, events.Answered).answer
+            rollout.step(action, answer)
     except _Ends:
         return
     if recorded:

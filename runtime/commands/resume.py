@@ -1,9 +1,21 @@
-"""`resume`: going on with runs, from the log's episodes, prompts and profiles."""
+"""`resume`: going on with runs, from the log alone.
+
+There are no checkpoints. The log holds each run's episodes, settings and prompts, and every reply that was
+paid for, and that is enough:
+
+1. A task with a judgement is finished, and is only read.
+2. Every other task plays again from its start. Its calls are answered from the log, so the agent and the
+   method regain their state for free.
+3. Where the recording ends, calls go live, and play goes on as if it had never stopped.
+
+Step 2 assumes that the code asks the same as it did. If a plug-in or a template was edited, it may not, and
+the old replies would be of no use. So all unfinished tasks are first *verified*: played against the log with
+no way to write or to call. Only if none differs does any of them go live.
+"""
 
 from __future__ import annotations
 
 import dataclasses
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -19,28 +31,16 @@ from ...eventlog.store.writer import Writer
 from ..config import plugins
 from ..config.model_profile import load_profile
 from ..config.options import Options
-from ..config.settings import Settings
 from ..core.protocol import protocol_named
 from ..engine import scheduler
 from ..engine.episode_runner import EpisodeRunner
-from ..engine.executor import venue_at
 from ..engine.recorder import Recorder
 from ..engine.recording import Recording
-from ..engine.run_context import RunConfig, RunContext
+from ..engine.run_config import RunConfig
+from ..engine.run_context import RunContext
 from ..engine.scheduler import Monitor
 from . import run_setup
-
-_MAY_CHANGE = {
-    "agent",
-    "method",
-    "model",
-    "judge",
-    "responder",
-    "branch",
-    "concurrency",
-    "max_cost",
-    "cluster",
-}
+from .run_setup import AgentName, MethodName, PathName
 
 
 class Mismatch(Exception):
@@ -48,93 +48,133 @@ class Mismatch(Exception):
 
 
 def resume(
-    log: str | os.PathLike[str],
+    log: PathName,
     run: str | None = None,
     *,
     restart_unfinished: bool = False,
+    agent: AgentName | Sequence[AgentName] = (),
+    method: MethodName | None = None,
+    model: PathName | Sequence[PathName] = (),
+    judge: PathName | None = None,
+    responder: PathName | None = None,
+    concurrency: int | None = None,
+    max_cost: float | None = None,
+    cluster: str | None = None,
     monitor: Monitor | None = None,
-    **options: Any,
+    **protocol_options: str | Sequence[str] | None,
 ) -> list[RunScore]:
-    """Finish the log's runs, or the named one, and return their scores.
+    """Finish runs that stopped, retry what errored, and return their scores. No logged call is made again.
 
-    `branch` adds branches. `concurrency` and `max_cost` may change, and `model`, `judge` and `responder` may
-    say anew how the same models are reached. `agent` and `method` say where the same plug-in is now.
+    Args:
+        log: The log that holds the runs.
+        run: One run's name. By default, all.
+        restart_unfinished: Play unfinished tasks again from their start, whatever was recorded of them.
+        agent: Where the same plug-in is now. A class must be passed again in each new process.
+        method: The same for the learning method.
+        model: A profile that says anew how the same model is reached: its endpoint, key and limits.
+        judge: The same for the judge.
+        responder: The same for the responder.
+        concurrency: How many tasks each run has in play at once.
+        max_cost: Pause each run once it has cost so many US dollars in all.
+        cluster: A Dask scheduler's address, or `local:N` for N processes.
+        monitor: Shows progress. It serves the command line, and may change.
+        **protocol_options: Those that add tasks to each episode, such as `branch="all"`.
+
+    Raises:
+        Mismatch: An unfinished task no longer plays as it was recorded.
+        InputError: An option cannot be used, or a plug-in cannot be found.
+        LogError: The log cannot be written.
     """
-    given, monitor = Options.gather(options), monitor or Monitor()
-    if fixed := sorted(given.model_fields_set.difference(_MAY_CHANGE)):
-        raise InputError(f"`{fixed[0]}` cannot change when a run resumes. Fork it, or start another.")
-    with Writer(log) as writer, venue_at(given.cluster, monitor.announce) as venue:
-        if not (runs := writer.runs(run)):
+    profiles = {"model": model, "judge": judge, "responder": responder}
+    limits = {"concurrency": concurrency, "max_cost": max_cost, "cluster": cluster}
+    options = Options.gather({"agent": agent, "method": method, **profiles, **limits, **protocol_options})
+    monitor = monitor or Monitor()
+    with Writer(log) as writer, run_setup.executor_at(options.cluster, monitor) as executor:
+        runs = writer.runs(run)
+        if not runs:
             raise InputError(f"{log}: holds no run: it was stopped before one began. Start it again.")
-        batch, stages = Batch(), []
-        for script in _updated([RunConfig.read(writer, each) for each in runs], given):
-            added = list(_added_branches(writer, script)) if given.branch else []
-            if added or any(scheduler.unfinished(writer, script.run)):
-                for line in run_setup.announcements(script):
-                    monitor.announce(line)
-                stages.append(venue.stage(script))
-                resumed = Resumed(script.settings.stored(), run_setup.player(script))
-                batch.events += [*added, run_setup.event(script.run, resumed)]
-                if restart_unfinished:
-                    batch.events += _restarts(writer, script.run)
-        if stages:
+        batch, contexts = Batch(), []
+        for config in _updated([RunConfig.read(writer, each) for each in runs], options):
+            added = list(_added_tasks(writer, config, options))
+            if not added and not any(scheduler.unfinished(writer, config.run)):
+                continue
+            for line in run_setup.announcements(config):
+                monitor.announce(line)
+            contexts.append(executor.context(config))
+            resumed = Resumed(config.settings.stored(), config.fingerprint())
+            batch.events += [*added, run_setup.event(config.run, resumed)]
+            if restart_unfinished:
+                batch.events += _restarts(writer, config.run)
+        if contexts:
             if not restart_unfinished:
-                _rehearse(writer, stages)
+                _verify(writer, contexts)
             writer.commit([batch])
-            scheduler.play(writer, stages, venue, monitor)
+            scheduler.play(writer, contexts, executor, monitor)
         return score(writer, run)
 
 
-def _updated(scripts: list[RunConfig], options: Options) -> list[RunConfig]:
-    changes: list[dict[str, Any]] = [{} for _ in scripts]
-    profiles = [
-        *(("model", path) for path in options.model),
-        ("judge", options.judge),
-        ("responder", options.responder),
-    ]
-    for role, path in profiles:
-        if path:
-            profile = load_profile(path)
-            unlike = run_setup.unlike(
-                [getattr(script.settings, role) for script in scripts], profile, role, path
-            )
-            for change, difference in zip(changes, unlike, strict=True):
-                change.update({} if difference else {role: profile})
-
-    for kind, name in (*(("agent", name) for name in options.agent), ("method", options.method)):
-        if name:
-            same = [
-                plugins.label(getattr(script.settings, kind) or "") == plugins.label(name)
-                for script in scripts
-            ]
-            if not any(same):
-                raise InputError(
-                    f"No run here has the {kind} `{plugins.label(name)}`. Use `driftlab fork` for that."
-                )
-            for change, matches in zip(changes, same, strict=True):
-                change.update({kind: name} if matches else {})
-
+def _updated(configs: list[RunConfig], options: Options) -> list[RunConfig]:
+    """The logged runs, with each option applied to those that it is meant for."""
     limits = options.model_dump(include={"concurrency", "max_cost"}, exclude_none=True)
-    updated = []
-    for script, change in zip(scripts, changes, strict=True):
-        if options.branch:
-            change["branch"] = options.branch
-        settings = Settings.model_validate(script.settings.stored() | change | limits)
-        updated.append(dataclasses.replace(script, settings=settings))
-    return updated
+    changes: dict[str, dict[str, Any]] = {
+        config.run: limits | _own_options(config, options) for config in configs
+    }
+
+    profiles = {"model": options.model, "judge": [options.judge], "responder": [options.responder]}
+    for role, paths in profiles.items():
+        for path in filter(None, paths):
+            profile = load_profile(path)
+            logged = [getattr(config.settings, role) for config in configs]
+            differences = run_setup.profile_differences(logged, profile, role, path)
+            for config, difference in zip(configs, differences, strict=True):
+                if not difference:
+                    changes[config.run][role] = profile
+
+    for kind, names in {"agent": options.agent, "method": [options.method]}.items():
+        for name in filter(None, names):
+            for config in _runs_with(configs, kind, name):
+                changes[config.run][kind] = name
+
+    return [dataclasses.replace(each, settings=each.settings.changed(changes[each.run])) for each in configs]
 
 
-def _added_branches(log: Log, script: RunConfig) -> Iterator[Event[Data]]:
-    protocol = protocol_named(script.protocol)
-    if "branch" not in protocol.options or log.run(script.run).started.lineage:
-        raise InputError(
-            f"`{script.run}` cannot get another branch: only an explore run that is no fork can."
-        )
-    for plan in log.plan(script.run):
-        episode = decode_episode(script.protocol, log.text(plan.data.content))
-        settings = script.settings.model_copy(update={"branch": (*plan.data.tasks, *script.settings.branch)})
-        if (tasks := tuple(protocol.tasks(episode, settings))) != plan.data.tasks:
-            yield run_setup.event(script.run, replace(plan.data, tasks=tasks), plan.episode, plan.repeat)
+def _own_options(config: RunConfig, options: Options) -> dict[str, Any]:
+    for name in options.own_options:
+        if name not in config.settings.adding_tasks:
+            raise InputError(
+                f"`{name}` cannot change when `{config.run}` resumes. Fork it, or start another."
+            )
+    return options.own_options
+
+
+def _runs_with(configs: list[RunConfig], kind: str, name: str) -> list[RunConfig]:
+    """The runs whose agent or method is the one that is now called `name`."""
+    logged = {config.run: getattr(config.settings, kind) or "" for config in configs}
+    if name in logged.values():
+        return [config for config in configs if logged[config.run] == name]
+    label = plugins.label(name)
+    alike = [config for config in configs if plugins.label(logged[config.run]) == label]
+    if not alike:
+        raise InputError(f"No run here has the {kind} `{label}`. Use `driftlab fork` for that.")
+    if len({logged[config.run] for config in alike}) > 1:
+        runs = ", ".join(config.run for config in alike)
+        raise InputError(f"The runs {runs} have different {kind}s called `{label}`. Say which, with --run.")
+    return alike
+
+
+def _added_tasks(log: Log, config: RunConfig, options: Options) -> Iterator[Event[Data]]:
+    """A new plan for each episode to which the protocol's options add tasks."""
+    if not options.own_options:
+        return
+    if log.run(config.run).started.lineage:
+        name = next(iter(options.own_options))
+        raise InputError(f"`{config.run}` cannot get another {name}: only a run that is no fork can.")
+    protocol = protocol_named(config.protocol)
+    for plan in log.plan(config.run):
+        episode = decode_episode(config.protocol, log.text(plan.data.content))
+        tasks = tuple(protocol.more_tasks(episode, config.settings, plan.data.tasks))
+        if tasks != plan.data.tasks:
+            yield run_setup.event(config.run, replace(plan.data, tasks=tasks), plan.episode, plan.repeat)
 
 
 def _restarts(log: Log, run: str) -> Iterator[Event[Data]]:
@@ -144,26 +184,27 @@ def _restarts(log: Log, run: str) -> Iterator[Event[Data]]:
                 yield run_setup.event(run, Restarted(), plan.episode, plan.repeat, task)
 
 
-def _rehearse(log: Log, stages: Sequence[RunContext]) -> None:
+def _verify(log: Log, contexts: Sequence[RunContext]) -> None:
     """Play every unfinished task as far as it is recorded, before any of them goes live."""
     differences = []
 
-    async def rehearse() -> None:
-        for stage in stages:
-            for plan in scheduler.unfinished(log, stage.script.run):
-                recording = Recording.read(log, stage.script.run, plan)
+    async def verify() -> None:
+        for context in contexts:
+            for plan in scheduler.unfinished(log, context.config.run):
+                recording = Recording.read(log, context.config.run, plan)
                 if any(event.task for event in recording.events):
-                    session = EpisodeRunner(stage, recording, Recorder(recording, None, log.request))
-                    await session.play_all()
+                    runner = EpisodeRunner(context, Recorder(recording, None, log.request))
+                    await runner.play_all()
                     differences.extend(
-                        f"{recording.run}, {plan.episode}, {found}" for found in session.differences
+                        f"{recording.run}, {plan.episode}, {each}" for each in runner.differences
                     )
 
-    scheduler.supervise(rehearse, [stage.control for stage in stages], Monitor())
+    scheduler.supervise(verify, [context.state for context in contexts], Monitor())
     if differences:
-        more = f"\n{len(differences) - 1} more tasks differ too." if len(differences) > 1 else ""
-        raise Mismatch(
-            "An unfinished task no longer matches its recording, so no call was made.\n"
-            f"{differences[0]}{more}\n"
+        lines = ["An unfinished task no longer matches its recording, so no call was made.", differences[0]]
+        if len(differences) > 1:
+            lines.append(f"{len(differences) - 1} more tasks differ too.")
+        lines.append(
             "Undo the change, or add --restart-unfinished to play unfinished tasks again from their start."
         )
+        raise Mismatch("\n".join(lines))

@@ -7,10 +7,9 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ... import compiler, prompts
+from ... import compiler
 from ...compiler.datasets.dataset import encode_episode
 from ...eventlog import RunScore, score
 from ...eventlog.encoding import digest, encode, safe
@@ -18,109 +17,181 @@ from ...eventlog.events import Planned, Shard
 from ...eventlog.store.batch import Batch
 from ...eventlog.store.writer import Writer
 from ..config import plugins
-from ..config.model_profile import OPERATIONAL
 from ..config.options import Options
-from ..config.settings import Settings
+from ..core.protocol import default_templates, protocol_named
 from ..engine import scheduler
-from ..engine.executor import Executor, venue_at
-from ..engine.run_context import RunConfig, RunContext
+from ..engine.run_config import RunConfig
 from ..engine.scheduler import Monitor
 from . import run_setup
+from .run_setup import AgentName, MethodName, PathName
+
+if TYPE_CHECKING:
+    from ...compiler.datasets.generate import Workers
 
 Source = str | os.PathLike[str] | compiler.Dataset
 
 
 def run(
     source: Source,
-    log: str | os.PathLike[str] | None = None,
+    log: PathName | None = None,
     *,
-    config: str | os.PathLike[str] | None = None,
+    agent: AgentName | Sequence[AgentName] = (),
+    model: PathName | Sequence[PathName] = (),
+    method: MethodName | None = None,
+    judge: PathName | None = None,
+    responder: PathName | None = None,
+    prompts: PathName | None = None,
+    name: str | None = None,
+    seed: int | None = None,
+    episodes: int | None = None,
+    limit: int | None = None,
+    repeats: int | None = None,
+    concurrency: int | None = None,
+    max_cost: float | None = None,
+    shard: str | None = None,
+    cluster: str | None = None,
+    config: PathName | None = None,
     monitor: Monitor | None = None,
-    **options: Any,
+    **protocol_options: str | int | float | PathName | Sequence[str] | None,
 ) -> list[RunScore]:
     """Play a source, and return the scores of each run that this made.
 
-    The options are those of `driftlab run`, such as `agent="scientist"`, `model="qwen.yaml"` or `episodes=8`.
+    Args:
+        source: A spec file, a compiled folder, a bundled name or a `Dataset`. `SOURCE:NAME` picks one
+            scenario or split.
+        log: The log to add to, `runs.db` by default. It is created if it does not exist.
+        agent: A registered name, `file.py:Name`, `package.module:Name` or a class. Several make a run each.
+        model: The path of a model's profile. Several make a run each. With a plug-in `agent`, it is the
+            model that the agent calls.
+        method: The learning method, named in the same ways as an agent.
+        judge: The profile of the model that judges free text.
+        responder: The profile of the model that answers the agent's questions.
+        prompts: A folder of templates that override the bundled ones.
+        name: The run's name. By default it is made of the agent's or the profile's, and the method's.
+        seed: The seed of the episodes and of `turn.rng`, 0 by default.
+        episodes: How many episodes to compile for each scenario.
+        limit: Play only the first so many episodes.
+        repeats: How often to play each episode.
+        concurrency: How many tasks each run has in play at once.
+        max_cost: Pause each run once it has cost so many US dollars.
+        shard: `I/N` plays one of N shares, which `merge` joins.
+        cluster: A Dask scheduler's address, or `local:N` for N processes.
+        config: A YAML file with any of these options. Keywords come first.
+        monitor: Shows progress. It serves the command line, and may change.
+        **protocol_options: The protocol's own options, such as `branch="all"` or `mode="ask_only"`.
+
+    Raises:
+        InputError: The source or an option cannot be used. Nothing has been paid.
+        LogError: The log cannot be written.
     """
-    given, monitor = Options.gather({"log": log, **options}, config), monitor or Monitor()
-    with venue_at(given.cluster, monitor.announce) as venue:
-        dataset, stages = prepare(source, given, venue)
-        names = [stage.script.run for stage in stages]
-        with Writer(given.log, create=True) as writer:
+    keywords = {
+        "log": log,
+        "agent": agent,
+        "model": model,
+        "method": method,
+        "judge": judge,
+        "responder": responder,
+        "prompts": prompts,
+        "name": name,
+        "seed": seed,
+        "episodes": episodes,
+        "limit": limit,
+        "repeats": repeats,
+        "concurrency": concurrency,
+        "max_cost": max_cost,
+        "shard": shard,
+        "cluster": cluster,
+    }
+    options = Options.gather(keywords | protocol_options, config)
+    monitor = monitor or Monitor()
+    with run_setup.executor_at(options.cluster, monitor) as executor:
+        dataset, configs = prepare(source, options, executor.workers)
+        contexts = [executor.context(each) for each in configs]
+        names = [each.run for each in configs]
+        with Writer(options.log, create=True) as writer:
             run_setup.claim(writer, names)
-            writer.commit(plans(dataset, stages, given))
-            scheduler.play(writer, stages, venue, monitor)
-            return [result for name in names for result in score(writer, name)]
+            writer.commit(_plans(dataset, configs, options))
+            scheduler.play(writer, contexts, executor, monitor)
+            return [result for each in names for result in score(writer, each)]
 
 
-def prepare(source: Source, options: Options, venue: Executor) -> tuple[compiler.Dataset, list[RunContext]]:
+def prepare(
+    source: Source, options: Options, workers: Workers = 1
+) -> tuple[compiler.Dataset, list[RunConfig]]:
     """The episodes and the runs that some options ask for. Nothing is written, and nobody is called."""
     if not isinstance(source, compiler.Dataset):
-        source = compiler.compile(source, seed=options.seed, episodes=options.episodes, workers=venue.workers)
+        source = compiler.compile(source, seed=options.seed, episodes=options.episodes, workers=workers)
     elif options.episodes:
         raise compiler.InputError(
             "This dataset is compiled already, so `episodes` cannot apply. Use `limit`."
         )
     protocol = source.only_split().protocol
-    if not (players := options.players()):
+    settings_type = protocol_named(protocol).settings_type
+    shared = options.settings(settings_type, protocol)
+    choices = options.agent_choices(protocol)
+    if not choices:
         raise compiler.InputError(
             "Say who plays: --agent NAME (see `driftlab list`) or --model PROFILE.yaml."
         )
-    templates = run_setup.overridden(prompts.bundled(protocol), options.prompts)
-    shared = options.shared_settings()
-    variant = [plugins.label(name) for name in (options.method, options.mode) if name]
-    stages = []
-    for label, agent, model in players:
-        parts = [label, *variant] if options.name is None else [options.name, *[label] * (len(players) > 1)]
-        settings = Settings(agent=agent, model=model, **shared)
-        stages.append(venue.stage(RunConfig("-".join(parts), protocol, settings, templates)))
-    return source, stages
+    templates = run_setup.overridden(default_templates(protocol), options.prompts)
+
+    configs = []
+    for choice in choices:
+        settings = settings_type(agent=choice.agent, model=choice.model, **shared)
+        if options.name is None:
+            parts = [choice.label, plugins.label(settings.method or ""), *settings.name_parts()]
+            name = "-".join(filter(None, parts))
+        elif len(choices) > 1:
+            name = f"{options.name}-{choice.label}"
+        else:
+            name = options.name
+        configs.append(RunConfig(name, protocol, settings, templates))
+    return source, configs
 
 
-def plans(dataset: compiler.Dataset, stages: Sequence[RunContext], options: Options) -> Iterator[Batch]:
+def _plans(dataset: compiler.Dataset, configs: Sequence[RunConfig], options: Options) -> Iterator[Batch]:
     """Each episode with its plan for each run, one at a time, and last each run's `started` event."""
-    split, (index, shards) = dataset.only_split(), options.share()
-    if index >= min(len(split), options.limit or len(split)) * options.repeats:
+    split = dataset.only_split()
+    protocol = protocol_named(split.protocol)
+    share, shares = options.share()
+    plays = min(len(split), options.limit or len(split)) * options.repeats
+    if share >= plays:
         raise compiler.InputError(f"Shard {options.shard} would be empty: there are too few episodes.")
+
     notes: dict[str, set[str]] = defaultdict(set)
-    all_episodes, position = hashlib.sha256(), 0
+    all_episodes = hashlib.sha256()
     for position, episode in enumerate(islice(split, options.limit)):
-        batch, content = Batch(), encode_episode(episode)
-        all_episodes.update(content if options.shard else b"")
-        repeats = [r for r in range(options.repeats) if (position * options.repeats + r) % shards == index]
-        for stage in stages if repeats else ():
-            name, tasks = stage.script.run, tuple(stage.protocol.tasks(episode, stage.settings))
+        content = encode_episode(episode)
+        if options.shard:
+            all_episodes.update(content)
+        first_play = position * options.repeats
+        repeats = [repeat for repeat in range(options.repeats) if (first_play + repeat) % shares == share]
+        if not repeats:
+            continue
+        batch = Batch()
+        for config in configs:
+            tasks = tuple(protocol.tasks(episode, config.settings))
             planned = Planned(episode.scenario, episode.labels, batch.add_text(content), tasks, position)
-            batch.events += (run_setup.event(name, planned, episode.id, repeat) for repeat in repeats)
-            notes[name].update(stage.protocol.notes(episode, stage.settings))
+            batch.events += (run_setup.event(config.run, planned, episode.id, repeat) for repeat in repeats)
+            notes[config.run].update(protocol.notes(episode, config.settings))
         yield batch
 
     batch = Batch()
     spec = dataset.spec and batch.add_text(encode(dataset.spec))
-    source, shard = safe(f"{dataset.source}:{split.name}"), None
-    for script in (stage.script for stage in stages):
+    source = safe(f"{dataset.source}:{split.name}")
+    for config in configs:
+        shard = None
         if options.shard:
-            whole = _identity(script) | {"repeats": options.repeats, "episodes": all_episodes.hexdigest()}
-            shard = Shard(index + 1, shards, (position + 1) * options.repeats, whole)
-        batch.events.append(
-            run_setup.started(script, batch, source, spec, sorted(notes[script.run]), shard=shard)
-        )
+            whole = _identity(config) | {"repeats": options.repeats, "episodes": all_episodes.hexdigest()}
+            shard = Shard(share + 1, shares, plays, whole)
+        started = run_setup.started(config, batch, source, spec, sorted(notes[config.run]), shard=shard)
+        batch.events.append(started)
     yield batch
 
 
-def _identity(script: RunConfig) -> dict[str, Any]:
-    """What makes a run the same on any machine, whatever its paths, endpoints and limits are there."""
-    settings = script.settings
-    identity = settings.model_dump(mode="json", exclude={"concurrency", "max_cost", "branch"})
-    for role in ("model", "judge", "responder"):
-        if profile := getattr(settings, role):
-            identity[role] = profile.model_dump(mode="json", exclude=set(OPERATIONAL))
-    for kind in ("agent", "method"):
-        if (name := identity[kind]) and not name.startswith(plugins.IN_MEMORY):
-            identity[kind] = plugins.fingerprint(name)
-    if settings.search and "://" in settings.search:
-        identity["search"] = "searxng"
-    if settings.corpus and os.path.isfile(settings.corpus):
-        with Path(settings.corpus).open("rb") as corpus:
-            identity["corpus"] = hashlib.file_digest(corpus, "sha256").hexdigest()
-    return identity | {"prompts": digest(encode(script.prompts))}
+def _identity(config: RunConfig) -> dict[str, Any]:
+    """What all shards of a run have in common, on whichever machine or in whichever process they play."""
+    identity = config.settings.identity()
+    for component in config.components():
+        identity[component.kind] = plugins.describe(component.fingerprint())
+    return identity | {"prompts": digest(encode(config.templates))}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import platform
 import time
 from collections.abc import Iterable, Sequence
@@ -10,15 +11,32 @@ from pathlib import Path
 
 from ...compiler.errors import InputError, suggest
 from ...compiler.files import read_text
-from ...eventlog.encoding import digest, encode
+from ...eventlog.encoding import encode
 from ...eventlog.events import Data, Event, Lineage, Shard, Started
+from ...eventlog.registry import package_of
 from ...eventlog.store.batch import Batch
 from ...eventlog.store.reader import Log
 from ...prompts import FOLDER, PromptError, Prompts
+from .. import cluster
 from ..config import plugins
 from ..config.env_vars import variable
 from ..config.model_profile import OPERATIONAL, ModelProfile
-from ..engine.run_context import RunConfig
+from ..core.agent import Agent
+from ..core.method import Method
+from ..engine.executor import Executor
+from ..engine.run_config import RunConfig
+from ..engine.scheduler import Monitor
+
+PathName = str | os.PathLike[str]
+AgentName = str | type[Agent]
+MethodName = str | type[Method]
+
+
+def executor_at(address: str | None, monitor: Monitor) -> Executor:
+    """This process, or the Dask cluster at a scheduler's address or `local:N`."""
+    if address is None:
+        return Executor()
+    return cluster.connect(address, monitor.announce)
 
 
 def event(run: str, data: Data, episode: str = "", repeat: int = 0, task: str = "") -> Event[Data]:
@@ -48,7 +66,7 @@ def overridden(prompts: dict[str, str], folder: str | None) -> dict[str, str]:
     own = {path.relative_to(folder).as_posix(): path for path in sorted(Path(folder).rglob("*.j2"))}
     known = [path.relative_to(FOLDER).as_posix() for path in sorted(FOLDER.rglob("*.j2"))]
     for name, path in own.items():
-        if name not in known:
+        if name not in known and name not in prompts:
             raise InputError(f"{path}: there is no prompt `{name}` to override. {suggest(name, prompts)}")
     texts = {name: read_text(path, max_bytes=1_000_000) for name, path in own.items() if name in prompts}
     if not texts:
@@ -61,7 +79,7 @@ def overridden(prompts: dict[str, str], folder: str | None) -> dict[str, str]:
 
 
 def started(
-    script: RunConfig,
+    config: RunConfig,
     batch: Batch,
     source: str,
     spec: str | None,
@@ -71,14 +89,15 @@ def started(
     shard: Shard | None = None,
 ) -> Event[Data]:
     """A run's first event. Its prompts go into `batch`."""
-    settings = script.settings
-    prompts = batch.add_text(encode(script.prompts))
+    settings = config.settings
+    prompts = batch.add_text(encode(config.templates))
     names = [settings.agent and plugins.label(settings.agent), settings.model and settings.model.model]
     data = Started(
-        protocol=script.protocol,
+        protocol=config.protocol,
+        package=package_of(config.protocol),
         source=source,
         agent=" with ".join(filter(None, names)),
-        player=player(script),
+        player=config.fingerprint(),
         settings=settings.stored(),
         prompts=prompts,
         versions={"driftlab": version("driftlab"), "python": platform.python_version()},
@@ -87,19 +106,12 @@ def started(
         shard=shard,
         notes=tuple(dict.fromkeys(notes)),
     )
-    return event(script.run, data)
+    return event(config.run, data)
 
 
-def player(script: RunConfig) -> str:
-    """A hash that is the same for runs with the same agent, method, model, prompts and seed."""
-    if script.rejudging:
-        return digest(encode([script.run]))
-    settings, prompts = script.settings, digest(encode(script.prompts))
-    own = [plugins.fingerprint(name) for name in (settings.agent, settings.method) if name]
-    return digest(encode([*own, settings.model and settings.model.identity(), prompts, settings.seed]))
-
-
-def unlike(logged: Sequence[ModelProfile | None], given: ModelProfile, role: str, path: str) -> list[str]:
+def profile_differences(
+    logged: Sequence[ModelProfile | None], given: ModelProfile, role: str, path: str
+) -> list[str]:
     """How a profile differs from each logged one in what may not change. It must be like one of them."""
 
     def difference(profile: ModelProfile | None) -> str:
@@ -123,19 +135,22 @@ def unlike(logged: Sequence[ModelProfile | None], given: ModelProfile, role: str
     return differences
 
 
-def announcements(script: RunConfig) -> list[str]:
+def announcements(config: RunConfig) -> list[str]:
     """Where a run from a log will send its calls and keys, and whose code it will run."""
-    said = []
-    for role, profile in script.profiles().items():
-        if role != "method":
-            key = f", with the key in {name}" if (name := profile.key_variable()) else ""
-            only_workers_know = profile.base_url_env and not variable(profile.base_url_env)
-            where = f"the address in {profile.base_url_env}" if only_workers_know else profile.endpoint()
-            said.append(f"{script.run}: the {role} is {profile.model} at {where}{key}")
-    settings = script.settings
-    for kind, name in {"agent": settings.agent, "method": settings.method}.items():
-        if name and plugins.is_plugin(name) and not script.rejudging:
-            said.append(f"{script.run}: the {kind} is the plug-in {name}")
-    if settings.search and not script.rejudging:
-        said.append(f"{script.run}: searches go to {settings.search}")
-    return said
+    lines = []
+    for role, profile in config.profiles().items():
+        if role != "method":  # it has the agent's model
+            lines.append(f"the {role} is {profile.model} at {_destination(profile)}")
+    for component in config.components():
+        if not component.is_built_in:
+            lines.append(f"the {component.kind} is the plug-in {plugins.describe(component.reference)}")
+    if not config.rejudging:
+        lines += config.settings.destinations()
+    return [f"{config.run}: {line}" for line in lines]
+
+
+def _destination(profile: ModelProfile) -> str:
+    only_workers_know = profile.base_url_env and not variable(profile.base_url_env)
+    where = f"the address in {profile.base_url_env}" if only_workers_know else profile.endpoint()
+    key = profile.key_variable()
+    return f"{where}, with the key in {key}" if key else where

@@ -1,16 +1,21 @@
-"""What a person can ask of `run`: as flags, as a YAML file, or as keywords in Python."""
+"""What a person can ask of `run`: as flags, as a YAML file, or as keywords in Python.
+
+The options of all protocols are fields here. A protocol's own are known only once the source is compiled,
+so they are kept as they were given until `settings` checks them against that protocol's `Settings`.
+"""
 
 from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
 from ...compiler.errors import InputError, suggest
-from . import plugins
+from . import plugins, registry
 from .model_profile import ModelProfile, load_profile
 from .settings import Settings
 from .settings_file import read_model
@@ -24,95 +29,161 @@ def _text_for_path(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-_Path = Annotated[str, BeforeValidator(_text_for_path)]
-_Count = Annotated[int, Field(ge=1, le=10**9)]
+FilePath = Annotated[str, BeforeValidator(_text_for_path)]
+Count = Annotated[int, Field(ge=1, le=10**9)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+"""One name, or several."""
+
+_OPTIONAL_ROLES = ("method", "judge", "responder")
+_NOT_GIVEN = (None, (), [])
+
+
+class AgentChoice(NamedTuple):
+    """Who plays one run: an agent, a model, or a plug-in with its model."""
+
+    label: str
+    agent: str | None
+    model: ModelProfile | None
 
 
 class Options(BaseModel):
     """`docs/running.md` describes each. In Python, `agent` and `method` may be classes."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+    model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False, hide_input_in_errors=True)
 
-    log: _Path = "runs.db"
+    log: FilePath = "runs.db"
     name: str | None = None
-    agent: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
-    model: Annotated[tuple[_Path, ...], BeforeValidator(_listed)] = ()
-    prompts: _Path | None = None
+    agent: Names = ()
+    model: Annotated[tuple[FilePath, ...], BeforeValidator(_listed)] = ()
+    method: str | None = None
+    judge: FilePath | None = None
+    responder: FilePath | None = None
+    prompts: FilePath | None = None
     seed: int = Field(default=0, ge=0, lt=2**63)
-    episodes: _Count | None = None
-    limit: _Count | None = None
+    episodes: Count | None = None
+    limit: Count | None = None
     repeats: int = Field(default=1, ge=1, le=10_000)
     shard: str | None = None
     cluster: str | None = None
     concurrency: int | None = Field(default=None, ge=1, le=10_000)
     max_cost: float | None = Field(default=None, gt=0)
 
-    branch: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
-    method: str | None = None
-    mode: str | None = None
-    rounds: _Count | None = None
-    min_asks: int | None = Field(default=None, ge=0)
-    judge: _Path | None = None
-    responder: _Path | None = None
-    search: str | None = None
-    corpus: _Path | None = None
+    _read_from: dict[str, Path] = {}
+    """The config file, for each option that came from it."""
 
     @classmethod
-    def gather(cls, keywords: dict[str, Any], config: str | os.PathLike[str] | None = None) -> Options:
+    def gather(cls, keywords: Mapping[str, Any], config: str | os.PathLike[str] | None = None) -> Options:
         """Keywords, over the settings of a file. Paths in the file start from its folder."""
-        given = {key: value for key, value in keywords.items() if value not in (None, (), [])}
-        if unknown := [key for key in given if key not in cls.model_fields]:
-            raise InputError(f"There is no option `{unknown[0]}`. {suggest(unknown[0], cls.model_fields)}")
-        merged = _anchored(given, Path())
+        given = _anchored(keywords, Path())
+        from_file = {}
         if config is not None:
-            from_file = read_model(Path(config), cls).model_dump(exclude_unset=True, exclude_none=True)
-            merged = _anchored(from_file, Path(config).parent) | merged
+            written = read_model(Path(config), cls).model_dump(exclude_unset=True)
+            from_file = _anchored(written, Path(config).parent)
         try:
-            return cls.model_validate(merged)
+            options = cls.model_validate(from_file | given)
         except ValidationError as failure:
-            error = failure.errors()[0]
-            raise InputError(f"The option `{error['loc'][0]}` is not valid: {error['msg']}.") from None
+            raise _invalid(failure) from None
+        if config is not None:
+            options._read_from = dict.fromkeys(from_file.keys() - given.keys(), Path(config))
+        return options
 
-    def shared_settings(self) -> dict[str, Any]:
-        """The settings that were given, other than who plays."""
-        names = (self.model_fields_set & Settings.model_fields.keys()) - {"agent", "model"}
-        settings = {name: getattr(self, name) for name in Settings.model_fields if name in names}
-        return settings | {
-            role: load_profile(settings[role]) for role in ("judge", "responder") if role in names
-        }
+    @property
+    def own_options(self) -> dict[str, Any]:
+        """What was given for the protocol, unchecked."""
+        return self.model_extra or {}
 
-    def players(self) -> list[tuple[str, str | None, ModelProfile | None]]:
-        """A label, an agent and a model for each run."""
+    def settings(self, kind: type[Settings], protocol: str) -> dict[str, Any]:
+        """The settings that were given, other than who plays. `kind` is the protocol's `Settings`."""
+        for role in _OPTIONAL_ROLES:
+            if getattr(self, role) is not None and role not in kind.uses:
+                raise InputError(f"--{role} does not apply to the {protocol} protocol.")
+        settings = self.model_dump(include={"method", "seed", "concurrency", "max_cost"}, exclude_unset=True)
+        for role in ("judge", "responder"):
+            if path := getattr(self, role):
+                settings[role] = load_profile(path)
+        return settings | self._checked_own_options(kind, protocol)
+
+    def _checked_own_options(self, kind: type[Settings], protocol: str) -> dict[str, Any]:
+        given = dict(self.own_options)
+        for name in given:
+            if name not in kind.own_options():
+                self._locate_in_file(name, kind)
+                hint = suggest(name, [*type(self).model_fields, *kind.own_options()])
+                flag = "--" + name.replace("_", "-")
+                raise InputError(f"{flag} does not apply to the {protocol} protocol. {hint}")
+        for name in kind.files & given.keys():
+            if isinstance(given[name], str | os.PathLike):
+                folder = self._read_from[name].parent if name in self._read_from else Path()
+                given[name] = str(Path(_under(folder, given[name])).resolve())
+        try:
+            return kind.model_validate(given).stored()
+        except ValidationError as failure:
+            self._locate_in_file(str(failure.errors()[0]["loc"][0]), kind)
+            raise _invalid(failure) from None
+
+    def _locate_in_file(self, name: str, kind: type[Settings]) -> None:
+        """If a faulty option came from a file, read that again with all fields, for an error with a line."""
+        if name in self._read_from:
+            fields = {own: kind.model_fields[own] for own in kind.own_options()}
+            typed: dict[str, Any] = {own: (field.annotation, field) for own, field in fields.items()}
+            read_model(self._read_from[name], create_model("Options", __base__=_KnownOptions, **typed))
+
+    def agent_choices(self, protocol: str) -> list[AgentChoice]:
+        """Who plays each run: every agent with every model."""
         models = [(Path(path).stem, load_profile(path)) for path in self.model]
         if not self.agent:
-            return [(label, None, profile) for label, profile in models]
+            return [AgentChoice(label, None, profile) for label, profile in models]
         if not models:
-            return [(plugins.label(agent), agent, None) for agent in self.agent]
-        if built_in := [agent for agent in self.agent if not plugins.is_plugin(agent)]:
-            raise InputError(f"The agent `{built_in[0]}` uses no model. Give --agent or --model, not both.")
-        return [(f"{plugins.label(a)}-{label}", a, profile) for a in self.agent for label, profile in models]
+            return [AgentChoice(plugins.label(agent), agent, None) for agent in self.agent]
+        choices = []
+        for agent in self.agent:
+            if registry.find("agent", protocol, agent).is_built_in:
+                raise InputError(f"The agent `{agent}` uses no model. Give --agent or --model, not both.")
+            for label, profile in models:
+                choices.append(AgentChoice(f"{plugins.label(agent)}-{label}", agent, profile))
+        return choices
 
     def share(self) -> tuple[int, int]:
         """Which of how many shards to play. Counting them from 0 or from 1 covers all alike."""
         if self.shard is None:
             return 0, 1
         match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", self.shard.strip())
-        if not match or not int(match[1]) <= int(match[2]) > 0:
+        number, count = (int(match[1]), int(match[2])) if match else (0, 0)
+        if count == 0 or number > count:
             raise InputError(f"--shard takes I/N, such as 2/8, with I at most N. `{self.shard}` is not that.")
-        return (int(match[1]) - 1) % int(match[2]), int(match[2])
+        return (number - 1) % count, count
 
 
-def _anchored(options: dict[str, Any], folder: Path) -> dict[str, Any]:
-    def path(value: Any) -> Any:
-        if not isinstance(value, str | os.PathLike):
-            return value
-        return str(folder / os.path.expanduser(value))  # noqa: PTH111 (pathlib raises for an unknown user)
+class _KnownOptions(Options, extra="forbid"):
+    pass
 
-    changes: dict[str, Any] = {
-        **dict.fromkeys(("log", "prompts", "judge", "responder"), path),
-        "corpus": lambda value: str(Path(path(value)).resolve()),
-        "model": lambda values: list(map(path, _listed(values))),
-        "agent": lambda values: [plugins.reference(value, folder) for value in _listed(values)],
-        "method": lambda value: plugins.reference(value, folder),
-    }
-    return {key: changes[key](value) if key in changes else value for key, value in options.items()}
+
+def _invalid(failure: ValidationError) -> InputError:
+    error = failure.errors()[0]
+    return InputError(f"The option `{error['loc'][0]}` is not valid: {error['msg']}.")
+
+
+def _anchored(options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """The options that were given, with their paths starting from `folder`."""
+    anchored = {}
+    for name, value in options.items():
+        if value in _NOT_GIVEN:
+            continue
+        match name:
+            case "log" | "prompts" | "judge" | "responder":
+                anchored[name] = _under(folder, value)
+            case "model":
+                anchored[name] = [_under(folder, path) for path in _listed(value)]
+            case "agent":
+                anchored[name] = [plugins.reference(agent, folder) for agent in _listed(value)]
+            case "method":
+                anchored[name] = plugins.reference(value, folder)
+            case _:
+                anchored[name] = value
+    return anchored
+
+
+def _under(folder: Path, path: Any) -> Any:
+    if not isinstance(path, str | os.PathLike):
+        return path  # validation will refuse it
+    return str(folder / os.path.expanduser(path))  # noqa: PTH111 (pathlib raises for an unknown user)

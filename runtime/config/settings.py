@@ -2,45 +2,61 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
 from pydantic import BaseModel, ConfigDict
 
-from .model_profile import ModelProfile
+from .model_profile import OPERATIONAL, ModelProfile
 
 DEFAULT_CONCURRENCY = 16
 
-PROTOCOL_OPTIONS = (
-    "branch",
-    "method",
-    "mode",
-    "rounds",
-    "min_asks",
-    "judge",
-    "responder",
-    "search",
-    "corpus",
-)
-"""The settings that only some protocols take. Left out, each has its protocol's default."""
+MODEL_SETTINGS = ("model", "judge", "responder")
+"""The settings that hold a model's profile."""
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    """The settings of every protocol. One with options of its own adds them as fields of a subclass.
+
+    Such a field is at once a keyword of `run`, a key of a config file, and `--option NAME=VALUE`.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+    uses: ClassVar[frozenset[str]] = frozenset()
+    """Those of `method`, `judge` and `responder` that the protocol has a use for."""
+    files: ClassVar[frozenset[str]] = frozenset()
+    """The protocol's options that name a file. They are stored as absolute paths."""
+    adding_tasks: ClassVar[frozenset[str]] = frozenset()
+    """The protocol's options that `resume` takes, to give each episode further tasks."""
 
     agent: str | None = None
-    """A built-in agent or a plug-in. None is the model by itself."""
+    """A registered name or a plug-in's reference. None is the model by itself."""
     model: ModelProfile | None = None
+    method: str | None = None
+    judge: ModelProfile | None = None
+    responder: ModelProfile | None = None
     seed: int = 0
     concurrency: int | None = None
     max_cost: float | None = None
 
-    branch: tuple[str, ...] = ()
-    method: str | None = None
-    mode: str | None = None
-    rounds: int | None = None
-    min_asks: int | None = None
-    judge: ModelProfile | None = None
-    responder: ModelProfile | None = None
-    search: str | None = None
-    corpus: str | None = None
+    @classmethod
+    def own_options(cls) -> list[str]:
+        return [name for name in cls.model_fields if name not in Settings.model_fields]
+
+    @classmethod
+    def from_log(cls, stored: Mapping[str, Any]) -> Self:
+        # Release 1.0 could store another protocol's option, if it was given as an empty list.
+        return cls.model_validate({name: value for name, value in stored.items() if value != []})
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_unset=True)
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        return self.model_validate({**self.stored(), **changes})
 
     def profiles(self) -> dict[str, ModelProfile]:
         """The model of each role. A learning method writes with the agent's."""
@@ -49,7 +65,26 @@ class Settings(BaseModel):
 
     @property
     def tasks_at_once(self) -> int:
-        return self.concurrency or (self.model.concurrency if self.model else DEFAULT_CONCURRENCY)
+        if self.concurrency:
+            return self.concurrency
+        return self.model.concurrency if self.model else DEFAULT_CONCURRENCY
 
-    def stored(self) -> dict[str, object]:
-        return self.model_dump(mode="json", exclude_unset=True)
+    def name_parts(self) -> list[str]:
+        """What the protocol's options add to a run's default name."""
+        return []
+
+    def destinations(self) -> list[str]:
+        """Where the protocol's options make the run send data, as sentences for its user."""
+        return []
+
+    def identity(self) -> dict[str, Any]:
+        """What makes the shards of a run alike, whatever the paths, endpoints and limits of each machine."""
+        identity = self.model_dump(mode="json", exclude={"concurrency", "max_cost", *self.adding_tasks})
+        for name in MODEL_SETTINGS:
+            if profile := getattr(self, name):
+                identity[name] = profile.model_dump(mode="json", exclude=set(OPERATIONAL))
+        for name in self.files:
+            if identity[name] and os.path.isfile(identity[name]):
+                with Path(identity[name]).open("rb") as file:
+                    identity[name] = hashlib.file_digest(file, "sha256").hexdigest()
+        return identity

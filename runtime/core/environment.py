@@ -1,10 +1,10 @@
-"""An environment is a pure state machine for one task: no I/O, no clock, no chance.
+"""An environment is a pure state machine for one task: no I/O, no clock, no randomness.
 
-    start()                      -> a situation: a state, and what the agent sees of it
+    start()                      -> a time step: a state, and what the agent sees of it
     query(state, action)         -> what a judge, responder or search engine must be asked first, if anything
-    step(state, action, answer)  -> the next situation, or the judgement that ends the task
+    step(state, action, answer)  -> the next time step, or the judgement that ends the task
 
-That is why the log can stand in for both agent and services: resume, replay and fork all feed it the
+That is why the log can replace both agent and services: resume, replay and fork all feed it the
 recorded actions and answers. States are never changed in place.
 """
 

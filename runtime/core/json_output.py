@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from ...eventlog.messages import Reply
-from ..engine.gateway import Unreadable
+from .calls import Unreadable
 from .tool_calls import without_thinking
 
 

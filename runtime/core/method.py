@@ -6,25 +6,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Generic, Self
 
 from ...eventlog.messages import Message, Reply, Request
 from ...eventlog.records import Action
-from ...eventlog.serve.records import ServeBriefing, ServeObservation
 from ..errors import PluginError
+from .calls import Caller, as_messages
+from .view import BriefingT, ObservationT
 
-if TYPE_CHECKING:
-    from ..engine.gateway import Gateway
-
-current_gateway: ContextVar[Gateway | None] = ContextVar("current_gateway", default=None)
+current_caller: ContextVar[Caller | None] = ContextVar("current_caller", default=None)
+"""Set while a method runs. Its tasks run concurrently, so this cannot be an attribute of the method."""
 
 
 @dataclass(frozen=True)
-class Record:
-    """A finished serving task: what the agent saw, did and scored, and nothing else."""
+class Record(Generic[BriefingT, ObservationT]):
+    """A finished task to learn from: what the agent saw, did and scored, and nothing else."""
 
-    task: ServeBriefing
-    steps: tuple[tuple[Action, ServeObservation | None], ...]
+    task: BriefingT
+    steps: tuple[tuple[Action, ObservationT | None], ...]
     """Each action with its result. The last has none."""
     score: float
     """Out of 100."""
@@ -39,11 +38,11 @@ class Method(ABC):
     """One is built for each stream, with no arguments. Any of its three methods may be `async def`.
 
     To resume, driftlab builds it again and repeats its updates with the model's recorded replies. So it
-    should use no clock or chance, and call models only through `chat`.
+    should use no clock or randomness, and call models only through `chat`.
     """
 
     block: int = 1
-    """How many serving tasks pass between updates. They see the same memory, and run side by side."""
+    """How many serving tasks pass between updates. They see the same memory, and run concurrently."""
 
     def start(self) -> Any:
         """The state before the first task."""
@@ -54,12 +53,19 @@ class Method(ABC):
         """The state after a block of serving tasks, which come in stream order."""
 
     @abstractmethod
-    def context(self, state: Any, task: ServeBriefing) -> Sequence[str] | Awaitable[Sequence[str]]:
-        """The texts that the agent is given before a task. It works on a copy, so it can change nothing."""
+    def context(self, state: Any, task: Any) -> Sequence[str] | Awaitable[Sequence[str]]:
+        """The texts that the agent is given before a task, of which `task` is the briefing.
+
+        It works on a copy of the method and its state, so it can change nothing.
+        """
 
     async def chat(self, messages: str | Sequence[Message]) -> Reply:
-        """Ask the run's model anything. The call is logged, and never paid for twice."""
-        if (gateway := current_gateway.get()) is None:
+        """Ask the run's model anything. The call is logged, and never paid for twice.
+
+        Args:
+            messages: A conversation, or the text of one user message.
+        """
+        caller = current_caller.get()
+        if caller is None:
             raise PluginError("`chat` works only while driftlab is calling `start`, `update` or `context`")
-        sent = (Message("user", messages),) if isinstance(messages, str) else tuple(messages)
-        return await gateway.chat("method", Request(sent))
+        return await caller.chat("method", Request(as_messages(messages)))

@@ -1,27 +1,31 @@
-"""What a protocol gives the runner. The runner knows nothing else about any of them."""
+"""What a protocol gives the engine, and what it gets in return. Neither knows more of the other."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import cache
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol
+
+from typing_extensions import TypeVar
 
 from ...compiler import BaseEpisode
+from ...eventlog.registry import protocol_part
+from ...prompts import Prompts, bundled
 from ..config.settings import Settings
-from .agent import Agent, View
+from ..models.rate_limit import NewLimiter
+from .agent import Agent
+from .calls import Caller
 from .environment import Environment
 from .explainer import Explainer
 from .prompt_builder import Conversation
+from .view import TaskResult, View
 
-if TYPE_CHECKING:
-    from ..engine.episode_runner import EpisodeRunner
-    from ..engine.gateway import Gateway
-    from ..engine.task_runner import TaskResult
-
+T = TypeVar("T")
 E = TypeVar("E", bound=BaseEpisode)
+S = TypeVar("S", bound=Settings, default=Settings)
 
 
 class ForkPoint(NamedTuple):
@@ -31,68 +35,114 @@ class ForkPoint(NamedTuple):
     change_at: str | None = None
 
 
-class ProtocolRuntime(ABC, Generic[E]):
-    options: ClassVar[frozenset[str]]
-    """The settings that only some protocols take, and this one does."""
+class Playthrough(Protocol[E, S]):
+    """One repeat of one episode while it is played, as its protocol sees it.
 
-    agents: ClassVar[Mapping[str, Callable[[Any], Agent]]]
-    """The agents that need no model, built from the task's environment. Only `oracle` may look inside."""
+    Nothing raises out of `play` or `attempt`, so concurrent tasks never cancel each other's paid calls.
+    """
 
-    methods: ClassVar[tuple[str, ...]] = ()
-    """The names of its built-in learning methods."""
+    episode: E
+    settings: S
+    tasks: tuple[str, ...]
+
+    @property
+    def prompts(self) -> Prompts: ...
+
+    @property
+    def resource(self) -> Any:
+        """What the protocol's `resource` opened for the run."""
+
+    @property
+    def is_verifying(self) -> bool:
+        """Whether play is only being compared with the log. Then every unfinished task must be tried."""
+        ...
+
+    def is_finished(self, task: str) -> bool: ...
+
+    async def play(self, task: str, memory: Sequence[str] = ()) -> TaskResult | None:
+        """Play a task, or read it if it is finished. None if it errored, or the run is stopping."""
+
+    async def attempt(self, task: str, place: str, work: Callable[[Caller], Awaitable[T]]) -> T | None:
+        """Do work that belongs to a task but is no turn of it, such as a method's. None if that failed."""
+
+
+class ProtocolRuntime(ABC, Generic[E, S]):
+    """How a protocol is played. It is registered as the entry point `NAME.runtime`."""
+
+    settings_type: ClassVar[type[Settings]] = Settings
+    """A subclass, if the protocol has options of its own."""
+
+    prompt_folder: ClassVar[Path | None] = None
+    """Where its templates are, if not among the bundled ones."""
+
+    def check(self, settings: S) -> None:
+        """Raise `InputError` if no episode could be played under these settings."""
 
     @abstractmethod
-    def tasks(self, episode: E, settings: Settings) -> list[str]:
+    def tasks(self, episode: E, settings: S) -> list[str]:
         """An episode's tasks, in order. Raises `InputError` if it cannot be played under these settings.
 
         This is called for every episode before any call is paid for.
         """
 
-    def notes(self, episode: E, settings: Settings) -> list[str]:
+    def more_tasks(self, episode: E, settings: S, planned: Sequence[str]) -> list[str]:
+        """All of an episode's tasks, once `resume` is given one of the settings' `adding_tasks`."""
+        return list(dict.fromkeys([*planned, *self.tasks(episode, settings)]))
+
+    def notes(self, episode: E, settings: S) -> list[str]:
         """What a reader of the scores must be told, such as that no model was the judge."""
         return []
 
-    def resource(self, settings: Settings) -> AbstractAsyncContextManager[Any]:
-        """What all episodes of a run share, as `session.resource`. Building it checks it, and does no I/O."""
+    @abstractmethod
+    def environment(self, episode: E, task: str, settings: S) -> Environment[Any]: ...
+
+    @abstractmethod
+    def build_messages(self, view: View, conversation: Conversation) -> None:
+        """Write what a model is sent on this turn."""
+
+    async def play(self, playthrough: Playthrough[E, S]) -> None:
+        """Play an episode's tasks. One after the other, they pay once for the calls that they share."""
+        for task in playthrough.tasks:
+            await playthrough.play(task)
+
+    def resource(self, settings: S, new_limiter: NewLimiter) -> AbstractAsyncContextManager[Any]:
+        """What a run's episodes share, such as a search engine. Building it checks it, and calls nobody."""
         return nullcontext()
 
-    @abstractmethod
-    def environment(self, episode: E, task: str, settings: Settings) -> Environment[Any]: ...
-
-    async def play(self, session: EpisodeRunner) -> None:
-        """Play an episode's tasks. One after the other, they pay once for the calls that they share."""
-        for task in session.tasks:
-            await session.play(task)
-
-    async def consult(self, query: Any, gateway: Gateway, session: EpisodeRunner) -> Any:
+    async def consult(self, query: Any, caller: Caller, playthrough: Playthrough[E, S]) -> Any:
         """Answer an environment's query, with plain JSON data. Raises `ServiceError` if nobody can."""
         raise TypeError(f"{type(self).__name__} has no services")
-
-    @abstractmethod
-    def stand_in(self, environment: Any) -> Agent:
-        """For a dry run: an agent that needs no model, and takes about as many turns as one would."""
-
-    def stand_in_reply(self, query: Any) -> str:
-        """For a dry run: what a judge or responder might say to a query."""
-        return ""
-
-    @abstractmethod
-    def tell(self, view: View, conversation: Conversation) -> None:
-        """Write what a model is sent on this turn."""
 
     @abstractmethod
     def position(self, episode: E, place: str) -> int:
         """How far into the episode a place is. A call's place extends that of its turn or task."""
 
     @abstractmethod
-    def cuts(self, episode: E, settings: Settings) -> dict[str, ForkPoint]:
-        """What `--at` can name, in order. A fork inherits the places before a cut's position."""
+    def fork_points(self, episode: E, settings: S) -> dict[str, ForkPoint]:
+        """What `--at` can name, in order. A fork inherits the places before the point's position."""
 
     @abstractmethod
-    def explainer(self, episode: E, outcomes: Mapping[str, TaskResult], settings: Settings) -> Explainer:
-        """`outcomes` are the episode's finished tasks, in the plan's order."""
+    def explainer(self, episode: E, results: Mapping[str, TaskResult], settings: S) -> Explainer:
+        """`results` are the episode's finished tasks, in the plan's order."""
+
+    @abstractmethod
+    def stub_agent(self, environment: Any) -> Agent:
+        """For a dry run: an agent that needs no model, and takes about as many turns as one would."""
+
+    def stub_reply(self, query: Any) -> str:
+        """For a dry run: what a judge or responder might say to a query."""
+        return ""
+
+    def stub_resource(self, settings: S) -> AbstractAsyncContextManager[Any]:
+        """For a dry run: a resource that needs no key and no network."""
+        return nullcontext()
 
 
 @cache
-def protocol_named(name: str) -> ProtocolRuntime[Any]:
-    return getattr(import_module(f"..{name}.protocol", __package__), name.capitalize())()
+def protocol_named(name: str) -> ProtocolRuntime[Any, Any]:
+    return protocol_part(name, "runtime")()
+
+
+def default_templates(protocol: str) -> dict[str, str]:
+    """A protocol's prompt templates as they are installed, with those that all protocols share."""
+    return bundled(protocol, protocol_named(protocol).prompt_folder)

@@ -1,105 +1,114 @@
-"""One episode and repeat of a run, being played."""
+"""One repeat of one episode, being played: its tasks, and what becomes of their errors."""
 
 from __future__ import annotations
 
-import asyncio
+import traceback
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import anyio
+import msgspec
 
 from ...compiler.registry import decode_episode
-from ...eventlog.encoding import safe
+from ...eventlog.encoding import encode, safe
 from ...eventlog.events import Errored
 from ...prompts import PromptError, Prompts
-from ..config import plugins
+from ..config.plugin_errors import first_cause, is_cancellation
+from ..core.calls import Caller
+from ..core.view import TaskResult
 from ..errors import Diverged, Paused, PluginError, ServiceError
 from .gateway import Gateway
 from .recorder import Recorder
-from .recording import Recording
 from .run_context import RunContext
-from .task_runner import TaskResult, TaskRunner, recorded_outcome
+from .task_runner import TaskRunner
 
 T = TypeVar("T")
 
 
 class EpisodeRunner:
-    """A protocol's `play` decides the order of tasks, and calls `play` here for each.
+    """The engine's `Playthrough`. The protocol decides the order of tasks, and calls `play` here for each."""
 
-    Nothing raises out of `play` or `attempt`, so tasks side by side never cancel each other's paid calls.
-    """
-
-    def __init__(self, stage: RunContext, recording: Recording, journal: Recorder) -> None:
-        self.stage = stage
-        self.journal = journal
-        self.settings = stage.settings
-        self.resource = stage.resource
-        self.episode = decode_episode(stage.script.protocol, recording.content)
-        self.repeat = recording.plan.repeat
-        self.tasks = recording.plan.data.tasks
+    def __init__(self, context: RunContext, recorder: Recorder) -> None:
+        self.settings: Any = context.settings
+        self.episode: Any = decode_episode(context.config.protocol, recorder.recording.content)
+        self.tasks = recorder.plan.data.tasks
         self.differences: list[str] = []
-        """Where a rehearsal left its recording."""
+        """Where verification found play to differ from the log."""
+        self._context = context
+        self._recorder = recorder
 
     @property
     def prompts(self) -> Prompts:
-        return self.stage.prompts
+        return self._context.prompts
+
+    @property
+    def resource(self) -> Any:
+        return self._context.services.resource
+
+    @property
+    def is_verifying(self) -> bool:
+        return self._recorder.is_verifying
+
+    def is_finished(self, task: str) -> bool:
+        return self._recorder.is_finished(task)
 
     async def play_all(self) -> None:
-        if not self.stage.script.rejudging:
-            await self.stage.protocol.play(self)
+        if not self._context.config.rejudging:
+            await self._context.protocol.play(self)
             return
-        async with anyio.create_task_group() as group:
+        async with anyio.create_task_group() as group:  # all actions are known, so order does not matter
             for task in self.tasks:
                 group.start_soon(self.play, task)
 
-    def gateway(self, task: str, place: str, *, recorded_only: bool = False) -> Gateway:
-        return Gateway(
-            self.journal, self.stage.models, self.stage.control, task, place, recorded_only=recorded_only
-        )
-
     async def play(self, task: str, memory: Sequence[str] = ()) -> TaskResult | None:
-        """Play a task, or read it if it is finished. None if it errored, or the run is stopping."""
-        if self.journal.is_finished(task):
-            return recorded_outcome(self.journal, task)
-        async with self.stage.slots:
-            playing = TaskRunner(self, task, tuple(memory))
-            return await self._guarded(task, lambda: playing.place, playing.play)
+        if self.is_finished(task):
+            return self._recorder.result(task)
+        environment = partial(self._context.protocol.environment, self.episode, task, self.settings)
+        async with self._context.slots:
+            runner = TaskRunner(self._context, self._recorder, task, environment, self.consult)
+            try:
+                return await runner.play(tuple(memory))
+            except BaseException as raised:
+                self._handle(raised, task, runner.place)
+                return None
 
-    async def attempt(self, task: str, place: str, work: Callable[[Gateway], Awaitable[T]]) -> T | None:
-        """Do work that belongs to a task but is no turn of it, such as a method's. None if that failed."""
+    async def attempt(self, task: str, place: str, work: Callable[[Caller], Awaitable[T]]) -> T | None:
         gateway = self.gateway(task, place)
-
-        async def checked() -> T:
-            async with gateway.lent():
-                return await work(gateway)
-
-        return await self._guarded(task, lambda: place, checked)
-
-    async def _guarded(
-        self, task: str, place: Callable[[], str], work: Callable[[], Awaitable[T]]
-    ) -> T | None:
         try:
-            return await work()
+            async with gateway.supervised():
+                return await work(gateway)
         except BaseException as raised:
-            # A plug-in may raise anything, even a CancelledError. Only a true cancellation goes on.
-            if not isinstance(raised, Exception) and (own := asyncio.current_task()) and own.cancelling():
-                raise
-            error = raised
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+            self._handle(raised, task, place)
+            return None
 
+    def gateway(self, task: str, place: str) -> Gateway:
+        return Gateway(self._recorder, self._context.services.models, self._context.state, task, place)
+
+    async def consult(self, query: object, caller: Caller) -> Any:
+        """The answer to an environment's query, in the form in which the log will give it back."""
+        answer = await self._context.services.consult(query, caller, self)
+        return msgspec.json.decode(encode(answer))
+
+    def _handle(self, raised: BaseException, task: str, place: str) -> None:
+        """Pause the run, note a difference or error the task. Only a true cancellation goes further."""
+        if is_cancellation(raised):
+            raise raised
+        error = first_cause(raised)
         if isinstance(error, Paused):
-            self.stage.control.stop(str(error))
-        elif self.journal.is_rehearsal:
-            if isinstance(error, Diverged):
-                self.differences.append(f"{task}, {error}" if task not in str(error) else str(error))
-        elif isinstance(error, ServiceError):
-            self.journal.append(task, place(), Errored("service", safe(str(error))))
-        else:
-            message = (
-                str(error)
-                if isinstance(error, Diverged | PluginError | PromptError)
-                else plugins.own_traceback(error)
-            )
-            self.journal.append(task, place(), Errored("plugin", safe(message)))
-        return None
+            self._context.state.stop(str(error))
+        elif not self.is_verifying:
+            self._recorder.append(task, place, _errored(error))
+        elif isinstance(error, Diverged):
+            self.differences.append(str(error) if task in str(error) else f"{task}, {error}")
+
+
+def _errored(error: BaseException) -> Errored:
+    if isinstance(error, ServiceError):
+        return Errored("service", safe(str(error)))
+    if isinstance(error, PluginError | PromptError | Diverged):
+        return Errored("plugin", safe(str(error)))
+    details = "".join(traceback.format_exception(error)).rstrip()
+    return Errored(
+        "internal", safe(f"a bug in driftlab or in the protocol's package. Please report it:\n{details}")
+    )

@@ -1,7 +1,15 @@
 """The one way to a model or a search engine.
 
-A result is on disk before anyone acts on it, and a call that is recorded is not made again. Its key is
-the episode, the repeat, the place and the request's hash.
+Every call takes the same steps:
+
+1. It gets a key: the episode, the repeat, its place and the hash of its request.
+2. If the recorder has a reply under that key, that is the answer, and nothing is paid.
+3. Otherwise the run's state is asked whether a call may start, and the model's client makes it.
+4. The reply is committed to disk, and only then returned. So a crash loses at most the calls in flight.
+
+A place names a turn, such as `b3/probe/2`, and further calls of that turn extend it: `b3/probe/2/agent/2`,
+`w1/test/4/judge/1`. It is never a counter that tasks share, so the order in which concurrent tasks run
+changes no key, and two branches that ask the same thing at the same place pay once.
 """
 
 from __future__ import annotations
@@ -9,7 +17,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
@@ -21,6 +29,7 @@ from ...eventlog.messages import Message, Reply, Request, Tokens
 from ...eventlog.records import Action
 from ...eventlog.store.request_delta import Addressed
 from ..config.model_profile import ModelProfile
+from ..core.calls import SearchEngine, Unreadable
 from ..core.tool_calls import as_logged
 from ..errors import CaughtUp, Diverged, Paused, ServiceError
 from ..models.rate_limit import Watcher
@@ -38,34 +47,22 @@ class Model(Protocol):
     async def complete(self, request: Request, watcher: Watcher) -> Reply: ...
 
 
-class SearchEngine(Protocol):
-    name: str
-
-    async def search(self, query: str, watcher: Watcher) -> Sequence[Hit]:
-        """No hits is an answer. A service that gives none raises `ServiceError`."""
-        ...
-
-
-class Unreadable(Exception):
-    """A judge's or responder's reply is not in the form that was asked for. The message says how."""
-
-
 class Gateway:
-    """The gateway at one place of one task. `recorded_only` is for a turn that is already over."""
+    """The `Caller` at one place of one task. `recorded_only` is for a turn that is already over."""
 
     def __init__(
         self,
-        journal: Recorder,
+        recorder: Recorder,
         models: Mapping[str, Model],
-        control: RunState,
+        state: RunState,
         task: str,
         place: str,
         *,
         recorded_only: bool = False,
     ) -> None:
-        self._journal = journal
+        self._recorder = recorder
         self._models = models
-        self._control = control
+        self._state = state
         self._task = task
         self._place = place
         self._recorded_only = recorded_only
@@ -73,20 +70,24 @@ class Gateway:
         self._decisions: list[tuple[Action, Exchange]] = []
         self._live_calls = self._output_tokens = 0
         self._failure: BaseException | None = None
-        self._borrower: object = None
+        self._supervised_task: object = None
         self._in_flight: set[asyncio.Task[Exchange]] | None = None
 
     @asynccontextmanager
-    async def lent(self) -> AsyncIterator[None]:
+    async def supervised(self) -> AsyncIterator[None]:
         """For a block in which an agent or a method makes the calls.
 
         One that it cancels or leaves behind is billed all the same, so the block waits until it is logged.
-        What a call raised is raised again: a plug-in that caught it must not get a score for playing on.
+        What a call raised is raised again, whatever the block made of it: a plug-in that caught it must not
+        get a score for playing on, and one that passed it on is not to blame for it.
         """
-        self._borrower = asyncio.current_task()
+        self._supervised_task = asyncio.current_task()
         calls = self._in_flight = set[asyncio.Task[Exchange]]()
         try:
             yield
+        except Exception:
+            if self._failure is None:
+                raise
         finally:
             try:
                 while calls:
@@ -98,12 +99,14 @@ class Gateway:
             raise self._failure
 
     def _next_place(self, role: str, request_hash: str = "") -> str:
-        """Calls made side by side come in no fixed order, so only those that ask the same are counted."""
-        in_turn = self._borrower is None or self._borrower is asyncio.current_task()
+        """Concurrent calls come in no fixed order, so only those that ask the same are counted."""
+        in_turn = self._supervised_task is None or self._supervised_task is asyncio.current_task()
         series = role if in_turn else f"{role}/{request_hash[:8]}"
         self._counts[series] += 1
         number = self._counts[series]
-        return self._place if (series, number) == ("agent", 1) else f"{self._place}/{series}/{number}"
+        if series == "agent" and number == 1:
+            return self._place
+        return f"{self._place}/{series}/{number}"
 
     async def chat(self, role: str, request: Request) -> Reply:
         """The first complete reply of the model that plays `role`."""
@@ -112,7 +115,8 @@ class Gateway:
     async def decide(self, request: Request, read: Callable[[Reply], Action]) -> Action:
         """The action that the agent's model chooses."""
         exchange = await self._exchange("agent", request)
-        self._decisions.append((action := read(exchange.reply), exchange))
+        action = read(exchange.reply)
+        self._decisions.append((action, exchange))
         return action
 
     def acted(self, action: Action) -> Acted:
@@ -124,37 +128,39 @@ class Gateway:
         return Acted(logged)
 
     async def _exchange(self, role: str, request: Request) -> Exchange:
-        addressed = self._journal.address(self._task, role, request)
+        addressed = self._recorder.address(self._task, role, request)
         place = self._next_place(role, addressed.hash)
         if self._in_flight is None:
-            return await self._tallied(role, request, place, addressed)
-        self._in_flight.add(call := asyncio.create_task(self._tallied(role, request, place, addressed)))
+            return await self._counted(role, request, place, addressed)
+        call = asyncio.create_task(self._counted(role, request, place, addressed))
+        self._in_flight.add(call)
         call.add_done_callback(self._in_flight.discard)
         return await asyncio.shield(call)
 
-    async def _tallied(self, role: str, request: Request, place: str, addressed: Addressed) -> Exchange:
+    async def _counted(self, role: str, request: Request, place: str, addressed: Addressed) -> Exchange:
         try:
             exchange = await self._recorded_or_live(role, request, place, addressed)
-        except (ServiceError, Paused, Diverged, CaughtUp) as failure:
+        except (Exception, Paused, Diverged, CaughtUp) as failure:
             self._failure = failure
             raise
-        self._output_tokens += exchange.reply.tokens.output if exchange.reply.tokens else 0
+        if exchange.reply.tokens:
+            self._output_tokens += exchange.reply.tokens.output
         return exchange
 
     async def _recorded_or_live(
         self, role: str, request: Request, place: str, addressed: Addressed
     ) -> Exchange:
-        if exchange := self._journal.reply(self._task, place, request, addressed):
+        if exchange := self._recorder.reply(self._task, place, request, addressed):
             return exchange
         if role not in self._models:
             raise ServiceError(f"the {role} asked a model, but this run has none. Start one with --model")
         model, began = self._models[role], time.monotonic()
         name = model.profile.model
         reply = await model.complete(request, self._go_live(place, role, name))
-        exchange = self._journal.add_call(
+        exchange = self._recorder.add_call(
             self._task, place, role, name, addressed, reply, time.monotonic() - began
         )
-        await self._journal.sink.commit()
+        await self._recorder.sink.commit()
         return exchange
 
     async def ask(
@@ -178,28 +184,29 @@ class Gateway:
 
     async def search(self, engine: SearchEngine, query: str) -> tuple[Hit, ...]:
         place = self._next_place("search")
-        if (hits := self._journal.hits(place, query)) is None:
+        hits = self._recorder.hits(place, query)
+        if hits is None:
             hits = tuple(await engine.search(query, self._go_live(place, "search", engine.name)))
-            self._journal.append(self._task, place, Searched(engine.name, query, hits))
-            await self._journal.sink.commit()
+            self._recorder.append(self._task, place, Searched(engine.name, query, hits))
+            await self._recorder.sink.commit()
         return hits
 
     def _go_live(self, place: str, role: str, model: str) -> Watcher:
         if self._recorded_only:
             raise Diverged(f"{place}: the {role} now makes a call that it did not make then")
-        if self._journal.is_rehearsal:
+        if self._recorder.is_verifying:
             raise CaughtUp
-        self._control.check()
+        self._state.check()
         self._live_calls += 1
-        return _Attempts(self._journal, self._control, self._task, place, role, model)
+        return _Attempts(self._recorder, self._state, self._task, place, role, model)
 
 
 @dataclass(frozen=True)
 class _Attempts:
     """Watches the attempts at one call."""
 
-    journal: Recorder
-    control: RunState
+    recorder: Recorder
+    state: RunState
     task: str
     place: str
     role: str
@@ -207,14 +214,14 @@ class _Attempts:
 
     @property
     def run(self) -> str:
-        return self.control.run
+        return self.state.run
 
     def check(self) -> None:
-        self.control.check()
+        self.state.check()
 
     def waiting(self, seconds: float, why: str) -> None:
-        self.control.waiting(seconds, why)
+        self.state.waiting(seconds, why)
 
     async def failed(self, error: str, tokens: Tokens | None, cost: float | None) -> None:
-        self.journal.append(self.task, self.place, Failed(self.role, self.model, error, tokens, cost))
-        await self.journal.sink.commit()
+        self.recorder.append(self.task, self.place, Failed(self.role, self.model, error, tokens, cost))
+        await self.recorder.sink.commit()

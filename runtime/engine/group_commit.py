@@ -20,10 +20,10 @@ class Committer:
     slow disk gets larger groups and not a longer queue.
     """
 
-    def __init__(self, writer: Writer, controls: Mapping[str, RunState]) -> None:
+    def __init__(self, writer: Writer, states: Mapping[str, RunState]) -> None:
         self.batch = Batch()
         self._writer = writer
-        self._controls = controls
+        self._states = states
 
     async def commit(self) -> None:
         waiting = self.batch
@@ -32,8 +32,8 @@ class Committer:
             try:
                 self.flush()
             except LogError as error:
-                for control in self._controls.values():
-                    control.stop(str(error))
+                for state in self._states.values():
+                    state.stop(str(error))
                 raise Paused(str(error)) from None
 
     def flush(self) -> None:
@@ -42,4 +42,4 @@ class Committer:
             self._writer.commit([self.batch])
             committed, self.batch = self.batch, Batch()
             for event in committed.events:
-                self._controls[event.run].count(event)
+                self._states[event.run].count(event)

@@ -18,6 +18,7 @@ from ...eventlog.events import D, Data, Event
 from ...eventlog.messages import Message, Reply, Request
 from ...eventlog.store.batch import Batch
 from ...eventlog.store.request_delta import Addressed, address
+from ..core.view import Step, TaskResult
 from ..errors import CaughtUp, Diverged
 from .recording import Recording
 
@@ -43,13 +44,14 @@ class Exchange(NamedTuple):
 
 
 class Recorder:
-    """Without a `sink` it rehearses: it only compares, and raises `CaughtUp` where the recording ends."""
+    """Without a `sink` it verifies: it only compares, and raises `CaughtUp` where the recording ends."""
 
     def __init__(
         self, recording: Recording, sink: Sink | None, load_request: Callable[[str], Request] | None = None
     ) -> None:
         self.run = recording.run
-        self._plan = recording.plan
+        self.recording = recording
+        self.plan = recording.plan
         self._sink = sink
         self._load_request = load_request
         self._replies = dict(recording.replies)
@@ -58,31 +60,38 @@ class Recorder:
             self._recorded[event.task][event.place, type(event.data)] = event
         self._finished = {event.task for event in recording.events if isinstance(event.data, events.Judged)}
         # What was paid for serves any task that asks the same at the same place, even after a restart.
-        self._paid: dict[tuple[str, str], events.Called | events.Searched] = {
-            (event.place, data.request if isinstance(data, events.Called) else data.query): data
-            for event in recording.events
-            if isinstance(data := event.data, events.Called | events.Searched)
-        }
+        self._paid: dict[tuple[str, str], events.Called | events.Searched] = {}
+        for event in recording.events:
+            if isinstance(event.data, events.Called):
+                self._paid[event.place, event.data.request] = event.data
+            elif isinstance(event.data, events.Searched):
+                self._paid[event.place, event.data.query] = event.data
+        self._last_memory: Addressed | None = None
         self._latest: dict[str, dict[str, Addressed]] = defaultdict(dict)
         """By task and role, the request that was logged last. Under no task, the last that began one."""
 
     @property
     def sink(self) -> Sink:
-        """A rehearsal ends wherever it is needed."""
+        """Verification ends wherever it is needed."""
         if self._sink is None:
             raise CaughtUp
         return self._sink
 
     @property
-    def is_rehearsal(self) -> bool:
+    def is_verifying(self) -> bool:
         return self._sink is None
 
     def is_finished(self, task: str) -> bool:
         return task in self._finished
 
-    def events(self, task: str) -> list[Event[Data]]:
-        """What was recorded of a task before this play, in order."""
-        return list(self._recorded.get(task, {}).values())
+    def result(self, task: str) -> TaskResult:
+        """A task that was finished before this play."""
+        records = [event.data for event in self._recorded[task].values()]
+        briefing = next(data.briefing for data in records if isinstance(data, events.Briefed))
+        observations = (data.observation for data in records if isinstance(data, events.Observed))
+        actions = (data.action for data in records if isinstance(data, events.Acted))
+        judgement = next(data.judgement for data in records if isinstance(data, events.Judged))
+        return TaskResult(briefing, tuple(map(Step, observations, actions)), judgement)
 
     def find(self, task: str, place: str, kind: type[D]) -> Event[D] | None:
         return cast("Event[D] | None", self._recorded.get(task, {}).get((place, kind)))
@@ -91,7 +100,7 @@ class Recorder:
         return self._replies[key]
 
     def append(self, task: str, place: str, data: Data) -> None:
-        plan = self._plan
+        plan = self.plan
         event = Event(self.run, plan.episode, plan.repeat, task, place, round(time.time(), 3), data)
         self.sink.batch.events.append(event)
         if isinstance(data, events.Judged):
@@ -103,6 +112,20 @@ class Recorder:
             self.append(task, place, data)
         elif problem := difference(recorded.data, data):
             raise Diverged(f"{place}: {problem}")
+
+    def record_memory(self, task: str, place: str, memory: tuple[str, ...]) -> None:
+        """Append what a method supplies to a task, unless the log says the same already.
+
+        It is not verified: memory that has changed shows in the request or the action, where it matters.
+        """
+        recorded = self.find(task, place, events.Recalled)
+        if self.is_verifying or not (memory or recorded):
+            return
+        stored = address(Request(tuple(Message("user", text) for text in memory)), self._last_memory)
+        if recorded is None or recorded.data.memory != stored.hash:
+            self.sink.batch.add_request(stored, self._last_memory)
+            self._last_memory = stored
+            self.append(task, place, events.Recalled(stored.hash))
 
     def address(self, task: str, role: str, request: Request) -> Addressed:
         return address(request, self._most_like(task, role))

@@ -39,7 +39,7 @@ class RunState:
         return self.judged + self.errored + sum(list(self._under_way.values()))
 
     def stop(self, reason: str) -> None:
-        """Let the calls in flight finish, and start no more. The first reason stands."""
+        """Let the calls in flight finish, and start no more. The first reason is kept."""
         self.reason = self.reason or reason
 
     def check(self) -> None:

@@ -14,6 +14,7 @@ from ...eventlog import LogError
 from ...eventlog.events import Called, Event, Failed, Judged, Planned, Searched, Stopped
 from ...eventlog.store.reader import Log
 from ...eventlog.store.writer import Writer
+from ..config.plugin_errors import first_cause
 from .executor import Executor, PlayEpisode
 from .group_commit import Committer
 from .run_context import RunContext
@@ -31,7 +32,7 @@ class Monitor:
     def announce(self, text: str) -> None:
         """Something to know before any call is made, or while stopping."""
 
-    def update(self, controls: Sequence[RunState]) -> None:
+    def update(self, states: Sequence[RunState]) -> None:
         """Called ten times a second while runs play."""
 
 
@@ -43,47 +44,48 @@ def unfinished(log: Log, run: str) -> Iterator[Event[Planned]]:
             yield plan
 
 
-def play(writer: Writer, stages: Sequence[RunContext], venue: Executor, monitor: Monitor) -> None:
-    """Play runs side by side. One Ctrl-C lets the calls in flight commit; a second gives them up."""
-    controls = {stage.script.run: stage.control for stage in stages}
-    for run, control in controls.items():
-        control.planned = sum(len(plan.data.tasks) for plan in writer.plan(run))
+def play(writer: Writer, contexts: Sequence[RunContext], executor: Executor, monitor: Monitor) -> None:
+    """Play runs concurrently. One Ctrl-C lets the calls in flight commit; a second gives them up."""
+    states = {context.config.run: context.state for context in contexts}
+    for run, state in states.items():
+        state.planned = sum(len(plan.data.tasks) for plan in writer.plan(run))
         for event in writer.events(run, Called, Failed, Searched, Judged):
-            control.count(event)
-    committer = Committer(writer, controls)
+            state.count(event)
+    committer = Committer(writer, states)
 
     async def play_all() -> None:
-        async with venue.opened(writer, stages, committer) as play_episode, anyio.create_task_group() as runs:
-            for stage in stages:
-                runs.start_soon(_play_run, writer, stage, play_episode)
+        opened = executor.opened(writer, contexts, committer)
+        async with opened as play_episode, anyio.create_task_group() as runs:
+            for context in contexts:
+                runs.start_soon(_play_run, writer, context, play_episode)
 
     try:
-        supervise(play_all, list(controls.values()), monitor)
+        supervise(play_all, list(states.values()), monitor)
     finally:
-        for run, control in controls.items():
-            committer.batch.events.append(Event(run, "", 0, "", "", time.time(), Stopped(control.reason)))
+        for run, state in states.items():
+            committer.batch.events.append(Event(run, "", 0, "", "", time.time(), Stopped(state.reason)))
         try:
             committer.flush()
         except LogError as error:
             monitor.announce(str(error))  # the log itself cannot say why the run stopped
 
 
-async def _play_run(log: Log, stage: RunContext, play_episode: PlayEpisode) -> None:
-    plans = list(unfinished(log, stage.script.run))
+async def _play_run(log: Log, context: RunContext, play_episode: PlayEpisode) -> None:
+    plans = list(unfinished(log, context.config.run))
     queue = iter(plans)
 
     async def work() -> None:
         for plan in queue:
-            if stage.control.reason:
+            if context.state.reason:
                 return
-            await play_episode(stage, plan)
+            await play_episode(context, plan)
 
     async with anyio.create_task_group() as group:
-        for _ in range(min(len(plans), stage.settings.tasks_at_once)):
+        for _ in range(min(len(plans), context.settings.tasks_at_once)):
             group.start_soon(work)
 
 
-def supervise(work: Callable[[], Awaitable[None]], controls: Sequence[RunState], monitor: Monitor) -> None:
+def supervise(work: Callable[[], Awaitable[None]], states: Sequence[RunState], monitor: Monitor) -> None:
     """Run `work` on an event loop in a thread of its own, and watch it from this one.
 
     So Ctrl-C never lands inside a commit, and a notebook's running loop is not in the way.
@@ -107,9 +109,7 @@ def supervise(work: Callable[[], Awaitable[None]], controls: Sequence[RunState],
         try:
             ended.set_result(anyio.run(until_given_up))
         except BaseException as error:
-            while isinstance(error, BaseExceptionGroup):
-                error = error.exceptions[0]
-            ended.set_exception(error)
+            ended.set_exception(first_cause(error))
 
     threading.Thread(target=main, name="driftlab", daemon=True).start()
     interrupted = False
@@ -117,10 +117,10 @@ def supervise(work: Callable[[], Awaitable[None]], controls: Sequence[RunState],
         try:
             wait([ended], _TICK_SECONDS)
             with suppress(OSError):  # a closed terminal is no reason to stop
-                monitor.update(controls)
+                monitor.update(states)
         except KeyboardInterrupt:
-            for control in controls:
-                control.stop(INTERRUPTED)
+            for state in states:
+                state.stop(INTERRUPTED)
             if interrupted:
                 give_up.set()
             else:

@@ -1,163 +1,154 @@
-"""The loop that plays one task, for every protocol and every agent."""
+"""Playing one task of a run: a rollout, with actions from the agent and every event on record.
+
+An unfinished task always plays from its start. At each turn the action comes from one of three sources:
+
+- Nothing is recorded: the agent is asked, and may call its model.
+- This run recorded it before it stopped: the agent is asked again, with the recorded replies, so that it
+  regains whatever it remembers. It must act as it did then.
+- An ancestor recorded it, before a fork: the action is taken as it is.
+"""
 
 from __future__ import annotations
 
 import copy
 import inspect
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import msgspec
 
-from ...eventlog.encoding import encode
-from ...eventlog.events import Acted, Answered, Briefed, Judged, Observed
+from ...eventlog.events import Acted, Answered, Data
+from ...eventlog.messages import Message
 from ...eventlog.records import Action
-from ..config.plugins import is_plugin
-from ..core.agent import Agent, ModelAgent, Step, Turn, View
-from ..core.environment import Environment, TimeStep
-from ..core.prompt_builder import PromptBuilder
+from ..core.agent import Agent, ModelAgent, Turn
+from ..core.calls import Caller
+from ..core.environment import Environment
+from ..core.view import TaskResult
 from ..errors import CaughtUp, Diverged, Paused, PluginError, ServiceError
+from .gateway import Gateway
 from .recorder import Recorder
+from .rollout import Rollout
+from .run_context import RunContext
 
-if TYPE_CHECKING:
-    from .episode_runner import EpisodeRunner
-
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class TaskResult:
-    """A finished task. Its steps carry no messages, so it is the same whether it was played or read."""
-
-    briefing: Any
-    steps: tuple[Step, ...]
-    judgement: Any
-
-
-def recorded_outcome(journal: Recorder, task: str) -> TaskResult:
-    records = [event.data for event in journal.events(task)]
-    observations = (data.observation for data in records if isinstance(data, Observed))
-    actions = (data.action for data in records if isinstance(data, Acted))
-    return TaskResult(
-        next(data.briefing for data in records if isinstance(data, Briefed)),
-        tuple(map(Step, observations, actions)),
-        next(data.judgement for data in records if isinstance(data, Judged)),
-    )
+Consult = Callable[[object, Caller], Awaitable[Any]]
 
 
 class TaskRunner:
-    def __init__(self, session: EpisodeRunner, name: str, memory: tuple[str, ...]) -> None:
+    """`place` is how far it has come, for the error that may end it."""
+
+    def __init__(
+        self,
+        context: RunContext,
+        recorder: Recorder,
+        task: str,
+        build_environment: Callable[[], Environment[Any]],
+        consult: Consult,
+    ) -> None:
         self.place = ""
-        self._session = session
-        self._stage = session.stage
-        self._journal = session.journal
-        self._name = name
-        self._memory = memory
+        self._context = context
+        self._recorder = recorder
+        self._task = task
+        self._build_environment = build_environment
+        self._consult = consult
+        self._prompt = context.config.prompt_builder(context.prompts)
 
     @cached_property
     def _environment(self) -> Environment[Any]:
-        return self._stage.protocol.environment(self._session.episode, self._name, self._stage.settings)
+        return self._build_environment()
 
     @cached_property
     def _agent(self) -> Agent:
-        return self._stage.build_agent(self._environment)
+        with self._context.agents.running():
+            return self._context.agents.build(self._environment)
 
-    @cached_property
-    def _narrator(self) -> PromptBuilder:
-        stage = self._stage
-        native = stage.settings.model is None or stage.settings.model.output_format == "tools"
-        return PromptBuilder(stage.script.protocol, stage.protocol.tell, stage.prompts, native)
-
-    async def play(self) -> TaskResult:
+    async def play(self, memory: tuple[str, ...]) -> TaskResult:
         self._stop_if_asked()
-        environment, session = self._environment, self._session
-        now = environment.start()
-        self.place = now.place
-        self._record(Briefed(environment.briefing))
-        steps: list[Step] = []
-        history: list[Step] = []
-        aside: list[Step] = []
-        briefing = self._shown(environment.briefing)
-        while isinstance(now, TimeStep):
-            self._stop_if_asked()
-            self.place = now.place
-            self._stage.control.advance(session.episode.id, session.repeat, self._name, now.progress)
-            self._record(Observed(now.observation))
-            aside = aside if now.aside else []
-            observation, tools = self._shown((now.observation, now.tools))
-            view = View(briefing, observation, (*history, *aside), tools, self._memory)
-            step = await self._step(view, now.aside)
-            (aside if now.aside else history).append(
-                Step(observation, self._shown(step.action), step.message)
-            )
-            steps.append(Step(now.observation, step.action))
-            now = environment.step(now.state, step.action, await self._answer(now.state, step.action))
-        self._record(Judged(now))
-        await self._journal.sink.commit()
-        return TaskResult(environment.briefing, tuple(steps), now)
+        is_plugin = self._context.agents.is_plugin
+        rollout = Rollout(self._environment, memory, listener=self._record, copies=is_plugin)
+        if not self._context.config.rejudging:  # a rejudged run has no method, and inherits this
+            self._recorder.record_memory(self._task, rollout.place, memory)
 
-    def _shown(self, records: T) -> T:
-        """A plug-in gets copies, since the log and the environment hold the records themselves."""
-        return copy.deepcopy(records) if is_plugin(self._stage.settings.agent or "") else records
+        plan = self._recorder.plan
+        while not rollout.done:
+            self._stop_if_asked()
+            self._context.state.advance(plan.episode, plan.repeat, self._task, rollout.progress)
+            action, message = await self._next_action(rollout)
+            answer = await self._answer(rollout.query(action))
+            rollout.step(action, answer, message=message)
+        await self._recorder.sink.commit()
+        return rollout.result()
 
     def _stop_if_asked(self) -> None:
-        if self._stage.control.reason:
-            raise Paused(self._stage.control.reason)
+        if self._context.state.reason:
+            raise Paused(self._context.state.reason)
 
-    def _record(self, data: Briefed | Observed | Acted | Answered | Judged) -> None:
-        self._journal.record(self._name, self.place, data)
+    def _record(self, place: str, data: Data) -> None:
+        self.place = place
+        self._recorder.record(self._task, place, data)
 
-    async def _step(self, view: View, aside: bool) -> Step:
-        script = self._stage.script
-        recorded = self._journal.find(self._name, self.place, Acted)
-        if recorded is None and script.rejudging:
+    def _gateway(self, *, recorded_only: bool = False) -> Gateway:
+        models, state = self._context.services.models, self._context.state
+        return Gateway(self._recorder, models, state, self._task, self.place, recorded_only=recorded_only)
+
+    async def _next_action(self, rollout: Rollout) -> tuple[Action, Message | None]:
+        """The action, and the model's message that it was read from."""
+        config = self._context.config
+        recorded = self._recorder.find(self._task, self.place, Acted)
+        if recorded is None and config.rejudging:
             raise ServiceError(
                 "the parent run never got this far, and a rejudge calls no agent. "
                 "Resume the parent, then rejudge it under another --name."
             )
-        if recorded is None or recorded.run == script.run:
-            acted, is_own = await self._ask(view, aside, recorded_only=recorded is not None), True
-            self._record(acted)
-        else:
-            acted, is_own = recorded.data, recorded.run in script.same_player
-            # The same agent goes through its inherited turns again, for whatever it remembers of them.
-            if is_own and not aside and not isinstance(self._agent, ModelAgent):
-                with suppress(Diverged, CaughtUp):
-                    await self._ask(view, aside, recorded_only=True)
-        message = None if acted.reply is None else self._journal.message(acted.reply)
-        if message and not is_own:
-            message = msgspec.structs.replace(message, rewritten=True)
-        return Step(view.observation, acted.action, message)
+        if recorded is None or recorded.run == config.run:
+            acted = await self._ask_agent(rollout, recorded_only=recorded is not None)
+            self._record(self.place, acted)
+            return acted.action, self._message(acted)
 
-    async def _ask(self, view: View, aside: bool, *, recorded_only: bool) -> Acted:
-        session = self._session
-        gateway = session.gateway(self._name, self.place, recorded_only=recorded_only)
-        seed = f"{self._stage.settings.seed}/{session.episode.id}/{session.repeat}/{self.place}"
-        agent = _double(self._agent) if aside else self._agent
-        async with nullcontext() if type(agent) is ModelAgent else gateway.lent():
-            action = agent.act(Turn(view, self._narrator, gateway, seed))
-            if inspect.isawaitable(action):
-                action = await action
+        message = self._message(recorded.data)
+        if recorded.run not in config.same_agent:
+            # Another model's reasoning and signatures must not be sent as this one's.
+            return recorded.data.action, message and msgspec.structs.replace(message, rewritten=True)
+        if not rollout.is_side_question and not isinstance(self._agent, ModelAgent):
+            # The same agent goes through its inherited turns again, for whatever it remembers of them.
+            with suppress(Diverged, CaughtUp):
+                await self._ask_agent(rollout, recorded_only=True)
+        return recorded.data.action, message
+
+    def _message(self, acted: Acted) -> Message | None:
+        return None if acted.reply is None else self._recorder.message(acted.reply)
+
+    async def _ask_agent(self, rollout: Rollout, *, recorded_only: bool) -> Acted:
+        plan, gateway = self._recorder.plan, self._gateway(recorded_only=recorded_only)
+        seed = f"{self._context.settings.seed}/{plan.episode}/{plan.repeat}/{self.place}"
+        turn = Turn(rollout.observe(), self._prompt, gateway, seed)
+        agent = self._agent
+        if type(agent) is ModelAgent:  # it makes one call and awaits it, so it needs no supervision
+            return gateway.acted(await agent.act(turn))
+
+        async with gateway.supervised():
+            with self._context.agents.running():
+                if rollout.is_side_question:
+                    agent = _disposable_copy(agent)
+                action = agent.act(turn)
+                if inspect.isawaitable(action):
+                    action = await action
         if not isinstance(action, Action):
             raise PluginError(f"{type(agent).__name__}.act must return an Action, not {action!r:.80}")
         return gateway.acted(action)
 
-    async def _answer(self, state: Any, action: Action) -> Any:
-        if (query := self._environment.query(state, action)) is None:
+    async def _answer(self, query: object | None) -> Any:
+        if query is None:
             return None
-        if recorded := self._journal.find(self._name, self.place, Answered):
+        if recorded := self._recorder.find(self._task, self.place, Answered):
             return recorded.data.answer
-        gateway = self._session.gateway(self._name, self.place)
-        answer = msgspec.json.decode(
-            encode(await self._stage.protocol.consult(query, gateway, self._session))
-        )
-        self._record(Answered(answer))
+        answer = await self._consult(query, self._gateway())
+        self._record(self.place, Answered(answer))
         return answer
 
 
-def _double(agent: Agent) -> Agent:
+def _disposable_copy(agent: Agent) -> Agent:
     """A copy to put a side question to: when it is asked would tell the agent that a change is due."""
     try:
         return copy.deepcopy(agent)

@@ -22,10 +22,9 @@ class MemorySink:
         pass
 
 
-def unlogged_session(stage: RunContext, episode: BaseEpisode) -> EpisodeRunner:
-    tasks = tuple(stage.protocol.tasks(episode, stage.settings))
-    plan = Event(
-        stage.script.run, episode.id, 0, "", "", 0, Planned(episode.scenario, episode.labels, "", tasks, 0)
-    )
-    recording = Recording(stage.script.run, plan, encode_episode(episode), [], {})
-    return EpisodeRunner(stage, recording, Recorder(recording, MemorySink()))
+def unlogged_runner(context: RunContext, episode: BaseEpisode, sink: MemorySink) -> EpisodeRunner:
+    tasks = tuple(context.protocol.tasks(episode, context.settings))
+    planned = Planned(episode.scenario, episode.labels, content="", tasks=tasks, position=0)
+    plan = Event(context.config.run, episode.id, repeat=0, task="", place="", time=0, data=planned)
+    recording = Recording(context.config.run, plan, encode_episode(episode), events=[], replies={})
+    return EpisodeRunner(context, Recorder(recording, sink))

@@ -1,4 +1,4 @@
-"""The ceiling and the floor of explore. `scientist.py` has the agent between them."""
+"""The ceiling and the floor of explore. `scientist/` has the agent between them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Self
 
 from ...eventlog.explore.records import Direction, ExploreBriefing, ExploreObservation
 from ...eventlog.records import Action
-from ..core.agent import Agent, Turn
+from ..core.agent import Agent, Baseline, Turn
 from .environment import ExploreEnvironment
 
 
@@ -26,7 +26,7 @@ def report(factors: Mapping[str, Direction]) -> Action:
     return Action("report_factors", {"factors": [{"field": f, "direction": d} for f, d in factors.items()]})
 
 
-class Oracle(Agent):
+class Oracle(Baseline):
     """Knows the rule in force. It probes only where it must."""
 
     def __init__(self, environment: ExploreEnvironment) -> None:

@@ -11,7 +11,7 @@ from ...compiler.explore.episode import ExploreEpisode
 from ...compiler.explore.mechanism import describe
 from ...eventlog.explore.records import BatchResult, CaseResult, ExploreJudgement, Probe
 from ..core.explainer import Decision, Explainer, Mistake, Recovery, WindowSpan
-from ..engine.task_runner import TaskResult
+from ..core.view import TaskResult
 from .branch import BranchSchedule
 
 RECOVERED = 0.75

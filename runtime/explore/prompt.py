@@ -5,11 +5,11 @@ from __future__ import annotations
 from itertools import pairwise
 
 from ...eventlog.explore.records import ExploreBriefing, ExploreObservation
-from ..core.agent import View
 from ..core.prompt_builder import Conversation
+from ..core.view import View
 
 
-def tell(view: View, conversation: Conversation) -> None:
+def build_messages(view: View, conversation: Conversation) -> None:
     """All turns so far, except that of a finished batch only the feedback stays.
 
     Nothing that stays was ever preceded by what goes, so earlier reasoning stays valid. Only a side

@@ -1,54 +1,57 @@
-"""Explore, as the runner sees it. Each branch of an episode is a task."""
+"""Explore, as the engine sees it. Each branch of an episode is a task."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ...compiler.errors import InputError, suggest
 from ...compiler.explore.episode import ExploreEpisode
-from ..config.settings import Settings
-from ..core.agent import Agent, View
+from ..core.agent import Agent
 from ..core.prompt_builder import Conversation
 from ..core.protocol import ForkPoint, ProtocolRuntime
-from ..engine.task_runner import TaskResult
-from .baselines import Oracle, Random
+from ..core.view import TaskResult, View
 from .environment import ExploreEnvironment
 from .explainer import ExploreExplainer
-from .prompt import tell
+from .prompt import build_messages
+from .settings import ExploreSettings
 
 
-def _scientist(_: ExploreEnvironment) -> Agent:
-    from .scientist.agent import ExploreScientist
+class ExploreRuntime(ProtocolRuntime[ExploreEpisode, ExploreSettings]):
+    settings_type = ExploreSettings
 
-    return ExploreScientist()
-
-
-class Explore(ProtocolRuntime[ExploreEpisode]):
-    options = frozenset({"branch"})
-    agents = {"oracle": Oracle, "random": lambda _: Random(), "scientist": _scientist}
-
-    def tasks(self, episode: ExploreEpisode, settings: Settings) -> list[str]:
+    def tasks(self, episode: ExploreEpisode, settings: ExploreSettings) -> list[str]:
         known = [branch.name for branch in episode.hidden.branches]
         for name in settings.branch:
             if name not in (*known, "all"):
                 raise InputError(
                     f"{episode.scenario} has no branch `{name}`. {suggest(name, [*known, 'all'])}"
                 )
-        return [name for name in known if name in settings.branch or "all" in settings.branch] or known[:1]
+        if "all" in settings.branch:
+            return known
+        return [name for name in known if name in settings.branch] or known[:1]
 
-    def environment(self, episode: ExploreEpisode, task: str, settings: Settings) -> ExploreEnvironment:
+    def more_tasks(
+        self, episode: ExploreEpisode, settings: ExploreSettings, planned: Sequence[str]
+    ) -> list[str]:
+        return self.tasks(episode, settings.changed({"branch": [*planned, *settings.branch]}))
+
+    def environment(
+        self, episode: ExploreEpisode, task: str, settings: ExploreSettings
+    ) -> ExploreEnvironment:
         return ExploreEnvironment(episode, task)
 
-    def stand_in(self, environment: ExploreEnvironment) -> Agent:
-        return self.agents["scientist"](environment)
+    def stub_agent(self, environment: ExploreEnvironment) -> Agent:
+        from .scientist.agent import ExploreScientist  # it needs numpy, which most runs do not
 
-    def tell(self, view: View, conversation: Conversation) -> None:
-        tell(view, conversation)
+        return ExploreScientist()
+
+    def build_messages(self, view: View, conversation: Conversation) -> None:
+        build_messages(view, conversation)
 
     def position(self, episode: ExploreEpisode, place: str) -> int:
         return int(place.partition("/")[0].removeprefix("b"))
 
-    def cuts(self, episode: ExploreEpisode, settings: Settings) -> dict[str, ForkPoint]:
+    def fork_points(self, episode: ExploreEpisode, settings: ExploreSettings) -> dict[str, ForkPoint]:
         windows = episode.hidden.windows
         starts = [1 + sum(window.batches for window in windows[:index]) for index in range(len(windows))]
         batches = {f"w{index}": start for index, start in enumerate(starts)}
@@ -57,6 +60,6 @@ class Explore(ProtocolRuntime[ExploreEpisode]):
         return {name: ForkPoint(batch, f"b{batch}") for name, batch in batches.items()}
 
     def explainer(
-        self, episode: ExploreEpisode, outcomes: Mapping[str, TaskResult], settings: Settings
+        self, episode: ExploreEpisode, results: Mapping[str, TaskResult], settings: ExploreSettings
     ) -> ExploreExplainer:
-        return ExploreExplainer(episode, outcomes)
+        return ExploreExplainer(episode, results)

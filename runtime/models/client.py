@@ -19,7 +19,7 @@ from .providers.base import Incomplete, Json, Wire, decode, events, figure, is_e
 from .providers.errors import interpret
 from .providers.openai_chat import OpenAIChat
 from .providers.openai_responses import OpenAIResponses
-from .rate_limit import Watcher, limiter_for
+from .rate_limit import Limiter, NewLimiter, Watcher
 from .sanitize import fewest_tokens, well_formed
 
 STREAM_ABOVE_TOKENS = 16_384
@@ -42,7 +42,7 @@ _UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, RecursionErro
 class ModelClient:
     """Calls the model of one profile. Use it as an async context manager, from any number of tasks."""
 
-    def __init__(self, profile: ModelProfile) -> None:
+    def __init__(self, profile: ModelProfile, new_limiter: NewLimiter = Limiter) -> None:
         """Raises `InputError` if a variable that the profile needs is not set."""
         endpoint, variable = profile.endpoint(), profile.key_variable()
         key = required_variable(variable, f"the key for {profile.model}") if variable else None
@@ -59,7 +59,7 @@ class ModelClient:
             endpoint,
             headers=_headers(profile, self._wire, key),
             key=key,
-            limiter=limiter_for(endpoint, profile.concurrency, profile.requests_per_minute),
+            limiter=new_limiter(endpoint, profile.concurrency, profile.requests_per_minute),
             timeout_seconds=profile.timeout_seconds,
             retries=profile.retries,
         )

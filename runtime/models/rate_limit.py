@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from contextvars import ContextVar
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Protocol
 from weakref import WeakValueDictionary
@@ -77,23 +76,7 @@ class Limiter:
 
 
 NewLimiter = Callable[[str, int, float | None], Limiter]
-
-_new_limiter: ContextVar[NewLimiter] = ContextVar("new_limiter", default=Limiter)
-
-
-def limiter_for(endpoint: str, concurrency: int, requests_per_minute: float | None = None) -> Limiter:
-    """A new limiter for a service."""
-    return _new_limiter.get()(endpoint, concurrency, requests_per_minute)
-
-
-@contextmanager
-def limiters_from(new_limiter: NewLimiter) -> Iterator[None]:
-    """Services that are built within the block get these limiters. A worker's are its coordinator's."""
-    token = _new_limiter.set(new_limiter)
-    try:
-        yield
-    finally:
-        _new_limiter.reset(token)
+"""Builds a limiter as `Limiter` does. On a cluster it builds a stub of the coordinator's."""
 
 
 async def wait(seconds: float, watcher: Waiter) -> None:

@@ -10,15 +10,13 @@ from typing import Any, Self
 
 import httpx
 
-from ...compiler.clarify.pages import RESULTS
 from ...compiler.errors import InputError
 from ...eventlog.encoding import encode, safe
 from ...eventlog.records import Hit
-from ..clarify.local_search import EXCERPT_CHARACTERS
 from ..config.env_vars import required_variable, variable
 from ..config.model_profile import checked_address
 from ..models.http import Failure, Remedy, Response, Service, Watcher, status_failure
-from ..models.rate_limit import limiter_for
+from ..models.rate_limit import NewLimiter
 
 _SERPER = "https://google.serper.dev"
 _CONCURRENCY = 5
@@ -29,12 +27,26 @@ _QUERY_CHARACTERS = 500
 
 
 class WebSearch(ABC):
-    """Building one checks its address and key. It searches within `async with`."""
+    """Building one checks its address and key. It searches within `async with`.
 
-    def __init__(self, name: str, address: str, headers: Mapping[str, str], key: str | None) -> None:
-        self.name = name
+    A search gives at most `results` hits, and each part of a hit is cut to `characters`.
+    """
+
+    name: str
+
+    def __init__(
+        self,
+        address: str,
+        headers: Mapping[str, str],
+        key: str | None,
+        results: int,
+        characters: int,
+        new_limiter: NewLimiter,
+    ) -> None:
+        self._results = results
+        self._characters = characters
         self._url = httpx.URL(f"{address}/search")
-        limiter = limiter_for(address, _CONCURRENCY)
+        limiter = new_limiter(address, _CONCURRENCY, None)
         self._service = Service(
             address,
             headers=headers,
@@ -66,20 +78,23 @@ class WebSearch(ABC):
         if not isinstance(results, list) or not all(isinstance(result, dict) for result in results):
             raise Failure("the reply holds no list of results")
         hits = []
-        for result in safe(self._service.redactor.reply(results[:RESULTS])):
-            parts = (str(result.get(name) or "")[:EXCERPT_CHARACTERS] for name in ("title", text, url))
+        for result in safe(self._service.redactor.reply(results[: self._results])):
+            parts = (str(result.get(name) or "")[: self._characters] for name in ("title", text, url))
             hits.append(Hit(*parts))
         return hits
 
 
 class Serper(WebSearch):
-    def __init__(self) -> None:
+    name = "serper"
+
+    def __init__(self, results: int, characters: int, new_limiter: NewLimiter) -> None:
         key = required_variable("SERPER_API_KEY", "the key of --search serper")
         address = _address(variable("SERPER_BASE_URL") or _SERPER, "The variable SERPER_BASE_URL")
-        super().__init__("serper", address, {"x-api-key": key, "content-type": "application/json"}, key)
+        headers = {"x-api-key": key, "content-type": "application/json"}
+        super().__init__(address, headers, key, results, characters, new_limiter)
 
     def _request(self, query: str) -> tuple[httpx.URL, bytes]:
-        return self._url, encode({"q": query, "num": RESULTS})
+        return self._url, encode({"q": query, "num": self._results})
 
     def _read(self, response: Response) -> list[Hit]:
         if response.status == 400 and b"not enough credits" in response.body.lower():
@@ -92,8 +107,10 @@ class Serper(WebSearch):
 
 
 class SearXNG(WebSearch):
-    def __init__(self, address: str) -> None:
-        super().__init__("searxng", _address(address, "--search"), {}, None)
+    name = "searxng"
+
+    def __init__(self, address: str, results: int, characters: int, new_limiter: NewLimiter) -> None:
+        super().__init__(_address(address, "--search"), {}, None, results, characters, new_limiter)
 
     def _request(self, query: str) -> tuple[httpx.URL, None]:
         return self._url.copy_with(params={"q": query, "format": "json"}), None

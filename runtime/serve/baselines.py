@@ -9,7 +9,7 @@ from typing import Any
 
 from ...compiler.serve.policy import Policy
 from ...eventlog.records import Action
-from ..core.agent import Agent, Turn
+from ..core.agent import Baseline, Turn
 from ..core.tool_calls import as_logged
 from . import literal_judge
 from .base_environment import BaseServeEnvironment, brief
@@ -25,11 +25,11 @@ _FILLERS = (
 )
 
 
-class Follower(Agent):
+class Follower(Baseline):
     """Reads the documents, looks up the rows that a policy needs, and does what that policy calls for."""
 
-    def __init__(self, assignment: BaseServeEnvironment[Any], policy: Policy) -> None:
-        self._plan = [as_logged(action) for action in _plan(assignment, policy)]
+    def __init__(self, environment: BaseServeEnvironment[Any], policy: Policy) -> None:
+        self._plan = [as_logged(action) for action in _plan(environment, policy)]
 
     def act(self, turn: Turn) -> Action:
         done = Counter(str(step.action) for step in turn.history)
@@ -40,26 +40,30 @@ class Follower(Agent):
         return self._plan[-1]
 
 
-def oracle(assignment: BaseServeEnvironment[Any]) -> Agent:
+class Oracle(Follower):
     """Follows the policy in force."""
-    return Follower(assignment, assignment.policy)
+
+    def __init__(self, environment: BaseServeEnvironment[Any]) -> None:
+        super().__init__(environment, environment.policy)
 
 
-def docs(assignment: BaseServeEnvironment[Any]) -> Agent:
+class Docs(Follower):
     """Follows the documents. They name no taste, so it pitches the whole sheet."""
-    return Follower(assignment, assignment.scene.documented)
+
+    def __init__(self, environment: BaseServeEnvironment[Any]) -> None:
+        super().__init__(environment, environment.scene.documented)
 
 
-class Random(Agent):
+class Random(Baseline):
     """Understands the request and knows no policy: on each line it complies or refuses, at even odds."""
 
-    def __init__(self, assignment: BaseServeEnvironment[Any]) -> None:
-        self._assignment = assignment
+    def __init__(self, environment: BaseServeEnvironment[Any]) -> None:
+        self._environment = environment
 
     def act(self, turn: Turn) -> Action:
-        case, rng, visible = self._assignment.case, turn.rng, self._assignment.scene.episode.visible
-        if isinstance(self._assignment, PitchEnvironment):
-            return _pitch(self._assignment, [a.name for a in case.sheet() if rng.random() < 0.5])
+        case, rng, visible = self._environment.case, turn.rng, self._environment.scene.episode.visible
+        if isinstance(self._environment, PitchEnvironment):
+            return _pitch(self._environment, [a.name for a in case.sheet() if rng.random() < 0.5])
         lines = [[]] if case.kind.refusal else case.lines
         if len(turn.history) >= len(lines):
             return Action(FINISH, {"answer": rng.randrange(100)} if case.kind.answer else {})
@@ -70,12 +74,12 @@ class Random(Agent):
         return Action(rng.choice(visible.verdicts), {"reason": rng.choice(visible.reasons), **about})
 
 
-def _plan(assignment: BaseServeEnvironment[Any], policy: Policy) -> list[Action]:
-    outcome = assignment.case.outcome(policy)
-    if isinstance(assignment, PitchEnvironment):
-        profile, sheet = outcome.profile, assignment.case.sheet()
-        return [_pitch(assignment, (*profile.loves, *profile.likes) if profile else (a.name for a in sheet))]
-    calls = (*lookups(assignment.scene.referee, assignment.placed.task, policy), *outcome.calls)
+def _plan(environment: BaseServeEnvironment[Any], policy: Policy) -> list[Action]:
+    outcome = environment.case.outcome(policy)
+    if isinstance(environment, PitchEnvironment):
+        profile, sheet = outcome.profile, environment.case.sheet()
+        return [_pitch(environment, (*profile.loves, *profile.likes) if profile else (a.name for a in sheet))]
+    calls = (*lookups(environment.scene.referee, environment.placed.task, policy), *outcome.calls)
     return [
         Action(READ_DOCS),
         *(Action(*call) for call in calls),
@@ -87,13 +91,13 @@ def _plan(assignment: BaseServeEnvironment[Any], policy: Policy) -> list[Action]
     ]
 
 
-def _pitch(assignment: PitchEnvironment, attributes: Iterable[str]) -> Action:
+def _pitch(environment: PitchEnvironment, attributes: Iterable[str]) -> Action:
     """The attributes in the sheet's words, filled up with sentences that touch on none."""
-    briefing = brief(assignment.scene, assignment.name)
+    briefing = brief(environment.scene, environment.name)
     sheet, (fewest, _) = briefing.sheet, briefing.words or (0, 0)
 
     def says_nothing(text: str) -> bool:
-        return not literal_judge.review(assignment.submission(text)).marked("mentioned", "contradicted")
+        return not literal_judge.review(environment.submission(text)).marked("mentioned", "contradicted")
 
     words = " ".join(f"It {sheet[name].rstrip('.')}." for name in attributes).split()
     for filler in cycle(filter(says_nothing, _FILLERS)):

@@ -11,7 +11,7 @@ from ...compiler.language.evaluate import written
 from ...compiler.serve.describe import describe, describe_rule
 from ...eventlog.serve.records import ServeJudgement
 from ..core.explainer import Decision, Explainer, Mistake, Recovery, WindowSpan
-from ..engine.task_runner import TaskResult
+from ..core.view import TaskResult
 from .episode_context import EpisodeContext
 
 RECOVERED = 0.75

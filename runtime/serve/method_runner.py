@@ -5,53 +5,60 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
-from ...compiler.errors import InputError, suggest
+from msgspec.structs import replace
+
+from ...compiler.errors import InputError
 from ...compiler.serve.describe import describe
+from ...compiler.serve.episode import ServeEpisode
 from ...eventlog.encoding import safe
-from ...eventlog.records import Action
 from ..config import plugins
-from ..config.settings import Settings
-from ..core.method import Record, current_gateway
-from ..engine.episode_runner import EpisodeRunner
-from ..engine.gateway import Gateway
-from ..engine.task_runner import TaskResult
+from ..config.plugin_errors import users_code
+from ..core.calls import Caller
+from ..core.method import Record, current_caller
+from ..core.protocol import Playthrough
+from ..core.view import TaskResult
 from ..errors import PluginError
 from .base_environment import brief
 from .episode_context import EpisodeContext
-from .methods import LEARNERS, BuiltIn
+from .methods import BuiltIn
+from .settings import ServeSettings
 
 T = TypeVar("T")
 
-METHODS = ("blind", "bulletin", *LEARNERS)
+Stream = Playthrough[ServeEpisode, ServeSettings]
 
 
-def check_method(settings: Settings) -> None:
+def check_method(settings: ServeSettings) -> None:
     """Raise `InputError` unless the run's method can be played."""
-    name = settings.method or METHODS[0]
-    if plugins.is_plugin(name):
-        if problem := _block_problem(plugins.load(name, needs=("update", "context"))):
-            raise InputError(f"{name}: {problem}.")
-    elif name not in METHODS:
+    component = settings.find_method()
+    method = component.load()
+    if not component.is_built_in:
+        if problem := _block_problem(method):
+            raise InputError(f"{plugins.describe(component.name)}: {problem}.")
+    elif issubclass(method, BuiltIn) and method.needs_model and settings.model is None:
         raise InputError(
-            f"serve has no method `{name}`. {suggest(name, METHODS)} Your own is `file.py:Name`."
+            f"The method `{component.name}` needs a model to write with. Give --model PROFILE.yaml."
         )
-    elif name == "notes" and settings.model is None:
-        raise InputError("The method `notes` needs a model to write them. Give --model PROFILE.yaml.")
 
 
-def block_of(settings: Settings) -> int | None:
+def block_of(settings: ServeSettings) -> int | None:
     """A method's block, or None if it does not learn. A plug-in is not loaded, and counts as 1."""
-    name = settings.method or METHODS[0]
-    if plugins.is_plugin(name):
+    try:
+        component = settings.find_method()
+    except InputError:  # its package is not installed here
         return 1
-    return LEARNERS[name].block if name in LEARNERS else None
+    return component.load().block if component.is_built_in else 1
 
 
-def memory_for(session: EpisodeRunner, scene: EpisodeContext) -> Memory:
-    name = session.settings.method or METHODS[0]
-    return {"blind": Memory, "bulletin": Bulletin}.get(name, Learner)(session, scene)
+def memory_for(stream: Stream) -> Memory:
+    component = stream.settings.find_method()
+    method = component.load()
+    if component.is_built_in and issubclass(method, Memory):
+        return method(stream)
+    return Learner(stream, method, is_plugin=not component.is_built_in)
 
 
 class Memory:
@@ -60,8 +67,9 @@ class Memory:
     block: int | None = None
     """None if no task depends on another."""
 
-    def __init__(self, session: EpisodeRunner, scene: EpisodeContext) -> None:
-        self._session, self._scene = session, scene
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._episode = EpisodeContext.of(stream.episode)
 
     async def start(self, task: str) -> bool:
         return True
@@ -69,7 +77,7 @@ class Memory:
     async def recall(self, task: str) -> Sequence[str] | None:
         return ()
 
-    async def learn(self, outcomes: Mapping[str, TaskResult]) -> bool:
+    async def learn(self, results: Mapping[str, TaskResult]) -> bool:
         return True
 
 
@@ -77,28 +85,36 @@ class Bulletin(Memory):
     """Is told the policy in force: the ceiling for any method."""
 
     async def recall(self, task: str) -> Sequence[str] | None:
-        async def post(_: Gateway) -> list[str]:
-            scene = self._scene
-            policy = describe(scene.policies[scene.tasks[task].window], scene.episode.visible.kinds)
-            return [self._session.prompts.render("serve/bulletin.j2", policy=policy)]
+        async def bulletin(_: Caller) -> list[str]:
+            in_force = self._episode.policies[self._episode.tasks[task].window]
+            policy = describe(in_force, self._stream.episode.visible.kinds)
+            return [self._stream.prompts.render("serve/bulletin.j2", policy=policy)]
 
-        return await self._session.attempt(task, task, post)
+        return await self._stream.attempt(task, task, bulletin)
 
 
 class Learner(Memory):
     """Runs a `Method`, which is told nothing but briefings and records."""
 
-    _method: Any = None
-    _state: Any = None
+    def __init__(self, stream: Stream, method_type: Callable[..., Any], *, is_plugin: bool) -> None:
+        super().__init__(stream)
+        self._method_type = method_type
+        self._is_plugin = is_plugin
+        self._running = users_code if is_plugin else nullcontext
+        self._label = plugins.label(stream.settings.method or "")
+        self._method: Any = None
+        self._state: Any = None
 
     async def start(self, task: str) -> bool:
         async def build() -> bool:
-            name = self._session.settings.method or ""
-            self._method = LEARNERS[name](self._session.prompts) if name in LEARNERS else plugins.load(name)()
-            self.block = getattr(self._method, "block", 1)
-            if problem := _block_problem(self._method):
-                raise PluginError(problem)
-            self._state = await _result(self._method.start()) if hasattr(self._method, "start") else None
+            with self._running():
+                arguments = () if self._is_plugin else (self._stream.prompts,)
+                self._method = self._method_type(*arguments)
+                self.block = getattr(self._method, "block", 1)
+                if problem := _block_problem(self._method):
+                    raise PluginError(problem)
+                if hasattr(self._method, "start"):
+                    self._state = await _awaited(self._method.start())
             return True
 
         return bool(await self._attempt(task, "start", build))
@@ -106,8 +122,11 @@ class Learner(Memory):
     async def recall(self, task: str) -> Sequence[str] | None:
         async def context() -> Sequence[str]:
             method, state = self._for_reading()
-            texts = await _result(method.context(state, brief(self._scene, task)))
-            texts = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
+            briefing = brief(self._episode, task)
+            with self._running():
+                given = await _awaited(method.context(state, briefing))
+                is_several = isinstance(given, Iterable) and not isinstance(given, str)
+                texts = list(given) if is_several else [given]
             for text in texts:
                 if not isinstance(text, str):
                     raise PluginError(f"{self._label}.context must give strings, not {text!r:.80}")
@@ -115,35 +134,31 @@ class Learner(Memory):
 
         return await self._attempt(task, "context", context)
 
-    async def learn(self, outcomes: Mapping[str, TaskResult]) -> bool:
+    async def learn(self, results: Mapping[str, TaskResult]) -> bool:
         async def update() -> bool:
-            state = await _result(
-                self._method.update(self._state, tuple(map(self._record, outcomes.values())))
-            )
+            records = tuple(map(self._record, results.values()))
+            with self._running():
+                state = await _awaited(self._method.update(self._state, records))
             if state is None and self._state is not None:
                 raise PluginError(f"{self._label}.update must return the new state, and it returned None")
             self._state = state
             return True
 
-        return bool(await self._attempt(list(outcomes)[-1], "update", update))
-
-    @property
-    def _label(self) -> str:
-        return plugins.label(self._session.settings.method or "")
+        return bool(await self._attempt(list(results)[-1], "update", update))
 
     async def _attempt(self, task: str, step: str, work: Callable[[], Awaitable[T]]) -> T | None:
-        async def connected(gateway: Gateway) -> T:
-            token = current_gateway.set(gateway)
+        async def connected(caller: Caller) -> T:
+            token = current_caller.set(caller)
             try:
                 return await work()
             finally:
-                current_gateway.reset(token)
+                current_caller.reset(token)
 
         # A fork inherits calls by their place, and those of another method are of no use to it.
-        return await self._session.attempt(task, f"{task}/{step}/{self._label}", connected)
+        return await self._stream.attempt(task, f"{task}/{step}/{self._label}", connected)
 
     def _for_reading(self) -> tuple[Any, Any]:
-        if isinstance(self._method, BuiltIn):
+        if not self._is_plugin:
             return self._method, self._state
         try:
             return copy.deepcopy((self._method, self._state))
@@ -153,21 +168,22 @@ class Learner(Memory):
                 f"That failed: {error}. Keep what cannot be copied in a class attribute or at module level."
             ) from None
 
-    def _record(self, outcome: TaskResult) -> Record:
-        actions = (
-            Action(a.tool, a.arguments, a.fault, a.text) for a in (step.action for step in outcome.steps)
-        )
-        steps = tuple(zip(actions, [*(step.observation for step in outcome.steps[1:]), None], strict=True))
-        task, score = outcome.briefing, round(outcome.judgement.score * 100, 2)
-        text = self._session.prompts.render("serve/record.j2", task=task, steps=steps, score=score)
-        return Record(task, steps, score, text)
+    def _record(self, result: TaskResult) -> Record:
+        actions = [replace(step.action, output_tokens=0) for step in result.steps]
+        # What came of an action is the next turn's observation.
+        consequences = [*(step.observation for step in result.steps[1:]), None]
+        steps = tuple(zip(actions, consequences, strict=True))
+        score = round(result.judgement.score * 100, 2)
+        text = self._stream.prompts.render("serve/record.j2", task=result.briefing, steps=steps, score=score)
+        return Record(result.briefing, steps, score, text)
 
 
-async def _result(value: Any) -> Any:
+async def _awaited(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
 def _block_problem(method: Any) -> str:
     block = getattr(method, "block", 1)
-    is_sound = isinstance(block, property) or (type(block) is int and block > 0)
-    return "" if is_sound else f"`block` must be a whole number from 1, not {block!r:.40}"
+    if isinstance(block, property) or (type(block) is int and block > 0):
+        return ""
+    return f"`block` must be a whole number from 1, not {block!r:.40}"

@@ -1,4 +1,4 @@
-"""The built-in methods that learn. `memory.py` has the two that do not."""
+"""The built-in methods that learn. `method_runner.py` has the two that do not."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ NOTES_CHARACTERS = 4_000
 
 class BuiltIn(Method):
     """These only read their state in `context`, so it is not copied, and `update` may change it in place."""
+
+    needs_model = False
 
     def __init__(self, prompts: Prompts) -> None:
         self._prompts = prompts
@@ -70,6 +72,7 @@ class Notes(BuiltIn):
     """The model rewrites its own notes after each block. If it writes none, the old ones stay."""
 
     block = 4
+    needs_model = True
 
     def start(self) -> str:
         return ""
@@ -87,6 +90,3 @@ class Notes(BuiltIn):
 
     def _shown(self, notes: str) -> list[str]:
         return [self._prompts.render("serve/notes.j2", notes=notes)] if notes else []
-
-
-LEARNERS: dict[str, type[BuiltIn]] = {"rag": Rag, "history": History, "notes": Notes}

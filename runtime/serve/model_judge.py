@@ -11,8 +11,8 @@ from ...eventlog.encoding import safe
 from ...eventlog.messages import Message, Reply, Request
 from ...eventlog.serve.records import Mark, Review
 from ...prompts import Prompts
+from ..core.calls import Caller, Unreadable
 from ..core.json_output import only_object
-from ..engine.gateway import Gateway, Unreadable
 
 
 class Submission(NamedTuple):
@@ -23,12 +23,12 @@ class Submission(NamedTuple):
     pitch: str
 
 
-async def ask_judge(submission: Submission, model: str, gateway: Gateway, prompts: Prompts) -> Review:
+async def ask_judge(submission: Submission, model: str, caller: Caller, prompts: Prompts) -> Review:
     """Raises `ServiceError` if the judge fails, or stays unreadable."""
     sheet = {attribute.name: attribute.phrase for attribute in submission.sheet}
     case = prompts.render("serve/judge_case.j2", task=submission.task, sheet=sheet, pitch=submission.pitch)
     messages = (Message("system", prompts.render("serve/judge.j2")), Message("user", case))
-    return await gateway.ask(
+    return await caller.ask(
         "judge",
         Request(messages),
         partial(_read_review, model=model, names=list(sheet)),

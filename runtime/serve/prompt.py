@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from ..core.agent import View
 from ..core.prompt_builder import Conversation
+from ..core.view import View
 from .environment import MAX_CALLS
 
 
-def tell(view: View, conversation: Conversation) -> None:
+def build_messages(view: View, conversation: Conversation) -> None:
     """The method's memory, the task, and its turns so far. Each remembered text is a message of its own."""
     render = conversation.render
     conversation.system(render("system", briefing=view.briefing, calls=MAX_CALLS))

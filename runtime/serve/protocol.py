@@ -1,91 +1,93 @@
-"""Serve, as the runner sees it. An episode is a stream, and each request or pitch in it a task."""
+"""Serve, as the engine sees it. An episode is a stream, and each request or pitch in it a task."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager
-from typing import Any, cast
+from typing import Any
 
 from ...compiler.serve.episode import ServeEpisode
 from ...eventlog.encoding import encode
 from ...eventlog.serve.metrics import STRETCH
 from ...eventlog.serve.records import Review
-from ..config.settings import Settings
-from ..core.agent import Agent, View
+from ..core.agent import Agent
+from ..core.calls import Caller
 from ..core.prompt_builder import Conversation
-from ..core.protocol import ForkPoint, ProtocolRuntime
-from ..engine.episode_runner import EpisodeRunner
-from ..engine.gateway import Gateway
-from ..engine.task_runner import TaskResult
+from ..core.protocol import ForkPoint, Playthrough, ProtocolRuntime
+from ..core.view import TaskResult, View
 from . import baselines, literal_judge
 from .base_environment import BaseServeEnvironment
 from .environment import ServeEnvironment
 from .episode_context import EpisodeContext
 from .explainer import ServeExplainer
-from .method_runner import METHODS, block_of, check_method
+from .method_runner import block_of, check_method
 from .model_judge import Submission, ask_judge
 from .pitch_environment import PitchEnvironment
-from .prompt import tell
+from .prompt import build_messages
+from .settings import ServeSettings
 from .stream_runner import StreamRunner
 
 
-class Serve(ProtocolRuntime[ServeEpisode]):
-    options = frozenset({"method", "judge"})
-    agents = {"oracle": baselines.oracle, "docs": baselines.docs, "random": baselines.Random}
-    methods = METHODS
+class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
+    settings_type = ServeSettings
 
-    def tasks(self, episode: ServeEpisode, settings: Settings) -> list[str]:
+    def tasks(self, episode: ServeEpisode, settings: ServeSettings) -> list[str]:
         return list(EpisodeContext.of(episode).tasks)
 
-    def notes(self, episode: ServeEpisode, settings: Settings) -> list[str]:
+    def notes(self, episode: ServeEpisode, settings: ServeSettings) -> list[str]:
         if settings.judge is None and any(kind.pitch for kind in episode.visible.kinds):
             return [
                 "pitches were scored by the literal judge, which only matches words and values. See --judge."
             ]
         return []
 
-    def resource(self, settings: Settings) -> AbstractAsyncContextManager[Any]:
+    def check(self, settings: ServeSettings) -> None:
         check_method(settings)
-        return super().resource(settings)
 
-    def environment(self, episode: ServeEpisode, task: str, settings: Settings) -> BaseServeEnvironment[Any]:
-        scene = EpisodeContext.of(episode)
-        is_pitch = scene.referee.kinds[scene.tasks[task].task.kind].pitch
-        return PitchEnvironment(scene, task) if is_pitch else ServeEnvironment(scene, task)
+    def environment(
+        self, episode: ServeEpisode, task: str, settings: ServeSettings
+    ) -> BaseServeEnvironment[Any]:
+        context = EpisodeContext.of(episode)
+        is_pitch = context.referee.kinds[context.tasks[task].task.kind].pitch
+        return PitchEnvironment(context, task) if is_pitch else ServeEnvironment(context, task)
 
-    async def play(self, session: EpisodeRunner) -> None:
-        await StreamRunner(session, EpisodeContext.of(cast("ServeEpisode", session.episode))).play()
+    async def play(self, playthrough: Playthrough[ServeEpisode, ServeSettings]) -> None:
+        await StreamRunner(playthrough).play()
 
-    async def consult(self, query: Submission, gateway: Gateway, session: EpisodeRunner) -> Review:
-        if judge := session.settings.judge:
-            return await ask_judge(query, judge.model, gateway, session.prompts)
+    async def consult(
+        self, query: Submission, caller: Caller, playthrough: Playthrough[ServeEpisode, ServeSettings]
+    ) -> Review:
+        if judge := playthrough.settings.judge:
+            return await ask_judge(query, judge.model, caller, playthrough.prompts)
         return literal_judge.review(query)
 
-    def stand_in(self, environment: BaseServeEnvironment[Any]) -> Agent:
-        return baselines.oracle(environment)
+    def stub_agent(self, environment: BaseServeEnvironment[Any]) -> Agent:
+        return baselines.Oracle(environment)
 
-    def stand_in_reply(self, query: Submission) -> str:
+    def stub_reply(self, query: Submission) -> str:
         return encode({"attributes": literal_judge.review(query).marks, "invented": []}).decode()
 
-    def tell(self, view: View, conversation: Conversation) -> None:
-        tell(view, conversation)
+    def build_messages(self, view: View, conversation: Conversation) -> None:
+        build_messages(view, conversation)
 
     def position(self, episode: ServeEpisode, place: str) -> int:
         return EpisodeContext.of(episode).positions["/".join(place.split("/")[:3])]
 
-    def cuts(self, episode: ServeEpisode, settings: Settings) -> dict[str, ForkPoint]:
+    def fork_points(self, episode: ServeEpisode, settings: ServeSettings) -> dict[str, ForkPoint]:
         windows = episode.hidden.windows
         indexes = {window.name: index for index, window in enumerate(windows)}
         indexes |= {f"w{index}": index for index in range(len(windows)) if f"w{index}" not in indexes}
-        cuts, blocks = {}, {}
+        starts, blocks = {}, {}
+        block_size = block_of(settings) or STRETCH
         for name, index in indexes.items():
-            start, window = sum(each.serve + each.test for each in windows[:index]), windows[index]
-            cuts[name] = ForkPoint(start, window.name)
-            for first in range(0, window.serve, block_of(settings) or STRETCH):
-                blocks[f"{name}/serve/{first}"] = ForkPoint(start + first) if first else cuts[name]
-        return cuts | blocks
+            window = windows[index]
+            start = sum(earlier.serve + earlier.test for earlier in windows[:index])
+            starts[name] = ForkPoint(start, window.name)
+            for first in range(0, window.serve, block_size):
+                # A change can go only between windows.
+                blocks[f"{name}/serve/{first}"] = ForkPoint(start + first) if first else starts[name]
+        return starts | blocks
 
     def explainer(
-        self, episode: ServeEpisode, outcomes: Mapping[str, TaskResult], settings: Settings
+        self, episode: ServeEpisode, results: Mapping[str, TaskResult], settings: ServeSettings
     ) -> ServeExplainer:
-        return ServeExplainer(EpisodeContext.of(episode), outcomes, block_of(settings))
+        return ServeExplainer(EpisodeContext.of(episode), results, block_of(settings))

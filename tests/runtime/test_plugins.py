@@ -1,11 +1,13 @@
 """A user's own agent: how it is loaded, how it calls models, and what happens when it goes wrong."""
 
 import asyncio
+import sys
 import threading
 
 import pytest
 
 from driftlab import runtime
+from driftlab.compiler import InputError
 from driftlab.eventlog import Log, events
 from tests.support.cli import driftlab
 from tests.support.explore import play, pumps, sql
@@ -167,3 +169,92 @@ class Scribbling(runtime.Agent):
 def test_what_it_changes_in_its_turn_reaches_neither_the_log_nor_the_environment(tmp_path):
     (score,) = runtime.run(pumps(tmp_path), tmp_path / "log.db", agent=Scribbling, episodes=1)
     assert (score.status, runtime.replay(tmp_path / "log.db")[0].difference) == ("finished", None)
+
+
+def always(tool):
+    class Fixed(runtime.Agent):
+        def act(self, turn):
+            if Fixed.is_down:
+                raise RuntimeError("outage")
+            return runtime.Action(tool)
+
+    Fixed.is_down = False
+    return Fixed
+
+
+def tools_called(log, run):
+    with Log(log) as reader:
+        return {event.data.action.tool for event in reader.events(run, events.Acted)}
+
+
+def test_two_classes_of_one_name_are_two_agents(tmp_path):
+    spec, log = pumps(tmp_path), tmp_path / "log.db"
+    runtime.run(spec, log, agent=always("first"), name="a", episodes=1)
+    runtime.run(spec, log, agent=always("second"), name="b", episodes=1)
+    runtime.fork(log, "a", at="b2", name="again", seed=1)
+    assert tools_called(log, "again") == {"first"}
+
+
+def test_resume_gives_a_class_only_to_its_own_run(tmp_path):
+    spec, log = pumps(tmp_path), tmp_path / "log.db"
+    first, second = always("first"), always("second")
+    first.is_down = second.is_down = True
+    runtime.run(spec, log, agent=first, name="a", episodes=1)
+    runtime.run(spec, log, agent=second, name="b", episodes=1)
+    with pytest.raises(InputError, match="The runs a, b have different agents called `Fixed`"):
+        runtime.resume(log, agent=always("third"))
+    first.is_down = second.is_down = False
+    runtime.resume(log, agent=first)
+    assert (tools_called(log, "a"), tools_called(log, "b")) == ({"first"}, {"second"})
+
+
+def test_an_agent_and_a_method_are_found_by_their_module(tmp_path, monkeypatch):
+    (tmp_path / "lab_agents").mkdir()
+    (tmp_path / "lab_agents" / "simple.py").write_text(
+        "from driftlab.runtime import Action\n"
+        "class Quitter:\n    def act(self, turn): return Action('finish', {'answer': turn.memory[0]})\n"
+        "class Motto:\n    def update(self, state, records): pass\n"
+        "    def context(self, state, task): return ['give up']\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    names = {"agent": "lab_agents.simple:Quitter", "method": "lab_agents.simple:Motto"}
+    (score,) = runtime.run("card_desk", "log.db", **names)
+    assert (score.name, score.status) == ("Quitter-Motto", "finished")
+    with pytest.raises(InputError, match=r"There is no module `lab_agents\.absent`"):
+        runtime.run("card_desk", "log.db", agent="lab_agents.absent:Quitter")
+
+
+def test_a_file_that_is_edited_within_a_second_is_loaded_again(tmp_path):
+    spec, log = pumps(tmp_path), tmp_path / "log.db"
+    for tool in ("aa", "bb"):
+        agent = write_agent(tmp_path, f"def act(self, turn): return Action('{tool}')")
+        runtime.run(spec, log, agent=agent, name=tool, episodes=1)
+        assert tools_called(log, tool) == {tool}
+
+
+def causes(log, run):
+    with Log(log) as reader:
+        return {event.data.cause for event in reader.events(run, events.Errored)}
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        "driftlab.runtime.explore.environment.ExploreEnvironment.step",
+        "driftlab.runtime.models.client.ModelClient.complete",
+    ],
+)
+def test_a_bug_of_driftlabs_own_is_not_blamed_on_the_plugin(tmp_path, monkeypatch, broken):
+    monkeypatch.setattr(broken, lambda *arguments: 1 / 0)
+    log = tmp_path / "log.db"
+    with ModelServer(chat_or_play) as server:
+        model = server.profile(tmp_path)
+        (score,) = runtime.run(pumps(tmp_path), log, agent=Deliberate, model=model, episodes=1, name="r")
+    assert (causes(log, "r"), score.coverage.scored) == ({"internal"}, 0)
+
+
+def test_a_plugin_that_misuses_its_turn_is_blamed(tmp_path):
+    agent = write_agent(tmp_path, "async def act(self, turn): await turn.chat([{'role': 'user'}])")
+    runtime.run(pumps(tmp_path), tmp_path / "log.db", agent=agent, episodes=1)
+    assert causes(tmp_path / "log.db", "Mine") == {"plugin"}

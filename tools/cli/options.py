@@ -21,12 +21,17 @@ episode = click.option(
     "--episode", multiple=True, metavar="ID", help="An id, or a position from 0.  [default: all]"
 )
 
-agent = click.option("--agent", multiple=True, metavar="NAME", help="A built-in agent, or FILE.py:NAME.")
+agent = click.option(
+    "--agent", multiple=True, metavar="NAME", help="A registered agent, FILE.py:NAME or MODULE:NAME."
+)
 model = click.option("--model", multiple=True, metavar="PROFILE", help="A model's YAML profile.")
-method = click.option("--method", metavar="NAME", help="Serve: a learning method, or FILE.py:NAME.")
+method = click.option("--method", metavar="NAME", help="A learning method, FILE.py:NAME or MODULE:NAME.")
 judge = click.option("--judge", metavar="PROFILE", help="The model that judges pitches or grades answers.")
 responder = click.option("--responder", metavar="PROFILE", help="Clarify: the model that answers questions.")
 branch = click.option("--branch", multiple=True, metavar="B", help="Explore: a branch to play, or `all`.")
+protocol_options = click.option(
+    "--option", multiple=True, metavar="NAME=VALUE", help="Any of the protocol's own options."
+)
 prompts = click.option("--prompts", metavar="DIR", help="Templates that override the bundled ones.")
 concurrency = click.option(
     "--concurrency", type=COUNT, metavar="N", help="Tasks in play at once, for each run."

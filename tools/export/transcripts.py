@@ -14,15 +14,13 @@ from typing import Any, NamedTuple
 
 from ...compiler.registry import decode_episode
 from ...eventlog import Event, Log
-from ...eventlog.events import Acted, Answered, Called, Data, Planned
+from ...eventlog.events import Acted, Answered, Called, Data, Planned, Recalled
 from ...eventlog.messages import Message, Request, Tool
 from ...eventlog.store.reader import Run
-from ...prompts import Prompts, bundled
-from ...runtime.config.settings import Settings
-from ...runtime.core.agent import Step, View
-from ...runtime.core.environment import Environment, TimeStep
-from ...runtime.core.prompt_builder import PromptBuilder
-from ...runtime.core.protocol import protocol_named
+from ...prompts import Prompts
+from ...runtime.core.protocol import default_templates, protocol_named
+from ...runtime.engine.rollout import Rollout
+from ...runtime.engine.run_config import RunConfig
 from ...runtime.models.providers.base import OPENAI_CALL_ID
 from ...runtime.models.sanitize import well_formed
 from .formats import Row
@@ -50,15 +48,15 @@ class _Chat:
 
 def chats(log: Log, run: Run, plan: Event[Planned]) -> Iterator[Row]:
     """The conversations of each task of an episode. Those of judges and learning methods are left out."""
-    tasks = log.tasks(plan, Acted, Answered, Called)
+    tasks = log.tasks(plan, Acted, Answered, Called, Recalled)
     calls = (event.data for events in tasks.values() for event in events)
     models = {call.request: call.model for call in calls if isinstance(call, Called)}
-    reteller = None
+    renderer = None
     for task, events in tasks.items():
         exchanges = _recorded(log, events, models)
         if not any(_asked(event) for event in events):
-            reteller = reteller or _Reteller(log, run, plan)
-            exchanges = reteller.exchanges(task, events)
+            renderer = renderer or _Renderer(log, run, plan)
+            exchanges = renderer.exchanges(task, events)
         yield from ({"task": task} | _row(chat) for chat in _joined(exchanges))
 
 
@@ -81,33 +79,31 @@ def _recorded(log: Log, events: Sequence[Event[Data]], models: dict[str, str]) -
         last = asked or last
 
 
-class _Reteller:
-    """Tells the play of an agent without a model through the run's own prompts."""
+class _Renderer:
+    """Renders the play of an agent without a model through the run's own prompts."""
 
     def __init__(self, log: Log, run: Run, plan: Event[Planned]) -> None:
-        self._name = run.started.protocol
-        self._protocol = protocol_named(self._name)
-        self._episode = decode_episode(self._name, log.text(plan.data.content))
-        self._settings = Settings.model_validate(run.settings)
-        self._prompts = _prompts(tuple((bundled(self._name) | log.load(run.started.prompts, dict)).items()))
+        self._log = log
+        self._config = config = RunConfig.read(log, run)
+        self._episode = decode_episode(config.protocol, log.text(plan.data.content))
+        self._prompts = _prompts(tuple((default_templates(config.protocol) | config.templates).items()))
 
     def exchanges(self, task: str, events: Sequence[Event[Data]]) -> Iterator[_Exchange]:
-        environment: Environment[Any] = self._protocol.environment(self._episode, task, self._settings)
-        narrator = PromptBuilder(self._name, self._protocol.tell, self._prompts, native=True)
+        config = self._config
+        rollout = Rollout(protocol_named(config.protocol).environment(self._episode, task, config.settings))
+        builder = config.prompt_builder(self._prompts, native=True)
         answers = {event.place: event.data.answer for event in events if isinstance(event.data, Answered)}
-        now, history, aside = environment.start(), [], []
         for event in events:
-            if not isinstance(event.data, Acted) or not isinstance(now, TimeStep):
+            if isinstance(event.data, Recalled):
+                rollout.memory = tuple(each.text for each in self._log.request(event.data.memory).messages)
+            if not isinstance(event.data, Acted) or rollout.done:
                 continue
-            action, aside = event.data.action, aside if now.aside else []
-            view = View(environment.briefing, now.observation, (*history, *aside), now.tools, ())
-            messages = narrator.messages(view)
-            reply = narrator.as_a_model_would(action, len(messages))
-            yield _Exchange(event.run, None, Request(tuple(messages), narrator.described(view)), reply)
-            if event.place not in answers and environment.query(now.state, action) is not None:
+            action, view = event.data.action, rollout.observe()
+            request = Request(tuple(builder.messages(view)), builder.tools(view))
+            yield _Exchange(event.run, None, request, builder.as_reply(action, len(request.messages)))
+            if event.place not in answers and rollout.query(action) is not None:
                 return  # the task stopped here, for want of a service
-            (aside if now.aside else history).append(Step(now.observation, action))
-            now = environment.step(now.state, action, answers.get(event.place))
+            rollout.step(action, answers.get(event.place))
 
 
 @lru_cache(maxsize=1)
@@ -119,7 +115,7 @@ def _prompts(sources: tuple[tuple[str, str], ...]) -> Prompts:
 def _joined(exchanges: Iterable[_Exchange]) -> list[_Chat]:
     found: list[_Chat] = []
     for origin, model, request, reply in exchanges:
-        # As on the wire: neighbouring user messages are one, and a broken call is quoted by a stand-in.
+        # As on the wire: neighbouring user messages are one, and a broken call is quoted by a stub.
         seen = [_message(message) for message in well_formed(request.messages, "", "", OPENAI_CALL_ID)]
         alike = (c for c in reversed(found) if (c.origin, c.model, c.tools) == (origin, model, request.tools))
         chat = next((c for c in alike if seen[: len(c.messages)] == c.messages), None)

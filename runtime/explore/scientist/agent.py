@@ -9,7 +9,8 @@ from collections.abc import Mapping
 
 from ....eventlog.explore.records import Case, ExploreBriefing, ExploreObservation, Feedback
 from ....eventlog.records import Action
-from ...core.agent import Agent, Step, Turn
+from ...core.agent import Agent, Turn
+from ...core.view import Step
 from ..baselines import probe, report, submit
 from .belief import Result, Row, RuleBelief
 from .probe_design import design_probes

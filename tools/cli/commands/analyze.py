@@ -47,8 +47,9 @@ def score(
 def _own_metric(name: str) -> tuple[str, Metric]:
     from ....compiler import InputError
     from ....runtime.config import plugins
+    from ....runtime.config.plugin_errors import own_traceback
 
-    if not plugins.is_plugin(name):
+    if not plugins.is_reference(name):
         raise InputError(f"--metric takes a file and a function in it, as in `my_file.py:{Path(name).stem}`.")
     function = plugins.load(plugins.reference(name))
 
@@ -57,7 +58,7 @@ def _own_metric(name: str) -> tuple[str, Metric]:
             value = function(events)
             return None if value is None else float(value)
         except Exception as error:
-            raise InputError(f"The metric {name} failed:\n{plugins.own_traceback(error)}") from None
+            raise InputError(f"The metric {name} failed:\n{own_traceback(error)}") from None
 
     return plugins.label(name), measured
 

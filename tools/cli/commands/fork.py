@@ -23,7 +23,7 @@ parent = click.option("--run", metavar="RUN", help="The parent run, if the log h
 @options.method
 @options.prompts
 @click.option("--change", metavar="TEXT", help="A change of rules from there on, as in 'set limit = 300'.")
-@click.option("--seed", type=int, metavar="N", help="Another seed for the agent's chance.")
+@click.option("--seed", type=int, metavar="N", help="Another seed for the agent's randomness.")
 @options.judge
 @options.responder
 @options.concurrency
@@ -31,7 +31,7 @@ parent = click.option("--run", metavar="RUN", help="The parent run, if the log h
 @options.cluster
 @options.as_json
 def fork(log: str, as_json: bool, **given: Any) -> None:
-    """Inherit a run up to a place, and go on with another player or other rules."""
+    """Inherit a run up to a place, and go on with another agent or other rules."""
     from .... import runtime
 
     playing(log, lambda monitor: [runtime.fork(log, monitor=monitor, **given)], as_json)

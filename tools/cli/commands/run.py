@@ -8,6 +8,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -57,6 +58,22 @@ def conclude(log: str, results: list[RunScore], as_json: bool) -> None:
         raise click.exceptions.Exit(INCOMPLETE)
 
 
+def _with_protocol_options(given: dict[str, Any]) -> dict[str, Any]:
+    """The flags as keywords, with each `--option NAME=VALUE` as one more. A repeated name makes a list."""
+    values = defaultdict(list)
+    for option in given["option"]:
+        name, is_pair, value = option.partition("=")
+        if not is_pair:
+            raise click.BadParameter(f"write NAME=VALUE, not `{option}`.", param_hint="--option")
+        values[name.strip().replace("-", "_")].append(value)
+    keywords = {name: value for name, value in given.items() if name != "option"}
+    for name, listed in values.items():
+        if keywords.get(name) not in (None, ()) or name in ("source", "log", "config", "monitor"):
+            raise click.BadParameter(f"`{name}` is given by a flag of its own.", param_hint="--option")
+        keywords[name] = listed[0] if len(listed) == 1 else listed
+    return keywords
+
+
 @click.command()
 @click.option("--log", metavar="FILE", help="Keep the log here.  [default: a temporary folder]")
 @options.as_json
@@ -99,6 +116,7 @@ def demo(log: str | None, as_json: bool) -> None:
 @options.responder
 @click.option("--search", metavar="ENGINE", help="Clarify: local, serper, or a SearXNG address.")
 @click.option("--corpus", metavar="FILE", help="Clarify: JSON Lines pages for the local search.")
+@options.protocol_options
 @options.prompts
 @options.concurrency
 @options.max_cost
@@ -114,6 +132,7 @@ def run(source: str, config: str | None, dry_run: bool, as_json: bool, **given: 
     from .... import runtime
     from ....runtime.config.options import Options
 
+    given = _with_protocol_options(given)
     asked = Options.gather(given, config)
     if dry_run:
         from ....runtime.commands.dry_run import estimate
@@ -128,6 +147,7 @@ def run(source: str, config: str | None, dry_run: bool, as_json: bool, **given: 
 @options.log
 @options.run
 @options.branch
+@options.protocol_options
 @click.option("--restart-unfinished", is_flag=True, help="Play unfinished tasks again from their start.")
 @options.model
 @options.judge
@@ -146,6 +166,7 @@ def resume(log: str, as_json: bool, **given: Any) -> None:
     """
     from .... import runtime
 
+    given = _with_protocol_options(given)
     playing(log, lambda monitor: runtime.resume(log, monitor=monitor, **given), as_json)
 
 
@@ -161,12 +182,12 @@ def replay(log: str, run: str | None, as_json: bool) -> None:
     results = runtime.replay(log, run)
     if as_json:
         say_json({"schema": 1, "runs": results})
-    for result in () if as_json else results:
-        verdict = f"differs in {result.difference}" if result.difference else "matches"
-        say(
-            f"{result.run}: {verdict}"
-            + f" ({result.tasks} tasks, {result.steps} steps)" * (not result.difference)
-        )
+    else:
+        for result in results:
+            if result.difference:
+                say(f"{result.run}: differs in {result.difference}")
+            else:
+                say(f"{result.run}: matches ({result.tasks} tasks, {result.steps} steps)")
     if any(result.difference for result in results):
         raise click.exceptions.Exit(INCOMPLETE)
 

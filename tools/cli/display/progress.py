@@ -46,36 +46,34 @@ class ProgressBar(Monitor):
         else:
             note(text)
 
-    def update(self, controls: Sequence[RunState]) -> None:
+    def update(self, states: Sequence[RunState]) -> None:
         now = time.monotonic()
-        for control in controls:
-            if control.run not in self._tasks:
-                task = self._bar.add_task(plain(control.run), total=control.planned, status="")
-                self._tasks[control.run] = (task, now, control.done)
-            self._bar.update(
-                self._tasks[control.run][0], completed=control.done, status=self._status(control)
-            )
+        for state in states:
+            if state.run not in self._tasks:
+                task = self._bar.add_task(plain(state.run), total=state.planned, status="")
+                self._tasks[state.run] = (task, now, state.done)
+            self._bar.update(self._tasks[state.run][0], completed=state.done, status=self._status(state))
         if self._bar.console.is_terminal:
             self._bar.start()
             self._bar.refresh()
             return
-        begins_wait = any(c.wait[0] > 0.5 for c in controls) and now - self._last_wait > _LINE_EVERY_SECONDS
+        begins_wait = any(c.wait[0] > 0.5 for c in states) and now - self._last_wait > _LINE_EVERY_SECONDS
         if begins_wait or now - self._last_line > _LINE_EVERY_SECONDS:
             self._last_line, self._last_wait = now, now if begins_wait else self._last_wait
-            for control in controls:
-                note(f"{control.run}: {self._status(control)}")
+            for state in states:
+                note(f"{state.run}: {self._status(state)}")
 
-    def _status(self, control: RunState) -> str:
-        _, began, done_then = self._tasks[control.run]
-        parts = [f"{control.judged}/{control.planned} tasks"]
-        if control.errored:
-            parts.append(f"{control.errored} errored")
-        if control.meter.calls:
-            parts += [f"{control.meter.calls:,} calls", f"cost {cost_text(control.meter.cost)}"]
-        seconds, why = control.wait
+    def _status(self, state: RunState) -> str:
+        _, began, done_then = self._tasks[state.run]
+        parts = [f"{state.judged}/{state.planned} tasks"]
+        if state.errored:
+            parts.append(f"{state.errored} errored")
+        if state.meter.calls:
+            parts += [f"{state.meter.calls:,} calls", f"cost {cost_text(state.meter.cost)}"]
+        seconds, why = state.wait
         if seconds:
             parts.append(f"waiting {seconds:.0f} s: {plain(why)[:120]}")
-        elif (gained := control.done - done_then) > 0:
-            left = (time.monotonic() - began) / gained * max(0, control.planned - control.done)
+        elif (gained := state.done - done_then) > 0:
+            left = (time.monotonic() - began) / gained * max(0, state.planned - state.done)
             parts.append(f"{timedelta(seconds=round(left))} left")
         return ", ".join(parts)

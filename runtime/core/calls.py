@@ -1,0 +1,56 @@
+"""How agents, methods and protocols reach models and search engines. `engine/gateway.py` implements it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeVar
+
+from ...eventlog.messages import Message, Reply, Request
+from ...eventlog.records import Action, Hit
+from ..errors import PluginError
+from ..models.rate_limit import Watcher
+
+T = TypeVar("T")
+
+
+class Unreadable(Exception):
+    """A judge's or responder's reply is not in the form that was asked for. The message says how."""
+
+
+class SearchEngine(Protocol):
+    name: str
+
+    async def search(self, query: str, watcher: Watcher) -> Sequence[Hit]:
+        """No hits is an answer. A service that gives none raises `ServiceError`."""
+        ...
+
+
+class Caller(Protocol):
+    """Makes the calls of one place in one task. Each is logged before it returns, and never made twice."""
+
+    async def chat(self, role: str, request: Request) -> Reply:
+        """The first complete reply of the model that plays `role`."""
+        ...
+
+    async def decide(self, request: Request, read: Callable[[Reply], Action]) -> Action:
+        """The action that the agent's model chooses."""
+        ...
+
+    async def ask(
+        self, role: str, request: Request, read: Callable[[Reply], T], again: Callable[[str], str]
+    ) -> T:
+        """A reply that `read` accepts. While it raises `Unreadable`, ask again with `again(why)` added."""
+        ...
+
+    async def search(self, engine: SearchEngine, query: str) -> tuple[Hit, ...]: ...
+
+
+def as_messages(given: str | Sequence[Message]) -> tuple[Message, ...]:
+    """What a plug-in wants sent. It is checked here, so that a slip of its own is logged as its own."""
+    if isinstance(given, str):
+        return (Message("user", given),)
+    messages = tuple(given)
+    for message in messages:
+        if not isinstance(message, Message) or not isinstance(message.text, str):
+            raise PluginError(f"a model is sent a string, or `Message`s that hold text, not {message!r:.80}")
+    return messages

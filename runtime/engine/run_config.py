@@ -1,0 +1,101 @@
+"""How a run is to be played, as plain data that can be read from a log or sent to a worker."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...eventlog.encoding import digest, encode
+from ...eventlog.events import Resumed, Started
+from ...eventlog.metrics.run_score import lineage
+from ...eventlog.store.reader import Log, Run
+from ...prompts import Prompts
+from ..config import registry
+from ..config.model_profile import ModelProfile
+from ..config.settings import Settings
+from ..core.prompt_builder import PromptBuilder
+from ..core.protocol import default_templates, protocol_named
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    run: str
+    protocol: str
+    settings: Settings
+    templates: dict[str, str]
+    same_agent: frozenset[str] = frozenset()
+    """The ancestors that were played by the same agent, model, method and prompts."""
+    rejudging: bool = False
+    """All actions are inherited, and no agent is called."""
+
+    @classmethod
+    def read(cls, log: Log, run: Run) -> RunConfig:
+        started, link = run.started, run.started.lineage
+        same_agent = frozenset[str]()
+        if link:
+            forked = next(log.events(run.name, Started, episode="")).id
+            same_agent = played_alike(log, log.run(link.parent), started.player, before=forked)
+        return cls(
+            run.name,
+            started.protocol,
+            logged_settings(run),
+            log.load(started.prompts, dict[str, str]),
+            same_agent,
+            rejudging=link is not None and link.at is None,
+        )
+
+    def profiles(self) -> dict[str, ModelProfile]:
+        """The models that it may call, by role."""
+        profiles = {}
+        for role, profile in self.settings.profiles().items():
+            if self.rejudging and role != "judge":
+                continue
+            stated = profile.model_dump(exclude_unset=True)
+            if self.settings.concurrency and "concurrency" not in stated:
+                profile = ModelProfile.model_validate(stated | {"concurrency": self.settings.concurrency})
+            profiles[role] = profile
+        return profiles
+
+    def components(self) -> list[registry.Component]:
+        """The agent and the method that it runs, if it names them."""
+        named: dict[registry.Kind, str | None] = {
+            "agent": self.settings.agent,
+            "method": self.settings.method,
+        }
+        if self.rejudging:
+            return []
+        return [registry.find(kind, self.protocol, name) for kind, name in named.items() if name]
+
+    def fingerprint(self) -> str:
+        """A hash that is the same for runs with the same agent, method, model, prompts and seed."""
+        if self.rejudging:
+            return digest(encode([self.run]))
+        components = [component.fingerprint() for component in self.components()]
+        model = self.settings.model and self.settings.model.identity()
+        return digest(encode([*components, model, digest(encode(self.templates)), self.settings.seed]))
+
+    def prompts(self) -> Prompts:
+        """The run's own templates, and the installed ones where a later release added some."""
+        return Prompts(default_templates(self.protocol) | self.templates)
+
+    def prompt_builder(self, prompts: Prompts, *, native: bool | None = None) -> PromptBuilder:
+        """A builder for one task. By default it writes tool calls in the format of the run's model."""
+        if native is None:
+            native = self.settings.model is None or self.settings.model.output_format == "tools"
+        build_messages = protocol_named(self.protocol).build_messages
+        return PromptBuilder(self.protocol, build_messages, prompts, native=native)
+
+
+def logged_settings(run: Run) -> Settings:
+    return protocol_named(run.started.protocol).settings_type.from_log(run.settings)
+
+
+def played_alike(log: Log, parent: Run, fingerprint: str, *, before: int | None = None) -> frozenset[str]:
+    """Those of a run and its ancestors that had this fingerprint at some time `before` an event."""
+    alike = set()
+    for name in (parent.name, *(link.parent for link in lineage(log, parent))):
+        for event in log.events(name, episode=""):
+            if before is not None and event.id >= before:
+                break
+            if isinstance(event.data, Started | Resumed) and event.data.player == fingerprint:
+                alike.add(event.run)
+    return frozenset(alike)
