@@ -1,7 +1,10 @@
-"""The import rules of docs/architecture.md, and the packaging that follows from the layout."""
+"""The rules of docs/architecture.md. Imports count also inside functions and under `TYPE_CHECKING`."""
 
 import ast
+import graphlib
 import tomllib
+from collections import defaultdict
+from functools import cache
 
 import pytest
 
@@ -15,42 +18,128 @@ MAY_IMPORT = {
     "runtime": {"compiler", "eventlog", "prompts"},
     "tools": {"specs", "prompts", "compiler", "eventlog", "runtime"},
 }
+RUNTIME_LAYERS = [
+    {"__init__", "gym"},
+    {"commands"},
+    {"explore", "serve", "clarify", "cluster"},
+    {"engine"},
+    {"core"},
+    {"retrieval"},
+    {"models"},
+    {"config"},
+    {"errors"},
+]
 PROTOCOLS = {"explore", "serve", "clarify"}
 
+# A module is known by the parts of its path, such as ("runtime", "engine", "rollout").
+MODULES = {
+    path.relative_to(ROOT).with_suffix("").parts: path
+    for folder in MAY_IMPORT
+    for path in sorted((ROOT / folder).rglob("*.py"))
+}
 
-def imports(path):
-    """Each module of ours that a file imports, as the parts of its name below `driftlab`."""
-    package = path.relative_to(ROOT).parts[:-1]
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+
+@cache
+def nodes(module):
+    return list(ast.walk(ast.parse(MODULES[module].read_text("utf-8"))))
+
+
+@cache
+def imports(module):
+    """The modules of ours that a module imports from."""
+    found = set()
+    for node in nodes(module):
         if isinstance(node, ast.Import):
             names = [alias.name.split(".") for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            base = ["driftlab", *package][: len(package) + 2 - node.level] if node.level else []
-            names = [
-                [*base, *filter(None, (node.module or "").split(".")), alias.name] for alias in node.names
-            ]
+            base = ["driftlab", *module][: -node.level] if node.level else []
+            base += node.module.split(".") if node.module else []
+            names = [[*base, alias.name] for alias in node.names]
         else:
             continue
-        yield from (name[1:] for name in names if name[0] == "driftlab")
+        found.update(defining_module(tuple(name[1:])) for name in names if name[0] == "driftlab")
+    return found - {module}
 
 
-@pytest.mark.parametrize("folder", MAY_IMPORT)
-def test_a_folder_imports_only_what_it_may(folder):
-    for path in (ROOT / folder).rglob("*.py"):
-        assert {name[0] for name in imports(path)} <= {folder, *MAY_IMPORT[folder]}, path
+def defining_module(name):
+    candidates = (name, (*name, "__init__"), name[:-1], (*name[:-1], "__init__"))
+    return next(candidate for candidate in candidates if candidate in MODULES)
 
 
-@pytest.mark.parametrize("protocol", sorted(PROTOCOLS))
-def test_a_protocol_imports_no_other(protocol):
-    paths = [
-        path
-        for folder in ("compiler", "eventlog", "runtime")
-        for path in (ROOT / folder / protocol).rglob("*.py")
+def breaches(is_allowed):
+    return [
+        f"{'/'.join(module)} imports {'/'.join(imported)}"
+        for module in MODULES
+        for imported in sorted(imports(module))
+        if not is_allowed(module, imported)
     ]
-    assert {name[1] for path in paths for name in imports(path) if name[1:]} & PROTOCOLS == {protocol}
+
+
+def test_a_folder_imports_only_what_it_may():
+    assert breaches(lambda module, imported: imported[0] in {module[0], *MAY_IMPORT[module[0]]}) == []
+
+
+def test_the_runtime_imports_only_downwards():
+    depth = {name: index for index, layer in enumerate(RUNTIME_LAYERS) for name in layer}
+
+    def is_allowed(module, imported):
+        if not module[0] == imported[0] == "runtime" or module[1] == imported[1]:
+            return True
+        return depth[module[1]] < depth[imported[1]]
+
+    assert breaches(is_allowed) == []
+
+
+def test_no_imports_form_a_cycle():
+    try:
+        graphlib.TopologicalSorter({module: imports(module) for module in MODULES}).prepare()
+    except graphlib.CycleError as error:
+        pytest.fail(" <- ".join("/".join(module) for module in error.args[1]))
+
+
+def may_know(module):
+    """The protocols that a module is about. Importers and benchmarks are about those they choose."""
+    about_any = {"importers", "import_", "interactcomp", "benchmarks", "dev"}
+    return PROTOCOLS if about_any & set(module) else PROTOCOLS & set(module)
+
+
+def test_only_a_protocols_own_code_imports_it():
+    assert breaches(lambda module, imported: PROTOCOLS & set(imported) <= may_know(module)) == []
+
+
+def test_the_engine_the_log_and_the_viewer_know_no_protocol_by_name():
+    named = [
+        f"{'/'.join(module)}:{node.lineno}"
+        for module in MODULES
+        if module[0] in ("runtime", "eventlog") or module[1] == "viewer"
+        for node in nodes(module)
+        if isinstance(node, ast.Constant) and node.value in PROTOCOLS - may_know(module)
+    ]
+    assert named == []
+
+
+def test_only_the_rollout_tells_a_next_turn_from_a_judgement():
+    """Any other loop over an environment would have to, and so would need `TimeStep`."""
+    users = {
+        module
+        for module in MODULES
+        if not PROTOCOLS & set(module)
+        and any(isinstance(node, ast.alias) and node.name == "TimeStep" for node in nodes(module))
+    }
+    assert users == {("runtime", "engine", "rollout")}
+
+
+def test_a_class_name_means_one_thing():
+    """It may repeat only where protocols look alike: in the same file of each one's package."""
+    homes = defaultdict(set)
+    for module in MODULES:
+        home = tuple("PROTOCOL" if part in PROTOCOLS else part for part in module)
+        for node in nodes(module):
+            if isinstance(node, ast.ClassDef):
+                homes[node.name].add("/".join(home))
+    assert {name: sorted(found) for name, found in homes.items() if len(found) > 1} == {}
 
 
 def test_every_package_is_in_the_wheel():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]["packages"]
-    folders = {path.parent for folder in MAY_IMPORT for path in (ROOT / folder).rglob("*.py")}
-    assert set(listed) == {".".join(["driftlab", *folder.relative_to(ROOT).parts]) for folder in folders}
+    assert set(listed) == {".".join(["driftlab", *module[:-1]]) for module in MODULES}

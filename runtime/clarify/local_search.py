@@ -23,7 +23,7 @@ EXCERPT_CHARACTERS = 1_000
 _QUOTED = re.compile(r'((?<!\S)-)?["“]([^"“”]*)["”]')
 
 
-class LocalSearch:
+class LocalSearchEngine:
     """In a query, `"some words"` must appear in a page, and `-"a title"` leaves that page out."""
 
     def __init__(self, name: str, pages: Sequence[Hit], *, excerpts: bool) -> None:
@@ -72,18 +72,18 @@ def _excerpt(text: str, query: str) -> str:
 
 
 @lru_cache(maxsize=16)
-def library_search(library: Library | None) -> LocalSearch:
+def library_search(library: Library | None) -> LocalSearchEngine:
     """The engine over a question's own pages. Many questions have the same ones, and so share an index."""
     pages = [Hit(t, page_text(library.facts(n))) for n, t in enumerate(library.titles)] if library else []
-    return LocalSearch(LOCAL, pages, excerpts=False)
+    return LocalSearchEngine(LOCAL, pages, excerpts=False)
 
 
-def corpus_search(path: str) -> LocalSearch:
+def corpus_search(path: str) -> LocalSearchEngine:
     """The engine over a user's file, named after its content. Raises `InputError` at the first bad line."""
     pages = list(map(_page, read_entries(path, ("text",))))
     if not pages:
         raise InputError(f'{path}: holds no pages. Write one a line: {{"title": "…", "text": "…"}}')
-    return LocalSearch(f"{Path(path).name}@{digest(encode(pages))[:12]}", pages, excerpts=True)
+    return LocalSearchEngine(f"{Path(path).name}@{digest(encode(pages))[:12]}", pages, excerpts=True)
 
 
 def _page(entry: InputRow) -> Hit:

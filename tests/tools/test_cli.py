@@ -111,3 +111,21 @@ def test_a_models_text_stays_text_on_any_terminal(tmp_path):
         )
         assert (legacy.returncode, legacy.stderr) == (0, b"")
         assert rb"\u6f22" in legacy.stdout
+
+
+def test_a_protocols_own_option_is_a_flag_a_pair_or_a_key_of_the_config(tmp_path):
+    spec, config = pumps(tmp_path), tmp_path / "run.yaml"
+    config.write_text("branch: [flip_50, flip_25]\n")
+    ways = {
+        "flag": ["--branch", "flip_50", "--branch", "flip_25"],
+        "pair": ["--option", "branch=flip_50", "--option", "branch=flip_25"],
+        "file": ["--config", config],
+    }
+    for name, flags in ways.items():
+        common = ["--agent", "oracle", "--episodes", 1, "--log", tmp_path / "log.db", "--name", name]
+        (run,) = driftlab_json("run", spec, *common, *flags)["runs"]
+        assert sorted(run["branches"]) == ["flip_25", "flip_50"]
+    config.write_text("agent: oracle\nrounds: 0\n")
+    assert (
+        "run.yaml:2:" in driftlab("run", "which_trail", "--episodes", 1, "--config", config, status=2).stderr
+    )

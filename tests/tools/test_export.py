@@ -145,3 +145,23 @@ def test_it_never_writes_over_the_log(log, tmp_path):
     shutil.copy(log, odd := tmp_path / "runs.jsonl")
     assert "is the log itself" in driftlab("export", odd, "--table", "events", "-o", odd, status=2).stderr
     assert odd.read_bytes() == log.read_bytes()
+
+
+@pytest.mark.parametrize("method", ["bulletin", "rag"])
+def test_a_transcript_without_a_model_holds_what_the_method_supplied(tmp_path, method):
+    supplied = []
+
+    class Listener(runtime.Agent):
+        def act(self, turn):
+            supplied.append(turn.memory)
+            return runtime.Action("finish")
+
+    log = tmp_path / "log.db"
+    runtime.run(serve.loans(tmp_path), log, agent=Listener, method=method, name="parent", concurrency=1)
+    runtime.fork(log, at="late", name="fork", seed=1)
+    for run in ("parent", "fork"):
+        rows = exported(log, "transcripts", tmp_path, "--run", run)
+        texts = ["\n".join(message["content"] for message in row["messages"]) for row in rows]
+        assert sum(map(bool, supplied)) > 20
+        for memory in set(supplied):
+            assert any(all(each in text for each in memory) for text in texts)
