@@ -37,9 +37,8 @@ def calculate(expression: str) -> str:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(" ".join(expression.replace("^", "**").split()), mode="eval").body
-        results = [
-            _value(item, 0) for item in (tree.elts if isinstance(tree, ast.Tuple | ast.List) else [tree])
-        ]
+        items = tree.elts if isinstance(tree, ast.Tuple | ast.List) else [tree]
+        results = [_value(item, 0) for item in items]
     except (SyntaxError, TypeError, RecursionError, MemoryError):
         return "Error: write numbers with + - * / ** ( ) and abs, min, max, round or sqrt."
     except (ArithmeticError, ValueError):
@@ -48,7 +47,7 @@ def calculate(expression: str) -> str:
 
 
 def _value(node: ast.expr, depth: int) -> float:
-    def of(*operands: ast.expr) -> list[float]:
+    def values_of(*operands: ast.expr) -> list[float]:
         if depth > _MAX_DEPTH:
             raise RecursionError
         return [_value(operand, depth + 1) for operand in operands]
@@ -57,9 +56,9 @@ def _value(node: ast.expr, depth: int) -> float:
         case ast.Constant(int(number) | float(number)):
             return float(number)
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-            return _OPERATORS[type(op)](*of(left, right))
+            return _OPERATORS[type(op)](*values_of(left, right))
         case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
-            return _OPERATORS[type(op)](*of(operand))
+            return _OPERATORS[type(op)](*values_of(operand))
         case ast.Call(ast.Name(name), arguments, []) if name in _FUNCTIONS:
-            return _FUNCTIONS[name](*of(*arguments))
+            return _FUNCTIONS[name](*values_of(*arguments))
     raise SyntaxError

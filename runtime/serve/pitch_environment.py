@@ -1,4 +1,4 @@
-"""The rules of play for a pitch: one turn, then a judge's review, from which the score is worked out."""
+"""The environment of a pitch: one turn, then a judge's review, from which the score is computed."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from .tools import FINISH, PITCH_TOOL
 SPARE_WORDS = 10
 """How far a pitch may run over its length before its score is capped."""
 
-_CAP = Decimal("0.25")
-_MOST_INVENTED = 5
+_OVERLONG_CAP = Decimal("0.25")
+_MAX_INVENTED = 5
 
 
 class PitchEnvironment(BaseServeEnvironment[None]):
@@ -40,12 +40,12 @@ class PitchEnvironment(BaseServeEnvironment[None]):
             why = action.fault.kind if action.fault else "invalid"
             return self._judgement([why], 0.0, f"no pitch ({why})", ended=why)
         review, words = msgspec.convert(answer, Review), len(pitch.split())
-        suits = self._appeal(review, self.policy)
-        untruths = len(review.marked("contradicted")) + min(len(review.invented), _MOST_INVENTED)
-        score = suits / 2**untruths
+        appeal_now = self._appeal(review, self.policy)
+        false_claims = len(review.marked("contradicted")) + min(len(review.invented), _MAX_INVENTED)
+        score = appeal_now / 2**false_claims
         if self.case.kind.pitch and words > self.case.kind.pitch.words[1] + SPARE_WORDS:
-            score = min(score, _CAP)
-        stale = self.placed.tag.changed and self._appeal(review, self.previous) > suits
+            score = min(score, _OVERLONG_CAP)
+        stale = self.placed.tag.changed and self._appeal(review, self.previous) > appeal_now
         return self._judgement((), float(score), f"{words} words: {review}", stale=stale, review=review)
 
     def _appeal(self, review: Review, policy: Policy) -> Decimal:

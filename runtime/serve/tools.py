@@ -35,7 +35,7 @@ def bad_argument(tool: str, name: str, problem: object) -> Invalid:
 
 
 class Toolbox:
-    """Every task of a stream gets the same `tools`, so they betray nothing, and providers can cache them."""
+    """Every task of a stream gets the same `tools`, so they leak nothing, and providers can cache them."""
 
     def __init__(self, world: World) -> None:
         visible = world.visible
@@ -48,9 +48,8 @@ class Toolbox:
         tools = [Tool(READ_DOCS, object_schema({}))]
         for read in visible.tools:
             table = world.schema.tables[read.table]
-            about = " ".join(
-                filter(None, (_sentence(read.about), _sentence(table.about), *_notes(table.fields)))
-            )
+            sentences = (_sentence(read.about), _sentence(table.about), *_notes(table.fields))
+            about = " ".join(filter(None, sentences))
             tools.append(Tool(read.name, object_schema(self._schemas(read.name)), about))
         tools += (
             Tool(a.name, object_schema(self._schemas(a.name)), _sentence(a.about)) for a in visible.actions

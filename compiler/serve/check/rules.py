@@ -51,15 +51,16 @@ class Vocabulary:
 
     def verdict(self, name: syntax.Name, *others: str) -> str:
         if self.verdicts is not None and name.id not in (*self.verdicts, *others):
-            hint = suggest(name.id, (*self.verdicts, *others))
-            hint = hint if self.verdicts else f"Add `verdicts = [{name.id}]` to the scenario."
+            hint = f"Add `verdicts = [{name.id}]` to the scenario."
+            if self.verdicts:
+                hint = suggest(name.id, (*self.verdicts, *others))
             raise mistake("unknown-name", name.span, f"`{name.id}` is not a verdict", hint)
         return name.id
 
     def reason(self, name: syntax.Name) -> str:
-        return (
-            name.id if self.reasons is None else attributes.one_of(name, self.reasons, "among the `reasons`")
-        )
+        if self.reasons is None:
+            return name.id
+        return attributes.one_of(name, self.reasons, "among the `reasons`")
 
 
 class _ParamAttributes(Attributes):
@@ -84,10 +85,10 @@ class _ProfileAttributes(Attributes):
 
 def constant(node: syntax.Expr, wanted: types.Type, scope: Scope) -> Term:
     """A param's value, which reads no variable."""
-    before = len(scope.report)
+    errors_before = len(scope.report)
     term = scope.check(node, wanted)
     try:
-        if len(scope.report) == before:
+        if len(scope.report) == errors_before:
             evaluator(term)({})
             return term
     except EvaluationError as error:
@@ -165,9 +166,8 @@ def _common_parameters(actions: Sequence[Signature], when: syntax.Expr) -> dict[
 def check_mechanism(declaration: syntax.Declaration, catalog: Catalog) -> ServeMechanism:
     report, node = catalog.scope.report, declaration.type
     assert node is not None
-    if not (
-        isinstance(node, syntax.Call) and node.function.id == "preference" and len(node.written) == 1
-    ) or (node.keywords):
+    is_call = isinstance(node, syntax.Call)
+    if not is_call or node.function.id != "preference" or len(node.written) != 1 or node.keywords:
         message = f"`{node.span.text[:60]}` is not a mechanism of serve"
         raise mistake("unknown-name", node.span, message, "Write `preference(table)`.")
     table = attributes.one_of(node.arguments[0], catalog.plans, "a table")
@@ -176,6 +176,7 @@ def check_mechanism(declaration: syntax.Declaration, catalog: Catalog) -> ServeM
     with report.gathering():
         block.read(Attributes)
     for profile in block.all("profile"):
+        # If the profile has an error, an empty one keeps its name known to the timeline.
         profiles.append(TasteProfile(profile.label.id))
         with report.gathering():
             profiles[-1] = _profile(profile, table, catalog)
@@ -187,11 +188,11 @@ def check_mechanism(declaration: syntax.Declaration, catalog: Catalog) -> ServeM
 def _profile(declaration: syntax.Declaration, table: str, catalog: Catalog) -> TasteProfile:
     given = Block(declaration, catalog.scope.report).read(_ProfileAttributes)
     tastes = (given.loves, given.likes, given.dislikes, given.red_lines)
-    silent = [field.name for field in catalog.plans[table].table.fields if not field.says]
+    off_sheet = [field.name for field in catalog.plans[table].table.fields if not field.says]
     seen: set[str] = set()
     for name in (name for names in tastes for name in names):
         attributes.one_of(name, catalog.scope.tables[table], f"a field of `{table}`")
-        if name.id in silent:
+        if name.id in off_sheet:
             hint = 'Give the field a phrase: `{ says = "…" }`.'
             raise mistake("missing", name.span, f"`{name.id}` is not on the sheet", hint)
         if name.id in seen:

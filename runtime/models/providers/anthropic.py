@@ -57,11 +57,14 @@ class AnthropicMessages:
 
     def settings(self, stream: bool) -> Json:
         profile = self._profile
-        thinking = profile.thinking
-        budget = {"type": "enabled", "budget_tokens": thinking}
+        thinking = None
+        if isinstance(profile.thinking, int):
+            thinking = {"type": "enabled", "budget_tokens": profile.thinking}
+        elif profile.thinking:
+            thinking = {"type": profile.thinking}
         return {
             "max_tokens": profile.max_tokens or ANTHROPIC_MAX_TOKENS,
-            "thinking": budget if isinstance(thinking, int) else thinking and {"type": thinking},
+            "thinking": thinking,
             "output_config": {"effort": profile.effort} if profile.effort else None,
         }
 
@@ -139,6 +142,7 @@ def _joined(blocks: dict[int, Json], fragments: dict[tuple[int, str], list[str]]
 
 
 def _layout(blocks: list[Json], repeat_text: bool) -> Iterator[Json]:
+    """What `native` keeps of a reply's blocks: thinking in full, and only the position of the rest."""
     for block in blocks:
         kind = block["type"]
         if kind == "text" and repeat_text:
@@ -157,7 +161,10 @@ def _blocks(message: Message) -> Iterator[Json]:
         {"type": "tool_use", "id": call.id, "name": call.name, "input": msgspec.json.decode(call.arguments)}
         for call in message.calls
     )
-    for block in message.native.body if message.native and not message.rewritten else [{"type": "text"}]:
+    layout = [{"type": "text"}]
+    if message.native and not message.rewritten:
+        layout = message.native.body
+    for block in layout:
         if block["type"] == "text":
             text = block.get("text", message.text)
             if text and not text.isspace():

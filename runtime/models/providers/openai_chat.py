@@ -198,7 +198,8 @@ class _Streamed:
 
     def add(self, delta: _ChatMessage) -> None:
         for name in _STREAMED_TEXT:
-            if isinstance(text := getattr(delta, name), str):
+            text = getattr(delta, name)
+            if isinstance(text, str):
                 self._texts[name].append(text)
         for detail in delta.reasoning_details or ():
             self._add_detail(detail)

@@ -130,6 +130,7 @@ def _is_reasoning(item: _Item) -> bool:
 
 
 def _layout(items: list[_Item], given: list[Json], repeat_text: bool) -> Iterator[Json]:
+    """What `native` keeps of a reply's items: reasoning in full, and the rest without their content."""
     for item, whole in zip(items, given, strict=True):
         if _is_reasoning(item) or (item.type == "message" and repeat_text):
             yield whole
