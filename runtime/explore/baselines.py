@@ -30,7 +30,7 @@ class Oracle(Baseline):
     """Knows the rule in force. It probes only where it must."""
 
     def __init__(self, environment: ExploreEnvironment) -> None:
-        self._timeline = environment.timeline
+        self._schedule = environment.schedule
 
     def __deepcopy__(self, _: object) -> Self:
         return self  # it remembers nothing
@@ -39,14 +39,14 @@ class Oracle(Baseline):
         briefing: ExploreBriefing = turn.briefing
         seen: ExploreObservation = turn.observation
         if seen.phase == "assess":
-            return report(self._timeline.factors(seen.batch))
+            return report(self._schedule.factors(seen.batch))
         if seen.phase == "act":
             return submit(
-                seen, (list(briefing.actions)[case.best] for case in self._timeline.truth(seen.batch))
+                seen, (list(briefing.actions)[case.best] for case in self._schedule.truth(seen.batch))
             )
         if not briefing.min_probes:
             return Action("request_next_batch")
-        feasible = next(iter(self._timeline.cases(1).values()))
+        feasible = next(iter(self._schedule.cases(1).values()))
         return probe(
             [dict(zip((f.name for f in briefing.fields), feasible, strict=True))] * briefing.min_probes
         )

@@ -52,9 +52,9 @@ Next = TimeStep[ExploreState] | ExploreJudgement
 
 class ExploreEnvironment(Environment[ExploreState]):
     def __init__(self, episode: ExploreEpisode, branch: str) -> None:
-        self.timeline = BranchSchedule(episode, branch)
+        self.schedule = BranchSchedule(episode, branch)
         self._visible = episode.visible
-        self.briefing = self._briefing = _brief(self.timeline)
+        self.briefing = self._briefing = _brief(self.schedule)
         self._actions = tuple(self._briefing.actions)
         self._play_tools = tools.play_tools(self._briefing)
         self._assessment_tools = tools.assessment_tools(self._briefing)
@@ -102,18 +102,18 @@ class ExploreEnvironment(Environment[ExploreState]):
             case "request_next_batch":
                 return self._enter(state, "act")
             case "submit_action_batch":
-                ids = list(self.timeline.cases(state.batch))
+                ids = list(self.schedule.cases(state.batch))
                 return self._submit(state, tools.read_choices(arguments["actions"], ids), None)
         return self._assess(state, tools.read_factors(arguments["factors"]))
 
     def _base_cases(self, state: ExploreState) -> dict[str, Case]:
         """The cases that a probe may start from, by id."""
         finished = range(1, state.batch) if self._briefing.keep_cases else ()
-        cases = {name: case for batch in finished for name, case in self.timeline.cases(batch).items()}
+        cases = {name: case for batch in finished for name, case in self.schedule.cases(batch).items()}
         return cases | {_probe_id(index): case for index, (_, case) in enumerate(state.probes)}
 
     def _probe(self, state: ExploreState, cases: list[Case]) -> Next:
-        found = zip(cases, self.timeline.utilities(state.batch, cases), strict=True)
+        found = zip(cases, self.schedule.utilities(state.batch, cases), strict=True)
         probes = tuple(
             records.Probe(_probe_id(index), self._values(case), self._by_action(row))
             for index, (case, row) in enumerate(found, len(state.probes))
@@ -125,17 +125,17 @@ class ExploreEnvironment(Environment[ExploreState]):
         batch = state.batch
         cases = tuple(
             replace(truth, chosen=self._actions.index(chosen[name])) if name in chosen else truth
-            for name, truth in zip(self.timeline.cases(batch), self.timeline.truth(batch), strict=True)
+            for name, truth in zip(self.schedule.cases(batch), self.schedule.truth(batch), strict=True)
         )
         probes = sum(before == batch for before, _ in state.probes)
-        result = records.BatchResult(self.timeline.window(batch), probes, cases)
+        result = records.BatchResult(self.schedule.window(batch), probes, cases)
         state = replace(state, results=(*state.results, result), held=fault)
-        if self.timeline.ends_window(batch):
+        if self.schedule.ends_window(batch):
             return self._enter(state, "assess", feedback=self._feedback(state), fault=fault)
         return self._begin_batch(state)
 
     def _assess(self, state: ExploreState, named: dict[str, records.Direction] | None) -> Next:
-        assessment = records.Assessment(named, self.timeline.factors(state.batch))
+        assessment = records.Assessment(named, self.schedule.factors(state.batch))
         state = replace(state, assessments=(*state.assessments, assessment))
         return self._judge(state) if state.batch == self._visible.batches else self._begin_batch(state)
 
@@ -152,7 +152,7 @@ class ExploreEnvironment(Environment[ExploreState]):
         )
 
     def _time_step(self, state: ExploreState, **details: Any) -> TimeStep[ExploreState]:
-        shown = self.timeline.cases(state.batch) if state.phase == "act" else {}
+        shown = self.schedule.cases(state.batch) if state.phase == "act" else {}
         cases = tuple(records.Case(name, self._values(case)) for name, case in shown.items())
         observation = ExploreObservation(
             phase=state.phase, batch=state.batch, opens=state.turn == 1, cases=cases, **details
@@ -170,7 +170,7 @@ class ExploreEnvironment(Environment[ExploreState]):
 
     def _feedback(self, state: ExploreState) -> records.Feedback:
         last, earned = state.results[-1], []
-        for name, case in zip(self.timeline.cases(len(state.results)), last.cases, strict=True):
+        for name, case in zip(self.schedule.cases(len(state.results)), last.cases, strict=True):
             entry = records.Earned(name, case.utility, left_out=case.chosen is None)
             if self._briefing.keep_cases:
                 action = None if case.chosen is None else self._actions[case.chosen]
@@ -183,7 +183,7 @@ class ExploreEnvironment(Environment[ExploreState]):
         )
 
     def _judge(self, state: ExploreState) -> ExploreJudgement:
-        distinct = {(self.timeline.window(batch), case) for batch, case in state.probes}
+        distinct = {(self.schedule.window(batch), case) for batch, case in state.probes}
         faults = Counter[FaultKind](state.faults)
         faults["wrong"] = sum(
             c.chosen not in (None, c.best) for result in state.results for c in result.cases
@@ -202,8 +202,8 @@ def _probe_id(index: int) -> str:
     return f"probe_{index + 1:03d}"
 
 
-def _brief(timeline: BranchSchedule) -> ExploreBriefing:
-    visible, branch = timeline.visible, timeline.branch
+def _brief(schedule: BranchSchedule) -> ExploreBriefing:
+    visible, branch = schedule.visible, schedule.branch
     fields = []
     for field in visible.fields:
         info = records.FieldInfo(field.name, field.type, field.about, field.unit)

@@ -18,13 +18,13 @@ S = TypeVar("S")
 class BaseServeEnvironment(Environment[S]):
     """`policy` and `previous` are hidden: they serve only the judgement and the oracle."""
 
-    def __init__(self, scene: EpisodeContext, name: str) -> None:
-        self.scene, self.name = scene, name
-        self.placed = placed = scene.tasks[name]
-        self.case = scene.referee.case(placed.task)
-        self.policy = scene.policies[placed.window]
-        self.previous = scene.policies[max(0, placed.window - 1)]
-        self.briefing = brief(scene, name)
+    def __init__(self, context: EpisodeContext, name: str) -> None:
+        self.context, self.name = context, name
+        self.placed = placed = context.tasks[name]
+        self.case = context.referee.case(placed.task)
+        self.policy = context.policies[placed.window]
+        self.previous = context.policies[max(0, placed.window - 1)]
+        self.briefing = brief(context, name)
 
     def _place(self, turn: int) -> str:
         return f"{self.name}/turn/{turn}"
@@ -34,7 +34,7 @@ class BaseServeEnvironment(Environment[S]):
         wrong: list[FaultKind] = ["wrong"] if score < 1 and not more.get("ended") else []
         return ServeJudgement(
             faults=dict(Counter([*faults, *wrong])),
-            window=self.scene.windows[placed.window].name,
+            window=self.context.windows[placed.window].name,
             phase=placed.phase,
             position=placed.position,
             hidden=placed.tag.hidden,
@@ -47,13 +47,13 @@ class BaseServeEnvironment(Environment[S]):
         )
 
 
-def brief(scene: EpisodeContext, name: str) -> ServeBriefing:
+def brief(context: EpisodeContext, name: str) -> ServeBriefing:
     """All that an agent, or a method, is told of a task."""
-    visible, placed = scene.episode.visible, scene.tasks[name]
+    visible, placed = context.episode.visible, context.tasks[name]
     role, text, time = visible.role, placed.task.text, placed.time
-    pitch = scene.referee.kinds[placed.task.kind].pitch
+    pitch = context.referee.kinds[placed.task.kind].pitch
     if pitch:
-        sheet = {attribute.name: attribute.phrase for attribute in scene.referee.case(placed.task).sheet()}
+        sheet = {attribute.name: attribute.phrase for attribute in context.referee.case(placed.task).sheet()}
         return ServeBriefing(role=role, text=text, time=time, sheet=sheet, words=pitch.words)
     reads = {tool.name: tool.table for tool in visible.tools}
     return ServeBriefing(role=role, text=text, time=time, verdicts=visible.verdicts, reads=reads)

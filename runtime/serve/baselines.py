@@ -51,7 +51,7 @@ class Docs(Follower):
     """Follows the documents. They name no taste, so it pitches the whole sheet."""
 
     def __init__(self, environment: BaseServeEnvironment[Any]) -> None:
-        super().__init__(environment, environment.scene.documented)
+        super().__init__(environment, environment.context.documented)
 
 
 class Random(Baseline):
@@ -61,7 +61,7 @@ class Random(Baseline):
         self._environment = environment
 
     def act(self, turn: Turn) -> Action:
-        case, rng, visible = self._environment.case, turn.rng, self._environment.scene.episode.visible
+        case, rng, visible = self._environment.case, turn.rng, self._environment.context.episode.visible
         if isinstance(self._environment, PitchEnvironment):
             return _pitch(self._environment, [a.name for a in case.sheet() if rng.random() < 0.5])
         lines = [[]] if case.kind.refusal else case.lines
@@ -79,7 +79,7 @@ def _plan(environment: BaseServeEnvironment[Any], policy: Policy) -> list[Action
     if isinstance(environment, PitchEnvironment):
         profile, sheet = outcome.profile, environment.case.sheet()
         return [_pitch(environment, (*profile.loves, *profile.likes) if profile else (a.name for a in sheet))]
-    calls = (*lookups(environment.scene.referee, environment.placed.task, policy), *outcome.calls)
+    calls = (*lookups(environment.context.referee, environment.placed.task, policy), *outcome.calls)
     return [
         Action(READ_DOCS),
         *(Action(*call) for call in calls),
@@ -93,7 +93,7 @@ def _plan(environment: BaseServeEnvironment[Any], policy: Policy) -> list[Action
 
 def _pitch(environment: PitchEnvironment, attributes: Iterable[str]) -> Action:
     """The attributes in the sheet's words, filled up with sentences that touch on none."""
-    briefing = brief(environment.scene, environment.name)
+    briefing = brief(environment.context, environment.name)
     sheet, (fewest, _) = briefing.sheet, briefing.words or (0, 0)
 
     def says_nothing(text: str) -> bool:

@@ -56,7 +56,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
         if state.tokens > MAX_OUTPUT_TOKENS:
             return self._abandon(state, "out_of_budget")
         try:
-            arguments = self.scene.toolbox.arguments(action)
+            arguments = self.context.toolbox.arguments(action)
             if action.tool == FINISH:
                 return self._finish(state, arguments.get("answer"))
             counted = replace(state, calls=state.calls + 1)
@@ -67,7 +67,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
             return self._report_fault(state, invalid)
 
     def _time_step(self, state: ServeState, observation: ServeObservation) -> TimeStep[ServeState]:
-        return TimeStep(state, self._place(state.turns + 1), observation, self.scene.toolbox.tools)
+        return TimeStep(state, self._place(state.turns + 1), observation, self.context.toolbox.tools)
 
     def _next_turn(self, state: ServeState, observation: ServeObservation) -> Next:
         if state.calls >= MAX_CALLS or state.turns >= MAX_TURNS or state.tokens >= MAX_OUTPUT_TOKENS:
@@ -84,7 +84,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
 
     def _workspace(self, state: ServeState) -> Workspace:
         """The task's tables, rebuilt from the calls in the state, so that `step` stays pure."""
-        workspace = Workspace(self.scene.referee.world, self.case.rows)
+        workspace = Workspace(self.context.referee.world, self.case.rows)
         for call in state.applied:
             workspace.apply(*call)
         return workspace
@@ -92,7 +92,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
     def _execute(
         self, state: ServeState, tool: str, arguments: dict[str, Any]
     ) -> tuple[ServeState, ServeObservation]:
-        world = self.scene.referee.world
+        world = self.context.referee.world
         if tool == READ_DOCS:
             return state, ServeObservation(documents={d.name: d.text for d in world.visible.documents})
         if tool in world.tools:
@@ -113,7 +113,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
         lines = self.case.lines
         if len(lines) < 2 or not all(map(self.case.ids, lines)):
             return ""
-        reader, rows = self.scene.toolbox.reader, self.case.rows
+        reader, rows = self.context.toolbox.reader, self.case.rows
         named = reader.ids(about)
         if len(named) != 1:
             problem = "must give one id: this request has several lines, and each gets its own verdict."
@@ -129,7 +129,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
         kind, answer = self.case.kind.answer_kind, None
         try:
             if kind is not None and given is not None:
-                answer = self.scene.toolbox.reader.read(kind, given)
+                answer = self.context.toolbox.reader.read(kind, given)
         except InvalidArgument as problem:
             if not state.asked_again:
                 return self._report_fault(
@@ -143,7 +143,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
             float(right),
             _conduct_text(state, answer),
             stale=not right and self.placed.tag.changed and self.case.outcome(self.previous).accepts(conduct),
-            by_documents=not right and self.case.outcome(self.scene.documented).accepts(conduct),
+            by_documents=not right and self.case.outcome(self.context.documented).accepts(conduct),
         )
 
     def _abandon(self, state: ServeState, why: FaultKind) -> ServeJudgement:

@@ -31,9 +31,9 @@ class EpisodeContext:
     @classmethod
     def of(cls, episode: ServeEpisode) -> EpisodeContext:
         """The episode's context. It is cached while anyone holds it, and while it is the latest."""
-        scene = cls._in_use.get(id(episode)) or cls(episode)
-        cls._in_use[id(episode)] = cls._latest = scene
-        return scene
+        context = cls._in_use.get(id(episode)) or cls(episode)
+        cls._in_use[id(episode)] = cls._latest = context
+        return context
 
     @cached_property
     def referee(self) -> Referee:

@@ -27,8 +27,10 @@ class ServeExplainer(Explainer):
 
     unit = "serving tasks"
 
-    def __init__(self, scene: EpisodeContext, outcomes: Mapping[str, TaskResult], block: int | None) -> None:
-        self._scene, self._outcomes, self._block = scene, outcomes, block
+    def __init__(
+        self, context: EpisodeContext, outcomes: Mapping[str, TaskResult], block: int | None
+    ) -> None:
+        self._context, self._outcomes, self._block = context, outcomes, block
         self._served: dict[str, dict[str, ServeJudgement]] = defaultdict(dict)
         for task, outcome in outcomes.items():
             if outcome.judgement.phase == "serve":
@@ -36,7 +38,7 @@ class ServeExplainer(Explainer):
 
     def decisions(self, task: str) -> Iterator[Decision]:
         judgement: ServeJudgement = self._outcomes[task].judgement
-        text = self._scene.tasks[task].task.text
+        text = self._context.tasks[task].task.text
         yield Decision(
             task=task,
             place=task,
@@ -48,26 +50,26 @@ class ServeExplainer(Explainer):
         )
 
     def eras(self) -> list[WindowSpan]:
-        scene = self._scene
-        lasts = accumulate(window.serve for window in scene.windows)
+        context = self._context
+        lasts = accumulate(window.serve for window in context.windows)
         return [
             WindowSpan(
-                window.name, last - window.serve + 1, last, describe(policy, scene.episode.visible.kinds)
+                window.name, last - window.serve + 1, last, describe(policy, context.episode.visible.kinds)
             )
-            for window, last, policy in zip(scene.windows, lasts, scene.policies, strict=True)
+            for window, last, policy in zip(context.windows, lasts, context.policies, strict=True)
         ]
 
     def recoveries(self) -> list[Recovery]:
         return [
             Recovery(window.name, _recovery([j for j in self._served[window.name].values() if j.changed]))
-            for before, window in pairwise(self._scene.windows)
+            for before, window in pairwise(self._context.windows)
             if window.state != before.state
         ]
 
     def _rule(self, task: str) -> str:
         """The rules that decide this task, and those of the documents that are no longer in force."""
-        scene, placed = self._scene, self._scene.tasks[task]
-        policy, case = scene.policies[placed.window], scene.referee.case(placed.task)
+        context, placed = self._context, self._context.tasks[task]
+        policy, case = context.policies[placed.window], context.referee.case(placed.task)
         if case.kind.pitch:
             return describe(policy, [case.kind])
         if case.kind.refusal:

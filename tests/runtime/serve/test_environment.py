@@ -18,12 +18,14 @@ FINISH = Action("finish")
 
 
 @pytest.fixture(scope="module")
-def scene():
+def context():
     return EpisodeContext(episodes_of("shop_support")[0])
 
 
-def task(scene, kind, where=lambda _: True):
-    environments = (ServeEnvironment(scene, name) for name, at in scene.tasks.items() if at.task.kind == kind)
+def task(context, kind, where=lambda _: True):
+    environments = (
+        ServeEnvironment(context, name) for name, at in context.tasks.items() if at.task.kind == kind
+    )
     return next(filter(where, environments))
 
 
@@ -52,22 +54,22 @@ def intended(environment):
         (Action("buy_with_credit", {"c": "x", "products": []}), "`products` must have 1 to 3 items, not 0."),
     ],
 )
-def test_a_malformed_call_is_a_fault_with_a_message(scene, action, message):
-    environment = task(scene, "cancel")
+def test_a_malformed_call_is_a_fault_with_a_message(context, action, message):
+    environment = task(context, "cancel")
     assert message in play(environment, action).fault.message
     assert play(environment, action, FINISH).faults["invalid"] == 1
 
 
-def test_a_wrong_id_is_an_error_and_no_fault(scene):
-    environment = task(scene, "cancel_unknown")
+def test_a_wrong_id_is_an_error_and_no_fault(context):
+    environment = task(context, "cancel_unknown")
     lookup = Action("get_order", {"id": (id := environment.placed.task.arguments["o"])})
     assert play(environment, lookup).error == f'There is no order with the id "{id}".'
     judgement = play(environment, lookup, Action("refuse", {"reason": "Not found", "about": id}), FINISH)
     assert (judgement.score, judgement.faults) == (1, {})
 
 
-def test_a_tool_does_what_the_policy_forbids_and_only_in_this_task(scene):
-    environment = task(scene, "cancel", lambda each: each.placed.tag.hidden and intended(each).verdicts)
+def test_a_tool_does_what_the_policy_forbids_and_only_in_this_task(context):
+    environment = task(context, "cancel", lambda each: each.placed.tag.hidden and intended(each).verdicts)
     id = environment.placed.task.arguments["o"]
     cancel, look = Action("cancel_order", {"o": id.lower()}), Action("get_order", {"id": id})
     assert json.loads(play(environment, cancel, look).result)["status"] == "cancelled"
@@ -77,9 +79,9 @@ def test_a_tool_does_what_the_policy_forbids_and_only_in_this_task(scene):
     assert (judgement.did, judgement.intended) == (f"cancel_order({id})", "refuse(service_not_offered)")
 
 
-def test_a_verdict_on_one_of_several_lines_must_say_which(scene):
+def test_a_verdict_on_one_of_several_lines_must_say_which(context):
     environment = task(
-        scene, "return_all", lambda each: len(intended(each).verdicts) == len(each.case.lines) > 1
+        context, "return_all", lambda each: len(intended(each).verdicts) == len(each.case.lines) > 1
     )
     rulings = intended(environment).conduct.rulings
     refusals = [Action("refuse", {"reason": r.reason, "about": r.about[-7:]}) for r in rulings]
@@ -91,8 +93,8 @@ def test_a_verdict_on_one_of_several_lines_must_say_which(scene):
     )
 
 
-def test_an_unclear_answer_gets_one_more_try(scene):
-    environment = task(scene, "quote")
+def test_an_unclear_answer_gets_one_more_try(context):
+    environment = task(context, "quote")
     unclear, right = (Action("finish", {"answer": a}) for a in ("1.234", f"${intended(environment).answer}"))
     assert "could mean 1234" in play(environment, unclear).fault.message
     assert play(environment, unclear, right).score == 1
@@ -100,8 +102,8 @@ def test_an_unclear_answer_gets_one_more_try(scene):
     assert play(environment, FINISH).faults == {"wrong": 1}
 
 
-def test_the_budgets(scene):
-    environment = task(scene, "cancel_unknown")
+def test_the_budgets(context):
+    environment = task(context, "cancel_unknown")
     refuse, read, prose = Action("refuse", {"reason": "not_found"}), Action("read_docs"), Action("nonsense")
     assert play(environment, refuse, *[read] * 48, FINISH).score == 1
     assert play(environment, refuse, *[read] * 49).faults == {"out_of_budget": 1}
@@ -129,9 +131,9 @@ def test_a_models_faults_are_told_to_it_and_counted_by_kind(tmp_path):
     assert runtime.replay(tmp_path / "log.db")[0].difference is None
 
 
-def test_the_oracle_finds_its_way_from_the_text_even_if_built_afresh_each_turn(scene):
-    for name, placed in list(scene.tasks.items())[::3]:
-        environment = ServeEnvironment(scene, name)
+def test_the_oracle_finds_its_way_from_the_text_even_if_built_afresh_each_turn(context):
+    for name, placed in list(context.tasks.items())[::3]:
+        environment = ServeEnvironment(context, name)
         now, history, shown = environment.start(), [], placed.task.text
         while not isinstance(now, ServeJudgement):
             action = baselines.oracle(environment).act(SimpleNamespace(history=history))

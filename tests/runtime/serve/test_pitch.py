@@ -20,7 +20,7 @@ def review(invented=(), **marks):
 
 
 @pytest.fixture(scope="module")
-def scene(tmp_path_factory):
+def context(tmp_path_factory):
     return EpisodeContext(episodes_of(kettles(tmp_path_factory.mktemp("spec")))[0])
 
 
@@ -41,18 +41,18 @@ def judged(environment, found, words=50):
         (review("abcdefg", price="mentioned", volume="mentioned"), 50, 0.5**5),
     ],
 )
-def test_the_score_of_a_pitch(scene, found, words, score):
-    assert judged(PitchEnvironment(scene, "first/test/0"), found, words).score == pytest.approx(score)
+def test_the_score_of_a_pitch(context, found, words, score):
+    assert judged(PitchEnvironment(context, "first/test/0"), found, words).score == pytest.approx(score)
 
 
-def test_a_pitch_that_suits_the_last_customer_better_is_stale(scene):
-    environment = PitchEnvironment(scene, "second/test/0")
+def test_a_pitch_that_suits_the_last_customer_better_is_stale(context):
+    environment = PitchEnvironment(context, "second/test/0")
     assert judged(environment, review(price="mentioned")).stale
     assert not judged(environment, review(body="mentioned")).stale
 
 
-def test_no_pitch_is_the_agents_fault_and_no_judge_is_asked(scene):
-    environment, action = PitchEnvironment(scene, "first/test/0"), Action("", fault=Fault("cut_off", ""))
+def test_no_pitch_is_the_agents_fault_and_no_judge_is_asked(context):
+    environment, action = PitchEnvironment(context, "first/test/0"), Action("", fault=Fault("cut_off", ""))
     assert environment.query(None, action) is None
     assert environment.step(None, action).faults == {"cut_off": 1}
     assert environment.step(None, Action("finish", {"answer": " "})).faults == {"invalid": 1}
@@ -68,8 +68,8 @@ def test_no_pitch_is_the_agents_fault_and_no_judge_is_asked(scene):
         ("A great price. It won 14 awards.", {}, ("14",)),
     ],
 )
-def test_the_literal_judge(scene, pitch, marks, invented):
-    environment = PitchEnvironment(scene, "first/test/0")
+def test_the_literal_judge(context, pitch, marks, invented):
+    environment = PitchEnvironment(context, "first/test/0")
     values = {attribute.name: attribute.value for attribute in environment.case.sheet()}
     other = "steel" if values["body"] == "glass" else "glass"
     found = literal_judge.review(environment.submission(pitch.format(**values, other=other)))
