@@ -136,7 +136,7 @@ def test_the_oracle_finds_its_way_from_the_text_even_if_built_afresh_each_turn(c
         environment = ServeEnvironment(context, name)
         now, history, shown = environment.start(), [], placed.task.text
         while not isinstance(now, ServeJudgement):
-            action = baselines.oracle(environment).act(SimpleNamespace(history=history))
+            action = baselines.Oracle(environment).act(SimpleNamespace(history=history))
             assert all(id in shown for id in re.findall(r"[A-Z]+-\d{7}", str(action))), name
             history.append(runtime.Step(now.observation, action))
             now = environment.step(now.state, action)
