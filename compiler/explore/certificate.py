@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..language.diagnostics import Span
+from ..timeline.model import RejectedSample
 from .episode import HiddenRule
 from .mechanism import Floats, Ints, best_at, scores
 from .model import MAX_WEIGHT, ExplorePlan, Interval
 from .population import Population
-from .sample_rules import RejectedSample
 
 _NARROW = 0.2
 

@@ -1,160 +1,236 @@
-"""What a change does to a rule."""
+"""What the verbs of a change mean for a hidden rule.
+
+`resolve` makes every random choice of a step and puts it in an edit. `apply` then needs no randomness, with
+one exception: after a fork has switched the family, an edit may lack the weight or threshold that a factor
+now needs. Those come from a stream that depends only on the factor's name.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
 
 from msgspec.structs import replace
 
+from ..language.diagnostics import Span
+from ..language.evaluate import EvaluationError
+from ..language.ir import Term
 from ..language.vectorized import column_evaluator
-from .episode import Direction, Factor, Family, HiddenRule
-from .model import FAMILIES, Assign, Change, Formula, Interval, Move, Restore, Step, Switch
-from .sample_rules import RejectedSample, RuleSampler, shared_out, weighted
+from ..timeline.changes import Choices
+from ..timeline.model import Change, Step, impossible
+from .episode import Direction, Factor, Family, HiddenRule, RuleEdit
+from .model import FAMILIES, Formula, Interval, Setting
+from .sample_rules import RuleSampler, normalized, weighted
 
 
-def changed(
-    drafter: RuleSampler, change: Change, rule: HiddenRule, earlier: Mapping[str, HiddenRule]
-) -> HiddenRule:
-    """The rule after a change, given those of the windows so far. Raises `RejectedSample` if a step fails."""
-    editor = _Editor(drafter, rule, change.named)
-    for step in change.steps:
-        match step:
-            case Restore():
-                editor.restore(step, earlier)
-            case Switch():
-                editor.switch(step)
-            case Assign():
-                editor.assign(step)
-            case Move():
-                getattr(editor, step.verb)(step)
-    if editor.rule in earlier.values() and not change.recalibrate:
-        return editor.rule
-    # Another family or number of factors puts the evidence on another scale, where old knots mean nothing.
-    recalibrate = change.recalibrate or any(
-        isinstance(step, Switch) or (isinstance(step, Move) and step.verb in ("introduce", "remove"))
-        for step in change.steps
-    )
-    return drafter.fitted(editor.rule, change.span, recalibrate=recalibrate)
+@dataclass(frozen=True)
+class RuleSemantics:
+    """Explore's `Semantics`. `span` is the change to blame if a rule cannot be fitted."""
+
+    sampler: RuleSampler
+    span: Span
+
+    def resolve(self, step: Step[Setting], state: HiddenRule, choices: Choices) -> Sequence[RuleEdit]:
+        resolver = _Resolver(self.sampler, state, step, choices)
+        verbs = {
+            "set": resolver.assign,
+            "introduce": resolver.introduce,
+            "remove": resolver.remove,
+            "replace": resolver.replace,
+            "reverse": resolver.reverse,
+            "switch": resolver.switch,
+        }
+        return [verbs[step.verb]()]
+
+    def closing(self, change: Change[Setting]) -> Sequence[RuleEdit]:
+        return refitting(change)
+
+    def restoring(self, window: str) -> RuleEdit:
+        return RuleEdit("restore", window)
+
+    def apply(self, state: HiddenRule, edit: RuleEdit) -> HiddenRule:
+        match edit.verb:
+            case "set":
+                return _assigned(state, edit)
+            case "introduce":
+                return self._introduced(state, edit.factors[0])
+            case "remove":
+                return _removed(state, edit.name)
+            case "replace":
+                return self._replaced(state, edit.name, edit.factors[0])
+            case "reverse":
+                factor = _factor(state, edit.name)
+                return _put(state, edit.name, reversed_factor(factor)) if factor else state
+            case "switch":
+                return self._switched(state, edit)
+            case _:
+                return self.sampler.fitted(state, self.span, recalibrate=edit.verb == "recalibrate")
+
+    def _introduced(self, rule: HiddenRule, entrant: Factor) -> HiddenRule:
+        if _factor(rule, entrant.field):
+            return rule
+        order = list(self.sampler.mechanism.candidates)
+        factors = list(rule.factors)
+        position = sum(order.index(factor.field) < order.index(entrant.field) for factor in factors)
+        factors.insert(position, self._in_family(rule.family, entrant, len(factors) + 1))
+        return rebalanced(replace(rule, factors=tuple(factors)), entrant.field)
+
+    def _replaced(self, rule: HiddenRule, name: str, entrant: Factor) -> HiddenRule:
+        outgoing = _factor(rule, name)
+        if outgoing is None:
+            return self._introduced(rule, entrant)
+        if _factor(rule, entrant.field):
+            return _removed(rule, name)
+        entrant = self._in_family(rule.family, entrant, len(rule.factors))
+        if outgoing.weight is not None and not self.sampler.mechanism.candidates[entrant.field].weight:
+            entrant = weighted(entrant, abs(outgoing.weight))
+        return _put(rule, name, entrant)
+
+    def _switched(self, rule: HiddenRule, edit: RuleEdit) -> HiddenRule:
+        """The rule's own factors and directions, with the weights or thresholds that the edit sampled."""
+        family = cast(Family, edit.name)
+        if family == rule.family:
+            return rule
+        sampled = {factor.field: factor for factor in edit.factors}
+        factors = []
+        for factor in rule.factors:
+            directed = replace(sampled.get(factor.field, factor), direction=factor.direction)
+            factors.append(self._in_family(family, directed, len(rule.factors)))
+        switched = replace(rule, family=family, factors=tuple(factors), bias=0.0, band=edit.number or 0.0)
+        if sampled.keys() == {factor.field for factor in factors}:
+            return switched
+        return rebalanced(switched)
+
+    def _in_family(self, family: Family, factor: Factor, count: int) -> Factor:
+        """A factor with what it needs as one of `count` in a family: a weight, or else a threshold."""
+        bare = Factor(factor.field, factor.direction)
+        rng = random.Random(factor.field)
+        if family != "additive":
+            if factor.threshold is not None:
+                return replace(bare, threshold=factor.threshold)
+            return replace(bare, threshold=dataclasses.replace(self.sampler, rng=rng).threshold(factor.field))
+        if factor.weight is not None:
+            return weighted(bare, abs(factor.weight))
+        stated = self.sampler.mechanism.candidates[factor.field].weight
+        return weighted(bare, stated.sample(rng) if stated else 1 / count)
 
 
-class _Editor:
-    """Applies steps in order. `any` passes over the factors that the change names or has already touched."""
+@dataclass(frozen=True)
+class _Resolver:
+    """Makes the choices of one step. The order in which it samples decides what a seed gives."""
 
-    def __init__(self, drafter: RuleSampler, rule: HiddenRule, named: Sequence[str]) -> None:
-        self.rule = rule
-        self._drafter = drafter
-        self._rng = drafter.rng
-        self._taken = list(named)
+    sampler: RuleSampler
+    rule: HiddenRule
+    step: Step[Setting]
+    choices: Choices
 
-    def replace(self, step: Move) -> None:
-        drafter = self._drafter
-        pairs = [
-            (old, new) for old in self._active(step, step.factor) for new in self._spare(step, step.successor)
-        ]
-        akin = [pair for pair in pairs if drafter.picky and drafter.akin(*pair)]
-        old, new = self._rng.choice(akin or [pair for pair in pairs if drafter.alike(*pair)] or pairs)
-        self._taken += [old, new]
-        outgoing = self._factor(old)
-        direction = drafter.mechanism.candidates[new].direction or outgoing.direction
-        self._put(old, self._entrant(new, direction, abs(outgoing.weight or 0.0)))
+    def replace(self) -> RuleEdit:
+        sampler = self.sampler
+        leaving, entering = self._active(self.step.name), self._inactive(self.step.target)
+        pairs = [(old, new) for old in leaving for new in entering]
+        correlated = [pair for pair in pairs if sampler.prefers_correlated and sampler.correlated(*pair)]
+        aligned = [pair for pair in pairs if sampler.same_direction(*pair)]
+        old, new = self.choices.rng.choice(correlated or aligned or pairs)
+        self.choices.take(old, new)
+        outgoing = next(factor for factor in self.rule.factors if factor.field == old)
+        direction = sampler.mechanism.candidates[new].direction or outgoing.direction
+        return RuleEdit("replace", old, (self._entrant(new, direction, abs(outgoing.weight or 0.0)),))
 
-    def reverse(self, step: Move) -> None:
-        factor = self._factor(self._pick(self._active(step, step.factor)))
-        self._put(factor.field, reversed_factor(factor))
+    def reverse(self) -> RuleEdit:
+        return RuleEdit("reverse", self.choices.pick(self._active(self.step.name)))
 
-    def introduce(self, step: Move) -> None:
-        name = self._pick(self._spare(step, step.factor))
-        share = self._rng.uniform(0.6, 1.4) / (len(self.rule.factors) + 1)
-        order = list(self._drafter.mechanism.candidates)
-        factors = list(self.rule.factors)
-        place = sum(order.index(factor.field) < order.index(name) for factor in factors)
-        factors.insert(place, self._entrant(name, self._drafter.direction(name), share))
-        self.rule = rebalanced(replace(self.rule, factors=tuple(factors)), name)
+    def introduce(self) -> RuleEdit:
+        name = self.choices.pick(self._inactive(self.step.name))
+        share = self.choices.rng.uniform(0.6, 1.4) / (len(self.rule.factors) + 1)
+        return RuleEdit("introduce", name, (self._entrant(name, self.sampler.direction(name), share),))
 
-    def remove(self, step: Move) -> None:
-        name = self._pick(self._active(step, step.factor))
-        factors = tuple(factor for factor in self.rule.factors if factor.field != name)
-        if not factors:
-            raise _impossible(step, "it would leave no factor", "Introduce another one first.")
-        self.rule = rebalanced(replace(self.rule, factors=factors))
+    def remove(self) -> RuleEdit:
+        name = self.choices.pick(self._active(self.step.name))
+        if len(self.rule.factors) == 1:
+            raise impossible(self.step, "it would leave no factor", "Introduce another one first.")
+        return RuleEdit("remove", name)
 
-    def restore(self, step: Restore, earlier: Mapping[str, HiddenRule]) -> None:
-        self.rule = earlier[step.window]
-
-    def switch(self, step: Switch) -> None:
-        others: list[Family] = [each for each in FAMILIES if each != self.rule.family]
-        family = step.family or self._rng.choice(others)
+    def switch(self) -> RuleEdit:
+        others = [family for family in FAMILIES if family != self.rule.family]
+        family = cast(Family, self.step.target or self.choices.rng.choice(others))
         if family == self.rule.family:
-            raise _impossible(step, f"the rule is {family} already", "Name another family, or write `any`.")
+            hint = "Name another family, or write `any`."
+            raise impossible(self.step, f"the rule is {family} already", hint)
         directed: list[tuple[str, Direction]] = [
-            (f.field, f.direction or "rising") for f in self.rule.factors
+            (factor.field, factor.direction or "rising") for factor in self.rule.factors
         ]
-        self.rule = self._drafter.drafted(family, directed)
+        sampled = self.sampler.uncalibrated(family, directed)
+        return RuleEdit("switch", family, sampled.factors, number=sampled.band or None)
 
-    def assign(self, step: Assign) -> None:
-        rule, value = self.rule, step.value
-        if step.what == "evidence":
-            assert isinstance(value, Formula)
-            self.rule = replace(rule, evidence=value.term, text=value.span.text)
-        elif step.what == "param":
-            self.rule = replace(rule, params={**rule.params, step.owner: self._param(step)})
-        elif not takes(rule.family, step.what):
-            hint = f"Give the mechanism a family that has a {step.what}."
-            raise _impossible(step, f"the rule is {rule.family}, so it has no {step.what}", hint)
-        else:
-            assert isinstance(value, Interval)
-            self._set_number(step, value.draw(self._rng))
-
-    def _param(self, step: Assign) -> float:
-        if isinstance(step.value, Formula):
-            value = float(column_evaluator(step.value.term)(self.rule.params, 1)[0])
-            if not abs(value) < 1e300:
-                raise _impossible(step, "it has no value", "Check it for a division by zero.")
-            return value
-        return step.value.draw(self._rng, whole=self._drafter.mechanism.params[step.owner].whole)
-
-    def _set_number(self, step: Assign, value: float) -> None:
-        if step.what == "band":
-            self.rule = replace(self.rule, band=value)
-            return
-        factor = self._factor(self._active(step, step.owner)[0])
-        self._put(
-            factor.field,
-            weighted(factor, value) if step.what == "weight" else replace(factor, threshold=value),
-        )
+    def assign(self) -> RuleEdit:
+        assert self.step.value is not None
+        name, (what, value) = self.step.name or "", self.step.value
+        if isinstance(value, Formula):
+            return formula_edit(name, self.step.value)
+        if what == "param":
+            whole = self.sampler.mechanism.params[name].whole
+            return RuleEdit("set", name, what=what, number=value.sample(self.choices.rng, whole=whole))
+        if not takes(self.rule.family, what):
+            hint = f"Give the mechanism a family that has a {what}."
+            raise impossible(self.step, f"the rule is {self.rule.family}, so it has no {what}", hint)
+        number = value.sample(self.choices.rng)
+        if what != "band":
+            self._active(name)
+        return RuleEdit("set", name, what=what, number=number)
 
     def _entrant(self, name: str, direction: Direction | None, weight: float) -> Factor:
         if self.rule.family != "additive":
-            return Factor(name, direction, threshold=self._drafter.threshold(name))
-        stated = self._drafter.mechanism.candidates[name].weight
-        return weighted(Factor(name, direction), stated.draw(self._rng) if stated else weight)
+            return Factor(name, direction, threshold=self.sampler.threshold(name))
+        stated: Interval | None = self.sampler.mechanism.candidates[name].weight
+        return weighted(Factor(name, direction), stated.sample(self.choices.rng) if stated else weight)
 
-    def _put(self, place_of: str, factor: Factor) -> None:
-        factors = tuple(factor if each.field == place_of else each for each in self.rule.factors)
-        self.rule = rebalanced(replace(self.rule, factors=factors), factor.field)
+    def _active(self, name: str | None) -> list[str]:
+        return self._among(name, [factor.field for factor in self.rule.factors], "active")
 
-    def _factor(self, name: str) -> Factor:
-        return next(factor for factor in self.rule.factors if factor.field == name)
+    def _inactive(self, name: str | None) -> list[str]:
+        inactive = [each for each in self.sampler.mechanism.candidates if not _factor(self.rule, each)]
+        return self._among(name, inactive, "inactive")
 
-    def _pick(self, names: Sequence[str]) -> str:
-        self._taken.append(self._rng.choice(names))
-        return self._taken[-1]
+    def _among(self, name: str | None, names: list[str], state: str) -> list[str]:
+        """What a name, or `any`, can mean among the factors that are in the state that the step needs."""
+        if name is None:
+            return self.choices.candidates(self.step, names, "factor", state)
+        if name not in names:
+            hint = f"The factors that are {state} there: {', '.join(names) or 'none'}."
+            raise impossible(self.step, f"`{name}` is not {state}", hint)
+        return [name]
 
-    def _active(self, step: Step, name: str | None) -> list[str]:
-        return self._among(step, name, [factor.field for factor in self.rule.factors], "active")
 
-    def _spare(self, step: Step, name: str | None) -> list[str]:
-        active = [factor.field for factor in self.rule.factors]
-        spare = [each for each in self._drafter.mechanism.candidates if each not in active]
-        return self._among(step, name, spare, "inactive")
+def refitting(change: Change[Setting]) -> tuple[RuleEdit, ...]:
+    """How a rule is fitted to the population after a change."""
+    verbs = [step.verb for step in change.steps]
+    if "recalibrate" in change.flags:
+        return (RuleEdit("recalibrate"),)
+    if verbs[-1:] == ["restore"]:
+        return ()
+    # Another family or number of factors puts the evidence on another scale, where old knots mean nothing.
+    if {"switch", "introduce", "remove"}.intersection(verbs):
+        return (RuleEdit("recalibrate"),)
+    return (RuleEdit("refit"),)
 
-    def _among(self, step: Step, name: str | None, names: list[str], state: str) -> list[str]:
-        """The choices for a name, or for `any`, among the factors that are in the state that a step needs."""
-        choices = [each for each in names if (each == name if name else each not in self._taken)]
-        if not choices:
-            cause = f"`{name}` is not {state}" if name else f"no other factor is {state}"
-            raise _impossible(step, cause, f"The {state} factors there are: {', '.join(names) or 'none'}.")
-        return choices
+
+def formula_edit(name: str, setting: Setting) -> RuleEdit:
+    """The edit that sets a param or the evidence to an expression, which leaves nothing to choose."""
+    what, formula = setting
+    assert isinstance(formula, Formula)
+    text = formula.span.text if what == "evidence" else ""
+    return RuleEdit("set", name, what=what, expression=formula.term, text=text)
+
+
+def param_value(expression: Term, params: dict[str, float]) -> float:
+    """What an expression over params comes to. Raises `EvaluationError` if that is no number."""
+    value = float(column_evaluator(expression)(params, 1)[0])
+    if not abs(value) < 1e300:
+        raise EvaluationError("it divides by zero, or is too large")
+    return value
 
 
 def takes(family: str, attribute: str) -> bool:
@@ -171,14 +247,47 @@ def reversed_factor(factor: Factor) -> Factor:
 
 
 def rebalanced(rule: HiddenRule, kept: str | None = None) -> HiddenRule:
-    """The rule with its weights, if it has any, adding up to 1 again. That of the `kept` factor stands."""
+    """The rule with its weights, if it has any, adding up to 1 again. The `kept` factor keeps its own."""
     sizes = {factor.field: abs(factor.weight) for factor in rule.factors if factor.weight is not None}
     if not sizes:
         return rule
-    fixed = {kept: sizes.pop(kept)} if kept and len(sizes) > 1 else {}
-    sizes = fixed | shared_out(sizes, 1 - sum(fixed.values()))
+    fixed = {}
+    if kept and len(sizes) > 1:
+        fixed[kept] = sizes.pop(kept)
+    sizes = fixed | normalized(sizes, 1 - sum(fixed.values()))
     return replace(rule, factors=tuple(weighted(factor, sizes[factor.field]) for factor in rule.factors))
 
 
-def _impossible(step: Step, cause: str, hint: str) -> RejectedSample:
-    return RejectedSample("bad-change", step.span, f"`{step.span.text}` cannot be done: {cause}", hint)
+def _assigned(rule: HiddenRule, edit: RuleEdit) -> HiddenRule:
+    if edit.what == "evidence":
+        return replace(rule, evidence=edit.expression, text=edit.text)
+    number = param_value(edit.expression, rule.params) if edit.expression else edit.number
+    assert number is not None and edit.what is not None
+    if edit.what == "param":
+        return replace(rule, params={**rule.params, edit.name: number})
+    if not takes(rule.family, edit.what):
+        return rule
+    if edit.what == "band":
+        return replace(rule, band=number)
+    factor = _factor(rule, edit.name)
+    if factor is None:
+        return rule
+    if edit.what == "weight":
+        return _put(rule, edit.name, weighted(factor, number))
+    return _put(rule, edit.name, replace(factor, threshold=number))
+
+
+def _removed(rule: HiddenRule, name: str) -> HiddenRule:
+    factors = tuple(factor for factor in rule.factors if factor.field != name)
+    if not factors or factors == rule.factors:
+        return rule
+    return rebalanced(replace(rule, factors=factors))
+
+
+def _put(rule: HiddenRule, place_of: str, factor: Factor) -> HiddenRule:
+    factors = tuple(factor if each.field == place_of else each for each in rule.factors)
+    return rebalanced(replace(rule, factors=factors), factor.field)
+
+
+def _factor(rule: HiddenRule, name: str) -> Factor | None:
+    return next((factor for factor in rule.factors if factor.field == name), None)

@@ -11,6 +11,7 @@ from ..language.ir import Term
 
 Family = Literal["additive", "conjunctive", "disjunctive", "lexicographic", "formula"]
 Direction = Literal["rising", "falling"]
+Settable = Literal["param", "weight", "threshold", "band", "evidence"]
 
 Case = tuple[float, ...]
 """A value for each field, in the order of `Visible.fields`, with at most two decimals."""
@@ -86,10 +87,33 @@ class HiddenRule(Struct, frozen=True, omit_defaults=True):
     params: dict[str, float] = {}
 
 
-class ExploreWindow(Struct, frozen=True):
+class RuleEdit(Struct, frozen=True, omit_defaults=True):
+    """One step of a change with its choices made. It is relative, so it applies to a fork's rule too.
+
+    `name` is the factor, param, family or window that the verb acts on. `refit` and `recalibrate` end a
+    change: the first centres the rule on the population again, and the second also finds new knots.
+    """
+
+    verb: Literal[
+        "set", "introduce", "remove", "replace", "reverse", "switch", "restore", "refit", "recalibrate"
+    ]
+    name: str = ""
+    factors: tuple[Factor, ...] = ()
+    """The factor that enters, or for `switch` every factor as it was sampled for the new family."""
+    what: Settable | None = None
+    number: float | None = None
+    """What `set` sets, unless that is an `expression`. For `switch`, the band."""
+    expression: Term | None = None
+    text: str = ""
+    """New evidence as it was written."""
+
+
+class ExploreWindow(Struct, frozen=True, omit_defaults=True):
     name: str
     batches: int
     rule: HiddenRule
+    edits: tuple[RuleEdit, ...] | None = None
+    """They lead from the window before to `rule`. None stands for those that `implied_edits` gives."""
 
 
 class Branch(Struct, frozen=True):

@@ -1,22 +1,24 @@
-"""A checked explore scenario: what is fixed, what is left to chance, and where each thing was written."""
+"""A checked explore scenario: what is fixed, what is sampled, and where each thing was written."""
 
 from __future__ import annotations
 
 import random
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ..language.attributes import Bounds
 from ..language.diagnostics import Span
 from ..language.ir import Term
-from .episode import Branch, CaseField, Constraint, Direction, ExploreAction, Family
+from ..timeline.lengths import Length
+from ..timeline.model import WindowPlan
+from .episode import Branch, CaseField, Constraint, Direction, ExploreAction, Family, Settable
 
 FAMILIES: tuple[Family, ...] = ("additive", "conjunctive", "disjunctive", "lexicographic")
 MAX_WEIGHT = 0.8
 
 
 class Interval(NamedTuple):
-    """A closed range to draw from. A fixed value is a range of no width."""
+    """A closed range to sample from. A fixed value is a range of no width."""
 
     low: float
     high: float
@@ -25,10 +27,11 @@ class Interval(NamedTuple):
     def of(cls, bounds: Bounds) -> Interval:
         return cls(float(bounds.low), float(bounds.high))
 
-    def draw(self, rng: random.Random, *, whole: bool = False) -> float:
+    def sample(self, rng: random.Random, *, whole: bool = False) -> float:
         if whole:
             return float(rng.randint(int(self.low), int(self.high)))
-        return min(max(float(f"{rng.uniform(*self):.6g}"), self.low), self.high)
+        rounded = float(f"{rng.uniform(self.low, self.high):.6g}")
+        return min(max(rounded, self.low), self.high)
 
 
 class CaseRequirement(NamedTuple):
@@ -50,7 +53,7 @@ class CaseSpace:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A `factor` line. What is None is drawn. `active` says whether it is in force at the start."""
+    """A `factor` line. What is None is sampled. `active` says whether it is in force at the start."""
 
     field: str
     direction: Direction | None
@@ -84,76 +87,26 @@ class Mechanism:
     span: Span
 
 
-@dataclass(frozen=True)
-class Move:
-    """A step that brings a factor in, takes one out, does both, or turns one round. None is `any`."""
+class Setting(NamedTuple):
+    """What a `set` step sets, and to what. The step's name is the param, or the factor that `what` is of."""
 
-    verb: Literal["replace", "reverse", "introduce", "remove"]
-    factor: str | None
-    successor: str | None
-    span: Span
-
-
-@dataclass(frozen=True)
-class Assign:
-    """A `set` step. `owner` is the param, or the factor whose weight or threshold is set."""
-
-    what: Literal["param", "weight", "threshold", "band", "evidence"]
-    owner: str
+    what: Settable
     value: Interval | Formula
-    span: Span
-
-
-@dataclass(frozen=True)
-class Restore:
-    window: str
-    span: Span
-
-
-@dataclass(frozen=True)
-class Switch:
-    """A step to another family. None is `any`."""
-
-    family: Family | None
-    span: Span
-
-
-Step = Move | Assign | Restore | Switch
-
-
-@dataclass(frozen=True)
-class Change:
-    steps: tuple[Step, ...]
-    recalibrate: bool
-    span: Span
-
-    @property
-    def named(self) -> list[str]:
-        """The factors that its steps name, and that an `any` therefore leaves alone."""
-        moved = [name for s in self.steps if isinstance(s, Move) for name in (s.factor, s.successor) if name]
-        return moved + [step.owner for step in self.steps if isinstance(step, Assign)]
-
-
-class WindowPlan(NamedTuple):
-    """A `window` line: its least and greatest number of batches."""
-
-    name: str
-    batches: tuple[int, int]
 
 
 @dataclass(frozen=True)
 class ExploreTimeline:
-    """`changes` lie between the `windows`. With `batches` None, it is as long as its windows turn out."""
+    """`lengths` has each window's batches. With `batches` None, it is as long as its windows turn out."""
 
     batches: int | None
     cases: int
     probes: int
-    windows: tuple[WindowPlan, ...]
-    changes: tuple[Change, ...]
+    windows: tuple[WindowPlan[Setting], ...]
+    lengths: tuple[Length, ...]
 
 
 class Variant(NamedTuple):
-    """A `branch` line. `flips` is the chance that a later case is a flip, or None for natural cases."""
+    """A `branch` line. `flips` is the probability that a later case is a flip, or None for natural cases."""
 
     branch: Branch
     flips: float | None
@@ -171,7 +124,7 @@ class ExploreBounds:
 
 @dataclass(frozen=True)
 class ExplorePlan:
-    """All that is needed to draw an episode."""
+    """All that is needed to sample an episode."""
 
     domain: str
     role: str

@@ -1,40 +1,63 @@
-"""Drawing one episode: certified rules, the lengths of their windows, and each branch's cases."""
+"""Sampling one episode: certified rules, the lengths of their windows, and each branch's cases.
+
+This is rejection sampling, in three stages.
+
+1. **Rules.** A large population of cases is sampled, and a first rule is calibrated on it. The certifier
+   measures the rule on that population: is every action needed, and does every factor matter? Each later
+   window's changes are then resolved and certified in turn, which also bounds the share of cases that flip.
+   A rejected change is sampled again a few times before the search goes back to a new first rule, and after
+   many first rules to a new population. If nothing passes, the most frequent rejection is the diagnostic.
+2. **Lengths.** Each window gets its number of batches.
+3. **Cases.** Each window has a fresh pool of cases, and each branch takes from it the share of flips that it
+   asks for.
+
+Every stage has random streams of its own, named after their purpose. So one more branch, or other window
+lengths, leave the rules of a seed as they were.
+"""
 
 from __future__ import annotations
 
 import random
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ..language.diagnostics import SpecError, mistake
 from ..scenario import Draw
 from .certificate import Certified, Certifier, figures
-from .changes import changed
+from ..timeline.changes import resolve_window
+from ..timeline.lengths import sample_lengths
+from ..timeline.model import RejectedSample, ResolvedWindow, WindowPlan
+from .changes import RuleSemantics
 from .check.expressions import cost
-from .episode import Case, ExploreEpisode, ExploreWindow, Family, Hidden, Visible
+from .episode import Case, ExploreEpisode, ExploreWindow, Family, Hidden, HiddenRule, RuleEdit, Visible
+from .implied_edits import implied_edits
 from .mechanism import Floats, best_actions
-from .model import Assign, Change, ExplorePlan, ExploreTimeline, Formula, Move, Variant
+from .model import ExplorePlan, Formula, Setting, Variant
 from .population import Population, sample
-from .sample_rules import RejectedSample, RuleSampler
+from .sample_rules import RuleSampler
 
 _STARTS = 40
 """First rules that are tried on one population. A fixed rule near a bound may pass on the next."""
 _RETRIES = 6
-"""Draws of one change before the search starts over."""
-_PATIENCE = 3000
+"""Samples of one change before the search starts over."""
+_MAX_REJECTIONS = 3000
 """Rejected rules before the search gives up. A long formula gets fewer."""
 _LARGEST_POOL = 50_000
 
 
-def draw_episode(plan: ExplorePlan, draw: Draw) -> ExploreEpisode:
-    """One certified episode. Raises `SpecError`, naming what rejected most draws, if there is none."""
-    rules = _Search(plan, draw).run()
-    lengths = _lengths(plan.timeline, draw.stream("windows"))
-    windows = tuple(
-        ExploreWindow(stretch.name, length, certified.rule)
-        for stretch, length, certified in zip(plan.timeline.windows, lengths, rules, strict=True)
-    )
+class _CertifiedWindow(NamedTuple):
+    resolved: ResolvedWindow[HiddenRule, RuleEdit]
+    certified: Certified
+
+
+def sample_episode(plan: ExplorePlan, draw: Draw) -> ExploreEpisode:
+    """One certified episode. Raises `SpecError`, naming what rejected most samples, if there is none."""
+    found = _RuleSearch(plan, draw).run()
+    rules = [window.certified for window in found]
+    lengths = sample_lengths(plan.timeline.lengths, plan.timeline.batches, draw.stream("windows"))
+    windows = _stored_windows(plan, found, lengths)
     fields = list(plan.world.fields)
     draw.stream("fields").shuffle(fields)
     visible = Visible(
@@ -49,12 +72,12 @@ def draw_episode(plan: ExplorePlan, draw: Draw) -> ExploreEpisode:
         probes=plan.timeline.probes,
         open_ended=plan.mechanism.formula is not None,
     )
-    dealer = _Dealer(plan, draw, visible)
+    case_sampler = _CaseSampler(plan, draw, visible)
     hidden = Hidden(
         windows=windows,
         branches=tuple(variant.branch for variant in plan.variants),
-        first_cases=_rows(dealer.pool(windows[0], lengths[0] * visible.cases)),
-        later_cases=dealer.later_cases(windows, [certified.flips or 0.0 for certified in rules[1:]]),
+        first_cases=_rows(case_sampler.pool(windows[0], lengths[0] * visible.cases)),
+        later_cases=case_sampler.later_cases(windows, [certified.flips for certified in rules[1:]]),
     )
     return ExploreEpisode(
         id=draw.id,
@@ -66,7 +89,17 @@ def draw_episode(plan: ExplorePlan, draw: Draw) -> ExploreEpisode:
     )
 
 
-class _Search:
+def _stored_windows(
+    plan: ExplorePlan, found: Sequence[_CertifiedWindow], lengths: Sequence[int]
+) -> tuple[ExploreWindow, ...]:
+    windows: list[ExploreWindow] = []
+    for planned, (resolved, _), length in zip(plan.timeline.windows, found, lengths, strict=True):
+        is_implied = resolved.edits == implied_edits(planned, resolved.state, windows)
+        windows.append(ExploreWindow(resolved.name, length, resolved.state, None if is_implied else resolved.edits))
+    return tuple(windows)
+
+
+class _RuleSearch:
     """Certifies window by window, so that a late change which fails does not waste the earlier ones."""
 
     def __init__(self, plan: ExplorePlan, draw: Draw) -> None:
@@ -76,27 +109,30 @@ class _Search:
         self._rejections: list[RejectedSample] = []
         self._tried = 0
 
-    def run(self) -> list[Certified]:
+    def run(self) -> list[_CertifiedWindow]:
         plan, rng = self._plan, self._draw.stream("rules")
-        patience = _patience(plan)
-        for turn in range(_PATIENCE // (2 * _STARTS)):
+        budget = _budget(plan)
+        for turn in range(_MAX_REJECTIONS // (2 * _STARTS)):
             population = Population(plan.world, self._draw.entropy(f"population/{turn}"))
-            drafter = RuleSampler(plan.world, plan.mechanism, population, rng, picky=turn == 0)
+            sampler = RuleSampler(plan.world, plan.mechanism, population, rng, prefers_correlated=turn == 0)
             certifier = Certifier(plan, population)
             for _ in range(_STARTS):
-                if found := self._attempt(drafter, certifier):
+                if found := self._attempt(sampler, certifier):
                     return found
-                if self._tried >= patience:
+                if self._tried >= budget:
                     raise self._failure()
         raise self._failure()
 
-    def _attempt(self, drafter: RuleSampler, certifier: Certifier) -> list[Certified] | None:
-        found: list[Certified] = []
-        for change in (None, *self._plan.timeline.changes):
-            for _ in range(_RETRIES if change else 1):
+    def _attempt(self, sampler: RuleSampler, certifier: Certifier) -> list[_CertifiedWindow] | None:
+        found: list[_CertifiedWindow] = []
+        for window in self._plan.timeline.windows:
+            for _ in range(_RETRIES if found else 1):
                 self._tried += 1
                 try:
-                    found.append(self._next(drafter, certifier, change, found))
+                    if found:
+                        found.append(_later_window(sampler, certifier, window, found))
+                    else:
+                        found.append(self._first_window(sampler, certifier))
                     break
                 except RejectedSample as rejection:
                     self._rejections.append(rejection.with_traceback(None))
@@ -104,56 +140,50 @@ class _Search:
                 return None
         return found
 
-    def _next(
-        self, drafter: RuleSampler, certifier: Certifier, change: Change | None, found: list[Certified]
-    ) -> Certified:
-        timeline = self._plan.timeline
-        name = timeline.windows[len(found)].name
-        if change is None:
-            steps = timeline.changes[0].steps if timeline.changes else ()
-            replaceable = any(isinstance(s, Move) and s.verb == "replace" and not s.successor for s in steps)
-            rule = drafter.first(self._family, replaceable=replaceable)
-            return certifier.certify(rule, name, self._plan.mechanism.span, None)
-        earlier = {window.name: each.rule for window, each in zip(timeline.windows, found, strict=False)}
-        return certifier.certify(
-            changed(drafter, change, found[-1].rule, earlier), name, change.span, found[-1]
-        )
+    def _first_window(self, sampler: RuleSampler, certifier: Certifier) -> _CertifiedWindow:
+        windows = self._plan.timeline.windows
+        next_steps = next((window.steps for window in windows if window.changes), [])
+        replaceable = any(step.verb == "replace" and not step.target for step in next_steps)
+        rule = sampler.first(self._family, replaceable=replaceable)
+        certified = certifier.certify(rule, windows[0].name, self._plan.mechanism.span, None)
+        return _CertifiedWindow(ResolvedWindow(windows[0].name, rule), certified)
 
     def _failure(self) -> SpecError:
-        alike: dict[tuple[str, int], list[RejectedSample]] = {}
+        by_cause: dict[tuple[str, int], list[RejectedSample]] = {}
         for rejection in self._rejections:
-            alike.setdefault((rejection.code, id(rejection.span)), []).append(rejection)
-        most = max(alike.values(), key=len)
+            by_cause.setdefault((rejection.code, id(rejection.span)), []).append(rejection)
+        most = max(by_cause.values(), key=len)
         typical = sorted(most, key=lambda rejection: rejection.gap)[len(most) // 2]
-        tally = f"{len(most):,} of {len(self._rejections):,} draws for {self._draw.id} failed like this"
+        tally = f"{len(most):,} of {len(self._rejections):,} samples for {self._draw.id} failed like this"
         return mistake(typical.code, typical.span, f"{typical.message} ({tally})", typical.hint)
 
 
-def _patience(plan: ExplorePlan) -> int:
+def _later_window(
+    sampler: RuleSampler, certifier: Certifier, plan: WindowPlan[Setting], found: Sequence[_CertifiedWindow]
+) -> _CertifiedWindow:
+    before = found[-1].certified
+    if not plan.changes:
+        return _CertifiedWindow(ResolvedWindow(plan.name, before.rule), before._replace(flips=None))
+    span = plan.changes[-1].span
+    earlier = [window.resolved for window in found]
+    resolved = resolve_window(RuleSemantics(sampler, span), plan, before.rule, earlier, sampler.rng)
+    return _CertifiedWindow(resolved, certifier.certify(resolved.state, plan.name, span, before))
+
+
+def _budget(plan: ExplorePlan) -> int:
     """How many rules to try, so that failure takes seconds however costly a rule is to evaluate."""
-    values = [
-        step.value for change in plan.timeline.changes for step in change.steps if isinstance(step, Assign)
-    ]
+    windows = plan.timeline.windows
+    values = [step.value.value for window in windows for step in window.steps if step.value]
     formulas = [each for each in (plan.mechanism.formula, *values) if isinstance(each, Formula)]
     factors = len(plan.world.fields) if formulas else plan.mechanism.active[1]
-    steps = max((3 * cost(formula.term) for formula in formulas), default=8 * factors)
-    return min(_PATIENCE, max(20, 400_000 // (steps * (factors + 1)))) + len(plan.timeline.changes)
+    operations = max((3 * cost(formula.term) for formula in formulas), default=8 * factors)
+    # The certifier evaluates a rule once as it is, and once more for each factor.
+    affordable = 400_000 // (operations * (factors + 1))
+    return min(_MAX_REJECTIONS, max(20, affordable)) + len(windows) - 1
 
 
-def _lengths(timeline: ExploreTimeline, rng: random.Random) -> list[int]:
-    """Each window's batches, within its range and such that the later ones can still make up the total."""
-    lengths: list[int] = []
-    for place, (_, (least, most)) in enumerate(timeline.windows):
-        if timeline.batches is not None:
-            left, later = timeline.batches - sum(lengths), timeline.windows[place + 1 :]
-            least = max(least, left - sum(window.batches[1] for window in later))
-            most = min(most, left - sum(window.batches[0] for window in later))
-        lengths.append(rng.randint(least, most))
-    return lengths
-
-
-class _Dealer:
-    """Deals each window's cases from a pool that does not depend on which branches there are."""
+class _CaseSampler:
+    """Samples each window's cases from a pool that does not depend on which branches there are."""
 
     def __init__(self, plan: ExplorePlan, draw: Draw, visible: Visible) -> None:
         self._plan = plan
@@ -167,37 +197,47 @@ class _Dealer:
         return cases[:, [world.fields.index(field) for field in self._visible.fields]]
 
     def later_cases(
-        self, windows: Sequence[ExploreWindow], flips: Sequence[float]
+        self, windows: Sequence[ExploreWindow], flips: Sequence[float | None]
     ) -> dict[str, tuple[Case, ...]]:
+        """The cases after the first window. `flips` has each one's share of flips, or None with no change."""
         variants = {variant.branch.cases: variant for variant in self._plan.variants}
-        dealt: dict[str, tuple[Case, ...]] = dict.fromkeys(variants, ())
+        cases: dict[str, tuple[Case, ...]] = dict.fromkeys(variants, ())
         for before, window, rate in zip(windows, windows[1:], flips, strict=False):
             count = window.batches * self._visible.cases
-            pool = self.pool(
-                window, min(int(3 * count / max(min(rate, 1 - rate), 0.02)) + 256, _LARGEST_POOL)
-            )
+            pool = self.pool(window, _pool_size(count, rate or 0.0))
             old, new = (best_actions(each.rule, self._visible, pool) for each in (before, window))
             for key, variant in variants.items():
                 rng = self._draw.stream(f"cases/{window.name}/{key}")
-                dealt[key] += _rows(pool[_deal(variant, old != new, count, rng, window.name)])
-        return dealt
+                if variant.flips is None or rate is None:
+                    rows = rng.sample(range(len(pool)), count)
+                else:
+                    rows = _with_flips(variant, old != new, count, rng, window.name)
+                cases[key] += _rows(pool[rows])
+        return cases
 
 
-def _deal(variant: Variant, flipped: np.ndarray, count: int, rng: random.Random, window: str) -> list[int]:
-    """Rows of a pool. Each is a flip by its own chance, so that no batch has a telltale quota."""
-    if variant.flips is None:
-        return rng.sample(range(len(flipped)), count)
+def _pool_size(count: int, flip_share: float) -> int:
+    """Enough for a branch that takes all its cases from the rarer kind, flips or others."""
+    rarer = max(min(flip_share, 1 - flip_share), 0.02)
+    return min(int(3 * count / rarer) + 256, _LARGEST_POOL)
+
+
+def _with_flips(
+    variant: Variant, flipped: np.ndarray, count: int, rng: random.Random, window: str
+) -> list[int]:
+    """Rows of a pool. Each is a flip independently, so that no batch has a quota that an agent could use."""
+    assert variant.flips is not None
     wanted = [rng.random() < variant.flips for _ in range(count)]
-    hands = {}
+    chosen = {}
     for kind in (False, True):
         rows, needed = np.flatnonzero(flipped == kind).tolist(), wanted.count(kind)
         if needed and not rows:
             message = (
-                f"{'no' if kind else 'every'} case flips in window `{window}`, so this branch cannot be dealt"
+                f"{'no' if kind else 'every'} case flips in window `{window}`, so this branch cannot be sampled"
             )
             raise mistake("flips", variant.span, message, "Remove its `flips`, or alter the change.")
-        hands[kind] = rng.sample(rows, needed) if needed <= len(rows) else rng.choices(rows, k=needed)
-    return [hands[kind].pop() for kind in wanted]
+        chosen[kind] = rng.sample(rows, needed) if needed <= len(rows) else rng.choices(rows, k=needed)
+    return [chosen[kind].pop() for kind in wanted]
 
 
 def _rows(cases: Floats) -> tuple[Case, ...]:

@@ -1,4 +1,4 @@
-"""Drawing the first rule of an episode, and fitting any rule to the population."""
+"""Sampling the first rule of an episode, and fitting any rule to the population."""
 
 from __future__ import annotations
 
@@ -12,50 +12,47 @@ from msgspec.structs import replace
 
 from ..language.diagnostics import Span
 from ..language.ir import variables
+from ..timeline.model import RejectedSample
 from .episode import Direction, Factor, Family, HiddenRule
 from .mechanism import Floats, evidence, scaled
 from .model import MAX_WEIGHT, CaseSpace, Mechanism
 from .population import Population
 
 _BANDS = (0.05, 0.75)
-_KINSHIP = (0.1, 0.9)
+_SUCCESSOR_CORRELATION = (0.1, 0.9)
 _UNFITTED = (-0.5, 0.0, 0.5)
-
-
-class RejectedSample(Exception):
-    """A draw will not do. `gap` says by how much, so that a typical miss can be the one reported."""
-
-    def __init__(self, code: str, span: Span, message: str, hint: str, gap: float = 0.0) -> None:
-        self.code, self.span, self.message, self.hint, self.gap = code, span, message, hint, gap
 
 
 @dataclass(frozen=True)
 class RuleSampler:
-    """Draws what a mechanism leaves open, on the scale of one population, so that most drafts certify.
+    """Samples what a mechanism leaves open, on the scale of one population, so that most rules certify.
 
-    A `picky` one has `replace any` swap a factor for a correlated one wherever the scenario has such a pair.
+    With `prefers_correlated`, `replace any` swaps a factor for a correlated one wherever there is such a pair.
     """
 
     world: CaseSpace
     mechanism: Mechanism
     population: Population
     rng: random.Random
-    picky: bool
+    prefers_correlated: bool
 
     def first(self, family: Family, *, replaceable: bool) -> HiddenRule:
         """A calibrated rule to start with. With `replaceable`, a `replace any` is to follow."""
         if formula := self.mechanism.formula:
-            params = {n: p.value.draw(self.rng, whole=p.whole) for n, p in self.mechanism.params.items()}
+            params = {
+                name: param.value.sample(self.rng, whole=param.whole)
+                for name, param in self.mechanism.params.items()
+            }
             rule = HiddenRule(
                 family, (), _UNFITTED, evidence=formula.term, text=formula.span.text, params=params
             )
             return self.fitted(rule, self.mechanism.span, recalibrate=True)
         directed: list[tuple[str, Direction]] = [
-            (name, self.direction(name)) for name in self._starters(replaceable)
+            (name, self.direction(name)) for name in self._initial_factors(replaceable)
         ]
-        return self.fitted(self.drafted(family, directed), self.mechanism.span, recalibrate=True)
+        return self.fitted(self.uncalibrated(family, directed), self.mechanism.span, recalibrate=True)
 
-    def drafted(self, family: Family, directed: Sequence[tuple[str, Direction]]) -> HiddenRule:
+    def uncalibrated(self, family: Family, directed: Sequence[tuple[str, Direction]]) -> HiddenRule:
         """A rule of a family over these factors, not yet calibrated."""
         if family == "additive":
             weights = self._weights([name for name, _ in directed])
@@ -88,63 +85,64 @@ class RuleSampler:
     def threshold(self, name: str) -> float:
         """Near the middle of the population, where a factor matters whichever way it points."""
         if stated := self.mechanism.candidates[name].threshold:
-            return stated.draw(self.rng)
+            return stated.sample(self.rng)
         field = self.world.field(name)
         value = self.population.quantile(field, self.rng.uniform(0.3, 0.7))
         if field.type == "integer":
             value = self.rng.uniform(max(value - 0.5, field.low), min(value + 0.5, field.high))
         return round(value, 2)
 
-    def alike(self, first: str, second: str) -> bool:
+    def same_direction(self, first: str, second: str) -> bool:
         """Whether two factors are declared with the same direction, or can be."""
         one, other = (self.mechanism.candidates[name].direction for name in (first, second))
         return one == other or None in (one, other)
 
-    def akin(self, first: str, second: str) -> bool:
-        """Whether one factor is the kind of stand-in for the other that the published benchmark uses."""
+    def correlated(self, first: str, second: str) -> bool:
+        """Whether one factor is the kind of successor to the other that the published benchmark uses."""
         correlation = self.world.correlations.get(frozenset((first, second)), 0.0)
-        return _KINSHIP[0] <= correlation <= _KINSHIP[1] and self.alike(first, second)
+        return _SUCCESSOR_CORRELATION[0] <= correlation <= _SUCCESSOR_CORRELATION[1] and self.same_direction(first, second)
 
-    def _starters(self, replaceable: bool) -> list[str]:
+    def _initial_factors(self, replaceable: bool) -> list[str]:
         candidates = self.mechanism.candidates
         fixed = [name for name, candidate in candidates.items() if candidate.active]
         free = [name for name, candidate in candidates.items() if candidate.active is None]
         least, most = self.mechanism.active
         count = self.rng.randint(max(least, len(fixed)), min(most, len(fixed) + len(free)))
         chosen = fixed
-        for _ in range(20 if replaceable and self.picky else 1):
+        for _ in range(20 if replaceable and self.prefers_correlated else 1):
             chosen = fixed + self.rng.sample(free, count - len(fixed))
-            if any(self.akin(one, other) for one in chosen for other in candidates if other not in chosen):
+            if any(self.correlated(one, other) for one in chosen for other in candidates if other not in chosen):
                 break
         return [name for name in candidates if name in chosen]
 
     def _weights(self, names: Sequence[str]) -> dict[str, float]:
-        """Stated weights stand, and the others share the rest. A narrow field needs more to be felt."""
-        stated = {n: w.draw(self.rng) for n in names if (w := self.mechanism.candidates[n].weight)}
-        drawn = {
+        """Stated weights are kept, and the others share the rest. A narrow field needs more to be felt."""
+        ranges = {name: self.mechanism.candidates[name].weight for name in names}
+        stated = {name: weight.sample(self.rng) for name, weight in ranges.items() if weight}
+        sampled = {
             name: self.rng.uniform(0.5, 1.5) / max(self.population.spread(self.world.field(name)), 0.01)
             for name in names
             if name not in stated
         }
-        if not drawn:
-            return shared_out(stated, 1.0)
+        if not sampled:
+            return normalized(stated, 1.0)
         rest = 1 - math.fsum(stated.values())
         if rest <= 0:
-            message = f"the weights of {', '.join(stated)} leave nothing for {', '.join(drawn)}"
+            message = f"the weights of {', '.join(stated)} leave nothing for {', '.join(sampled)}"
             raise RejectedSample(
                 "bad-weights", self.mechanism.span, message, "Lower them: all must add up to 1."
             )
-        drawn = shared_out(drawn, rest)
-        top = max(drawn, key=drawn.__getitem__)
-        if drawn[top] > MAX_WEIGHT and len(drawn) > 1:
-            del drawn[top]
-            drawn = {top: MAX_WEIGHT, **shared_out(drawn, rest - MAX_WEIGHT)}
-        return stated | drawn
+        sampled = normalized(sampled, rest)
+        top = max(sampled, key=sampled.__getitem__)
+        if sampled[top] > MAX_WEIGHT and len(sampled) > 1:
+            del sampled[top]
+            sampled = {top: MAX_WEIGHT, **normalized(sampled, rest - MAX_WEIGHT)}
+        return stated | sampled
 
     def _band(self, factors: Sequence[Factor]) -> float:
         """Wide enough for one of the earlier factors to pass a good part of the cases on."""
         if self.mechanism.band:
-            return self.mechanism.band.draw(self.rng)
+            return self.mechanism.band.sample(self.rng)
         factor = self.rng.choice(factors[:-1] or factors)
         field = self.world.field(factor.field)
         margins = scaled(field, self.population.columns[field.name]) - scaled(field, factor.threshold or 0.0)
@@ -177,8 +175,10 @@ class RuleSampler:
                 slopes = np.where(np.abs(moved - found) > 1e-9 * np.abs(found), moved - found, 0.0)
                 slopes *= np.sign(np.roll(values, 1) - values)
             rises, falls = bool((slopes > 0).any()), bool((slopes < 0).any())
-            if rises or falls:
-                factors.append(Factor(name, None if rises and falls else "rising" if rises else "falling"))
+            if rises and falls:
+                factors.append(Factor(name, None))
+            elif rises or falls:
+                factors.append(Factor(name, "rising" if rises else "falling"))
         return tuple(factors)
 
 
@@ -187,7 +187,7 @@ def weighted(factor: Factor, size: float) -> Factor:
     return replace(factor, weight=round(-size if factor.direction == "falling" else size, 6))
 
 
-def shared_out(sizes: dict[str, float], total: float) -> dict[str, float]:
+def normalized(sizes: dict[str, float], total: float) -> dict[str, float]:
     """The sizes in the same proportions, adding up to a total."""
     whole = math.fsum(sizes.values())
     return {name: total * (size / whole if whole else 1 / len(sizes)) for name, size in sizes.items()}
@@ -200,9 +200,16 @@ def _quartiles(found: Floats, span: Span) -> tuple[float, float, float]:
     if not len(gaps):
         hint = "Let it depend on fields whose values vary."
         raise RejectedSample("constant", span, "the rule gives every case the same evidence", hint)
-    low, middle, high = (int(gaps[np.abs(gaps + 1 - len(found) * part // 4).argmin()]) for part in (1, 2, 3))
-    return (
-        float(ordered[low] if low == middle else (ordered[low] + ordered[low + 1]) / 2),
-        float((ordered[middle] + ordered[middle + 1]) / 2),
-        float(ordered[high + 1] if high == middle else (ordered[high] + ordered[high + 1]) / 2),
-    )
+
+    def gap_near(quarter: int) -> int:
+        distances = np.abs(gaps + 1 - len(found) * quarter // 4)
+        return int(gaps[distances.argmin()])
+
+    def midpoint(gap: int) -> float:
+        return float((ordered[gap] + ordered[gap + 1]) / 2)
+
+    low, middle, high = gap_near(1), gap_near(2), gap_near(3)
+    # Where two quartiles share a gap, the outer one moves to its edge, so that the knots still ascend.
+    first = float(ordered[low]) if low == middle else midpoint(low)
+    third = float(ordered[high + 1]) if high == middle else midpoint(high)
+    return first, midpoint(middle), third

@@ -1,4 +1,4 @@
-"""Checking an explore scenario. The parts are checked in the `check_…` modules beside this one."""
+"""Checking an explore scenario. The parts are checked in the modules beside this one."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ from ...language.attributes import Attributes, Flag, Positive, Share, Text, read
 from ...language.blocks import Block, Form
 from ...language.diagnostics import Report, mistake
 from ...scenario import Draw
+from ...timeline.fork import check_inserted
 from ..episode import ExploreEpisode
 from ..fork import batch_number, with_change
 from ..model import ExploreBounds, ExplorePlan, Interval
 from ..population import check_feasible
-from ..sample import draw_episode
-from .changes import check_change, follow
+from ..sample import sample_episode
+from .changes import RuleVocabulary, pin_factors
 from .fields import check_actions, check_world, declared
 from .mechanism import PARAM, MechanismChecker
 from .timeline import check_branches, check_timeline, switches
@@ -63,38 +64,33 @@ class ExploreScenario:
     declaration: syntax.Declaration
 
     def draw(self, draw: Draw) -> ExploreEpisode:
-        return draw_episode(self.plan, draw)
+        return sample_episode(self.plan, draw)
 
     def examine(self, seed: int) -> None:
-        """Explore has no examples. But one trial draw would meet only the first of several families."""
+        """Explore has no examples. But one trial episode would meet only the first of several families."""
         if len(families := self.plan.mechanism.families) > 1:
             for index in range(len(families)):
                 self.draw(Draw(seed, self.declaration.label.id, None, index))
 
     def change(self, episode: ExploreEpisode, at: str, change: syntax.Declaration) -> ExploreEpisode:
         """`at` is a batch, such as `b7`."""
-        batch, report = batch_number(episode, at), Report()
-        block = Block(self.declaration, report, _FORMS)
+        batch = batch_number(episode, at)
+        block = Block(self.declaration, Report(), _FORMS)
         mechanism = MechanismChecker(block, block.all("mechanism")[0], *check_world(block))
         mechanism.check(switches=True)
-        with report.gathering():
-            checked = check_change(
-                change, mechanism, [window.name for window in episode.hidden.windows], report
-            )
-            if not report:
-                return with_change(self.plan, episode, batch, checked)
-        report.raise_if_any()
-        raise AssertionError("a change is either applied or reported")
+        windows = [window.name for window in episode.hidden.windows]
+        checked = check_inserted(change, RuleVocabulary(mechanism), windows)
+        return with_change(self.plan, episode, batch, checked)
 
 
 def check(scenario: syntax.Declaration, report: Report) -> ExploreScenario | None:
-    """The checked scenario. None if it has mistakes, which go to the report, or if it is only a base."""
-    mistakes = len(report)
+    """The checked scenario. None if it has errors, which go to the report, or if it is only a base."""
+    errors = len(report)
     block, stated = Block(scenario, report, _FORMS), _ExploreAttributes()
     with report.gathering():
         stated = block.read(_ExploreAttributes)
     world, scope = check_world(block)
-    if len(report) == mistakes and world.requirements:
+    if len(report) == errors and world.requirements:
         with report.gathering():
             check_feasible(world)
     actions, limits = check_actions(block), _limits(block)
@@ -109,8 +105,8 @@ def check(scenario: syntax.Declaration, report: Report) -> ExploreScenario | Non
     variants = check_branches(block, timeline.probes if timeline else None)
     if mechanism and timeline:
         with report.gathering():
-            mechanism = follow(mechanism, timeline)
-    if not (mechanism and timeline) or len(report) > mistakes:
+            mechanism = pin_factors(mechanism, timeline)
+    if not (mechanism and timeline) or len(report) > errors:
         return None
     plan = ExplorePlan(
         stated.domain,

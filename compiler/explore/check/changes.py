@@ -1,122 +1,104 @@
-"""Checking `change` blocks: each on its own, and then that the factors they name are active when needed."""
+"""What the steps of a change can name, and whether the factors that they name are active when needed."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, cast
 
 from ...errors import suggest
 from ...language import attributes, syntax
-from ...language.attributes import Attributes, Flag
-from ...language.blocks import Block, Form
-from ...language.diagnostics import Report, SpecError, mistake
+from ...language.diagnostics import Report, mistake
 from ...language.typecheck import Scope
 from ...language.types import DECIMAL, INTEGER
-from ..episode import Family
-from ..model import FAMILIES, Assign, Change, ExploreTimeline, Formula, Mechanism, Move, Restore, Step, Switch
+from ...timeline.check import name_or_any
+from ...timeline.model import RejectedSample, Step, impossible
+from ..model import FAMILIES, ExploreTimeline, Formula, Mechanism, Setting
 from .expressions import numeric_term
 from .mechanism import MechanismChecker, read_band, read_formula, read_param, read_threshold, read_weight
 
-MAX_STEPS = 64
 
-_FORMS = {
-    "replace": Form("replace distance with speed", may="link", repeats=True),
-    "reverse": Form("reverse distance", may="", repeats=True),
-    "introduce": Form("introduce speed", may="", repeats=True),
-    "remove": Form("remove distance", may="", repeats=True),
-    "restore": Form("restore first_window", may=""),
-    "switch": Form("switch risk to conjunctive", needs="name link", may="", link="to"),
-    "set": Form("set limit = 60"),
-}
+class RuleVocabulary:
+    """Explore's `Vocabulary`: the factors of a mechanism, or the params of a formula."""
 
+    flags = ("recalibrate",)
 
-class _Change(Attributes):
-    recalibrate: Flag = False
+    def __init__(self, mechanism: MechanismChecker) -> None:
+        self._mechanism = mechanism
+        self.example = "set limit = 60" if mechanism.is_formula else "reverse any"
 
+    def operand(self, line: syntax.Declaration, name: syntax.Name) -> str | None:
+        self._require_factors(line)
+        return self._factor(name)
 
-def check_change(
-    declaration: syntax.Declaration, mechanism: MechanismChecker, earlier: Sequence[str], report: Report
-) -> Change:
-    """A change that follows the `earlier` windows. Steps with mistakes are reported and left out."""
-    block, stated, steps = Block(declaration, report, _FORMS), _Change(), []
-    with report.gathering():
-        stated = block.read(_Change)
-    if not 0 < len(declaration.body or ()) <= MAX_STEPS:
-        message = f"a change needs 1 to {MAX_STEPS} steps"
-        hint = f"For instance `change {{ {'set limit = 60' if mechanism.is_formula else 'reverse any'} }}`."
-        raise mistake("bad-change", declaration.label.span, message, hint)
-    for statement in block.statements:
-        with report.gathering():
-            if isinstance(statement, syntax.Set):
-                steps.append(_assign(statement, mechanism))
-            elif isinstance(statement, syntax.Declaration):
-                steps.append(_step(statement, mechanism, earlier))
-    return Change(tuple(steps), stated.recalibrate, declaration.label.span)
+    def alternative(self, line: syntax.Declaration, name: syntax.Name) -> str | None:
+        self._require_factors(line)
+        attributes.one_of(line.label, [self._mechanism.name], "the mechanism")
+        return name_or_any(name, FAMILIES, "a family")
 
+    def assignment(self, line: syntax.Set, report: Report) -> tuple[str, Setting]:
+        if self._mechanism.is_formula:
+            return self._formula_assignment(line, report)
+        match line.target:
+            case syntax.Name(_, "band"):
+                return "", Setting("band", read_band(line.value))
+            case syntax.Member(_, syntax.Name() as owner, syntax.Name(_, "weight" | "threshold" as what)):
+                name = self._factor(owner)
+                if name and what == "weight":
+                    return name, Setting(what, read_weight(line.value))
+                if name:
+                    return name, Setting(what, read_threshold(line.value, name, self._mechanism.world))
+        hint = "In this mechanism a change can set `FACTOR.weight`, `FACTOR.threshold` or `band`."
+        raise mistake("unknown-name", line.target.span, f"`{line.target.span.text}` cannot be set", hint)
 
-def _step(line: syntax.Declaration, mechanism: MechanismChecker, earlier: Sequence[str]) -> Step:
-    verb = line.kind.id
-    if verb == "restore":
-        return Restore(attributes.one_of(line.label, earlier, "an earlier window"), line.span)
-    if mechanism.is_formula:
-        hint = "Give the formula a `param` and `set` that, or write `set evidence = …`."
-        raise mistake(
-            "bad-change", line.kind.span, f"`{verb}` works on factors, and a formula lists none", hint
-        )
-    if verb == "switch":
-        assert line.link is not None
-        attributes.one_of(line.label, [mechanism.name], "the mechanism")
-        family = attributes.one_of(line.link.target, (*FAMILIES, "any"), "a family")
-        return Switch(None if family == "any" else cast(Family, family), line.span)
-    factor, successor = (
-        name and _factor(name, mechanism) for name in (line.label, line.link and line.link.target)
-    )
-    return Move(
-        cast(Literal["replace", "reverse", "introduce", "remove"], verb), factor, successor, line.span
-    )
-
-
-def _factor(name: syntax.Name, mechanism: MechanismChecker) -> str | None:
-    if name.id in mechanism.fields and name.id not in mechanism.factors:
-        hint = f"Add it to the mechanism, with its direction: `factor {name.id}: rising`."
-        raise mistake("unknown-name", name.span, f"`{name.id}` is a field but not a factor", hint)
-    return None if name.id == "any" else attributes.one_of(name, mechanism.factors, "a factor")
-
-
-def _assign(line: syntax.Set, mechanism: MechanismChecker) -> Assign:
-    match line.target, mechanism.is_formula:
-        case syntax.Name(_, "evidence"), True:
-            return Assign(
-                "evidence", "", read_formula(line.value, mechanism.scope, mechanism.fields), line.span
-            )
-        case syntax.Name(_, name), True if name in mechanism.params:
-            whole = mechanism.params[name] == INTEGER
-            if isinstance(line.value, syntax.Range):
-                return Assign("param", name, read_param(line.value, whole=whole), line.span)
-            scope = Scope(mechanism.scope.report, mechanism.params)
-            term = numeric_term(scope, line.value, INTEGER if whole else DECIMAL)
-            return Assign("param", name, Formula(term, line.value.span), line.span)
-        case syntax.Name(_, "band"), False:
-            return Assign("band", "", read_band(line.value), line.span)
-        case syntax.Member(_, syntax.Name() as owner, syntax.Name(_, "weight" | "threshold" as what)), False:
-            if name := _factor(owner, mechanism):
-                value = (
-                    read_weight(line.value)
-                    if what == "weight"
-                    else read_threshold(line.value, name, mechanism.world)
-                )
-                return Assign(what, name, value, line.span)
-    target = line.target.span
-    if mechanism.is_formula:
+    def _formula_assignment(self, line: syntax.Set, report: Report) -> tuple[str, Setting]:
+        mechanism = self._mechanism
+        match line.target:
+            case syntax.Name(_, "evidence"):
+                scope = replace(mechanism.scope, report=report)
+                return "", Setting("evidence", read_formula(line.value, scope, mechanism.fields))
+            case syntax.Name(_, name) if name in mechanism.params:
+                whole = mechanism.params[name] == INTEGER
+                if isinstance(line.value, syntax.Range):
+                    return name, Setting("param", read_param(line.value, whole=whole))
+                term = numeric_term(Scope(report, mechanism.params), line.value, INTEGER if whole else DECIMAL)
+                return name, Setting("param", Formula(term, line.value.span))
+        target = line.target.span
         hint = suggest(target.text, [*mechanism.params, "evidence"])
         raise mistake("unknown-name", target, f"`{target.text}` is not a param", hint)
-    hint = "In this mechanism a change can set `FACTOR.weight`, `FACTOR.threshold` or `band`."
-    raise mistake("unknown-name", target, f"`{target.text}` cannot be set", hint)
+
+    def _require_factors(self, line: syntax.Declaration) -> None:
+        if self._mechanism.is_formula:
+            message = f"`{line.kind.id}` works on factors, and a formula lists none"
+            hint = "Give the formula a `param` and `set` that, or write `set evidence = …`."
+            raise mistake("bad-change", line.kind.span, message, hint)
+
+    def _factor(self, name: syntax.Name) -> str | None:
+        if name.id in self._mechanism.fields and name.id not in self._mechanism.factors:
+            hint = f"Add it to the mechanism, with its direction: `factor {name.id}: rising`."
+            raise mistake("unknown-name", name.span, f"`{name.id}` is a field but not a factor", hint)
+        if name.id == "any":
+            return None
+        return attributes.one_of(name, self._mechanism.factors, "a factor")
+
+
+def pin_factors(mechanism: Mechanism, timeline: ExploreTimeline) -> Mechanism:
+    """The mechanism, with each factor that a change names made active or inactive at the start as it needs.
+
+    Raises `SpecError` at the first step that no sample could carry out.
+    """
+    tracker = _ActivityTracker(mechanism)
+    try:
+        for window in timeline.windows:
+            for change in window.changes:
+                tracker.follow(change.steps, change.named)
+            tracker.remember(window.name)
+    except RejectedSample as rejection:
+        raise rejection.as_error() from None
+    return replace(mechanism, candidates=tracker.candidates)
 
 
 @dataclass
-class _Cast:
+class _Activity:
     """What is known of the factors in one window.
 
     `states` has those that earlier steps settled, with None where `any` may have touched them.
@@ -126,81 +108,82 @@ class _Cast:
     states: dict[str, bool | None]
     growth: int = 0
 
-
-def follow(mechanism: Mechanism, timeline: ExploreTimeline) -> Mechanism:
-    """The mechanism, with each factor that a change names made active or inactive at the start as it needs.
-
-    Raises `SpecError` at the first step that no draw could carry out.
-    """
-    follower = _Follower(mechanism)
-    casts = {timeline.windows[0].name: follower.cast}
-    for change, window in zip(timeline.changes, timeline.windows[1:], strict=True):
-        follower.cast = replace(follower.cast, states=dict(follower.cast.states))
-        follower.touched = 0
-        for step in change.steps:
-            if isinstance(step, Restore):
-                follower.cast = replace(casts[step.window], states=dict(casts[step.window].states))
-            elif isinstance(step, Move):
-                follower.move(step, change.named)
-            elif isinstance(step, Assign) and step.what in ("weight", "threshold"):
-                follower.need(step, step.owner, active=True)
-        casts[window.name] = follower.cast
-    return replace(mechanism, candidates=follower.candidates)
+    def copy(self) -> _Activity:
+        return _Activity(dict(self.states), self.growth)
 
 
-class _Follower:
+class _ActivityTracker:
     def __init__(self, mechanism: Mechanism) -> None:
         self.candidates = dict(mechanism.candidates)
-        self.cast = _Cast({})
-        self.touched = 0
+        self._now = _Activity({})
+        self._windows: dict[str | None, _Activity] = {}
+        self._touched = 0
         """How many of the active factors the current change has used."""
         self._least, self._most = mechanism.active
 
-    def move(self, step: Move, named: Sequence[str]) -> None:
-        leaves, enters = step.verb in ("replace", "remove"), step.verb in ("replace", "introduce")
-        entrant = step.factor if step.verb == "introduce" else step.successor
-        if step.verb != "introduce":
-            self.need(step, step.factor, active=True)
-        if enters:
-            self.need(step, entrant, active=False)
-        for name, state, moves in ((step.factor, False, leaves), (entrant, True, enters)):
-            if moves and name:
-                self.cast.states[name] = state
-            elif moves:
-                self.cast.states |= {each: None for each in self.candidates if each not in named}
-        self.cast.growth += enters - leaves
-        self.touched += step.verb != "remove"
-        if self._most + self.cast.growth < 1:
-            raise _impossible(step, "it would leave no factor", "Introduce another one first.")
+    def remember(self, window: str) -> None:
+        self._windows[window] = self._now.copy()
 
-    def need(self, step: Step, name: str | None, *, active: bool) -> None:
+    def follow(self, steps: Sequence[Step[Setting]], named: Sequence[str]) -> None:
+        self._touched = 0
+        for step in steps:
+            if step.verb == "restore":
+                self._now = self._windows[step.name].copy()
+            elif step.verb in ("replace", "reverse", "introduce", "remove"):
+                self._move(step, named)
+            elif step.value and step.value.what in ("weight", "threshold"):
+                self._need(step, step.name, active=True)
+
+    def _move(self, step: Step[Setting], named: Sequence[str]) -> None:
+        leaves, enters = step.verb in ("replace", "remove"), step.verb in ("replace", "introduce")
+        entrant = step.name if step.verb == "introduce" else step.target
+        if step.verb != "introduce":
+            self._need(step, step.name, active=True)
+        if enters:
+            self._need(step, entrant, active=False)
+        if leaves:
+            self._settle(step.name, named, active=False)
+        if enters:
+            self._settle(entrant, named, active=True)
+        if step.verb != "remove":
+            self._touched += 1
+        if self._most + self._now.growth < 1:
+            raise impossible(step, "it would leave no factor", "Introduce another one first.")
+
+    def _settle(self, name: str | None, named: Sequence[str], *, active: bool) -> None:
+        self._now.growth += 1 if active else -1
+        if name:
+            self._now.states[name] = active
+        else:
+            self._now.states |= {each: None for each in self.candidates if each not in named}
+
+    def _need(self, step: Step[Setting], name: str | None, *, active: bool) -> None:
         if name is None:
             self._need_some(step, active)
-        elif name not in self.cast.states and self.candidates[name].active is None:
+            return
+        if name not in self._now.states and self.candidates[name].active is None:
             self._pin(step, name, active)
-        elif self.cast.states.get(name, self.candidates[name].active) is (not active):
+            return
+        known = self._now.states.get(name, self.candidates[name].active)
+        if active and known is False:
             hint = "Name an active factor, or `introduce` this one first."
-            if not active:
-                hint = f"Keep it in reserve with `factor {name}: … {{ active = false }}`, or name another."
-            raise _impossible(step, f"`{name}` is {'not active' if active else 'active already'} there", hint)
+            raise impossible(step, f"`{name}` is not active there", hint)
+        if not active and known is True:
+            hint = f"Keep it in reserve with `factor {name}: … {{ active = false }}`, or name another."
+            raise impossible(step, f"`{name}` is active already there", hint)
 
-    def _need_some(self, step: Step, active: bool) -> None:
-        if active and self._most + self.cast.growth <= self.touched:
+    def _need_some(self, step: Step[Setting], active: bool) -> None:
+        if active and self._most + self._now.growth <= self._touched:
             hint = "Each `any` takes a factor that the change has not touched. Have more active."
-            raise _impossible(step, "no other factor is active", hint)
-        if not active and self._least + self.cast.growth >= len(self.candidates):
+            raise impossible(step, "no other factor is active", hint)
+        if not active and self._least + self._now.growth >= len(self.candidates):
             hint = "Keep a factor in reserve: add `factor` lines and say how many are `active = …`."
-            raise _impossible(step, "every factor is active already", hint)
+            raise impossible(step, "every factor is active already", hint)
 
-    def _pin(self, step: Step, name: str, active: bool) -> None:
+    def _pin(self, step: Step[Setting], name: str, active: bool) -> None:
         self.candidates[name] = replace(self.candidates[name], active=active)
         states = [candidate.active for candidate in self.candidates.values()]
         if states.count(True) > self._most or len(states) - states.count(False) < self._least:
-            cause = (
-                f"the changes need too many factors to be {'active' if active else 'inactive'} at the start"
-            )
-            raise _impossible(step, cause, f"{'Raise' if active else 'Lower'} the mechanism's `active`.")
-
-
-def _impossible(step: Step, cause: str, hint: str) -> SpecError:
-    return mistake("bad-change", step.span, f"`{step.span.text}` cannot be done: {cause}", hint)
+            state, remedy = ("active", "Raise") if active else ("inactive", "Lower")
+            cause = f"the changes need too many factors to be {state} at the start"
+            raise impossible(step, cause, f"{remedy} the mechanism's `active`.")

@@ -135,9 +135,9 @@ def _requirements(block: Block, scope: Scope) -> tuple[CaseRequirement, ...]:
     steps = 0
     for require in block.requires:
         with block.report.gathering():
-            span, mistakes = require.condition.span, len(block.report)
+            span, errors = require.condition.span, len(block.report)
             term = numeric_term(scope, require.condition, FLAG)
-            if not variables(term) and len(block.report) == mistakes:
+            if not variables(term) and len(block.report) == errors:
                 hint = "A requirement ties fields together: `require declines <= attempts`."
                 raise mistake("constant", span, "this requirement reads no field", hint)
             message = attributes.text(require.message) if require.message else ""

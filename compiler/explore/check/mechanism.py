@@ -69,9 +69,9 @@ def read_param(node: syntax.Expr, *, whole: bool) -> Interval:
 
 def read_formula(node: syntax.Expr, scope: Scope, fields: Sequence[str]) -> Formula:
     """An expression for the evidence."""
-    mistakes = len(scope.report)
+    errors = len(scope.report)
     term = numeric_term(scope, node, DECIMAL)
-    if len(scope.report) == mistakes and not any(name in fields for name in variables(term)):
+    if len(scope.report) == errors and not any(name in fields for name in variables(term)):
         hint = "Every case would get the same action. Use at least one field."
         raise mistake("constant", node.span, "this formula reads no field", hint)
     return Formula(term, node.span)
@@ -95,7 +95,7 @@ class _Formula(Attributes):
 
 
 class MechanismChecker:
-    """Checks a mechanism, and keeps the names that changes may use even if it has mistakes."""
+    """Checks a mechanism, and keeps the names that changes may use even if it has errors."""
 
     def __init__(
         self, scenario: Block, declaration: syntax.Declaration, world: CaseSpace, scope: Scope
@@ -106,9 +106,9 @@ class MechanismChecker:
         self.fields = list(scope.variables)
         self._report = scenario.report
         self._scenario = scenario
-        mistakes = len(self._report)
+        errors = len(self._report)
         self._block = Block(declaration, self._report, _FORMS)
-        self._well_formed = len(self._report) == mistakes
+        self._well_formed = len(self._report) == errors
         self.factors = declared(self._block, "factor")
         names = declared(scenario, "param") + declared(self._block, "param")
         self.params: dict[str, Type] = {name: UNKNOWN for name in names if name not in self.fields}
@@ -120,11 +120,11 @@ class MechanismChecker:
         return self._scope.having(self.params)
 
     def check(self, *, switches: bool) -> Mechanism | None:
-        """The mechanism, unless it has mistakes. With `switches`, any family may come into force."""
-        mistakes = len(self._report)
+        """The mechanism, unless it has errors. With `switches`, any family may come into force."""
+        errors = len(self._report)
         with self._report.gathering():
             mechanism = self._formula() if self.is_formula else self._factored(switches)
-            return mechanism if self._well_formed and len(self._report) == mistakes else None
+            return mechanism if self._well_formed and len(self._report) == errors else None
         return None
 
     def _formula(self) -> Mechanism:
@@ -166,7 +166,7 @@ class MechanismChecker:
             hint = "Add a line for each field that may matter: `factor amount: rising`."
             raise mistake("missing", block.owner.label.span, f"`{block.owner.title}` has no factor", hint)
 
-        mistakes, usable = len(self._report), FAMILIES if switches else families
+        errors, usable = len(self._report), FAMILIES if switches else families
         with self._report.gathering():
             stated = block.read(_Factored)
             _check_use(block, usable)
@@ -183,7 +183,7 @@ class MechanismChecker:
         mechanism = Mechanism(
             self.name, families, candidates, active, stated.band, None, {}, block.owner.label.span
         )
-        if self._well_formed and len(self._report) == mistakes:
+        if self._well_formed and len(self._report) == errors:
             self._check_count(mechanism)
             _check_weights(mechanism)
         return mechanism
@@ -234,7 +234,7 @@ class MechanismChecker:
             raise mistake("out-of-range", span, message, "Lower it, or add `factor` lines.")
         if least < states.count(True):
             message = f"{states.count(True)} factors say `active = true`, which is more than {least}"
-            raise mistake("out-of-range", span, message, "Raise it, or leave some of them to chance.")
+            raise mistake("out-of-range", span, message, "Raise it, or leave some of them to be sampled.")
 
 
 def _check_use(block: Block, families: Sequence[Family]) -> None:

@@ -6,34 +6,25 @@ from typing import Annotated
 
 from ...language import attributes, syntax
 from ...language.attributes import Attributes, Count, Flag, Share, reader
-from ...language.blocks import Block, Form
+from ...language.blocks import Block
 from ...language.diagnostics import Report, mistake
+from ...timeline.check import TimelineBlock
+from ...timeline.lengths import Length, fit_lengths, read_length
+from ...timeline.model import WindowPlan
 from ..episode import Branch
-from ..model import Change, ExploreTimeline, Variant, WindowPlan
-from .changes import check_change
-from .fields import at_most, declared
+from ..model import ExploreTimeline, Variant
+from .changes import RuleVocabulary
+from .fields import at_most
 from .mechanism import MechanismChecker
 
 MAX_BATCHES = 1000
 MAX_CASES = 10_000
 MAX_PROBES = 256
-MAX_WINDOWS = 50
 MAX_BRANCHES = 32
 
 _USUAL_BATCHES = 12
 _NATURAL = "natural"
-_FORMS = {
-    "window": Form("window before { batches = 5..7 }"),
-    "change": Form("change { reverse any }", needs="body", may="name", repeats=True),
-}
-
-
-def _length(node: syntax.Expr) -> tuple[int, int] | None:
-    if isinstance(node, syntax.Name):
-        attributes.one_of(node, ["rest"], "a number of batches, a range or `rest`")
-        return None
-    low, high = attributes.bounds(node, lambda end: attributes.whole(end, 1, MAX_BATCHES))
-    return int(low), int(high)
+_WINDOW = "window before { batches = 5..7 }"
 
 
 class _Timeline(Attributes):
@@ -43,7 +34,7 @@ class _Timeline(Attributes):
 
 
 class _ExploreWindowAttributes(Attributes):
-    batches: Annotated[tuple[int, int] | None, reader(_length)] = None
+    batches: Annotated[Length | None, reader(lambda node: read_length(node, "batches", MAX_BATCHES))] = None
 
 
 class _Branch(Attributes):
@@ -63,81 +54,41 @@ def switches(timeline: syntax.Declaration) -> bool:
 def check_timeline(
     declaration: syntax.Declaration, mechanism: MechanismChecker | None, report: Report
 ) -> ExploreTimeline | None:
-    """The timeline, unless it has mistakes. Without a mechanism its changes cannot be checked."""
-    mistakes = len(report)
-    block, stated = Block(declaration, report, _FORMS), _Timeline()
-    if len(report) == mistakes:
-        _check_order(block)
+    """The timeline, unless it has errors. Without a mechanism its changes cannot be checked."""
+    errors = len(report)
+    block, stated = TimelineBlock(declaration, report, _WINDOW), _Timeline()
     with report.gathering():
         stated = block.read(_Timeline)
-    lengths: dict[str, tuple[int, int] | None] = {}
-    for window in at_most(block, "window", MAX_WINDOWS):
+    written: dict[str, Length | None] = {}
+    for window in block.windows:
         with report.gathering():
-            lengths[window.label.id] = Block(window, report).read(_ExploreWindowAttributes).batches
-    timeline = None
-    if len(report) == mistakes:
+            written[window.label.id] = Block(window, report).read(_ExploreWindowAttributes).batches
+    total, lengths = None, ()
+    if len(report) == errors:
         with report.gathering():
-            timeline = _measured(block, stated, lengths or {"all": None})
-    changes = _changes(block, mechanism) if mechanism else ()
-    if timeline is None or mechanism is None or len(report) > mistakes:
+            total, lengths = _lengths(block, stated, written or {"all": None})
+    if mechanism is None:
         return None
-    return ExploreTimeline(timeline.batches, timeline.cases, timeline.probes, timeline.windows, changes)
+    windows = block.plans(RuleVocabulary(mechanism)) or (WindowPlan("all"),)
+    if len(report) > errors:
+        return None
+    return ExploreTimeline(total, stated.cases, stated.probes, windows, lengths)
 
 
-def _check_order(block: Block) -> None:
-    """Windows and changes take turns, and a window stands at both ends."""
-    lines = [each for each in block.statements if isinstance(each, syntax.Declaration)]
-    for before, line in zip([None, *lines], lines, strict=False):
-        if line.kind.id == "window" and before and before.kind.id == "window":
-            message = f"nothing changes between `{before.label.id}` and `{line.label.id}`"
-            block.report.error(
-                "missing", line.label.span, message, "Put a `change { … }` between them, or merge them."
-            )
-        elif line.kind.id == "change" and (before is None or before.kind.id == "change"):
-            hint = (
-                "Merge the two changes, or put a window between them." if before else "Start with a window."
-            )
-            block.report.error("misplaced", line.kind.span, "no window comes before this change", hint)
-        elif line.kind.id == "change" and line is lines[-1]:
-            hint = "End with a window: `window after { batches = rest }`."
-            block.report.error("misplaced", line.kind.span, "no window comes after this change", hint)
-
-
-def _changes(block: Block, mechanism: MechanismChecker) -> tuple[Change, ...]:
-    windows, changes = declared(block, "window"), []
-    for place, line in enumerate(block.all("change")[:MAX_WINDOWS], 1):
-        with block.report.gathering():
-            changes.append(check_change(line, mechanism, windows[:place], block.report))
-    return tuple(changes)
-
-
-def _measured(block: Block, stated: _Timeline, lengths: dict[str, tuple[int, int] | None]) -> ExploreTimeline:
-    """The timeline without its changes. `rest` becomes the range that the other windows leave."""
-    rest = [window for window in block.all("window") if lengths[window.label.id] is None]
-    if len(rest) > 1:
-        message = f"`{rest[0].label.id}` and `{rest[1].label.id}` both take the rest of the batches"
-        raise mistake("bad-length", rest[1].label.span, message, "Give all windows but one `batches = …`.")
-    least, most = (sum(length[end] for length in lengths.values() if length) for end in (0, 1))
-    takes_rest = None in lengths.values()
-    total = stated.batches or (_USUAL_BATCHES if takes_rest else None)
-    span = block.written["batches"].value.span if stated.batches else block.owner.label.span
-    taken = f"{least}" if least == most else f"{least} to {most}"
-    if total and takes_rest and most >= total:
-        message = f"the other windows take {taken} of {total} batches, leaving none for `{rest[0].label.id}`"
-        raise mistake(
-            "bad-length", span, message, f"Shorten them, or give the timeline `batches = {most + 4}`."
-        )
-    if total and not takes_rest and not least <= total <= most:
-        hint = "Make them agree, or give the last window `batches = rest`."
-        raise mistake(
-            "bad-length", span, f"the timeline has {total} batches, but its windows have {taken}", hint
-        )
-    if (total or most) * stated.cases > MAX_CASES:
-        message = f"an episode would have {(total or most) * stated.cases:,} cases"
-        raise mistake("too-large", span, message, f"The limit is {MAX_CASES:,}. Lower `batches` or `cases`.")
-    left = ((total or 0) - most, (total or 0) - least)
-    windows = tuple(WindowPlan(name, length or left) for name, length in lengths.items())
-    return ExploreTimeline(total, stated.cases, stated.probes, windows, ())
+def _lengths(
+    block: TimelineBlock, stated: _Timeline, written: dict[str, Length | None]
+) -> tuple[int | None, tuple[Length, ...]]:
+    """The batches of the whole timeline, if they are fixed, and of each window."""
+    total = stated.batches
+    if total is None and None in written.values():
+        total = _USUAL_BATCHES
+    lengths = fit_lengths(block, written, total, "batches")
+    cases = (total or sum(length.most for length in lengths)) * stated.cases
+    if cases > MAX_CASES:
+        span = block.written["batches"].value.span if stated.batches else block.owner.label.span
+        hint = f"The limit is {MAX_CASES:,}. Lower `batches` or `cases`."
+        raise mistake("too-large", span, f"an episode would have {cases:,} cases", hint)
+    return total, lengths
 
 
 def check_branches(scenario: Block, probes: int | None) -> tuple[Variant, ...]:

@@ -1,0 +1,174 @@
+"""Checking a `timeline` block: the order of its windows and changes, and the steps of each change."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Protocol, TypeVar, cast
+
+from ..errors import closest
+from ..language import attributes, syntax
+from ..language.blocks import Block, Form
+from ..language.diagnostics import Report, mistake
+from .model import Change, Step, ValueT, Verb, WindowPlan
+
+MAX_WINDOWS = 200
+MAX_STEPS = 1000
+"""In one change."""
+
+VERBS = {
+    "set": Form("set limit = 60"),
+    "introduce": Form("introduce a", may="", repeats=True),
+    "remove": Form("remove a", may="", repeats=True),
+    "replace": Form("replace a with b", may="link", repeats=True),
+    "reverse": Form("reverse a", may="", repeats=True),
+    "switch": Form("switch a_mechanism to b", needs="name link", may="", link="to", repeats=True),
+    "restore": Form("restore a_window", may="", repeats=True),
+}
+_CHANGE = Form("change { set limit = 60 }", needs="body", may="name", repeats=True)
+
+_ValueT_co = TypeVar("_ValueT_co", covariant=True)
+
+
+class Vocabulary(Protocol[_ValueT_co]):
+    """What the steps of a change can name in one scenario. Each method raises `SpecError` for a bad name."""
+
+    @property
+    def example(self) -> str:
+        """A step that suits the scenario, for hints."""
+        ...
+
+    @property
+    def flags(self) -> Collection[str]:
+        """The true-or-false attributes that a change can have beside its steps."""
+        ...
+
+    def operand(self, line: syntax.Declaration, name: syntax.Name) -> str | None:
+        """What an `introduce`, `remove`, `replace` or `reverse` line means by a name. None is `any`."""
+        ...
+
+    def alternative(self, line: syntax.Declaration, name: syntax.Name) -> str | None:
+        """What a `switch` line puts the mechanism `line.label` on. None is `any`."""
+        ...
+
+    def assignment(self, line: syntax.Set, report: Report) -> tuple[str, _ValueT_co]:
+        """The name that a `set` line sets, and its checked value."""
+        ...
+
+
+class TimelineBlock(Block):
+    """The statements of a `timeline`. A protocol reads its attributes, and those of its `windows`.
+
+    `example` is a window as the protocol writes it, for hints.
+    """
+
+    def __init__(self, declaration: syntax.Declaration, report: Report, example: str) -> None:
+        errors = len(report)
+        super().__init__(declaration, report, {"window": Form(example), "change": _CHANGE})
+        self._example = example
+        self._well_formed_lines = len(report) == errors
+        windows = self.all("window")
+        self.windows = windows[:MAX_WINDOWS]
+        if len(windows) > MAX_WINDOWS:
+            message = f"a timeline has at most {MAX_WINDOWS} windows"
+            hint = "Shorten it, and compile more episodes instead."
+            report.error("too-many", windows[MAX_WINDOWS].label.span, message, hint)
+
+    def require_window(self) -> None:
+        """Report a timeline with no window, for a protocol that has no default one."""
+        if self._well_formed_lines and not self.windows:
+            hint = f"Add one: `{self._example}`."
+            self.report.error("missing", self.owner.label.span, "this timeline has no window", hint)
+
+    def plans(self, vocabulary: Vocabulary[ValueT]) -> tuple[WindowPlan[ValueT], ...]:
+        """Each window with the changes that lead to it. Changes with errors are reported and left out."""
+        self._check_ends()
+        plans: list[WindowPlan[ValueT]] = []
+        pending: list[Change[ValueT]] = []
+        for line in self._lines():
+            if len(plans) == MAX_WINDOWS:
+                break
+            if line.kind.id == "window":
+                plans.append(WindowPlan(line.label.id, tuple(pending)))
+                pending = []
+                continue
+            with self.report.gathering():
+                pending.append(check_change(line, vocabulary, self._windows_before(line), self.report))
+        return tuple(plans)
+
+    def _lines(self) -> list[syntax.Declaration]:
+        return [line for line in self.statements if isinstance(line, syntax.Declaration)]
+
+    def _windows_before(self, change: syntax.Declaration) -> list[str]:
+        """Malformed windows count too, so that a `restore` of one is not blamed as well."""
+        names = []
+        for line in self.owner.body or ():
+            if line is change:
+                break
+            if isinstance(line, syntax.Declaration) and line.name and closest(line.kind.id, ["window"]):
+                names.append(line.name.id)
+        return names
+
+    def _check_ends(self) -> None:
+        lines = self._lines()
+        # A malformed line was left out, and may be the very window that seems to be missing.
+        if not lines or not self._well_formed_lines:
+            return
+        if lines[0].kind.id == "change":
+            hint = f"Start with a window: `{self._example}`."
+            self.report.error("misplaced", lines[0].kind.span, "no window comes before this change", hint)
+        if lines[-1].kind.id == "change" and self.windows:
+            hint = "End with a window, or remove the change."
+            self.report.error("misplaced", lines[-1].kind.span, "no window comes after this change", hint)
+
+
+def check_change(
+    declaration: syntax.Declaration, vocabulary: Vocabulary[ValueT], earlier: Sequence[str], report: Report
+) -> Change[ValueT]:
+    """A change that follows the `earlier` windows. Steps with errors are reported and left out."""
+    if not 0 < len(declaration.body or ()) <= MAX_STEPS:
+        message = f"a change needs 1 to {MAX_STEPS:,} steps"
+        hint = f"For instance `change {{ {vocabulary.example} }}`."
+        raise mistake("bad-change", declaration.label.span, message, hint)
+    steps: list[Step[ValueT]] = []
+    flags: set[str] = set()
+    for line in Block(declaration, report, VERBS).statements:
+        with report.gathering():
+            if isinstance(line, syntax.Set):
+                name, value = vocabulary.assignment(line, report)
+                steps.append(Step("set", line.span, name, value=value))
+            elif isinstance(line, syntax.Declaration):
+                steps.append(_step(line, vocabulary, earlier))
+            elif isinstance(line, syntax.Attribute) and _flag(line, vocabulary.flags):
+                flags.add(line.name.id)
+    return Change(tuple(steps), frozenset(flags), declaration.label.span)
+
+
+def name_or_any(name: syntax.Name, known: Collection[str], what: str) -> str | None:
+    """One of the `known` names, or None for `any`. Something that is itself called `any` goes first."""
+    if name.id == "any" and "any" not in known:
+        return None
+    return attributes.one_of(name, known, what)
+
+
+def _step(line: syntax.Declaration, vocabulary: Vocabulary[ValueT], earlier: Sequence[str]) -> Step[ValueT]:
+    verb = cast(Verb, line.kind.id)
+    if verb == "restore":
+        return Step(verb, line.span, attributes.one_of(line.label, earlier, "an earlier window"))
+    if verb == "switch":
+        assert line.link is not None
+        return Step(verb, line.span, line.label.id, vocabulary.alternative(line, line.link.target))
+    name = vocabulary.operand(line, line.label)
+    if line.link is None:
+        return Step(verb, line.span, name)
+    return Step(verb, line.span, name, vocabulary.operand(line, line.link.target))
+
+
+def _flag(line: syntax.Attribute, known: Collection[str]) -> bool:
+    name = line.name
+    if name.id in known:
+        return attributes.flag(line.value)
+    if meant := closest(name.id, list(known)):
+        message = f"`change` has no attribute `{name.id}`"
+        raise mistake("unknown-attribute", name.span, message, f"Did you mean `{meant}`?")
+    message = "each line of a change starts with a verb"
+    raise mistake("misplaced", name.span, message, f"Write `set {name.id} = …`.")
