@@ -11,6 +11,7 @@ from ..language.blocks import Block, Form
 from ..language.diagnostics import Report, mistake
 from ..scenario import Draw
 from ..tables.check import TABLE, check_tables
+from ..timeline.check import TimelineBlock
 from .check_task import TASK, check_task
 from .episode import ROUNDS, ClarifyEpisode
 from .model import ClarifyPlan, ClarifyWindow
@@ -18,7 +19,6 @@ from .sample import QuestionSampler
 
 MAX_ROUNDS = 200
 MAX_TASKS = 50
-MAX_WINDOWS = 50
 MAX_TEST = 10_000
 
 NO_CHANGE = "every question is an episode of its own, so nothing lasts that could change"
@@ -28,10 +28,7 @@ _FORMS = {
     "task": TASK,
     "timeline": Form("timeline { window all { test = 100 } }", needs="body", may=""),
 }
-_TIMELINE_FORMS = {
-    "window": Form("window all { test = 100 }", needs="name body"),
-    "change": Form("change { … }", needs="", may="name body", repeats=True),
-}
+_WINDOW = "window all { test = 100 }"
 
 
 class _ClarifyAttributes(Attributes):
@@ -105,16 +102,15 @@ def _at_most(block: Block, kind: str, most: int) -> list[syntax.Declaration]:
 
 
 def _windows(timeline: syntax.Declaration, tasks: list[str], report: Report) -> tuple[ClarifyWindow, ...]:
-    block, windows = Block(timeline, report, _TIMELINE_FORMS), []
+    block, windows = TimelineBlock(timeline, report, _WINDOW), []
     with report.gathering():
         block.read(Attributes)
     for change in block.all("change"):
         message = "a clarify timeline has no changes"
         report.error("misplaced", change.kind.span, message, f"Remove it: {NO_CHANGE}.")
-    if not timeline.body:
-        hint = f"Add one: `{_TIMELINE_FORMS['window'].example}`."
-        report.error("missing", timeline.label.span, "`timeline` has no window", hint)
-    for line in _at_most(block, "window", MAX_WINDOWS):
+    if not block.all("change"):
+        block.require_window()
+    for line in block.windows:
         with report.gathering():
             windows.append(_window(Block(line, report), tasks))
     return tuple(windows)

@@ -25,10 +25,10 @@ import numpy as np
 
 from ..language.diagnostics import SpecError, mistake
 from ..scenario import Draw
-from .certificate import Certified, Certifier, figures
 from ..timeline.changes import resolve_window
 from ..timeline.lengths import sample_lengths
 from ..timeline.model import RejectedSample, ResolvedWindow, WindowPlan
+from .certificate import Certified, Certifier, figures
 from .changes import RuleSemantics
 from .check.expressions import cost
 from .episode import Case, ExploreEpisode, ExploreWindow, Family, Hidden, HiddenRule, RuleEdit, Visible
@@ -95,7 +95,9 @@ def _stored_windows(
     windows: list[ExploreWindow] = []
     for planned, (resolved, _), length in zip(plan.timeline.windows, found, lengths, strict=True):
         is_implied = resolved.edits == implied_edits(planned, resolved.state, windows)
-        windows.append(ExploreWindow(resolved.name, length, resolved.state, None if is_implied else resolved.edits))
+        windows.append(
+            ExploreWindow(resolved.name, length, resolved.state, None if is_implied else resolved.edits)
+        )
     return tuple(windows)
 
 
@@ -199,7 +201,7 @@ class _CaseSampler:
     def later_cases(
         self, windows: Sequence[ExploreWindow], flips: Sequence[float | None]
     ) -> dict[str, tuple[Case, ...]]:
-        """The cases after the first window. `flips` has each one's share of flips, or None with no change."""
+        """`flips` has each later window's share of flips, or None if no change leads to it."""
         variants = {variant.branch.cases: variant for variant in self._plan.variants}
         cases: dict[str, tuple[Case, ...]] = dict.fromkeys(variants, ())
         for before, window, rate in zip(windows, windows[1:], flips, strict=False):
@@ -232,9 +234,7 @@ def _with_flips(
     for kind in (False, True):
         rows, needed = np.flatnonzero(flipped == kind).tolist(), wanted.count(kind)
         if needed and not rows:
-            message = (
-                f"{'no' if kind else 'every'} case flips in window `{window}`, so this branch cannot be sampled"
-            )
+            message = f"{'no' if kind else 'every'} case flips in window `{window}`, so this branch cannot be sampled"
             raise mistake("flips", variant.span, message, "Remove its `flips`, or alter the change.")
         chosen[kind] = rng.sample(rows, needed) if needed <= len(rows) else rng.choices(rows, k=needed)
     return [chosen[kind].pop() for kind in wanted]

@@ -27,7 +27,7 @@ _UNFITTED = (-0.5, 0.0, 0.5)
 class RuleSampler:
     """Samples what a mechanism leaves open, on the scale of one population, so that most rules certify.
 
-    With `prefers_correlated`, `replace any` swaps a factor for a correlated one wherever there is such a pair.
+    With `prefers_correlated`, `replace any` swaps a factor for a correlated one where there is such a pair.
     """
 
     world: CaseSpace
@@ -100,7 +100,9 @@ class RuleSampler:
     def correlated(self, first: str, second: str) -> bool:
         """Whether one factor is the kind of successor to the other that the published benchmark uses."""
         correlation = self.world.correlations.get(frozenset((first, second)), 0.0)
-        return _SUCCESSOR_CORRELATION[0] <= correlation <= _SUCCESSOR_CORRELATION[1] and self.same_direction(first, second)
+        return _SUCCESSOR_CORRELATION[0] <= correlation <= _SUCCESSOR_CORRELATION[1] and self.same_direction(
+            first, second
+        )
 
     def _initial_factors(self, replaceable: bool) -> list[str]:
         candidates = self.mechanism.candidates
@@ -111,7 +113,9 @@ class RuleSampler:
         chosen = fixed
         for _ in range(20 if replaceable and self.prefers_correlated else 1):
             chosen = fixed + self.rng.sample(free, count - len(fixed))
-            if any(self.correlated(one, other) for one in chosen for other in candidates if other not in chosen):
+            if any(
+                self.correlated(one, other) for one in chosen for other in candidates if other not in chosen
+            ):
                 break
         return [name for name in candidates if name in chosen]
 

@@ -146,12 +146,14 @@ class PolicyState(_Stored, frozen=True):
 
 
 class Edit(_Stored, frozen=True):
-    """One line of a change. `set` has a `value`, and `switch` a `profile`."""
+    """One step of a change with its choices made. `set` has a `value`, and `switch` a `profile`."""
 
     verb: Literal["set", "introduce", "remove", "restore", "switch"]
     name: str
     value: Term | None = None
     profile: str = ""
+    expression: Term | None = None
+    """What gave `value`, if that reads params. It is evaluated again on top of a fork's change."""
 
 
 class ServeWindow(_Stored, frozen=True):

@@ -1,13 +1,15 @@
-"""A checked scenario as data: all of an episode but its rows and tasks, and what it takes to draw those."""
+"""A checked scenario as data: all of an episode but its rows and tasks, and what it takes to sample those."""
 
 from __future__ import annotations
 
+import random
 from dataclasses import dataclass
 from decimal import Decimal
 
 from ..language.diagnostics import Span
 from ..language.ir import Term
 from ..tables.catalog import TablePlan
+from ..timeline.model import WindowPlan
 from .episode import Hidden, TaskKind, Visible
 
 
@@ -19,7 +21,7 @@ class Phrase:
 
 @dataclass(frozen=True)
 class TaskPlan:
-    """A task's arguments are drawn as one row of a table of their own, which `says` knows as `SELF`."""
+    """A task's arguments are sampled as one row of a table of their own, which `says` knows as `SELF`."""
 
     kind: TaskKind
     arguments: TablePlan
@@ -32,6 +34,27 @@ class TaskPlan:
     """What the documents say of its fixed refusal."""
     single: bool
     """Whether its request is one plain call."""
+
+
+@dataclass(frozen=True)
+class NumberRange:
+    """The range in `set limit = 25..30`. Its values have as many decimal places as its ends."""
+
+    low: Decimal
+    high: Decimal
+
+    def sample(self, rng: random.Random, *, other_than: int | Decimal) -> int | Decimal:
+        """One of its values, and not `other_than` unless that is the only one."""
+        places = max(0, *(-int(end.as_tuple().exponent) for end in (self.low, self.high)))
+        first, last = int(self.low.scaleb(places)), int(self.high.scaleb(places))
+        units = rng.randint(first, last)
+        while first < last and units == Decimal(other_than).scaleb(places):
+            units = rng.randint(first, last)
+        return Decimal(units).scaleb(-places) if places else units
+
+
+ParamValue = Term | NumberRange
+"""What a `set` step gives a param: an expression, which may read params, or a range."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +80,8 @@ class ServeBounds:
 
 @dataclass(frozen=True)
 class ServePlan:
+    """Where the `timeline` leaves choices open, `hidden` holds one sample of them."""
+
     name: str
     labels: dict[str, str]
     visible: Visible
@@ -65,6 +90,7 @@ class ServePlan:
     tasks: dict[str, TaskPlan]
     phrases: dict[str, Phrase]
     windows: tuple[ServeWindowPlan, ...]
+    timeline: tuple[WindowPlan[ParamValue], ...]
     bounds: ServeBounds
     rule_spans: dict[str, Span]
 

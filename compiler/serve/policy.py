@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
-
-from msgspec.structs import replace
 
 from ..language.evaluate import Values, evaluator
 from ..language.ir import Term
-from .episode import Edit, Hidden, PolicyRule, PolicyState, ServeWindow, TasteProfile, Visible
+from .episode import Hidden, PolicyRule, TasteProfile, Visible
 
 
 class Policy:
@@ -53,21 +51,6 @@ def in_force(hidden: Hidden, window: int) -> Policy:
         for mechanism, name in state.profiles.items()
     }
     return Policy((rule for rule in hidden.rules if rule.name in state.active), state.values, profiles)
-
-
-def edited(state: PolicyState, edit: Edit, earlier: Sequence[ServeWindow]) -> PolicyState:
-    """The state after one line of a change."""
-    match edit.verb:
-        case "set":
-            return replace(state, values={**state.values, edit.name: edit.value})
-        case "introduce":
-            return replace(state, active=tuple(sorted({*state.active, edit.name})))
-        case "remove":
-            return replace(state, active=tuple(name for name in state.active if name != edit.name))
-        case "switch":
-            return replace(state, profiles={**state.profiles, edit.name: edit.profile})
-        case "restore":
-            return next(window.state for window in earlier if window.name == edit.name)
 
 
 def appeal(profile: TasteProfile, mentioned: Iterable[str], touched: Iterable[str] | None = None) -> Decimal:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from ..errors import InputError, suggest
 from ..language.diagnostics import Report, mistake
@@ -12,85 +12,86 @@ from ..language.evaluate import EvaluationError
 from ..language.syntax import Declaration
 from ..scenario import Draw
 from ..tables.sample import RowSampler
-from .check.timeline import Changeable, lines_of
+from ..timeline.fork import check_inserted, insert_change
+from ..timeline.model import ResolvedWindow
+from .changes import PolicySemantics, relative_edits
+from .check.timeline import PolicyVocabulary
 from .describe import describe
-from .episode import Hidden, ServeEpisode, ServeWindow
+from .episode import Hidden, ServeEpisode
 from .examples import DOCUMENTS, Example, try_example
 from .labeling import WindowPolicies
 from .model import ServePlan
 from .outcome import Referee
-from .policy import documented, edited, in_force
-from .sample.episode import draw_episode
+from .policy import documented, in_force
+from .sample.episode import resolved_plans, sample_episode
 from .world import World
 
 
 @dataclass(frozen=True)
 class ServeScenario:
-    blueprint: ServePlan
+    """Its methods are those of `Scenario`."""
+
+    plan: ServePlan
     episodes: int
     examples: tuple[Example, ...]
-    changeable: Changeable
+    vocabulary: PolicyVocabulary
 
     def draw(self, draw: Draw) -> ServeEpisode:
-        return draw_episode(self.blueprint, draw)
+        return sample_episode(self.plan, draw)
 
     def examine(self, seed: int) -> None:
-        blueprint, report = self.blueprint, Report()
+        """Where the timeline leaves choices open, the examples must hold in several samples of them."""
         if not self.examples:
             return
-        drawer = RowSampler(blueprint.tables, Draw(seed, blueprint.name, None, 0).stream("examples"))
-        world = World(blueprint.visible)
-        policies = {DOCUMENTS: documented(blueprint.visible)}
-        policies |= {w.name: in_force(blueprint.hidden, n) for n, w in enumerate(blueprint.hidden.windows)}
+        draw = Draw(seed, self.plan.name, None, 0)
+        rows = RowSampler(self.plan.tables, draw.stream("examples"))
+        for plan in resolved_plans(self.plan, draw.stream("timeline")):
+            self._try_examples(plan, rows)
+
+    def _try_examples(self, plan: ServePlan, rows: RowSampler) -> None:
+        report, world = Report(), World(plan.visible)
+        policies = {DOCUMENTS: documented(plan.visible)}
+        for index, window in enumerate(plan.hidden.windows):
+            policies[window.name] = in_force(plan.hidden, index)
         for example in self.examples:
             with report.gathering():
-                for expectation, instead in try_example(example, world, drawer, policies):
+                for expectation, instead in try_example(example, world, rows, policies):
                     message = f"in `{expectation.window}`, `{example.kind.name}` can come out as {instead}"
                     hint = "Mend the rule or the example. A field that is not stated can take any value."
                     report.error("example-failed", expectation.span, message, hint)
         report.raise_if_any()
 
     def change(self, episode: ServeEpisode, at: str, change: Declaration) -> ServeEpisode:
-        """`at` is a window's name. Every task is judged afresh, so classes may leave their quotas."""
-        windows = list(episode.hidden.windows)
-        names = [window.name for window in windows]
+        """`at` is a window's name. Every task is labelled again, so classes may leave their quotas."""
+        stored = episode.hidden.windows
+        names = [window.name for window in stored]
         if at not in names:
             raise InputError(f"`{episode.scenario}` has no window `{at}`. {suggest(at, names)}")
-        first = names.index(at)
-        windows[first] = self._with_change(windows[first], change, windows[:first])
-        for index in range(first + 1, len(windows)):
-            state = windows[index - 1].state
-            for edit in windows[index].edits:
-                state = edited(state, edit, windows[:index])
-            windows[index] = structs.replace(windows[index], state=state)
-        hidden = structs.replace(episode.hidden, windows=tuple(windows))
-        if hidden == episode.hidden:
-            return episode
+        checked = check_inserted(change, self.vocabulary, names)
+        original = [
+            ResolvedWindow(window.name, window.state, relative_edits(plan, window))
+            for plan, window in zip(self.plan.timeline, stored, strict=True)
+        ]
+        position = names.index(at)
+        rng = Draw(0, episode.id, None, position).stream("fork")
+        semantics = PolicySemantics(episode.hidden)
+        changed = insert_change(semantics, original, position, checked, rng, episode=episode.id)
+        windows = tuple(
+            replace(window, state=resolved.state, edits=resolved.edits)
+            for window, resolved in zip(stored, changed, strict=True)
+        )
         try:
-            return structs.replace(episode, certificate={}, hidden=_judged_afresh(episode, hidden))
+            hidden = _relabeled(episode, replace(episode.hidden, windows=windows))
         except EvaluationError as error:
             message = f"after this change, a rule has no value for some task: {error}"
             raise mistake("no-value", change.span, message, "Choose another value.") from None
-
-    def _with_change(
-        self, window: ServeWindow, change: Declaration, earlier: list[ServeWindow]
-    ) -> ServeWindow:
-        report = Report()
-        names = replace(self.changeable, scope=replace(self.changeable.scope, report=report))
-        state, edits = window.state, list(window.edits)
-        for line in lines_of(change, report):
-            with report.gathering():
-                for edit in names.edits(line, state, earlier):
-                    edits.append(edit)
-                    state = edited(state, edit, earlier)
-        report.raise_if_any()
-        return structs.replace(window, state=state, edits=tuple(edits))
+        return replace(episode, certificate={}, hidden=hidden)
 
 
-def _judged_afresh(episode: ServeEpisode, hidden: Hidden) -> Hidden:
+def _relabeled(episode: ServeEpisode, hidden: Hidden) -> Hidden:
     referee = Referee(World(episode.visible))
-    benches = [WindowPolicies(episode.visible, hidden, index) for index in range(len(hidden.windows))]
-    for bench in benches:  # A run may have to tell the true policy, so it must come to words.
-        describe(bench.truth, episode.visible.kinds)
-    tags = (benches[placed.window].judge(referee.case(placed.task)).tag for placed in episode.stream())
-    return structs.replace(hidden, tags=tuple(tags))
+    windows = [WindowPolicies(episode.visible, hidden, index) for index in range(len(hidden.windows))]
+    for window in windows:  # A run may have to state the true policy, so its text must have a value.
+        describe(window.truth, episode.visible.kinds)
+    tags = (windows[placed.window].judge(referee.case(placed.task)).tag for placed in episode.stream())
+    return replace(hidden, tags=tuple(tags))

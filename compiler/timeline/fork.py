@@ -85,7 +85,7 @@ def _reapplied(
         if edit.verb == "restore":
             source, edits = names.index(edit.name), window.edits[index + 1 :]
     state = earlier[source].state
-    # Applying an edit may estimate something afresh, so a window that the fork does not reach is kept exactly.
+    # Applying an edit may estimate something anew, so a window that the fork does not reach is kept as is.
     if state == original[source].state:
         return window
     try:

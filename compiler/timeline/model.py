@@ -16,7 +16,7 @@ EditT = TypeVar("EditT")
 
 @dataclass(frozen=True)
 class Step(Generic[ValueT]):
-    """One line of a change: `verb name`, `verb name with target`, `verb name to target` or `set name = value`.
+    """One line: `verb name`, `verb name with target`, `verb name to target` or `set name = value`.
 
     A name or target of None stands for `any`. `value` is the protocol's checked form of what is set.
     """

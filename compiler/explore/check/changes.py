@@ -60,7 +60,9 @@ class RuleVocabulary:
                 whole = mechanism.params[name] == INTEGER
                 if isinstance(line.value, syntax.Range):
                     return name, Setting("param", read_param(line.value, whole=whole))
-                term = numeric_term(Scope(report, mechanism.params), line.value, INTEGER if whole else DECIMAL)
+                term = numeric_term(
+                    Scope(report, mechanism.params), line.value, INTEGER if whole else DECIMAL
+                )
                 return name, Setting("param", Formula(term, line.value.span))
         target = line.target.span
         hint = suggest(target.text, [*mechanism.params, "evidence"])

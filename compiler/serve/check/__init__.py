@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Annotated, TypeVar
@@ -13,17 +14,18 @@ from ...language.diagnostics import Report, mistake
 from ...language.evaluate import EvaluationError
 from ...tables.check import TABLE, check_tables
 from ...tables.dependencies import check_structure
-from ..describe import describe_rule
+from ..changes import sample_policies
 from ..documents import WRITTEN, write_documents
 from ..episode import Hidden, PolicyState, Visible
 from ..examples import check_example
 from ..model import ServeBounds, ServePlan, TaskPlan
-from ..policy import Policy, in_force
+from ..policy import Policy
+from ..sample.episode import check_wording
 from ..scenario import ServeScenario
 from .actions import check_action, check_tool, check_tool_names
 from .rules import Vocabulary, check_mechanism, check_param, check_rule
 from .tasks import TaskContext, check_phrase, check_task
-from .timeline import Changeable, ServeTimeline, check_timeline
+from .timeline import PolicyVocabulary, ServeTimeline, check_timeline
 
 MAX_DECLARATIONS = 200
 """Of each kind."""
@@ -64,7 +66,7 @@ class _CertificateAttributes(Attributes):
 
 
 def check(scenario: syntax.Declaration, report: Report) -> ServeScenario | None:
-    """The checked scenario. None if it has mistakes, which go to the report, or is only a base."""
+    """The checked scenario. None if it has errors, which go to the report, or is only a base."""
     block = Block(scenario, report, _FORMS)
     for kind in _FORMS:
         for extra in block.all(kind)[MAX_DECLARATIONS:][:1]:
@@ -77,7 +79,7 @@ def check(scenario: syntax.Declaration, report: Report) -> ServeScenario | None:
 
 
 class _Checker:
-    """Declarations by kind, each checked once those that it can name are. One with a mistake is None."""
+    """Declarations by kind, each checked once those that it can name are. One with an error is None."""
 
     def __init__(self, block: Block) -> None:
         self._block, self._report = block, block.report
@@ -87,7 +89,7 @@ class _Checker:
         callables = [declaration.label for kind in ("tool", "action") for declaration in block.all(kind)]
         check_tool_names([*self._given.verdicts, *callables], self._report)
         self._tools = self._each("tool", lambda tool: check_tool(tool, catalog))
-        self._actions = _sound(self._each("action", lambda action: check_action(action, catalog)))
+        self._actions = _valid(self._each("action", lambda action: check_action(action, catalog)))
         self._signatures = {name: signature for name, (signature, _) in self._actions.items()}
         self._params = self._each("param", lambda param: check_param(param, catalog.scope))
         self._types = {name: p.type if p else types.UNKNOWN for name, p in self._params.items()}
@@ -96,7 +98,7 @@ class _Checker:
         self._rules = self._each("rule", lambda r: check_rule(r, scope, self._signatures, self._vocabulary))
         self._documents = self._each("document", self._document)
         self._mechanisms = self._each("mechanism", lambda mechanism: check_mechanism(mechanism, catalog))
-        self._phrases = _sound(self._each("phrase", lambda phrase: check_phrase(phrase, catalog.scope)))
+        self._phrases = _valid(self._each("phrase", lambda phrase: check_phrase(phrase, catalog.scope)))
         phrases = {name: signature for name, (signature, _) in self._phrases.items()}
         context = TaskContext(
             catalog.scope, self._types, self._signatures, phrases, self._mechanisms, self._vocabulary
@@ -105,11 +107,11 @@ class _Checker:
         self._bounds = self._certificate()
 
     def scenario(self) -> ServeScenario | None:
-        names = Changeable(
+        names = PolicyVocabulary(
             self._catalog.scope,
             self._types,
             list(self._rules),
-            {name: [p.name for p in m.profiles] for name, m in _sound(self._mechanisms).items()},
+            {name: [p.name for p in m.profiles] for name, m in _valid(self._mechanisms).items()},
         )
         timeline = self._timeline(names)
         windows = timeline and [window.name for window in timeline.windows]
@@ -123,10 +125,10 @@ class _Checker:
             self._check_whole()
         if timeline is None or self._report:
             return None
-        blueprint = self._blueprint(timeline)
-        check_structure(blueprint.plans)
-        _check_wording(blueprint)
-        return ServeScenario(blueprint, self._given.episodes, tuple(_sound(examples).values()), names)
+        plan = self._plan(timeline)
+        check_structure(plan.plans)
+        check_wording(plan)
+        return ServeScenario(plan, self._given.episodes, tuple(_valid(examples).values()), names)
 
     def _written(self, kind: str) -> bool:
         return any(
@@ -169,12 +171,12 @@ class _Checker:
             raise mistake("reserved", name.span, message, "Choose another name.")
         return self._scope.check(document.value, types.TEXT)
 
-    def _timeline(self, names: Changeable) -> ServeTimeline | None:
+    def _timeline(self, names: PolicyVocabulary) -> ServeTimeline | None:
         declaration = None if self._is_base else self._block.one("timeline")
         if declaration is None or None in self._mechanisms.values():
             return None
         start = PolicyState(
-            tuple(sorted(name for name, rule in _sound(self._rules).items() if rule.active)),
+            tuple(sorted(name for name, rule in _valid(self._rules).items() if rule.active)),
             {name: param.value if param else ir.Const(False) for name, param in self._params.items()},
             {name: profiles[0] for name, profiles in names.profiles.items() if profiles},
         )
@@ -189,19 +191,19 @@ class _Checker:
         if not self._tasks:
             hint = f"Add one: `{_FORMS['task'].example}`."
             self._report.error("missing", label.span, f"`{label.id}` has no task", hint)
-        tasks, rules = _sound(self._tasks).values(), _sound(self._rules).values()
-        texts = [*_sound(self._documents).values(), *(task.because for task in tasks if task.because)]
-        told = self._params_in([*texts, *(each.rule.says for each in rules if each.documented)])
+        tasks, rules = _valid(self._tasks).values(), _valid(self._rules).values()
+        texts = [*_valid(self._documents).values(), *(task.because for task in tasks if task.because)]
+        stated = self._params_in([*texts, *(each.rule.says for each in rules if each.documented)])
         for each in rules:
             for name in self._params_in([each.rule.when]):
-                if name not in (*told, *self._params_in([each.rule.says])):
+                if name not in (*stated, *self._params_in([each.rule.says])):
                     message = f"`{each.rule.name}` reads `{name}`, but nothing says what that is"
                     self._report.error(
                         "undocumented", each.says_span, message, f"Put `{{{name}}}` in this text."
                     )
         for task in tasks:
             for name in self._params_in([task.kind.answer] if task.kind.answer else []):
-                if name not in told:
+                if name not in stated:
                     message = f"the answer of `{task.kind.name}` reads `{name}`, but no document gives it"
                     hint = f"Put `{{{name}}}` in a `document`."
                     self._report.error("undocumented", task.arguments.span, message, hint)
@@ -210,33 +212,35 @@ class _Checker:
         read = {name for text in texts for name in ir.variables(text)}
         return [name for name in self._params if name in read]
 
-    def _blueprint(self, timeline: ServeTimeline) -> ServePlan:
-        tasks = {n: t for n, t in _sound(self._tasks).items() if any(n in w.weights for w in timeline.plans)}
-        profiles = {name: mechanism.profiles for name, mechanism in _sound(self._mechanisms).items()}
+    def _plan(self, timeline: ServeTimeline) -> ServePlan:
+        used = {name for window in timeline.plans for name in window.weights}
+        tasks = {name: task for name, task in _valid(self._tasks).items() if name in used}
+        profiles = {name: mechanism.profiles for name, mechanism in _valid(self._mechanisms).items()}
+        hidden = Hidden(tuple(each.rule for each in _valid(self._rules).values()), profiles, timeline.windows)
         return ServePlan(
             name=self._block.owner.label.id,
             labels={"domain": self._given.domain} if self._given.domain else {},
             visible=self._visible(list(tasks.values())),
-            hidden=Hidden(
-                tuple(each.rule for each in _sound(self._rules).values()), profiles, timeline.windows
-            ),
+            hidden=sample_policies(timeline.changes, hidden, random.Random(0)),
             tables=self._catalog.plans,
             tasks=tasks,
             phrases={name: phrase for name, (_, phrase) in self._phrases.items()},
             windows=timeline.plans,
+            timeline=timeline.changes,
             bounds=self._bounds,
             rule_spans={rule.label.id: rule.label.span for rule in self._block.all("rule")},
         )
 
     def _visible(self, tasks: list[TaskPlan]) -> Visible:
-        every, params = _sound(self._rules).values(), _sound(self._params)
+        every, params = _valid(self._rules).values(), _valid(self._params)
         rules = tuple(each.rule for each in every if each.documented)
         read = [term for rule in rules for term in (rule.when, rule.says)]
         read += (task.kind.answer for task in tasks if task.kind.answer)
-        given = {each.rule.reason for each in every} | {t.kind.refusal[1] for t in tasks if t.kind.refusal}
+        given = {each.rule.reason for each in every}
+        given |= {task.kind.refusal[1] for task in tasks if task.kind.refusal}
         try:
             policy = Policy(rules, {name: param.documented for name, param in params.items()})
-            documents = write_documents(_sound(self._documents), policy, tasks)
+            documents = write_documents(_valid(self._documents), policy, tasks)
         except EvaluationError as error:
             message = f"the documents cannot be written: in a hole, {error}"
             hint = "Look at the holes of each `says` and `document`, with the documented values."
@@ -245,10 +249,10 @@ class _Checker:
             role=self._given.role,
             documents=documents,
             verdicts=tuple(self._vocabulary.verdicts or ()),
-            # Sorted, since the order of the rules would show where the hidden ones stand.
+            # Sorted, since the order of the rules would show where the hidden ones are.
             reasons=tuple(self._vocabulary.reasons or sorted(given - {""})),
             tables=self._catalog.tables,
-            tools=tuple(_sound(self._tools).values()),
+            tools=tuple(_valid(self._tools).values()),
             actions=tuple(action for _, action in self._actions.values()),
             rules=rules,
             values={name: params[name].documented for name in self._params_in(read)},
@@ -256,19 +260,5 @@ class _Checker:
         )
 
 
-def _check_wording(blueprint: ServePlan) -> None:
-    """Each rule must come to words in each window, since a run may have to tell the true policy."""
-    for index, window in enumerate(blueprint.hidden.windows):
-        policy = in_force(blueprint.hidden, index)
-        for rule in policy.rules.values():
-            try:
-                describe_rule(rule, policy)
-            except EvaluationError as error:
-                message = f"in `{window.name}`, what `{rule.name}` says has no value: {error}"
-                raise mistake(
-                    "no-value", blueprint.rule_spans[rule.name], message, "Mend its holes."
-                ) from None
-
-
-def _sound(checked: Mapping[str, T | None]) -> dict[str, T]:
+def _valid(checked: Mapping[str, T | None]) -> dict[str, T]:
     return {name: value for name, value in checked.items() if value is not None}

@@ -1,41 +1,79 @@
-"""Draws one certified stream."""
+"""Samples one certified stream."""
 
 from __future__ import annotations
 
+import dataclasses
+import random
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
-from ...language.diagnostics import SpecError
+from ...language.diagnostics import SpecError, mistake
+from ...language.evaluate import EvaluationError
 from ...scenario import Draw
 from ...tables.sample import RowSampler
 from ..certificate import best_constant, check_rules, check_tasks, least_evidence
+from ..changes import is_random, sample_policies
+from ..describe import describe_rule
 from ..episode import PHASES, ServeEpisode, ServeTask, Tag
 from ..model import ServePlan
+from ..policy import in_force
 from .quotas import AnswerCounts, PhaseSampler
 from .rejection import SamplingContext
 from .window import WindowSampler
 
 _WORLDS = 3
-"""How often the shared rows are drawn, since by bad luck they may lack a row that some rule needs."""
+"""How often the shared rows are sampled, since by bad luck they may lack a row that some rule needs."""
+_TIMELINES = 12
+"""How often a timeline's choices are sampled, since some may lead to a change that no task shows."""
 
 
-def draw_episode(blueprint: ServePlan, draw: Draw) -> ServeEpisode:
-    """Raises `SpecError`, with what turned down most draws, if no stream meets the quotas and certificate."""
+def sample_episode(plan: ServePlan, draw: Draw) -> ServeEpisode:
+    """Raises `SpecError`, with what rejected most samples, if no stream meets the quotas and certificate."""
     failures: list[SpecError] = []
-    for attempt in range(_WORLDS if any(plan.shared for plan in blueprint.tables.values()) else 1):
-        drawer = RowSampler(blueprint.plans, draw.stream(f"stream/{attempt}"))
-        try:
-            return _stream(SamplingContext(blueprint, drawer), draw)
-        except SpecError as failure:
-            failures.append(failure)
+    has_shared_rows = any(table.shared for table in plan.tables.values())
+    for resolved in resolved_plans(plan, draw.stream("timeline")):
+        for attempt in range(_WORLDS if has_shared_rows else 1):
+            rows = RowSampler(plan.plans, draw.stream(f"stream/{attempt}"))
+            try:
+                check_wording(resolved)
+                return _stream(SamplingContext(resolved, rows), draw)
+            except SpecError as failure:
+                failures.append(failure)
     raise failures[0]
 
 
+def resolved_plans(plan: ServePlan, rng: random.Random) -> Iterator[ServePlan]:
+    """The plan with several distinct samples of its timeline's choices, or as it is if there are none."""
+    if not is_random(plan.timeline):
+        yield plan
+        return
+    seen = []
+    for _ in range(_TIMELINES):
+        hidden = sample_policies(plan.timeline, plan.hidden, rng)
+        if hidden not in seen:
+            seen.append(hidden)
+            yield dataclasses.replace(plan, hidden=hidden)
+
+
+def check_wording(plan: ServePlan) -> None:
+    """Each rule's text must have a value in each window, since a run may have to state the true policy."""
+    for index, window in enumerate(plan.hidden.windows):
+        policy = in_force(plan.hidden, index)
+        for rule in policy.rules.values():
+            try:
+                describe_rule(rule, policy)
+            except EvaluationError as error:
+                message = f"in `{window.name}`, what `{rule.name}` says has no value: {error}"
+                raise mistake("no-value", plan.rule_spans[rule.name], message, "Mend its holes.") from None
+
+
 def _stream(context: SamplingContext, draw: Draw) -> ServeEpisode:
-    blueprint = context.plan
+    plan = context.plan
     check_tasks(context)
-    windows = [WindowSampler(context, index) for index in range(len(blueprint.windows))]
+    windows = [WindowSampler(context, index) for index in range(len(plan.windows))]
     check_rules(windows)
-    answers = {phase: AnswerCounts(blueprint.bounds.constant) for phase in PHASES}
+    answers = {phase: AnswerCounts(plan.bounds.constant) for phase in PHASES}
     tasks: list[ServeTask] = []
     tags: list[Tag] = []
     evidence: list[int] = []
@@ -43,21 +81,22 @@ def _stream(context: SamplingContext, draw: Draw) -> ServeEpisode:
         serving, tests = (PhaseSampler(window, phase, answers[phase]).sample() for phase in PHASES)
         tasks += (found.task for found in (*serving, *tests))
         tags += (found.labeled.tag for found in (*serving, *tests))
-        if (least := least_evidence(serving, tests)) is not None:
+        least = least_evidence(serving, tests)
+        if least is not None:
             evidence.append(least)
     figures = {
         "hidden": sum(tag.hidden for tag in tags) / len(tags),
         "changed": sum(tag.changed for tag in tags) / len(tags),
     }
-    if not all(kind.pitch for kind in blueprint.visible.kinds):
-        figures["best_constant"] = best_constant(answers["test"], blueprint.bounds)
+    if not all(kind.pitch for kind in plan.visible.kinds):
+        figures["best_constant"] = best_constant(answers["test"], plan.bounds)
     if evidence:
         figures["least_evidence"] = float(min(evidence))
     return ServeEpisode(
         id=draw.id,
-        scenario=blueprint.name,
-        labels=blueprint.labels,
+        scenario=plan.name,
+        labels=plan.labels,
         certificate={name: round(figure, 4) for name, figure in figures.items()},
         visible=replace(context.visible, tasks=tuple(tasks)),
-        hidden=replace(blueprint.hidden, tags=tuple(tags)),
+        hidden=replace(plan.hidden, tags=tuple(tags)),
     )

@@ -116,13 +116,6 @@ MISTAKES = [
         "both take the rest",
         "all windows but one",
     ),
-    (
-        "change { reverse heat }",
-        "window ‸mid { batches = 1 }; change { reverse heat }",
-        "missing",
-        "nothing changes",
-        "change",
-    ),
     ("rest }", "rest }; ‸change { reverse load }", "misplaced", "no window comes after", "End with a window"),
     ("batches = 12", "‸change { reverse load }", "misplaced", "no window comes before", "Start with"),
     ("change { reverse heat }", "‸change { }", "bad-change", "needs 1 to", "reverse any"),

@@ -131,7 +131,7 @@ BAD = [
     (
         f"timeline {{ window a {SIZE}; ‸change {{ set most = 3 }} }}",
         "misplaced",
-        "no window follows",
+        "no window comes after",
         "Add one",
     ),
     ("timeline { window a { test = 3; tasks = [‸psot] } }", "unknown-name", "not a task", "`post`"),

@@ -1,0 +1,223 @@
+"""What the verbs of a change mean for a policy, and the windows that a timeline's changes lead to."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from ..language import ir
+from ..language.evaluate import EvaluationError, evaluator, written
+from ..language.ir import Term
+from ..timeline.changes import Choices, Transition, resolve_window
+from ..timeline.model import Change, RejectedSample, ResolvedWindow, Step, WindowPlan, impossible
+from .episode import Edit, Hidden, PolicyState, ServeWindow
+from .model import NumberRange, ParamValue
+
+_Value = bool | int | str | Decimal | list["_Value"]
+
+_TRIES = 200
+"""Samples of a timeline's choices, before a step that fails in each is reported."""
+_LONGEST_VALUE = 10_000
+"""In characters. A value that is computed from itself can double with every change."""
+
+
+@dataclass(frozen=True)
+class PolicySemantics:
+    """Serve's `Semantics`, for a scenario with the rules and profiles of `hidden`."""
+
+    hidden: Hidden
+
+    def resolve(self, step: Step[ParamValue], state: PolicyState, choices: Choices) -> Sequence[Edit]:
+        """`replace` and `reverse` come down to the other verbs."""
+
+        def chosen(name: str | None, among: Sequence[str], noun: str, condition: str) -> str:
+            return name or choices.pick(choices.candidates(step, among, noun, condition))
+
+        inactive = [rule.name for rule in self.hidden.rules if rule.name not in state.active]
+        match step.verb:
+            case "introduce":
+                return [Edit("introduce", chosen(step.name, inactive, "rule", "inactive"))]
+            case "remove":
+                return [Edit("remove", chosen(step.name, state.active, "rule", "active"))]
+            case "replace":
+                return [
+                    Edit("remove", chosen(step.name, state.active, "rule", "active")),
+                    Edit("introduce", chosen(step.target, inactive, "rule", "inactive")),
+                ]
+            case "reverse":
+                flags = [name for name, value in _values(state).items() if isinstance(value, bool)]
+                name = chosen(step.name, flags, "param", "true or false")
+                return [_computed(name, _negation(name), state)]
+            case "switch":
+                return [self._switch(step, state, choices.rng)]
+            case _:
+                return [_assignment(step, state, choices.rng)]
+
+    def apply(self, state: PolicyState, edit: Edit) -> PolicyState:
+        match edit.verb:
+            case "set":
+                value = _evaluated(edit.expression, state) if edit.expression else edit.value
+                return replace(state, values={**state.values, edit.name: value})
+            case "introduce":
+                return replace(state, active=tuple(sorted({*state.active, edit.name})))
+            case "remove":
+                return replace(state, active=tuple(name for name in state.active if name != edit.name))
+            case _:
+                return replace(state, profiles={**state.profiles, edit.name: edit.profile})
+
+    def closing(self, change: Change[ParamValue]) -> Sequence[Edit]:
+        return ()
+
+    def restoring(self, window: str) -> Edit:
+        return Edit("restore", window)
+
+    def _switch(self, step: Step[ParamValue], state: PolicyState, rng: random.Random) -> Edit:
+        assert step.name is not None
+        if step.target:
+            return Edit("switch", step.name, profile=step.target)
+        current = state.profiles[step.name]
+        others = [profile.name for profile in self.hidden.profiles[step.name] if profile.name != current]
+        if not others:
+            raise impossible(step, f"`{step.name}` has no other profile", "Give it a second `profile`.")
+        return Edit("switch", step.name, profile=rng.choice(others))
+
+
+def is_random(timeline: Sequence[WindowPlan[ParamValue]]) -> bool:
+    """Whether an `any` or a range can make the policies differ from episode to episode."""
+
+    def chooses(step: Step[ParamValue]) -> bool:
+        open_target = step.verb in ("replace", "switch") and step.target is None
+        return open_target or step.name is None or isinstance(step.value, NumberRange)
+
+    return any(chooses(step) for window in timeline for step in window.steps)
+
+
+def sample_policies(timeline: Sequence[WindowPlan[ParamValue]], hidden: Hidden, rng: random.Random) -> Hidden:
+    """`hidden` with the policy of each window after the first resolved afresh.
+
+    Raises `SpecError` if every sample has a step that cannot be done or that changes nothing.
+    """
+    semantics = PolicySemantics(hidden)
+    rejections: list[RejectedSample] = []
+    for _ in range(_TRIES if is_random(timeline) else 1):
+        resolved: list[ResolvedWindow[PolicyState, Edit]] = []
+        state = hidden.windows[0].state
+        try:
+            for plan in timeline:
+                resolved.append(resolve_window(semantics, plan, state, resolved, rng, verify=_check_effect))
+                state = resolved[-1].state
+        except RejectedSample as rejection:
+            rejections.append(rejection)
+            continue
+        windows = (
+            replace(window, state=found.state, edits=_without_implied(plan, found.edits))
+            for window, plan, found in zip(hidden.windows, timeline, resolved, strict=True)
+        )
+        return replace(hidden, windows=tuple(windows))
+    # Earlier steps failed only by bad luck, since some sample got past them.
+    raise max(rejections, key=lambda rejection: rejection.span.start).as_error()
+
+
+def relative_edits(plan: WindowPlan[ParamValue], window: ServeWindow) -> tuple[Edit, ...]:
+    """A window's stored edits, with the expression of each that the spec wrote as `reverse`."""
+    edits = list(window.edits)
+    for position in _reversals(plan):
+        edits[position] = replace(edits[position], expression=_negation(edits[position].name))
+    return tuple(edits)
+
+
+def _without_implied(plan: WindowPlan[ParamValue], edits: Sequence[Edit]) -> tuple[Edit, ...]:
+    """The inverse of `relative_edits`.
+
+    Release 1.0 stored a spec's `reverse` as a plain `set`. An episode is identified by its bytes, and runs
+    can be compared only on the same episodes, so that form stays.
+    """
+    stored = list(edits)
+    for position in _reversals(plan):
+        stored[position] = replace(stored[position], expression=None)
+    return tuple(stored)
+
+
+def _reversals(plan: WindowPlan[ParamValue]) -> Iterator[int]:
+    """The positions, among a window's edits, of those that come from `reverse`."""
+    position = 0
+    for step in plan.steps:
+        if step.verb == "reverse":
+            yield position
+        position += 2 if step.verb == "replace" else 1
+
+
+def _assignment(step: Step[ParamValue], state: PolicyState, rng: random.Random) -> Edit:
+    assert step.name is not None and step.value is not None
+    if isinstance(step.value, NumberRange):
+        current = evaluator(state.values[step.name])({})
+        return Edit("set", step.name, _literal(step.value.sample(rng, other_than=current)))
+    if ir.variables(step.value):
+        return _computed(step.name, step.value, state)
+    return Edit("set", step.name, step.value)
+
+
+def _computed(name: str, expression: Term, state: PolicyState) -> Edit:
+    return Edit("set", name, _evaluated(expression, state), expression=expression)
+
+
+def _negation(name: str) -> Term:
+    return ir.Apply("not", (ir.Var(name),))
+
+
+def _values(state: PolicyState) -> Mapping[str, _Value]:
+    return {name: evaluator(term)({}) for name, term in state.values.items()}
+
+
+def _evaluated(expression: Term, state: PolicyState) -> Term:
+    """What an expression over params comes to, as a term that reads none."""
+    try:
+        value = evaluator(expression)(_values(state))
+        too_large = len(written(value)) > _LONGEST_VALUE
+    except (ArithmeticError, ValueError):
+        raise EvaluationError("its value is too large") from None
+    if too_large:
+        raise EvaluationError("its value is too large")
+    return _literal(value)
+
+
+def _literal(value: _Value) -> Term:
+    if isinstance(value, list):
+        return ir.Items(tuple(map(_literal, value)))
+    if isinstance(value, Decimal):
+        return ir.Exact(value)
+    return ir.Const(value)
+
+
+def _check_effect(
+    change: Change[ParamValue], transitions: list[Transition[PolicyState, Edit, ParamValue]]
+) -> None:
+    for transition in transitions:
+        if _same(transition.before, transition.after):
+            message = f"this changes nothing: {_already(transition.edit)}"
+            hint = "Remove this line, or see what the earlier changes left in force."
+            raise RejectedSample("no-change", transition.step.span, message, hint)
+    if not transitions or _same(transitions[0].before, transitions[-1].after):
+        raise RejectedSample(
+            "no-change", change.span, "this change leaves the policy as it was", "Remove it."
+        )
+
+
+def _same(first: PolicyState, second: PolicyState) -> bool:
+    if (first.active, first.profiles) != (second.active, second.profiles):
+        return False
+    return _values(first) == _values(second)
+
+
+def _already(edit: Edit) -> str:
+    return {
+        "set": f"`{edit.name}` has this value already",
+        "introduce": f"`{edit.name}` is active already",
+        "remove": f"`{edit.name}` is not active",
+        "switch": f"`{edit.profile}` is in force already",
+        "restore": f"the policy of `{edit.name}` is in force already",
+    }[edit.verb]
