@@ -20,7 +20,7 @@ from ..language.evaluate import EvaluationError
 from ..language.ir import Term
 from ..language.vectorized import column_evaluator
 from ..timeline.changes import Choices
-from ..timeline.model import Change, Step, impossible
+from ..timeline.model import Change, ChangeStep, impossible
 from .episode import Direction, Factor, Family, HiddenRule, RuleEdit
 from .model import FAMILIES, Formula, Interval, Setting
 from .sample_rules import RuleSampler, normalized, weighted
@@ -33,7 +33,7 @@ class RuleSemantics:
     sampler: RuleSampler
     span: Span
 
-    def resolve(self, step: Step[Setting], state: HiddenRule, choices: Choices) -> Sequence[RuleEdit]:
+    def resolve(self, step: ChangeStep[Setting], state: HiddenRule, choices: Choices) -> Sequence[RuleEdit]:
         resolver = _Resolver(self.sampler, state, step, choices)
         verbs = {
             "set": resolver.assign,
@@ -124,7 +124,7 @@ class _Resolver:
 
     sampler: RuleSampler
     rule: HiddenRule
-    step: Step[Setting]
+    step: ChangeStep[Setting]
     choices: Choices
 
     def replace(self) -> RuleEdit:

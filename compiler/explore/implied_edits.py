@@ -11,7 +11,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from ..language.evaluate import EvaluationError
-from ..timeline.model import Step, WindowPlan
+from ..timeline.model import ChangeStep, WindowPlan
 from .changes import formula_edit, param_value, refitting
 from .episode import ExploreWindow, Factor, HiddenRule, RuleEdit
 from .model import Formula, Setting
@@ -45,7 +45,9 @@ def implied_edits(
     return (*edits, RuleEdit("recalibrate" if recalibrated else "refit"))
 
 
-def _formula_edits(before: HiddenRule, after: HiddenRule, steps: Sequence[Step[Setting]]) -> list[RuleEdit]:
+def _formula_edits(
+    before: HiddenRule, after: HiddenRule, steps: Sequence[ChangeStep[Setting]]
+) -> list[RuleEdit]:
     """The steps as they are written, and then plain values for whatever they do not account for."""
     edits: list[RuleEdit] = []
     params, evidence = dict(before.params), before.evidence
@@ -73,7 +75,7 @@ def _formula_edits(before: HiddenRule, after: HiddenRule, steps: Sequence[Step[S
 
 
 def _factor_edits(
-    before: HiddenRule, after: HiddenRule, steps: Sequence[Step[Setting]]
+    before: HiddenRule, after: HiddenRule, steps: Sequence[ChangeStep[Setting]]
 ) -> Iterator[RuleEdit]:
     old = {factor.field: factor for factor in before.factors}
     kept = [(old[factor.field], factor) for factor in after.factors if factor.field in old]
@@ -99,7 +101,7 @@ def _factor_edits(
 
 
 def _membership_edits(
-    before: HiddenRule, after: HiddenRule, steps: Sequence[Step[Setting]]
+    before: HiddenRule, after: HiddenRule, steps: Sequence[ChangeStep[Setting]]
 ) -> Iterator[RuleEdit]:
     old = [factor.field for factor in before.factors]
     new = [factor.field for factor in after.factors]

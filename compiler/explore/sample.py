@@ -42,7 +42,7 @@ _STARTS = 40
 """First rules that are tried on one population. A fixed rule near a bound may pass on the next."""
 _RETRIES = 6
 """Samples of one change before the search starts over."""
-_MAX_REJECTIONS = 3000
+_PATIENCE = 3000
 """Rejected rules before the search gives up. A long formula gets fewer."""
 _LARGEST_POOL = 50_000
 
@@ -114,7 +114,7 @@ class _RuleSearch:
     def run(self) -> list[_CertifiedWindow]:
         plan, rng = self._plan, self._draw.stream("rules")
         budget = _budget(plan)
-        for turn in range(_MAX_REJECTIONS // (2 * _STARTS)):
+        for turn in range(_PATIENCE // (2 * _STARTS)):
             population = Population(plan.world, self._draw.entropy(f"population/{turn}"))
             sampler = RuleSampler(plan.world, plan.mechanism, population, rng, prefers_correlated=turn == 0)
             certifier = Certifier(plan, population)
@@ -181,7 +181,7 @@ def _budget(plan: ExplorePlan) -> int:
     operations = max((3 * cost(formula.term) for formula in formulas), default=8 * factors)
     # The certifier evaluates a rule once as it is, and once more for each factor.
     affordable = 400_000 // (operations * (factors + 1))
-    return min(_MAX_REJECTIONS, max(20, affordable)) + len(windows) - 1
+    return min(_PATIENCE, max(20, affordable)) + len(windows) - 1
 
 
 class _CaseSampler:
@@ -234,7 +234,8 @@ def _with_flips(
     for kind in (False, True):
         rows, needed = np.flatnonzero(flipped == kind).tolist(), wanted.count(kind)
         if needed and not rows:
-            message = f"{'no' if kind else 'every'} case flips in window `{window}`, so this branch cannot be sampled"
+            which = "no" if kind else "every"
+            message = f"{which} case flips in window `{window}`, so this branch cannot be sampled"
             raise mistake("flips", variant.span, message, "Remove its `flips`, or alter the change.")
         chosen[kind] = rng.sample(rows, needed) if needed <= len(rows) else rng.choices(rows, k=needed)
     return [chosen[kind].pop() for kind in wanted]

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from ..language import ir
 from ..language.evaluate import EvaluationError, evaluator, written
 from ..language.ir import Term
-from ..timeline.changes import Choices, Transition, resolve_window
-from ..timeline.model import Change, RejectedSample, ResolvedWindow, Step, WindowPlan, impossible
+from ..timeline.changes import AppliedEdit, Choices, resolve_window
+from ..timeline.model import Change, ChangeStep, RejectedSample, ResolvedWindow, WindowPlan, impossible
 from .episode import Edit, Hidden, PolicyState, ServeWindow
 from .model import NumberRange, ParamValue
 
@@ -31,7 +31,7 @@ class PolicySemantics:
 
     hidden: Hidden
 
-    def resolve(self, step: Step[ParamValue], state: PolicyState, choices: Choices) -> Sequence[Edit]:
+    def resolve(self, step: ChangeStep[ParamValue], state: PolicyState, choices: Choices) -> Sequence[Edit]:
         """`replace` and `reverse` come down to the other verbs."""
 
         def chosen(name: str | None, among: Sequence[str], noun: str, condition: str) -> str:
@@ -75,7 +75,7 @@ class PolicySemantics:
     def restoring(self, window: str) -> Edit:
         return Edit("restore", window)
 
-    def _switch(self, step: Step[ParamValue], state: PolicyState, rng: random.Random) -> Edit:
+    def _switch(self, step: ChangeStep[ParamValue], state: PolicyState, rng: random.Random) -> Edit:
         assert step.name is not None
         if step.target:
             return Edit("switch", step.name, profile=step.target)
@@ -89,7 +89,7 @@ class PolicySemantics:
 def is_random(timeline: Sequence[WindowPlan[ParamValue]]) -> bool:
     """Whether an `any` or a range can make the policies differ from episode to episode."""
 
-    def chooses(step: Step[ParamValue]) -> bool:
+    def chooses(step: ChangeStep[ParamValue]) -> bool:
         open_target = step.verb in ("replace", "switch") and step.target is None
         return open_target or step.name is None or isinstance(step.value, NumberRange)
 
@@ -151,7 +151,7 @@ def _reversals(plan: WindowPlan[ParamValue]) -> Iterator[int]:
         position += 2 if step.verb == "replace" else 1
 
 
-def _assignment(step: Step[ParamValue], state: PolicyState, rng: random.Random) -> Edit:
+def _assignment(step: ChangeStep[ParamValue], state: PolicyState, rng: random.Random) -> Edit:
     assert step.name is not None and step.value is not None
     if isinstance(step.value, NumberRange):
         current = evaluator(state.values[step.name])({})
@@ -194,14 +194,14 @@ def _literal(value: _Value) -> Term:
 
 
 def _check_effect(
-    change: Change[ParamValue], transitions: list[Transition[PolicyState, Edit, ParamValue]]
+    change: Change[ParamValue], applied: list[AppliedEdit[PolicyState, Edit, ParamValue]]
 ) -> None:
-    for transition in transitions:
-        if _same(transition.before, transition.after):
-            message = f"this changes nothing: {_already(transition.edit)}"
+    for each in applied:
+        if _same(each.before, each.after):
+            message = f"this changes nothing: {_already(each.edit)}"
             hint = "Remove this line, or see what the earlier changes left in force."
-            raise RejectedSample("no-change", transition.step.span, message, hint)
-    if not transitions or _same(transitions[0].before, transitions[-1].after):
+            raise RejectedSample("no-change", each.step.span, message, hint)
+    if not applied or _same(applied[0].before, applied[-1].after):
         raise RejectedSample(
             "no-change", change.span, "this change leaves the policy as it was", "Remove it."
         )

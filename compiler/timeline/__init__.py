@@ -9,7 +9,7 @@ A change passes through three forms:
 
 Because edits are relative, a fork can insert a change and apply the later edits on top of it (`fork.py`).
 
-A protocol says what a step can name (`check.Vocabulary`) and what its verbs mean (`changes.Semantics`).
+A protocol says what a step can name (`check.ChangeVocabulary`) and what its verbs mean (`changes.Semantics`).
 The table of verbs, the order of windows and changes, the limits, `any`, `restore` and the lengths of
 windows (`lengths.py`) are all here.
 """

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from ..language.evaluate import EvaluationError
-from .model import Change, ResolvedWindow, StateT, Step, ValueT, WindowPlan, impossible
+from .model import Change, ChangeStep, ResolvedWindow, StateT, ValueT, WindowPlan, impossible
 
 
 class StoredEdit(Protocol):
@@ -31,7 +31,7 @@ class Choices:
         self.rng = rng
         self._taken = set(named)
 
-    def candidates(self, step: Step[ValueT], names: Sequence[str], noun: str, state: str) -> list[str]:
+    def candidates(self, step: ChangeStep[ValueT], names: Sequence[str], noun: str, state: str) -> list[str]:
         """What `any` can mean among `names`, which are each a `noun` ("rule") in a `state` ("active")."""
         free = [name for name in names if name not in self._taken]
         if not free:
@@ -52,7 +52,7 @@ class Choices:
 class Semantics(Protocol[StateT, EditT, ValueT]):
     """What the verbs mean in one protocol."""
 
-    def resolve(self, step: Step[ValueT], state: StateT, choices: Choices) -> Sequence[EditT]:
+    def resolve(self, step: ChangeStep[ValueT], state: StateT, choices: Choices) -> Sequence[EditT]:
         """A step's edits, with `any` and ranges settled. Raises `RejectedSample` if it cannot be done."""
         ...
 
@@ -74,10 +74,10 @@ class Semantics(Protocol[StateT, EditT, ValueT]):
 
 
 @dataclass(frozen=True)
-class Transition(Generic[StateT, EditT, ValueT]):
+class AppliedEdit(Generic[StateT, EditT, ValueT]):
     """One edit, with the step that it comes from and the states on both sides."""
 
-    step: Step[ValueT]
+    step: ChangeStep[ValueT]
     edit: EditT
     before: StateT
     after: StateT
@@ -102,7 +102,7 @@ def resolve_window(
     earlier: Sequence[ResolvedWindow[StateT, EditT]],
     rng: random.Random,
     *,
-    verify: Callable[[Change[ValueT], list[Transition[StateT, EditT, ValueT]]], None] | None = None,
+    verify: Callable[[Change[ValueT], list[AppliedEdit[StateT, EditT, ValueT]]], None] | None = None,
 ) -> ResolvedWindow[StateT, EditT]:
     """The window that a plan's changes make of `state`. Raises `RejectedSample` if a step fails.
 
@@ -111,17 +111,17 @@ def resolve_window(
     edits: list[EditT] = []
     for change in plan.changes:
         choices = Choices(rng, change.named)
-        transitions: list[Transition[StateT, EditT, ValueT]] = []
+        applied: list[AppliedEdit[StateT, EditT, ValueT]] = []
         for step in change.steps:
             try:
                 for edit in _resolve_step(semantics, step, state, choices):
                     before, state = state, apply_edit(semantics, state, edit, earlier)
-                    transitions.append(Transition(step, edit, before, state))
+                    applied.append(AppliedEdit(step, edit, before, state))
             except EvaluationError as error:
                 raise impossible(step, str(error), "Look at the values that the params have there.") from None
         if verify:
-            verify(change, transitions)
-        edits += (transition.edit for transition in transitions)
+            verify(change, applied)
+        edits += (each.edit for each in applied)
         for edit in semantics.closing(change):
             state = semantics.apply(state, edit)
             edits.append(edit)
@@ -129,7 +129,7 @@ def resolve_window(
 
 
 def _resolve_step(
-    semantics: Semantics[StateT, EditT, ValueT], step: Step[ValueT], state: StateT, choices: Choices
+    semantics: Semantics[StateT, EditT, ValueT], step: ChangeStep[ValueT], state: StateT, choices: Choices
 ) -> Sequence[EditT]:
     if step.verb == "restore":
         assert step.name is not None

@@ -9,7 +9,7 @@ from ..errors import closest
 from ..language import attributes, syntax
 from ..language.blocks import Block, Form
 from ..language.diagnostics import Report, mistake
-from .model import Change, Step, ValueT, Verb, WindowPlan
+from .model import Change, ChangeStep, ValueT, Verb, WindowPlan
 
 MAX_WINDOWS = 200
 MAX_STEPS = 1000
@@ -29,7 +29,7 @@ _CHANGE = Form("change { set limit = 60 }", needs="body", may="name", repeats=Tr
 _ValueT_co = TypeVar("_ValueT_co", covariant=True)
 
 
-class Vocabulary(Protocol[_ValueT_co]):
+class ChangeVocabulary(Protocol[_ValueT_co]):
     """What the steps of a change can name in one scenario. Each method raises `SpecError` for a bad name."""
 
     @property
@@ -79,7 +79,7 @@ class TimelineBlock(Block):
             hint = f"Add one: `{self._example}`."
             self.report.error("missing", self.owner.label.span, "this timeline has no window", hint)
 
-    def plans(self, vocabulary: Vocabulary[ValueT]) -> tuple[WindowPlan[ValueT], ...]:
+    def plans(self, vocabulary: ChangeVocabulary[ValueT]) -> tuple[WindowPlan[ValueT], ...]:
         """Each window with the changes that lead to it. Changes with errors are reported and left out."""
         self._check_ends()
         plans: list[WindowPlan[ValueT]] = []
@@ -122,20 +122,23 @@ class TimelineBlock(Block):
 
 
 def check_change(
-    declaration: syntax.Declaration, vocabulary: Vocabulary[ValueT], earlier: Sequence[str], report: Report
+    declaration: syntax.Declaration,
+    vocabulary: ChangeVocabulary[ValueT],
+    earlier: Sequence[str],
+    report: Report,
 ) -> Change[ValueT]:
     """A change that follows the `earlier` windows. Steps with errors are reported and left out."""
     if not 0 < len(declaration.body or ()) <= MAX_STEPS:
         message = f"a change needs 1 to {MAX_STEPS:,} steps"
         hint = f"For instance `change {{ {vocabulary.example} }}`."
         raise mistake("bad-change", declaration.label.span, message, hint)
-    steps: list[Step[ValueT]] = []
+    steps: list[ChangeStep[ValueT]] = []
     flags: set[str] = set()
     for line in Block(declaration, report, VERBS).statements:
         with report.gathering():
             if isinstance(line, syntax.Set):
                 name, value = vocabulary.assignment(line, report)
-                steps.append(Step("set", line.span, name, value=value))
+                steps.append(ChangeStep("set", line.span, name, value=value))
             elif isinstance(line, syntax.Declaration):
                 steps.append(_step(line, vocabulary, earlier))
             elif isinstance(line, syntax.Attribute) and _flag(line, vocabulary.flags):
@@ -150,17 +153,19 @@ def name_or_any(name: syntax.Name, known: Collection[str], what: str) -> str | N
     return attributes.one_of(name, known, what)
 
 
-def _step(line: syntax.Declaration, vocabulary: Vocabulary[ValueT], earlier: Sequence[str]) -> Step[ValueT]:
+def _step(
+    line: syntax.Declaration, vocabulary: ChangeVocabulary[ValueT], earlier: Sequence[str]
+) -> ChangeStep[ValueT]:
     verb = cast(Verb, line.kind.id)
     if verb == "restore":
-        return Step(verb, line.span, attributes.one_of(line.label, earlier, "an earlier window"))
+        return ChangeStep(verb, line.span, attributes.one_of(line.label, earlier, "an earlier window"))
     if verb == "switch":
         assert line.link is not None
-        return Step(verb, line.span, line.label.id, vocabulary.alternative(line, line.link.target))
+        return ChangeStep(verb, line.span, line.label.id, vocabulary.alternative(line, line.link.target))
     name = vocabulary.operand(line, line.label)
     if line.link is None:
-        return Step(verb, line.span, name)
-    return Step(verb, line.span, name, vocabulary.operand(line, line.link.target))
+        return ChangeStep(verb, line.span, name)
+    return ChangeStep(verb, line.span, name, vocabulary.operand(line, line.link.target))
 
 
 def _flag(line: syntax.Attribute, known: Collection[str]) -> bool:

@@ -10,12 +10,12 @@ from ..language import syntax
 from ..language.diagnostics import Report, mistake
 from ..language.evaluate import EvaluationError
 from .changes import EditT, Semantics, apply_edit, resolve_window
-from .check import Vocabulary, check_change
+from .check import ChangeVocabulary, check_change
 from .model import Change, RejectedSample, ResolvedWindow, StateT, ValueT, WindowPlan
 
 
 def check_inserted(
-    declaration: syntax.Declaration, vocabulary: Vocabulary[ValueT], windows: Sequence[str]
+    declaration: syntax.Declaration, vocabulary: ChangeVocabulary[ValueT], windows: Sequence[str]
 ) -> Change[ValueT]:
     """A fork's change for an episode with these windows. Raises `SpecError` with all of its errors."""
     report = Report()

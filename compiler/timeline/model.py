@@ -15,7 +15,7 @@ EditT = TypeVar("EditT")
 
 
 @dataclass(frozen=True)
-class Step(Generic[ValueT]):
+class ChangeStep(Generic[ValueT]):
     """One line: `verb name`, `verb name with target`, `verb name to target` or `set name = value`.
 
     A name or target of None stands for `any`. `value` is the protocol's checked form of what is set.
@@ -32,7 +32,7 @@ class Step(Generic[ValueT]):
 class Change(Generic[ValueT]):
     """A `change` block. `flags` are the attributes that it sets to true, such as `recalibrate`."""
 
-    steps: tuple[Step[ValueT], ...]
+    steps: tuple[ChangeStep[ValueT], ...]
     flags: frozenset[str]
     span: Span
 
@@ -51,7 +51,7 @@ class WindowPlan(Generic[ValueT]):
     changes: tuple[Change[ValueT], ...] = ()
 
     @property
-    def steps(self) -> list[Step[ValueT]]:
+    def steps(self) -> list[ChangeStep[ValueT]]:
         return [step for change in self.changes for step in change.steps]
 
 
@@ -78,6 +78,6 @@ class RejectedSample(Exception):
         return mistake(self.code, self.span, self.message, self.hint)
 
 
-def impossible(step: Step[ValueT], cause: str, hint: str) -> RejectedSample:
+def impossible(step: ChangeStep[ValueT], cause: str, hint: str) -> RejectedSample:
     """The rejection of a step that cannot be carried out in the state that it meets."""
     return RejectedSample("bad-change", step.span, f"`{step.span.text}` cannot be done: {cause}", hint)

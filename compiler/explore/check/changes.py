@@ -11,14 +11,14 @@ from ...language.diagnostics import Report, mistake
 from ...language.typecheck import Scope
 from ...language.types import DECIMAL, INTEGER
 from ...timeline.check import name_or_any
-from ...timeline.model import RejectedSample, Step, impossible
+from ...timeline.model import ChangeStep, RejectedSample, impossible
 from ..model import FAMILIES, ExploreTimeline, Formula, Mechanism, Setting
 from .expressions import numeric_term
 from .mechanism import MechanismChecker, read_band, read_formula, read_param, read_threshold, read_weight
 
 
 class RuleVocabulary:
-    """Explore's `Vocabulary`: the factors of a mechanism, or the params of a formula."""
+    """Explore's `ChangeVocabulary`: the factors of a mechanism, or the params of a formula."""
 
     flags = ("recalibrate",)
 
@@ -126,7 +126,7 @@ class _ActivityTracker:
     def remember(self, window: str) -> None:
         self._windows[window] = self._now.copy()
 
-    def follow(self, steps: Sequence[Step[Setting]], named: Sequence[str]) -> None:
+    def follow(self, steps: Sequence[ChangeStep[Setting]], named: Sequence[str]) -> None:
         self._touched = 0
         for step in steps:
             if step.verb == "restore":
@@ -136,7 +136,7 @@ class _ActivityTracker:
             elif step.value and step.value.what in ("weight", "threshold"):
                 self._need(step, step.name, active=True)
 
-    def _move(self, step: Step[Setting], named: Sequence[str]) -> None:
+    def _move(self, step: ChangeStep[Setting], named: Sequence[str]) -> None:
         leaves, enters = step.verb in ("replace", "remove"), step.verb in ("replace", "introduce")
         entrant = step.name if step.verb == "introduce" else step.target
         if step.verb != "introduce":
@@ -159,7 +159,7 @@ class _ActivityTracker:
         else:
             self._now.states |= {each: None for each in self.candidates if each not in named}
 
-    def _need(self, step: Step[Setting], name: str | None, *, active: bool) -> None:
+    def _need(self, step: ChangeStep[Setting], name: str | None, *, active: bool) -> None:
         if name is None:
             self._need_some(step, active)
             return
@@ -174,7 +174,7 @@ class _ActivityTracker:
             hint = f"Keep it in reserve with `factor {name}: … {{ active = false }}`, or name another."
             raise impossible(step, f"`{name}` is active already there", hint)
 
-    def _need_some(self, step: Step[Setting], active: bool) -> None:
+    def _need_some(self, step: ChangeStep[Setting], active: bool) -> None:
         if active and self._most + self._now.growth <= self._touched:
             hint = "Each `any` takes a factor that the change has not touched. Have more active."
             raise impossible(step, "no other factor is active", hint)
@@ -182,7 +182,7 @@ class _ActivityTracker:
             hint = "Keep a factor in reserve: add `factor` lines and say how many are `active = …`."
             raise impossible(step, "every factor is active already", hint)
 
-    def _pin(self, step: Step[Setting], name: str, active: bool) -> None:
+    def _pin(self, step: ChangeStep[Setting], name: str, active: bool) -> None:
         self.candidates[name] = replace(self.candidates[name], active=active)
         states = [candidate.active for candidate in self.candidates.values()]
         if states.count(True) > self._most or len(states) - states.count(False) < self._least:

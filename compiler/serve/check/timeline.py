@@ -38,7 +38,7 @@ class _WindowAttributes(Attributes):
 
 @dataclass(frozen=True)
 class PolicyVocabulary:
-    """Serve's `Vocabulary`: the params, the rules, and each mechanism's profiles."""
+    """Serve's `ChangeVocabulary`: the params, the rules, and each mechanism's profiles."""
 
     scope: Scope
     params: Mapping[str, types.Type]

@@ -122,7 +122,7 @@ MISTAKES = [
     (CHANGE, "‸revers heat", "misplaced", "`revers`", "`reverse`"),
     (CHANGE, "reverse ‸wind", "unknown-name", "field but not a factor", "factor wind: rising"),
     (CHANGE, "‸reverse damp", "bad-change", "`damp` is not active", "introduce"),
-    (CHANGE, "replace ‸heat by damp", "bad-form", "needs `with`", "replace distance with"),
+    (CHANGE, "replace ‸heat by damp", "bad-form", "needs `with`", "replace a with"),
     (CHANGE, "‸replace heat with load", "bad-change", "`load` is active already", "active = false"),
     (CHANGE, "replace heat with damp; ‸reverse heat", "bad-change", "`heat` is not active", "active factor"),
     (CHANGE, "introduce damp; ‸replace any", "bad-change", "every factor is active", "in reserve"),

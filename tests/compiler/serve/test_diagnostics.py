@@ -132,7 +132,7 @@ BAD = [
         f"timeline {{ window a {SIZE}; ‸change {{ set most = 3 }} }}",
         "misplaced",
         "no window comes after",
-        "Add one",
+        "End with a window",
     ),
     ("timeline { window a { test = 3; tasks = [‸psot] } }", "unknown-name", "not a task", "`post`"),
     (

@@ -15,7 +15,9 @@ FIELDS = """
   certificate { flips = 1%..99%; action_share = 5%..95%; factor_share = 1% }
 """
 FACTORS = f"""explore {{ {FIELDS}
-  mechanism m: additive {{ factor heat: rising; factor load: rising; factor damp: rising {{ active = false }} }}
+  mechanism m: additive {{
+    factor heat: rising; factor load: rising; factor damp: rising {{ active = false }}
+  }}
 """
 FORMULA = f"""explore {{ {FIELDS}
   mechanism m: formula {{ param most = 2; evidence = heat - most * load }}
