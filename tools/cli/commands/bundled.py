@@ -48,13 +48,18 @@ def list_(as_json: bool) -> None:
 def prompts(output: str) -> None:
     """Write out the prompt templates, to edit and pass to `run --prompts`."""
     from ....compiler import InputError
+    from ....eventlog.registry import protocols
     from ....prompts import FOLDER
+    from ....runtime.core.protocol import protocol_named
     from ..display.console import note
 
+    own_folders = {name: protocol_named(name).prompt_folder for name in protocols()}
+    ignore = shutil.ignore_patterns("*.py", "py.typed", "__pycache__")
     try:
-        shutil.copytree(
-            FOLDER, Path(output), ignore=shutil.ignore_patterns("*.py", "py.typed", "__pycache__")
-        )
+        shutil.copytree(FOLDER, Path(output), ignore=ignore)
+        for name, folder in own_folders.items():
+            if folder is not None:
+                shutil.copytree(folder, Path(output, name), ignore=ignore)
     except OSError as error:
         raise InputError(f"{output}: cannot be created: {error.strerror or error}.") from None
     note(f"Wrote the templates to {output}. Keep those that you change, and pass --prompts {output}")

@@ -1,0 +1,131 @@
+"""`toy.compiler`: the keyword `lock`, on driftlab's own timeline."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from driftlab.compiler.language import attributes, syntax
+from driftlab.compiler.language.attributes import Attributes, Positive
+from driftlab.compiler.language.blocks import Block, Form
+from driftlab.compiler.language.diagnostics import Report, mistake
+from driftlab.compiler.protocol import ProtocolCompiler
+from driftlab.compiler.scenario import Draw, Panel
+from driftlab.compiler.timeline.changes import Choices, resolve_window
+from driftlab.compiler.timeline.check import TimelineBlock
+from driftlab.compiler.timeline.fork import check_inserted, insert_change
+from driftlab.compiler.timeline.model import Change, ResolvedWindow, Step, WindowPlan
+
+from .episode import LockEdit, LockWindow, ToyEpisode
+
+_FORMS = {
+    "lock": Form("lock { highest = 7 }", needs="body"),
+    "timeline": Form("timeline { window first { rounds = 2 } }", needs="body"),
+}
+
+
+class _LockAttributes(Attributes):
+    highest: Positive
+
+
+class _WindowAttributes(Attributes):
+    rounds: Positive
+
+
+@dataclass(frozen=True)
+class Lock:
+    """What a change can name (the timeline's `Vocabulary`), and what it then does (its `Semantics`)."""
+
+    highest: int
+    example = "set code = 1"
+    flags = ()
+
+    def operand(self, line: syntax.Declaration, name: syntax.Name) -> str:
+        raise mistake("bad-change", line.span, "a lock has only a code", f"Write `{self.example}`.")
+
+    alternative = operand
+
+    def assignment(self, line: syntax.Set, report: Report) -> tuple[str, int]:
+        name = attributes.one_of(line.target, ["code"], "a part of a lock")
+        return name, attributes.whole(line.value, 1, self.highest)
+
+    def resolve(self, step: Step[int], state: int, choices: Choices) -> list[LockEdit]:
+        assert step.value is not None
+        return [LockEdit("set", "code", step.value)]
+
+    def apply(self, state: int, edit: LockEdit) -> int:
+        return edit.code
+
+    def closing(self, change: Change[int]) -> list[LockEdit]:
+        return []
+
+    def restoring(self, window: str) -> LockEdit:
+        return LockEdit("restore", window)
+
+
+@dataclass(frozen=True)
+class ToyScenario:
+    lock: Lock
+    plans: tuple[WindowPlan[int], ...]
+    rounds: dict[str, int]
+    episodes = 3
+
+    def draw(self, draw: Draw) -> ToyEpisode:
+        rng = draw.stream("code")
+        code = rng.randint(1, self.lock.highest)
+        resolved: list[ResolvedWindow[int, LockEdit]] = []
+        for plan in self.plans:
+            resolved.append(resolve_window(self.lock, plan, code, resolved, rng))
+            code = resolved[-1].state
+        return ToyEpisode(
+            id=draw.id,
+            scenario=draw.scenario,
+            labels={},
+            certificate={"tries_needed": self.lock.highest.bit_length()},
+            highest=self.lock.highest,
+            windows=self._stored(resolved),
+        )
+
+    def examine(self, seed: int) -> None:
+        """A lock has no `example` blocks."""
+
+    def change(self, episode: ToyEpisode, at: str, change: syntax.Declaration) -> ToyEpisode:
+        names = [window.name for window in episode.windows]
+        checked = check_inserted(change, self.lock, names)
+        windows = [ResolvedWindow(window.name, window.code, window.edits) for window in episode.windows]
+        rng = random.Random(episode.id)
+        changed = insert_change(self.lock, windows, names.index(at), checked, rng, episode=episode.id)
+        return replace(episode, windows=self._stored(changed))
+
+    def _stored(self, windows: Sequence[ResolvedWindow[int, LockEdit]]) -> tuple[LockWindow, ...]:
+        return tuple(
+            LockWindow(each.name, self.rounds[each.name], each.state, each.edits) for each in windows
+        )
+
+
+class ToyCompiler(ProtocolCompiler):
+    episode_type = ToyEpisode
+    starter = Path(__file__).with_name("starter.drift")
+    task_keyword = "lock"
+
+    def check(self, scenario: syntax.Declaration, report: Report) -> ToyScenario | None:
+        block = Block(scenario, report, _FORMS)
+        block.read(Attributes)
+        if not block.all("timeline"):
+            return None
+        declared = block.one("lock")
+        if declared is None:
+            return None
+        lock = Lock(Block(declared, report).read(_LockAttributes).highest)
+        timeline = TimelineBlock(block.all("timeline")[0], report, "window first { rounds = 2 }")
+        timeline.require_window()
+        rounds = {
+            each.label.id: Block(each, report).read(_WindowAttributes).rounds for each in timeline.windows
+        }
+        return ToyScenario(lock, timeline.plans(lock), rounds)
+
+    def preview(self, episode: ToyEpisode) -> list[Panel]:
+        rows = [(window.name, window.rounds, window.code) for window in episode.windows]
+        return [Panel("The hidden codes", columns=("window", "rounds", "code"), rows=rows)]
