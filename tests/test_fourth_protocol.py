@@ -197,7 +197,13 @@ def test_a_package_that_cannot_be_imported_is_named_with_the_cause(toy, tmp_path
     for command in (("score", "runs.db", "--run", "bisect"), ("check", "vault.drift")):
         message = broken(*command, status=2).stderr
         assert "`driftlab-toy` cannot be loaded" in message and "no_such_library" in message
-    assert "card_fraud" in broken("list").stdout
+
+
+def test_charts_that_cannot_be_imported_spare_the_other_runs(toy, tmp_path):
+    broken = toy.edited(tmp_path, "driftlab_toy/charts.py", "class ToyCharts", "class Renamed")
+    warned = broken("report", "runs.db", "-o", tmp_path / "report.html", "--samples", 0).stderr
+    assert "the run `bisect` cannot be shown" in warned
+    assert "<h3>Adaptation</h3>" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_two_packages_cannot_claim_one_name(toy, tmp_path):

@@ -82,8 +82,8 @@ def _explain(log: Log, run: Run, names: Sequence[str], task: str | None) -> Expl
         if task in plan.data.tasks:
             decisions = [decision for name in finished if name == task for decision in own.decisions(name)]
         else:
-            # Where an episode is the unit, its further tasks are other branches of the same play.
-            explained = finished if scorer_of(run.started.protocol).unit == "tasks" else finished[:1]
+            # Branches are alternatives to each other, so only the first one counts.
+            explained = finished[:1] if scorer_of(run.started.protocol).has_branches else finished
             decisions = [d for name in explained for d in own.decisions(name) if task in (None, d.place)]
         for decision in decisions:
             mistakes.update(decision.mistakes)

@@ -15,8 +15,10 @@ from ...eventlog import Event, Log, LogError, RunScore
 from ...eventlog.errors import EmptyLog, RunSkipped
 from ...eventlog.events import Planned
 from ...eventlog.metrics.run_score import score_run
+from ...eventlog.registry import ProtocolUnavailable
 from ...eventlog.store.reader import Run
 from .cache import Cache
+from .charts.protocol import charts_of
 from .filters import EVERYTHING, Choices, Filter, choices
 
 T = TypeVar("T")
@@ -111,7 +113,7 @@ class LogIndex:
         for path in self.paths:
             try:
                 with Log(path) as log:
-                    _, problems = log.readable_runs()
+                    _, problems = _viewable_runs(log)
             except EmptyLog:
                 continue
             for problem in problems:
@@ -133,7 +135,7 @@ class LogIndex:
             yield snapshot
 
     def _add_runs(self, log: Log, snapshot: Snapshot) -> None:
-        runs, problems = log.readable_runs()
+        runs, problems = _viewable_runs(log)
         if not runs and not problems:
             raise EmptyLog
         snapshot.problems += problems
@@ -147,6 +149,20 @@ class LogIndex:
             snapshot.runs.append(
                 RunView(log, run, name, colour, log.is_running(run), last_events[run.name], self)
             )
+
+
+def _viewable_runs(log: Log) -> tuple[list[Run], list[str]]:
+    """The runs whose protocols and charts can be loaded, and a message about each of the others."""
+    readable, problems = log.readable_runs()
+    runs = []
+    for run in readable:
+        try:
+            charts_of(run.started.protocol)
+        except ProtocolUnavailable as error:
+            problems.append(f"{log.path}: the run `{run.name}` cannot be shown. {error}")
+        else:
+            runs.append(run)
+    return runs, problems
 
 
 class _Progress:
