@@ -16,7 +16,7 @@ from driftlab.compiler.scenario import Draw, Panel
 from driftlab.compiler.timeline.changes import Choices, resolve_window
 from driftlab.compiler.timeline.check import TimelineBlock
 from driftlab.compiler.timeline.fork import check_inserted, insert_change
-from driftlab.compiler.timeline.model import Change, ResolvedWindow, Step, WindowPlan
+from driftlab.compiler.timeline.model import Change, ChangeStep, ResolvedWindow, WindowPlan
 
 from .episode import LockEdit, LockWindow, ToyEpisode
 
@@ -36,7 +36,7 @@ class _WindowAttributes(Attributes):
 
 @dataclass(frozen=True)
 class Lock:
-    """What a change can name (the timeline's `Vocabulary`), and what it then does (its `Semantics`)."""
+    """What a change can name (the timeline's `ChangeVocabulary`), and what it then does (its `Semantics`)."""
 
     highest: int
     example = "set code = 1"
@@ -51,7 +51,7 @@ class Lock:
         name = attributes.one_of(line.target, ["code"], "a part of a lock")
         return name, attributes.whole(line.value, 1, self.highest)
 
-    def resolve(self, step: Step[int], state: int, choices: Choices) -> list[LockEdit]:
+    def resolve(self, step: ChangeStep[int], state: int, choices: Choices) -> list[LockEdit]:
         assert step.value is not None
         return [LockEdit("set", "code", step.value)]
 
