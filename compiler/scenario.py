@@ -13,7 +13,7 @@ from .language.syntax import Declaration
 
 
 @dataclass(frozen=True)
-class Draw:
+class SampleKey:
     """One place in a dataset, and the source of all randomness in what is sampled for it."""
 
     seed: int
@@ -42,7 +42,7 @@ class Scenario(Protocol):
         """How many episodes to compile when nobody says."""
         ...
 
-    def draw(self, draw: Draw) -> BaseEpisode:
+    def sample(self, key: SampleKey) -> BaseEpisode:
         """One certified episode. Raises `SpecError`, naming what rejected most samples, if there is none."""
         ...
 

@@ -11,14 +11,14 @@ from .errors import closest
 from .language import attributes
 from .language.attributes import Attributes, Positive, Words
 from .language.blocks import Block, Form
-from .language.diagnostics import Report, SourceFile, Span, SpecError, mistake
+from .language.diagnostics import Report, SourceFile, Span, SpecError, spec_error
 from .language.inheritance import flatten
 from .language.loader import load
 from .language.parser import parse
 from .language.spec_text import SpecText
 from .language.syntax import Declaration, Name, Statement
 from .registry import compiler_of
-from .scenario import Draw, Scenario
+from .scenario import SampleKey, Scenario
 
 _SPLIT = Form("split test { scenarios = [a, b]; episodes = 16 }", needs="name body")
 
@@ -149,23 +149,25 @@ class Spec:
             if self.is_base(member):
                 raise self._only_a_base(member, name)
             if name.id in names:
-                raise mistake(
+                raise spec_error(
                     "duplicate", name.span, f"`{name.id}` is listed twice", "Raise `episodes` instead."
                 )
             if names and self.protocol(name.id) != self.protocol(names[0]):
                 message = (
                     f"`{name.id}` is {self.protocol(name.id)}, but `{names[0]}` is {self.protocol(names[0])}"
                 )
-                raise mistake("mixed-protocols", name.span, message, "Give each protocol a split of its own.")
+                raise spec_error(
+                    "mixed-protocols", name.span, message, "Give each protocol a split of its own."
+                )
             names.append(name.id)
         if not names:
-            raise mistake("missing", split.label.span, "this split has no scenarios", "List at least one.")
+            raise spec_error("missing", split.label.span, "this split has no scenarios", "List at least one.")
         return Recipe(split.label.id, tuple(self.member(dataset, name) for name in names), given.episodes)
 
     def _only_a_base(self, name: str, at: Name) -> SpecError:
         lack = self._lack(name)
         message = f"`{at.id}` has no {lack}, so it is only a base for other scenarios"
-        return mistake(
+        return spec_error(
             "missing", at.span, message, f"Add a `{lack} {{ … }}`, or name a scenario that extends it."
         )
 
@@ -197,7 +199,7 @@ def check(source: str | Path | SpecText, seed: int = 0) -> list[BaseEpisode]:
     if not scenarios and not datasets:
         file = source.entry if isinstance(source, SpecText) else str(source)
         start = Span(SourceFile(file, spec.text.files[spec.text.entry]), 0, 0)
-        raise mistake(
+        raise spec_error(
             "missing", start, "this file declares no scenario", "`driftlab new NAME` writes a starter."
         )
     for dataset in datasets:
@@ -210,6 +212,6 @@ def check(source: str | Path | SpecText, seed: int = 0) -> list[BaseEpisode]:
             if not spec.is_base(name):
                 with report.gathering():
                     spec.scenario(name).examine(seed)
-                trials.append(spec.scenario(name).draw(Draw(seed, name, None, 0)))
+                trials.append(spec.scenario(name).sample(SampleKey(seed, name, None, 0)))
     report.raise_if_any()
     return trials

@@ -37,28 +37,28 @@ class Hang(BaseException):
     pass
 
 
-def mutated(text, others, chance):
+def mutated(text, others, rng):
     """Most edits swap a piece for one of its own kind, so that many results get past the parser."""
     pieces = PIECE.findall(text)
-    for _ in range(chance.choice((1, 1, 2, 4))):
+    for _ in range(rng.choice((1, 1, 2, 4))):
         marks = [index for index, piece in enumerate(pieces) if piece.strip()]
-        at, donor = chance.choice(marks or [0]), chance.choice(others)
-        match chance.randrange(8):
+        at, donor = rng.choice(marks or [0]), rng.choice(others)
+        match rng.randrange(8):
             case 0:
-                pieces[at] = chance.choice(ODD)
+                pieces[at] = rng.choice(ODD)
             case 1:
                 pieces[at] = ""
             case 2 | 3:
                 lines = "".join(pieces).split("\n")
-                inserted = [chance.choice(chance.choice((donor, text)).split("\n"))] * chance.randrange(2)
-                row = chance.randrange(len(lines))
-                lines[row : row + chance.randrange(2)] = inserted
+                inserted = [rng.choice(rng.choice((donor, text)).split("\n"))] * rng.randrange(2)
+                row = rng.randrange(len(lines))
+                lines[row : row + rng.randrange(2)] = inserted
                 pieces = PIECE.findall("\n".join(lines)) or [""]
             case _:
                 words = [i for i, piece in enumerate(pieces) if re.match(r'[\w"]', piece)] or [at]
-                at = chance.choice(words)
+                at = rng.choice(words)
                 alike = [p for p in (*pieces, *ODD[:10]) if _kind(p) == _kind(pieces[at])]
-                pieces[at] = chance.choice(alike)
+                pieces[at] = rng.choice(alike)
     return "".join(pieces)
 
 
@@ -126,11 +126,11 @@ def fuzz(target, seconds, seed=0):
         raise Hang
 
     signal.signal(signal.SIGVTALRM, hang)
-    chance, pool, folder, ends = random.Random(seed), samples(target), Path(tempfile.mkdtemp()), Counter()
+    rng, pool, folder, ends = random.Random(seed), samples(target), Path(tempfile.mkdtemp()), Counter()
     while time.process_time() < seconds:
-        name, text, read = chance.choice(pool)
+        name, text, read = rng.choice(pool)
         path = folder / name
-        path.write_text(mutated(text, [text for _, text, _ in pool], chance), "utf-8")
+        path.write_text(mutated(text, [text for _, text, _ in pool], rng), "utf-8")
         signal.setitimer(signal.ITIMER_VIRTUAL, HANG_SECONDS)
         try:
             read(path)

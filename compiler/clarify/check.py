@@ -8,8 +8,8 @@ from ..errors import InputError
 from ..language import attributes, syntax
 from ..language.attributes import Attributes, Text, Words, reader
 from ..language.blocks import Block, Form
-from ..language.diagnostics import Report, mistake
-from ..scenario import Draw
+from ..language.diagnostics import Report, spec_error
+from ..scenario import SampleKey
 from ..tables.check import TABLE, check_tables
 from ..timeline.check import TimelineBlock
 from .check_task import TASK, check_task
@@ -50,15 +50,15 @@ class ClarifyScenario:
         self._name = name
         self._sampler = QuestionSampler(plan)
 
-    def draw(self, draw: Draw) -> ClarifyEpisode:
-        return self._sampler.episode(draw)
+    def sample(self, key: SampleKey) -> ClarifyEpisode:
+        return self._sampler.episode(key)
 
     def examine(self, seed: int) -> None:
         """Clarify has no examples. But one trial sample would meet only the first of several tasks."""
         report = Report()
         for index in self._sampler.firsts:
             with report.gathering():
-                self.draw(Draw(seed, self._name, None, index))
+                self.sample(SampleKey(seed, self._name, None, index))
         report.raise_if_any()
 
     def change(self, episode: ClarifyEpisode, at: str, change: syntax.Declaration) -> NoReturn:
@@ -66,7 +66,7 @@ class ClarifyScenario:
 
 
 def check(scenario: syntax.Declaration, report: Report) -> ClarifyScenario | None:
-    """The checked scenario. None if it has mistakes, which go to the report, or if it is only a base."""
+    """The checked scenario. None if it has errors, which go to the report, or if it is only a base."""
     errors_before = len(report)
     block, stated = Block(scenario, report, _FORMS), _ClarifyAttributes()
     well_formed = len(report) == errors_before
@@ -120,6 +120,6 @@ def _window(block: Block, tasks: list[str]) -> ClarifyWindow:
     stated = block.read(_ClarifyWindowAttributes)
     if stated.tasks == ():
         hint = "Name some, or remove `tasks` to have them all."
-        raise mistake("missing", block.written["tasks"].value.span, "this window has no task", hint)
+        raise spec_error("missing", block.written["tasks"].value.span, "this window has no task", hint)
     named = [attributes.one_of(name, tasks, "a task") for name in stated.tasks or ()]
     return ClarifyWindow(block.owner.label.id, stated.test, tuple(named or tasks))

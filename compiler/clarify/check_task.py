@@ -8,7 +8,7 @@ from typing import Annotated
 from ..language import attributes, ir, syntax, types
 from ..language.attributes import Attributes, Bounds, Expression, Words, reader
 from ..language.blocks import Block, Form
-from ..language.diagnostics import Report, Span, mistake
+from ..language.diagnostics import Report, Span, spec_error
 from ..language.ir import Term
 from ..language.typecheck import Scope
 from ..tables.catalog import Catalog, TablePlan
@@ -75,17 +75,19 @@ def _target(line: syntax.Declaration, catalog: Catalog, sound: bool) -> tuple[st
         at = parameters[1].span if parameters else line.label.span
         table = next(iter(catalog.plans), "thing")
         hint = f"It is the row that the asker means: `task {line.label.id}(t: {table})`."
-        raise mistake("bad-form", at, "a clarify task takes exactly one parameter", hint)
+        raise spec_error("bad-form", at, "a clarify task takes exactly one parameter", hint)
     name, kind = parameters[0].name, parameters[0].type
     if name.id == CLUES:
-        raise mistake("reserved", name.span, f"`{CLUES}` tells the revealed fields", "Choose another name.")
+        raise spec_error(
+            "reserved", name.span, f"`{CLUES}` tells the revealed fields", "Choose another name."
+        )
     plan = catalog.plans[attributes.one_of(kind, catalog.plans, "a table")]
     if sound and not plan.shared:
         message = f"`{plan.table.name}` has no `rows`, so there would be no pages to search"
-        raise mistake("missing", kind.span, message, "Add `rows = 400`, for instance, to the table.")
+        raise spec_error("missing", kind.span, message, "Add `rows = 400`, for instance, to the table.")
     if (plan.rows or 0) > MAX_PAGES:
         message = f"`{plan.table.name}` has {plan.rows:,} rows, and every episode carries them as pages"
-        raise mistake("too-many", kind.span, message, f"Give it at most {MAX_PAGES:,}.")
+        raise spec_error("too-many", kind.span, message, f"Give it at most {MAX_PAGES:,}.")
     return name.id, plan
 
 
@@ -93,9 +95,9 @@ def _answer(node: syntax.Expr, scope: Scope, variable: str) -> Term:
     term, kind = scope.infer(node)
     hint = f"Give what names the row, as in `{variable}.name`."
     if isinstance(kind, types.RowOf | types.ListOf) or kind == types.FLAG:
-        raise mistake("wrong-type", node.span, f"an answer cannot be {kind}", hint)
+        raise spec_error("wrong-type", node.span, f"an answer cannot be {kind}", hint)
     if kind != types.UNKNOWN and not ir.variables(term):
-        raise mistake("constant", node.span, "this answer is the same for every row", hint)
+        raise spec_error("constant", node.span, "this answer is the same for every row", hint)
     return term
 
 
@@ -116,12 +118,12 @@ def _reveal(
         with report.gathering():
             attributes.one_of(name, scope.tables[plan.table.name], f"a field of `{plan.table.name}`")
             if name.id in reveal:
-                raise mistake("duplicate", name.span, f"`{name.id}` is revealed twice", "Remove one.")
+                raise spec_error("duplicate", name.span, f"`{name.id}` is revealed twice", "Remove one.")
             if name.id == secret:
-                raise mistake("gives-away", name.span, f"`{name.id}` is the answer", "Do not reveal it.")
+                raise spec_error("gives-away", name.span, f"`{name.id}` is the answer", "Do not reveal it.")
             if known is not None and name.id not in known:
                 hint = f'Give the field a phrase, such as `says = "has {{{name.id}}}"`, and let it be shown.'
-                raise mistake("missing", name.span, f"`{name.id}` has no `says` to tell it by", hint)
+                raise spec_error("missing", name.span, f"`{name.id}` has no `says` to tell it by", hint)
             reveal.append(name.id)
     return tuple(reveal)
 
@@ -134,5 +136,5 @@ def _says(node: syntax.Expr, scope: Scope, variable: str, reveal: Sequence[str])
         for name in reveal:
             if ir.Get(ir.Var(variable), name) not in read:
                 hint = f"Put `{{{CLUES}}}` in it: that tells every revealed field."
-                raise mistake("missing", node.span, f"this question does not tell `{name}`", hint)
+                raise spec_error("missing", node.span, f"this question does not tell `{name}`", hint)
     return term

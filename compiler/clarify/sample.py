@@ -12,9 +12,9 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from ..language.diagnostics import SpecError, mistake
+from ..language.diagnostics import SpecError, spec_error
 from ..language.evaluate import EvaluationError, evaluator, written
-from ..scenario import Draw
+from ..scenario import SampleKey
 from ..tables.rows import Row
 from ..tables.sample import RowSampler
 from ..tables.schema import TableField
@@ -50,22 +50,22 @@ class QuestionSampler:
                 self.firsts.append(len(self._schedule))
             self._schedule.append((window, task, self._counts[task]))
             self._counts[task] += 1
-        self._pools: dict[tuple[str, Draw], _TargetPool] = {}
+        self._pools: dict[tuple[str, SampleKey], _TargetPool] = {}
 
-    def episode(self, draw: Draw) -> ClarifyEpisode:
+    def episode(self, key: SampleKey) -> ClarifyEpisode:
         """One certified episode. Raises `SpecError`, naming what rejected most samples, if there is none."""
         plan = self._plan
-        cycle, position = divmod(draw.index, len(self._schedule))
+        cycle, position = divmod(key.index, len(self._schedule))
         window, task, rank = self._schedule[position]
-        key = (task, replace(draw, index=0))  # The episodes of a split share a pool.
-        if key not in self._pools:
-            self._pools[key] = _TargetPool(plan, plan.tasks[task], draw)
-        target = self._pools[key].target(cycle * self._counts[task] + rank)
+        pool_key = (task, replace(key, index=0))  # The episodes of a split share a pool.
+        if pool_key not in self._pools:
+            self._pools[pool_key] = _TargetPool(plan, plan.tasks[task], key)
+        target = self._pools[pool_key].target(cycle * self._counts[task] + rank)
         facts = target.library.facts(target.page)
         values = {name: fact.value for name, fact in facts.items()}
         return ClarifyEpisode(
-            id=draw.id,
-            scenario=draw.scenario,
+            id=key.id,
+            scenario=key.scenario,
             labels={"domain": plan.domain, "window": window, "task": task},
             certificate={name: float(figure) for name, figure in target.certificate.items()},
             visible=target.visible,
@@ -88,10 +88,10 @@ def _schedule(windows: Sequence[ClarifyWindow]) -> Iterator[tuple[str, str]]:
 class _TargetPool:
     """The certified targets of one task in one split, table after table."""
 
-    def __init__(self, plan: ClarifyPlan, task: QuestionKind, draw: Draw) -> None:
+    def __init__(self, plan: ClarifyPlan, task: QuestionKind, key: SampleKey) -> None:
         self._plan = plan
         self._task = task
-        self._draw = draw
+        self._key = key
         self._tables = 0
         self._targets: list[_Target] = []
         self._evaluators = {"answer": evaluator(task.answer), "says": evaluator(task.says)}
@@ -105,11 +105,11 @@ class _TargetPool:
         rejections: list[RejectedQuestion] = []
         rows_sampled = 0
         for number in range(self._tables, self._tables + _MAX_TABLES):
-            draw = replace(self._draw, index=number)
-            rows = RowSampler(self._plan.catalog.plans, draw.stream("rows")).shared
+            key = replace(self._key, index=number)
+            rows = RowSampler(self._plan.catalog.plans, key.stream("rows")).shared
             targets = list(self._certified(rows.all(self._task.table), rejections))
             if targets:
-                draw.stream(f"targets/{self._task.name}").shuffle(targets)
+                key.stream(f"targets/{self._task.name}").shuffle(targets)
                 self._targets += targets
                 self._tables = number + 1
                 return
@@ -144,20 +144,22 @@ class _TargetPool:
             return self._evaluators[attribute]({self._task.variable: row, CLUES: clues})
         except EvaluationError as error:
             message = f"for some rows this has no value: {error}"
-            raise mistake("no-value", self._task.spans[attribute], message, "Guard it with `if`.") from None
+            raise spec_error(
+                "no-value", self._task.spans[attribute], message, "Guard it with `if`."
+            ) from None
 
     def _failure(self, rejections: Sequence[RejectedQuestion]) -> SpecError:
         task = self._task
         if not rejections:
             hint = "Give its parent at least one of them."
-            return mistake("unsatisfiable", task.spans["reveal"], f"`{task.table}` has no rows", hint)
+            return spec_error("unsatisfiable", task.spans["reveal"], f"`{task.table}` has no rows", hint)
         # The wrong number of lookalikes is natural in many samples. It is to blame only if it is in all.
         later = [each for each in rejections if each.code != "lookalikes"]
         code = Counter(each.code for each in later or rejections).most_common(1)[0][0]
         alike = [each for each in rejections if each.code == code]
         cause, hint = explained(code, [each.figure for each in alike], task, self._plan.rounds)
         message = f"in {len(alike):,} of {len(rejections):,} samples of `{task.name}`, {cause}"
-        return mistake(code, task.spans[alike[0].attribute], message, hint)
+        return spec_error(code, task.spans[alike[0].attribute], message, hint)
 
 
 def _column(field: TableField, rows: Sequence[Row], phrases: Sequence[Mapping[str, str]]) -> Column:

@@ -13,11 +13,11 @@ from ..episode import BaseEpisode
 from ..language.diagnostics import SpecError
 from ..language.spec_text import SpecText
 from ..registry import decode_episode
-from ..scenario import Draw
+from ..scenario import SampleKey
 from ..spec import Recipe, Spec
 from .dataset import Split, encode_episode
 
-Workers = int | Callable[[Callable[[Draw], bytes | None], list[Draw]], Iterable[bytes | None]]
+Workers = int | Callable[[Callable[[SampleKey], bytes | None], list[SampleKey]], Iterable[bytes | None]]
 """A number of local processes, or a `map` that runs elsewhere and keeps the order."""
 
 
@@ -31,19 +31,22 @@ def sampled_split(spec: Spec, recipe: Recipe, seed: int, workers: Workers) -> Sp
         for name in counts:
             spec.scenario(name).examine(seed)
         turns = range(max(counts.values()))
-        draws = (
-            Draw(seed, name, recipe.split, turn) for turn in turns for name in counts if turn < counts[name]
+        keys = (
+            SampleKey(seed, name, recipe.split, turn)
+            for turn in turns
+            for name in counts
+            if turn < counts[name]
         )
         if workers == 1:
-            yield from (spec.scenario(draw.scenario).draw(draw) for draw in draws)
+            yield from (spec.scenario(key.scenario).sample(key) for key in keys)
             return
         spread = partial(_in_processes, workers) if isinstance(workers, int) else workers
-        listed = list(draws)
+        listed = list(keys)
         lines = spread(partial(_sample_line, msgspec.json.encode(spec.text)), listed)
-        for draw, line in zip(listed, lines, strict=True):
+        for key, line in zip(listed, lines, strict=True):
             # What failed is sampled again here, where its diagnostic has the file's real name.
             if line is None:
-                yield spec.scenario(draw.scenario).draw(draw)
+                yield spec.scenario(key.scenario).sample(key)
             else:
                 yield decode_episode(protocol, line)
 
@@ -51,13 +54,13 @@ def sampled_split(spec: Spec, recipe: Recipe, seed: int, workers: Workers) -> Sp
 
 
 def _in_processes(
-    workers: int, job: Callable[[Draw], bytes | None], draws: list[Draw]
+    workers: int, job: Callable[[SampleKey], bytes | None], keys: list[SampleKey]
 ) -> Iterator[bytes | None]:
-    pool = ProcessPoolExecutor(min(workers, len(draws)), multiprocessing.get_context("spawn"))
+    pool = ProcessPoolExecutor(min(workers, len(keys)), multiprocessing.get_context("spawn"))
     # About four chunks for each worker balance the load, and small ones keep the progress bar moving.
-    chunk_size = max(1, min(16, len(draws) // (4 * workers)))
+    chunk_size = max(1, min(16, len(keys) // (4 * workers)))
     try:
-        yield from pool.map(job, draws, chunksize=chunk_size)
+        yield from pool.map(job, keys, chunksize=chunk_size)
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -67,8 +70,8 @@ def _spec(text: bytes) -> Spec:
     return Spec(msgspec.json.decode(text, type=SpecText))
 
 
-def _sample_line(text: bytes, draw: Draw) -> bytes | None:
+def _sample_line(text: bytes, key: SampleKey) -> bytes | None:
     try:
-        return encode_episode(_spec(text).scenario(draw.scenario).draw(draw))
+        return encode_episode(_spec(text).scenario(key.scenario).sample(key))
     except SpecError:
         return None

@@ -7,7 +7,7 @@ import re
 from msgspec.structs import replace
 
 from ..errors import InputError
-from ..scenario import Draw
+from ..scenario import SampleKey
 from ..timeline.fork import insert_change
 from ..timeline.lengths import locate
 from ..timeline.model import Change, ResolvedWindow, WindowPlan
@@ -32,9 +32,9 @@ def with_change(
 ) -> ExploreEpisode:
     """The episode with a change in force from a batch on, and its own later changes made on top of that."""
     hidden, position = _split(_with_edits(plan, episode.hidden), batch, episode.visible.cases)
-    draw = Draw(0, episode.id, None, batch)
-    population = Population(plan.world, draw.entropy("population"))
-    rng = draw.stream("fork")
+    key = SampleKey(0, episode.id, None, batch)
+    population = Population(plan.world, key.entropy("population"))
+    rng = key.stream("fork")
     sampler = RuleSampler(plan.world, plan.mechanism, population, rng, prefers_correlated=True)
 
     original = [ResolvedWindow(window.name, window.rule, window.edits or ()) for window in hidden.windows]
@@ -74,6 +74,6 @@ def _split(hidden: Hidden, batch: int, cases: int) -> tuple[Hidden, int]:
     hidden = replace(hidden, windows=tuple(windows))
     if position == 0:
         kept, moved = hidden.first_cases[: played * cases], hidden.first_cases[played * cases :]
-        later = {key: moved + rest for key, rest in hidden.later_cases.items()}
+        later = {branch: moved + rest for branch, rest in hidden.later_cases.items()}
         hidden = replace(hidden, first_cases=kept, later_cases=later)
     return hidden, position + 1

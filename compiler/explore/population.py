@@ -14,7 +14,7 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-from ..language.diagnostics import SpecError, mistake
+from ..language.diagnostics import SpecError, spec_error
 from ..language.ir import Apply, Var, variables
 from ..language.vectorized import column_evaluator
 from .episode import CaseField
@@ -26,15 +26,15 @@ SIZE = 2048
 
 _ATYPICAL = 0.1
 _RAREST = 500
-"""At least one draw in this many must be feasible."""
-_TRIAL_DRAWS = 100 * _RAREST
+"""At least one sample in this many must be feasible."""
+_TRIAL_SAMPLES = 100 * _RAREST
 _CHUNK = 16_384
 _TABLE_STEPS = 1024
 _NORMAL_REACH = 4.0
 
 
 class Population:
-    """A sample of a world's cases, and the figures that rules are drawn from."""
+    """A sample of a world's cases, and the figures that rules are sampled from."""
 
     def __init__(self, world: CaseSpace, entropy: int) -> None:
         self.fields = world.fields
@@ -61,33 +61,33 @@ def sample(world: CaseSpace, entropy: int, size: int) -> Floats:
     """Feasible cases, a row each. Raises `SpecError` if the requirements leave too few."""
     bits = np.random.PCG64(entropy)
     kept: list[Floats] = []
-    found = drawn = 0
+    found = sampled = 0
     while found < size:
-        wanted = (size - found) * (drawn + 1) // (found + 1)
+        wanted = (size - found) * (sampled + 1) // (found + 1)
         cases, met = _candidates(world, bits, min(wanted + wanted // 4 + 16, _CHUNK))
         kept.append(cases.T[:, met.all(axis=0)])
-        found, drawn = found + kept[-1].shape[1], drawn + len(cases)
+        found, sampled = found + kept[-1].shape[1], sampled + len(cases)
         # Half of what `check_feasible` asks, so that a scenario which passed it does not fail here by chance.
-        if drawn >= _TRIAL_DRAWS and 2 * _RAREST * found < drawn:
+        if sampled >= _TRIAL_SAMPLES and 2 * _RAREST * found < sampled:
             raise _infeasible(world, met)
     return np.asfortranarray(np.concatenate(kept, axis=1)[:, :size].T)
 
 
 def check_feasible(world: CaseSpace) -> None:
-    """Raise `SpecError` if too few draws meet the requirements."""
+    """Raise `SpecError` if too few samples meet the requirements."""
     bits = np.random.PCG64(0)
-    if _candidates(world, bits, SIZE)[1].all(axis=0).sum() * _RAREST < _TRIAL_DRAWS:
-        _, met = _candidates(world, bits, _TRIAL_DRAWS)
-        if met.all(axis=0).sum() * _RAREST < _TRIAL_DRAWS:
+    if _candidates(world, bits, SIZE)[1].all(axis=0).sum() * _RAREST < _TRIAL_SAMPLES:
+        _, met = _candidates(world, bits, _TRIAL_SAMPLES)
+        if met.all(axis=0).sum() * _RAREST < _TRIAL_SAMPLES:
             raise _infeasible(world, met)
 
 
 def _infeasible(world: CaseSpace, met: NDArray[np.bool_]) -> SpecError:
-    passes, drawn = met.sum(axis=1), met.shape[1]
+    passes, sampled = met.sum(axis=1), met.shape[1]
     worst = int(passes.argmin())
     constraint, span = world.requirements[worst]
-    message = f"`require {constraint.text}` holds for {passes[worst]:,} of {drawn:,} drawn cases"
-    if passes[worst] * _RAREST >= drawn:
+    message = f"`require {constraint.text}` holds for {passes[worst]:,} of {sampled:,} sampled cases"
+    if passes[worst] * _RAREST >= sampled:
         rejected = (~met[:, met[worst]]).sum(axis=1)
         rival = world.requirements[int(rejected.argmax())]
         message += (
@@ -95,7 +95,7 @@ def _infeasible(world: CaseSpace, met: NDArray[np.bool_]) -> SpecError:
             f"`{rival.constraint.text}` ({rival.span}) rejects {rejected.max():,}"
         )
     hint = f"At least 1 case in {_RAREST} must be feasible. Loosen it, or move its fields' `typical` ranges."
-    return mistake("infeasible", span, message, hint)
+    return spec_error("infeasible", span, message, hint)
 
 
 def _candidates(world: CaseSpace, bits: np.random.PCG64, size: int) -> tuple[Floats, NDArray[np.bool_]]:
@@ -190,7 +190,7 @@ def _on_grid(field: CaseField, values: Floats) -> Floats:
 
 
 def _solve_equations(world: CaseSpace, values: dict[str, Floats], size: int) -> None:
-    """Chance seldom meets `a + b == c`, so one of its fields is worked out from the others, in place."""
+    """Random values seldom meet `a + b == c`, so one field is worked out from the others, in place."""
     settled: list[str] = []
     for constraint, _ in world.requirements:
         if not (isinstance(equation := constraint.condition, Apply) and equation.operator == "=="):

@@ -23,8 +23,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..language.diagnostics import SpecError, mistake
-from ..scenario import Draw
+from ..language.diagnostics import SpecError, spec_error
+from ..scenario import SampleKey
 from ..timeline.changes import resolve_window
 from ..timeline.lengths import sample_lengths
 from ..timeline.model import RejectedSample, ResolvedWindow, WindowPlan
@@ -52,14 +52,14 @@ class _CertifiedWindow(NamedTuple):
     certified: Certified
 
 
-def sample_episode(plan: ExplorePlan, draw: Draw) -> ExploreEpisode:
+def sample_episode(plan: ExplorePlan, sample_key: SampleKey) -> ExploreEpisode:
     """One certified episode. Raises `SpecError`, naming what rejected most samples, if there is none."""
-    found = _RuleSearch(plan, draw).run()
+    found = _RuleSearch(plan, sample_key).run()
     rules = [window.certified for window in found]
-    lengths = sample_lengths(plan.timeline.lengths, plan.timeline.batches, draw.stream("windows"))
+    lengths = sample_lengths(plan.timeline.lengths, plan.timeline.batches, sample_key.stream("windows"))
     windows = _stored_windows(plan, found, lengths)
     fields = list(plan.world.fields)
-    draw.stream("fields").shuffle(fields)
+    sample_key.stream("fields").shuffle(fields)
     visible = Visible(
         role=plan.role,
         brief=plan.brief,
@@ -72,7 +72,7 @@ def sample_episode(plan: ExplorePlan, draw: Draw) -> ExploreEpisode:
         probes=plan.timeline.probes,
         open_ended=plan.mechanism.formula is not None,
     )
-    case_sampler = _CaseSampler(plan, draw, visible)
+    case_sampler = _CaseSampler(plan, sample_key, visible)
     hidden = Hidden(
         windows=windows,
         branches=tuple(variant.branch for variant in plan.variants),
@@ -80,8 +80,8 @@ def sample_episode(plan: ExplorePlan, draw: Draw) -> ExploreEpisode:
         later_cases=case_sampler.later_cases(windows, [certified.flips for certified in rules[1:]]),
     )
     return ExploreEpisode(
-        id=draw.id,
-        scenario=draw.scenario,
+        id=sample_key.id,
+        scenario=sample_key.scenario,
         labels={"domain": plan.domain, "family": windows[0].rule.family},
         certificate=figures(rules),
         visible=visible,
@@ -104,18 +104,18 @@ def _stored_windows(
 class _RuleSearch:
     """Certifies window by window, so that a late change which fails does not waste the earlier ones."""
 
-    def __init__(self, plan: ExplorePlan, draw: Draw) -> None:
+    def __init__(self, plan: ExplorePlan, sample_key: SampleKey) -> None:
         self._plan = plan
-        self._draw = draw
-        self._family: Family = plan.mechanism.families[draw.index % len(plan.mechanism.families)]
+        self._sample_key = sample_key
+        self._family: Family = plan.mechanism.families[sample_key.index % len(plan.mechanism.families)]
         self._rejections: list[RejectedSample] = []
         self._tried = 0
 
     def run(self) -> list[_CertifiedWindow]:
-        plan, rng = self._plan, self._draw.stream("rules")
+        plan, rng = self._plan, self._sample_key.stream("rules")
         budget = _budget(plan)
         for turn in range(_PATIENCE // (2 * _STARTS)):
-            population = Population(plan.world, self._draw.entropy(f"population/{turn}"))
+            population = Population(plan.world, self._sample_key.entropy(f"population/{turn}"))
             sampler = RuleSampler(plan.world, plan.mechanism, population, rng, prefers_correlated=turn == 0)
             certifier = Certifier(plan, population)
             for _ in range(_STARTS):
@@ -156,8 +156,10 @@ class _RuleSearch:
             by_cause.setdefault((rejection.code, id(rejection.span)), []).append(rejection)
         most = max(by_cause.values(), key=len)
         typical = sorted(most, key=lambda rejection: rejection.gap)[len(most) // 2]
-        tally = f"{len(most):,} of {len(self._rejections):,} samples for {self._draw.id} failed like this"
-        return mistake(typical.code, typical.span, f"{typical.message} ({tally})", typical.hint)
+        tally = (
+            f"{len(most):,} of {len(self._rejections):,} samples for {self._sample_key.id} failed like this"
+        )
+        return spec_error(typical.code, typical.span, f"{typical.message} ({tally})", typical.hint)
 
 
 def _later_window(
@@ -187,15 +189,15 @@ def _budget(plan: ExplorePlan) -> int:
 class _CaseSampler:
     """Samples each window's cases from a pool that does not depend on which branches there are."""
 
-    def __init__(self, plan: ExplorePlan, draw: Draw, visible: Visible) -> None:
+    def __init__(self, plan: ExplorePlan, sample_key: SampleKey, visible: Visible) -> None:
         self._plan = plan
-        self._draw = draw
+        self._sample_key = sample_key
         self._visible = visible
 
     def pool(self, window: ExploreWindow, size: int) -> Floats:
         """Fresh cases, with their fields in the order that the agent sees."""
         world = self._plan.world
-        cases = sample(world, self._draw.entropy(f"cases/{window.name}"), size)
+        cases = sample(world, self._sample_key.entropy(f"cases/{window.name}"), size)
         return cases[:, [world.fields.index(field) for field in self._visible.fields]]
 
     def later_cases(
@@ -209,7 +211,7 @@ class _CaseSampler:
             pool = self.pool(window, _pool_size(count, rate or 0.0))
             old, new = (best_actions(each.rule, self._visible, pool) for each in (before, window))
             for key, variant in variants.items():
-                rng = self._draw.stream(f"cases/{window.name}/{key}")
+                rng = self._sample_key.stream(f"cases/{window.name}/{key}")
                 if variant.flips is None or rate is None:
                     rows = rng.sample(range(len(pool)), count)
                 else:
@@ -236,7 +238,7 @@ def _with_flips(
         if needed and not rows:
             which = "no" if kind else "every"
             message = f"{which} case flips in window `{window}`, so this branch cannot be sampled"
-            raise mistake("flips", variant.span, message, "Remove its `flips`, or alter the change.")
+            raise spec_error("flips", variant.span, message, "Remove its `flips`, or alter the change.")
         chosen[kind] = rng.sample(rows, needed) if needed <= len(rows) else rng.choices(rows, k=needed)
     return [chosen[kind].pop() for kind in wanted]
 

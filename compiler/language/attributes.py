@@ -18,7 +18,7 @@ from pydantic import BaseModel, ConfigDict, PlainValidator
 
 from ..errors import suggest
 from . import syntax
-from .diagnostics import Report, SpecError, mistake
+from .diagnostics import Report, SpecError, spec_error
 from .evaluate import EvaluationError, evaluator
 from .parser import is_name
 from .typecheck import Scope
@@ -60,7 +60,7 @@ def reader(read: Callable[[Any], Any]) -> PlainValidator:
 
 
 def _expected(node: syntax.Expr, what: str, hint: str) -> SpecError:
-    return mistake("wrong-type", node.span, f"expected {what}, found `{node.span.text[:60]}`", hint)
+    return spec_error("wrong-type", node.span, f"expected {what}, found `{node.span.text[:60]}`", hint)
 
 
 def text(node: syntax.Expr) -> str:
@@ -70,7 +70,7 @@ def text(node: syntax.Expr) -> str:
     for part in node.parts:
         if not isinstance(part, str):
             hint = r"For literal braces, write `\{` and `\}`."
-            raise mistake("bad-hole", part.span, "this text is fixed, so it cannot have a hole", hint)
+            raise spec_error("bad-hole", part.span, "this text is fixed, so it cannot have a hole", hint)
     return "".join(map(str, node.parts))
 
 
@@ -96,7 +96,7 @@ def one_of(node: syntax.Expr, known: Any, what: str) -> str:
     """A bare name that is among the `known` ones. `what` is, for instance, "a field"."""
     name = word(node).id
     if name not in known:
-        raise mistake("unknown-name", node.span, f"`{name}` is not {what}", suggest(name, known))
+        raise spec_error("unknown-name", node.span, f"`{name}` is not {what}", suggest(name, known))
     return name
 
 
@@ -118,7 +118,7 @@ def number(node: syntax.Expr) -> Decimal:
         return Decimal(evaluator(term)({}))
     except EvaluationError as error:
         message = f"this has no value: {error}"
-        raise mistake("no-value", node.span, message, "Write the number itself.") from None
+        raise spec_error("no-value", node.span, message, "Write the number itself.") from None
 
 
 def whole(node: syntax.Expr, least: int = 0, most: int = 10**9) -> int:
@@ -129,7 +129,7 @@ def whole(node: syntax.Expr, least: int = 0, most: int = 10**9) -> int:
     if not least <= value <= most:
         hint = f"Write a whole number from {least:,} to {most:,}."
         too = "small" if value < least else "large"
-        raise mistake("out-of-range", node.span, f"{value} is too {too}", hint)
+        raise spec_error("out-of-range", node.span, f"{value} is too {too}", hint)
     return int(value)
 
 
@@ -138,7 +138,7 @@ def share(node: syntax.Expr) -> Decimal:
     value = number(node)
     if not 0 <= value <= 1:
         hint = f"Did you mean `{value}%`?" if 1 < value <= 100 else "Write a share such as `50%` or `0.5`."
-        raise mistake("out-of-range", node.span, f"`{node.span.text}` is not between 0% and 100%", hint)
+        raise spec_error("out-of-range", node.span, f"`{node.span.text}` is not between 0% and 100%", hint)
     return value
 
 
@@ -156,7 +156,7 @@ def bounds(node: syntax.Expr, end: Callable[[syntax.Expr], Decimal | int] = numb
     low, high = Decimal(end(node.low)), Decimal(end(node.high))
     if low > high:
         hint = f"Write the lower end first: `{node.high.span.text}..{node.low.span.text}`."
-        raise mistake("empty-range", node.span, "this range is empty", hint)
+        raise spec_error("empty-range", node.span, "this range is empty", hint)
     return Bounds(low, high)
 
 

@@ -97,7 +97,7 @@ class SpecError(InputError):
         return "\n\n".join(map(str, self.diagnostics))
 
 
-def mistake(code: str, span: Span, message: str, hint: str) -> SpecError:
+def spec_error(code: str, span: Span, message: str, hint: str) -> SpecError:
     """A `SpecError` of one diagnostic. Raise it; the nearest `Report.gathering` block goes on from there."""
     line, column = span.position(span.start)
     source_line = span.file.text[span.start - column + 1 :].partition("\n")[0]
@@ -116,7 +116,7 @@ class Report:
 
     def error(self, code: str, span: Span, message: str, hint: str) -> None:
         """Note an error and go on."""
-        self._found += mistake(code, span, message, hint).diagnostics
+        self._found += spec_error(code, span, message, hint).diagnostics
 
     @contextmanager
     def gathering(self) -> Iterator[None]:

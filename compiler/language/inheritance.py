@@ -9,7 +9,7 @@ from ..errors import suggest
 from ..registry import protocols
 from . import attributes
 from .blocks import identity, report_duplicate
-from .diagnostics import Report, mistake
+from .diagnostics import Report, spec_error
 from .syntax import Attribute, Declaration, Name, Statement
 
 
@@ -20,7 +20,7 @@ def flatten(scenario: Declaration, scenarios: Mapping[str, Declaration]) -> Decl
         if any(ancestor is scenarios[kind.id] for ancestor in lineage):
             path = " -> ".join([*(ancestor.label.id for ancestor in lineage), kind.id])
             hint = f"One of them must name a protocol instead: {', '.join(protocols())}."
-            raise mistake("cycle", kind.span, f"scenarios extend each other in a circle: {path}", hint)
+            raise spec_error("cycle", kind.span, f"scenarios extend each other in a circle: {path}", hint)
         lineage.append(scenarios[kind.id])
 
     report = Report()
@@ -74,6 +74,6 @@ def _move(body: list[Statement], declaration: Declaration, before: Name) -> None
     }
     if before.id not in siblings:
         message = f"there is no other {kind} called `{before.id}`"
-        raise mistake("unknown-name", before.span, message, suggest(before.id, siblings))
+        raise spec_error("unknown-name", before.span, message, suggest(before.id, siblings))
     body.remove(declaration)
     body.insert(body.index(siblings[before.id]), declaration)

@@ -15,7 +15,7 @@ from ..files import read_text
 from ..registry import protocols
 from . import attributes
 from .blocks import Block, Form, report_duplicate
-from .diagnostics import Report, SourceFile, Span, SpecError, mistake
+from .diagnostics import Report, SourceFile, Span, SpecError, spec_error
 from .parser import parse
 from .spec_text import SpecText
 from .syntax import Declaration, Name, Use
@@ -127,19 +127,19 @@ class _SpecLoader:
             on_disk = () if isinstance(self._spec, SpecText) else self._path(keys[0]).parent.glob("*.drift")
             nearby = sorted(path.name for path in on_disk)
             hint = f"A path starts from the file that uses it. {suggest(posixpath.basename(target), nearby)}"
-            raise mistake("no-file", use.path.span, f"there is no file `{target}`", hint)
+            raise spec_error("no-file", use.path.span, f"there is no file `{target}`", hint)
         if key in users:
             message = f"files use each other in a circle: {' -> '.join([*users, key])}"
-            raise mistake("cycle", use.span, message, "Move what they share to a third file.")
+            raise spec_error("cycle", use.span, message, "Move what they share to a third file.")
         if len(users) >= MAX_USE_DEPTH:
             message = f"files use each other more than {MAX_USE_DEPTH} deep"
-            raise mistake("too-deep", use.span, message, "Have one file use all the others directly.")
+            raise spec_error("too-deep", use.span, message, "Have one file use all the others directly.")
         try:
             self._visit(key, users)
         except SpecError:
             raise
         except InputError as error:
-            raise mistake("no-file", use.path.span, str(error), "Repair the file that it names.") from None
+            raise spec_error("no-file", use.path.span, str(error), "Repair the file that it names.") from None
 
     def _declare(self, declaration: Declaration) -> None:
         name = declaration.label

@@ -16,7 +16,7 @@ from lark.lark import PostLex
 from lark.tree import Meta
 
 from . import syntax, syntax_hints
-from .diagnostics import Report, SourceFile, Span, mistake
+from .diagnostics import Report, SourceFile, Span, spec_error
 from .postlexer import BOUNDARIES, KEYWORDS, prepare
 
 MAX_DEPTH = 100
@@ -124,7 +124,7 @@ class _Parser(Transformer[Token, Any]):
         if level:
             message = f"this expression is more than {MAX_DEPTH} operations deep"
             hint = "Shorten the chain with a list: `sum([a, b, c])`, `any([…])` or `all([…])`."
-            raise mistake("too-deep", self._span(level[0].meta), message, hint)
+            raise spec_error("too-deep", self._span(level[0].meta), message, hint)
 
     def _span(self, at: Token | Meta) -> Span:
         offset = self._whole.start
@@ -168,7 +168,7 @@ class _Parser(Transformer[Token, Any]):
         span, digits = self._span(children[0]), children[0].replace("_", "")
         if sum(map(str.isdigit, digits)) > MAX_DIGITS:
             message = f"this number has more than {MAX_DIGITS} digits"
-            raise mistake("out-of-range", span, message, "Use a larger unit, or fewer decimals.")
+            raise spec_error("out-of-range", span, message, "Use a larger unit, or fewer decimals.")
         if digits.endswith("%"):
             return syntax.Number(span, Decimal(digits[:-1]) / 100)
         return syntax.Number(span, Decimal(digits) if "." in digits else int(digits))
@@ -216,11 +216,11 @@ def _string_part(piece: re.Match[str], span: Span, indent: int) -> str | syntax.
     if piece["escape"] is not None:
         if piece["escape"] not in _ESCAPES:
             hint = r"The escapes are \n, \t, \", \\, \{ and \}."
-            raise mistake("bad-escape", span, f"`{piece[0]}` is not an escape", hint)
+            raise spec_error("bad-escape", span, f"`{piece[0]}` is not an escape", hint)
         return _ESCAPES[piece["escape"]]
     if piece["brace"] or (piece["hole"] is not None and not piece["hole"].strip()):
         hint = r"A hole is `{expression}`. For a literal brace, write `\{` or `\}`."
-        raise mistake("bad-hole", span, "this brace is not part of a whole hole", hint)
+        raise spec_error("bad-hole", span, "this brace is not part of a whole hole", hint)
     if piece["hole"]:
         inside = Span(span.file, span.start + 1, span.end - 1)
         return _Parser(inside).parse(_lark().lex(piece["hole"]), "expr")

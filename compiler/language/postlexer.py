@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from lark import Token
 
-from .diagnostics import Span, mistake
+from .diagnostics import Span, spec_error
 
 MAX_NESTING = 40
 
@@ -61,28 +61,28 @@ def _join_lines(tokens: list[Token], span: Callable[[Token], Span]) -> Iterator[
                 continue
         elif token == '"':
             hint = 'End it with `"`. For text of several lines, use `"""` at both ends.'
-            raise mistake("unclosed-string", span(token), "this string is never closed", hint)
+            raise spec_error("unclosed-string", span(token), "this string is never closed", hint)
         elif token == "\x1b":  # the `[` after it would be reported as never closed
             hint = "Remove it, or copy the text again without colours."
-            raise mistake("syntax", span(token), "this is a terminal's colour code", hint)
+            raise spec_error("syntax", span(token), "this is a terminal's colour code", hint)
         elif inside_brackets and token.type in BOUNDARIES:
             break
         elif token in _CLOSER:
             opened.append(token)
             if len(opened) > MAX_NESTING:
                 message = f"brackets nest more than {MAX_NESTING} deep"
-                raise mistake("too-deep", span(token), message, "Write it in a flatter way.")
+                raise spec_error("too-deep", span(token), message, "Write it in a flatter way.")
         elif token in _CLOSER.values():
             if inside_brackets and _CLOSER[opened[-1]] != token:
                 break
             if not opened or _CLOSER[opened.pop()] != token:
                 hint = "Remove it, or add the bracket that it should close."
-                raise mistake("unmatched-bracket", span(token), f"this `{token}` closes nothing", hint)
+                raise spec_error("unmatched-bracket", span(token), f"this `{token}` closes nothing", hint)
         previous = str(token)
         yield token
     if opened:
         hint = f"Add the matching `{_CLOSER[opened[-1]]}`."
-        raise mistake("unclosed-bracket", span(opened[-1]), f"this `{opened[-1]}` is never closed", hint)
+        raise spec_error("unclosed-bracket", span(opened[-1]), f"this `{opened[-1]}` is never closed", hint)
 
 
 def _mark_keywords(tokens: list[Token], statements: bool) -> Iterator[Token]:

@@ -9,7 +9,7 @@ from typing import NamedTuple, NoReturn
 
 from ..errors import suggest
 from . import ir, syntax
-from .diagnostics import Report, mistake
+from .diagnostics import Report, spec_error
 from .ir import Term
 from .types import DECIMAL, FLAG, INTEGER, TEXT, UNKNOWN, Choice, ListOf, RowOf, Type, common, fits
 
@@ -23,7 +23,7 @@ class Typed(NamedTuple):
 
 
 Function = Callable[["Scope", syntax.Call], Typed]
-"""Checks the calls of one function. It raises `mistake(…)` for a bad one."""
+"""Checks the calls of one function. It raises `spec_error(…)` for a bad one."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Scope:
         """An expression that must be a list of `item`: its term, and the type of its items."""
         term, found = self.infer(node, ListOf(item))
         if not fits(found, ListOf(item)):
-            raise mistake("wrong-type", node.span, *_mismatch(node, found, ListOf(item)))
+            raise spec_error("wrong-type", node.span, *_mismatch(node, found, ListOf(item)))
         return Typed(term, found.item if isinstance(found, ListOf) else UNKNOWN)
 
     def _infer(self, node: syntax.Expr, likely: Type) -> Typed:
@@ -111,7 +111,7 @@ class Scope:
                 (yes, no), kind = self._alike((then, otherwise), likely)
                 return Typed(ir.If(holds, yes, no), kind)
         hint = "Give one value, or test a value against the range: `x in 1..5`."
-        raise mistake("wrong-type", node.span, "a range cannot appear here", hint)
+        raise spec_error("wrong-type", node.span, "a range cannot appear here", hint)
 
     def _name(self, node: syntax.Name, likely: Type) -> Typed:
         variable = self.variables.get(node.id)
@@ -123,12 +123,12 @@ class Scope:
             return Typed(ir.Const(node.id == "true"), FLAG)
         if isinstance(likely, Choice):
             hint = suggest(node.id, likely.members)
-            raise mistake("unknown-name", node.span, f"`{node.id}` is not {likely}", hint)
+            raise spec_error("unknown-name", node.span, f"`{node.id}` is not {likely}", hint)
         # With nothing to go by, a word has the type of its choice, so a param can be set to its siblings.
         siblings = [word for choice in self.choices if node.id in choice.members for word in choice.members]
         if siblings:
             return Typed(ir.Const(node.id), Choice(tuple(dict.fromkeys(siblings))))
-        raise mistake(
+        raise spec_error(
             "unknown-name", node.span, f"`{node.id}` is not defined here", self._advice(node, likely)
         )
 
@@ -152,12 +152,12 @@ class Scope:
             hint = "Only a row has fields."
             if isinstance(kind, ListOf):
                 hint = f"Take the field of each item: `[x.{name} for x in {node.row.span.text}]`."
-            raise mistake("wrong-type", node.field.span, f"`{node.row.span.text}` is {kind}", hint)
+            raise spec_error("wrong-type", node.field.span, f"`{node.row.span.text}` is {kind}", hint)
         fields = self.tables[kind.table]
         if name not in fields:
             message = f"`{kind.table}` has no field `{name}`"
             alone = f"A row stands for its own id: write `{node.row.span.text}` alone."
-            raise mistake(
+            raise spec_error(
                 "unknown-name", node.field.span, message, alone if name == "id" else suggest(name, fields)
             )
         return Typed(ir.Get(row, name), fields[name])
@@ -166,14 +166,16 @@ class Scope:
         source, element = self.list_of(node.source)
         if node.variable.id in self.variables:
             message = f"`{node.variable.id}` already means something here"
-            raise mistake("duplicate", node.variable.span, message, "Give the loop's variable another name.")
+            raise spec_error(
+                "duplicate", node.variable.span, message, "Give the loop's variable another name."
+            )
         inner = self.having({node.variable.id: element})
         item, kind = inner.infer(node.item, likely.item if isinstance(likely, ListOf) else UNKNOWN)
         condition = node.condition and inner.check(node.condition, FLAG)
         each = ir.Each(item, node.variable.id, source, condition)
         if ir.loops(each) > MAX_LOOPS:
             message = f"comprehensions nest more than {MAX_LOOPS} deep"
-            raise mistake("too-deep", node.span, message, "Write it with fewer loops.")
+            raise spec_error("too-deep", node.span, message, "Write it with fewer loops.")
         return Typed(each, ListOf(kind))
 
     def _alike(self, nodes: Sequence[syntax.Expr], likely: Type) -> tuple[tuple[Term, ...], Type]:
@@ -236,7 +238,7 @@ class Scope:
             return self.functions[name](self, node)
         if name not in _BUILT_IN:
             hint = suggest(name, [*self.functions, *_BUILT_IN])
-            raise mistake("unknown-name", node.function.span, f"there is no function `{name}`", hint)
+            raise spec_error("unknown-name", node.function.span, f"there is no function `{name}`", hint)
         return self._built_in(name, node)
 
     def _built_in(self, name: str, node: syntax.Call) -> Typed:
@@ -248,7 +250,7 @@ class Scope:
                 term, item = self.list_of(items)
                 if item == FLAG:
                     hint = "To count the true ones, filter: `count(x for x in items if condition)`."
-                    raise mistake("wrong-type", items.span, "`count` would count the false ones too", hint)
+                    raise spec_error("wrong-type", items.span, "`count` would count the false ones too", hint)
                 return Typed(ir.Apply(name, (term,)), INTEGER)
             case "any" | "all", [items]:
                 return Typed(ir.Apply(name, (self.list_of(items, FLAG).term,)), FLAG)
@@ -262,7 +264,9 @@ class Scope:
                 return Typed(ir.Apply(name, (term,)), kind if name == "abs" else INTEGER)
             case "round", [value, places]:
                 return Typed(ir.Apply(name, (self.number(value).term, self.check(places, INTEGER))), DECIMAL)
-        raise mistake("bad-arguments", node.span, f"`{name}` cannot take these", f"Write {_BUILT_IN[name]}.")
+        raise spec_error(
+            "bad-arguments", node.span, f"`{name}` cannot take these", f"Write {_BUILT_IN[name]}."
+        )
 
 
 _BUILT_IN = {
@@ -279,7 +283,7 @@ _BUILT_IN = {
 
 
 def _fail(node: syntax.Expr, found: Type, wanted: Type) -> NoReturn:
-    raise mistake("wrong-type", node.span, *_mismatch(node, found, wanted))
+    raise spec_error("wrong-type", node.span, *_mismatch(node, found, wanted))
 
 
 def _mismatch(node: syntax.Expr, found: Type, wanted: Type) -> tuple[str, str]:

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ..language.diagnostics import Span, mistake
+from ..language.diagnostics import Span, spec_error
 from ..tables.sample import Unmet
 from .episode import PolicyRule
 from .model import ServeBounds
@@ -40,7 +40,7 @@ def check_tasks(context: SamplingContext) -> None:
         else:
             rejection = Rejection.commonest(rejections)
             hint = "Loosen it, or widen the ranges that the rows are sampled from."
-            raise mistake(
+            raise spec_error(
                 "unsatisfiable", rejection.span, f"no task `{kind}` can be sampled: {rejection}", hint
             )
 
@@ -65,14 +65,14 @@ def check_rules(windows: Sequence[WindowSampler]) -> None:
         if _can_hold(rule, settings, first=False):
             message = f"`{rule.name}` never decides: wherever it holds, an earlier rule does too"
             hint = "Move it up, with `before = …` in an extension, or narrow the earlier rule."
-            raise mistake("masked", span, message, hint)
+            raise spec_error("masked", span, message, hint)
         # A documented rule that never holds is only a decoy.
         if rule.name not in windows[0].sampler.policies.documents.rules:
             message = (
                 f"`{rule.name}` held for none of {max(_CANDIDATES, len(settings))} tasks sampled to meet it"
             )
             hint = "Compare its condition with the fields' ranges and the tasks' `require` lines."
-            raise mistake("unsatisfiable", span, message, hint)
+            raise spec_error("unsatisfiable", span, message, hint)
 
 
 def _can_hold(
@@ -107,7 +107,7 @@ def best_constant(answers: AnswerCounts, bounds: ServeBounds) -> float:
         hint = (
             "Add rules or tasks with other outcomes, lower `hidden`, or write `certificate { constant = … }`."
         )
-        raise mistake("uncertified", bounds.span, message, hint)
+        raise spec_error("uncertified", bounds.span, message, hint)
     return right / max(answers.planned, 1)
 
 

@@ -10,7 +10,7 @@ from ..errors import suggest
 from ..language import attributes, syntax, types
 from ..language.attributes import Attributes, Expression
 from ..language.blocks import Block, Form
-from ..language.diagnostics import Span, mistake
+from ..language.diagnostics import Span, spec_error
 from ..language.evaluate import EvaluationError
 from ..language.typecheck import Scope, Typed
 from ..tables import field_types
@@ -101,7 +101,7 @@ def _expected(node: syntax.Expr, vocabulary: Vocabulary) -> str:
         return _ALLOWED
     if isinstance(node, syntax.Name):
         message = f"`{node.id}` is not an outcome"
-        raise mistake("wrong-type", node.span, message, "Write `allowed`, or `verdict(reason)`.")
+        raise spec_error("wrong-type", node.span, message, "Write `allowed`, or `verdict(reason)`.")
     return "{}({})".format(*read_refusal(node, vocabulary))
 
 
@@ -127,7 +127,7 @@ def try_example(
             flaw = error
     if not trials:
         hint = "State values that the tables allow."
-        raise mistake("unsatisfiable", example.span, f"this example has no valid rows: {flaw}", hint)
+        raise spec_error("unsatisfiable", example.span, f"this example has no valid rows: {flaw}", hint)
     return list(failed.items())
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from ..language import ir
-from ..language.diagnostics import SpecError, mistake
+from ..language.diagnostics import SpecError, spec_error
 from ..language.evaluate import evaluator, written
 from ..tables.distributions import OneOf
 from ..tables.rows import Row, Rows
@@ -191,7 +191,7 @@ def _read_parameters(kind: TaskKind) -> set[str]:
 
 def _unreachable(candidate: TaskCandidate, cause: str, hint: str) -> SpecError:
     message = f"an agent cannot do the task `{candidate.plan.kind.name}`: {cause}"
-    return mistake("unreachable", candidate.plan.says_span, message, hint)
+    return spec_error("unreachable", candidate.plan.says_span, message, hint)
 
 
 class _Visibility:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from ..errors import InputError, suggest
-from ..language.diagnostics import Report, mistake
+from ..language.diagnostics import Report, spec_error
 from ..language.evaluate import EvaluationError
 from ..language.syntax import Declaration
-from ..scenario import Draw
+from ..scenario import SampleKey
 from ..tables.sample import RowSampler
 from ..timeline.fork import check_inserted, insert_change
 from ..timeline.model import ResolvedWindow
@@ -36,16 +36,16 @@ class ServeScenario:
     examples: tuple[Example, ...]
     vocabulary: PolicyVocabulary
 
-    def draw(self, draw: Draw) -> ServeEpisode:
-        return sample_episode(self.plan, draw)
+    def sample(self, key: SampleKey) -> ServeEpisode:
+        return sample_episode(self.plan, key)
 
     def examine(self, seed: int) -> None:
         """Where the timeline leaves choices open, the examples must hold in several samples of them."""
         if not self.examples:
             return
-        draw = Draw(seed, self.plan.name, None, 0)
-        rows = RowSampler(self.plan.tables, draw.stream("examples"))
-        for plan in resolved_plans(self.plan, draw.stream("timeline")):
+        key = SampleKey(seed, self.plan.name, None, 0)
+        rows = RowSampler(self.plan.tables, key.stream("examples"))
+        for plan in resolved_plans(self.plan, key.stream("timeline")):
             self._try_examples(plan, rows)
 
     def _try_examples(self, plan: ServePlan, rows: RowSampler) -> None:
@@ -73,7 +73,7 @@ class ServeScenario:
             for plan, window in zip(self.plan.timeline, stored, strict=True)
         ]
         position = names.index(at)
-        rng = Draw(0, episode.id, None, position).stream("fork")
+        rng = SampleKey(0, episode.id, None, position).stream("fork")
         semantics = PolicySemantics(episode.hidden)
         changed = insert_change(semantics, original, position, checked, rng, episode=episode.id)
         windows = tuple(
@@ -84,7 +84,7 @@ class ServeScenario:
             hidden = _relabeled(episode, replace(episode.hidden, windows=windows))
         except EvaluationError as error:
             message = f"after this change, a rule has no value for some task: {error}"
-            raise mistake("no-value", change.span, message, "Choose another value.") from None
+            raise spec_error("no-value", change.span, message, "Choose another value.") from None
         return replace(episode, certificate={}, hidden=hidden)
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ..language import attributes, ir, syntax, types
 from ..language.attributes import Attributes, Expression, Flag, Text, reader
 from ..language.blocks import Block, Form
-from ..language.diagnostics import Report, Span, mistake
+from ..language.diagnostics import Report, Span, spec_error
 from ..language.evaluate import EvaluationError, evaluator
 from ..language.ir import Term
 from ..language.typecheck import Scope
@@ -132,10 +132,10 @@ class _TableChecker:
         table, back = self.plan.table, Kind("row", table=parent)
         if table.parent:
             hint = f"A row has one parent. To refer to such rows, write `list({table.name}, 1..3)`."
-            raise mistake("duplicate", span, f"`{table.name}` already belongs to `{table.parent}`", hint)
+            raise spec_error("duplicate", span, f"`{table.name}` already belongs to `{table.parent}`", hint)
         if parent in self._fields and (self._fields[parent].kind != back or self._declared[parent].value):
             message = f"`{table.name}.{parent}` is how a row refers back to its `{parent}`"
-            raise mistake("duplicate", self.plan.spans[parent], message, "Give this field another name.")
+            raise spec_error("duplicate", self.plan.spans[parent], message, "Give this field another name.")
         self.plan.table = replace(table, parent=parent)
         self.plan.domains.pop(parent, None)
         self.plan.spans.setdefault(parent, span)
@@ -192,9 +192,9 @@ class _TableChecker:
             if field.kind.name == "flag" and domain and _is_fixed_text(given.says):
                 message = f"this would be said even where `{field.name}` is false"
                 hint = f'Give both sides: `says = if {field.name} then {given.says.span.text[:60]} else "…"`.'
-                raise mistake("constant", given.says.span, message, hint)
+                raise spec_error("constant", given.says.span, message, hint)
         if given.step and not isinstance(domain, Numbers):
-            raise mistake("misplaced", given.step.span, "only sampled numbers have a `step`", "Remove it.")
+            raise spec_error("misplaced", given.step.span, "only sampled numbers have a `step`", "Remove it.")
         if given.unique:
             self._make_unique(field.name)
         if isinstance(domain, OneOf) and written.type:
@@ -204,7 +204,7 @@ class _TableChecker:
         if domain is None and field.name != self.plan.table.parent and written.type:
             example = field_types.EXAMPLES["words" if field.kind.name == "text" else field.kind.name]
             hint = f"Say what to sample, as in `{example}`, or give a value after `=`."
-            raise mistake(
+            raise spec_error(
                 "missing", written.type.span, f"`{field.name}` has nothing to be sampled from", hint
             )
         return field
@@ -213,15 +213,15 @@ class _TableChecker:
         domain, span = self.plan.domains.get(name), self.plan.spans[name]
         if not isinstance(domain, Plain):
             hint = "Only sampled numbers, words, digits and choices can be."
-            raise mistake("misplaced", span, f"`{name}` cannot be `unique`", hint)
+            raise spec_error("misplaced", span, f"`{name}` cannot be `unique`", hint)
         if domain.size < (self.plan.rows or 0):
             message = f"`{name}` has {domain.size:,} values, too few for {self.plan.rows:,} unique rows"
-            raise mistake("unsatisfiable", span, message, "Give it more values, or the table fewer rows.")
+            raise spec_error("unsatisfiable", span, message, "Give it more values, or the table fewer rows.")
         self.plan.unique.append(name)
 
     def _with_value(self, field: TableField, value: syntax.Expr, scope: Scope) -> TableField:
         if field.many:
-            raise mistake("bad-form", value.span, "a `many` field cannot have a value", "Remove it.")
+            raise spec_error("bad-form", value.span, "a `many` field cannot have a value", "Remove it.")
         before = len(self._report)
         term = scope.check(value, self._types[field.name])
         if len(self._report) > before or ir.variables(term):
@@ -229,7 +229,9 @@ class _TableChecker:
         try:
             return replace(field, fixed=stored(field.kind, evaluator(term)({})))
         except EvaluationError as error:
-            raise mistake("no-value", value.span, f"this has no value: {error}", "Write the value.") from None
+            raise spec_error(
+                "no-value", value.span, f"this has no value: {error}", "Write the value."
+            ) from None
 
 
 def _is_fixed_text(node: syntax.Expr) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from ..language import ir
-from ..language.diagnostics import mistake
+from ..language.diagnostics import spec_error
 from ..language.ir import Term
 from ..language.typecheck import MAX_LOOPS
 from .catalog import TablePlan
@@ -30,7 +30,7 @@ def check_structure(plans: Mapping[str, TablePlan]) -> None:
         parents_first = list(TopologicalSorter(parents).static_order())
     except CycleError as cycle:
         message = f"tables hold each other in a circle: {' -> '.join(cycle.args[1])}"
-        raise mistake("cycle", plans[cycle.args[1][0]].span, message, "Remove a `many` field.") from None
+        raise spec_error("cycle", plans[cycle.args[1][0]].span, message, "Remove a `many` field.") from None
     roots: dict[str, str] = {}
     for name in parents_first:
         plan = plans[name]
@@ -38,7 +38,9 @@ def check_structure(plans: Mapping[str, TablePlan]) -> None:
         plan.shared = plans[roots[name]].rows is not None
         if plan.rows and plan.table.parent:
             message = f"`{name}` cannot have `rows`: `{plan.table.parent}` says how many there are"
-            raise mistake("misplaced", plan.span, message, f"Remove `rows`, or write `list({name}, 1..3)`.")
+            raise spec_error(
+                "misplaced", plan.span, message, f"Remove `rows`, or write `list({name}, 1..3)`."
+            )
     _check_sizes(plans, roots)
     _check_computed(plans)
 
@@ -61,7 +63,9 @@ def _check_sizes(plans: Mapping[str, TablePlan], roots: Mapping[str, str]) -> No
                 brings[name].append((table, most))
             elif plan.shared and not plans[table].shared:
                 message = f"a shared `{name}` cannot refer to `{table}`, whose rows are fresh for each task"
-                raise mistake("wrong-type", plan.spans[field], message, f"Give `{roots[table]}` some `rows`.")
+                raise spec_error(
+                    "wrong-type", plan.spans[field], message, f"Give `{roots[table]}` some `rows`."
+                )
             elif not plans[table].shared:
                 brings[name].append((roots[table], most))
     sizes: dict[str, int] = {}
@@ -72,14 +76,14 @@ def _check_sizes(plans: Mapping[str, TablePlan], roots: Mapping[str, str]) -> No
     except CycleError as cycle:
         message = f"each of these rows needs a new row of the next: {' -> '.join(reversed(cycle.args[1]))}"
         hint = "Give one of the tables `rows`, or pick an existing row with `one_of(…)`."
-        raise mistake("cycle", plans[cycle.args[1][0]].span, message, hint) from None
+        raise spec_error("cycle", plans[cycle.args[1][0]].span, message, hint) from None
     shared = 0
     for name, plan in plans.items():
         shared += sizes[name] * (plan.rows or 0)
         count, most = (shared, MAX_ROWS) if plan.shared else (sizes[name], MAX_FRESH_ROWS)
         if count > most:
             message = f"`{name}` can bring the rows to {count:,}, and {most:,} is the most"
-            raise mistake("too-many", plan.span, message, "Ask for fewer rows, or fewer children.")
+            raise spec_error("too-many", plan.span, message, "Ask for fewer rows, or fewer children.")
 
 
 def _check_computed(plans: Mapping[str, TablePlan]) -> None:
@@ -97,12 +101,14 @@ def _check_computed(plans: Mapping[str, TablePlan]) -> None:
             loops[column] = below + ir.loops(derived[column]) if column in derived else 0
             if depths[column] > MAX_CHAIN or loops[column] > MAX_LOOPS + 1:
                 message = f"`{column[1]}` ends too long a chain of computed fields"
-                raise mistake("too-deep", plans[column[0]].spans[column[1]], message, "Shorten the chain.")
+                raise spec_error("too-deep", plans[column[0]].spans[column[1]], message, "Shorten the chain.")
     except CycleError as cycle:
         table, field = cycle.args[1][0]
         path = " -> ".join(".".join(column) for column in reversed(cycle.args[1]))
         hint = "Sample one of them instead."
-        raise mistake("cycle", plans[table].spans[field], f"`{field}` needs itself: {path}", hint) from None
+        raise spec_error(
+            "cycle", plans[table].spans[field], f"`{field}` needs itself: {path}", hint
+        ) from None
 
 
 def _columns(term: Term, table: str, plans: Mapping[str, TablePlan]) -> list[Column]:

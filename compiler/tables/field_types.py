@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..errors import suggest
 from ..language import attributes, syntax, types
-from ..language.diagnostics import SpecError, mistake
+from ..language.diagnostics import SpecError, spec_error
 from .distributions import Children, Digits, Domain, Numbers, Plain, Reference, Several, Weighted, Words
 from .schema import Kind
 
@@ -69,12 +69,12 @@ def read_type(node: syntax.Expr, tables: Collection[str], step: syntax.Expr | No
     name = node.function if isinstance(node, syntax.Call) else node
     if not isinstance(name, syntax.Name):
         hint = f"Write a type such as `{EXAMPLES['integer']}`, or a table's name."
-        raise mistake("wrong-type", node.span, f"`{node.span.text[:60]}` is not a type", hint)
+        raise spec_error("wrong-type", node.span, f"`{node.span.text[:60]}` is not a type", hint)
     if name.id in tables and name is node:
         return Declared(Kind("row", table=name.id), Reference(name.id))
     if name.id not in EXAMPLES:
         hint = "Write its name alone." if name.id in tables else suggest(name.id, [*EXAMPLES, *tables])
-        raise mistake("unknown-name", name.span, f"`{name.id}` is not a type", hint)
+        raise spec_error("unknown-name", name.span, f"`{name.id}` is not a type", hint)
     match name.id, node.written if isinstance(node, syntax.Call) else ():
         case (("integer" | "decimal" | "text") as simple, []):
             return Declared(Kind(simple), None)
@@ -83,7 +83,7 @@ def read_type(node: syntax.Expr, tables: Collection[str], step: syntax.Expr | No
             return Declared(Kind(simple, bounds=(bounds.low, bounds.high)), _numbers(bounds, simple, step))
         case "integer" | "decimal", [syntax.Expr(), syntax.Attribute(name=syntax.Name(id="step")) as own]:
             if step:
-                raise mistake(
+                raise spec_error(
                     "duplicate", step.span, "this range already has a `step`", "Keep one of the two."
                 )
             assert isinstance(node, syntax.Call)
@@ -107,13 +107,13 @@ def read_type(node: syntax.Expr, tables: Collection[str], step: syntax.Expr | No
             return _list(item, rest[0] if rest else None, tables)
         case "one_of", _:
             hint = "It samples the value of a field, or of a task's parameter."
-            raise mistake("misplaced", node.span, "`one_of` cannot appear here", hint)
+            raise spec_error("misplaced", node.span, "`one_of` cannot appear here", hint)
     raise bad_arguments(node, name.id)
 
 
 def bad_arguments(node: syntax.Node, name: str) -> SpecError:
     hint = f"It is written like this: `{EXAMPLES[name]}`."
-    return mistake("bad-arguments", node.span, f"`{name}` cannot take these", hint)
+    return spec_error("bad-arguments", node.span, f"`{name}` cannot take these", hint)
 
 
 def _number(node: syntax.Expr, kind: str) -> Decimal:
@@ -121,10 +121,12 @@ def _number(node: syntax.Expr, kind: str) -> Decimal:
         return Decimal(attributes.whole(node, -MAX_NUMBER, MAX_NUMBER))
     value = attributes.number(node)
     if abs(value) > MAX_NUMBER:
-        raise mistake("out-of-range", node.span, f"{value} is too large", f"Stay within {MAX_NUMBER:,}.")
+        raise spec_error("out-of-range", node.span, f"{value} is too large", f"Stay within {MAX_NUMBER:,}.")
     if value != round(value, 2):
         message = f"`{node.span.text}` has more than two decimal places"
-        raise mistake("out-of-range", node.span, message, "Decimals are exact to the cent. Use a finer unit.")
+        raise spec_error(
+            "out-of-range", node.span, message, "Decimals are exact to the cent. Use a finer unit."
+        )
     return value
 
 
@@ -132,7 +134,7 @@ def _numbers(bounds: attributes.Bounds, kind: str, step: syntax.Expr | None) -> 
     scale = 100 if kind == "decimal" else 1
     spacing = int(_number(step, kind) * scale) if step else 1
     if step and spacing <= 0:
-        raise mistake("out-of-range", step.span, "a step must be above 0", "Write a step such as `50`.")
+        raise spec_error("out-of-range", step.span, "a step must be above 0", "Write a step such as `50`.")
     low, high = int(bounds.low * scale), int(bounds.high * scale)
     return Numbers(low, spacing, (high - low) // spacing + 1, kind == "decimal")
 
@@ -150,13 +152,13 @@ def _choice(node: syntax.Expr, members: Collection[syntax.Expr | syntax.Attribut
         word = member.name if weighed else attributes.word(member)
         if word.id in shares or word.id in ("true", "false"):
             hint = "Remove it." if word.id in shares else "For true or false, use `flag`."
-            raise mistake("duplicate", word.span, f"`{word.id}` already has a meaning", hint)
+            raise spec_error("duplicate", word.span, f"`{word.id}` already has a meaning", hint)
         shares[word.id] = attributes.share(member.value) if weighed else None
     given = sum((share for share in shares.values() if share), Decimal(0))
     open_words = sum(share is None for share in shares.values())
     if given > Decimal("1.001") or (given < Decimal("0.99") and not open_words):
         hint = "Make them add up to 100%, or leave one word without a share to take the rest."
-        raise mistake("out-of-range", node.span, f"these shares add up to {given:.0%}", hint)
+        raise spec_error("out-of-range", node.span, f"these shares add up to {given:.0%}", hint)
     rest = max(1 - given, Decimal(0)) / max(open_words, 1)
     domain = _weighted({word: rest if share is None else share for word, share in shares.items()})
     return Declared(Kind("choice", tuple(shares)), domain)
@@ -168,7 +170,7 @@ def _word_part(node: syntax.Expr) -> tuple[str, ...] | range:
         return range(int(low), int(high) + 1)
     words = tuple(dict.fromkeys(attributes.items(node, attributes.text)))
     if not words:
-        raise mistake("empty-range", node.span, "this list is empty", 'Give it some words: `["a", "b"]`.')
+        raise spec_error("empty-range", node.span, "this list is empty", 'Give it some words: `["a", "b"]`.')
     return words
 
 
@@ -180,7 +182,9 @@ def _length(node: syntax.Expr) -> tuple[int, int]:
 def _list(item: syntax.Expr, length: syntax.Node | None, tables: Collection[str]) -> Declared:
     kind, domain = read_type(item, tables)
     if kind.item:
-        raise mistake("wrong-type", item.span, "a list cannot hold lists", "Put the inner list in a table.")
+        raise spec_error(
+            "wrong-type", item.span, "a list cannot hold lists", "Put the inner list in a table."
+        )
     if length is None:
         return Declared(Kind("list", item=kind), None)
     if not isinstance(length, syntax.Expr):

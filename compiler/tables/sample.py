@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from random import Random
 
-from ..language.diagnostics import Span, mistake
+from ..language.diagnostics import Span, spec_error
 from ..language.evaluate import EvaluationError, Evaluator, evaluator
 from ..language.ir import Const, Get, Items, Var
 from .catalog import TablePlan
@@ -70,7 +70,7 @@ class RowSampler:
         except Unmet as unmet:
             hint = "Loosen it, or widen its fields' ranges. `unique` and `many` fields are not resampled."
             message = f"the shared rows cannot be sampled: {unmet} after {self.resamples:,} more samples"
-            raise mistake("unsatisfiable", unmet.span, message, hint) from None
+            raise spec_error("unsatisfiable", unmet.span, message, hint) from None
 
     def fresh(self, rows: Rows, table: str) -> Row:
         """A new row in `rows`, with its parent, its children and the fresh rows that they refer to.

@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar, cast
 from ..errors import closest
 from ..language import attributes, syntax
 from ..language.blocks import Block, Form
-from ..language.diagnostics import Report, mistake
+from ..language.diagnostics import Report, spec_error
 from .model import Change, ChangeStep, ValueT, Verb, WindowPlan
 
 MAX_WINDOWS = 200
@@ -31,11 +31,6 @@ _ValueT_co = TypeVar("_ValueT_co", covariant=True)
 
 class ChangeVocabulary(Protocol[_ValueT_co]):
     """What the steps of a change can name in one scenario. Each method raises `SpecError` for a bad name."""
-
-    @property
-    def example(self) -> str:
-        """A step that suits the scenario, for hints."""
-        ...
 
     @property
     def flags(self) -> Collection[str]:
@@ -128,10 +123,9 @@ def check_change(
     report: Report,
 ) -> Change[ValueT]:
     """A change that follows the `earlier` windows. Steps with errors are reported and left out."""
-    if not 0 < len(declaration.body or ()) <= MAX_STEPS:
-        message = f"a change needs 1 to {MAX_STEPS:,} steps"
-        hint = f"For instance `change {{ {vocabulary.example} }}`."
-        raise mistake("bad-change", declaration.label.span, message, hint)
+    if len(declaration.body or ()) > MAX_STEPS:
+        message = f"a change has at most {MAX_STEPS:,} steps"
+        raise spec_error("bad-change", declaration.label.span, message, "Split it into several changes.")
     steps: list[ChangeStep[ValueT]] = []
     flags: set[str] = set()
     for line in Block(declaration, report, VERBS).statements:
@@ -174,6 +168,6 @@ def _flag(line: syntax.Attribute, known: Collection[str]) -> bool:
         return attributes.flag(line.value)
     if meant := closest(name.id, list(known)):
         message = f"`change` has no attribute `{name.id}`"
-        raise mistake("unknown-attribute", name.span, message, f"Did you mean `{meant}`?")
+        raise spec_error("unknown-attribute", name.span, message, f"Did you mean `{meant}`?")
     message = "each line of a change starts with a verb"
-    raise mistake("misplaced", name.span, message, f"Write `set {name.id} = …`.")
+    raise spec_error("misplaced", name.span, message, f"Write `set {name.id} = …`.")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..language import syntax
-from ..language.diagnostics import Report, mistake
+from ..language.diagnostics import Report, spec_error
 from ..language.evaluate import EvaluationError
 from .changes import EditT, Semantics, apply_edit, resolve_window
 from .check import ChangeVocabulary, check_change
@@ -48,7 +48,7 @@ def insert_change(
             result.append(_reapplied(semantics, window, windows, result, change))
     except RejectedSample as rejection:
         message = f"in {episode}, {rejection.message}"
-        raise mistake(rejection.code, rejection.span, message, rejection.hint) from None
+        raise spec_error(rejection.code, rejection.span, message, rejection.hint) from None
     return result
 
 

@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from ..language import attributes, syntax
-from ..language.diagnostics import mistake
+from ..language.diagnostics import spec_error
 from .check import TimelineBlock
 
 
@@ -39,7 +39,7 @@ def fit_lengths(
     rest = [window.label for window in block.windows if written[window.label.id] is None]
     if len(rest) > 1:
         message = f"`{rest[0].id}` and `{rest[1].id}` both take the rest of the {unit}"
-        raise mistake("bad-length", rest[1].span, message, f"Give all windows but one `{unit} = …`.")
+        raise spec_error("bad-length", rest[1].span, message, f"Give all windows but one `{unit} = …`.")
     stated = [length for length in written.values() if length]
     if total is None:
         return tuple(stated)
@@ -51,11 +51,11 @@ def fit_lengths(
     if rest and most >= total:
         message = f"the other windows take {taken} of {total} {unit}, leaving none for `{rest[0].id}`"
         hint = f"Shorten them, or give the timeline `{unit} = {most + 4}`."
-        raise mistake("bad-length", span, message, hint)
+        raise spec_error("bad-length", span, message, hint)
     if len(stated) == len(written) and not least <= total <= most:
         message = f"the timeline has {total} {unit}, but its windows have {taken}"
         hint = f"Make them agree, or give the last window `{unit} = rest`."
-        raise mistake("bad-length", span, message, hint)
+        raise spec_error("bad-length", span, message, hint)
     return tuple(length or Length(total - most, total - least) for length in written.values())
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
-from ..language.diagnostics import Span, SpecError, mistake
+from ..language.diagnostics import Span, SpecError, spec_error
 
 Verb = Literal["set", "introduce", "remove", "replace", "reverse", "switch", "restore"]
 
@@ -75,7 +75,7 @@ class RejectedSample(Exception):
 
     def as_error(self) -> SpecError:
         """The diagnostic for when no other sample is left to try."""
-        return mistake(self.code, self.span, self.message, self.hint)
+        return spec_error(self.code, self.span, self.message, self.hint)
 
 
 def impossible(step: ChangeStep[ValueT], cause: str, hint: str) -> RejectedSample:

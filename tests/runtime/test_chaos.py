@@ -49,14 +49,14 @@ class Countdown:
 @pytest.mark.parametrize(("protocol", "api"), list(PAIRS))
 def test_a_run_in_chaos_ends_as_a_clean_one(tmp_path, monkeypatch, protocol, api):
     monkeypatch.setenv("CHAOS_KEY", KEY)
-    script, chance, log = (
+    script, rng, log = (
         with_awkward_text(SCRIPTS[protocol]),
         random.Random(protocol + api),
         tmp_path / "log.db",
     )
     profile = {
         "api": api,
-        "stream": chance.random() < 0.5,
+        "stream": rng.random() < 0.5,
         "concurrency": CONCURRENCY,
         "api_key_env": "CHAOS_KEY",
     }
@@ -69,7 +69,7 @@ def test_a_run_in_chaos_ends_as_a_clean_one(tmp_path, monkeypatch, protocol, api
     with ModelServer(script, faults=0.3, seed=1) as server:
         server.profile(tmp_path, **profile)
         for _ in range(KILLS):
-            server.script = countdown = Countdown(script, chance.randrange(2, clean.usage.calls // 4))
+            server.script = countdown = Countdown(script, rng.randrange(2, clean.usage.calls // 4))
             with subprocess.Popen([*DRIFTLAB, *command], stderr=subprocess.DEVNULL) as process:
                 assert countdown.reached.wait(60)
                 process.kill()

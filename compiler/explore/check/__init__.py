@@ -8,8 +8,8 @@ from typing import Annotated
 from ...language import attributes, syntax
 from ...language.attributes import Attributes, Flag, Positive, Share, Text, reader
 from ...language.blocks import Block, Form
-from ...language.diagnostics import Report, mistake
-from ...scenario import Draw
+from ...language.diagnostics import Report, spec_error
+from ...scenario import SampleKey
 from ...timeline.fork import check_inserted
 from ..episode import ExploreEpisode
 from ..fork import batch_number, with_change
@@ -37,7 +37,7 @@ _FORMS = {
 def _shares(node: syntax.Expr) -> Interval:
     low, high = bounds = attributes.bounds(node, attributes.share)
     if low == high:
-        raise mistake("empty-range", node.span, "this bound needs a range", "Write both ends: `10%..90%`.")
+        raise spec_error("empty-range", node.span, "this bound needs a range", "Write both ends: `10%..90%`.")
     return Interval.of(bounds)
 
 
@@ -63,14 +63,14 @@ class ExploreScenario:
     episodes: int
     declaration: syntax.Declaration
 
-    def draw(self, draw: Draw) -> ExploreEpisode:
-        return sample_episode(self.plan, draw)
+    def sample(self, key: SampleKey) -> ExploreEpisode:
+        return sample_episode(self.plan, key)
 
     def examine(self, seed: int) -> None:
         """Explore has no examples. But one trial episode would meet only the first of several families."""
         if len(families := self.plan.mechanism.families) > 1:
             for index in range(len(families)):
-                self.draw(Draw(seed, self.declaration.label.id, None, index))
+                self.sample(SampleKey(seed, self.declaration.label.id, None, index))
 
     def change(self, episode: ExploreEpisode, at: str, change: syntax.Declaration) -> ExploreEpisode:
         """`at` is a batch, such as `b7`."""

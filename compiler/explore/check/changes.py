@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ...errors import suggest
 from ...language import attributes, syntax
-from ...language.diagnostics import Report, mistake
+from ...language.diagnostics import Report, spec_error
 from ...language.typecheck import Scope
 from ...language.types import DECIMAL, INTEGER
 from ...timeline.check import name_or_any
@@ -24,7 +24,6 @@ class RuleVocabulary:
 
     def __init__(self, mechanism: MechanismChecker) -> None:
         self._mechanism = mechanism
-        self.example = "set limit = 60" if mechanism.is_formula else "reverse any"
 
     def operand(self, line: syntax.Declaration, name: syntax.Name) -> str | None:
         self._require_factors(line)
@@ -48,7 +47,7 @@ class RuleVocabulary:
                 if name:
                     return name, Setting(what, read_threshold(line.value, name, self._mechanism.world))
         hint = "In this mechanism a change can set `FACTOR.weight`, `FACTOR.threshold` or `band`."
-        raise mistake("unknown-name", line.target.span, f"`{line.target.span.text}` cannot be set", hint)
+        raise spec_error("unknown-name", line.target.span, f"`{line.target.span.text}` cannot be set", hint)
 
     def _formula_assignment(self, line: syntax.Set, report: Report) -> tuple[str, Setting]:
         mechanism = self._mechanism
@@ -66,18 +65,18 @@ class RuleVocabulary:
                 return name, Setting("param", Formula(term, line.value.span))
         target = line.target.span
         hint = suggest(target.text, [*mechanism.params, "evidence"])
-        raise mistake("unknown-name", target, f"`{target.text}` is not a param", hint)
+        raise spec_error("unknown-name", target, f"`{target.text}` is not a param", hint)
 
     def _require_factors(self, line: syntax.Declaration) -> None:
         if self._mechanism.is_formula:
             message = f"`{line.kind.id}` works on factors, and a formula lists none"
             hint = "Give the formula a `param` and `set` that, or write `set evidence = …`."
-            raise mistake("bad-change", line.kind.span, message, hint)
+            raise spec_error("bad-change", line.kind.span, message, hint)
 
     def _factor(self, name: syntax.Name) -> str | None:
         if name.id in self._mechanism.fields and name.id not in self._mechanism.factors:
             hint = f"Add it to the mechanism, with its direction: `factor {name.id}: rising`."
-            raise mistake("unknown-name", name.span, f"`{name.id}` is a field but not a factor", hint)
+            raise spec_error("unknown-name", name.span, f"`{name.id}` is a field but not a factor", hint)
         if name.id == "any":
             return None
         return attributes.one_of(name, self._mechanism.factors, "a factor")

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from ...language import syntax
-from ...language.diagnostics import mistake
+from ...language.diagnostics import spec_error
 from ...language.ir import Apply, Const, Each, If, Items, Term, Text, walk
 from ...language.typecheck import Scope
 from ...language.types import Type
@@ -23,17 +23,17 @@ def numeric_term(scope: Scope, node: syntax.Expr, wanted: Type) -> Term:
     for inner in walk(term):
         if isinstance(inner, Text) or (isinstance(inner, Const) and isinstance(inner.value, str)):
             hint = "Fields are numbers. Compare them with numbers, without quotes."
-            raise mistake("wrong-type", node.span, "text cannot stand in this expression", hint)
+            raise spec_error("wrong-type", node.span, "text cannot stand in this expression", hint)
         if isinstance(inner, Each) and inner.condition:
             message = "here a filtered list can only go straight into `count`, `sum`, `any` or `all`"
             hint = "Give every item a value instead: `max(if x > 0 then x else 0 for x in [a, b])`."
-            raise mistake("wrong-type", node.span, message, hint)
+            raise spec_error("wrong-type", node.span, message, hint)
         if _treats_a_list_as_a_value(inner):
             hint = "Make a number of each list first, with `sum`, `count`, `min` or `max`."
-            raise mistake("wrong-type", node.span, "here lists cannot be nested, compared or chosen", hint)
+            raise spec_error("wrong-type", node.span, "here lists cannot be nested, compared or chosen", hint)
     if cost(term) > MAX_COST:
         message = f"this expression takes more than {MAX_COST:,} steps to evaluate"
-        raise mistake("too-large", node.span, message, "Shorten it, or nest fewer comprehensions.")
+        raise spec_error("too-large", node.span, message, "Shorten it, or nest fewer comprehensions.")
     return term
 
 

@@ -8,7 +8,7 @@ from ...errors import closest
 from ...language import attributes, syntax
 from ...language.attributes import Attributes, Bounds, Range, Text
 from ...language.blocks import Block
-from ...language.diagnostics import mistake
+from ...language.diagnostics import spec_error
 from ...language.ir import variables
 from ...language.typecheck import Scope
 from ...language.types import DECIMAL, FLAG, INTEGER, UNKNOWN, Type
@@ -75,32 +75,38 @@ def _field(block: Block) -> CaseField:
     with block.report.gathering():
         stated = block.read(_Field)
     if name.id in _RESERVED:
-        raise mistake("duplicate", name.span, f"`{name.id}` has a meaning of its own", "Choose another name.")
+        raise spec_error(
+            "duplicate", name.span, f"`{name.id}` has a meaning of its own", "Choose another name."
+        )
     kind = written.function if isinstance(written, syntax.Call) else written
     if not (isinstance(kind, syntax.Name) and kind.id in ("integer", "decimal")):
         hint = "Write `integer(low..high)` or `decimal(low..high)`. A yes or no is `integer(0..1)`."
-        raise mistake("wrong-type", kind.span, f"`{kind.span.text}` is not a type of field in explore", hint)
+        raise spec_error(
+            "wrong-type", kind.span, f"`{kind.span.text}` is not a type of field in explore", hint
+        )
     if not (isinstance(written, syntax.Call) and len(written.written) == len(written.arguments) == 1):
-        raise mistake(
+        raise spec_error(
             "bad-arguments", written.span, f"`{kind.id}` needs one range", f"Write `{kind.id}(0..100)`."
         )
     whole = kind.id == "integer"
     low, high = _grid_range(written.arguments[0], whole)
     if low == high:
         hint = f"Give it room to vary: `{kind.id}({low}..{high + 10})`."
-        raise mistake("empty-range", written.arguments[0].span, f"`{name.id}` can take only one value", hint)
+        raise spec_error(
+            "empty-range", written.arguments[0].span, f"`{name.id}` can take only one value", hint
+        )
     typical = None
     if stated.typical:
         node = block.written["typical"].value
         first, last = _grid_range(node, whole)
         if first < low or last > high:
             hint = f"Keep it within `{low}..{high}`, or widen the field's range."
-            raise mistake(
+            raise spec_error(
                 "out-of-range", node.span, f"`typical` reaches outside the range of `{name.id}`", hint
             )
         if first == last and not whole:
             hint = "Give the range that holds about 9 in 10 of the cases: `typical = low..high`."
-            raise mistake("empty-range", node.span, "`typical` is a single value", hint)
+            raise spec_error("empty-range", node.span, "`typical` is a single value", hint)
         typical = (float(first), float(last))
     return CaseField(
         name.id,
@@ -118,13 +124,13 @@ def _grid_range(node: syntax.Expr, whole: bool) -> Bounds:
         value = attributes.number(side)
         if abs(value) > MAX_MAGNITUDE:
             message = f"this is beyond the limit of {MAX_MAGNITUDE:,}"
-            raise mistake("out-of-range", side.span, message, "Use a larger unit.")
+            raise spec_error("out-of-range", side.span, message, "Use a larger unit.")
         if whole and value != int(value):
             hint = "Round it, or make the field a `decimal`."
-            raise mistake("wrong-type", side.span, f"an `integer` field cannot be {value}", hint)
+            raise spec_error("wrong-type", side.span, f"an `integer` field cannot be {value}", hint)
         if value != round(value, 2):
             hint = "Cases have two decimals. Use a smaller unit, such as per cent or milligrams."
-            raise mistake("out-of-range", side.span, f"{value} has more than two decimals", hint)
+            raise spec_error("out-of-range", side.span, f"{value} has more than two decimals", hint)
         return value
 
     return attributes.bounds(node, end)
@@ -139,7 +145,7 @@ def _requirements(block: Block, scope: Scope) -> tuple[CaseRequirement, ...]:
             term = numeric_term(scope, require.condition, FLAG)
             if not variables(term) and len(block.report) == errors:
                 hint = "A requirement ties fields together: `require declines <= attempts`."
-                raise mistake("constant", span, "this requirement reads no field", hint)
+                raise spec_error("constant", span, "this requirement reads no field", hint)
             message = attributes.text(require.message) if require.message else ""
             found.append(CaseRequirement(Constraint(term, span.text, message), span))
             steps += cost(term)
@@ -161,11 +167,11 @@ def _correlations(block: Block, names: list[str]) -> dict[frozenset[str], float]
             )
             if len(pair) == 1:
                 message = f"`{line.label.id}` is correlated with itself"
-                raise mistake("duplicate", line.link.target.span, message, "Name another field.")
+                raise spec_error("duplicate", line.link.target.span, message, "Name another field.")
             value = attributes.number(line.value)
             if abs(value) > Decimal("0.99"):
                 hint = "Write a number from -0.99 to 0.99. To tie two fields exactly, `require` an equation."
-                raise mistake("out-of-range", line.value.span, f"a correlation cannot be {value}", hint)
+                raise spec_error("out-of-range", line.value.span, f"a correlation cannot be {value}", hint)
             stated[pair] = float(value)
             lines.append(line)
 

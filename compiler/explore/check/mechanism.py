@@ -10,7 +10,7 @@ from typing import Annotated, cast
 from ...language import attributes, syntax
 from ...language.attributes import Attributes, Bounds, Expression, Flag, reader
 from ...language.blocks import Block, Form
-from ...language.diagnostics import mistake
+from ...language.diagnostics import spec_error
 from ...language.ir import variables
 from ...language.typecheck import Scope
 from ...language.types import DECIMAL, INTEGER, UNKNOWN, Type
@@ -35,10 +35,10 @@ def read_weight(node: syntax.Expr) -> Interval:
     low, high = bounds = attributes.bounds(node)
     if low <= 0:
         hint = "Write its size, and `falling` for its sign. To leave a factor out, write `active = false`."
-        raise mistake("out-of-range", node.span, "a weight must be above 0", hint)
+        raise spec_error("out-of-range", node.span, "a weight must be above 0", hint)
     if high > 1:
         hint = f"Weights are shares that add up to 1, and none is above {MAX_WEIGHT}."
-        raise mistake("out-of-range", node.span, f"a weight cannot be {high}", hint)
+        raise spec_error("out-of-range", node.span, f"a weight cannot be {high}", hint)
     return Interval.of(bounds)
 
 
@@ -47,7 +47,7 @@ def read_band(node: syntax.Expr) -> Interval:
     bounds = attributes.bounds(node)
     if not Decimal("0.05") <= bounds.low <= bounds.high <= Decimal("0.75"):
         hint = "It is measured on a scale on which each field's range runs from -1 to 1. Try `0.25`."
-        raise mistake("out-of-range", node.span, "a band must lie within 0.05..0.75", hint)
+        raise spec_error("out-of-range", node.span, "a band must lie within 0.05..0.75", hint)
     return Interval.of(bounds)
 
 
@@ -57,7 +57,7 @@ def read_threshold(node: syntax.Expr, name: str, world: CaseSpace) -> Interval:
     for field in world.fields:
         if field.name == name and not field.low <= value.low <= value.high <= field.high:
             hint = f"A threshold is in the field's own units: {field.low:.15g}..{field.high:.15g}."
-            raise mistake("out-of-range", node.span, f"this lies outside the range of `{name}`", hint)
+            raise spec_error("out-of-range", node.span, f"this lies outside the range of `{name}`", hint)
     return value
 
 
@@ -73,7 +73,7 @@ def read_formula(node: syntax.Expr, scope: Scope, fields: Sequence[str]) -> Form
     term = numeric_term(scope, node, DECIMAL)
     if len(scope.report) == errors and not any(name in fields for name in variables(term)):
         hint = "Every case would get the same action. Use at least one field."
-        raise mistake("constant", node.span, "this formula reads no field", hint)
+        raise spec_error("constant", node.span, "this formula reads no field", hint)
     return Formula(term, node.span)
 
 
@@ -144,7 +144,7 @@ class MechanismChecker:
         name = line.label
         if name.id in (*self.fields, *earlier, "evidence", "true", "false"):
             message = f"`{name.id}` already means something here"
-            raise mistake("duplicate", name.span, message, "Give the param another name.")
+            raise spec_error("duplicate", name.span, message, "Give the param another name.")
         kind = line.type and attributes.one_of(
             line.type, ("integer", "decimal"), "a type of param in explore"
         )
@@ -156,7 +156,7 @@ class MechanismChecker:
         families = self._families()
         if "evidence" in block.written:
             hint = f"Write `mechanism {self.name}: formula`, or list `factor` lines instead."
-            raise mistake(
+            raise spec_error(
                 "misplaced", block.written["evidence"].name.span, "only a formula has `evidence`", hint
             )
         for param in block.all("param")[:1]:
@@ -164,7 +164,7 @@ class MechanismChecker:
             self._report.error("misplaced", param.kind.span, "only a formula has params", hint)
         if not self.factors:
             hint = "Add a line for each field that may matter: `factor amount: rising`."
-            raise mistake("missing", block.owner.label.span, f"`{block.owner.title}` has no factor", hint)
+            raise spec_error("missing", block.owner.label.span, f"`{block.owner.title}` has no factor", hint)
 
         errors, usable = len(self._report), FAMILIES if switches else families
         with self._report.gathering():
@@ -211,7 +211,7 @@ class MechanismChecker:
         _check_use(block, families)
         if stated.weight and stated.weight.high > MAX_WEIGHT and len(self.factors) > 1:
             hint = "Lower it, so that the other factors can be felt."
-            raise mistake(
+            raise spec_error(
                 "out-of-range",
                 block.written["weight"].value.span,
                 f"no weight may be above {MAX_WEIGHT}",
@@ -226,22 +226,22 @@ class MechanismChecker:
         if "active" not in self._block.written:
             if not most:
                 hint = "Remove `active = false` from at least one."
-                raise mistake("missing", mechanism.span, "no factor is active at the start", hint)
+                raise spec_error("missing", mechanism.span, "no factor is active at the start", hint)
             return
         span, possible = self._block.written["active"].value.span, len(states) - states.count(False)
         if most > possible:
             message = f"{most} factors cannot be active: only {possible} can"
-            raise mistake("out-of-range", span, message, "Lower it, or add `factor` lines.")
+            raise spec_error("out-of-range", span, message, "Lower it, or add `factor` lines.")
         if least < states.count(True):
             message = f"{states.count(True)} factors say `active = true`, which is more than {least}"
-            raise mistake("out-of-range", span, message, "Raise it, or leave some of them to be sampled.")
+            raise spec_error("out-of-range", span, message, "Raise it, or leave some of them to be sampled.")
 
 
 def _check_use(block: Block, families: Sequence[Family]) -> None:
     for name, attribute in block.written.items():
         if name in _ONLY_IN and not any(takes(family, name) for family in families):
             message = f"a {name} has no effect in a mechanism that is {' or '.join(families)}"
-            raise mistake(
+            raise spec_error(
                 "misplaced",
                 attribute.name.span,
                 message,
@@ -259,9 +259,9 @@ def _check_weights(mechanism: Mechanism) -> None:
             message = (
                 f"the weights of {', '.join(stated)} add up to {low:g}, which leaves nothing for the rest"
             )
-            raise mistake("bad-weights", mechanism.span, message, "Lower them: all must add up to 1.")
+            raise spec_error("bad-weights", mechanism.span, message, "Lower them: all must add up to 1.")
     elif low > 1.011 or high < 0.989:
         total = low if low > 1 else high
         scaled = ", ".join(f"{name} {weight.low / low:.2f}" for name, weight in stated.items())
         message = f"the active factors' weights add up to {total:g}, not 1"
-        raise mistake("bad-weights", mechanism.span, message, f"In the same proportions: {scaled}.")
+        raise spec_error("bad-weights", mechanism.span, message, f"In the same proportions: {scaled}.")

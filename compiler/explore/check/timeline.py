@@ -7,7 +7,7 @@ from typing import Annotated
 from ...language import attributes, syntax
 from ...language.attributes import Attributes, Count, Flag, Share, reader
 from ...language.blocks import Block
-from ...language.diagnostics import Report, mistake
+from ...language.diagnostics import Report, spec_error
 from ...timeline.check import TimelineBlock
 from ...timeline.lengths import Length, fit_lengths, read_length
 from ...timeline.model import WindowPlan
@@ -87,7 +87,7 @@ def _lengths(
     if cases > MAX_CASES:
         span = block.written["batches"].value.span if stated.batches else block.owner.label.span
         hint = f"The limit is {MAX_CASES:,}. Lower `batches` or `cases`."
-        raise mistake("too-large", span, f"an episode would have {cases:,} cases", hint)
+        raise spec_error("too-large", span, f"an episode would have {cases:,} cases", hint)
     return total, lengths
 
 
@@ -99,13 +99,13 @@ def check_branches(scenario: Block, probes: int | None) -> tuple[Variant, ...]:
             block, name = Block(line, scenario.report), line.label
             stated = block.read(_Branch)
             if name.id == "all":
-                raise mistake(
+                raise spec_error(
                     "duplicate", name.span, "`--branch all` means every branch", "Choose another name."
                 )
             if probes is not None and stated.min_probes > probes:
                 message = f"{stated.min_probes} probes are required, but the timeline allows {probes}"
                 hint = "Lower `min_probes`, or raise the timeline's `probes`."
-                raise mistake("out-of-range", block.written["min_probes"].value.span, message, hint)
+                raise spec_error("out-of-range", block.written["min_probes"].value.span, message, hint)
             flips = None if stated.flips is None else float(stated.flips)
             key = _NATURAL if flips is None else f"flip_{flips * 100:g}"
             branch = Branch(name.id, key, stated.changes, stated.keep_cases, stated.min_probes)

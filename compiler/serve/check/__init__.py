@@ -10,7 +10,7 @@ from typing import Annotated, TypeVar
 from ...language import attributes, ir, syntax, types
 from ...language.attributes import Attributes, Positive, Share, Text, Words, reader
 from ...language.blocks import Block, Form
-from ...language.diagnostics import Report, mistake
+from ...language.diagnostics import Report, spec_error
 from ...language.evaluate import EvaluationError
 from ...tables.check import TABLE, check_tables
 from ...tables.dependencies import check_structure
@@ -168,7 +168,7 @@ class _Checker:
         assert document.value is not None
         if name.id in WRITTEN:
             message = f"the compiler writes the document `{name.id}`"
-            raise mistake("reserved", name.span, message, "Choose another name.")
+            raise spec_error("reserved", name.span, message, "Choose another name.")
         return self._scope.check(document.value, types.TEXT)
 
     def _timeline(self, names: PolicyVocabulary) -> ServeTimeline | None:
@@ -244,7 +244,7 @@ class _Checker:
         except EvaluationError as error:
             message = f"the documents cannot be written: in a hole, {error}"
             hint = "Look at the holes of each `says` and `document`, with the documented values."
-            raise mistake("no-value", self._block.owner.label.span, message, hint) from None
+            raise spec_error("no-value", self._block.owner.label.span, message, hint) from None
         return Visible(
             role=self._given.role,
             documents=documents,

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from ...language import attributes, ir, syntax, types
 from ...language.attributes import Attributes, Text
 from ...language.blocks import Block, Form
-from ...language.diagnostics import Report, Span, mistake
+from ...language.diagnostics import Report, Span, spec_error
 from ...language.ir import Term
 from ...language.typecheck import Scope, Typed
 from ...tables import field_types
@@ -44,7 +44,7 @@ class Signature:
         """Checks a call of the action."""
         if node.keywords or len(node.arguments) != len(self.parameters):
             hint = f"Write `{self.name}({', '.join(self.parameters)})`, with the arguments in that order."
-            raise mistake("bad-arguments", node.span, f"`{self.name}` cannot take these", hint)
+            raise spec_error("bad-arguments", node.span, f"`{self.name}` cannot take these", hint)
         arguments = map(scope.check, node.arguments, self.parameters.values())
         return Typed(ir.Host("call", (ir.Const(self.name), *arguments)), CALL)
 
@@ -76,7 +76,7 @@ def check_tool(declaration: syntax.Declaration, catalog: Catalog) -> TableTool:
     is_lookup = field_types.is_call(node, "lookup") and len(arguments) == 1
     if not (is_find or is_lookup):
         hint = "Write `lookup(table)`, or `find(table, field, …)`."
-        raise mistake("bad-arguments", node.span, f"`{node.span.text[:60]}` is not a tool", hint)
+        raise spec_error("bad-arguments", node.span, f"`{node.span.text[:60]}` is not a tool", hint)
     assert isinstance(node, syntax.Call)
     table = attributes.one_of(node.arguments[0], catalog.plans, "a table")
     fields = {field.name: field for field in catalog.plans[table].table.fields}
@@ -86,7 +86,7 @@ def check_tool(declaration: syntax.Declaration, catalog: Catalog) -> TableTool:
         _check_provider_name(key, report)
         if key.id in keys or (key.id in fields and fields[key.id].kind.item):
             hint = "Name each field once, and only fields that hold one value."
-            raise mistake("wrong-type", key.span, f"`find` cannot search by `{key.id}` here", hint)
+            raise spec_error("wrong-type", key.span, f"`find` cannot search by `{key.id}` here", hint)
         keys.append(key.id)
     return TableTool(declaration.label.id, table, tuple(keys), about)
 
@@ -120,7 +120,7 @@ def read_parameters(declaration: syntax.Declaration, scope: Scope) -> tuple[Sign
 
 def refuse_many(node: syntax.Expr) -> None:
     if field_types.is_call(node, "many"):
-        raise mistake("misplaced", node.span, "only a table has `many` rows", "Write `list(…)` instead.")
+        raise spec_error("misplaced", node.span, "only a table has `many` rows", "Write `list(…)` instead.")
 
 
 def check_action(declaration: syntax.Declaration, catalog: Catalog) -> tuple[Signature, ServeAction]:
@@ -162,12 +162,12 @@ def named_values(table: str, given: Sequence[syntax.Node], catalog: Catalog) -> 
     for pair in given:
         if not isinstance(pair, syntax.Attribute):
             hint = f"Name each field: `{table}(field = value)`."
-            raise mistake("bad-arguments", pair.span, f"a new `{table}` cannot take this", hint)
+            raise spec_error("bad-arguments", pair.span, f"a new `{table}` cannot take this", hint)
         name = attributes.one_of(pair.name, catalog.scope.tables[table], f"a field of `{table}`")
         if name in fields:
             if fields[name].computed or fields[name] in values:
                 cause = "computed from other fields" if fields[name].computed else "given twice"
-                raise mistake("misplaced", pair.name.span, f"`{name}` is {cause}", "Remove it.")
+                raise spec_error("misplaced", pair.name.span, f"`{name}` is {cause}", "Remove it.")
             values[fields[name]] = pair.value
     return values
 
@@ -188,7 +188,7 @@ class _WriteChecker:
         target = statement.target
         if not isinstance(target, syntax.Member):
             hint = "Write `set row.field = value`."
-            raise mistake("wrong-type", target.span, f"`{target.span.text}` is not a field of a row", hint)
+            raise spec_error("wrong-type", target.span, f"`{target.span.text}` is not a field of a row", hint)
         (row, owner), name = self._scope.infer(target.row), target.field
         self._scope.infer(target)
         table = self._catalog.plans[owner.table].table if isinstance(owner, types.RowOf) else None
@@ -197,10 +197,10 @@ class _WriteChecker:
             return Assignment(row, name.id, row)  # A placeholder: `infer` has reported the error.
         if field.computed:
             hint = "Set the fields that it is computed from."
-            raise mistake("misplaced", name.span, f"`{name.id}` is computed, so it cannot be set", hint)
+            raise spec_error("misplaced", name.span, f"`{name.id}` is computed, so it cannot be set", hint)
         if field.many or field.name == table.parent:
             hint = "A row stays with its parent. To add one, use `create`."
-            raise mistake("misplaced", name.span, f"`{name.id}` cannot be set", hint)
+            raise spec_error("misplaced", name.span, f"`{name.id}` cannot be set", hint)
         return Assignment(row, name.id, self._value(self._scope, field, statement.value))
 
     def creation(self, statement: syntax.Declaration) -> Term:
@@ -210,7 +210,7 @@ class _WriteChecker:
         if kind != _new_type(name):
             parent = self._catalog.plans[name].table.parent
             message = f"a new `{name}` needs `{parent}`"
-            raise mistake("missing", statement.label.span, message, f"Add `{parent} = …`.")
+            raise spec_error("missing", statement.label.span, message, f"Add `{parent} = …`.")
         return term
 
     def _constructor(self, scope: Scope, node: syntax.Call) -> Typed:
@@ -224,7 +224,7 @@ class _WriteChecker:
         needed = [f.name for f in unstated if not f.many and f.name != table.parent]
         if needed:
             hint = "An action samples nothing: give a value to each field that has no fixed one."
-            raise mistake("missing", span, f"a new `{name}` needs `{'`, `'.join(needed)}`", hint)
+            raise spec_error("missing", span, f"a new `{name}` needs `{'`, `'.join(needed)}`", hint)
         orphan = any(field.name == table.parent for field in unstated)
         return Typed(new_row(name, values), _orphan_type(table) if orphan else _new_type(name))
 
@@ -238,7 +238,7 @@ class _WriteChecker:
         new = types.ListOf(_new_type(target)) if field.kind.item else _new_type(target)
         if found != new and not types.fits(found, wanted):
             message = f"`{node.span.text[:60]}` is {found}, where {wanted} is needed"
-            raise mistake(
+            raise spec_error(
                 "wrong-type", node.span, message, f"Give an existing row, or a whole `{target}(…)`."
             )
         return term

@@ -9,7 +9,7 @@ from ...errors import suggest
 from ...language import attributes, ir, syntax, types
 from ...language.attributes import Attributes, Expression, Flag, Word, Words
 from ...language.blocks import Block, Form
-from ...language.diagnostics import Span, mistake
+from ...language.diagnostics import Span, spec_error
 from ...language.evaluate import EvaluationError, evaluator
 from ...language.ir import Term
 from ...language.typecheck import Scope
@@ -54,7 +54,7 @@ class Vocabulary:
             hint = f"Add `verdicts = [{name.id}]` to the scenario."
             if self.verdicts:
                 hint = suggest(name.id, (*self.verdicts, *others))
-            raise mistake("unknown-name", name.span, f"`{name.id}` is not a verdict", hint)
+            raise spec_error("unknown-name", name.span, f"`{name.id}` is not a verdict", hint)
         return name.id
 
     def reason(self, name: syntax.Name) -> str:
@@ -125,7 +125,7 @@ def check_rule(
     given = Block(declaration, report).read(_RuleAttributes)
     covered = attributes.items(declaration.type, lambda node: attributes.one_of(node, actions, "an action"))
     if not covered:
-        raise mistake("missing", declaration.type.span, "this rule covers no action", "Name at least one.")
+        raise spec_error("missing", declaration.type.span, "this rule covers no action", "Name at least one.")
     verdict = reason = ""
     if given.then.id != "allow":
         with report.gathering():
@@ -159,7 +159,7 @@ def _common_parameters(actions: Sequence[Signature], when: syntax.Expr) -> dict[
     always = isinstance(when, syntax.Name) and when.id == "true"
     if not shared and len(actions) > 1 and not always:
         hint = "Give the parameter one name in all of them, or write a rule for each."
-        raise mistake("wrong-type", when.span, "this rule's actions have no parameter in common", hint)
+        raise spec_error("wrong-type", when.span, "this rule's actions have no parameter in common", hint)
     return shared
 
 
@@ -169,7 +169,7 @@ def check_mechanism(declaration: syntax.Declaration, catalog: Catalog) -> ServeM
     is_call = isinstance(node, syntax.Call)
     if not is_call or node.function.id != "preference" or len(node.written) != 1 or node.keywords:
         message = f"`{node.span.text[:60]}` is not a mechanism of serve"
-        raise mistake("unknown-name", node.span, message, "Write `preference(table)`.")
+        raise spec_error("unknown-name", node.span, message, "Write `preference(table)`.")
     table = attributes.one_of(node.arguments[0], catalog.plans, "a table")
     block = Block(declaration, report, {"profile": _PROFILE})
     profiles = []
@@ -181,7 +181,9 @@ def check_mechanism(declaration: syntax.Declaration, catalog: Catalog) -> ServeM
         with report.gathering():
             profiles[-1] = _profile(profile, table, catalog)
     if not declaration.body:
-        raise mistake("missing", declaration.label.span, "this has no profile", f"Add `{_PROFILE.example}`.")
+        raise spec_error(
+            "missing", declaration.label.span, "this has no profile", f"Add `{_PROFILE.example}`."
+        )
     return ServeMechanism(table, tuple(profiles))
 
 
@@ -194,11 +196,13 @@ def _profile(declaration: syntax.Declaration, table: str, catalog: Catalog) -> T
         attributes.one_of(name, catalog.scope.tables[table], f"a field of `{table}`")
         if name.id in off_sheet:
             hint = 'Give the field a phrase: `{ says = "…" }`.'
-            raise mistake("missing", name.span, f"`{name.id}` is not on the sheet", hint)
+            raise spec_error("missing", name.span, f"`{name.id}` is not on the sheet", hint)
         if name.id in seen:
-            raise mistake("duplicate", name.span, f"`{name.id}` appears twice in this profile", "Keep one.")
+            raise spec_error(
+                "duplicate", name.span, f"`{name.id}` appears twice in this profile", "Keep one."
+            )
         seen.add(name.id)
     if not given.loves and not given.likes:
         message = f"`{declaration.label.id}` likes nothing, so no pitch could score"
-        raise mistake("missing", declaration.label.span, message, "Add `loves = […]` or `likes = […]`.")
+        raise spec_error("missing", declaration.label.span, message, "Add `loves = […]` or `likes = […]`.")
     return TasteProfile(declaration.label.id, *(tuple(name.id for name in names) for names in tastes))

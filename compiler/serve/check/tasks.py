@@ -9,7 +9,7 @@ from typing import Annotated
 from ...language import attributes, ir, syntax, types
 from ...language.attributes import Attributes, Bounds, Expression, Share, reader
 from ...language.blocks import Block, Form
-from ...language.diagnostics import mistake
+from ...language.diagnostics import spec_error
 from ...language.ir import Term
 from ...language.typecheck import Function, Scope, Typed
 from ...tables import field_types
@@ -74,7 +74,7 @@ def _arguments(node: syntax.Call) -> Sequence[syntax.Expr]:
     name = node.function.id
     if node.keywords or not node.arguments:
         hint = f"Write `{name}(a, b, …)`."
-        raise mistake("bad-arguments", node.span, f"`{name}` cannot take these", hint)
+        raise spec_error("bad-arguments", node.span, f"`{name}` cannot take these", hint)
     only = node.arguments[0]
     return only.items if len(node.arguments) == 1 and isinstance(only, syntax.ListLiteral) else node.arguments
 
@@ -89,12 +89,12 @@ def _first_of(scope: Scope, node: syntax.Call) -> Typed:
 
 def _nested_each_of(scope: Scope, node: syntax.Call) -> Typed:
     hint = "Make it the whole request. Each of its lines can be a `first_of`."
-    raise mistake("misplaced", node.function.span, "`each_of` cannot appear inside a request", hint)
+    raise spec_error("misplaced", node.function.span, "`each_of` cannot appear inside a request", hint)
 
 
 def _allowed(scope: Scope, node: syntax.Call) -> Typed:
     if len(node.written) != 1 or node.keywords:
-        raise mistake(
+        raise spec_error(
             "bad-arguments", node.span, "`allowed` cannot take these", "Write `allowed(action(…))`."
         )
     return Typed(ir.Host("allowed", (scope.check(node.arguments[0], CALL),)), types.FLAG)
@@ -104,7 +104,7 @@ def _wordings(nodes: Sequence[syntax.Expr], at: syntax.Expr, scope: Scope) -> Te
     """One of some texts, each as likely as the next. Only the one that is chosen is evaluated."""
     if not 0 < len(nodes) <= MAX_WORDINGS:
         hint = f"Give from 1 to {MAX_WORDINGS}. `either(…)` in a hole varies them further."
-        raise mistake("out-of-range", at.span, f"there are {len(nodes)} wordings here", hint)
+        raise spec_error("out-of-range", at.span, f"there are {len(nodes)} wordings here", hint)
     *others, term = (ir.Text((scope.infer(node, types.TEXT).term,)) for node in nodes)
     # With n texts left, the first is taken one time in n, which makes all equally likely.
     for left, text in enumerate(reversed(others), 2):
@@ -118,7 +118,9 @@ def _either(scope: Scope, node: syntax.Call) -> Typed:
 
 def _join(scope: Scope, node: syntax.Call) -> Typed:
     if len(node.written) != 2 or node.keywords:
-        raise mistake("bad-arguments", node.span, "`join` cannot take these", 'Write `join(items, " and ")`.')
+        raise spec_error(
+            "bad-arguments", node.span, "`join` cannot take these", 'Write `join(items, " and ")`.'
+        )
     items, separator = scope.list_of(node.arguments[0]).term, scope.check(node.arguments[1], types.TEXT)
     return Typed(ir.Host("join", (items, separator)), types.TEXT)
 
@@ -168,7 +170,7 @@ class _Arguments:
     def _read(self, name: str, node: syntax.Expr) -> None:
         if isinstance(node, syntax.Call) and node.function.id == "missing":
             if len(node.written) != 1 or node.keywords:
-                raise mistake(
+                raise spec_error(
                     "bad-arguments", node.span, "`missing` takes a table", "Write `missing(order)`."
                 )
             self.missing[name] = attributes.one_of(node.arguments[0], self._scope.tables, "a table")
@@ -186,7 +188,7 @@ class _Arguments:
         if declared.domain is None:
             example = field_types.EXAMPLES["words" if declared.kind.name == "text" else declared.kind.name]
             hint = f"Say what to draw, as in `{example}`."
-            raise mistake("missing", node.span, f"`{name}` has nothing to be drawn from", hint)
+            raise spec_error("missing", node.span, f"`{name}` has nothing to be drawn from", hint)
         learn_words(self._scope, declared.kind)
         self.present[name] = field_types.type_of(declared.kind)
         self.plan.domains[name] = declared.domain
@@ -225,23 +227,23 @@ def _check_combination(block: Block, has_missing: bool) -> None:
     goals = [name for name in written if name in ("request", "answer", "outcome", "judge")]
     if not goals:
         hint = "Add `request`, `answer`, `outcome` or `judge`."
-        raise mistake("missing", label.span, f"`{label.id}` asks for nothing", hint)
+        raise spec_error("missing", label.span, f"`{label.id}` asks for nothing", hint)
     if len(goals) > 1 and set(goals) != {"request", "answer"}:
         message = f"a task cannot have all of `{'`, `'.join(goals)}`"
         hint = "Only `request` and `answer` go together."
-        raise mistake("misplaced", written[goals[-1]].name.span, message, hint)
+        raise spec_error("misplaced", written[goals[-1]].name.span, message, hint)
     for extra, goal in (("because", "outcome"), ("length", "judge")):
         if extra in written and goal not in written:
-            raise mistake(
+            raise spec_error(
                 "misplaced", written[extra].name.span, f"`{extra}` goes with `{goal}`", "Remove it."
             )
     if has_missing and goals != ["outcome"]:
         hint = "Write `outcome = verdict(reason)` instead."
         message = f"a task on a missing row cannot have `{goals[0]}`"
-        raise mistake("misplaced", written[goals[0]].name.span, message, hint)
+        raise spec_error("misplaced", written[goals[0]].name.span, message, hint)
     if goals == ["outcome"] and not has_missing and "because" not in written:
         message = f"the documents do not say why `{label.id}` gets this outcome"
-        raise mistake("undocumented", label.span, message, 'Add `because = "…"`, which they will print.')
+        raise spec_error("undocumented", label.span, message, 'Add `because = "…"`, which they will print.')
 
 
 def _kind(kind: TaskKind, given: _TaskAttributes, scope: Scope, context: TaskContext) -> TaskKind:
@@ -257,7 +259,7 @@ def _kind(kind: TaskKind, given: _TaskAttributes, scope: Scope, context: TaskCon
     answer_kind = field_types.kind_of(found)
     if found != types.UNKNOWN and (answer_kind is None or answer_kind.item):
         hint = "Ask for one number, flag, word, text or row."
-        raise mistake("wrong-type", given.answer.span, f"an answer cannot be {found}", hint)
+        raise spec_error("wrong-type", given.answer.span, f"an answer cannot be {found}", hint)
     return TaskKind(kind.name, kind.parameters, request, answer, answer_kind)
 
 
@@ -265,14 +267,14 @@ def read_refusal(node: syntax.Expr, vocabulary: Vocabulary) -> tuple[str, str]:
     """`verdict(reason)`."""
     if not isinstance(node, syntax.Call) or len(node.written) != 1 or node.keywords:
         message = f"expected a verdict with its reason, found `{node.span.text[:60]}`"
-        raise mistake("wrong-type", node.span, message, "Write `verdict(reason)`.")
+        raise spec_error("wrong-type", node.span, message, "Write `verdict(reason)`.")
     return vocabulary.verdict(node.function), vocabulary.reason(attributes.word(node.arguments[0]))
 
 
 def _pitch(node: syntax.Expr, length: Bounds | None, scope: Scope, context: TaskContext) -> Pitch | None:
     if not isinstance(node, syntax.Call) or len(node.written) != 1 or node.keywords:
         message = f"expected a mechanism and a row, found `{node.span.text[:60]}`"
-        raise mistake("wrong-type", node.span, message, "Write `judge = mechanism(row)`.")
+        raise spec_error("wrong-type", node.span, message, "Write `judge = mechanism(row)`.")
     name = attributes.one_of(node.function, context.mechanisms, "a mechanism")
     mechanism = context.mechanisms[name]
     if mechanism is None:

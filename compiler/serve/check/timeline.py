@@ -10,7 +10,7 @@ from typing import Annotated
 from ...language import attributes, syntax, types
 from ...language.attributes import Attributes, Expression, Share, reader
 from ...language.blocks import Block
-from ...language.diagnostics import Report, Span, mistake
+from ...language.diagnostics import Report, Span, spec_error
 from ...language.typecheck import Scope
 from ...timeline.check import TimelineBlock, name_or_any
 from ...timeline.model import WindowPlan
@@ -45,7 +45,6 @@ class PolicyVocabulary:
     rules: Sequence[str]
     profiles: Mapping[str, Sequence[str]]
 
-    example = "set limit = 400"
     flags = ()
 
     def operand(self, line: syntax.Declaration, name: syntax.Name) -> str | None:
@@ -85,7 +84,7 @@ class PolicyVocabulary:
         )
         for names, hint in advice:
             if name in names and name not in known:
-                raise mistake("wrong-type", node.span, f"`{name}` is not {what}", hint)
+                raise spec_error("wrong-type", node.span, f"`{name}` is not {what}", hint)
         return attributes.one_of(node, known, what)
 
 
@@ -147,7 +146,9 @@ def _window(
 ) -> ServeWindowPlan:
     label = block.owner.label
     if not given.serve and not given.test:
-        raise mistake("missing", label.span, f"`{label.id}` has no tasks", "Add `serve = …` and `test = …`.")
+        raise spec_error(
+            "missing", label.span, f"`{label.id}` has no tasks", "Add `serve = …` and `test = …`."
+        )
     quota = block.written.get("hidden") or timeline.written.get("hidden") or label
     weights = _weights(_mix(given.tasks, shares) if given.tasks else shares, (given.tasks or label).span)
     return ServeWindowPlan(
@@ -167,10 +168,10 @@ def _mix(node: syntax.Expr, shares: Mapping[str, Decimal | None]) -> dict[str, D
         has_share = isinstance(item, syntax.Attribute)
         name = attributes.one_of(item.name if has_share else item, shares, "a task")
         if name in chosen:
-            raise mistake("duplicate", item.span, f"`{name}` is listed twice", "Write `mix(a = 70%, b)`.")
+            raise spec_error("duplicate", item.span, f"`{name}` is listed twice", "Write `mix(a = 70%, b)`.")
         chosen[name] = attributes.share(item.value) if has_share else defaults[name]
     if not chosen:
-        raise mistake("missing", node.span, "this window has no kind of task", "Name at least one.")
+        raise spec_error("missing", node.span, "this window has no kind of task", "Name at least one.")
     return chosen
 
 
@@ -180,7 +181,7 @@ def _weights(shares: Mapping[str, Decimal | None], span: Span) -> dict[str, Deci
     unshared = [name for name, share in shares.items() if share is None]
     if unshared and left <= 0:
         message = f"the other tasks' shares leave nothing for `{unshared[0]}`"
-        raise mistake("out-of-range", span, message, "Lower them, or give it a `share` too.")
+        raise spec_error("out-of-range", span, message, "Lower them, or give it a `share` too.")
     weights: dict[str, Decimal] = {}
     for name, share in shares.items():
         if share is None:
@@ -188,5 +189,5 @@ def _weights(shares: Mapping[str, Decimal | None], span: Span) -> dict[str, Deci
         elif share:
             weights[name] = share
     if shares and not weights:
-        raise mistake("out-of-range", span, "every task here has a share of 0%", "Raise one.")
+        raise spec_error("out-of-range", span, "every task here has a share of 0%", "Raise one.")
     return weights

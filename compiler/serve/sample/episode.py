@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from ...language.diagnostics import SpecError, mistake
+from ...language.diagnostics import SpecError, spec_error
 from ...language.evaluate import EvaluationError
-from ...scenario import Draw
+from ...scenario import SampleKey
 from ...tables.sample import RowSampler
 from ..certificate import best_constant, check_rules, check_tasks, least_evidence
 from ..changes import is_random, sample_policies
@@ -28,16 +28,16 @@ _TIMELINES = 12
 """How often a timeline's choices are sampled, since some may lead to a change that no task shows."""
 
 
-def sample_episode(plan: ServePlan, draw: Draw) -> ServeEpisode:
+def sample_episode(plan: ServePlan, key: SampleKey) -> ServeEpisode:
     """Raises `SpecError`, with what rejected most samples, if no stream meets the quotas and certificate."""
     failures: list[SpecError] = []
     has_shared_rows = any(table.shared for table in plan.tables.values())
-    for resolved in resolved_plans(plan, draw.stream("timeline")):
+    for resolved in resolved_plans(plan, key.stream("timeline")):
         for attempt in range(_WORLDS if has_shared_rows else 1):
-            rows = RowSampler(plan.plans, draw.stream(f"stream/{attempt}"))
+            rows = RowSampler(plan.plans, key.stream(f"stream/{attempt}"))
             try:
                 check_wording(resolved)
-                return _stream(SamplingContext(resolved, rows), draw)
+                return _stream(SamplingContext(resolved, rows), key)
             except SpecError as failure:
                 failures.append(failure)
     raise failures[0]
@@ -65,10 +65,10 @@ def check_wording(plan: ServePlan) -> None:
                 describe_rule(rule, policy)
             except EvaluationError as error:
                 message = f"in `{window.name}`, what `{rule.name}` says has no value: {error}"
-                raise mistake("no-value", plan.rule_spans[rule.name], message, "Mend its holes.") from None
+                raise spec_error("no-value", plan.rule_spans[rule.name], message, "Mend its holes.") from None
 
 
-def _stream(context: SamplingContext, draw: Draw) -> ServeEpisode:
+def _stream(context: SamplingContext, key: SampleKey) -> ServeEpisode:
     plan = context.plan
     check_tasks(context)
     windows = [WindowSampler(context, index) for index in range(len(plan.windows))]
@@ -93,7 +93,7 @@ def _stream(context: SamplingContext, draw: Draw) -> ServeEpisode:
     if evidence:
         figures["least_evidence"] = float(min(evidence))
     return ServeEpisode(
-        id=draw.id,
+        id=key.id,
         scenario=plan.name,
         labels=plan.labels,
         certificate={name: round(figure, 4) for name, figure in figures.items()},

@@ -11,7 +11,7 @@ from decimal import ROUND_HALF_UP, Decimal
 from itertools import chain
 from typing import NamedTuple
 
-from ...language.diagnostics import SpecError, mistake
+from ...language.diagnostics import SpecError, spec_error
 from ..episode import Phase
 from ..labeling import COMPLY, constant_answers
 from .constraints import Number
@@ -177,7 +177,7 @@ class PhaseSampler:
         if rejection and not untaught:
             message = f"no task `{kind}` can be sampled in `{window.window.name}`: {rejection}"
             hint = "Say more in its text, or exclude such samples with a `require` line or a rule."
-            raise mistake("unsatisfiable", rejection.span, message, hint)
+            raise spec_error("unsatisfiable", rejection.span, message, hint)
 
     def _quota_failure(self, hidden: bool) -> SpecError:
         window, name = self._window, self._window.window.name
@@ -189,7 +189,7 @@ class PhaseSampler:
                 "A hidden rule needs a serving task, and a limit one on each side. Raise `serve`, leave room "
                 "for both classes, or write `certificate { evidence = 0 }`."
             )
-            return mistake("unlearnable", window.plan.span, message, hint)
+            return spec_error("unlearnable", window.plan.span, message, hint)
         if not hidden:
             message = f"the quota cannot be met in `{name}`, where no task is Fully Specified"
             hint = "Give that window `hidden = 100%`."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ...language.diagnostics import Span, SpecError, mistake
+from ...language.diagnostics import Span, SpecError, spec_error
 from ..episode import Phase
 from ..labeling import Side
 from .constraints import Number
@@ -77,7 +77,7 @@ class WindowSampler:
         rejection = self.sampler.rejection(targets)
         if rejection:
             message = f"{message}: {rejection}"
-        return mistake("unsatisfiable", span, message, hint)
+        return spec_error("unsatisfiable", span, message, hint)
 
     def _relaxation_fails(self, target: CoverageTarget, phase: Phase) -> bool:
         """Whether a target cannot be met even without its limit and its need to be changed."""

@@ -118,7 +118,6 @@ MISTAKES = [
     ),
     ("rest }", "rest }; ‸change { reverse load }", "misplaced", "no window comes after", "End with a window"),
     ("batches = 12", "‸change { reverse load }", "misplaced", "no window comes before", "Start with"),
-    ("change { reverse heat }", "‸change { }", "bad-change", "needs 1 to", "reverse any"),
     (CHANGE, "‸revers heat", "misplaced", "`revers`", "`reverse`"),
     (CHANGE, "reverse ‸wind", "unknown-name", "field but not a factor", "factor wind: rising"),
     (CHANGE, "‸reverse damp", "bad-change", "`damp` is not active", "introduce"),

@@ -3,7 +3,7 @@
 import pytest
 
 from driftlab.compiler import InputError
-from driftlab.compiler.scenario import Draw
+from driftlab.compiler.scenario import SampleKey
 from driftlab.compiler.spec import Spec
 from tests.support.specs import ROOT
 
@@ -12,7 +12,7 @@ SPEC = Spec(ROOT / "specs" / "card_fraud.drift")
 
 @pytest.fixture(scope="module")
 def episode():
-    return SPEC.scenario("card_fraud_relapse").draw(Draw(0, "card_fraud_relapse", None, 0))
+    return SPEC.scenario("card_fraud_relapse").sample(SampleKey(0, "card_fraud_relapse", None, 0))
 
 
 def story(episode):
@@ -52,7 +52,7 @@ def test_a_fork_of_a_fork_keeps_both_changes(episode):
 
 @pytest.mark.parametrize("index", range(4))
 def test_what_any_chose_in_a_later_change_is_kept(index):
-    drawn = SPEC.scenario("card_fraud").draw(Draw(0, "card_fraud", None, index))
+    drawn = SPEC.scenario("card_fraud").sample(SampleKey(0, "card_fraud", None, index))
     forked = SPEC.changed(drawn, "b2", "reverse any")
 
     first, changed, _ = ([f.direction for f in w.rule.factors] for w in forked.hidden.windows)
@@ -69,7 +69,6 @@ def test_what_any_chose_in_a_later_change_is_kept(index):
         ("b2", "reverse distnce", "--change:1:9"),
         ("b2", "reverse account_age", "`account_age` is not active"),
         ("b2", "restore again", "has not begun"),
-        ("b2", "", "needs 1 to"),
     ],
 )
 def test_a_change_that_cannot_be_made_is_refused(episode, at, change, words):

@@ -4,7 +4,7 @@ import pytest
 
 from driftlab.compiler import InputError, SpecError
 from driftlab.compiler.language.spec_text import SpecText
-from driftlab.compiler.scenario import Draw
+from driftlab.compiler.scenario import SampleKey
 from driftlab.compiler.serve.policy import in_force
 from driftlab.compiler.spec import Spec
 from tests.support.serve_specs import extended, judged
@@ -27,7 +27,7 @@ def spec():
 
 @pytest.fixture(scope="module")
 def episode(spec):
-    return spec.scenario("desk").draw(Draw(0, "desk", None, 0))
+    return spec.scenario("desk").sample(SampleKey(0, "desk", None, 0))
 
 
 def limits(episode):

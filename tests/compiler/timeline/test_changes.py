@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from driftlab.compiler import SpecError
 from driftlab.compiler.language.spec_text import SpecText
-from driftlab.compiler.scenario import Draw
+from driftlab.compiler.scenario import SampleKey
 from driftlab.compiler.serve.policy import in_force
 from driftlab.compiler.spec import Spec
 
@@ -43,7 +43,7 @@ def compiled(base, *changes, index=0):
         lines += [f"change {{ {steps} }}" if steps else "", f"window w{number} {size}"]
     text = "\n".join([f"scenario s: {base} timeline {{", *lines, "} }"])
     spec = Spec(SpecText("s.drift", {"s.drift": text}))
-    return spec, spec.scenario("s").draw(Draw(0, "s", None, index))
+    return spec, spec.scenario("s").sample(SampleKey(0, "s", None, index))
 
 
 def values(episode, name):

@@ -46,11 +46,11 @@ def test_a_mean_over_scenarios_weighs_them_alike_and_needs_two_units_of_each():
     [(1, 5, False), (1, 16, False), (4, 4, False), (16, 2, False), (9, 5, True)],
 )
 def test_paired_intervals_cover_the_true_difference_about_95_times_in_100(scenarios, each, weighed_alike):
-    chance, strata = random.Random(each), [s for s in range(scenarios) for _ in range(each)]
+    rng, strata = random.Random(each), [s for s in range(scenarios) for _ in range(each)]
     covered, parts = 0, strata if weighed_alike else None
     for _ in range(1000):
-        ease = [chance.uniform(0.2, 0.6) + 0.01 * s for s in strata]
-        a, b = ([sum(chance.random() < p + lead for _ in range(8)) / 8 for p in ease] for lead in (0, 0.1))
+        ease = [rng.uniform(0.2, 0.6) + 0.01 * s for s in strata]
+        a, b = ([sum(rng.random() < p + lead for _ in range(8)) / 8 for p in ease] for lead in (0, 0.1))
         found = difference(series(a, parts), series(b, parts), strata)
         covered += found.low <= 0.1 <= found.high
     assert 930 <= covered <= 985  # with two units a scenario, it errs on the wide side

@@ -28,7 +28,7 @@ def test_it_calls_nobody_writes_nothing_and_comes_close_to_the_real_run(tmp_path
             pumps(tmp_path), tmp_path / "log.db", model=model, episodes=14, branch=["flip_50", "flip_25"]
         )
     assert (guess["calls"], guess["sampled"]) == (real.usage.calls, 12)
-    # The stand-in probes twice as much as this script, and numbers take more than the server's 1 token in 4.
+    # The stub probes twice as much as this script, and numbers take more than the server's 1 token in 4.
     assert real.usage.input_tokens < guess["input_tokens"] < real.usage.input_tokens * 4
     assert guess["cost"] == pytest.approx((guess["input_tokens"] + 2 * guess["output_tokens"]) / 1e6)
 

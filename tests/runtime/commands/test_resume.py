@@ -102,7 +102,7 @@ def test_a_crash_just_before_or_after_any_commit_loses_at_most_the_call_in_fligh
 
 @posix_only
 def test_kill_9_repeats_only_the_calls_in_flight(tmp_path):
-    expected, log, chance = unbroken(tmp_path, episodes=6), tmp_path / "log.db", random.Random(1)
+    expected, log, rng = unbroken(tmp_path, episodes=6), tmp_path / "log.db", random.Random(1)
     with ModelServer(play) as server:
         command = [
             "run",
@@ -115,7 +115,7 @@ def test_kill_9_repeats_only_the_calls_in_flight(tmp_path):
             log,
         ]
         for _ in range(3):
-            server.script = wire = Tripwire(chance.randrange(5, 15))
+            server.script = wire = Tripwire(rng.randrange(5, 15))
             with subprocess.Popen([*DRIFTLAB, *command], stderr=subprocess.DEVNULL) as process:
                 assert wire.reached.wait(60)
                 assert score(log)[0].status == "running"
