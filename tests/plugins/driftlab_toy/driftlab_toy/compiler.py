@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from driftlab.compiler.language import attributes, syntax
 from driftlab.compiler.language.attributes import Attributes, Positive
 from driftlab.compiler.language.blocks import Block, Form
-from driftlab.compiler.language.diagnostics import Report, mistake
+from driftlab.compiler.language.diagnostics import Report, spec_error
 from driftlab.compiler.protocol import ProtocolCompiler
-from driftlab.compiler.scenario import Draw, Panel
+from driftlab.compiler.scenario import Panel, SampleKey
 from driftlab.compiler.timeline.changes import Choices, resolve_window
 from driftlab.compiler.timeline.check import TimelineBlock
 from driftlab.compiler.timeline.fork import check_inserted, insert_change
@@ -43,7 +43,7 @@ class Lock:
     flags = ()
 
     def operand(self, line: syntax.Declaration, name: syntax.Name) -> str:
-        raise mistake("bad-change", line.span, "a lock has only a code", f"Write `{self.example}`.")
+        raise spec_error("bad-change", line.span, "a lock has only a code", f"Write `{self.example}`.")
 
     alternative = operand
 
@@ -72,16 +72,16 @@ class ToyScenario:
     rounds: dict[str, int]
     episodes = 3
 
-    def draw(self, draw: Draw) -> ToyEpisode:
-        rng = draw.stream("code")
+    def sample(self, key: SampleKey) -> ToyEpisode:
+        rng = key.stream("code")
         code = rng.randint(1, self.lock.highest)
         resolved: list[ResolvedWindow[int, LockEdit]] = []
         for plan in self.plans:
             resolved.append(resolve_window(self.lock, plan, code, resolved, rng))
             code = resolved[-1].state
         return ToyEpisode(
-            id=draw.id,
-            scenario=draw.scenario,
+            id=key.id,
+            scenario=key.scenario,
             labels={},
             certificate={"tries_needed": self.lock.highest.bit_length()},
             highest=self.lock.highest,
