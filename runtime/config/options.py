@@ -116,7 +116,7 @@ class Options(BaseModel):
                 folder = self._read_from[name].parent if name in self._read_from else Path()
                 given[name] = str(Path(_under(folder, given[name])).resolve())
         try:
-            return kind.model_validate(given).stored()
+            return kind.model_validate(given).model_dump(include=set(given))
         except ValidationError as failure:
             self._locate_in_file(str(failure.errors()[0]["loc"][0]), kind)
             raise _invalid(failure) from None

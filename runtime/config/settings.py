@@ -14,6 +14,9 @@ from .model_profile import OPERATIONAL, ModelProfile
 
 DEFAULT_CONCURRENCY = 16
 
+REVISION = 2
+"""The revision of the rules of play that new runs get. Raise it once in each release that changes them."""
+
 MODEL_SETTINGS = ("model", "judge", "responder")
 """The settings that hold a model's profile."""
 
@@ -42,6 +45,9 @@ class Settings(BaseModel):
     seed: int = 0
     concurrency: int | None = None
     max_cost: float | None = None
+    revision: int = REVISION
+    """How replies are read, and what environments say and judge. A run and its forks keep theirs for good,
+    so that they resume and replay as they began. Release 1.0 had revision 1, and did not store it."""
 
     @classmethod
     def own_options(cls) -> list[str]:
@@ -50,10 +56,11 @@ class Settings(BaseModel):
     @classmethod
     def from_log(cls, stored: Mapping[str, Any]) -> Self:
         # Release 1.0 could store another protocol's option, if it was given as an empty list.
-        return cls.model_validate({name: value for name, value in stored.items() if value != []})
+        given = {name: value for name, value in stored.items() if value != []}
+        return cls.model_validate({"revision": 1, **given})
 
     def stored(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude_unset=True)
+        return self.model_dump(mode="json", exclude_unset=True) | {"revision": self.revision}
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
         return self.model_validate({**self.stored(), **changes})
