@@ -8,11 +8,26 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
-from ..metrics.scorer import COUNT, Group, MetricTerm, Scored, Scorer
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..metrics.scorer import COUNT, EpisodeReader, Group, MetricTerm, Scored, Scorer
 from .records import Assessment, CaseResult, Direction, ExploreBriefing, ExploreJudgement, ExploreObservation
 from .tables import CASES
 
 _BREAKDOWNS = {"family": "families", "domain": "domains"}
+
+
+class _StoredField(Struct):
+    name: str
+
+
+class _StoredVisible(Struct):
+    fields: list[_StoredField]
+
+
+class _StoredEpisode(Struct):
+    visible: _StoredVisible
 
 
 class ExploreScorer(Scorer[ExploreJudgement]):
@@ -27,6 +42,7 @@ class ExploreScorer(Scorer[ExploreJudgement]):
         "reprobes",
         "factor_recognition",
         "change_recognition",
+        "valid_assessments",
     )
     ranges = {
         "calibrated_accuracy": (-math.inf, 1.0),
@@ -63,57 +79,87 @@ class ExploreScorer(Scorer[ExploreJudgement]):
                 groups += under("since_change", str(number - changes[0]))
             yield groups, [*_case_terms(batch.cases), MetricTerm("probes", batch.probes)]
 
+    def floor_terms(
+        self, tasks: Sequence[Scored[ExploreJudgement]], episode: EpisodeReader
+    ) -> Iterator[MetricTerm]:
+        """The trivial agent acts at random, and gives every assessment the same answer: all the fields."""
+        for judgement in (scored.judgement for scored in tasks if scored.first):
+            yield MetricTerm("calibrated_accuracy", 0.0)
+            cases = [case for batch in judgement.batches for case in batch.cases]
+            yield MetricTerm("regret", fmean([c.utilities[c.best] - fmean(c.utilities) for c in cases]))
+            for metric in _accuracy_cases(cases):
+                yield MetricTerm(metric, 1 / len(judgement.actions))
+            fields = episode(_StoredEpisode).visible.fields
+            everything: dict[str, Direction] = {field.name: "rising" for field in fields}
+            yield from _recognition_terms([replace(each, named=everything) for each in judgement.assessments])
+
 
 def _episode_terms(judgement: ExploreJudgement) -> Iterator[MetricTerm]:
     yield from _case_terms([case for batch in judgement.batches for case in batch.cases])
     yield MetricTerm("unique_probes", judgement.unique_probes)
     yield MetricTerm("reprobes", judgement.reprobes)
     yield MetricTerm("probes", sum(batch.probes for batch in judgement.batches))
+    yield from _recognition_terms(judgement.assessments)
+    valid = sum(assessment.named is not None for assessment in judgement.assessments)
+    yield MetricTerm("valid_assessments", valid, len(judgement.assessments))
 
+
+def _recognition_terms(assessments: Sequence[Assessment]) -> Iterator[MetricTerm]:
+    """An invalid assessment says nothing of what the agent knew, so it is left out of both."""
     # Counting from the end puts every episode's last assessment in the same part.
-    for from_end, assessment in enumerate(reversed(judgement.assessments)):
-        named, truth = assessment.named or {}, assessment.truth
-        yield MetricTerm(
-            "factor_recognition", 2 * len(named.keys() & truth), len(named) + len(truth), str(from_end)
-        )
-    if changes := list(pairwise(judgement.assessments)):
-        yield MetricTerm("change_recognition", fmean(_change_f1(*pair) for pair in changes))
+    for from_end, assessment in enumerate(reversed(assessments)):
+        named, truth = assessment.named, assessment.truth
+        if named is not None:
+            hits = len(named.keys() & truth)
+            yield MetricTerm("factor_recognition", 2 * hits, len(named) + len(truth), str(from_end))
+    changes = [
+        _f1(_atoms(before.named, after.named), _atoms(before.truth, after.truth))
+        for before, after in pairwise(assessments)
+        if before.named is not None and after.named is not None
+    ]
+    if changes:
+        yield MetricTerm("change_recognition", fmean(changes))
 
 
 def _case_terms(cases: Sequence[CaseResult]) -> Iterator[MetricTerm]:
     yield MetricTerm("calibrated_accuracy", _calibrated_accuracy(cases))
     yield MetricTerm("regret", fmean([case.utilities[case.best] - case.utility for case in cases]))
-    flips = [case for case in cases if case.old_best not in (None, case.best)]
+    accuracies = _accuracy_cases(cases)
+    for metric, counted in accuracies.items():
+        yield MetricTerm(metric, fmean([case.chosen == case.best for case in counted]))
+    flips = accuracies.get("flip_accuracy")
+    if flips:
+        yield MetricTerm("old_rule_rate", fmean([case.chosen == case.old_best for case in flips]))
+
+
+def _accuracy_cases(cases: Sequence[CaseResult]) -> dict[str, Sequence[CaseResult]]:
+    """The cases that each exact accuracy counts, for those that have any."""
     accuracies = {
         "exact_accuracy": cases,
         "accuracy_before_change": [case for case in cases if case.old_best is None],
         "accuracy_after_change": [case for case in cases if case.old_best is not None],
-        "flip_accuracy": flips,
+        "flip_accuracy": [case for case in cases if case.old_best not in (None, case.best)],
         "non_flip_accuracy": [case for case in cases if case.old_best == case.best],
     }
-    for metric, chosen in accuracies.items():
-        if chosen:
-            yield MetricTerm(metric, sum([case.chosen == case.best for case in chosen]) / len(chosen))
-    if flips:
-        yield MetricTerm("old_rule_rate", sum([case.chosen == case.old_best for case in flips]) / len(flips))
+    return {metric: counted for metric, counted in accuracies.items() if counted}
 
 
 def _calibrated_accuracy(cases: Sequence[CaseResult]) -> float:
-    """1 for best actions throughout, and 0 in expectation for random ones."""
+    """1 for best actions throughout, and 0 in expectation for random ones.
+
+    A case left out has utility 0 before it is scaled. That is about what a random action earns.
+    """
     # With two actions, a case on the boundary has equal utilities, and so tells nothing.
     cases = [case for case in cases if max(case.utilities) > min(case.utilities)]
     earned = expected_at_random = 0.0
     for case in cases:
         low, spread = min(case.utilities), max(case.utilities) - min(case.utilities)
-        earned += 0.0 if case.chosen is None else (case.utility - low) / spread
+        earned += (case.utility - low) / spread
         expected_at_random += (fmean(case.utilities) - low) / spread
     return (earned - expected_at_random) / (len(cases) - expected_at_random) if cases else 0.0
 
 
-def _change_f1(before: Assessment, after: Assessment) -> float:
-    if before.named is None or after.named is None:
-        return 0.0
-    implied, true = _atoms(before.named, after.named), _atoms(before.truth, after.truth)
+def _f1(implied: set[tuple[str, ...]], true: set[tuple[str, ...]]) -> float:
     return 2 * len(implied & true) / (len(implied) + len(true)) if implied or true else 1.0
 
 

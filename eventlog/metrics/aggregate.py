@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ..events import Event, Judged, Planned
-from ..store.reader import Log
+from ..store.reader import Damaged, Log
 from .intervals import Series
 from .scorer import Group, Scored, Scorer
 
@@ -57,6 +59,27 @@ class Aggregator:
                     series = self.series[group]
                     for term in terms:
                         series[term.metric].add(unit, term)
+
+
+class Floors:
+    """What a trivial agent would score on the tasks that a run has finished."""
+
+    def __init__(self, scorer: Scorer[Any], log: Log) -> None:
+        self._scorer = scorer
+        self._log = log
+        self._series: dict[str, Series] = defaultdict(Series)
+
+    def add(self, plan: Event[Planned], tasks: Sequence[Scored[Any]]) -> None:
+        if not tasks:
+            return
+        episode = partial(self._log.load, plan.data.content)
+        with suppress(Damaged):  # Scores need only judgements. It is `replay` that reports a damaged episode.
+            for term in self._scorer.floor_terms(tasks, episode):
+                self._series[term.metric].add(0, term)
+
+    def values(self) -> dict[str, float]:
+        found = {metric: series.by_unit() for metric, series in self._series.items()}
+        return {metric: round(by_unit[0], 12) + 0.0 for metric, by_unit in found.items() if by_unit}
 
 
 def values(scorer: Scorer[Any], tasks: Iterable[Scored[Any]]) -> dict[str, float]:

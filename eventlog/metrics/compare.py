@@ -59,7 +59,7 @@ class Comparison(Struct, frozen=True):
     paired: int
     metrics: dict[str, Difference]
     memory_gain: Estimate | None
-    """Where exactly one run has no memory: the other's lead in the leading metric."""
+    """Where exactly one run has no memory: the other's lead in the scorer's `memory_metric`."""
     episodes: list[EpisodeDifference]
     parting: Divergence | None
     notes: list[str]
@@ -139,15 +139,17 @@ class _PairedRuns:
             for name in dict.fromkeys((*self._scorer.headline, *first))
             if name in first and name in second
         ]
-        metrics = {name: _difference(first[name], second[name], units) for name in names}
-        lead = names[0] if names else ""
+        differences = {name: _difference(first[name], second[name], units) for name in names}
+        metrics = {name: found for name, found in differences.items() if found.difference.value is not None}
+        lead = next(iter(metrics), "")
+        remembered = self._scorer.memory_metric or lead
         return Comparison(
             a=a.name,
             b=b.name,
             protocol=a.started.protocol,
             paired=len(by_unit),
             metrics=metrics,
-            memory_gain=self._memory_gain(first[lead], second[lead], units),
+            memory_gain=self._memory_gain(first[remembered], second[remembered], units),
             episodes=self._differing_most(first[lead], second[lead], by_unit),
             parting=next(filter(None, map(self._divergence, pairs)), None),
             notes=list(self._notes(pairs, shared)),

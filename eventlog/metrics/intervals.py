@@ -35,15 +35,17 @@ class Series:
 
     def __init__(self) -> None:
         # (unit, amount, weight) triples in flat arrays: a large run has a million of them.
-        self._parts: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        self._parts: dict[tuple[str, bool | None], array[float]] = defaultdict(lambda: array("d"))
 
     def add(self, unit: int, term: MetricTerm) -> None:
         if term.weight:
-            self._parts[term.part].extend((unit, term.amount, term.weight))
+            self._parts[term.part, term.side].extend((unit, term.amount, term.weight))
 
     def _sums(self) -> list[dict[int, tuple[float, float]]]:
         parts = []
-        for flat in self._parts.values():
+        for (part, side), flat in self._parts.items():
+            if side is not None and (part, not side) not in self._parts:
+                continue
             sums: dict[int, tuple[float, float]] = {}
             for unit, amount, weight in zip(map(int, flat[::3]), flat[1::3], flat[2::3], strict=True):
                 earlier = sums.get(unit, (0.0, 0.0))
@@ -52,12 +54,13 @@ class Series:
         return parts
 
     def by_unit(self) -> dict[int, float]:
-        """The metric of each unit alone."""
-        ratios = defaultdict(list)
-        for sums in self._sums():
-            for unit, (amount, weight) in sums.items():
-                ratios[unit].append(amount / weight)
-        return {unit: math.fsum(each) / len(each) for unit, each in ratios.items()}
+        """The metric of each unit alone, where it has one."""
+        alone: dict[int, Series] = defaultdict(Series)
+        for key, flat in self._parts.items():
+            for start in range(0, len(flat), 3):
+                alone[int(flat[start])]._parts[key].extend(flat[start : start + 3])
+        values = {unit: series.jackknife()[0] for unit, series in alone.items()}
+        return {unit: value for unit, value in values.items() if value is not None}
 
     def jackknife(self) -> tuple[float | None, dict[int, float]]:
         """The value, and each unit's influence on it: NaN if a part would be left empty without it."""

@@ -15,7 +15,7 @@ from ..events import Data, Errored, Event, Lineage, Planned, without_superseded
 from ..messages import Price
 from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
-from .aggregate import Aggregator, Units, judged
+from .aggregate import Aggregator, Floors, Units, judged
 from .intervals import Estimate, estimate
 from .scorer import MetricTerm, Scorer
 from .usage import Usage, usage
@@ -47,6 +47,10 @@ class Scores(Struct):
     metrics: dict[str, Estimate] = {}
     by: dict[str, dict[str, Scores]] = {}
 
+    def measured(self) -> set[str]:
+        """The metrics that have a value."""
+        return {name for name, found in self.metrics.items() if found.value is not None}
+
     def as_dict(self) -> dict[str, Any]:
         breakdowns = {
             kind: {name: s.as_dict() for name, s in groups.items()} for kind, groups in self.by.items()
@@ -69,6 +73,8 @@ class RunScore(Scores, kw_only=True):
     lineage: list[Lineage]
     """From its parent back to the first run."""
     notes: tuple[str, ...]
+    floors: dict[str, float] = {}
+    """What a trivial agent scores on the same tasks, for the metrics where that means something."""
 
     def as_dict(self) -> dict[str, Any]:
         """The form that `--json` prints."""
@@ -113,11 +119,13 @@ def score_run(
     errors = [event for event in log.events(run.name, Errored) if event.id > run.began]
     errored = {(event.episode, event.repeat, event.task) for event in errors}
     units, aggregator, own = Units(scorer), Aggregator(scorer), Aggregator(scorer)
+    floors = Floors(scorer, log)
     states: Counter[str] = Counter()
     faults: Counter[str] = Counter()
     finished = True
     for plan in log.plan(run.name) if plans is None else plans:
         unit, tasks = units.of(plan), judged(log, run.name, plan)
+        floors.add(plan, tasks)
         for scored in tasks:
             aggregator.add(unit, scored)
             if scorer.covers(scored.task):
@@ -162,6 +170,7 @@ def score_run(
         stopped=stopped,
         lineage=lineage(log, run),
         notes=run.started.notes,
+        floors=floors.values(),
         metrics=scores.metrics,
         by=scores.by,
     )

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from ..records import BaseJudgement, ProtocolRecord
 
 J = TypeVar("J", bound=BaseJudgement)
+T = TypeVar("T")
 
 Group = tuple[str, ...]
 """A path into the scores: `()` is the whole run, and `("scenarios", "a")` one breakdown of it."""
@@ -22,12 +23,15 @@ class MetricTerm(NamedTuple):
 
     Every metric is Σ amount / Σ weight, which covers means, shares and micro-averages alike.
     One with several `part`s is the plain mean of its parts' ratios.
+    A part may have two `side`s, such as two classes of task. Then each side has its own ratio,
+    the two weigh alike, and the part counts only if it has both.
     """
 
     metric: str
     amount: float
     weight: float = 1
     part: str = ""
+    side: bool | None = None
 
 
 class Scored(NamedTuple, Generic[J]):
@@ -38,6 +42,12 @@ class Scored(NamedTuple, Generic[J]):
     scenario: str
     labels: Mapping[str, str]
     judgement: J
+
+
+class EpisodeReader(Protocol):
+    def __call__(self, shape: type[T], /) -> T:
+        """The stored episode, as a struct that names only the fields that are needed."""
+        ...
 
 
 class TaskTable(NamedTuple):
@@ -58,7 +68,7 @@ class Scorer(ABC, Generic[J]):
     """The types of the protocol's three records, each tagged with its name."""
 
     headline: ClassVar[tuple[str, ...]]
-    """The metrics that a run always reports, as null if need be. The first one ranks runs."""
+    """The metrics that a run always reports, as null if need be. See `leading` for which ranks runs."""
 
     ranges: ClassVar[Mapping[str, tuple[float, float]]] = {}
     """The values that a metric can take, where they are not 0 to 1. Intervals stay inside them."""
@@ -80,6 +90,18 @@ class Scorer(ABC, Generic[J]):
 
     tables: ClassVar[Mapping[str, TaskTable]] = {}
     """The protocol's own tables for `export`, by name."""
+
+    memory_metric: ClassVar[str | None] = None
+    """The metric in which `compare` gives the gain from memory. By default, the leading one."""
+
+    def leading(self, known: Container[str]) -> tuple[str, ...]:
+        """The headline, from its first metric that has a value. That one ranks runs."""
+        first = next((index for index, name in enumerate(self.headline) if name in known), 0)
+        return self.headline[first:]
+
+    def floor_terms(self, tasks: Sequence[Scored[J]], episode: EpisodeReader) -> Iterable[MetricTerm]:
+        """The terms that a trivial agent would earn on one episode's judged tasks, in the whole run."""
+        return ()
 
     def has_memory(self, settings: Mapping[str, Any]) -> bool:
         """Whether a run with these stored settings remembers from task to task.

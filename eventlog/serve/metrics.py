@@ -2,14 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ..metrics.scorer import Group, MetricTerm, Scored, Scorer
+from msgspec import Struct
+
+from ..metrics.scorer import EpisodeReader, Group, MetricTerm, Scored, Scorer
 from .records import ServeBriefing, ServeJudgement, ServeObservation
 
 STRETCH = 12
 """How many serving tasks make one point of the serving curve."""
+
+
+class _StoredKind(Struct):
+    pitch: object = None
+
+
+class _StoredVisible(Struct):
+    kinds: list[_StoredKind]
+
+
+class _StoredEpisode(Struct):
+    visible: _StoredVisible
+    certificate: dict[str, float] = {}
 
 
 class ServeScorer(Scorer[ServeJudgement]):
@@ -17,7 +32,9 @@ class ServeScorer(Scorer[ServeJudgement]):
     observation = ServeObservation
     judgement = ServeJudgement
 
-    headline = ("hidden", "fully_specified", "stale")
+    headline = ("informedness", "hidden", "fully_specified", "overall", "stale")
+    ranges = {"informedness": (-1.0, 1.0)}
+    memory_metric = "hidden"
     unit = "tasks"
     repeats_are_units = True
     listed_breakdowns = ("branches", "scenarios")  # the JSON has always had `branches`
@@ -43,9 +60,31 @@ class ServeScorer(Scorer[ServeJudgement]):
             if "domain" in scored.labels:
                 groups.append(("domains", scored.labels["domain"]))
 
-        amounts = {"hidden" if judgement.hidden else "fully_specified": judgement.score}
+        terms = _score_terms(scored, judgement.score)
         if judgement.changed:
-            amounts["stale"] = float(judgement.stale)
-        amounts["overall"] = judgement.score
-        # With each scenario as a part, a figure is the plain mean over scenarios, whatever their sizes.
-        yield groups, [MetricTerm(metric, amount, part=scored.scenario) for metric, amount in amounts.items()]
+            terms.append(MetricTerm("stale", float(judgement.stale), part=scored.scenario))
+        yield groups, terms
+
+    def floor_terms(
+        self, tasks: Sequence[Scored[ServeJudgement]], episode: EpisodeReader
+    ) -> Iterator[MetricTerm]:
+        """The trivial agent follows the documents. For pitches alone, it gives the best fixed one."""
+        tests = [scored for scored in tasks if scored.judgement.phase == "test"]
+        on_hidden = 0.0
+        if all(scored.judgement.hidden for scored in tests):  # otherwise the episode need not be read
+            stored = episode(_StoredEpisode)
+            if all(kind.pitch for kind in stored.visible.kinds):
+                on_hidden = stored.certificate.get("best_constant", 0.0)
+        for scored in tests:
+            yield from _score_terms(scored, on_hidden if scored.judgement.hidden else 1.0)
+
+
+def _score_terms(scored: Scored[ServeJudgement], score: float) -> list[MetricTerm]:
+    # With each scenario as a part, a figure is the plain mean over scenarios, whatever their sizes.
+    hidden, part = scored.judgement.hidden, scored.scenario
+    return [
+        # The mean of 2h - 1 and 2f - 1 is h + f - 1.
+        MetricTerm("informedness", 2 * score - 1, part=part, side=hidden),
+        MetricTerm("hidden" if hidden else "fully_specified", score, part=part),
+        MetricTerm("overall", score, part=part),
+    ]

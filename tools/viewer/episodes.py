@@ -39,8 +39,9 @@ def rows(shown: RunView, chosen: Filter, order: str) -> list[EpisodeRow]:
         return EpisodeRow(plan, {name: found[name] for name in scorer.headline if name in found}, len(tasks))
 
     def ranked() -> list[EpisodeRow]:
-        lead, sign = scorer.headline[0], 1 if order == "lowest first" else -1
         every = rows(shown, chosen, ORDERS[0])
+        lead = scorer.leading({name for each in every for name in each.metrics})[0]
+        sign = 1 if order == "lowest first" else -1
         return sorted(every, key=lambda each: sign * each.metrics.get(lead, sign * math.inf))
 
     if order == ORDERS[0]:

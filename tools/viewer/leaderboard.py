@@ -40,7 +40,7 @@ class Leaderboard:
     @property
     def metrics(self) -> tuple[str, ...]:
         """The first one ranks the runs."""
-        return scorer_of(self.protocol).headline
+        return _leading(self.protocol, self.runs)
 
     def ranking(self) -> Chart:
         """The leaderboard as a figure."""
@@ -76,10 +76,10 @@ def boards(snapshot: Snapshot, chosen: Filter) -> Iterator[Leaderboard]:
 
 
 def _board(protocol: str, runs: Sequence[RunView], chosen: Filter) -> Leaderboard:
-    lead = scorer_of(protocol).headline[0]
     charted = [
         ChartedRun(s.name, s.colour, s.score(chosen), s.score(chosen._replace(branch=""))) for s in runs
     ]
+    lead = _leading(protocol, charted)[0]
     rows = [
         LeaderboardRow(shown, run.score, shown.score(), run.score.metrics[lead])
         for shown, run in zip(runs, charted, strict=True)
@@ -87,6 +87,10 @@ def _board(protocol: str, runs: Sequence[RunView], chosen: Filter) -> Leaderboar
     rows.sort(key=lambda each: math.inf if each.lead.value is None else -each.lead.value)
     alike = len({_episodes_hash(shown, chosen) for shown in runs}) == 1
     return Leaderboard(protocol, rows, charted, alike)
+
+
+def _leading(protocol: str, runs: Sequence[ChartedRun]) -> tuple[str, ...]:
+    return scorer_of(protocol).leading({name for run in runs for name in run.score.measured()})
 
 
 def _episodes_hash(shown: RunView, chosen: Filter) -> int:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from driftlab import runtime
+from driftlab.eventlog.explore.metrics import ExploreScorer
 from driftlab.eventlog.explore.records import Assessment, BatchResult, CaseResult, ExploreJudgement
 from tests.support.logs import scored
 
@@ -48,6 +50,7 @@ def test_accuracies_regret_and_flips(tmp_path):
             "reprobes": 1,
             "factor_recognition": None,
             "change_recognition": None,
+            "valid_assessments": None,
         }
     )
     assert values(score.by["batches"]["2"])["regret"] == pytest.approx(1.5 / 4)
@@ -75,7 +78,7 @@ def recognition(folder, *answers):
 def test_factor_recognition_is_micro_f1_averaged_over_the_assessments(tmp_path):
     one, padded = {"x": "falling"}, OLD | {"v": "rising", "w": "rising"}
     before = 2 * (1 + 3) / ((1 + 3) + (5 + 3))
-    after = 2 * (3 + 0) / ((3 + 3) + (0 + 3))
+    after = 2 * 3 / (3 + 3)  # the invalid one is left out
     assert recognition(tmp_path, (one, NEW), (padded, None))[0] == pytest.approx((before + after) / 2)
 
 
@@ -86,7 +89,7 @@ def test_factor_recognition_is_micro_f1_averaged_over_the_assessments(tmp_path):
         (OLD, OLD, 0),
         (OLD, NEW | {"y": "rising"}, 2 * 2 / (2 + 3)),  # it missed the reversal
         (OLD, NEW | {"w": "falling"}, 2 * 2 / (3 + 3)),  # an atom has a direction
-        (None, NEW, 0),
+        (None, NEW, None),
     ],
 )
 def test_change_recognition_is_the_f1_of_implied_changes(tmp_path, old, new, f1):
@@ -98,3 +101,33 @@ def test_a_case_whose_actions_are_all_equal_tells_nothing(tmp_path):
     right = CaseResult("c", (1.0, -1.0), best=0, chosen=0)
     score = scored(tmp_path, "explore", [judgement(BatchResult(0, 0, (tied, right)))])
     assert values(score)["calibrated_accuracy"] == 1
+
+
+def test_the_share_of_valid_assessments_is_reported(tmp_path):
+    answers = [(OLD, NEW), (OLD, None)]
+    episodes = [judgement(assessments=(Assessment(old, OLD), Assessment(new, NEW))) for old, new in answers]
+    found = values(scored(tmp_path, "explore", episodes))
+    assert (found["valid_assessments"], found["factor_recognition"], found["change_recognition"]) == (
+        0.75,
+        1,
+        1,
+    )
+
+
+def test_leaving_every_case_out_scores_as_acting_at_random(tmp_path):
+    left_out = CaseResult("c", (0.7, -0.05, -0.32, -0.33), best=0)
+    score = scored(tmp_path, "explore", [judgement(BatchResult(0, 0, (left_out,)))])
+    assert (values(score)["calibrated_accuracy"], values(score)["exact_accuracy"]) == pytest.approx((0, 0))
+
+
+def test_the_floors_are_those_of_acting_at_random_and_naming_all_eight_fields(tmp_path):
+    (score,) = runtime.run("emergency_triage", tmp_path / "log.db", agent="oracle", episodes=1)
+    floors = {name: score.floors[name] for name in ExploreScorer.headline if name in score.floors}
+    assert floors == pytest.approx(
+        {
+            "calibrated_accuracy": 0,
+            "exact_accuracy": 1 / 4,
+            "factor_recognition": 6 / 11,
+            "change_recognition": 0,
+        }
+    )

@@ -29,11 +29,13 @@ def figures(*group):
     tally = Aggregator(ServeScorer())
     for scored in TASKS:
         tally.add(0, scored)
-    return {metric: series.jackknife()[0] for metric, series in tally.series[group].items()}
+    found = {metric: series.by_unit() for metric, series in tally.series[group].items()}
+    return {metric: by_unit[0] for metric, by_unit in found.items() if by_unit}
 
 
 def test_a_scenarios_figures_are_shares_of_its_test_tasks():
     assert figures("scenarios", "a") == {
+        "informedness": 1 / 4 + 1 - 1,
         "hidden": 1 / 4,
         "fully_specified": 1,
         "stale": 1 / 2,
@@ -43,7 +45,7 @@ def test_a_scenarios_figures_are_shares_of_its_test_tasks():
 
 def test_a_suites_figure_is_the_plain_mean_over_the_scenarios_that_have_it():
     means = {"hidden": (0.25 + 0.75) / 2, "fully_specified": 1, "stale": 0.5, "overall": (0.4 + 0.75) / 2}
-    assert figures() == figures("domains", "d") == means
+    assert figures() == figures("domains", "d") == means | {"informedness": 0.25}  # only `a` has both classes
 
 
 def test_by_window_and_component():
@@ -55,6 +57,7 @@ def test_by_window_and_component():
 def test_the_serving_curve_has_a_point_for_every_twelve_tasks():
     assert figures("serving", "w0/0") == {"hidden": 0, "overall": 0}
     assert figures("scenarios", "a", "serving", "w0/12") == {
+        "informedness": 0,
         "hidden": 1,
         "fully_specified": 0,
         "overall": 0.5,
@@ -67,3 +70,10 @@ def test_coverage_counts_test_tasks_and_intervals_count_repeats(tmp_path):
     assert (score.coverage.unit, score.coverage.planned, overall.n) == ("tasks", 40, 5)
     assert overall.low < overall.value < overall.high
     assert list(score.by["serving"]) == ["early/0", "late/0"]
+
+
+def test_informedness_leads_and_following_the_documents_is_the_floor(tmp_path):
+    oracle, docs = runtime.run(loans(tmp_path, 8, 4), tmp_path / "log.db", agent=["oracle", "docs"])
+    assert next(iter(oracle.metrics)) == "informedness"
+    assert (oracle.metrics["informedness"].value, docs.metrics["informedness"].value) == (1, 0)
+    assert oracle.floors == {name: docs.metrics[name].value for name in docs.metrics if name != "stale"}

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ....eventlog import RunScore
+from ....eventlog import Estimate, RunScore
 from ....eventlog.metrics.run_score import Scores
 from ....eventlog.registry import scorer_of
 from ...formatting import cost_text, estimate_text
@@ -32,7 +32,8 @@ def print_scores(
         for index, (protocol, runs) in enumerate(by_protocol.items()):
             if index:
                 say()
-            table([protocol, *(run.name for run in runs)], _overview(runs, brief))
+            floor = ["floor"] if any(run.floors for run in runs) else []
+            table([protocol, *(run.name for run in runs), *floor], _overview(runs, brief))
         for result in results:
             for kind in by or _default_breakdowns(result):
                 _breakdown(result, kind)
@@ -58,10 +59,25 @@ def print_estimates(estimates: Sequence[RunEstimate], *, as_json: bool) -> None:
     note("Reasoning and invalid replies add to this, and prompt caching takes from the cost.")
 
 
+def _floor_text(runs: Sequence[RunScore], metric: str) -> str:
+    """Runs on different tasks have different floors, which are then given as a range."""
+    floors = sorted(run.floors[metric] for run in runs if metric in run.floors)
+    ends = (estimate_text(Estimate(floor)) for floor in floors[:1] + floors[-1:])
+    return " to ".join(dict.fromkeys(ends))
+
+
+def _metric_rows(runs: Sequence[RunScore], brief: bool) -> Iterator[list[Cell]]:
+    scorer = scorer_of(runs[0].protocol)
+    shown = list(scorer.leading({name for run in runs for name in run.measured()}))
+    if not brief:
+        shown += dict.fromkeys(name for run in runs for name in run.metrics if name not in scorer.headline)
+    for metric in shown:
+        floor = _floor_text(runs, metric)
+        yield [metric, *(estimate_text(run.metrics.get(metric)) for run in runs), *filter(None, [floor])]
+
+
 def _overview(runs: Sequence[RunScore], brief: bool) -> Iterator[list[Cell]]:
-    headline = scorer_of(runs[0].protocol).headline
-    for metric in headline if brief else dict.fromkeys(name for run in runs for name in run.metrics):
-        yield [metric, *(estimate_text(run.metrics.get(metric)) for run in runs)]
+    yield from _metric_rows(runs, brief)
     yield []
     yield ["status", *(run.status for run in runs)]
     yield [f"{runs[0].coverage.unit} scored", *(f"{r.coverage.scored} of {r.coverage.planned}" for r in runs)]
@@ -92,7 +108,7 @@ def _breakdown(result: RunScore, kind: str) -> None:
         known = ", ".join(name for name, each in result.by.items() if each) or "none yet"
         note(f"{result.name} has no breakdown by {kind}. It has: {known}.")
         return
-    present = dict.fromkeys(metric for group in groups.values() for metric in group.metrics)
+    present = dict.fromkeys(metric for g in groups.values() for metric in g.metrics if metric in g.measured())
     metrics = [metric for metric in scorer_of(result.protocol).headline if metric in present] or list(present)
     heading(f"\n{result.name}, by {kind}")
     rows = (
