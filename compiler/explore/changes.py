@@ -25,6 +25,8 @@ from .episode import Direction, Factor, Family, HiddenRule, RuleEdit
 from .model import FAMILIES, Formula, Interval, Setting
 from .sample_rules import RuleSampler, normalized, weighted
 
+_REDRAWS = 50
+
 
 @dataclass(frozen=True)
 class RuleSemantics:
@@ -37,6 +39,7 @@ class RuleSemantics:
         resolver = _Resolver(self.sampler, state, step, choices)
         verbs = {
             "set": resolver.assign,
+            "redraw": resolver.redraw,
             "introduce": resolver.introduce,
             "remove": resolver.remove,
             "replace": resolver.replace,
@@ -180,6 +183,17 @@ class _Resolver:
         if what != "band":
             self._active(name)
         return RuleEdit("set", name, what=what, number=number)
+
+    def redraw(self) -> RuleEdit:
+        params, name = self.sampler.mechanism.params, self.step.name
+        if name is None:
+            open_params = [each for each, param in params.items() if param.can_be_redrawn]
+            name = self.choices.pick(self.choices.candidates(self.step, open_params, "param", "sampled"))
+        for _ in range(_REDRAWS):
+            number = params[name].redrawn(self.choices.rng)
+            if number != self.rule.params[name]:
+                return RuleEdit("set", name, what="param", number=number)
+        raise impossible(self.step, f"the type of `{name}` has no other value", "Widen it.")
 
     def _entrant(self, name: str, direction: Direction | None, weight: float) -> Factor:
         if self.rule.family != "additive":

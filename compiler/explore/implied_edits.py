@@ -29,7 +29,7 @@ def implied_edits(
     before, steps = earlier[-1].rule, plan.steps
     edits: list[RuleEdit] = []
     for index, step in enumerate(plan.steps):
-        if step.verb == "restore":
+        if step.verb == "restore" and step.name:
             restored = next(window for window in earlier if window.name == step.name)
             before, steps = restored.rule, plan.steps[index + 1 :]
             edits = [RuleEdit("restore", restored.name)]
@@ -52,7 +52,8 @@ def _formula_edits(
     edits: list[RuleEdit] = []
     params, evidence = dict(before.params), before.evidence
     for step in steps:
-        assert step.name is not None and step.value is not None
+        if step.name is None or step.value is None:
+            continue
         what, value = step.value
         if not isinstance(value, Formula):
             params[step.name] = after.params[step.name]

@@ -11,6 +11,7 @@ from ..language.diagnostics import Span
 from ..language.ir import Term
 from ..timeline.lengths import Length
 from ..timeline.model import WindowPlan
+from ..timeline.priors import Prior
 from .episode import Branch, CaseField, Constraint, Direction, ExploreAction, Family, Settable
 
 FAMILIES: tuple[Family, ...] = ("additive", "conjunctive", "disjunctive", "lexicographic")
@@ -69,8 +70,26 @@ class Formula(NamedTuple):
 
 
 class ExploreParam(NamedTuple):
-    value: Interval
+    """Its first value comes from `value`, or else from `prior`. `redraw` prefers `prior`."""
+
+    value: Interval | None
     whole: bool
+    prior: Prior | None = None
+
+    @property
+    def can_be_redrawn(self) -> bool:
+        return self.prior is not None or (self.value is not None and self.value.low < self.value.high)
+
+    def first(self, rng: random.Random) -> float:
+        return self.value.sample(rng, whole=self.whole) if self.value else self.redrawn(rng)
+
+    def redrawn(self, rng: random.Random) -> float:
+        if self.prior is None:
+            assert self.value is not None
+            return self.value.sample(rng, whole=self.whole)
+        number = self.prior.sample(rng)
+        assert not isinstance(number, list)
+        return float(number)
 
 
 @dataclass(frozen=True)

@@ -39,10 +39,7 @@ class RuleSampler:
     def first(self, family: Family, *, replaceable: bool) -> HiddenRule:
         """A calibrated rule to start with. With `replaceable`, a `replace any` is to follow."""
         if formula := self.mechanism.formula:
-            params = {
-                name: param.value.sample(self.rng, whole=param.whole)
-                for name, param in self.mechanism.params.items()
-            }
+            params = {name: param.first(self.rng) for name, param in self.mechanism.params.items()}
             rule = HiddenRule(
                 family, (), _UNFITTED, evidence=formula.term, text=formula.span.text, params=params
             )

@@ -14,25 +14,29 @@ from ..language.evaluate import EvaluationError, evaluator, written
 from ..language.ir import Term
 from ..timeline.changes import AppliedEdit, Choices, resolve_window
 from ..timeline.model import Change, ChangeStep, RejectedSample, ResolvedWindow, WindowPlan, impossible
+from ..timeline.priors import Prior, Sampled
 from .episode import Edit, Hidden, PolicyState, ServeWindow
 from .model import NumberRange, ParamValue
 
 _Value = bool | int | str | Decimal | list["_Value"]
 
-_TRIES = 200
-"""Samples of a timeline's choices, before a step that fails in each is reported."""
 _LONGEST_VALUE = 10_000
 """In characters. A value that is computed from itself can double with every change."""
 
 
 @dataclass(frozen=True)
 class PolicySemantics:
-    """Serve's `Semantics`, for a scenario with the rules and profiles of `hidden`."""
+    """Serve's `Semantics`, for a scenario with the rules and profiles of `hidden`.
+
+    `sampled` are the params and mechanisms whose first value is sampled.
+    """
 
     hidden: Hidden
+    priors: Mapping[str, Prior]
+    sampled: Sequence[str]
 
     def resolve(self, step: ChangeStep[ParamValue], state: PolicyState, choices: Choices) -> Sequence[Edit]:
-        """`replace` and `reverse` come down to the other verbs."""
+        """`replace`, `reverse` and `redraw` come down to the other verbs."""
 
         def chosen(name: str | None, among: Sequence[str], noun: str, condition: str) -> str:
             return name or choices.pick(choices.candidates(step, among, noun, condition))
@@ -53,7 +57,12 @@ class PolicySemantics:
                 name = chosen(step.name, flags, "param", "true or false")
                 return [_computed(name, _negation(name), state)]
             case "switch":
-                return [self._switch(step, state, choices.rng)]
+                name = step.name if step.name in state.profiles else None
+                name = chosen(name, self._switchable(), "mechanism", "given several profiles")
+                return [self._switch(step, name, state, choices.rng)]
+            case "redraw":
+                name = chosen(step.name, self._redrawable(state), "param", "in use and open to sampling")
+                return [self._redraw(step, name, state, choices.rng)]
             case _:
                 return [_assignment(step, state, choices.rng)]
 
@@ -75,51 +84,64 @@ class PolicySemantics:
     def restoring(self, window: str) -> Edit:
         return Edit("restore", window)
 
-    def _switch(self, step: ChangeStep[ParamValue], state: PolicyState, rng: random.Random) -> Edit:
-        assert step.name is not None
+    def _switchable(self) -> list[str]:
+        return [name for name, profiles in self.hidden.profiles.items() if len(profiles) > 1]
+
+    def _redrawable(self, state: PolicyState) -> list[str]:
+        """What `redraw any` can mean. No task shows a change to a param that only inactive rules read."""
+        read = {rule.name: set(ir.variables(rule.when)) for rule in self.hidden.rules}
+        in_use = {name for rule in state.active for name in read[rule]}
+        unused = {name for names in read.values() for name in names} - in_use
+        params = [name for name in self.priors if name not in unused]
+        return params + [name for name in self._switchable() if name in self.sampled]
+
+    def _redraw(
+        self, step: ChangeStep[ParamValue], name: str, state: PolicyState, rng: random.Random
+    ) -> Edit:
+        if name not in self.priors:
+            return self._switch(step, name, state, rng)
+        value = self.priors[name].sample_other(evaluator(state.values[name])({}), rng)
+        if value is None:
+            raise impossible(step, f"the type of `{name}` has no other value", "Widen it.")
+        return Edit("set", name, literal(value))
+
+    def _switch(
+        self, step: ChangeStep[ParamValue], name: str, state: PolicyState, rng: random.Random
+    ) -> Edit:
         if step.target:
-            return Edit("switch", step.name, profile=step.target)
-        current = state.profiles[step.name]
-        others = [profile.name for profile in self.hidden.profiles[step.name] if profile.name != current]
+            return Edit("switch", name, profile=step.target)
+        current = state.profiles[name]
+        others = [profile.name for profile in self.hidden.profiles[name] if profile.name != current]
         if not others:
-            raise impossible(step, f"`{step.name}` has no other profile", "Give it a second `profile`.")
-        return Edit("switch", step.name, profile=rng.choice(others))
+            raise impossible(step, f"`{name}` has no other profile", "Give it a second `profile`.")
+        return Edit("switch", name, profile=rng.choice(others))
 
 
-def is_random(timeline: Sequence[WindowPlan[ParamValue]]) -> bool:
-    """Whether an `any` or a range can make the policies differ from episode to episode."""
+def makes_choices(timeline: Sequence[WindowPlan[ParamValue]]) -> bool:
+    """Whether an `any`, a `redraw` or a range can make the policies differ from episode to episode."""
 
     def chooses(step: ChangeStep[ParamValue]) -> bool:
-        open_target = step.verb in ("replace", "switch") and step.target is None
+        open_target = step.verb in ("replace", "switch", "redraw") and step.target is None
         return open_target or step.name is None or isinstance(step.value, NumberRange)
 
     return any(chooses(step) for window in timeline for step in window.steps)
 
 
-def sample_policies(timeline: Sequence[WindowPlan[ParamValue]], hidden: Hidden, rng: random.Random) -> Hidden:
-    """`hidden` with the policy of each window after the first resolved afresh.
-
-    Raises `SpecError` if every sample has a step that cannot be done or that changes nothing.
-    """
-    semantics = PolicySemantics(hidden)
-    rejections: list[RejectedSample] = []
-    for _ in range(_TRIES if is_random(timeline) else 1):
-        resolved: list[ResolvedWindow[PolicyState, Edit]] = []
-        state = hidden.windows[0].state
-        try:
-            for plan in timeline:
-                resolved.append(resolve_window(semantics, plan, state, resolved, rng, verify=_check_effect))
-                state = resolved[-1].state
-        except RejectedSample as rejection:
-            rejections.append(rejection)
-            continue
-        windows = (
-            replace(window, state=found.state, edits=_without_implied(plan, found.edits))
-            for window, plan, found in zip(hidden.windows, timeline, resolved, strict=True)
-        )
-        return replace(hidden, windows=tuple(windows))
-    # Earlier steps failed only by bad luck, since some sample got past them.
-    raise max(rejections, key=lambda rejection: rejection.span.start).as_error()
+def resolve_policies(
+    semantics: PolicySemantics,
+    timeline: Sequence[WindowPlan[ParamValue]],
+    state: PolicyState,
+    rng: random.Random,
+) -> list[ServeWindow]:
+    """The windows with the policies that follow from a first one. Raises `RejectedSample` if a step fails."""
+    resolved: list[ResolvedWindow[PolicyState, Edit]] = []
+    for plan in timeline:
+        resolved.append(resolve_window(semantics, plan, state, resolved, rng, verify=_check_effect))
+        state = resolved[-1].state
+    return [
+        replace(window, state=found.state, edits=_without_implied(plan, found.edits))
+        for window, plan, found in zip(semantics.hidden.windows, timeline, resolved, strict=True)
+    ]
 
 
 def relative_edits(plan: WindowPlan[ParamValue], window: ServeWindow) -> tuple[Edit, ...]:
@@ -155,7 +177,7 @@ def _assignment(step: ChangeStep[ParamValue], state: PolicyState, rng: random.Ra
     assert step.name is not None and step.value is not None
     if isinstance(step.value, NumberRange):
         current = evaluator(state.values[step.name])({})
-        return Edit("set", step.name, _literal(step.value.sample(rng, other_than=current)))
+        return Edit("set", step.name, literal(step.value.sample(rng, other_than=current)))
     if ir.variables(step.value):
         return _computed(step.name, step.value, state)
     return Edit("set", step.name, step.value)
@@ -182,12 +204,13 @@ def _evaluated(expression: Term, state: PolicyState) -> Term:
         raise EvaluationError("its value is too large") from None
     if too_large:
         raise EvaluationError("its value is too large")
-    return _literal(value)
+    return literal(value)
 
 
-def _literal(value: _Value) -> Term:
+def literal(value: _Value | Sampled) -> Term:
+    """A value as a term."""
     if isinstance(value, list):
-        return ir.Items(tuple(map(_literal, value)))
+        return ir.Items(tuple(map(literal, value)))
     if isinstance(value, Decimal):
         return ir.Exact(value)
     return ir.Const(value)

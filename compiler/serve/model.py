@@ -9,8 +9,10 @@ from decimal import Decimal
 from ..language.diagnostics import Span
 from ..language.ir import Term
 from ..tables.catalog import TablePlan
+from ..timeline.lengths import Length
 from ..timeline.model import WindowPlan
-from .episode import Hidden, TaskKind, Visible
+from ..timeline.priors import Prior
+from .episode import Hidden, PolicyState, TaskKind, Visible
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,23 @@ class ServeBounds:
 
 
 @dataclass(frozen=True)
+class PolicyStart:
+    """The first window's policy. Each episode samples the `params` and `mechanisms` that are named here."""
+
+    state: PolicyState
+    params: tuple[str, ...]
+    mechanisms: tuple[str, ...]
+    documented: dict[str, Term]
+    """What the documents give each param, unless that is its sampled first value."""
+    documents: dict[str, Term]
+    """The author's documents, whose holes may read those values."""
+
+    @property
+    def sampled(self) -> tuple[str, ...]:
+        return self.params + self.mechanisms
+
+
+@dataclass(frozen=True)
 class ServePlan:
     """Where the `timeline` leaves choices open, `hidden` holds one sample of them."""
 
@@ -93,6 +112,12 @@ class ServePlan:
     timeline: tuple[WindowPlan[ParamValue], ...]
     bounds: ServeBounds
     rule_spans: dict[str, Span]
+    start: PolicyStart
+    priors: dict[str, Prior]
+    """For each param whose type can be sampled from, whether or not it has a value."""
+    lengths: tuple[Length, ...]
+    """Each window's serving tasks."""
+    serving_total: int | None
 
     @property
     def plans(self) -> dict[str, TablePlan]:

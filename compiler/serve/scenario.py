@@ -74,7 +74,7 @@ class ServeScenario:
         ]
         position = names.index(at)
         rng = SampleKey(0, episode.id, None, position).stream("fork")
-        semantics = PolicySemantics(episode.hidden)
+        semantics = PolicySemantics(episode.hidden, self.plan.priors, self.plan.start.sampled)
         changed = insert_change(semantics, original, position, checked, rng, episode=episode.id)
         windows = tuple(
             replace(window, state=resolved.state, edits=resolved.edits)

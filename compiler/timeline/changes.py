@@ -114,7 +114,7 @@ def resolve_window(
         applied: list[AppliedEdit[StateT, EditT, ValueT]] = []
         for step in change.steps:
             try:
-                for edit in _resolve_step(semantics, step, state, choices):
+                for edit in _resolve_step(semantics, step, state, choices, earlier):
                     before, state = state, apply_edit(semantics, state, edit, earlier)
                     applied.append(AppliedEdit(step, edit, before, state))
             except EvaluationError as error:
@@ -129,9 +129,17 @@ def resolve_window(
 
 
 def _resolve_step(
-    semantics: Semantics[StateT, EditT, ValueT], step: ChangeStep[ValueT], state: StateT, choices: Choices
+    semantics: Semantics[StateT, EditT, ValueT],
+    step: ChangeStep[ValueT],
+    state: StateT,
+    choices: Choices,
+    earlier: Sequence[ResolvedWindow[StateT, EditT]],
 ) -> Sequence[EditT]:
-    if step.verb == "restore":
-        assert step.name is not None
+    if step.verb != "restore":
+        return semantics.resolve(step, state, choices)
+    if step.name:
         return [semantics.restoring(step.name)]
-    return semantics.resolve(step, state, choices)
+    others = [window.name for window in earlier if window.state != state]
+    if not others:
+        raise impossible(step, "no earlier window differs from this one", "Put another change before it.")
+    return [semantics.restoring(choices.rng.choice(others))]

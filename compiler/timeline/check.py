@@ -17,6 +17,7 @@ MAX_STEPS = 1000
 
 VERBS = {
     "set": Form("set limit = 60"),
+    "redraw": Form("redraw limit", may="", repeats=True),
     "introduce": Form("introduce a", may="", repeats=True),
     "remove": Form("remove a", may="", repeats=True),
     "replace": Form("replace a with b", may="link", repeats=True),
@@ -38,7 +39,7 @@ class ChangeVocabulary(Protocol[_ValueT_co]):
         ...
 
     def operand(self, line: syntax.Declaration, name: syntax.Name) -> str | None:
-        """What an `introduce`, `remove`, `replace` or `reverse` line means by a name. None is `any`."""
+        """What an `introduce`, `remove`, `replace`, `reverse` or `redraw` line names. None is `any`."""
         ...
 
     def alternative(self, line: syntax.Declaration, name: syntax.Name) -> str | None:
@@ -152,7 +153,7 @@ def _step(
 ) -> ChangeStep[ValueT]:
     verb = cast(Verb, line.kind.id)
     if verb == "restore":
-        return ChangeStep(verb, line.span, attributes.one_of(line.label, earlier, "an earlier window"))
+        return ChangeStep(verb, line.span, name_or_any(line.label, earlier, "an earlier window"))
     if verb == "switch":
         assert line.link is not None
         return ChangeStep(verb, line.span, line.label.id, vocabulary.alternative(line, line.link.target))

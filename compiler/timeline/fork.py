@@ -55,7 +55,7 @@ def insert_change(
 def _check_restores(change: Change[ValueT], begun: Sequence[ResolvedWindow[StateT, EditT]]) -> None:
     names = [window.name for window in begun]
     for step in change.steps:
-        if step.verb == "restore" and step.name not in names:
+        if step.verb == "restore" and step.name and step.name not in names:
             message = f"window `{step.name}` has not begun where this change goes"
             raise RejectedSample("bad-change", step.span, message, f"Choose from: {', '.join(names)}.")
 

@@ -20,27 +20,37 @@ class Length(NamedTuple):
     most: int
 
 
-def read_length(node: syntax.Expr, unit: str, limit: int) -> Length | None:
+def read_length(node: syntax.Expr, unit: str, limit: int, *, least: int = 1) -> Length | None:
     """A number or a range of them, or None for `rest`."""
     if isinstance(node, syntax.Name):
         attributes.one_of(node, ["rest"], f"a number of {unit}, a range or `rest`")
         return None
-    low, high = attributes.bounds(node, lambda end: attributes.whole(end, 1, limit))
+    low, high = attributes.bounds(node, lambda end: attributes.whole(end, least, limit))
     return Length(int(low), int(high))
 
 
 def fit_lengths(
-    block: TimelineBlock, written: Mapping[str, Length | None], total: int | None, unit: str
+    block: TimelineBlock,
+    written: Mapping[str, Length | None],
+    total: int | None,
+    unit: str,
+    *,
+    noun: str = "",
 ) -> tuple[Length, ...]:
     """The windows' lengths, with `rest` as the range that the others leave of `total`.
 
-    `unit` is also the attribute that states a length. Raises `SpecError` if the lengths cannot add up.
+    `unit` is the attribute that states a length, and `noun` what messages call it, if that differs.
+    Raises `SpecError` if the lengths cannot add up.
     """
+    noun = noun or unit
     rest = [window.label for window in block.windows if written[window.label.id] is None]
     if len(rest) > 1:
-        message = f"`{rest[0].id}` and `{rest[1].id}` both take the rest of the {unit}"
+        message = f"`{rest[0].id}` and `{rest[1].id}` both take the rest of the {noun}"
         raise spec_error("bad-length", rest[1].span, message, f"Give all windows but one `{unit} = …`.")
     stated = [length for length in written.values() if length]
+    if total is None and rest:
+        message = f"`{rest[0].id}` takes the rest, but the timeline has no total"
+        raise spec_error("bad-length", rest[0].span, message, f"Give the timeline `{unit} = …`.")
     if total is None:
         return tuple(stated)
 
@@ -49,11 +59,11 @@ def fit_lengths(
     taken = f"{least}" if least == most else f"{least} to {most}"
     span = block.written[unit].value.span if unit in block.written else block.owner.label.span
     if rest and most >= total:
-        message = f"the other windows take {taken} of {total} {unit}, leaving none for `{rest[0].id}`"
+        message = f"the other windows take {taken} of {total} {noun}, leaving none for `{rest[0].id}`"
         hint = f"Shorten them, or give the timeline `{unit} = {most + 4}`."
         raise spec_error("bad-length", span, message, hint)
     if len(stated) == len(written) and not least <= total <= most:
-        message = f"the timeline has {total} {unit}, but its windows have {taken}"
+        message = f"the timeline has {total} {noun}, but its windows have {taken}"
         hint = f"Make them agree, or give the last window `{unit} = rest`."
         raise spec_error("bad-length", span, message, hint)
     return tuple(length or Length(total - most, total - least) for length in written.values())

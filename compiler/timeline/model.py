@@ -7,7 +7,7 @@ from typing import Generic, Literal, TypeVar
 
 from ..language.diagnostics import Span, SpecError, spec_error
 
-Verb = Literal["set", "introduce", "remove", "replace", "reverse", "switch", "restore"]
+Verb = Literal["set", "introduce", "remove", "replace", "reverse", "switch", "restore", "redraw"]
 
 ValueT = TypeVar("ValueT")
 StateT = TypeVar("StateT")

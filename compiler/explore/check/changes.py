@@ -12,6 +12,7 @@ from ...language.typecheck import Scope
 from ...language.types import DECIMAL, INTEGER
 from ...timeline.check import name_or_any
 from ...timeline.model import ChangeStep, RejectedSample, impossible
+from ...timeline.priors import without_prior
 from ..model import FAMILIES, ExploreTimeline, Formula, Mechanism, Setting
 from .expressions import numeric_term
 from .mechanism import MechanismChecker, read_band, read_formula, read_param, read_threshold, read_weight
@@ -26,12 +27,14 @@ class RuleVocabulary:
         self._mechanism = mechanism
 
     def operand(self, line: syntax.Declaration, name: syntax.Name) -> str | None:
+        if line.kind.id == "redraw":
+            return self._redrawn(line, name)
         self._require_factors(line)
         return self._factor(name)
 
     def alternative(self, line: syntax.Declaration, name: syntax.Name) -> str | None:
         self._require_factors(line)
-        attributes.one_of(line.label, [self._mechanism.name], "the mechanism")
+        name_or_any(line.label, [self._mechanism.name], "the mechanism")
         return name_or_any(name, FAMILIES, "a family")
 
     def assignment(self, line: syntax.Set, report: Report) -> tuple[str, Setting]:
@@ -66,6 +69,15 @@ class RuleVocabulary:
         target = line.target.span
         hint = suggest(target.text, [*mechanism.params, "evidence"])
         raise spec_error("unknown-name", target, f"`{target.text}` is not a param", hint)
+
+    def _redrawn(self, line: syntax.Declaration, name: syntax.Name) -> str | None:
+        if not self._mechanism.is_formula:
+            message = "`redraw` works on params, and only a formula has them"
+            hint = "Write `replace any with any`, `reverse any` or `set FACTOR.weight = 0.2..0.6`."
+            raise spec_error("bad-change", line.kind.span, message, hint)
+        if name.id in self._mechanism.fixed_params:
+            raise without_prior(name)
+        return name_or_any(name, self._mechanism.params, "a param")
 
     def _require_factors(self, line: syntax.Declaration) -> None:
         if self._mechanism.is_formula:
@@ -128,7 +140,9 @@ class _ActivityTracker:
     def follow(self, steps: Sequence[ChangeStep[Setting]], named: Sequence[str]) -> None:
         self._touched = 0
         for step in steps:
-            if step.verb == "restore":
+            if step.verb == "restore" and step.name is None:
+                self._now.states = dict.fromkeys(self.candidates)
+            elif step.verb == "restore":
                 self._now = self._windows[step.name].copy()
             elif step.verb in ("replace", "reverse", "introduce", "remove"):
                 self._move(step, named)

@@ -14,13 +14,14 @@ from ...language.diagnostics import spec_error
 from ...language.ir import variables
 from ...language.typecheck import Scope
 from ...language.types import DECIMAL, INTEGER, UNKNOWN, Type
+from ...timeline.priors import read_prior, without_value
 from ..changes import takes
 from ..episode import Direction, Family
 from ..model import FAMILIES, MAX_WEIGHT, Candidate, CaseSpace, ExploreParam, Formula, Interval, Mechanism
 from .expressions import numeric_term
 from .fields import MAX_FIELDS, MAX_MAGNITUDE, at_most, declared
 
-PARAM = Form("param limit = 40..60", needs="name value", may="type")
+PARAM = Form("param limit = 40..60", may="type value")
 
 _FORMS = {"factor": Form("factor amount: rising", needs="name type"), "param": PARAM}
 _ONLY_IN = {
@@ -112,6 +113,8 @@ class MechanismChecker:
         self.factors = declared(self._block, "factor")
         names = declared(scenario, "param") + declared(self._block, "param")
         self.params: dict[str, Type] = {name: UNKNOWN for name in names if name not in self.fields}
+        self.fixed_params: set[str] = set()
+        """Those that `redraw` cannot name."""
         self._scope = scope
 
     @property
@@ -145,11 +148,17 @@ class MechanismChecker:
         if name.id in (*self.fields, *earlier, "evidence", "true", "false"):
             message = f"`{name.id}` already means something here"
             raise spec_error("duplicate", name.span, message, "Give the param another name.")
-        kind = line.type and attributes.one_of(
-            line.type, ("integer", "decimal"), "a type of param in explore"
-        )
-        assert line.value is not None
-        return ExploreParam(read_param(line.value, whole=kind == "integer"), kind == "integer")
+        whole, prior = False, None
+        if line.type:
+            kind = line.type.function if isinstance(line.type, syntax.Call) else line.type
+            whole = attributes.one_of(kind, ("integer", "decimal"), "a type of param in explore") == "integer"
+            prior = read_prior(line.type)
+        if not (line.value or prior):
+            raise without_value(line)
+        param = ExploreParam(read_param(line.value, whole=whole) if line.value else None, whole, prior)
+        if not param.can_be_redrawn:
+            self.fixed_params.add(name.id)
+        return param
 
     def _factored(self, switches: bool) -> Mechanism:
         block, stated = self._block, _Factored()

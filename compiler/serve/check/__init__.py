@@ -14,13 +14,13 @@ from ...language.diagnostics import Report, spec_error
 from ...language.evaluate import EvaluationError
 from ...tables.check import TABLE, check_tables
 from ...tables.dependencies import check_structure
-from ..changes import sample_policies
 from ..documents import WRITTEN, write_documents
 from ..episode import Hidden, PolicyState, Visible
 from ..examples import check_example
-from ..model import ServeBounds, ServePlan, TaskPlan
+from ..model import PolicyStart, ServeBounds, ServePlan, TaskPlan
 from ..policy import Policy
 from ..sample.episode import check_wording
+from ..sample_timeline import sample_timeline
 from ..scenario import ServeScenario
 from .actions import check_action, check_tool, check_tool_names
 from .rules import Vocabulary, check_mechanism, check_param, check_rule
@@ -36,7 +36,7 @@ _FORMS = {
     "table": TABLE,
     "tool": Form("tool get_order: lookup(order)", needs="name type"),
     "action": Form("action cancel(o: order) { set o.status = cancelled }", needs="name parameters body"),
-    "param": Form("param limit = 650 { documented = 500 }", needs="name value", may="type body"),
+    "param": Form("param limit = 650 { documented = 500 }", may="type value body"),
     "document": Form('document workflow = "…"', needs="name value", may=""),
     "rule": Form('rule too_late: cancel { when = o.age > 30; then = refuse; says = "…" }', "name type body"),
     "mechanism": Form("mechanism taste: preference(product) { profile … }", needs="name type body"),
@@ -112,6 +112,7 @@ class _Checker:
             self._types,
             list(self._rules),
             {name: [p.name for p in m.profiles] for name, m in _valid(self._mechanisms).items()},
+            [name for name, param in self._params.items() if param is None or param.prior],
         )
         timeline = self._timeline(names)
         windows = timeline and [window.name for window in timeline.windows]
@@ -125,7 +126,7 @@ class _Checker:
             self._check_whole()
         if timeline is None or self._report:
             return None
-        plan = self._plan(timeline)
+        plan = sample_timeline(self._plan(timeline), random.Random(0))
         check_structure(plan.plans)
         check_wording(plan)
         return ServeScenario(plan, self._given.episodes, tuple(_valid(examples).values()), names)
@@ -178,7 +179,7 @@ class _Checker:
         start = PolicyState(
             tuple(sorted(name for name, rule in _valid(self._rules).items() if rule.active)),
             {name: param.value if param else ir.Const(False) for name, param in self._params.items()},
-            {name: profiles[0] for name, profiles in names.profiles.items() if profiles},
+            {name: mechanism.start or "" for name, mechanism in _valid(self._mechanisms).items()},
         )
         shares = {name: task and task.share for name, task in self._tasks.items()}
         return check_timeline(declaration, start, names, shares)
@@ -221,7 +222,7 @@ class _Checker:
             name=self._block.owner.label.id,
             labels={"domain": self._given.domain} if self._given.domain else {},
             visible=self._visible(list(tasks.values())),
-            hidden=sample_policies(timeline.changes, hidden, random.Random(0)),
+            hidden=hidden,
             tables=self._catalog.plans,
             tasks=tasks,
             phrases={name: phrase for name, (_, phrase) in self._phrases.items()},
@@ -229,6 +230,20 @@ class _Checker:
             timeline=timeline.changes,
             bounds=self._bounds,
             rule_spans={rule.label.id: rule.label.span for rule in self._block.all("rule")},
+            start=self._start(timeline.windows[0].state),
+            priors={name: param.prior for name, param in _valid(self._params).items() if param.prior},
+            lengths=timeline.lengths,
+            serving_total=timeline.serving_total,
+        )
+
+    def _start(self, state: PolicyState) -> PolicyStart:
+        params = _valid(self._params)
+        return PolicyStart(
+            state,
+            params=tuple(name for name, param in params.items() if param.is_sampled),
+            mechanisms=tuple(name for name, each in _valid(self._mechanisms).items() if each.start is None),
+            documented={name: param.documented for name, param in params.items() if param.documented},
+            documents=_valid(self._documents),
         )
 
     def _visible(self, tasks: list[TaskPlan]) -> Visible:
@@ -238,8 +253,9 @@ class _Checker:
         read += (task.kind.answer for task in tasks if task.kind.answer)
         given = {each.rule.reason for each in every}
         given |= {task.kind.refusal[1] for task in tasks if task.kind.refusal}
+        values = {name: param.documented or param.value for name, param in params.items()}
         try:
-            policy = Policy(rules, {name: param.documented for name, param in params.items()})
+            policy = Policy(rules, values)
             documents = write_documents(_valid(self._documents), policy, tasks)
         except EvaluationError as error:
             message = f"the documents cannot be written: in a hole, {error}"
@@ -255,7 +271,7 @@ class _Checker:
             tools=tuple(_valid(self._tools).values()),
             actions=tuple(action for _, action in self._actions.values()),
             rules=rules,
-            values={name: params[name].documented for name in self._params_in(read)},
+            values={name: values[name] for name in self._params_in(read)},
             kinds=tuple(task.kind for task in tasks),
         )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,9 @@ from ...language.ir import Term
 from ...language.typecheck import Scope
 from ...tables import field_types
 from ...tables.catalog import Catalog
+from ...timeline.check import name_or_any
+from ...timeline.priors import Prior, read_prior, without_value
+from ..changes import literal
 from ..episode import PolicyRule, TasteProfile
 from .actions import Signature
 
@@ -25,7 +29,11 @@ _PROFILE = Form("profile thrifty { loves = [price]; dislikes = [weight] }", need
 class ServeParam:
     type: types.Type
     value: Term
-    documented: Term
+    """For a sampled param, one sample."""
+    documented: Term | None
+    """None if the documents give a sampled param's first value."""
+    prior: Prior | None
+    is_sampled: bool
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,8 @@ class CheckedRule:
 class ServeMechanism:
     table: str
     profiles: tuple[TasteProfile, ...]
+    start: str | None
+    """The first window's profile, or None if each episode samples one."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +86,10 @@ class _RuleAttributes(Attributes):
     active: Flag = True
 
 
+class _MechanismAttributes(Attributes):
+    start: Word | None = None
+
+
 class _ProfileAttributes(Attributes):
     loves: Words = ()
     likes: Words = ()
@@ -97,14 +111,21 @@ def constant(node: syntax.Expr, wanted: types.Type, scope: Scope) -> Term:
 
 
 def check_param(declaration: syntax.Declaration, scope: Scope) -> ServeParam:
-    assert declaration.value is not None
-    documented = Block(declaration, scope.report).read(_ParamAttributes).documented
+    stated = Block(declaration, scope.report).read(_ParamAttributes).documented
     if declaration.type:
         kind = field_types.type_of(field_types.read_type(declaration.type, ()).kind)
+        prior = read_prior(declaration.type)
+    elif declaration.value:
+        kind, prior = _widened(scope.infer(declaration.value).type, scope), None
     else:
-        kind = _widened(scope.infer(declaration.value).type, scope)
-    value = constant(declaration.value, kind, scope)
-    return ServeParam(kind, value, constant(documented, kind, scope) if documented else value)
+        raise without_value(declaration)
+    documented = constant(stated, kind, scope) if stated else None
+    if declaration.value:
+        value = constant(declaration.value, kind, scope)
+        return ServeParam(kind, value, documented or value, prior, is_sampled=False)
+    if prior is None:
+        raise without_value(declaration)
+    return ServeParam(kind, literal(prior.sample(random.Random(0))), documented, prior, is_sampled=True)
 
 
 def _widened(found: types.Type, scope: Scope) -> types.Type:
@@ -173,18 +194,21 @@ def check_mechanism(declaration: syntax.Declaration, catalog: Catalog) -> ServeM
     table = attributes.one_of(node.arguments[0], catalog.plans, "a table")
     block = Block(declaration, report, {"profile": _PROFILE})
     profiles = []
+    given = _MechanismAttributes()
     with report.gathering():
-        block.read(Attributes)
+        given = block.read(_MechanismAttributes)
     for profile in block.all("profile"):
         # If the profile has an error, an empty one keeps its name known to the timeline.
         profiles.append(TasteProfile(profile.label.id))
         with report.gathering():
             profiles[-1] = _profile(profile, table, catalog)
-    if not declaration.body:
+    if all(isinstance(line, syntax.Attribute) for line in declaration.body or ()):
         raise spec_error(
             "missing", declaration.label.span, "this has no profile", f"Add `{_PROFILE.example}`."
         )
-    return ServeMechanism(table, tuple(profiles))
+    names = [profile.name for profile in profiles]
+    start = name_or_any(given.start, names, "a profile") if given.start else next(iter(names), "")
+    return ServeMechanism(table, tuple(profiles), start)
 
 
 def _profile(declaration: syntax.Declaration, table: str, catalog: Catalog) -> TasteProfile:

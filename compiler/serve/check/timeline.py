@@ -13,7 +13,9 @@ from ...language.blocks import Block
 from ...language.diagnostics import Report, Span, spec_error
 from ...language.typecheck import Scope
 from ...timeline.check import TimelineBlock, name_or_any
+from ...timeline.lengths import Length, fit_lengths, read_length
 from ...timeline.model import WindowPlan
+from ...timeline.priors import without_prior
 from ..episode import PolicyState, ServeWindow
 from ..model import NumberRange, ParamValue, ServeWindowPlan
 from .rules import constant
@@ -23,14 +25,17 @@ MAX_TASKS = 100_000
 _LARGEST_END = 10**15
 _WINDOW = "window w0 { serve = 60; test = 40 }"
 _Tasks = Annotated[int, reader(lambda node: attributes.whole(node, 0, MAX_TASKS))]
+_Serving = Annotated[Length | None, reader(lambda node: read_length(node, "tasks", MAX_TASKS, least=0))]
+_NO_TASKS = Length(0, 0)
 
 
 class _TimelineAttributes(Attributes):
+    serve: _Tasks | None = None
     hidden: Share | None = None
 
 
 class _WindowAttributes(Attributes):
-    serve: _Tasks = 0
+    serve: _Serving = _NO_TASKS
     test: _Tasks = 0
     tasks: Expression | None = None
     hidden: Share | None = None
@@ -44,6 +49,8 @@ class PolicyVocabulary:
     params: Mapping[str, types.Type]
     rules: Sequence[str]
     profiles: Mapping[str, Sequence[str]]
+    with_prior: Collection[str]
+    """The params that `redraw` can name."""
 
     flags = ()
 
@@ -52,11 +59,17 @@ class PolicyVocabulary:
         if line.kind.id == "reverse":
             known = [param for param, kind in self.params.items() if kind in (types.FLAG, types.UNKNOWN)]
             what = "a param that is true or false"
+        if line.kind.id == "redraw":
+            known, what = [*self.with_prior, *self.profiles], "a param"
+            if name.id in self.params and name.id not in known:
+                raise without_prior(name)
         if name.id == "any" and "any" not in known:
             return None
         return self._named(name, known, what)
 
     def alternative(self, line: syntax.Declaration, name: syntax.Name) -> str | None:
+        if line.label.id == name.id == "any" and "any" not in self.profiles:
+            return None
         mechanism = self._named(line.label, self.profiles, "a mechanism")
         return name_or_any(name, self.profiles[mechanism], "a profile")
 
@@ -103,6 +116,9 @@ class ServeTimeline:
     windows: tuple[ServeWindow, ...]
     plans: tuple[ServeWindowPlan, ...]
     changes: tuple[WindowPlan[ParamValue], ...]
+    lengths: tuple[Length, ...]
+    """The serving tasks that each window can have. The `windows` have the most."""
+    serving_total: int | None
 
 
 def check_timeline(
@@ -113,12 +129,13 @@ def check_timeline(
 ) -> ServeTimeline:
     """`start` is the policy of the first window, and `shares` has each task's own `share`."""
     report = names.scope.report
+    errors = len(report)
     block, given = TimelineBlock(declaration, report, _WINDOW), _TimelineAttributes()
     block.require_window()
     with report.gathering():
         given = block.read(_TimelineAttributes)
     changes = block.plans(names)
-    windows: list[ServeWindow] = []
+    stated: dict[str, _WindowAttributes] = {}
     plans: list[ServeWindowPlan] = []
     for line, planned in zip(block.windows, changes, strict=True):
         sizes = _WindowAttributes()
@@ -127,13 +144,23 @@ def check_timeline(
             sizes = own.read(_WindowAttributes)
             change = planned.changes[-1].span if planned.changes else None
             plans.append(_window(own, sizes, block, given.hidden, change, shares))
-        windows.append(ServeWindow(planned.name, sizes.serve, sizes.test, start))
-    if sum(window.serve + window.test for window in windows) > MAX_TASKS:
+        stated[planned.name] = sizes
+    lengths = (_NO_TASKS,) * len(stated)
+    if len(report) == errors:
+        with report.gathering():
+            written = {name: sizes.serve for name, sizes in stated.items()}
+            lengths = fit_lengths(block, written, given.serve, "serve", noun="serving tasks")
+    windows = [
+        ServeWindow(name, length.most, sizes.test, start)
+        for (name, sizes), length in zip(stated.items(), lengths, strict=True)
+    ]
+    serving = given.serve or sum(window.serve for window in windows)
+    if serving + sum(window.test for window in windows) > MAX_TASKS:
         message = f"a timeline has at most {MAX_TASKS:,} tasks"
         report.error(
             "too-many", declaration.label.span, message, "Shorten it, and compile more episodes instead."
         )
-    return ServeTimeline(tuple(windows), tuple(plans), changes)
+    return ServeTimeline(tuple(windows), tuple(plans), changes, lengths, given.serve)
 
 
 def _window(
@@ -145,7 +172,7 @@ def _window(
     shares: Mapping[str, Decimal | None],
 ) -> ServeWindowPlan:
     label = block.owner.label
-    if not given.serve and not given.test:
+    if given.serve and not given.serve.least and not given.test:
         raise spec_error(
             "missing", label.span, f"`{label.id}` has no tasks", "Add `serve = …` and `test = …`."
         )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import random
 from collections.abc import Iterator
 
@@ -13,11 +12,11 @@ from ...language.evaluate import EvaluationError
 from ...scenario import SampleKey
 from ...tables.sample import RowSampler
 from ..certificate import best_constant, check_rules, check_tasks, least_evidence
-from ..changes import is_random, sample_policies
 from ..describe import describe_rule
 from ..episode import PHASES, ServeEpisode, ServeTask, Tag
 from ..model import ServePlan
 from ..policy import in_force
+from ..sample_timeline import is_random, sample_timeline
 from .quotas import AnswerCounts, PhaseSampler
 from .rejection import SamplingContext
 from .window import WindowSampler
@@ -26,6 +25,8 @@ _WORLDS = 3
 """How often the shared rows are sampled, since by bad luck they may lack a row that some rule needs."""
 _TIMELINES = 12
 """How often a timeline's choices are sampled, since some may lead to a change that no task shows."""
+_SAMPLED_STARTS = 40
+"""The same where the first policy is sampled too, so that every window can be unlucky."""
 
 
 def sample_episode(plan: ServePlan, key: SampleKey) -> ServeEpisode:
@@ -45,15 +46,15 @@ def sample_episode(plan: ServePlan, key: SampleKey) -> ServeEpisode:
 
 def resolved_plans(plan: ServePlan, rng: random.Random) -> Iterator[ServePlan]:
     """The plan with several distinct samples of its timeline's choices, or as it is if there are none."""
-    if not is_random(plan.timeline):
+    if not is_random(plan):
         yield plan
         return
     seen = []
-    for _ in range(_TIMELINES):
-        hidden = sample_policies(plan.timeline, plan.hidden, rng)
-        if hidden not in seen:
-            seen.append(hidden)
-            yield dataclasses.replace(plan, hidden=hidden)
+    for _ in range(_SAMPLED_STARTS if plan.start.sampled else _TIMELINES):
+        sampled = sample_timeline(plan, rng)
+        if sampled.hidden not in seen:
+            seen.append(sampled.hidden)
+            yield sampled
 
 
 def check_wording(plan: ServePlan) -> None:

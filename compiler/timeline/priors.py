@@ -1,0 +1,80 @@
+"""What a param is sampled from, at the start of an episode and by `redraw`."""
+
+from __future__ import annotations
+
+import random
+from dataclasses import dataclass
+from decimal import Decimal
+
+from ..language import syntax
+from ..language.diagnostics import SpecError, spec_error
+from ..tables import field_types
+from ..tables.distributions import Numbers, Plain, Several
+
+Single = bool | int | str | Decimal
+Sampled = Single | list[Single]
+"""A value as expressions see it."""
+
+_TRIES = 200
+
+
+@dataclass(frozen=True)
+class Prior:
+    """One value of `domain` or, with a `length` from least to most, a list of them."""
+
+    domain: Plain
+    length: tuple[int, int] | None = None
+
+    def sample(self, rng: random.Random) -> Sampled:
+        """A list's items differ, as far as the domain has enough values."""
+        if self.length is None:
+            return self._single(rng)
+        count = rng.randint(*self.length)
+        items: list[Single] = []
+        for _ in range(count * _TRIES):
+            item = self._single(rng)
+            if item not in items or len(items) >= self.domain.size:
+                items.append(item)
+            if len(items) == count:
+                break
+        return items
+
+    def sample_other(self, current: object, rng: random.Random) -> Sampled | None:
+        """Another value, or None if there is none. The same items in another order are a last resort."""
+        reordered = None
+        for _ in range(_TRIES):
+            value = self.sample(rng)
+            if value == current:
+                continue
+            if not (isinstance(value, list) and isinstance(current, list) and set(value) == set(current)):
+                return value
+            reordered = value
+        return reordered
+
+    def _single(self, rng: random.Random) -> Single:
+        cell = self.domain.sample(rng)
+        is_decimal = isinstance(self.domain, Numbers) and self.domain.decimal
+        return Decimal(cell) if is_decimal else cell
+
+
+def read_prior(node: syntax.Expr) -> Prior | None:
+    """The prior that a param's type states. A type such as a bare `integer` states none."""
+    domain = field_types.read_type(node, ()).domain
+    if isinstance(domain, Several) and isinstance(domain.item, Plain):
+        return Prior(domain.item, (domain.low, domain.high))
+    return Prior(domain) if isinstance(domain, Plain) else None
+
+
+def without_value(param: syntax.Declaration) -> SpecError:
+    """The error for a param that has neither a value nor a prior."""
+    name = param.label.id
+    message = f"`{name}` has no value, and no type that one can be sampled from"
+    hint = f"Write `param {name} = 30`, or give it a range: `param {name}: integer(20..40)`."
+    return spec_error("missing", (param.type or param.label).span, message, hint)
+
+
+def without_prior(name: syntax.Name) -> SpecError:
+    """The error for a `redraw` of a param that has no prior."""
+    message = f"`{name.id}` has no type that another value can be sampled from"
+    hint = f"Declare one, as in `param {name.id}: integer(20..40)`, or write `set {name.id} = …`."
+    return spec_error("bad-change", name.span, message, hint)
