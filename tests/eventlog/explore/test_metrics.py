@@ -38,7 +38,7 @@ def test_accuracies_regret_and_flips(tmp_path):
     assert values(score) == pytest.approx(
         {
             "exact_accuracy": 3 / 6,
-            "calibrated_accuracy": ((1 + 0 + 1 + 0.75 + 0.5 + 1) / 6 - 0.5625) / (1 - 0.5625),
+            "calibrated_accuracy": ((1 + 0.5 + 1 + 0.75 + 0.5 + 1) / 6 - 0.5625) / (1 - 0.5625),
             "regret": (0 + 1 + 0 + 0.5 + 1 + 0) / 6,
             "accuracy_before_change": 1 / 2,
             "accuracy_after_change": 2 / 4,
