@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
+from . import dates
 from .ir import Apply, Const, Each, Exact, Get, Host, If, Items, Term, Text, Var
 
 Values = Mapping[str, Any]
@@ -35,6 +36,8 @@ class Arithmetic:
 
 def written(value: Any) -> str:
     """A value as it reads in a sentence. A row reads as its `str`."""
+    if value is None:
+        return "none"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, Decimal):
@@ -54,6 +57,13 @@ def _item(items: list[Any], position: int) -> Any:
     if not -len(items) <= position < len(items):
         raise EvaluationError(f"it reads item {position} of a list of {len(items)}")
     return items[position]
+
+
+def _present(value: Any) -> Any:
+    # The checker lets no `none` get here, but the sampler evaluates the parts of a condition one by one.
+    if value is None:
+        raise EvaluationError("it needs a value that is `none`")
+    return value
 
 
 def _round(value: int | Decimal, places: int | None = None) -> int | Decimal:
@@ -99,6 +109,10 @@ EXACT = Arithmetic(
         "max": _extreme(max),
         "any": any,
         "all": all,
+        "present": _present,
+        "days": dates.days,
+        "hours": dates.hours,
+        **dates.PARSERS,
     },
 )
 

@@ -14,9 +14,9 @@ class _Term(Struct, frozen=True, omit_defaults=True, tag_field="is", tag=str.low
 
 
 class Const(_Term, frozen=True):
-    """A flag, a whole number, text or a choice's word."""
+    """A flag, a whole number, text, a choice's word or `none`."""
 
-    value: bool | int | str
+    value: bool | int | str | None
 
 
 class Exact(_Term, frozen=True):

@@ -8,10 +8,27 @@ from decimal import Decimal
 from typing import NamedTuple, NoReturn
 
 from ..errors import suggest
-from . import ir, syntax
+from . import dates, ir, presence, syntax
 from .diagnostics import Report, spec_error
 from .ir import Term
-from .types import DECIMAL, FLAG, INTEGER, TEXT, UNKNOWN, Choice, ListOf, RowOf, Type, common, fits
+from .types import (
+    DATE,
+    DATETIME,
+    DECIMAL,
+    FLAG,
+    INTEGER,
+    NONE,
+    TEXT,
+    UNKNOWN,
+    Choice,
+    ListOf,
+    Maybe,
+    RowOf,
+    Type,
+    common,
+    fits,
+    required,
+)
 
 MAX_LOOPS = 3
 """How deep comprehensions may nest, since each multiplies the work."""
@@ -38,6 +55,14 @@ class Scope:
     """Every declared choice, whose words may be written bare."""
     functions: Mapping[str, Function] = field(default_factory=dict)
     """A protocol's own functions, beside the built-in ones."""
+    constants: Mapping[str, Typed] = field(default_factory=dict)
+    """Names that stand for a fixed value, such as `today`."""
+    present: frozenset[Term] = frozenset()
+    """The optional values that are known not to be `none` here."""
+
+    def assuming(self, condition: Term, holds: bool = True) -> Scope:
+        """This scope, for what is evaluated only where a condition holds or, without `holds`, fails."""
+        return replace(self, present=self.present | presence.present_if(condition, holds))
 
     def having(self, variables: Mapping[str, Type]) -> Scope:
         """This scope with more variables."""
@@ -56,7 +81,10 @@ class Scope:
         An error goes to the report and gives `UNKNOWN`, so that it causes no further ones.
         """
         with self.report.gathering():
-            return self._infer(node, likely)
+            term, found = self._infer(node, likely)
+            if isinstance(found, Maybe) and term in self.present:
+                return Typed(ir.Apply("present", (term,)), found.value)
+            return Typed(term, found)
         return Typed(ir.Const(False), UNKNOWN)
 
     def number(self, node: syntax.Expr) -> Typed:
@@ -74,8 +102,16 @@ class Scope:
             raise spec_error("wrong-type", node.span, *_mismatch(node, found, ListOf(item)))
         return Typed(term, found.item if isinstance(found, ListOf) else UNKNOWN)
 
-    def _infer(self, node: syntax.Expr, likely: Type) -> Typed:
+    def _infer(self, node: syntax.Expr, expected: Type) -> Typed:
+        likely = required(expected)
         match node:
+            case syntax.Name(_, "none") if isinstance(expected, Maybe) and "none" not in self.variables:
+                return Typed(presence.NONE, NONE)
+            case syntax.String(_, [str(label)]) if isinstance(likely, Choice):
+                if label not in likely.members:
+                    message = f"`{node.span.text[:60]}` is not {likely}"
+                    raise spec_error("unknown-name", node.span, message, suggest(label, likely.members))
+                return Typed(ir.Const(label), Choice((label,)))
             case syntax.Number(_, Decimal() as value):
                 return Typed(ir.Exact(value), DECIMAL)
             case syntax.Number(_, int(value)):
@@ -108,7 +144,8 @@ class Scope:
                 return self._binary(node)
             case syntax.Conditional(_, condition, then, otherwise):
                 holds = self.check(condition, FLAG)
-                (yes, no), kind = self._alike((then, otherwise), likely)
+                scopes = (self.assuming(holds), self.assuming(holds, False))
+                (yes, no), kind = self._alike((then, otherwise), expected, scopes)
                 return Typed(ir.If(holds, yes, no), kind)
         hint = "Give one value, or test a value against the range: `x in 1..5`."
         raise spec_error("wrong-type", node.span, "a range cannot appear here", hint)
@@ -119,15 +156,19 @@ class Scope:
             return Typed(ir.Const(node.id), Choice((node.id,)))
         if variable is not None:
             return Typed(ir.Var(node.id), variable)
+        if node.id in self.constants:
+            return self.constants[node.id]
         if node.id in ("true", "false"):
             return Typed(ir.Const(node.id == "true"), FLAG)
         if isinstance(likely, Choice):
-            hint = suggest(node.id, likely.members)
+            hint = _NEVER_NONE if node.id == "none" else suggest(node.id, likely.members)
             raise spec_error("unknown-name", node.span, f"`{node.id}` is not {likely}", hint)
         # With nothing to go by, a word has the type of its choice, so a param can be set to its siblings.
         siblings = [word for choice in self.choices if node.id in choice.members for word in choice.members]
         if siblings:
             return Typed(ir.Const(node.id), Choice(tuple(dict.fromkeys(siblings))))
+        if node.id == "none":
+            return Typed(presence.NONE, NONE)
         raise spec_error(
             "unknown-name", node.span, f"`{node.id}` is not defined here", self._advice(node, likely)
         )
@@ -138,6 +179,8 @@ class Scope:
         for variable, kind in self.variables.items():
             if isinstance(kind, RowOf) and node.id in self.tables.get(kind.table, ()):
                 return f"Did you mean `{variable}.{node.id}`?"
+        if node.id == "today":
+            return 'A serve scenario can say which day it is: `today = date("2024-05-15")`.'
         if likely == TEXT:
             return f'Text goes in double quotes: "{node.id}".'
         words = [word for choice in self.choices for word in choice.members]
@@ -150,6 +193,8 @@ class Scope:
             return Typed(row, UNKNOWN)
         if not isinstance(kind, RowOf):
             hint = "Only a row has fields."
+            if isinstance(kind, Maybe):
+                hint = _test_first(node.row)
             if isinstance(kind, ListOf):
                 hint = f"Take the field of each item: `[x.{name} for x in {node.row.span.text}]`."
             raise spec_error("wrong-type", node.field.span, f"`{node.row.span.text}` is {kind}", hint)
@@ -170,22 +215,27 @@ class Scope:
                 "duplicate", node.variable.span, message, "Give the loop's variable another name."
             )
         inner = self.having({node.variable.id: element})
-        item, kind = inner.infer(node.item, likely.item if isinstance(likely, ListOf) else UNKNOWN)
         condition = node.condition and inner.check(node.condition, FLAG)
+        if condition:
+            inner = inner.assuming(condition)
+        item, kind = inner.infer(node.item, likely.item if isinstance(likely, ListOf) else UNKNOWN)
         each = ir.Each(item, node.variable.id, source, condition)
         if ir.loops(each) > MAX_LOOPS:
             message = f"comprehensions nest more than {MAX_LOOPS} deep"
             raise spec_error("too-deep", node.span, message, "Write it with fewer loops.")
         return Typed(each, ListOf(kind))
 
-    def _alike(self, nodes: Sequence[syntax.Expr], likely: Type) -> tuple[tuple[Term, ...], Type]:
+    def _alike(
+        self, nodes: Sequence[syntax.Expr], likely: Type, scopes: Sequence[Scope] = ()
+    ) -> tuple[tuple[Term, ...], Type]:
+        """Expressions that share a type. `scopes` are theirs, where those differ from this one."""
         found: list[Term] = []
         shared: Type = UNKNOWN
-        for node in nodes:
+        for node, scope in zip(nodes, scopes or [self] * len(nodes), strict=True):
             is_sibling = (
                 isinstance(shared, Choice) and isinstance(node, syntax.Name) and node.id in shared.members
             )
-            term, kind = self.infer(node, shared if is_sibling and likely == UNKNOWN else likely)
+            term, kind = scope.infer(node, shared if is_sibling and likely == UNKNOWN else likely)
             shared = common(shared, kind) or _fail(node, kind, shared)
             found.append(term)
         return tuple(found), shared
@@ -193,29 +243,55 @@ class Scope:
     def _binary(self, node: syntax.Binary) -> Typed:
         operator = node.operator
         if operator in ("and", "or"):
-            return Typed(
-                ir.Apply(operator, (self.check(node.left, FLAG), self.check(node.right, FLAG))), FLAG
-            )
+            first = self.check(node.left, FLAG)
+            second = self.assuming(first, operator == "and").check(node.right, FLAG)
+            return Typed(ir.Apply(operator, (first, second)), FLAG)
         if operator in ("==", "!="):
             return Typed(ir.Apply(operator, self._comparable(node.left, node.right, listed=False)), FLAG)
         if operator in ("in", "not in"):
             test = self._membership(node.left, node.right)
             return Typed(test if operator == "in" else ir.Apply("not", (test,)), FLAG)
+        if operator in ("<", "<=", ">", ">="):
+            return Typed(self._ordered(operator, node.left, node.right), FLAG)
+        dates.refuse_unquoted(node)
         left, right = self.number(node.left), self.number(node.right)
         term = ir.Apply(operator, (left.term, right.term))
         if operator in ("+", "-", "*"):
             return Typed(term, common(left.type, right.type) or DECIMAL)
-        return Typed(term, DECIMAL if operator == "/" else FLAG)
+        return Typed(term, DECIMAL)
+
+    def _ordered(self, operator: str, left: syntax.Expr, right: syntax.Expr) -> Term:
+        """Dates are compared by the hours between them, so that samplers can tell how near they are."""
+        if self._is_date(left):
+            elapsed = ir.Apply("hours", (self._date(right).term, self._date(left).term))
+            return ir.Apply(operator, (elapsed, ir.Const(0)))
+        return ir.Apply(operator, (self.number(left).term, self.number(right).term))
+
+    def _is_date(self, node: syntax.Expr) -> bool:
+        """Only a look ahead: the node's errors are reported when it is checked."""
+        may_be = not isinstance(node, syntax.Binary | syntax.Unary | syntax.Number)
+        return may_be and required(replace(self, report=Report()).infer(node).type) in (DATE, DATETIME)
+
+    def _date(self, node: syntax.Expr) -> Typed:
+        """An expression that must be a date, with a time or without."""
+        typed = self.infer(node)
+        if typed.type not in (DATE, DATETIME, UNKNOWN):
+            _fail(node, typed.type, DATE)
+        return typed
 
     def _membership(self, item: syntax.Expr, items: syntax.Expr) -> Term:
         if not isinstance(items, syntax.Range):
             return ir.Apply("in", self._comparable(item, items, listed=True))
+        if self._is_date(item):
+            ends = (self._ordered("<=", items.low, item), self._ordered("<=", item, items.high))
+            return ir.Apply("and", ends)
         low, value, high = (self.number(node).term for node in (items.low, item, items.high))
         return ir.Apply("and", (ir.Apply("<=", (low, value)), ir.Apply("<=", (value, high))))
 
     def _comparable(self, left: syntax.Expr, right: syntax.Expr, *, listed: bool) -> tuple[Term, Term]:
         """Two sides that can be equal; with `listed`, the right one is a list of such."""
-        if isinstance(left, syntax.Name) and left.id not in self.variables:
+        is_word = isinstance(left, syntax.Name) and left.id not in self.variables
+        if is_word or isinstance(left, syntax.String):
             second = self.list_of(right) if listed else self.infer(right)
             first = self.infer(left, second.type)
         else:
@@ -225,7 +301,13 @@ class Scope:
                 if not isinstance(second.type, ListOf):
                     _fail(right, second.type, ListOf(first.type))
                 second = Typed(second.term, second.type.item)
-        match first.type, second.type:
+        for node, side, other in ((left, first, second), (right, second, first)):
+            may_be_none = (
+                isinstance(side.type, Maybe) or side.type == UNKNOWN or presence.is_tested(side.term)
+            )
+            if other.term == presence.NONE and not may_be_none:
+                raise spec_error("wrong-type", node.span, f"`{node.span.text}` is never `none`", _NEVER_NONE)
+        match required(first.type), required(second.type):
             case Choice(some), Choice(others) if set(some).isdisjoint(others):
                 _fail(right, second.type, first.type)
         if common(first.type, second.type) is None:
@@ -262,6 +344,12 @@ class Scope:
             case "abs" | "round", [value]:
                 term, kind = self.number(value)
                 return Typed(ir.Apply(name, (term,)), kind if name == "abs" else INTEGER)
+            case "date" | "datetime", [text]:
+                return Typed(dates.term_of(dates.read_literal(name, text)), dates.TYPES[name])
+            case "days" | "hours", [start, end]:
+                first, last = self._date(start), self._date(end)
+                is_whole = name == "days" and DATETIME not in (first.type, last.type)
+                return Typed(ir.Apply(name, (first.term, last.term)), INTEGER if is_whole else DECIMAL)
             case "round", [value, places]:
                 return Typed(ir.Apply(name, (self.number(value).term, self.check(places, INTEGER))), DECIMAL)
         raise spec_error(
@@ -274,6 +362,10 @@ _BUILT_IN = {
     "all": "`all(condition for x in items)`",
     "any": "`any(condition for x in items)`",
     "count": "`count(items)`",
+    "date": '`date("2024-05-15")`',
+    "datetime": '`datetime("2024-05-15 14:30")`',
+    "days": "`days(start, end)`",
+    "hours": "`hours(start, end)`",
     "list": "`list(value for x in items)`",
     "max": "`max(a, b)` or `max(numbers)`",
     "min": "`min(a, b)` or `min(numbers)`",
@@ -282,13 +374,29 @@ _BUILT_IN = {
 }
 
 
+_NEVER_NONE = "Only what is declared with `optional = true` can be `none`."
+
+
+def _test_first(node: syntax.Expr) -> str:
+    text = node.span.text
+    return f"Test it first: `{text} != none and …`, or `if {text} == none then … else …`."
+
+
 def _fail(node: syntax.Expr, found: Type, wanted: Type) -> NoReturn:
     raise spec_error("wrong-type", node.span, *_mismatch(node, found, wanted))
 
 
 def _mismatch(node: syntax.Expr, found: Type, wanted: Type) -> tuple[str, str]:
     text = node.span.text
-    if wanted == FLAG and fits(found, DECIMAL):
+    if found == NONE:
+        hint = _NEVER_NONE
+    elif isinstance(found, Maybe) and common(found.value, wanted):
+        hint = _test_first(node)
+    elif found == TEXT and wanted in (DATE, DATETIME):
+        hint = f"Write `{'date' if wanted == DATE else 'datetime'}({text})`."
+    elif found in (DATE, DATETIME) and fits(wanted, DECIMAL):
+        hint = "Measure time with `days(start, end)` or `hours(start, end)`."
+    elif wanted == FLAG and fits(found, DECIMAL):
         hint = f"Compare it with something: `{text} > 0`."
     elif found == FLAG and fits(wanted, DECIMAL):
         hint = f"Turn it into a number: `(if {text} then 1 else 0)`."

@@ -41,14 +41,32 @@ class ListOf:
         return "a list" if self.item == UNKNOWN else f"a list in which each is {self.item}"
 
 
-Type = Simple | Choice | RowOf | ListOf
+@dataclass(frozen=True)
+class Maybe:
+    """The type of an optional value: one of type `value`, or `none`."""
+
+    value: Type
+
+    def __str__(self) -> str:
+        return "`none`" if self.value == UNKNOWN else f"{self.value} or `none`"
+
+
+Type = Simple | Choice | RowOf | ListOf | Maybe
 
 INTEGER = Simple("a whole number")
 DECIMAL = Simple("a number")
 FLAG = Simple("true or false")
 TEXT = Simple("text")
+DATE = Simple("a date")
+DATETIME = Simple("a date with a time")
 UNKNOWN = Simple("anything")
 """The type of an empty list's items, and of whatever is already reported as wrong. It fits everywhere."""
+NONE = Maybe(UNKNOWN)
+
+
+def required(found: Type) -> Type:
+    """A type without `none`."""
+    return found.value if isinstance(found, Maybe) else found
 
 
 def fits(found: Type, wanted: Type) -> bool:
@@ -58,6 +76,8 @@ def fits(found: Type, wanted: Type) -> bool:
             return set(members) <= set(allowed)
         case ListOf(item), ListOf(allowed):
             return fits(item, allowed)
+        case _, Maybe(allowed):
+            return fits(required(found), allowed)
     return found == wanted or UNKNOWN in (found, wanted) or (found, wanted) == (INTEGER, DECIMAL)
 
 
@@ -69,6 +89,9 @@ def common(first: Type, second: Type) -> Type | None:
         case ListOf(some), ListOf(others):
             item = common(some, others)
             return item and ListOf(item)
+        case (Maybe(), _) | (_, Maybe()):
+            value = common(required(first), required(second))
+            return value and Maybe(value)
     if second != UNKNOWN and fits(first, second):
         return second
     return first if fits(second, first) else None

@@ -5,11 +5,12 @@ from __future__ import annotations
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
 
 from msgspec.structs import replace
 
-from ..language import ir
+from ..language import dates, ir
 from ..language.evaluate import EvaluationError, evaluator, written
 from ..language.ir import Term
 from ..timeline.changes import AppliedEdit, Choices, resolve_window
@@ -213,6 +214,8 @@ def literal(value: _Value | Sampled) -> Term:
         return ir.Items(tuple(map(literal, value)))
     if isinstance(value, Decimal):
         return ir.Exact(value)
+    if isinstance(value, date):
+        return dates.term_of(value)
     return ir.Const(value)
 
 

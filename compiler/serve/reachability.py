@@ -267,6 +267,6 @@ class _Visibility:
         if field.kind.name in ("choice", "flag"):
             return True
         if field.kind.name == "row":
-            return row[field.name].id in self.known
+            return row.cell(field) in self.known
         given = (row.id, field.name) in self._stated or field.kind.name == "text"
         return given and written(row[field.name]) in self._text

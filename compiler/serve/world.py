@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import date
 from random import Random
 from typing import Any, NamedTuple
 
@@ -50,7 +51,7 @@ def comparable(kind: Kind, cell: Cell) -> Cell:
     """A cell without what does not count: the case, spacing and commas of text, and a list's order."""
     if kind.item and isinstance(cell, tuple):
         return tuple(sorted(str(comparable(kind.item, item)) for item in cell))
-    if kind.name == "text":
+    if kind.name == "text" and cell is not None:
         return " ".join(str(cell).casefold().replace(",", " ").split()).rstrip(".")
     return cell
 
@@ -189,6 +190,8 @@ class Workspace:
         return {p.name: self._value(p.kind, arguments[p.name]) for p in parameters}
 
     def _value(self, kind: Kind, given: Any) -> Any:
+        if given is None:
+            return None
         if kind.item:
             return [self._value(kind.item, item) for item in given]
         if kind.name == "row":
@@ -214,7 +217,7 @@ class Workspace:
         id = row_id(table.prefix, stream)
         while id in rows:
             id = row_id(table.prefix, stream)
-        cells: dict[str, Cell] = {f.name: f.fixed for f in table.fields if f.fixed is not None}
+        cells = table.initial_cells()
         cells |= {field.name: () for field in table.fields if field.many}
         rows.own[id] = StoredRow(table.name, id, cells)
         for name, value in new.values.items():
@@ -235,6 +238,8 @@ class Workspace:
 
     def _content(self, kind: Kind, cell: Any, within: tuple[str, ...] = ()) -> str:
         """A cell in words that leave out the ids of new rows. `within` holds those being described."""
+        if cell is None:
+            return "none"
         if kind.item:
             return f"[{', '.join(sorted(self._content(kind.item, item, within) for item in cell))}]"
         if kind.name == "text":
@@ -270,4 +275,4 @@ def _shown(field: TableField, value: Any) -> Any:
     """A child is shown in full, and a reference as its id."""
     if field.many:
         return _view(value)
-    return str(value) if field.kind.target else value
+    return str(value) if isinstance(value, Row | date) else value

@@ -30,6 +30,8 @@ class TablePlan:
     """Whether its rows are sampled once an episode: it has `rows`, or its parent is shared."""
     domains: dict[str, Domain] = field(default_factory=dict)
     """The sampled fields. The others are fixed, computed, or refer to the parent."""
+    empty: dict[str, float] = field(default_factory=dict)
+    """How often each optional field is sampled as `none`."""
     unique: list[str] = field(default_factory=list)
     requirements: list[RowRequirement] = field(default_factory=list)
     spans: dict[str, Span] = field(default_factory=dict)

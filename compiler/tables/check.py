@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 from msgspec.structs import replace
 
-from ..language import attributes, ir, syntax, types
+from ..language import attributes, dates, ir, syntax, types
 from ..language.attributes import Attributes, Expression, Flag, Text, reader
 from ..language.blocks import Block, Form
 from ..language.diagnostics import Report, Span, spec_error
 from ..language.evaluate import EvaluationError, evaluator
 from ..language.ir import Term
-from ..language.typecheck import Scope
+from ..language.typecheck import Scope, Typed
 from . import field_types
 from .catalog import Catalog, RowRequirement, TablePlan
 from .dependencies import MAX_ROWS, check_structure
@@ -23,6 +23,7 @@ from .schema import SELF, Kind, Table, TableField
 
 MAX_TABLES = 50
 MAX_FIELDS = 100
+USUALLY_EMPTY = 0.2
 
 TABLE = Form("table product { field price: decimal(8..400) }", needs="name body")
 """How a table is written, for the block that holds it."""
@@ -39,7 +40,15 @@ class _TableAttributes(Attributes):
     prefix: Text | None = None
 
 
+def _empty_share(node: syntax.Expr) -> float | None:
+    """`optional = true`, or the share of sampled rows that have `none`. None if it is not optional."""
+    if isinstance(node, syntax.Number):
+        return float(attributes.share(node))
+    return USUALLY_EMPTY if attributes.flag(node) else None
+
+
 class _FieldAttributes(Attributes):
+    optional: Annotated[float | None, reader(_empty_share)] = None
     about: Text = ""
     unit: Text = ""
     says: Expression | None = None
@@ -48,13 +57,20 @@ class _FieldAttributes(Attributes):
     shown: Flag = True
 
 
-def check_tables(declarations: Sequence[syntax.Declaration], report: Report) -> Catalog:
-    """The tables of a scenario. Errors go to the report."""
+def check_tables(
+    declarations: Sequence[syntax.Declaration], report: Report, constants: Mapping[str, Typed] | None = None
+) -> Catalog:
+    """The tables of a scenario, whose expressions may name the `constants`. Errors go to the report."""
     if len(declarations) > MAX_TABLES:
         extra = declarations[MAX_TABLES]
         report.error("too-many", extra.label.span, f"there are over {MAX_TABLES} tables", "Merge some.")
     before = len(report)
-    scope = Scope(report, tables={declaration.label.id: {} for declaration in declarations}, choices=[])
+    scope = Scope(
+        report,
+        tables={declaration.label.id: {} for declaration in declarations},
+        choices=[],
+        constants=constants or {},
+    )
     checkers = {declaration.label.id: _TableChecker(declaration, scope) for declaration in declarations}
     for checker in checkers.values():
         for name, domain in checker.plan.domains.items():
@@ -90,9 +106,13 @@ def read_one_of(node: syntax.Expr, scope: Scope) -> field_types.Declared | None:
     return None
 
 
-def membership(name: str, domain: OneOf, span: Span) -> RowRequirement:
+def membership(name: str, domain: OneOf, span: Span, optional: bool = False) -> RowRequirement:
     """That a `one_of` field stays among its items, whatever is sampled again around it."""
-    return RowRequirement(ir.Apply("in", (ir.Get(ir.Var(SELF), name), domain.items)), span)
+    value = ir.Get(ir.Var(SELF), name)
+    condition = ir.Apply("in", (value, domain.items))
+    if optional:
+        condition = ir.Apply("or", (ir.Apply("==", (value, ir.Const(None))), condition))
+    return RowRequirement(condition, span)
 
 
 def learn_words(scope: Scope, kind: Kind) -> None:
@@ -119,7 +139,8 @@ class _TableChecker:
             given = self._block.read(_TableAttributes)
         prefix = f"{name[:3].upper()}-" if given.prefix is None else given.prefix
         self.plan = TablePlan(Table(name, prefix, (), given.about), declaration.label.span, given.rows)
-        if name in field_types.EXAMPLES:
+        # Tables could be called `date` before that was a type.
+        if name in field_types.EXAMPLES and name not in dates.TYPES:
             self._report.error("reserved", self.plan.span, f"`{name}` is a type", "Choose another name.")
         if len(self._declared) > MAX_FIELDS:
             message = f"`{name}` has over {MAX_FIELDS} fields"
@@ -179,6 +200,12 @@ class _TableChecker:
 
     def _add(self, name: str, declared: field_types.Declared) -> None:
         given, many = self._given[name], isinstance(declared.domain, Children)
+        if given.optional is not None:
+            if declared.kind.item:
+                hint = "Remove `optional`: a list can be empty as it is."
+                raise spec_error("misplaced", self.plan.spans[name], "a list cannot be `none`", hint)
+            declared = declared._replace(kind=replace(declared.kind, optional=True))
+            self.plan.empty[name] = given.optional
         self._fields[name] = TableField(name, declared.kind, given.about, given.unit, given.shown, many)
         self._types[name] = field_types.type_of(declared.kind)
         learn_words(self._scope, declared.kind)
@@ -198,10 +225,17 @@ class _TableChecker:
         if given.unique:
             self._make_unique(field.name)
         if isinstance(domain, OneOf) and written.type:
-            self.plan.requirements.append(membership(field.name, domain, written.type.span))
+            self.plan.requirements.append(
+                membership(field.name, domain, written.type.span, field.kind.optional)
+            )
         if written.value:
             return self._with_value(field, written.value, scope)
-        if domain is None and field.name != self.plan.table.parent and written.type:
+        if (
+            domain is None
+            and field.name != self.plan.table.parent
+            and written.type
+            and not field.kind.optional
+        ):
             example = field_types.EXAMPLES["words" if field.kind.name == "text" else field.kind.name]
             hint = f"Say what to sample, as in `{example}`, or give a value after `=`."
             raise spec_error(

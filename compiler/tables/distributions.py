@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from decimal import Decimal
 from random import Random
 
@@ -31,6 +32,24 @@ class Numbers:
 
     def sample(self, stream: Random) -> Scalar:
         return self.at(stream.randrange(self.size))
+
+
+@dataclass(frozen=True)
+class Dates(Numbers):
+    """Evenly spaced dates or, `with_time`, times. All are counted in minutes from the year 1."""
+
+    with_time: bool
+
+    @staticmethod
+    def minutes(cell: object) -> int:
+        return (datetime.fromisoformat(str(cell)) - datetime.min) // timedelta(minutes=1)
+
+    def at(self, position: int) -> Scalar:
+        moment = datetime.min + timedelta(minutes=self.low + position * self.step)
+        return str(moment if self.with_time else moment.date())
+
+    def position(self, cell: object) -> int:
+        return (self.minutes(cell) - self.low) // self.step
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,23 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import NamedTuple
 
+from msgspec import structs
+
 from ..errors import suggest
-from ..language import attributes, syntax, types
+from ..language import attributes, dates, syntax, types
 from ..language.diagnostics import SpecError, spec_error
-from .distributions import Children, Digits, Domain, Numbers, Plain, Reference, Several, Weighted, Words
+from .distributions import (
+    Children,
+    Dates,
+    Digits,
+    Domain,
+    Numbers,
+    Plain,
+    Reference,
+    Several,
+    Weighted,
+    Words,
+)
 from .schema import Kind
 
 MAX_ITEMS = 50
@@ -19,6 +32,8 @@ MAX_NUMBER = 10**12
 EXAMPLES = {
     "integer": "integer(0..60)",
     "decimal": "decimal(5..1500)",
+    "date": 'date("2024-01-01".."2024-06-30")',
+    "datetime": 'datetime("2024-05-01 08:00".."2024-05-15 18:00")',
     "flag": "flag(30%)",
     "choice": "choice(good = 85%, poor)",
     "text": 'text = "fixed words"',
@@ -28,7 +43,13 @@ EXAMPLES = {
     "many": "many(item, 1..4)",
     "one_of": "one_of([10, 20, 50])",
 }
-_SIMPLE = {"integer": types.INTEGER, "decimal": types.DECIMAL, "flag": types.FLAG, "text": types.TEXT}
+_SIMPLE = {
+    "integer": types.INTEGER,
+    "decimal": types.DECIMAL,
+    "flag": types.FLAG,
+    "text": types.TEXT,
+    **dates.TYPES,
+}
 
 
 class Declared(NamedTuple):
@@ -40,6 +61,8 @@ class Declared(NamedTuple):
 
 def type_of(kind: Kind) -> types.Type:
     """The type that expressions give a value of this kind."""
+    if kind.optional:
+        return types.Maybe(type_of(structs.replace(kind, optional=False)))
     if kind.item:
         return types.ListOf(type_of(kind.item))
     if kind.name == "choice":
@@ -52,6 +75,9 @@ def kind_of(found: types.Type) -> Kind | None:
     match found:
         case types.Choice(members):
             return Kind("choice", members)
+        case types.Maybe(value):
+            inner = kind_of(value)
+            return inner and structs.replace(inner, optional=True)
         case types.RowOf(table):
             return Kind("row", table=table)
         case types.ListOf(item):
@@ -76,8 +102,10 @@ def read_type(node: syntax.Expr, tables: Collection[str], step: syntax.Expr | No
         hint = "Write its name alone." if name.id in tables else suggest(name.id, [*EXAMPLES, *tables])
         raise spec_error("unknown-name", name.span, f"`{name.id}` is not a type", hint)
     match name.id, node.written if isinstance(node, syntax.Call) else ():
-        case (("integer" | "decimal" | "text") as simple, []):
+        case (("integer" | "decimal" | "text" | "date" | "datetime") as simple, []):
             return Declared(Kind(simple), None)
+        case (("date" | "datetime") as simple, [syntax.Range() as ends]):
+            return Declared(Kind(simple), _dates(ends, simple))
         case (("integer" | "decimal") as simple, [syntax.Expr() as ends]):
             bounds = attributes.bounds(ends, lambda end: _number(end, simple))
             return Declared(Kind(simple, bounds=(bounds.low, bounds.high)), _numbers(bounds, simple, step))
@@ -139,6 +167,12 @@ def _numbers(bounds: attributes.Bounds, kind: str, step: syntax.Expr | None) -> 
     return Numbers(low, spacing, (high - low) // spacing + 1, kind == "decimal")
 
 
+def _dates(ends: syntax.Range, kind: str) -> Dates:
+    low, high = attributes.bounds(ends, lambda end: Dates.minutes(dates.read_literal(kind, end)))
+    step = 24 * 60 if kind == "date" else 1
+    return Dates(int(low), step, int(high - low) // step + 1, decimal=False, with_time=kind == "datetime")
+
+
 def _weighted(shares: dict[str, Decimal] | dict[bool, Decimal]) -> Weighted:
     sampled = {cell: float(share) for cell, share in shares.items() if share}
     return Weighted(tuple(sampled), tuple(sampled.values()))
@@ -149,7 +183,7 @@ def _choice(node: syntax.Expr, members: Collection[syntax.Expr | syntax.Attribut
     shares: dict[str, Decimal | None] = {}
     for member in members:
         weighed = isinstance(member, syntax.Attribute)
-        word = member.name if weighed else attributes.word(member)
+        word = member.name if weighed else _label(member)
         if word.id in shares or word.id in ("true", "false"):
             hint = "Remove it." if word.id in shares else "For true or false, use `flag`."
             raise spec_error("duplicate", word.span, f"`{word.id}` already has a meaning", hint)
@@ -162,6 +196,13 @@ def _choice(node: syntax.Expr, members: Collection[syntax.Expr | syntax.Attribut
     rest = max(1 - given, Decimal(0)) / max(open_words, 1)
     domain = _weighted({word: rest if share is None else share for word, share in shares.items()})
     return Declared(Kind("choice", tuple(shares)), domain)
+
+
+def _label(node: syntax.Expr) -> syntax.Name:
+    """A choice's word. One that is no bare word is written as text."""
+    if isinstance(node, syntax.String) and attributes.text(node).strip():
+        return syntax.Name(node.span, attributes.text(node))
+    return attributes.word(node)
 
 
 def _word_part(node: syntax.Expr) -> tuple[str, ...] | range:

@@ -8,6 +8,7 @@ from decimal import Decimal
 from random import Random
 from typing import Any
 
+from ..language import dates
 from ..language.evaluate import EXACT, Evaluator, evaluator
 from .schema import SELF, Cell, Kind, StoredRow, Table, TableField
 
@@ -46,7 +47,7 @@ class Row:
             return rows.value(field.kind, record.cells[name])
         with rows.watching() if field.shown and rows.shallow else nullcontext():
             value = rows.schema.computed[record.table, name]({SELF: self})
-        return cents(value) if field.kind.name == "decimal" else value
+        return cents(value) if field.kind.name == "decimal" and value is not None else value
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Row) and other.id == self.id
@@ -108,10 +109,14 @@ class Rows:
     def value(self, kind: Kind, cell: Any) -> Any:
         """The value that a cell stands for."""
         name = kind.name
+        if cell is None:
+            return None
         if name == "row":
             return Row(self, cell)
         if name == "decimal":
             return Decimal(cell)
+        if name in dates.PARSERS:
+            return dates.PARSERS[name](cell)
         if kind.item is None:
             return cell
         if kind.item.table:
@@ -144,7 +149,11 @@ def cents(number: int | Decimal) -> Decimal:
 
 def stored(kind: Kind, value: Any) -> Any:
     """The cell that stands for a value."""
+    if value is None:
+        return None
     match kind.name:
+        case "date" | "datetime":
+            return str(value)
         case "decimal":
             return str(cents(value))
         case "row":

@@ -90,6 +90,8 @@ class RowSampler:
         """Another value for a sampled field of a row. Raises `Unmet`."""
         table = rows.record(id).table
         domain = self.plans[table].domains[field]
+        if self._is_left_empty(self.plans[table], field):
+            return None
         if not isinstance(domain, OneOf):
             return self._cell(rows, domain, self.plans[table].spans[field])
         try:
@@ -100,12 +102,15 @@ class RowSampler:
             raise Unmet(self.plans[table].spans[field], f"`{field}` had nothing to pick from")
         return stored(rows.schema.fields[table][field].kind, self.stream.choice(items))
 
+    def _is_left_empty(self, plan: TablePlan, field: str) -> bool:
+        return field in plan.empty and self.stream.random() < plan.empty[field]
+
     def pick_again(self, rows: Rows) -> None:
         """Give another value to each fresh `one_of` field whose list no longer holds it. Raises `Unmet`."""
         for (table, field), items in self._picks.items():
             for row in [Row(rows, id) for id, record in rows.own.items() if record.table == table]:
                 with suppress(EvaluationError):
-                    if row[field] in items({SELF: row}):
+                    if row[field] is None or row[field] in items({SELF: row}):
                         continue
                 rows.write(row.id, field, self.value(rows, row.id, field))
 
@@ -186,7 +191,7 @@ class RowSampler:
         id = row_id(plan.table.prefix, self.stream)
         while id in self._taken or id in rows:
             id = row_id(plan.table.prefix, self.stream)
-        cells: dict[str, Cell] = {f.name: f.fixed for f in plan.table.fields if f.fixed is not None}
+        cells = {name: cell for name, cell in plan.table.initial_cells().items() if name not in plan.domains}
         if parent:
             cells[plan.table.parent] = parent
         rows.own[id] = StoredRow(table, id, cells)
@@ -205,7 +210,9 @@ class RowSampler:
             record = rows.own[id]
             plan = self.plans[record.table]
             for name, domain in plan.domains.items():
-                if name in plan.unique and isinstance(domain, Plain):
+                if not isinstance(domain, OneOf) and self._is_left_empty(plan, name):
+                    record.cells[name] = None
+                elif name in plan.unique and isinstance(domain, Plain):
                     if (record.table, name) not in used:
                         others = rows.ids(record.table)
                         used[record.table, name] = {rows.record(other).cells.get(name) for other in others}

@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from ..language.ir import Term
 
-Scalar = bool | int | str
+Scalar = bool | int | str | None
 Cell = Scalar | tuple[Scalar, ...]
-"""A stored value. A decimal is its digits, with two places, and a row is its id."""
+"""A stored value. A decimal is its digits, with two places, a row is its id, and a date is ISO text."""
 
 SELF = "@"
 """The variable that stands for the row in a table's own terms. No spec can spell it."""
@@ -20,7 +20,7 @@ SELF = "@"
 class Kind(Struct, frozen=True, omit_defaults=True):
     """The type of a field or a parameter."""
 
-    name: Literal["integer", "decimal", "flag", "text", "choice", "row", "list"]
+    name: Literal["integer", "decimal", "flag", "text", "choice", "row", "list", "date", "datetime"]
     members: tuple[str, ...] = ()
     """A choice's words."""
     table: str = ""
@@ -29,6 +29,8 @@ class Kind(Struct, frozen=True, omit_defaults=True):
     """What a list holds."""
     bounds: tuple[Decimal, Decimal] | None = None
     """The range of a number, or of a list's length, where one is declared."""
+    optional: bool = False
+    """Whether it may be `none`."""
 
     @property
     def target(self) -> str:
@@ -61,6 +63,11 @@ class Table(Struct, frozen=True, omit_defaults=True):
     about: str = ""
     parent: str = ""
     """The table whose `many` field holds these rows, if any."""
+
+    def initial_cells(self) -> dict[str, Cell]:
+        """What a new row holds before it is given values: the fixed ones, and `none` where that may be."""
+        stored = (field for field in self.fields if not field.computed)
+        return {f.name: f.fixed for f in stored if f.fixed is not None or f.kind.optional}
 
 
 class StoredRow(Struct, frozen=True, array_like=True):

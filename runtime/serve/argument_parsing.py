@@ -6,10 +6,12 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import time
 from decimal import Decimal
 from typing import Any
 
 from ...compiler.errors import suggest
+from ...compiler.language import dates
 from ...compiler.tables.rows import cents
 from ...compiler.tables.schema import Cell, Kind, Table
 from ...eventlog.encoding import encode, safe
@@ -88,6 +90,8 @@ class CellReader:
                 return _FLAGS[_folded(text)]
             case "choice":
                 return _member(kind, text)
+            case "date" | "datetime":
+                return _date(kind.name, text)
             case "row":
                 ids = self.ids(text, kind.table)
                 if len(ids) > 1:
@@ -121,7 +125,7 @@ def check_bounds(kind: Kind, cell: Cell) -> None:
             check_bounds(kind.item, item)
     if kind.bounds and kind.name in ("integer", "decimal", "list"):
         low, high = kind.bounds
-        size = Decimal(len(cell) if isinstance(cell, tuple) else cell)
+        size = Decimal(len(cell) if isinstance(cell, tuple) else str(cell))
         if not low <= size <= high:
             wanted = f"have {low:f} to {high:f} items" if kind.item else f"be from {low:f} to {high:f}"
             raise InvalidArgument(f"must {wanted}, not {size:f}.")
@@ -131,6 +135,16 @@ def shown(given: Any) -> str:
     """A value as a message quotes it."""
     text = encode(given).decode()
     return text if len(text) <= 60 else text[:60] + "..."
+
+
+def _date(kind: str, text: str) -> str:
+    try:
+        moment = dates.parse_datetime(text.strip("\"'`. "))
+    except (ValueError, OverflowError):
+        raise InvalidArgument(f"must be written like {dates.EXAMPLES[kind]}, not {shown(text)}.") from None
+    if kind == "date" and moment.time() != time():
+        raise InvalidArgument(f"must be a date with no time, not {shown(text)}.")
+    return str(moment.date() if kind == "date" else moment)
 
 
 def _member(kind: Kind, text: str) -> str:

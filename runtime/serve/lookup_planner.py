@@ -62,7 +62,9 @@ class _Paths:
         related = list(dict.fromkeys(ids))
         for id in related:
             row = Row(self._rows, id)
-            referred = (row[field.name].id for field in row.table.fields if field.kind.table)
+            referred = (
+                row[field.name].id for field in row.table.fields if field.kind.table and row[field.name]
+            )
             related += [other for other in dict.fromkeys(referred) if other not in related]
         return related
 
@@ -94,6 +96,6 @@ class _Paths:
 def _shown_rows(row: Row) -> Iterator[tuple[Row, bool]]:
     """The rows that a row's view names, each with whether it is shown in full or only by its id."""
     for field in row.table.fields:
-        if field.shown and field.kind.target:
+        if field.shown and field.kind.target and row[field.name] is not None:
             others = row[field.name] if field.kind.item else [row[field.name]]
             yield from ((other, field.many) for other in others)

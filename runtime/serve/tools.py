@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ...compiler.language import dates
 from ...compiler.serve.world import World
 from ...compiler.tables.schema import Cell, Kind, TableField
 from ...eventlog.messages import Tool
@@ -87,6 +88,8 @@ def _schema(kind: Kind) -> dict[str, Any]:
     schema: dict[str, Any] = {"type": _TYPES.get(kind.name, "string")}
     if kind.members:
         schema["enum"] = list(kind.members)
+    if kind.name in dates.EXAMPLES:
+        schema["description"] = f"like {dates.EXAMPLES[kind.name]}"
     if kind.table:
         schema["description"] = f"{kind.table} id"
     if kind.item:

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Annotated, TypeVar
 
 from ...language import attributes, ir, syntax, types
-from ...language.attributes import Attributes, Positive, Share, Text, Words, reader
+from ...language.attributes import Attributes, Expression, Positive, Share, Words, reader
 from ...language.blocks import Block, Form
 from ...language.diagnostics import Report, spec_error
 from ...language.evaluate import EvaluationError
@@ -26,6 +26,7 @@ from .actions import check_action, check_tool, check_tool_names
 from .rules import Vocabulary, check_mechanism, check_param, check_rule
 from .tasks import TaskContext, check_phrase, check_task
 from .timeline import PolicyVocabulary, ServeTimeline, check_timeline
+from .today import check_role, check_today, with_today
 
 MAX_DECLARATIONS = 200
 """Of each kind."""
@@ -53,7 +54,8 @@ def _label(node: syntax.Expr) -> str:
 
 
 class _ScenarioAttributes(Attributes):
-    role: Text = ""
+    role: Expression | None = None
+    today: Expression | None = None
     domain: Annotated[str, reader(_label)] = ""
     episodes: Positive = 1
     verdicts: Words = ()
@@ -85,7 +87,9 @@ class _Checker:
         self._block, self._report = block, block.report
         self._is_base = not self._written("timeline")
         self._given, self._vocabulary = self._attributes()
-        catalog = self._catalog = check_tables(block.all("table"), self._report)
+        self._constants = check_today(self._given.today, self._report)
+        self._role = check_role(self._given.role, self._constants, self._report)
+        catalog = self._catalog = check_tables(block.all("table"), self._report, self._constants)
         callables = [declaration.label for kind in ("tool", "action") for declaration in block.all(kind)]
         check_tool_names([*self._given.verdicts, *callables], self._report)
         self._tools = self._each("tool", lambda tool: check_tool(tool, catalog))
@@ -187,7 +191,7 @@ class _Checker:
     def _check_whole(self) -> None:
         """What only a scenario that is played must have."""
         label = self._block.owner.label
-        if not self._given.role.strip():
+        if not self._role.strip():
             self._report.error("missing", label.span, f"`{label.id}` needs `role`", 'Add `role = "You …"`.')
         if not self._tasks:
             hint = f"Add one: `{_FORMS['task'].example}`."
@@ -262,7 +266,7 @@ class _Checker:
             hint = "Look at the holes of each `says` and `document`, with the documented values."
             raise spec_error("no-value", self._block.owner.label.span, message, hint) from None
         return Visible(
-            role=self._given.role,
+            role=with_today(self._role, documents, self._constants),
             documents=documents,
             verdicts=tuple(self._vocabulary.verdicts or ()),
             # Sorted, since the order of the rules would show where the hidden ones are.

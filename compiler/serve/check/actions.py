@@ -130,6 +130,10 @@ def check_action(declaration: syntax.Declaration, catalog: Catalog) -> tuple[Sig
     for parameter in declaration.parameters or ():
         _check_provider_name(parameter.name, report)
     block, scope = Block(declaration, report, _FORMS), catalog.scope.having(signature.parameters)
+    guards = []
+    for require in block.requires:
+        guards.append(_guard(require, scope))
+        scope = scope.assuming(guards[-1].condition)
     writes = _WriteChecker(catalog, scope)
     about, assignments, creations = "", [], []
     with report.gathering():
@@ -143,9 +147,8 @@ def check_action(declaration: syntax.Declaration, catalog: Catalog) -> tuple[Sig
     if not any(isinstance(s, syntax.Set | syntax.Declaration) for s in declaration.body or ()):
         hint = "A task is scored by the tables, so add a `set` or a `create` line."
         report.error("missing", declaration.label.span, f"`{signature.name}` changes nothing", hint)
-    guards = tuple(_guard(require, scope) for require in block.requires)
     return signature, ServeAction(
-        signature.name, tuple(parameters), about, guards, tuple(assignments), tuple(creations)
+        signature.name, tuple(parameters), about, tuple(guards), tuple(assignments), tuple(creations)
     )
 
 
@@ -221,7 +224,7 @@ class _WriteChecker:
         nodes = named_values(name, given, self._catalog)
         values = {field: self._value(scope, field, node) for field, node in nodes.items()}
         unstated = [f for f in table.fields if f not in values and f.fixed is None and not f.computed]
-        needed = [f.name for f in unstated if not f.many and f.name != table.parent]
+        needed = [f.name for f in unstated if not (f.many or f.kind.optional) and f.name != table.parent]
         if needed:
             hint = "An action samples nothing: give a value to each field that has no fixed one."
             raise spec_error("missing", span, f"a new `{name}` needs `{'`, `'.join(needed)}`", hint)

@@ -204,8 +204,9 @@ def check_task(declaration: syntax.Declaration, context: TaskContext) -> TaskPla
     arguments = _Arguments(declaration, context)
     scope, names = context.scope.having(arguments.present), list(arguments.plan.spans)
     for require in block.requires:
-        condition = of_row(scope.check(require.condition, types.FLAG), names)
-        arguments.plan.requirements.append(RowRequirement(condition, require.condition.span))
+        condition = scope.check(require.condition, types.FLAG)
+        arguments.plan.requirements.append(RowRequirement(of_row(condition, names), require.condition.span))
+        scope = scope.assuming(condition)
     given = block.read(_TaskAttributes)
     _check_combination(block, bool(arguments.missing))
     kind = TaskKind(declaration.label.id, tuple(arguments.parameters))
@@ -257,8 +258,8 @@ def _kind(kind: TaskKind, given: _TaskAttributes, scope: Scope, context: TaskCon
     scope = replace(scope.having(context.params), functions={**context.actions, "allowed": _allowed})
     answer, found = scope.infer(given.answer)
     answer_kind = field_types.kind_of(found)
-    if found != types.UNKNOWN and (answer_kind is None or answer_kind.item):
-        hint = "Ask for one number, flag, word, text or row."
+    if found != types.UNKNOWN and (answer_kind is None or answer_kind.item or answer_kind.optional):
+        hint = "Ask for one number, flag, word, text, date or row."
         raise spec_error("wrong-type", given.answer.span, f"an answer cannot be {found}", hint)
     return TaskKind(kind.name, kind.parameters, request, answer, answer_kind)
 

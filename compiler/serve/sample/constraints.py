@@ -45,7 +45,7 @@ class Atom:
         if len(sides) == 1:
             every_item_counts = self.wanted == (self.operator == "all")
             return sides[0].count(not self.wanted) if every_item_counts else None
-        if sides and type(sides[0]) in (int, Decimal):
+        if sides and all(type(side) in (int, Decimal) for side in sides):
             return sides[0] - sides[1]
         return None
 

@@ -172,6 +172,8 @@ class LocalSearch:
             start = self._stream.randrange(len(ids))
             yield from (ids[(start + n) % len(ids)] for n in range(min(_SHARED_RESAMPLES, len(ids))))
             return
+        if ref[1] in self._plan_of(ref[0]).empty:
+            yield None
         count = 1 if few or isinstance(domain, Weighted) else _RESAMPLES
         try:
             for _ in range(count):
@@ -235,6 +237,8 @@ class LocalSearch:
             at_low = wanted(good)
             if at_low == wanted(bad):
                 # Both ends of `abs(x - y) > z` are on one side, and the current value may be on the other.
+                if record.cells[ref[1]] is None:
+                    return None
                 bad = domain.position(record.cells[ref[1]])
                 if at_low == wanted(bad):
                     return None

@@ -73,7 +73,7 @@ def test_an_expression_may_have_no_value(text):
         ("b.colour == gren", 13, "Did you mean `green`?"),
         ("b.colour == big", 13, "`big` is not one of red, green"),
         ("b.colour == b.size", 13, "is one of big, small"),
-        ('b.colour == "red"', 13, "without quotes"),
+        ('b.colour == "rde"', 13, "red"),
         ("b.colour in red", 13, "Put it in brackets"),
         ("boxes.price", 7, "[x.price for x in boxes]"),
         ("n and true", 1, "Compare it with something"),

@@ -31,7 +31,6 @@ HABITS = [
     ("flag = false", "‸bool = false", "`flag`"),
     ("flag = false", 'flag(30%) { says = ‸"is out" }', 'if lent then "is out" else'),
     ("field year:", "year‸:", "Put `field`"),
-    ("rare_books", '‸"rare books"', "`rare_books`"),
     ("set b.lent = true", "b‸.lent = true", "Put `set`"),
     ("set b.lent = true", "set b.year ‸+= 1", "Write the sum out"),
     ("then = refuse", "then = ‸refuse(too_old)", "alone: `refuse`"),

@@ -1,0 +1,52 @@
+"""A scenario's `today`, and its `role`, which may mention it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from ...language import attributes, dates, syntax, types
+from ...language.diagnostics import Report, spec_error
+from ...language.evaluate import evaluator
+from ...language.ir import Const
+from ...language.typecheck import Scope, Typed
+from ..episode import Document
+
+
+def check_today(node: syntax.Expr | None, report: Report) -> dict[str, Typed]:
+    """The constants of a scenario's expressions: `today`, if it is given."""
+    if node is None:
+        return {}
+    with report.gathering():
+        match node:
+            case syntax.Call(function=syntax.Name(id="date" | "datetime")):
+                return {"today": Scope(report).infer(node)}
+            case syntax.Binary():
+                dates.refuse_unquoted(node)
+        hint = 'Write `date("2024-05-15")` or `datetime("2024-05-15 14:30")`.'
+        raise spec_error("wrong-type", node.span, f"`{node.span.text[:60]}` is not a date", hint)
+    return {"today": Typed(Const(False), types.UNKNOWN)}
+
+
+def check_role(node: syntax.Expr | None, constants: Mapping[str, Typed], report: Report) -> str:
+    """The role is the same for a whole stream, so its only hole is `{today}`."""
+    if node is None:
+        return ""
+    with report.gathering():
+        if isinstance(node, syntax.String) and all(map(_is_fixed, node.parts)):
+            return evaluator(Scope(report, constants=constants).check(node, types.TEXT))({})
+        return attributes.text(node)
+    return ""
+
+
+def _is_fixed(part: str | syntax.Expr) -> bool:
+    return isinstance(part, str) or part.span.text == "today"
+
+
+def with_today(role: str, documents: Iterable[Document], constants: Mapping[str, Typed]) -> str:
+    """The role, with the date added if the agent has no other way to know it."""
+    if "today" not in constants:
+        return role
+    today = str(evaluator(constants["today"].term)({}))
+    if any(today in text for text in (role, *(document.text for document in documents))):
+        return role
+    return f"{role} Today is {today}."
