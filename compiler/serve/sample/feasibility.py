@@ -20,6 +20,8 @@ Truths = tuple[bool, ...]
 
 _MAX_COMBINATIONS = 2_000
 _EPSILON = Decimal("1e-9")
+_ANY_OTHER = object()
+"""Represents every value that no policy names."""
 
 
 def truth_patterns(condition: Term, policies: Sequence[Values], pivot: Term | None = None) -> set[Truths]:
@@ -102,9 +104,9 @@ def _truths_against_limits(operator: str, limits: list[Any], *, limit_first: boo
     if operator in ORDERINGS:
         trials = [limit + step for limit in limits for step in (-_EPSILON, 0, _EPSILON)]
     elif operator == "in":
-        trials = [None, *itertools.chain(*limits)]  # None represents every value that no policy names.
+        trials = [_ANY_OTHER, *itertools.chain(*limits)]
     else:
-        trials = [None, *limits]
+        trials = [_ANY_OTHER, *limits]
     compare = EXACT.operators[operator]
     if limit_first:
         return {tuple(compare(limit, trial) for limit in limits) for trial in trials}
