@@ -15,6 +15,8 @@ from .errors import InputError
 
 _BYTE_ORDER_MARK = "\ufeff"
 _DOS_END_OF_FILE = "\x1a"
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+"""Of .xlsx, and of .xls and workbooks with a password, which the reader then asks to have saved again."""
 
 
 def read_text(path: str | Path, *, max_bytes: int | None = None) -> str:
@@ -22,6 +24,16 @@ def read_text(path: str | Path, *, max_bytes: int | None = None) -> str:
 
     Raises `InputError` if the file cannot be read, is longer than `max_bytes`, or is not Unicode text.
     """
+    return _decoded(path, _read_bytes(path, max_bytes))
+
+
+def read_data(path: str | Path, *, max_bytes: int | None = None) -> str | bytes:
+    """The text of a file as `read_text` gives it or, if it is a workbook, its bytes."""
+    data = _read_bytes(path, max_bytes)
+    return data if data.startswith(_WORKBOOK_SIGNATURES) else _decoded(path, data)
+
+
+def _read_bytes(path: str | Path, max_bytes: int | None) -> bytes:
     try:
         with Path(path).open("rb") as file:
             data = file.read(-1 if max_bytes is None else max_bytes + 1)
@@ -29,7 +41,10 @@ def read_text(path: str | Path, *, max_bytes: int | None = None) -> str:
         raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', error)}.") from None
     if max_bytes is not None and len(data) > max_bytes:
         raise InputError(f"{path}: is larger than the limit of {max_bytes:,} bytes.")
+    return data
 
+
+def _decoded(path: str | Path, data: bytes) -> str:
     try:
         text = data.decode(detect_encoding(data))
     except UnicodeDecodeError as error:

@@ -1,4 +1,7 @@
-"""Reading a user's file of questions or pages: JSON Lines, a JSON list or CSV, as people save them."""
+"""The one reader of tabular files: CSV, JSON Lines, a JSON list or a workbook, as people save them.
+
+It finds the header and gives each row as text by column. `tables/columns.py` reads typed values from that.
+"""
 
 from __future__ import annotations
 
@@ -6,22 +9,29 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, closest
-from ..files import read_text
+from ..errors import InputError, closest, suggest
+from ..files import read_data
+from .workbook import PlainNumber, read_sheets
 
 _DELIMITERS = ",;\t|"
-_LINES_ABOVE_HEADER = 20
+_LINES_ABOVE_HEADER = 50
 _GAP = re.compile(r"[\s,\ufeff]*")
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff]")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
+_Record = tuple[int, list[str]]
+"""The line at which a row starts, and its cells."""
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, slots=True)
 class InputRow:
     """One object or row. Its names are in lower case, and its numbers are text."""
 
@@ -50,18 +60,47 @@ class InputRow:
         raise self.error(f"`{name}` is missing" + (f". If it is `{near}`, rename that" if near else ""))
 
 
+@dataclass(frozen=True)
+class InputTable:
+    """A file's rows, which can be gone through once."""
+
+    rows: Iterator[InputRow]
+    header: Sequence[str] = ()
+    """The columns as the file spells them. Empty for JSON, where each object has its own."""
+
+
 def read_entries(path: str | Path, columns: Sequence[str]) -> Iterator[InputRow]:
-    """A file's entries. Its content tells its form; a CSV's header is the first row with all `columns`."""
-    text = read_text(path)
-    if not text.strip():
-        return iter(())
-    if re.match(r"\s*(\{|\[\s*[{\]])", text) or Path(path).suffix.lower() in (".jsonl", ".json", ".ndjson"):
-        return _objects(str(path), text)
-    return _rows(str(path), text, columns)
+    """The rows of a file on disk. See `read_table`."""
+    return read_table(str(path), read_data(path), columns).rows
 
 
+def read_table(path: str, content: str | bytes, columns: Sequence[str], sheet: str = "") -> InputTable:
+    """The rows of a file, whose content tells its form. Raises `InputError` at the first bad line.
+
+    Args:
+        path: What messages call the file.
+        content: Its text, or the bytes of a workbook, as `read_data` gives them.
+        columns: The header is the first row that has all of these or, without any, the first of full width.
+        sheet: Which sheet of a workbook to read, where several have such a header.
+    """
+    if isinstance(content, bytes):
+        return _workbook(path, content, columns, sheet)
+    if not content.strip():
+        return InputTable(iter(()))
+    is_named_json = Path(path).suffix.lower() in (".jsonl", ".json", ".ndjson")
+    if is_named_json or re.match(r"\s*(\{|\[\s*[{\]])", content):
+        return InputTable(_objects(path, content))
+    return _delimited(path, content, columns)
+
+
+@lru_cache(maxsize=4096)  # Each row has the same names.
 def _name(written: str) -> str:
     return _INVISIBLE.sub("", written).strip().casefold()
+
+
+def column_key(name: str) -> str:
+    """What the spellings of one column's name have in common, such as `Cost centre` and `cost_centre`."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", _name(name))).strip()
 
 
 def _named(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
@@ -75,7 +114,7 @@ def _named(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
 
 def _objects(path: str, text: str) -> Iterator[InputRow]:
     # Objects decode as tuples of pairs, so that only the outermost is held to having each name once.
-    decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=str, parse_float=str)
+    decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=PlainNumber, parse_float=PlainNumber)
     # Without its brackets a JSON list reads like JSON Lines, and each object still has its own line number.
     if listed := re.fullmatch(r"(\s*)\[(.*)\]\s*", text, re.DOTALL):
         text = f"{listed[1]} {listed[2]}"
@@ -101,47 +140,115 @@ def _objects(path: str, text: str) -> Iterator[InputRow]:
         yield entry
 
 
-def _rows(path: str, text: str, columns: Sequence[str]) -> Iterator[InputRow]:
+def _delimited(path: str, text: str, columns: Sequence[str]) -> InputTable:
     lines = io.StringIO(text).readlines()
-    skipped, delimiter = _find_header(path, lines, columns)
-    reader = csv.reader(lines[skipped:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    header: list[str] = []
-    while True:
-        line = skipped + reader.line_num + 1
-        try:
-            cells = next(reader, None)
-            if cells is None:
-                return
-            names = list(map(_name, cells))
-            header = header or names
-            # Files that were concatenated repeat their header.
-            if names == header or not "".join(cells).strip():
-                continue
-            width = max(place for place, name in enumerate(header, 1) if name)
-            if "".join(cells[width:]).strip():
-                raise ValueError(f"has more cells than the header. Put quotes around text with {delimiter!r}")
-            entry = InputRow(path, line, _named(list(zip(header, cells, strict=False))))
-        except csv.Error as error:
-            hint = 'Close every quote, and write one inside a cell as ""'
-            raise InputError(f"{path}:{line}: is not valid CSV: {error}. {hint}.") from None
-        except ValueError as error:
-            raise InputError(f"{path}:{line}: {error}.") from None
-        yield entry
-
-
-def _find_header(path: str, lines: Sequence[str], columns: Sequence[str]) -> tuple[int, str]:
-    """How many lines are above the header, such as a title or `sep=;`, and the delimiter."""
     stated = re.fullmatch(r'"?sep=([^"\n ])"?\W*', lines[0], re.IGNORECASE)
-    nearest, lacking = 0, list(columns)
-    for index, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
-        for delimiter in stated[1] if stated else _DELIMITERS:
-            names = {_name(cell.strip().strip('"')) for cell in line.split(delimiter)}
-            missing = [column for column in columns if column not in names]
-            if len(missing) < len(lacking):
-                nearest, lacking = index, missing
-            if not missing:
-                return index, delimiter
-    raise InputError(
-        f"{path}:{nearest + 1}: the header has no column {', '.join(f'`{name}`' for name in lacking)}. "
-        f"Give JSON Lines, or CSV whose first row names {', '.join(columns)}."
+    top = range(1 if stated else 0, min(len(lines), _LINES_ABOVE_HEADER))
+    delimiters = stated[1] if stated else _DELIMITERS
+    readings = {delimiter: {n: _cells_at(lines, n, delimiter) for n in top} for delimiter in delimiters}
+    (delimiter, skipped), *_ = _find_headers(path, readings, columns).items()
+    return _table(
+        path, _records(path, lines, skipped, delimiter), f"Put quotes around text with {delimiter!r}"
     )
+
+
+def _cells_at(lines: Sequence[str], index: int, delimiter: str) -> list[str]:
+    """The cells of the row that would start at a line. A quoted name can go on over a few more."""
+    try:
+        return next(csv.reader(lines[index : index + 10], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+
+
+def _records(path: str, lines: Sequence[str], skipped: int, delimiter: str) -> Iterator[_Record]:
+    reader = csv.reader(lines[skipped:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = skipped + 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        hint = 'Close every quote, and write one inside a cell as ""'
+        raise InputError(f"{path}:{line}: is not valid CSV: {error}. {hint}.") from None
+
+
+def _workbook(path: str, content: bytes, columns: Sequence[str], sheet: str) -> InputTable:
+    sheets = read_sheets(path, content)
+    if sheet and sheet not in sheets:
+        raise InputError(f"{path}: has no sheet `{sheet}`. {suggest(sheet, sheets)}")
+    tops = {
+        name: dict(enumerate(sheets[name][:_LINES_ABOVE_HEADER])) for name in ([sheet] if sheet else sheets)
+    }
+    (name, skipped), *others = _find_headers(path, tops, columns).items()
+    if others:
+        hint = f'Keep one, or name it in the spec: `file("…", sheet = "{name}")`'
+        raise InputError(f"{path}: the sheets `{name}` and `{others[0][0]}` both have such rows. {hint}.")
+    return _table(path, enumerate(sheets[name][skipped:], skipped + 1), "Give every column a name")
+
+
+def _find_headers(
+    path: str, readings: Mapping[str, Mapping[int, list[str]]], columns: Sequence[str]
+) -> dict[str, int]:
+    """How many rows are above the header, for each delimiter or sheet that gives one, best first."""
+    if not columns:
+        return _widest_rows(path, readings)
+    found: dict[str, int] = {}
+    nearest, nearest_cells, lacking = 0, [], list(columns)
+    for reading, rows in readings.items():
+        for index, cells in rows.items():
+            keys = set(map(column_key, cells))
+            missing = [column for column in columns if column_key(column) not in keys]
+            if not missing:
+                found.setdefault(reading, index)
+            elif len(missing) < len(lacking):
+                nearest, nearest_cells, lacking = index, cells, missing
+    if found:
+        return dict(sorted(found.items(), key=itemgetter(1)))
+    hint = f"Give JSON Lines, or CSV whose first row names {', '.join(columns)}."
+    if near := closest(lacking[0], [cell for cell in nearest_cells if cell not in columns]):
+        hint += f" It has a column `{near}`."
+    names = ", ".join(f"`{name}`" for name in lacking)
+    raise InputError(f"{path}:{nearest + 1}: the header has no column {names}. {hint}")
+
+
+def _widest_rows(path: str, readings: Mapping[str, Mapping[int, list[str]]]) -> dict[str, int]:
+    """With no names to look for, the header is the first row that is as wide as any. Titles are narrower."""
+    found, scores = {}, {}
+    for reading, rows in readings.items():
+        widths = {index: _width(cells) for index, cells in rows.items() if _width(cells)}
+        if widths:
+            found[reading] = max(widths, key=widths.__getitem__)
+            # A wrong delimiter may split some rows, as a decimal comma does, but not the header with them.
+            is_first = found[reading] == min(widths)
+            scores[reading] = sum(width - 1 for width in widths.values()), is_first
+    if not found:
+        raise InputError(f"{path}: has no header.")
+    best = max(scores.values())
+    return {reading: index for reading, index in found.items() if scores[reading] == best}
+
+
+def _width(cells: Sequence[str]) -> int:
+    """How many cells a row has, without the empty ones at its end."""
+    return max((place for place, cell in enumerate(cells, 1) if _name(cell)), default=0)
+
+
+def _table(path: str, records: Iterator[_Record], too_wide_hint: str) -> InputTable:
+    """The rows below a header, which is the first of the `records`."""
+    _, header = next(records)
+    names, width = list(map(_name, header)), _width(header)
+
+    def rows() -> Iterator[InputRow]:
+        for line, cells in records:
+            # Files that were concatenated repeat their header.
+            is_header = all(name == _name(cell) for name, cell in zip(names, cells, strict=False))
+            if (is_header and len(cells) >= width) or not "".join(cells).strip():
+                continue
+            if "".join(cells[width:]).strip():
+                raise InputError(f"{path}:{line}: has more cells than the header. {too_wide_hint}.")
+            try:
+                values = _named(list(zip(header, cells, strict=False)))
+            except ValueError as error:
+                raise InputError(f"{path}:{line}: {error}.") from None
+            yield InputRow(path, line, values)
+
+    return InputTable(rows(), [_INVISIBLE.sub("", cell).strip() for cell in header if _name(cell)])

@@ -15,6 +15,7 @@ from ..files import read_text
 from ..registry import protocols
 from . import attributes
 from .blocks import Block, Form, report_duplicate
+from .data_files import DataFiles
 from .diagnostics import Report, SourceFile, Span, SpecError, spec_error
 from .parser import parse
 from .spec_text import SpecText
@@ -53,6 +54,7 @@ class _SpecLoader:
         self._spec = spec
         self._report = Report()
         self._texts: dict[str, str] = {}
+        self._data = DataFiles(spec if isinstance(spec, SpecText) else None, self._report)
         self._visited: set[str] = set()
         self._parsed: set[str] = set()
         self._declared: dict[str, dict[str, Declaration]] = {"scenario": {}, "dataset": {}}
@@ -61,9 +63,8 @@ class _SpecLoader:
         entry = self._spec.entry if isinstance(self._spec, SpecText) else self._spec.name
         own = self._visit(entry, [])
         self._report.raise_if_any()
-        return Module(
-            SpecText(entry, self._texts), self._declared["scenario"], self._declared["dataset"], own
-        )
+        text = SpecText(entry, self._texts, self._data.texts, self._data.workbooks)
+        return Module(text, self._declared["scenario"], self._declared["dataset"], own)
 
     def _path(self, key: str) -> Path:
         if key.startswith(_BUNDLED):
@@ -112,7 +113,8 @@ class _SpecLoader:
         # A copy declares nothing new, though the files beside it may.
         if is_copy:
             return []
-        own = block.all("scenario") + block.all("dataset")
+        written = block.all("scenario") + block.all("dataset")
+        own = [self._data.attach(declaration, key, self._path(key).parent) for declaration in written]
         for declaration in own:
             self._declare(declaration)
         return own

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import dataclass_transform
 
@@ -63,6 +63,14 @@ class Call(Expr):
     @property
     def keywords(self) -> tuple[Attribute, ...]:
         return tuple(argument for argument in self.written if isinstance(argument, Attribute))
+
+
+class File(Expr):
+    """`file("cases.csv")`, once the loader has read it. `content` is text, or the bytes of a workbook."""
+
+    path: str
+    sheet: str
+    content: str | bytes = field(repr=False)
 
 
 class ListLiteral(Expr):

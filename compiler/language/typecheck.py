@@ -147,6 +147,11 @@ class Scope:
                 scopes = (self.assuming(holds), self.assuming(holds, False))
                 (yes, no), kind = self._alike((then, otherwise), expected, scopes)
                 return Typed(ir.If(holds, yes, no), kind)
+            case syntax.File(content=str(text)):
+                return Typed(ir.Const(text.strip()), TEXT)
+            case syntax.File():
+                hint = "Save it as plain text or Markdown."
+                raise spec_error("wrong-type", node.span, f"`{node.path}` is not a text file", hint)
         hint = "Give one value, or test a value against the range: `x in 1..5`."
         raise spec_error("wrong-type", node.span, "a range cannot appear here", hint)
 
@@ -318,6 +323,9 @@ class Scope:
         name = node.function.id
         if name in self.functions:
             return self.functions[name](self, node)
+        if name == "file":
+            hint = 'Write `rows = file("…")` in a table, or `document NAME = file("…")`.'
+            raise spec_error("misplaced", node.function.span, "a file cannot be read here", hint)
         if name not in _BUILT_IN:
             hint = suggest(name, [*self.functions, *_BUILT_IN])
             raise spec_error("unknown-name", node.function.span, f"there is no function `{name}`", hint)

@@ -15,6 +15,7 @@ from ..language import ir
 from ..language.diagnostics import SpecError, spec_error
 from ..language.evaluate import evaluator, written
 from ..tables.distributions import OneOf
+from ..tables.ids import OwnIds
 from ..tables.rows import Row, Rows
 from ..tables.sample import Unmet
 from ..tables.schema import SELF, Cell, TableField
@@ -34,6 +35,7 @@ class Reachability:
         prefixes = sorted({re.escape(table.prefix) for table in referee.world.visible.tables})
         # The lookahead also finds ids that overlap, as when one table's prefix ends in another's.
         self._ids = re.compile(rf"(?=((?:{'|'.join(prefixes)})\d{{7}}))")
+        self._own_ids = OwnIds(referee.world.visible.tables, referee.world.visible.rows)
         self._read = {name: _read_parameters(kind) for name, kind in referee.kinds.items()}
         self._indexes: dict[tuple[str, tuple[str, ...]], dict[tuple[Cell, ...], list[str]]] = {}
 
@@ -49,6 +51,8 @@ class Reachability:
             return text
         stated = dict.fromkeys(reads)
         named = [id for id in self._ids.findall(text) if id in candidate.rows]
+        named += self._own_ids.within(text)
+        named += (id for id in candidate.absent_rows if id in text)
         self._check_arguments(candidate, stated)
         self._check_fields(candidate, text, stated, named, policies)
         subjects = list(self._subjects(candidate))

@@ -8,7 +8,7 @@ from ..language.diagnostics import Span
 from ..language.ir import Term
 from ..language.typecheck import Scope
 from .distributions import Domain
-from .schema import Table
+from .schema import StoredRow, Table
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,15 @@ class RowRequirement:
 
     condition: Term
     span: Span
+
+
+@dataclass(frozen=True)
+class FileRows:
+    """The rows of a file, in its order, and the line of each."""
+
+    path: str
+    records: list[StoredRow]
+    lines: list[int]
 
 
 @dataclass
@@ -36,6 +45,8 @@ class TablePlan:
     requirements: list[RowRequirement] = field(default_factory=list)
     spans: dict[str, Span] = field(default_factory=dict)
     """Where each field is declared."""
+    file: FileRows | None = None
+    """Its rows, if they are read and not sampled."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from . import field_types
 from .catalog import Catalog, RowRequirement, TablePlan
 from .dependencies import MAX_ROWS, check_structure
 from .distributions import Children, Numbers, OneOf, Plain
+from .from_file import ColumnAttributes, TableFile, link_files
 from .rows import stored
 from .schema import SELF, Kind, Table, TableField
 
@@ -34,8 +35,12 @@ _FORMS = {
 }
 
 
+def _rows(node: syntax.Expr) -> int | syntax.File:
+    return node if isinstance(node, syntax.File) else attributes.whole(node, 1, MAX_ROWS)
+
+
 class _TableAttributes(Attributes):
-    rows: Annotated[int | None, reader(lambda node: attributes.whole(node, 1, MAX_ROWS))] = None
+    rows: Annotated[int | syntax.File | None, reader(_rows)] = None
     about: Text = ""
     prefix: Text | None = None
 
@@ -47,7 +52,7 @@ def _empty_share(node: syntax.Expr) -> float | None:
     return USUALLY_EMPTY if attributes.flag(node) else None
 
 
-class _FieldAttributes(Attributes):
+class _FieldAttributes(ColumnAttributes):
     optional: Annotated[float | None, reader(_empty_share)] = None
     about: Text = ""
     unit: Text = ""
@@ -80,6 +85,8 @@ def check_tables(
     for checker in checkers.values():
         checker.read_picks()
     plans = {name: checker.finish() for name, checker in checkers.items()}
+    if len(report) == before:
+        link_files({name: checker.file for name, checker in checkers.items() if checker.file}, plans, report)
     if len(report) == before:
         with report.gathering():
             check_structure(plans)
@@ -138,7 +145,7 @@ class _TableChecker:
         with self._report.gathering():
             given = self._block.read(_TableAttributes)
         prefix = f"{name[:3].upper()}-" if given.prefix is None else given.prefix
-        self.plan = TablePlan(Table(name, prefix, (), given.about), declaration.label.span, given.rows)
+        self.plan = TablePlan(Table(name, prefix, (), given.about), declaration.label.span)
         # Tables could be called `date` before that was a type.
         if name in field_types.EXAMPLES and name not in dates.TYPES:
             self._report.error("reserved", self.plan.span, f"`{name}` is a type", "Choose another name.")
@@ -146,7 +153,15 @@ class _TableChecker:
             message = f"`{name}` has over {MAX_FIELDS} fields"
             self._report.error("too-many", self.plan.span, message, "Split it into several tables.")
         for field in self._declared.values():
-            self._read_field(field)
+            self._read_attributes(field, from_file=isinstance(given.rows, syntax.File))
+        self.file: TableFile | None = None
+        if isinstance(given.rows, syntax.File):
+            self.file = TableFile(given.rows, self._declared, self._given, given.prefix or "", self._report)
+        else:
+            self.plan.rows = given.rows
+        for field in self._declared.values():
+            with self._report.gathering():
+                self._read_type(field)
 
     def belong_to(self, parent: str, span: Span) -> None:
         """Make these rows the children of another table's, with a field that refers back."""
@@ -166,7 +181,7 @@ class _TableChecker:
     def read_picks(self) -> None:
         """Read the `one_of` fields, whose types are those of their lists' items."""
         for name, field in self._declared.items():
-            if field.type and field_types.is_call(field.type, "one_of"):
+            if field.type and field_types.is_call(field.type, "one_of") and not self.file:
                 with self._report.gathering():
                     if declared := read_one_of(field.type, self._scope.having(self._types)):
                         self._add(name, declared)
@@ -185,18 +200,30 @@ class _TableChecker:
         plan.table = replace(plan.table, fields=tuple(ordered))
         return plan
 
-    def _read_field(self, field: syntax.Declaration) -> None:
+    def _read_attributes(self, field: syntax.Declaration, from_file: bool) -> None:
         name = field.label.id
-        self._types[name] = types.UNKNOWN
         self.plan.spans[name] = field.label.span
         self._given[name] = _FieldAttributes()
-        if name == "id":
+        if name == "id" and not from_file:
             self._report.error("reserved", field.label.span, "every row has an `id` already", "Remove it.")
+        block = Block(field, self._report)
         with self._report.gathering():
-            self._given[name] = Block(field, self._report).read(_FieldAttributes)
-        if field.type and not field_types.is_call(field.type, "one_of"):
-            with self._report.gathering():
-                self._add(name, field_types.read_type(field.type, self._scope.tables, self._given[name].step))
+            self._given[name] = block.read(_FieldAttributes)
+        for word, attribute in block.written.items():
+            if word in ColumnAttributes.model_fields and (field.value or not from_file):
+                hint = 'It is for a field with no value after `=`, in a table with `rows = file("…")`.'
+                self._report.error("misplaced", attribute.name.span, f"`{name}` cannot have `{word}`", hint)
+
+    def _read_type(self, field: syntax.Declaration) -> None:
+        name = field.label.id
+        if name == "id":
+            return
+        self._types[name] = types.UNKNOWN
+        if self.file and not field.value:
+            if declared := self.file.read_type(field, self._scope.tables):
+                self._add(name, declared)
+        elif field.type and not field_types.is_call(field.type, "one_of"):
+            self._add(name, field_types.read_type(field.type, self._scope.tables, self._given[name].step))
 
     def _add(self, name: str, declared: field_types.Declared) -> None:
         given, many = self._given[name], isinstance(declared.domain, Children)
@@ -222,6 +249,10 @@ class _TableChecker:
                 raise spec_error("constant", given.says.span, message, hint)
         if given.step and not isinstance(domain, Numbers):
             raise spec_error("misplaced", given.step.span, "only sampled numbers have a `step`", "Remove it.")
+        if self.file and not written.value:
+            if given.unique:
+                self.plan.unique.append(field.name)
+            return field
         if given.unique:
             self._make_unique(field.name)
         if isinstance(domain, OneOf) and written.type:

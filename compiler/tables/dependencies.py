@@ -36,7 +36,7 @@ def check_structure(plans: Mapping[str, TablePlan]) -> None:
         plan = plans[name]
         roots[name] = roots.get(plan.table.parent, name)
         plan.shared = plans[roots[name]].rows is not None
-        if plan.rows and plan.table.parent:
+        if plan.rows and plan.table.parent and not plan.file:
             message = f"`{name}` cannot have `rows`: `{plan.table.parent}` says how many there are"
             raise spec_error(
                 "misplaced", plan.span, message, f"Remove `rows`, or write `list({name}, 1..3)`."
@@ -79,7 +79,8 @@ def _check_sizes(plans: Mapping[str, TablePlan], roots: Mapping[str, str]) -> No
         raise spec_error("cycle", plans[cycle.args[1][0]].span, message, hint) from None
     shared = 0
     for name, plan in plans.items():
-        shared += sizes[name] * (plan.rows or 0)
+        if not plan.file:
+            shared += sizes[name] * (plan.rows or 0)
         count, most = (shared, MAX_ROWS) if plan.shared else (sizes[name], MAX_FRESH_ROWS)
         if count > most:
             message = f"`{name}` can bring the rows to {count:,}, and {most:,} is the most"

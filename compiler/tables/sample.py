@@ -10,15 +10,17 @@ Everything comes from one random stream, so the order of the calls is part of wh
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from random import Random
 
 from ..language.diagnostics import Span, spec_error
 from ..language.evaluate import EvaluationError, Evaluator, evaluator
 from ..language.ir import Const, Get, Items, Var
 from .catalog import TablePlan
-from .distributions import Children, Domain, OneOf, Plain, Reference, Several
+from .distributions import Children, Domain, OneOf, Plain, Reference, Several, Weighted
 from .rows import Row, Rows, Schema, row_id, stored
 from .schema import SELF, Cell, Scalar, StoredRow
 
@@ -77,10 +79,31 @@ class RowSampler:
 
         The rows may not meet their requirements yet: see `violation` and `satisfy`. Raises `Unmet`.
         """
+        if self.plans[table].file:
+            return self._like_file_row(rows, table)
         known = len(rows.own)
         id = self._new(rows, table)
         self._pick(rows, list(rows.own)[known:])
         return Row(rows, id)
+
+    def _like_file_row(self, rows: Rows, table: str) -> Row:
+        """A copy of one of a file's rows, under an id of the same form that the file does not have."""
+        original = rows.record(self.stream.choice(self.shared_ids[table]))
+        id = original.id
+        while id in self._taken or id in rows:
+            # One digit changes at a time, so that what all ids have in common mostly stays.
+            head, tail = re.fullmatch(r"(.*?)\d?(\d{0,2}\D*)", id, re.DOTALL).groups()  # type: ignore
+            id = f"{head}{self.stream.randrange(10)}{tail}"
+            if self.stream.random() < 0.05:
+                id += str(self.stream.randrange(10))  # The file may have every id of this length.
+        rows.own[id] = StoredRow(table, id, dict(original.cells))
+        return Row(rows, id)
+
+    def pin(self, table: str, field: str, cell: Scalar) -> None:
+        """From now on, give a field this one value."""
+        plan = self.plans[table]
+        pinned = replace(plan, domains={**plan.domains, field: Weighted((cell,), (1.0,))})
+        self.plans = {**self.plans, table: pinned}
 
     def keep(self, rows: Rows) -> None:
         """Make sure that no later row has the id of one of these."""
@@ -161,14 +184,25 @@ class RowSampler:
 
     def _sample_shared(self) -> None:
         rows = self.shared
+        files = [plan.file for plan in self.plans.values() if plan.file]
+        rows.own.update((record.id, record) for file in files for record in file.records)
+        from_files = len(rows.own)
         for name, plan in self.plans.items():
-            for _ in range(plan.rows or 0):
+            for _ in range(0 if plan.file else plan.rows or 0):
                 self._family(rows, name)
         self.shared_ids = {name: rows.ids(name) for name, plan in self.plans.items() if plan.shared}
-        self._fill(rows, list(rows.own))
-        self._pick(rows, list(rows.own))
-        self.satisfy(rows, rows.own)
+        sampled = list(rows.own)[from_files:]
+        self._fill(rows, sampled)
+        self._pick(rows, sampled)
+        self.satisfy(rows, sampled)
         self.keep(rows)
+        for file in files:
+            for record, line in zip(file.records, file.lines, strict=True):
+                if unmet := self.violation(Row(rows, record.id)):
+                    hint = "Correct the row, or the spec. To leave rows out, put a `require` in the task."
+                    raise spec_error(
+                        "bad-data", unmet.span, f"{file.path}:{line}: {unmet} for this row", hint
+                    )
 
     def _new(self, rows: Rows, table: str) -> str:
         """A row is sampled with its whole family, from the root down."""

@@ -63,6 +63,8 @@ class Table(Struct, frozen=True, omit_defaults=True):
     about: str = ""
     parent: str = ""
     """The table whose `many` field holds these rows, if any."""
+    own_ids: bool = False
+    """Whether its ids come from a file, and so can have any form."""
 
     def initial_cells(self) -> dict[str, Cell]:
         """What a new row holds before it is given values: the fixed ones, and `none` where that may be."""

@@ -12,6 +12,7 @@ from typing import Any
 
 from ...compiler.errors import suggest
 from ...compiler.language import dates
+from ...compiler.tables.ids import OwnIds
 from ...compiler.tables.rows import cents
 from ...compiler.tables.schema import Cell, Kind, Table
 from ...eventlog.encoding import encode, safe
@@ -26,9 +27,10 @@ class InvalidArgument(Exception):
 
 
 class CellReader:
-    """Accepts many ways to write a value, but never guesses which value is meant. It sees no rows."""
+    """Accepts many ways to write a value, but never guesses which value is meant. It sees no cells."""
 
-    def __init__(self, tables: Iterable[Table]) -> None:
+    def __init__(self, tables: Iterable[Table], own_ids: OwnIds | None = None) -> None:
+        self._own_ids = own_ids or OwnIds((), ())
         self._prefixes = {table.name: table.prefix for table in tables}
         self._by_stem = {_folded(prefix): prefix for prefix in self._prefixes.values()}
 
@@ -42,7 +44,9 @@ class CellReader:
 
     def ids(self, text: str, table: str = "") -> list[str]:
         """The ids in a text, in any case and punctuation. Bare digits are taken to be from `table`."""
-        found = []
+        found = self._own_ids.meant_by(text, table)
+        if found or table in self._own_ids.tables:
+            return found
         for digits in _ID_DIGITS.finditer(text):
             before = text[max(0, digits.start() - 40) : digits.start()]
             prefix = self._prefix(before, self._prefixes.get(table, ""))
@@ -69,10 +73,12 @@ class CellReader:
             return given if isinstance(given, list) else [given]
         if _folded(given) in ("", "none") and "none" not in item.members:
             return []
-        if item.table and _ID_DIGITS.search(given):
+        if item.table and item.table not in self._own_ids.tables and _ID_DIGITS.search(given):
             # Split after each id but the last, whatever separates them.
             return re.split(r"(?s)(?<=\d{7})(?!\d)(?=.*\d{7})", given)
         separators = r";|,(?!\d)|\n"  # A comma before a digit is part of a number.
+        if item.table in self._own_ids.tables:
+            separators = r"[;,\n]"
         if item.name != "text":
             separators += r"|\band\b"  # In free text, "and" may be part of an item.
         return re.split(separators, given.strip().strip("[]"))

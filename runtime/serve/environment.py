@@ -119,7 +119,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
             problem = "must give one id: this request has several lines, and each gets its own verdict."
             raise bad_argument(tool, "about", problem)
         # Digits with no prefix could be an id from any table.
-        possible_ids = (*named, *(reader.ids(about, table)[0] for table in rows.schema.tables))
+        possible_ids = (*named, *(id for table in rows.schema.tables for id in reader.ids(about, table)))
         for id in possible_ids:
             if id in rows:
                 return id

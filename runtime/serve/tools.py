@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ...compiler.language import dates
 from ...compiler.serve.world import World
+from ...compiler.tables.ids import OwnIds
 from ...compiler.tables.schema import Cell, Kind, TableField
 from ...eventlog.messages import Tool
 from ...eventlog.records import Action, Fault
@@ -40,7 +41,7 @@ class Toolbox:
 
     def __init__(self, world: World) -> None:
         visible = world.visible
-        self.reader = CellReader(visible.tables)
+        self.reader = CellReader(visible.tables, OwnIds(visible.tables, visible.rows))
         self._actions = world.actions
         self._kinds = {
             name: {parameter.name: parameter.kind for parameter in world.parameters(name)}

@@ -1,0 +1,288 @@
+"""Reading one column of a file as cells of a kind.
+
+A column is read as a whole, because one cell can settle how the others are meant: `25/03/2026` shows that
+`03/04/2026` is in April. Where nothing settles it, the author is asked for a `format`. Nothing is guessed.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, time
+from decimal import Decimal
+from typing import Any, TypeVar
+
+from ..errors import InputError, suggest
+from ..importers.tabular import InputRow
+from ..importers.workbook import PlainNumber
+from ..language.dates import in_utc
+from . import spellings
+from .field_types import MAX_NUMBER
+from .rows import cents
+from .schema import Cell, Kind, Scalar
+
+MAX_LABELS = 1_000
+
+T = TypeVar("T")
+
+_FLAGS: dict[str, bool] = dict.fromkeys(("true", "yes", "y", "t", "1"), True) | dict.fromkeys(
+    ("false", "no", "n", "f", "0"), False
+)
+_NO_VALUE = ("n/a", "#n/a", "na", "nan", "null", "none", "-", "–", "—")
+"""What stands for an empty cell in a column of numbers, dates or flags."""
+_FORMULA_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)|#{4,}")
+
+
+class BadCell(InputError):
+    """The message names the file, the row, the column and the cause."""
+
+    def __init__(self, message: str, hint: str) -> None:
+        super().__init__(f"{message}. {hint}")
+        self.message, self.hint = message, hint
+
+
+@dataclass(frozen=True)
+class Column:
+    """`key` is the column's name in the `rows`, and `title` what messages call it."""
+
+    rows: Sequence[InputRow]
+    key: str
+    title: str
+    format: str = ""
+    rounded: bool = False
+
+    def error(self, row: InputRow, cause: str, hint: str) -> BadCell:
+        return BadCell(f"{row.path}:{row.line}: in the column `{self.title}`, {cause}", hint)
+
+    def labels(self) -> tuple[str, ...]:
+        """The words of a `choice` that lists none."""
+        first_rows = self._first_rows(self._items(row, Kind("text", optional=True)) for row in self.rows)
+        spelt: dict[str, str] = {}
+        for label, row in first_rows.items():
+            other = spelt.setdefault(_folded(label), label)
+            if other != label:
+                hint = "Spell them alike, or list the labels in `choice(…)`, which reads them in any case."
+                cause = f"{_quoted(label)} is nearly {_quoted(other)} of line {first_rows[other].line}"
+                raise self.error(row, cause, hint)
+            if len(spelt) > MAX_LABELS:
+                raise self.error(row, f"there are over {MAX_LABELS:,} labels", "Make the field `text`.")
+        if not spelt:
+            raise self.error(self.rows[0], "every cell is empty", "List the labels: `choice(a, b)`.")
+        return tuple(sorted(map(str, first_rows)))
+
+    def cells(self, kind: Kind) -> list[Cell]:
+        """A cell for each row. An id is given as the file writes it. Raises `BadCell`."""
+        items = [self._items(row, kind) for row in self.rows]
+        values = self._values(kind.item or kind, self._first_rows(items))
+        if kind.item:
+            return [tuple(values[text] for text in texts) for texts in items]
+        return [values[texts[0]] if texts else None for texts in items]
+
+    def _first_rows(self, items: Iterable[list[str]]) -> dict[str, InputRow]:
+        """Each distinct text, which is then read only once, with the first row that has it."""
+        found: dict[str, InputRow] = {}
+        for row, texts in zip(self.rows, items, strict=True):
+            for text in texts:
+                found.setdefault(text, row)
+        return found
+
+    def _items(self, row: InputRow, kind: Kind) -> list[str]:
+        """The texts in a cell: none if it is empty, and several only for a list."""
+        given = row.values.get(self.key)
+        if kind.item and isinstance(given, str):
+            given = _listed(given)
+        parts = given if kind.item and isinstance(given, list) else [given]
+        texts = [text for part in parts if (text := self._text(row, part, kind.item or kind))]
+        if not texts and not kind.optional and not kind.item:
+            raise self.error(row, "the cell is empty", "Fill it in, or give the field `optional = true`.")
+        return texts
+
+    def _text(self, row: InputRow, given: Any, kind: Kind) -> str:
+        if given is None or isinstance(given, PlainNumber):
+            return given or ""
+        if isinstance(given, bool | float):
+            given = str(given).lower()
+        if not isinstance(given, str):
+            raise self.error(row, "there are several values", "Give one, or make the field a `list(…)`.")
+        text = unicodedata.normalize("NFC", given).strip().strip("\u200b\ufeff")
+        if text.startswith('="') and text.endswith('"'):  # How exports keep Excel from dropping zeros.
+            text = text[2:-1]
+        if kind.optional and kind.name not in ("text", "choice", "row") and text.casefold() in _NO_VALUE:
+            return ""
+        if _FORMULA_ERROR.fullmatch(text):
+            raise self.error(row, f"{_quoted(text)} is a spreadsheet's error", "Put the value there.")
+        if re.search("[\0\ud800-\udfff]", text):
+            raise self.error(row, f"{_quoted(text)} is not text", "Remove the escaped character.")
+        return text
+
+    def _values(self, kind: Kind, texts: Mapping[str, InputRow]) -> Mapping[str, Scalar]:
+        match kind.name:
+            case "integer" | "decimal":
+                return self._numbers(kind, texts)
+            case "date" | "datetime":
+                return self._dates(kind, texts)
+            case "flag":
+                return self._words(_FLAGS, texts)
+            case "choice":
+                return self._words({label: label for label in kind.members}, texts)
+        return {text: str(text) for text in texts}
+
+    def _words(self, meanings: Mapping[str, Scalar], texts: Mapping[str, InputRow]) -> dict[str, Scalar]:
+        values = {}
+        for text, row in texts.items():
+            alike = [text] if text in meanings else [w for w in meanings if _folded(w) == _folded(text)]
+            if len(alike) != 1:
+                raise self.error(
+                    row, f"{_quoted(text)} is not a value of this field", suggest(text, meanings)
+                )
+            values[text] = meanings[alike[0]]
+        return values
+
+    def _numbers(self, kind: Kind, texts: Mapping[str, InputRow]) -> dict[str, Scalar]:
+        def read(text: str) -> Mapping[str, Decimal]:
+            readings = spellings.number_readings(text)
+            whole = {
+                name: number for name, number in readings.items() if number == number.to_integral_value()
+            }
+            return whole if kind.name == "integer" and whole and not self.format else readings
+
+        stated = number_format(self.format)
+        numbers = self._settle(texts, read, stated, "a number", "Write digits, such as `1234.50`.")
+        self._check_units(texts)
+        return {text: self._number(kind, numbers[text], text, row) for text, row in texts.items()}
+
+    def _check_units(self, texts: Mapping[str, InputRow]) -> None:
+        first = ""
+        for text, row in texts.items():
+            unit = (spellings.split_number(text) or (0, "", ""))[2]
+            first = first or unit
+            if unit == "%" and "%" not in self.format:
+                hint = 'To read `15%` as 15, give the field `format = "%"`.'
+                raise self.error(row, f"{_quoted(text)} could be a share of 1 or of 100", hint)
+            if unit and unit != first:
+                hint = "Convert the amounts, or put the currency in a column of its own."
+                raise self.error(row, f"{_quoted(text)} is in {unit}, and earlier rows are in {first}", hint)
+
+    def _number(self, kind: Kind, number: Decimal, text: str, row: InputRow) -> Scalar:
+        low, high = kind.bounds or (-MAX_NUMBER, MAX_NUMBER)
+        if not low <= number <= high:
+            hint = "Correct the cell or the field's range. A long code is `text`."
+            raise self.error(row, f"{_quoted(text)} is not in {low:,}..{high:,}", hint)
+        # A binary fraction that was written out, such as 0.30000000000000004, is not a third place.
+        number = round(number, 9)
+        if kind.name == "integer":
+            if number != int(number):
+                raise self.error(row, f"{_quoted(text)} is not a whole number", "Make the field `decimal`.")
+            return int(number)
+        if number != cents(number) and not self.rounded:
+            hint = "Decimals are exact to the cent. Give the field `rounded = true`, or use a finer unit."
+            raise self.error(row, f"{_quoted(text)} has more than two decimal places", hint)
+        return str(cents(number))
+
+    def _dates(self, kind: Kind, texts: Mapping[str, InputRow]) -> dict[str, Scalar]:
+        stated = date_format(self.format)
+
+        def read(text: str) -> Mapping[str, datetime]:
+            if stated and "%" in self.format:
+                with suppress(ValueError, re.error):
+                    return {stated: datetime.strptime(text, self.format)}
+            return spellings.date_readings(text)
+
+        hint = "Write it like `2024-05-15`. In a spreadsheet, format the column as dates."
+        moments = self._settle(texts, read, stated, "a date", hint)
+        values: dict[str, Scalar] = {}
+        for text, moment in moments.items():
+            first = next(iter(moments))
+            if kind.name == "date":
+                if moment.time() != time():
+                    raise self.error(texts[text], f"{_quoted(text)} has a time", "Make the field `datetime`.")
+                values[text] = str(moment.date())
+            elif bool(moment.tzinfo) != bool(moments[first].tzinfo):
+                cause = f"only one of {_quoted(text)} and {_quoted(first)} has a time zone"
+                raise self.error(texts[text], cause, "Give every time its offset, or none.")
+            elif moment.tzinfo and moment.year in (datetime.min.year, datetime.max.year):
+                values[text] = str(in_utc(moment.replace(tzinfo=None)))  # "Never", which UTC could overflow.
+            else:
+                values[text] = str(in_utc(moment))
+        return values
+
+    def _settle(
+        self,
+        texts: Mapping[str, InputRow],
+        read: Callable[[str], Mapping[str, T]],
+        stated: str | None,
+        what: str,
+        hint: str,
+    ) -> dict[str, T]:
+        """The value of each text under the one convention that all of them fit, or under the `stated` one."""
+        readings = {text: read(text) for text in texts}
+        possible = [stated] if stated else None
+        settled_by = f'`format = "{self.format}"`'
+        for text, found in readings.items():
+            if not found:
+                raise self.error(texts[text], f"{_quoted(text)} is not {what}", hint)
+            left = [convention for convention in possible or found if convention in found]
+            if not left:
+                cause = f"{_quoted(text)} is not written like {settled_by}"
+                raise self.error(texts[text], cause, "Write the whole column in one way.")
+            if left != possible:
+                possible, settled_by = left, f"{_quoted(text)} of line {texts[text].line}"
+        first, *others = possible or [""]
+        for other in others:
+            for text, found in readings.items():
+                if found[first] != found[other]:
+                    one, another = (_plain(found[convention]) for convention in (first, other))
+                    hint = f'Say which: give the field `format = "{first}"` or `format = "{other}"`.'
+                    raise AmbiguousCell(
+                        self.error(texts[text], f"{_quoted(text)} can be {one} or {another}", hint),
+                        (first, other),
+                    )
+        return {text: found[first] for text, found in readings.items()}
+
+
+class AmbiguousCell(BadCell):
+    """A column can be read under either of two `formats`."""
+
+    def __init__(self, error: BadCell, formats: tuple[str, str]) -> None:
+        super().__init__(error.message, error.hint)
+        self.formats = formats
+
+
+def number_format(written: str) -> str | None:
+    """The convention that an example such as `1.234,56` shows: its last separator is the decimal mark."""
+    marks = re.findall("[.,]", written)
+    if not marks or re.fullmatch(r"[^.,]*[.,][\d#]{3}\D*", written):
+        return None
+    return spellings.POINT if marks[-1] == "." else spellings.COMMA
+
+
+def date_format(written: str) -> str | None:
+    """The convention that a pattern such as `DD.MM.YY`, `%d/%m/%Y` or `day first` shows."""
+    by_letter = {convention[0]: convention for convention in spellings.DATE_FORMATS} | {"B": "MM/DD/YYYY"}
+    return by_letter.get(written.lstrip("%-")[:1].upper())
+
+
+def _listed(text: str) -> list[Any]:
+    """A list in one cell of text: JSON, or items between semicolons."""
+    if text.lstrip().startswith("["):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text, parse_int=PlainNumber, parse_float=PlainNumber)
+    return text.split(";")
+
+
+def _folded(label: str) -> str:
+    return re.sub(r"[\s_]+", " ", label.casefold())
+
+
+def _plain(value: object) -> str:
+    return f"{value.normalize():f}" if isinstance(value, Decimal) else str(value).removesuffix(" 00:00:00")
+
+
+def _quoted(text: str) -> str:
+    """A cell as a message shows it, with nothing that a terminal would act on."""
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:60])
+    return f"`{shown}…`" if len(text) > 60 else f"`{shown}`"

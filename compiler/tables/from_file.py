@@ -1,0 +1,251 @@
+"""Tables with `rows = file("…")`.
+
+The file is read before the table's fields are typed, since a `choice` may take its labels from it. Its cells
+are read last, by `link_files`, when every table is known and rows can refer to those of other files.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
+from random import Random
+
+from msgspec.structs import replace
+
+from ..errors import InputError, suggest
+from ..importers.tabular import InputRow, InputTable, column_key, read_table
+from ..language import attributes, syntax
+from ..language.attributes import Attributes, Flag, Text
+from ..language.diagnostics import Report, Span, spec_error
+from . import field_types
+from .catalog import FileRows, TablePlan
+from .columns import BadCell, Column, date_format, number_format
+from .distributions import Children, Digits
+from .field_types import Declared
+from .ids import MAX_ID_LENGTH
+from .rows import row_id
+from .schema import Cell, Kind, StoredRow, TableField
+
+MAX_FILE_ROWS = 1_000_000
+
+
+class ColumnAttributes(Attributes):
+    """The attributes of a field that only one from a file can have."""
+
+    column: Text = ""
+    format: Text = ""
+    rounded: Flag = False
+
+
+def read_rows(path: str, table: InputTable) -> list[InputRow]:
+    """All of a file's rows. Raises `InputError` if there are none, or too many."""
+    rows = list(islice(table.rows, MAX_FILE_ROWS + 1))
+    if not rows:
+        raise InputError(f"{path}: has no rows.")
+    if len(rows) > MAX_FILE_ROWS:
+        raise InputError(f"{path}: has more than the limit of {MAX_FILE_ROWS:,} rows.")
+    return rows
+
+
+class TableFile:
+    """The file of one table. If it cannot be read, that is reported, and it has no `rows`."""
+
+    def __init__(
+        self,
+        file: syntax.File,
+        fields: Mapping[str, syntax.Declaration],
+        given: Mapping[str, ColumnAttributes],
+        prefix: str,
+        report: Report,
+    ) -> None:
+        self.path, self.prefix, self.has_ids = file.path, prefix, "id" in fields
+        self._span, self._fields, self._given = file.span, fields, given
+        self.rows: list[InputRow] = []
+        self._keys: list[str] = []
+        read = [name for name, f in fields.items() if not f.value and not field_types.is_call(f.type, "many")]
+        try:
+            table = read_table(file.path, file.content, [given[n].column or n for n in read], file.sheet)
+            self.rows = read_rows(file.path, table)
+        except InputError as error:
+            hint = 'A field reads the column of its name, or the one in `{ column = "…" }`.'
+            is_about_header = "has no column" in str(error)
+            report.error("bad-data", file.span, str(error), hint if is_about_header else "Repair the file.")
+            return
+        named = (key for row in self.rows for key in row.values)
+        self._keys = list(dict.fromkeys([*named, *(name.casefold() for name in table.header)]))
+
+    def read_type(self, field: syntax.Declaration, tables: Collection[str]) -> Declared | None:
+        """The type of a field that has no value after `=`. None if that needs a file which cannot be read."""
+        match field.type:
+            case syntax.Name(id="choice") if "choice" not in tables:
+                if not self.rows:
+                    return None
+                with self.reading(field.label.id) as column:
+                    return Declared(Kind("choice", column.labels()), None)
+            case syntax.Call(function=syntax.Name(id="many"), written=[syntax.Expr() as child]):
+                table = attributes.one_of(child, tables, "a table")
+                return Declared(Kind("list", item=Kind("row", table=table)), Children(table, 0, 0))
+        assert field.type is not None
+        return field_types.read_type(field.type, tables)
+
+    @contextmanager
+    def reading(self, field: str) -> Iterator[Column]:
+        """The column of a field. An error in one of its cells is located at the field."""
+        given = self._given.get(field, ColumnAttributes())
+        title, span = given.column or field, self.span(field)
+        alike = [key for key in self._keys if column_key(key) == column_key(title)]
+        if title.casefold() in alike:
+            alike = [title.casefold()]
+        if len(alike) != 1:
+            message = f"{self.path}: has {'several columns like' if alike else 'no column'} `{title}`"
+            hint = f'Name it with `{{ column = "…" }}`. {suggest(title, alike or self._keys)}'
+            raise spec_error("bad-data", span, message, hint)
+        try:
+            yield Column(self.rows, alike[0], title, given.format, given.rounded)
+        except BadCell as error:
+            raise spec_error("bad-data", span, error.message, error.hint) from None
+
+    def span(self, field: str) -> Span:
+        return self._fields[field].label.span if field in self._fields else self._span
+
+    def is_read(self, field: TableField) -> bool:
+        """Whether a field has a column. One that refers back to a parent does, declared or not."""
+        has_value = field.name in self._fields and self._fields[field.name].value
+        return not field.many and not has_value
+
+
+def link_files(files: Mapping[str, TableFile], plans: Mapping[str, TablePlan], report: Report) -> None:
+    """Give the plans of these tables their rows. The first bad cell of each column goes to the report."""
+    before = len(report)
+    owners: dict[str, str] = {}
+    for name, file in files.items():
+        with report.gathering():
+            _check_relatives(plans[name], files)
+            _add_rows(plans[name], file, owners)
+    if len(report) > before:
+        return
+    for name, file in files.items():
+        for field in filter(file.is_read, plans[name].table.fields):
+            with report.gathering(), file.reading(field.name) as column:
+                _fill(plans[name], field, column, files, owners)
+        plans[name].domains.clear()
+    if len(report) == before:
+        for name in files:
+            _list_children(plans[name], plans)
+
+
+def _check_relatives(plan: TablePlan, files: Mapping[str, TableFile]) -> None:
+    for field in plan.table.fields:
+        other = field.kind.target
+        if other and not field.computed:
+            needs_ids = plan.table.name if field.many else other
+            if other not in files or not files[needs_ids].has_ids:
+                message = f"the file of `{plan.table.name}` cannot be tied to `{other}`"
+                hint = f'Both need `rows = file("…")`, and `{needs_ids}` needs a `field id`.'
+                raise spec_error("wrong-type", plan.spans[field.name], message, hint)
+
+
+def _add_rows(plan: TablePlan, file: TableFile, owners: dict[str, str]) -> None:
+    """Rows with their ids and fixed values. `owners` has the table of each id so far."""
+    table = plan.table = replace(plan.table, own_ids=file.has_ids)
+    ids = _own_ids(file, table.name, owners) if file.has_ids else _new_ids(plan, len(file.rows), owners)
+    initial = table.initial_cells() | {field.name: () for field in table.fields if field.many}
+    records = [StoredRow(table.name, id, dict(initial)) for id in ids]
+    plan.file = FileRows(file.path, records, [row.line for row in file.rows])
+    plan.rows = len(records)
+
+
+def _new_ids(plan: TablePlan, count: int, owners: dict[str, str]) -> Iterator[str]:
+    stream = Random(plan.table.name)  # The same in every episode, as the rows are.
+    for _ in range(count):
+        id = row_id(plan.table.prefix, stream)
+        while id in owners:
+            id = row_id(plan.table.prefix, stream)
+        owners[id] = plan.table.name
+        yield id
+
+
+def _own_ids(file: TableFile, table: str, owners: dict[str, str]) -> list[str]:
+    with file.reading("id") as column:
+        ids = [f"{file.prefix}{cell}" for cell in column.cells(Kind("text"))]
+        for id, row in zip(ids, file.rows, strict=True):
+            if len(id) > MAX_ID_LENGTH or not id.isprintable():
+                cause = f"an id must be up to {MAX_ID_LENGTH} printable characters"
+                raise column.error(row, cause, "Use another column, or remove `field id`.")
+            if re.fullmatch(r"\d[.,]\d+E\+\d+", id):
+                hint = "Export the column as text, so that it keeps all its digits."
+                raise column.error(row, f"`{id}` was shortened by a spreadsheet", hint)
+            if owners.get(id) == table:
+                cause = f"`{id}` is the id of line {file.rows[ids.index(id)].line} too"
+                raise column.error(row, cause, "Remove one of the rows, or remove `field id`.")
+            if id in owners:
+                hint = f'Tell them apart: give `{table}` a `prefix = "{table[:1].upper()}-"`.'
+                raise column.error(row, f"`{id}` is also the id of a `{owners[id]}`", hint)
+            owners[id] = table
+    return ids
+
+
+def _fill(
+    plan: TablePlan,
+    field: TableField,
+    column: Column,
+    files: Mapping[str, TableFile],
+    owners: Mapping[str, str],
+) -> None:
+    assert plan.file is not None
+    _check_format(field, column.format, plan.spans[field.name])
+    domain, target = plan.domains.get(field.name), field.kind.target
+    first_lines: dict[Cell, int] = {}
+
+    def referred(row: InputRow, written: Cell) -> str:
+        id = f"{files[target].prefix}{written}"
+        if owners.get(id) != target:
+            raise column.error(
+                row, f"no `{target}` has the id {written!r}", f"Add it to {files[target].path}."
+            )
+        return id
+
+    for record, row, cell in zip(plan.file.records, column.rows, column.cells(field.kind), strict=True):
+        if isinstance(cell, tuple) and target:
+            cell = tuple(referred(row, item) for item in cell)
+        elif cell is not None and target:
+            cell = referred(row, cell)
+        elif cell is not None and isinstance(domain, Digits):
+            if not re.fullmatch(f"[0-9]{{1,{domain.length}}}", str(cell)):
+                raise column.error(row, f"{cell!r} is not {domain.length} digits", "Make the field `text`.")
+            cell = str(cell).zfill(domain.length)  # Spreadsheets drop leading zeros.
+        if field.name in plan.unique and cell is not None:
+            if cell in first_lines:
+                raise column.error(row, f"{cell!r} is in line {first_lines[cell]} too", "Remove `unique`.")
+            first_lines[cell] = row.line
+        record.cells[field.name] = cell
+
+
+def _check_format(field: TableField, written: str, span: Span) -> None:
+    match (field.kind.item or field.kind).name:
+        case "integer" | "decimal":
+            is_known = "%" in written or number_format(written)
+            hint = 'Write `"1,234.56"` or `"1.234,56"`, with `%` after it for percentages.'
+        case "date" | "datetime":
+            is_known = date_format(written)
+            hint = 'Write `"DD/MM/YYYY"`, `"MM/DD/YYYY"` or `"YYYY/MM/DD"`.'
+        case _:
+            is_known, hint = False, "Remove it: only numbers and dates have one."
+    if written and not is_known:
+        raise spec_error("bad-format", span, f'`{field.name}` cannot have the format "{written}"', hint)
+
+
+def _list_children(child: TablePlan, plans: Mapping[str, TablePlan]) -> None:
+    """Put a table's rows into their parents' `many` field."""
+    if not child.table.parent:
+        return
+    parent = plans[child.table.parent]
+    assert child.file is not None and parent.file is not None
+    field = next(f for f in parent.table.fields if f.many and f.kind.target == child.table.name)
+    children: dict[Cell, list[str]] = {}
+    for record in child.file.records:
+        children.setdefault(record.cells[parent.table.name], []).append(record.id)
+    for record in parent.file.records:
+        record.cells[field.name] = tuple(children.get(record.id, ()))
