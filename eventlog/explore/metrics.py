@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from statistics import fmean
@@ -45,8 +44,10 @@ class ExploreScorer(Scorer[ExploreJudgement]):
         "valid_assessments",
     )
     ranges = {
-        "calibrated_accuracy": (-math.inf, 1.0),
-        **dict.fromkeys(("unique_probes", "reprobes", "probes", "regret"), COUNT),
+        # The widest ranges are those with two actions, whose utilities run from -1 to 1.
+        "calibrated_accuracy": (-1.0, 1.0),
+        "regret": (0.0, 2.0),
+        **dict.fromkeys(("unique_probes", "reprobes", "probes"), COUNT),
     }
     has_branches = True
     listed_breakdowns = ("branches", "scenarios")

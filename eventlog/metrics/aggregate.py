@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
@@ -27,21 +28,25 @@ def judged(log: Log, run: str, plan: Event[Planned]) -> list[Scored[Any]]:
 
 
 class Units:
-    """Numbers the units that intervals resample, and knows each one's scenario."""
+    """Numbers the units that intervals resample, and knows each one's scenario.
 
-    def __init__(self, scorer: Scorer[Any]) -> None:
-        self._scorer = scorer
-        self._numbers: dict[tuple[str, int], int] = {}
-        self.episodes: list[str] = []
+    A unit is an episode. Its repeats meet the same rules and tasks, so they stay together.
+    """
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
         self.strata: list[str] = []
+        self.repeated = False
 
     def of(self, plan: Event[Planned]) -> int:
-        key = (plan.episode, plan.repeat if self._scorer.repeats_are_units else 0)
-        if key not in self._numbers:
-            self._numbers[key] = len(self.strata)
-            self.episodes.append(plan.episode)
+        if plan.episode not in self._numbers:
+            self._numbers[plan.episode] = len(self.strata)
             self.strata.append(plan.data.scenario)
-        return self._numbers[key]
+        self.repeated |= plan.repeat > 0
+        return self._numbers[plan.episode]
+
+    def notes(self, scorer: Scorer[Any]) -> list[str]:
+        return [scorer.repeats_note] if self.repeated and scorer.repeats_note else []
 
 
 class Aggregator:
@@ -78,8 +83,12 @@ class Floors:
                 self._series[term.metric].add(0, term)
 
     def values(self) -> dict[str, float]:
-        found = {metric: series.by_unit() for metric, series in self._series.items()}
-        return {metric: round(by_unit[0], 12) + 0.0 for metric, by_unit in found.items() if by_unit}
+        found = {metric: series.value() for metric, series in self._series.items()}
+        return {
+            metric: round(value, 12) + 0.0
+            for metric, value in found.items()
+            if value is not None and not math.isnan(value)
+        }
 
 
 def values(scorer: Scorer[Any], tasks: Iterable[Scored[Any]]) -> dict[str, float]:

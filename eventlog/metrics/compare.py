@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -13,7 +13,7 @@ from ..events import Acted, Data, Event, Judged, Observed, Planned
 from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
 from .aggregate import Aggregator, Units, judged
-from .intervals import Estimate, Series, difference
+from .intervals import CONFIDENCE, Estimate, Series, difference
 
 _EPISODES_LISTED = 5
 
@@ -63,6 +63,8 @@ class Comparison(Struct, frozen=True):
     episodes: list[EpisodeDifference]
     parting: Divergence | None
     notes: list[str]
+    confidence: float = CONFIDENCE
+    """The level of each interval in `metrics`, chosen so that all hold together 95 times in 100."""
 
 
 def compare(log: LogLike, a: str, b: str, *, log_b: LogLike | None = None) -> Comparison:
@@ -116,7 +118,7 @@ class _PairedRuns:
 
     def compare(self) -> Comparison:
         (_, a), (_, b) = self._sides
-        pairs, units = self.pairs(), Units(self._scorer)
+        pairs, units = self.pairs(), Units()
         aggregators = (Aggregator(self._scorer, [()]), Aggregator(self._scorer, [()]))
         by_unit: dict[int, Pair] = {}
         shared = 0
@@ -137,10 +139,14 @@ class _PairedRuns:
         names = [
             name
             for name in dict.fromkeys((*self._scorer.headline, *first))
-            if name in first and name in second
+            if first[name].value() is not None and second[name].value() is not None
         ]
-        differences = {name: _difference(first[name], second[name], units) for name in names}
-        metrics = {name: found for name, found in differences.items() if found.difference.value is not None}
+        # Bonferroni's correction: with a dozen metrics at 95% each, two runs of one agent would often differ.
+        confidence = 1 - (1 - CONFIDENCE) / max(1, len(names))
+        metrics = {}
+        for name in names:
+            found = difference(first[name], second[name], units.strata, self._scorer.limits(name), confidence)
+            metrics[name] = _with_verdict(first[name], second[name], found)
         lead = next(iter(metrics), "")
         remembered = self._scorer.memory_metric or lead
         return Comparison(
@@ -149,19 +155,21 @@ class _PairedRuns:
             protocol=a.started.protocol,
             paired=len(by_unit),
             metrics=metrics,
-            memory_gain=self._memory_gain(first[remembered], second[remembered], units),
+            memory_gain=self._memory_gain(first, second, remembered, units),
             episodes=self._differing_most(first[lead], second[lead], by_unit),
             parting=next(filter(None, map(self._divergence, pairs)), None),
-            notes=list(self._notes(pairs, shared)),
+            notes=[*self._notes(pairs, shared), *units.notes(self._scorer)],
+            confidence=confidence,
         )
 
-    def _memory_gain(self, first: Series, second: Series, units: Units) -> Estimate | None:
+    def _memory_gain(
+        self, first: Mapping[str, Series], second: Mapping[str, Series], metric: str, units: Units
+    ) -> Estimate | None:
         a_remembers, b_remembers = (self._scorer.has_memory(run.settings) for _, run in self._sides)
         if a_remembers == b_remembers:
             return None
-        if b_remembers:
-            return difference(first, second, units.strata)
-        return difference(second, first, units.strata)
+        without, with_memory = (first, second) if b_remembers else (second, first)
+        return difference(without[metric], with_memory[metric], units.strata, self._scorer.limits(metric))
 
     def _differing_most(
         self, first: Series, second: Series, pairs: dict[int, Pair]
@@ -190,8 +198,7 @@ class _PairedRuns:
         return first_divergence(log_a, pair[0], log_b, pair[1])
 
 
-def _difference(first: Series, second: Series, units: Units) -> Difference:
-    found = difference(first, second, units.strata)
+def _with_verdict(first: Series, second: Series, found: Estimate) -> Difference:
     verdict = None
     if found.low is not None and found.high is not None:
         if found.low > 0:
@@ -200,7 +207,7 @@ def _difference(first: Series, second: Series, units: Units) -> Difference:
             verdict = "a"
         else:
             verdict = "unclear"
-    return Difference(first.jackknife()[0], second.jackknife()[0], found, verdict)
+    return Difference(first.value(), second.value(), found, verdict)
 
 
 def _record(event: Event[Data]) -> object:

@@ -1,7 +1,17 @@
 """Estimates and their 95% intervals.
 
-Units are resampled within strata by the jackknife, which leaves out each in turn, and the interval is
-Student's. Unlike a percentile bootstrap it keeps its coverage with few units, and it needs no seed.
+A unit is an episode with all its tasks and repeats. The jackknife leaves out each unit in turn, which gives
+the variance of any ratio of sums, within strata, and needs no seed. For graded scores, the interval is
+Student's on that variance.
+
+That interval fails where scores pile up on a limit: five right of five have no variance, yet say little of
+the sixth. Agresti and Coull mend this for yes/no data by adding about two successes and two failures. Here,
+a bounded metric gets such pseudo-units at both its limits, weighted by the share of its scores that lie on
+a limit. So yes/no data get them in full, graded scores get none, and their effect fades as 1/n. Scores
+with no variance at all get them in full too. A paired difference gets one at each end, as in Bonett and
+Price's interval for paired proportions.
+
+`docs/running.md` has the coverage, and `tests/eventlog/metrics/test_intervals.py` checks it.
 """
 
 from __future__ import annotations
@@ -10,14 +20,19 @@ import math
 from array import array
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
+from statistics import NormalDist
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from .scorer import MetricTerm
+from .scorer import UNBOUNDED, Limits, MetricTerm
 
 MIN_UNITS = 5
+CONFIDENCE = 0.95
 
-_Z = 1.959963984540054
+_PSEUDO_UNITS = 2.0
+_PSEUDO_PAIRS = 1.0
 _DIGITS = 12
 
 
@@ -28,6 +43,18 @@ class Estimate(Struct, frozen=True):
     low: float | None = None
     high: float | None = None
     n: int = 0
+
+
+class _Sample(NamedTuple):
+    """What an interval needs to know of a metric."""
+
+    value: float
+    influence: dict[int, float]
+    """Each unit's, on the value. It is NaN if a part would be left empty without the unit."""
+    size: float
+    """Kish's effective number of units, which is lower where some weigh more than others."""
+    on_limits: float
+    """The share of the value's weight that comes from scores on one of the metric's limits."""
 
 
 class Series:
@@ -59,57 +86,102 @@ class Series:
         for key, flat in self._parts.items():
             for start in range(0, len(flat), 3):
                 alone[int(flat[start])]._parts[key].extend(flat[start : start + 3])
-        values = {unit: series.jackknife()[0] for unit, series in alone.items()}
+        values = {unit: series.value() for unit, series in alone.items()}
         return {unit: value for unit, value in values.items() if value is not None}
 
-    def jackknife(self) -> tuple[float | None, dict[int, float]]:
-        """The value, and each unit's influence on it: NaN if a part would be left empty without it."""
+    def value(self) -> float | None:
+        sample = self.sample(UNBOUNDED)
+        return sample.value if sample else None
+
+    def is_yes_or_no(self) -> bool:
+        return all(amount in (0, 1) for flat in self._parts.values() for amount in flat[1::3])
+
+    def sample(self, limits: Limits) -> _Sample | None:
+        """The value and its jackknife, or None without any term that counts."""
         parts = self._sums()
+        if not parts:
+            return None
         ratios = []
-        shifts: dict[int, float] = defaultdict(float)
+        influence: dict[int, float] = defaultdict(float)
+        shares: dict[int, float] = defaultdict(float)
+        on_limits = 0.0
         for sums in parts:
             amounts, weights = map(math.fsum, zip(*sums.values(), strict=True))
             ratios.append(amounts / weights)
             for unit, (amount, weight) in sums.items():
                 without = (amounts - amount) / (weights - weight) if len(sums) > 1 else math.nan
-                shifts[unit] += (without - ratios[-1]) * (1 - 1 / len(sums)) / len(parts)
-        return (math.fsum(ratios) / len(ratios) if ratios else None), shifts
+                influence[unit] += (without - ratios[-1]) * (1 - 1 / len(sums)) / len(parts)
+                share = weight / weights / len(parts)
+                shares[unit] += share
+                if round(amount / weight, _DIGITS) in limits:
+                    on_limits += share
+        size = 1 / math.fsum(share**2 for share in shares.values())
+        return _Sample(math.fsum(ratios) / len(ratios), influence, size, on_limits)
 
 
-def estimate(series: Series, strata: Sequence[str], limits: tuple[float, float]) -> Estimate:
+def estimate(series: Series, strata: Sequence[str], limits: Limits) -> Estimate:
     """A metric with its interval, kept within `limits`. `strata` names each unit's."""
-    return _with_interval(*series.jackknife(), strata, limits)
+    sample = series.sample(limits)
+    return _with_interval(sample, strata, limits, _PSEUDO_UNITS, CONFIDENCE) if sample else Estimate()
 
 
-def difference(first: Series, second: Series, strata: Sequence[str]) -> Estimate:
-    """The second minus the first, where the two share their units."""
-    (before, shifts_before), (after, shifts_after) = first.jackknife(), second.jackknife()
+def difference(
+    first: Series,
+    second: Series,
+    strata: Sequence[str],
+    limits: Limits = UNBOUNDED,
+    confidence: float = CONFIDENCE,
+) -> Estimate:
+    """The second minus the first, where the two share their units. `limits` are those of the metric."""
+    before, after = first.sample(limits), second.sample(limits)
     if before is None or after is None:
         return Estimate()
-    shifts = {
-        u: shifts_after.get(u, 0.0) - shifts_before.get(u, 0.0) for u in {**shifts_before, **shifts_after}
+    influence = {
+        unit: after.influence.get(unit, 0.0) - before.influence.get(unit, 0.0)
+        for unit in before.influence | after.influence
     }
-    return _with_interval(after - before, shifts, strata, (-math.inf, math.inf))
+    # If either side is graded, so are the differences.
+    on_limits = min(before.on_limits, after.on_limits)
+    sample = _Sample(after.value - before.value, influence, min(before.size, after.size), on_limits)
+    span = limits[1] - limits[0]
+    return _with_interval(sample, strata, (-span, span), _PSEUDO_PAIRS, confidence)
 
 
 def _with_interval(
-    value: float | None, shifts: dict[int, float], strata: Sequence[str], limits: tuple[float, float]
+    sample: _Sample, strata: Sequence[str], limits: Limits, pseudo_units: float, confidence: float
 ) -> Estimate:
-    if value is None:
-        return Estimate()
-    if len(shifts) < MIN_UNITS or any(map(math.isnan, shifts.values())):
-        return Estimate(round(value, _DIGITS), n=len(shifts))
+    value, units = sample.value, len(sample.influence)
+    if units < MIN_UNITS or any(map(math.isnan, sample.influence.values())):
+        return Estimate(round(value, _DIGITS) + 0.0, n=units)
+    centre, margin = value, _student_margin(sample.influence, strata, confidence)
+    lowest, highest = limits
+    if math.isfinite(highest - lowest):
+        added = pseudo_units * sample.on_limits if margin else pseudo_units
+        centre, margin = _with_pseudo_units(sample, margin, limits, added, confidence)
+    low = min(value, max(lowest, centre - margin))
+    high = max(value, min(highest, centre + margin))
+    return Estimate(*(round(bound, _DIGITS) + 0.0 for bound in (value, low, high)), n=units)
+
+
+def _with_pseudo_units(
+    sample: _Sample, margin: float, limits: Limits, added: float, confidence: float
+) -> tuple[float, float]:
+    """The centre and the margin, once `added` units lie on each limit."""
+    size = sample.size + 2 * added
+    centre = (sample.size * sample.value + added * sum(limits)) / size
+    squares = sample.size * (sample.value - centre) ** 2 + added * sum((end - centre) ** 2 for end in limits)
+    z = NormalDist().inv_cdf((1 + confidence) / 2)
+    return centre, math.hypot(sample.size * margin, z * math.sqrt(squares)) / size
+
+
+def _student_margin(influence: dict[int, float], strata: Sequence[str], confidence: float) -> float:
     by_stratum = defaultdict(list)
-    for unit, shift in shifts.items():
+    for unit, shift in influence.items():
         by_stratum[strata[unit]].append(shift)
-    # A stratum of one unit shows no variance. Ignoring the strata errs on the wide side.
-    groups = list(by_stratum.values()) if min(map(len, by_stratum.values())) > 1 else [list(shifts.values())]
-    margin = _margin(groups)
-    bounds = (value, max(limits[0], value - margin), min(limits[1], value + margin))
-    return Estimate(*(round(bound, _DIGITS) for bound in bounds), n=len(shifts))
-
-
-def _margin(groups: list[list[float]]) -> float:
+    groups = list(by_stratum.values())
+    if min(map(len, groups)) == 1:
+        # A stratum of one unit shows no variance. Ignoring the strata errs on the wide side.
+        groups = [list(influence.values())]
     variances = []
     for shifts in groups:
         mean = math.fsum(shifts) / len(shifts)
@@ -119,16 +191,29 @@ def _margin(groups: list[list[float]]) -> float:
         return 0.0
     # Welch and Satterthwaite's degrees of freedom, since scenarios differ in their variance.
     freedom = total**2 / math.fsum(v**2 / (len(g) - 1) for v, g in zip(variances, groups, strict=True))
-    return _student(max(3.0, freedom)) * math.sqrt(total)
+    # Past 200 the quantile falls by less than 1%, and its sum grows long.
+    return _student(min(max(3, round(freedom)), 200), confidence) * math.sqrt(total)
 
 
-def _student(freedom: float) -> float:
-    """The 97.5% quantile of Student's t by Fisher's expansion, within 0.2% from 3 degrees of freedom."""
-    z = _Z
-    corrections = (
-        (z**3 + z) / 4,
-        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
-        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
-        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
-    )
-    return z + sum(term / freedom**power for power, term in enumerate(corrections, 1))
+@cache
+def _student(freedom: int, confidence: float) -> float:
+    """The t within which Student's distribution has this much of its mass, by bisection."""
+    low, high = 0.0, math.pi / 2
+    for _ in range(40):
+        angle = (low + high) / 2
+        if _student_mass(freedom, angle) < confidence:
+            low = angle
+        else:
+            high = angle
+    return math.sqrt(freedom) * math.tan(high)
+
+
+def _student_mass(freedom: int, angle: float) -> float:
+    """The mass within t = √freedom · tan(angle), as a finite sum (Abramowitz and Stegun, 26.7.3 and 4)."""
+    odd, cosine = freedom % 2, math.cos(angle)
+    term, total = cosine**odd, 0.0
+    for power in range(odd, freedom - 1, 2):
+        total += term
+        term *= cosine**2 * (power + 1) / (power + 2)
+    total *= math.sin(angle)
+    return (angle + total) * 2 / math.pi if odd else total

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, Literal
 
 import msgspec
@@ -17,7 +18,7 @@ from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
 from .aggregate import Aggregator, Floors, Units, judged
 from .intervals import Estimate, estimate
-from .scorer import MetricTerm, Scorer
+from .scorer import UNBOUNDED, Limits, MetricTerm, Scorer
 from .usage import Usage, usage
 
 Metric = Callable[[list[Event[Data]]], float | None]
@@ -118,7 +119,7 @@ def score_run(
     # An error from before the run last resumed has been retried since, or is waiting to be.
     errors = [event for event in log.events(run.name, Errored) if event.id > run.began]
     errored = {(event.episode, event.repeat, event.task) for event in errors}
-    units, aggregator, own = Units(scorer), Aggregator(scorer), Aggregator(scorer)
+    units, aggregator, own = Units(), Aggregator(scorer), Aggregator(scorer)
     floors = Floors(scorer, log)
     states: Counter[str] = Counter()
     faults: Counter[str] = Counter()
@@ -142,12 +143,12 @@ def score_run(
     scores = Scores(
         dict.fromkeys(scorer.headline, Estimate()), {kind: {} for kind in scorer.listed_breakdowns}
     )
-    _estimate(scores, aggregator, units, lambda metric: scorer.ranges.get(metric, (0.0, 1.0)))
+    _estimate(scores, aggregator, units, scorer.limits)
     for name in metrics or {}:
         if name in scores.metrics:
             raise LogError(f"`{name}` is a built-in metric of {run.name}. Give yours another name.")
         scores.metrics[name] = Estimate()
-    _estimate(scores, own, units, lambda _: (-math.inf, math.inf))
+    _estimate(scores, own, units, partial(_apparent_limits, own))
 
     stopped = None
     if not finished and run.stopped and run.stopped.reason:
@@ -169,7 +170,7 @@ def score_run(
         ],
         stopped=stopped,
         lineage=lineage(log, run),
-        notes=run.started.notes,
+        notes=(*run.started.notes, *units.notes(scorer)),
         floors=floors.values(),
         metrics=scores.metrics,
         by=scores.by,
@@ -216,9 +217,12 @@ def _measure(
                 aggregator.series[group][name].add(unit, MetricTerm(name, float(value)))
 
 
-def _estimate(
-    root: Scores, aggregator: Aggregator, units: Units, limits: Callable[[str], tuple[float, float]]
-) -> None:
+def _apparent_limits(aggregator: Aggregator, metric: str) -> Limits:
+    """A user's metric declares no limits. One that is only ever 0 or 1 is taken for a yes or no."""
+    return (0.0, 1.0) if aggregator.series[()][metric].is_yes_or_no() else UNBOUNDED
+
+
+def _estimate(root: Scores, aggregator: Aggregator, units: Units, limits: Callable[[str], Limits]) -> None:
     for path, by_metric in aggregator.series.items():
         group = root
         for kind, name in zip(path[::2], path[1::2], strict=True):

@@ -15,7 +15,11 @@ T = TypeVar("T")
 Group = tuple[str, ...]
 """A path into the scores: `()` is the whole run, and `("scenarios", "a")` one breakdown of it."""
 
+Limits = tuple[float, float]
+"""The lowest and the highest value that a metric can take."""
+
 COUNT = (0.0, math.inf)
+UNBOUNDED = (-math.inf, math.inf)
 
 
 class MetricTerm(NamedTuple):
@@ -70,7 +74,7 @@ class Scorer(ABC, Generic[J]):
     headline: ClassVar[tuple[str, ...]]
     """The metrics that a run always reports, as null if need be. See `leading` for which ranks runs."""
 
-    ranges: ClassVar[Mapping[str, tuple[float, float]]] = {}
+    ranges: ClassVar[Mapping[str, Limits]] = {}
     """The values that a metric can take, where they are not 0 to 1. Intervals stay inside them."""
 
     unit: ClassVar[str] = "episodes"
@@ -79,8 +83,8 @@ class Scorer(ABC, Generic[J]):
     has_branches: ClassVar[bool] = False
     """Whether an episode's tasks are alternatives to each other, rather than parts of one sequence."""
 
-    repeats_are_units: ClassVar[bool] = False
-    """Whether intervals resample each repeat by itself, rather than episodes with all their repeats."""
+    repeats_note: ClassVar[str | None] = None
+    """What scores and comparisons say of a run with repeats, which intervals never count as new units."""
 
     listed_breakdowns: ClassVar[tuple[str, ...]] = ("scenarios",)
     """The breakdowns that a run's scores always have, empty if need be."""
@@ -94,13 +98,19 @@ class Scorer(ABC, Generic[J]):
     memory_metric: ClassVar[str | None] = None
     """The metric in which `compare` gives the gain from memory. By default, the leading one."""
 
+    def limits(self, metric: str) -> Limits:
+        return self.ranges.get(metric, (0.0, 1.0))
+
     def leading(self, known: Container[str]) -> tuple[str, ...]:
         """The headline, from its first metric that has a value. That one ranks runs."""
         first = next((index for index, name in enumerate(self.headline) if name in known), 0)
         return self.headline[first:]
 
     def floor_terms(self, tasks: Sequence[Scored[J]], episode: EpisodeReader) -> Iterable[MetricTerm]:
-        """The terms that a trivial agent would earn on one episode's judged tasks, in the whole run."""
+        """The terms that a trivial agent would earn on one episode's judged tasks, in the whole run.
+
+        An amount of NaN says that the metric's floor is unknown.
+        """
         return ()
 
     def has_memory(self, settings: Mapping[str, Any]) -> bool:

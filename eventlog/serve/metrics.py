@@ -2,29 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
-
-from msgspec import Struct
 
 from ..metrics.scorer import EpisodeReader, Group, MetricTerm, Scored, Scorer
 from .records import ServeBriefing, ServeJudgement, ServeObservation
 
 STRETCH = 12
 """How many serving tasks make one point of the serving curve."""
-
-
-class _StoredKind(Struct):
-    pitch: object = None
-
-
-class _StoredVisible(Struct):
-    kinds: list[_StoredKind]
-
-
-class _StoredEpisode(Struct):
-    visible: _StoredVisible
-    certificate: dict[str, float] = {}
 
 
 class ServeScorer(Scorer[ServeJudgement]):
@@ -36,7 +22,10 @@ class ServeScorer(Scorer[ServeJudgement]):
     ranges = {"informedness": (-1.0, 1.0)}
     memory_metric = "hidden"
     unit = "tasks"
-    repeats_are_units = True
+    repeats_note = (
+        "repeats of a stream meet the same policy and tasks, so they are not independent worlds, and an "
+        "interval counts them as one. Use --episodes to sample more streams."
+    )
     listed_breakdowns = ("branches", "scenarios")  # the JSON has always had `branches`
 
     def has_memory(self, settings: Mapping[str, Any]) -> bool:
@@ -68,15 +57,12 @@ class ServeScorer(Scorer[ServeJudgement]):
     def floor_terms(
         self, tasks: Sequence[Scored[ServeJudgement]], episode: EpisodeReader
     ) -> Iterator[MetricTerm]:
-        """The trivial agent follows the documents. For pitches alone, it gives the best fixed one."""
-        tests = [scored for scored in tasks if scored.judgement.phase == "test"]
-        on_hidden = 0.0
-        if all(scored.judgement.hidden for scored in tests):  # otherwise the episode need not be read
-            stored = episode(_StoredEpisode)
-            if all(kind.pitch for kind in stored.visible.kinds):
-                on_hidden = stored.certificate.get("best_constant", 0.0)
-        for scored in tests:
-            yield from _score_terms(scored, on_hidden if scored.judgement.hidden else 1.0)
+        """The trivial agent follows the documents. What that earns for a pitch is up to the judge."""
+        for scored in tasks:
+            judgement = scored.judgement
+            if judgement.phase == "test":
+                score = math.nan if judgement.review else float(not judgement.hidden)
+                yield from _score_terms(scored, score)
 
 
 def _score_terms(scored: Scored[ServeJudgement], score: float) -> list[MetricTerm]:

@@ -50,7 +50,12 @@ def print_comparison(found: Comparison, *, as_json: bool) -> None:
     else:
         say("\nThey never diverge.")
     if all(metric.verdict is None for metric in found.metrics.values()):
-        note(f"No verdict: an interval takes {MIN_UNITS} units. Play more --episodes or --repeats.")
+        note(f"No verdict: an interval takes {MIN_UNITS} episodes. Play more --episodes.")
+    elif len(found.metrics) > 1:
+        note(
+            f"Each difference has a {found.confidence:.1%} interval, "
+            f"so that all {len(found.metrics)} hold together at 95%."
+        )
     for remark in found.notes:
         note(remark)
 

@@ -27,7 +27,7 @@ class ProtocolCharts(Generic[J]):
 
     def is_share(self, metric: str) -> bool:
         """Whether a metric goes up to 1, so that its axis should too."""
-        _, high = self.scorer.ranges.get(metric, (0.0, 1.0))
+        _, high = self.scorer.limits(metric)
         return high == 1
 
     def main_charts(self, runs: Sequence[ChartedRun]) -> Iterator[Chart]:
