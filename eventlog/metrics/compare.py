@@ -13,7 +13,7 @@ from ..events import Acted, Data, Event, Judged, Observed, Planned
 from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
 from .aggregate import Aggregator, Units, judged
-from .intervals import CONFIDENCE, Estimate, Series, difference
+from .intervals import CONFIDENCE, Estimate, Series, difference, joint_confidence
 
 _EPISODES_LISTED = 5
 
@@ -141,8 +141,8 @@ class _PairedRuns:
             for name in dict.fromkeys((*self._scorer.headline, *first))
             if first[name].value() is not None and second[name].value() is not None
         ]
-        # Bonferroni's correction: with a dozen metrics at 95% each, two runs of one agent would often differ.
-        confidence = 1 - (1 - CONFIDENCE) / max(1, len(names))
+        # With a dozen metrics at 95% each, two runs of one agent would often differ.
+        confidence = joint_confidence(len(names))
         metrics = {}
         for name in names:
             found = difference(first[name], second[name], units.strata, self._scorer.limits(name), confidence)

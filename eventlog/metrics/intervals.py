@@ -147,6 +147,11 @@ def difference(
     return _with_interval(sample, strata, (-span, span), _PSEUDO_PAIRS, confidence)
 
 
+def joint_confidence(intervals: int) -> float:
+    """Bonferroni's level for each of several intervals, so that all hold together at `CONFIDENCE`."""
+    return 1 - (1 - CONFIDENCE) / max(1, intervals)
+
+
 def _with_interval(
     sample: _Sample, strata: Sequence[str], limits: Limits, pseudo_units: float, confidence: float
 ) -> Estimate:

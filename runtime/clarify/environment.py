@@ -4,7 +4,8 @@
        `--------------------------answer------------------------------------^
 
 An invalid reply stays in its round, up to three times. A fourth loses the round, and if that was the last,
-the question. So does a conversation that no longer fits the model.
+the question. An imported question follows InteractComp, where a fourth always loses the question. So does
+a conversation that no longer fits the model.
 """
 
 from __future__ import annotations
@@ -47,6 +48,7 @@ class ClarifyEnvironment(Environment[ClarifyState]):
     def __init__(self, episode: ClarifyEpisode, settings: ClarifySettings) -> None:
         self.hidden = episode.hidden
         self._rules = rules_of(episode, settings)
+        self._can_lose_round = episode.visible.library is not None or settings.revision < 2
         self._graded = settings.judge is not None
         self.briefing = self._briefing = _brief(episode, self._rules, settings)
         self._tools = tools.play_tools(self._briefing)
@@ -99,7 +101,7 @@ class ClarifyEnvironment(Environment[ClarifyState]):
         if fault.kind != "overflow":  # another try would only be longer
             if state.retry < RETRIES:
                 return self._time_step(replace(state, retry=state.retry + 1), fault=fault)
-            if state.round < self._rules.rounds:
+            if self._can_lose_round and state.round < self._rules.rounds:
                 return self._time_step(replace(state, round=state.round + 1, retry=0), fault=fault)
         return self._judge(state, False, None, None)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -134,6 +134,14 @@ def fault_of(action: Action, tools: Sequence[Tool]) -> Fault | None:
     return Fault("invalid", f"Bad arguments for {tool.name}. {' '.join(problems[:3])}{more}")
 
 
+def every_problem(value: Any, schema: dict[str, Any]) -> list[str]:
+    """Each way in which a value misses a schema, where `fault_of` names only the first few."""
+    problems = []
+    for error in _validator(encode(schema)).iter_errors(value):
+        problems += _unknown_keys(error) if error.validator == "additionalProperties" else [_problem(error)]
+    return list(dict.fromkeys(problems))
+
+
 @lru_cache(maxsize=512)
 def _validator(schema: bytes) -> Validator:
     from jsonschema import Draft202012Validator
@@ -143,9 +151,8 @@ def _validator(schema: bytes) -> Validator:
 
 def _problem(error: ValidationError) -> str:
     """Our own words, since observations are logged and jsonschema's change between its releases."""
-    where = f"`{error.json_path.removeprefix('$.')}`" if error.path else "The call"
+    where = _where(error)
     rule: Any = error.validator_value
-    schema: Any = error.schema
     found: Any = error.instance
     shown = encode(found).decode()
     shown = shown if len(shown) <= 60 else shown[:60] + "..."
@@ -154,11 +161,7 @@ def _problem(error: ValidationError) -> str:
         case "required":
             return f"{where} lacks {', '.join(f'`{name}`' for name in rule if name not in found)}."
         case "additionalProperties":
-            known = schema.get("properties", {})
-            extra = next(name for name in found if name not in known)[:60]
-            return (
-                f"{where} does not take `{extra}`. {suggest(extra, known) if known else 'It takes nothing.'}"
-            )
+            return next(_unknown_keys(error))
         case "enum":
             return f"{where} cannot be {shown}. {suggest(str(found)[:60], map(str, rule))}"
         case "type":
@@ -169,6 +172,19 @@ def _problem(error: ValidationError) -> str:
         case "minimum" | "maximum":
             return f"{where} must be at {extreme} {rule}, not {shown}."
     return f"{where} cannot be {shown}: it breaks `{error.validator}: {encode(rule).decode()}`."
+
+
+def _where(error: ValidationError) -> str:
+    return f"`{error.json_path.removeprefix('$.')}`" if error.path else "The call"
+
+
+def _unknown_keys(error: ValidationError) -> Iterator[str]:
+    schema: Any = error.schema
+    found: Any = error.instance
+    known = schema.get("properties", {})
+    for extra in (name[:60] for name in found if name not in known):
+        hint = suggest(extra, known) if known else "It takes nothing."
+        yield f"{_where(error)} does not take `{extra}`. {hint}"
 
 
 def object_schema(properties: dict[str, Any], optional: Sequence[str] = ()) -> dict[str, Any]:

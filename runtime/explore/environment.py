@@ -51,7 +51,8 @@ Next = TimeStep[ExploreState] | ExploreJudgement
 
 
 class ExploreEnvironment(Environment[ExploreState]):
-    def __init__(self, episode: ExploreEpisode, branch: str) -> None:
+    def __init__(self, episode: ExploreEpisode, branch: str, revision: int) -> None:
+        self._revision = revision
         self.schedule = BranchSchedule(episode, branch)
         self._visible = episode.visible
         self.briefing = self._briefing = _brief(self.schedule)
@@ -69,6 +70,9 @@ class ExploreEnvironment(Environment[ExploreState]):
                 return self._execute(state, action.tool, action.arguments)
             except tools.InvalidCall as rejected:
                 fault = Fault("invalid", str(rejected))
+        refused_probes = state.phase == "probe" and action.tool == "probe_batch" and not action.fault
+        if refused_probes and self._revision >= 2:
+            fault = self._probe_faults(state, action)
         state = replace(state, faults=(*state.faults, fault.kind))
         if not state.repaired and fault.kind != "overflow":  # a repair would only be longer
             return self._time_step(replace(state, turn=state.turn + 1, repaired=True), fault=fault)
@@ -90,6 +94,12 @@ class ExploreEnvironment(Environment[ExploreState]):
             return None
         when = "twice running" if action.tool == "calculator" else "now"
         return Fault("invalid", f"{action.tool} cannot be called {when}. Call {' or '.join(due)}.")
+
+    def _probe_faults(self, state: ExploreState, action: Action) -> Fault:
+        tool = next(tool for tool in self._play_tools if tool.name == action.tool)
+        return Fault(
+            "invalid", tools.probe_faults(action.arguments, tool, self._visible, self._base_cases(state))
+        )
 
     def _execute(self, state: ExploreState, tool: str, arguments: dict[str, Any]) -> Next:
         match tool:

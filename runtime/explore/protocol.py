@@ -38,7 +38,7 @@ class ExploreRuntime(ProtocolRuntime[ExploreEpisode, ExploreSettings]):
     def environment(
         self, episode: ExploreEpisode, task: str, settings: ExploreSettings
     ) -> ExploreEnvironment:
-        return ExploreEnvironment(episode, task)
+        return ExploreEnvironment(episode, task, settings.revision)
 
     def stub_agent(self, environment: ExploreEnvironment) -> Agent:
         from .scientist.agent import ExploreScientist  # it needs numpy, which most runs do not

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ...compiler.explore.episode import Case, CaseField, Visible
+from msgspec.structs import replace
+
+from ...compiler.explore.episode import Case, CaseField, Constraint, Visible
 from ...compiler.explore.mechanism import violated
 from ...eventlog.explore.records import Direction, ExploreBriefing
 from ...eventlog.messages import Tool
-from ..core.tool_calls import object_schema
+from ..core.tool_calls import every_problem, object_schema
 
 _TEXT = {"type": "string"}
+_FAULTS_NAMED = 300
+"""More than two for each value of 16 probes of 8 fields. It bounds the answer to a runaway call."""
 
 
 class InvalidCall(Exception):
@@ -58,42 +62,78 @@ def assessment_tools(briefing: ExploreBriefing) -> tuple[Tool, ...]:
 def read_probes(
     probes: Sequence[Mapping[str, Any]], visible: Visible, known: Mapping[str, Case]
 ) -> list[Case]:
-    """The cases that a `probe_batch` asks about. `known` are those that it may start from."""
-    cases = []
+    """The cases that a `probe_batch` asks about, or its first fault. `known` are those it may start from."""
     for index, probe in enumerate(probes):
-        try:
-            cases.append(_probe(probe, visible.fields, known))
-        except InvalidCall as problem:
-            raise InvalidCall(f"`probes[{index}]`: {problem} No probe was run.") from None
+        for problem in _probe_problems(probe, visible.fields, known):
+            raise InvalidCall(f"`probes[{index}]`: {problem} No probe was run.")
+    cases = [_case(probe, visible.fields, known) for probe in probes]
     for index, constraint in enumerate(violated(visible, cases)):
         if constraint:
-            problem = f"it breaks the condition `{constraint.text}`. {constraint.message}".rstrip()
-            raise InvalidCall(f"`probes[{index}]`: {problem} No probe was run.")
+            raise InvalidCall(f"`probes[{index}]`: {_breaks(constraint)} No probe was run.")
     return cases
 
 
-def _probe(probe: Mapping[str, Any], fields: Sequence[CaseField], known: Mapping[str, Case]) -> Case:
+def probe_faults(
+    arguments: Mapping[str, Any], tool: Tool, visible: Visible, known: Mapping[str, Case]
+) -> str:
+    """Every fault of a refused `probe_batch`, since the agent has only one repair to mend them all."""
+    faults = every_problem(arguments, tool.parameters)
+    probe_schema = tool.parameters["properties"]["probes"]["items"]
+    probes = arguments.get("probes")
+    for index, probe in enumerate(probes[:_FAULTS_NAMED] if isinstance(probes, list) else ()):
+        if not isinstance(probe, dict):
+            continue
+        problems = list(_probe_problems(probe, visible.fields, known))
+        if not problems and not every_problem(probe, probe_schema):  # only a whole case can meet conditions
+            case = _case(probe, visible.fields, known)
+            problems = [
+                _breaks(constraint)
+                for constraint in visible.constraints
+                if violated(replace(visible, constraints=(constraint,)), [case])[0]
+            ]
+        faults += (f"`probes[{index}]`: {problem}" for problem in problems)
+    if len(faults) > _FAULTS_NAMED:
+        faults[_FAULTS_NAMED:] = ["There are more faults."]
+    return "\n".join((*faults, "No probe was run."))
+
+
+def _probe_problems(
+    probe: Mapping[str, Any], fields: Sequence[CaseField], known: Mapping[str, Case]
+) -> Iterator[str]:
+    """What a schema cannot tell. Whatever has the wrong type is passed over, since the schema tells that."""
     if ("values" in probe) == ("base_context_id" in probe) or ("values" in probe and probe.get("changes")):
-        raise InvalidCall("give either `values`, or `base_context_id` with `changes`.")
+        yield "give either `values`, or `base_context_id` with `changes`."
+    base = probe.get("base_context_id")
+    if isinstance(base, str) and base not in known:
+        hint = f"such as {list(known)[-1]}" if known else "and there is none yet, so give `values`"
+        yield f"`{base[:60]}` cannot be a base. Name a probe of an earlier window, {hint}."
+    for values in (probe.get("values"), probe.get("changes")):
+        if isinstance(values, dict):
+            for field in fields:
+                yield from _value_problems(field, values.get(field.name))
+
+
+def _value_problems(field: CaseField, value: object) -> Iterator[str]:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return
+    if value < field.low:
+        yield f"{field.name} is below its minimum of {field.low:.12g}."
+    if value > field.high:
+        yield f"{field.name} is above its maximum of {field.high:.12g}."
+    if abs(value - round(value, 2)) > 1e-9:
+        yield f"{field.name} has more than two decimals."
+
+
+def _case(probe: Mapping[str, Any], fields: Sequence[CaseField], known: Mapping[str, Case]) -> Case:
     values = probe.get("values")
     if values is None:
-        base = probe["base_context_id"]
-        if base not in known:
-            hint = f"such as {list(known)[-1]}" if known else "and there is none yet, so give `values`"
-            raise InvalidCall(f"`{base[:60]}` cannot be a base. Name a probe of an earlier window, {hint}.")
-        base_values = {field.name: value for field, value in zip(fields, known[base], strict=True)}
-        values = base_values | probe.get("changes", {})
-    return tuple(_value(field, values[field.name]) for field in fields)
+        base = zip(fields, known[probe["base_context_id"]], strict=True)
+        values = {field.name: value for field, value in base} | probe.get("changes", {})
+    return tuple(round(values[field.name], 2) + 0.0 for field in fields)
 
 
-def _value(field: CaseField, value: float) -> float:
-    if value < field.low:
-        raise InvalidCall(f"{field.name} is below its minimum of {field.low:.12g}.")
-    if value > field.high:
-        raise InvalidCall(f"{field.name} is above its maximum of {field.high:.12g}.")
-    if abs(value - round(value, 2)) > 1e-9:
-        raise InvalidCall(f"{field.name} has more than two decimals.")
-    return round(value, 2) + 0.0
+def _breaks(constraint: Constraint) -> str:
+    return f"it breaks the condition `{constraint.text}`. {constraint.message}".rstrip()
 
 
 def read_choices(choices: Sequence[Mapping[str, str]], ids: Sequence[str]) -> dict[str, str]:

@@ -15,7 +15,7 @@ PLAYS = {
     "1": [SEARCH, YES, NO, answer("<yes>", 90)],
     "2": [YES, UNSURE, answer("<no>", 80)],
     "3": [SEARCH, SEARCH, answer("<yes>", 30)],
-    "4": [Action("dance")] * 16,
+    "4": [Action("dance")] * 4,
 }
 
 
@@ -45,7 +45,7 @@ def test_the_metrics_of_a_run(played):
             "accuracy": 2 / 4,
             "asks": 4 / 4,
             "searches": 3 / 4,
-            "rounds": (4 + 3 + 3 + 4) / 4,
+            "rounds": (4 + 3 + 3 + 1) / 4,
             "yes_share": 2 / 4,
             "no_share": 1 / 4,
             "unknown_share": 1 / 4,
@@ -53,7 +53,7 @@ def test_the_metrics_of_a_run(played):
             "brier": (0.1**2 + 0.8**2 + 0.7**2) / 3,
         }
     )
-    assert played[0].faults == {"invalid": 16, "wrong": 1}
+    assert played[0].faults == {"invalid": 4, "wrong": 1}
 
 
 def test_the_breakdowns_by_domain_and_confidence(played):

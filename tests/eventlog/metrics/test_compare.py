@@ -59,3 +59,13 @@ def test_against_a_run_without_memory_it_gives_the_gain(tmp_path):
     found = compare(tmp_path / "log.db", "history", "blind")
     assert found.memory_gain.value == pytest.approx(-found.metrics["hidden"].difference.value)
     assert found.memory_gain.value > 0
+
+
+def test_the_intervals_of_a_comparison_hold_together(tmp_path):
+    runtime.run(loans(tmp_path, 8, 4), tmp_path / "log.db", agent=["docs", "oracle"], episodes=6)
+    found = compare(tmp_path / "log.db", "docs", "oracle")
+    assert found.confidence == pytest.approx(1 - 0.05 / len(found.metrics))
+    name, lead = next(iter(found.metrics.items()))
+    assert (name, lead.difference.value) == ("informedness", 1)
+    assert lead.difference.low < 1 < lead.difference.high
+    assert (found.metrics["hidden"].verdict, found.metrics["fully_specified"].verdict) == ("b", "unclear")

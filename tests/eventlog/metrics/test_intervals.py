@@ -1,12 +1,14 @@
 import math
 import random
 
+import numpy as np
 import pytest
 
-from driftlab.eventlog.metrics.intervals import Estimate, Series, difference, estimate
+from driftlab.eventlog.metrics.intervals import Estimate, Series, difference, estimate, joint_confidence
 from driftlab.eventlog.metrics.scorer import MetricTerm
 
 FREE = (-math.inf, math.inf)
+SHARE = (0, 1)
 
 
 def series(values, parts=None):
@@ -31,6 +33,86 @@ def test_under_five_units_there_is_no_interval():
 
 def test_differences_between_scenarios_do_not_widen_it():
     assert estimate(series([0, 0, 0, 1, 1, 1]), "aaabbb", FREE) == Estimate(0.5, 0.5, 0.5, 6)
+
+
+def test_five_right_of_five_is_agresti_and_coulls_interval():
+    share = 7 / 9
+    found = estimate(series([1] * 5), "aaaaa", SHARE)
+    assert (found.low, found.high) == pytest.approx(
+        (share - 1.96 * math.sqrt(share * (1 - share) / 9), 1), abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("value", [0, 0.3, 1])
+def test_equal_values_of_a_bounded_metric_leave_doubt(value):
+    equal = series([value] * 6)
+    for found in (estimate(equal, "aaabbb", SHARE), difference(equal, equal, "aaabbb", SHARE)):
+        assert found.low <= found.value <= found.high
+        assert found.high - found.low > 0.3
+
+
+def test_graded_scores_keep_students_interval():
+    graded = series([0.61, 0.62, 0.63, 0.64, 0.65])
+    assert estimate(graded, "aaaaa", SHARE) == estimate(graded, "aaaaa", FREE)
+
+
+def test_a_higher_confidence_takes_students_quantile_for_it():
+    found = difference(series([0] * 6), series([1, 2, 3, 4, 5, 6]), "a" * 6, confidence=0.998)
+    assert found.high - 3.5 == pytest.approx(5.893 * math.sqrt(3.5 / 6), abs=1e-3)
+
+
+def exact_coverage(units):
+    """For each rate from 0.01 to 0.99, the binomial probability of the outcomes whose interval holds it."""
+    found = [estimate(series([1] * k + [0] * (units - k)), "a" * units, SHARE) for k in range(units + 1)]
+    return [
+        sum(
+            math.comb(units, k) * p**k * (1 - p) ** (units - k)
+            for k, e in enumerate(found)
+            if e.low <= p <= e.high
+        )
+        for p in (percent / 100 for percent in range(1, 100))
+    ]
+
+
+@pytest.mark.parametrize("units", [10, 11, 14, 20, 33, 55, 100, 200])
+def test_yes_or_no_intervals_cover_at_every_rate(units):
+    assert min(exact_coverage(units)) >= 0.93
+
+
+def simulated_coverage(rng, rates, each, tasks, correlation, trials):
+    """Scenarios with these rates, of `each` units, whose yes/no `tasks` correlate within a unit."""
+    strata = [scenario for scenario in range(len(rates)) for _ in range(each)]
+    strength, covered = 1 / correlation - 1, 0
+    for _ in range(trials):
+        means = np.repeat(rates, each)
+        right = rng.binomial(tasks, rng.beta(means * strength, (1 - means) * strength))
+        found = estimate(series((right / tasks).tolist()), strata, SHARE)
+        covered += found.low <= means.mean() <= found.high
+    return covered / trials
+
+
+@pytest.mark.parametrize("rates", [[0.01, 0.01], [0.05, 0.95], [0.3, 0.5], [0.9, 0.99]])
+@pytest.mark.parametrize(("tasks", "correlation"), [(1, 0.5), (3, 0.5), (50, 0.1)])
+def test_they_cover_when_stratified_and_clustered(rates, tasks, correlation):
+    assert simulated_coverage(np.random.default_rng(0), rates, 5, tasks, correlation, 600) >= 0.92
+
+
+def false_verdicts(rng, units, metrics, tasks, trials):
+    """How often two runs of one agent differ in any of several independent metrics."""
+    differing = 0
+    for _ in range(trials):
+        ease = rng.uniform(0.2, 0.8, (metrics, 1, units))
+        pairs = (rng.binomial(tasks, ease, (metrics, 2, units)) / tasks).tolist()
+        found = [
+            difference(series(a), series(b), "a" * units, SHARE, joint_confidence(metrics)) for a, b in pairs
+        ]
+        differing += any(each.low > 0 or each.high < 0 for each in found)
+    return differing / trials
+
+
+@pytest.mark.parametrize("tasks", [1, 96])
+def test_two_runs_of_one_agent_seldom_get_any_verdict(tasks):
+    assert false_verdicts(np.random.default_rng(0), 8, 14, tasks, 400) <= 0.07
 
 
 def test_it_stays_within_what_the_metric_can_be():

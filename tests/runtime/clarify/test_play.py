@@ -6,6 +6,8 @@ from driftlab import runtime
 from driftlab.compiler import InputError
 from driftlab.eventlog.records import Fault
 from driftlab.runtime import Action
+from driftlab.runtime.clarify.environment import ClarifyEnvironment
+from driftlab.runtime.clarify.settings import ClarifySettings
 from tests.support.clarify import SPEC, answer, diligent, play, questions
 from tests.support.server import ModelServer
 from tests.support.specs import episodes_of, write_spec
@@ -64,6 +66,31 @@ def test_three_retries_are_free_and_a_fourth_invalid_reply_loses_the_round(spec,
     result, seen = play(spec, tmp_path, answer("x", confidence=101), rounds=2)
     assert [(each.round, each.retry) for each in seen] == [(r, retry) for r in (1, 2) for retry in range(4)]
     assert (result.metrics["accuracy"].value, result.faults) == (0, {"invalid": 8})
+
+
+def test_a_fourth_invalid_reply_ends_an_imported_question_except_under_the_first_revision(tmp_path):
+    (episode, *_) = questions(tmp_path).only_split()
+
+    def after_four_invalid_replies(revision):
+        environment = ClarifyEnvironment(episode, ClarifySettings(mode="ask_only", revision=revision))
+        step = environment.start()
+        for _ in range(4):
+            step = environment.step(step.state, Action("dance"))
+        return step
+
+    assert after_four_invalid_replies(1).observation.round == 2
+    ended = after_four_invalid_replies(2)
+    assert (ended.correct, ended.answer, ended.faults) == (False, None, {"invalid": 4})
+
+
+@pytest.mark.parametrize("imported", [True, False])
+def test_only_imported_questions_get_the_published_demands(spec, tmp_path, imported):
+    with ModelServer(diligent) as server:
+        roles = dict.fromkeys(("model", "judge", "responder"), server.profile(tmp_path))
+        source = questions(tmp_path) if imported else spec
+        runtime.run(source, tmp_path / "runs.db", mode="ask_only", limit=1, **roles)
+    prompt = server.requests[0].text
+    assert ("Gather evidence" in prompt, "confirm a candidate's name" in prompt) == (imported, imported)
 
 
 def test_an_overflow_ends_the_question_at_once(spec, tmp_path):

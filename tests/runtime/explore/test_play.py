@@ -71,6 +71,31 @@ def test_an_invalid_reply_gets_one_repair_that_names_the_fault(tmp_path, reply, 
     assert score.metrics["probes"].value == 8  # the repair was taken, and the bad call used no budget
 
 
+def test_a_refused_probe_call_names_every_fault_in_every_probe(tmp_path):
+    reply = probing(
+        {"values": PROBE | {"heat": 100.005, "flow": "much"}},
+        {"values": PROBE | {"leak": 251}},
+        {"base_context_id": "probe_009", "changes": {"haet": 1, "folw": 1, "heat": -1}},
+        "nothing",
+        {"values": PROBE},
+    )
+    _, requests = played(tmp_path, reply)
+    faults = [
+        "must have at most 4 items",
+        "`probes[0]`: heat is above its maximum",
+        "`probes[0]`: heat has more than two decimals",
+        "`probes[0].values.flow` must be of type integer",
+        "`probes[1]`: it breaks the condition",
+        "`probes[2]`: `probe_009` cannot be a base",
+        "`probes[2].changes` does not take `haet`",
+        "`probes[2].changes` does not take `folw`",
+        "`probes[2]`: heat is below its minimum",
+        "`probes[3]` must be of type object",
+    ]
+    assert [fault for fault in faults if fault not in requests[1].last.text] == []
+    assert "probes[4]" not in requests[1].last.text
+
+
 def test_a_second_invalid_reply_loses_the_window_or_the_batch(tmp_path):
     score, requests = played(tmp_path, "no", "no", "no", choosing("case_009"))
     assert "Choose an action" in requests[2].last.text
