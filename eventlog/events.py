@@ -155,6 +155,8 @@ class Failed(_Data, frozen=True):
     error: str
     tokens: Tokens | None = None
     cost: float | None = None
+    cost_unknown: bool = False
+    """It timed out or broke after the request was sent, so it may have cost more than it reported."""
 
 
 class Errored(_Data, frozen=True):

@@ -32,6 +32,8 @@ class Action(Struct, frozen=True, omit_defaults=True):
     """What a complete reply said, if it made no call at all. Some tasks take plain text."""
     output_tokens: int = 0
     """What the agent's model wrote on this turn, for budgets. The gateway fills it in."""
+    recovered: bool = False
+    """The call was taken from a reply that did not make it in the form that was asked for."""
 
     def __str__(self) -> str:
         if self.text:
@@ -61,3 +63,5 @@ class BaseJudgement(ProtocolRecord, frozen=True, kw_only=True):
     """The outcome of one task, with all the truth that scoring needs."""
 
     faults: dict[FaultKind, int]
+    recovered_calls: int = 0
+    """How many of the task's actions are marked `recovered`. The task driver fills it in."""

@@ -76,6 +76,8 @@ class RunScore(Scores, kw_only=True):
     notes: tuple[str, ...]
     floors: dict[str, float] = {}
     """What a trivial agent scores on the same tasks, for the metrics where that means something."""
+    recovered_calls: int = 0
+    """Calls that were carried out although the model did not make them in the form that was asked for."""
 
     def as_dict(self) -> dict[str, Any]:
         """The form that `--json` prints."""
@@ -123,6 +125,7 @@ def score_run(
     floors = Floors(scorer, log)
     states: Counter[str] = Counter()
     faults: Counter[str] = Counter()
+    recovered = 0
     finished = True
     for plan in log.plan(run.name) if plans is None else plans:
         unit, tasks = units.of(plan), judged(log, run.name, plan)
@@ -131,6 +134,7 @@ def score_run(
             aggregator.add(unit, scored)
             if scorer.covers(scored.task):
                 faults.update(scored.judgement.faults)
+                recovered += scored.judgement.recovered_calls
         states.update(_states(scorer, plan, {scored.task for scored in tasks}, errored))
         complete = len(tasks) == len(plan.data.tasks)
         finished &= complete
@@ -163,6 +167,7 @@ def score_run(
         ),
         usage=usage(log, run.name, prices),
         faults=dict(sorted((+faults).items())),
+        recovered_calls=recovered,
         errors=[
             TaskError(event.episode, event.repeat, event.place, event.data.message)
             for event in errors

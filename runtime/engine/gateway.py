@@ -222,6 +222,7 @@ class _Attempts:
     def waiting(self, seconds: float, why: str) -> None:
         self.state.waiting(seconds, why)
 
-    async def failed(self, error: str, tokens: Tokens | None, cost: float | None) -> None:
-        self.recorder.append(self.task, self.place, Failed(self.role, self.model, error, tokens, cost))
+    async def failed(self, error: str, tokens: Tokens | None, cost: float | None, cost_unknown: bool) -> None:
+        failed = Failed(self.role, self.model, error, tokens, cost, cost_unknown)
+        self.recorder.append(self.task, self.place, failed)
         await self.recorder.sink.commit()

@@ -17,6 +17,8 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from ...eventlog.events import Briefed, Judged, Observed
 from ...eventlog.messages import Message
 from ...eventlog.records import Action, BaseJudgement
@@ -100,8 +102,9 @@ class Rollout:
         if isinstance(following, TimeStep):
             self._arrive(following)
         else:
-            self.judgement = following
-            self._emit(Judged(following))
+            recovered = sum(step.action.recovered for step in self._steps)
+            self.judgement = replace(following, recovered_calls=recovered)
+            self._emit(Judged(self.judgement))
 
     def result(self) -> TaskResult:
         """The finished task, with its side questions."""

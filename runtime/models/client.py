@@ -62,6 +62,7 @@ class ModelClient:
             limiter=new_limiter(endpoint, profile.concurrency, profile.requests_per_minute),
             timeout_seconds=profile.timeout_seconds,
             retries=profile.retries,
+            bills_tokens=True,
         )
 
     async def __aenter__(self) -> Self:

@@ -44,6 +44,11 @@ _NETWORK_ERRORS = (
     OSError,
     UnicodeError,
 )
+_NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+_GATEWAY_TIMEOUTS = (504, 524)
+_ERROR_BYTES = 20_000
+# Google's RetryInfo. A gateway may pass it on inside a string, with its quotes escaped.
+_RETRY_DELAY = re.compile(rb"""retry_?delay[\\"':\s]+([0-9]+(?:\.[0-9]+)?)s""", re.IGNORECASE)
 
 Result = TypeVar("Result")
 
@@ -68,6 +73,8 @@ class Failure(Exception):
     remedy: Remedy = Remedy.RETRY
     tokens: Tokens | None = None
     cost: float | None = None
+    unfinished: bool = False
+    """The service had begun a reply, and did not say what all of it cost."""
 
 
 @dataclass
@@ -78,6 +85,13 @@ class Response:
     headers: Mapping[str, str] = field(default_factory=dict)
     body: bytes = b""
     broken: str = ""
+    sent: bool = True
+    """False if no connection was made."""
+
+    @property
+    def was_abandoned(self) -> bool:
+        """Whether we, or a gateway on the way, stopped listening to a service that may have worked on."""
+        return self.status in _GATEWAY_TIMEOUTS or (self.sent and bool(self.broken) and self.status < 300)
 
     def retry_after(self) -> float | None:
         """How many seconds the service asks us to wait."""
@@ -88,6 +102,8 @@ class Response:
         with suppress(ValueError, OverflowError):
             retry_at = parsedate_to_datetime(self.headers.get("retry-after", ""))
             return max(0, retry_at.timestamp() - time.time())
+        if in_body := _RETRY_DELAY.search(self.body[-_ERROR_BYTES:]):
+            return float(in_body[1])
         return None
 
 
@@ -101,7 +117,9 @@ def status_failure(response: Response, message: str, status: int | None = None) 
         return Failure(f"it redirects to {target}, and a key never follows a redirect", Remedy.PAUSE)
     if status in (429, 503, 529) or (status == 402 and response.retry_after() is not None):
         return Failure(message, Remedy.GIVE_UP if should_retry == "false" else Remedy.HOLD_OFF)
-    if status in (401, 403, 407):
+    if status == 407:
+        return Failure(_proxy_refusal(status), Remedy.PAUSE)
+    if status in (401, 403):
         return Failure(f"the key is missing, wrong or not allowed ({message})", Remedy.PAUSE)
     if status == 402:
         return Failure(f"the credit is spent ({message})", Remedy.PAUSE)
@@ -112,8 +130,15 @@ def status_failure(response: Response, message: str, status: int | None = None) 
     return Failure(message, Remedy.RETRY if retry else Remedy.GIVE_UP)
 
 
+def _proxy_refusal(status: int) -> str:
+    return f"the proxy answered HTTP {status}. Check the user name and password in HTTPS_PROXY or HTTP_PROXY"
+
+
 class Service:
-    """A pool of connections to one endpoint. `key` is masked in errors; `headers` are what carry it."""
+    """A pool of connections to one endpoint. `key` is masked in errors; `headers` are what carry it.
+
+    `bills_tokens` is for a model, whose failed attempts can have a cost that nobody reported.
+    """
 
     def __init__(
         self,
@@ -124,6 +149,7 @@ class Service:
         limiter: Limiter,
         timeout_seconds: float,
         retries: int,
+        bills_tokens: bool = False,
     ) -> None:
         self.endpoint = endpoint
         self.redactor = Redactor(key)
@@ -132,6 +158,7 @@ class Service:
         self._limiter = limiter
         self._timeout_seconds = timeout_seconds
         self._retries = retries
+        self._bills_tokens = bills_tokens
         self._proxy = _proxy_for(httpx.URL(endpoint))
         self._jitter = random.Random()
 
@@ -172,7 +199,8 @@ class Service:
                 holds_endpoint = failure.remedy is Remedy.HOLD_OFF and seconds <= MAX_WAIT_SECONDS
                 if holds_endpoint:
                     self._limiter.hold_off(seconds, error)
-                await watcher.failed(error, failure.tokens, failure.cost)
+                cost_unknown = self._bills_tokens and (failure.unfinished or response.was_abandoned)
+                await watcher.failed(error, failure.tokens, failure.cost, cost_unknown)
             self._raise_unless_retryable(failure.remedy, error, attempts, seconds)
             if not holds_endpoint:
                 watcher.waiting(seconds, error)
@@ -202,15 +230,22 @@ class Service:
         except _NETWORK_ERRORS as error:
             cause = re.sub(r" ssl:<.*?>", "", str(error))  # aiohttp names its context object
             response.broken = f"the connection failed: {cause or type(error).__name__}"
+            original = error.__cause__ if isinstance(error, httpx.HTTPError) else error
+            response.sent = not isinstance(original, _NOT_CONNECTED)
+            if isinstance(original, aiohttp.ClientHttpProxyError) and original.status in (401, 403, 407):
+                raise Failure(_proxy_refusal(original.status), Remedy.PAUSE) from None
         response.body = bytes(received)
         if not response.status:
             misconfigured = re.search("CERTIFICATE_VERIFY_FAILED|WRONG_VERSION_NUMBER", response.broken)
             raise Failure(response.broken, Remedy.PAUSE if misconfigured else Remedy.RETRY)
 
     def _describe(self, failure: Failure, response: Response) -> str:
-        """One printable line without the key, which is masked before the line is cut."""
         cut_short = response.broken and response.status < 300 and failure.remedy is Remedy.RETRY
-        text = self.redactor.error(response.broken if cut_short else failure.message)
+        return self.printable(response.broken if cut_short else failure.message)
+
+    def printable(self, error: str) -> str:
+        """One printable line without the key, which is masked before the line is cut."""
+        text = self.redactor.error(error)
         text = " ".join(text[: 10 * _ERROR_CHARACTERS].split())
         text = "".join(character if character.isprintable() else "?" for character in text)
         return text if len(text) <= _ERROR_CHARACTERS else text[:_ERROR_CHARACTERS] + "..."

@@ -32,8 +32,8 @@ class Waiter(Protocol):
 class Watcher(Waiter, Protocol):
     """Whoever made a call, as the client sees them."""
 
-    async def failed(self, error: str, tokens: Tokens | None, cost: float | None) -> None:
-        """An attempt failed, having reported this usage."""
+    async def failed(self, error: str, tokens: Tokens | None, cost: float | None, cost_unknown: bool) -> None:
+        """An attempt failed, having reported this usage. With `cost_unknown`, more may have been billed."""
 
 
 @dataclass

@@ -22,6 +22,7 @@ class Recorder:
 
     def __init__(self, *, impatient=False):
         self.impatient, self.waits, self.failures = impatient, [], []
+        self.unknown_costs = 0
 
     def check(self):
         if self.impatient and self.waits:
@@ -30,8 +31,9 @@ class Recorder:
     def waiting(self, seconds, why):
         self.waits.append((seconds, why))
 
-    async def failed(self, error, tokens, cost):
+    async def failed(self, error, tokens, cost, cost_unknown):
         self.failures.append((error, tokens, cost))
+        self.unknown_costs += cost_unknown
 
 
 def client_of(server, **settings):

@@ -86,6 +86,8 @@ def _overview(runs: Sequence[RunScore], brief: bool) -> Iterator[list[Cell]]:
     if not brief:
         for kind in sorted({kind for run in runs for kind in run.faults}):
             yield [f"faults: {kind}", *(f"{run.faults.get(kind, 0):,}" for run in runs)]
+    if any(run.recovered_calls for run in runs):
+        yield ["recovered calls", *(f"{run.recovered_calls:,}" for run in runs)]
     if any(run.usage.calls for run in runs):
         yield ["calls", *(f"{run.usage.calls:,}" for run in runs)]
         for bucket in ("input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens"):
