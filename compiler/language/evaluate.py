@@ -10,10 +10,10 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from decimal import ROUND_HALF_UP, Decimal
+from decimal import ROUND_HALF_EVEN, ROUND_HALF_UP, Decimal
 from typing import Any
 
-from . import dates
+from . import dates, structures
 from .ir import Apply, Const, Each, Exact, Get, Host, If, Items, Term, Text, Var
 
 Values = Mapping[str, Any]
@@ -44,13 +44,15 @@ def written(value: Any) -> str:
         return f"{value if int(value.as_tuple().exponent) >= -6 else _round(value, 2):f}"
     if isinstance(value, list | tuple):
         return ", ".join(map(written, value)) or "none"
+    if isinstance(value, dict):
+        return f"({', '.join(f'{name}: {written(part)}' for name, part in value.items())})"
     return str(value)
 
 
-def _divide(dividend: int | Decimal, divisor: int | Decimal) -> Decimal:
+def _divide(dividend: Any, divisor: Any) -> Any:
     if not divisor:
         raise EvaluationError("it divides by zero")
-    return Decimal(dividend) / divisor
+    return (dividend if isinstance(dividend, float) else Decimal(dividend)) / divisor
 
 
 def _item(items: list[Any], position: int) -> Any:
@@ -67,8 +69,9 @@ def _present(value: Any) -> Any:
 
 
 def _round(value: int | Decimal, places: int | None = None) -> int | Decimal:
+    halves = ROUND_HALF_EVEN if isinstance(value, float) else ROUND_HALF_UP  # as programs round floats
     try:
-        rounded = Decimal(value).quantize(Decimal(1).scaleb(-(places or 0)), ROUND_HALF_UP)
+        rounded = Decimal(value).quantize(Decimal(1).scaleb(-(places or 0)), halves)
     except ArithmeticError:
         raise EvaluationError("it rounds to more digits than a number can hold") from None
     return int(rounded) if places is None else rounded
@@ -113,6 +116,7 @@ EXACT = Arithmetic(
         "days": dates.days,
         "hours": dates.hours,
         **dates.PARSERS,
+        **structures.OPERATORS,
     },
 )
 

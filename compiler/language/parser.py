@@ -179,6 +179,31 @@ class _Parser(Transformer[Token, Any]):
         return syntax.Declaration(self._span(meta), self._name(kind), None, None, None, None, None, body)
 
     @v_args(meta=True)
+    def branch(self, meta: Meta, children: list[Any]) -> syntax.Declaration:
+        """A declaration of the kind `if`. Its `else` is the last statement of its body."""
+        condition, body, otherwise = children
+        if otherwise is not None:
+            body = (*body, self._control(meta, "else", None, None, otherwise))
+        return self._control(meta, "if", None, condition, body)
+
+    @v_args(meta=True)
+    def loop(self, meta: Meta, children: list[Any]) -> syntax.Declaration:
+        variable, _, source, body = children
+        return self._control(meta, "for", self._name(variable), source, body)
+
+    def _control(
+        self,
+        meta: Meta,
+        keyword: str,
+        name: syntax.Name | None,
+        value: syntax.Expr | None,
+        body: tuple[syntax.Statement, ...],
+    ) -> syntax.Declaration:
+        span = self._span(meta)
+        kind = syntax.Name(Span(span.file, span.start, span.start + len(keyword)), keyword)
+        return syntax.Declaration(span, kind, name, None, None, None, value, body)
+
+    @v_args(meta=True)
     def call(self, meta: Meta, children: list[Any]) -> syntax.Call:
         return syntax.Call(self._span(meta), self._name(children[0]), tuple(children[1:]))
 

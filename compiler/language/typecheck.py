@@ -22,7 +22,9 @@ from .types import (
     UNKNOWN,
     Choice,
     ListOf,
+    MapOf,
     Maybe,
+    RecordOf,
     RowOf,
     Type,
     common,
@@ -55,6 +57,10 @@ class Scope:
     """Every declared choice, whose words may be written bare."""
     functions: Mapping[str, Function] = field(default_factory=dict)
     """A protocol's own functions, beside the built-in ones."""
+    library: Mapping[str, Function] = field(default_factory=dict)
+    """The functions that hold throughout a scenario. Those in `functions` come first."""
+    likely: Type = UNKNOWN
+    """For a function of the library: the type that is expected of its result."""
     constants: Mapping[str, Typed] = field(default_factory=dict)
     """Names that stand for a fixed value, such as `today`."""
     present: frozenset[Term] = frozenset()
@@ -89,7 +95,9 @@ class Scope:
 
     def number(self, node: syntax.Expr) -> Typed:
         """An expression that must be a number, whole or not."""
-        typed = self.infer(node)
+        return self._as_number(node, self.infer(node))
+
+    def _as_number(self, node: syntax.Expr, typed: Typed) -> Typed:
         if fits(typed.type, DECIMAL):
             return typed
         self.report.error("wrong-type", node.span, *_mismatch(node, typed.type, DECIMAL))
@@ -125,9 +133,10 @@ class Scope:
                 return self._name(node, likely)
             case syntax.Member():
                 return self._member(node)
-            case syntax.Index(_, items, position):
-                term, item = self.list_of(items)
-                return Typed(ir.Apply("[]", (term, self.check(position, INTEGER))), item)
+            case syntax.Index():
+                return self._index(node)
+            case syntax.Call(function=syntax.Name(_, name)) if name in self.library.keys() - self.functions:
+                return self.library[name](replace(self, likely=likely), node)
             case syntax.Call():
                 return self._call(node)
             case syntax.ListLiteral(_, items):
@@ -191,11 +200,27 @@ class Scope:
         words = [word for choice in self.choices for word in choice.members]
         return suggest(node.id, [*self.variables, *words, "true", "false"])
 
+    def _index(self, node: syntax.Index) -> Typed:
+        term, found = self.infer(node.items)
+        if isinstance(found, MapOf):
+            return Typed(ir.Apply("at", (term, self.check(node.position, TEXT))), Maybe(required(found.item)))
+        if not fits(found, ListOf(UNKNOWN)):
+            _fail(node.items, found, ListOf(UNKNOWN))
+        item = found.item if isinstance(found, ListOf) else UNKNOWN
+        position = self.infer(node.position).term if found == UNKNOWN else self.check(node.position, INTEGER)
+        return Typed(ir.Apply("[]", (term, position)), item)
+
     def _member(self, node: syntax.Member) -> Typed:
         row, kind = self.infer(node.row)
         name = node.field.id
         if kind == UNKNOWN:
             return Typed(row, UNKNOWN)
+        if isinstance(kind, RecordOf):
+            known = dict(kind.fields)
+            if name not in known:
+                message = f"`{node.row.span.text}` has no field `{name}`"
+                raise spec_error("unknown-name", node.field.span, message, suggest(name, known))
+            return Typed(ir.Get(row, name), known[name])
         if not isinstance(kind, RowOf):
             hint = "Only a row has fields."
             if isinstance(kind, Maybe):
@@ -259,7 +284,12 @@ class Scope:
         if operator in ("<", "<=", ">", ">="):
             return Typed(self._ordered(operator, node.left, node.right), FLAG)
         dates.refuse_unquoted(node)
-        left, right = self.number(node.left), self.number(node.right)
+        left = self.infer(node.left)
+        if operator == "+" and isinstance(left.type, ListOf):
+            right = self.infer(node.right, left.type)
+            joined = common(left.type, right.type) or _fail(node.right, right.type, left.type)
+            return Typed(ir.Apply("+", (left.term, right.term)), joined)
+        left, right = self._as_number(node.left, left), self.number(node.right)
         term = ir.Apply(operator, (left.term, right.term))
         if operator in ("+", "-", "*"):
             return Typed(term, common(left.type, right.type) or DECIMAL)
@@ -327,7 +357,7 @@ class Scope:
             hint = 'Write `rows = file("…")` in a table, or `document NAME = file("…")`.'
             raise spec_error("misplaced", node.function.span, "a file cannot be read here", hint)
         if name not in _BUILT_IN:
-            hint = suggest(name, [*self.functions, *_BUILT_IN])
+            hint = suggest(name, [*self.functions, *self.library, *_BUILT_IN])
             raise spec_error("unknown-name", node.function.span, f"there is no function `{name}`", hint)
         return self._built_in(name, node)
 

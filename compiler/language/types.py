@@ -51,7 +51,27 @@ class Maybe:
         return "`none`" if self.value == UNKNOWN else f"{self.value} or `none`"
 
 
-Type = Simple | Choice | RowOf | ListOf | Maybe
+@dataclass(frozen=True)
+class RecordOf:
+    """Named values that have no id of their own."""
+
+    fields: tuple[tuple[str, Type], ...]
+
+    def __str__(self) -> str:
+        return f"a record of {', '.join(f'`{name}` ({kind})' for name, kind in self.fields)}"
+
+
+@dataclass(frozen=True)
+class MapOf:
+    """Values under keys of text."""
+
+    item: Type
+
+    def __str__(self) -> str:
+        return f"a map in which each is {self.item}"
+
+
+Type = Simple | Choice | RowOf | ListOf | Maybe | RecordOf | MapOf
 
 INTEGER = Simple("a whole number")
 DECIMAL = Simple("a number")
@@ -74,8 +94,12 @@ def fits(found: Type, wanted: Type) -> bool:
     match found, wanted:
         case Choice(members), Choice(allowed):
             return set(members) <= set(allowed)
-        case ListOf(item), ListOf(allowed):
+        case (ListOf(item), ListOf(allowed)) | (MapOf(item), MapOf(allowed)):
             return fits(item, allowed)
+        case RecordOf(some), RecordOf(others):
+            given, needed = dict(some), dict(others)
+            no_extras = given.keys() <= needed.keys()
+            return no_extras and all(fits(given.get(name, NONE), kind) for name, kind in others)
         case _, Maybe(allowed):
             return fits(required(found), allowed)
     return found == wanted or UNKNOWN in (found, wanted) or (found, wanted) == (INTEGER, DECIMAL)
@@ -89,6 +113,10 @@ def common(first: Type, second: Type) -> Type | None:
         case ListOf(some), ListOf(others):
             item = common(some, others)
             return item and ListOf(item)
+        case RecordOf(some), RecordOf(others) if dict(some).keys() == dict(others).keys():
+            both = [(name, common(kind, dict(others)[name])) for name, kind in some]
+            shared = tuple((name, kind) for name, kind in both if kind)
+            return RecordOf(shared) if len(shared) == len(some) else None
         case (Maybe(), _) | (_, Maybe()):
             value = common(required(first), required(second))
             return value and Maybe(value)

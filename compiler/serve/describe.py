@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ..language.evaluate import evaluator, written
 from ..language.ir import variables
-from .episode import Edit, PolicyRule, TaskKind, TasteProfile
+from .episode import FEELINGS, Edit, PolicyRule, TaskKind, TasteProfile
 from .outcome import Outcome
 from .policy import Policy
 
@@ -30,14 +30,18 @@ def describe_rules(policy: Policy) -> str:
 
 
 def describe_profile(profile: TasteProfile) -> str:
+    verbs = (
+        "loves to hear about",
+        "likes to hear about",
+        "dislikes any mention of",
+        "will not stand any mention of",
+    )
     parts = {
-        "loves to hear about": profile.loves,
-        "likes to hear about": profile.likes,
-        "dislikes any mention of": profile.dislikes,
-        "will not stand any mention of": profile.red_lines,
+        verb: [*getattr(profile, feeling), *(t.text for t in profile.by_value if t.feeling == feeling)]
+        for verb, feeling in zip(verbs, FEELINGS, strict=True)
     }
     tastes = (f"{verb} {', '.join(names)}" for verb, names in parts.items() if names)
-    return f"The customer {'; '.join(tastes)}."
+    return f"The customer {'; '.join(tastes) or 'cares for nothing on this sheet'}."
 
 
 def describe(policy: Policy, kinds: Iterable[TaskKind]) -> str:

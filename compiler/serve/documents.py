@@ -27,6 +27,11 @@ _LINES = (
     "Carry out every allowed line, and give a verdict on each of the others. In `about`, give the id that "
     "tells that line from the rest."
 )
+_IN_ORDER = (
+    "Where a request has steps that follow one another, take them in order, and judge each on the records as "
+    "the earlier steps left them. Carry out every allowed step, and give a verdict on each of the others, "
+    "with the id of what it concerns in `about`."
+)
 _QUESTION = "Answer a question from the records as they stood at its start. A question alone changes nothing."
 
 
@@ -50,7 +55,7 @@ def _handling(tasks: Iterable[TaskPlan], policy: Policy) -> Iterator[str]:
             if not all(map(_has_one_item, _line_terms(kind.request))):
                 yield _ALTERNATIVES
             if not _has_one_item(kind.request):
-                yield _LINES
+                yield _IN_ORDER if kind.ordered else _LINES
         if kind.answer:
             yield _QUESTION
         if kind.refusal:

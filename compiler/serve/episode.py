@@ -6,13 +6,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct
 
 from ..episode import BaseEpisode
 from ..language.ir import Term
 from ..tables.schema import Cell, Kind, StoredRow, Table
+from .steps import ActionStep, has_writes
 
 Phase = Literal["serve", "test"]
 PHASES: tuple[Phase, ...] = ("serve", "test")
@@ -58,6 +59,14 @@ class ServeAction(_Stored, frozen=True):
     guards: tuple[Guard, ...] = ()
     assignments: tuple[Assignment, ...] = ()
     creations: tuple[Term, ...] = ()
+    steps: tuple[ActionStep, ...] = ()
+    """What follows the `guards` in an action that has more than plain `set` and `create` lines."""
+    result: Term | None = None
+    """What it returns. It reads the tables as the action leaves them."""
+
+    @property
+    def only_reads(self) -> bool:
+        return not (self.assignments or self.creations or has_writes(self.steps))
 
 
 class PolicyRule(_Stored, frozen=True):
@@ -71,14 +80,28 @@ class PolicyRule(_Stored, frozen=True):
     reason: str = ""
 
 
+Feeling = Literal["loves", "likes", "dislikes", "red_lines"]
+FEELINGS: tuple[Feeling, ...] = get_args(Feeling)
+
+
+class ValueTaste(_Stored, frozen=True):
+    """A feeling for an attribute on the sheets where `when` holds. `text` is that condition as written."""
+
+    feeling: Feeling
+    attribute: str
+    when: Term
+    text: str
+
+
 class TasteProfile(_Stored, frozen=True):
-    """One customer's taste, as attributes of a sheet."""
+    """One customer's taste, as attributes of a sheet. Those in `by_value` count only on some sheets."""
 
     name: str
     loves: tuple[str, ...] = ()
     likes: tuple[str, ...] = ()
     dislikes: tuple[str, ...] = ()
     red_lines: tuple[str, ...] = ()
+    by_value: tuple[ValueTaste, ...] = ()
 
 
 class Pitch(_Stored, frozen=True):
@@ -101,6 +124,8 @@ class TaskKind(_Stored, frozen=True):
     refusal: tuple[str, str] | None = None
     """The verdict and reason that it always gets."""
     pitch: Pitch | None = None
+    ordered: bool = False
+    """Whether each line of the request is judged on the tables that the earlier ones leave."""
 
 
 class ServeTask(_Stored, frozen=True):
@@ -116,6 +141,8 @@ class ServeTask(_Stored, frozen=True):
 class Document(_Stored, frozen=True):
     name: str
     text: str
+    sections: dict[str, str] = {}
+    """If it has any, an agent reads it one section at a time."""
 
 
 class Visible(_Stored, frozen=True):

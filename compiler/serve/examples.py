@@ -18,9 +18,10 @@ from ..tables.catalog import Catalog
 from ..tables.distributions import OneOf
 from ..tables.rows import Row, Rows, stored
 from ..tables.sample import RowSampler, Unmet
-from .check.actions import Signature, named_values, new_row
+from .check.actions import Signature
 from .check.rules import Vocabulary
-from .check.tasks import check_request, read_refusal
+from .check.tasks import check_request, is_ordered, read_refusal
+from .check.writes import named_values, new_row
 from .episode import TaskKind
 from .outcome import CallDecision, KindTerms, TaskCase
 from .policy import Policy
@@ -92,8 +93,9 @@ def check_example(
         return Typed(new_row(table, terms), types.RowOf(table))
 
     scope = replace(catalog.scope, functions={**actions, **dict.fromkeys(catalog.plans, row_or_call)})
-    request = check_request(block.read(_ExampleAttributes).request, scope)
-    return Example(TaskKind(label.id, (), request), tuple(expectations), label.span)
+    written = block.read(_ExampleAttributes).request
+    kind = TaskKind(label.id, (), check_request(written, scope), ordered=is_ordered(written, actions))
+    return Example(kind, tuple(expectations), label.span)
 
 
 def _expected(node: syntax.Expr, vocabulary: Vocabulary) -> str:

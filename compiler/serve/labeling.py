@@ -111,7 +111,9 @@ class WindowPolicies:
         old = self.previous and case.outcome(self.previous).profile
         changed = old is not None and _tastes(old) != _tastes(profile)
         components = (profile.name,)
-        return LabeledTask(Tag(True, changed, components), outcome, components if changed else (), flaw="")
+        return LabeledTask(
+            Tag(True, changed, components), outcome, components if changed else (), outcome.flaw
+        )
 
     def distances(self, case: TaskCase, outcome: Outcome) -> Iterator[tuple[Side, Number]]:
         """For each limit that decides a call, unmasked by earlier rules: the side, and the distance."""
@@ -128,7 +130,9 @@ class WindowPolicies:
         """The components at which two policies diverge, on the calls for which that matters."""
         # The first decisions are on the request's lines. The rest are on calls that the answer asks about.
         count = len(case.lines)
-        pairs = zip(truth.outcome.decisions[:count], other.outcome.decisions[:count], strict=True)
+        pairs = list(zip(truth.outcome.decisions[:count], other.outcome.decisions[:count], strict=True))
+        if case.kind.ordered and (first := self._first_divergence(pairs)):
+            return (first,)
         calls = [call for ours, theirs in pairs for call in _diverging_calls(ours, theirs)]
         params: list[str] = []
         if case.kind.answer and truth.outcome.answer != other.outcome.answer:
@@ -140,6 +144,14 @@ class WindowPolicies:
                 params = revised  # No single param accounts for the difference, so they do together.
         rules = (self._diverging_rule(case, call, other.policy) for call in calls)
         return tuple(dict.fromkeys([*filter(None, rules), *params]))
+
+    def _first_divergence(self, lines: Sequence[tuple[Sequence[CallDecision], ...]]) -> str | None:
+        """The rule at which two policies first diverge on ordered lines. After it, their tables differ."""
+        for ours, theirs in lines:
+            for call in _diverging_calls(ours, theirs):
+                rules = (d.rule.name for d in (*ours, *theirs) if d.call == call and d.rule)
+                return min(rules, key=self._order.__getitem__, default=None)
+        return None
 
     def _diverging_rule(self, case: TaskCase, call: ActionCall, other: Policy) -> str | None:
         """The earlier of the rules that decide a call under the truth and under the other policy."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from ..language.evaluate import Evaluator, Values, evaluator
 from ..tables.rows import Row, Rows, stored
 from ..tables.schema import Cell, Kind
 from .episode import PolicyRule, ServeTask, TaskKind, TasteProfile
-from .policy import Policy
+from .policy import Policy, on_sheet
 from .world import ActionCall, ToolError, Workspace, World, comparable
 
 
@@ -150,15 +151,14 @@ class TaskCase:
             return ()
         row: Row = self._terms.subject(self._values)
         kinds = {field.name: field.kind for field in row.table.fields}
-        return tuple(
-            SheetAttribute(name, row[name], says, kinds[name]) for name, says in row.phrases().items()
-        )
+        phrases = {name: says for name, says in row.phrases().items() if says}
+        return tuple(SheetAttribute(name, row[name], says, kinds[name]) for name, says in phrases.items())
 
     def outcome(self, policy: Policy) -> Outcome:
-        """Every line, and the answer, is judged on the tables as they are at the task's start."""
+        """The answer, and each line but those of `in_order`, is judged on the tables at the task's start."""
         kind = self.kind
         if kind.pitch:
-            return Outcome(profile=policy.profiles.get(kind.pitch.mechanism))
+            return self._pitch_outcome(policy.profiles.get(kind.pitch.mechanism))
         if kind.refusal:
             return Outcome(verdicts=(Verdict(kind.refusal[0], kind.refusal[1:]),))
         decisions, answer = self.consider(policy)
@@ -177,15 +177,25 @@ class TaskCase:
             calls, tuple(verdicts), changes, answer, kind.answer_kind, None, tuple(decisions), flaw
         )
 
+    def _pitch_outcome(self, profile: TasteProfile | None) -> Outcome:
+        if profile is None or self._terms.subject is None or not profile.by_value:
+            return Outcome(profile=profile)
+        taste = on_sheet(profile, self._terms.subject(self._values))
+        flaw = "" if taste.loves or taste.likes else f"`{profile.name}` liked nothing on the sheet"
+        return Outcome(profile=taste, flaw=flaw)
+
     def consider(self, policy: Policy) -> tuple[list[tuple[CallDecision, ...]], Cell | None]:
         """The decisions and the answer, without carrying anything out."""
-        decisions = [self._try_alternatives(line, policy) for line in self.lines]
+        if self.kind.ordered:
+            decisions = self._try_in_order(policy)
+        else:
+            decisions = [self._try_alternatives(line, policy, self.rows) for line in self.lines]
         return decisions, self._answer(policy, decisions)
 
-    def values(self, call: ActionCall) -> Values:
-        """A call's arguments, as rules read them."""
-        parameters = self._world.actions[call.action].parameters
-        return {p.name: self.rows.value(p.kind, call.arguments[p.name]) for p in parameters}
+    def values(self, call: ActionCall, rows: Rows | None = None) -> Values:
+        """A call's arguments, as rules read them: at the task's start, or else on these `rows`."""
+        parameters, rows = self._world.actions[call.action].parameters, rows or self.rows
+        return {p.name: rows.value(p.kind, call.arguments[p.name]) for p in parameters}
 
     def _call(self, action: str, *values: Any) -> ActionCall:
         pairs = zip(self._world.actions[action].parameters, values, strict=True)
@@ -193,25 +203,39 @@ class TaskCase:
             action, {parameter.name: stored(parameter.kind, value) for parameter, value in pairs}
         )
 
-    def _decide(self, call: ActionCall, policy: Policy) -> CallDecision:
-        values = self.values(call)
+    def _decide(self, call: ActionCall, policy: Policy, rows: Rows) -> CallDecision:
+        values = self.values(call, rows)
         rule = policy.decider(call.action, values)
-        blocked = bool(rule and rule.verdict) or self._world.objection(call.action, values) is not None
+        blocked = bool(rule and rule.verdict) or self._world.objection(call.action, values, rows) is not None
         return CallDecision(call, rule, not blocked)
 
+    def _try_in_order(self, policy: Policy) -> list[tuple[CallDecision, ...]]:
+        workspace, decisions = Workspace(self._world, self.rows), []
+        for line in self.lines:
+            rows = workspace.rows
+            with rows.watching(shallow=self.rows.shallow) as reads:
+                tried = self._try_alternatives(line, policy, rows)
+            if self.rows.reads is not None:  # whoever watches the task's rows must learn of these too
+                self.rows.reads += (read for read in reads if read[0] in self.rows)
+            decisions.append(tried)
+            if tried and tried[-1].admissible:
+                with suppress(ToolError):  # `_apply` reports it as a flaw
+                    workspace.apply(*tried[-1].call)
+        return decisions
+
     def _try_alternatives(
-        self, alternatives: Iterable[ActionCall], policy: Policy
+        self, alternatives: Iterable[ActionCall], policy: Policy, rows: Rows
     ) -> tuple[CallDecision, ...]:
         tried = []
         for call in alternatives:
-            tried.append(self._decide(call, policy))
+            tried.append(self._decide(call, policy, rows))
             if tried[-1].admissible:
                 break
         return tuple(tried)
 
     def _answer(self, policy: Policy, decisions: list[tuple[CallDecision, ...]]) -> Cell | None:
         def allowed(call: ActionCall) -> bool:
-            decisions.append((self._decide(call, policy),))
+            decisions.append((self._decide(call, policy, self.rows),))
             return decisions[-1][0].admissible
 
         if self._terms.answer is None or self.kind.answer_kind is None:
@@ -224,7 +248,8 @@ class TaskCase:
         key = repr(calls)
         if key not in self._executed:
             changes, flaw = self._apply(calls)
-            if len(calls) > 1 and not flaw and self._apply(calls[::-1]) != (changes, ""):
+            in_any_order = len(calls) > 1 and not self.kind.ordered
+            if in_any_order and not flaw and self._apply(calls[::-1]) != (changes, ""):
                 flaw = "the tables depended on the order in which the lines were carried out"
             self._executed[key] = changes, flaw
         return self._executed[key]

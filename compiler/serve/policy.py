@@ -7,7 +7,9 @@ from decimal import Decimal
 
 from ..language.evaluate import Values, evaluator
 from ..language.ir import Term
-from .episode import Hidden, PolicyRule, TasteProfile, Visible
+from ..tables.rows import Row
+from ..tables.schema import SELF
+from .episode import FEELINGS, Feeling, Hidden, PolicyRule, TasteProfile, Visible
 
 
 class Policy:
@@ -53,12 +55,28 @@ def in_force(hidden: Hidden, window: int) -> Policy:
     return Policy((rule for rule in hidden.rules if rule.name in state.active), state.values, profiles)
 
 
+def on_sheet(profile: TasteProfile, row: Row) -> TasteProfile:
+    """A profile as it applies to one row: by attribute alone. Of its conditions on one, the first decides."""
+    feelings: dict[str, Feeling] = {}
+    for taste in profile.by_value:
+        if taste.attribute not in feelings and evaluator(taste.when)({SELF: row}):
+            feelings[taste.attribute] = taste.feeling
+    names = (
+        (*getattr(profile, feeling), *(name for name, felt in feelings.items() if felt == feeling))
+        for feeling in FEELINGS
+    )
+    loves, likes, dislikes, red_lines = names
+    return TasteProfile(profile.name, loves, likes, dislikes, red_lines)
+
+
 def appeal(profile: TasteProfile, mentioned: Iterable[str], touched: Iterable[str] | None = None) -> Decimal:
     """How well a pitch suits a profile, from 0 to 1, before the penalties for untruth and length.
 
     `mentioned` attributes earn their weight. `touched` ones, by default the same, cost if they are unwelcome.
     """
     weights = dict.fromkeys(profile.likes, 1) | dict.fromkeys(profile.loves, 2)
+    if not weights:
+        return Decimal(0)
     mentioned = set(mentioned)
     touched = mentioned if touched is None else set(touched)
     covered = Decimal(sum(weight for name, weight in weights.items() if name in mentioned))

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+import copy
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
 from random import Random
 from typing import Any, NamedTuple
 
 from ..language.evaluate import EvaluationError, Values, evaluator
-from ..tables.rows import Row, Rows, Schema, row_id, stored
+from ..language.structures import BinaryFloat, RecordValue
+from ..tables.rows import Row, Rows, Schema, cents, map_parts, row_id, stored
 from ..tables.schema import Cell, Kind, StoredRow, TableField
 from .episode import ActionParameter, ServeAction, ServeTask, TableTool, Visible
+from .steps import CreateStep, FieldWrite, PendingWrites, RequireStep, SetStep, ToolError, compile_steps
 
 View = dict[str, Any]
 """A row as a tool shows it. Its values are flags, integers, `Decimal`s, text, ids, lists and views."""
-
-
-class ToolError(Exception):
-    """A call did nothing. The message is for the agent."""
 
 
 class ActionCall(NamedTuple):
@@ -29,10 +29,22 @@ class ActionCall(NamedTuple):
     arguments: dict[str, Cell]
 
     def __str__(self) -> str:
-        shown = (
-            f"[{', '.join(map(str, a))}]" if isinstance(a, tuple) else a for a in self.arguments.values()
-        )
-        return f"{self.action}({', '.join(map(str, shown))})"
+        return f"{self.action}({', '.join(map(_argument_text, self.arguments.values()))})"
+
+
+def _argument_text(cell: Cell) -> str:
+    if isinstance(cell, tuple | list):
+        return f"[{', '.join(map(_argument_text, cell))}]"
+    if isinstance(cell, dict):
+        return f"({', '.join(f'{name} = {_argument_text(part)}' for name, part in cell.items())})"
+    return "none" if cell is None else str(cell)
+
+
+class Performed(NamedTuple):
+    """What an action gives: the ids of the rows that `create` made, and its `result` as a tool shows it."""
+
+    created: list[str]
+    result: Any
 
 
 @dataclass(frozen=True)
@@ -48,21 +60,36 @@ class NewRow:
 
 
 def comparable(kind: Kind, cell: Cell) -> Cell:
-    """A cell without what does not count: the case, spacing and commas of text, and a list's order."""
-    if kind.item and isinstance(cell, tuple):
-        return tuple(sorted(str(comparable(kind.item, item)) for item in cell))
+    """A cell without what does not count: the case, spacing and commas of text, and most lists' order."""
+    if kind.item and isinstance(cell, tuple | list):
+        items = [str(comparable(kind.item, item)) for item in cell]
+        return tuple(items if kind.ordered else sorted(items))
+    if isinstance(cell, dict):
+        return tuple(sorted(map_parts(kind, _stated(cell), comparable).items()))
     if kind.name == "text" and cell is not None:
         return " ".join(str(cell).casefold().replace(",", " ").split()).rstrip(".")
     return cell
+
+
+def _stated(record: Mapping[str, Cell]) -> dict[str, Cell]:
+    """A field that is `none` is the same as one that is left out."""
+    return {name: cell for name, cell in record.items() if cell is not None}
 
 
 class _Effects:
     """An action's terms, ready to evaluate."""
 
     def __init__(self, action: ServeAction) -> None:
-        self.guards = [(evaluator(guard.condition), evaluator(guard.message)) for guard in action.guards]
-        self.assignments = [(evaluator(a.row), a.field, evaluator(a.value)) for a in action.assignments]
-        self.creations = [evaluator(creation) for creation in action.creations]
+        checks = [*(RequireStep(guard.condition, guard.message) for guard in action.guards), *action.steps]
+        sets = (SetStep(each.row, each.field, each.value) for each in action.assignments)
+        self.check = compile_steps(checks)
+        """Runs every step that can raise `ToolError`."""
+        self.run = compile_steps([*checks, *sets, *map(CreateStep, action.creations)])
+        self.result = action.result and evaluator(action.result)
+
+
+def _action_values(arguments: Values, rows: Rows) -> dict[str, Any]:
+    return {**arguments, "new()": NewRow.of, "rows()": rows.all}
 
 
 class World:
@@ -89,11 +116,12 @@ class World:
         keys = tuple(ActionParameter(key, self.schema.fields[tool.table][key].kind) for key in tool.keys)
         return keys or (ActionParameter("id", Kind("row", table=tool.table)),)
 
-    def objection(self, action: str, values: Values) -> str | None:
+    def objection(self, action: str, values: Values, rows: Rows) -> str | None:
         """The message of the action's first `require` line that fails, if one does."""
-        for holds, message in self.effects[action].guards:
-            if not holds(values):
-                return message(values)
+        try:
+            self.effects[action].check(_action_values(values, rows), PendingWrites())
+        except ToolError as error:
+            return str(error)
         return None
 
     def key(self, tool: TableTool, row: Row) -> tuple[Cell, ...]:
@@ -148,24 +176,37 @@ class Workspace:
         except EvaluationError as error:
             raise ToolError(f"This cannot be read: {error}.") from None
 
+    @property
+    def rows(self) -> Rows:
+        """The tables as they are now. Later calls do not change this copy."""
+        return self._start.over(self._rows.own.values())
+
     def apply(self, action: str, arguments: Mapping[str, Any]) -> list[str]:
-        """Carry out an action, whole or not at all. Gives the ids of the rows that `create` made."""
+        """Carry out an action, and give the ids of the rows that `create` made."""
+        return self.perform(action, arguments).created
+
+    def perform(self, action: str, arguments: Mapping[str, Any]) -> Performed:
+        """Carry out an action, whole or not at all."""
         effects, before = self._world.effects[action], dict(self._rows.own)
         try:
-            values = {**self._values(self._world.parameters(action), arguments), "new()": NewRow.of}
-            objection = self._world.objection(action, values)
-            if objection is not None:
-                raise ToolError(objection)
-            # Everything is evaluated before anything is written, so each line reads the state from before.
-            writes = [(row(values), field, value(values)) for row, field, value in effects.assignments]
-            creations = [creation(values) for creation in effects.creations]
-            for row, field, value in writes:
-                kind = self._world.schema.fields[row.table.name][field].kind
-                self._rows.write(row.id, field, self._cell(kind, value))
-            return [self._make(new) for new in creations]
+            values = _action_values(self._values(self._world.parameters(action), arguments), self._rows)
+            pending = PendingWrites()
+            effects.run(values, pending)
+            for write in pending.sets:
+                self._write(write)
+            created = [self._make(new) for new in pending.creations]
+            return Performed(created, _in_full(effects.result(values)) if effects.result else None)
         except EvaluationError as error:
             self._rows.own = before
             raise ToolError(f"This cannot be done: {error}.") from None
+
+    def _write(self, write: FieldWrite) -> None:
+        row, name, path, value = write
+        if path:
+            value = _with_part(row[name], path, value)
+        self._rows.write(
+            row.id, name, self._cell(self._world.schema.fields[row.table.name][name].kind, value)
+        )
 
     def changes(self) -> tuple[str, ...]:
         """How the tables differ from the task's start, a line each.
@@ -180,20 +221,22 @@ class Workspace:
                 lines += [
                     f"{id}.{field.name} = {self._content(field.kind, record.cells[field.name])}"
                     for field in table.fields
-                    if field.name in old and not field.many and _differs(field, old, record.cells)
+                    if field.name in record.cells and not field.many and _differs(field, old, record.cells)
                 ]
             elif not table.parent or str(record.cells[table.parent]) in self._start:
                 lines.append(f"new {self._content(Kind('row'), id)}")
         return tuple(sorted(lines))
 
     def _values(self, parameters: Iterable[ActionParameter], arguments: Mapping[str, Any]) -> dict[str, Any]:
-        return {p.name: self._value(p.kind, arguments[p.name]) for p in parameters}
+        return {p.name: self._value(p.kind, arguments.get(p.name)) for p in parameters}
 
     def _value(self, kind: Kind, given: Any) -> Any:
         if given is None:
             return None
         if kind.item:
             return [self._value(kind.item, item) for item in given]
+        if kind.name in ("record", "map"):
+            return RecordValue(map_parts(kind, given, self._value))
         if kind.name == "row":
             self._check_id(given, kind.table)
         return self._rows.value(kind, str(given) if kind.name == "decimal" else given)
@@ -206,7 +249,7 @@ class Workspace:
             raise ToolError(f"{id} is an id from the {table} table, and one from {wanted} is needed.")
 
     def _cell(self, kind: Kind, value: Any) -> Any:
-        if kind.item:
+        if kind.item and value is not None:
             return tuple(self._cell(kind.item, item) for item in value)
         return self._make(value) if isinstance(value, NewRow) else stored(kind, value)
 
@@ -217,6 +260,10 @@ class Workspace:
         id = row_id(table.prefix, stream)
         while id in rows:
             id = row_id(table.prefix, stream)
+        if table.given:
+            id = new.values[table.key]
+            if id in rows:
+                raise EvaluationError(f"the id {id} is taken")
         cells = table.initial_cells()
         cells |= {field.name: () for field in table.fields if field.many}
         rows.own[id] = StoredRow(table.name, id, cells)
@@ -241,7 +288,11 @@ class Workspace:
         if cell is None:
             return "none"
         if kind.item:
-            return f"[{', '.join(sorted(self._content(kind.item, item, within) for item in cell))}]"
+            items = [self._content(kind.item, item, within) for item in cell]
+            return f"[{', '.join(items if kind.ordered else sorted(items))}]"
+        if kind.name in ("record", "map"):
+            parts = map_parts(kind, _stated(cell), lambda inner, part: self._content(inner, part, within))
+            return f"({', '.join(f'{key} = {parts[key]}' for key in sorted(parts))})"
         if kind.name == "text":
             return json.dumps(comparable(kind, cell), ensure_ascii=False)
         if kind.name != "row" or cell in self._start:
@@ -256,23 +307,61 @@ class Workspace:
 
 
 def _differs(field: TableField, old: Mapping[str, Cell], new: Mapping[str, Cell]) -> bool:
-    return comparable(field.kind, old[field.name]) != comparable(field.kind, new[field.name])
+    return comparable(field.kind, old.get(field.name)) != comparable(field.kind, new[field.name])
+
+
+def _with_part(whole: Any, path: Sequence[Any], value: Any) -> Any:
+    """A copy of a list, a record or a map in which the part at the end of a path has a value."""
+    if not path:
+        return value
+    key, changed = path[0], copy.copy(whole)
+    if whole is None or (isinstance(whole, list) and not -len(whole) <= key < len(whole)):
+        raise EvaluationError(f"it sets the part {key} of something that has none")
+    changed[key] = _with_part(whole[key], path[1:], value)
+    return changed
 
 
 def _view(row: Row) -> View:
+    if row.table.given:
+        return _given_view(row)
     view: View = {"id": row.id}
     for field in row.table.fields:
         if field.shown:
-            value = row[field.name]
-            if field.kind.item:
-                view[field.name] = [_shown(field, item) for item in value]
-            else:
-                view[field.name] = _shown(field, value)
+            view[field.name] = _in_full(row[field.name]) if field.many else _shown(row[field.name])
     return view
 
 
-def _shown(field: TableField, value: Any) -> Any:
-    """A child is shown in full, and a reference as its id."""
-    if field.many:
-        return _view(value)
-    return str(value) if isinstance(value, Row | date) else value
+def _given_view(row: Row) -> View:
+    """A given row keeps its own order, and shows what its table does not declare too."""
+    fields, view = row.rows.schema.fields[row.table.name], {}
+    for name, cell in row.rows.record(row.id).cells.items():
+        if name not in fields:
+            view[name] = cell
+        elif fields[name].shown:
+            view[name] = _shown(row[name])
+    return view
+
+
+def _in_full(value: Any) -> Any:
+    """A value in which each row is shown with its fields."""
+    return _plain(value, _view)
+
+
+def _shown(value: Any) -> Any:
+    """A value in which each row is shown as its id."""
+    return _plain(value, str)
+
+
+def _plain(value: Any, show_row: Callable[[Row], Any]) -> Any:
+    match value:
+        case Row():
+            return show_row(value)
+        case list():
+            return [_plain(item, show_row) for item in value]
+        case RecordValue():
+            return {name: _plain(part, show_row) for name, part in value.items()}
+        case BinaryFloat():
+            return cents(Decimal(value))
+        case date():
+            return str(value)
+    return value

@@ -7,12 +7,13 @@ from typing import Annotated
 
 from msgspec.structs import replace
 
-from ..language import attributes, dates, ir, syntax, types
-from ..language.attributes import Attributes, Expression, Flag, Text, reader
+from ..language import attributes, ir, syntax, types
+from ..language.attributes import Attributes, Expression, Flag, Text, Word, reader
 from ..language.blocks import Block, Form
 from ..language.diagnostics import Report, Span, spec_error
 from ..language.evaluate import EvaluationError, evaluator
 from ..language.ir import Term
+from ..language.library import LIBRARY
 from ..language.typecheck import Scope, Typed
 from . import field_types
 from .catalog import Catalog, RowRequirement, TablePlan
@@ -41,6 +42,7 @@ def _rows(node: syntax.Expr) -> int | syntax.File:
 
 class _TableAttributes(Attributes):
     rows: Annotated[int | syntax.File | None, reader(_rows)] = None
+    key: Word | None = None
     about: Text = ""
     prefix: Text | None = None
 
@@ -74,6 +76,7 @@ def check_tables(
         report,
         tables={declaration.label.id: {} for declaration in declarations},
         choices=[],
+        library=LIBRARY,
         constants=constants or {},
     )
     checkers = {declaration.label.id: _TableChecker(declaration, scope) for declaration in declarations}
@@ -125,9 +128,11 @@ def membership(name: str, domain: OneOf, span: Span, optional: bool = False) -> 
 def learn_words(scope: Scope, kind: Kind) -> None:
     """Let the words of a choice be written bare in a catalog's scope."""
     assert isinstance(scope.choices, list)
-    members = (kind.item or kind).members
+    members = (kind.item or kind.value or kind).members
     if members:
         scope.choices.append(types.Choice(members))
+    for _, part in (kind.item or kind.value or kind).fields:
+        learn_words(scope, part)
 
 
 class _TableChecker:
@@ -146,8 +151,7 @@ class _TableChecker:
             given = self._block.read(_TableAttributes)
         prefix = f"{name[:3].upper()}-" if given.prefix is None else given.prefix
         self.plan = TablePlan(Table(name, prefix, (), given.about), declaration.label.span)
-        # Tables could be called `date` before that was a type.
-        if name in field_types.EXAMPLES and name not in dates.TYPES:
+        if name in field_types.EXAMPLES and name not in field_types.LATER_TYPES:
             self._report.error("reserved", self.plan.span, f"`{name}` is a type", "Choose another name.")
         if len(self._declared) > MAX_FIELDS:
             message = f"`{name}` has over {MAX_FIELDS} fields"
@@ -162,6 +166,11 @@ class _TableChecker:
         for field in self._declared.values():
             with self._report.gathering():
                 self._read_type(field)
+        if given.key:
+            with self._report.gathering():
+                texts = [name for name, kind in self._types.items() if kind == types.TEXT]
+                key = attributes.one_of(given.key, texts, "a field of text")
+                self.plan.table = replace(self.plan.table, key=key)
 
     def belong_to(self, parent: str, span: Span) -> None:
         """Make these rows the children of another table's, with a field that refers back."""
@@ -266,6 +275,7 @@ class _TableChecker:
             and field.name != self.plan.table.parent
             and written.type
             and not field.kind.optional
+            and not self.plan.table.given
         ):
             example = field_types.EXAMPLES["words" if field.kind.name == "text" else field.kind.name]
             hint = f"Say what to sample, as in `{example}`, or give a value after `=`."

@@ -12,6 +12,7 @@ from msgspec import structs
 from ..errors import suggest
 from ..language import attributes, dates, syntax, types
 from ..language.diagnostics import SpecError, spec_error
+from ..language.library import record_fields
 from .distributions import (
     Children,
     Dates,
@@ -42,7 +43,12 @@ EXAMPLES = {
     "list": "list(product, 1..3)",
     "many": "many(item, 1..4)",
     "one_of": "one_of([10, 20, 50])",
+    "record": "record(name = text, age = integer)",
+    "map": "map(decimal)",
+    "optional": "optional(text)",
 }
+LATER_TYPES = (*dates.TYPES, "record", "map", "optional")
+"""Tables could have these names before they were types, and so still can."""
 _SIMPLE = {
     "integer": types.INTEGER,
     "decimal": types.DECIMAL,
@@ -65,6 +71,10 @@ def type_of(kind: Kind) -> types.Type:
         return types.Maybe(type_of(structs.replace(kind, optional=False)))
     if kind.item:
         return types.ListOf(type_of(kind.item))
+    if kind.value:
+        return types.MapOf(type_of(kind.value))
+    if kind.fields:
+        return types.RecordOf(tuple((name, type_of(part)) for name, part in kind.fields))
     if kind.name == "choice":
         return types.Choice(kind.members)
     return types.RowOf(kind.table) if kind.name == "row" else _SIMPLE[kind.name]
@@ -131,12 +141,33 @@ def read_type(node: syntax.Expr, tables: Collection[str], step: syntax.Expr | No
             table = attributes.one_of(child, tables, "a table")
             low, high = _length(length)
             return Declared(Kind("list", item=Kind("row", table=table)), Children(table, low, high))
+        case "record", _ if isinstance(node, syntax.Call):
+            fields = tuple((name, _part(part, tables)) for name, part in record_fields(node).items())
+            return Declared(Kind("record", fields=fields), None)
+        case "map", [syntax.Expr() as value]:
+            return Declared(Kind("map", value=_part(value, tables)), None)
+        case "optional", [syntax.Expr() as value]:
+            return Declared(structs.replace(_part(value, tables), optional=True), None)
+        case "list", [_, *_, syntax.Attribute(name=syntax.Name(id="ordered")) as ordered]:
+            assert isinstance(node, syntax.Call)
+            kind, domain = read_type(replace(node, written=node.written[:-1]), tables)
+            return Declared(structs.replace(kind, ordered=attributes.flag(ordered.value)), domain)
         case "list", [syntax.Expr() as item, *rest] if len(rest) < 2:
             return _list(item, rest[0] if rest else None, tables)
         case "one_of", _:
             hint = "It samples the value of a field, or of a task's parameter."
             raise spec_error("misplaced", node.span, "`one_of` cannot appear here", hint)
     raise bad_arguments(node, name.id)
+
+
+def _part(node: syntax.Expr, tables: Collection[str]) -> Kind:
+    refuse_many(node)
+    return read_type(node, tables).kind
+
+
+def refuse_many(node: syntax.Expr) -> None:
+    if is_call(node, "many"):
+        raise spec_error("misplaced", node.span, "only a table has `many` rows", "Write `list(…)` instead.")
 
 
 def bad_arguments(node: syntax.Node, name: str) -> SpecError:

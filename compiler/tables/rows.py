@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from decimal import Decimal
 from random import Random
@@ -10,6 +10,7 @@ from typing import Any
 
 from ..language import dates
 from ..language.evaluate import EXACT, Evaluator, evaluator
+from ..language.structures import RecordValue
 from .schema import SELF, Cell, Kind, StoredRow, Table, TableField
 
 
@@ -44,6 +45,8 @@ class Row:
         if rows.reads is not None:
             rows.reads.append((self.id, name))
         if field.computed is None:
+            if name not in record.cells and rows.schema.tables[record.table].given:
+                return [] if field.kind.item else None
             return rows.value(field.kind, record.cells[name])
         with rows.watching() if field.shown and rows.shallow else nullcontext():
             value = rows.schema.computed[record.table, name]({SELF: self})
@@ -117,6 +120,8 @@ class Rows:
             return Decimal(cell)
         if name in dates.PARSERS:
             return dates.PARSERS[name](cell)
+        if name in ("record", "map"):
+            return RecordValue(map_parts(kind, cell, self.value))
         if kind.item is None:
             return cell
         if kind.item.table:
@@ -147,6 +152,15 @@ def cents(number: int | Decimal) -> Decimal:
     return EXACT.operators["round"](number, 2) + 0  # Adding 0 turns -0.00 into 0.00.
 
 
+def map_parts(kind: Kind, whole: Mapping[str, Any], convert: Callable[[Kind, Any], Any]) -> dict[str, Any]:
+    """A record or a map with each part converted. What its kind does not declare stays as it is."""
+    converted = dict(whole)
+    for key, part in whole.items():
+        if declared := kind.part(key):
+            converted[key] = convert(declared, part)
+    return converted
+
+
 def stored(kind: Kind, value: Any) -> Any:
     """The cell that stands for a value."""
     if value is None:
@@ -158,6 +172,8 @@ def stored(kind: Kind, value: Any) -> Any:
             return str(cents(value))
         case "row":
             return value.id
+        case "record" | "map":
+            return map_parts(kind, value, stored)
         case "list" if kind.item:
             return tuple(stored(kind.item, item) for item in value)
     return value

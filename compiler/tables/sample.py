@@ -249,7 +249,8 @@ class RowSampler:
                 elif name in plan.unique and isinstance(domain, Plain):
                     if (record.table, name) not in used:
                         others = rows.ids(record.table)
-                        used[record.table, name] = {rows.record(other).cells.get(name) for other in others}
+                        cells = [rows.record(other).cells.get(name) for other in others]
+                        used[record.table, name] = set(cells)
                     record.cells[name] = self._unused(domain, used[record.table, name], plan.spans[name])
                 elif not isinstance(domain, Children | OneOf):
                     record.cells[name] = self._cell(rows, domain, plan.spans[name])

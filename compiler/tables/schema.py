@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from ..language.ir import Term
 
 Scalar = bool | int | str | None
-Cell = Scalar | tuple[Scalar, ...]
-"""A stored value. A decimal is its digits, with two places, a row is its id, and a date is ISO text."""
+Cell = Scalar | float | tuple[Any, ...] | dict[str, Any]
+"""A stored value. A decimal is its digits, with two places, a row is its id, and a date is ISO text.
+
+Lists, records and maps hold cells. A float occurs only in what a given row has beside its declared fields.
+"""
 
 SELF = "@"
 """The variable that stands for the row in a table's own terms. No spec can spell it."""
@@ -20,7 +23,9 @@ SELF = "@"
 class Kind(Struct, frozen=True, omit_defaults=True):
     """The type of a field or a parameter."""
 
-    name: Literal["integer", "decimal", "flag", "text", "choice", "row", "list", "date", "datetime"]
+    name: Literal[
+        "integer", "decimal", "flag", "text", "choice", "row", "list", "date", "datetime", "record", "map"
+    ]
     members: tuple[str, ...] = ()
     """A choice's words."""
     table: str = ""
@@ -31,6 +36,16 @@ class Kind(Struct, frozen=True, omit_defaults=True):
     """The range of a number, or of a list's length, where one is declared."""
     optional: bool = False
     """Whether it may be `none`."""
+    ordered: bool = False
+    """Whether the order of a list's items counts when tables are compared."""
+    fields: tuple[tuple[str, Kind], ...] = ()
+    """A record's."""
+    value: Kind | None = None
+    """What a map holds."""
+
+    def part(self, key: str) -> Kind | None:
+        """What a record or a map holds under a key. None if that is not declared."""
+        return self.value or dict(self.fields).get(key)
 
     @property
     def target(self) -> str:
@@ -65,11 +80,21 @@ class Table(Struct, frozen=True, omit_defaults=True):
     """The table whose `many` field holds these rows, if any."""
     own_ids: bool = False
     """Whether its ids come from a file, and so can have any form."""
+    key: str = ""
+    """The field that holds a row's id, if the rows come with given tasks."""
+
+    @property
+    def given(self) -> bool:
+        """Given rows are kept and shown as they came, so they may lack fields, and have undeclared ones."""
+        return bool(self.key)
 
     def initial_cells(self) -> dict[str, Cell]:
         """What a new row holds before it is given values: the fixed ones, and `none` where that may be."""
         stored = (field for field in self.fields if not field.computed)
-        return {f.name: f.fixed for f in stored if f.fixed is not None or f.kind.optional}
+        starts_as_none = not self.given
+        return {
+            f.name: f.fixed for f in stored if f.fixed is not None or (f.kind.optional and starts_as_none)
+        }
 
 
 class StoredRow(Struct, frozen=True, array_like=True):

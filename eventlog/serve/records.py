@@ -20,7 +20,7 @@ class ServeBriefing(ProtocolRecord, frozen=True, kw_only=True, tag="serve"):
     """How many serving tasks came before it."""
     verdicts: tuple[str, ...] = ()
     reads: dict[str, str] = {}
-    """The table that each lookup and find reads."""
+    """The table that each lookup and find reads. An action that only returns a result has none."""
     sheet: dict[str, str] = {}
     """For a pitch, what is true of each attribute."""
     words: tuple[int, int] | None = None

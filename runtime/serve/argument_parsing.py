@@ -13,7 +13,7 @@ from typing import Any
 from ...compiler.errors import suggest
 from ...compiler.language import dates
 from ...compiler.tables.ids import OwnIds
-from ...compiler.tables.rows import cents
+from ...compiler.tables.rows import cents, map_parts
 from ...compiler.tables.schema import Cell, Kind, Table
 from ...eventlog.encoding import encode, safe
 from .number_parsing import Unclear, bounded, read_number
@@ -36,11 +36,36 @@ class CellReader:
 
     def read(self, kind: Kind, given: Any) -> Cell:
         """The cell for a value from a tool call. Raises `InvalidArgument`."""
+        if given is None and kind.optional:
+            return None
         if kind.item:
-            return tuple(self._scalar(kind.item, item) for item in self._items(kind.item, given))
+            return tuple(self._item(kind.item, item) for item in self._items(kind.item, given))
         if isinstance(given, list) and len(given) == 1:
             given = given[0]
-        return self._scalar(kind, given)
+        return self._item(kind, given)
+
+    def _item(self, kind: Kind, given: Any) -> Cell:
+        return self._record(kind, given) if kind.name in ("record", "map") else self._scalar(kind, given)
+
+    def _record(self, kind: Kind, given: Any) -> dict[str, Cell]:
+        if isinstance(given, str):
+            with suppress(ValueError, RecursionError):
+                given = safe(json.loads(given))
+        if not isinstance(given, dict):
+            raise InvalidArgument(f"must hold JSON objects, not {shown(given)}.")
+        parts = dict(kind.fields) if kind.value is None else dict.fromkeys(given, kind.value)
+        for name in given:
+            if name not in parts:
+                raise InvalidArgument(f"has no field {shown(name)}. {suggest(name[:60], parts)}")
+        record = {}
+        for name, part in parts.items():
+            if given.get(name) is None and not part.optional:
+                raise InvalidArgument(f"lacks {shown(name)} in {shown(given)}.")
+            try:
+                record[name] = self.read(part, given.get(name))
+            except InvalidArgument as problem:
+                raise InvalidArgument(f"has a field {shown(name)} that {problem}") from None
+        return record
 
     def ids(self, text: str, table: str = "") -> list[str]:
         """The ids in a text, in any case and punctuation. Bare digits are taken to be from `table`."""
@@ -66,7 +91,7 @@ class CellReader:
 
     def _items(self, item: Kind, given: Any) -> list[Any]:
         """The items of a list that came as a list, as JSON in a string, or as prose."""
-        if isinstance(given, str) and given.lstrip().startswith("["):
+        if isinstance(given, str) and given.lstrip().startswith(("[", "{") if item.fields else "["):
             with suppress(ValueError, RecursionError):
                 given = safe(json.loads(given))
         if not isinstance(given, str):
@@ -126,6 +151,10 @@ class CellReader:
 
 def check_bounds(kind: Kind, cell: Cell) -> None:
     """Check a number, or a list's length and its items, against the declared range."""
+    if cell is None:
+        return
+    if isinstance(cell, dict):
+        map_parts(kind, cell, check_bounds)
     if kind.item and isinstance(cell, tuple):
         for item in cell:
             check_bounds(kind.item, item)

@@ -56,4 +56,5 @@ def brief(context: EpisodeContext, name: str) -> ServeBriefing:
         sheet = {attribute.name: attribute.phrase for attribute in context.referee.case(placed.task).sheet()}
         return ServeBriefing(role=role, text=text, time=time, sheet=sheet, words=pitch.words)
     reads = {tool.name: tool.table for tool in visible.tools}
+    reads |= {action.name: "" for action in visible.actions if action.only_reads}
     return ServeBriefing(role=role, text=text, time=time, verdicts=visible.verdicts, reads=reads)

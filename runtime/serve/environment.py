@@ -98,15 +98,25 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
         if tool in world.tools:
             result = self._workspace(state).read(tool, arguments)
         elif tool in world.actions:
-            created = self._workspace(state).apply(tool, arguments)
-            call = ActionCall(tool, {p.name: arguments[p.name] for p in world.parameters(tool)})
-            state = replace(state, applied=(*state.applied, call))
-            result = {"done": tool, "created": created} if created else {"done": tool}
+            state, result = self._act(state, tool, arguments)
         else:
             ruling = Ruling(tool, arguments["reason"], self._subject(tool, arguments.get("about", "")))
             state = replace(state, rulings=(*state.rulings, ruling))
             result = {"recorded": _ruling_text(ruling)}
         return state, ServeObservation(result=encode(result).decode())
+
+    def _act(self, state: ServeState, tool: str, arguments: dict[str, Any]) -> tuple[ServeState, Any]:
+        action = self.context.referee.world.actions[tool]
+        created, returned = self._workspace(state).perform(tool, arguments)
+        if action.only_reads:
+            return state, returned
+        result: dict[str, Any] = {"done": tool}
+        if created:
+            result["created"] = created
+        if action.result:
+            result["result"] = returned
+        call = ActionCall(tool, {p.name: arguments.get(p.name) for p in action.parameters})
+        return replace(state, applied=(*state.applied, call)), result
 
     def _subject(self, tool: str, about: str) -> str:
         """The id that a verdict names. It counts only in a request of several lines, each with ids."""

@@ -20,7 +20,14 @@ READ_DOCS = "read_docs"
 FINISH = "finish"
 
 _TEXT = {"type": "string"}
-_TYPES = {"integer": "integer", "decimal": "number", "flag": "boolean", "list": "array"}
+_TYPES = {
+    "integer": "integer",
+    "decimal": "number",
+    "flag": "boolean",
+    "list": "array",
+    "record": "object",
+    "map": "object",
+}
 
 PITCH_TOOL = Tool(FINISH, object_schema({"answer": _TEXT}))
 
@@ -53,9 +60,8 @@ class Toolbox:
             sentences = (_sentence(read.about), _sentence(table.about), *_notes(table.fields))
             about = " ".join(filter(None, sentences))
             tools.append(Tool(read.name, object_schema(self._schemas(read.name)), about))
-        tools += (
-            Tool(a.name, object_schema(self._schemas(a.name)), _sentence(a.about)) for a in visible.actions
-        )
+        for action in visible.actions:
+            tools.append(Tool(action.name, _record_schema(self._kinds[action.name]), _sentence(action.about)))
         for verdict in visible.verdicts if visible.reasons else ():
             self._kinds[verdict] = {"reason": Kind("choice", visible.reasons), "about": Kind("text")}
             tools.append(Tool(verdict, object_schema(self._schemas(verdict), ["about"])))
@@ -95,7 +101,14 @@ def _schema(kind: Kind) -> dict[str, Any]:
         schema["description"] = f"{kind.table} id"
     if kind.item:
         schema["items"] = _schema(kind.item)
-    return schema
+    if kind.value:
+        schema["additionalProperties"] = _schema(kind.value)
+    return _record_schema(dict(kind.fields)) if kind.fields else schema
+
+
+def _record_schema(kinds: dict[str, Kind]) -> dict[str, Any]:
+    optional = [name for name, kind in kinds.items() if kind.optional]
+    return object_schema({name: _schema(kind) for name, kind in kinds.items()}, optional)
 
 
 def _any_values(schema: dict[str, Any]) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from ..sample.episode import check_wording
 from ..sample_timeline import sample_timeline
 from ..scenario import ServeScenario
 from .actions import check_action, check_tool, check_tool_names
+from .body import check_constants
 from .rules import Vocabulary, check_mechanism, check_param, check_rule
 from .tasks import TaskContext, check_phrase, check_task
 from .timeline import PolicyVocabulary, ServeTimeline, check_timeline
@@ -35,6 +36,7 @@ T = TypeVar("T")
 
 _FORMS = {
     "table": TABLE,
+    "let": Form("let fee = 25", needs="name value", may=""),
     "tool": Form("tool get_order: lookup(order)", needs="name type"),
     "action": Form("action cancel(o: order) { set o.status = cancelled }", needs="name parameters body"),
     "param": Form("param limit = 650 { documented = 500 }", may="type value body"),
@@ -88,6 +90,7 @@ class _Checker:
         self._is_base = not self._written("timeline")
         self._given, self._vocabulary = self._attributes()
         self._constants = check_today(self._given.today, self._report)
+        self._constants = check_constants(block.all("let"), self._constants, self._report)
         self._role = check_role(self._given.role, self._constants, self._report)
         catalog = self._catalog = check_tables(block.all("table"), self._report, self._constants)
         callables = [declaration.label for kind in ("tool", "action") for declaration in block.all(kind)]

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import random
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Annotated
 
 from ...errors import suggest
 from ...language import attributes, ir, syntax, types
-from ...language.attributes import Attributes, Expression, Flag, Word, Words
+from ...language.attributes import Attributes, Expression, Flag, Word, reader
 from ...language.blocks import Block, Form
-from ...language.diagnostics import Span, spec_error
+from ...language.diagnostics import Report, Span, spec_error
 from ...language.evaluate import EvaluationError, evaluator
 from ...language.ir import Term
 from ...language.typecheck import Scope
 from ...tables import field_types
 from ...tables.catalog import Catalog
+from ...tables.check import of_row
 from ...timeline.check import name_or_any
 from ...timeline.priors import Prior, read_prior, without_value
 from ..changes import literal
-from ..episode import PolicyRule, TasteProfile
+from ..episode import FEELINGS, Feeling, PolicyRule, TasteProfile, ValueTaste
 from .actions import Signature
 
 _PROFILE = Form("profile thrifty { loves = [price]; dislikes = [weight] }", needs="name body")
@@ -90,11 +92,14 @@ class _MechanismAttributes(Attributes):
     start: Word | None = None
 
 
+_Tastes = Annotated[tuple[syntax.Expr, ...], reader(lambda node: attributes.items(node, lambda item: item))]
+
+
 class _ProfileAttributes(Attributes):
-    loves: Words = ()
-    likes: Words = ()
-    dislikes: Words = ()
-    red_lines: Words = ()
+    loves: _Tastes = ()
+    likes: _Tastes = ()
+    dislikes: _Tastes = ()
+    red_lines: _Tastes = ()
 
 
 def constant(node: syntax.Expr, wanted: types.Type, scope: Scope) -> Term:
@@ -213,20 +218,44 @@ def check_mechanism(declaration: syntax.Declaration, catalog: Catalog) -> ServeM
 
 def _profile(declaration: syntax.Declaration, table: str, catalog: Catalog) -> TasteProfile:
     given = Block(declaration, catalog.scope.report).read(_ProfileAttributes)
-    tastes = (given.loves, given.likes, given.dislikes, given.red_lines)
-    off_sheet = [field.name for field in catalog.plans[table].table.fields if not field.says]
-    seen: set[str] = set()
-    for name in (name for names in tastes for name in names):
-        attributes.one_of(name, catalog.scope.tables[table], f"a field of `{table}`")
-        if name.id in off_sheet:
-            hint = 'Give the field a phrase: `{ says = "…" }`.'
-            raise spec_error("missing", name.span, f"`{name.id}` is not on the sheet", hint)
-        if name.id in seen:
-            raise spec_error(
-                "duplicate", name.span, f"`{name.id}` appears twice in this profile", "Keep one."
-            )
-        seen.add(name.id)
+    plain: dict[str, Feeling] = {}
+    by_value: list[ValueTaste] = []
+    for feeling in FEELINGS:
+        for node in getattr(given, feeling):
+            name, when = _taste(node, table, catalog)
+            conditions = [taste.when for taste in by_value if taste.attribute == name]
+            if name in plain or when in conditions or (conditions and when is None):
+                raise spec_error(
+                    "duplicate", node.span, f"`{name}` appears twice in this profile", "Keep one."
+                )
+            if when is None:
+                plain[name] = feeling
+            else:
+                by_value.append(ValueTaste(feeling, name, when, node.span.text))
     if not given.loves and not given.likes:
         message = f"`{declaration.label.id}` likes nothing, so no pitch could score"
         raise spec_error("missing", declaration.label.span, message, "Add `loves = […]` or `likes = […]`.")
-    return TasteProfile(declaration.label.id, *(tuple(name.id for name in names) for names in tastes))
+    loves, likes, dislikes, red_lines = (
+        tuple(name for name, felt in plain.items() if felt == feeling) for feeling in FEELINGS
+    )
+    return TasteProfile(declaration.label.id, loves, likes, dislikes, red_lines, tuple(by_value))
+
+
+def _taste(node: syntax.Expr, table: str, catalog: Catalog) -> tuple[str, Term | None]:
+    """The attribute that an item of a profile is about, and its condition if it is not a bare name."""
+    fields, when = catalog.scope.tables[table], None
+    if isinstance(node, syntax.Binary | syntax.Unary):
+        report = Report()
+        condition = replace(catalog.scope, report=report).having(fields).check(node, types.FLAG)
+        report.raise_if_any()
+        read = ir.variables(condition)
+        if len(read) != 1:
+            message = f"a taste is about one attribute, and this reads {len(read)}"
+            raise spec_error("wrong-type", node.span, message, "Write a condition such as `price < 500`.")
+        name, when = read[0], of_row(condition, read)
+    else:
+        name = attributes.one_of(node, fields, f"a field of `{table}`")
+    if any(field.name == name and not field.says for field in catalog.plans[table].table.fields):
+        hint = 'Give the field a phrase: `{ says = "…" }`.'
+        raise spec_error("missing", node.span, f"`{name}` is not on the sheet", hint)
+    return name, when

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
 
+from msgspec import structs
+
 from ...language import attributes, ir, syntax, types
 from ...language.attributes import Attributes, Bounds, Expression, Share, reader
 from ...language.blocks import Block, Form
@@ -19,7 +21,7 @@ from ...tables.distributions import OneOf
 from ...tables.schema import Kind, Table, TableField
 from ..episode import ActionParameter, Pitch, TaskKind
 from ..model import Phrase, TaskPlan
-from .actions import CALL, Signature, distinct_parameters, read_parameters, refuse_many
+from .actions import CALL, Signature, distinct_parameters, read_parameters
 from .rules import ServeMechanism, Vocabulary
 
 MAX_WORDINGS = 60
@@ -53,14 +55,20 @@ class TaskContext:
 
 def check_request(node: syntax.Expr, scope: Scope) -> Term:
     """A term that gives lines of alternatives. `scope` has the actions among its functions."""
-    scope = replace(scope, functions={**scope.functions, "first_of": _first_of, "each_of": _nested_each_of})
-    if not (isinstance(node, syntax.Call) and node.function.id == "each_of"):
+    forms = {name: _nested_lines for name in ("each_of", "in_order") if name not in scope.functions}
+    scope = replace(scope, functions={**scope.functions, **forms, "first_of": _first_of})
+    if not (isinstance(node, syntax.Call) and node.function.id in forms):
         return ir.Items((scope.check(_as_line(node), _LINE),))
     match _arguments(node):
         case [syntax.Comprehension() as lines]:
             return scope.list_of(replace(lines, item=_as_line(lines.item)), _LINE).term
         case lines:
             return ir.Items(tuple(scope.check(_as_line(line), _LINE) for line in lines))
+
+
+def is_ordered(request: syntax.Expr | None, actions: Mapping[str, Signature]) -> bool:
+    """An action may be called `in_order`, since that had no meaning at first."""
+    return field_types.is_call(request, "in_order") and "in_order" not in actions
 
 
 def _as_line(node: syntax.Expr) -> syntax.Expr:
@@ -87,9 +95,11 @@ def _first_of(scope: Scope, node: syntax.Call) -> Typed:
             return Typed(ir.Items(tuple(scope.check(call, CALL) for call in calls)), _LINE)
 
 
-def _nested_each_of(scope: Scope, node: syntax.Call) -> Typed:
+def _nested_lines(scope: Scope, node: syntax.Call) -> Typed:
     hint = "Make it the whole request. Each of its lines can be a `first_of`."
-    raise spec_error("misplaced", node.function.span, "`each_of` cannot appear inside a request", hint)
+    raise spec_error(
+        "misplaced", node.function.span, f"`{node.function.id}` cannot appear inside a request", hint
+    )
 
 
 def _allowed(scope: Scope, node: syntax.Call) -> Typed:
@@ -177,7 +187,7 @@ class _Arguments:
             self.parameters.append(ActionParameter(name, Kind("row", table=self.missing[name])))
             del self.present[name]
             return
-        refuse_many(node)
+        field_types.refuse_many(node)
         if field_types.is_call(node, "one_of"):
             earlier = {other: kind for other, kind in self.present.items() if other != name}
             declared = read_one_of(node, self._scope.having(earlier))
@@ -212,12 +222,12 @@ def check_task(declaration: syntax.Declaration, context: TaskContext) -> TaskPla
     kind = TaskKind(declaration.label.id, tuple(arguments.parameters))
     with report.gathering():
         kind = _kind(kind, given, scope, context)
+    kind = structs.replace(kind, ordered=is_ordered(given.request, context.actions))
     absent = {name: types.RowOf(table) for name, table in arguments.missing.items()}
     says = of_row(_says(given.says, scope.having(absent), context.phrases), names)
     because = given.because and context.scope.having(context.params).check(given.because, types.TEXT)
-    single = given.request is not None and not any(
-        field_types.is_call(given.request, form) for form in ("first_of", "each_of")
-    )
+    composed = kind.ordered or any(field_types.is_call(given.request, f) for f in ("first_of", "each_of"))
+    single = given.request is not None and not composed
     return TaskPlan(
         kind, arguments.plan, arguments.missing, says, given.says.span, given.share, because, single
     )

@@ -1,0 +1,155 @@
+"""Checks the body of an action: `let`, `require`, `if`, `for`, its writes and its `result`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ...language import attributes, ir, syntax, types
+from ...language.attributes import Attributes, Expression, Text
+from ...language.blocks import Block, Form
+from ...language.diagnostics import Report, spec_error
+from ...language.library import LIBRARY
+from ...language.typecheck import MAX_LOOPS, Scope, Typed
+from ...tables.catalog import Catalog
+from ..episode import ActionParameter, Assignment, Guard, ServeAction
+from ..steps import ActionStep, CreateStep, ForStep, IfStep, LetStep, RequireStep, SetStep
+from .writes import WriteChecker
+
+_FORMS = {
+    "require": Form('require o.status == pending "This order has shipped."'),
+    "set": Form("set o.status = cancelled"),
+    "create": Form("create order { customer = c }", needs="name body", repeats=True),
+    "let": Form("let total = sum(i.price for i in o.items)", needs="name value", may=""),
+    "if": Form("if o.paid { … }", needs="value body", repeats=True),
+    "for": Form("for i in o.items { … }", needs="name value body", repeats=True),
+}
+
+
+class _ActionAttributes(Attributes):
+    about: Text = ""
+    result: Expression | None = None
+
+
+def check_constants(
+    lets: Sequence[syntax.Declaration], known: Mapping[str, Typed], report: Report
+) -> dict[str, Typed]:
+    """The `known` constants, and those that a scenario names with `let`."""
+    constants = dict(known)
+    for let in lets:
+        assert let.value is not None
+        constants[let.label.id] = Scope(report, library=LIBRARY, constants=constants).infer(let.value)
+    return constants
+
+
+def check_body(
+    declaration: syntax.Declaration, parameters: tuple[ActionParameter, ...], scope: Scope, catalog: Catalog
+) -> ServeAction:
+    """`scope` holds the parameters."""
+    block, given = Block(declaration, scope.report, _FORMS), _ActionAttributes()
+    with scope.report.gathering():
+        given = block.read(_ActionAttributes)
+    statements = [statement for statement in block.statements if not isinstance(statement, syntax.Attribute)]
+    if not any(block.all(kind) for kind in ("let", "if", "for")):
+        # Where nothing is named along the way, a `require` holds for the lines above it too.
+        statements.sort(key=lambda statement: not isinstance(statement, syntax.Require))
+    body = _BodyChecker(catalog, replace(scope, functions={"rows": _rows}))
+    steps = body.steps(statements)
+    result = given.result and body.scope.infer(given.result).term
+
+    # The sampler steers by the guards, so they may read nothing but the parameters.
+    guards = []
+    while steps and isinstance(steps[0], RequireStep) and not _calls_host(steps[0].condition):
+        guards.append(Guard(steps[0].condition, steps[0].message))
+        del steps[0]
+    name, about = declaration.label.id, given.about
+    sets = [Assignment(s.row, s.field, s.value) for s in steps if isinstance(s, SetStep) and not s.path]
+    creations = [step.row for step in steps if isinstance(step, CreateStep)]
+    if len(sets) + len(creations) == len(steps):
+        return ServeAction(name, parameters, about, tuple(guards), tuple(sets), tuple(creations), (), result)
+    return ServeAction(name, parameters, about, tuple(guards), steps=tuple(steps), result=result)
+
+
+def _calls_host(term: ir.Term) -> bool:
+    return any(isinstance(inner, ir.Host) for inner in ir.walk(term))
+
+
+def _rows(scope: Scope, node: syntax.Call) -> Typed:
+    if len(node.written) != 1 or node.keywords:
+        raise spec_error("bad-arguments", node.span, "`rows` takes a table", "Write `rows(order)`.")
+    table = attributes.one_of(node.arguments[0], scope.tables, "a table")
+    return Typed(ir.Host("rows", (ir.Const(table),)), types.ListOf(types.RowOf(table)))
+
+
+class _BodyChecker:
+    """Checks one block. `scope` grows with each `let`, and with what each `require` establishes."""
+
+    def __init__(self, catalog: Catalog, scope: Scope, loops: int = 0) -> None:
+        self._catalog, self.scope, self._loops = catalog, scope, loops
+
+    def steps(self, statements: Sequence[syntax.Statement]) -> list[ActionStep]:
+        steps = []
+        for statement in statements:
+            with self.scope.report.gathering():
+                steps.append(self._step(statement))
+        return steps
+
+    def _step(self, statement: syntax.Statement) -> ActionStep:
+        writes = WriteChecker(self._catalog, self.scope)
+        if isinstance(statement, syntax.Require):
+            return self._require(statement)
+        if isinstance(statement, syntax.Set):
+            return writes.assignment(statement)
+        if not isinstance(statement, syntax.Declaration):
+            hint = "Move it to the action's own block. A `result` can choose with `if … then … else …`."
+            raise spec_error("misplaced", statement.span, "an attribute cannot appear in `if` or `for`", hint)
+        if statement.kind.id == "create":
+            return CreateStep(writes.creation(statement))
+        assert statement.value is not None
+        if statement.kind.id == "if":
+            return self._if(statement, statement.value)
+        if statement.kind.id == "for":
+            return self._for(statement, statement.value)
+        term, found = self.scope.infer(statement.value)
+        self.scope = self._naming(statement.label, found)
+        return LetStep(statement.label.id, term)
+
+    def _require(self, require: syntax.Require) -> RequireStep:
+        condition = self.scope.check(require.condition, types.FLAG)
+        message: ir.Term = ir.Const(f"This needs: {require.condition.span.text}")
+        if require.message:
+            message = self.scope.assuming(condition, False).check(require.message, types.TEXT)
+        self.scope = self.scope.assuming(condition)
+        return RequireStep(condition, message)
+
+    def _if(self, statement: syntax.Declaration, test: syntax.Expr) -> IfStep:
+        condition = self.scope.check(test, types.FLAG)
+        then, otherwise = statement.body or (), ()
+        last = then[-1] if then else None
+        if isinstance(last, syntax.Declaration) and last.kind.id == "else":
+            then, otherwise = then[:-1], last.body
+        return IfStep(
+            condition,
+            self._block(replace(statement, body=then), self.scope.assuming(condition), self._loops),
+            self._block(
+                replace(statement, body=otherwise), self.scope.assuming(condition, False), self._loops
+            ),
+        )
+
+    def _for(self, statement: syntax.Declaration, items: syntax.Expr) -> ForStep:
+        if self._loops == MAX_LOOPS:
+            message = f"loops nest more than {MAX_LOOPS} deep"
+            raise spec_error("too-deep", statement.kind.span, message, "Write it with fewer loops.")
+        source, item = self.scope.list_of(items)
+        steps = self._block(statement, self._naming(statement.label, item), self._loops + 1)
+        return ForStep(statement.label.id, source, steps)
+
+    def _block(self, owner: syntax.Declaration, scope: Scope, loops: int) -> tuple[ActionStep, ...]:
+        statements = Block(owner, scope.report, _FORMS).statements
+        return tuple(_BodyChecker(self._catalog, scope, loops).steps(statements))
+
+    def _naming(self, name: syntax.Name, kind: types.Type) -> Scope:
+        if name.id in self.scope.variables:
+            message = f"`{name.id}` already means something here"
+            raise spec_error("duplicate", name.span, message, "Choose another name.")
+        return self.scope.having({name.id: kind})

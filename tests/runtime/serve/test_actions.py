@@ -1,0 +1,168 @@
+"""Actions with records, local names, branches, loops and results, as an agent meets them."""
+
+import json
+
+import pytest
+
+from driftlab import compiler
+from driftlab.compiler.language.evaluate import evaluator
+from driftlab.eventlog.records import Action
+from driftlab.eventlog.serve.records import ServeJudgement
+from driftlab.runtime.serve.environment import ServeEnvironment
+from driftlab.runtime.serve.episode_context import EpisodeContext
+from tests.support.specs import episodes_of, marked_diagnostic, write_spec
+
+INN = """
+    scenario inn: serve {
+      role = "You run an inn's desk."
+      verdicts = [refuse]
+      let per_guest = 40
+      table stay {
+        field host:   words(["Ana", "Bo"])
+        field room:   choice(small, large)
+        field state:  choice(held, closed) = held
+        field bill:   decimal = 0
+        field note:   optional(text)
+        field guests: list(record(name = text, age = integer, bed = optional(choice(cot, double)))) = []
+        field queue:  list(text, ordered = true) = []
+      }
+      tool get_stay: lookup(stay)
+      action admit(
+        s: stay,
+        party: list(record(name = text, age = integer(0..120), bed = optional(choice(cot, double)))),
+        note: optional(text)
+      ) {
+        let adults = count(g for g in party if g.age >= 18)
+        require adults > 0 "A party needs an adult."
+        for g in party { require g.bed != cot or g.age < 3 "{g.name} is too old for a cot." }
+        set s.guests = s.guests + party
+        if note != none { set s.note = lower(note) } else { set s.bill = adults * per_guest }
+        result = record(guests = count(s.guests), bill = s.bill)
+      }
+      action birthday(s: stay) {
+        for n in positions(s.guests) { set s.guests[n].age = s.guests[n].age + 1 }
+      }
+      action line_up(s: stay, names: list(text)) { set s.queue = names }
+      action names(s: stay) { result = sorted(g.name for g in s.guests) }
+      action enlarge(s: stay) { set s.room = large }
+      action close(s: stay) { set s.state = closed }
+      rule no_moves: enlarge { when = s.host == "Bo"; then = refuse; says = "Bo stays."; documented = false }
+      rule small_rooms: close { when = s.room == small; then = refuse; says = "Small rooms stay open." }
+      task arrive(s: stay, age: integer(18..60)) {
+        request = admit(s, [record(name = s.host, age = age), record(name = "Kit", age = 1, bed = cot)])
+        says = "Admit {s.host}, {age}, and Kit, 1, in a cot, to {s}."
+      }
+      task queue(s: stay) { request = line_up(s, ["a", "b"]); says = "Queue a, then b, at {s}." }
+      task leave(s: stay) {
+        require s.room == small
+        request = in_order(enlarge(s), close(s))
+        says = "Give {s} a large room, and then close it."
+      }
+      certificate { constant = 100% }
+      timeline { window only { serve = 12; test = 6; hidden = 20% } }
+      example after_the_move {
+        request = in_order(enlarge(stay(host = "Ana")), close(stay(room = large)))
+        expect only = [allowed, allowed]
+      }
+    }
+"""
+PARTY = [{"name": "Zed", "age": 30}, {"name": "Kit", "age": 1, "bed": "cot"}]
+
+
+@pytest.fixture(scope="module")
+def context(tmp_path_factory):
+    return EpisodeContext(compiler.check(write_spec(tmp_path_factory.mktemp("inn"), INN))[0])
+
+
+def tasks(context, kind):
+    return [ServeEnvironment(context, name) for name, at in context.tasks.items() if at.task.kind == kind]
+
+
+def play(environment, *calls):
+    """The last observation, or the judgement. Each call is on the task's own stay."""
+    now, stay = environment.start(), environment.placed.task.arguments["s"]
+    for tool, arguments in calls:
+        own = {"finish": {}, "get_stay": {"id": stay}}.get(tool, {"s": stay})
+        now = environment.step(now.state, Action(tool, own | arguments))
+    return now if isinstance(now, ServeJudgement) else now.observation
+
+
+def test_an_action_takes_records_and_returns_what_it_left(context):
+    desk = tasks(context, "arrive")[0]
+    admitted = ("admit", {"party": PARTY})
+    assert json.loads(play(desk, admitted).result) == {"done": "admit", "result": {"guests": 2, "bill": 40}}
+    assert json.loads(play(desk, admitted, ("names", {})).result) == ["Kit", "Zed"]
+    older = json.loads(play(desk, admitted, ("birthday", {}), ("get_stay", {})).result)
+    assert [guest["age"] for guest in older["guests"]] == [31, 2]
+    noted = json.loads(play(desk, ("admit", {"party": PARTY, "note": "VIP"}), ("get_stay", {})).result)
+    assert (noted["note"], noted["bill"]) == ("vip", 0)
+
+
+def test_the_schema_describes_records_and_optional_arguments(context):
+    schema = next(tool.parameters for tool in context.toolbox.tools if tool.name == "admit")
+    assert schema["required"] == ["s", "party"]
+    assert schema["properties"]["party"]["items"]["required"] == ["name", "age"]
+
+
+@pytest.mark.parametrize(
+    ("party", "message"),
+    [
+        ([{"name": "Kit", "age": 1}], "A party needs an adult."),
+        ([{"name": "Zed", "age": 30, "bed": "cot"}], "Zed is too old for a cot."),
+        ([{"name": "Zed"}], 'lacks "age"'),
+        ([{"name": "Zed", "agee": 3}], "Did you mean `age`?"),
+        ([{"name": "Zed", "age": 300}], "from 0 to 120"),
+        (["Zed"], "must hold JSON objects"),
+    ],
+)
+def test_a_bad_party_gets_its_cause(context, party, message):
+    assert message in str(play(tasks(context, "arrive")[0], ("admit", {"party": party})))
+
+
+def test_only_an_ordered_list_must_keep_its_order(context):
+    queue, desk = tasks(context, "queue")[0], tasks(context, "arrive")[0]
+    assert play(queue, ("line_up", {"names": ["a", "B"]}), ("finish", {})).score == 1
+    assert play(queue, ("line_up", {"names": ["b", "a"]}), ("finish", {})).score == 0
+    host, kit = desk.case.lines[0][0].arguments["party"]
+    assert play(desk, ("admit", {"party": [kit, host]}), ("finish", {})).score == 1
+    assert play(desk, ("admit", {"party": [kit | {"bed": None}, host]}), ("finish", {})).score == 0
+
+
+def test_each_ordered_call_is_judged_on_what_the_earlier_ones_left(context):
+    by_class = {desk.placed.tag.hidden: desk for desk in tasks(context, "leave")}
+    moved, blocked = (by_class[hidden].case.outcome(context.policies[0]) for hidden in (False, True))
+    assert [call.action for call in moved.calls] == ["enlarge", "close"]
+    assert [verdict.reasons for verdict in blocked.verdicts] == [("no_moves",), ("small_rooms",)]
+    assert by_class[True].placed.tag.components == ("no_moves",)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("set s.guests[n].age = s", "let g = s.guests[n]; set ‸g.age = s", "is a copy"),
+        ("let adults", "let ‸party = 1; let adults", "already means something"),
+        (
+            "if note != none { set s.note = lower(note) }",
+            "if true { set s.note = lower(‸note) }",
+            "or `none`",
+        ),
+        ("{ set s.note", '{ ‸about = "x"; set s.note', "cannot appear in `if` or `for`"),
+        ("sorted(g.name", "sorted(g.‸nmae", "has no field `nmae`"),
+        (
+            '[record(name = s.host, age = age), record(name = "Kit", age = 1, bed = cot)]',
+            '‸[record(name = "A")]',
+            "is needed",
+        ),
+    ],
+)
+def test_errors_in_a_body_are_located(tmp_path, old, new, message):
+    assert message in marked_diagnostic(tmp_path, INN.replace(old, new)).message
+
+
+def test_a_float_rounds_as_a_program_would(tmp_path):
+    sums = "result = [round(0.85 * 10.1, 2), round(float(0.85) * 10.1, 2), round(float(1) / 8, 2)]"
+    (episode,) = episodes_of(
+        write_spec(tmp_path, INN.replace("result = sorted(g.name for g in s.guests)", sums))
+    )
+    (result,) = (action.result for action in episode.visible.actions if action.name == "names")
+    assert list(map(float, evaluator(result)({}))) == [8.59, round(0.85 * 10.1, 2), 0.12]
