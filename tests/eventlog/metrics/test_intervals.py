@@ -133,6 +133,6 @@ def test_paired_intervals_cover_the_true_difference_about_95_times_in_100(scenar
     for _ in range(1000):
         ease = [rng.uniform(0.2, 0.6) + 0.01 * s for s in strata]
         a, b = ([sum(rng.random() < p + lead for _ in range(8)) / 8 for p in ease] for lead in (0, 0.1))
-        found = difference(series(a, parts), series(b, parts), strata)
+        found = difference(series(a, parts), series(b, parts), strata, SHARE)
         covered += found.low <= 0.1 <= found.high
     assert 930 <= covered <= 985  # with two units a scenario, it errs on the wide side
