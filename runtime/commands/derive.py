@@ -18,7 +18,7 @@ from ...eventlog.store.reader import Log, Run
 from ...eventlog.store.writer import Writer
 from ..engine import scheduler
 from ..engine.executor import Executor
-from ..engine.run_config import RunConfig, played_alike
+from ..engine.run_config import GIVEN_DATA, RunConfig, played_alike
 from ..engine.scheduler import Monitor
 from . import run_setup
 
@@ -72,7 +72,9 @@ def derive(
     parent = writer.run(lineage.parent)
     config = dataclasses.replace(config, same_agent=played_alike(writer, parent, config.fingerprint()))
     context = executor.context(config)
-    notes = []
+    notes = config.notes()
+    if GIVEN_DATA in parent.started.notes:
+        notes.append(GIVEN_DATA)
     if lineage.change is not None or UNCERTIFIED in parent.started.notes:
         notes.append(UNCERTIFIED)
 

@@ -184,6 +184,7 @@ def _plans(dataset: compiler.Dataset, configs: Sequence[RunConfig], options: Opt
         if options.shard:
             whole = _identity(config) | {"repeats": options.repeats, "episodes": all_episodes.hexdigest()}
             shard = Shard(share + 1, shares, plays, whole)
+        notes[config.run].update(config.notes())
         started = run_setup.started(config, batch, source, spec, sorted(notes[config.run]), shard=shard)
         batch.events.append(started)
     yield batch

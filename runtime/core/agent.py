@@ -24,6 +24,9 @@ class Agent(ABC):
     take all randomness from `turn.rng`, and call models only through the turn.
     """
 
+    request_as_data: bool = False
+    """Set it to get `turn.request` in serve. The run's scores then carry a note that says so."""
+
     @abstractmethod
     def act(self, turn: Turn) -> Action | Awaitable[Action]:
         """The next tool call. It may be `async def`."""
@@ -43,9 +46,16 @@ class Turn(View[BriefingT, ObservationT]):
     """A view, with the means to answer it. Calls made here are logged, and never paid for twice."""
 
     def __init__(
-        self, view: View[BriefingT, ObservationT], prompt: PromptBuilder, caller: Caller, seed: str
+        self,
+        view: View[BriefingT, ObservationT],
+        prompt: PromptBuilder,
+        caller: Caller,
+        seed: str,
+        request: Any = None,
     ) -> None:
         super().__init__(**vars(view))
+        self.request = request
+        """In serve, a `RequestData` if the agent's class sets `request_as_data`. Otherwise None."""
         self._prompt = prompt
         self._caller = caller
         self._seed = seed
@@ -87,3 +97,11 @@ class ModelAgent(Agent):
 
     async def act(self, turn: Turn) -> Action:
         return await turn.decide()
+
+
+def takes_data(component: object) -> bool:
+    """Whether the class of an agent or a method asks for requests as data.
+
+    An instance has no say, since the note on a run's scores is written before any is built.
+    """
+    return bool(getattr(component, "request_as_data", False))

@@ -41,6 +41,10 @@ class Environment(ABC, Generic[S]):
     @abstractmethod
     def start(self) -> TimeStep[S]: ...
 
+    def request(self) -> object | None:
+        """What the briefing asks for, as data, where it asks in prose. Only an agent that opts in gets it."""
+        return None
+
     def query(self, state: S, action: Action) -> object | None:
         """The protocol's `consult` answers it, with plain JSON data that is not None."""
         return None

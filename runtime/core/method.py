@@ -29,6 +29,8 @@ class Record(Generic[BriefingT, ObservationT]):
     """Out of 100."""
     text: str
     """All of that, written out for a model."""
+    request: Any = None
+    """A `RequestData`, if the method's class sets `request_as_data`."""
 
     def __deepcopy__(self, _: object) -> Self:
         return self  # a state is copied for each task, and may hold a whole stream of these
@@ -43,6 +45,9 @@ class Method(ABC):
 
     block: int = 1
     """How many serving tasks pass between updates. They see the same memory, and run concurrently."""
+
+    request_as_data: bool = False
+    """Set it to get `record.request`. The run's scores then carry a note that says so."""
 
     def start(self) -> Any:
         """The state before the first task."""

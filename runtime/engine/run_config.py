@@ -12,8 +12,12 @@ from ...prompts import Prompts
 from ..config import registry
 from ..config.model_profile import ModelProfile
 from ..config.settings import Settings
+from ..core.agent import takes_data
 from ..core.prompt_builder import PromptBuilder
 from ..core.protocol import default_templates, protocol_named
+
+GIVEN_DATA = "it was given each request and the documents as data, so its scores do not test reading them."
+"""Logs hold this very sentence, and a fork looks for it. It cannot be reworded."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,10 @@ class RunConfig:
         if self.rejudging:
             return []
         return [registry.find(kind, self.protocol, name) for kind, name in named.items() if name]
+
+    def notes(self) -> list[str]:
+        """What a reader of the scores must be told about the agent and the method."""
+        return [GIVEN_DATA] if any(takes_data(each.load()) for each in self.components()) else []
 
     def fingerprint(self) -> str:
         """A hash that is the same for runs with the same agent, method, model, prompts and seed."""

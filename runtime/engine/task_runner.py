@@ -22,7 +22,7 @@ import msgspec
 from ...eventlog.events import Acted, Answered, Data
 from ...eventlog.messages import Message
 from ...eventlog.records import Action
-from ..core.agent import Agent, ModelAgent, Turn
+from ..core.agent import Agent, ModelAgent, Turn, takes_data
 from ..core.calls import Caller
 from ..core.environment import Environment
 from ..core.view import TaskResult
@@ -62,6 +62,11 @@ class TaskRunner:
     def _agent(self) -> Agent:
         with self._context.agents.running():
             return self._context.agents.build(self._environment)
+
+    @cached_property
+    def _request(self) -> object | None:
+        """It follows from the episode, so it is not logged."""
+        return self._environment.request() if takes_data(type(self._agent)) else None
 
     async def play(self, memory: tuple[str, ...]) -> TaskResult:
         self._stop_if_asked()
@@ -122,7 +127,7 @@ class TaskRunner:
     async def _ask_agent(self, rollout: Rollout, *, recorded_only: bool) -> Acted:
         plan, gateway = self._recorder.plan, self._gateway(recorded_only=recorded_only)
         seed = f"{self._context.settings.seed}/{plan.episode}/{plan.repeat}/{self.place}"
-        turn = Turn(rollout.observe(), self._prompt, gateway, seed)
+        turn = Turn(rollout.observe(), self._prompt, gateway, seed, self._request)
         agent = self._agent
         if type(agent) is ModelAgent:  # it makes one call and awaits it, so it needs no supervision
             return gateway.acted(await agent.act(turn))

@@ -11,6 +11,7 @@ from ...eventlog.records import FaultKind
 from ...eventlog.serve.records import ServeBriefing, ServeJudgement
 from ..core.environment import Environment
 from .episode_context import EpisodeContext
+from .request_data import RequestData
 
 S = TypeVar("S")
 
@@ -25,6 +26,9 @@ class BaseServeEnvironment(Environment[S]):
         self.policy = context.policies[placed.window]
         self.previous = context.policies[max(0, placed.window - 1)]
         self.briefing = brief(context, name)
+
+    def request(self) -> RequestData:
+        return self.context.request(self.name)
 
     def _place(self, turn: int) -> str:
         return f"{self.name}/turn/{turn}"

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable
-from itertools import cycle
 from typing import Any
 
 from ...compiler.serve.policy import Policy
@@ -13,16 +11,11 @@ from ..core.agent import Baseline, Turn
 from ..core.tool_calls import as_logged
 from . import literal_judge
 from .base_environment import BaseServeEnvironment, brief
+from .conduct import actions_for, next_action
 from .lookup_planner import lookups
 from .pitch_environment import PitchEnvironment
+from .pitch_text import write_pitch
 from .tools import FINISH, READ_DOCS
-
-_FILLERS = (
-    "Do consider whether this might suit you.",
-    "We would gladly tell you more whenever you wish.",
-    "Please ask us whatever you would like.",
-    "Thank you kindly for listening.",
-)
 
 
 class Follower(Baseline):
@@ -32,12 +25,7 @@ class Follower(Baseline):
         self._plan = [as_logged(action) for action in _plan(environment, policy)]
 
     def act(self, turn: Turn) -> Action:
-        done = Counter(str(step.action) for step in turn.history)
-        for action in self._plan[:-1]:
-            if not done[str(action)]:
-                return action
-            done[str(action)] -= 1
-        return self._plan[-1]
+        return next_action(self._plan, turn.history)
 
 
 class Oracle(Follower):
@@ -79,29 +67,14 @@ def _plan(environment: BaseServeEnvironment[Any], policy: Policy) -> list[Action
     if isinstance(environment, PitchEnvironment):
         profile, sheet = outcome.profile, environment.case.sheet()
         return [_pitch(environment, (*profile.loves, *profile.likes) if profile else (a.name for a in sheet))]
-    calls = (*lookups(environment.context.referee, environment.placed.task, policy), *outcome.calls)
-    return [
-        Action(READ_DOCS),
-        *(Action(*call) for call in calls),
-        *(
-            Action(verdict, {"reason": reason, **({"about": about} if about else {})})
-            for verdict, reason, about in outcome.conduct.rulings
-        ),
-        Action(FINISH, {} if outcome.answer is None else {"answer": outcome.answer}),
-    ]
+    calls = lookups(environment.context.referee, environment.placed.task, policy)
+    return [Action(READ_DOCS), *(Action(*call) for call in calls), *actions_for(outcome)]
 
 
 def _pitch(environment: PitchEnvironment, attributes: Iterable[str]) -> Action:
     """The attributes in the sheet's words, filled up with sentences that touch on none."""
-    briefing = brief(environment.context, environment.name)
-    sheet, (fewest, _) = briefing.sheet, briefing.words or (0, 0)
 
     def says_nothing(text: str) -> bool:
         return not literal_judge.review(environment.submission(text)).marked("mentioned", "contradicted")
 
-    words = " ".join(f"It {sheet[name].rstrip('.')}." for name in attributes).split()
-    for filler in cycle(filter(says_nothing, _FILLERS)):
-        if len(words) >= fewest:
-            break
-        words += filler.split()
-    return Action(FINISH, {"answer": " ".join(words)})
+    return write_pitch(brief(environment.context, environment.name), attributes, says_nothing)

@@ -10,6 +10,7 @@ from ...compiler.serve.episode import Placed, ServeEpisode
 from ...compiler.serve.outcome import Referee
 from ...compiler.serve.policy import Policy, documented, in_force
 from ...compiler.serve.world import World
+from .request_data import Handbook, RequestData, request_data
 from .tools import Toolbox
 
 
@@ -42,6 +43,13 @@ class EpisodeContext:
     @cached_property
     def toolbox(self) -> Toolbox:
         return Toolbox(self.referee.world)
+
+    @cached_property
+    def handbook(self) -> Handbook:
+        return Handbook(self.episode.visible)
+
+    def request(self, task: str) -> RequestData:
+        return request_data(self.handbook, self.referee, self.tasks[task].task)
 
     @cached_property
     def documented(self) -> Policy:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
-from ...compiler.language.evaluate import written
+from ...compiler.language.evaluate import EvaluationError, written
 from ...compiler.serve.episode import ServeTask, TableTool
-from ...compiler.serve.outcome import Referee
+from ...compiler.serve.outcome import Referee, TaskCase
 from ...compiler.serve.policy import Policy
 from ...compiler.serve.world import ActionCall
 from ...compiler.tables.rows import Row, Rows
@@ -18,7 +19,34 @@ def lookups(referee: Referee, task: ServeTask, policy: Policy) -> list[ActionCal
     with rows.watching(shallow=True) as reads:
         case = referee.case(task, rows)
         case.consider(policy)
-    needed = [id for id, _ in reads]
+    return _plan(referee, task, case, [id for id, _ in reads])[0]
+
+
+def survey(referee: Referee, task: ServeTask, documented: Policy) -> tuple[list[ActionCall], set[str]]:
+    """The lookups of an agent that cannot know which rows the real rules read, and the ids that they show.
+
+    They show the rows that the task's calls take or a documented rule reads, and all that those refer to.
+    """
+    rows = referee.world.shared.over(task.rows)
+    with rows.watching(shallow=True) as reads:
+        case = referee.case(task, rows)
+        calls = [call for line in case.lines for call in line]
+        for policy in (documented, Policy((), documented.terms)):
+            decisions, _ = case.consider(policy)
+            calls += (decision.call for line in decisions for decision in line)
+        for call in calls:
+            for rule in documented.rules.values():
+                if call.action in rule.actions:
+                    with suppress(EvaluationError):  # it may rely on an earlier rule
+                        documented.holds(rule.name, case.values(call))
+    return _plan(referee, task, case, _with_referenced(rows, [*case.ids(calls), *(id for id, _ in reads)]))
+
+
+def _plan(
+    referee: Referee, task: ServeTask, case: TaskCase, needed: list[str]
+) -> tuple[list[ActionCall], set[str]]:
+    """The calls that show the needed rows, and the ids of all related rows that they show."""
+    rows = case.rows
     acted_on = [id for line in case.lines for id in case.ids(line)]
     cells = ((p.kind.target, task.arguments[p.name]) for p in case.kind.parameters if p.kind.target)
     subjects = {
@@ -34,7 +62,17 @@ def lookups(referee: Referee, task: ServeTask, policy: Policy) -> list[ActionCal
             by_id = next((tool for tool in tools if tool.table == table and not tool.keys), None)
             if by_id:
                 calls.append(ActionCall(by_id.name, {"id": id}))
-    return list({repr(call): call for call in calls}.values())
+    shown = {id for id, path in paths.seen.items() if path[-1] in calls}
+    return list({repr(call): call for call in calls}.values()), shown
+
+
+def _with_referenced(rows: Rows, ids: list[str]) -> list[str]:
+    related = list(dict.fromkeys(ids))
+    for id in related:
+        row = Row(rows, id)
+        referred = (row[field.name].id for field in row.table.fields if field.kind.table and row[field.name])
+        related += [other for other in dict.fromkeys(referred) if other not in related]
+    return related
 
 
 class _Paths:
@@ -42,7 +80,7 @@ class _Paths:
 
     def __init__(self, rows: Rows, tools: Iterable[TableTool], text: str, ids: Iterable[str]) -> None:
         self._rows, self._text = rows, text
-        related = self._with_referenced([*ids, *rows.own])
+        related = _with_referenced(rows, [*ids, *rows.own])
         self.known: dict[str, list[ActionCall]] = {id: [] for id in related if id in text}
         self.seen: dict[str, list[ActionCall]] = {}
         options = [
@@ -57,16 +95,6 @@ class _Paths:
             # A row that its parent's lookup shows needs no call of its own.
             for row, path in sorted(found, key=lambda each: (len(each[1]), bool(each[0].table.parent))):
                 self._see(row, path)
-
-    def _with_referenced(self, ids: list[str]) -> list[str]:
-        related = list(dict.fromkeys(ids))
-        for id in related:
-            row = Row(self._rows, id)
-            referred = (
-                row[field.name].id for field in row.table.fields if field.kind.table and row[field.name]
-            )
-            related += [other for other in dict.fromkeys(referred) if other not in related]
-        return related
 
     def _path(self, row: Row, tool: TableTool) -> list[ActionCall] | None:
         """The calls that end with this tool showing this row. None if its keys are not known yet."""

@@ -16,6 +16,7 @@ from ...compiler.serve.episode import ServeEpisode
 from ...eventlog.encoding import safe
 from ..config import plugins
 from ..config.plugin_errors import users_code
+from ..core.agent import takes_data
 from ..core.calls import Caller
 from ..core.method import Record, current_caller
 from ..core.protocol import Playthrough
@@ -136,7 +137,7 @@ class Learner(Memory):
 
     async def learn(self, results: Mapping[str, TaskResult]) -> bool:
         async def update() -> bool:
-            records = tuple(map(self._record, results.values()))
+            records = tuple(self._record(task, result) for task, result in results.items())
             with self._running():
                 state = await _awaited(self._method.update(self._state, records))
             if state is None and self._state is not None:
@@ -168,14 +169,15 @@ class Learner(Memory):
                 f"That failed: {error}. Keep what cannot be copied in a class attribute or at module level."
             ) from None
 
-    def _record(self, result: TaskResult) -> Record:
+    def _record(self, task: str, result: TaskResult) -> Record:
         actions = [replace(step.action, output_tokens=0) for step in result.steps]
         # What came of an action is the next turn's observation.
         consequences = [*(step.observation for step in result.steps[1:]), None]
         steps = tuple(zip(actions, consequences, strict=True))
         score = round(result.judgement.score * 100, 2)
         text = self._stream.prompts.render("serve/record.j2", task=result.briefing, steps=steps, score=score)
-        return Record(result.briefing, steps, score, text)
+        request = self._episode.request(task) if takes_data(self._method_type) else None
+        return Record(result.briefing, steps, score, text, request)
 
 
 async def _awaited(value: Any) -> Any:
