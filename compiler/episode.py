@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+UNMET = "unmet_demands"
+"""In a certificate that is only reported: how many of its demands the episode does not meet."""
+
 PROTECTED = "protected"
 """The label of an episode that was published encrypted. Whatever writes out its text should warn first."""
 PROTECTED_WARNING = (

@@ -44,7 +44,15 @@ def _declared_names(path: Path) -> list[str]:
 
 def starter(name: str, protocol: str) -> str:
     """The text of a commented spec to begin from."""
-    from ..language.parser import is_name, renamed
+    from ..language.parser import renamed
+
+    check_scenario_name(name, protocol)
+    return renamed(read_text(compiler_of(protocol).starter), "starter", name)
+
+
+def check_scenario_name(name: str, protocol: str) -> None:
+    """Raises `InputError` unless a new spec can declare a scenario of this name and protocol."""
+    from ..language.parser import is_name
 
     if protocol not in protocols():
         raise InputError(f"There is no protocol `{protocol}`. {suggest(protocol, protocols())}")
@@ -52,4 +60,3 @@ def starter(name: str, protocol: str) -> str:
         raise InputError(
             f"`{name}` cannot name a scenario. Use letters, digits and `_`, as in `my_{protocol}`."
         )
-    return renamed(read_text(compiler_of(protocol).starter), "starter", name)

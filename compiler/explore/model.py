@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from dataclasses import dataclass
+from datetime import date
 from typing import NamedTuple
 
 from ..language.attributes import Bounds
@@ -88,7 +89,7 @@ class ExploreParam(NamedTuple):
             assert self.value is not None
             return self.value.sample(rng, whole=self.whole)
         number = self.prior.sample(rng)
-        assert not isinstance(number, list)
+        assert not isinstance(number, list | date)
         return float(number)
 
 

@@ -45,10 +45,10 @@ def describe_profile(profile: TasteProfile) -> str:
 
 
 def describe(policy: Policy, kinds: Iterable[TaskKind]) -> str:
-    """A whole policy: its rules, the params that the `kinds` of task read for answers, and its profiles."""
+    """A whole policy: its rules, the params that the `kinds` of task read, and its profiles."""
     kinds = list(kinds)
     paragraphs = [describe_rules(policy)] if policy.rules or not all(kind.pitch for kind in kinds) else []
-    quoted = {name for kind in kinds if kind.answer for name in variables(kind.answer)}
+    quoted = {name for kind in kinds for term in kind.due for name in variables(term)}
     values = [f"{name} = {written(value)}" for name, value in policy.values.items() if name in quoted]
     if values:
         paragraphs.append(f"Values in force: {'; '.join(values)}.")

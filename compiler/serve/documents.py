@@ -11,8 +11,10 @@ from .episode import Document
 from .model import TaskPlan
 from .policy import Policy
 
-WRITTEN = ("policy", "requests")
-"""The names of the documents that the compiler writes."""
+POLICY = "policy"
+"""The document that lists the rules. The compiler writes it, unless the author has."""
+REQUESTS = "requests"
+"""The document on how to handle each shape of request, which the compiler always writes."""
 
 _PLAIN = (
     "Carry out what is asked if the policy allows it. If a rule blocks it, leave it undone and give that "
@@ -42,8 +44,9 @@ def write_documents(
     tasks = [task for task in tasks if not task.kind.pitch]
     texts = {name: evaluator(text)(policy.values) for name, text in authored.items()}
     if tasks:
-        handling = "\n".join(dict.fromkeys(_handling(tasks, policy)))
-        texts |= zip(WRITTEN, (describe_rules(policy), handling), strict=True)
+        if POLICY not in texts:
+            texts[POLICY] = describe_rules(policy)
+        texts[REQUESTS] = "\n".join(dict.fromkeys(_handling(tasks, policy)))
     return tuple(Document(name, text) for name, text in texts.items())
 
 

@@ -127,6 +127,11 @@ class TaskKind(_Stored, frozen=True):
     ordered: bool = False
     """Whether each line of the request is judged on the tables that the earlier ones leave."""
 
+    @property
+    def due(self) -> tuple[Term, ...]:
+        """The terms in which a param can change what is due: the request and the answer."""
+        return tuple(term for term in (self.request, self.answer) if term)
+
 
 class ServeTask(_Stored, frozen=True):
     """A model is shown only `text`. `kind` and `arguments` say the same, for agents that cannot read."""

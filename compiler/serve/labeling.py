@@ -142,6 +142,8 @@ class WindowPolicies:
             params = [name for name in revised if _answer_depends_on(name, case, truth, other.policy)]
             if not params and not calls:
                 params = revised  # No single param accounts for the difference, so they do together.
+        if case.kind.request:
+            params += self._params_of_request(case, case.kind.request, truth, other.policy)
         rules = (self._diverging_rule(case, call, other.policy) for call in calls)
         return tuple(dict.fromkeys([*filter(None, rules), *params]))
 
@@ -152,6 +154,20 @@ class WindowPolicies:
                 rules = (d.rule.name for d in (*ours, *theirs) if d.call == call and d.rule)
                 return min(rules, key=self._order.__getitem__, default=None)
         return None
+
+    def _params_of_request(
+        self, case: TaskCase, request: ir.Term, truth: _PolicyOutcome, other: Policy
+    ) -> list[str]:
+        """The params in a request's arguments whose other values would make the outcome wrong."""
+
+        def matter(params: Sequence[str]) -> bool:
+            return not truth.outcome.accepts(case.outcome(_mixed(truth.policy, other, params)).conduct)
+
+        revised = self.revised(request, other)
+        alone = [name for name in revised if matter([name])]
+        if revised and not alone and matter(revised):
+            return revised
+        return alone
 
     def _diverging_rule(self, case: TaskCase, call: ActionCall, other: Policy) -> str | None:
         """The earlier of the rules that decide a call under the truth and under the other policy."""
@@ -180,10 +196,15 @@ def _diverging_calls(ours: Sequence[CallDecision], theirs: Sequence[CallDecision
     return [ours[0].call] if verdicts[0] != verdicts[1] else []
 
 
+def _mixed(policy: Policy, other: Policy, params: Sequence[str]) -> Policy:
+    """A policy with another one's values for some params."""
+    mixed = copy.copy(policy)
+    mixed.values = {**policy.values, **{name: other.values[name] for name in params}}
+    return mixed
+
+
 def _answer_depends_on(param: str, case: TaskCase, truth: _PolicyOutcome, other: Policy) -> bool:
-    mixed = copy.copy(truth.policy)
-    mixed.values = {**truth.policy.values, param: other.values[param]}
-    return case.outcome(mixed).answer != truth.outcome.answer
+    return case.outcome(_mixed(truth.policy, other, [param])).answer != truth.outcome.answer
 
 
 def _ambiguity(truth: Outcome, *others: _PolicyOutcome) -> str:

@@ -14,6 +14,10 @@ from ..timeline.model import WindowPlan
 from ..timeline.priors import Prior
 from .episode import Hidden, PolicyState, TaskKind, Visible
 
+QUOTAS = "quotas"
+SAMPLINGS = (QUOTAS, "natural", "shuffled")
+"""How a timeline's tasks are chosen."""
+
 
 @dataclass(frozen=True)
 class Phrase:
@@ -118,6 +122,7 @@ class ServePlan:
     lengths: tuple[Length, ...]
     """Each window's serving tasks."""
     serving_total: int | None
+    sampling: str = QUOTAS
 
     @property
     def plans(self) -> dict[str, TablePlan]:

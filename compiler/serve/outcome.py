@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..language.evaluate import Evaluator, Values, evaluator
+from ..language.ir import variables
 from ..tables.rows import Row, Rows, stored
 from ..tables.schema import Cell, Kind
 from .episode import PolicyRule, ServeTask, TaskKind, TasteProfile
@@ -111,11 +112,14 @@ class KindTerms(NamedTuple):
     request: Evaluator | None
     answer: Evaluator | None
     subject: Evaluator | None
+    request_reads_params: bool
 
     @classmethod
     def of(cls, kind: TaskKind) -> KindTerms:
         terms = (kind.request, kind.answer, kind.pitch and kind.pitch.subject)
-        return cls(*(term and evaluator(term) for term in terms))
+        request, answer, subject = (term and evaluator(term) for term in terms)
+        read = set(variables(kind.request)) if kind.request else set()
+        return cls(request, answer, subject, not read <= {parameter.name for parameter in kind.parameters})
 
 
 class Referee:
@@ -141,9 +145,12 @@ class TaskCase:
         self.rows = rows
         self._world, self._terms = world, terms
         self._values = {**values, "call()": self._call}
-        self.lines: list[list[ActionCall]] = terms.request(self._values) if terms.request else []
-        """The request's lines, each with its alternatives."""
+        self.lines = self._lines_under(world.documented_values)
+        """The request's lines, each with its alternatives. A policy can change only their plain arguments."""
         self._executed: dict[str, tuple[tuple[str, ...], str]] = {}
+
+    def _lines_under(self, params: Values) -> list[list[ActionCall]]:
+        return self._terms.request({**params, **self._values}) if self._terms.request else []
 
     def sheet(self) -> tuple[SheetAttribute, ...]:
         """The attributes that a pitch is written from. Other tasks have none."""
@@ -186,10 +193,11 @@ class TaskCase:
 
     def consider(self, policy: Policy) -> tuple[list[tuple[CallDecision, ...]], Cell | None]:
         """The decisions and the answer, without carrying anything out."""
+        lines = self._lines_under(policy.values) if self._terms.request_reads_params else self.lines
         if self.kind.ordered:
-            decisions = self._try_in_order(policy)
+            decisions = self._try_in_order(lines, policy)
         else:
-            decisions = [self._try_alternatives(line, policy, self.rows) for line in self.lines]
+            decisions = [self._try_alternatives(line, policy, self.rows) for line in lines]
         return decisions, self._answer(policy, decisions)
 
     def values(self, call: ActionCall, rows: Rows | None = None) -> Values:
@@ -209,9 +217,9 @@ class TaskCase:
         blocked = bool(rule and rule.verdict) or self._world.objection(call.action, values, rows) is not None
         return CallDecision(call, rule, not blocked)
 
-    def _try_in_order(self, policy: Policy) -> list[tuple[CallDecision, ...]]:
+    def _try_in_order(self, lines: list[list[ActionCall]], policy: Policy) -> list[tuple[CallDecision, ...]]:
         workspace, decisions = Workspace(self._world, self.rows), []
-        for line in self.lines:
+        for line in lines:
             rows = workspace.rows
             with rows.watching(shallow=self.rows.shallow) as reads:
                 tried = self._try_alternatives(line, policy, rows)

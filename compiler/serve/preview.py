@@ -7,12 +7,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
+from ..episode import UNMET
 from ..scenario import Panel
 from .describe import describe, describe_edit, describe_outcome
 from .episode import Placed, ServeEpisode, ServeWindow
 from .labeling import WindowPolicies, constant_answers
 from .outcome import Outcome, Referee, TaskCase
 from .policy import appeal
+from .shortfalls import shortfalls
 from .world import World
 
 _MENTION_ALL = "mention everything"
@@ -74,7 +76,16 @@ def preview(episode: ServeEpisode) -> list[Panel]:
             ("window", "documents", "stale", "best constant", "which is"),
             scores,
         ),
+        *_demands(episode),
     ]
+
+
+def _demands(episode: ServeEpisode) -> list[Panel]:
+    if UNMET not in episode.certificate:
+        return []
+    lines = shortfalls(episode.certificate) or ["This stream meets every demand."]
+    lines.append(f"Rows that made no task and were skipped: {episode.certificate['skipped_rows']:,.0f}.")
+    return [Panel("What the certificate would have demanded", "\n".join(lines))]
 
 
 def _tools(world: World) -> list[Panel]:

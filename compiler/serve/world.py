@@ -1,4 +1,4 @@
-"""What tools and actions do. Nothing here knows the policy, so nothing here can leak it."""
+"""What tools and actions do. Nothing here knows the true policy, so nothing here can leak it."""
 
 from __future__ import annotations
 
@@ -102,6 +102,7 @@ class World:
         self.tools = {tool.name: tool for tool in visible.tools}
         self.actions = {action.name: action for action in visible.actions}
         self.effects = {action.name: _Effects(action) for action in visible.actions}
+        self.documented_values = {name: evaluator(term)({}) for name, term in visible.values.items()}
         self._indexes: dict[str, dict[tuple[Cell, ...], list[str]]] = {}
 
     def open(self, task: ServeTask) -> Workspace:

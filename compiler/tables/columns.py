@@ -29,9 +29,8 @@ MAX_LABELS = 1_000
 
 T = TypeVar("T")
 
-_FLAGS: dict[str, bool] = dict.fromkeys(("true", "yes", "y", "t", "1"), True) | dict.fromkeys(
-    ("false", "no", "n", "f", "0"), False
-)
+_FLAGS: dict[str, bool] = dict.fromkeys(("true", "yes", "y", "t", "1"), True)
+_FLAGS |= dict.fromkeys(("false", "no", "n", "f", "0"), False)
 _NO_VALUE = ("n/a", "#n/a", "na", "nan", "null", "none", "-", "–", "—")
 """What stands for an empty cell in a column of numbers, dates or flags."""
 _FORMULA_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)|#{4,}")

@@ -29,7 +29,7 @@ def _digits_pattern(mark: str, separator: str) -> re.Pattern[str]:
 
 _DIGITS = {POINT: _digits_pattern(".", ","), COMMA: _digits_pattern(",", ".")}
 _AROUND_DIGITS = re.compile(r"(\D*?)((?:(?<![^\W\d])[.,])?\d(?:.*\d)?)(\D*)")
-_CURRENCY_WORD = re.compile(r"[A-Z]{3}|(?:kr|Kr|Fr|Rs)\.?|zł|Kč|Ft|lei|R|円|元")
+_CURRENCY_WORD = re.compile(r"[A-Z]{3}|(?:kr|Kr|Fr|Rs)\.?|zł|Kč|Ft|lei|円|元")
 _NUMERIC_DATE = re.compile(r"(\d{1,4})([-/. ]) ?(\d\d?)\2 ?(\d{1,4})\.?(?:(?:,? +|T)(\d.*))?")
 
 
@@ -42,7 +42,8 @@ def split_number(text: str) -> tuple[int, str, str] | None:
     signs, unit = re.sub(r"[^-+()]", "", around), re.sub(r"[-+()]", "", around).strip()
     has_symbol = len(unit) <= 3 and any(unicodedata.category(character) == "Sc" for character in unit)
     is_known_unit = unit in ("", "%") or has_symbol or _CURRENCY_WORD.fullmatch(unit)
-    if signs not in ("", "+", "-", "()") or not is_known_unit or " " in unit:
+    is_code = unit.isascii() and unit.isalpha() and found[1] in (unit, f"{unit}-") and found[2].isdigit()
+    if is_code or signs not in ("", "+", "-", "()") or not is_known_unit or " " in unit:
         return None
     return -1 if signs in ("-", "()") else 1, found[2], unit
 

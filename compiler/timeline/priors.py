@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from decimal import Decimal
 
-from ..language import syntax
-from ..language.diagnostics import SpecError, spec_error
+from ..language import dates, syntax, types
+from ..language.diagnostics import Report, SpecError, spec_error
+from ..language.evaluate import EvaluationError, evaluator
+from ..language.typecheck import Scope
 from ..tables import field_types
-from ..tables.distributions import Numbers, Plain, Several
+from ..tables.distributions import Dates, Numbers, Plain, Several, Weighted
 
-Single = bool | int | str | Decimal
+Single = bool | int | str | Decimal | date
 Sampled = Single | list[Single]
 """A value as expressions see it."""
 
@@ -53,6 +56,9 @@ class Prior:
 
     def _single(self, rng: random.Random) -> Single:
         cell = self.domain.sample(rng)
+        assert cell is not None
+        if isinstance(self.domain, Dates):
+            return dates.PARSERS["datetime" if self.domain.with_time else "date"](str(cell))
         is_decimal = isinstance(self.domain, Numbers) and self.domain.decimal
         return Decimal(cell) if is_decimal else cell
 
@@ -63,6 +69,22 @@ def read_prior(node: syntax.Expr) -> Prior | None:
     if isinstance(domain, Several) and isinstance(domain.item, Plain):
         return Prior(domain.item, (domain.low, domain.high))
     return Prior(domain) if isinstance(domain, Plain) else None
+
+
+def read_listed_prior(node: syntax.Call, scope: Scope) -> tuple[types.Type, Prior]:
+    """`one_of([50, 75, 100])`: the type of the values, each of which is as likely as the next."""
+    if len(node.arguments) != 1 or node.keywords:
+        raise field_types.bad_arguments(node, "one_of")
+    report = Report()
+    term, item = replace(scope, report=report).list_of(node.arguments[0])
+    report.raise_if_any()
+    try:
+        values = evaluator(term)({})
+    except EvaluationError as error:
+        raise spec_error("no-value", node.span, f"this has no value: {error}", "Write the values.") from None
+    if not values or isinstance(item, types.ListOf | types.Maybe):
+        raise field_types.bad_arguments(node, "one_of")
+    return item, Prior(Weighted(tuple(values), (1.0,) * len(values)))
 
 
 def without_value(param: syntax.Declaration) -> SpecError:

@@ -14,7 +14,7 @@ from ...language.diagnostics import Report, spec_error
 from ...language.evaluate import EvaluationError
 from ...tables.check import TABLE, check_tables
 from ...tables.dependencies import check_structure
-from ..documents import WRITTEN, write_documents
+from ..documents import POLICY, REQUESTS, write_documents
 from ..episode import Hidden, PolicyState, Visible
 from ..examples import check_example
 from ..model import PolicyStart, ServeBounds, ServePlan, TaskPlan
@@ -102,7 +102,13 @@ class _Checker:
         self._types = {name: p.type if p else types.UNKNOWN for name, p in self._params.items()}
         scope = self._scope = catalog.scope.having(self._types)
         self._check_shadowing()
-        self._rules = self._each("rule", lambda r: check_rule(r, scope, self._signatures, self._vocabulary))
+        self._has_own_policy = any(document.label.id == POLICY for document in block.all("document"))
+        self._rules = self._each(
+            "rule",
+            lambda r: check_rule(
+                r, scope, self._signatures, self._vocabulary, needs_says=not self._has_own_policy
+            ),
+        )
         self._documents = self._each("document", self._document)
         self._mechanisms = self._each("mechanism", lambda mechanism: check_mechanism(mechanism, catalog))
         self._phrases = _valid(self._each("phrase", lambda phrase: check_phrase(phrase, catalog.scope)))
@@ -174,7 +180,7 @@ class _Checker:
     def _document(self, document: syntax.Declaration) -> ir.Term:
         name = document.label
         assert document.value is not None
-        if name.id in WRITTEN:
+        if name.id == REQUESTS:
             message = f"the compiler writes the document `{name.id}`"
             raise spec_error("reserved", name.span, message, "Choose another name.")
         return self._scope.check(document.value, types.TEXT)
@@ -199,6 +205,25 @@ class _Checker:
         if not self._tasks:
             hint = f"Add one: `{_FORMS['task'].example}`."
             self._report.error("missing", label.span, f"`{label.id}` has no task", hint)
+        if self._has_own_policy:
+            self._check_documented_values()
+        else:
+            self._check_params_are_stated()
+
+    def _check_documented_values(self) -> None:
+        """The author's policy is taken to give each param its `documented` value, so that must be known."""
+        in_holes = self._params_in(_valid(self._documents).values())
+        read = [each.rule.when for each in _valid(self._rules).values() if each.documented]
+        read += (term for task in _valid(self._tasks).values() for term in task.kind.due)
+        for name in (declaration.label for declaration in self._block.all("param")):
+            param = self._params[name.id]
+            is_unknown = param and param.is_sampled and not param.documented and name.id not in in_holes
+            if is_unknown and name.id in self._params_in(read):
+                message = f"`{name.id}` is sampled, so the document `{POLICY}` cannot be right about it"
+                hint = "Add `{ documented = … }`, with the value that the document gives."
+                self._report.error("undocumented", name.span, message, hint)
+
+    def _check_params_are_stated(self) -> None:
         tasks, rules = _valid(self._tasks).values(), _valid(self._rules).values()
         texts = [*_valid(self._documents).values(), *(task.because for task in tasks if task.because)]
         stated = self._params_in([*texts, *(each.rule.says for each in rules if each.documented)])
@@ -210,9 +235,10 @@ class _Checker:
                         "undocumented", each.says_span, message, f"Put `{{{name}}}` in this text."
                     )
         for task in tasks:
-            for name in self._params_in([task.kind.answer] if task.kind.answer else []):
+            for name in self._params_in(task.kind.due):
                 if name not in stated:
-                    message = f"the answer of `{task.kind.name}` reads `{name}`, but no document gives it"
+                    part = "answer" if task.kind.answer else "request"
+                    message = f"the {part} of `{task.kind.name}` reads `{name}`, but no document gives it"
                     hint = f"Put `{{{name}}}` in a `document`."
                     self._report.error("undocumented", task.arguments.span, message, hint)
 
@@ -241,6 +267,7 @@ class _Checker:
             priors={name: param.prior for name, param in _valid(self._params).items() if param.prior},
             lengths=timeline.lengths,
             serving_total=timeline.serving_total,
+            sampling=timeline.sampling,
         )
 
     def _start(self, state: PolicyState) -> PolicyStart:
@@ -257,7 +284,7 @@ class _Checker:
         every, params = _valid(self._rules).values(), _valid(self._params)
         rules = tuple(each.rule for each in every if each.documented)
         read = [term for rule in rules for term in (rule.when, rule.says)]
-        read += (task.kind.answer for task in tasks if task.kind.answer)
+        read += (term for task in tasks for term in task.kind.due)
         given = {each.rule.reason for each in every}
         given |= {task.kind.refusal[1] for task in tasks if task.kind.refusal}
         values = {name: param.documented or param.value for name, param in params.items()}

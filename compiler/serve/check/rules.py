@@ -19,7 +19,7 @@ from ...tables import field_types
 from ...tables.catalog import Catalog
 from ...tables.check import of_row
 from ...timeline.check import name_or_any
-from ...timeline.priors import Prior, read_prior, without_value
+from ...timeline.priors import Prior, read_listed_prior, read_prior, without_value
 from ..changes import literal
 from ..episode import FEELINGS, Feeling, PolicyRule, TasteProfile, ValueTaste
 from .actions import Signature
@@ -82,10 +82,14 @@ class _ParamAttributes(Attributes):
 class _RuleAttributes(Attributes):
     when: Expression
     then: Word
-    says: Expression
+    says: Expression | None = None
     reason: Word | None = None
     documented: Flag = True
     active: Flag = True
+
+
+class _StatedRuleAttributes(_RuleAttributes):
+    says: Expression  # type: ignore
 
 
 class _MechanismAttributes(Attributes):
@@ -117,7 +121,10 @@ def constant(node: syntax.Expr, wanted: types.Type, scope: Scope) -> Term:
 
 def check_param(declaration: syntax.Declaration, scope: Scope) -> ServeParam:
     stated = Block(declaration, scope.report).read(_ParamAttributes).documented
-    if declaration.type:
+    if isinstance(declaration.type, syntax.Call) and declaration.type.function.id == "one_of":
+        kind, prior = read_listed_prior(declaration.type, scope)
+        kind = _widened(kind, scope)
+    elif declaration.type:
         kind = field_types.type_of(field_types.read_type(declaration.type, ()).kind)
         prior = read_prior(declaration.type)
     elif declaration.value:
@@ -143,12 +150,17 @@ def _widened(found: types.Type, scope: Scope) -> types.Type:
 
 
 def check_rule(
-    declaration: syntax.Declaration, scope: Scope, actions: Mapping[str, Signature], vocabulary: Vocabulary
+    declaration: syntax.Declaration,
+    scope: Scope,
+    actions: Mapping[str, Signature],
+    vocabulary: Vocabulary,
+    *,
+    needs_says: bool,
 ) -> CheckedRule:
-    """`scope` holds the params."""
+    """`scope` holds the params. A rule needs no `says` where the author has written the policy."""
     assert declaration.type is not None
     report = scope.report
-    given = Block(declaration, report).read(_RuleAttributes)
+    given = Block(declaration, report).read(_StatedRuleAttributes if needs_says else _RuleAttributes)
     covered = attributes.items(declaration.type, lambda node: attributes.one_of(node, actions, "an action"))
     if not covered:
         raise spec_error("missing", declaration.type.span, "this rule covers no action", "Name at least one.")
@@ -160,9 +172,19 @@ def check_rule(
     elif given.reason:
         report.error("misplaced", given.reason.span, "a rule that allows gives no reason", "Remove it.")
     inside = scope.having(_common_parameters([actions[name] for name in covered], given.when))
-    when, says = inside.check(given.when, types.FLAG), scope.check(given.says, types.TEXT)
+    when = inside.check(given.when, types.FLAG)
+    says = scope.check(given.says, types.TEXT) if given.says else _quoted_condition(given.when, when, scope)
     rule = PolicyRule(declaration.label.id, tuple(dict.fromkeys(covered)), when, says, verdict, reason)
-    return CheckedRule(rule, given.documented, given.active, given.says.span)
+    return CheckedRule(rule, given.documented, given.active, (given.says or given.when).span)
+
+
+def _quoted_condition(node: syntax.Expr, when: Term, scope: Scope) -> Term:
+    """What a rule with no `says` says: its condition as it is written, and the values of its params."""
+    parts: list[Term] = [ir.Const(f"When {node.span.text}")]
+    params = [name for name in ir.variables(when) if name in scope.variables]
+    for position, name in enumerate(params):
+        parts += (ir.Const(f"{' and' if position else ', where'} {name} is "), ir.Var(name))
+    return ir.Text((*parts, ir.Const(".")))
 
 
 def _reason(name: syntax.Name, given: syntax.Name | None, vocabulary: Vocabulary, scope: Scope) -> str:

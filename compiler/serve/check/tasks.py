@@ -22,6 +22,7 @@ from ...tables.schema import Kind, Table, TableField
 from ..episode import ActionParameter, Pitch, TaskKind
 from ..model import Phrase, TaskPlan
 from .actions import CALL, Signature, distinct_parameters, read_parameters
+from .request_params import check_request_params
 from .rules import ServeMechanism, Vocabulary
 
 MAX_WORDINGS = 60
@@ -208,7 +209,7 @@ class _Arguments:
 
 
 def check_task(declaration: syntax.Declaration, context: TaskContext) -> TaskPlan:
-    """Params are in scope only for the answer: what is asked never depends on the policy."""
+    """Params are in scope only for the request and the answer: what is asked never depends on the policy."""
     report = context.scope.report
     block = Block(declaration, report, {"require": Form("require count(o.items) > 1")})
     arguments = _Arguments(declaration, context)
@@ -262,10 +263,13 @@ def _kind(kind: TaskKind, given: _TaskAttributes, scope: Scope, context: TaskCon
         return TaskKind(kind.name, kind.parameters, refusal=read_refusal(given.outcome, context.vocabulary))
     if given.judge:
         return TaskKind(kind.name, kind.parameters, pitch=_pitch(given.judge, given.length, scope, context))
-    request = given.request and check_request(given.request, replace(scope, functions=context.actions))
+    scope, request = replace(scope.having(context.params), functions=context.actions), None
+    if given.request:
+        request = check_request(given.request, scope)
+        check_request_params(request, context.params, context.actions, given.request.span)
     if given.answer is None:
         return TaskKind(kind.name, kind.parameters, request)
-    scope = replace(scope.having(context.params), functions={**context.actions, "allowed": _allowed})
+    scope = replace(scope, functions={**context.actions, "allowed": _allowed})
     answer, found = scope.infer(given.answer)
     answer_kind = field_types.kind_of(found)
     if found != types.UNKNOWN and (answer_kind is None or answer_kind.item or answer_kind.optional):

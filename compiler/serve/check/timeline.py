@@ -17,7 +17,7 @@ from ...timeline.lengths import Length, fit_lengths, read_length
 from ...timeline.model import WindowPlan
 from ...timeline.priors import without_prior
 from ..episode import PolicyState, ServeWindow
-from ..model import NumberRange, ParamValue, ServeWindowPlan
+from ..model import QUOTAS, SAMPLINGS, NumberRange, ParamValue, ServeWindowPlan
 from .rules import constant
 
 MAX_TASKS = 100_000
@@ -31,6 +31,9 @@ _NO_TASKS = Length(0, 0)
 
 class _TimelineAttributes(Attributes):
     serve: _Tasks | None = None
+    sampling: Annotated[str, reader(lambda node: attributes.one_of(node, SAMPLINGS, "a way to sample"))] = (
+        QUOTAS
+    )
     hidden: Share | None = None
 
 
@@ -119,6 +122,7 @@ class ServeTimeline:
     lengths: tuple[Length, ...]
     """The serving tasks that each window can have. The `windows` have the most."""
     serving_total: int | None
+    sampling: str
 
 
 def check_timeline(
@@ -142,6 +146,10 @@ def check_timeline(
         with report.gathering():
             own = Block(line, report)
             sizes = own.read(_WindowAttributes)
+            quota = own.written.get("hidden") or block.written.get("hidden")
+            if quota and given.sampling != QUOTAS:
+                message = f"`sampling = {given.sampling}` has no quotas"
+                report.error("misplaced", quota.name.span, message, "Remove `hidden`, or `sampling`.")
             change = planned.changes[-1].span if planned.changes else None
             plans.append(_window(own, sizes, block, given.hidden, change, shares))
         stated[planned.name] = sizes
@@ -160,7 +168,7 @@ def check_timeline(
         report.error(
             "too-many", declaration.label.span, message, "Shorten it, and compile more episodes instead."
         )
-    return ServeTimeline(tuple(windows), tuple(plans), changes, lengths, given.serve)
+    return ServeTimeline(tuple(windows), tuple(plans), changes, lengths, given.serve, given.sampling)
 
 
 def _window(

@@ -6,7 +6,7 @@ previous window's policy gives the wrong outcome. Whatever a test task depends o
 serving tasks. And no constant answer may score well. So the sampler first decides what each task is to show,
 and then builds rows that show it.
 
-A *component* is what can decide a task: a rule, a param that an answer reads, or a taste profile. A *coverage
+A *component* is what can decide a task: a rule, a param that a task reads, or a taste profile. A *coverage
 target* is one thing that a task can show, such as "a refund, hidden, in which the rule `over_limit` holds,
 next to its threshold".
 
@@ -21,7 +21,8 @@ From the outside in:
     local_search.py         changes the candidate's cells until those constraints are met
 
 `targets.py` lists a window's targets, less those that `feasibility.py` rules out by logic alone.
-`constraints.py` has the form of a constraint.
+`constraints.py` has the form of a constraint. `natural.py` takes the place of all this for a timeline that
+asks for no quotas.
 
 Three decisions explain most of the code:
 

@@ -54,8 +54,10 @@ class ConstraintBuilder:
             # An alternative is only considered when those before it are blocked.
             for call in earlier:
                 self._block(search, call)
-        elif target.component and kind.answer:
-            self._separate_answers(search, kind, target)
+        elif target.component:
+            self._separate_arguments(search, lines, target)
+            if kind.answer:
+                self._separate_answers(search, kind, target)
         for call in itertools.chain.from_iterable(lines):
             if call is not chosen:
                 self._isolate(search, call, target)
@@ -168,11 +170,35 @@ class ConstraintBuilder:
             if not (target.hidden and rule is target.rule):
                 search.force(constraint)
 
+    def _other_policy(self, target: CoverageTarget) -> Policy:
+        """The policy that a target's task is to tell from the truth."""
+        if target.changed and self._policies.previous:
+            return self._policies.previous
+        return self._policies.documents
+
+    def _separate_arguments(
+        self, search: LocalSearch, lines: list[list[Host]], target: CoverageTarget
+    ) -> None:
+        """Have a call allowed, with an argument that a param makes different under the other policy."""
+        truth, other = self._policies.truth, self._other_policy(target)
+        calls = [call for line in lines for call in line if target.component in ir.variables(call)]
+        if not calls:
+            return
+        call = self._stream.choice(calls)
+
+        def difference() -> TaskConstraint:
+            arguments = Items(call.arguments)
+            sides = tuple(ir.substitute(arguments, policy.terms) for policy in (truth, other))
+            return to_constraint(Apply("!=", sides))
+
+        search.force(self._cached((call, other), difference))
+        for rule in self._rules_on(call):
+            if rule.verdict:
+                search.force(self._rule_constraint(call, rule, truth, False))
+
     def _separate_answers(self, search: LocalSearch, kind: TaskKind, target: CoverageTarget) -> None:
         """Make one of an answer's tests on a param come out differently under the other policy."""
-        truth, other = self._policies.truth, self._policies.documents
-        if target.changed and self._policies.previous:
-            other = self._policies.previous
+        truth, other = self._policies.truth, self._other_policy(target)
 
         def disagreements() -> list[TaskConstraint]:
             terms = ir.walk(self._over_arguments(kind, kind.answer))

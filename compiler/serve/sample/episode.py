@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -14,9 +15,10 @@ from ...tables.sample import RowSampler
 from ..certificate import best_constant, check_rules, check_tasks, least_evidence
 from ..describe import describe_rule
 from ..episode import PHASES, ServeEpisode, ServeTask, Tag
-from ..model import ServePlan
+from ..model import QUOTAS, ServePlan
 from ..policy import in_force
 from ..sample_timeline import is_random, sample_timeline
+from .natural import natural_stream
 from .quotas import AnswerCounts, PhaseSampler
 from .rejection import SamplingContext
 from .window import WindowSampler
@@ -32,8 +34,10 @@ _SAMPLED_STARTS = 40
 def sample_episode(plan: ServePlan, key: SampleKey) -> ServeEpisode:
     """Raises `SpecError`, with what rejected most samples, if no stream meets the quotas and certificate."""
     failures: list[SpecError] = []
-    has_shared_rows = any(table.shared for table in plan.tables.values())
-    for resolved in resolved_plans(plan, key.stream("timeline")):
+    has_shared_rows = any(table.shared and not table.file for table in plan.tables.values())
+    # Without quotas no choice is unlucky, and sampling again would only repeat the error.
+    timelines = islice(resolved_plans(plan, key.stream("timeline")), None if plan.sampling == QUOTAS else 1)
+    for resolved in timelines:
         for attempt in range(_WORLDS if has_shared_rows else 1):
             rows = RowSampler(plan.plans, key.stream(f"stream/{attempt}"))
             try:
@@ -71,6 +75,8 @@ def check_wording(plan: ServePlan) -> None:
 
 def _stream(context: SamplingContext, key: SampleKey) -> ServeEpisode:
     plan = context.plan
+    if plan.sampling != QUOTAS:
+        return natural_stream(context, key)
     check_tasks(context)
     windows = [WindowSampler(context, index) for index in range(len(plan.windows))]
     check_rules(windows)

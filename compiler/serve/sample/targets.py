@@ -59,11 +59,11 @@ def possible_targets(kind: TaskKind, policies: WindowPolicies) -> Iterator[Cover
         for limit in (None, *limits):
             for holds, hidden, changed in _possible_cases(rule, policies, limit):
                 yield CoverageTarget(kind.name, hidden, rule.name, rule, holds, changed, limit)
-    if kind.answer:
-        for param in policies.revised(kind.answer, policies.documents):
-            yield CoverageTarget(kind.name, hidden=True, component=param)
-    if kind.answer and policies.previous:
-        for param in policies.revised(kind.answer, policies.previous):
+    due = ir.Items(kind.due)
+    for param in policies.revised(due, policies.documents):
+        yield CoverageTarget(kind.name, hidden=True, component=param)
+    if policies.previous:
+        for param in policies.revised(due, policies.previous):
             for hidden in (True, False):
                 yield CoverageTarget(kind.name, hidden, param, changed=True)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 from .. import options
 
@@ -18,14 +19,25 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("name")
 @options.protocol
-def new(name: str, protocol: str) -> None:
+@click.option("--from", "data", metavar="FILE", help="Your own cases (CSV, JSON or xlsx), for a serve spec.")
+@click.pass_context
+def new(context: click.Context, name: str, protocol: str, data: str | None) -> None:
     """Write a commented starter spec to NAME.drift."""
     from ....compiler import InputError
-    from ....compiler.datasets.bundled import starter
+    from ....compiler.datasets.bundled import check_scenario_name, starter
     from ..display.console import note
 
     path = Path(name.removesuffix(".drift") + ".drift")
-    text = starter(path.stem.replace("-", "_"), protocol)
+    scenario = path.stem.replace("-", "_")
+    if data is None:
+        text = starter(scenario, protocol)
+    else:
+        from ....compiler.serve.starter import starter_from
+
+        if protocol != "serve" and context.get_parameter_source("protocol") != ParameterSource.DEFAULT:
+            raise click.UsageError("--from writes a serve spec. Leave out --protocol.")
+        check_scenario_name(scenario, "serve")
+        text = starter_from(scenario, Path(data), path.parent)
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
@@ -42,6 +54,7 @@ def check(specs: tuple[str, ...], seed: int, as_json: bool) -> None:
     """Report a spec's errors, run its examples and sample a trial episode."""
     from .... import compiler
     from ....compiler.datasets.resolve import locate
+    from ....compiler.episode import UNMET
     from ...formatting import counted
     from ..display.console import note, say, say_json
 
@@ -57,6 +70,8 @@ def check(specs: tuple[str, ...], seed: int, as_json: bool) -> None:
         if not as_json:
             sampled = ", ".join(f"{episode.scenario} ({episode.protocol})" for episode in episodes)
             say(f"{spec}: ok: {sampled or 'nothing to play: a scenario with no `timeline` is only a base'}")
+            for episode in (each for each in episodes if each.certificate.get(UNMET)):
+                note(f"{episode.scenario} would not be certified. To see why: driftlab preview {spec}")
     if as_json:
         say_json({"schema": 1, "diagnostics": diagnostics, "scenarios": trials})
     elif diagnostics:

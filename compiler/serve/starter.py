@@ -1,0 +1,172 @@
+"""A starter spec around a user's file of cases: its columns typed, and a made-up rule to replace."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from pathlib import Path
+from string import Template
+
+from ..errors import InputError
+from ..files import read_data
+from ..importers.tabular import column_key, read_table
+from ..language.data_files import MAX_DATA_BYTES, is_below
+from ..language.parser import is_name
+from ..tables.check import MAX_FIELDS
+from ..tables.columns import Column
+from ..tables.from_file import read_rows
+from ..tables.inference import InferredColumn, infer
+
+_MOST_TASKS = 120
+_FEWEST_FOR_A_CHANGE = 8
+
+_SPEC = Template("""\
+# A serve scenario over your own cases. The fields come from the file. The rest is an example to replace.
+# `driftlab check` finds errors in this file, and `driftlab preview` shows the tasks beside the truth.
+
+scenario $name: serve {
+  role     = "You approve or refuse cases."
+  verdicts = [refuse]                 # each is a tool that takes a reason
+
+  # To give the agent your own handbook in place of a list of the rules:
+  # document policy = file("handbook.md")
+
+  # The agent can read every field. Remove any that gives the outcome away.
+  table case {
+    rows = file($path)
+$fields
+    field $done: flag = false         # not in the file: every row starts with this value
+  }
+
+  tool get_case: lookup(case)
+  action approve(c: case) { set c.$done = true }
+
+$policy
+
+  task decide(c: case) { request = approve(c); says = "Please decide case {c}." }
+
+  timeline {
+    sampling = shuffled               # each row once; `natural` keeps the file's order
+$windows
+  }
+}
+""")
+_POLICY = Template("""\
+  param $declared = $first
+  rule $rule: approve {
+    when = $condition
+    then = refuse
+    says = "Refuse a case whose $field $relation {$param}."
+  }""")
+_NO_POLICY = '  # rule too_large: approve { when = c.amount > 100; then = refuse; says = "Not over 100." }'
+
+
+def starter_from(name: str, data: Path, folder: Path) -> str:
+    """The text of a spec for the file `data`, to be saved in `folder`. Raises `InputError`."""
+    table = read_table(str(data), read_data(data, max_bytes=MAX_DATA_BYTES), ())
+    path = Path(os.path.relpath(data, folder))
+    if not is_below(folder, path) or any(part.startswith(".") for part in path.parts):
+        raise InputError(
+            f"{data}: a spec reads only files in its folder or below, and no hidden ones. Copy it there."
+        )
+    rows = read_rows(str(data), table)
+    titles = table.header or [key for row in rows for key in row.values]
+    columns = [Column(rows, key, title) for key, title in {t.casefold(): t for t in titles}.items()]
+    typed = [found for found in map(infer, columns[: MAX_FIELDS - 1]) if found]
+    fields = _named(typed)
+    lines = _field_lines(fields)
+    if left_out := len(columns) - len(typed):
+        lines.append(f"    # Columns left out, as no type holds them or there are too many: {left_out}.")
+    policy, change = _example_policy(fields)
+    return _SPEC.substitute(
+        name=name,
+        path=_quoted(path.as_posix()),
+        fields="\n".join(lines),
+        done=_unused("approved", list(fields)),
+        policy=policy,
+        windows="\n".join(f"    {line}" for line in _windows(len(rows), change)),
+    )
+
+
+def _named(columns: Sequence[InferredColumn]) -> dict[str, InferredColumn]:
+    with_ids = next((column for column in columns if column.can_be_id), None)
+    fields = {"id": with_ids} if with_ids else {}
+    for found in columns:
+        if found is not with_ids:
+            name = "_".join(re.findall(r"[^\W_]+", column_key(found.column.title)))
+            name = next(each for each in (name, f"column_{name}", "column") if is_name(each))
+            fields[_unused(name, ["id", *fields])] = found
+    return fields
+
+
+def _unused(name: str, taken: Sequence[str]) -> str:
+    numbered = (f"{name}_{number}" for number in range(2, len(taken) + 3))
+    return next(each for each in (name, *numbered) if each not in taken)
+
+
+def _field_lines(fields: dict[str, InferredColumn]) -> list[str]:
+    width = max(map(len, fields), default=0) + 1
+    keys = [column_key(found.column.title) for found in fields.values()]
+    lines = []
+    for name, found in fields.items():
+        attributes = []
+        if column_key(name) != column_key(found.column.title) or keys.count(column_key(name)) > 1:
+            attributes.append(f"column = {_quoted(found.column.title)}")
+        if found.kind.optional:
+            attributes.append("optional = true")
+        if found.column.rounded:
+            attributes.append("rounded = true")
+        kind = "list(text)" if found.kind.item else found.kind.name
+        line = f"    field {name + ':':{width}} {'text' if name == 'id' else kind:8}"
+        if attributes:
+            line += f" {{ {'; '.join(attributes)} }}"
+        lines.append(f"{line}  # {found.remark}" if found.remark else line.rstrip())
+    return lines
+
+
+def _example_policy(fields: dict[str, InferredColumn]) -> tuple[str, str]:
+    """A rule on the column that best suits one, and a step that changes it. Amounts suit best."""
+    for wanted in ("decimal", "integer", "choice"):
+        for name, found in fields.items():
+            values = sorted({str(cell) for cell in found.cells if cell is not None})
+            if found.kind.name != wanted or name == "id" or len(values) < 2:
+                continue
+            if wanted == "choice":
+                param, rule, relation, condition = "barred", "barred_kind", "is", f"c.{name} == barred"
+                first, second = map(_quoted, values[:2])
+                declared = f"barred: choice({', '.join(map(_quoted, values))})"
+            else:
+                param, rule, relation, condition = "limit", "over_limit", "is above", f"c.{name} > limit"
+                values.sort(key=Decimal)
+                first, second = values[(len(values) - 1) // 3], values[len(values) * 2 // 3]
+                declared = param
+            if found.kind.optional:
+                condition = f"c.{name} != none and {condition}"
+            policy = _POLICY.substitute(
+                declared=declared,
+                param=param,
+                rule=rule,
+                field=name,
+                relation=relation,
+                condition=condition,
+                first=first,
+            )
+            return policy, f"set {param} = {second}"
+    return _NO_POLICY, ""
+
+
+def _windows(rows: int, change: str) -> Iterator[str]:
+    tasks = min(rows, _MOST_TASKS)
+    if not change or tasks < _FEWEST_FOR_A_CHANGE:
+        yield f"window only {{ serve = {tasks // 2}; test = {tasks - tasks // 2} }}"
+        return
+    sizes = f"{{ serve = {tasks // 2 - tasks // 6}; test = {tasks // 6} }}"
+    yield f"window first {sizes}"
+    yield f"change {{ {change} }}     # the documents go on giving the first value"
+    yield f"window second {sizes}"
+
+
+def _quoted(text: str) -> str:
+    return '"' + re.sub(r'(["\\{}])', r"\\\1", text).replace("\n", "\\n") + '"'
