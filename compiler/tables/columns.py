@@ -45,7 +45,7 @@ class BadCell(InputError):
 
 
 @dataclass(frozen=True)
-class Column:
+class FileColumn:
     """`key` is the column's name in the `rows`, and `title` what messages call it."""
 
     rows: Sequence[InputRow]

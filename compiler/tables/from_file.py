@@ -21,7 +21,7 @@ from ..language.attributes import Attributes, Flag, Text
 from ..language.diagnostics import Report, Span, spec_error
 from . import field_types
 from .catalog import FileRows, TablePlan
-from .columns import BadCell, Column, date_format, number_format
+from .columns import BadCell, FileColumn, date_format, number_format
 from .distributions import Children, Digits
 from .field_types import Declared
 from .ids import MAX_ID_LENGTH
@@ -91,7 +91,7 @@ class TableFile:
         return field_types.read_type(field.type, tables)
 
     @contextmanager
-    def reading(self, field: str) -> Iterator[Column]:
+    def reading(self, field: str) -> Iterator[FileColumn]:
         """The column of a field. An error in one of its cells is located at the field."""
         given = self._given.get(field, ColumnAttributes())
         title, span = given.column or field, self.span(field)
@@ -103,7 +103,7 @@ class TableFile:
             hint = f'Name it with `{{ column = "…" }}`. {suggest(title, alike or self._keys)}'
             raise spec_error("bad-data", span, message, hint)
         try:
-            yield Column(self.rows, alike[0], title, given.format, given.rounded)
+            yield FileColumn(self.rows, alike[0], title, given.format, given.rounded)
         except BadCell as error:
             raise spec_error("bad-data", span, error.message, error.hint) from None
 
@@ -190,7 +190,7 @@ def _own_ids(file: TableFile, table: str, owners: dict[str, str]) -> list[str]:
 def _fill(
     plan: TablePlan,
     field: TableField,
-    column: Column,
+    column: FileColumn,
     files: Mapping[str, TableFile],
     owners: Mapping[str, str],
 ) -> None:

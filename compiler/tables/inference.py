@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from .columns import AmbiguousCell, BadCell, Column
+from .columns import AmbiguousCell, BadCell, FileColumn
 from .ids import MAX_ID_LENGTH
 from .schema import Cell, Kind
 
@@ -15,7 +15,7 @@ _ID_WORDS = re.compile(r"(?i)(\b|_)(id|no|nr|number|ref|reference|key|code)\b|#"
 
 @dataclass(frozen=True)
 class InferredColumn:
-    column: Column
+    column: FileColumn
     kind: Kind
     cells: list[Cell]
     remark: str = ""
@@ -34,7 +34,7 @@ class InferredColumn:
         return len(ids) == len(texts) and (has_id_title or are_codes)
 
 
-def infer(column: Column) -> InferredColumn | None:
+def infer(column: FileColumn) -> InferredColumn | None:
     """None if no type can hold it. A column that has two readings stays text, with a remark."""
     as_text = _read(column, Kind("text"))
     if as_text is None:
@@ -56,7 +56,7 @@ def infer(column: Column) -> InferredColumn | None:
     return _as_choice(column, texts) or _as_rounded(column) or as_text
 
 
-def _read(column: Column, kind: Kind) -> InferredColumn | None:
+def _read(column: FileColumn, kind: Kind) -> InferredColumn | None:
     """The column as a kind, which is made optional if it must be. Raises `AmbiguousCell`."""
     try:
         cells = column.cells(Kind(kind.name, kind.members, item=kind.item, optional=not kind.item))
@@ -76,7 +76,7 @@ def _narrowed(found: InferredColumn, texts: set[str]) -> InferredColumn:
     return found
 
 
-def _as_choice(column: Column, texts: set[str]) -> InferredColumn | None:
+def _as_choice(column: FileColumn, texts: set[str]) -> InferredColumn | None:
     are_repeated = len(texts) <= min(_MOST_LABELS, len(column.rows) / 2)
     if not are_repeated or max(map(len, texts)) > MAX_ID_LENGTH:
         return None
@@ -86,8 +86,8 @@ def _as_choice(column: Column, texts: set[str]) -> InferredColumn | None:
         return None
 
 
-def _as_rounded(column: Column) -> InferredColumn | None:
-    found = _read(Column(column.rows, column.key, column.title, rounded=True), Kind("decimal"))
+def _as_rounded(column: FileColumn) -> InferredColumn | None:
+    found = _read(FileColumn(column.rows, column.key, column.title, rounded=True), Kind("decimal"))
     if found is None or all(cell is None for cell in found.cells):
         return None
     return InferredColumn(found.column, found.kind, found.cells, "has more than two decimal places")

@@ -54,7 +54,7 @@ BAD = [
         "held for none of 300",
         "ranges",
     ),
-    ('document ‸policy = "Be kind."', "reserved", "compiler writes", "another name"),
+    ('document ‸requests = "Be kind."', "reserved", "compiler writes", "another name"),
     (
         'rule ‸r: send { when = false; then = refuse; says = "{1 / (most - 20)}" }',
         "no-value",

@@ -32,7 +32,7 @@ def new(context: click.Context, name: str, protocol: str, data: str | None) -> N
     if data is None:
         text = starter(scenario, protocol)
     else:
-        from ....compiler.serve.starter import starter_from
+        from ....compiler.importers.starter import starter_from
 
         if protocol != "serve" and context.get_parameter_source("protocol") != ParameterSource.DEFAULT:
             raise click.UsageError("--from writes a serve spec. Leave out --protocol.")

@@ -15,7 +15,7 @@ from ..importers.tabular import column_key, read_table
 from ..language.data_files import MAX_DATA_BYTES, is_below
 from ..language.parser import is_name
 from ..tables.check import MAX_FIELDS
-from ..tables.columns import Column
+from ..tables.columns import FileColumn
 from ..tables.from_file import read_rows
 from ..tables.inference import InferredColumn, infer
 
@@ -73,7 +73,7 @@ def starter_from(name: str, data: Path, folder: Path) -> str:
         )
     rows = read_rows(str(data), table)
     titles = table.header or [key for row in rows for key in row.values]
-    columns = [Column(rows, key, title) for key, title in {t.casefold(): t for t in titles}.items()]
+    columns = [FileColumn(rows, key, title) for key, title in {t.casefold(): t for t in titles}.items()]
     typed = [found for found in map(infer, columns[: MAX_FIELDS - 1]) if found]
     fields = _named(typed)
     lines = _field_lines(fields)

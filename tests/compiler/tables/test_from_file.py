@@ -1,0 +1,226 @@
+"""Tables whose rows come from a file, as people save it."""
+
+import json
+from datetime import datetime
+
+import openpyxl
+import pytest
+
+from driftlab import compiler
+from driftlab.compiler.spec import Spec
+from tests.support.cli import driftlab, driftlab_json
+from tests.support.specs import diagnostics_of, episodes_of, write_spec
+
+FIELDS = """
+    field id: text { column = "Job No" }
+    field kind: choice
+    field net_cost: decimal
+    field day: date
+    field note: text { optional = true }
+"""
+SPEC = """
+scenario jobs: serve {
+  role = "You close jobs."
+  table job { rows = file("FILE"); FIELDS; field open: flag = true }
+  tool get_job: lookup(job)
+  action close(j: job) { set j.open = false }
+  task finish_job(j: job) { request = close(j); says = "Close {j}." }
+  timeline { sampling = natural; window only { test = 1 } }
+}
+"""
+CLEAN = (
+    "Job No,Kind,Net cost,Day,Note\n007,Tiles & grout,1250.50,2025-03-04,0042\n008,Paint,-3.00,2025-03-25,\n"
+)
+CELLS = {
+    "007": {
+        "kind": "Tiles & grout",
+        "net_cost": "1250.50",
+        "day": "2025-03-04",
+        "note": "0042",
+        "open": True,
+    },
+    "008": {"kind": "Paint", "net_cost": "-3.00", "day": "2025-03-25", "note": None, "open": True},
+}
+
+
+def spec_text(folder, content, fields=FIELDS, name="jobs.csv"):
+    if content is not None:
+        (folder / name).write_text(content, "utf-8")
+    return SPEC.replace("FILE", name).replace("FIELDS", fields)
+
+
+def cells_of(folder, *arguments, **options):
+    (episode,) = episodes_of(write_spec(folder, spec_text(folder, *arguments, **options)))
+    return {row.id: row.cells for row in episode.visible.rows}
+
+
+def column(values):
+    return "x,other\n" + "".join(f'"{value}",1\n' for value in values)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeffJobs, March\n\n" + CLEAN.replace("\n", "\r\n,,,,\r\n"),
+        "JOB NO;kind;net_cost;Day;Note\n007;Tiles & grout;1.250,50 €;04.03.2025;0042\n"
+        "008;Paint;-3 €;25.03.2025;\n",
+        'Job No,Kind,Net cost,Day,Note\n="007", Tiles & grout ,"$1,250.50",3/4/25,0042\n'
+        "008,Paint,($3),3/25/25\n",
+        "Job No\tKind\tNet cost\tDay\tNote\n007\tTiles & grout\t1\u202f250,5\t4 Mar 2025\t0042\n"
+        "008\tPaint\t\u22123\tMarch 25th, 2025\t\n",
+        '{"Job No": "007", "Kind": "Tiles & grout", "Net cost": 1250.5, "Day": "20250304", "Note": "0042"}\n'
+        '{"Job No": "008", "Kind": "Paint", "Net cost": -3, "Day": "25-Mar-25", "Note": null}\n',
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_clean_rows(tmp_path, content):
+    assert cells_of(tmp_path, content) == CELLS
+
+
+def test_a_workbook_gives_the_clean_rows_and_travels_with_the_spec(tmp_path):
+    book = openpyxl.Workbook()
+    book.worksheets[0].append(["Read me"])
+    sheet = book.create_sheet("March")
+    sheet.append(["Jobs"])
+    sheet.append(["Job No", "Kind", "Net cost", "Day", "Note"])
+    sheet.append([7, "Tiles & grout", 1250.5, datetime(2025, 3, 4), "0042"])
+    sheet.append([8, "Paint", -2.9999999999999996, datetime(2025, 3, 25)])
+    sheet["A3"].number_format = sheet["A4"].number_format = "000"
+    book.save(tmp_path / "jobs.xlsx")
+    assert cells_of(tmp_path, None, name="jobs.xlsx") == CELLS
+    stored = Spec(tmp_path / "spec.drift").text
+
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "jobs.xlsx")
+    (found,) = diagnostics_of(tmp_path, spec_text(tmp_path, None, name="jobs.xlsx"))
+    assert 'sheet = "March"' in found.message
+    (episode,) = compiler.check(stored)
+    assert {row.id: row.cells for row in episode.visible.rows} == CELLS
+
+
+@pytest.mark.parametrize(
+    ("field", "values", "cells"),
+    [
+        ('date { format = "DD/MM/YYYY" }', ["03/04/2025"], ["2025-04-03"]),
+        ('date { format = "%m%d%Y" }', ["03042025"], ["2025-03-04"]),
+        ("datetime", ["3/25/2025 2:05 PM", "2025-03-01"], ["2025-03-25 14:05:00", "2025-03-01 00:00:00"]),
+        ("datetime", ["2025-03-01T10:00+02:00", "1 Mar 2025 10:00 UTC+2"], ["2025-03-01 08:00:00"] * 2),
+        ('decimal { format = "1.234,56" }', ["1.250"], ["1250.00"]),
+        ("decimal { rounded = true }", ["0.125", "1.250"], ["0.13", "1.25"]),
+        ("decimal { optional = true }", ["N/A", "12,34,567.5", "USD 4"], [None, "1234567.50", "4.00"]),
+        ("integer", ["1,250", "007"], [1250, 7]),
+        ("digits(5)", ["2134"], ["02134"]),
+        ("flag", ["Yes", "FALSE"], [True, False]),
+        ("choice(on_hold, done)", ["On hold", "DONE"], ["on_hold", "done"]),
+        ("list(integer)", ["1; 2", "[3]", ""], [(1, 2), (3,), ()]),
+    ],
+)
+def test_a_column_is_read_by_its_type(tmp_path, field, values, cells):
+    assert [row["x"] for row in cells_of(tmp_path, column(values), f"field x: {field}").values()] == cells
+
+
+@pytest.mark.parametrize(
+    ("field", "values", "cause"),
+    [
+        ("date", ["05/05/2025", "03/04/2025"], "`03/04/2025` can be 2025-04-03 or 2025-03-04"),
+        ("date", ["25/03/2025", "03/25/2025"], "is not written like `25/03/2025` of line 2"),
+        ("date", ["2025-01-01", "March 2025"], "is not a date"),
+        ("date", ["2025-01-01", "45000"], "is not a date"),
+        ("date", ["2025-01-01", "2025-01-01 10:30"], "has a time"),
+        ("datetime", ["2025-01-01 10:00Z", "2025-01-01 10:00"], "time zone"),
+        ("decimal", ["3", "1.250"], "can be 1.25 or 1250"),
+        ("decimal", ["1.5", "2,5"], "is not written like `1.5`"),
+        ("decimal", ["$1", "€1"], "is in €, and earlier rows are in $"),
+        ("decimal", ["1", "5%"], "share of 1 or of 100"),
+        ("decimal", ["1", "0.125"], "more than two decimal places"),
+        ("decimal", ["1", "INV12"], "is not a number"),
+        ("integer(0..9)", ["1", "10"], "is not in 0..9"),
+        ("text", ["a", " "], "the cell is empty"),
+        ("text", ["a", "#REF!"], "spreadsheet's error"),
+        ("text { unique = true }", ["a", "a"], "line 2 too"),
+        ("choice", ["Paint", "paint"], "is nearly `Paint` of line 2"),
+    ],
+)
+def test_a_bad_or_ambiguous_cell_is_named(tmp_path, field, values, cause):
+    (found,) = diagnostics_of(tmp_path, spec_text(tmp_path, column(values), f"field x: {field}"))
+    assert "jobs.csv:3: in the column `x`, " in found.message
+    assert cause in found.message
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN.replace("008", "007"), "jobs.csv:3: in the column `Job No`, `007` is the id of line 2 too"),
+        (CLEAN.replace("Net cost", "Net costs"), "no column `net_cost`"),
+        (CLEAN.partition("\n")[0], "has no rows"),
+        ("PK\x03\x04 cut short", "cannot be read as a workbook"),
+    ],
+)
+def test_a_bad_file_is_named(tmp_path, content, cause):
+    (found,) = diagnostics_of(tmp_path, spec_text(tmp_path, content))
+    assert cause in found.message
+
+
+@pytest.mark.parametrize("name", ["../jobs.csv", "link.csv", ".env", "{outside}", "absent.csv"])
+def test_only_plain_files_in_the_specs_folder_are_read(tmp_path, name):
+    folder, outside = tmp_path / "specs", tmp_path / "jobs.csv"
+    folder.mkdir()
+    for path in (outside, folder / ".env"):
+        path.write_text(CLEAN, "utf-8")
+    (folder / "link.csv").symlink_to(outside)
+    (found,) = diagnostics_of(folder, spec_text(folder, None, name=name.format(outside=outside)))
+    assert found.code == "no-file"
+
+
+def test_rows_refer_to_those_of_another_file(tmp_path):
+    parts = """table part {
+      rows = file("parts.csv"); prefix = "P"; field id: text; field spare: part { optional = true }
+    }"""
+    text = spec_text(tmp_path, "id\n1\n2\n", "field id: text; field parts: many(part)")
+    text = text.replace("tool get_job", f"{parts}\ntool get_job")
+    (tmp_path / "parts.csv").write_text("id,job,spare\n1,2,\n2,2,1\n")
+    (episode,) = episodes_of(write_spec(tmp_path, text))
+    assert {row.id: row.cells for row in episode.visible.rows} == {
+        "1": {"open": True, "parts": ()},
+        "2": {"open": True, "parts": ("P1", "P2")},
+        "P1": {"job": "2", "spare": None},
+        "P2": {"job": "2", "spare": "P1"},
+    }
+    (tmp_path / "parts.csv").write_text("id,job,spare\n1,3,\n")
+    (found,) = diagnostics_of(tmp_path, text)
+    assert "parts.csv:2: in the column `job`, no `job` has the id '3'" in found.message
+
+
+@pytest.mark.parametrize(
+    ("content", "fields"),
+    [
+        (
+            "Export; March\n\nRef;if;2nd {try};Zip;Cost;Paid;Day;Approved\n"
+            + "".join(
+                f"A{n};{'ab'[n % 2]};{n or ''};0{n};{n},5;yes;0{n + 1}/02/2025;x{n}\n" for n in range(9)
+            ),
+            {
+                "column_if": "choice",
+                "column_2nd_try": "integer",
+                "zip": "text",
+                "cost": "decimal",
+                "paid": "flag",
+                "day": "text",
+                "approved": "text",
+                "approved_2": "flag",
+            },
+        ),
+        (
+            json.dumps([{"team": "ab"[n % 2], "at": f"2025-03-01 0{n}:00", "tags": ["x"]} for n in range(8)]),
+            {"team": "choice", "at": "datetime", "tags": "list", "approved": "flag"},
+        ),
+        ("remark\nonly one\n", {"remark": "text", "approved": "flag"}),
+    ],
+)
+def test_a_starter_has_the_files_columns_and_runs(tmp_path, monkeypatch, content, fields):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "cases.txt").write_text(content, "utf-8")
+    driftlab("new", "mine", "--from", "cases.txt")
+    (episode,) = compiler.check("mine.drift")
+    assert {field.name: field.kind.name for field in episode.visible.tables[0].fields} == fields
+    assert driftlab_json("run", "mine.drift", "--agent", "oracle")["runs"]
