@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
+
+from .timeline.feedback import PERFECT, FeedbackSettings
 
 UNMET = "unmet_demands"
 """In a certificate that is only reported: how many of its demands the episode does not meet."""
@@ -27,6 +29,13 @@ class BaseEpisode(Struct, frozen=True, kw_only=True, tag_field="protocol"):
     """What scores can be broken down by, such as `domain` and `family`."""
     certificate: dict[str, float]
     """The figures that showed it to be valid and learnable. Empty for an imported episode."""
+    feedback: FeedbackSettings | UnsetType = UNSET
+    """Stored only if it is imperfect. Episodes that differ in nothing else have the same tasks."""
+
+    @property
+    def reporting(self) -> FeedbackSettings:
+        """How scores are reported, whether or not that is stored."""
+        return PERFECT if self.feedback is UNSET else self.feedback
 
     @property
     def protocol(self) -> str:

@@ -30,7 +30,7 @@ class ProtocolCompiler(ABC):
     task_keyword: ClassVar[str]
     """The declaration that a scenario needs, beside a timeline, before there is anything to run."""
 
-    schedule_keywords: ClassVar[frozenset[str]] = frozenset({"timeline", "certificate"})
+    schedule_keywords: ClassVar[frozenset[str]] = frozenset({"timeline", "certificate", "feedback"})
     """A scenario that declares nothing but these is a base, there for others to extend."""
 
     drafting_advice: ClassVar[tuple[str, ...]] = ()

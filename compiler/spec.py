@@ -6,17 +6,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from msgspec import structs
+
 from .episode import BaseEpisode
 from .errors import closest
 from .language import attributes
 from .language.attributes import Attributes, Positive, Words
 from .language.blocks import Block, Form
 from .language.diagnostics import Report, SourceFile, Span, SpecError, spec_error
-from .language.inheritance import flatten
+from .language.inheritance import flatten, with_overrides
 from .language.loader import load
+from .language.overrides import parse_override
 from .language.parser import parse
-from .language.spec_text import SpecText
-from .language.syntax import Declaration, Name, Statement
+from .language.spec_text import Overrides, SpecText, override_lines
+from .language.syntax import Declaration, Name, Set, Statement
 from .registry import compiler_of
 from .scenario import SampleKey, Scenario
 
@@ -42,12 +45,15 @@ class Spec:
 
     What a dataset declares beside its splits extends each of its scenarios. The result is the scenario
     `dataset.scenario`, so that an episode's `scenario` is all that a worker or a fork needs to find it again.
+    `overrides` are `--set`s, which follow any that a stored text has. They apply to each scenario that is played.
     """
 
-    def __init__(self, origin: Path | SpecText) -> None:
+    def __init__(self, origin: Path | SpecText, overrides: Overrides = ()) -> None:
         self._module = load(origin)
         self._checked: dict[str, Scenario | None] = {}
-        self.text = self._module.text
+        stored = origin.overrides if isinstance(origin, SpecText) else ()
+        self.text = structs.replace(self._module.text, overrides=stored + override_lines(overrides))
+        self._overrides = [parse_override(line) for line in self.text.overrides]
 
     def names(self, kind: str, *, own: bool = False) -> list[str]:
         """The names of each `scenario` or `dataset` that the file can name, or declares itself."""
@@ -99,6 +105,9 @@ class Spec:
         """A base's timeline speaks of what it lacks, so it is checked in the scenarios that inherit it."""
         flat = self._flat(name)
         if not self.is_base(name):
+            report = Report()
+            flat = with_overrides(flat, self._overrides, report)
+            report.raise_if_any()
             return flat
         kept = (s for s in flat.body or () if not (isinstance(s, Declaration) and s.kind.id == "timeline"))
         return replace(flat, body=tuple(kept))
@@ -181,20 +190,23 @@ class Spec:
 
 def _amends(statement: Statement) -> bool:
     """Whether a statement of a dataset is meant for its scenarios. A misspelt `split` is not."""
+    if isinstance(statement, Set):
+        return True
     return isinstance(statement, Declaration) and not closest(statement.kind.id, ["split"])
 
 
-def check(source: str | Path | SpecText, seed: int = 0) -> list[BaseEpisode]:
+def check(source: str | Path | SpecText, seed: int = 0, *, set: Overrides = ()) -> list[BaseEpisode]:
     """Check all that a file declares, run its examples, and return a trial episode of each scenario.
 
     Args:
         source: The path of a `.drift` file, or the text of one and of all that it uses.
         seed: The seed of the trial episodes, and of whatever an example leaves open.
+        set: Attributes to change in each scenario, as for `compile`.
 
     Raises:
         SpecError: With every error that one pass can find.
     """
-    spec, report = Spec(source if isinstance(source, SpecText) else Path(source)), Report()
+    spec, report = Spec(source if isinstance(source, SpecText) else Path(source), set), Report()
     scenarios, datasets = spec.names("scenario", own=True), spec.names("dataset", own=True)
     if not scenarios and not datasets:
         file = source.entry if isinstance(source, SpecText) else str(source)

@@ -75,7 +75,7 @@ class Planned(_Data, frozen=True):
     position: int
     """Its place among the episodes of its source."""
     original: str | None = None
-    """The hash that it had before a fork changed its rules."""
+    """What pairs it with other runs: its hash before a fork changed its rules, and with perfect feedback."""
 
 
 class Resumed(_Data, frozen=True):

@@ -17,6 +17,7 @@ import anyio
 import gymnasium
 
 from .. import compiler
+from ..compiler.language.spec_text import Overrides
 from ..eventlog.encoding import safe
 from ..eventlog.messages import Message, Reply
 from ..eventlog.records import Action, Fault
@@ -54,14 +55,15 @@ class AnyText(gymnasium.Space[str]):
 class DriftEnv(gymnasium.Env[str, str]):
     """An observation is the whole prompt, and an action a reply that holds one JSON tool call.
 
-    The reward is a task's score from 0 to 1, given when it ends. A serve episode is its stream's serving
-    tasks, never its tests. `info` has the prompt as chat `messages`, and the typed `briefing` and
-    `observation`.
+    The reward is a task's score from 0 to 1, given when it ends, and is true under any `feedback`. A serve
+    episode is its stream's serving tasks, never its tests. `info` has the prompt as chat `messages`, and the
+    typed `briefing` and `observation`.
 
     Args:
         source: As for `run`.
         seed: The seed that the episodes are compiled with.
         episodes: How many episodes to compile for each scenario.
+        set: Attributes to change in each scenario, as for `run`.
         **protocol_options: The protocol's own options, such as `branch` or `mode`.
     """
 
@@ -71,10 +73,13 @@ class DriftEnv(gymnasium.Env[str, str]):
         *,
         seed: int = 0,
         episodes: int | None = None,
+        set: Overrides = (),
         **protocol_options: str | int | None,
     ) -> None:
         if not isinstance(source, compiler.Dataset):
-            source = compiler.compile(source, seed=seed, episodes=episodes)
+            source = compiler.compile(source, seed=seed, episodes=episodes, set=set)
+        elif set:
+            raise compiler.InputError("This dataset is compiled already. Give `set` to `compile` instead.")
         split = source.only_split()
         self._protocol = protocol_named(split.protocol)
         settings_type = self._protocol.settings_type

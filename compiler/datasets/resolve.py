@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import InputError, closest, suggest
+from ..language.spec_text import Overrides
 from . import storage
 from .bundled import bundled, bundled_file
 from .dataset import Dataset
@@ -18,7 +19,12 @@ if TYPE_CHECKING:
 
 
 def compile(
-    source: str | os.PathLike[str], *, seed: int = 0, episodes: int | None = None, workers: Workers = 1
+    source: str | os.PathLike[str],
+    *,
+    seed: int = 0,
+    episodes: int | None = None,
+    workers: Workers = 1,
+    set: Overrides = (),
 ) -> Dataset:
     """The episodes that a source names. A spec is checked now, and its episodes are sampled as they are read.
 
@@ -30,6 +36,8 @@ def compile(
             refuses it.
         workers: How many processes sample, or a `map` function that runs elsewhere and keeps the order.
             The episodes do not depend on it.
+        set: Attributes to change in each scenario: `{"feedback.noise": "10%"}`, or `PATH=VALUE` strings.
+            A compiled folder refuses it.
 
     Raises:
         SpecError: The spec has errors. Reading a split raises it too if sampling cannot satisfy the spec.
@@ -40,6 +48,8 @@ def compile(
     if os.path.isdir(base) and (Path(base, storage.MANIFEST).exists() or not bundled_file(base)):
         if episodes is not None:
             raise InputError(f"{base} is compiled already, so --episodes cannot apply. Use --limit.")
+        if set:
+            raise InputError(f"{base} is compiled already, so --set cannot apply. Give the spec instead.")
         return storage.read(Path(base), name)
 
     # A compiled folder needs neither the parser nor the checkers, which are slow to import.
@@ -47,7 +57,7 @@ def compile(
     from .generate import sampled_split
 
     path, declared = locate(base)
-    spec = Spec(path)
+    spec = Spec(path, set)
     recipes = [
         replace(recipe, episodes=episodes or recipe.episodes) for recipe in _pick(spec, base, declared, name)
     ]

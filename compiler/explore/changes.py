@@ -22,7 +22,7 @@ from ..language.vectorized import column_evaluator
 from ..timeline.changes import Choices
 from ..timeline.model import Change, ChangeStep, impossible
 from .episode import Direction, Factor, Family, HiddenRule, RuleEdit
-from .model import FAMILIES, Formula, Interval, Setting
+from .model import FAMILIES, Formula, Interval, Setting, is_shift
 from .sample_rules import RuleSampler, normalized, weighted
 
 _REDRAWS = 50
@@ -173,6 +173,8 @@ class _Resolver:
         name, (what, value) = self.step.name or "", self.step.value
         if isinstance(value, Formula):
             return formula_edit(name, self.step.value)
+        if what == "typical":
+            return RuleEdit("set", name, what=what, typical=(value.low, value.high))
         if what == "param":
             whole = self.sampler.mechanism.params[name].whole
             return RuleEdit("set", name, what=what, number=value.sample(self.choices.rng, whole=whole))
@@ -220,10 +222,10 @@ class _Resolver:
 
 def refitting(change: Change[Setting]) -> tuple[RuleEdit, ...]:
     """How a rule is fitted to the population after a change."""
-    verbs = [step.verb for step in change.steps]
+    verbs = [step.verb for step in change.steps if not is_shift(step)]
     if "recalibrate" in change.flags:
         return (RuleEdit("recalibrate"),)
-    if verbs[-1:] == ["restore"]:
+    if verbs[-1:] == ["restore"] or (change.steps and not verbs):
         return ()
     # Another family or number of factors puts the evidence on another scale, where old knots mean nothing.
     if {"switch", "introduce", "remove"}.intersection(verbs):
@@ -273,6 +275,8 @@ def rebalanced(rule: HiddenRule, kept: str | None = None) -> HiddenRule:
 
 
 def _assigned(rule: HiddenRule, edit: RuleEdit) -> HiddenRule:
+    if edit.typical:
+        return replace(rule, typical={**rule.typical, edit.name: edit.typical})
     if edit.what == "evidence":
         return replace(rule, evidence=edit.expression, text=edit.text)
     number = param_value(edit.expression, rule.params) if edit.expression else edit.number

@@ -11,7 +11,7 @@ from ..language.ir import Term
 
 Family = Literal["additive", "conjunctive", "disjunctive", "lexicographic", "formula"]
 Direction = Literal["rising", "falling"]
-Settable = Literal["param", "weight", "threshold", "band", "evidence"]
+Settable = Literal["param", "weight", "threshold", "band", "evidence", "typical"]
 
 Case = tuple[float, ...]
 """A value for each field, in the order of `Visible.fields`, with at most two decimals."""
@@ -85,6 +85,8 @@ class HiddenRule(Struct, frozen=True, omit_defaults=True):
     """A formula's expression over fields and `params`, and in `text` as it was written."""
     text: str = ""
     params: dict[str, float] = {}
+    typical: dict[str, tuple[float, float]] = {}
+    """The fields whose cases have shifted. It decides no action, but is restored along with the rule."""
 
 
 class RuleEdit(Struct, frozen=True, omit_defaults=True):
@@ -106,6 +108,7 @@ class RuleEdit(Struct, frozen=True, omit_defaults=True):
     expression: Term | None = None
     text: str = ""
     """New evidence as it was written."""
+    typical: tuple[float, float] | None = None
 
 
 class ExploreWindow(Struct, frozen=True, omit_defaults=True):
@@ -114,6 +117,8 @@ class ExploreWindow(Struct, frozen=True, omit_defaults=True):
     rule: HiddenRule
     edits: tuple[RuleEdit, ...] | None = None
     """They lead from the window before to `rule`. None stands for those that `implied_edits` gives."""
+    notice: Term | None = None
+    """What is posted at its start. `mechanism.notices` gives the text on show."""
 
 
 class Branch(Struct, frozen=True):

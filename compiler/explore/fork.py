@@ -7,6 +7,8 @@ import re
 from msgspec.structs import replace
 
 from ..errors import InputError
+from ..language.diagnostics import spec_error
+from ..language.evaluate import EvaluationError
 from ..scenario import SampleKey
 from ..timeline.fork import insert_change
 from ..timeline.lengths import locate
@@ -14,7 +16,8 @@ from ..timeline.model import Change, ResolvedWindow, WindowPlan
 from .changes import RuleSemantics
 from .episode import ExploreEpisode, ExploreWindow, Hidden
 from .implied_edits import implied_edits
-from .model import ExplorePlan, Setting
+from .mechanism import notices
+from .model import ExplorePlan, Setting, is_shift
 from .population import Population
 from .sample_rules import RuleSampler
 
@@ -31,19 +34,30 @@ def with_change(
     plan: ExplorePlan, episode: ExploreEpisode, batch: int, change: Change[Setting]
 ) -> ExploreEpisode:
     """The episode with a change in force from a batch on, and its own later changes made on top of that."""
+    for step in filter(is_shift, change.steps):
+        hint = "Put the shift in the spec's timeline, and run that."
+        raise spec_error("bad-change", step.span, "a fork keeps its cases, so they cannot shift", hint)
     hidden, position = _split(_with_edits(plan, episode.hidden), batch, episode.visible.cases)
     key = SampleKey(0, episode.id, None, batch)
     population = Population(plan.world, key.entropy("population"))
     rng = key.stream("fork")
     sampler = RuleSampler(plan.world, plan.mechanism, population, rng, prefers_correlated=True)
 
-    original = [ResolvedWindow(window.name, window.rule, window.edits or ()) for window in hidden.windows]
+    original = [
+        ResolvedWindow(window.name, window.rule, window.edits or (), window.notice)
+        for window in hidden.windows
+    ]
     semantics = RuleSemantics(sampler, change.span)
     changed = insert_change(semantics, original, position, change, rng, episode=episode.id)
     windows = tuple(
-        replace(window, rule=resolved.state, edits=resolved.edits)
+        replace(window, rule=resolved.state, edits=resolved.edits, notice=resolved.notice)
         for window, resolved in zip(hidden.windows, changed, strict=True)
     )
+    try:
+        notices(windows)
+    except EvaluationError as error:
+        message = f"after this change, a notice has no value: {error}"
+        raise spec_error("no-value", change.span, message, "Choose another value.") from None
     return replace(episode, certificate={}, hidden=replace(hidden, windows=windows))
 
 

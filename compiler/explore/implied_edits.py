@@ -14,7 +14,7 @@ from ..language.evaluate import EvaluationError
 from ..timeline.model import ChangeStep, WindowPlan
 from .changes import formula_edit, param_value, refitting
 from .episode import ExploreWindow, Factor, HiddenRule, RuleEdit
-from .model import Formula, Setting
+from .model import Formula, Setting, is_shift
 
 _ROUNDING = 1e-3
 """Weights are rounded after every edit, so ratios that differ by less than this are the same."""
@@ -52,7 +52,7 @@ def _formula_edits(
     edits: list[RuleEdit] = []
     params, evidence = dict(before.params), before.evidence
     for step in steps:
-        if step.name is None or step.value is None:
+        if step.name is None or step.value is None or is_shift(step):
             continue
         what, value = step.value
         if not isinstance(value, Formula):

@@ -6,13 +6,15 @@ Up to the best action only exactly rounded arithmetic is used, so it is the same
 from __future__ import annotations
 
 from collections.abc import Sequence
+from decimal import Decimal
 from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..language.vectorized import column_evaluator
-from .episode import Case, CaseField, Constraint, Factor, HiddenRule, Visible
+from ..timeline.notices import shown_notices
+from .episode import Case, CaseField, Constraint, ExploreWindow, Factor, HiddenRule, Visible
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
@@ -95,6 +97,19 @@ def utilities(rule: HiddenRule, visible: Visible, cases: Cases) -> Floats:
 def best_actions(rule: HiddenRule, visible: Visible, cases: Cases) -> Ints:
     """The index of each case's best action."""
     return best_at(scores(rule, visible.fields, cases), len(visible.actions))
+
+
+def notices(windows: Sequence[ExploreWindow]) -> list[str]:
+    """The notice on show in each window, or an empty text."""
+    return shown_notices((window.notice, exact_params(window.rule)) for window in windows)
+
+
+def exact_params(rule: HiddenRule) -> dict[str, int | Decimal]:
+    """A formula's params, as the holes of a text read them."""
+    return {
+        name: int(value) if value.is_integer() else Decimal(f"{value:.12g}")
+        for name, value in rule.params.items()
+    }
 
 
 def violated(visible: Visible, cases: Cases) -> list[Constraint | None]:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import random
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from ..language.attributes import Bounds
 from ..language.diagnostics import Span
 from ..language.ir import Term
 from ..timeline.lengths import Length
-from ..timeline.model import WindowPlan
+from ..timeline.model import ChangeStep, WindowPlan
 from ..timeline.priors import Prior
 from .episode import Branch, CaseField, Constraint, Direction, ExploreAction, Family, Settable
 
@@ -51,6 +55,11 @@ class CaseSpace:
 
     def field(self, name: str) -> CaseField:
         return next(field for field in self.fields if field.name == name)
+
+    def shifted(self, typical: Mapping[str, tuple[float, float]]) -> CaseSpace:
+        """The same space with other typical ranges for some fields."""
+        fields = (replace(field, typical=typical.get(field.name, field.typical)) for field in self.fields)
+        return dataclasses.replace(self, fields=tuple(fields))
 
 
 @dataclass(frozen=True)
@@ -112,6 +121,11 @@ class Setting(NamedTuple):
 
     what: Settable
     value: Interval | Formula
+
+
+def is_shift(step: ChangeStep[Setting]) -> bool:
+    """Whether a step moves the cases and leaves the rule."""
+    return step.value is not None and step.value.what == "typical"
 
 
 @dataclass(frozen=True)

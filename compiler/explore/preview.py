@@ -8,7 +8,7 @@ import numpy as np
 
 from ..scenario import Panel
 from .episode import Case, CaseField, ExploreEpisode, ExploreWindow
-from .mechanism import best_actions, describe, utilities
+from .mechanism import best_actions, describe, notices, utilities
 
 _SAMPLE = 4
 
@@ -44,9 +44,20 @@ def preview(episode: ExploreEpisode) -> list[Panel]:
         _policies(episode),
         _branches(episode),
     ]
+    if shown := _notices_and_shifts(episode):
+        panels.append(Panel("Notices and shifts", "", ("window", "notice", "typical"), shown))
     if episode.certificate:
         panels.append(Panel("Certificate", "", ("figure", "share"), list(episode.certificate.items())))
     return panels
+
+
+def _notices_and_shifts(episode: ExploreEpisode) -> list[tuple[str, str, str]]:
+    windows, rows = episode.hidden.windows, []
+    for window, notice in zip(windows, notices(windows), strict=True):
+        shifts = [f"{name} {low:.15g}..{high:.15g}" for name, (low, high) in window.rule.typical.items()]
+        if notice or shifts:
+            rows.append((window.name, notice, ", ".join(shifts)))
+    return rows
 
 
 def _field(field: CaseField) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ This is rejection sampling, in three stages.
    window's changes are then resolved and certified in turn, which also bounds the share of cases that flip.
    A rejected change is sampled again a few times before the search goes back to a new first rule, and after
    many first rules to a new population. If nothing passes, the most frequent rejection is the diagnostic.
+   The population is always the declared one: a shift of `typical` moves only the cases of stage 3.
 2. **Lengths.** Each window gets its number of batches.
 3. **Cases.** Each window has a fresh pool of cases, and each branch takes from it the share of flips that it
    asks for.
@@ -22,18 +23,20 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from ..language.diagnostics import SpecError, spec_error
 from ..scenario import SampleKey
 from ..timeline.changes import resolve_window
 from ..timeline.lengths import sample_lengths
 from ..timeline.model import RejectedSample, ResolvedWindow, WindowPlan
+from ..timeline.notices import check_notice
 from .certificate import Certified, Certifier, figures
 from .changes import RuleSemantics
-from .check.expressions import cost
 from .episode import Case, ExploreEpisode, ExploreWindow, Family, Hidden, HiddenRule, RuleEdit, Visible
+from .expressions import cost
 from .implied_edits import implied_edits
-from .mechanism import Floats, best_actions
+from .mechanism import Floats, best_actions, exact_params
 from .model import ExplorePlan, Formula, Setting, Variant
 from .population import Population, sample
 from .sample_rules import RuleSampler
@@ -95,9 +98,8 @@ def _stored_windows(
     windows: list[ExploreWindow] = []
     for planned, (resolved, _), length in zip(plan.timeline.windows, found, lengths, strict=True):
         is_implied = resolved.edits == implied_edits(planned, resolved.state, windows)
-        windows.append(
-            ExploreWindow(resolved.name, length, resolved.state, None if is_implied else resolved.edits)
-        )
+        edits = None if is_implied else resolved.edits
+        windows.append(ExploreWindow(resolved.name, length, resolved.state, edits, resolved.notice))
     return tuple(windows)
 
 
@@ -171,7 +173,17 @@ def _later_window(
     span = plan.changes[-1].span
     earlier = [window.resolved for window in found]
     resolved = resolve_window(RuleSemantics(sampler, span), plan, before.rule, earlier, sampler.rng)
+    check_notice(plan, exact_params(resolved.state))
+    if _keeps_rule(plan, before.rule, resolved.state):
+        return _CertifiedWindow(resolved, before._replace(rule=resolved.state, flips=None))
     return _CertifiedWindow(resolved, certifier.certify(resolved.state, plan.name, span, before))
+
+
+def _keeps_rule(plan: WindowPlan[Setting], before: HiddenRule, after: HiddenRule) -> bool:
+    """Whether a window's changes only post a notice or shift the cases, so that no case is meant to flip."""
+    if all(change.is_only_a_notice for change in plan.changes):
+        return True
+    return after.typical != before.typical and replace(after, typical=before.typical) == before
 
 
 def _budget(plan: ExplorePlan) -> int:
@@ -197,7 +209,9 @@ class _CaseSampler:
     def pool(self, window: ExploreWindow, size: int) -> Floats:
         """Fresh cases, with their fields in the order that the agent sees."""
         world = self._plan.world
-        cases = sample(world, self._sample_key.entropy(f"cases/{window.name}"), size)
+        cases = sample(
+            world.shifted(window.rule.typical), self._sample_key.entropy(f"cases/{window.name}"), size
+        )
         return cases[:, [world.fields.index(field) for field in self._visible.fields]]
 
     def later_cases(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 
 from ..errors import suggest
@@ -10,7 +10,8 @@ from ..registry import protocols
 from . import attributes
 from .blocks import identity, report_duplicate
 from .diagnostics import Report, spec_error
-from .syntax import Attribute, Declaration, Name, Statement
+from .overrides import overridden
+from .syntax import Attribute, Declaration, Name, Set, Statement
 
 
 def flatten(scenario: Declaration, scenarios: Mapping[str, Declaration]) -> Declaration:
@@ -27,8 +28,18 @@ def flatten(scenario: Declaration, scenarios: Mapping[str, Declaration]) -> Decl
     body: list[Statement] = []
     for generation in reversed(lineage):
         _merge(body, generation, report)
+        lines = [line for line in generation.body or () if isinstance(line, Set)]
+        body = list(with_overrides(replace(generation, body=tuple(body)), lines, report).body or ())
     report.raise_if_any()
     return replace(scenario, type=kind, body=tuple(body))
+
+
+def with_overrides(scenario: Declaration, lines: Iterable[Set], report: Report) -> Declaration:
+    """The scenario with each `set` carried out in order. One that fails is reported and left out."""
+    for line in lines:
+        with report.gathering():
+            scenario = overridden(scenario, line)
+    return scenario
 
 
 def _kind(scenario: Declaration, scenarios: Mapping[str, Declaration]) -> Name:
@@ -43,6 +54,8 @@ def _merge(body: list[Statement], scenario: Declaration, report: Report) -> None
     places = {identity(statement): place for place, statement in enumerate(body)}
     moves: list[tuple[Declaration, Attribute]] = []
     for statement in scenario.body or ():
+        if isinstance(statement, Set):
+            continue
         key = identity(statement)
         if key is not None and own.setdefault(key, statement) is not statement:
             report_duplicate(report, statement, own[key])

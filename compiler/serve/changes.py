@@ -15,6 +15,7 @@ from ..language.evaluate import EvaluationError, evaluator, written
 from ..language.ir import Term
 from ..timeline.changes import AppliedEdit, Choices, resolve_window
 from ..timeline.model import Change, ChangeStep, RejectedSample, ResolvedWindow, WindowPlan, impossible
+from ..timeline.notices import check_notice
 from ..timeline.priors import Prior, Sampled
 from .episode import Edit, Hidden, PolicyState, ServeWindow
 from .model import NumberRange, ParamValue
@@ -139,8 +140,9 @@ def resolve_policies(
     for plan in timeline:
         resolved.append(resolve_window(semantics, plan, state, resolved, rng, verify=_check_effect))
         state = resolved[-1].state
+        check_notice(plan, _values(state))
     return [
-        replace(window, state=found.state, edits=_without_implied(plan, found.edits))
+        replace(window, state=found.state, edits=_without_implied(plan, found.edits), notice=found.notice)
         for window, plan, found in zip(semantics.hidden.windows, timeline, resolved, strict=True)
     ]
 

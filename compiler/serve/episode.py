@@ -196,6 +196,8 @@ class ServeWindow(_Stored, frozen=True):
     test: int
     state: PolicyState
     edits: tuple[Edit, ...] = ()
+    notice: Term | None = None
+    """What is posted at its start. `policy.notices` gives the text on show."""
 
 
 class Tag(_Stored, frozen=True):

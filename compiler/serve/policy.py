@@ -9,6 +9,7 @@ from ..language.evaluate import Values, evaluator
 from ..language.ir import Term
 from ..tables.rows import Row
 from ..tables.schema import SELF
+from ..timeline.notices import shown_notices
 from .episode import FEELINGS, Feeling, Hidden, PolicyRule, TasteProfile, Visible
 
 
@@ -67,6 +68,11 @@ def on_sheet(profile: TasteProfile, row: Row) -> TasteProfile:
     )
     loves, likes, dislikes, red_lines = names
     return TasteProfile(profile.name, loves, likes, dislikes, red_lines)
+
+
+def notices(hidden: Hidden) -> list[str]:
+    """The notice on show in each window, or an empty text."""
+    return shown_notices((window.notice, Policy((), window.state.values).values) for window in hidden.windows)
 
 
 def appeal(profile: TasteProfile, mentioned: Iterable[str], touched: Iterable[str] | None = None) -> Decimal:

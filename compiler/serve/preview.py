@@ -13,7 +13,7 @@ from .describe import describe, describe_edit, describe_outcome
 from .episode import Placed, ServeEpisode, ServeWindow
 from .labeling import WindowPolicies, constant_answers
 from .outcome import Outcome, Referee, TaskCase
-from .policy import appeal
+from .policy import appeal, notices
 from .shortfalls import shortfalls
 from .world import World
 
@@ -64,7 +64,10 @@ def preview(episode: ServeEpisode) -> list[Panel]:
         Panel("The agent's role", visible.role),
         *_tools(referee.world),
         *(Panel(f"Document: {document.name}", document.text) for document in visible.documents),
-        *(_window(window, some, describe(some[0].policies.truth, visible.kinds)) for window, some in pairs),
+        *(
+            _window(window, some, describe(some[0].policies.truth, visible.kinds), notice)
+            for (window, some), notice in zip(pairs, notices(episode.hidden), strict=True)
+        ),
         Panel(
             "Tasks by window",
             columns=("window", "serve", "test", "hidden", "changed", "calls allowed", "kinds", "hidden by"),
@@ -96,9 +99,11 @@ def _tools(world: World) -> list[Panel]:
     return [Panel("What the agent can do", text)] if text else []
 
 
-def _window(window: ServeWindow, samples: Sequence[_PreviewTask], policy: str) -> Panel:
+def _window(window: ServeWindow, samples: Sequence[_PreviewTask], policy: str, notice: str) -> Panel:
     """A window's true policy, with the first task of each class as an example."""
     change = f"After: {'; '.join(map(describe_edit, window.edits))}\n" if window.edits else ""
+    if notice:
+        change += f"Notice: {notice}\n"
     shown = {_class(sample): sample for sample in reversed(samples)}
     rows = [
         (

@@ -12,6 +12,8 @@ from ..language.evaluate import EvaluationError
 from ..language.syntax import Declaration
 from ..scenario import SampleKey
 from ..tables.sample import RowSampler
+from ..timeline.check_feedback import with_feedback
+from ..timeline.feedback import FeedbackSettings
 from ..timeline.fork import check_inserted, insert_change
 from ..timeline.model import ResolvedWindow
 from .changes import PolicySemantics, relative_edits
@@ -22,7 +24,7 @@ from .examples import DOCUMENTS, Example, try_example
 from .labeling import WindowPolicies
 from .model import ServePlan
 from .outcome import Referee
-from .policy import documented, in_force
+from .policy import documented, in_force, notices
 from .sample.episode import resolved_plans, sample_episode
 from .world import World
 
@@ -35,9 +37,10 @@ class ServeScenario:
     episodes: int
     examples: tuple[Example, ...]
     vocabulary: PolicyVocabulary
+    feedback: FeedbackSettings
 
     def sample(self, key: SampleKey) -> ServeEpisode:
-        return sample_episode(self.plan, key)
+        return with_feedback(sample_episode(self.plan, key), self.feedback, key)
 
     def examine(self, seed: int) -> None:
         """Where the timeline leaves choices open, the examples must hold in several samples of them."""
@@ -69,7 +72,7 @@ class ServeScenario:
             raise InputError(f"`{episode.scenario}` has no window `{at}`. {suggest(at, names)}")
         checked = check_inserted(change, self.vocabulary, names)
         original = [
-            ResolvedWindow(window.name, window.state, relative_edits(plan, window))
+            ResolvedWindow(window.name, window.state, relative_edits(plan, window), window.notice)
             for plan, window in zip(self.plan.timeline, stored, strict=True)
         ]
         position = names.index(at)
@@ -77,13 +80,18 @@ class ServeScenario:
         semantics = PolicySemantics(episode.hidden, self.plan.priors, self.plan.start.sampled)
         changed = insert_change(semantics, original, position, checked, rng, episode=episode.id)
         windows = tuple(
-            replace(window, state=resolved.state, edits=resolved.edits)
+            replace(window, state=resolved.state, edits=resolved.edits, notice=resolved.notice)
             for window, resolved in zip(stored, changed, strict=True)
         )
         try:
             hidden = _relabeled(episode, replace(episode.hidden, windows=windows))
         except EvaluationError as error:
             message = f"after this change, a rule has no value for some task: {error}"
+            raise spec_error("no-value", change.span, message, "Choose another value.") from None
+        try:
+            notices(hidden)
+        except EvaluationError as error:
+            message = f"after this change, a notice has no value: {error}"
             raise spec_error("no-value", change.span, message, "Choose another value.") from None
         return replace(episode, certificate={}, hidden=hidden)
 

@@ -11,5 +11,6 @@ Because edits are relative, a fork can insert a change and apply the later edits
 
 A protocol says what a step can name (`check.ChangeVocabulary`) and what its verbs mean (`changes.Semantics`).
 The table of verbs, the order of windows and changes, the limits, `any`, `restore` and the lengths of
-windows (`lengths.py`) are all here.
+windows (`lengths.py`) are all here. So are `repeat.py`, `notices.py`, the `priors.py` of sampled params, and
+imperfect `feedback.py`.
 """

@@ -110,6 +110,8 @@ def resolve_window(
     """
     edits: list[EditT] = []
     for change in plan.changes:
+        if change.is_only_a_notice:
+            continue
         choices = Choices(rng, change.named)
         applied: list[AppliedEdit[StateT, EditT, ValueT]] = []
         for step in change.steps:
@@ -125,7 +127,7 @@ def resolve_window(
         for edit in semantics.closing(change):
             state = semantics.apply(state, edit)
             edits.append(edit)
-    return ResolvedWindow(plan.name, state, tuple(edits))
+    return ResolvedWindow(plan.name, state, tuple(edits), plan.notice)
 
 
 def _resolve_step(

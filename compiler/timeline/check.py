@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Protocol, TypeVar, cast
 
 from ..errors import closest
-from ..language import attributes, syntax
+from ..language import attributes, syntax, types
 from ..language.blocks import Block, Form
 from ..language.diagnostics import Report, spec_error
+from ..language.ir import Term
+from ..language.typecheck import Scope
 from .model import Change, ChangeStep, ValueT, Verb, WindowPlan
+from .repeat import REPEAT, written_out
 
 MAX_WINDOWS = 200
 MAX_STEPS = 1000
@@ -38,6 +42,11 @@ class ChangeVocabulary(Protocol[_ValueT_co]):
         """The true-or-false attributes that a change can have beside its steps."""
         ...
 
+    @property
+    def params(self) -> Mapping[str, types.Type] | None:
+        """What the holes of a notice can read. None if the protocol shows no notices."""
+        ...
+
     def operand(self, line: syntax.Declaration, name: syntax.Name) -> str | None:
         """What an `introduce`, `remove`, `replace`, `reverse` or `redraw` line names. None is `any`."""
         ...
@@ -59,7 +68,8 @@ class TimelineBlock(Block):
 
     def __init__(self, declaration: syntax.Declaration, report: Report, example: str) -> None:
         errors = len(report)
-        super().__init__(declaration, report, {"window": Form(example), "change": _CHANGE})
+        declaration = replace(declaration, body=written_out(declaration.body or (), report))
+        super().__init__(declaration, report, {"window": Form(example), "change": _CHANGE, "repeat": REPEAT})
         self._example = example
         self._well_formed_lines = len(report) == errors
         windows = self.all("window")
@@ -129,6 +139,7 @@ def check_change(
         raise spec_error("bad-change", declaration.label.span, message, "Split it into several changes.")
     steps: list[ChangeStep[ValueT]] = []
     flags: set[str] = set()
+    notice: Term | None = None
     for line in Block(declaration, report, VERBS).statements:
         with report.gathering():
             if isinstance(line, syntax.Set):
@@ -136,9 +147,11 @@ def check_change(
                 steps.append(ChangeStep("set", line.span, name, value=value))
             elif isinstance(line, syntax.Declaration):
                 steps.append(_step(line, vocabulary, earlier))
+            elif isinstance(line, syntax.Attribute) and line.name.id == "notice":
+                notice = _notice(line, vocabulary.params, report)
             elif isinstance(line, syntax.Attribute) and _flag(line, vocabulary.flags):
                 flags.add(line.name.id)
-    return Change(tuple(steps), frozenset(flags), declaration.label.span)
+    return Change(tuple(steps), frozenset(flags), declaration.label.span, notice)
 
 
 def name_or_any(name: syntax.Name, known: Collection[str], what: str) -> str | None:
@@ -163,11 +176,17 @@ def _step(
     return ChangeStep(verb, line.span, name, vocabulary.operand(line, line.link.target))
 
 
+def _notice(line: syntax.Attribute, params: Mapping[str, types.Type] | None, report: Report) -> Term:
+    if params is None:
+        raise spec_error("misplaced", line.name.span, "this protocol shows no notices", "Remove it.")
+    return Scope(report, params).check(line.value, types.TEXT)
+
+
 def _flag(line: syntax.Attribute, known: Collection[str]) -> bool:
     name = line.name
     if name.id in known:
         return attributes.flag(line.value)
-    if meant := closest(name.id, list(known)):
+    if meant := closest(name.id, [*known, "notice"]):
         message = f"`change` has no attribute `{name.id}`"
         raise spec_error("unknown-attribute", name.span, message, f"Did you mean `{meant}`?")
     message = "each line of a change starts with a verb"

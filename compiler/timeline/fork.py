@@ -43,7 +43,8 @@ def insert_change(
         _check_restores(change, windows[: position + 1])
         plan = WindowPlan(own.name, _without_restore_of(own.name, change))
         changed = resolve_window(semantics, plan, own.state, result, rng)
-        result.append(replace(changed, edits=own.edits + changed.edits))
+        notice = own.notice if change.notice is None else change.notice
+        result.append(replace(changed, edits=own.edits + changed.edits, notice=notice))
         for window in windows[position + 1 :]:
             result.append(_reapplied(semantics, window, windows, result, change))
     except RejectedSample as rejection:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
 from ..language.diagnostics import Span, SpecError, spec_error
+from ..language.ir import Term
 
 Verb = Literal["set", "introduce", "remove", "replace", "reverse", "switch", "restore", "redraw"]
 
@@ -35,6 +36,11 @@ class Change(Generic[ValueT]):
     steps: tuple[ChangeStep[ValueT], ...]
     flags: frozenset[str]
     span: Span
+    notice: Term | None = None
+
+    @property
+    def is_only_a_notice(self) -> bool:
+        return self.notice is not None and not self.steps and not self.flags
 
     @property
     def named(self) -> list[str]:
@@ -54,6 +60,11 @@ class WindowPlan(Generic[ValueT]):
     def steps(self) -> list[ChangeStep[ValueT]]:
         return [step for change in self.changes for step in change.steps]
 
+    @property
+    def notice(self) -> Term | None:
+        """The last that its changes post."""
+        return next((change.notice for change in reversed(self.changes) if change.notice is not None), None)
+
 
 @dataclass(frozen=True)
 class ResolvedWindow(Generic[StateT, EditT]):
@@ -62,6 +73,8 @@ class ResolvedWindow(Generic[StateT, EditT]):
     name: str
     state: StateT
     edits: tuple[EditT, ...] = ()
+    notice: Term | None = None
+    """What is posted at its start."""
 
 
 class RejectedSample(Exception):

@@ -31,6 +31,17 @@ class FieldInfo(Struct, frozen=True, omit_defaults=True):
     typical: tuple[float, float] | None = None
 
 
+class FeedbackInfo(Struct, frozen=True):
+    """How the utilities of probes and cases are reported: a `share` of them, `delay` batches late.
+
+    `noise` is the probability that a report is a random one.
+    """
+
+    noise: float = 0.0
+    delay: int = 0
+    share: float = 1.0
+
+
 class ExploreBriefing(ProtocolRecord, frozen=True, kw_only=True, tag="explore"):
     role: str
     brief: str
@@ -46,6 +57,8 @@ class ExploreBriefing(ProtocolRecord, frozen=True, kw_only=True, tag="explore"):
     keep_cases: bool
     open_ended: bool
     """The rule need not be of one of the four families."""
+    feedback: FeedbackInfo | None = None
+    """None if every utility is reported truly and at once."""
 
     def __str__(self) -> str:
         fields = ", ".join(field.name for field in self.fields)
@@ -78,6 +91,8 @@ class Earned(Struct, frozen=True, omit_defaults=True):
 
 
 class Feedback(Struct, frozen=True):
+    """What is reported of a batch, and the sums of that. `batch` is 0 until the first report is due."""
+
     batch: int
     cases: tuple[Earned, ...]
     batch_utility: float
@@ -105,11 +120,16 @@ class ExploreObservation(ProtocolRecord, frozen=True, kw_only=True, tag="explore
     feedback: Feedback | None = None
     calculation: str | None = None
     fault: Fault | None = None
+    unanswered: tuple[str, ...] = ()
+    """The ids of probes that were just accepted, and whose utilities come later or never."""
+    notice: str = ""
+    """What is posted at this time. It may be false."""
 
     def __str__(self) -> str:
         news = filter(None, (self.fault, self.calculation, self.feedback, *self.probes))
         asked = (_ASKS[self.phase].format(self.batch), *self.cases) if self.opens else ()
-        return "\n".join(map(str, (*news, *asked)))
+        notice = [f"notice: {self.notice}"] if self.notice and self.opens else []
+        return "\n".join(map(str, (*news, *notice, *asked)))
 
 
 class CaseResult(Struct, frozen=True, omit_defaults=True):

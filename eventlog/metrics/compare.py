@@ -14,6 +14,7 @@ from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
 from .aggregate import Aggregator, Units, judged
 from .intervals import CONFIDENCE, Estimate, Series, difference, joint_confidence
+from .run_score import lineage
 
 _EPISODES_LISTED = 5
 
@@ -190,8 +191,12 @@ class _PairedRuns:
             left = sum(len(plan.data.tasks) for plan in log.plan(run.name)) - shared
             if left:
                 yield f"{left} tasks of {run.name} are left out, since they are not finished in both runs."
-        if any(one.data.content != other.data.content for one, other in pairs):
+        if all(one.data.content == other.data.content for one, other in pairs):
+            return
+        if any(link.change is not None for log, run in self._sides for link in lineage(log, run)):
             yield "The runs met the same tasks under different rules, since a fork changed them."
+        else:
+            yield "The runs met the same tasks under the same rules, with different feedback."
 
     def _divergence(self, pair: Pair) -> Divergence | None:
         (log_a, _), (log_b, _) = self._sides

@@ -25,10 +25,13 @@ class ServeBriefing(ProtocolRecord, frozen=True, kw_only=True, tag="serve"):
     """For a pitch, what is true of each attribute."""
     words: tuple[int, int] | None = None
     """How long a pitch should be. None for any other task."""
+    notice: str = ""
+    """What is posted at this time. It may be false."""
 
     def __str__(self) -> str:
         sheet = (f"{name}: {phrase}" for name, phrase in self.sheet.items())
-        return "\n".join((f"time {self.time}: {self.text}", *sheet))
+        notice = [f"notice: {self.notice}"] if self.notice else []
+        return "\n".join((f"time {self.time}: {self.text}", *sheet, *notice))
 
 
 class ServeObservation(ProtocolRecord, frozen=True, kw_only=True, tag="serve"):

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ...compiler import BaseEpisode, InputError
 from ...compiler.datasets.dataset import encode_episode
+from ...compiler.language.spec_text import SpecText
 from ...compiler.registry import decode_episode
 from ...eventlog import RunScore, events, score
 from ...eventlog.events import Data, Event, Lineage, Planned
@@ -72,7 +73,9 @@ def derive(
     parent = writer.run(lineage.parent)
     config = dataclasses.replace(config, same_agent=played_alike(writer, parent, config.fingerprint()))
     context = executor.context(config)
-    notes = config.notes()
+    stored = parent.started.spec
+    notes = run_setup.override_notes(writer.load(stored, SpecText) if stored else None)
+    notes += config.notes()
     if GIVEN_DATA in parent.started.notes:
         notes.append(GIVEN_DATA)
     if lineage.change is not None or UNCERTIFIED in parent.started.notes:

@@ -9,8 +9,13 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from msgspec import UNSET
+from msgspec.structs import replace
+
 from ... import compiler
 from ...compiler.datasets.dataset import encode_episode
+from ...compiler.episode import BaseEpisode
+from ...compiler.language.spec_text import Overrides
 from ...eventlog import RunScore, score
 from ...eventlog.encoding import digest, encode, safe
 from ...eventlog.events import Planned, Shard
@@ -44,6 +49,7 @@ def run(
     name: str | None = None,
     seed: int | None = None,
     episodes: int | None = None,
+    set: Overrides = (),
     limit: int | None = None,
     repeats: int | None = None,
     concurrency: int | None = None,
@@ -70,6 +76,7 @@ def run(
         name: The run's name. By default it is made of the agent's or the profile's, and the method's.
         seed: The seed of the episodes and of `turn.rng`, 0 by default.
         episodes: How many episodes to compile for each scenario.
+        set: Attributes to change in each scenario: `{"feedback.noise": "10%"}`, or `PATH=VALUE` strings.
         limit: Play only the first so many episodes.
         repeats: How often to play each episode.
         concurrency: How many tasks each run has in play at once.
@@ -95,6 +102,7 @@ def run(
         "name": name,
         "seed": seed,
         "episodes": episodes,
+        "set": set,
         "limit": limit,
         "repeats": repeats,
         "concurrency": concurrency,
@@ -120,11 +128,15 @@ def prepare(
 ) -> tuple[compiler.Dataset, list[RunConfig]]:
     """The episodes and the runs that some options ask for. Nothing is written, and nobody is called."""
     if not isinstance(source, compiler.Dataset):
-        source = compiler.compile(source, seed=options.seed, episodes=options.episodes, workers=workers)
+        source = compiler.compile(
+            source, seed=options.seed, episodes=options.episodes, workers=workers, set=options.set
+        )
     elif options.episodes:
         raise compiler.InputError(
             "This dataset is compiled already, so `episodes` cannot apply. Use `limit`."
         )
+    elif options.set:
+        raise compiler.InputError("This dataset is compiled already. Give `set` to `compile` instead.")
     protocol = source.only_split().protocol
     settings_type = protocol_named(protocol).settings_type
     shared = options.settings(settings_type, protocol)
@@ -171,7 +183,8 @@ def _plans(dataset: compiler.Dataset, configs: Sequence[RunConfig], options: Opt
         batch = Batch()
         for config in configs:
             tasks = tuple(protocol.tasks(episode, config.settings))
-            planned = Planned(episode.scenario, episode.labels, batch.add_text(content), tasks, position)
+            stored = batch.add_text(content)
+            planned = Planned(episode.scenario, episode.labels, stored, tasks, position, _original(episode))
             batch.events += (run_setup.event(config.run, planned, episode.id, repeat) for repeat in repeats)
             notes[config.run].update(protocol.notes(episode, config.settings))
         yield batch
@@ -185,9 +198,17 @@ def _plans(dataset: compiler.Dataset, configs: Sequence[RunConfig], options: Opt
             whole = _identity(config) | {"repeats": options.repeats, "episodes": all_episodes.hexdigest()}
             shard = Shard(share + 1, shares, plays, whole)
         notes[config.run].update(config.notes())
-        started = run_setup.started(config, batch, source, spec, sorted(notes[config.run]), shard=shard)
+        remarks = [*run_setup.override_notes(dataset.spec), *sorted(notes[config.run])]
+        started = run_setup.started(config, batch, source, spec, remarks, shard=shard)
         batch.events.append(started)
     yield batch
+
+
+def _original(episode: BaseEpisode) -> str | None:
+    """The hash that an episode would have with perfect feedback, by which runs are paired, if that differs."""
+    if episode.feedback is UNSET:
+        return None
+    return digest(encode_episode(replace(episode, feedback=UNSET)))
 
 
 def _identity(config: RunConfig) -> dict[str, Any]:

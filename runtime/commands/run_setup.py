@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ...compiler.errors import InputError, suggest
 from ...compiler.files import read_text
+from ...compiler.language.spec_text import SpecText
 from ...eventlog.encoding import encode
 from ...eventlog.events import Data, Event, Lineage, Shard, Started
 from ...eventlog.registry import package_of
@@ -76,6 +77,13 @@ def overridden(prompts: dict[str, str], folder: str | None) -> dict[str, str]:
     except PromptError as error:
         raise InputError(f"{folder}/{error}") from None
     return prompts | texts
+
+
+def override_notes(spec: SpecText | None) -> list[str]:
+    """What a run's scores say of the `--set`s that its episodes were compiled with."""
+    if spec is None or not spec.overrides:
+        return []
+    return [f"its spec was changed by --set {', --set '.join(spec.overrides)}."]
 
 
 def started(

@@ -15,6 +15,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
 from ...compiler.errors import InputError, suggest
+from ...compiler.language.spec_text import override_lines
 from . import plugins, registry
 from .model_profile import ModelProfile, load_profile
 from .settings import Settings
@@ -61,6 +62,7 @@ class Options(BaseModel):
     prompts: FilePath | None = None
     seed: int = Field(default=0, ge=0, lt=2**63)
     episodes: Count | None = None
+    set: Annotated[tuple[str, ...], BeforeValidator(override_lines)] = ()
     limit: Count | None = None
     repeats: int = Field(default=1, ge=1, le=10_000)
     shard: str | None = None

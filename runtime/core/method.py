@@ -26,7 +26,7 @@ class Record(Generic[BriefingT, ObservationT]):
     steps: tuple[tuple[Action, ObservationT | None], ...]
     """Each action with its result. The last has none."""
     score: float
-    """Out of 100."""
+    """Out of 100, as it is reported."""
     text: str
     """All of that, written out for a model."""
     request: Any = None
@@ -55,7 +55,10 @@ class Method(ABC):
 
     @abstractmethod
     def update(self, state: Any, records: Sequence[Record]) -> Any:
-        """The state after a block of serving tasks, which come in stream order."""
+        """The state after a block of serving tasks, which come in stream order.
+
+        With imperfect `feedback`, they are the tasks whose scores have arrived. There is at least one.
+        """
 
     @abstractmethod
     def context(self, state: Any, task: Any) -> Sequence[str] | Awaitable[Sequence[str]]:

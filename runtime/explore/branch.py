@@ -9,6 +9,11 @@ from ...compiler.explore.episode import Case, ExploreEpisode, HiddenRule
 from ...eventlog.explore.records import CaseResult, Direction
 
 
+def rounded(utility: float) -> float:
+    """To two decimals. Adding 0.0 turns a rounded -0.0 into 0.0."""
+    return round(utility, 2) + 0.0
+
+
 class BranchSchedule:
     """Batches are numbered from 1."""
 
@@ -16,6 +21,8 @@ class BranchSchedule:
         hidden = episode.hidden
         self.visible = episode.visible
         self.branch = next(each for each in hidden.branches if each.name == branch)
+        self.feedback = episode.reporting
+        self._notices = mechanism.notices(hidden.windows)
         self._rules = [window.rule for window in hidden.windows]
         windows = [index for index, window in enumerate(hidden.windows) for _ in range(window.batches)]
         self._windows = windows if self.branch.changes else [0] * len(windows)
@@ -27,6 +34,9 @@ class BranchSchedule:
 
     def rule(self, batch: int) -> HiddenRule:
         return self._rules[self.window(batch)]
+
+    def notice(self, batch: int) -> str:
+        return self._notices[self.window(batch)]
 
     def ends_window(self, batch: int) -> bool:
         return batch == len(self._windows) or self.window(batch + 1) != self.window(batch)
@@ -46,7 +56,7 @@ class BranchSchedule:
     def utilities(self, batch: int, cases: Sequence[Case]) -> list[tuple[float, ...]]:
         """To two decimals, as they are shown and summed."""
         rows = mechanism.utilities(self.rule(batch), self.visible, cases).tolist()
-        return [tuple(round(utility, 2) + 0.0 for utility in row) for row in rows]
+        return [tuple(map(rounded, row)) for row in rows]
 
     def truth(self, batch: int) -> list[CaseResult]:
         """The batch's cases, under an imported episode's own ids, with nothing chosen yet."""

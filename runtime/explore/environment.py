@@ -9,12 +9,14 @@ A calculator call stays in its phase, and so does a first invalid reply. A secon
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ...compiler.explore.episode import Case, ExploreEpisode
+from ...compiler.timeline.feedback import PERFECT
 from ...eventlog.explore import records
 from ...eventlog.explore.records import ExploreBriefing, ExploreJudgement, ExploreObservation, Phase
 from ...eventlog.messages import Tool
@@ -24,6 +26,7 @@ from ..core.tool_calls import fault_of
 from . import tools
 from .branch import BranchSchedule
 from .calculator import calculate
+from .feedback import UtilityReports
 
 _ENDS_PHASE = {
     "probe": ("probe_batch", "request_next_batch"),
@@ -55,6 +58,7 @@ class ExploreEnvironment(Environment[ExploreState]):
         self._revision = revision
         self.schedule = BranchSchedule(episode, branch)
         self._visible = episode.visible
+        self._reports = UtilityReports(self.schedule)
         self.briefing = self._briefing = _brief(self.schedule)
         self._actions = tuple(self._briefing.actions)
         self._play_tools = tools.play_tools(self._briefing)
@@ -77,7 +81,7 @@ class ExploreEnvironment(Environment[ExploreState]):
         if not state.repaired and fault.kind != "overflow":  # a repair would only be longer
             return self._time_step(replace(state, turn=state.turn + 1, repaired=True), fault=fault)
         if state.phase == "probe":
-            return self._enter(state, "act", fault=fault)
+            return self._begin_acting(state, fault=fault)
         if state.phase == "act":
             return self._submit(state, {}, fault)
         return self._assess(state, None)
@@ -110,7 +114,7 @@ class ExploreEnvironment(Environment[ExploreState]):
                 cases = tools.read_probes(arguments["probes"], self._visible, self._base_cases(state))
                 return self._probe(state, cases)
             case "request_next_batch":
-                return self._enter(state, "act")
+                return self._begin_acting(state)
             case "submit_action_batch":
                 ids = list(self.schedule.cases(state.batch))
                 return self._submit(state, tools.read_choices(arguments["actions"], ids), None)
@@ -123,13 +127,21 @@ class ExploreEnvironment(Environment[ExploreState]):
         return cases | {_probe_id(index): case for index, (_, case) in enumerate(state.probes)}
 
     def _probe(self, state: ExploreState, cases: list[Case]) -> Next:
-        found = zip(cases, self.schedule.utilities(state.batch, cases), strict=True)
-        probes = tuple(
-            records.Probe(_probe_id(index), self._values(case), self._by_action(row))
-            for index, (case, row) in enumerate(found, len(state.probes))
-        )
+        accepted = range(len(state.probes), len(state.probes) + len(cases))
         state = replace(state, probes=(*state.probes, *((state.batch, case) for case in cases)))
-        return self._enter(state, "act", probes=probes)
+        return self._begin_acting(state, accepted)
+
+    def _begin_acting(
+        self, state: ExploreState, accepted: Sequence[int] = (), fault: Fault | None = None
+    ) -> TimeStep[ExploreState]:
+        """An exploration window ends with the reports that are due, which may be of earlier probes."""
+        reported = self._reports.probes(state.probes, state.batch)
+        probes = tuple(
+            records.Probe(_probe_id(index), self._values(state.probes[index][1]), utilities)
+            for index, utilities in reported.items()
+        )
+        unanswered = tuple(_probe_id(index) for index in accepted if index not in reported)
+        return self._enter(state, "act", probes=probes, unanswered=unanswered, fault=fault)
 
     def _submit(self, state: ExploreState, chosen: dict[str, str], fault: Fault | None) -> Next:
         batch = state.batch
@@ -164,8 +176,9 @@ class ExploreEnvironment(Environment[ExploreState]):
     def _time_step(self, state: ExploreState, **details: Any) -> TimeStep[ExploreState]:
         shown = self.schedule.cases(state.batch) if state.phase == "act" else {}
         cases = tuple(records.Case(name, self._values(case)) for name, case in shown.items())
+        notice = self.schedule.notice(state.batch)
         observation = ExploreObservation(
-            phase=state.phase, batch=state.batch, opens=state.turn == 1, cases=cases, **details
+            phase=state.phase, batch=state.batch, opens=state.turn == 1, cases=cases, notice=notice, **details
         )
         place = f"b{state.batch}/{state.phase}/{state.turn}"
         progress = len(state.results) / self._visible.batches
@@ -175,22 +188,8 @@ class ExploreEnvironment(Environment[ExploreState]):
         fields = zip(self._visible.fields, case, strict=True)
         return {field.name: int(value) if field.type == "integer" else value for field, value in fields}
 
-    def _by_action(self, utilities: tuple[float, ...]) -> dict[str, float]:
-        return dict(zip(self._actions, utilities, strict=True))
-
     def _feedback(self, state: ExploreState) -> records.Feedback:
-        last, earned = state.results[-1], []
-        for name, case in zip(self.schedule.cases(len(state.results)), last.cases, strict=True):
-            entry = records.Earned(name, case.utility, left_out=case.chosen is None)
-            if self._briefing.keep_cases:
-                action = None if case.chosen is None else self._actions[case.chosen]
-                entry = replace(entry, action=action, utilities=self._by_action(case.utilities))
-            earned.append(entry)
-        # Adding 0.0 turns a rounded -0.0 into 0.0.
-        totals = [round(sum(case.utility for case in result.cases), 2) + 0.0 for result in state.results]
-        return records.Feedback(
-            len(totals), tuple(earned), totals[-1], round(sum(totals), 2) + 0.0, len(state.probes)
-        )
+        return self._reports.feedback(state.results, len(state.probes))
 
     def _judge(self, state: ExploreState) -> ExploreJudgement:
         distinct = {(self.schedule.window(batch), case) for batch, case in state.probes}
@@ -213,7 +212,7 @@ def _probe_id(index: int) -> str:
 
 
 def _brief(schedule: BranchSchedule) -> ExploreBriefing:
-    visible, branch = schedule.visible, schedule.branch
+    visible, branch, feedback = schedule.visible, schedule.branch, schedule.feedback
     fields = []
     for field in visible.fields:
         info = records.FieldInfo(field.name, field.type, field.about, field.unit)
@@ -233,4 +232,7 @@ def _brief(schedule: BranchSchedule) -> ExploreBriefing:
         min_probes=branch.min_probes,
         keep_cases=branch.keep_cases,
         open_ended=visible.open_ended,
+        feedback=None
+        if feedback == PERFECT
+        else records.FeedbackInfo(feedback.noise, feedback.delay, feedback.share),
     )

@@ -25,6 +25,8 @@ def build_messages(view: View, conversation: Conversation) -> None:
 
     def open_phase(observation: ExploreObservation) -> None:
         if observation.opens and stays(observation):
+            if observation.notice and observation.phase != "assess":
+                conversation.user(render("notice", notice=observation.notice))
             conversation.user(render("ask", observation=observation, briefing=briefing))
 
     observations = [*(step.observation for step in view.history), now]

@@ -55,10 +55,13 @@ def brief(context: EpisodeContext, name: str) -> ServeBriefing:
     """All that an agent, or a method, is told of a task."""
     visible, placed = context.episode.visible, context.tasks[name]
     role, text, time = visible.role, placed.task.text, placed.time
+    notice = context.notices[placed.window]
     pitch = context.referee.kinds[placed.task.kind].pitch
     if pitch:
         sheet = {attribute.name: attribute.phrase for attribute in context.referee.case(placed.task).sheet()}
-        return ServeBriefing(role=role, text=text, time=time, sheet=sheet, words=pitch.words)
+        return ServeBriefing(role=role, text=text, time=time, sheet=sheet, words=pitch.words, notice=notice)
     reads = {tool.name: tool.table for tool in visible.tools}
     reads |= {action.name: "" for action in visible.actions if action.only_reads}
-    return ServeBriefing(role=role, text=text, time=time, verdicts=visible.verdicts, reads=reads)
+    return ServeBriefing(
+        role=role, text=text, time=time, verdicts=visible.verdicts, reads=reads, notice=notice
+    )

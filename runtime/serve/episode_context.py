@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from ...compiler.serve.episode import Placed, ServeEpisode
 from ...compiler.serve.outcome import Referee
-from ...compiler.serve.policy import Policy, documented, in_force
+from ...compiler.serve.policy import Policy, documented, in_force, notices
 from ...compiler.serve.world import World
 from .request_data import Handbook, RequestData, request_data
 from .tools import Toolbox
@@ -54,6 +54,11 @@ class EpisodeContext:
     @cached_property
     def documented(self) -> Policy:
         return documented(self.episode.visible)
+
+    @cached_property
+    def notices(self) -> list[str]:
+        """What is on show in each window."""
+        return notices(self.episode.hidden)
 
     @cached_property
     def policies(self) -> list[Policy]:

@@ -7,12 +7,15 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate, pairwise
 from statistics import fmean
 
+from msgspec.structs import replace
+
 from ...compiler.language.evaluate import written
 from ...compiler.serve.describe import describe, describe_rule
 from ...eventlog.serve.records import ServeJudgement
 from ..core.explainer import Decision, Explainer, Mistake, Recovery, WindowSpan
 from ..core.view import TaskResult
 from .episode_context import EpisodeContext
+from .feedback import reported_score
 
 RECOVERED = 0.75
 """The least score of a task that counts toward a recovery."""
@@ -85,13 +88,21 @@ class ServeExplainer(Explainer):
                 sentences.append(f"The rule {name} is not in force.")
         return " ".join(sentences) or "No rule blocks it."
 
+    def _reported_before(self, judgement: ServeJudgement, block: int) -> dict[str, ServeJudgement]:
+        """The serving tasks of a task's window that its method had been told of, with the scores as told."""
+        served = self._served[judgement.window]
+        passed = judgement.position // block * block if judgement.phase == "serve" else len(served)
+        reported = {}
+        for name, each in served.items():
+            score = reported_score(self._context, name, each.score)
+            if score is not None and each.position < passed - self._context.episode.reporting.delay:
+                reported[name] = replace(each, score=score)
+        return reported
+
     def _evidence(self, judgement: ServeJudgement) -> str:
         if self._block is None:
             return "None: this method remembers no earlier task."
-        earlier = self._served[judgement.window]
-        if judgement.phase == "serve":
-            first = judgement.position // self._block * self._block
-            earlier = {name: each for name, each in earlier.items() if each.position < first}
+        earlier = self._reported_before(judgement, self._block)
         seen = f"Scores seen under this policy: {len(earlier)}."
         if not judgement.components:
             return seen

@@ -78,7 +78,8 @@ class Memory:
     async def recall(self, task: str) -> Sequence[str] | None:
         return ()
 
-    async def learn(self, results: Mapping[str, TaskResult]) -> bool:
+    async def learn(self, results: Mapping[str, TaskResult], after: str) -> bool:
+        """Take in the results that are reported once the task `after` is served. They may be earlier ones."""
         return True
 
 
@@ -135,7 +136,7 @@ class Learner(Memory):
 
         return await self._attempt(task, "context", context)
 
-    async def learn(self, results: Mapping[str, TaskResult]) -> bool:
+    async def learn(self, results: Mapping[str, TaskResult], after: str) -> bool:
         async def update() -> bool:
             records = tuple(self._record(task, result) for task, result in results.items())
             with self._running():
@@ -145,7 +146,7 @@ class Learner(Memory):
             self._state = state
             return True
 
-        return bool(await self._attempt(list(results)[-1], "update", update))
+        return bool(await self._attempt(after, "update", update))
 
     async def _attempt(self, task: str, step: str, work: Callable[[], Awaitable[T]]) -> T | None:
         async def connected(caller: Caller) -> T:

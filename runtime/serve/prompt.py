@@ -14,6 +14,8 @@ def build_messages(view: View, conversation: Conversation) -> None:
     if view.memory:
         for text in (render("memory"), *view.memory):
             conversation.user(text)
+    if view.briefing.notice:
+        conversation.user(render("notice", notice=view.briefing.notice))
     conversation.user(render("task", briefing=view.briefing))
     results = [*(step.observation for step in view.history), view.observation][1:]
     for step, result in zip(view.history, results, strict=True):

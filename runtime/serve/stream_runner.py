@@ -1,6 +1,7 @@
 """The order of play in one stream.
 
-Serving tasks go in the method's blocks, concurrently within a block, and each block ends with an update.
+Serving tasks go in the method's blocks, concurrently within a block, and each block ends with an update
+on the scores that are reported by then.
 A window's tests get their context before the next update, and then play beside whatever follows.
 """
 
@@ -13,6 +14,7 @@ import anyio
 
 from ..core.view import TaskResult
 from .episode_context import EpisodeContext
+from .feedback import ScoreReports
 from .method_runner import Stream, memory_for
 
 
@@ -20,6 +22,7 @@ class StreamRunner:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._memory = memory_for(stream)
+        self._reports = ScoreReports(EpisodeContext.of(stream.episode))
         self._is_finished = stream.is_finished
 
     async def play(self) -> None:
@@ -38,7 +41,8 @@ class StreamRunner:
                 results = await self._serve(block)
                 if results is None or last in block:  # no later task needs the update
                     return
-                if not await self._memory.learn(results):
+                reported = self._reports.after(results)
+                if reported and not await self._memory.learn(reported, block[-1]):
                     return
 
     def _blocks(self) -> Iterator[tuple[str, list[str]]]:

@@ -11,6 +11,9 @@ seed = click.option(
     "--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="The seed of all randomness."
 )
 episodes = click.option("--episodes", type=COUNT, metavar="N", help="How many to compile for each scenario.")
+overrides = click.option(
+    "--set", multiple=True, metavar="PATH=VALUE", help="Change one attribute, such as feedback.noise=10%."
+)
 protocol = click.option(
     "--protocol", metavar="NAME", default="explore", show_default=True, help="`driftlab list` names them."
 )

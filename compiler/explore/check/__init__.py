@@ -10,6 +10,8 @@ from ...language.attributes import Attributes, Flag, Positive, Share, Text, read
 from ...language.blocks import Block, Form
 from ...language.diagnostics import Report, spec_error
 from ...scenario import SampleKey
+from ...timeline.check_feedback import FEEDBACK, check_feedback, with_feedback
+from ...timeline.feedback import FeedbackSettings
 from ...timeline.fork import check_inserted
 from ..episode import ExploreEpisode
 from ..fork import batch_number, with_change
@@ -29,6 +31,7 @@ _FORMS = {
     "param": PARAM,
     "mechanism": Form("mechanism risk: additive { factor amount: rising }", needs="name type body"),
     "timeline": Form("timeline { window only { batches = 12 } }", needs="body", may=""),
+    "feedback": FEEDBACK,
     "branch": Form("branch flip_50 { flips = 50% }"),
     "certificate": Form("certificate { flips = 10%..90% }", needs="body", may=""),
 }
@@ -62,9 +65,10 @@ class ExploreScenario:
     plan: ExplorePlan
     episodes: int
     declaration: syntax.Declaration
+    feedback: FeedbackSettings
 
     def sample(self, key: SampleKey) -> ExploreEpisode:
-        return sample_episode(self.plan, key)
+        return with_feedback(sample_episode(self.plan, key), self.feedback, key)
 
     def examine(self, seed: int) -> None:
         """Explore has no examples. But one trial episode would meet only the first of several families."""
@@ -93,7 +97,7 @@ def check(scenario: syntax.Declaration, report: Report) -> ExploreScenario | Non
     if len(report) == errors and world.requirements:
         with report.gathering():
             check_feasible(world)
-    actions, limits = check_actions(block), _limits(block)
+    actions, limits, feedback = check_actions(block), _limits(block), check_feedback(block)
 
     written = next(iter(block.all("timeline")), None)
     if written:
@@ -120,7 +124,7 @@ def check(scenario: syntax.Declaration, report: Report) -> ExploreScenario | Non
         variants,
         limits,
     )
-    return ExploreScenario(plan, stated.episodes, scenario)
+    return ExploreScenario(plan, stated.episodes, scenario, feedback)
 
 
 def _check_complete(block: Block) -> None:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ...errors import suggest
 from ...language import attributes, syntax
-from ...language.diagnostics import Report, spec_error
+from ...language.diagnostics import Report, SpecError, spec_error
 from ...language.typecheck import Scope
-from ...language.types import DECIMAL, INTEGER
+from ...language.types import DECIMAL, INTEGER, Type
 from ...timeline.check import name_or_any
 from ...timeline.model import ChangeStep, RejectedSample, impossible
 from ...timeline.priors import without_prior
-from ..model import FAMILIES, ExploreTimeline, Formula, Mechanism, Setting
-from .expressions import numeric_term
+from ..expressions import numeric_term
+from ..model import FAMILIES, ExploreTimeline, Formula, Interval, Mechanism, Setting
+from .fields import read_typical
 from .mechanism import MechanismChecker, read_band, read_formula, read_param, read_threshold, read_weight
 
 
@@ -25,6 +26,10 @@ class RuleVocabulary:
 
     def __init__(self, mechanism: MechanismChecker) -> None:
         self._mechanism = mechanism
+
+    @property
+    def params(self) -> Mapping[str, Type]:
+        return self._mechanism.params
 
     def operand(self, line: syntax.Declaration, name: syntax.Name) -> str | None:
         if line.kind.id == "redraw":
@@ -38,6 +43,8 @@ class RuleVocabulary:
         return name_or_any(name, FAMILIES, "a family")
 
     def assignment(self, line: syntax.Set, report: Report) -> tuple[str, Setting]:
+        if isinstance(line.target, syntax.Member) and line.target.field.id == "typical":
+            return self._shift(line.target.row, line.value)
         if self._mechanism.is_formula:
             return self._formula_assignment(line, report)
         match line.target:
@@ -49,8 +56,15 @@ class RuleVocabulary:
                     return name, Setting(what, read_weight(line.value))
                 if name:
                     return name, Setting(what, read_threshold(line.value, name, self._mechanism.world))
-        hint = "In this mechanism a change can set `FACTOR.weight`, `FACTOR.threshold` or `band`."
+        hint = "In this mechanism a change can set `FACTOR.weight`, `FACTOR.threshold`, `band` or `FIELD.typical`."
         raise spec_error("unknown-name", line.target.span, f"`{line.target.span.text}` cannot be set", hint)
+
+    def _shift(self, owner: syntax.Expr, value: syntax.Expr) -> tuple[str, Setting]:
+        name, world = attributes.one_of(owner, self._mechanism.fields, "a field"), self._mechanism.world
+        if all(field.name != name for field in world.fields):
+            raise SpecError([])  # The field's own error is reported.
+        typical = read_typical(value, world.field(name))
+        return name, Setting("typical", Interval(*typical))
 
     def _formula_assignment(self, line: syntax.Set, report: Report) -> tuple[str, Setting]:
         mechanism = self._mechanism

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from decimal import Decimal
 
+from msgspec.structs import replace
+
 from ...errors import closest
 from ...language import attributes, syntax
 from ...language.attributes import Attributes, Bounds, Range, Text
@@ -13,9 +15,9 @@ from ...language.ir import variables
 from ...language.typecheck import Scope
 from ...language.types import DECIMAL, FLAG, INTEGER, UNKNOWN, Type
 from ..episode import CaseField, Constraint, ExploreAction
+from ..expressions import MAX_COST, cost, numeric_term
 from ..model import CaseRequirement, CaseSpace
 from ..population import completed, mixing
-from .expressions import MAX_COST, cost, numeric_term
 
 MAX_FIELDS = 64
 MAX_ACTIONS = 16
@@ -95,28 +97,27 @@ def _field(block: Block) -> CaseField:
         raise spec_error(
             "empty-range", written.arguments[0].span, f"`{name.id}` can take only one value", hint
         )
-    typical = None
-    if stated.typical:
-        node = block.written["typical"].value
-        first, last = _grid_range(node, whole)
-        if first < low or last > high:
-            hint = f"Keep it within `{low}..{high}`, or widen the field's range."
-            raise spec_error(
-                "out-of-range", node.span, f"`typical` reaches outside the range of `{name.id}`", hint
-            )
-        if first == last and not whole:
-            hint = "Give the range that holds about 9 in 10 of the cases: `typical = low..high`."
-            raise spec_error("empty-range", node.span, "`typical` is a single value", hint)
-        typical = (float(first), float(last))
-    return CaseField(
-        name.id,
-        "integer" if whole else "decimal",
-        float(low),
-        float(high),
-        typical,
-        stated.about,
-        stated.unit,
+    field = CaseField(
+        name.id, "integer" if whole else "decimal", float(low), float(high), None, stated.about, stated.unit
     )
+    if stated.typical:
+        return replace(field, typical=read_typical(block.written["typical"].value, field))
+    return field
+
+
+def read_typical(node: syntax.Expr, field: CaseField) -> tuple[float, float]:
+    """The range that holds most of a field's cases."""
+    whole = field.type == "integer"
+    first, last = map(float, _grid_range(node, whole))
+    if first < field.low or last > field.high:
+        hint = f"Keep it within `{field.low:.15g}..{field.high:.15g}`, or widen the field's range."
+        raise spec_error(
+            "out-of-range", node.span, f"`typical` reaches outside the range of `{field.name}`", hint
+        )
+    if first == last and not whole:
+        hint = "Give the range that holds about 9 in 10 of the cases: `typical = low..high`."
+        raise spec_error("empty-range", node.span, "`typical` is a single value", hint)
+    return first, last
 
 
 def _grid_range(node: syntax.Expr, whole: bool) -> Bounds:

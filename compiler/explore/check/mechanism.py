@@ -17,8 +17,8 @@ from ...language.types import DECIMAL, INTEGER, UNKNOWN, Type
 from ...timeline.priors import read_prior, without_value
 from ..changes import takes
 from ..episode import Direction, Family
+from ..expressions import numeric_term
 from ..model import FAMILIES, MAX_WEIGHT, Candidate, CaseSpace, ExploreParam, Formula, Interval, Mechanism
-from .expressions import numeric_term
 from .fields import MAX_FIELDS, MAX_MAGNITUDE, at_most, declared
 
 PARAM = Form("param limit = 40..60", may="type value")

@@ -46,9 +46,8 @@ class _Branch(Attributes):
 
 def switches(timeline: syntax.Declaration) -> bool:
     """Whether some change of a timeline brings in another family."""
-    changes = [each for each in timeline.body or () if isinstance(each, syntax.Declaration)]
-    steps = [step for change in changes for step in change.body or ()]
-    return any(isinstance(step, syntax.Declaration) and step.kind.id == "switch" for step in steps)
+    lines = [each for each in timeline.body or () if isinstance(each, syntax.Declaration)]
+    return any(line.kind.id == "switch" or switches(line) for line in lines)
 
 
 def check_timeline(

@@ -14,6 +14,7 @@ from ...language.diagnostics import Report, spec_error
 from ...language.evaluate import EvaluationError
 from ...tables.check import TABLE, check_tables
 from ...tables.dependencies import check_structure
+from ...timeline.check_feedback import FEEDBACK, check_feedback
 from ..documents import POLICY, REQUESTS, write_documents
 from ..episode import Hidden, PolicyState, Visible
 from ..examples import check_example
@@ -46,6 +47,7 @@ _FORMS = {
     "phrase": Form('phrase hello(c: customer) = ["I am {c.name}.", "…"]', "name value", may="parameters"),
     "task": Form('task cancel(o: order) { request = cancel(o); says = "…" }', "name body", may="parameters"),
     "certificate": Form("certificate { constant = 60% }", needs="body"),
+    "feedback": FEEDBACK,
     "timeline": Form("timeline { window w0 { serve = 60; test = 40 } }", needs="body"),
     "example": Form("example late { request = cancel(order(age = 40)); expect w0 = allowed }", "name body"),
 }
@@ -118,6 +120,7 @@ class _Checker:
         )
         self._tasks = self._each("task", lambda task: check_task(task, context))
         self._bounds = self._certificate()
+        self._feedback = check_feedback(block)
 
     def scenario(self) -> ServeScenario | None:
         names = PolicyVocabulary(
@@ -142,7 +145,9 @@ class _Checker:
         plan = sample_timeline(self._plan(timeline), random.Random(0))
         check_structure(plan.plans)
         check_wording(plan)
-        return ServeScenario(plan, self._given.episodes, tuple(_valid(examples).values()), names)
+        return ServeScenario(
+            plan, self._given.episodes, tuple(_valid(examples).values()), names, self._feedback
+        )
 
     def _written(self, kind: str) -> bool:
         return any(

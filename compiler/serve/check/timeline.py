@@ -150,7 +150,7 @@ def check_timeline(
             if quota and given.sampling != QUOTAS:
                 message = f"`sampling = {given.sampling}` has no quotas"
                 report.error("misplaced", quota.name.span, message, "Remove `hidden`, or `sampling`.")
-            change = planned.changes[-1].span if planned.changes else None
+            change = next((each.span for each in reversed(planned.changes) if each.steps), None)
             plans.append(_window(own, sizes, block, given.hidden, change, shares))
         stated[planned.name] = sizes
     lengths = (_NO_TASKS,) * len(stated)

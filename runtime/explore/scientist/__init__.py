@@ -10,6 +10,7 @@ each turn it goes through these steps:
    intervals in which its score lies.
 2. Detect a change (`belief.py`). If a repeated probe gives other utilities, or a settled hypothesis
    fails on many new cases, the old observations are dropped. The old hypothesis is kept as a prior.
+   With noisy feedback, it takes more of either than the stated noise accounts for (`noise.py`).
 3. Fit (`fit_*.py`). A *hypothesis* is a set of lines, each from one field to the evidence, and a family
    that combines them: by sum, by minimum, by maximum, or by the first line that falls outside a *gate*.
    Sums are found by stepwise regression. In the other families each observation lies on just one line,

@@ -5,8 +5,6 @@ Unlike a model with the default context, it keeps past cases. `__init__.py` expl
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 from ....eventlog.explore.records import Case, ExploreBriefing, ExploreObservation, Feedback
 from ....eventlog.records import Action
 from ...core.agent import Agent, Turn
@@ -57,6 +55,8 @@ class _HistoryReader:
         """Probes made up from seen cases were refused, so only those cases themselves are safe."""
         self._names = [field.name for field in briefing.fields]
         self._observations_read = 0
+        self._awaited: dict[str, tuple[Row, str]] = {}
+        """Each submitted case whose utility has not been reported, with the action chosen for it."""
 
     def row(self, case: Case) -> Row:
         return tuple(float(case.values[name]) for name in self._names)
@@ -72,7 +72,9 @@ class _HistoryReader:
             if previous_step.action.tool == "probe_batch" and self.belief.seen:
                 self.refused = True
         elif previous_step and observation.feedback:
-            self.belief.record(self._feedback_results(observation.feedback, previous_step))
+            self._note_choices(previous_step)
+        if observation.feedback:
+            self.belief.record(self._feedback_results(observation.feedback))
         self.belief.record([(self.row(each), each.utilities) for each in observation.probes])
         if observation.opens and observation.cases:
             self.belief.add_cases([self.row(case) for case in observation.cases])
@@ -80,14 +82,17 @@ class _HistoryReader:
         if observation.phase != "probe":
             self.belief.refit()
 
-    def _feedback_results(self, feedback: Feedback, step: Step) -> list[Result]:
-        """The utilities that feedback shows: every action's if it has them, or else the chosen one's."""
+    def _note_choices(self, step: Step) -> None:
         rows = {case.id: self.row(case) for case in step.observation.cases}
-        chosen: Mapping[str, str] = {
-            choice["context_id"]: choice["action_id"] for choice in step.action.arguments.get("actions", ())
-        }
-        return [
-            (rows[each.id], each.utilities or {chosen[each.id]: each.utility})
-            for each in feedback.cases
-            if each.id in chosen
-        ]
+        for choice in step.action.arguments.get("actions", ()):
+            if choice["context_id"] in rows:
+                self._awaited[choice["context_id"]] = (rows[choice["context_id"]], choice["action_id"])
+
+    def _feedback_results(self, feedback: Feedback) -> list[Result]:
+        """The utilities that feedback shows: every action's if it has them, or else the chosen one's."""
+        results: list[Result] = []
+        for each in feedback.cases:
+            if each.id in self._awaited:
+                row, chosen = self._awaited.pop(each.id)
+                results.append((row, each.utilities or {chosen: each.utility}))
+        return results

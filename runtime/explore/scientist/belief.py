@@ -10,6 +10,7 @@ from ....compiler.explore.mechanism import Floats, utilities_at
 from ....eventlog.explore.records import Direction, ExploreBriefing
 from .hypothesis import Hypothesis
 from .model_selection import Fit, Fitter
+from .noise import accountable
 from .observations import TOLERANCE, Observations, Spans, invert
 
 Row = tuple[float, ...]
@@ -24,6 +25,8 @@ _CLEAR_ERROR = 3 * TOLERANCE
 _MIN_SUPPORT = 24
 _MIN_FAILURES = 3
 _MIN_FAILURE_SHARE = 0.4
+_FALSE_ALARMS = 0.003
+"""How often noise alone may pass for a change."""
 _MONOTONE_SHARE = 0.8
 """How one-sided a field's effects must be for it to count as rising or falling."""
 
@@ -34,6 +37,7 @@ class RuleBelief:
     def __init__(self, briefing: ExploreBriefing) -> None:
         self._actions = list(briefing.actions)
         self._open_ended = briefing.open_ended
+        self._noise = briefing.feedback.noise if briefing.feedback else 0.0
         ranges = [field.range for field in briefing.fields if field.range]
         self._equal_slopes = bool(ranges) and not briefing.open_ended
         if briefing.open_ended:
@@ -47,7 +51,7 @@ class RuleBelief:
         self._fits: list[Fit] = []
         self._fitted_count = 0
         self.settled = False
-        """One hypothesis explains every observation since the last change, by more than luck."""
+        """One hypothesis explains the observations since the last change, by more than luck."""
         self.seen: list[Row] = []
         """The cases of all batches so far, which are sure to be feasible."""
         self.probed: dict[Row, Mapping[str, float]] = {}
@@ -98,23 +102,25 @@ class RuleBelief:
         self.settled = False
 
     def _shows_a_change(self, results: Sequence[Result], new: Observations) -> bool:
-        # Utilities have no noise, so one case with two different answers is proof.
-        for row, utilities in results:
-            before = self.probed.get(row, utilities)
-            if any(before[name] != utility for name, utility in utilities.items()):
-                return True
+        # Without noise, one case with two different answers is proof. With it, either answer may be random.
+        repeats = [(self.probed[row], utilities) for row, utilities in results if row in self.probed]
+        differing = sum(not now.items() <= before.items() for before, now in repeats)
+        if differing > accountable(len(repeats), 1 - (1 - self._noise) ** 2, _FALSE_ALARMS):
+            return True
         # Errors count as a change only if the hypothesis was too well supported to be simply wrong.
         is_supported = self._observations is not None and len(self._observations) >= _MIN_SUPPORT
         if not (self.settled and self.hypothesis and is_supported):
             return False
         failures = (new.errors(self.hypothesis.scores(new.points)) > _CLEAR_ERROR).sum()
+        if failures <= accountable(len(new), self._noise, _FALSE_ALARMS):
+            return False
         return failures >= max(_MIN_FAILURES, _MIN_FAILURE_SHARE * len(new))
 
     def refit(self) -> None:
         """Fit again, if there are new observations."""
         if not self._observations or len(self._observations) <= self._fitted_count:
             return
-        fitter = Fitter(self._past, self._equal_slopes, self._open_ended)
+        fitter = Fitter(self._past, self._equal_slopes, self._open_ended, self._noise)
         self._fits = fitter.fit(self._observations, self.hypothesis)
         self._fitted_count = len(self._observations)
         self.settled = bool(self.hypothesis and fitter.is_settled(self.hypothesis, self._observations))

@@ -14,6 +14,7 @@ from .fit_additive import additive_hypotheses
 from .fit_lexicographic import fit_gate
 from .fit_threshold import LineCover
 from .hypothesis import Hypothesis, Kind, Line, refine
+from .noise import accountable
 from .observations import Observations
 
 _KINDS: tuple[Kind, ...] = ("additive", "conjunctive", "disjunctive", "lexicographic")
@@ -28,6 +29,8 @@ _REFINED_PER_FAMILY = 3
 _FITS_KEPT = 8
 _SETTLED_MARGIN = 20
 """By how many nats the observations must outweigh a hypothesis's complexity to settle it."""
+_DOUBT = 0.15
+"""How often the true rule is left unsettled because the noise happens to be above its average."""
 _COST = attrgetter("cost")
 
 
@@ -41,12 +44,14 @@ class Fitter:
     """Proposes hypotheses and ranks them.
 
     `past` are the hypotheses that held before earlier changes. `equal_slopes` is as in `LineCover`.
-    `open_ended` says that the rule may be a formula, so curved hypotheses are tried too.
+    `open_ended` says that the rule may be a formula, so curved hypotheses are tried too. `noise` is the
+    share of observations that are random.
     """
 
     past: tuple[Hypothesis, ...]
     equal_slopes: bool
     open_ended: bool
+    noise: float = 0.0
 
     def fit(self, observations: Observations, current: Hypothesis | None) -> list[Fit]:
         """The best hypotheses, best first. The search ends early at one that is settled."""
@@ -63,9 +68,10 @@ class Fitter:
         return self.past[-1] if self.past else None
 
     def is_settled(self, hypothesis: Hypothesis, observations: Observations) -> bool:
-        """Whether a hypothesis explains every observation, and far more than luck could account for."""
+        """Whether a hypothesis explains all but the noise, and far more than luck could account for."""
         is_beyond_luck = observations.surprise.sum() > self._complexity(hypothesis) + _SETTLED_MARGIN
-        return is_beyond_luck and not len(hypothesis.unexplained(observations))
+        allowed = accountable(len(observations), self.noise, _DOUBT)
+        return is_beyond_luck and len(hypothesis.unexplained(observations)) <= allowed
 
     def _candidates(self, observations: Observations, current: Hypothesis | None) -> Iterator[Hypothesis]:
         """Hypotheses to try, those that are cheapest to produce first."""

@@ -9,8 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from ....compiler.explore.check.expressions import numeric_term
 from ....compiler.explore.episode import CaseField, Constraint
+from ....compiler.explore.expressions import numeric_term
 from ....compiler.explore.model import CaseRequirement, CaseSpace
 from ....compiler.explore.population import sample
 from ....compiler.language import syntax

@@ -105,6 +105,7 @@ def demo(log: str | None, as_json: bool) -> None:
 @click.option("--config", metavar="RUN.yaml", help="A file with any of these options. Flags come first.")
 @click.option("--seed", type=int, metavar="N", help="The seed of episodes and agents.  [default: 0]")
 @options.episodes
+@options.overrides
 @click.option("--limit", type=options.COUNT, metavar="N", help="Play only the first N episodes.")
 @click.option("--repeats", type=options.COUNT, metavar="N", help="Play each episode N times.")
 @options.branch

@@ -49,8 +49,9 @@ def new(context: click.Context, name: str, protocol: str, data: str | None) -> N
 @click.command()
 @click.argument("specs", metavar="SPEC...", nargs=-1, required=True)
 @options.seed
+@options.overrides
 @options.as_json
-def check(specs: tuple[str, ...], seed: int, as_json: bool) -> None:
+def check(specs: tuple[str, ...], seed: int, set: tuple[str, ...], as_json: bool) -> None:
     """Report a spec's errors, run its examples and sample a trial episode."""
     from .... import compiler
     from ....compiler.datasets.resolve import locate
@@ -62,7 +63,7 @@ def check(specs: tuple[str, ...], seed: int, as_json: bool) -> None:
     trials = []
     for spec in specs:
         try:
-            episodes = compiler.check(locate(spec)[0], seed)
+            episodes = compiler.check(locate(spec)[0], seed, set=set)
         except compiler.SpecError as error:
             diagnostics += error.diagnostics
             continue
@@ -84,13 +85,14 @@ def check(specs: tuple[str, ...], seed: int, as_json: bool) -> None:
 @click.argument("source")
 @click.option("--episode", type=click.IntRange(0, 10**6), default=0, metavar="N", help="Which one, from 0.")
 @options.seed
+@options.overrides
 @options.as_json
-def preview(source: str, episode: int, seed: int, as_json: bool) -> None:
+def preview(source: str, episode: int, seed: int, set: tuple[str, ...], as_json: bool) -> None:
     """Show what the agent sees of an episode, beside the truth."""
     from .... import compiler
     from ..display.console import heading, say, say_json, table
 
-    split = compiler.compile(source, seed=seed).only_split()
+    split = compiler.compile(source, seed=seed, set=set).only_split()
     if episode >= len(split):
         raise compiler.InputError(f"{source} has episodes 0 to {len(split) - 1}, so there is no {episode}.")
     chosen = next(islice(split, episode, None))
@@ -112,6 +114,7 @@ def preview(source: str, episode: int, seed: int, as_json: bool) -> None:
 @click.option("-o", "--output", metavar="DIR", required=True, help="The folder to write.")
 @options.seed
 @options.episodes
+@options.overrides
 @click.option("--workers", type=click.IntRange(1, 61), default=1, metavar="N", help="How many processes.")
 @options.cluster
 @options.as_json
@@ -120,6 +123,7 @@ def compile_(
     output: str,
     seed: int,
     episodes: int | None,
+    set: tuple[str, ...],
     workers: int,
     cluster: str | None,
     as_json: bool,
@@ -136,7 +140,7 @@ def compile_(
             from ..display.console import note
 
             spread = stack.enter_context(connect(cluster, note)).workers
-        save(compiler.compile(source, seed=seed, episodes=episodes, workers=spread), output, as_json)
+        save(compiler.compile(source, seed=seed, episodes=episodes, workers=spread, set=set), output, as_json)
 
 
 def save(dataset: Dataset, folder: str, as_json: bool) -> None:

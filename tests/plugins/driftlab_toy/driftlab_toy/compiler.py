@@ -41,6 +41,7 @@ class Lock:
     highest: int
     example = "set code = 1"
     flags = ()
+    params = None
 
     def operand(self, line: syntax.Declaration, name: syntax.Name) -> str:
         raise spec_error("bad-change", line.span, "a lock has only a code", f"Write `{self.example}`.")

@@ -6,11 +6,11 @@ from typing import Any
 
 from msgspec import structs
 
-from ...language import syntax
-from ...language.diagnostics import spec_error
-from ...language.ir import Apply, Const, Each, If, Items, Term, Text, walk
-from ...language.typecheck import Scope
-from ...language.types import Type
+from ..language import syntax
+from ..language.diagnostics import spec_error
+from ..language.ir import Apply, Const, Each, If, Items, Term, Text, walk
+from ..language.typecheck import Scope
+from ..language.types import Type
 
 MAX_COST = 1000
 
