@@ -45,7 +45,7 @@ class Spec:
 
     What a dataset declares beside its splits extends each of its scenarios. The result is the scenario
     `dataset.scenario`, so that an episode's `scenario` is all that a worker or a fork needs to find it again.
-    `overrides` are `--set`s, which follow any that a stored text has. They apply to each scenario that is played.
+    `overrides` are `--set`s for each scenario that is played. They follow any that a stored text has.
     """
 
     def __init__(self, origin: Path | SpecText, overrides: Overrides = ()) -> None:

@@ -205,7 +205,7 @@ def _plans(dataset: compiler.Dataset, configs: Sequence[RunConfig], options: Opt
 
 
 def _original(episode: BaseEpisode) -> str | None:
-    """The hash that an episode would have with perfect feedback, by which runs are paired, if that differs."""
+    """Runs are paired by the hash that an episode would have with perfect feedback. None if it has that."""
     if episode.feedback is UNSET:
         return None
     return digest(encode_episode(replace(episode, feedback=UNSET)))

@@ -20,7 +20,7 @@ Utilities = tuple[float, ...]
 
 
 class UtilityReports:
-    """Reports follow from the episode and from what was played, so the environment keeps no state for them."""
+    """Reports follow from the episode and what was played, so the environment keeps no state for them."""
 
     def __init__(self, schedule: BranchSchedule) -> None:
         self._schedule = schedule

@@ -56,7 +56,7 @@ class RuleVocabulary:
                     return name, Setting(what, read_weight(line.value))
                 if name:
                     return name, Setting(what, read_threshold(line.value, name, self._mechanism.world))
-        hint = "In this mechanism a change can set `FACTOR.weight`, `FACTOR.threshold`, `band` or `FIELD.typical`."
+        hint = "Here a change can set `FACTOR.weight`, `FACTOR.threshold`, `band` or `FIELD.typical`."
         raise spec_error("unknown-name", line.target.span, f"`{line.target.span.text}` cannot be set", hint)
 
     def _shift(self, owner: syntax.Expr, value: syntax.Expr) -> tuple[str, Setting]:
