@@ -7,6 +7,8 @@ their probabilities together, and its value is their median or, for a set, the l
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -24,9 +26,11 @@ def with_next_edit(fit: PolicyFit, setting: PolicySetting) -> PolicyFit | None:
         return None
     prior = np.outer(alternatives.prior, priors.change_probabilities(times, edits[-1].time))
     best = _best_group(counts, prior * (counts > 0), fit.fitter.surprise)
-    chosen = _choose(setting, best.sum(axis=1))
-    edit = SettingEdit(int(times[best[chosen].argmax()]), alternatives.values[chosen], -math.log(best.sum()))
-    return fit.of(fit.hypothesis.with_edit(setting.name, edit))
+    probabilities = best.sum(axis=1)
+    time = int(times[best[_choose(setting, probabilities)].argmax()])
+    return fit.of(
+        fit.hypothesis.with_edit(setting.name, _edit(setting, time, alternatives.values, probabilities))
+    )
 
 
 def with_first_value(fit: PolicyFit, setting: PolicySetting) -> PolicyFit:
@@ -37,8 +41,15 @@ def with_first_value(fit: PolicyFit, setting: PolicySetting) -> PolicyFit:
     if not counts.size:
         return fit
     best = _best_group(counts[:, 0], alternatives.prior, fit.fitter.surprise)
-    edit = SettingEdit(BEFORE, alternatives.values[_choose(setting, best)], -math.log(best.sum()))
-    return fit.of(fit.hypothesis.with_edit(setting.name, edit))
+    return fit.of(fit.hypothesis.with_edit(setting.name, _edit(setting, BEFORE, alternatives.values, best)))
+
+
+def _edit(setting: PolicySetting, time: int, values: Sequence[Any], probabilities: np.ndarray) -> SettingEdit:
+    edit = SettingEdit(time, values[_choose(setting, probabilities)], -math.log(probabilities.sum()))
+    if setting.kind != "number":
+        return edit
+    fitting = np.flatnonzero(probabilities)
+    return edit._replace(doubt=(values[fitting[0]], values[fitting[-1]]))
 
 
 def _best_group(counts: np.ndarray, prior: np.ndarray, surprise: float) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,6 +25,8 @@ class SettingEdit(NamedTuple):
     time: int
     value: Any
     cost: float = 0.0
+    doubt: tuple[float, float] = (-math.inf, math.inf)
+    """For a number, the least and the greatest value that explain the scores as well."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +77,19 @@ class PolicyHypothesis:
     def without_last_edit(self, setting: str) -> PolicyHypothesis:
         return replace(self, edits={**self.edits, setting: self.edits[setting][:-1]})
 
+    def before(self, time: int, settings: Iterable[str]) -> PolicyHypothesis:
+        """Without some settings' edits from a time on. A rule that this leaves never active goes too."""
+        kept = {name: tuple(edit for edit in self.edits[name] if edit.time < time) for name in settings}
+        shorter = {name: edits for name, edits in kept.items() if edits != self.edits[name]}
+        return replace(self, edits={**self.edits, **shorter}).without_unused_rules()
+
+    def without_unused_rules(self) -> PolicyHypothesis:
+        hypothesis = self
+        for rule in self.rules:
+            if not rule.is_documented and len(self.edits[rule.active.name]) == 1:
+                hypothesis = hypothesis.without_rule(rule)
+        return hypothesis
+
     def with_rule(self, rule: BelievedRule, position: int) -> PolicyHypothesis:
         """`position` counts the other rules before it. It replaces any rule of its name."""
         others = [other for other in self.rules if other.name != rule.name]
@@ -113,6 +129,8 @@ class PolicyFitter:
         return is_in_force & (rule.condition.holds(values) == 1)
 
     def _over_time(self, setting: PolicySetting, edits: Sequence[SettingEdit], times: np.ndarray) -> Any:
+        if len(edits) == 1 and setting.kind in ("number", "flag"):
+            return edits[0].value
         in_force = np.searchsorted([edit.time for edit in edits], times, side="right") - 1
         if setting.kind in ("number", "flag"):
             return np.array([edit.value for edit in edits])[in_force]
@@ -144,10 +162,17 @@ class Gains(NamedTuple):
 class PolicyFit:
     """A hypothesis against the evidence. `cost` is its description length."""
 
-    def __init__(self, fitter: PolicyFitter, hypothesis: PolicyHypothesis) -> None:
+    def __init__(
+        self,
+        fitter: PolicyFitter,
+        hypothesis: PolicyHypothesis,
+        known: Mapping[BelievedRule, np.ndarray] = {},
+    ) -> None:
         self.fitter, self.hypothesis = fitter, hypothesis
         evidence = fitter.evidence
-        self.holds = [fitter.holds(hypothesis, rule) for rule in hypothesis.rules]
+        self.holds = [
+            known[rule] if rule in known else fitter.holds(hypothesis, rule) for rule in hypothesis.rules
+        ]
         self.right = evidence.accepts[0].copy()
         """Whether each call was handled as the hypothesis calls for."""
         for rule, holds in zip(hypothesis.rules[::-1], self.holds[::-1], strict=True):
@@ -159,7 +184,12 @@ class PolicyFit:
         self.cost = fitter.surprise * self.surprises + hypothesis.cost
 
     def of(self, hypothesis: PolicyHypothesis) -> PolicyFit:
-        return PolicyFit(self.fitter, hypothesis)
+        """The fit of a like hypothesis. The rules that the two share are not evaluated again."""
+        own = self.hypothesis.edits
+        changed = {name for name, edits in hypothesis.edits.items() if edits is not own.get(name)}
+        pairs = zip(self.hypothesis.rules, self.holds, strict=True)
+        known = {rule: holds for rule, holds in pairs if changed.isdisjoint(rule.settings)}
+        return PolicyFit(self.fitter, hypothesis, known)
 
     def gains_of(self, setting: PolicySetting, values: Any, after: int) -> Gains:
         """What each of some values of a setting would gain, from each time `after` a given one."""

@@ -27,7 +27,7 @@ _LOOKBACK = 200
 _THRESHOLDS = 7
 _MAX_FEATURES = 24
 _REFINED = 2
-_ONE_TEST, _TWO_TESTS = 1.5, 1.0
+_ONE_TEST, _TWO_TESTS = 0.4, 0.3
 """How often a rule of each size appears, next to how often one setting changes."""
 
 

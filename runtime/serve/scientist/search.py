@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -25,9 +24,12 @@ _SETTLED = 30
 """After so many trials, a score that is still unexplained is taken for noise."""
 _RECENT = 150
 """Guesses that are older than so many tasks are no longer taken back."""
-_TAKEN_BACK = 3
-_ADDITIONS = 3
-_CHEAPEST_RULE = 6.0
+_TAKEN_BACK = 2
+_ROLLBACKS = (40, 110)
+"""All guesses of the last so many tasks are also taken back together."""
+_RULE_SEARCHES = 2
+_SEEDS = 3
+_CHEAPEST_RULE = 8.0
 """Few new rules cost less, so none is looked for where less than this is to be gained."""
 
 
@@ -56,27 +58,35 @@ class PolicySearch:
         self._evidence.add(trial)
         actions = tuple(dict.fromkeys(call.action for call in trial.calls))
         fit = PolicyFit(PolicyFitter(self._evidence, self._surprise), self._hypothesis)
-        was_surprising = fit.unexplained[-1]
-        fit = self._refitted(fit, actions)
-        if was_surprising:
-            fit = self._revised(fit, actions)
+        settings = self._hypothesis.settings_on(actions)
+        if fit.unexplained[-1]:
+            fit = self._revised(self._refitted(fit, settings), actions)
+        else:
+            fit = self._refitted(fit, [each for each in settings if self._narrows(trial, each)])
         self._hypothesis = fit.hypothesis
         settled = fit.unexplained[:-_SETTLED]
         self._surprise = priors.surprise(int(settled.sum()), len(settled))
 
-    def _refitted(self, fit: PolicyFit, actions: tuple[str, ...]) -> PolicyFit:
+    def _narrows(self, trial: Trial, setting: PolicySetting) -> bool:
+        """Whether the latest trial may rule out some of the values that a limit could have had."""
+        if setting.kind != "number" or setting.column is None:
+            return setting.kind == "number"
+        low, high = self._hypothesis.edits[setting.name][-1].doubt
+        return any(
+            low <= value <= high for value in self._evidence.column(setting.column)[-len(trial.calls) :]
+        )
+
+    def _refitted(self, fit: PolicyFit, settings: list[PolicySetting]) -> PolicyFit:
         """Choose the latest value of each setting afresh, and drop the edits that no longer pay their way."""
-        for setting in fit.hypothesis.settings_on(actions):
+        for setting in settings:
             edits = fit.hypothesis.edits[setting.name]
             if edits[-1].time >= self._evidence.times[0]:
                 undone = fit.of(fit.hypothesis.without_last_edit(setting.name))
                 fit = _cheapest(undone, with_next_edit(undone, setting))
             elif len(edits) == 1 and edits[0].cost:
                 fit = with_first_value(fit, setting)
-        for rule in fit.hypothesis.rules:
-            if not rule.is_documented and len(fit.hypothesis.edits[rule.active.name]) == 1:
-                fit = fit.of(fit.hypothesis.without_rule(rule))
-        return fit
+        in_use = fit.hypothesis.without_unused_rules()
+        return fit if in_use is fit.hypothesis else fit.of(in_use)
 
     def _revised(self, fit: PolicyFit, actions: tuple[str, ...]) -> PolicyFit:
         """The best of adding to the hypothesis, and of taking back a recent guess before adding to it."""
@@ -84,48 +94,60 @@ class PolicySearch:
             if not rule.is_documented and rule.is_on(actions):
                 action = next(action for action in actions if action in rule.actions)
                 fit = _cheapest(refined(fit, self._spaces[action], rule.name), fit)
-        best = self._extended(fit, actions, fit.cost)
-        for hypothesis in self._retractions(fit.hypothesis, actions):
-            best = _cheapest(best, self._extended(fit.of(hypothesis), actions, best.cost))
+        best = _cheapest(self._with_edits(fit, actions), self._with_rule(fit, actions, fit.cost))
+        retracted = [fit.of(hypothesis) for hypothesis in self._retractions(fit.hypothesis, actions)]
+        best = _cheapest(best, *(self._with_edits(each, actions) for each in retracted))
+        # Looking for a rule is slow, so it is tried only where most is to be gained.
+        for each in sorted(retracted, key=lambda each: each.hypothesis.cost)[:_RULE_SEARCHES]:
+            best = _cheapest(best, self._with_rule(each, actions, best.cost))
         return best
 
-    def _retractions(
-        self, hypothesis: PolicyHypothesis, actions: tuple[str, ...]
-    ) -> Iterator[PolicyHypothesis]:
-        """The hypothesis without each of its latest guesses, and without all of them."""
-        since = max(self._evidence.times[-1] - _RECENT, self._evidence.times[0])
-        last = {each.name: hypothesis.edits[each.name][-1].time for each in hypothesis.settings_on(actions)}
-        recent = sorted((name for name in last if last[name] >= since), key=lambda name: -last[name])
-        without_all = hypothesis
-        for count, name in enumerate(recent[:_TAKEN_BACK]):
-            yield _retracted(hypothesis, name)
-            without_all = _retracted(without_all, name)
-            if count:
-                yield without_all
+    def _retractions(self, hypothesis: PolicyHypothesis, actions: tuple[str, ...]) -> list[PolicyHypothesis]:
+        """The hypothesis without each of its latest guesses, and as it was at some recent times."""
+        now = self._evidence.times[-1]
+        since = max(now - _RECENT, self._evidence.times[0])
+        names = [setting.name for setting in hypothesis.settings_on(actions)]
+        last = {name: hypothesis.edits[name][-1].time for name in names}
+        recent = sorted((name for name in names if last[name] >= since), key=lambda name: -last[name])
+        retractions = [hypothesis.before(last[name], [name]) for name in recent[:_TAKEN_BACK]]
+        retractions += [hypothesis.before(max(now - age, since), names) for age in _ROLLBACKS]
+        for rule in hypothesis.rules:
+            is_inferred = not rule.is_documented and rule.is_on(actions)
+            if is_inferred and hypothesis.edits[rule.active.name][1].time >= since:
+                retractions.append(hypothesis.without_rule(rule))
 
-    def _extended(self, fit: PolicyFit, actions: tuple[str, ...], to_beat: float) -> PolicyFit:
-        """Add the best edit or rule, for as long as that shortens the description."""
-        evidence = self._evidence
-        is_relevant = evidence.on(actions) & (fit.fitter.call_times > evidence.times[-1] - _RECENT)
-        for _ in range(_ADDITIONS):
-            suspects = np.flatnonzero(is_relevant & fit.unexplained[evidence.trial_of])
-            if not len(suspects):
-                break
-            best = _cheapest(
-                fit, *(with_next_edit(fit, each) for each in fit.hypothesis.settings_on(actions))
-            )
+        distinct = {tuple(map(len, each.edits.values())): each for each in retractions}
+        distinct.pop(tuple(map(len, hypothesis.edits.values())), None)
+        return list(distinct.values())
 
-            trials = evidence.trial_of[suspects]
-            at_best = fit.cost - fit.fitter.surprise * len(set(trials)) + _CHEAPEST_RULE
-            if at_best < min(best.cost, to_beat):
-                for seed in suspects[trials == trials[-1]][:3]:
-                    best = _cheapest(
-                        best, with_new_rule(fit, self._spaces[evidence.calls[seed].action], seed)
-                    )
+    def _with_edits(self, fit: PolicyFit, actions: tuple[str, ...]) -> PolicyFit:
+        """Add the best edit, for as long as that shortens the description."""
+        settings = fit.hypothesis.settings_on(actions)
+        while settings and len(self._suspects(fit, actions)):
+            edited = {setting: with_next_edit(fit, setting) for setting in settings}
+            best = _cheapest(fit, *edited.values())
             if best is fit:
                 break
-            fit = best
+            fit, settings = best, [setting for setting in settings if edited[setting]]
         return fit
+
+    def _with_rule(self, fit: PolicyFit, actions: tuple[str, ...], to_beat: float) -> PolicyFit:
+        """Add the best rule for the latest unexplained score, and then any edits."""
+        suspects = self._suspects(fit, actions)
+        trials = self._evidence.trial_of[suspects]
+        most_gained = fit.fitter.surprise * len(set(trials))
+        if not len(suspects) or fit.cost - most_gained + _CHEAPEST_RULE >= to_beat:
+            return fit
+        seeds = suspects[trials == trials[-1]][:_SEEDS]
+        fits = [with_new_rule(fit, self._spaces[self._evidence.calls[seed].action], seed) for seed in seeds]
+        best = _cheapest(fit, *fits)
+        return fit if best is fit else self._with_edits(best, actions)
+
+    def _suspects(self, fit: PolicyFit, actions: tuple[str, ...]) -> np.ndarray:
+        """The recent calls of some actions in tasks whose scores are unexplained."""
+        evidence = self._evidence
+        is_recent = fit.fitter.call_times > evidence.times[-1] - _RECENT
+        return np.flatnonzero(evidence.on(actions) & is_recent & fit.unexplained[evidence.trial_of])
 
     def findings(self) -> list[Finding]:
         """How the policy now differs from the documents."""
@@ -172,14 +194,3 @@ class PolicySearch:
 
 def _cheapest(first: PolicyFit, *others: PolicyFit | None) -> PolicyFit:
     return min([first, *filter(None, others)], key=lambda fit: fit.cost)
-
-
-def _retracted(hypothesis: PolicyHypothesis, setting: str) -> PolicyHypothesis:
-    """Without a setting's last edit. A rule that this leaves never active goes too."""
-    if setting not in hypothesis.edits:
-        return hypothesis
-    hypothesis = hypothesis.without_last_edit(setting)
-    for rule in hypothesis.rules:
-        if rule.active.name == setting and not rule.is_documented and len(hypothesis.edits[setting]) == 1:
-            return hypothesis.without_rule(rule)
-    return hypothesis
