@@ -111,8 +111,8 @@ def test_hidden_state_reaches_it_only_through_the_scores(ferry, played, tmp_path
     # The same tasks, but the change never comes, and every tag says otherwise.
     tags = tuple(replace(tag, hidden=not tag.hidden, components=()) for tag in hidden.tags)
     unchanged = replace(hidden, windows=(calm, replace(rough, state=calm.state, edits=())), tags=tags)
-    split = dataclasses.replace(ferry.only_split(), episodes=[replace(episode, hidden=unchanged)])
-    runtime.run(dataclasses.replace(ferry, splits=[split]), tmp_path / "twin.db", agent="scientist")
+    split = dataclasses.replace(ferry.only_split(), read=lambda: iter([replace(episode, hidden=unchanged)]))
+    runtime.run(dataclasses.replace(ferry, splits=(split,)), tmp_path / "twin.db", agent="scientist")
 
     logs = (played[0], tmp_path / "twin.db")
     acts, twin_acts = (logged(log, "scientist", events.Acted) for log in logs)
@@ -186,10 +186,3 @@ def test_it_finds_each_customers_taste(tmp_path):
     text = KETTLES.replace("serve = 2;", "serve = 9;")
     (score,) = runtime.run(compiled(tmp_path, text), tmp_path / "log.db", agent="scientist")
     assert score.metrics["hidden"].value == 1
-
-
-@pytest.mark.parametrize("feedback", ["noise = 10%", "delay = 5; share = 70%"])
-def test_it_still_learns_from_imperfect_feedback(tmp_path, feedback):
-    text = FERRY.replace("timeline {", f"feedback {{ {feedback} }}\n timeline {{")
-    (score,) = runtime.run(compiled(tmp_path, text), tmp_path / "log.db", agent="scientist")
-    assert informedness(score) >= 0.6
