@@ -85,10 +85,15 @@ class Resumed(_Data, frozen=True):
     player: str | None = None
 
 
+StopCause = Literal["budget", "outage"]
+
+
 class Stopped(_Data, frozen=True):
     """A run ends in good order. `reason` is empty when it had nothing left to try."""
 
     reason: str = ""
+    cause: StopCause | None = None
+    """The kind of reason, where a program may want to act on it."""
 
 
 class Briefed(_Data, frozen=True):
@@ -139,6 +144,8 @@ class Called(_Data, frozen=True):
     tokens: Tokens | None = None
     cost: float | None = None
     reasoning_tokens: int | None = None
+    order: tuple[int, int] | None = None
+    """Of a plug-in's concurrent calls: which of its coroutines made it, and which of that one's it is."""
 
 
 class Searched(_Data, frozen=True):

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from ..eventlog import Estimate
+from ..eventlog.metrics.usage import Usage
 
 
 def counted(number: int, noun: str) -> str:
@@ -21,3 +24,16 @@ def estimate_text(estimate: Estimate | None, *, signed: bool = False) -> str:
 
 def cost_text(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:.{4 if 0 < cost < 1 else 2}f}"
+
+
+def spending_text(usage: Usage) -> str:
+    """The cost that is known, and what is missing from it: `$1.20 + 3 calls of unknown cost`."""
+    if usage.cost is not None or not usage.known_cost:
+        return cost_text(usage.cost)
+    return f"{cost_text(usage.known_cost)} + {counted(usage.calls_without_cost, 'call')} of unknown cost"
+
+
+def faults_text(faults: Mapping[str, int]) -> str:
+    """As in `12 invalid, 3 cut off`. Wrong decisions are left out, since the scores say that already."""
+    kinds = [kind for kind in sorted(faults) if kind != "wrong" and faults[kind]]
+    return ", ".join(f"{faults[kind]:,} {kind.replace('_', ' ')}" for kind in kinds) or "none"

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import multiprocessing
+import os
+import signal
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import lru_cache, partial
@@ -56,13 +59,28 @@ def sampled_split(spec: Spec, recipe: Recipe, seed: int, workers: Workers) -> Sp
 def _in_processes(
     workers: int, job: Callable[[SampleKey], bytes | None], keys: list[SampleKey]
 ) -> Iterator[bytes | None]:
-    pool = ProcessPoolExecutor(min(workers, len(keys)), multiprocessing.get_context("spawn"))
+    pool = ProcessPoolExecutor(
+        min(workers, len(keys)), multiprocessing.get_context("spawn"), _end_with_parent
+    )
     # About four chunks for each worker balance the load, and small ones keep the progress bar moving.
     chunk_size = max(1, min(16, len(keys) // (4 * workers)))
     try:
         yield from pool.map(job, keys, chunksize=chunk_size)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _end_with_parent() -> None:
+    """In a worker: leave Ctrl-C to the parent, and do not outlive it even if it is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @lru_cache(maxsize=4)

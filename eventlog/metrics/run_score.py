@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from ..errors import LogError
-from ..events import Data, Errored, Event, Lineage, Planned, without_superseded
+from ..events import Data, Errored, Event, Lineage, Planned, StopCause, without_superseded
 from ..messages import Price
 from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
@@ -74,6 +74,7 @@ class RunScore(Scores, kw_only=True):
     lineage: list[Lineage]
     """From its parent back to the first run."""
     notes: tuple[str, ...]
+    stop_cause: StopCause | None = None
     floors: dict[str, float] = {}
     """What a trivial agent scores on the same tasks, for the metrics where that means something."""
     recovered_calls: int = 0
@@ -154,9 +155,9 @@ def score_run(
         scores.metrics[name] = Estimate()
     _estimate(scores, own, units, partial(_apparent_limits, own))
 
-    stopped = None
+    stopped = stop_cause = None
     if not finished and run.stopped and run.stopped.reason:
-        stopped = run.stopped.reason
+        stopped, stop_cause = run.stopped.reason, run.stopped.cause
     return RunScore(
         name=run.name,
         protocol=run.started.protocol,
@@ -174,6 +175,7 @@ def score_run(
             if (event.episode, event.repeat, event.task) in errored
         ],
         stopped=stopped,
+        stop_cause=stop_cause,
         lineage=lineage(log, run),
         notes=(*run.started.notes, *units.notes(scorer)),
         floors=floors.values(),

@@ -13,7 +13,11 @@ from ..store.reader import Log
 
 
 class Usage(Struct, frozen=True):
-    """Token buckets do not overlap. A total is None if any part of it is unknown."""
+    """Token buckets do not overlap. A total is None if any part of it is unknown.
+
+    `known_cost` adds up the costs that are known, and `calls_without_cost` counts the calls and attempts
+    that it leaves out.
+    """
 
     calls: int
     failed_attempts: int
@@ -24,6 +28,8 @@ class Usage(Struct, frozen=True):
     output_tokens: int | None
     cost: float | None
     by_role: dict[str, Usage] | UnsetType = UNSET
+    known_cost: float = 0.0
+    calls_without_cost: int = 0
 
 
 class Meter:
@@ -34,7 +40,8 @@ class Meter:
         self.calls = self._failed = self._searches = 0
         self._tokens = [0, 0, 0, 0]
         self._picodollars = 0  # whole numbers add up the same in any order
-        self._tokens_known = self._cost_known = True
+        self._tokens_known = True
+        self.calls_without_cost = 0
 
     def add(self, data: Called | Failed | Searched) -> None:
         if isinstance(data, Searched):
@@ -55,17 +62,32 @@ class Meter:
             self._tokens = [total + count for total, count in zip(self._tokens, counts, strict=True)]
         if model in self._prices:
             cost = tokens and self._prices[model].of(tokens)
-        self._cost_known &= cost is not None
+        if cost is None:
+            self.calls_without_cost += 1
         self._picodollars += round((cost or 0) * 1e12)
 
     @property
+    def known_cost(self) -> float:
+        return self._picodollars / 1e12
+
+    @property
     def cost(self) -> float | None:
-        return self._picodollars / 1e12 if self._cost_known else None
+        return None if self.calls_without_cost else self.known_cost
 
     def usage(self, by_role: dict[str, Usage] | UnsetType = UNSET) -> Usage:
         fresh, cached, written, output = self._tokens if self._tokens_known else [None] * 4
         return Usage(
-            self.calls, self._failed, self._searches, fresh, cached, written, output, self.cost, by_role
+            self.calls,
+            self._failed,
+            self._searches,
+            fresh,
+            cached,
+            written,
+            output,
+            self.cost,
+            by_role,
+            known_cost=self.known_cost,
+            calls_without_cost=self.calls_without_cost,
         )
 
 

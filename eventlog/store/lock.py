@@ -19,7 +19,7 @@ def _lock_file(log: Path) -> Path:
     return Path(f"{log.resolve()}-lock")
 
 
-def _identity(path: Path) -> int | None:
+def file_identity(path: Path) -> int | None:
     with suppress(OSError):
         return path.stat().st_ino
     return None
@@ -30,7 +30,7 @@ class WriterLock:
         self._path = _lock_file(log)
         while True:
             self._connection = sqlite3.connect(self._path, timeout=_PATIENCE_SECONDS, check_same_thread=False)
-            opened = _identity(self._path)
+            opened = file_identity(self._path)
             try:
                 self._connection.execute("PRAGMA journal_mode = OFF")
                 self._connection.execute("BEGIN EXCLUSIVE")
@@ -39,10 +39,10 @@ class WriterLock:
                 if error.sqlite_errorname == "SQLITE_BUSY":
                     message = "another driftlab is writing to it. Wait for that one, or use another log"
                     raise LogError(f"{log}: {message}.") from None
-                if _identity(self._path) == opened:
+                if file_identity(self._path) == opened:
                     raise
             # The writer before us may have removed the file while we waited for it.
-            if _identity(self._path) == opened is not None:
+            if file_identity(self._path) == opened is not None:
                 return
             self._connection.close()
 

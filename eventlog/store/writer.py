@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 import sqlite3
+import tempfile
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import IO
 
 from ..encoding import encode
 from ..errors import LogError, explained
 from . import schema
 from .batch import Batch
-from .lock import WriterLock
+from .lock import WriterLock, file_identity
 from .reader import BUSY_SECONDS, Log
 
 
@@ -20,7 +23,10 @@ class Writer(Log):
 
     def __init__(self, path: str | os.PathLike[str], *, create: bool = False) -> None:
         self._is_new = create and not os.path.exists(path)
+        self._reserve: IO[bytes] | None = None
         super().__init__(path)
+        self._file = self.path.resolve()
+        self._identity = file_identity(self._file)
 
     def _connect(self) -> sqlite3.Connection:
         if not self._is_new and not os.path.isfile(self.path):
@@ -55,7 +61,62 @@ class Writer(Log):
                     self.path.with_name(self.path.name + suffix).unlink()
 
     def close(self) -> None:
-        self._close()
+        """Raises `LogError` if the file was moved or deleted meanwhile, and says where its contents are."""
+        try:
+            if self.is_displaced:
+                self._identity = None
+                raise LogError(f"{self.path}: was moved or deleted while it was written. {self._recover()}")
+        finally:
+            self.release_space()
+            self._close()
+
+    @property
+    def is_displaced(self) -> bool:
+        """Whether the path no longer leads to the file that is being written."""
+        return self._identity is not None and file_identity(self._file) != self._identity
+
+    def _checkpoint(self) -> None:
+        """The -wal file does not follow a log that is moved, so its commits must go into the log itself."""
+        with suppress(sqlite3.Error):
+            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _recover(self) -> str:
+        """Save a copy, since nothing tells a moved file from a deleted one. Returns what to tell the user."""
+        self._checkpoint()
+        try:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            handle, copy = tempfile.mkstemp(".db", f"{self._file.stem}-recovered-", self._file.parent)
+            os.close(handle)
+            with closing(sqlite3.connect(copy)) as target:
+                self._connection.backup(target)
+            if not self._file.exists():
+                for suffix in ("-wal", "-shm"):
+                    Path(f"{self._file}{suffix}").unlink(missing_ok=True)
+        except (OSError, sqlite3.Error) as error:
+            return f"If it was renamed, resume it under its new name. No copy could be saved: {error}."
+        return f"All of it is saved in {copy}. Resume that, or the log itself if it was only renamed."
+
+    def reserve_space(self, size: int) -> None:
+        """Hold bytes of the log's disk, in a file with no name. Raises `LogError` if they are lacking."""
+        try:
+            with ExitStack() as undo:
+                reserve = undo.enter_context(tempfile.TemporaryFile(dir=self._file.parent))
+                reserve.write(os.urandom(size))  # a disk that compresses would need no room for zeros
+                reserve.flush()
+                undo.pop_all()
+        except OSError as error:
+            problem = f"the disk has no room for the replies ({error.strerror})"
+            raise LogError(f"{self.path}: {problem}. Free some space, then go on.") from None
+        self._reserve = reserve
+
+    def release_space(self) -> bool:
+        """Leave the reserved bytes to the commits that follow. False if there were none."""
+        if self._reserve is None:
+            return False
+        self._reserve.close()
+        self._reserve = None
+        self._connection.execute("PRAGMA wal_autocheckpoint = 0")  # a checkpoint would use them up
+        return True
 
     def commit(self, batches: Iterable[Batch]) -> None:
         """Append batches in one transaction. They may be produced as they are written."""
@@ -70,6 +131,8 @@ class Writer(Log):
                     self._connection.execute("ROLLBACK")
                 raise
         self._is_new = False
+        if self.is_displaced:
+            self._checkpoint()
 
     def _insert(self, batch: Batch) -> None:
         insert = self._connection.executemany

@@ -5,6 +5,7 @@ from __future__ import annotations
 from msgspec import Struct
 
 from ...eventlog.store.batch import Batch
+from ..engine.budget import PlannedCall
 from ..engine.recording import Recording
 
 
@@ -36,6 +37,14 @@ class Take(Struct, frozen=True):
     ticket: int
     run: str
     limits: RateLimits | None
+
+
+class Reserve(Struct, frozen=True):
+    """Answered once the run's budget has room for a call."""
+
+    ticket: int
+    run: str
+    call: PlannedCall
 
 
 class Release(Struct, frozen=True):
@@ -97,5 +106,5 @@ class Quit(Struct, frozen=True):
     """Give up whatever is under way."""
 
 
-FromWorker = Ready | Commit | Take | Release | HoldOff | Advanced | Waiting | Played | Stop
+FromWorker = Ready | Commit | Take | Reserve | Release | HoldOff | Advanced | Waiting | Played | Stop
 FromCoordinator = Play | Answer | Stop | Pulse | Quit

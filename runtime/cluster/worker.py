@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing, nullcontext
 from importlib.metadata import version
 from typing import Any
 
@@ -13,8 +13,10 @@ from anyio.abc import TaskGroup
 from distributed import Client, get_worker, secede
 
 from ...compiler.errors import InputError
+from ...eventlog.events import StopCause
 from ...eventlog.store.batch import Batch
 from ..config.plugin_errors import own_traceback
+from ..engine.budget import PlannedCall
 from ..engine.executor import play_episode
 from ..engine.run_config import RunConfig
 from ..engine.run_context import RunContext
@@ -98,7 +100,7 @@ class _Worker:
 
     def _build_contexts(self, configs: Sequence[RunConfig]) -> None:
         for config in configs:
-            state, slots = _SharedRunState(config.run, self.send), _SharedSlots(self, config.run)
+            state, slots = _SharedRunState(self, config), _SharedSlots(self, config.run)
             self._contexts[config.run] = RunContext(
                 config, self._connections.services, state=state, slots=slots
             )
@@ -139,7 +141,7 @@ class _Worker:
         batch, self.batch = self.batch, Batch()
         await self.ask(messages.Commit(next(self.tickets), batch))
 
-    async def ask(self, question: messages.Commit | messages.Take) -> None:
+    async def ask(self, question: messages.Commit | messages.Take | messages.Reserve) -> None:
         """Wait for the coordinator's answer. Raises `Paused` if it refuses."""
         self._asked[question.ticket] = answered = anyio.Event()
         self.send(question)
@@ -151,15 +153,22 @@ class _Worker:
         if refusal:
             raise Paused(refusal)
 
-    async def take(self, run: str, limits: RateLimits | None) -> int:
-        """Wait for a slot, and return the ticket that releases it."""
-        ticket = next(self.tickets)
+    async def take(self, request: messages.Take | messages.Reserve) -> int:
+        """Wait for a slot or a reservation, and return the ticket that releases it."""
         try:
-            await self.ask(messages.Take(ticket, run, limits))
+            await self.ask(request)
         except BaseException:
-            self.send(messages.Release(ticket))
+            self.send(messages.Release(request.ticket))
             raise
-        return ticket
+        return request.ticket
+
+    @asynccontextmanager
+    async def holding(self, request: messages.Take | messages.Reserve) -> AsyncIterator[None]:
+        ticket = await self.take(request)
+        try:
+            yield
+        finally:
+            self.send(messages.Release(ticket))
 
 
 class _SharedLimiter(Limiter):
@@ -168,13 +177,8 @@ class _SharedLimiter(Limiter):
     def __init__(self, worker: _Worker, limits: RateLimits) -> None:
         self._worker, self._limits = worker, limits
 
-    @asynccontextmanager
-    async def slot(self, watcher: Waiter) -> AsyncIterator[None]:
-        ticket = await self._worker.take(watcher.run, self._limits)
-        try:
-            yield
-        finally:
-            self._worker.send(messages.Release(ticket))
+    def slot(self, watcher: Waiter) -> AbstractAsyncContextManager[None]:  # pyright: ignore[reportIncompatibleMethodOverride]
+        return self._worker.holding(messages.Take(next(self._worker.tickets), watcher.run, self._limits))
 
     def hold_off(self, seconds: float, why: str) -> None:
         self._worker.send(messages.HoldOff(self._limits, seconds, why))
@@ -188,26 +192,32 @@ class _SharedSlots:
         self._held: list[int] = []
 
     async def __aenter__(self) -> None:
-        self._held.append(await self._worker.take(self._run, None))
+        self._held.append(await self._worker.take(messages.Take(next(self._worker.tickets), self._run, None)))
 
     async def __aexit__(self, *_: object) -> None:
         self._worker.send(messages.Release(self._held.pop()))
 
 
 class _SharedRunState(RunState):
-    """It passes on what it is told. Cost is counted where calls are committed, so it has no `max_cost`."""
+    """It passes on what it is told. Cost is counted where calls are committed, so it has no budget."""
 
-    def __init__(self, run: str, send: Callable[[FromWorker], None]) -> None:
-        super().__init__(run)
-        self._send = send
+    def __init__(self, worker: _Worker, config: RunConfig) -> None:
+        super().__init__(config.run)
+        self._worker, self._send = worker, worker.send
+        self._is_capped = config.settings.max_cost is not None
+
+    def reserved(self, call: PlannedCall) -> AbstractAsyncContextManager[None]:
+        if not self._is_capped:
+            return nullcontext()
+        return self._worker.holding(messages.Reserve(next(self._worker.tickets), self.run, call))
 
     def advance(self, episode: str, repeat: int, task: str, share: float) -> None:
         self._send(messages.Advanced(self.run, episode, repeat, task, share))
 
-    def stop(self, reason: str) -> None:
+    def stop(self, reason: str, cause: StopCause | None = None) -> None:
         if not self.reason:
             self._send(messages.Stop(self.run, reason))
-        super().stop(reason)
+        super().stop(reason, cause)
 
     def waiting(self, seconds: float, why: str) -> None:
         self._send(messages.Waiting(self.run, seconds, why))

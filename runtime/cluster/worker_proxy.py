@@ -102,7 +102,7 @@ class WorkerProxy:
             case messages.Commit(ticket, batch):
                 self._shared.committer.batch.extend(batch)
                 group.start_soon(self._commit, ticket)
-            case messages.Take(ticket):
+            case messages.Take(ticket) | messages.Reserve(ticket):
                 self._slots[ticket] = scope = anyio.CancelScope()
                 group.start_soon(self._hold_slot, message, scope)
             case messages.Release(ticket):
@@ -128,13 +128,20 @@ class WorkerProxy:
         else:
             self.send(messages.Answer(ticket))
 
-    async def _hold_slot(self, take: messages.Take, until_released: anyio.CancelScope) -> None:
+    async def _hold_slot(
+        self, take: messages.Take | messages.Reserve, until_released: anyio.CancelScope
+    ) -> None:
         context = self._shared.contexts[take.run]
-        slot = self._shared.limiter(take.limits).slot(context.state) if take.limits else context.slots
+        if isinstance(take, messages.Reserve):
+            slot = context.state.reserved(take.call)
+        elif take.limits:
+            slot = self._shared.limiter(take.limits).slot(context.state)
+        else:
+            slot = context.slots
         try:
             with until_released:
                 async with slot:
-                    if take.limits:
+                    if slot is not context.slots:
                         context.state.check()
                     self.send(messages.Answer(take.ticket))
                     await anyio.sleep_forever()

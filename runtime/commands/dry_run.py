@@ -1,40 +1,50 @@
 """`run --dry-run`: what a run would take, found by letting a stub agent play a sample of it.
 
-The real prompts are written and counted on every turn, but nothing is sent and nothing is logged.
+The real prompts are written and counted on every turn, but nothing is sent and nothing is logged. The worst
+case comes from a few of the same tasks, played by a stub that repeats one reply until a limit ends it.
 """
 
 from __future__ import annotations
 
 import copy
+import dataclasses
 import math
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, cast
 
 import anyio
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from ...compiler import BaseEpisode, InputError
 from ...eventlog.encoding import encode
 from ...eventlog.events import Called, Errored, Searched
 from ...eventlog.messages import Message, Reply, Request, Tokens
-from ...eventlog.records import Action
+from ...eventlog.records import Action, Fault
+from ..config import plugins
 from ..config.model_profile import ModelProfile
 from ..config.options import Options
 from ..core.agent import Agent, Turn
 from ..core.calls import Caller
 from ..core.protocol import Playthrough, protocol_named
-from ..engine.episode_runner import EpisodeRunner
 from ..engine.run_config import RunConfig
 from ..engine.run_context import AgentFactory, RunContext
+from ..engine.run_state import RunState
 from ..engine.services import Services
 from ..engine.unlogged import MemorySink, unlogged_runner
 from .run import Source, prepare
 
 SAMPLE = 12
+
+_LOOPED_TASKS = 6
+_MOST_TURNS = 2000
+"""After so many the looping stub plays properly, in case a protocol sets no limit of its own."""
+_UNUSABLE = Action("", fault=Fault("invalid", "It held no tool call."))
 
 # Roughly as common tokenisers cut: short words whole, digits in threes, other scripts by the character.
 _TOKEN = re.compile(r"[A-Za-z]{1,7}|\d{1,3}|[!-/:-@\[-`{-~]{1,2}|\S")
@@ -51,59 +61,124 @@ class RoleEstimate(Struct, frozen=True):
 
 
 class RunEstimate(RoleEstimate, frozen=True):
-    """The totals of one run, scaled up from `sampled` of its `episodes`."""
+    """The totals of one run, scaled up from `sampled` of its `episodes`.
+
+    `worst_case` is for a model that loops in every task. `left_out` names the plug-ins that were not run.
+    """
 
     name: str
     episodes: int
     sampled: int
     searches: int
     by_role: dict[str, RoleEstimate]
+    worst_case: RoleEstimate
+    left_out: list[str]
 
 
-def estimate(source: Source, options: Options) -> list[RunEstimate]:
-    """An estimate for each run that the options ask for. It needs no key."""
+def estimate(source: Source, options: Options, *, run_plugins: bool = False) -> list[RunEstimate]:
+    """An estimate for each run that the options ask for. It needs no key.
+
+    A plug-in may have a paid client of its own, so none is even imported without `run_plugins`.
+    """
     dataset, configs = prepare(source, options)
     split = dataset.only_split()
     episodes = min(len(split), options.limit or len(split))
     sample = list(islice(split, min(episodes, SAMPLE)))
     _, shards = options.share()
     plays = math.ceil(episodes * options.repeats / shards)
-    return [_estimate(config, sample, plays) for config in configs]
+    return [_estimate(config, sample, plays, run_plugins) for config in configs]
 
 
-def _estimate(config: RunConfig, sample: list[BaseEpisode], episodes: int) -> RunEstimate:
-    context = _dry_context(config)
+def _estimate(config: RunConfig, sample: list[BaseEpisode], episodes: int, run_plugins: bool) -> RunEstimate:
+    left_out = [] if run_plugins else [each for each in config.components() if not each.is_built_in]
+    settings = config.settings.changed({each.kind: None for each in left_out})
+    config = dataclasses.replace(config, settings=settings)
+
+    script, scale = _Script(), episodes / len(sample)
+    context = _dry_context(config, script, _StubAgent)
+    events = [event for episode in sample for event in _play(context, episode)]
+    by_role = _by_role(config, events, scale)
+
+    worst = dict(by_role)
+    if settings.model:
+        for role, looping in _looping(context, script, sample, scale).items():
+            worst[role] = max(looping, worst.get(role, looping), key=_size)
+    return RunEstimate(
+        **asdict(_total(by_role.values())),
+        name=config.run,
+        episodes=episodes,
+        sampled=len(sample),
+        searches=round(sum(isinstance(data, Searched) for data in events) * scale),
+        by_role=by_role,
+        worst_case=_total(worst.values()),
+        left_out=[plugins.label(each.name) for each in left_out],
+    )
+
+
+def _looping(
+    context: RunContext, script: _Script, sample: list[BaseEpisode], scale: float
+) -> dict[str, RoleEstimate]:
+    """What the run would take if the model kept to the dearest loop, and wrote `max_tokens` on each turn."""
+    config = context.config
+    tasks = [
+        (episode, task) for episode in sample for task in context.protocol.tasks(episode, config.settings)
+    ]
+    chosen = tasks[:: math.ceil(len(tasks) / _LOOPED_TASKS)]
+    script.is_verbose = True
+
+    def play(loop: Action, some: list[tuple[BaseEpisode, str]]) -> dict[str, RoleEstimate]:
+        looping = _dry_context(config, script, partial(_LoopingAgent, loop))
+        events = [event for episode, task in some for event in _play(looping, episode, task, script.memory)]
+        return _by_role(config, events, scale * len(tasks) / len(some))
+
+    loops = [_UNUSABLE, *script.repeatable.values()]
+    dearest = max(loops, key=lambda loop: _size(_total(play(loop, chosen[:1]).values())))
+    return play(dearest, chosen)
+
+
+def _play(
+    context: RunContext, episode: BaseEpisode, task: str | None = None, memory: Sequence[str] = ()
+) -> list[Called | Searched]:
+    """The calls and searches of an episode, or of one of its tasks."""
+    sink = MemorySink()
+    runner = unlogged_runner(context, episode, sink)
+
+    async def play() -> None:
+        async with context.services.opened():
+            await (runner.play_all() if task is None else runner.play(task, memory))
+
+    anyio.run(play)
+    for event in sink.batch.events:
+        if isinstance(event.data, Errored):
+            raise InputError(f"{context.config.run} would fail at {event.place}: {event.data.message}")
+    return [event.data for event in sink.batch.events if isinstance(event.data, Called | Searched)]
+
+
+def _by_role(config: RunConfig, events: list[Called | Searched], scale: float) -> dict[str, RoleEstimate]:
     used: dict[str, Counter[str]] = defaultdict(Counter)
-    searches, scale = 0, episodes / len(sample)
-    for episode in sample:
-        sink = MemorySink()
-        anyio.run(_play, context, unlogged_runner(context, episode, sink))
-        for event in sink.batch.events:
-            match event.data:
-                case Called(role=role, tokens=Tokens(input=read, output=written)):
-                    used[role].update(calls=1, input=read, output=written)
-                case Searched():
-                    searches += 1
-                case Errored(message=message):
-                    raise InputError(f"{config.run} would fail at {event.place}: {message}")
-
+    for data in events:
+        if isinstance(data, Called) and data.tokens:
+            used[data.role].update(calls=1, input=data.tokens.input, output=data.tokens.output)
     by_role = {}
     for role, counts in sorted(used.items()):
         calls, read, written = (round(counts[name] * scale) for name in ("calls", "input", "output"))
         price = config.profiles()[role].prices()
         by_role[role] = RoleEstimate(calls, read, written, price and price.of(Tokens(read, output=written)))
-    costs = [role.cost for role in by_role.values() if role.cost is not None]
-    return RunEstimate(
-        calls=sum(role.calls for role in by_role.values()),
-        input_tokens=sum(role.input_tokens for role in by_role.values()),
-        output_tokens=sum(role.output_tokens for role in by_role.values()),
-        cost=sum(costs) if len(costs) == len(by_role) else None,
-        name=config.run,
-        episodes=episodes,
-        sampled=len(sample),
-        searches=round(searches * scale),
-        by_role=by_role,
+    return by_role
+
+
+def _total(roles: Collection[RoleEstimate]) -> RoleEstimate:
+    costs = [role.cost for role in roles if role.cost is not None]
+    return RoleEstimate(
+        calls=sum(role.calls for role in roles),
+        input_tokens=sum(role.input_tokens for role in roles),
+        output_tokens=sum(role.output_tokens for role in roles),
+        cost=sum(costs) if len(costs) == len(roles) else None,
     )
+
+
+def _size(use: RoleEstimate) -> tuple[float, int]:
+    return use.cost or 0, use.input_tokens + use.output_tokens
 
 
 @lru_cache(maxsize=4096)
@@ -112,63 +187,94 @@ def _tokens(text: str) -> int:
 
 
 @dataclass
-class _NextReply:
-    """What the stub models say to their next request. Whoever is about to ask sets it."""
+class _Script:
+    """What the stub agents and the stub models of one run tell each other."""
 
-    text: str = _NOTES
+    next_reply: str = _NOTES
+    """What a model says to its next request. Whoever is about to ask sets it."""
+    is_verbose: bool = False
+    """Whether a model bills all of its `max_tokens`."""
+    memory: tuple[str, ...] = ()
+    """The longest that any task was given."""
+    repeatable: dict[str, Action] = field(default_factory=dict)
+    """By tool, a call that a model could loop on."""
 
 
-def _dry_context(config: RunConfig) -> RunContext:
-    reply, protocol = _NextReply(), protocol_named(config.protocol)
-    agents = AgentFactory.of(config)
+def _dry_context(config: RunConfig, script: _Script, stub: Callable[[Agent, _Script], Agent]) -> RunContext:
+    protocol = protocol_named(config.protocol)
+    agents = AgentFactory.of(config)  # loads a plug-in, and so checks it
     if config.settings.model:
-        agents = AgentFactory(lambda environment: _StubAgent(protocol.stub_agent(environment), reply))
-    return RunContext(config, lambda _: _StubServices(config, reply), agents=agents)
-
-
-async def _play(context: RunContext, runner: EpisodeRunner) -> None:
-    async with context.services.opened():
-        await runner.play_all()
+        agents = AgentFactory(lambda environment: stub(protocol.stub_agent(environment), script))
+    elif config.settings.agent is None:  # a plug-in that was left out
+        agents = AgentFactory(protocol.stub_agent)
+    return RunContext(
+        config, lambda _: _StubServices(config, script), agents=agents, state=RunState(config.run)
+    )
 
 
 class _StubServices(Services):
-    def __init__(self, config: RunConfig, reply: _NextReply) -> None:
-        models = {role: _CountingModel(profile, reply) for role, profile in config.profiles().items()}
+    def __init__(self, config: RunConfig, script: _Script) -> None:
+        models = {role: _CountingModel(profile, script) for role, profile in config.profiles().items()}
         super().__init__(
             config.protocol, models, protocol_named(config.protocol).stub_resource(config.settings)
         )
-        self._reply = reply
+        self._script = script
 
     async def consult(self, query: object, caller: Caller, playthrough: Playthrough[Any, Any]) -> Any:
-        self._reply.text = self._protocol.stub_reply(query)
+        self._script.next_reply = self._protocol.stub_reply(query)
         return await super().consult(query, caller, playthrough)
 
 
 class _CountingModel:
-    def __init__(self, profile: ModelProfile, reply: _NextReply) -> None:
+    def __init__(self, profile: ModelProfile, script: _Script) -> None:
         self.profile = profile
-        self._reply = reply
+        self._script = script
 
     async def complete(self, request: Request, watcher: object) -> Reply:
-        said, self._reply.text = self._reply.text, _NOTES
+        said, self._script.next_reply = self._script.next_reply, _NOTES
         read = _tokens(encode(request.tools).decode())
         for message in request.messages:
             read += _tokens(message.text) + sum(_tokens(call.arguments) for call in message.calls)
-        return Reply(Message("assistant", said), tokens=Tokens(read, output=_tokens(said)))
+        written = _tokens(said)
+        if self._script.is_verbose and self.profile.max_tokens:
+            written = self.profile.max_tokens
+        return Reply(Message("assistant", said), tokens=Tokens(read, output=written))
 
 
 class _StubAgent(Agent):
     """Sends what a model would be sent, and then plays as a built-in agent does."""
 
-    def __init__(self, agent: Agent, reply: _NextReply) -> None:
+    def __init__(self, agent: Agent, script: _Script) -> None:
         self._agent = agent
-        self._reply = reply
+        self._script = script
 
     def __deepcopy__(self, memo: dict[int, Any]) -> _StubAgent:
-        return _StubAgent(copy.deepcopy(self._agent, memo), self._reply)
+        twin = copy.copy(self)
+        twin._agent = copy.deepcopy(self._agent, memo)
+        return twin
 
     async def act(self, turn: Turn) -> Action:
-        action = cast("Action", self._agent.act(turn))
-        self._reply.text = encode([action.tool, action.arguments]).decode()
+        action = self._choose(turn)
+        self._script.next_reply = encode([action.tool, action.arguments]).decode()
         await turn.decide()
         return action
+
+    def _choose(self, turn: Turn) -> Action:
+        action, script = cast("Action", self._agent.act(turn)), self._script
+        script.memory = max(script.memory, turn.memory, key=lambda texts: sum(map(len, texts)))
+        script.repeatable.setdefault(action.tool, action)
+        for tool in turn.tools:
+            if not tool.parameters.get("required"):
+                script.repeatable.setdefault(tool.name, Action(tool.name))
+        return action
+
+
+class _LoopingAgent(_StubAgent):
+    def __init__(self, loop: Action, agent: Agent, script: _Script) -> None:
+        super().__init__(agent, script)
+        self._loop = loop
+
+    def _choose(self, turn: Turn) -> Action:
+        if len(turn.history) >= _MOST_TURNS:
+            return cast("Action", self._agent.act(turn))
+        return self._loop

@@ -75,7 +75,7 @@ def resume(
         judge: The same for the judge.
         responder: The same for the responder.
         concurrency: How many tasks each run has in play at once.
-        max_cost: Pause each run once it has cost so many US dollars in all.
+        max_cost: Pause each run once it has cost so many US dollars in all. `math.inf` lifts the cap.
         cluster: A Dask scheduler's address, or `local:N` for N processes.
         monitor: Shows progress. It serves the command line, and may change.
         **protocol_options: Those that add tasks to each episode, such as `branch="all"`.

@@ -6,6 +6,7 @@ so they are kept as they were given until `settings` checks them against that pr
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Mapping
@@ -30,8 +31,14 @@ def _text_for_path(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+def _infinite_for_none(value: Any) -> Any:
+    return math.inf if isinstance(value, str) and value.lower() == "none" else value
+
+
 FilePath = Annotated[str, BeforeValidator(_text_for_path)]
 Count = Annotated[int, Field(ge=1, le=10**9)]
+Cap = Annotated[float, Field(gt=0, allow_inf_nan=True), BeforeValidator(_infinite_for_none)]
+"""US dollars. An infinite one lifts the cap that a log or a file has set."""
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 """One name, or several."""
 
@@ -68,7 +75,7 @@ class Options(BaseModel):
     shard: str | None = None
     cluster: str | None = None
     concurrency: int | None = Field(default=None, ge=1, le=10_000)
-    max_cost: float | None = Field(default=None, gt=0)
+    max_cost: Cap | None = None
 
     _read_from: dict[str, Path] = {}
     """The config file, for each option that came from it."""

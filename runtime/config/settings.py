@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 from .model_profile import OPERATIONAL, ModelProfile
 
@@ -48,6 +49,11 @@ class Settings(BaseModel):
     revision: int = REVISION
     """How replies are read, and what environments say and judge. A run and its forks keep theirs for good,
     so that they resume and replay as they began. Release 1.0 had revision 1, and did not store it."""
+
+    @field_validator("max_cost", mode="before")
+    @classmethod
+    def _no_cap_for_infinity(cls, cap: Any) -> Any:
+        return None if cap == math.inf else cap
 
     @classmethod
     def own_options(cls) -> list[str]:

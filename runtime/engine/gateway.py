@@ -4,12 +4,15 @@ Every call takes the same steps:
 
 1. It gets a key: the episode, the repeat, its place and the hash of its request.
 2. If the recorder has a reply under that key, that is the answer, and nothing is paid.
-3. Otherwise the run's state is asked whether a call may start, and the model's client makes it.
+3. Otherwise the run's state is asked whether a call may start, its cost is reserved, and the client makes it.
 4. The reply is committed to disk, and only then returned. So a crash loses at most the calls in flight.
 
 A place names a turn, such as `b3/probe/2`, and further calls of that turn extend it: `b3/probe/2/agent/2`,
 `w1/test/4/judge/1`. It is never a counter that tasks share, so the order in which concurrent tasks run
 changes no key, and two branches that ask the same thing at the same place pay once.
+
+A plug-in's concurrent calls come in no fixed order, so their places hold their requests' hashes. If such a
+request is worded otherwise on resume, its recording is found by the coroutine that made it instead.
 """
 
 from __future__ import annotations
@@ -33,7 +36,8 @@ from ..core.calls import SearchEngine, Unreadable
 from ..core.tool_calls import as_logged
 from ..errors import CaughtUp, Diverged, Paused, ServiceError
 from ..models.rate_limit import Watcher
-from .recorder import Exchange, Recorder
+from .budget import PlannedCall
+from .recorder import CallOrder, Exchange, Recorder
 from .run_state import RunState
 
 T = TypeVar("T")
@@ -67,6 +71,8 @@ class Gateway:
         self._place = place
         self._recorded_only = recorded_only
         self._counts: Counter[str] = Counter()
+        self._orders: dict[object, CallOrder] = {}
+        self._has_matched = False
         self._decisions: list[tuple[Action, Exchange]] = []
         self._live_calls = self._output_tokens = 0
         self._failure: BaseException | None = None
@@ -98,10 +104,30 @@ class Gateway:
         if self._failure:
             raise self._failure
 
+    def _is_concurrent(self) -> bool:
+        return self._supervised_task is not None and self._supervised_task is not asyncio.current_task()
+
+    def _next_order(self) -> CallOrder:
+        """Coroutines are numbered by their first calls."""
+        current = asyncio.current_task()
+        coroutine, calls = self._orders.get(current, (len(self._orders) + 1, 0))
+        self._orders[current] = (coroutine, calls + 1)
+        return self._orders[current]
+
+    def _recorded_place(self, role: str, place: str, addressed: Addressed, order: CallOrder) -> str:
+        """Where the log has a concurrent call, though it was worded otherwise then. By default, `place`."""
+        if self._recorder.has_reply(place, addressed):
+            self._has_matched = True
+            return place
+        # Replies from the log come in another order than they did then. So in work that was cut short, a new
+        # call that follows them could be taken for another's.
+        if self._has_matched and not self._recorder.is_settled(self._task):
+            return place
+        return self._recorder.concurrent_place(self._task, f"{self._place}/{role}/", order) or place
+
     def _next_place(self, role: str, request_hash: str = "") -> str:
         """Concurrent calls come in no fixed order, so only those that ask the same are counted."""
-        in_turn = self._supervised_task is None or self._supervised_task is asyncio.current_task()
-        series = role if in_turn else f"{role}/{request_hash[:8]}"
+        series = f"{role}/{request_hash[:8]}" if self._is_concurrent() else role
         self._counts[series] += 1
         number = self._counts[series]
         if series == "agent" and number == 1:
@@ -131,15 +157,20 @@ class Gateway:
         addressed = self._recorder.address(self._task, role, request)
         place = self._next_place(role, addressed.hash)
         if self._in_flight is None:
-            return await self._counted(role, request, place, addressed)
-        call = asyncio.create_task(self._counted(role, request, place, addressed))
+            return await self._counted(role, request, place, addressed, None)
+        order = self._next_order() if self._is_concurrent() else None
+        call = asyncio.create_task(self._counted(role, request, place, addressed, order))
         self._in_flight.add(call)
         call.add_done_callback(self._in_flight.discard)
         return await asyncio.shield(call)
 
-    async def _counted(self, role: str, request: Request, place: str, addressed: Addressed) -> Exchange:
+    async def _counted(
+        self, role: str, request: Request, place: str, addressed: Addressed, order: CallOrder | None
+    ) -> Exchange:
         try:
-            exchange = await self._recorded_or_live(role, request, place, addressed)
+            if order:
+                place = self._recorded_place(role, place, addressed, order)
+            exchange = await self._recorded_or_live(role, request, place, addressed, order)
         except (Exception, Paused, Diverged, CaughtUp) as failure:
             self._failure = failure
             raise
@@ -148,19 +179,23 @@ class Gateway:
         return exchange
 
     async def _recorded_or_live(
-        self, role: str, request: Request, place: str, addressed: Addressed
+        self, role: str, request: Request, place: str, addressed: Addressed, order: CallOrder | None
     ) -> Exchange:
         if exchange := self._recorder.reply(self._task, place, request, addressed):
             return exchange
         if role not in self._models:
             raise ServiceError(f"the {role} asked a model, but this run has none. Start one with --model")
-        model, began = self._models[role], time.monotonic()
+        model = self._models[role]
         name = model.profile.model
-        reply = await model.complete(request, self._go_live(place, role, name))
-        exchange = self._recorder.add_call(
-            self._task, place, role, name, addressed, reply, time.monotonic() - began
-        )
-        await self._recorder.sink.commit()
+        watcher = self._go_live(place, role, name)
+        async with self._state.reserved(PlannedCall.of(role, model.profile, sum(map(len, addressed.bodies)))):
+            began = time.monotonic()
+            reply = await model.complete(request, watcher)
+            seconds = time.monotonic() - began
+            exchange = self._recorder.add_call(
+                self._task, place, role, name, addressed, reply, seconds, order
+            )
+            await self._recorder.sink.commit()
         return exchange
 
     async def ask(

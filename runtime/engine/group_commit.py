@@ -32,14 +32,28 @@ class Committer:
             try:
                 self.flush()
             except LogError as error:
-                for state in self._states.values():
-                    state.stop(str(error))
+                self._stop(str(error))
                 raise Paused(str(error)) from None
 
     def flush(self) -> None:
         """Commit now. After a failure the rows stay, and every later commit tries them again."""
         if self.batch:
-            self._writer.commit([self.batch])
+            self._write()
             committed, self.batch = self.batch, Batch()
             for event in committed.events:
                 self._states[event.run].count(event)
+
+    def _write(self) -> None:
+        try:
+            self._writer.commit([self.batch])
+        except LogError as error:
+            if not self._writer.release_space():
+                raise
+            self._stop(str(error))
+            self._writer.commit([self.batch])
+        if self._writer.is_displaced:
+            self._stop("its log was moved or deleted")
+
+    def _stop(self, reason: str) -> None:
+        for state in self._states.values():
+            state.stop(reason)

@@ -22,6 +22,9 @@ from ..core.view import Step, TaskResult
 from ..errors import CaughtUp, Diverged
 from .recording import Recording
 
+CallOrder = tuple[int, int]
+"""The `order` of a `Called` event."""
+
 
 class Sink(Protocol):
     """Where new rows go, in order."""
@@ -84,6 +87,11 @@ class Recorder:
     def is_finished(self, task: str) -> bool:
         return task in self._finished
 
+    def is_settled(self, task: str) -> bool:
+        """Whether a task was finished and a later one begun, so that all work between them was done."""
+        tasks = self.plan.data.tasks
+        return self.is_finished(task) and any(map(self._recorded.get, tasks[tasks.index(task) + 1 :]))
+
     def result(self, task: str) -> TaskResult:
         """A task that was finished before this play."""
         records = [event.data for event in self._recorded[task].values()]
@@ -134,6 +142,20 @@ class Recorder:
         """A request is like the one before it in its task, and a task's first like the last task's first."""
         return self._latest[task].get(role) or self._latest[""].get(role)
 
+    def has_reply(self, place: str, request: Addressed) -> bool:
+        return (place, request.hash) in self._paid
+
+    def concurrent_place(self, task: str, prefix: str, order: CallOrder) -> str | None:
+        """The place, under a prefix, of the concurrent call that was recorded in this order."""
+        places = {
+            event.data.order: event.place
+            for event in self._recorded[task].values()
+            if isinstance(event.data, events.Called) and event.place.startswith(prefix)
+        }
+        if order not in places and places and self.is_verifying and self.is_settled(task):
+            raise Diverged(f"{prefix.rstrip('/')}: finished work now makes a call that it did not make then")
+        return places.get(order)
+
     def reply(self, task: str, place: str, request: Request, addressed: Addressed) -> Exchange | None:
         """The recorded result of a call that need not be made."""
         called = self._paid.get((place, addressed.hash))
@@ -151,7 +173,15 @@ class Recorder:
         return Exchange(reply, called.request, called.reply)
 
     def add_call(
-        self, task: str, place: str, role: str, model: str, request: Addressed, reply: Reply, seconds: float
+        self,
+        task: str,
+        place: str,
+        role: str,
+        model: str,
+        request: Addressed,
+        reply: Reply,
+        seconds: float,
+        order: CallOrder | None = None,
     ) -> Exchange:
         batch = self.sink.batch
         batch.add_request(request, self._most_like(task, role))
@@ -162,7 +192,9 @@ class Recorder:
         key = batch.add_text(encode(reply.message))
         self._replies[key] = reply.message
         usage = (reply.tokens, reply.cost, reply.reasoning_tokens)
-        called = events.Called(role, model, request.hash, key, round(seconds, 3), reply.finish, *usage)
+        called = events.Called(
+            role, model, request.hash, key, round(seconds, 3), reply.finish, *usage, order=order
+        )
         self._paid[place, request.hash] = called
         self.append(task, place, called)
         return Exchange(reply, request.hash, key)

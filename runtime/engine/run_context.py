@@ -17,6 +17,7 @@ from ..config.plugin_errors import users_code
 from ..core.agent import Agent, Baseline, ModelAgent
 from ..core.environment import Environment
 from ..core.protocol import protocol_named
+from .budget import Budget
 from .run_config import RunConfig
 from .run_state import RunState
 from .services import Services
@@ -75,7 +76,8 @@ class RunContext:
         if not config.rejudging:
             self.protocol.check(self.settings)
         self.services = connect(config)
-        self.state = state or RunState(config.run, self.settings.max_cost)
+        budget = None if self.settings.max_cost is None else Budget(self.settings.max_cost)
+        self.state = state or RunState(config.run, budget)
         self.slots = slots or anyio.Semaphore(self.settings.tasks_at_once)
 
     @cached_property

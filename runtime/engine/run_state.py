@@ -3,32 +3,66 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Hashable
+from collections import deque
+from collections.abc import Iterable
+from contextlib import AbstractAsyncContextManager, nullcontext
 
-from ...eventlog.events import Called, Data, Errored, Event, Failed, Judged, Searched
+from ...eventlog.events import Called, Data, Errored, Event, Failed, Judged, Searched, StopCause
 from ...eventlog.metrics.usage import Meter
 from ..errors import Paused
+from .budget import Budget, PlannedCall
+from .outage import OutageDetector, TaskKey
+from .reply_check import ReplyCheck
 
 
 class RunState:
-    def __init__(self, run: str, max_cost: float | None = None) -> None:
+    def __init__(self, run: str, budget: Budget | None = None) -> None:
         self.run = run
         self.planned = self.judged = self.errored = 0
         self.meter = Meter()
         self.reason = ""
         """Why no new call may start. Empty while they may."""
-        self._max_cost = max_cost
-        self._under_way: dict[Hashable, float] = {}
+        self.cause: StopCause | None = None
+        self.warnings: deque[str] = deque()
+        """What the user should be told, until the main thread takes it."""
+        self._budget = budget
+        self._outages = OutageDetector()
+        self._replies = ReplyCheck()
+        self._under_way: dict[TaskKey, float] = {}
         self._wait = (0.0, "")
 
+    def begin(self, planned: int, logged: Iterable[Event[Data]]) -> None:
+        """Start from what the log holds of the run."""
+        self.planned = planned
+        self._under_way.clear()  # verification went through tasks that are not in play yet
+        for event in logged:
+            if isinstance(event.data, Errored):
+                self._outages.errored_before.add((event.episode, event.repeat, event.task))
+            else:
+                self._add(event)
+
     def count(self, event: Event[Data]) -> None:
-        """Take a committed event into account."""
+        """Take a newly committed event into account."""
+        self._add(event)
+        if outage := self._outages.observe(event, self._under_way):
+            self.stop(outage, "outage")
+        if self.meter.calls:  # without a model, there is no setting to suspect
+            self._replies.observe(event)
+
+    def _add(self, event: Event[Data]) -> None:
         if isinstance(event.data, Called | Failed | Searched) and event.run == self.run:
             self.meter.add(event.data)
+            if self._budget and not isinstance(event.data, Searched):
+                self._budget.count(event.data)
         elif isinstance(event.data, Judged | Errored):
             self.judged += isinstance(event.data, Judged)
             self.errored += isinstance(event.data, Errored)
             self._under_way.pop((event.episode, event.repeat, event.task), None)
+
+    def review_replies(self, *, is_over: bool = False) -> None:
+        """Add a warning if many replies were unusable."""
+        if warning := self._replies.take_warning(is_over=is_over):
+            self.warnings.append(f"warning: {self.run}: {warning}")
 
     def advance(self, episode: str, repeat: int, task: str, share: float) -> None:
         self._under_way[episode, repeat, task] = share
@@ -38,19 +72,21 @@ class RunState:
         """Tasks, with the finished shares of those under way."""
         return self.judged + self.errored + sum(list(self._under_way.values()))
 
-    def stop(self, reason: str) -> None:
+    def stop(self, reason: str, cause: StopCause | None = None) -> None:
         """Let the calls in flight finish, and start no more. The first reason is kept."""
-        self.reason = self.reason or reason
+        if not self.reason:
+            self.reason, self.cause = reason, cause
 
     def check(self) -> None:
         """Raise `Paused` unless another call may start."""
-        if self._max_cost is not None and not self.reason:
-            if (cost := self.meter.cost) is None:
-                self.stop("the service does not report its tokens, so --max-cost cannot be kept")
-            elif cost >= self._max_cost:
-                self.stop(f"it has cost ${cost:.4f}, and --max-cost is ${self._max_cost:g}")
+        if self._budget and (why := self._budget.why_exhausted()):
+            self.stop(why, "budget")
         if self.reason:
             raise Paused(self.reason)
+
+    def reserved(self, call: PlannedCall) -> AbstractAsyncContextManager[None]:
+        """For the block in which a call is made and committed. It waits for room in the budget."""
+        return self._budget.reserved(call, self.check) if self._budget else nullcontext()
 
     def waiting(self, seconds: float, why: str) -> None:
         self._wait = max(self._wait, (time.monotonic() + seconds, why))

@@ -11,7 +11,7 @@ from contextlib import suppress
 import anyio
 
 from ...eventlog import LogError
-from ...eventlog.events import Called, Event, Failed, Judged, Planned, Searched, Stopped
+from ...eventlog.events import Called, Errored, Event, Failed, Judged, Planned, Searched, Stopped
 from ...eventlog.store.reader import Log
 from ...eventlog.store.writer import Writer
 from ..config.plugin_errors import first_cause
@@ -24,13 +24,15 @@ INTERRUPTED = "it was interrupted"
 
 _STOPPING = "Stopping once the calls in flight are saved. Ctrl-C again gives them up."
 _TICK_SECONDS = 0.1
+_BYTES_PER_REPLY = 64 * 1024
+_MOST_REPLIES_RESERVED = 1024
 
 
 class Monitor:
     """Shows a person how runs are going. This one shows nothing."""
 
     def announce(self, text: str) -> None:
-        """Something to know before any call is made, or while stopping."""
+        """Something to know before any call is made, a warning, or news while stopping."""
 
     def update(self, states: Sequence[RunState]) -> None:
         """Called ten times a second while runs play."""
@@ -48,9 +50,9 @@ def play(writer: Writer, contexts: Sequence[RunContext], executor: Executor, mon
     """Play runs concurrently. One Ctrl-C lets the calls in flight commit; a second gives them up."""
     states = {context.config.run: context.state for context in contexts}
     for run, state in states.items():
-        state.planned = sum(len(plan.data.tasks) for plan in writer.plan(run))
-        for event in writer.events(run, Called, Failed, Searched, Judged):
-            state.count(event)
+        planned = sum(len(plan.data.tasks) for plan in writer.plan(run))
+        state.begin(planned, writer.events(run, Called, Failed, Searched, Judged, Errored))
+    _reserve_space(writer, contexts)
     committer = Committer(writer, states)
 
     async def play_all() -> None:
@@ -63,11 +65,35 @@ def play(writer: Writer, contexts: Sequence[RunContext], executor: Executor, mon
         supervise(play_all, list(states.values()), monitor)
     finally:
         for run, state in states.items():
-            committer.batch.events.append(Event(run, "", 0, "", "", time.time(), Stopped(state.reason)))
+            stopped = Stopped(state.reason, state.cause)
+            committer.batch.events.append(Event(run, "", 0, "", "", time.time(), stopped))
         try:
             committer.flush()
         except LogError as error:
             monitor.announce(str(error))  # the log itself cannot say why the run stopped
+    for state in states.values():
+        state.review_replies(is_over=True)
+    _show(monitor, list(states.values()))
+
+
+def _reserve_space(writer: Writer, contexts: Sequence[RunContext]) -> None:
+    """Pay for no reply that could not be saved: hold room on the disk for all that can be in flight."""
+    paying = [context for context in contexts if context.config.profiles()]
+    replies = min(sum(context.settings.tasks_at_once for context in paying), _MOST_REPLIES_RESERVED)
+    try:
+        if paying:
+            writer.reserve_space(replies * _BYTES_PER_REPLY)
+    except LogError as error:
+        for context in paying:
+            context.state.stop(str(error))
+
+
+def _show(monitor: Monitor, states: Sequence[RunState]) -> None:
+    with suppress(Exception):  # neither a closed terminal nor a bug in the display may cost a paid call
+        for state in states:
+            while state.warnings:
+                monitor.announce(state.warnings.popleft())
+        monitor.update(states)
 
 
 async def _play_run(log: Log, context: RunContext, play_episode: PlayEpisode) -> None:
@@ -99,6 +125,8 @@ def supervise(work: Callable[[], Awaitable[None]], states: Sequence[RunState], m
             async def watch() -> None:
                 while not give_up.is_set():
                     await anyio.sleep(_TICK_SECONDS)
+                    for state in states:
+                        state.review_replies()
                 group.cancel_scope.cancel()
 
             group.start_soon(watch)
@@ -116,15 +144,16 @@ def supervise(work: Callable[[], Awaitable[None]], states: Sequence[RunState], m
     while not ended.done():
         try:
             wait([ended], _TICK_SECONDS)
-            with suppress(OSError):  # a closed terminal is no reason to stop
-                monitor.update(states)
-        except KeyboardInterrupt:
+            _show(monitor, states)
+        except KeyboardInterrupt as interrupt:
             for state in states:
                 state.stop(INTERRUPTED)
+            if interrupt.args == ("SIGHUP",):  # a closed terminal is nobody's wish to give calls up
+                continue
             if interrupted:
                 give_up.set()
             else:
-                with suppress(OSError):  # the same Ctrl-C may have ended the reader of a pipe
+                with suppress(Exception):  # the same Ctrl-C may have ended the reader of a pipe
                     monitor.announce(_STOPPING)
             interrupted = True
     ended.result()

@@ -16,6 +16,7 @@ from typing import Any
 
 import click
 
+from . import system
 from .commands import analyze, bundled, draft, fork, import_, merge, run, spec, view
 
 BAD_INPUT = 2
@@ -84,4 +85,6 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a legacy console lacks most characters
-    driftlab(prog_name="driftlab")
+    system.interrupt_on_signals()
+    with system.faults_explained():
+        driftlab(prog_name="driftlab")

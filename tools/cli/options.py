@@ -40,4 +40,6 @@ concurrency = click.option(
     "--concurrency", type=COUNT, metavar="N", help="Tasks in play at once, for each run."
 )
 cluster = click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler, or local:N for N processes.")
-max_cost = click.option("--max-cost", type=float, metavar="USD", help="Pause each run once it has cost this.")
+max_cost = click.option(
+    "--max-cost", metavar="USD", help="Pause each run at this cost. `none` lifts the cap."
+)

@@ -12,7 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ...eventlog import Estimate
 from ...eventlog.metrics.intervals import MIN_UNITS
-from ..formatting import cost_text, estimate_text
+from ..formatting import estimate_text, faults_text, spending_text
 from .charts.data import words
 from .plots import RUN_COLOURS, inline_svg
 
@@ -47,7 +47,8 @@ def _jinja() -> Environment:
     jinja.globals.update(url=url, MIN_UNITS=MIN_UNITS)
     jinja.filters.update(
         colour=lambda index: f"c{index % len(RUN_COLOURS)}",
-        cost=cost_text,
+        spending=spending_text,
+        faults=faults_text,
         count=lambda number: "unknown" if number is None else f"{number:,}",
         estimate=estimate_text,
         folded=_folded,

@@ -116,7 +116,7 @@ def _save(draft: SpecDraft, folder: Path) -> Path | None:
 def _report(
     drafts: Sequence[SpecDraft], paths: Sequence[Path | None], drafter: SpecDrafter, as_json: bool
 ) -> None:
-    from ...formatting import cost_text
+    from ...formatting import spending_text
     from ..display.console import note, say, say_json
 
     entries = [
@@ -138,7 +138,7 @@ def _report(
                 say(f"  {concern.where} ({concern.aspect}): {concern.problem}")
             if each.problem:
                 note(each.problem)
-        note(f"{drafter.usage.calls} new calls, cost {cost_text(drafter.usage.cost)}.")
+        note(f"{drafter.usage.calls} new calls, cost {spending_text(drafter.usage)}.")
     if any(each.status == "unfinished" for each in drafts):
         note("Not finished. Run the same command again to go on.")
     if any(each.status != "accepted" for each in drafts):

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import os
 import shlex
-import signal
 import subprocess
 import tempfile
-import threading
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -24,14 +22,12 @@ if TYPE_CHECKING:
 INCOMPLETE = 1
 
 
-def playing(log: str, play: Callable[[Monitor], list[RunScore]], as_json: bool) -> None:
+def playing(log: str | None, play: Callable[[Monitor], list[RunScore]], as_json: bool) -> None:
     """Play under a progress bar, print the scores, and if work is left, the command that resumes it."""
     from ....runtime import Mismatch
     from ..display.console import note
     from ..display.progress import ProgressBar
 
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is as clean as Ctrl-C
     try:
         with ProgressBar() as bar:
             results = play(bar)
@@ -41,20 +37,24 @@ def playing(log: str, play: Callable[[Monitor], list[RunScore]], as_json: bool) 
     conclude(log, results, as_json)
 
 
-def conclude(log: str, results: list[RunScore], as_json: bool) -> None:
-    """Print the scores. If work is left, say how to resume it, and exit as incomplete."""
+def conclude(log: str | None, results: list[RunScore], as_json: bool) -> None:
+    """Print the scores. If work is left, exit as incomplete, and say how to resume a log that is kept."""
     from ..display.console import note
     from ..display.scores import print_scores
 
     print_scores(results, as_json=as_json, brief=True)
     if left := [result for result in results if result.status != "finished"]:
+        if log is None:
+            raise click.exceptions.Exit(INCOMPLETE)
         quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
         note("Not finished. To go on:")
         cluster = click.get_current_context().params.get("cluster")
         where = ["--cluster", cluster] if cluster else []
         for result in left:
-            more = " --max-cost USD" if "--max-cost is" in (result.stopped or "") else ""
+            more = " --max-cost USD" if result.stop_cause == "budget" else ""
             note(f"  {quote(['driftlab', 'resume', log, '--run', result.name, *where])}{more}")
+        if any(result.stop_cause == "budget" for result in left):
+            note("USD is the new cap on the whole run. `--max-cost none` lifts it.")
         raise click.exceptions.Exit(INCOMPLETE)
 
 
@@ -75,25 +75,26 @@ def _with_protocol_options(given: dict[str, Any]) -> dict[str, Any]:
 
 
 @click.command()
-@click.option("--log", metavar="FILE", help="Keep the log here.  [default: a temporary folder]")
+@click.option("--log", metavar="FILE", help="Keep the log here.  [default: none is kept]")
 @options.as_json
 def demo(log: str | None, as_json: bool) -> None:
     """Play the built-in agents and print their scores. No key, no network."""
     from .... import runtime
     from ..display.demo import introduce, tell_the_story
 
-    path = log or str(Path(tempfile.mkdtemp(prefix="driftlab-"), "demo.db"))
     agents, results = ("oracle", "scientist", "random"), []
 
     def play(monitor: Monitor) -> list[RunScore]:
-        results.extend(runtime.run("card_fraud", path, agent=agents, episodes=12, monitor=monitor))
+        with tempfile.TemporaryDirectory(prefix="driftlab-") as scratch:
+            path = log or Path(scratch, "demo.db")
+            results.extend(runtime.run("card_fraud", path, agent=agents, episodes=12, monitor=monitor))
         return results
 
     if not as_json:
         introduce()
-    playing(path, play, as_json)
+    playing(log, play, as_json)
     if not as_json:
-        tell_the_story(results, path)
+        tell_the_story(results, log)
 
 
 @click.command()
@@ -124,8 +125,11 @@ def demo(log: str | None, as_json: bool) -> None:
 @click.option("--shard", metavar="I/N", help="Play one of N shares, for `driftlab merge`.")
 @options.cluster
 @click.option("--dry-run", is_flag=True, help="Only estimate calls, tokens and cost.")
+@click.option("--run-plugins", is_flag=True, help="Let --dry-run run your own agent or method.")
 @options.as_json
-def run(source: str, config: str | None, dry_run: bool, as_json: bool, **given: Any) -> None:
+def run(
+    source: str, config: str | None, dry_run: bool, run_plugins: bool, as_json: bool, **given: Any
+) -> None:
     """Play agents or models through a spec, a compiled folder or a bundled name.
 
     SOURCE:NAME picks one scenario or split. Each --agent and each --model makes a run of its own.
@@ -139,7 +143,7 @@ def run(source: str, config: str | None, dry_run: bool, as_json: bool, **given: 
         from ....runtime.commands.dry_run import estimate
         from ..display.scores import print_estimates
 
-        print_estimates(estimate(source, asked), as_json=as_json)
+        print_estimates(estimate(source, asked, run_plugins=run_plugins), as_json=as_json)
         return
     playing(asked.log, lambda monitor: runtime.run(source, config=config, monitor=monitor, **given), as_json)
 

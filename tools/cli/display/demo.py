@@ -15,7 +15,7 @@ def introduce() -> None:
     say("`oracle` knows the rule, `random` guesses, and `scientist` sees only what a model would.\n")
 
 
-def tell_the_story(results: Sequence[RunScore], log: str) -> None:
+def tell_the_story(results: Sequence[RunScore], log: str | None) -> None:
     """The scientist's curve around the change, and what to try next."""
     learner = next(result for result in results if result.name == "scientist")
     heading("\nThe scientist's exact accuracy, in batches from the change")
@@ -28,6 +28,9 @@ def tell_the_story(results: Sequence[RunScore], log: str) -> None:
             remark = "  <- the rule has changed" if offset == 0 else ""
             say(f"{offset:+3d}  {bar:<{_BAR_WIDTH}}  {estimate.value:.2f}{remark}")
     heading("\nNext")
+    if log is None:
+        log = "demo.db"
+        say(f"  driftlab demo --log {log}")
     say(f"  driftlab view {log}")
     say(f"  driftlab explain {log} --run scientist --episode 0")
     say("  driftlab new my_benchmark")

@@ -13,10 +13,18 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
 from ....runtime.engine.run_state import RunState
 from ....runtime.engine.scheduler import Monitor
-from ...formatting import cost_text
+from ...formatting import spending_text
 from .console import note, plain
 
 _LINE_EVERY_SECONDS = 30
+_LEAST_PROGRESS = 0.01
+"""In tasks. Less says nothing about the time left, and may be a rounding error."""
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """By default, Rich exits."""
+        self.quiet = True
 
 
 class ProgressBar(Monitor):
@@ -26,7 +34,7 @@ class ProgressBar(Monitor):
         columns = (TextColumn("{task.description}", markup=False), BarColumn(bar_width=20))
         status = TextColumn("{task.fields[status]}", markup=False)
         self._bar = Progress(
-            *columns, status, console=Console(stderr=True), transient=True, auto_refresh=False
+            *columns, status, console=_Console(stderr=True), transient=True, auto_refresh=False
         )
         self._tasks: dict[str, tuple[TaskID, float, float]] = {}
         self._last_line = time.monotonic()
@@ -41,10 +49,11 @@ class ProgressBar(Monitor):
                 self._bar.stop()
 
     def announce(self, text: str) -> None:
-        if self._bar.live.is_started:
-            self._bar.console.print(plain(text), markup=False, highlight=False)
-        else:
-            note(text)
+        with suppress(OSError):
+            if self._bar.live.is_started:
+                self._bar.console.print(plain(text), markup=False, highlight=False)
+            else:
+                note(text)
 
     def update(self, states: Sequence[RunState]) -> None:
         now = time.monotonic()
@@ -69,11 +78,11 @@ class ProgressBar(Monitor):
         if state.errored:
             parts.append(f"{state.errored} errored")
         if state.meter.calls:
-            parts += [f"{state.meter.calls:,} calls", f"cost {cost_text(state.meter.cost)}"]
+            parts += [f"{state.meter.calls:,} calls", f"cost {spending_text(state.meter.usage())}"]
         seconds, why = state.wait
         if seconds:
             parts.append(f"waiting {seconds:.0f} s: {plain(why)[:120]}")
-        elif (gained := state.done - done_then) > 0:
+        elif (gained := state.done - done_then) > _LEAST_PROGRESS:
             left = (time.monotonic() - began) / gained * max(0, state.planned - state.done)
             parts.append(f"{timedelta(seconds=round(left))} left")
         return ", ".join(parts)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ....eventlog import Estimate, RunScore
 from ....eventlog.metrics.run_score import Scores
 from ....eventlog.registry import scorer_of
-from ...formatting import cost_text, estimate_text
+from ...formatting import cost_text, estimate_text, faults_text, spending_text
 from .console import Cell, heading, note, say, say_json, table
 
 if TYPE_CHECKING:
@@ -49,7 +49,8 @@ def print_estimates(estimates: Sequence[RunEstimate], *, as_json: bool) -> None:
     for run in estimates:
         uses = list(run.by_role.items())
         totals = [] if len(uses) == 1 else [("all", run)]
-        for role, use in (*uses, *totals):
+        worst = [("worst case", run.worst_case)] if run.calls else []
+        for role, use in (*uses, *totals, *worst):
             counts = (f"{count:,}" for count in (use.calls, use.input_tokens, use.output_tokens))
             rows.append([run.name, role, *counts, cost_text(use.cost)])
     table(("run", "role", "calls", "input tokens", "output tokens", "cost"), rows)
@@ -57,6 +58,9 @@ def print_estimates(estimates: Sequence[RunEstimate], *, as_json: bool) -> None:
     searches = f" It would make {first.searches:,} searches." if first.searches else ""
     note(f"Estimated from a stub agent's run of {first.sampled} of {first.episodes} episodes.{searches}")
     note("Reasoning and invalid replies add to this, and prompt caching takes from the cost.")
+    note("The worst case is a model that loops in every task, and fills any `max_tokens`. See --max-cost.")
+    for name in dict.fromkeys(name for run in estimates for name in run.left_out):
+        note(f"The plug-in {name} was not run, so what it adds is left out. --run-plugins runs it.")
 
 
 def _floor_text(runs: Sequence[RunScore], metric: str) -> str:
@@ -69,7 +73,9 @@ def _floor_text(runs: Sequence[RunScore], metric: str) -> str:
 def _metric_rows(runs: Sequence[RunScore], brief: bool) -> Iterator[list[Cell]]:
     scorer = scorer_of(runs[0].protocol)
     shown = list(scorer.leading({name for run in runs for name in run.measured()}))
-    if not brief:
+    if brief:
+        yield ["faults", *(faults_text(run.faults) for run in runs)]
+    else:
         shown += dict.fromkeys(name for run in runs for name in run.metrics if name not in scorer.headline)
     for metric in shown:
         floor = _floor_text(runs, metric)
@@ -94,7 +100,7 @@ def _overview(runs: Sequence[RunScore], brief: bool) -> Iterator[list[Cell]]:
             counts = [getattr(run.usage, bucket) for run in runs]
             if any(count != 0 for count in counts):
                 yield [bucket.replace("_", " "), *("unknown" if n is None else f"{n:,}" for n in counts)]
-        yield ["cost", *(cost_text(run.usage.cost) for run in runs)]
+        yield ["cost", *(spending_text(run.usage) for run in runs)]
 
 
 def _default_breakdowns(result: RunScore) -> list[str]:
@@ -117,6 +123,7 @@ def _breakdown(result: RunScore, kind: str) -> None:
         [name, *(estimate_text(g.metrics.get(metric)) for metric in metrics)] for name, g in groups.items()
     )
     table(["", *metrics], rows)
+    say(f"Faults in the whole run: {faults_text(result.faults)}")
 
 
 def _remarks(result: RunScore) -> None:
