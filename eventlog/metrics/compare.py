@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
@@ -66,6 +67,8 @@ class Comparison(Struct, frozen=True):
     notes: list[str]
     confidence: float = CONFIDENCE
     """The level of each interval in `metrics`, chosen so that all hold together 95 times in 100."""
+    faults: dict[Literal["a", "b"], dict[str, int]] = {}
+    """Each agent's, by kind, in the tasks that are compared."""
 
 
 def compare(log: LogLike, a: str, b: str, *, log_b: LogLike | None = None) -> Comparison:
@@ -122,14 +125,17 @@ class _PairedRuns:
         pairs, units = self.pairs(), Units()
         aggregators = (Aggregator(self._scorer, [()]), Aggregator(self._scorer, [()]))
         by_unit: dict[int, Pair] = {}
+        faults = (Counter[str](), Counter[str]())
         shared = 0
         for pair in pairs:
             sides = [judged(log, run.name, plan) for (log, run), plan in zip(self._sides, pair, strict=True)]
             common = {scored.task for scored in sides[0]} & {scored.task for scored in sides[1]}
             leading = next((task for task in pair[0].data.tasks if task in pair[1].data.tasks), None)
-            for aggregator, side in zip(aggregators, sides, strict=True):
+            for aggregator, counts, side in zip(aggregators, faults, sides, strict=True):
                 for scored in (scored for scored in side if scored.task in common):
                     aggregator.add(units.of(pair[0]), scored._replace(first=scored.task == leading))
+                    if self._scorer.covers(scored.task):
+                        counts.update(scored.judgement.faults)
             if common:
                 by_unit.setdefault(units.of(pair[0]), pair)
             shared += len(common)
@@ -161,6 +167,7 @@ class _PairedRuns:
             parting=next(filter(None, map(self._divergence, pairs)), None),
             notes=[*self._notes(pairs, shared), *units.notes(self._scorer)],
             confidence=confidence,
+            faults={"a": dict(faults[0]), "b": dict(faults[1])},
         )
 
     def _memory_gain(

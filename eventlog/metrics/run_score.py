@@ -17,6 +17,7 @@ from ..messages import Price
 from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
 from .aggregate import Aggregator, Floors, Units, judged
+from .faults import FaultBreakdown, FaultsByGroup
 from .intervals import Estimate, estimate
 from .scorer import UNBOUNDED, Limits, MetricTerm, Scorer
 from .usage import Usage, usage
@@ -75,6 +76,7 @@ class RunScore(Scores, kw_only=True):
     """From its parent back to the first run."""
     notes: tuple[str, ...]
     stop_cause: StopCause | None = None
+    faults_by: FaultsByGroup = {}
     floors: dict[str, float] = {}
     """What a trivial agent scores on the same tasks, for the metrics where that means something."""
     recovered_calls: int = 0
@@ -127,6 +129,7 @@ def score_run(
     states: Counter[str] = Counter()
     faults: Counter[str] = Counter()
     recovered = 0
+    faults_by = FaultBreakdown(scorer)
     finished = True
     for plan in log.plan(run.name) if plans is None else plans:
         unit, tasks = units.of(plan), judged(log, run.name, plan)
@@ -136,6 +139,7 @@ def score_run(
             if scorer.covers(scored.task):
                 faults.update(scored.judgement.faults)
                 recovered += scored.judgement.recovered_calls
+                faults_by.add(scored)
         states.update(_states(scorer, plan, {scored.task for scored in tasks}, errored))
         complete = len(tasks) == len(plan.data.tasks)
         finished &= complete
@@ -174,6 +178,7 @@ def score_run(
             for event in errors
             if (event.episode, event.repeat, event.task) in errored
         ],
+        faults_by=faults_by.counts(),
         stopped=stopped,
         stop_cause=stop_cause,
         lineage=lineage(log, run),

@@ -10,7 +10,7 @@ import msgspec
 
 from ....eventlog import Comparison, Estimate
 from ....eventlog.metrics.intervals import MIN_UNITS
-from ...formatting import estimate_text
+from ...formatting import estimate_text, faults_text
 from .console import heading, note, say, say_json, table
 
 if TYPE_CHECKING:
@@ -33,7 +33,8 @@ def print_comparison(found: Comparison, *, as_json: bool) -> None:
         ]
         for name, m in found.metrics.items()
     )
-    table((f"{found.paired} paired", found.a, found.b, "difference", "verdict"), rows)
+    faults = ["faults", *map(faults_text, found.faults.values())]
+    table((f"{found.paired} paired", found.a, found.b, "difference", "verdict"), [*rows, faults])
     if found.memory_gain:
         say(f"\nGain from memory: {estimate_text(found.memory_gain, signed=True)}")
     if found.episodes:

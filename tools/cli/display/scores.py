@@ -119,11 +119,13 @@ def _breakdown(result: RunScore, kind: str) -> None:
     present = dict.fromkeys(metric for g in groups.values() for metric in g.metrics if metric in g.measured())
     metrics = [metric for metric in scorer_of(result.protocol).headline if metric in present] or list(present)
     heading(f"\n{result.name}, by {kind}")
-    rows = (
-        [name, *(estimate_text(g.metrics.get(metric)) for metric in metrics)] for name, g in groups.items()
-    )
-    table(["", *metrics], rows)
-    say(f"Faults in the whole run: {faults_text(result.faults)}")
+    rows = {name: [estimate_text(g.metrics.get(metric)) for metric in metrics] for name, g in groups.items()}
+    if faults := result.faults_by.get(kind):
+        with_faults = ([name, *cells, faults_text(faults.get(name, {}))] for name, cells in rows.items())
+        table(["", *metrics, "faults"], with_faults)
+    else:
+        table(["", *metrics], ([name, *cells] for name, cells in rows.items()))
+        say(f"Faults in the whole run: {faults_text(result.faults)}")
 
 
 def _remarks(result: RunScore) -> None:

@@ -1,0 +1,165 @@
+"""What a run may spend, and what it says of its spending and of its model's replies."""
+
+import json
+import math
+import socket
+import threading
+
+import pytest
+
+from driftlab import runtime
+from driftlab.eventlog import score
+from driftlab.eventlog.events import Called, Errored, Event, Failed
+from driftlab.runtime.engine import outage
+from driftlab.runtime.engine.run_state import RunState
+from tests.support.cli import driftlab, driftlab_json
+from tests.support.explore import play, pumps
+from tests.support.serve import kettles, loans
+from tests.support.server import Answer, ModelServer, Raw, Usage
+
+PRICE = {"input": 0, "output": 100}
+
+
+def a_cent_each(seen):
+    return Answer(calls=[play(seen)], usage=Usage(10, 100))
+
+
+def test_calls_in_flight_count_against_the_cap_and_resume_can_lift_it(tmp_path):
+    log = tmp_path / "log.db"
+    with ModelServer(a_cent_each, latency=0.02) as server:
+        model = server.profile(tmp_path, price=PRICE)
+        flags = ["--episodes", 1, "--repeats", 12, "--max-cost", 0.055, "--log", log]
+        paused = driftlab("run", pumps(tmp_path), "--model", model, *flags, status=1)
+        assert len(server.requests) == 6
+        assert "--max-cost USD" in paused.stderr
+        assert score(log)[0].stop_cause == "budget"
+        server.latency = 0
+        (run,) = driftlab_json("resume", log, "--max-cost", "none")["runs"]
+    assert run["usage"]["cost"] == pytest.approx(len(server.requests) / 100)
+
+
+def test_a_distant_cap_leaves_calls_concurrent(tmp_path):
+    first_wave = threading.Barrier(8)
+
+    def together(seen):
+        if len(server.requests) <= 8 and not server.answered:
+            first_wave.wait(30)
+        return Raw(401)
+
+    with ModelServer(together) as server:
+        model = server.profile(tmp_path, price=PRICE)
+        runtime.run(pumps(tmp_path), tmp_path / "log.db", model=model, episodes=1, repeats=8, max_cost=100)
+    assert len(server.requests) == 8
+
+
+def test_a_reply_without_usage_counts_as_the_dearest_and_is_shown_as_missing(tmp_path):
+    def second_without_usage(seen):
+        if len(server.requests) == 2:
+            return Raw(200, {"choices": [{"message": {"content": "Hm."}, "finish_reason": "stop"}]})
+        return a_cent_each(seen)
+
+    log = tmp_path / "log.db"
+    with ModelServer(second_without_usage) as server:
+        model = server.profile(tmp_path, price=PRICE)
+        (paused,) = runtime.run(pumps(tmp_path), log, model=model, episodes=1, max_cost=0.035)
+        usage = paused.usage
+        assert (usage.calls, usage.cost, usage.known_cost, usage.calls_without_cost) == (4, None, 0.03, 1)
+        assert "$0.0300 + 1 call of unknown cost" in driftlab("score", log).stdout
+        assert runtime.resume(log, max_cost=math.inf)[0].status == "finished"
+
+
+def test_a_dry_run_imports_a_plug_in_only_if_asked(tmp_path):
+    plugin, trace = tmp_path / "mine.py", tmp_path / "imported"
+    plugin.write_text(
+        f"open({str(trace)!r}, 'w').close()\n"
+        "class Mine:\n"
+        "    def act(self, turn): ...\n"
+        "    def update(self, state, records): ...\n"
+        "    def context(self, state, task): return []\n"
+    )
+    (model := tmp_path / "m.yaml").write_text("model: m")
+    command = ["run", kettles(tmp_path), "--dry-run"]
+    for flags in (["--agent", f"{plugin}:Mine"], ["--model", model, "--method", f"{plugin}:Mine"]):
+        assert "Mine was not run" in driftlab(*command, *flags).stderr
+        assert not trace.exists()
+    assert driftlab_json(*command, *flags, "--run-plugins")["runs"][0]["left_out"] == []
+    assert trace.exists()
+
+
+def test_the_worst_case_uses_every_turn_of_every_task(tmp_path):
+    (model := tmp_path / "m.yaml").write_text(json.dumps({"model": "m", "max_tokens": 10, "price": PRICE}))
+    (guess,) = driftlab_json("run", loans(tmp_path, serve=8, test=4), "--model", model, "--dry-run")["runs"]
+    worst = guess["worst_case"]
+    assert worst["calls"] > 10 * guess["calls"]
+    assert worst["cost"] == pytest.approx(worst["calls"] * 10 * 100 / 1e6)
+
+
+def test_a_dead_port_pauses_the_run_before_any_task_errors(tmp_path, monkeypatch):
+    monkeypatch.setattr(outage, "_BEFORE_ANY_REPLY", outage._BEFORE_ANY_REPLY._replace(seconds=0.2))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        model = tmp_path / "m.yaml"
+        model.write_text(f"model: m\nbase_url: http://127.0.0.1:{closed.getsockname()[1]}/v1")
+        (run,) = runtime.run(pumps(tmp_path), tmp_path / "log.db", model=model, episodes=1, repeats=40)
+    assert (run.stop_cause, run.coverage.pending) == ("outage", 40)
+
+
+def test_tasks_that_always_error_pause_the_run_but_do_not_block_resume(tmp_path):
+    log = tmp_path / "log.db"
+    with ModelServer(lambda seen: Raw(500)) as server:
+        model = server.profile(tmp_path, retries=0, concurrency=1)
+        (run,) = runtime.run(pumps(tmp_path), log, model=model, episodes=1, repeats=15)
+        assert (run.stop_cause, run.coverage.errored) == ("outage", 10)
+        assert runtime.resume(log)[0].coverage.errored == 15
+
+
+@pytest.mark.parametrize(
+    ("error", "failing", "pauses"), [("refused", 100, True), ("refused", 30, False), ("HTTP 429", 100, False)]
+)
+def test_quick_failures_beside_slow_replies_or_throttling_are_no_outage(error, failing, pauses):
+    state = RunState("run")
+    for task in range(100):
+        state.advance("episode", task, "task", 0)
+    for second in range(8):
+        for task in range(failing):
+            state.count(Event("run", "episode", task, "task", "", second, Failed("agent", "m", error)))
+    assert bool(state.reason) == pauses
+
+
+def test_the_agents_replies_do_not_hide_a_judge_that_is_down():
+    state, reply = RunState("run"), Called("agent", "m", "", "", 0)
+    for task in range(10):
+        for data in (reply, Failed("judge", "j", "HTTP 500"), Errored("service", "down")):
+            state.count(Event("run", "episode", task, "task", "", 0, data))
+    assert state.cause == "outage"
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause", "fault"),
+    [
+        ("Let me think.", "tool parser", "invalid"),
+        (Answer("Let", finish="length"), "`max_tokens`", "cut off"),
+    ],
+)
+def test_unusable_replies_are_announced_and_shown_in_every_table(tmp_path, reply, cause, fault):
+    log = tmp_path / "log.db"
+    with ModelServer(lambda seen: reply) as server:
+        model = server.profile(tmp_path)
+        run = driftlab("run", pumps(tmp_path), "--model", model, "--episodes", 1, "--log", log)
+    assert run.stderr.count("replies were unusable") == 1
+    assert cause in run.stderr
+    faults = f"{len(server.requests)} {fault}"
+    assert faults in run.stdout
+    assert faults in driftlab("score", log, "--by", "scenarios").stdout.partition("by scenarios")[2]
+    assert faults in driftlab("compare", log, "m", "m").stdout
+    driftlab("report", log, "-o", tmp_path / "report.html")
+    assert faults in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_model_that_plays_validly_gets_no_warning(tmp_path):
+    with ModelServer(play) as server:
+        flags = ["--episodes", 1, "--log", tmp_path / "log.db"]
+        assert (
+            "unusable"
+            not in driftlab("run", pumps(tmp_path), "--model", server.profile(tmp_path), *flags).stderr
+        )
