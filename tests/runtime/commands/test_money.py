@@ -87,11 +87,11 @@ def test_a_dry_run_imports_a_plug_in_only_if_asked(tmp_path):
 
 
 def test_the_worst_case_uses_every_turn_of_every_task(tmp_path):
-    (model := tmp_path / "m.yaml").write_text(json.dumps({"model": "m", "max_tokens": 10, "price": PRICE}))
+    (model := tmp_path / "m.yaml").write_text(json.dumps({"model": "m", "max_tokens": 1000, "price": PRICE}))
     (guess,) = driftlab_json("run", loans(tmp_path, serve=8, test=4), "--model", model, "--dry-run")["runs"]
     worst = guess["worst_case"]
     assert worst["calls"] > 10 * guess["calls"]
-    assert worst["cost"] == pytest.approx(worst["calls"] * 10 * 100 / 1e6)
+    assert worst["cost"] == pytest.approx(worst["calls"] * 1000 * 100 / 1e6)
 
 
 def test_a_dead_port_pauses_the_run_before_any_task_errors(tmp_path, monkeypatch):
