@@ -48,13 +48,18 @@ class Meter:
             self._searches += 1
         elif isinstance(data, Called):
             self.calls += 1
-            self._bill(data.model, data.tokens, data.cost)
+            if not self._bill(data.model, data.tokens, data.cost):
+                self.calls_without_cost += 1
         else:
             self._failed += 1
+            is_priced = True
             if data.tokens or data.cost:
-                self._bill(data.model, data.tokens, data.cost)
+                is_priced = self._bill(data.model, data.tokens, data.cost)
+            if data.cost_unknown or not is_priced:
+                self.calls_without_cost += 1
 
-    def _bill(self, model: str, tokens: Tokens | None, cost: float | None) -> None:
+    def _bill(self, model: str, tokens: Tokens | None, cost: float | None) -> bool:
+        """Add what is known, and return whether that includes a cost."""
         if tokens is None:
             self._tokens_known = False
         else:
@@ -62,9 +67,8 @@ class Meter:
             self._tokens = [total + count for total, count in zip(self._tokens, counts, strict=True)]
         if model in self._prices:
             cost = tokens and self._prices[model].of(tokens)
-        if cost is None:
-            self.calls_without_cost += 1
         self._picodollars += round((cost or 0) * 1e12)
+        return cost is not None
 
     @property
     def known_cost(self) -> float:

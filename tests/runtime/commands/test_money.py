@@ -68,6 +68,13 @@ def test_a_reply_without_usage_counts_as_the_dearest_and_is_shown_as_missing(tmp
         assert runtime.resume(log, max_cost=math.inf)[0].status == "finished"
 
 
+def test_attempts_that_time_out_count_against_the_cap(tmp_path):
+    with ModelServer(play, latency=5) as server:
+        model = server.profile(tmp_path, price=PRICE, max_tokens=100, timeout_seconds=0.1)
+        (run,) = runtime.run(pumps(tmp_path), tmp_path / "log.db", model=model, episodes=1, max_cost=0.015)
+    assert (run.stop_cause, run.usage.cost, run.usage.calls_without_cost) == ("budget", None, 2)
+
+
 def test_a_dry_run_imports_a_plug_in_only_if_asked(tmp_path):
     plugin, trace = tmp_path / "mine.py", tmp_path / "imported"
     plugin.write_text(
