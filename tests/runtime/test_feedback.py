@@ -1,6 +1,7 @@
 """Agents and methods get notices, and only the scores that `feedback` reports. Judgements stay true."""
 
 import pytest
+from msgspec.structs import astuple
 
 from driftlab import eventlog, runtime
 from driftlab.compiler import InputError
@@ -36,7 +37,7 @@ def heard(folder, tasks, **feedback):
 
 def recorded(log, run, kind):
     with eventlog.Log(log) as reader:
-        return [event.data.record for event in reader.events(run, kind)]
+        return [astuple(event.data)[0] for event in reader.events(run, kind)]
 
 
 def observed(folder, **feedback):

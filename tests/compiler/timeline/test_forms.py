@@ -85,9 +85,10 @@ def test_restore_any_takes_an_earlier_window_that_differs(base):
 def test_repeat_numbers_its_windows_and_a_restore_within_it_means_the_same_turn(tmp_path):
     up = "change { set most = most + 1 }"
     turn = f"times = 2; {up}; window low {{ batches = 1 }}; {up}; window high {{ batches = 1 }}"
-    timeline = f"window a {{ batches = 1 }}; repeat {{ {turn}; change {{ restore low }}; window back {{ batches = 1 }} }}"
+    turn += "; change { restore low }; window back { batches = 1 }"
+    timeline = f"window a {{ batches = 1 }}; repeat {{ {turn} }}"
     (episode,) = sampled(tmp_path, scenario(FORMULA, timeline))
-    assert [w.name for w in episode.hidden.windows] == "a low_1 high_1 back_1 low_2 high_2 back_2".split()
+    assert " ".join(w.name for w in episode.hidden.windows) == "a low_1 high_1 back_1 low_2 high_2 back_2"
     assert values(episode, "most") == [2, 3, 4, 3, 4, 5, 4]
 
 
@@ -144,7 +145,7 @@ def test_set_changes_one_attribute_and_the_command_has_the_last_word(tmp_path):
         ("feedback.nose=5%", 14, "noise"),
         ("feedback.noise=10", 20, "10%"),
         ("timline.hidden=5%", 5, "timeline"),
-        ("timeline.c.test=5", 14, "a, b"),
+        ("timeline.c.test=5", 14, "Choose from: a"),
         ("timeline.a=5", 5, "timeline.a.serve"),
         ("mosts=5", 5, "most"),
         ("most", 5, "PATH=VALUE"),
