@@ -52,6 +52,8 @@ class Message(Struct, frozen=True, omit_defaults=True):
     native: Native | None = None
     rewritten: bool = False
     """The context before this assistant message has changed since, so its reasoning is not sent."""
+    reasoning: str = ""
+    """The reasoning of a complete reply that holds nothing else. A server may have left the call in it."""
 
 
 class Request(Struct, frozen=True):

@@ -25,7 +25,6 @@ from ..eventlog.registry import scorer_of
 from .commands.run import Source
 from .config.options import Options
 from .core.protocol import default_templates, protocol_named
-from .core.tool_calls import read_action
 from .engine.rollout import Rollout
 from .engine.run_config import RunConfig
 from .engine.run_context import RunContext
@@ -112,7 +111,7 @@ class DriftEnv(gymnasium.Env[str, str]):
                 "Call reset() before step(), and again once an episode has ended."
             )
         reply = Reply(Message("assistant", safe(action)))
-        self._take(read_action(reply, native=False), reply.message)
+        self._take(self._prompt.reader.read(reply, self._rollout.observe().tools), reply.message)
         while not self._rollout.done and self._rollout.is_side_question:
             self._take(_UNANSWERED)
 

@@ -11,6 +11,7 @@ from ...eventlog.clarify.records import Response
 from ...eventlog.messages import Message, Reply, Request
 from ...prompts import Prompts
 from ..core.calls import Caller, Unreadable
+from ..core.reasoning_tags import split_reasoning
 
 T = TypeVar("T")
 
@@ -60,7 +61,7 @@ def _one_of(reply: Reply, meanings: Mapping[str, T], problem: str) -> T:
     if reply.finish != "stop":  # a cut-off "No" may have been "No idea"
         endings = {"length": "it was cut off", "refused": "it was a refusal"}
         raise Unreadable(endings.get(reply.finish, "the request does not fit the model's context"))
-    said = reply.message.text.rpartition("</think>")[2].casefold().replace("’", "'")
+    said = split_reasoning(reply.message.text)[1].casefold().replace("’", "'")
     if (said := re.sub(r"\s+", " ", said).strip(_DECORATION)) not in meanings:
         raise Unreadable(problem)
     return meanings[said]

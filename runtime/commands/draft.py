@@ -30,7 +30,7 @@ from ...eventlog.store.writer import Writer
 from ..config.model_profile import load_profile
 from ..core.calls import Unreadable
 from ..core.json_output import only_object
-from ..core.tool_calls import without_thinking
+from ..core.reasoning_tags import without_thinking
 from ..engine.gateway import Gateway
 from ..engine.group_commit import Committer
 from ..engine.recorder import Recorder

@@ -79,6 +79,7 @@ class ModelProfile(BaseModel):
     api_key_header: str | None = Field(default=None, pattern=_HEADER_NAME)
 
     output_format: Literal["tools", "json"] = "tools"
+    strict_calls: bool = False
     temperature: float | None = Field(default=None, ge=0)
     top_p: float | None = Field(default=None, ge=0, le=1)
     max_tokens: int | None = Field(default=None, ge=1)

@@ -13,7 +13,6 @@ from ...eventlog.records import Action
 from ..errors import PluginError
 from .calls import Caller, as_messages
 from .prompt_builder import PromptBuilder
-from .tool_calls import read_action
 from .view import BriefingT, ObservationT, View
 
 
@@ -87,9 +86,9 @@ class Turn(View[BriefingT, ObservationT]):
             messages: The conversation to send. By default it is `messages()`.
         """
         sent = tuple(self.messages()) if messages is None else as_messages(messages)
-        native = self._prompt.native
-        tools = self._prompt.tools(self) if native else ()
-        return await self._caller.decide(Request(sent, tools), partial(read_action, native=native))
+        reader = self._prompt.reader
+        tools = self._prompt.tools(self) if reader.native else ()
+        return await self._caller.decide(Request(sent, tools), partial(reader.read, tools=self.tools))
 
 
 class ModelAgent(Agent):

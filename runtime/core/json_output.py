@@ -8,7 +8,7 @@ from typing import Any
 
 from ...eventlog.messages import Reply
 from .calls import Unreadable
-from .tool_calls import without_thinking
+from .reasoning_tags import split_reasoning
 
 
 def only_object(reply: Reply, *keys: str) -> dict[str, Any]:
@@ -18,7 +18,7 @@ def only_object(reply: Reply, *keys: str) -> dict[str, Any]:
     """
     if reply.finish != "stop":
         raise Unreadable(f"it ended early: {reply.finish}")
-    text = without_thinking(reply.message.text)
+    _, text = split_reasoning(reply.message.text)
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
     starts = re.finditer(rf'\{{\s*"(?:{"|".join(keys)})"', text)
     try:

@@ -6,6 +6,7 @@ model can take over at any turn.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -15,25 +16,29 @@ from ...eventlog.encoding import encode
 from ...eventlog.messages import Message, Tool, ToolCall
 from ...eventlog.records import Action
 from ...prompts import Prompts
+from .call_reader import CallReader
+from .reasoning_tags import split_reasoning
 from .view import Step, View
+from .written_calls import prose_before_call
 
 
 class PromptBuilder:
-    """Renders the conversations of one task. `native` is false for a model without tool calls."""
+    """Renders the conversations of one task. `reader` reads the replies to them."""
 
     def __init__(
         self,
         protocol: str,
         build_messages: Callable[[View, Conversation], None],
         prompts: Prompts,
-        *,
-        native: bool,
+        reader: CallReader,
     ) -> None:
-        self.native = native
+        self.reader = reader
+        self.native = reader.native
         self._protocol = protocol
         self._build_messages = build_messages
         self._prompts = prompts
         self._rendered: dict[tuple[object, ...], tuple[str, object]] = {}
+        self._carried_out: dict[tuple[int, int], tuple[Message, Step]] = {}
 
     def render(self, template: str, **variables: Any) -> str:
         """Each turn repeats the earlier ones, so a text is cached for as long as its records are the same."""
@@ -68,6 +73,39 @@ class PromptBuilder:
         call = ToolCall(f"call_{position}", action.tool, encode(action.arguments).decode())
         return Message("assistant", calls=(call,), rewritten=True)
 
+    def earlier_reply(self, step: Step, position: int) -> Message:
+        """The reply of an earlier turn, showing the call as it was carried out."""
+        message = step.message
+        if message is None or (message.calls and not self.native):
+            return self.as_reply(step.action, position)
+        if self.reader.revision < 2 or not step.action.tool:
+            return message
+        key = (id(step), position)
+        if key not in self._carried_out:
+            self._carried_out[key] = (self._with_call_of(step.action, message, position), step)
+        return self._carried_out[key][0]
+
+    def _with_call_of(self, action: Action, message: Message, position: int) -> Message:
+        if not action.recovered and (not message.calls or _is_verbatim(message.calls, action)):
+            return message
+        # Nine letters and digits are the only id that Mistral's templates take.
+        call_id = message.calls[0].id if message.calls else f"call{position:05}"
+        call = ToolCall(call_id, action.tool, encode(action.arguments).decode())
+        if message.calls:
+            return replace(message, calls=(call,))
+        prose = prose_before_call(split_reasoning(message.text)[1], action.tool)
+        if self.native:
+            return Message("assistant", prose, (call,), native=message.native, rewritten=True)
+        return Message("assistant", f"{prose}\n{self.as_reply(action, position).text}".lstrip())
+
+
+def _is_verbatim(calls: tuple[ToolCall, ...], action: Action) -> bool:
+    try:
+        written = [(call.name, json.loads(call.arguments or "{}")) for call in calls]
+    except ValueError:
+        return False
+    return written == [(action.tool, action.arguments)]
+
 
 class Conversation:
     """What a protocol writes one request with."""
@@ -88,9 +126,7 @@ class Conversation:
 
     def exchange(self, step: Step, result: str, *, rewritten: bool = False) -> None:
         """An earlier reply and what came of it. With `rewritten`, what preceded it then is different now."""
-        message = step.message
-        if message is None or (message.calls and not self._builder.native):
-            message = self._builder.as_reply(step.action, len(self.messages))
+        message = self._builder.earlier_reply(step, len(self.messages))
         if rewritten:
             message = replace(message, rewritten=True)
         self.messages.append(message)

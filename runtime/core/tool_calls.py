@@ -1,9 +1,8 @@
-"""From a model's reply to an action, and from a bad action to a message that the agent can act on."""
+"""Checking an action against the tools on offer, with a message that the agent can act on."""
 
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
@@ -13,100 +12,13 @@ import msgspec
 
 from ...compiler.errors import suggest
 from ...eventlog.encoding import encode, safe
-from ...eventlog.messages import Reply, Tool
-from ...eventlog.records import Action, Fault, FaultKind
+from ...eventlog.messages import Tool
+from ...eventlog.records import Action, Fault
 from ..errors import PluginError
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
     from jsonschema.protocols import Validator
-
-MAX_CALL_CHARACTERS = 200_000
-MAX_NESTING = 16
-
-_OBJECT_START = re.compile(r'\{\s*"(?:tool|name|arguments)"')
-_THINKING = re.compile(r"\A.*</think>", re.DOTALL)
-_ENDINGS: dict[str, tuple[FaultKind, str]] = {
-    "length": ("cut_off", "The reply was cut off at the output limit. Be brief, and make the call."),
-    "refused": ("refused", "The reply was a refusal, or was filtered."),
-    "overflow": ("overflow", "The conversation no longer fits in the model's context."),
-}
-
-
-class _Unusable(Exception):
-    """A reply holds no single, well-formed call."""
-
-
-def read_action(reply: Reply, *, native: bool) -> Action:
-    """The call in a reply. A complete one counts even if the reply was cut off after it."""
-    message, prose = reply.message, ""
-    try:
-        calls = [(call.name, _parse(call.arguments or "{}")) for call in message.calls]
-        calls = calls or ([] if native else _calls_in(without_thinking(message.text)))
-        if len(calls) > 1:
-            raise _Unusable(
-                f"It made {len(calls)} tool calls, and none was carried out. Make one call a turn."
-            )
-        if not calls:
-            prose = safe(without_thinking(message.text).strip()) if reply.finish == "stop" else ""
-            how = "Call one of the tools." if native else 'Write {"tool": "<name>", "arguments": {...}}.'
-            raise _Unusable(f"It held no tool call. {how}")
-        return _action(*calls[0])
-    except _Unusable as problem:
-        return Action("", fault=Fault(*_ENDINGS.get(reply.finish, ("invalid", str(problem)))), text=prose)
-
-
-def without_thinking(text: str) -> str:
-    """A reply's text, less the reasoning that some local models write before it."""
-    return _THINKING.sub("", text)
-
-
-def _parse(arguments: str) -> Any:
-    _limit_length(arguments)
-    try:
-        return json.loads(arguments, strict=False)
-    except (ValueError, RecursionError) as error:
-        raise _Unusable(f"The arguments are not valid JSON: {error}.") from None
-
-
-def _calls_in(text: str) -> list[tuple[Any, Any]]:
-    """The distinct calls written in some text, with or without prose and code fences around them."""
-    _limit_length(text)
-    decoder, calls, end = json.JSONDecoder(strict=False), [], 0
-    for start in _OBJECT_START.finditer(text):
-        if start.start() < end:
-            continue
-        try:
-            found, end = decoder.raw_decode(text, start.start())
-        except (ValueError, RecursionError) as error:
-            raise _Unusable(f"The call is not valid JSON: {error}.") from None
-        if "tool" in found or {"name", "arguments"} <= found.keys():
-            call = (found.get("tool", found.get("name")), found.get("arguments", {}))
-            calls += [call] * (call not in calls)
-    return calls
-
-
-def _limit_length(text: str) -> None:
-    if len(text) > MAX_CALL_CHARACTERS:
-        raise _Unusable(f"The call is longer than the limit of {MAX_CALL_CHARACTERS:,} characters.")
-
-
-def _action(tool: Any, arguments: Any) -> Action:
-    if isinstance(arguments, str):
-        arguments = _parse(arguments)  # some models encode them twice
-    if not isinstance(tool, str) or not isinstance(arguments, dict | None):
-        raise _Unusable("The tool must be a name, and its arguments a JSON object.")
-    level = [arguments]
-    for _ in range(MAX_NESTING):
-        containers = [
-            value.values() if isinstance(value, dict) else value
-            for value in level
-            if isinstance(value, dict | list)
-        ]
-        level = [item for container in containers for item in container]
-    if level:
-        raise _Unusable(f"The arguments nest more than {MAX_NESTING} deep.")
-    return Action(safe(tool[:200]), safe(arguments or {}))
 
 
 def as_logged(action: Action) -> Action:

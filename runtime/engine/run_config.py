@@ -13,6 +13,7 @@ from ..config import registry
 from ..config.model_profile import ModelProfile
 from ..config.settings import Settings
 from ..core.agent import takes_data
+from ..core.call_reader import CallReader
 from ..core.prompt_builder import PromptBuilder
 from ..core.protocol import default_templates, protocol_named
 
@@ -90,7 +91,9 @@ class RunConfig:
         if native is None:
             native = self.settings.model is None or self.settings.model.output_format == "tools"
         build_messages = protocol_named(self.protocol).build_messages
-        return PromptBuilder(self.protocol, build_messages, prompts, native=native)
+        strict = self.settings.model is not None and self.settings.model.strict_calls
+        reader = CallReader(native, self.settings.revision, strict)
+        return PromptBuilder(self.protocol, build_messages, prompts, reader)
 
 
 def logged_settings(run: Run) -> Settings:

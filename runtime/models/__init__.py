@@ -3,6 +3,7 @@
     client.py       `ModelClient`, which builds the body, reads the reply and works out its cost
     sanitize.py     repairs the history, since providers refuse one that holds a malformed tool call
     providers/      one wire format for each API, with no I/O, and what each provider's errors mean
+    truncation.py   notices a prompt that the server shortened without a word
     http.py         sends the body, and retries with back-off
     rate_limit.py   decides when an attempt may start
 

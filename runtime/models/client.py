@@ -10,17 +10,29 @@ from msgspec.structs import replace
 
 from ...compiler.errors import InputError
 from ...eventlog.encoding import encode, safe
-from ...eventlog.messages import Message, Reply, Request, Tokens, ToolCall
+from ...eventlog.messages import Finish, Message, Reply, Request, Tokens, ToolCall
 from ..config.env_vars import required_variable
 from ..config.model_profile import ModelProfile
 from .http import Failure, Response, Service
 from .providers.anthropic import AnthropicMessages
-from .providers.base import Incomplete, Json, Wire, decode, events, figure, is_event_stream
+from .providers.base import (
+    GaveUp,
+    Incomplete,
+    Json,
+    Wire,
+    decode,
+    events,
+    figure,
+    is_event_stream,
+    reported_cost,
+)
 from .providers.errors import interpret
+from .providers.fragments import only_json_object
 from .providers.openai_chat import OpenAIChat
 from .providers.openai_responses import OpenAIResponses
 from .rate_limit import Limiter, NewLimiter, Watcher
-from .sanitize import fewest_tokens, well_formed
+from .sanitize import well_formed
+from .truncation import TruncationCheck
 
 STREAM_ABOVE_TOKENS = 16_384
 """A longer reply leaves a connection silent for long enough to be dropped."""
@@ -50,6 +62,7 @@ class ModelClient:
         self._wire = _WIRES[profile.api](profile)
         self._price = profile.prices()
         self._settings = _settings(profile, self._wire)
+        self._truncation = TruncationCheck(profile.context_tokens) if profile.context_tokens else None
         query = f"?api-version={profile.api_version}" if profile.api_version else ""
         try:
             self._url = httpx.URL(endpoint + self._wire.route + query)
@@ -77,14 +90,13 @@ class ModelClient:
 
         Raises `ServiceError` if there is none to be had, and `Paused` if no other call would fare better.
         """
-        profile, context = self.profile, self.profile.context_tokens
+        profile, truncation = self.profile, self._truncation
         messages = well_formed(request.messages, profile.api, profile.model, self._wire.call_id)
-        fewest = fewest_tokens(messages) if context else 0
-        if context and fewest >= context:
+        if truncation and truncation.cannot_fit(messages):
             return Reply(Message("assistant"), "overflow", Tokens(), self._cost(Tokens(), None))
         body = encode(self._settings | self._wire.conversation(messages, request.tools))
         reply = await self._service.call(self._url, body, self._read, watcher)
-        if context and _was_truncated(reply.tokens, fewest, context):
+        if truncation and truncation.was_cut(messages, request.tools, reply.tokens):
             return replace(reply, message=Message("assistant"), finish="overflow")
         return reply
 
@@ -93,18 +105,34 @@ class ModelClient:
         try:
             outcome = self._outcome(response, body)
         except Incomplete as error:
-            outcome = Failure(str(error))
+            outcome = Failure(str(error), unfinished=True)
+        except GaveUp as error:
+            outcome = interpret(error.args[0], response, self._wire.tokens(body.get("usage")))
         except _UNREADABLE:
             text = response.body.decode("utf-8", "replace")
             outcome = Failure(
-                f"HTTP {response.status} is not a reply in the {self.profile.api} format: {text}"
+                f"HTTP {response.status} is not a reply in the {self.profile.api} format: {text}",
+                unfinished=response.status < 300,
             )
         usage = body.get("usage")
         tokens = outcome.tokens or self._wire.tokens(usage)
         cost = self._cost(tokens, usage)
         if isinstance(outcome, Failure):
-            raise Failure(outcome.message, outcome.remedy, tokens, cost)
-        return Reply(self._clean(outcome.message), outcome.finish, tokens, cost, _reasoning_tokens(usage))
+            # An error in a stream can come after any amount of output.
+            stream_failed = response.status < 300 and is_event_stream(response.body)
+            unfinished = outcome.unfinished or (stream_failed and tokens is None)
+            raise Failure(outcome.message, outcome.remedy, tokens, cost, unfinished)
+        finish = "length" if self._hit_output_limit(outcome, tokens) else outcome.finish
+        return Reply(self._clean(outcome.message, finish), finish, tokens, cost, _reasoning_tokens(usage))
+
+    def _hit_output_limit(self, reply: Reply, tokens: Tokens | None) -> bool:
+        """Some servers call a reply complete although `max_tokens` ended it before its call did."""
+        limit, message = self.profile.max_tokens, reply.message
+        if reply.finish != "stop" or not limit or tokens is None or tokens.output < limit:
+            return False
+        if message.calls:
+            return not all(only_json_object(call.arguments) for call in message.calls)
+        return not message.text.strip()
 
     def _outcome(self, response: Response, body: Json) -> Reply | Failure:
         """The reply or the failure in a response. Whatever could be read of it is left in `body`."""
@@ -120,22 +148,32 @@ class ModelClient:
             if error is None or (isinstance(error, str) and "message" in body):
                 error = body
             return interpret(error, response, self._wire.tokens(body.get("usage")))
-        return self._wire.reply(body)
+        reply = self._wire.reply(body)
+        is_empty = reply == Reply(Message("assistant"))
+        if is_empty and self._wire.tokens(body.get("usage")) is None:
+            # Gateways answer so when their upstream fails. A model's own silence comes with a token count.
+            return Failure(
+                f"the reply is empty, and counts no tokens: {response.body.decode(errors='replace')}"
+            )
+        return reply
 
     def _cost(self, tokens: Tokens | None, usage: Any) -> float | None:
         if self._price is not None and tokens is not None:
             return self._price.of(tokens)
-        return figure(usage, "cost")
+        return reported_cost(usage)
 
-    def _clean(self, message: Message) -> Message:
+    def _clean(self, message: Message, finish: Finish) -> Message:
         """The message without the key, and without anything that the log cannot hold."""
 
         def clean(value: Any) -> Any:
             return self._service.redactor.reply(safe(value))
 
         calls = tuple(ToolCall(*clean([call.id, call.name, call.arguments])) for call in message.calls)
+        if not calls and not message.text.strip():
+            reasoning = message.reasoning if finish == "stop" else ""
+            return Message("assistant", clean(message.text), reasoning=clean(reasoning))
         # Reasoning goes back only beside text or a call, and only unchanged, since it may be signed.
-        native = message.native if calls or message.text.strip() else None
+        native = message.native
         try:
             intact = native is not None and clean(native.body) == native.body
         except RecursionError:
@@ -182,9 +220,3 @@ def _error_body(data: bytes) -> Json:
         return _unwrapped(next(events(data), None) if is_event_stream(data) else decode(data))
     except _UNREADABLE:
         return {"error": data.decode("utf-8", "replace")}
-
-
-def _was_truncated(tokens: Tokens | None, fewest: int, context: int) -> bool:
-    """Whether the prompt filled the context, or the server read clearly less than we sent."""
-    read = tokens.input + tokens.cached_input + tokens.cache_write if tokens else 0
-    return read >= context or 0 < read < 0.8 * fewest

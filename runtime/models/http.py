@@ -240,12 +240,9 @@ class Service:
             raise Failure(response.broken, Remedy.PAUSE if misconfigured else Remedy.RETRY)
 
     def _describe(self, failure: Failure, response: Response) -> str:
-        cut_short = response.broken and response.status < 300 and failure.remedy is Remedy.RETRY
-        return self.printable(response.broken if cut_short else failure.message)
-
-    def printable(self, error: str) -> str:
         """One printable line without the key, which is masked before the line is cut."""
-        text = self.redactor.error(error)
+        cut_short = response.broken and response.status < 300 and failure.remedy is Remedy.RETRY
+        text = self.redactor.error(response.broken if cut_short else failure.message)
         text = " ".join(text[: 10 * _ERROR_CHARACTERS].split())
         text = "".join(character if character.isprintable() else "?" for character in text)
         return text if len(text) <= _ERROR_CHARACTERS else text[:_ERROR_CHARACTERS] + "..."

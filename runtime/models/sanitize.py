@@ -8,7 +8,7 @@ repair depends only on the messages before it, which keeps prompt caches and rea
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import msgspec
 from msgspec.structs import replace
@@ -26,9 +26,6 @@ _NO_RESULT = "[no result]"
 _QUOTED_CHARACTERS = 200
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
-# Text that BPE tokenizers split before they merge: a word, up to three digits, a run of marks.
-_PIECE = re.compile(r"[^\w\s]?[^\W\d]+|\d{1,3}|[^\w\s]+")
-
 
 def well_formed(messages: Iterable[Message], api: str, model: str, call_id: re.Pattern[str]) -> list[Message]:
     """The messages to send to a model. Ids match `call_id`, and only its own `native` parts remain."""
@@ -39,13 +36,6 @@ def well_formed(messages: Iterable[Message], api: str, model: str, call_id: re.P
         history.add(message)
     history.close_calls()
     return [_filled(message) for message in history.messages]
-
-
-def fewest_tokens(messages: Sequence[Message]) -> int:
-    """A lower bound on the tokens in some messages, whatever the tokenizer."""
-    texts = [message.text for message in messages]
-    texts += [call.arguments for message in messages for call in message.calls]
-    return sum(len(_PIECE.findall(text)) for text in texts)
 
 
 class _History:

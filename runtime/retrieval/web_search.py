@@ -24,6 +24,8 @@ _TIMEOUT_SECONDS = 60
 _RETRIES = 5
 _QUERY_CHARACTERS = 500
 """Services reject a much longer query, and then no resume could finish its task."""
+_SEARXNG_COMMAND = re.compile(r"(?<!\S)[!:<]+")
+"""Before a word, these choose an engine, a language or a timeout, and `!!` asks for a redirect."""
 
 
 class WebSearch(ABC):
@@ -111,6 +113,10 @@ class SearXNG(WebSearch):
 
     def __init__(self, address: str, results: int, characters: int, new_limiter: NewLimiter) -> None:
         super().__init__(_address(address, "--search"), {}, None, results, characters, new_limiter)
+
+    async def search(self, query: str, watcher: Watcher) -> list[Hit]:
+        words = _SEARXNG_COMMAND.sub("", query)
+        return await super().search(words, watcher) if words.strip() else []
 
     def _request(self, query: str) -> tuple[httpx.URL, None]:
         return self._url.copy_with(params={"q": query, "format": "json"}), None

@@ -9,7 +9,7 @@ from ...eventlog.messages import Message
 from ...eventlog.serve.records import ServeBriefing
 from ...prompts import Prompts
 from ..core.method import Method, Record
-from ..core.tool_calls import without_thinking
+from ..core.reasoning_tags import without_thinking
 from ..retrieval.bm25 import Bm25Index
 
 RETRIEVED = 8

@@ -1,20 +1,23 @@
-"""Flaky services, spent quotas and `kill -9`, all at once, end with the scores of a clean run."""
+"""Flaky services, odd replies, spent quotas and `kill -9`, all at once, end as a clean run does."""
 
 import itertools
+import json
 import os
 import random
 import subprocess
 import threading
+from dataclasses import replace
 
 import pytest
 import yaml
 
 from driftlab import runtime
-from driftlab.eventlog import score
+from driftlab.eventlog import Log, score
+from driftlab.eventlog.events import Called, Failed
 from tests.support.cli import DRIFTLAB
 from tests.support.explore import results
 from tests.support.players import SCRIPTS, small_run
-from tests.support.server import APIS, Answer, ModelServer, Raw
+from tests.support.server import APIS, Answer, Call, ModelServer, Raw, Usage
 
 KEY = "sk-test-4f9c2b7e81d3a6f05c"
 CONCURRENCY, KILLS = 3, 2
@@ -25,10 +28,49 @@ PAIRS = (
 )
 
 
-def with_awkward_text(script):
+USAGE = Usage(input=900, output=40, cached_input=100)
+AWKWARD = f"\ud83d \0 {KEY}"
+
+
+def plainly(call):
+    return Answer(AWKWARD, (call,), reasoning="Hmm.")
+
+
+def as_json(call):
+    return json.dumps({"name": call.name, "arguments": call.arguments})
+
+
+def in_tags(call):
+    texts = {name: v if isinstance(v, str) else json.dumps(v) for name, v in call.arguments.items()}
+    parameters = "".join(f"<parameter={name}>\n{text}\n</parameter>\n" for name, text in texts.items())
+    return Answer(f"{AWKWARD}\n<tool_call>\n<function={call.name}>\n{parameters}</function>\n</tool_call>")
+
+
+def with_values_as_text(call):
+    texts = {name: v if isinstance(v, str) else json.dumps(v) for name, v in call.arguments.items()}
+    return plainly(Call(call.name, texts))
+
+
+SHAPES = (
+    lambda call: Answer(f"<tool_call>{as_json(call)}</tool_call>"),
+    with_values_as_text,
+    lambda call: Answer(calls=(call, call)),
+    in_tags,
+    lambda call: plainly(Call(call.name, json.dumps(call.text))),
+    lambda call: plainly(Call(f"{call.name}<|channel|>commentary", call.arguments)),
+    lambda call: Answer(f"<think>{as_json(call)}</think>"),
+    lambda call: plainly(replace(call, cut=lambda text: [text[:1], text[:5], text])),
+    lambda call: plainly(replace(call, cut=lambda text: [text[:5], text[5:], text])),
+)
+
+
+def shaped(script, *shapes):
+    """The script's calls in each shape by turns. Every reply costs the same, whatever its length."""
+    turns = itertools.cycle(shapes)
+
     def reply(seen):
         said = script(seen)
-        return said if isinstance(said, str) else Answer(f"\ud83d \0 {KEY}", (said,), reasoning="Hmm.")
+        return replace(Answer(said) if isinstance(said, str) else next(turns)(said), usage=USAGE)
 
     return reply
 
@@ -49,18 +91,16 @@ class Countdown:
 @pytest.mark.parametrize(("protocol", "api"), list(PAIRS))
 def test_a_run_in_chaos_ends_as_a_clean_one(tmp_path, monkeypatch, protocol, api):
     monkeypatch.setenv("CHAOS_KEY", KEY)
-    script, rng, log = (
-        with_awkward_text(SCRIPTS[protocol]),
-        random.Random(protocol + api),
-        tmp_path / "log.db",
-    )
+    script = shaped(SCRIPTS[protocol], *SHAPES)
+    rng, log = random.Random(protocol + api), tmp_path / "log.db"
     profile = {
         "api": api,
         "stream": rng.random() < 0.5,
         "concurrency": CONCURRENCY,
         "api_key_env": "CHAOS_KEY",
+        "price": {"input": 4, "cached_input": 0.4, "output": 20},
     }
-    with ModelServer(script) as server:
+    with ModelServer(shaped(SCRIPTS[protocol], plainly)) as server:
         spec, options = small_run(protocol, tmp_path, str(server.profile(tmp_path, **profile)))
         (clean,) = runtime.run(spec, tmp_path / "clean.db", **options)
 
@@ -79,12 +119,20 @@ def test_a_run_in_chaos_ends_as_a_clean_one(tmp_path, monkeypatch, protocol, api
         spent = Raw(429, {"error": {"type": "insufficient_quota", "message": f"No credit left for {KEY}"}})
         server.script = Countdown(script, 2, then=spent)
         assert "credit" in runtime.resume(log)[0].stopped
+        too_large = Raw(400, {"error": {"message": "max_tokens is too large: 9000. At most 4096."}})
+        server.script = Countdown(script, 1, then=too_large)
+        assert "`max_tokens` is too large" in runtime.resume(log)[0].stopped
         server.script = script
         (after,) = runtime.resume(log)
 
     assert len(set(server.injected)) >= 4
     assert (after.status, results(after)) == ("finished", results(clean))
     assert after.usage.calls == clean.usage.calls
+    assert (clean.recovered_calls, after.recovered_calls > 0) == (0, True)
+    with Log(log) as reader:
+        cost_of_replies = sum(event.data.cost for event in reader.events(after.name, Called))
+        assert any(event.data.cost_unknown for event in reader.events(after.name, Failed))
+    assert cost_of_replies == pytest.approx(clean.usage.cost)
     assert len(server.answered) <= clean.usage.calls + KILLS * CONCURRENCY
     assert runtime.replay(log)[0].difference is None
     assert score(log)[0].usage.failed_attempts > 0

@@ -29,7 +29,9 @@ __all__ = ["APIS", "Answer", "Call", "Fault", "ModelServer", "Raw", "Said", "See
 APIS = tuple(WIRES)
 MOST_FAULTS_IN_A_ROW = 3
 
-Fault = Enum("Fault", "THROTTLED SERVER_ERROR OVERLOADED ERROR_IN_200 BROKEN_STREAM BROKEN_JSON DROPPED")
+Fault = Enum(
+    "Fault", "THROTTLED SERVER_ERROR OVERLOADED ERROR_IN_200 EMPTY_200 BROKEN_STREAM BROKEN_JSON DROPPED"
+)
 """The ways in which an attempt can fail and be worth another."""
 
 
@@ -199,6 +201,7 @@ def _faulty(fault, seen):
         Fault.SERVER_ERROR: Raw(502, "<html><h1>Bad Gateway</h1></html>", soon),
         Fault.OVERLOADED: Raw(529, overloaded, soon),
         Fault.ERROR_IN_200: Raw(200, [lost[0], overloaded] if streams else overloaded),
+        Fault.EMPTY_200: Raw(200, _body(Answer(usage=Usage(0, 0)), seen)),
         Fault.BROKEN_STREAM: Raw(200, lost[:2]) if streams else Raw(200, lost, missing_bytes=20),
         Fault.BROKEN_JSON: Raw(
             200, [lost[0], '{"cut": "o', *lost[1:]] if streams else json.dumps(lost)[:-20]

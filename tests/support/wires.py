@@ -11,6 +11,12 @@ class Call:
     name: str
     arguments: object = field(default_factory=dict)
     id: str | None = None
+    cut: object = field(default=None, compare=False)
+    """A function from the arguments' text to the fragments that a stream sends. By default, two halves."""
+
+    @property
+    def fragments(self):
+        return (self.cut or halves)(self.text)
 
     @property
     def text(self):
@@ -118,7 +124,7 @@ class Chat:
         deltas += [{"content": part} for part in halves(answer.text)]
         for index, call in enumerate(answer.calls):
             opening = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": ""}}
-            parts = [opening, *({"function": {"arguments": part}} for part in halves(call.text))]
+            parts = [opening, *({"function": {"arguments": part}} for part in call.fragments)]
             deltas += [{"tool_calls": [{"index": index, **part}]} for part in parts]
         for delta in deltas:
             yield {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
@@ -268,7 +274,7 @@ class Anthropic:
         for index, block in enumerate(whole["content"]):
             if block["type"] == "tool_use":
                 empty = {"input": {}}
-                deltas = [{"type": "input_json_delta", "partial_json": p} for p in halves(next(calls).text)]
+                deltas = [{"type": "input_json_delta", "partial_json": p} for p in next(calls).fragments]
             elif block["type"] == "thinking":
                 empty = {"thinking": "", "signature": ""}
                 deltas = [{"type": "thinking_delta", "thinking": part} for part in halves(block["thinking"])]

@@ -16,6 +16,7 @@ from msgspec import Struct
 from ....eventlog.messages import Finish, Message, Native, Reply, Tokens, Tool, ToolCall
 from ...config.model_profile import ANTHROPIC_MAX_TOKENS, ModelProfile
 from .base import Incomplete, Json, arguments_text, count, described, figure
+from .fragments import joined_arguments
 
 _FINISHES: dict[str | None, Finish] = {
     "max_tokens": "length",
@@ -29,6 +30,7 @@ _THINKING = ("thinking", "redacted_thinking")
 class _Block(Struct):
     type: str
     text: str | None = None
+    thinking: str | None = None
     id: str | None = None
     name: str | None = None
     input: Any = None
@@ -128,14 +130,15 @@ class AnthropicMessages:
         if any(block.type in _THINKING for block in blocks):
             layout = list(_layout(body["content"], repeat_text=len(texts) > 1))
             native = Native(self._profile.api, self._profile.model, layout)
-        message = Message("assistant", "".join(texts), calls, native=native)
+        reasoning = "".join(block.thinking or "" for block in blocks)
+        message = Message("assistant", "".join(texts), calls, native=native, reasoning=reasoning)
         return Reply(message, _FINISHES.get(given.stop_reason, "stop"))
 
 
 def _joined(blocks: dict[int, Json], fragments: dict[tuple[int, str], list[str]]) -> list[Json]:
     """A call's input stays text, so one that was cut off is still the model's reply."""
     for (index, name), parts in fragments.items():
-        text = "".join(parts)
+        text = joined_arguments(parts) if name == "input" else "".join(parts)
         if text:
             blocks[index][name] = text if name == "input" else (blocks[index].get(name) or "") + text
     return list(blocks.values())

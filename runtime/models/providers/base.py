@@ -17,11 +17,20 @@ Json = dict[str, Any]
 
 OPENAI_CALL_ID = re.compile(r"[A-Za-z0-9_.:-]{1,40}")
 
+END_OF_STREAM: Json = {"type": "[DONE]"}
+"""The event that stands for `data: [DONE]`."""
+
 _DONE = b"[DONE]"
+_CACHE_READS = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens", "cache_read_tokens")
+_CACHE_WRITES = ("cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens")
 
 
 class Incomplete(Exception):
     """A 200 that holds no whole reply."""
+
+
+class GaveUp(Exception):
+    """A 200 whose finish reason is an error. It may be the server's or the model's."""
 
 
 class Wire(Protocol):
@@ -85,11 +94,13 @@ def events(data: bytes) -> Iterator[Json]:
         elif not line and lines:
             event, lines = b"\n".join(lines), []
             if event == _DONE:
+                yield END_OF_STREAM
                 return
             if event:
                 yield msgspec.convert(decode(event), dict)
+    last = b"\n".join(lines)
     try:
-        yield msgspec.convert(decode(b"\n".join(lines)), dict)
+        yield END_OF_STREAM if last == _DONE else msgspec.convert(decode(last), dict)
     except ValueError:
         return
 
@@ -118,12 +129,29 @@ def openai_tokens(usage: Any, prompt: str, completion: str) -> Tokens | None:
     read = count(usage, prompt)
     if not read or figure(usage, completion) is None:
         return None
-    cached = count(usage, f"{prompt}_details", "cached_tokens") or count(usage, "prompt_cache_hit_tokens")
-    cached = min(cached, read)
-    written = min(count(usage, f"{prompt}_details", "cache_write_tokens"), read - cached)
+    details = f"{prompt}_details"
+    cached = _first_count(usage, details, _CACHE_READS)
+    written = _first_count(usage, details, _CACHE_WRITES)
+    if cached + written > read:  # a gateway has passed on Anthropic's count, which leaves the cache out
+        read += cached + written
     # Some services bill reasoning but count it only in the total.
     output = max(count(usage, completion), count(usage, "total_tokens") - read)
     return Tokens(read - cached - written, cached, written, output)
+
+
+def _first_count(usage: Any, details: str, names: Sequence[str]) -> int:
+    """A number that services give under various names, among the details or beside them."""
+    counts = (count(usage, *path) for name in names for path in ((details, name), (name,)))
+    return next(filter(None, counts), 0)
+
+
+def reported_cost(usage: Any) -> float | None:
+    """A call's cost by the service. With the user's own key, OpenRouter's `cost` is only its fee."""
+    cost = figure(usage, "cost")
+    if isinstance(usage, dict) and usage.get("is_byok") is True:
+        upstream = figure(usage, "cost_details", "upstream_inference_cost")
+        return None if upstream is None else upstream + (cost or 0)
+    return cost
 
 
 def bearer(key: str | None) -> dict[str, str]:

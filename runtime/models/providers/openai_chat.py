@@ -16,17 +16,32 @@ from msgspec import Struct
 
 from ....eventlog.messages import Finish, Message, Native, Reply, Tokens, Tool, ToolCall
 from ...config.model_profile import ModelProfile
-from .base import OPENAI_CALL_ID, Incomplete, Json, arguments_text, bearer, described, openai_tokens
+from .base import (
+    END_OF_STREAM,
+    OPENAI_CALL_ID,
+    GaveUp,
+    Incomplete,
+    Json,
+    arguments_text,
+    bearer,
+    described,
+    openai_tokens,
+)
+from .fragments import joined_arguments, only_json_object
 
 _FINISHES: dict[str, Finish] = {
     "length": "length",
     "max_tokens": "length",
     "content_filter": "refused",
     "refusal": "refused",
+    "safety": "refused",
+    "prohibited_content": "refused",
+    "recitation": "refused",
+    "sensitive": "refused",
     "model_length": "overflow",
     "model_context_window_exceeded": "overflow",
 }
-_SERVER_GAVE_UP = ("error", "abort", "insufficient_system_resource")
+_GAVE_UP = re.compile("error|abort|timeout|insufficient_system_resource|malformed_|unexpected_tool_call")
 _STREAMED_TEXT = ("content", "refusal", "reasoning", "reasoning_content")
 _GEMINI_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
@@ -66,7 +81,10 @@ class _Choice(Struct):
     message: _ChatMessage | None = None
     delta: _ChatMessage | None = None
     finish_reason: str | None = None
+    native_finish_reason: Any = None
+    """What OpenRouter's upstream said. It can be an error where `finish_reason` is `stop`."""
     error: Any = None
+    usage: Any = None
 
 
 class _Completion(Struct):
@@ -136,36 +154,57 @@ class OpenAIChat:
         return sent | kept
 
     def assemble(self, events: Iterable[Json], body: Json) -> None:
-        message, finish = _Streamed(), None
+        message, reasons, is_done = _Streamed(), {}, False
         for event in events:
+            is_done = event is END_OF_STREAM
             body.update({name: event[name] for name in ("usage", "error") if event.get(name)})
             for choice in msgspec.convert(event, _Completion).choices or ():
                 message.add(choice.delta or _ChatMessage())
-                finish = choice.finish_reason or finish
+                reasons |= _reasons(choice)
                 body["error"] = body.get("error") or choice.error
+                body["usage"] = event.get("usage") or choice.usage or body.get("usage")
             if body.get("error"):
                 return
-        if finish is None:
+        whole = message.whole()
+        # Some servers give no reason. A proxy also ends a broken stream with [DONE], so that is not enough.
+        arguments = [call["function"]["arguments"] for call in whole["tool_calls"]]
+        calls_are_whole = bool(arguments) and all(map(only_json_object, arguments))
+        if not reasons and not (is_done and (body.get("usage") or calls_are_whole)):
             raise Incomplete("the stream ended before the reply did")
-        body["choices"] = [{"message": message.whole(), "finish_reason": finish}]
+        body["choices"] = [{"message": whole, **reasons}]
 
     def tokens(self, usage: Any) -> Tokens | None:
-        return openai_tokens(usage, "prompt_tokens", "completion_tokens")
+        tokens = openai_tokens(usage, "prompt_tokens", "completion_tokens")
+        return tokens or openai_tokens(usage, "input_tokens", "output_tokens")
 
     def reply(self, body: Json) -> Reply:
         choice = next(iter(msgspec.convert(body, _Completion).choices or ()), _Choice())
-        reason = (choice.finish_reason or "").lower().partition(":")[0]
-        if choice.error or reason in _SERVER_GAVE_UP:
-            raise Incomplete(f"the server gave up on the reply: {choice.error or reason}")
-        if choice.message is None and reason not in _FINISHES:
-            raise Incomplete("the reply holds no message")
+        body["usage"] = body.get("usage") or choice.usage
+        reasons = list(_reasons(choice).values())
+        finishes = [_FINISHES[word] for word in map(_first_word, reasons) if word in _FINISHES]
+        if choice.error:
+            raise GaveUp(choice.error)
+        if not finishes and _GAVE_UP.search(" ".join(reasons).lower()):
+            raise GaveUp(f"the server gave up on the reply: {', '.join(reasons)}")
+        if choice.message is None and not finishes:
+            raise GaveUp(f"the reply holds no message: {arguments_text(body)}")
         given = choice.message or _ChatMessage()
         calls = tuple(map(_call, given.tool_calls or ()))
         text = str(given.content or given.refusal or "")
         kept = _reasoning(given)
         native = Native(self._profile.api, self._profile.model, kept) if kept else None
-        finish = "refused" if given.refusal else _FINISHES.get(reason, "stop")
-        return Reply(Message("assistant", text, calls, native=native), finish)
+        reasoning = arguments_text(given.reasoning_content or given.reasoning)
+        message = Message("assistant", text, calls, native=native, reasoning=reasoning)
+        return Reply(message, "refused" if given.refusal else next(iter(finishes), "stop"))
+
+
+def _reasons(choice: _Choice) -> dict[str, str]:
+    given = {"finish_reason": choice.finish_reason, "native_finish_reason": choice.native_finish_reason}
+    return {name: str(reason) for name, reason in given.items() if reason}
+
+
+def _first_word(reason: str) -> str:
+    return reason.lower().partition(":")[0]
 
 
 def _call(call: _Call) -> ToolCall:
@@ -209,7 +248,7 @@ class _Streamed:
 
     def whole(self) -> Json:
         for call in self._calls:
-            call["function"]["arguments"] = "".join(call["function"]["arguments"])
+            call["function"]["arguments"] = joined_arguments(call["function"]["arguments"])
         message: Json = {name: "".join(parts) for name, parts in self._texts.items()}
         return message | {
             "tool_calls": self._calls,
@@ -230,13 +269,30 @@ class _Streamed:
     def _add_call(self, fragment: _Call) -> None:
         function = fragment.function or _Function()
         call = self._open_calls.get(fragment.index)
-        # Some servers give every call the same index, or none. A named fragment with a new id opens one.
-        opens = function.name and call and call["function"]["name"]
-        if call is None or (opens and (fragment.index is None or fragment.id not in (None, "", call["id"]))):
+        if call is None and self._calls and not (function.name or fragment.id):
+            call = self._calls[-1]  # some servers count fragments in `index`, or give it only once
+        if call is None or _opens_another(fragment, call):
             call = self._open_calls[fragment.index] = {"id": None, "function": {"name": "", "arguments": []}}
             self._calls.append(call)
         call["id"] = call["id"] or fragment.id
         call["extra_content"] = fragment.extra_content or call.get("extra_content")
-        if function.name and function.name != call["function"]["name"]:
-            call["function"]["name"] += function.name
+        name_so_far = call["function"]["name"]
+        if function.name:
+            is_repeated = function.name.startswith(name_so_far)
+            call["function"]["name"] = function.name if is_repeated else name_so_far + function.name
         call["function"]["arguments"].append(arguments_text(function.arguments))
+
+
+def _opens_another(fragment: _Call, call: Json) -> bool:
+    """Some servers give all calls one index, or none. Others repeat the name, with a new id each time."""
+    name = fragment.function and fragment.function.name
+    name_so_far, arguments = call["function"]["name"], call["function"]["arguments"]
+    if not name or not name_so_far:
+        return False
+    is_new_id = fragment.id not in (None, "", call["id"])
+    is_unlabelled = fragment.index is None and not fragment.id
+    if name != name_so_far:
+        return is_new_id or is_unlabelled or any(arguments)
+    if not (is_new_id or is_unlabelled) or not arguments[-1].rstrip().endswith("}"):
+        return False
+    return only_json_object(joined_arguments(arguments)) not in (None, "{}")

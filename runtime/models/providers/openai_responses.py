@@ -114,7 +114,9 @@ class OpenAIResponses:
         # llama.cpp calls a reply "completed" even when it stopped at the limit.
         limit = self._profile.max_tokens
         at_limit = count(body, "usage", "output_tokens") == limit and not calls
-        return Reply(Message("assistant", text, calls, native=native), _finish(response, at_limit))
+        reasoning = "".join(item.text for item in response.output if item.type == "reasoning")
+        message = Message("assistant", text, calls, native=native, reasoning=reasoning)
+        return Reply(message, _finish(response, at_limit))
 
 
 def _finish(response: _Response, at_limit: bool) -> Finish:

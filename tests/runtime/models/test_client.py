@@ -1,13 +1,15 @@
 """What a reply comes to, in every wire format."""
 
 import json
+import re
 import subprocess
 import sys
 
+import anyio
 import pytest
 
-from driftlab.eventlog.messages import Message, Tokens, ToolCall
-from tests.support.calls import HELLO, LOOK, Recorder, ask
+from driftlab.eventlog.messages import Message, Request, Tokens, ToolCall
+from tests.support.calls import HELLO, LOOK, Recorder, ask, client_of
 from tests.support.server import Answer, Call, ModelServer, Raw, Said, Usage, in_turn
 
 
@@ -181,3 +183,112 @@ def test_azure_takes_its_key_in_a_header_of_its_own_and_a_version(monkeypatch):
 def test_reading_a_profile_loads_no_http_library():
     code = "import sys, driftlab.runtime.config.model_profile; print({'httpx', 'aiohttp'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+NESTED = '{"at": {"at": "sky  high"}}'
+
+
+@pytest.mark.parametrize("api", ["openai-chat", "anthropic"])
+@pytest.mark.parametrize(
+    "cut",
+    [
+        list,
+        lambda text: [text[:7], text[7:-1], text[-1]],
+        lambda text: [text[:3], text[:12], text],
+        lambda text: [text[:9], text[9:], text],
+        lambda text: [text[:9], text[9:]] * 2,
+        lambda text: [text[:9], text[:9], text[9:], text[9:]],
+        lambda text: ['{"at":{"a', text],
+        lambda text: ["{}", text[:9], text[9:]],
+        lambda text: [text, "{}"],
+    ],
+)
+def test_streamed_arguments_are_whole_however_they_were_cut_or_repeated(api, cut):
+    with ModelServer(in_turn(Call("look", NESTED, "a", cut))) as server:
+        assert ask(server, api=api, stream=True).message.calls == (ToolCall("a", "look", NESTED),)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [{"id": "a", "name": "look"}, {"id": "a", "name": "look"}],
+        [{"index": 0, "id": "a", "name": "look"}, {"index": 0, "id": "b", "name": "look"}],
+        [{"index": 0, "id": "a", "name": "look"}, {"index": 1}],
+    ],
+)
+def test_a_streamed_call_is_one_call_however_its_fragments_are_labelled(labels):
+    fragments = [
+        {**label, "function": {"name": label.get("name"), "arguments": text}}
+        for label, text in zip(labels, (NESTED[:-1], "}"), strict=True)
+    ]
+    without_a_reason = [*(chunk(tool_calls=[fragment]) for fragment in fragments), "[DONE]"]
+    with ModelServer(in_turn(Raw(200, without_a_reason))) as server:
+        assert ask(server, retries=0).message.calls == (ToolCall("a", "look", NESTED),)
+
+
+def test_usage_can_come_inside_a_choice():
+    last = chunk("stop", content="ok")
+    last["choices"][0]["usage"] = {"prompt_tokens": 9, "completion_tokens": 2}
+    with ModelServer(in_turn(Raw(200, [last]))) as server:
+        assert ask(server).tokens == Tokens(9, output=2)
+
+
+@pytest.mark.parametrize(
+    ("more", "tokens"),
+    [
+        ({"cached_tokens": 4}, Tokens(5, 4, 0, 2)),
+        ({"prompt_tokens_details": {"cached_tokens": 1, "cache_creation_tokens": 5}}, Tokens(3, 1, 5, 2)),
+        ({"cache_read_input_tokens": 70, "cache_creation_input_tokens": 5}, Tokens(9, 70, 5, 2)),
+    ],
+)
+def test_cached_tokens_under_other_names(more, tokens):
+    usage = {"prompt_tokens": 9, "completion_tokens": 2, **more}
+    with ModelServer(in_turn(completion({"content": "ok"}, usage=usage))) as server:
+        assert ask(server).tokens == tokens
+
+
+@pytest.mark.parametrize(("own_key", "cost"), [(True, 0.75), (False, 0.25)])
+def test_with_the_users_own_key_the_upstreams_cost_is_added(own_key, cost):
+    usage = {"cost": 0.25, "is_byok": own_key, "cost_details": {"upstream_inference_cost": 0.5}}
+    with ModelServer(in_turn(completion({"content": "ok"}, usage=usage))) as server:
+        assert ask(server).cost == cost
+
+
+@pytest.mark.parametrize(("arguments", "finish"), [('{"at": "sk', "length"), ("{}", "stop")])
+def test_a_call_that_the_limit_ended_is_cut_off_whatever_the_server_says(wire, arguments, finish):
+    with ModelServer(in_turn(Answer(calls=[Call("look", arguments)], usage=Usage(5, 16)))) as server:
+        assert ask(server, max_tokens=16, **wire).finish == finish
+
+
+def test_reasoning_is_passed_on_only_if_the_reply_holds_nothing_else():
+    with ModelServer(in_turn(Answer(reasoning="look()"), Answer("ok", reasoning="look()"))) as server:
+        assert [ask(server).message.reasoning for _ in range(2)] == ["look()", ""]
+
+
+@pytest.mark.parametrize("digits_in_a_token", [1, 3])
+def test_dropping_even_one_message_is_caught_and_a_prompt_that_fits_is_not(digits_in_a_token):
+    context, dropped = 4000, []
+
+    def size(messages):
+        return sum(5 + len(re.findall(rf"\d{{1,{digits_in_a_token}}}|[a-z]+|\S", m.text)) for m in messages)
+
+    def like_ollama(seen):
+        kept = list(seen.messages)
+        while size(kept) > context:
+            del kept[1]
+        dropped.append(len(kept) < len(seen.messages))
+        return Answer("ok", usage=Usage(size(kept), 1))
+
+    async def converse(server):
+        messages, overflows = [Message("system", "Rules"), HELLO], []
+        async with client_of(server, context_tokens=context) as client:
+            while sum(dropped) < 2 and sum(overflows) < 2:
+                reply = await client.complete(Request(tuple(messages)), Recorder())
+                overflows.append(reply.finish == "overflow")
+                messages += [Message("assistant", "go on"), Message("user", "load: 123456, " * 50)]
+        return overflows
+
+    with ModelServer(like_ollama) as server:
+        overflows = anyio.run(converse, server)
+    assert overflows[: len(dropped)] == dropped
+    assert any(dropped)

@@ -115,3 +115,120 @@ def test_a_broken_stream_reports_the_usage_that_it_had_shown():
     with ModelServer(in_turn(Fault.BROKEN_STREAM, "ok")) as server:
         ask(server, watcher=watcher, api="anthropic", stream=True, price={"input": 1, "output": 1})
     assert watcher.failures == [("the stream ended before the reply did", Tokens(2, output=1), 3 / 1e6)]
+
+
+def ended(finish, native, **message):
+    return Raw(
+        200, {"choices": [{"message": message, "finish_reason": finish, "native_finish_reason": native}]}
+    )
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "advice"),
+    [
+        (400, "'max_tokens' is too large: 8000. The maximum context length is 8192 tokens", "max_tokens"),
+        (
+            400,
+            "Maximum context length is 8,192. You asked for 700 in the messages, 8,000 in the completion",
+            "max_",
+        ),
+        (400, "input length and `max_tokens` exceed context limit: 900 + 200000 > 200000", "max_tokens"),
+        (400, "max_tokens=9000 cannot be greater than max_model_len=8192", "max_tokens"),
+        (400, "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]", "max_tokens"),
+        (500, "error loading model: the context length exceeds what fits", "cannot load"),
+        (500, "model requires more system memory (9 GiB) than is available", "cannot load"),
+        (400, "gemma:2b does not support tools", "output_format: json"),
+        (400, "The model `m` does not exist", "no such model"),
+        (400, "The supported API model names are a and b", "no such model"),
+    ],
+)
+def test_what_no_reply_could_have_avoided_pauses_the_run_and_is_logged(status, message, advice):
+    watcher = Recorder()
+    with ModelServer(in_turn(error(status, message), "ok")) as server, pytest.raises(Paused, match=advice):
+        ask(server, watcher=watcher)
+    assert message in watcher.failures[0][0]
+
+
+def test_a_proxy_that_wants_a_password_pauses_the_run():
+    with ModelServer(in_turn(Raw(407), "ok")) as server, pytest.raises(Paused, match="the proxy answered"):
+        ask(server)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "'max_tokens' is too large: 512. The maximum context length is 8192 and you have 7900 input tokens",
+        "input length and `max_tokens` exceed context limit: 195000 + 8192 > 200000",
+        "max_tokens must be at least 1, got -40",
+        "The context overflows. Try to load the model with a larger context length",
+    ],
+)
+def test_a_conversation_that_outgrew_the_context_is_still_an_overflow(message):
+    with ModelServer(in_turn(error(400, message), "ok")) as server:
+        assert ask(server).finish == "overflow"
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        error(500, "The model produced output that does not match the expected format"),
+        error(500, "XML syntax error on line 9: unexpected EOF"),
+        error(500, "invalid character ']' after object key:value pair", type="api_error"),
+        error(500, "error parsing tool call: raw='insufficient balance, maximum context length'"),
+        error(500, "Unexpected token 11 while expecting start token 200006"),
+        ended("error", "MALFORMED_FUNCTION_CALL"),
+        ended("function_call_filter: MALFORMED_FUNCTION_CALL", None),
+        Raw(
+            200, [{"choices": [{"finish_reason": "stop", "native_finish_reason": "MALFORMED_FUNCTION_CALL"}]}]
+        ),
+    ],
+)
+def test_a_call_beyond_parsing_gets_no_second_try(raw):
+    with ModelServer(in_turn(raw, "ok")) as server:
+        assert ask(server) == Reply(Message("assistant"))
+
+
+@pytest.mark.parametrize(
+    ("raw", "logged"),
+    [
+        (ended("stop", "network_error", content="hal"), "network_error"),
+        (ended("stop", None, content=""), "counts no tokens"),
+        (Raw(200, {"choices": None, "base_resp": {"status_msg": "upstream is down"}}), "upstream is down"),
+        (error(500, "out of memory at the maximum context length"), "out of memory"),
+        (error(500, "invalid character '<' looking for beginning of value", type="api_error"), "'<'"),
+    ],
+)
+def test_an_upstream_fault_is_logged_and_tried_again(raw, logged):
+    watcher = Recorder()
+    with ModelServer(in_turn(raw, "ok")) as server:
+        assert ask(server, watcher=watcher).message.text == "ok"
+    assert logged in watcher.failures[0][0]
+
+
+def test_a_wait_in_the_body_is_obeyed():
+    raw = error(429, details=[{"@type": "google.rpc.RetryInfo", "retryDelay": "3600.5s"}])
+    with ModelServer(in_turn(raw, "ok")) as server, pytest.raises(Paused, match="wait of 60 minutes"):
+        ask(server)
+
+
+@pytest.mark.parametrize(
+    ("fault", "unknown"),
+    [
+        *((fault, 1) for fault in (Fault.DROPPED, Fault.BROKEN_STREAM, Fault.BROKEN_JSON, Raw(504))),
+        *((fault, 0) for fault in (Fault.THROTTLED, Fault.SERVER_ERROR, Fault.EMPTY_200)),
+    ],
+)
+def test_an_attempt_that_broke_after_it_was_sent_has_an_unknown_cost(fault, unknown):
+    watcher = Recorder()
+    with ModelServer(in_turn(fault, "ok")) as server:
+        ask(server, watcher=watcher)
+    assert watcher.unknown_costs == unknown
+
+
+def test_a_timeout_has_an_unknown_cost_and_a_refused_connection_has_none():
+    watcher = Recorder()
+    with ModelServer(in_turn("ok"), latency=60) as server, pytest.raises(ServiceError, match="timeout"):
+        ask(server, watcher=watcher, timeout_seconds=0.05, retries=0)
+    with pytest.raises(ServiceError, match="connection failed"):
+        ask(server, watcher=watcher, retries=0)
+    assert (len(watcher.failures), watcher.unknown_costs) == (2, 1)

@@ -1,0 +1,172 @@
+"""Finding the tool calls in a text, in the notations that open models are trained on.
+
+A server with no parser for its model, or the wrong one, passes such text on. Chat templates differ mostly in
+their special tokens, which are passed over here. What remains has one of four shapes:
+
+    {"name": "look", "arguments": {...}}    an object that names the tool: Hermes, Qwen, Llama, Command R
+    look[ARGS]{...}                         the name, then an object: Mistral, DeepSeek, Kimi, gpt-oss, Gemma
+    <function=look><parameter=at>sky...     the name, then tags: Qwen Coder, GLM, MiniMax, DeepSeek
+    [look(at="sky")]                        a call as in Python: Llama, LFM, OLMo
+
+A call must be complete. A name counts only at the start of a line or after markup, so a sentence that
+mentions a tool is no call.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from .literals import LiteralParser
+
+_MAX_FALSE_STARTS = 256
+"""Each can cost a pass over the whole text."""
+
+_NAME_KEYS = ("tool", "name", "tool_name", "function", "function_name", "recipient_name", "action")
+_ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "tool_input", "action_input")
+_ENVELOPE_KEYS = ("id", "type", "tool_call_id")
+
+_SPECIAL_TOKEN = r"<[|｜][^<>\s]{1,40}[|｜]>|\[[A-Z_]{3,20}\]"
+_BEFORE_NAME = (
+    r"""(?:^[ \t]*|[>\]\[=,] ?|name=["']|call:|Action: *|print\()(?:(?:functions|default_api|tools?)[.:])?"""
+)
+_BEFORE_OBJECT = re.compile(
+    rf"""(?::\d+|\[CALL_ID\]\w+|{_SPECIAL_TOKEN}|</?\w*(?:name|arguments|parameters|args|sep)>"""
+    r"""|commentary|analysis|json|code|Action Input:|[\s`"'>])*+(?=\{)"""
+)
+_BEFORE_BRACKET = re.compile(r"(?:\.call)?\(")
+_REST_OF_TAG = re.compile(r"""["']?\s*>?(?:\s*<tool_sep>)?""")
+_TAG_PREFIX = r"(?:\w+:|[|｜]\w+[|｜] ?)?"
+_PARAMETER_TAGS = (
+    rf"""<{_TAG_PREFIX}param(?:eter)?(?:=| name=)["']?(?P<key>[^"'<>\s]+)[^<>]*>"""
+    rf"(?P<value>.*?)</{_TAG_PREFIX}param(?:eter)?>",
+    r"<arg_key>(?P<key>[^<>]+)</arg_key>\s*<arg_value>(?P<value>.*?)</arg_value>",
+    r"<(?P<key>\w+)>(?P<value>.*?)</(?P=key)>",
+)
+_PARAMETERS = [re.compile(rf"\s*{tag}", re.DOTALL) for tag in _PARAMETER_TAGS]
+_CLOSING_TAG = re.compile(rf"\s*</{_TAG_PREFIX}(\w+)>")
+_CALL_TAGS = ("function", "invoke", "tool_call")
+_MARKUP = re.compile(rf"{_SPECIAL_TOKEN}|<[|｜]?(?:[\w｜]+[:｜])?(?:tool|function|invoke|start_function)|```")
+
+
+class WrittenCall(NamedTuple):
+    name: Any
+    arguments: Any
+
+
+def calls_in(text: str, offered: Collection[str]) -> list[WrittenCall]:
+    """The complete calls in a text. One to a tool that is not `offered` is seen only if it is an object."""
+    return [call for _, call in _located(text, offered)]
+
+
+def prose_before_call(text: str, tool: str) -> str:
+    """What a model wrote before it began the markup of its call."""
+    start = next((start for start, _ in _located(text, [tool])), 0)
+    markup = _MARKUP.search(text, 0, start + 1)
+    return text[: markup.start() if markup else start].rstrip("[ \n")
+
+
+def offered_name(written: Any, offered: Collection[str]) -> str | None:
+    """The tool that a name means, despite its case, a namespace, or the tokens that a parser left on it."""
+    if not isinstance(written, str):
+        return None
+    if written in offered:
+        return written
+    bare = re.split(r"[<\[(\s]", written[:200].strip())[0]
+    bare = re.split(r"[.:/=]", re.sub(r":\d+$", "", bare))[-1]
+    alike = [
+        name
+        for name in offered
+        if re.fullmatch(rf"(?:{re.escape(name)})+(?:commentary|analysis)?(?:json)?", bare, re.IGNORECASE)
+    ]
+    return alike[0] if len(alike) == 1 else None
+
+
+def calls_in_data(data: Any, offered: Collection[str]) -> list[WrittenCall]:
+    """The calls in a value: it is one, or wraps some, as `{"tool_calls": [{"function": ...}]}` does."""
+    if isinstance(data, list):
+        return [call for item in data for call in calls_in_data(item, offered)]
+    if not isinstance(data, dict):
+        return []
+    name_key = next((key for key in _NAME_KEYS if isinstance(data.get(key), str)), None)
+    if name_key:
+        return _named_call(data, name_key, offered)
+    if len(data) == 1:
+        ((name, arguments),) = data.items()
+        if name in offered and isinstance(arguments, dict):
+            return [WrittenCall(name, arguments)]
+    return calls_in_data(list(data.values()), offered)
+
+
+def _named_call(data: dict[str, Any], name_key: str, offered: Collection[str]) -> list[WrittenCall]:
+    name = data[name_key]
+    if "description" in data and "parameters" in data:
+        return []  # the model repeats a tool's definition
+    for key in _ARGUMENT_KEYS:
+        if key in data and re.fullmatch(r"[\w.:-]+", name):
+            return [WrittenCall(name, data[key])]
+    if offered_name(name, offered):
+        beside = {key: value for key, value in data.items() if key not in (name_key, *_ENVELOPE_KEYS)}
+        return [WrittenCall(name, beside)]
+    return []
+
+
+def _located(text: str, offered: Collection[str]) -> Iterator[tuple[int, WrittenCall]]:
+    """Each call, with where it starts. What lies inside a call's arguments is not searched."""
+    names = "|".join(map(re.escape, offered))
+    starts = re.compile(rf"""\{{(?=\s*["'])|(?:{_BEFORE_NAME}|<)(?P<name>{names})(?![\w-])""", re.MULTILINE)
+    position = false_starts = 0
+    while false_starts < _MAX_FALSE_STARTS and (start := starts.search(text, position)):
+        try:
+            if start["name"]:
+                arguments, position = _arguments_after(text, start.end(), start["name"])
+                calls = [WrittenCall(start["name"], arguments)]
+            else:
+                parser = LiteralParser(text, start.start())
+                calls = calls_in_data(parser.value(), offered)
+                position = parser.position
+        except ValueError:
+            position = start.end()
+            false_starts += 1
+        else:
+            yield from ((start.start(), call) for call in calls)
+
+
+def _arguments_after(text: str, position: int, name: str) -> tuple[Any, int]:
+    """The arguments that follow a tool's name, and where they end. Raises `ValueError` if none do."""
+    if bracket := _BEFORE_BRACKET.match(text, position):
+        parser = LiteralParser(text, bracket.end())
+        return parser.keyword_arguments(), parser.position
+    if markup := _BEFORE_OBJECT.match(text, position):
+        parser = LiteralParser(text, markup.end())
+        return parser.value(), parser.position
+    return _tagged_arguments(text, position, name)
+
+
+def _tagged_arguments(text: str, position: int, name: str) -> tuple[dict[str, str], int]:
+    """Values in tags are all text. The tool's schema gives them their types."""
+    if rest := _REST_OF_TAG.match(text, position):
+        position = rest.end()
+    arguments = {}
+    while tag := next(filter(None, (pattern.match(text, position) for pattern in _PARAMETERS)), None):
+        arguments[tag["key"].strip()] = tag["value"].strip()
+        position = tag.end()
+    closing = _CLOSING_TAG.match(text, position)
+    if closing is None or closing[1] not in (*_CALL_TAGS, name):
+        raise ValueError("the call is not closed")
+    return arguments, closing.end()
+
+
+def values_in(arguments: str) -> list[Any]:
+    """The values in a native call's arguments, which a server may have run together or left markup on."""
+    text = re.sub(r"\A\s*```(?:json)?", "", arguments)
+    parser = LiteralParser(text)
+    values = [parser.value()]
+    with suppress(ValueError):
+        while parser.skip("") and text.startswith("{", parser.position):
+            values.append(parser.value())
+        if not re.sub(rf"{_SPECIAL_TOKEN}|</\w+>|```", "", text[parser.position :]).strip():
+            return values
+    raise ValueError("more follows the arguments")

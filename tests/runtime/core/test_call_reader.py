@@ -1,0 +1,195 @@
+"""What a reply's calls come to, however the model wrote them and the server passed them on."""
+
+import json
+import random
+
+import pytest
+
+from driftlab.eventlog.messages import Message, Reply, Tool, ToolCall
+from driftlab.eventlog.records import Action
+from driftlab.runtime.core.call_reader import CallReader
+from driftlab.runtime.core.tool_calls import as_logged, fault_of, object_schema
+
+STOP = object_schema({"town": {"type": "string"}, "nights": {"type": "integer"}}, ["nights"])
+PROPERTIES = {
+    "to": {"type": "string"},
+    "seats": {"type": "integer"},
+    "stops": {"type": "array", "items": STOP},
+    "by": {"type": "string", "enum": ["rail", "sea"]},
+    "pets": {"type": "boolean"},
+    "note": {"anyOf": [{"type": "string"}, {"type": "number"}]},
+}
+TOOLS = (Tool("book", object_schema(PROPERTIES, list(PROPERTIES)[1:])), Tool("wait", object_schema({})))
+TRIP = {"to": "St. John's", "seats": 2}
+ARGS = json.dumps(TRIP)
+CALL = f'{{"name": "book", "arguments": {ARGS}}}'
+
+
+def read(text="", *calls, finish="stop", reasoning="", native=True, revision=2, strict=False):
+    made = tuple(ToolCall("id", *call) for call in calls)
+    reply = Reply(Message("assistant", text, made, reasoning=reasoning), finish)
+    return CallReader(native, revision, strict).read(reply, TOOLS)
+
+
+def tags(template):
+    return "".join(template.format(*pair) for pair in TRIP.items())
+
+
+NOTATIONS = [
+    CALL,
+    f"Here goes.\n```json\n{CALL}\n```",
+    f"<tool_call>\n{CALL}\n</tool_call>" * 2,
+    f"<tool_call>{ {'name': 'book', 'arguments': TRIP} }</tool_call>",
+    f'<|python_tag|>{{"type": "function", "name": "book", "parameters": {ARGS}}}<|eom_id|>',
+    f'<|START_ACTION|>[{{"tool_call_id": "0", "tool_name": "book", "parameters": {ARGS}}}]<|END_ACTION|>',
+    json.dumps({"tool_calls": [{"type": "function", "function": {"name": "book", "arguments": ARGS}}]}),
+    json.dumps({"tool": "book", **TRIP}),
+    f'<|tools_prefix|>[{{"book": {ARGS}}}]<|tools_suffix|>',
+    f"[TOOL_CALLS][{CALL}]",
+    f"[TOOL_CALLS]book[ARGS]{ARGS}",
+    f"[TOOL_CALLS]book[CALL_ID]a1b2c3d4e[ARGS]{ARGS}",
+    f"book{ARGS}",
+    f"<function=book>{ARGS}</function>",
+    f">>>book\n{ARGS}",
+    f"Action: book\nAction Input: {ARGS}",
+    f"<｜tool▁call▁begin｜>function<｜tool▁sep｜>book\n```json\n{ARGS}\n```<｜tool▁call▁end｜>",
+    f"<｜tool▁call▁begin｜>book<｜tool▁sep｜>{ARGS}<｜tool▁call▁end｜>",
+    f"<|tool_call_begin|>functions.book:0<|tool_call_argument_begin|>{ARGS}<|tool_call_end|>",
+    "<|channel|>analysis<|message|>Or\nwait()<|end|><|start|>assistant<|channel|>commentary"
+    f" to=functions.book <|constrain|>json<|message|>{ARGS}<|call|>",
+    f"assistantcommentary to=functions.book json{ARGS}",
+    f"<tool_call><name>book</name><arguments>{ARGS}</arguments></tool_call>",
+    '<|tool_call>call:book{to:<|"|>St. John\'s<|"|>,seats:2}<tool_call|>',
+    "<start_function_call>call:book{to:<escape>St. John's<escape>,seats:2}<end_function_call>",
+    "<tool_call>\n<function=book>\n"
+    + tags("<parameter={}>\n{}\n</parameter>\n")
+    + "</function>\n</tool_call>",
+    "<tool_call>book\n" + tags("<arg_key>{}</arg_key>\n<arg_value>{}</arg_value>\n") + "</tool_call>",
+    '<minimax:tool_call><invoke name="book">' + tags('<parameter name="{}">{}</parameter>') + "</invoke>",
+    '<｜DSML｜invoke name="book">\n'
+    + tags('<｜DSML｜parameter name="{}" string="true">{}</｜DSML｜parameter>\n')
+    + "</｜DSML｜invoke>",
+    "<book>" + tags("<{0}>{1}</{0}>") + "</book>",
+    '<|tool_call_start|>[book(to="St. John\'s", seats=2)]<|tool_call_end|>',
+    "```tool_code\nprint(default_api.book(to='St. John\\'s', seats=2))\n```",
+    f"<think>Or\nwait()</think>{CALL}",
+    f"<thought>Or\nwait()</thought>{CALL}",
+    f"<think>So: <tool_call>{CALL}</tool_call></think>",
+]
+
+
+@pytest.mark.parametrize("text", NOTATIONS)
+def test_one_call_in_the_text_is_recovered_unless_reading_is_strict(text):
+    assert read(text) == Action("book", TRIP, recovered=True)
+    assert read(text, native=False).arguments == TRIP
+    assert read(text, strict=True).fault.kind == read(text, revision=1).fault.kind == "invalid"
+
+
+@pytest.mark.parametrize(
+    "text", ["[wait()]", "<tool_call>wait</tool_call>", "<function=wait>\n</function>", '{"name": "wait"}']
+)
+def test_a_call_without_arguments_is_recovered(text):
+    assert read(text) == Action("wait", recovered=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I could call wait() now, or book.",
+        "Well, wait() is one way.",
+        "book",
+        ARGS,
+        CALL[:-2],
+        CALL.replace("book", "fly"),
+        "<function=book><parameter=to>Oslo</parameter><parameter=seats>2",
+        "book(to=somewhere)",
+        json.dumps({"name": "book", "description": "Book a trip.", "parameters": TOOLS[0].parameters}),
+        f"<think>{CALL}</think>I give up.",
+    ],
+)
+def test_text_with_no_whole_call_to_an_offered_tool_stays_text(text):
+    action = read(text)
+    assert (action.tool, action.fault.kind, action.text) == ("", "invalid", text.rpartition("</think>")[2])
+
+
+def test_two_different_calls_are_never_chosen_between():
+    actions = [
+        read(f"{CALL}\nwait()"),
+        read('[book(to="Oslo"), wait()]'),
+        read(CALL + CALL.replace("book", "fly")),
+        read("", ("book", ARGS), ("book", '{"to": "Oslo"}')),
+        read("", ("book", ARGS + '{"to": "Oslo"}')),
+    ]
+    assert all("It made 2 tool calls" in action.fault.message for action in actions)
+
+
+def test_reasoning_is_searched_only_if_the_model_ended_with_nothing_else():
+    assert read(reasoning=CALL) == Action("book", TRIP, recovered=True)
+    assert read(f"<think>Perhaps {CALL} but", finish="length").fault.kind == "cut_off"
+    assert read(CALL, finish="refused").fault.kind == "refused"
+    assert read(CALL, ("wait", "")) == Action("wait")
+
+
+def test_the_json_that_was_asked_for_is_not_counted_as_recovered():
+    text = '<thought>As in {"tool": "<name>", "arguments": {...}}</thought>' + CALL.replace("name", "tool")
+    assert read(text, native=False) == read(text, native=False, strict=True) == Action("book", TRIP)
+    assert read(text, native=False, revision=1).fault.kind == "invalid"
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [("book", ARGS), ("book", '{"seats": 2, "to": "St. John\'s"}')],
+        [("book<|channel|>commentary", ARGS)],
+        [("functions.book:0", ARGS)],
+        [("bookbook", ARGS)],
+        [(" Book\n", ARGS)],
+        [("book", "{}" + ARGS)],
+        [("book", ARGS + ARGS)],
+        [("book", ARGS + "<|call|>")],
+        [("book", str(TRIP))],
+        [("book", f'{{"arguments": {ARGS}}}')],
+        [("tool_call", CALL)],
+    ],
+)
+def test_what_a_server_did_to_a_native_call_is_undone(calls):
+    assert read("", *calls) == Action("book", TRIP)
+    assert fault_of(read("", *calls, strict=True), TOOLS)
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ({"seats": "2", "pets": "True", "by": " Rail"}, {"seats": 2, "pets": True, "by": "rail"}),
+        ({"to": 1066, "note": "7"}, {"to": "1066", "note": "7"}),
+        ({"to": "[1]", "by": None, "stops": "null"}, {"to": "[1]"}),
+        ({"stops": '[{"town": "Hull", "nights": "3"}]'}, {"stops": [{"town": "Hull", "nights": 3}]}),
+        ({"stops": ["{'town': 'Hull', 'nights': None}"]}, {"stops": [{"town": "Hull"}]}),
+        ({"stops": {"town": "Hull"}}, {"stops": [{"town": "Hull"}]}),
+    ],
+)
+def test_arguments_get_the_types_of_the_schema(given, meant):
+    call = ("book", json.dumps({"to": "Oslo"} | given))
+    assert read("", call) == Action("book", {"to": "Oslo"} | meant)
+    assert read("", call, revision=1).arguments == {"to": "Oslo"} | given
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"seats": "2 or 3"}, {"seats": "1,000"}, {"seats": True}, {"pets": 1}, {"to": None}, {"to": 1.234}],
+)
+def test_a_value_without_one_reading_is_left_to_be_refused(given):
+    action = read("", ("book", json.dumps(TRIP | given)))
+    assert action.arguments == TRIP | given
+    assert fault_of(action, TOOLS).kind == "invalid"
+
+
+def test_any_text_gives_an_action_that_the_log_can_hold():
+    rng = random.Random(0)
+    odd = ['{"a":' * 3000, "\nbook(" * 3000, '{"to": "\\ud800", "seats": "1e999"}', '{"to": NaN}', "9" * 5000]
+    for _ in range(1500):
+        first, second = rng.choice(NOTATIONS), rng.choice(NOTATIONS)
+        odd.append(first[: rng.randrange(len(first))] + second[rng.randrange(len(second)) :])
+    for text in odd:
+        for action in (read(text), read(text, native=False), read("", ("book", text))):
+            assert as_logged(action).tool or action.fault
