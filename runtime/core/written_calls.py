@@ -29,9 +29,8 @@ _ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "tool_in
 _ENVELOPE_KEYS = ("id", "type", "tool_call_id")
 
 _SPECIAL_TOKEN = r"<[|｜][^<>\s]{1,40}[|｜]>|\[[A-Z_]{3,20}\]"
-_BEFORE_NAME = (
-    r"""(?:^[ \t]*|[>\]\[=,] ?|name=["']|call:|Action: *|print\()(?:(?:functions|default_api|tools?)[.:])?"""
-)
+_NAMESPACE = r"(?:functions|default_api|tools?)[.:]"
+_BEFORE_NAME = rf"""(?:^[ \t]*|[>\]\[=] ?|(?<=\)), ?|name=["']|call:|Action: *|print\()(?:{_NAMESPACE})?"""
 _BEFORE_OBJECT = re.compile(
     rf"""(?::\d+|\[CALL_ID\]\w+|{_SPECIAL_TOKEN}|</?\w*(?:name|arguments|parameters|args|sep)>"""
     r"""|commentary|analysis|json|code|Action Input:|[\s`"'>])*+(?=\{)"""

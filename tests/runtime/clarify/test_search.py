@@ -72,6 +72,12 @@ def test_serper_gets_its_key_which_the_log_never_does(searching, tmp_path):
     assert KEY.encode() not in (tmp_path / "runs.db").read_bytes()
 
 
+def test_a_query_cannot_give_searxng_commands(searching):
+    with SearchServer({"results": []}) as server:
+        searching("!!w tea! :fr !! a:b", "searxng", server)
+    assert server.seen[0][1]["q"].split() == ["w", "tea!", "fr", "a:b"]
+
+
 def test_searxng_results_are_recorded_so_replay_needs_no_network(searching, tmp_path):
     body = {
         "results": [{"title": "A", "url": "a", "content": "c"}],

@@ -270,7 +270,7 @@ def test_dropping_even_one_message_is_caught_and_a_prompt_that_fits_is_not(digit
     context, dropped = 4000, []
 
     def size(messages):
-        return sum(5 + len(re.findall(rf"\d{{1,{digits_in_a_token}}}|[a-z]+|\S", m.text)) for m in messages)
+        return sum(25 + len(re.findall(rf"\d{{1,{digits_in_a_token}}}|[a-z]+|\S", m.text)) for m in messages)
 
     def like_ollama(seen):
         kept = list(seen.messages)
