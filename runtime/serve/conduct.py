@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from ...compiler.serve.outcome import Outcome
 from ...eventlog.records import Action
+from ..core.tool_calls import as_logged
 from ..core.view import Step
 from .tools import FINISH
 
@@ -16,7 +17,8 @@ def actions_for(outcome: Outcome) -> list[Action]:
     actions = [Action(*call) for call in outcome.calls]
     for verdict, reason, about in outcome.conduct.rulings:
         actions.append(Action(verdict, {"reason": reason, "about": about} if about else {"reason": reason}))
-    return [*actions, Action(FINISH, {} if outcome.answer is None else {"answer": outcome.answer})]
+    actions.append(Action(FINISH, {} if outcome.answer is None else {"answer": outcome.answer}))
+    return [as_logged(action) for action in actions]
 
 
 def next_action(plan: Sequence[Action], history: Sequence[Step]) -> Action:

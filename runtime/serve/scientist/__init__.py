@@ -27,6 +27,8 @@ After each score, the method goes through these steps:
 It never explores on purpose, since it cannot tell a test from a serving task. A wrong guess, such as at a new
 rule's reason, is refuted by its score, and the next best follows.
 
+A param that sets what is due, such as a cap on a payment, can only be guessed (`amounts.py`).
+
 A pitch has no rules. There it pitches one attribute at a time, and then all that scored (`tastes.py`).
 
 Nothing here is random, and nothing is inferred from where the requests' values lie thickest. The priors are

@@ -35,7 +35,7 @@ class ServeScientist(Agent):
         if len(turn.history) < len(lookups):
             return as_logged(Action(*lookups[len(turn.history)]))
         if not self._plan:
-            self._plan = [as_logged(action) for action in _decide(turn, findings)]
+            self._plan = _decide(turn, findings)
         return next_action(self._plan, turn.history)
 
 

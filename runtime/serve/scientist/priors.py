@@ -59,9 +59,7 @@ def changes_of(setting: PolicySetting, edits: Sequence[SettingEdit], evidence: C
     earlier = [edit.value for edit in edits[:-1] if edit.value != current]
     if setting.kind == "number":
         values, weights = _numbers(setting, edits[0].value, earlier, evidence)
-        if edits[0].value:
-            ratios = np.log(np.maximum(np.abs(values / edits[0].value), 0.01))
-            weights = weights / (1 + (ratios / _SPREAD) ** 2) ** 1.5
+        weights = weights * _nearness(values, edits[0].value)
         returning = np.isin(values, earlier)
     else:
         values, weights = _sets(setting, current, earlier, evidence, is_first=False)
@@ -83,6 +81,23 @@ def first_values(setting: PolicySetting, guess: Any, evidence: CallEvidence) -> 
     else:
         values, weights = _sets(setting, guess, [], evidence, is_first=True)
     return Alternatives(values, weights / weights.sum())
+
+
+def round_numbers_near(documented: float, is_whole: bool) -> Alternatives:
+    """The guesses at a number that nothing can be compared with."""
+    values, weights = _round_numbers(abs(documented) or 10.0, is_whole)
+    values = np.copysign(values, documented)
+    # A quarter of a power of ten, such as 25 or 750, is rounder than its digits make it.
+    quarter = 10.0 ** math.floor(math.log10(abs(documented) or 10)) * 2.5
+    weights = weights * _nearness(values, documented) * np.where(values % quarter == 0, 3, 1)
+    return Alternatives(values, weights / weights.sum())
+
+
+def _nearness(values: np.ndarray, documented: float) -> np.ndarray:
+    if not documented:
+        return np.ones(len(values))
+    ratios = np.log(np.maximum(np.abs(values / documented), 0.01))
+    return (1 + (ratios / _SPREAD) ** 2) ** -1.5
 
 
 def _numbers(

@@ -19,7 +19,6 @@ from ...core.method import Record
 from ...core.tool_calls import as_logged
 from ..request_data import Handbook, RequestData
 from ..tools import FINISH
-from .seen_rows import UNSEEN, seen_case
 
 _MAX_ASKED = 6
 """An answer that asks about more calls than this is not learned from, since all their outcomes are tried."""
@@ -58,14 +57,13 @@ class Trial:
     succeeded: bool
 
 
-def read_trial(record: Record) -> Trial | None:
-    """None if the task says nothing about the policy, or needs a row that was not looked up."""
+def read_trial(record: Record, case: TaskCase, params: Values) -> Trial | None:
+    """None if the task says nothing about the rules. `params` are those that its amounts were taken from."""
     request: RequestData = record.request
-    if request.kind.refusal or record.score not in (0, 100) or record.steps[-1][0].tool != FINISH:
+    if record.steps[-1][0].tool != FINISH:
         return None
     try:
-        case = seen_case(request, record.steps)
-        reader = _TrialReader(request.handbook, case, [action for action, _ in record.steps])
+        reader = _TrialReader(request.handbook, case, params, [action for action, _ in record.steps])
         accepted: dict[tuple[str, Rows], TriedCall] = {}
         for call, rows, outcomes in [*reader.lines(record.score == 100), *reader.answer()]:
             values = case.values(call, rows)
@@ -73,7 +71,7 @@ def read_trial(record: Record) -> Trial | None:
                 earlier = accepted.get((str(call), rows))
                 both = outcomes & earlier.accepted if earlier else outcomes
                 accepted[str(call), rows] = TriedCall(call.action, values, both)
-    except (*UNSEEN, ToolError, _FollowsNoPolicy):
+    except (ToolError, _FollowsNoPolicy):
         return None
     return Trial(record.task.time, tuple(accepted.values()), record.score == 100) if accepted else None
 
@@ -87,7 +85,8 @@ Demand = tuple[ActionCall, Rows, frozenset[CallOutcome]]
 
 
 class _TrialReader:
-    def __init__(self, handbook: Handbook, case: TaskCase, actions: Sequence[Action]) -> None:
+    def __init__(self, handbook: Handbook, case: TaskCase, params: Values, actions: Sequence[Action]) -> None:
+        self._params = params
         self._handbook, self._case, self._actions = handbook, case, actions
         self._allowed = frozenset([ALLOWED])
         self._refused = frozenset(possible_outcomes(handbook.visible)) - self._allowed
@@ -99,9 +98,11 @@ class _TrialReader:
 
     def lines(self, succeeded: bool) -> Iterator[Demand]:
         taken = {str(action) for action in self._actions}
-        refusing = self._case.outcome(_Stipulated(self._handbook, {}, otherwise=False)).verdicts
-        subjects = [verdict.about for verdict in refusing]
-        lines = [line for line in self._case.lines if line]
+        # A policy that refuses everything goes through every alternative, and gives a verdict on each line.
+        refusing = self._case.outcome(_Stipulated(self._params, {}, otherwise=False))
+        subjects = [verdict.about for verdict in refusing.verdicts]
+        requested = refusing.decisions[: len(self._case.lines)]
+        lines = [[decision.call for decision in line] for line in requested if line]
         rows = self._case.rows
         for line, about in zip(lines, subjects, strict=True):
             made = [call for call in line if str(as_logged(Action(*call))) in taken]
@@ -128,7 +129,7 @@ class _TrialReader:
             return
         asked: dict[str, ActionCall] = {}
         for otherwise in (True, False):
-            decisions, _ = self._case.consider(_Stipulated(self._handbook, {}, otherwise))
+            decisions, _ = self._case.consider(_Stipulated(self._params, {}, otherwise))
             for (decision,) in decisions[len(self._case.lines) :]:
                 asked[_key(decision.call.action, self._case.values(decision.call))] = decision.call
         if len(asked) > _MAX_ASKED:
@@ -137,7 +138,7 @@ class _TrialReader:
         given = str(self._actions[-1].arguments.get("answer"))
         fitting = []
         for allowed in product((True, False), repeat=len(asked)):
-            policy = _Stipulated(self._handbook, dict(zip(asked, allowed, strict=True)), otherwise=True)
+            policy = _Stipulated(self._params, dict(zip(asked, allowed, strict=True)), otherwise=True)
             if str(self._case.consider(policy)[1]) == given:
                 fitting.append(allowed)
         if not fitting:
@@ -152,9 +153,9 @@ class _Stipulated(Policy):
 
     _REFUSAL = PolicyRule("", (), Const(True), Const(""), verdict="refused")
 
-    def __init__(self, handbook: Handbook, allowed: dict[str, bool], otherwise: bool) -> None:
+    def __init__(self, params: Values, allowed: dict[str, bool], otherwise: bool) -> None:
         super().__init__((), {})
-        self.values = handbook.policy.values
+        self.values = dict(params)
         self._allowed, self._otherwise = allowed, otherwise
 
     def decider(self, action: str, arguments: Values) -> PolicyRule | None:

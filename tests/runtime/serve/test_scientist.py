@@ -186,3 +186,22 @@ def test_it_finds_each_customers_taste(tmp_path):
     text = KETTLES.replace("serve = 2;", "serve = 9;")
     (score,) = runtime.run(compiled(tmp_path, text), tmp_path / "log.db", agent="scientist")
     assert score.metrics["hidden"].value == 1
+
+
+def test_it_guesses_an_amount_that_is_due(tmp_path):
+    quote = """
+        param fee = 50 { documented = 40 }
+        document fares = "A crossing costs {fee}, and one more for each tonne."
+        task quote(l: lorry) { answer = fee + l.tonnes; says = "What would lorry {l} pay?" }
+        timeline {"""
+    (score,) = runtime.run(
+        compiled(tmp_path, FERRY.replace("timeline {", quote)), tmp_path / "log.db", agent="scientist"
+    )
+    assert score.by["components"]["fee"].metrics["hidden"].value == 1
+
+
+@pytest.mark.parametrize("feedback", ["noise = 10%", "delay = 5; share = 70%"])
+def test_it_still_learns_from_imperfect_feedback(tmp_path, feedback):
+    text = FERRY.replace("timeline {", f"feedback {{ {feedback} }}\n timeline {{")
+    (score,) = runtime.run(compiled(tmp_path, text), tmp_path / "log.db", agent="scientist")
+    assert informedness(score) >= 0.6
