@@ -69,7 +69,9 @@ def shaped(script, *shapes):
     turns = itertools.cycle(shapes)
 
     def reply(seen):
-        said = script(seen)
+        # A script's play depends on all the text that it sees, and the shapes differ in their prose.
+        messages = [replace(said, text="") if said.calls else said for said in seen.messages]
+        said = script(replace(seen, messages=messages))
         return replace(Answer(said) if isinstance(said, str) else next(turns)(said), usage=USAGE)
 
     return reply
