@@ -39,6 +39,8 @@ def print_scores(
                 _breakdown(result, kind)
     for result in results:
         _remarks(result)
+        if result.stopped and (brief or not as_json):  # to a reader of a log's JSON, it is no news
+            note(f"{result.name} stopped: {result.stopped.rstrip('.')}.")
 
 
 def print_estimates(estimates: Sequence[RunEstimate], *, as_json: bool) -> None:
@@ -140,5 +142,3 @@ def _remarks(result: RunScore) -> None:
     shown = len(distinct[:_ERRORS_SHOWN])
     if len(result.errors) > shown:
         note(f"{result.name}: {len(result.errors) - shown} more errors; --json lists them all.")
-    if result.stopped:
-        note(f"{result.name} stopped: {result.stopped.rstrip('.')}.")
