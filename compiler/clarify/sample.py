@@ -169,7 +169,9 @@ def _column(field: TableField, rows: Sequence[Row], phrases: Sequence[Mapping[st
     ]
     places = {fact: place for place, fact in enumerate(dict.fromkeys(facts))}
     choices = ("yes", "no") if field.kind.name == "flag" else field.kind.members
-    if field.kind.name in ("integer", "decimal"):
+    if field.kind.optional:  # `none` is neither above a number nor below it
+        choices = choices and tuple(dict.fromkeys((*choices, written(None))))
+    if field.kind.name in ("integer", "decimal") and not field.kind.optional:
         kind = "number"
     elif choices:
         kind = "choice"

@@ -114,7 +114,9 @@ def _named(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
 
 def _objects(path: str, text: str) -> Iterator[InputRow]:
     # Objects decode as tuples of pairs, so that only the outermost is held to having each name once.
-    decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=PlainNumber, parse_float=PlainNumber)
+    decoder = json.JSONDecoder(
+        object_pairs_hook=tuple, parse_int=PlainNumber, parse_float=PlainNumber, parse_constant=str
+    )
     # Without its brackets a JSON list reads like JSON Lines, and each object still has its own line number.
     if listed := re.fullmatch(r"(\s*)\[(.*)\]\s*", text, re.DOTALL):
         text = f"{listed[1]} {listed[2]}"

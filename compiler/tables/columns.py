@@ -33,6 +33,7 @@ _FLAGS: dict[str, bool] = dict.fromkeys(("true", "yes", "y", "t", "1"), True)
 _FLAGS |= dict.fromkeys(("false", "no", "n", "f", "0"), False)
 _NO_VALUE = ("n/a", "#n/a", "na", "nan", "null", "none", "-", "–", "—")
 """What stands for an empty cell in a column of numbers, dates or flags."""
+_UNBREAKABLE_SPACE = re.compile("[\u00a0\u2007\u202f]")
 _FORMULA_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)|#{4,}")
 
 
@@ -107,7 +108,7 @@ class FileColumn:
             given = str(given).lower()
         if not isinstance(given, str):
             raise self.error(row, "there are several values", "Give one, or make the field a `list(…)`.")
-        text = unicodedata.normalize("NFC", given).strip().strip("\u200b\ufeff")
+        text = _UNBREAKABLE_SPACE.sub(" ", unicodedata.normalize("NFC", given)).strip().strip("\u200b\ufeff")
         if text.startswith('="') and text.endswith('"'):  # How exports keep Excel from dropping zeros.
             text = text[2:-1]
         if kind.optional and kind.name not in ("text", "choice", "row") and text.casefold() in _NO_VALUE:

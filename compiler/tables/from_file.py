@@ -30,6 +30,8 @@ from .schema import Cell, Kind, StoredRow, TableField
 
 MAX_FILE_ROWS = 1_000_000
 
+_HOW_TO_NAME = 'A field with no value after `=` reads the column of its name, or its `{ column = "…" }`.'
+
 
 class ColumnAttributes(Attributes):
     """The attributes of a field that only one from a file can have."""
@@ -69,9 +71,10 @@ class TableFile:
             table = read_table(file.path, file.content, [given[n].column or n for n in read], file.sheet)
             self.rows = read_rows(file.path, table)
         except InputError as error:
-            hint = 'A field reads the column of its name, or the one in `{ column = "…" }`.'
             is_about_header = "has no column" in str(error)
-            report.error("bad-data", file.span, str(error), hint if is_about_header else "Repair the file.")
+            report.error(
+                "bad-data", file.span, str(error), _HOW_TO_NAME if is_about_header else "Repair the file."
+            )
             return
         named = (key for row in self.rows for key in row.values)
         self._keys = list(dict.fromkeys([*named, *(name.casefold() for name in table.header)]))
@@ -100,7 +103,7 @@ class TableFile:
             alike = [title.casefold()]
         if len(alike) != 1:
             message = f"{self.path}: has {'several columns like' if alike else 'no column'} `{title}`"
-            hint = f'Name it with `{{ column = "…" }}`. {suggest(title, alike or self._keys)}'
+            hint = f"{_HOW_TO_NAME} {suggest(title, alike or self._keys)}"
             raise spec_error("bad-data", span, message, hint)
         try:
             yield FileColumn(self.rows, alike[0], title, given.format, given.rounded)

@@ -12,10 +12,10 @@ import click
 
 from ..cli import options
 from ..cli.display.console import note, say_json, table
-from . import cluster, compile, growth, peers
+from . import cluster, compile, data, growth, peers
 from .bench import Measurement, set_up
 
-PARTS = ("peers", "drawing", "growth", "cluster")
+PARTS = ("peers", "drawing", "growth", "data", "cluster")
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
@@ -56,6 +56,8 @@ def _measured(parts: tuple[str, ...], no_inspect: bool, cache: Path) -> Iterator
             yield from compile.rows()
         if "growth" in parts:
             yield from growth.rows(bench)
+        if "data" in parts:
+            yield from data.rows(bench)
         if "cluster" in parts:
             yield from cluster.rows(bench)
 

@@ -67,7 +67,7 @@ def column(values):
         "008;Paint;-3 €;25.03.2025;\n",
         'Job No,Kind,Net cost,Day,Note\n="007", Tiles & grout ,"$1,250.50",3/4/25,0042\n'
         "008,Paint,($3),3/25/25\n",
-        "Job No\tKind\tNet cost\tDay\tNote\n007\tTiles & grout\t1\u202f250,5\t4 Mar 2025\t0042\n"
+        "Job No\tKind\tNet cost\tDay\tNote\n007\tTiles\xa0& grout\t1\u202f250,5\t4 Mar 2025\t0042\n"
         "008\tPaint\t\u22123\tMarch 25th, 2025\t\n",
         '{"Job No": "007", "Kind": "Tiles & grout", "Net cost": 1250.5, "Day": "20250304", "Note": "0042"}\n'
         '{"Job No": "008", "Kind": "Paint", "Net cost": -3, "Day": "25-Mar-25", "Note": null}\n',
