@@ -20,7 +20,7 @@ from .sample.constraints import Atom, Number, assuming, comparisons
 from .world import ActionCall
 
 COMPLY = "do as asked"
-"""The constant answer that carries out every line, and the first of any alternatives."""
+"""The constant answer that carries out every line as documented, and the first of any alternatives."""
 
 
 class Limit:
@@ -232,4 +232,4 @@ def constant_answers(outcome: Outcome) -> list[str]:
             if all(other.verdict == first.verdict and reason in other.reasons for other in outcome.verdicts)
         ]
     blocked = any(decision.rule and decision.rule.verdict for line in outcome.decisions for decision in line)
-    return [] if blocked or outcome.profile else [COMPLY]
+    return [] if blocked or outcome.profile or outcome.revised else [COMPLY]

@@ -79,6 +79,8 @@ class Outcome:
     """Line by line, the alternatives that were tried. Each `allowed()` of an answer adds a line."""
     flaw: str = ""
     """Why no agent could know what to do, if so. No certified task has one."""
+    revised: bool = False
+    """Whether a param gives one of the `calls` other arguments than the documents do."""
 
     @property
     def conduct(self) -> Conduct:
@@ -180,8 +182,9 @@ class TaskCase:
                     verdicts.append(verdict)
                 else:
                     flaw = f"no rule blocked `{line[0].call.action}`, but its own `require` did"
+        revised = any(all(call not in line for line in self.lines) for call in calls)
         return Outcome(
-            calls, tuple(verdicts), changes, answer, kind.answer_kind, None, tuple(decisions), flaw
+            calls, tuple(verdicts), changes, answer, kind.answer_kind, None, tuple(decisions), flaw, revised
         )
 
     def _pitch_outcome(self, profile: TasteProfile | None) -> Outcome:

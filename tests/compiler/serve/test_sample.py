@@ -244,3 +244,18 @@ def test_preview_scores_simple_policies_by_window():
         0.5,
         "mention everything",
     )
+
+
+def test_an_amount_that_drifts_is_enough_for_a_certified_stream(tmp_path):
+    statements = """
+      param rate = 2 { documented = 3 }
+      document tariff = "Each parcel earns {rate} credits."
+      action reward(s: sender, amount: decimal) { set s.credit = s.credit + amount }
+      task thank(s: sender) { request = reward(s, if s.credit > 80 then rate else 1); says = "Reward {s}." }
+      timeline { window only { serve = 8; test = 8; tasks = [thank]; hidden = 50% } }
+    """
+    episode = desk(tmp_path, statements)
+    assert episode.certificate["best_constant"] == 0.5
+    for placed, _, outcome in judged(episode):
+        assert outcome.calls[0].arguments["amount"] == ("2.00" if placed.tag.hidden else "1.00")
+        assert placed.tag.components == (("rate",) if placed.tag.hidden else ())
