@@ -17,7 +17,7 @@ from ..tables.sample import Unmet
 from .episode import PolicyRule
 from .model import ServeBounds
 from .policy import Policy
-from .sample.quotas import AnswerCounts
+from .sample.answers import AnswerCounts
 from .sample.rejection import MAX_WORK, Rejection, RejectionSampler, SampledTask, SamplingContext
 from .sample.targets import actions_of
 from .sample.window import WindowSampler

@@ -33,8 +33,10 @@ class ConstraintBuilder:
     parameters. The resulting condition reads only the candidate, and follows every cell that is changed.
     """
 
-    def __init__(self, policies: WindowPolicies, actions: dict[str, ServeAction], stream: Random) -> None:
-        self._policies, self._actions, self._stream = policies, actions, stream
+    def __init__(
+        self, policies: WindowPolicies, rival: Policy, actions: dict[str, ServeAction], stream: Random
+    ) -> None:
+        self._policies, self._rival, self._actions, self._stream = policies, rival, actions, stream
         self._cache: dict[tuple[object, ...], object] = {}
 
     def apply(self, search: LocalSearch, kind: TaskKind, target: CoverageTarget) -> bool:
@@ -86,6 +88,9 @@ class ConstraintBuilder:
         wanted = [(policies.truth, target.holds), (policies.documents, target.holds != target.hidden)]
         if target.changed and policies.previous:
             wanted.append((policies.previous, not target.holds))
+        if target.rival_hidden is not None:
+            documented = target.holds != target.hidden
+            wanted.append((self._rival, documented != target.rival_hidden))
         earlier, later = self._rules_around(call, rule)
 
         essential = [self._rule_constraint(call, rule, policy, holds) for policy, holds in wanted]
@@ -155,20 +160,25 @@ class ConstraintBuilder:
 
     def _isolate(self, search: LocalSearch, call: Host, target: CoverageTarget) -> None:
         """Keep other hidden components out of a call, so that they do not decide the task instead."""
-        truth, documents = self._policies.truth, self._policies.documents
-
-        def agreement(rule: PolicyRule) -> TaskConstraint:
-            true, documented = self._condition(call, rule, truth), self._condition(call, rule, documents)
-            return differ(true, documented, wanted=False)
-
-        def agreements() -> list[tuple[PolicyRule, TaskConstraint]]:
-            rules = [rule for rule in self._rules_on(call) if self._policies.differs(rule, documents)]
-            return [(rule, agreement(rule)) for rule in rules]
-
         search.force(self._guard_constraint(call))
-        for rule, constraint in self._cached((call, self._policies), agreements):
+        for rule, constraint in self._agreements(call, self._policies.truth):
             if not (target.hidden and rule is target.rule):
                 search.force(constraint)
+        if target.rival_hidden is False:
+            for _, constraint in self._agreements(call, self._rival):
+                search.force(constraint)
+
+    def _agreements(self, call: Host, policy: Policy) -> list[tuple[PolicyRule, TaskConstraint]]:
+        """For each rule that a policy has otherwise than the documents: that both agree on a call."""
+
+        def build() -> Iterator[tuple[PolicyRule, TaskConstraint]]:
+            for rule in self._rules_on(call):
+                actual = self._condition(call, rule, policy)
+                documented = self._condition(call, rule, self._policies.documents)
+                if actual != documented:
+                    yield rule, differ(actual, documented, wanted=False)
+
+        return self._cached((call, policy), lambda: list(build()))
 
     def _other_policy(self, target: CoverageTarget) -> Policy:
         """The policy that a target's task is to tell from the truth."""
@@ -236,7 +246,7 @@ class ConstraintBuilder:
     def _condition(self, call: Host, rule: PolicyRule, policy: Policy) -> Term:
         if rule.name not in policy.rules:
             return Const(False)
-        (condition,) = self._bind(call, rule.when, params=policy.terms)
+        (condition,) = self._bind(call, policy.rules[rule.name].when, params=policy.terms)
         return condition
 
     def _bind(self, call: Host, *conditions: Term, params: Values | None = None) -> list[Term]:

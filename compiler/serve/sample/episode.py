@@ -18,10 +18,12 @@ from ..episode import PHASES, ServeEpisode, ServeTask, Tag
 from ..model import QUOTAS, ServePlan
 from ..policy import in_force
 from ..sample_timeline import is_random, sample_timeline
+from .answers import AnswerCounts
+from .decoy import sample_decoy
 from .natural import natural_stream
-from .quotas import AnswerCounts, PhaseSampler
+from .quotas import PhaseSampler
 from .rejection import SamplingContext
-from .window import WindowSampler
+from .window import window_samplers
 
 _WORLDS = 3
 """How often the shared rows are sampled, since by bad luck they may lack a row that some rule needs."""
@@ -78,7 +80,7 @@ def _stream(context: SamplingContext, key: SampleKey) -> ServeEpisode:
     if plan.sampling != QUOTAS:
         return natural_stream(context, key)
     check_tasks(context)
-    windows = [WindowSampler(context, index) for index in range(len(plan.windows))]
+    windows = window_samplers(context, sample_decoy(plan, key.stream("decoy")))
     check_rules(windows)
     answers = {phase: AnswerCounts(plan.bounds.constant) for phase in PHASES}
     tasks: list[ServeTask] = []

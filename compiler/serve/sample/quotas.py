@@ -1,163 +1,150 @@
 """Fills one phase of a window with the right number of tasks of each class and kind.
 
-A task's *class* is whether it is hidden, so `hidden: bool` stands for a class throughout.
+A task's *class* is whether it is hidden, so `hidden: bool` stands for a class throughout. The quota divides
+the slots between the classes. The two must look alike, or an agent could tell from a request whether to trust
+the documents. So most Fully Specified slots go to tasks that are hidden under the decoy, and the hidden slots
+to tasks that are not. A task on which the two policies agree can be answered without scores, so tests have
+few of those.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from decimal import ROUND_HALF_UP, Decimal
-from itertools import chain
-from typing import NamedTuple
 
+from ...language import ir
 from ...language.diagnostics import SpecError, spec_error
 from ..episode import Phase
-from ..labeling import COMPLY, constant_answers
-from .constraints import Number
-from .rejection import SampledTask, Veto
-from .targets import CoverageTarget
+from .answers import AnswerCounts
+from .coverage import Coverage
+from .rejection import SampledTask
+from .slots import PhaseSlots, TaskGroup, apportion
+from .targets import CoverageTarget, actions_of
 from .window import WindowSampler
 
 _FINAL_ATTEMPTS = 400
 """How many candidates are tried before a scenario is refused."""
-_BALANCE_ATTEMPTS = 3
-"""How many tasks are sampled for a target before its answer is taken to be over-represented."""
-_NEAR_LIMIT_SAMPLES = 3
-"""Among how many tasks the nearest to a limit is picked."""
+_PLAIN_SHARE = Decimal("0.1")
+"""The share of the Fully Specified slots that is kept for the rules which the documents get right.
 
-
-class _NearLimit(NamedTuple):
-    distance: Number
-    task: SampledTask
-    target: CoverageTarget
-
-
-def apportion(count: int, weights: Mapping[str, Decimal]) -> dict[str, int]:
-    """Whole numbers that add up to `count`, by largest remainder."""
-    total = sum(weights.values())
-    exact = {name: count * weight / total for name, weight in weights.items()}
-    whole = {name: int(share) for name, share in exact.items()}
-    left_over = count - sum(whole.values())
-    by_remainder = sorted(exact, key=lambda name: whole[name] - exact[name])
-    for name in by_remainder[:left_over]:
-        whole[name] += 1
-    return whole
-
-
-class AnswerCounts:
-    """How many of a phase's tasks each constant answer gets right, over the stream so far."""
-
-    def __init__(self, bound: Decimal) -> None:
-        # A wider bound lets an unbalanced stream pass. It is no reason to stop balancing.
-        self._bound = min(bound, Decimal("0.5"))
-        self.right: Counter[str] = Counter()
-        self.planned = 0
-        self.by_kind: Counter[tuple[str, str]] = Counter()
-        """How many tasks of each kind had each answer. The kind must not give the answer away."""
-
-    def has_room_for(self, task: SampledTask) -> bool:
-        """Whether every constant answer would stay within the bound if the task were added."""
-        allowed = self._bound * self.planned
-        return all(self.right[answer] + 1 <= allowed for answer in constant_answers(task.labeled.outcome))
+It is also the informedness that an agent gains by knowing which requests no policy could hide.
+"""
 
 
 class PhaseSampler:
     """Samples the serving tasks, or the test tasks, of one window.
 
-    Slots are first allocated by class and kind. The tasks that the certificate requires take theirs. Each
-    remaining slot goes to the component, and then the answer, that has had the fewest tasks.
+    Slots are first allocated by group and kind. The tasks that the certificate requires take theirs, and then
+    the decoy's. Each remaining slot goes to the component, and then the answer, that has had the fewest tasks.
     """
 
     def __init__(self, window: WindowSampler, phase: Phase, answers: AnswerCounts) -> None:
-        self._window, self._answers = window, answers
+        self._window = window
         self._phase: Phase = phase
         self._context = window.sampler.context
         self._size = window.window.serve if phase == "serve" else window.window.test
-        self._tasks: list[SampledTask] = []
-        self._target_uses: Counter[CoverageTarget] = Counter()
-        self._component_uses: Counter[str] = Counter()
-        self._slots: dict[bool, dict[str, int]] = {}
-        """How many tasks are still wanted, by class and then by kind."""
-        self._targets = window.targets
-        if phase == "test" and window.evidence:
-            # A test may only ask for a hidden component that the serving tasks have taught.
-            self._targets = [t for t in window.targets if not t.hidden or t.component in window.taught]
-        self._ordinary = [target for target in self._targets if not target.limit]
-        """The targets that need not lie next to a limit."""
+        self._slots = PhaseSlots(self._context, phase, answers)
+        self._truth, self._decoy = Coverage(window, self._slots), Coverage(window.rival, self._slots)
 
     def sample(self) -> list[SampledTask]:
         """The phase's tasks, in random order. Raises `SpecError` if a quota cannot be met."""
         if not self._size:
             return []
-        self._answers.planned += self._size
+        self._slots.answers.planned += self._size
         self._allocate_slots()
-        self._cover_components()
+        has_decoys = self._slots.free[TaskGroup.DECOY].total() > 0
+        self._truth.cover_components()
         self._ensure_change()
-        # The class with fewer answers to choose from goes first, so that the other can make up for it.
-        for hidden in sorted((True, False), key=self._distinct_answers):
-            self._fill(hidden)
-        self._context.stream.shuffle(self._tasks)
-        return self._tasks
+        if has_decoys or self._phase == "serve":
+            self._decoy.cover_components()
+        steps = [self._fill_hidden, self._fill_decoys, self._fill_plain]
+        if not has_decoys and self._distinct_answers(False) < self._distinct_answers(True):
+            # The class with fewer answers to choose from goes first, so that the other can make up for it.
+            steps.reverse()
+        for fill in steps:
+            fill()
+        self._context.stream.shuffle(self._slots.tasks)
+        return self._slots.tasks
 
-    def _cover_components(self) -> None:
-        """Teach each hidden component, and show each changed one. Changed ones get slots first."""
-        changed = dict.fromkeys(target.component for target in self._ordinary if target.changed)
-        hidden = dict.fromkeys(target.component for target in self._ordinary if target.hidden)
-        for component in sorted(hidden | changed, key=lambda name: (name not in changed, name not in hidden)):
-            if component in hidden and self._phase == "serve" and self._teach(component):
-                self._window.taught.append(component)
-            is_shown = any(component in task.labeled.changed_by for task in self._tasks)
-            if component in changed and not is_shown:
-                self._add_required([t for t in self._ordinary if t.changed and t.component == component])
-
-    def _targets_of(self, kind: str, hidden: bool) -> list[CoverageTarget]:
-        return [target for target in self._ordinary if target.kind == kind and target.hidden == hidden]
+    def _any_targets(self, hidden: bool) -> list[CoverageTarget]:
+        """The truth's targets of a class, whatever the decoy makes of their tasks."""
+        return self._truth.having(hidden=hidden, rival_hidden=None)
 
     def _distinct_answers(self, hidden: bool) -> int:
-        return len({target.answer for target in self._ordinary if target.hidden == hidden})
+        return len({target.answer for target in self._any_targets(hidden)})
 
     def _allocate_slots(self) -> None:
         """Divide the phase between the classes by its quota, and each class among its kinds by weight."""
-        weights = self._window.plan.weights
-        feasible: dict[bool, list[str]] = {}
-        for hidden in (True, False):
-            feasible[hidden] = [kind for kind in weights if self._is_feasible(kind, hidden)]
-        for kind in weights:
+        feasible = {
+            hidden: self._feasible(self._truth, self._any_targets(hidden)) for hidden in (True, False)
+        }
+        for kind in self._window.plan.weights:
             if kind not in feasible[True] and kind not in feasible[False]:
                 self._require_kind(kind, feasible)
 
         quota = self._hidden_share(has_plain_tasks=bool(feasible[False]))
         hidden_count = int((self._size * quota).to_integral_value(ROUND_HALF_UP))
         for hidden, wanted in ((True, hidden_count), (False, self._size - hidden_count)):
-            kinds = feasible[hidden]
-            if wanted and not kinds:
+            if wanted and not feasible[hidden]:
                 # The quick search may have been unlucky. Try much harder before refusing the scenario.
-                kinds = [kind for kind in weights if self._is_feasible(kind, hidden, _FINAL_ATTEMPTS)]
-                if not kinds:
+                feasible[hidden] = self._feasible(self._truth, self._any_targets(hidden), _FINAL_ATTEMPTS)
+                if not feasible[hidden]:
                     raise self._quota_failure(hidden)
-            self._slots[hidden] = apportion(wanted, {kind: weights[kind] for kind in kinds})
+        hidden_kinds = self._feasible(self._truth, self._truth.exclusive) or feasible[True]
+        self._slots.free[TaskGroup.HIDDEN] = self._apportion(hidden_count, hidden_kinds)
+        self._allocate_fully_specified(self._size - hidden_count, feasible[False], hidden_count)
+
+    def _allocate_fully_specified(self, count: int, kinds: Sequence[str], hidden_count: int) -> None:
+        """Kinds that no policy could hide keep their share. Of the other slots, the decoy gets most."""
+        by_kind = self._apportion(count, kinds)
+        never_hidden = Counter({kind: by_kind[kind] for kind in kinds if not self._is_hideable(kind)})
+        least_plain = int((count * _PLAIN_SHARE).to_integral_value(ROUND_HALF_UP))
+        decoy_count = count - max(never_hidden.total(), least_plain)
+        if self._phase == "serve" or not hidden_count:
+            # A learner sees all serving tasks, so the policy with more of them would stand out.
+            decoy_count = min(decoy_count, hidden_count)
+        decoy_kinds = self._feasible(self._decoy, self._decoy.exclusive) if decoy_count else []
+        decoys = self._apportion(decoy_count, decoy_kinds)
+        unfilled = list((by_kind - decoys - never_hidden).elements())
+        other_plain = self._context.stream.sample(unfilled, count - decoys.total() - never_hidden.total())
+        self._slots.free[TaskGroup.DECOY] = decoys
+        self._slots.free[TaskGroup.PLAIN] = never_hidden + Counter(other_plain)
+
+    def _apportion(self, count: int, kinds: Sequence[str]) -> Counter[str]:
+        weights = self._window.plan.weights
+        return apportion(count, {kind: weights[kind] for kind in kinds})
+
+    def _is_hideable(self, name: str) -> bool:
+        """Whether some policy that the spec could have in this window bears on a kind of task."""
+        kind, hideable = self._context.plan.tasks[name].kind, self._window.hideable
+        actions = set(actions_of(kind))
+        rules = (rule for rule in self._context.plan.hidden.rules if rule.name in hideable)
+        params = ir.variables(kind.answer) if kind.answer else ()
+        return any(actions.intersection(rule.actions) for rule in rules) or not hideable.isdisjoint(params)
 
     def _hidden_share(self, *, has_plain_tasks: bool) -> Decimal:
         """The spec's quota or, where it gives none, an even split between the classes that can occur."""
-        window = self._window
-        if window.plan.hidden is not None:
-            return window.plan.hidden
+        if self._window.plan.hidden is not None:
+            return self._window.plan.hidden
         if not has_plain_tasks:
             return Decimal(1)
-        if any(t.hidden and not t.limit and t not in window.abandoned for t in window.targets):
-            return Decimal("0.5")
-        return Decimal(0)
+        return Decimal("0.5") if self._has_hidden_tasks() else Decimal(0)
 
-    def _is_feasible(self, kind: str, hidden: bool, attempts: int = 0) -> bool:
-        """Whether a task of this kind and class can be found. With `attempts`, retry abandoned targets."""
-        targets = self._targets_of(kind, hidden)
-        if not attempts:
-            targets = [target for target in targets if target not in self._window.abandoned]
-        if not targets:
-            return False
-        attempts_each = attempts // len(targets)
-        return any(self._window.find(target, self._phase, attempts=attempts_each) for target in targets)
+    def _has_hidden_tasks(self) -> bool:
+        window = self._window
+        targets = (t for t in window.targets if t.hidden and not t.limit and t.rival_hidden is None)
+        return any(target not in window.abandoned for target in targets)
+
+    def _feasible(self, side: Coverage, targets: Sequence[CoverageTarget], attempts: int = 0) -> list[str]:
+        """The kinds for which one of the targets can be met. With `attempts`, retry abandoned targets."""
+        window = side.window
+        kinds = []
+        for kind in window.plan.weights:
+            of_kind = [t for t in targets if t.kind == kind and (attempts or t not in window.abandoned)]
+            if any(window.can_meet(target, self._phase, attempts // len(of_kind)) for target in of_kind):
+                kinds.append(kind)
+        return kinds
 
     def _require_kind(self, kind: str, feasible: dict[bool, list[str]]) -> None:
         """Search harder for a kind that had no task in either class, and add it to `feasible`.
@@ -165,15 +152,17 @@ class PhaseSampler:
         A kind that cannot be sampled at all is an error in the spec, unless only its evidence is lacking.
         """
         window = self._window
-        for hidden in (False, True):
-            if self._is_feasible(kind, hidden, _FINAL_ATTEMPTS):
+        targets = {
+            hidden: [t for t in self._any_targets(hidden) if t.kind == kind] for hidden in (False, True)
+        }
+        for hidden, of_class in targets.items():
+            if self._feasible(self._truth, of_class, _FINAL_ATTEMPTS):
                 feasible[hidden].append(kind)
                 return
-        targets = [target for target in self._ordinary if target.kind == kind]
         # A target with no component asks least of a task, so its rejections show the real obstacle.
-        plain_targets = [target for target in targets if not target.component]
-        rejection = window.sampler.rejection(plain_targets or targets)
-        untaught = any(t.kind == kind and t.hidden and t not in self._targets for t in window.targets)
+        plain_targets = [target for target in targets[False] if not target.component]
+        rejection = window.sampler.rejection(plain_targets or targets[True])
+        untaught = any(t.kind == kind and t.hidden and t not in self._truth.targets for t in window.targets)
         if rejection and not untaught:
             message = f"no task `{kind}` can be sampled in `{window.window.name}`: {rejection}"
             hint = "Say more in its text, or exclude such samples with a `require` line or a rule."
@@ -181,9 +170,8 @@ class PhaseSampler:
 
     def _quota_failure(self, hidden: bool) -> SpecError:
         window, name = self._window, self._window.window.name
-        targets = [target for target in self._ordinary if target.hidden == hidden]
-        has_hidden_tasks = any(target.hidden and target not in window.abandoned for target in window.targets)
-        if hidden and has_hidden_tasks and not targets:
+        targets = self._any_targets(hidden)
+        if hidden and self._has_hidden_tasks() and not targets:
             message = f"with `serve = {window.window.serve}`, `{name}` can teach nothing that could be tested"
             hint = (
                 "A hidden rule needs a serving task, and a limit one on each side. Raise `serve`, leave room "
@@ -198,159 +186,62 @@ class PhaseSampler:
         hint = "Make the policy differ from the documents for its tasks, or give that window `hidden = 0%`."
         return window.failure(window.plan.hidden_span, message, targets, hint)
 
-    def _teach(self, component: str) -> bool:
-        """Add the serving tasks that teach a hidden component. False if they could not all be added.
-
-        They are one next to each side of each of its limits, and `evidence` that it alone decides.
-        """
-        window = self._window
-        if not window.evidence:
-            return True
-        targets = [target for target in self._targets if target.component == component]
-        for side in dict.fromkeys((target.limit, target.holds) for target in targets if target.limit):
-            on_side = [target for target in targets if (target.limit, target.holds) == side]
-            options = list(self._near_limit_tasks(on_side))
-            if not options:
-                continue
-            nearest = min(options, key=lambda option: (option.distance, not option.target.changed))
-            if not any(self._slots[nearest.target.hidden].values()):
-                return False
-            window.nearest[side] = nearest.distance
-            self._use_slot(nearest.task, nearest.target)
-
-        is_rule = any(target.rule for target in targets)
-
-        def involves_others(task: SampledTask) -> str:
-            if is_rule and any(name != component for name in task.labeled.tag.components):
-                return "another component had a part"
-            return ""
-
-        tags = [task.labeled.tag for task in self._tasks]
-        evidence = sum(tag.hidden and tag.components == (component,) for tag in tags)
-        teaching = [target for target in targets if target.hidden and not target.limit]
-        return all(self._add_required(teaching, involves_others) for _ in range(window.evidence - evidence))
-
-    def _near_limit_tasks(self, targets: Sequence[CoverageTarget]) -> Iterator[_NearLimit]:
-        """Some tasks on one side of a limit, for each combination of hidden and changed.
-
-        Only sampling tells which combination the nearest tasks have.
-        """
-        for labels in dict.fromkeys((target.hidden, target.changed) for target in targets):
-            alike = [target for target in targets if (target.hidden, target.changed) == labels]
-            for target in self._by_preference(alike):
-                options = list(self._sample_near_limit(target))
-                if options:
-                    yield from options
-                    break
-
-    def _sample_near_limit(self, target: CoverageTarget) -> Iterator[_NearLimit]:
-        for _ in range(_NEAR_LIMIT_SAMPLES):
-            task = self._window.find(target, "serve")
-            if task is None:
-                return
-            distances = (d for side, d in task.distances if side == (target.limit, target.holds))
-            yield _NearLimit(min(distances), task, target)
-
     def _ensure_change(self) -> None:
         """A window that follows a change needs a task whose outcome the change altered."""
         window = self._window
-        targets = [target for target in self._ordinary if target.changed]
-        if window.plan.change is None or any(task.labeled.tag.changed for task in self._tasks):
+        targets = [t for t in self._truth.ordinary if t.changed and t.rival_hidden is None]
+        if window.plan.change is None or any(task.labeled.tag.changed for task in self._slots.tasks):
             return
-        if not self._add_required(targets, attempts=_FINAL_ATTEMPTS // max(len(targets), 1)):
+        if not self._truth.add_required(targets, attempts=_FINAL_ATTEMPTS // max(len(targets), 1)):
             kind = "serving" if self._phase == "serve" else "test"
             message = f"this change alters the outcome of no {kind} task in `{window.window.name}`"
             hint = "Change something that its tasks depend on, and leave room for them in its size and quota."
             raise window.failure(window.plan.change, message, targets, hint)
 
-    def _add_required(
-        self, targets: Sequence[CoverageTarget], veto: Veto | None = None, attempts: int = 0
-    ) -> SampledTask | None:
-        """Add one task that the certificate requires, for the first of the targets that can be met."""
-        for target in self._by_preference(targets):
-            has_slot = any(self._slots[target.hidden].values())
-            worth_trying = attempts or target not in self._window.abandoned
-            if has_slot and worth_trying:
-                task = self._window.find(target, self._phase, veto, attempts)
-                if task:
-                    return self._use_slot(task, target)
-        return None
+    def _free_slots(self, group: TaskGroup, targets: Sequence[CoverageTarget]) -> list[str]:
+        """Each free slot's kind. Those with the fewest targets go first, so that others can make up for them."""
+        choices = Counter(target.kind for target in targets)
+        return sorted(self._slots.free[group].elements(), key=choices.__getitem__)
 
-    def _by_preference(self, targets: Sequence[CoverageTarget]) -> list[CoverageTarget]:
-        """The targets, best first, with ties in random order."""
-        plans = self._context.plan.tasks
+    def _fill_hidden(self) -> None:
+        truth, group = self._truth, TaskGroup.HIDDEN
+        shared = truth.having(hidden=True, rival_hidden=True)
+        kinds = self._free_slots(group, truth.exclusive)
+        for_shared = self._context.stream.sample(range(len(kinds)), min(self._surplus(), len(kinds)))
+        for position, kind in enumerate(kinds):
+            added = position in for_shared and truth.add_next(shared, group, kind)
+            added = added or truth.add_next(truth.exclusive, group, kind, at_any_cost=True)
+            if not (added or truth.add_next(self._any_targets(True), group, kind, at_any_cost=True)):
+                raise self._quota_failure(True)
 
-        def preference(target: CoverageTarget) -> tuple[bool, ...]:
-            # A request of one call teaches best, since its score can be attributed to that call.
-            teaches_well = self._phase == "serve" and plans[target.kind].single
-            has_own_slot = bool(self._slots[target.hidden].get(target.kind))
-            return not teaches_well, not has_own_slot, not target.changed
+    def _surplus(self) -> int:
+        """How many more serving tasks the truth would have to itself than the decoy.
 
-        shuffled = self._context.stream.sample(targets, len(targets))
-        return sorted(shuffled, key=preference)
+        So many are better spent on tasks that are hidden under both.
+        """
+        if self._phase == "test":
+            return 0
+        free, tasks = self._slots.free, self._slots.tasks
+        lead = sum(task.labeled.tag.hidden - task.is_hidden_under_rival for task in tasks)
+        return max(0, lead + free[TaskGroup.HIDDEN].total() - free[TaskGroup.DECOY].total())
 
-    def _use_slot(self, task: SampledTask, target: CoverageTarget) -> SampledTask:
-        """Accept a required task. If its kind has no slot left, it takes one from the kind with the most."""
-        slots = self._slots[target.hidden]
-        kind = target.kind
-        if not slots.get(kind):
-            kind = max(slots, key=slots.__getitem__)
-        slots[kind] -= 1
-        return self._accept(task, target)
+    def _fill_decoys(self) -> None:
+        """The slots for which the decoy has no task, or none with an answer that is still wanted, become plain."""
+        decoy, free = self._decoy, self._slots.free
+        for kind in self._free_slots(TaskGroup.DECOY, decoy.exclusive):
+            if not decoy.add_next(decoy.exclusive, TaskGroup.DECOY, kind):
+                break
+        free[TaskGroup.PLAIN] += free[TaskGroup.DECOY]
+        free[TaskGroup.DECOY].clear()
 
-    def _fill(self, hidden: bool) -> None:
-        """Fill the remaining slots of one class."""
-        slots = self._slots[hidden]
-        targets = {kind: self._targets_of(kind, hidden) for kind in slots}
-        of_any_kind = list(chain(*targets.values()))
-        # Complying is one answer against many refusals. An even split would make it rare.
-        weights: dict[tuple[str, str], float] = {}
-        for kind in slots:
-            answers = {target.answer for target in self._ordinary if target.kind == kind}
-            weights[kind, COMPLY] = max(1, 0.7 * (len(answers) - 1))
-        # The kinds with the fewest targets go first, so that the others can make up for them.
-        for kind in sorted(slots, key=lambda kind: len(targets[kind])):
-            for _ in range(slots[kind]):
-                added = self._add_next(targets[kind], weights) or self._add_next(of_any_kind, weights)
-                if not added:
-                    raise self._quota_failure(hidden)
-
-    def _add_next(
-        self, targets: Sequence[CoverageTarget], weights: Mapping[tuple[str, str], float]
-    ) -> SampledTask | None:
-        """Add a task for the least used target. `weights` are the shares of answers, by kind and answer."""
-        window = self._window
-
-        def priority(target: CoverageTarget) -> tuple[float, ...]:
-            component_uses = self._component_uses[target.component] if target.hidden else 0
-            answer = (target.kind, target.answer)
-            answer_uses = self._answers.by_kind[answer] / weights.get(answer, 1)
-            return component_uses, answer_uses, self._target_uses[target], self._context.stream.random()
-
-        fallback: tuple[SampledTask, CoverageTarget] | None = None
-        live_targets = [target for target in targets if target not in window.abandoned]
-        for target in sorted(live_targets, key=priority):
-            for _ in range(_BALANCE_ATTEMPTS):
-                task = window.find(target, self._phase)
-                if task is None:
-                    break
-                if self._answers.has_room_for(task):
-                    return self._accept(task, target)
-                fallback = fallback or (task, target)
-        if fallback is None:
-            return None
-        # Every task favours an over-represented answer. The certificate decides if the stream still passes.
-        return self._accept(*fallback)
-
-    def _accept(self, task: SampledTask, target: CoverageTarget) -> SampledTask:
-        outcome = task.labeled.outcome
-        self._context.claim(task, self._phase)
-        self._tasks.append(task)
-        self._target_uses[target] += 1
-        if target.hidden:
-            self._component_uses[target.component] += 1
-        answers = constant_answers(outcome)
-        answer = answers[0] if answers and outcome.answer is None else target.answer
-        self._answers.by_kind[target.kind, answer] += 1
-        self._answers.right.update(answers)
-        return task
+    def _fill_plain(self) -> None:
+        """Plain tasks lie near their policy's limits too, so among serving tasks the two take turns."""
+        sides = [self._truth, self._decoy] if self._phase == "serve" else [self._truth]
+        self._context.stream.shuffle(sides)
+        anything = self._any_targets(False)
+        for position, kind in enumerate(self._free_slots(TaskGroup.PLAIN, anything)):
+            side = sides[position % len(sides)]
+            targets = [t for t in side.having(hidden=False, rival_hidden=False) if t.kind == kind]
+            added = side.add_next(targets, TaskGroup.PLAIN, kind)
+            if not (added or self._truth.add_next(anything, TaskGroup.PLAIN, kind, at_any_cost=True)):
+                raise self._quota_failure(False)

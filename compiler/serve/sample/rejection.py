@@ -16,7 +16,7 @@ from ...tables.sample import RowSampler, Unmet
 from ..episode import Phase, ServeTask, Visible
 from ..labeling import LabeledTask, Side, WindowPolicies
 from ..model import ServePlan
-from ..outcome import Referee
+from ..outcome import Referee, TaskCase
 from ..reachability import Reachability
 from ..world import World
 from .candidates import CandidateSampler, TaskCandidate
@@ -32,12 +32,25 @@ _OWN_HALF_ATTEMPTS = 8
 
 @dataclass(frozen=True)
 class SampledTask:
-    """A task that meets its target. `distances` say how far it lies from each limit that decides it."""
+    """A task that meets its target. `distances` say how far it lies from each limit that decides it.
+
+    `rival` is the same task, labelled under the rival policy. It is None if a decoy has no value for it.
+    """
 
     task: ServeTask
     labeled: LabeledTask
     distances: list[tuple[Side, Number]]
     candidate: TaskCandidate
+    rival: SampledTask | None = None
+
+    @property
+    def is_hidden_under_rival(self) -> bool:
+        return self.rival is not None and self.rival.labeled.tag.hidden
+
+    def under_rival(self) -> SampledTask:
+        """The same task, with the roles of the two policies exchanged."""
+        assert self.rival is not None
+        return SampledTask(self.task, self.rival.labeled, self.rival.distances, self.candidate, rival=self)
 
 
 Veto = Callable[[SampledTask], str]
@@ -98,12 +111,15 @@ def _identity(task: ServeTask) -> str:
 
 
 class RejectionSampler:
-    """Looks for the tasks of one window."""
+    """Looks for the tasks of one window, as if `policies` were the true ones."""
 
-    def __init__(self, context: SamplingContext, window: int) -> None:
+    def __init__(
+        self, context: SamplingContext, policies: WindowPolicies, rival: WindowPolicies, *, is_decoy: bool
+    ) -> None:
         self.context = context
-        self.policies = WindowPolicies(context.visible, context.plan.hidden, window)
-        self.constraints = ConstraintBuilder(self.policies, context.referee.world.actions, context.stream)
+        self.policies, self.rival, self.is_decoy = policies, rival, is_decoy
+        actions = context.referee.world.actions
+        self.constraints = ConstraintBuilder(policies, rival.truth, actions, context.stream)
         self._rejections: dict[CoverageTarget, Counter[tuple[Span, str]]] = {}
 
     def find(self, target: CoverageTarget, phase: Phase, attempts: int, veto: Veto) -> SampledTask | None:
@@ -152,20 +168,40 @@ class RejectionSampler:
 
         try:
             case = context.referee.case(task)
-            labeled = policies.judge(case)
-            distances = list(policies.distances(case, labeled.outcome))
+            sampled = _labeled(task, candidate, case, policies)
+            rival = self._under_rival(task, candidate, case)
         except EvaluationError as error:
             raise Unmet(span, f"the task or a rule had no value, as {error},") from None
-        sampled = SampledTask(task, labeled, distances, candidate)
-        cause = labeled.flaw or _why_target_missed(sampled, target) or veto(sampled)
+        sampled = SampledTask(task, sampled.labeled, sampled.distances, candidate, rival)
+        cause = sampled.labeled.flaw or _why_target_missed(sampled, target) or veto(sampled)
         if cause:
             raise Unmet(span, cause)
 
-        text = context.reachability.text(candidate, (policies.truth, policies.documents))
+        in_force = self.rival.truth if self.is_decoy else policies.truth
+        text = context.reachability.text(candidate, (in_force, policies.documents))
         if text is None:
             cause = "the text fitted another row as well as the one that was meant"
             raise Unmet(candidate.plan.says_span, cause)
-        return SampledTask(replace(task, text=text), labeled, distances, candidate)
+        return SampledTask(replace(task, text=text), sampled.labeled, sampled.distances, candidate, rival)
+
+    def _under_rival(self, task: ServeTask, candidate: TaskCandidate, case: TaskCase) -> SampledTask | None:
+        """A task must be fair under the true policy. One that is not under the decoy has no label there."""
+        try:
+            rival = _labeled(task, candidate, case, self.rival)
+        except EvaluationError:
+            if self.is_decoy:
+                raise
+            return None
+        if rival.labeled.flaw and self.is_decoy:
+            raise Unmet(candidate.plan.arguments.span, rival.labeled.flaw)
+        return None if rival.labeled.flaw else rival
+
+
+def _labeled(
+    task: ServeTask, candidate: TaskCandidate, case: TaskCase, policies: WindowPolicies
+) -> SampledTask:
+    labeled = policies.judge(case)
+    return SampledTask(task, labeled, list(policies.distances(case, labeled.outcome)), candidate)
 
 
 def _why_target_missed(found: SampledTask, target: CoverageTarget) -> str:
@@ -173,6 +209,9 @@ def _why_target_missed(found: SampledTask, target: CoverageTarget) -> str:
     tag = found.labeled.tag
     if tag.hidden != target.hidden:
         return f"the documents gave the {'wrong' if tag.hidden else 'right'} outcome"
+    rival_hidden = found.rival and found.rival.labeled.tag.hidden
+    if target.rival_hidden not in (None, rival_hidden):
+        return "the rival policy gave another outcome than was wanted"
     if target.changed and target.component not in found.labeled.changed_by:
         return "the outcome was the same as in the window before"
     if (target.hidden or target.holds) and target.component not in tag.components:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from ...language import ir
 from ...language.ir import Const, Host
 from ..episode import PolicyRule, TaskKind
 from ..labeling import COMPLY, Limit, WindowPolicies
-from .feasibility import truth_patterns
+from ..policy import Policy
+from .feasibility import Truths, truth_patterns
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,8 @@ class CoverageTarget:
     """Whether the task must be *changed*. One that need not be still may."""
     limit: Limit | None = None
     """The limit that the task is to lie next to."""
+    rival_hidden: bool | None = None
+    """Whether the task must be hidden under the rival policy, or must not be. None leaves that open."""
 
     @property
     def answer(self) -> str:
@@ -42,8 +45,33 @@ def actions_of(kind: TaskKind) -> list[str]:
     return [str(name.value) for name in names if isinstance(name, Const)]
 
 
-def possible_targets(kind: TaskKind, policies: WindowPolicies) -> Iterator[CoverageTarget]:
+def possible_targets(kind: TaskKind, policies: WindowPolicies, rival: Policy) -> Iterator[CoverageTarget]:
     """Every target that logic does not rule out. Only sampling tells which of them can be met."""
+    for target in _open_targets(kind, policies):
+        yield target
+        if target.limit or kind.pitch:
+            continue
+        for rival_hidden in _possible_rival_labels(target, policies, rival):
+            if target.hidden or not rival_hidden:
+                yield replace(target, rival_hidden=rival_hidden)
+
+
+def _possible_rival_labels(target: CoverageTarget, policies: WindowPolicies, rival: Policy) -> list[bool]:
+    """Whether a target's rule can have its documented value under the rival policy, and whether the other."""
+    rule = target.rule
+    if rule is None or rival.rules.get(rule.name, rule) != rule:
+        return [False, True]
+    documented = target.holds != target.hidden
+    wanted = [(policies.truth, target.holds), (policies.documents, documented)]
+    if target.changed and policies.previous:
+        wanted.append((policies.previous, not target.holds))
+    patterns = _patterns(rule, [*(policy for policy, _ in wanted), rival])
+    truths = tuple(holds for _, holds in wanted)
+    return [hidden for hidden in (False, True) if (*truths, documented != hidden) in patterns]
+
+
+def _open_targets(kind: TaskKind, policies: WindowPolicies) -> Iterator[CoverageTarget]:
+    """The targets that ask nothing of the rival policy."""
     if kind.pitch:
         profile = policies.truth.profiles[kind.pitch.mechanism].name
         yield CoverageTarget(kind.name, hidden=True, component=profile)
@@ -73,15 +101,21 @@ def _possible_cases(
 ) -> list[tuple[bool, bool, bool]]:
     """The values of `(holds, hidden, changed)` that a task which the rule decides can have."""
     versions = (policies.truth, policies.documents, policies.previous or policies.truth)
-    params = [policy.values for policy in versions if rule.name in policy.rules]
-    if not params:
+    if not any(rule.name in policy.rules for policy in versions):
         return []
     cases = set()
-    for truths in truth_patterns(rule.when, params, limit and limit.comparison):
-        # A policy that lacks the rule has no entry in `truths`. The rule never holds under it.
-        remaining = iter(truths)
-        holds, documented, before = (rule.name in policy.rules and next(remaining) for policy in versions)
+    for holds, documented, before in _patterns(rule, versions, limit):
         hidden = holds != documented
         cases.add((holds, hidden, False))
         cases.add((holds, hidden, holds != before))
     return sorted(cases)
+
+
+def _patterns(rule: PolicyRule, policies: Sequence[Policy], limit: Limit | None = None) -> set[Truths]:
+    """The combinations in which a rule can hold under some policies. It never does under one that lacks it."""
+    params = [policy.values for policy in policies if rule.name in policy.rules]
+    patterns = set()
+    for truths in truth_patterns(rule.when, params, limit and limit.comparison):
+        remaining = iter(truths)
+        patterns.add(tuple(rule.name in policy.rules and next(remaining) for policy in policies))
+    return patterns

@@ -2,29 +2,60 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 
 from ...language.diagnostics import Span, SpecError, spec_error
-from ..episode import Phase
-from ..labeling import Side
+from ..episode import PHASES, Phase
+from ..labeling import Side, WindowPolicies
 from .constraints import Number
+from .decoy import Decoy
 from .rejection import RejectionSampler, SampledTask, SamplingContext, Veto
 from .targets import CoverageTarget, possible_targets
 
 # How many candidates a target is given: one that has never been met, and one that has.
 _UNPROVEN_ATTEMPTS, _PROVEN_ATTEMPTS = 24, 200
 
+AnswerUses = dict[Phase, Counter[tuple[str, str]]]
+"""How many tasks of each kind have had each answer, over the stream. The kind must not give it away."""
+
+
+def window_samplers(context: SamplingContext, decoy: Decoy) -> list[WindowSampler]:
+    """Each window's sampler for the true policy, with the decoy's as its `rival`."""
+    true_uses: AnswerUses = {phase: Counter() for phase in PHASES}
+    decoy_uses: AnswerUses = {phase: Counter() for phase in PHASES}
+    windows = []
+    for index in range(len(context.plan.windows)):
+        true_policies = WindowPolicies(context.visible, context.plan.hidden, index)
+        decoy_policies = WindowPolicies(context.visible, decoy.hidden, index)
+        for_truth = RejectionSampler(context, true_policies, decoy_policies, is_decoy=False)
+        for_decoy = RejectionSampler(context, decoy_policies, true_policies, is_decoy=True)
+        window = WindowSampler(for_truth, index, decoy, true_uses)
+        window.rival = WindowSampler(for_decoy, index, decoy, decoy_uses)
+        window.rival.rival = window
+        windows.append(window)
+    return windows
+
 
 class WindowSampler:
-    """Finds a window's tasks. A test task asks only what the serving tasks have taught."""
+    """Finds a window's tasks for one policy. A test task asks only what the serving tasks have taught."""
 
-    def __init__(self, context: SamplingContext, index: int) -> None:
-        plan = context.plan
-        self.sampler = RejectionSampler(context, index)
+    rival: WindowSampler
+    """The decoy's sampler, for the true policy's, and the other way round. `window_samplers` pairs them."""
+
+    def __init__(self, sampler: RejectionSampler, index: int, decoy: Decoy, answer_uses: AnswerUses) -> None:
+        plan = sampler.context.plan
+        self.sampler, self.is_decoy = sampler, sampler.is_decoy
         self.window, self.plan = plan.hidden.windows[index], plan.windows[index]
+        self.uncertain, self.hideable = decoy.uncertain[index], decoy.hideable[index]
         self.evidence = plan.bounds.evidence
-        kinds = (plan.tasks[name].kind for name in self.plan.weights)
-        self.targets = [target for kind in kinds for target in possible_targets(kind, self.sampler.policies)]
+        kinds = [plan.tasks[name].kind for name in self.plan.weights]
+        if self.is_decoy:
+            kinds = [kind for kind in kinds if not kind.pitch]  # A pitch's request says nothing of tastes.
+        self.targets = [
+            t for kind in kinds for t in possible_targets(kind, sampler.policies, sampler.rival.truth)
+        ]
+        self.answer_uses = answer_uses
         self.abandoned: set[CoverageTarget] = set()
         """The targets that have been given up."""
         self.taught: list[str] = []
@@ -38,6 +69,10 @@ class WindowSampler:
         """The targets that lost a test task for being exactly as near a limit as a serving task."""
         self._may_tie: set[CoverageTarget] = set()
 
+    def can_meet(self, target: CoverageTarget, phase: Phase, attempts: int = 0) -> bool:
+        """Whether a task can be found for a target, which is sampled for only if that is not yet known."""
+        return (target, phase) in self._proven or self.find(target, phase, attempts=attempts) is not None
+
     def find(
         self, target: CoverageTarget, phase: Phase, veto: Veto | None = None, attempts: int = 0
     ) -> SampledTask | None:
@@ -50,6 +85,8 @@ class WindowSampler:
             reason = ""
             if phase == "test" and self.evidence:
                 reason = self._why_untaught(task, target)
+                if task.rival and target.rival_hidden is not None and not reason:
+                    reason = self.rival._why_untaught(task.rival, target=None)
             if veto and not reason:
                 reason = veto(task)
             return reason
@@ -88,8 +125,11 @@ class WindowSampler:
             self.find(relaxed, phase)  # Either proves or abandons it.
         return relaxed in self.abandoned
 
-    def _why_untaught(self, task: SampledTask, target: CoverageTarget) -> str:
-        """Why the serving tasks do not prepare an agent for a test task. Empty if they do."""
+    def _why_untaught(self, task: SampledTask, target: CoverageTarget | None) -> str:
+        """Why the serving tasks do not prepare an agent for a test task. Empty if they do.
+
+        `target` is None for a task that was sampled for the rival policy.
+        """
         tag = task.labeled.tag
         if tag.hidden and any(component not in self.taught for component in tag.components):
             return "the serving tasks gave too little evidence of its component"
@@ -98,7 +138,7 @@ class WindowSampler:
             is_further_out = nearest is not None and distance > nearest
             if is_further_out or limit.rule.name not in self.taught:
                 continue
-            if distance == nearest and limit.rule.name == target.component:
+            if target and distance == nearest and limit.rule.name == target.component:
                 self._tied.add(target)
                 if target in self._may_tie:
                     continue
@@ -106,6 +146,6 @@ class WindowSampler:
         return ""
 
 
-def _essence(target: CoverageTarget) -> tuple[str, bool, str, bool]:
+def _essence(target: CoverageTarget) -> tuple[str, bool, str, bool, bool | None]:
     """What a target asks for, apart from lying next to a limit and being changed."""
-    return target.kind, target.hidden, target.component, target.holds
+    return target.kind, target.hidden, target.component, target.holds, target.rival_hidden
