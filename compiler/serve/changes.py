@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -36,6 +37,8 @@ class PolicySemantics:
     hidden: Hidden
     priors: Mapping[str, Prior]
     sampled: Sequence[str]
+    earlier: Sequence[PolicyState] = ()
+    """The windows so far, whose profiles `any` passes over while there are others."""
 
     def resolve(self, step: ChangeStep[ParamValue], state: PolicyState, choices: Choices) -> Sequence[Edit]:
         """`replace`, `reverse` and `redraw` come down to the other verbs."""
@@ -116,7 +119,9 @@ class PolicySemantics:
         others = [profile.name for profile in self.hidden.profiles[name] if profile.name != current]
         if not others:
             raise impossible(step, f"`{name}` has no other profile", "Give it a second `profile`.")
-        return Edit("switch", name, profile=rng.choice(others))
+        used = {before.profiles[name] for before in self.earlier}
+        unused = [profile for profile in others if profile not in used]
+        return Edit("switch", name, profile=rng.choice(unused or others))
 
 
 def makes_choices(timeline: Sequence[WindowPlan[ParamValue]]) -> bool:
@@ -138,6 +143,7 @@ def resolve_policies(
     """The windows with the policies that follow from a first one. Raises `RejectedSample` if a step fails."""
     resolved: list[ResolvedWindow[PolicyState, Edit]] = []
     for plan in timeline:
+        semantics = dataclasses.replace(semantics, earlier=[window.state for window in resolved])
         resolved.append(resolve_window(semantics, plan, state, resolved, rng, verify=_check_effect))
         state = resolved[-1].state
         check_notice(plan, _values(state))

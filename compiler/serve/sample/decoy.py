@@ -9,7 +9,7 @@ a truth that lasts.
 
 Where the prior always departs from the documents in the same way, as a fixed timeline does, another sample
 would only repeat the truth. There the decoy is invented: a limit is mirrored at its documented value, and a
-category is exchanged for another. That misleads an agent that reads requests, but not one that knows the spec.
+category is exchanged for another. That misleads an agent that reads requests, unless it knows the spec.
 """
 
 from __future__ import annotations

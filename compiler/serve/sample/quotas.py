@@ -35,8 +35,8 @@ It is also the informedness that an agent gains by knowing which requests no pol
 class PhaseSampler:
     """Samples the serving tasks, or the test tasks, of one window.
 
-    Slots are first allocated by group and kind. The tasks that the certificate requires take theirs, and then
-    the decoy's. Each remaining slot goes to the component, and then the answer, that has had the fewest tasks.
+    Slots are first allocated by group and kind. The tasks that the certificate requires take theirs, and
+    then the decoy's. Each other slot goes to the component, and then the answer, with the fewest tasks.
     """
 
     def __init__(self, window: WindowSampler, phase: Phase, answers: AnswerCounts) -> None:
@@ -199,7 +199,7 @@ class PhaseSampler:
             raise window.failure(window.plan.change, message, targets, hint)
 
     def _free_slots(self, group: TaskGroup, targets: Sequence[CoverageTarget]) -> list[str]:
-        """Each free slot's kind. Those with the fewest targets go first, so that others can make up for them."""
+        """Each free slot's kind. Those with the fewest targets go first, so others can make up for them."""
         choices = Counter(target.kind for target in targets)
         return sorted(self._slots.free[group].elements(), key=choices.__getitem__)
 
@@ -226,7 +226,7 @@ class PhaseSampler:
         return max(0, lead + free[TaskGroup.HIDDEN].total() - free[TaskGroup.DECOY].total())
 
     def _fill_decoys(self) -> None:
-        """The slots for which the decoy has no task, or none with an answer that is still wanted, become plain."""
+        """Slots become plain where the decoy has no task, or none with an answer that is still wanted."""
         decoy, free = self._decoy, self._slots.free
         for kind in self._free_slots(TaskGroup.DECOY, decoy.exclusive):
             if not decoy.add_next(decoy.exclusive, TaskGroup.DECOY, kind):

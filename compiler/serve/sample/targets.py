@@ -112,8 +112,10 @@ def _possible_cases(
 
 
 def _patterns(rule: PolicyRule, policies: Sequence[Policy], limit: Limit | None = None) -> set[Truths]:
-    """The combinations in which a rule can hold under some policies. It never does under one that lacks it."""
+    """The combinations in which a rule can hold under some policies. It fails under one that lacks it."""
     params = [policy.values for policy in policies if rule.name in policy.rules]
+    if not params:
+        return {(False,) * len(policies)}
     patterns = set()
     for truths in truth_patterns(rule.when, params, limit and limit.comparison):
         remaining = iter(truths)
