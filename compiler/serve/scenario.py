@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -48,15 +49,24 @@ class ServeScenario:
             return
         key = SampleKey(seed, self.plan.name, None, 0)
         rows = RowSampler(self.plan.tables, key.stream("examples"))
+        examples, start = self.examples, self.plan.start
+        documents_vary = any(
+            name in self.plan.visible.values for name in start.params - start.documented.keys()
+        )
         for plan in resolved_plans(self.plan, key.stream("timeline")):
-            self._try_examples(plan, rows)
+            self._try_examples(examples, plan, rows)
+            if not documents_vary:
+                # The documents are the same in every sample, so what is expected of them is tried once.
+                examples = [e for e in examples if any(x.window != DOCUMENTS for x in e.expectations)]
+            if not examples:
+                return
 
-    def _try_examples(self, plan: ServePlan, rows: RowSampler) -> None:
+    def _try_examples(self, examples: Sequence[Example], plan: ServePlan, rows: RowSampler) -> None:
         report, world = Report(), World(plan.visible)
         policies = {DOCUMENTS: documented(plan.visible)}
         for index, window in enumerate(plan.hidden.windows):
             policies[window.name] = in_force(plan.hidden, index)
-        for example in self.examples:
+        for example in examples:
             with report.gathering():
                 for expectation, instead in try_example(example, world, rows, policies):
                     message = f"in `{expectation.window}`, `{example.kind.name}` can come out as {instead}"

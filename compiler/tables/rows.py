@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from decimal import Decimal
 from random import Random
 from typing import Any
@@ -12,6 +12,8 @@ from ..language import dates
 from ..language.evaluate import EXACT, Evaluator, evaluator
 from ..language.structures import RecordValue
 from .schema import SELF, Cell, Kind, StoredRow, Table, TableField
+
+_STORED_AS_THEY_ARE = frozenset({"integer", "flag", "text", "choice"})
 
 
 class Schema:
@@ -47,9 +49,15 @@ class Row:
         if field.computed is None:
             if name not in record.cells and rows.schema.tables[record.table].given:
                 return [] if field.kind.item else None
+            if field.kind.name in _STORED_AS_THEY_ARE:
+                return record.cells[name]
             return rows.value(field.kind, record.cells[name])
-        with rows.watching() if field.shown and rows.shallow else nullcontext():
-            value = rows.schema.computed[record.table, name]({SELF: self})
+        compute = rows.schema.computed[record.table, name]
+        if rows.shallow and field.shown:
+            with rows.watching():
+                value = compute({SELF: self})
+        else:
+            value = compute({SELF: self})
         return cents(value) if field.kind.name == "decimal" and value is not None else value
 
     def __eq__(self, other: object) -> bool:

@@ -18,7 +18,7 @@ from random import Random
 
 from ..language.diagnostics import Span, spec_error
 from ..language.evaluate import EvaluationError, Evaluator, evaluator
-from ..language.ir import Const, Get, Items, Var
+from ..language.ir import Apply, Const, Get, Items, Term, Var, walk
 from .catalog import TablePlan
 from .distributions import Children, Domain, OneOf, Plain, Reference, Several, Weighted
 from .rows import Row, Rows, Schema, row_id, stored
@@ -26,6 +26,8 @@ from .schema import SELF, Cell, Scalar, StoredRow
 
 _TRIES = 1_000
 """How often a row is sampled again before its requirements are given up."""
+_TOTAL_OPERATORS = frozenset({"+", "-", "sum", "count", "==", "!=", "<", "<=", ">", ">=", "and", "or", "not"})
+"""Common operators that have a value for any operands."""
 
 
 class Unmet(Exception):
@@ -43,7 +45,13 @@ def _checks(plan: TablePlan) -> Iterator[tuple[Evaluator, Span]]:
     for field in plan.table.fields:
         if field.computed or field.says:
             terms = (Get(Var(SELF), field.name), field.says or Const(""))
-            yield evaluator(Items(terms)), plan.spans[field.name]
+            if any(_can_fail(term) for term in (field.computed, field.says) if term):
+                yield evaluator(Items(terms)), plan.spans[field.name]
+
+
+def _can_fail(term: Term) -> bool:
+    """Whether a term may have no value, where the fields that it reads have one."""
+    return any(isinstance(inner, Apply) and inner.operator not in _TOTAL_OPERATORS for inner in walk(term))
 
 
 class RowSampler:

@@ -15,7 +15,8 @@ from ...tables.schema import SELF
 from ..episode import PolicyRule, ServeAction, TaskKind
 from ..labeling import WindowPolicies
 from ..policy import Policy
-from .constraints import ORDERINGS, Atom, Junction, TaskConstraint, comparisons, differ, to_constraint
+from .constraints import Atom, Junction, TaskConstraint, comparisons, differ, to_constraint
+from .feasibility import ORDERINGS
 from .local_search import LocalSearch
 from .targets import CoverageTarget
 

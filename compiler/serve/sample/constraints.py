@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property, lru_cache
 
 from ...language.evaluate import EvaluationError, Values, evaluator
 from ...language.ir import Apply, Const, Term
-
-ORDERINGS = ("<", "<=", ">", ">=")
+from .feasibility import ORDERINGS, can_have
 
 Number = int | Decimal
 
@@ -19,12 +19,16 @@ class Atom:
 
     def __init__(self, term: Term, wanted: bool) -> None:
         self.wanted = wanted
+        self.term = term
         self._value = evaluator(term)
         self.operator = ""
         self._operands = []
         if isinstance(term, Apply):
             self.operator = term.operator
-            if term.operator in (*ORDERINGS, "==", "!=", "any", "all"):
+            compares_words = any(
+                isinstance(each, Const) and type(each.value) is str for each in term.arguments
+            )
+            if term.operator in (*ORDERINGS, "==", "!=", "any", "all") and not compares_words:
                 self._operands = [evaluator(argument) for argument in term.arguments]
 
     def met(self, values: Values) -> bool:
@@ -32,6 +36,10 @@ class Atom:
             return self._value(values) == self.wanted
         except EvaluationError:
             return False
+
+    @property
+    def implied(self) -> tuple[Atom, ...]:
+        return (self,)
 
     def margin(self, values: Values) -> Number | None:
         """The left side minus the right, for a comparison of numbers. None where there is no measure.
@@ -62,8 +70,17 @@ class Junction:
     constraints: tuple[TaskConstraint, ...]
 
     def met(self, values: Values) -> bool:
-        results = (constraint.met(values) for constraint in self.constraints)
-        return all(results) if self.every else any(results)
+        for constraint in self.constraints:
+            if constraint.met(values) != self.every:
+                return not self.every
+        return self.every
+
+    @cached_property
+    def implied(self) -> tuple[Atom, ...]:
+        """The atoms that are met whenever this is."""
+        if not self.every:
+            return ()
+        return tuple(atom for constraint in self.constraints for atom in constraint.implied)
 
 
 TaskConstraint = Atom | Junction
@@ -77,7 +94,17 @@ def to_constraint(term: Term, wanted: bool = True) -> TaskConstraint:
         case Apply("and" | "or" as operator, operands):
             every = (operator == "and") == wanted  # De Morgan: a false `or` needs every operand false.
             return Junction(every, tuple(to_constraint(operand, wanted) for operand in operands))
-    return Atom(term, wanted)
+    return _atom(term, wanted)
+
+
+# Every window and both of its policies ask for much the same atoms, and building one takes a while.
+_atom = lru_cache(maxsize=4096)(Atom)
+
+
+@lru_cache(maxsize=65_536)
+def exclude_each_other(first: Atom, second: Atom) -> bool:
+    """Whether it is plain from their terms that two atoms cannot both be met."""
+    return not can_have(first.term, first.wanted, second.term, second.wanted)
 
 
 def differ(first: Term, second: Term, *, wanted: bool = True) -> TaskConstraint:

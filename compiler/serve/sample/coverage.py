@@ -19,7 +19,7 @@ from .window import WindowSampler
 
 _BALANCE_ATTEMPTS = 3
 """How many tasks are sampled for a target before its answer is taken to be over-represented."""
-_NEAR_LIMIT_SAMPLES = 3
+_NEAR_LIMIT_SAMPLES = 2
 """Among how many tasks the nearest to a limit is picked."""
 
 

@@ -15,7 +15,7 @@ category is exchanged for another. That misleads an agent that reads requests, u
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -31,23 +31,24 @@ from ..changes import literal
 from ..episode import Hidden, PolicyRule, PolicyState, Visible
 from ..model import ServePlan
 from ..sample_timeline import is_random, sample_timeline
-from .constraints import ORDERINGS, Number
+from .constraints import Number
+from .feasibility import ORDERINGS
 
 _PRIOR_SAMPLES = 16
 
-Departures = dict[str, Hashable]
-"""For each component that a policy has otherwise than the documents, which way it departs from them."""
+Departures = dict[str, frozenset[str]]
+"""The components in which a policy departs from the documents, each with the ways in which it does."""
 
 
 @dataclass(frozen=True)
 class Decoy:
-    """`uncertain` and `hideable` have a set of components for each window."""
+    """A decoy's timeline, with what the samples of the prior showed of the components."""
 
     hidden: Hidden
     uncertain: tuple[frozenset[str], ...]
-    """Those of which the spec does not tell whether, or which way, they depart from the documents."""
-    hideable: tuple[frozenset[str], ...]
-    """Those that depart from the documents in some sample of the prior."""
+    """By window, those of which the spec does not tell whether or how they depart from the documents."""
+    hideable: frozenset[str]
+    """Those that depart from the documents in some window of some sample."""
 
 
 def sample_decoy(plan: ServePlan, rng: Random) -> Decoy:
@@ -55,16 +56,16 @@ def sample_decoy(plan: ServePlan, rng: Random) -> Decoy:
     comparer = _Comparer(plan)
     truth = comparer.departures(plan.hidden)
     samples = [(hidden, comparer.departures(hidden)) for hidden in prior_samples(plan, rng, _PRIOR_SAMPLES)]
-    uncertain, hideable = [], []
+    uncertain, hideable = [], frozenset[str]()
     for window in zip(truth, *(departures for _, departures in samples), strict=True):
         names = frozenset().union(*window)
-        hideable.append(names)
+        hideable |= names
         uncertain.append(frozenset(name for name in names if len({each.get(name) for each in window}) > 1))
 
     # The first sample that is distinct enough, and not the most distinct, which would not be a typical one.
     hidden, _ = max(samples, key=lambda sample: sum(map(_are_distinct, truth, sample[1])))
     invented = _Inventor(plan.visible, rng).timeline(hidden, uncertain)
-    return Decoy(invented, tuple(uncertain), tuple(hideable))
+    return Decoy(invented, tuple(uncertain), hideable)
 
 
 def prior_samples(plan: ServePlan, rng: Random, count: int) -> list[Hidden]:
@@ -85,7 +86,8 @@ def prior_samples(plan: ServePlan, rng: Random, count: int) -> list[Hidden]:
 
 def _are_distinct(first: Departures, second: Departures) -> bool:
     """Whether each of two policies departs from the documents in a way that the other does not."""
-    return not (first.items() <= second.items() or second.items() <= first.items())
+    ours, theirs = ({(name, way) for name, ways in each.items() for way in ways} for each in (first, second))
+    return not (ours <= theirs or theirs <= ours)
 
 
 class _Comparer:
@@ -105,29 +107,31 @@ class _Comparer:
     def departures(self, hidden: Hidden) -> list[Departures]:
         return [dict(self._departures(window.state)) for window in hidden.windows]
 
-    def _departures(self, state: PolicyState) -> Iterator[tuple[str, Hashable]]:
+    def _departures(self, state: PolicyState) -> Iterator[tuple[str, frozenset[str]]]:
         for rule, params in self._reads.items():
+            ways = set()
+            if (rule in state.active) != (rule in self._documented_rules):
+                ways.add("introduced or removed")
             if rule in state.active:
-                directions = tuple(self._direction(name, state) for name in params)
-                if rule not in self._documented_rules or any(directions):
-                    yield rule, directions
-            elif rule in self._documented_rules:
-                yield rule, "removed"
+                ways.update(f"{name} {way}" for name in params for way in self._ways(name, state))
+            if ways:
+                yield rule, frozenset(ways)
         for name in self._answer_params:
-            direction = self._direction(name, state)
-            if direction:
-                yield name, direction
+            if self._ways(name, state):
+                yield name, frozenset(self._ways(name, state))
 
-    def _direction(self, param: str, state: PolicyState) -> Hashable:
-        """Empty for the documented value. Numbers on one side of it are alike: one covers the other."""
+    def _ways(self, param: str, state: PolicyState) -> set[str]:
+        """How a value departs from the documented one. Numbers on one side of that count as alike."""
         value, documented = evaluator(state.values[param])({}), self._documented.get(param)
+        if isinstance(value, list):
+            return set(map(str, value)) ^ set(map(str, documented or ()))
         if value == documented:
-            return ""
+            return set()
         if not _is_number(value):
-            return repr(value)
+            return {str(value)}
         if documented is None:
-            return "undocumented"
-        return "above" if value > documented else "below"
+            return set()
+        return {"above" if value > documented else "below"}
 
 
 class _Inventor:

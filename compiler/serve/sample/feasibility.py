@@ -8,12 +8,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeGuard
 
 from ...language import ir
 from ...language.evaluate import EXACT, EvaluationError, Values, evaluator
 from ...language.ir import Apply, Term
-from .constraints import ORDERINGS
+
+ORDERINGS = ("<", "<=", ">", ">=")
 
 Truths = tuple[bool, ...]
 """A truth value for each policy."""
@@ -40,6 +41,35 @@ def truth_patterns(condition: Term, policies: Sequence[Values], pivot: Term | No
         if pivot is None or _decides(pivot, condition, by_policy[0]):
             found.add(tuple(_value(condition, assignment) for assignment in by_policy))
     return found
+
+
+def can_have(first: Term, first_value: bool, second: Term, second_value: bool) -> bool:
+    """Whether two atoms can have these values at once. In doubt, they can."""
+    if first == second:
+        return first_value == second_value
+    if not (_tests_constant(first) and _tests_constant(second)) or first.arguments[0] != second.arguments[0]:
+        return True
+    try:
+        tests = [(EXACT.operators[t.operator], evaluator(t.arguments[1])({})) for t in (first, second)]
+    except EvaluationError:
+        return True
+    limits = [limit for _, limit in tests]
+    if all(type(limit) in (int, Decimal) for limit in limits):
+        trials = [limit + step for limit in limits for step in (-_EPSILON, 0, _EPSILON)]
+    elif first.operator in ORDERINGS or second.operator in ORDERINGS:
+        return True
+    else:
+        named = (limit if isinstance(limit, list) else [limit] for limit in limits)
+        trials = [object(), *limits, *itertools.chain(*named)]
+    return any(
+        [test(trial, limit) for test, limit in tests] == [first_value, second_value] for trial in trials
+    )
+
+
+def _tests_constant(atom: Term) -> TypeGuard[Apply]:
+    if not isinstance(atom, Apply) or atom.operator not in (*ORDERINGS, "in", "==", "!="):
+        return False
+    return not ir.variables(atom.arguments[1])
 
 
 def _all_truths(count: int) -> set[Truths]:

@@ -15,17 +15,19 @@ from decimal import Decimal
 
 from ...language.evaluate import Values
 from ...tables.catalog import TablePlan
-from ...tables.distributions import Domain, Numbers, Reference, Weighted
+from ...tables.distributions import Domain, Numbers, OneOf, Reference, Weighted
 from ...tables.rows import Row, Rows
 from ...tables.sample import RowSampler, Unmet
 from ...tables.schema import Cell
-from .constraints import ORDERINGS, Atom, Number, TaskConstraint
+from .constraints import Atom, Number, TaskConstraint, exclude_each_other
+from .feasibility import ORDERINGS
 
 CellRef = tuple[str, str]
 """A row's id and a field."""
 
 _ROUNDS = 4
 _RESAMPLES = 25
+_PICKS = 6
 _SHARED_RESAMPLES = 40
 # How far past a threshold a number is put: the least and the most, as shares of its field's range.
 _NEAR = (0.01, 0.12)
@@ -83,6 +85,9 @@ class LocalSearch:
             self._resample(ref, distance)
 
     def _search(self, constraint: TaskConstraint) -> bool:
+        held = [atom for each in self._held for atom in each.implied]
+        if any(exclude_each_other(atom, other) for atom in constraint.implied for other in held):
+            return False
         if isinstance(constraint, Atom):
             return self._search_atom(constraint)
         parts = constraint.constraints
@@ -119,11 +124,12 @@ class LocalSearch:
             atom.met(self.values)
         refs = [p for p in dict.fromkeys(reads) if self._row_sampler.varies(rows, *p)]
         self._stream.shuffle(refs)
-        return refs
+        # A `one_of` cell goes last: another row changes all that is read through it, and seldom helps.
+        return sorted(refs, key=lambda ref: isinstance(self._domain(ref), OneOf))
 
     def _try_move(self, ref: CellRef, cell: Cell, better: Callable[[], bool]) -> bool:
         """Write a cell, and undo that unless the result is `better` and meets every held constraint."""
-        rows, before = self._rows, dict(self._rows.own)
+        rows, record = self._rows, self._rows.own[ref[0]]
         self.moves += 1
         affects_requirements = ref in self._cells_read_by_requirements()
         rows.write(*ref, cell)
@@ -132,15 +138,17 @@ class LocalSearch:
             return better() and all(constraint.met(self.values) for constraint in self._held)
 
         # Most moves fail at once, so the rows' own requirements, which cost more, are looked at last.
-        with suppress(Unmet):
-            if acceptable():
-                if not affects_requirements:
-                    return True
+        if acceptable():
+            if not affects_requirements:
+                return True
+            before = dict(rows.own)
+            with suppress(Unmet):
                 self._row_sampler.pick_again(rows)
                 if acceptable() and self._rows_are_valid():
                     self._requirement_cells = None
                     return True
-        rows.own = before
+            rows.own = before
+        rows.own[ref[0]] = record
         return False
 
     def _rows_are_valid(self) -> bool:
@@ -158,7 +166,11 @@ class LocalSearch:
     def _resample(self, ref: CellRef, gap: Callable[[], Number], *, few: bool = False) -> None:
         """Try other values for a cell, and keep each that narrows the gap."""
         best = gap()
+        tried = {self._rows.own[ref[0]].cells[ref[1]]}
         for cell in self._trial_values(ref, few):
+            if cell in tried:
+                continue
+            tried.add(cell)
             if self._try_move(ref, cell, lambda best=best: gap() < best):
                 best = gap()
                 if not best:
@@ -174,7 +186,9 @@ class LocalSearch:
             return
         if ref[1] in self._plan_of(ref[0]).empty:
             yield None
-        count = 1 if few or isinstance(domain, Weighted) else _RESAMPLES
+        count = _PICKS if isinstance(domain, OneOf) else _RESAMPLES
+        if few or isinstance(domain, Weighted):
+            count = 1
         try:
             for _ in range(count):
                 yield self._row_sampler.value(self._rows, *ref)

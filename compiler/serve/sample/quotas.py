@@ -76,8 +76,10 @@ class PhaseSampler:
 
     def _allocate_slots(self) -> None:
         """Divide the phase between the classes by its quota, and each class among its kinds by weight."""
+        exclusive_kinds = self._feasible(self._truth, self._truth.exclusive)
         feasible = {
-            hidden: self._feasible(self._truth, self._any_targets(hidden)) for hidden in (True, False)
+            True: exclusive_kinds or self._feasible(self._truth, self._any_targets(True)),
+            False: self._feasible(self._truth, self._any_targets(False)),
         }
         for kind in self._window.plan.weights:
             if kind not in feasible[True] and kind not in feasible[False]:
@@ -91,8 +93,7 @@ class PhaseSampler:
                 feasible[hidden] = self._feasible(self._truth, self._any_targets(hidden), _FINAL_ATTEMPTS)
                 if not feasible[hidden]:
                     raise self._quota_failure(hidden)
-        hidden_kinds = self._feasible(self._truth, self._truth.exclusive) or feasible[True]
-        self._slots.free[TaskGroup.HIDDEN] = self._apportion(hidden_count, hidden_kinds)
+        self._slots.free[TaskGroup.HIDDEN] = self._apportion(hidden_count, feasible[True])
         self._allocate_fully_specified(self._size - hidden_count, feasible[False], hidden_count)
 
     def _allocate_fully_specified(self, count: int, kinds: Sequence[str], hidden_count: int) -> None:
@@ -116,7 +117,7 @@ class PhaseSampler:
         return apportion(count, {kind: weights[kind] for kind in kinds})
 
     def _is_hideable(self, name: str) -> bool:
-        """Whether some policy that the spec could have in this window bears on a kind of task."""
+        """Whether some policy that the spec could have bears on a kind of task."""
         kind, hideable = self._context.plan.tasks[name].kind, self._window.hideable
         actions = set(actions_of(kind))
         rules = (rule for rule in self._context.plan.hidden.rules if rule.name in hideable)

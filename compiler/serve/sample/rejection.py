@@ -169,11 +169,16 @@ class RejectionSampler:
         try:
             case = context.referee.case(task)
             sampled = _labeled(task, candidate, case, policies)
+            cause = sampled.labeled.flaw or _why_target_missed(sampled, target)
+            if cause:
+                raise Unmet(span, cause)
             rival = self._under_rival(task, candidate, case)
         except EvaluationError as error:
             raise Unmet(span, f"the task or a rule had no value, as {error},") from None
         sampled = SampledTask(task, sampled.labeled, sampled.distances, candidate, rival)
-        cause = sampled.labeled.flaw or _why_target_missed(sampled, target) or veto(sampled)
+        if target.rival_hidden not in (None, rival and rival.labeled.tag.hidden):
+            raise Unmet(span, "the task did not tell the true policy from the decoy as was wanted")
+        cause = veto(sampled)
         if cause:
             raise Unmet(span, cause)
 
@@ -209,9 +214,6 @@ def _why_target_missed(found: SampledTask, target: CoverageTarget) -> str:
     tag = found.labeled.tag
     if tag.hidden != target.hidden:
         return f"the documents gave the {'wrong' if tag.hidden else 'right'} outcome"
-    rival_hidden = found.rival and found.rival.labeled.tag.hidden
-    if target.rival_hidden not in (None, rival_hidden):
-        return "the rival policy gave another outcome than was wanted"
     if target.changed and target.component not in found.labeled.changed_by:
         return "the outcome was the same as in the window before"
     if (target.hidden or target.holds) and target.component not in tag.components:

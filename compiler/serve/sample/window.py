@@ -47,7 +47,7 @@ class WindowSampler:
         plan = sampler.context.plan
         self.sampler, self.is_decoy = sampler, sampler.is_decoy
         self.window, self.plan = plan.hidden.windows[index], plan.windows[index]
-        self.uncertain, self.hideable = decoy.uncertain[index], decoy.hideable[index]
+        self.uncertain, self.hideable = decoy.uncertain[index], decoy.hideable
         self.evidence = plan.bounds.evidence
         kinds = [plan.tasks[name].kind for name in self.plan.weights]
         if self.is_decoy:
@@ -68,10 +68,18 @@ class WindowSampler:
         self._tied: set[CoverageTarget] = set()
         """The targets that lost a test task for being exactly as near a limit as a serving task."""
         self._may_tie: set[CoverageTarget] = set()
+        self._spare: dict[tuple[CoverageTarget, Phase], SampledTask] = {}
+        """The tasks that were found only to see whether there are any, until one is wanted."""
 
     def can_meet(self, target: CoverageTarget, phase: Phase, attempts: int = 0) -> bool:
         """Whether a task can be found for a target, which is sampled for only if that is not yet known."""
-        return (target, phase) in self._proven or self.find(target, phase, attempts=attempts) is not None
+        if (target, phase) in self._proven:
+            return True
+        task = self.find(target, phase, attempts=attempts)
+        if task:
+            self.sampler.context.candidates.row_sampler.keep(task.candidate.rows)
+            self._spare[target, phase] = task
+        return task is not None
 
     def find(
         self, target: CoverageTarget, phase: Phase, veto: Veto | None = None, attempts: int = 0
@@ -91,6 +99,9 @@ class WindowSampler:
                 reason = veto(task)
             return reason
 
+        spare = self._spare.pop((target, phase), None)
+        if spare and not why_rejected(spare):
+            return spare
         if not attempts:
             if self._relaxation_fails(target, phase):
                 self.abandoned.add(target)
@@ -121,8 +132,8 @@ class WindowSampler:
         relaxed = self._relaxed.get(_essence(target), target)
         if relaxed is target:
             return False
-        if relaxed not in self.abandoned and (relaxed, phase) not in self._proven:
-            self.find(relaxed, phase)  # Either proves or abandons it.
+        if relaxed not in self.abandoned:
+            self.can_meet(relaxed, phase)  # Either proves or abandons it.
         return relaxed in self.abandoned
 
     def _why_untaught(self, task: SampledTask, target: CoverageTarget | None) -> str:
