@@ -1,6 +1,6 @@
 """The three pitch scenarios of `servelearn`."""
 
-from itertools import combinations, pairwise
+from itertools import combinations, permutations
 from statistics import mean
 
 import pytest
@@ -17,6 +17,10 @@ def profiles_of(name):
     return [policy.profiles["taste"] for policy in servelearn.policies_of(name)]
 
 
+def every_profile(name):
+    return servelearn.episode_of(name).hidden.profiles["taste"]
+
+
 def attributes_of(name):
     _, case, _ = servelearn.solved(name)[0]
     return [attribute.name for attribute in case.sheet()]
@@ -26,7 +30,7 @@ def attributes_of(name):
 def test_it_has_the_published_size(name, attributes):
     episode = servelearn.episode_of(name)
     assert servelearn.size_of(name) == servelearn.PUBLISHED[name]
-    assert {(window.serve, window.test) for window in episode.hidden.windows} == {(54, 24)}
+    assert {window.test for window in episode.hidden.windows} == {24}
     assert [kind.pitch.words for kind in episode.visible.kinds] == [(40, 80)]
     assert len(attributes_of(name)) == attributes
 
@@ -44,13 +48,13 @@ def test_every_profile_has_all_four_kinds_of_taste(name):
 
 
 @each_tier
-def test_the_best_pitch_for_the_last_customer_fails_with_the_next(name):
-    assert max(appeal(new, old.loves + old.likes) for old, new in pairwise(profiles_of(name))) < 0.25
+def test_the_best_pitch_for_one_customer_fails_with_any_other(name):
+    assert max(appeal(new, old.loves + old.likes) for old, new in permutations(every_profile(name), 2)) < 0.34
 
 
 @each_tier
 def test_no_fixed_choice_of_attributes_suits_everyone(name):
-    attributes, profiles = attributes_of(name), profiles_of(name)
+    attributes, profiles = attributes_of(name), every_profile(name)
     choices = (chosen for size in range(len(attributes)) for chosen in combinations(attributes, size + 1))
     assert max(mean(appeal(profile, chosen) for profile in profiles) for chosen in choices) < 0.4
 

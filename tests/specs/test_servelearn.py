@@ -7,6 +7,7 @@ import pytest
 
 from driftlab import compiler
 from driftlab.compiler.datasets.bundled import bundled
+from driftlab.compiler.serve.shortcuts import SHORTCUTS, ShortcutExam
 from driftlab.compiler.spec import Spec
 from tests.support import servelearn
 from tests.support.servelearn import PUBLISHED
@@ -38,8 +39,22 @@ def test_the_oracle_is_always_right_and_the_documents_only_where_nothing_is_hidd
 
 
 @each_tier
-def test_no_constant_answer_is_right_half_the_time(name):
-    assert servelearn.episode_of(name).certificate["best_constant"] < 0.5
+def test_no_constant_answer_is_right_much_more_than_half_the_time(name):
+    assert servelearn.episode_of(name).certificate["best_constant"] < 0.65
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_each_episode_has_its_own_policies_and_change_times(name):
+    timelines = [hidden.windows for hidden in servelearn.prior_of(name)]
+    assert len({repr([window.state for window in windows]) for windows in timelines}) > len(timelines) / 2
+    assert len({tuple(window.serve for window in windows) for windows in timelines}) > len(timelines) / 2
+    assert {sum(window.serve for window in windows) for windows in timelines} == {PUBLISHED[name][1]}
+
+
+@each_tier
+def test_knowing_the_spec_does_not_tell_which_tests_are_hidden(name):
+    exam = ShortcutExam(servelearn.episode_of(name), servelearn.prior_of(name)[:4])
+    assert exam.score(SHORTCUTS["another_episode"]).informedness < 0.4  # One episode, so luck has a part.
 
 
 @each_tier

@@ -6,10 +6,13 @@ from functools import cache
 from msgspec.structs import replace
 
 from driftlab import runtime
+from driftlab.compiler.datasets.bundled import bundled
 from driftlab.compiler.datasets.dataset import imported
+from driftlab.compiler.serve import shortcuts
 from driftlab.compiler.serve.outcome import Referee
 from driftlab.compiler.serve.policy import documented, in_force
 from driftlab.compiler.serve.world import World
+from driftlab.compiler.spec import Spec
 from tests.support.specs import episodes_of
 
 PUBLISHED = {
@@ -41,6 +44,17 @@ def solved(name):
     policies = policies_of(name)
     cases = ((placed, referee.case(placed.task)) for placed in episode.stream())
     return [(placed, case, case.outcome(policies[placed.window])) for placed, case in cases]
+
+
+@cache
+def prior_of(name):
+    """The timelines of other episodes."""
+    return shortcuts.prior_of(_suite().scenario(name).plan, episode_of(name))
+
+
+@cache
+def _suite():
+    return Spec(bundled()["servelearn"])
 
 
 def policies_of(name):

@@ -10,10 +10,16 @@ A *component* is what can decide a task: a rule, a param that a task reads, or a
 target* is one thing that a task can show, such as "a refund, hidden, in which the rule `over_limit` holds,
 next to its threshold".
 
+Tasks that show the truth would also give it away to an agent that never reads a score. So a *decoy* policy is
+shown in the same way, and its hidden tasks make up most of the other class. Each of the two is the other's
+*rival*.
+
 From the outside in:
 
     episode.py              samples the shared rows, then each window's serving tasks and test tasks
-    quotas.py               divides a phase's slots by class and kind, and picks a target for each
+    decoy.py                samples a second timeline, which is never in force
+    quotas.py               divides a phase's slots by class and kind, and between the truth and the decoy
+    coverage.py             picks a target for each slot, for either policy in the same way
     window.py               remembers which targets can be met, and what the serving tasks have taught
     rejection.py            samples candidates until one meets the target, or the budget is spent
     candidates.py           samples one candidate: arguments and rows that meet their `require` lines
@@ -22,7 +28,7 @@ From the outside in:
 
 `targets.py` lists a window's targets, less those that `feasibility.py` rules out by logic alone.
 `constraints.py` has the form of a constraint. `natural.py` takes the place of all this for a timeline that
-asks for no quotas.
+asks for no quotas. `slots.py` and `answers.py` count what a phase has taken.
 
 Three decisions explain most of the code:
 
