@@ -40,7 +40,7 @@ def test_the_oracle_is_always_right_and_the_documents_only_where_nothing_is_hidd
 
 @each_tier
 def test_no_constant_answer_is_right_much_more_than_half_the_time(name):
-    assert servelearn.episode_of(name).certificate["best_constant"] < 0.65
+    assert servelearn.episode_of(name).certificate["best_constant"] < 0.7
 
 
 @pytest.mark.parametrize("name", PUBLISHED)

@@ -74,7 +74,7 @@ def prior_of(plan: ServePlan, episode: ServeEpisode, *, count: int = 16, seed: i
 class ShortcutExam:
     """Scores shortcuts on an episode's test tasks, but for pitches.
 
-    `prior` has the timelines of other episodes. Without any, a shortcut that needs them follows the documents.
+    `prior` has other episodes' timelines. Without any, a shortcut that needs them follows the documents.
     """
 
     def __init__(self, episode: ServeEpisode, prior: Sequence[Hidden] = ()) -> None:
