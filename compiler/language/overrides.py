@@ -13,7 +13,7 @@ from dataclasses import replace
 from ..errors import closest, suggest
 from .diagnostics import SourceFile, Span, SpecError, spec_error
 from .parser import parse
-from .syntax import Attribute, Declaration, Expr, Member, Name, Set, Statement
+from .syntax import Attribute, Call, Declaration, Expr, Member, Name, Set, Statement
 
 _OPTIONAL_BLOCKS = ("feedback", "certificate")
 """A path may lead into these even if the scenario does not write them."""
@@ -32,7 +32,11 @@ def parse_override(text: str) -> Set:
     if len(statements) != 1 or not isinstance(statements[0], Set):
         span = Span(file, len("set "), len(file.text))
         raise spec_error("syntax", span, "this is not one path with one value", _HOW)
-    return statements[0]
+    line = statements[0]
+    if isinstance(line.value, Call) and line.value.function.id == "file":
+        hint = f"Write `{file.text}` in a scenario that extends this one."
+        raise spec_error("misplaced", line.value.span, "`--set` cannot name a file", hint)
+    return line
 
 
 def overridden(scenario: Declaration, line: Set) -> Declaration:

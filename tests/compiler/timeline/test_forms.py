@@ -148,6 +148,7 @@ def test_set_changes_one_attribute_and_the_command_has_the_last_word(tmp_path):
         ("timeline.c.test=5", 14, "Choose from: a"),
         ("timeline.a=5", 5, "timeline.a.serve"),
         ("mosts=5", 5, "most"),
+        ('kit.rows=file("kits.csv")', 14, "extends"),
         ("most", 5, "PATH=VALUE"),
         ("most=1; set most=2", 5, "PATH=VALUE"),
     ],
