@@ -13,7 +13,7 @@ from ..files import read_data
 from . import attributes
 from .diagnostics import Report, Span, spec_error
 from .spec_text import SpecText
-from .syntax import Attribute, Call, Declaration, Expr, File, Statement
+from .syntax import Attribute, Call, Declaration, Expr, File, Member, Set, Statement
 
 MAX_DATA_BYTES = 200_000_000
 
@@ -37,7 +37,9 @@ class DataFiles:
                 statement = self.attach(statement, spec_key, folder)
             match statement:
                 case (
-                    Attribute(name=word, value=Call() as call) | Declaration(kind=word, value=Call() as call)
+                    Attribute(name=word, value=Call() as call)
+                    | Declaration(kind=word, value=Call() as call)
+                    | Set(target=Member(field=word), value=Call() as call)
                 ):
                     if word.id in _TAKE_A_FILE and call.function.id == "file":
                         with self._report.gathering():
