@@ -75,9 +75,7 @@ def _floor_text(runs: Sequence[RunScore], metric: str) -> str:
 def _metric_rows(runs: Sequence[RunScore], brief: bool) -> Iterator[list[Cell]]:
     scorer = scorer_of(runs[0].protocol)
     shown = list(scorer.leading({name for run in runs for name in run.measured()}))
-    if brief:
-        yield ["faults", *(faults_text(run.faults) for run in runs)]
-    else:
+    if not brief:
         shown += dict.fromkeys(name for run in runs for name in run.metrics if name not in scorer.headline)
     for metric in shown:
         floor = _floor_text(runs, metric)
@@ -91,7 +89,9 @@ def _overview(runs: Sequence[RunScore], brief: bool) -> Iterator[list[Cell]]:
     yield [f"{runs[0].coverage.unit} scored", *(f"{r.coverage.scored} of {r.coverage.planned}" for r in runs)]
     if any(run.coverage.errored for run in runs):
         yield ["errored", *(str(run.coverage.errored) for run in runs)]
-    if not brief:
+    if brief:
+        yield ["faults", *(faults_text(run.faults) for run in runs)]
+    else:
         for kind in sorted({kind for run in runs for kind in run.faults}):
             yield [f"faults: {kind}", *(f"{run.faults.get(kind, 0):,}" for run in runs)]
     if any(run.recovered_calls for run in runs):
