@@ -22,12 +22,12 @@ from .evidence import UNKNOWN, CallTerm
 from .features import RuleSpace
 from .hypothesis import BEFORE, BelievedRule, PolicyFit, PolicyHypothesis, SettingEdit
 
-_LOOKBACK = 200
+LOOKBACK = 280
 """How many tasks ago a new rule may be first supposed to have begun."""
 _THRESHOLDS = 7
 _MAX_FEATURES = 24
 _REFINED = 2
-_ONE_TEST, _TWO_TESTS = 0.4, 0.3
+_ONE_TEST, _TWO_TESTS = 0.15, 0.15
 """How often a rule of each size appears, next to how often one setting changes."""
 
 
@@ -48,7 +48,7 @@ def with_new_rule(fit: PolicyFit, space: RuleSpace, seed: int) -> PolicyFit | No
     action = evidence.calls[seed].action
     # The rule must come before the one that now decides the call. Earlier rules keep their calls.
     position = next((at for at, holds in enumerate(fit.holds) if holds[seed]), len(fit.holds))
-    is_open = evidence.on((action,)) & (fitter.call_times > evidence.times[-1] - _LOOKBACK)
+    is_open = evidence.on((action,)) & (fitter.call_times > evidence.times[-1] - LOOKBACK)
     for holds in fit.holds[:position]:
         is_open = is_open & ~holds
     calls = np.flatnonzero(is_open)
@@ -86,9 +86,7 @@ def with_new_rule(fit: PolicyFit, space: RuleSpace, seed: int) -> PolicyFit | No
         chosen = [tests[at] for at in dict.fromkeys((first[pair], second[pair]))]
         rule, hypothesis = _with_inactive_rule(fit.hypothesis, action, chosen, outcome, position)
         if activated := with_next_edit(fit.of(hypothesis), rule.active):
-            for setting in rule.condition.settings.values():
-                activated = with_first_value(activated, setting)
-            fits.append(refined(activated, space, rule.name))
+            fits.append(refined(_refitted(activated, rule), space, rule.name))
     return min(fits, key=lambda each: each.cost, default=None)
 
 
@@ -117,7 +115,19 @@ def refined(fit: PolicyFit, space: RuleSpace, name: str) -> PolicyFit:
         likeliest = max(outcomes, key=prior.__getitem__)
         variant = replace(rule, outcome=likeliest, outcome_cost=-math.log(prior[outcomes].sum()))
         variants.append(fit.of(fit.hypothesis.with_rule(variant, position)))
-    return min(variants, key=lambda each: each.cost)
+    best = min(variants, key=lambda each: each.cost)
+    return _refitted(best, rule) if best.surprises < fit.surprises else best
+
+
+def _refitted(fit: PolicyFit, rule: BelievedRule) -> PolicyFit:
+    """The fit with a rule's first values and its start chosen again, since their costs depend on the rest."""
+    for setting in rule.condition.settings.values():
+        if len(fit.hypothesis.edits[setting.name]) == 1:
+            fit = with_first_value(fit, setting)
+    start = fit.hypothesis.edits[rule.active.name][-1].time
+    if start < fit.fitter.evidence.times[0]:  # the scores that it rests on are forgotten
+        return fit
+    return with_next_edit(fit.of(fit.hypothesis.without_last_edit(rule.active.name)), rule.active) or fit
 
 
 def _alike(accepts: np.ndarray) -> list[list[int]]:

@@ -23,10 +23,12 @@ FLAG_SHARE = 0.3
 _RETURNS = 0.2
 """The share of changes that bring back a value which the setting had before."""
 
+_LEAST_NOISE = 0.0003
+
 _ROUNDNESS = {100: 12.0, 50: 6.0, 10: 3.0, 5: 1.0}
 """What a number weighs, by what its first three digits are a multiple of."""
-_SPREAD = 0.4
-"""How far a limit tends to move, as the logarithm of a ratio."""
+_FAR, _NEAR = 0.4, 0.1
+"""How far a limit tends to move when it is set anew, and when it is adjusted, as logarithms of ratios."""
 _MAX_SETS = 600
 
 
@@ -39,8 +41,10 @@ class Alternatives(NamedTuple):
 
 def surprise(unexplained: int, trials: int) -> float:
     """The cost of one unexplained score, in nats, where there have been so many among so many trials."""
-    rate = min((unexplained + 0.05) / (trials + 40), 0.2)
-    return min(math.log((1 - rate) / rate), 7.0)
+    # A few are the search's own failures. Taking those for noise would make it fail more.
+    noisy = max(unexplained - 1 - 0.012 * trials, 0) * 1.5
+    rate = min(_LEAST_NOISE + noisy / (trials + 40), 0.2)
+    return math.log((1 - rate) / rate)
 
 
 def change_probabilities(times: np.ndarray, after: int) -> np.ndarray:
@@ -58,8 +62,10 @@ def changes_of(setting: PolicySetting, edits: Sequence[SettingEdit], evidence: C
         return Alternatives([not current], np.array([FLAG_SHARE]))
     earlier = [edit.value for edit in edits[:-1] if edit.value != current]
     if setting.kind == "number":
-        values, weights = _numbers(setting, edits[0].value, earlier, evidence)
-        weights = weights * _nearness(values, edits[0].value)
+        values, weights = _numbers(setting, edits[0].value, [current, *earlier], evidence)
+        set_anew = weights * _nearness(values, edits[0].value, _FAR)
+        adjusted = weights * _nearness(values, current, _NEAR)
+        weights = 0.65 * set_anew / set_anew.sum() + 0.35 * adjusted / adjusted.sum()
         returning = np.isin(values, earlier)
     else:
         values, weights = _sets(setting, current, earlier, evidence, is_first=False)
@@ -89,31 +95,34 @@ def round_numbers_near(documented: float, is_whole: bool) -> Alternatives:
     values = np.copysign(values, documented)
     # A quarter of a power of ten, such as 25 or 750, is rounder than its digits make it.
     quarter = 10.0 ** math.floor(math.log10(abs(documented) or 10)) * 2.5
-    weights = weights * _nearness(values, documented) * np.where(values % quarter == 0, 3, 1)
+    weights = weights * _nearness(values, documented, _FAR) * np.where(values % quarter == 0, 3, 1)
     return Alternatives(values, weights / weights.sum())
 
 
-def _nearness(values: np.ndarray, documented: float) -> np.ndarray:
-    if not documented:
+def _nearness(values: np.ndarray, centre: float, spread: float) -> np.ndarray:
+    if not centre:
         return np.ones(len(values))
-    ratios = np.log(np.maximum(np.abs(values / documented), 0.01))
-    return (1 + (ratios / _SPREAD) ** 2) ** -1.5
+    ratios = np.log(np.maximum(np.abs(values / centre), 0.01))
+    return (1 + (ratios / spread) ** 2) ** -1.5
 
 
 def _numbers(
     setting: PolicySetting, scale: float, more: Sequence[float], evidence: CallEvidence
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Numbers on a scale, with weights that favour round ones."""
+    """Numbers on a scale, with weights that favour round ones. They lie thickest near the first of `more`."""
     seen = evidence.column(setting.column) if setting.column else np.zeros(0)
     seen = seen[~np.isnan(seen)]
     size = abs(scale) or float(np.abs(seen).max(initial=0)) / 5 or 1.0
     grid, weights = _round_numbers(float(f"{size:.1g}"), setting.is_whole)
     if scale < 0 or seen.min(initial=0) < 0:
         grid, weights = np.append(grid, -grid), np.append(weights, weights)
-    # A limit that is not round is told from its neighbours only by the values that were seen near it.
-    odd = np.append(np.round(seen[-40:]) if setting.is_whole else seen[-40:], more)
+    # Any number may be a limit, so each gap between the values that were seen near it needs a candidate.
+    nearest = np.unique(seen[np.argsort(np.abs(seen - more[0]), kind="stable")[:40]])
+    odd = np.append((nearest[1:] + nearest[:-1]) / 2, more).round(6)
     values, positions = np.unique(np.append(grid, odd), return_inverse=True)
-    return values, np.bincount(positions, np.append(weights, np.full(len(odd), weights.sum() * 1e-6)))
+    roundness = np.bincount(positions[: len(grid)], weights, minlength=len(values))
+    widths = np.gradient(values) if len(values) > 1 else np.ones(1)
+    return values, roundness + widths / np.maximum(np.abs(values), size / 10)
 
 
 @cache

@@ -17,7 +17,7 @@ from .edits import with_first_value, with_next_edit
 from .evidence import CallEvidence
 from .features import RuleSpace
 from .hypothesis import BEFORE, BelievedRule, PolicyFit, PolicyFitter, PolicyHypothesis, SettingEdit
-from .new_rules import refined, with_new_rule
+from .new_rules import LOOKBACK, refined, with_new_rule
 from .trials import CallOutcome, Trial, possible_outcomes
 
 _SETTLED = 30
@@ -29,7 +29,7 @@ _ROLLBACKS = (40, 110)
 """All guesses of the last so many tasks are also taken back together."""
 _RULE_SEARCHES = 2
 _SEEDS = 3
-_CHEAPEST_RULE = 8.0
+_CHEAPEST_RULE = 10.0
 """Few new rules cost less, so none is looked for where less than this is to be gained."""
 
 
@@ -113,7 +113,7 @@ class PolicySearch:
         retractions += [hypothesis.before(max(now - age, since), names) for age in _ROLLBACKS]
         for rule in hypothesis.rules:
             is_inferred = not rule.is_documented and rule.is_on(actions)
-            if is_inferred and hypothesis.edits[rule.active.name][1].time >= since:
+            if is_inferred and hypothesis.edits[rule.active.name][1].time > now - LOOKBACK:
                 retractions.append(hypothesis.without_rule(rule))
 
         distinct = {tuple(map(len, each.edits.values())): each for each in retractions}
