@@ -23,8 +23,9 @@ from .trials import CallOutcome, Trial, possible_outcomes
 _SETTLED = 30
 """After so many trials, a score that is still unexplained is taken for noise."""
 _RECENT = 150
-"""Guesses that are older than so many tasks are no longer taken back."""
-_TAKEN_BACK = 2
+"""A score that is older than so many tasks no longer starts a search."""
+_TAKEN_BACK = 1
+"""How many of the latest guesses are in doubt, even if the latest score does not speak against them."""
 _ROLLBACKS = (40, 110)
 """All guesses of the last so many tasks are also taken back together."""
 _RULE_SEARCHES = 2
@@ -95,26 +96,31 @@ class PolicySearch:
                 action = next(action for action in actions if action in rule.actions)
                 fit = _cheapest(refined(fit, self._spaces[action], rule.name), fit)
         best = _cheapest(self._with_edits(fit, actions), self._with_rule(fit, actions, fit.cost))
-        retracted = [fit.of(hypothesis) for hypothesis in self._retractions(fit.hypothesis, actions)]
+        retracted = [fit.of(hypothesis) for hypothesis in self._retractions(fit, actions)]
         best = _cheapest(best, *(self._with_edits(each, actions) for each in retracted))
-        # Looking for a rule is slow, so it is tried only where most is to be gained.
-        for each in sorted(retracted, key=lambda each: each.hypothesis.cost)[:_RULE_SEARCHES]:
+        # Looking for a rule is slow, so it is tried mainly where rules were taken back.
+        for each in sorted(retracted, key=lambda each: len(each.hypothesis.rules))[:_RULE_SEARCHES]:
             best = _cheapest(best, self._with_rule(each, actions, best.cost))
         return best
 
-    def _retractions(self, hypothesis: PolicyHypothesis, actions: tuple[str, ...]) -> list[PolicyHypothesis]:
-        """The hypothesis without each of its latest guesses, and as it was at some recent times."""
-        now = self._evidence.times[-1]
-        since = max(now - _RECENT, self._evidence.times[0])
+    def _retractions(self, fit: PolicyFit, actions: tuple[str, ...]) -> list[PolicyHypothesis]:
+        """The hypothesis without each guess that is in doubt, and as it was at some recent times."""
+        hypothesis, now, oldest = fit.hypothesis, self._evidence.times[-1], self._evidence.times[0]
         names = [setting.name for setting in hypothesis.settings_on(actions)]
         last = {name: hypothesis.edits[name][-1].time for name in names}
-        recent = sorted((name for name in names if last[name] >= since), key=lambda name: -last[name])
-        retractions = [hypothesis.before(last[name], [name]) for name in recent[:_TAKEN_BACK]]
-        retractions += [hypothesis.before(max(now - age, since), names) for age in _ROLLBACKS]
-        for rule in hypothesis.rules:
-            is_inferred = not rule.is_documented and rule.is_on(actions)
-            if is_inferred and hypothesis.edits[rule.active.name][1].time > now - LOOKBACK:
+        newest_first = sorted((name for name in names if last[name] >= oldest), key=lambda name: -last[name])
+        retractions = []
+        for age, name in enumerate(newest_first):
+            without = hypothesis.before(last[name], [name])
+            if age < _TAKEN_BACK or not fit.of(without).unexplained[-1]:
+                retractions.append(without)
+        retractions += [hypothesis.before(max(now - age, oldest), names) for age in _ROLLBACKS]
+        inferred = [rule for rule in hypothesis.rules if not rule.is_documented and rule.is_on(actions)]
+        for rule in inferred:
+            if hypothesis.edits[rule.active.name][1].time > now - LOOKBACK:
                 retractions.append(hypothesis.without_rule(rule))
+        if inferred:  # a rule may have replaced a documented one that was wrongly taken to have lapsed
+            retractions.append(hypothesis.before(max(now - LOOKBACK, oldest), names))
 
         distinct = {tuple(map(len, each.edits.values())): each for each in retractions}
         distinct.pop(tuple(map(len, hypothesis.edits.values())), None)
