@@ -166,6 +166,14 @@ class Failed(_Data, frozen=True):
     """It timed out or broke after the request was sent, so it may have cost more than it reported."""
 
 
+class Printed(_Data, frozen=True):
+    """The end of what an agent's program wrote, and its exit status. That is negative if it was stopped."""
+
+    stdout: str
+    stderr: str
+    status: int | None
+
+
 class Errored(_Data, frozen=True):
     """A service failed, a plug-in raised, or driftlab has a bug. The task has no score; resume retries it."""
 
@@ -191,6 +199,7 @@ Data = (
     | Called
     | Searched
     | Failed
+    | Printed
     | Errored
     | Restarted
 )

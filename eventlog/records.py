@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from .encoding import encode
 
-FaultKind = Literal["wrong", "invalid", "cut_off", "refused", "out_of_budget", "overflow"]
+FaultKind = Literal["wrong", "invalid", "cut_off", "refused", "out_of_budget", "overflow", "gave_up"]
 """The agent's own faults. They are scored, and counted by kind."""
 
 
@@ -17,6 +17,11 @@ class Fault(Struct, frozen=True):
 
     kind: FaultKind
     message: str
+
+    @property
+    def is_final(self) -> bool:
+        """Another try is of no use: the conversation would only be longer, or the agent is gone."""
+        return self.kind in ("overflow", "gave_up")
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"
@@ -42,6 +47,10 @@ class Action(Struct, frozen=True, omit_defaults=True):
             return f"no usable call ({self.fault.kind})"
         arguments = (f"{name}={encode(value).decode()}" for name, value in self.arguments.items())
         return f"{self.tool}({', '.join(arguments)})"
+
+
+NOT_ASKED = Action("(not asked)")
+"""Takes the place of the answer to a side question that was not put to the agent. It is no fault."""
 
 
 class Hit(Struct, frozen=True, omit_defaults=True):

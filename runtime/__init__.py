@@ -13,6 +13,7 @@ from .commands.resume import Mismatch, resume
 from .commands.run import run
 from .core.agent import Agent, Turn
 from .core.method import Method, Record
+from .core.task import Task, ToolResult
 from .core.view import Step
 
 __all__ = [
@@ -24,7 +25,9 @@ __all__ = [
     "Record",
     "Reply",
     "Step",
+    "Task",
     "Tool",
+    "ToolResult",
     "Turn",
     "explain",
     "fork",

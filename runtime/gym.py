@@ -20,7 +20,7 @@ from .. import compiler
 from ..compiler.language.spec_text import Overrides
 from ..eventlog.encoding import safe
 from ..eventlog.messages import Message, Reply
-from ..eventlog.records import Action, Fault
+from ..eventlog.records import NOT_ASKED, Action
 from ..eventlog.registry import scorer_of
 from .commands.run import Source
 from .config.options import Options
@@ -30,8 +30,6 @@ from .engine.run_config import RunConfig
 from .engine.run_context import RunContext
 from .engine.services import Services
 from .engine.unlogged import MemorySink, unlogged_runner
-
-_UNANSWERED = Action("", fault=Fault("invalid", "Side questions are not put in training."))
 
 
 class AnyText(gymnasium.Space[str]):
@@ -113,7 +111,7 @@ class DriftEnv(gymnasium.Env[str, str]):
         reply = Reply(Message("assistant", safe(action)))
         self._take(self._prompt.reader.read(reply, self._rollout.observe().tools), reply.message)
         while not self._rollout.done and self._rollout.is_side_question:
-            self._take(_UNANSWERED)
+            self._take(NOT_ASKED)
 
         reward = 0.0
         if self._rollout.done:

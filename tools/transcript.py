@@ -42,6 +42,8 @@ def _entries(log: Log, run: str, recorded: list[Event[events.Data]]) -> Iterator
                 speaker, text = "agent", "\n".join(filter(None, (said, str(action))))
             case events.Called(role, _, request, reply) if request not in behind_actions:
                 speaker, text = f"{role} model", message_text(log.load(reply, Message))
+            case events.Printed(stdout, stderr):
+                speaker, text = "program", "\n".join(filter(None, (stdout.strip(), stderr.strip())))
             case events.Judged(judgement):
                 speaker, text = "judgement", str(judgement)
             case events.Failed(error=text) | events.Errored(message=text):

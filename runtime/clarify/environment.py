@@ -98,7 +98,7 @@ class ClarifyEnvironment(Environment[ClarifyState]):
         return Fault("invalid", f"Bad arguments for {action.tool}. {problem}") if problem else None
 
     def _reject(self, state: ClarifyState, fault: Fault) -> Next:
-        if fault.kind != "overflow":  # another try would only be longer
+        if not fault.is_final:
             if state.retry < RETRIES:
                 return self._time_step(replace(state, retry=state.retry + 1), fault=fault)
             if self._can_lose_round and state.round < self._rules.rounds:

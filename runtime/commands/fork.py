@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -35,6 +36,9 @@ def fork(
     episode: str | Sequence[str] = (),
     agent: AgentName | Sequence[AgentName] = (),
     model: PathName | Sequence[PathName] = (),
+    agent_command: str | Sequence[str] | None = None,
+    agent_timeout: float | None = None,
+    extra_model: PathName | Sequence[PathName] = (),
     method: MethodName | None = None,
     prompts: PathName | None = None,
     seed: int | None = None,
@@ -59,6 +63,9 @@ def fork(
         episode: Fork only these episodes, by id or by position from 0.
         agent: Another agent, named as for `run`.
         model: Another model's profile.
+        agent_command: A program as the agent.
+        agent_timeout: After how many seconds without a call an agent that owns its loop is stopped.
+        extra_model: Other profiles for the recording endpoint's further models.
         method: Another learning method.
         prompts: A folder of templates that override the parent's.
         seed: Another seed for `turn.rng`.
@@ -73,7 +80,8 @@ def fork(
     for option in Options.gather(fixed).model_fields_set:
         raise InputError(f"`{option}` cannot change in a fork, since the inherited part depends on it.")
     who = {"agent": agent, "model": model, "method": method, "prompts": prompts, "seed": seed}
-    services = {"judge": judge, "responder": responder}
+    who |= {"agent_command": agent_command, "agent_timeout": agent_timeout}
+    services = {"extra_model": extra_model, "judge": judge, "responder": responder}
     limits = {"concurrency": concurrency, "max_cost": max_cost, "cluster": cluster}
     options = Options.gather({**who, **services, **limits})
     monitor = monitor or Monitor()
@@ -162,7 +170,7 @@ def _before(
     for task in plan.data.tasks:
         recorded = tasks.get(task, [])
         is_finished = any(isinstance(event.data, events.Judged) for event in recorded)
-        turns = (event.place for event in recorded if not isinstance(event.data, events.Called))
+        turns = (event.place for event in recorded if _is_turn(event))
         if not is_finished and all(map(is_before, turns)):
             first_turn = protocol.environment(episode, task, config.settings).start().place
             if is_before(first_turn):
@@ -170,4 +178,12 @@ def _before(
                     f"`{plan.run}` has not got that far in {episode.id}: {task} is unfinished. Resume it "
                     "first, fork earlier, or choose other episodes with --episode."
                 )
-        yield from (event for event in recorded if is_before(event.place))
+        # An agent that owns its loop makes all its calls at one place, so for those the order in time counts.
+        later_turns = [each.id for each in recorded if _is_turn(each) and not is_before(each.place)]
+        for event in recorded:
+            if is_before(event.place) and event.id < min(later_turns, default=math.inf):
+                yield event
+
+
+def _is_turn(event: Event[Data]) -> bool:
+    return not isinstance(event.data, events.Called)

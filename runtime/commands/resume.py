@@ -55,6 +55,8 @@ def resume(
     agent: AgentName | Sequence[AgentName] = (),
     method: MethodName | None = None,
     model: PathName | Sequence[PathName] = (),
+    extra_model: PathName | Sequence[PathName] = (),
+    agent_timeout: float | None = None,
     judge: PathName | None = None,
     responder: PathName | None = None,
     concurrency: int | None = None,
@@ -72,6 +74,8 @@ def resume(
         agent: Where the same plug-in is now. A class must be passed again in each new process.
         method: The same for the learning method.
         model: A profile that says anew how the same model is reached: its endpoint, key and limits.
+        extra_model: The same for extra models, which are matched by their files' names.
+        agent_timeout: After how many seconds without a call an agent that owns its loop is stopped.
         judge: The same for the judge.
         responder: The same for the responder.
         concurrency: How many tasks each run has in play at once.
@@ -85,8 +89,13 @@ def resume(
         InputError: An option cannot be used, or a plug-in cannot be found.
         LogError: The log cannot be written.
     """
-    profiles = {"model": model, "judge": judge, "responder": responder}
-    limits = {"concurrency": concurrency, "max_cost": max_cost, "cluster": cluster}
+    profiles = {"model": model, "extra_model": extra_model, "judge": judge, "responder": responder}
+    limits = {
+        "agent_timeout": agent_timeout,
+        "concurrency": concurrency,
+        "max_cost": max_cost,
+        "cluster": cluster,
+    }
     options = Options.gather({"agent": agent, "method": method, **profiles, **limits, **protocol_options})
     monitor = monitor or Monitor()
     with Writer(log) as writer, run_setup.executor_at(options.cluster, monitor) as executor:
@@ -115,7 +124,7 @@ def resume(
 
 def _updated(configs: list[RunConfig], options: Options) -> list[RunConfig]:
     """The logged runs, with each option applied to those that it is meant for."""
-    limits = options.model_dump(include={"concurrency", "max_cost"}, exclude_none=True)
+    limits = options.model_dump(include={"agent_timeout", "concurrency", "max_cost"}, exclude_none=True)
     changes: dict[str, dict[str, Any]] = {
         config.run: limits | _own_options(config, options) for config in configs
     }
@@ -129,6 +138,15 @@ def _updated(configs: list[RunConfig], options: Options) -> list[RunConfig]:
             for config, difference in zip(configs, differences, strict=True):
                 if not difference:
                     changes[config.run][role] = profile
+
+    for path, (name, profile) in zip(options.extra_model, options.extra_models().items(), strict=True):
+        logged = [config.settings.extra_models.get(name) for config in configs]
+        differences = run_setup.profile_differences(logged, profile, "extra model", path)
+        for config, difference in zip(configs, differences, strict=True):
+            if not difference:
+                changes[config.run].setdefault("extra_models", dict(config.settings.extra_models))[name] = (
+                    profile
+                )
 
     for kind, names in {"agent": options.agent, "method": [options.method]}.items():
         for name in filter(None, names):

@@ -42,6 +42,9 @@ def run(
     *,
     agent: AgentName | Sequence[AgentName] = (),
     model: PathName | Sequence[PathName] = (),
+    agent_command: str | Sequence[str] | None = None,
+    agent_timeout: float | None = None,
+    extra_model: PathName | Sequence[PathName] = (),
     method: MethodName | None = None,
     judge: PathName | None = None,
     responder: PathName | None = None,
@@ -69,6 +72,9 @@ def run(
         agent: A registered name, `file.py:Name`, `package.module:Name` or a class. Several make a run each.
         model: The path of a model's profile. Several make a run each. With a plug-in `agent`, it is the
             model that the agent calls.
+        agent_command: A program that is started for each task, and plays it over MCP.
+        agent_timeout: After how many seconds without a call an agent that owns its loop is stopped.
+        extra_model: Profiles of further models that the recording endpoint serves, such as an embedder.
         method: The learning method, named in the same ways as an agent.
         judge: The profile of the model that judges free text.
         responder: The profile of the model that answers the agent's questions.
@@ -95,6 +101,9 @@ def run(
         "log": log,
         "agent": agent,
         "model": model,
+        "agent_command": agent_command,
+        "agent_timeout": agent_timeout,
+        "extra_model": extra_model,
         "method": method,
         "judge": judge,
         "responder": responder,

@@ -63,6 +63,9 @@ class Options(BaseModel):
     name: str | None = None
     agent: Names = ()
     model: Annotated[tuple[FilePath, ...], BeforeValidator(_listed)] = ()
+    agent_command: str | None = None
+    agent_timeout: float | None = Field(default=None, gt=0)
+    extra_model: Annotated[tuple[FilePath, ...], BeforeValidator(_listed)] = ()
     method: str | None = None
     judge: FilePath | None = None
     responder: FilePath | None = None
@@ -106,11 +109,24 @@ class Options(BaseModel):
         for role in _OPTIONAL_ROLES:
             if getattr(self, role) is not None and role not in kind.uses:
                 raise InputError(f"--{role} does not apply to the {protocol} protocol.")
-        settings = self.model_dump(include={"method", "seed", "concurrency", "max_cost"}, exclude_unset=True)
+        settings = self.model_dump(
+            include={"method", "agent_timeout", "seed", "concurrency", "max_cost"}, exclude_unset=True
+        )
         for role in ("judge", "responder"):
             if path := getattr(self, role):
                 settings[role] = load_profile(path)
+        if self.extra_model:
+            settings["extra_models"] = self.extra_models()
         return settings | self._checked_own_options(kind, protocol)
+
+    def extra_models(self) -> dict[str, ModelProfile]:
+        """Each is named after its file."""
+        profiles = {Path(path).stem: load_profile(path) for path in self.extra_model}
+        if len(profiles) < len(self.extra_model):
+            raise InputError(
+                "Two extra models would have one name. Give their profiles different file names."
+            )
+        return profiles
 
     def _checked_own_options(self, kind: type[Settings], protocol: str) -> dict[str, Any]:
         given = dict(self.own_options)
@@ -140,12 +156,13 @@ class Options(BaseModel):
     def agent_choices(self, protocol: str) -> list[AgentChoice]:
         """Who plays each run: every agent with every model."""
         models = [(Path(path).stem, load_profile(path)) for path in self.model]
-        if not self.agent:
+        agents = [*self.agent, self.agent_command] if self.agent_command else self.agent
+        if not agents:
             return [AgentChoice(label, None, profile) for label, profile in models]
         if not models:
-            return [AgentChoice(plugins.label(agent), agent, None) for agent in self.agent]
+            return [AgentChoice(plugins.label(agent), agent, None) for agent in agents]
         choices = []
-        for agent in self.agent:
+        for agent in agents:
             if registry.find("agent", protocol, agent).is_built_in:
                 raise InputError(f"The agent `{agent}` uses no model. Give --agent or --model, not both.")
             for label, profile in models:
@@ -181,10 +198,12 @@ def _anchored(options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         match name:
             case "log" | "prompts" | "judge" | "responder":
                 anchored[name] = _under(folder, value)
-            case "model":
+            case "model" | "extra_model":
                 anchored[name] = [_under(folder, path) for path in _listed(value)]
             case "agent":
                 anchored[name] = [plugins.reference(agent, folder) for agent in _listed(value)]
+            case "agent_command":
+                anchored[name] = plugins.command_reference(value, folder)
             case "method":
                 anchored[name] = plugins.reference(value, folder)
             case _:

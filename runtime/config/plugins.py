@@ -5,6 +5,7 @@ A *reference* is how a log names a plug-in, so that `resume` and `fork` find it 
     /path/to/file.py:Name    a name in a file
     package.module:Name      a name in a module that Python can import
     python:TOKEN:Name        a class that was handed to the Python API, known to this process only
+    command:PROGRAM ARG ...  a program that plays each task
 """
 
 from __future__ import annotations
@@ -12,8 +13,11 @@ from __future__ import annotations
 import importlib
 import importlib.abc
 import importlib.util
+import os
+import shlex
 import sys
 import uuid
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -23,6 +27,7 @@ from ...eventlog.encoding import digest
 from .plugin_errors import own_traceback
 
 _IN_MEMORY = "python:"
+_COMMAND = "command:"
 
 _classes: dict[str, type] = {}
 """The classes that were handed to the Python API, by reference."""
@@ -41,7 +46,7 @@ def reference(plugin: object, folder: Path = Path()) -> str:
     """The reference to a plug-in that a user gave. A file is found from `folder`. A registered name stays."""
     if not isinstance(plugin, str):
         return _class_reference(plugin)
-    if not is_reference(plugin) or is_in_memory(plugin):
+    if not is_reference(plugin) or is_in_memory(plugin) or command_of(plugin):
         return plugin
     where, _, name = plugin.rpartition(":")
     if name.isidentifier() and where.endswith(".py"):
@@ -49,6 +54,26 @@ def reference(plugin: object, folder: Path = Path()) -> str:
     if name.isidentifier() and all(part.isidentifier() for part in where.split(".")):
         return plugin
     raise InputError(f"`{plugin}` is not a plug-in. Write `my_file.py:Name` or `package.module:Name`.")
+
+
+def command_reference(command: str | Sequence[str], folder: Path = Path()) -> str:
+    """The reference to a program. It starts in an empty folder, so the files it names get full paths."""
+    try:
+        words = shlex.split(command, posix=os.name != "nt") if isinstance(command, str) else list(command)
+    except ValueError as error:
+        raise InputError(f"--agent-command cannot be split into words: {error}.") from None
+    if not words:
+        raise InputError("--agent-command is empty.")
+    anchored = []
+    for word in map(str, words):
+        # A link is not followed: a virtual environment's Python is one.
+        anchored.append(str((folder / word).absolute()) if os.path.isfile(folder / word) else word)
+    return _COMMAND + shlex.join(anchored)
+
+
+def command_of(name: str) -> list[str]:
+    """The program and arguments that a reference names, if it is to a program."""
+    return shlex.split(name.removeprefix(_COMMAND)) if name.startswith(_COMMAND) else []
 
 
 def _class_reference(plugin: object) -> str:
@@ -65,12 +90,17 @@ def _class_reference(plugin: object) -> str:
 
 
 def label(name: str) -> str:
-    """A plug-in's own name, without its file or module."""
+    """A plug-in's own name, without its file or module. A program is named after its script."""
+    if command := command_of(name):
+        scripts = [word for word in command[1:] if Path(word).is_absolute()]
+        return Path([*scripts, command[0]][0]).stem
     return name.rpartition(":")[2]
 
 
 def fingerprint(name: str) -> str:
     """What tells one version of a referenced plug-in from another."""
+    if command_of(name):
+        return name
     if is_in_memory(name):
         load(name)  # refuses one that belongs to another process
         return name
@@ -97,6 +127,8 @@ def describe(name: str) -> str:
 
 
 def _find(name: str) -> Any:
+    if command_of(name):
+        raise InputError(f"`{name}` is a program, and only an agent can be one.")
     if is_in_memory(name):
         if name not in _classes:
             raise InputError(

@@ -18,7 +18,7 @@ from . import plugins
 
 Kind = Literal["agent", "method"]
 
-_INTERFACES: dict[Kind, tuple[str, ...]] = {"agent": ("act",), "method": ("update", "context")}
+_INTERFACES: dict[Kind, tuple[str, ...]] = {"agent": (), "method": ("update", "context")}
 
 
 @dataclass(frozen=True)

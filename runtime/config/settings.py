@@ -18,6 +18,11 @@ DEFAULT_CONCURRENCY = 16
 REVISION = 2
 """The revision of the rules of play that new runs get. Raise it once in each release that changes them."""
 
+DEFAULT_AGENT_TIMEOUT = 600.0
+
+EXTRA_ROLE = "extra:"
+"""With its name after this, an extra model has a role of its own."""
+
 MODEL_SETTINGS = ("model", "judge", "responder")
 """The settings that hold a model's profile."""
 
@@ -43,6 +48,10 @@ class Settings(BaseModel):
     method: str | None = None
     judge: ModelProfile | None = None
     responder: ModelProfile | None = None
+    extra_models: dict[str, ModelProfile] = {}
+    """Further models that a plug-in or a program can reach through the recording endpoint, by name."""
+    agent_timeout: float = DEFAULT_AGENT_TIMEOUT
+    """The seconds without any call after which an agent that owns its loop is taken to hang."""
     seed: int = 0
     concurrency: int | None = None
     max_cost: float | None = None
@@ -74,6 +83,7 @@ class Settings(BaseModel):
     def profiles(self) -> dict[str, ModelProfile]:
         """The model of each role. A learning method writes with the agent's."""
         roles = {"agent": self.model, "method": self.model, "judge": self.judge, "responder": self.responder}
+        roles |= {EXTRA_ROLE + name: profile for name, profile in self.extra_models.items()}
         return {role: profile for role, profile in roles.items() if profile}
 
     @property
@@ -92,7 +102,9 @@ class Settings(BaseModel):
 
     def identity(self) -> dict[str, Any]:
         """What makes the shards of a run alike, whatever the paths, endpoints and limits of each machine."""
-        identity = self.model_dump(mode="json", exclude={"concurrency", "max_cost", *self.adding_tasks})
+        limits = {"concurrency", "max_cost", "agent_timeout"}
+        identity = self.model_dump(mode="json", exclude=limits | self.adding_tasks)
+        identity["extra_models"] = {name: each.identity() for name, each in self.extra_models.items()}
         for name in MODEL_SETTINGS:
             if profile := getattr(self, name):
                 identity[name] = profile.model_dump(mode="json", exclude=set(OPERATIONAL))

@@ -11,24 +11,40 @@ from typing import Any
 from ...eventlog.messages import Message, Reply, Request, Tool
 from ...eventlog.records import Action
 from ..errors import PluginError
-from .calls import Caller, as_messages
+from .calls import Caller, Endpoint, as_messages
 from .prompt_builder import PromptBuilder
+from .task import Task
 from .view import BriefingT, ObservationT, View
 
 
-class Agent(ABC):
-    """One is built for each task, with no arguments, and asked to `act` on each turn.
+class Agent(ABC):  # noqa: B024 (either of two methods will do)
+    """One is built for each task. It defines either `act`, which is called on each turn, or `solve`.
 
     To resume, driftlab builds it again and repeats its turns with the model's recorded replies. So it should
-    take all randomness from `turn.rng`, and call models only through the turn.
+    take all randomness from `turn.rng`, and call models only through the turn or its `endpoint`.
     """
 
     request_as_data: bool = False
     """Set it to get `turn.request` in serve. The run's scores then carry a note that says so."""
 
-    @abstractmethod
     def act(self, turn: Turn) -> Action | Awaitable[Action]:
         """The next tool call. It may be `async def`."""
+        raise NotImplementedError
+
+    async def solve(self, task: Task) -> None:
+        """Play the whole task in a loop of your own, with `await task.call(name, arguments)`."""
+        raise NotImplementedError
+
+
+def defines(agent: object, method: str) -> bool:
+    """Whether an agent or its class has a method of its own by this name."""
+    found = getattr(agent, method, None)
+    return found is not None and getattr(found, "__func__", found) is not getattr(Agent, method, None)
+
+
+def owns_loop(agent: object) -> bool:
+    """Whether it plays by `solve`. One that can `act` does that, whatever else it has."""
+    return defines(agent, "solve") and not defines(agent, "act")
 
 
 class Baseline(Agent):
@@ -63,6 +79,11 @@ class Turn(View[BriefingT, ObservationT]):
     def rng(self) -> random.Random:
         """Randomness that depends only on the run's seed, the episode, the repeat and the place."""
         return random.Random(self._seed)
+
+    @property
+    def endpoint(self) -> Endpoint:
+        """Where your own model client should send its calls. It stays the same throughout the task."""
+        return self._caller.endpoint
 
     def messages(self) -> list[Message]:
         """The conversation that the built-in model agent would send now."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from ...eventlog.messages import Message, Reply, Request
@@ -17,6 +18,15 @@ class Unreadable(Exception):
     """A judge's or responder's reply is not in the form that was asked for. The message says how."""
 
 
+@dataclass(frozen=True)
+class Endpoint:
+    """The address and key of the recording endpoint, for any OpenAI or Anthropic client."""
+
+    base_url: str
+    api_key: str
+    """A token of this task's own. It is not the provider's key."""
+
+
 class SearchEngine(Protocol):
     name: str
 
@@ -27,6 +37,11 @@ class SearchEngine(Protocol):
 
 class Caller(Protocol):
     """Makes the calls of one place in one task. Each is logged before it returns, and never made twice."""
+
+    @property
+    def endpoint(self) -> Endpoint:
+        """Where a plug-in's own model client reaches this caller."""
+        ...
 
     async def chat(self, role: str, request: Request) -> Reply:
         """The first complete reply of the model that plays `role`."""

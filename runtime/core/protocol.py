@@ -75,6 +75,9 @@ class ProtocolRuntime(ABC, Generic[E, S]):
     prompt_folder: ClassVar[Path | None] = None
     """Where its templates are, if not among the bundled ones."""
 
+    solver_note: ClassVar[str] = ""
+    """What a reader of the scores must be told if the agent owns its loop."""
+
     def check(self, settings: S) -> None:
         """Raise `InputError` if no episode could be played under these settings."""
 

@@ -32,11 +32,13 @@ from ...eventlog.messages import Message, Reply, Request, Tokens
 from ...eventlog.records import Action
 from ...eventlog.store.request_delta import Addressed
 from ..config.model_profile import ModelProfile
-from ..core.calls import SearchEngine, Unreadable
+from ..core import plugin_thread
+from ..core.calls import Endpoint, SearchEngine, Unreadable
 from ..core.tool_calls import as_logged
-from ..errors import CaughtUp, Diverged, Paused, ServiceError
+from ..errors import CaughtUp, Diverged, Paused, PluginError, ServiceError
 from ..models.rate_limit import Watcher
 from .budget import PlannedCall
+from .external.forwarding import Forwarder
 from .recorder import CallOrder, Exchange, Recorder
 from .run_state import RunState
 
@@ -52,7 +54,11 @@ class Model(Protocol):
 
 
 class Gateway:
-    """The `Caller` at one place of one task. `recorded_only` is for a turn that is already over."""
+    """The `Caller` at one place of one task.
+
+    `recorded_only` is for a turn that is already over. While the gateway is `supervised`, it also gets the
+    calls of the `forwarder`, and can be called from the plug-ins' thread.
+    """
 
     def __init__(
         self,
@@ -63,6 +69,7 @@ class Gateway:
         place: str,
         *,
         recorded_only: bool = False,
+        forwarder: Forwarder | None = None,
     ) -> None:
         self._recorder = recorder
         self._models = models
@@ -70,6 +77,9 @@ class Gateway:
         self._task = task
         self._place = place
         self._recorded_only = recorded_only
+        self._forwarder = forwarder
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self.calls_begun = 0
         self._counts: Counter[str] = Counter()
         self._orders: dict[object, CallOrder] = {}
         self._has_matched = False
@@ -88,6 +98,9 @@ class Gateway:
         get a score for playing on, and one that passed it on is not to blame for it.
         """
         self._supervised_task = asyncio.current_task()
+        self._loop = asyncio.get_running_loop()
+        if self._forwarder:
+            self._forwarder.target = self
         calls = self._in_flight = set[asyncio.Task[Exchange]]()
         try:
             yield
@@ -95,21 +108,43 @@ class Gateway:
             if self._failure is None:
                 raise
         finally:
+            if self._forwarder:
+                self._forwarder.target = None
             try:
                 while calls:
                     await asyncio.wait(calls)
             finally:
                 for call in calls:  # the user has given them up
                     call.cancel()
+        self.raise_if_failed()
+
+    def fail(self, failure: BaseException) -> None:
+        """Have the supervised block end with this, whatever its code makes of it."""
+        self._failure = failure
+
+    def raise_if_failed(self) -> None:
         if self._failure:
             raise self._failure
 
-    def _is_concurrent(self) -> bool:
-        return self._supervised_task is not None and self._supervised_task is not asyncio.current_task()
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._in_flight)
 
-    def _next_order(self) -> CallOrder:
-        """Coroutines are numbered by their first calls."""
+    @property
+    def endpoint(self) -> Endpoint:
+        if self._forwarder is None:
+            raise PluginError("there is no endpoint here")
+        return self._forwarder.endpoint
+
+    def _concurrent_coroutine(self) -> object | None:
+        """The coroutine that is calling, if it is one that the supervised code started."""
         current = asyncio.current_task()
+        if self._supervised_task in (None, current) or plugin_thread.is_entry_task():
+            return None
+        return current
+
+    def _next_order(self, current: object) -> CallOrder:
+        """Coroutines are numbered by their first calls."""
         coroutine, calls = self._orders.get(current, (len(self._orders) + 1, 0))
         self._orders[current] = (coroutine, calls + 1)
         return self._orders[current]
@@ -126,8 +161,8 @@ class Gateway:
         return self._recorder.concurrent_place(self._task, f"{self._place}/{role}/", order) or place
 
     def _next_place(self, role: str, request_hash: str = "") -> str:
-        """Concurrent calls come in no fixed order, so only those that ask the same are counted."""
-        series = f"{role}/{request_hash[:8]}" if self._is_concurrent() else role
+        """Concurrent calls come in no fixed order, so they give a hash, and only equal ones are counted."""
+        series = f"{role}/{request_hash[:8]}" if request_hash else role
         self._counts[series] += 1
         number = self._counts[series]
         if series == "agent" and number == 1:
@@ -145,20 +180,35 @@ class Gateway:
         self._decisions.append((action, exchange))
         return action
 
+    async def forward(self, role: str, request: Request) -> Reply:
+        """The reply to a call that came over HTTP. The log answers it only if it is the very same."""
+        return (await self._begin(role, request, is_concurrent=True, coroutine=None)).reply
+
     def acted(self, action: Action) -> Acted:
         """The event for an action. It names the call that the action was read from, if there is one."""
         logged = as_logged(replace(action, output_tokens=self._output_tokens))
+        self._output_tokens = 0
         for decided, exchange in self._decisions:
             if decided is action:
                 return Acted(logged, exchange.request_hash, exchange.reply_hash)
         return Acted(logged)
 
     async def _exchange(self, role: str, request: Request) -> Exchange:
+        coroutine = self._concurrent_coroutine()
+        beginning = self._begin(role, request, is_concurrent=coroutine is not None, coroutine=coroutine)
+        if self._loop is None or self._loop is asyncio.get_running_loop():
+            return await beginning
+        return await plugin_thread.on_loop(self._loop, beginning)
+
+    async def _begin(
+        self, role: str, request: Request, *, is_concurrent: bool, coroutine: object | None
+    ) -> Exchange:
+        self.calls_begun += 1
         addressed = self._recorder.address(self._task, role, request)
-        place = self._next_place(role, addressed.hash)
+        place = self._next_place(role, addressed.hash if is_concurrent else "")
         if self._in_flight is None:
             return await self._counted(role, request, place, addressed, None)
-        order = self._next_order() if self._is_concurrent() else None
+        order = self._next_order(coroutine) if coroutine else None
         call = asyncio.create_task(self._counted(role, request, place, addressed, order))
         self._in_flight.add(call)
         call.add_done_callback(self._in_flight.discard)

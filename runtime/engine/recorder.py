@@ -121,6 +121,13 @@ class Recorder:
         elif problem := difference(recorded.data, data):
             raise Diverged(f"{place}: {problem}")
 
+    def restart(self, task: str) -> None:
+        """Supersede the turns that this run recorded of a task, if any. Its replies still serve."""
+        recorded = self._recorded[task]
+        if any(event.run == self.run and kind is events.Acted for (_, kind), event in recorded.items()):
+            self.append(task, "", events.Restarted())
+            self._recorded[task] = {key: event for key, event in recorded.items() if event.run != self.run}
+
     def record_memory(self, task: str, place: str, memory: tuple[str, ...]) -> None:
         """Append what a method supplies to a task, unless the log says the same already.
 

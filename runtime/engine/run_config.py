@@ -9,10 +9,10 @@ from ...eventlog.events import Resumed, Started
 from ...eventlog.metrics.run_score import lineage
 from ...eventlog.store.reader import Log, Run
 from ...prompts import Prompts
-from ..config import registry
+from ..config import plugins, registry
 from ..config.model_profile import ModelProfile
 from ..config.settings import Settings
-from ..core.agent import takes_data
+from ..core.agent import owns_loop, takes_data
 from ..core.call_reader import CallReader
 from ..core.prompt_builder import PromptBuilder
 from ..core.protocol import default_templates, protocol_named
@@ -72,13 +72,22 @@ class RunConfig:
 
     def notes(self) -> list[str]:
         """What a reader of the scores must be told about the agent and the method."""
-        return [GIVEN_DATA] if any(takes_data(each.load()) for each in self.components()) else []
+        classes = [each.load() for each in self.components() if not plugins.command_of(each.name)]
+        notes = []
+        if any(map(takes_data, classes)):
+            notes.append(GIVEN_DATA)
+        is_program = not self.rejudging and plugins.command_of(self.settings.agent or "")
+        solver_note = protocol_named(self.protocol).solver_note
+        if solver_note and (is_program or any(map(owns_loop, classes))):
+            notes.append(solver_note)
+        return notes
 
     def fingerprint(self) -> str:
         """A hash that is the same for runs with the same agent, method, model, prompts and seed."""
         if self.rejudging:
             return digest(encode([self.run]))
         components = [component.fingerprint() for component in self.components()]
+        components += [digest(encode(each.identity())) for each in self.settings.extra_models.values()]
         model = self.settings.model and self.settings.model.identity()
         return digest(encode([*components, model, digest(encode(self.templates)), self.settings.seed]))
 

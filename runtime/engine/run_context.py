@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,12 +12,13 @@ import anyio
 
 from ...compiler.errors import InputError
 from ...prompts import Prompts
-from ..config import registry
-from ..config.plugin_errors import users_code
-from ..core.agent import Agent, Baseline, ModelAgent
+from ..config import plugins, registry
+from ..core.agent import Baseline, ModelAgent, defines, owns_loop
 from ..core.environment import Environment
+from ..core.plugin_thread import call_here, call_plugin
 from ..core.protocol import protocol_named
 from .budget import Budget
+from .external.program import Program
 from .run_config import RunConfig
 from .run_state import RunState
 from .services import Services
@@ -27,23 +28,31 @@ from .services import Services
 class AgentFactory:
     """Builds the agent of each task."""
 
-    build: Callable[[Environment[Any]], Agent]
+    build: Callable[[Environment[Any]], Any]
     is_plugin: bool = False
+    owns_loop: bool = False
 
     @classmethod
     def of(cls, config: RunConfig) -> AgentFactory:
         """Raises `InputError` if the run's agent cannot be found or loaded."""
-        if config.settings.agent is None or config.rejudging:
+        name = config.settings.agent
+        if name is None or config.rejudging:
             return cls(lambda _: ModelAgent())
-        component = registry.find("agent", config.protocol, config.settings.agent)
+        if command := plugins.command_of(name):
+            keys = (profile.key_variable() for profile in config.profiles().values())
+            program = Program(command, filter(None, keys))
+            return cls(lambda _: program, owns_loop=True)
+        component = registry.find("agent", config.protocol, name)
         agent = component.load()
+        if not defines(agent, "act") and not defines(agent, "solve"):
+            raise InputError(f"{plugins.describe(name)} must be a class with the method `act` or `solve`.")
         if component.is_built_in and issubclass(agent, Baseline):
             return cls(agent)
-        return cls(lambda _: agent(), is_plugin=not component.is_built_in)
+        return cls(lambda _: agent(), is_plugin=not component.is_built_in, owns_loop=owns_loop(agent))
 
-    def running(self) -> AbstractContextManager[None]:
-        """For a block in which the agent's code runs."""
-        return users_code() if self.is_plugin else nullcontext()
+    async def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Run the agent's code: a plug-in's on the plug-ins' thread, and a built-in one's here."""
+        return await (call_plugin if self.is_plugin else call_here)(function, *arguments)
 
 
 class RunContext:

@@ -15,6 +15,7 @@ from ...eventlog.events import Called, Errored, Event, Failed, Judged, Planned, 
 from ...eventlog.store.reader import Log
 from ...eventlog.store.writer import Writer
 from ..config.plugin_errors import first_cause
+from ..core import plugin_thread
 from .executor import Executor, PlayEpisode
 from .group_commit import Committer
 from .run_context import RunContext
@@ -152,6 +153,7 @@ def supervise(work: Callable[[], Awaitable[None]], states: Sequence[RunState], m
                 continue
             if interrupted:
                 give_up.set()
+                plugin_thread.abandon()
             else:
                 with suppress(Exception):  # the same Ctrl-C may have ended the reader of a pipe
                     monitor.announce(_STOPPING)

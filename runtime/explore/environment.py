@@ -20,7 +20,7 @@ from ...compiler.timeline.feedback import PERFECT
 from ...eventlog.explore import records
 from ...eventlog.explore.records import ExploreBriefing, ExploreJudgement, ExploreObservation, Phase
 from ...eventlog.messages import Tool
-from ...eventlog.records import Action, Fault, FaultKind
+from ...eventlog.records import NOT_ASKED, Action, Fault, FaultKind
 from ..core.environment import Environment, TimeStep
 from ..core.tool_calls import fault_of
 from . import tools
@@ -68,6 +68,8 @@ class ExploreEnvironment(Environment[ExploreState]):
         return self._begin_batch(ExploreState())
 
     def step(self, state: ExploreState, action: Action, answer: Any = None) -> Next:
+        if state.phase == "assess" and action == NOT_ASKED:
+            return self._assess(state, None)
         fault = self._wrong_phase(state, action) or fault_of(action, self._tools(state))
         if fault is None:
             try:
@@ -78,7 +80,7 @@ class ExploreEnvironment(Environment[ExploreState]):
         if refused_probes and self._revision >= 2:
             fault = self._probe_faults(state, action)
         state = replace(state, faults=(*state.faults, fault.kind))
-        if not state.repaired and fault.kind != "overflow":  # a repair would only be longer
+        if not state.repaired and not fault.is_final:
             return self._time_step(replace(state, turn=state.turn + 1, repaired=True), fault=fault)
         if state.phase == "probe":
             return self._begin_acting(state, fault=fault)

@@ -18,6 +18,10 @@ from .settings import ExploreSettings
 
 class ExploreRuntime(ProtocolRuntime[ExploreEpisode, ExploreSettings]):
     settings_type = ExploreSettings
+    solver_note = (
+        "its agent owns its loop, so the side questions were left out and there is no factor or change "
+        "recognition. It may also have kept the cases of finished batches, which a model loses."
+    )
 
     def tasks(self, episode: ExploreEpisode, settings: ExploreSettings) -> list[str]:
         known = [branch.name for branch in episode.hidden.branches]

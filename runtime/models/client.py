@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import httpx
@@ -13,6 +14,7 @@ from ...eventlog.encoding import encode, safe
 from ...eventlog.messages import Finish, Message, Reply, Request, Tokens, ToolCall
 from ..config.env_vars import required_variable
 from ..config.model_profile import ModelProfile
+from . import passthrough
 from .http import Failure, Response, Service
 from .providers.anthropic import AnthropicMessages
 from .providers.base import (
@@ -95,19 +97,45 @@ class ModelClient:
         if truncation and truncation.cannot_fit(messages):
             return Reply(Message("assistant"), "overflow", Tokens(), self._cost(Tokens(), None))
         body = encode(self._settings | self._wire.conversation(messages, request.tools))
-        reply = await self._service.call(self._url, body, self._read, watcher)
+        reply = await self._service.call(self._url, body, partial(self._read, self._wire), watcher)
         if truncation and truncation.was_cut(messages, request.tools, reply.tokens):
             return replace(reply, message=Message("assistant"), finish="overflow")
         return reply
 
-    def _read(self, response: Response) -> Reply:
+    async def _forward(self, route: str, request: Request, watcher: Watcher) -> Reply:
+        """Pass on a call that an agent's own client wrote. The reply's message keeps the whole response."""
+        wire = _WIRES[passthrough.ROUTES[route].api](self.profile)
+        body = passthrough.with_profile(route, passthrough.body_of(request), _settings(self.profile, wire))
+
+        def read(response: Response) -> Reply:
+            reply = self._read_embeddings(response) if route == passthrough.EMBEDDINGS else None
+            reply = reply or self._read(wire, response)  # which raises for embeddings that did not come
+            text = self._service.redactor.reply(response.body.decode(errors="replace"))
+            raw = passthrough.RawReply(response.status, text)
+            return replace(reply, message=passthrough.with_response(reply.message, route, raw))
+
+        url = self._url.copy_with(path=self._url.path.removesuffix(self._wire.route) + route)
+        return await self._service.call(url, encode(body), read, watcher)
+
+    def _read_embeddings(self, response: Response) -> Reply | None:
+        try:
+            body = decode(response.body)
+            vectors = len(body["data"])
+        except _UNREADABLE:
+            return None
+        read = figure(body.get("usage"), "prompt_tokens") or figure(body.get("usage"), "total_tokens")
+        tokens = Tokens(int(read)) if read else None
+        message = Message("assistant", f"embeddings: {vectors}")
+        return Reply(message, tokens=tokens, cost=self._cost(tokens, body.get("usage")))
+
+    def _read(self, wire: Wire, response: Response) -> Reply:
         body: Json = {}
         try:
-            outcome = self._outcome(response, body)
+            outcome = self._outcome(wire, response, body)
         except Incomplete as error:
             outcome = Failure(str(error), unfinished=True)
         except GaveUp as error:
-            outcome = interpret(error.args[0], response, self._wire.tokens(body.get("usage")))
+            outcome = interpret(error.args[0], response, wire.tokens(body.get("usage")))
         except _UNREADABLE:
             text = response.body.decode("utf-8", "replace")
             outcome = Failure(
@@ -115,7 +143,7 @@ class ModelClient:
                 unfinished=response.status < 300,
             )
         usage = body.get("usage")
-        tokens = outcome.tokens or self._wire.tokens(usage)
+        tokens = outcome.tokens or wire.tokens(usage)
         cost = self._cost(tokens, usage)
         if isinstance(outcome, Failure):
             # An error in a stream can come after any amount of output.
@@ -134,12 +162,12 @@ class ModelClient:
             return not all(only_json_object(call.arguments) for call in message.calls)
         return not message.text.strip()
 
-    def _outcome(self, response: Response, body: Json) -> Reply | Failure:
+    def _outcome(self, wire: Wire, response: Response, body: Json) -> Reply | Failure:
         """The reply or the failure in a response. Whatever could be read of it is left in `body`."""
         if response.status >= 300:
             body.update(_error_body(response.body))
         elif is_event_stream(response.body):
-            self._wire.assemble(events(response.body), body)
+            wire.assemble(events(response.body), body)
         else:
             body.update(_unwrapped(decode(response.body)))
         if response.status >= 300 or body.get("error") or body.get("object") == "error":
@@ -147,10 +175,10 @@ class ModelClient:
             # A bare word under `error` often has its explanation beside it.
             if error is None or (isinstance(error, str) and "message" in body):
                 error = body
-            return interpret(error, response, self._wire.tokens(body.get("usage")))
-        reply = self._wire.reply(body)
+            return interpret(error, response, wire.tokens(body.get("usage")))
+        reply = wire.reply(body)
         is_empty = reply == Reply(Message("assistant"))
-        if is_empty and self._wire.tokens(body.get("usage")) is None:
+        if is_empty and wire.tokens(body.get("usage")) is None:
             # Gateways answer so when their upstream fails. A model's own silence comes with a token count.
             return Failure(
                 f"the reply is empty, and counts no tokens: {response.body.decode(errors='replace')}"

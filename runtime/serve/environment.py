@@ -76,7 +76,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
 
     def _report_fault(self, state: ServeState, invalid: Invalid) -> Next:
         fault = invalid.fault
-        if fault.kind == "overflow":  # another turn would only be longer
+        if fault.is_final:
             return self._abandon(state, fault.kind)
         return self._next_turn(
             replace(state, faults=(*state.faults, fault.kind)), ServeObservation(fault=fault)

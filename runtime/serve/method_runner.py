@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import copy
-import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -15,10 +13,10 @@ from ...compiler.serve.describe import describe
 from ...compiler.serve.episode import ServeEpisode
 from ...eventlog.encoding import safe
 from ..config import plugins
-from ..config.plugin_errors import users_code
 from ..core.agent import takes_data
 from ..core.calls import Caller
 from ..core.method import Record, current_caller
+from ..core.plugin_thread import call_here, call_plugin
 from ..core.protocol import Playthrough
 from ..core.view import TaskResult
 from ..errors import PluginError
@@ -37,7 +35,7 @@ def check_method(settings: ServeSettings) -> None:
     component = settings.find_method()
     method = component.load()
     if not component.is_built_in:
-        if problem := _block_problem(method):
+        if problem := _block_problem(getattr(method, "block", 1)):
             raise InputError(f"{plugins.describe(component.name)}: {problem}.")
     elif issubclass(method, BuiltIn) and method.needs_model and settings.model is None:
         raise InputError(
@@ -102,33 +100,27 @@ class Learner(Memory):
         super().__init__(stream)
         self._method_type = method_type
         self._is_plugin = is_plugin
-        self._running = users_code if is_plugin else nullcontext
+        self._call = call_plugin if is_plugin else call_here
         self._label = plugins.label(stream.settings.method or "")
         self._method: Any = None
         self._state: Any = None
 
     async def start(self, task: str) -> bool:
         async def build() -> bool:
-            with self._running():
-                arguments = () if self._is_plugin else (self._stream.prompts,)
-                self._method = self._method_type(*arguments)
-                self.block = getattr(self._method, "block", 1)
-                if problem := _block_problem(self._method):
-                    raise PluginError(problem)
-                if hasattr(self._method, "start"):
-                    self._state = await _awaited(self._method.start())
+            arguments = () if self._is_plugin else (self._stream.prompts,)
+            self._method = await self._call(self._method_type, *arguments)
+            self.block = await self._call(getattr, self._method, "block", 1)
+            if problem := _block_problem(self.block):
+                raise PluginError(problem)
+            if hasattr(self._method, "start"):
+                self._state = await self._call(self._method.start)
             return True
 
         return bool(await self._attempt(task, "start", build))
 
     async def recall(self, task: str) -> Sequence[str] | None:
         async def context() -> Sequence[str]:
-            method, state = self._for_reading()
-            briefing = brief(self._episode, task)
-            with self._running():
-                given = await _awaited(method.context(state, briefing))
-                is_several = isinstance(given, Iterable) and not isinstance(given, str)
-                texts = list(given) if is_several else [given]
+            texts = await self._call(self._context, brief(self._episode, task))
             for text in texts:
                 if not isinstance(text, str):
                     raise PluginError(f"{self._label}.context must give strings, not {text!r:.80}")
@@ -139,8 +131,7 @@ class Learner(Memory):
     async def learn(self, results: Mapping[str, TaskResult], after: str) -> bool:
         async def update() -> bool:
             records = tuple(self._record(task, result) for task, result in results.items())
-            with self._running():
-                state = await _awaited(self._method.update(self._state, records))
+            state = await self._call(self._method.update, self._state, records)
             if state is None and self._state is not None:
                 raise PluginError(f"{self._label}.update must return the new state, and it returned None")
             self._state = state
@@ -158,6 +149,12 @@ class Learner(Memory):
 
         # A fork inherits calls by their place, and those of another method are of no use to it.
         return await self._stream.attempt(task, f"{task}/{step}/{self._label}", connected)
+
+    async def _context(self, briefing: object) -> list[object]:
+        method, state = self._for_reading()
+        given = await call_here(method.context, state, briefing)
+        is_several = isinstance(given, Iterable) and not isinstance(given, str)
+        return list(given) if is_several else [given]
 
     def _for_reading(self) -> tuple[Any, Any]:
         if not self._is_plugin:
@@ -181,12 +178,7 @@ class Learner(Memory):
         return Record(result.briefing, steps, score, text, request)
 
 
-async def _awaited(value: Any) -> Any:
-    return await value if inspect.isawaitable(value) else value
-
-
-def _block_problem(method: Any) -> str:
-    block = getattr(method, "block", 1)
+def _block_problem(block: object) -> str:
     if isinstance(block, property) or (type(block) is int and block > 0):
         return ""
     return f"`block` must be a whole number from 1, not {block!r:.40}"

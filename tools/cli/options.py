@@ -27,6 +27,15 @@ episode = click.option(
 agent = click.option(
     "--agent", multiple=True, metavar="NAME", help="A registered agent, FILE.py:NAME or MODULE:NAME."
 )
+agent_command = click.option(
+    "--agent-command", metavar="CMD", help="A program that plays each task over MCP, as the agent."
+)
+agent_timeout = click.option(
+    "--agent-timeout", type=float, metavar="SECONDS", help="Stop a program or a `solve` that is idle so long."
+)
+extra_model = click.option(
+    "--extra-model", multiple=True, metavar="PROFILE", help="A further model for the recording endpoint."
+)
 model = click.option("--model", multiple=True, metavar="PROFILE", help="A model's YAML profile.")
 method = click.option("--method", metavar="NAME", help="A learning method, FILE.py:NAME or MODULE:NAME.")
 judge = click.option("--judge", metavar="PROFILE", help="The model that judges pitches or grades answers.")

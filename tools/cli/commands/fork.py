@@ -19,7 +19,10 @@ parent = click.option("--run", metavar="RUN", help="The parent run, if the log h
 @click.option("--name", required=True, metavar="NEW", help="The new run's name.")
 @options.episode
 @options.agent
+@options.agent_command
+@options.agent_timeout
 @options.model
+@options.extra_model
 @options.method
 @options.prompts
 @click.option("--change", metavar="TEXT", help="A change of rules from there on, as in 'set limit = 300'.")

@@ -101,7 +101,10 @@ def demo(log: str | None, as_json: bool) -> None:
 @click.argument("source")
 @click.option("--log", metavar="FILE", help="The log to add to.  [default: runs.db]")
 @options.agent
+@options.agent_command
+@options.agent_timeout
 @options.model
+@options.extra_model
 @click.option("--name", metavar="RUN", help="The run's name.  [default: the agent's or the profile's]")
 @click.option("--config", metavar="RUN.yaml", help="A file with any of these options. Flags come first.")
 @click.option("--seed", type=int, metavar="N", help="The seed of episodes and agents.  [default: 0]")
@@ -155,6 +158,8 @@ def run(
 @options.protocol_options
 @click.option("--restart-unfinished", is_flag=True, help="Play unfinished tasks again from their start.")
 @options.model
+@options.extra_model
+@options.agent_timeout
 @options.judge
 @options.responder
 @options.agent

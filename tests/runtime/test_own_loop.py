@@ -1,0 +1,257 @@
+"""Agents that own their loop and their model client: `solve`, `--agent-command` and the endpoint."""
+
+import asyncio
+import json
+import sys
+import textwrap
+import time
+
+import anthropic
+import httpx
+import openai
+import pytest
+
+from driftlab import runtime
+from driftlab.eventlog import Log, events
+from tests.support import clarify, explore, serve
+from tests.support.server import Call, ModelServer, Raw
+from tests.support.specs import write_spec
+
+
+def logged(log, run, kind):
+    with Log(log) as reader:
+        return [event.data for event in reader.events(run, kind)]
+
+
+class ChatLoop(runtime.Agent):
+    """The usual loop around OpenAI's client."""
+
+    async def solve(self, task):
+        self.client = openai.AsyncOpenAI(base_url=task.endpoint.base_url, api_key=task.endpoint.api_key)
+        tools = [
+            {"type": "function", "function": {"name": t.name, "parameters": t.parameters}} for t in task.tools
+        ]
+        messages = [{"role": "user", "content": task.prompt}]
+        while not task.done:
+            reply = await self.client.chat.completions.create(model="any", messages=messages, tools=tools)
+            (call,) = reply.choices[0].message.tool_calls
+            result = await task.call(call.function.name, call.function.arguments)
+            messages.append({"role": "assistant", "tool_calls": [call.model_dump()]})
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": result.text})
+
+    async def close(self):
+        await self.client.close()
+
+
+def weakest_action(seen):
+    if "submit_action_batch" not in seen.last.text:
+        return Call("request_next_batch", {})
+    cases = [line.split()[0] for line in seen.last.text.splitlines() if line.endswith("}") and "heat" in line]
+    choices = [{"context_id": case, "action_id": explore.ACTIONS[0]} for case in cases]
+    return Call("submit_action_batch", {"actions": choices})
+
+
+def test_its_calls_are_logged_and_a_pause_repeats_none(tmp_path):
+    log, spec, allowed = tmp_path / "log.db", explore.pumps(tmp_path), iter(range(5))
+    with ModelServer(
+        lambda seen: Raw(402, "") if next(allowed, None) is None else weakest_action(seen)
+    ) as server:
+        model = server.profile(tmp_path, price={"input": 1, "output": 1})
+        (paused,) = runtime.run(spec, log, agent=ChatLoop, model=model, episodes=1, name="r")
+        assert (paused.coverage.pending, paused.usage.calls) == (1, 5)
+        server.script = weakest_action
+        (score,) = runtime.resume(log)
+        assert (score.status, score.usage.calls) == ("finished", len(server.answered))
+        assert len({json.dumps(seen.body) for seen in server.answered}) == len(server.answered) == 8
+        assert score.usage.cost > 0
+
+        fork = runtime.fork(log, at="b3", name="fork", seed=1)
+    assert fork.metrics["exact_accuracy"].value == score.metrics["exact_accuracy"].value
+    assert [run.difference for run in runtime.replay(log)] == [None, None]
+    assert set(score.faults) <= {"wrong"} | {kind for kind, count in score.faults.items() if not count}
+    assert any("side questions were left out" in note for note in score.notes)
+
+
+def test_calls_made_at_once_are_carried_out_in_order_and_the_agent_is_closed(tmp_path):
+    ends, closed = [], []
+
+    class Eager(runtime.Agent):
+        async def solve(self, task):
+            calls = [
+                task.call("read_docs"),
+                task.call("nonsense"),
+                task.call("finish"),
+                task.call("read_docs"),
+            ]
+            ends.append([result.done for result in await asyncio.gather(*calls)])
+
+        def close(self):
+            closed.append(self)
+
+    runtime.run(serve.loans(tmp_path), tmp_path / "log.db", agent=Eager, concurrency=1)
+    tools = [acted.action.tool for acted in logged(tmp_path / "log.db", "Eager", events.Acted)]
+    assert tools == ["read_docs", "nonsense", "finish"] * len(closed)
+    assert ends == [[False, False, True, True]] * len(closed) != []
+
+
+def test_one_that_stops_early_is_scored_for_that(tmp_path):
+    class Idle:
+        async def solve(self, task):
+            pass
+
+    spec = write_spec(tmp_path, clarify.SPEC, "sheds.drift")
+    (score,) = runtime.run(spec, tmp_path / "log.db", agent=Idle, limit=2)
+    assert (score.coverage.scored, score.faults["gave_up"]) == (2, 2)
+
+
+def ask_in(api, endpoint, stream):
+    """The text of the reply, through the provider's own client."""
+    hello = [{"role": "user", "content": "Hello"}]
+    if api == "anthropic":
+        with anthropic.Anthropic(base_url=endpoint.base_url, api_key=endpoint.api_key) as client:
+            if not stream:
+                return client.messages.create(model="x", max_tokens=9, messages=hello).content[0].text
+            with client.messages.stream(model="x", max_tokens=9, messages=hello) as reply:
+                return "".join(reply.text_stream)
+    with openai.OpenAI(base_url=endpoint.base_url, api_key=endpoint.api_key) as client:
+        if api == "openai-responses":
+            reply = client.responses.create(model="x", input=hello, stream=stream)
+            return list(reply)[-1].response.output_text if stream else reply.output_text
+        reply = client.chat.completions.create(model="x", messages=hello, stream=stream)
+        if stream:
+            return "".join(chunk.choices[0].delta.content or "" for chunk in reply)
+        return reply.choices[0].message.content
+
+
+def one_question(tmp_path, act, **options):
+    agent = type("Asker", (runtime.Agent,), {"act": lambda _, turn: act(turn) or GUESS})
+    spec = write_spec(tmp_path, clarify.SPEC, "sheds.drift")
+    return runtime.run(spec, tmp_path / "log.db", agent=agent, episodes=1, name="r", **options)[0]
+
+
+GUESS = runtime.Action("answer", {"answer": "no idea", "confidence": 0})
+
+
+@pytest.mark.parametrize("api", ["openai-chat", "openai-responses", "anthropic"])
+def test_each_format_passes_through_streamed_or_not_and_is_costed(tmp_path, api):
+    heard = []
+    with ModelServer(lambda seen: "Hi there.") as server:
+        model = server.profile(tmp_path, api=api, price={"input": 1, "output": 1})
+        score = one_question(
+            tmp_path,
+            lambda turn: heard.extend(ask_in(api, turn.endpoint, s) for s in (False, True)),
+            model=model,
+        )
+    assert heard == ["Hi there."] * 2
+    assert (score.usage.calls, score.usage.cost > 0) == (2, True)
+    assert "x" not in {seen.body["model"] for seen in server.requests}
+
+
+def test_embeddings_go_to_an_extra_model_and_a_token_dies_with_its_task(tmp_path):
+    vectors = {"data": [{"index": 0, "embedding": [0.5, 0.25]}], "usage": {"prompt_tokens": 1_000_000}}
+    found = []
+
+    def embed(turn):
+        found.append(turn.endpoint)
+        found.append(post(turn.endpoint, turn.endpoint.api_key).json())
+        found.append(post(turn.endpoint, "guessed").status_code)
+
+    def post(endpoint, key):
+        body, headers = {"model": "embedder", "input": ["a"]}, {"authorization": f"Bearer {key}"}
+        return httpx.post(f"{endpoint.base_url}/embeddings", json=body, headers=headers, trust_env=False)
+
+    with ModelServer(lambda seen: Raw(200, json.dumps(vectors))) as server:
+        extra = server.profile(tmp_path, "embedder", price={"input": 2, "output": 0})
+        score = one_question(tmp_path, embed, extra_model=extra)
+    assert (found[1:], score.usage.cost) == ([vectors, 401], 2)
+    assert post(found[0], found[0].api_key).status_code == 401
+
+
+PROGRAM = """
+    import json, os, subprocess, sys, time, urllib.request
+
+    def mcp(method, **params):
+        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode()
+        headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
+        request = urllib.request.Request(os.environ["DRIFTLAB_MCP_URL"], body, headers)
+        return json.load(urllib.request.urlopen(request))
+
+    prompt = sys.stdin.read()
+    tools = [tool["name"] for tool in mcp("tools/list")["result"]["tools"]]
+    seen = {"files": os.listdir(), "tools": tools, "prompt": prompt, "env": dict(os.environ)}
+    print(json.dumps(seen), flush=True)
+    print(subprocess.Popen(["sleep", "600"]).pid, file=sys.stderr, flush=True)
+    turn = len(os.listdir(sys.argv[1]))
+    open(os.path.join(sys.argv[1], str(turn)), "w").close()
+    if turn == 0:
+        sys.exit("out of luck")
+    if turn == 1:
+        time.sleep(600)
+    mcp("tools/call", name="answer", arguments={"answer": "no idea", "confidence": 0})
+"""
+
+
+def is_running(pid):
+    try:
+        with open(f"/proc/{pid}/stat") as status:  # noqa: PTH123
+            return status.read().split()[2] != "Z"
+    except FileNotFoundError:
+        return False
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it looks for processes in /proc")
+def test_a_program_plays_over_mcp_and_its_crash_or_hang_ends_only_its_task(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("REAL_KEY", "a-real-secret-key")
+    (tmp_path / "turns").mkdir()
+    (tmp_path / "agent.py").write_text(textwrap.dedent(PROGRAM))
+    (tmp_path / "m.yaml").write_text("model: m\nbase_url: http://127.0.0.1:9\napi_key_env: REAL_KEY\n")
+    spec, command = (
+        write_spec(tmp_path, clarify.SPEC, "sheds.drift"),
+        [sys.executable, "-S", "agent.py", tmp_path / "turns"],
+    )
+    (score,) = runtime.run(
+        spec, "log.db", agent_command=command, model="m.yaml", episodes=3, concurrency=1, agent_timeout=4
+    )
+
+    assert (score.name, score.coverage.errored, score.coverage.scored) == ("agent-m", 2, 1)
+    crash, hang = logged("log.db", score.name, events.Errored)
+    assert "out of luck" in crash.message
+    assert "made no call for 4 seconds" in hang.message
+    for printed in logged("log.db", score.name, events.Printed):
+        seen = json.loads(printed.stdout)
+        assert (seen["files"], seen["tools"]) == ([], ["search", "ask", "answer"])
+        assert "Round 1 of" in seen["prompt"]
+        assert "a-real-secret-key" not in printed.stdout
+        assert not is_running(printed.stderr.split()[0])
+
+
+def test_a_plugin_that_blocks_does_not_time_out_the_calls_of_others(tmp_path):
+    class Blocking(runtime.Agent):
+        async def act(self, turn):
+            await turn.chat("Hello")
+            time.sleep(0.75)
+            return GUESS
+
+    delays = iter([0, 0.1, 0.2, 0.3, 0.4])
+    with ModelServer(lambda seen: server.closing.wait(next(delays, 0)) or "Hi.") as server:
+        model = server.profile(tmp_path, timeout_seconds=2)
+        spec = write_spec(tmp_path, clarify.SPEC, "sheds.drift")
+        (score,) = runtime.run(spec, tmp_path / "log.db", agent=Blocking, model=model, episodes=5)
+    assert score.usage.calls == len(server.requests) == 5
+
+
+def test_run_and_resume_give_a_plugin_one_event_loop(tmp_path):
+    loops = []
+
+    def act(turn):
+        loops.append(asyncio.get_running_loop())
+        if not turn.history:
+            return runtime.Action("search", {"query": "shed"})
+        if len(loops) == 2:
+            raise RuntimeError("outage")
+        return GUESS
+
+    one_question(tmp_path, act)
+    (score,) = runtime.resume(tmp_path / "log.db")
+    assert (score.status, len(loops) > 3, len(set(loops))) == ("finished", True, 1)
