@@ -92,6 +92,8 @@ class ModelClient:
 
         Raises `ServiceError` if there is none to be had, and `Paused` if no other call would fare better.
         """
+        if route := passthrough.route_of(request):
+            return await self._forward(route, request, watcher)
         profile, truncation = self.profile, self._truncation
         messages = well_formed(request.messages, profile.api, profile.model, self._wire.call_id)
         if truncation and truncation.cannot_fit(messages):

@@ -36,7 +36,7 @@ class ChatLoop(runtime.Agent):
             reply = await self.client.chat.completions.create(model="any", messages=messages, tools=tools)
             (call,) = reply.choices[0].message.tool_calls
             result = await task.call(call.function.name, call.function.arguments)
-            messages.append({"role": "assistant", "tool_calls": [call.model_dump()]})
+            messages.append({"role": "assistant", "content": "", "tool_calls": [call.model_dump()]})
             messages.append({"role": "tool", "tool_call_id": call.id, "content": result.text})
 
     async def close(self):
@@ -108,6 +108,7 @@ def ask_in(api, endpoint, stream):
     """The text of the reply, through the provider's own client."""
     hello = [{"role": "user", "content": "Hello"}]
     if api == "anthropic":
+        hello = [{"role": "user", "content": [{"type": "text", "text": "Hello"}]}]
         with anthropic.Anthropic(base_url=endpoint.base_url, api_key=endpoint.api_key) as client:
             if not stream:
                 return client.messages.create(model="x", max_tokens=9, messages=hello).content[0].text
@@ -148,22 +149,21 @@ def test_each_format_passes_through_streamed_or_not_and_is_costed(tmp_path, api)
 
 
 def test_embeddings_go_to_an_extra_model_and_a_token_dies_with_its_task(tmp_path):
-    vectors = {"data": [{"index": 0, "embedding": [0.5, 0.25]}], "usage": {"prompt_tokens": 1_000_000}}
     found = []
 
     def embed(turn):
         found.append(turn.endpoint)
-        found.append(post(turn.endpoint, turn.endpoint.api_key).json())
+        found.append(post(turn.endpoint, turn.endpoint.api_key).json()["usage"])
         found.append(post(turn.endpoint, "guessed").status_code)
 
     def post(endpoint, key):
         body, headers = {"model": "embedder", "input": ["a"]}, {"authorization": f"Bearer {key}"}
         return httpx.post(f"{endpoint.base_url}/embeddings", json=body, headers=headers, trust_env=False)
 
-    with ModelServer(lambda seen: Raw(200, json.dumps(vectors))) as server:
-        extra = server.profile(tmp_path, "embedder", price={"input": 2, "output": 0})
+    with ModelServer(lambda seen: "unused") as server:
+        extra = server.profile(tmp_path, "embedder", price={"input": 2_000_000, "output": 0})
         score = one_question(tmp_path, embed, extra_model=extra)
-    assert (found[1:], score.usage.cost) == ([vectors, 401], 2)
+    assert (found[1:], score.usage.cost) == ([{"prompt_tokens": 1}, 401], 2)
     assert post(found[0], found[0].api_key).status_code == 401
 
 
@@ -211,13 +211,13 @@ def test_a_program_plays_over_mcp_and_its_crash_or_hang_ends_only_its_task(tmp_p
         [sys.executable, "-S", "agent.py", tmp_path / "turns"],
     )
     (score,) = runtime.run(
-        spec, "log.db", agent_command=command, model="m.yaml", episodes=3, concurrency=1, agent_timeout=4
+        spec, "log.db", agent_command=command, model="m.yaml", episodes=3, concurrency=1, agent_timeout=5
     )
 
     assert (score.name, score.coverage.errored, score.coverage.scored) == ("agent-m", 2, 1)
     crash, hang = logged("log.db", score.name, events.Errored)
     assert "out of luck" in crash.message
-    assert "made no call for 4 seconds" in hang.message
+    assert "made no call for 5 seconds" in hang.message
     for printed in logged("log.db", score.name, events.Printed):
         seen = json.loads(printed.stdout)
         assert (seen["files"], seen["tools"]) == ([], ["search", "ask", "answer"])

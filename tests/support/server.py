@@ -14,6 +14,7 @@ import re
 import socket
 import sys
 import threading
+import zlib
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -86,6 +87,7 @@ class ModelServer:
     def __init__(self, script, *, faults=0.0, seed=0, latency=0.0):
         self.script, self.faults, self.seed, self.latency = script, faults, seed, latency
         self.requests, self.answered, self.injected = [], [], []
+        self.embedded = []
         self.closing = threading.Event()
         self._tries, self._streak, self._lock = Counter(), Counter(), threading.Lock()
         self._errors = []
@@ -114,6 +116,8 @@ class ModelServer:
         return path
 
     def respond(self, path, headers, data):
+        if path.endswith("/embeddings"):
+            return self._embeddings(json.loads(data))
         api = ROUTES.get(path.partition("?")[0].rpartition("/")[2])
         if api is None:
             return Raw(404, {"error": {"message": "no such route"}})
@@ -133,6 +137,16 @@ class ModelServer:
             return reply
         self.answered.append(seen)
         return Raw(200, _body(reply, seen))
+
+    def _embeddings(self, body):
+        """Counts of hashed words, so that texts which share words are near each other."""
+        self.embedded.append(body)
+        texts = [body["input"]] if isinstance(body["input"], str) else body["input"]
+        data = []
+        for index, text in enumerate(texts):
+            buckets = [zlib.crc32(word.encode()) % 32 for word in text.split()]
+            data.append({"index": index, "embedding": [float(buckets.count(each)) for each in range(32)]})
+        return Raw(200, {"data": data, "usage": {"prompt_tokens": sum(len(text.split()) for text in texts)}})
 
     def _run_script(self, seen):
         try:

@@ -43,17 +43,18 @@ class Program:
             raise InputError("--agent-command needs MCP's SDK. Install it with: pip install 'driftlab[mcp]'")
         if shutil.which(command[0]) is None:
             raise InputError(f"--agent-command: `{command[0]}` is not found, or is not executable.")
+        from .mcp_server import serving  # it is slow to import, so this is done before any task plays
+
+        self._serving = serving
         self._command = command
         keys = {variable(name) for name in key_variables} - {None}
         self._inherited = {name: value for name, value in os.environ.items() if value.strip() not in keys}
 
     async def solve(self, task: Task, log: Callable[[Printed], None]) -> None:
         """Raises `PluginError` if the program fails. However this ends, none of its processes is left."""
-        from .mcp_server import serving
-
         stdout, stderr = bytearray(), bytearray()
         with (
-            serving(task) as url,
+            self._serving(task) as url,
             tempfile.TemporaryDirectory(prefix="driftlab-task-", ignore_cleanup_errors=True) as folder,
             tempfile.TemporaryFile() as prompt,  # a pipe would block on a program that does not read it
         ):
