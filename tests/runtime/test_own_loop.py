@@ -44,7 +44,7 @@ class ChatLoop(runtime.Agent):
 
 
 def weakest_action(seen):
-    if "submit_action_batch" not in seen.last.text:
+    if "Choose an action for each case, and call" not in seen.last.text:
         return Call("request_next_batch", {})
     cases = [line.split()[0] for line in seen.last.text.splitlines() if line.endswith("}") and "heat" in line]
     choices = [{"context_id": case, "action_id": explore.ACTIONS[0]} for case in cases]
