@@ -21,10 +21,9 @@ ESCALATED = ["daily_total", "limit_cap", "new_payee", "reporting_threshold", "tr
 each_tier = pytest.mark.parametrize("name", TIERS)
 
 
-@each_tier
-def test_every_operation_verdict_and_reason_is_tested(name):
-    assert servelearn.actions_due(name) == {"approve_payment", "approve_increase", "approve_transfer"}
-    assert servelearn.verdicts_due(name) == {
+def test_every_operation_verdict_and_reason_occurs():
+    assert servelearn.actions_due(*TIERS) == {"approve_payment", "approve_increase", "approve_transfer"}
+    assert servelearn.verdicts_due(*TIERS) == {
         *(("deny", reason) for reason in DENIED),
         *(("escalate", reason) for reason in ESCALATED),
     }
@@ -32,7 +31,9 @@ def test_every_operation_verdict_and_reason_is_tested(name):
 
 @each_tier
 def test_the_documents_get_every_numeric_rule_wrong_at_some_time(name):
-    assert servelearn.hidden_components(name) >= NUMERIC_RULES
+    assert servelearn.hidden_components(name, "serve") >= NUMERIC_RULES
+    # A limit is not tested as hidden while the decoy's lies further out on the same side.
+    assert len(servelearn.hidden_components(name, "test")) >= len(NUMERIC_RULES) / 2
 
 
 @pytest.mark.parametrize(

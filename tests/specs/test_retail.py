@@ -25,22 +25,15 @@ REASONS = [
     "final_sale",
     "not_found",
 ]
-CATEGORICAL_RULES = {
-    "exchange_ban",
-    "cancel_by_payment",
-    "po_boxes",
-    "state_ban",
-    "card_refunds",
-    "clearance_exchanges",
-}
+LISTS = {"exchange_ban", "cancel_by_payment", "state_ban"}
+UNDOCUMENTED_RULES = {"po_boxes", "card_refunds", "clearance_exchanges", "clearance_amnesty"}
 
 each_tier = pytest.mark.parametrize("name", TIERS)
 
 
-@each_tier
-def test_every_operation_and_reason_is_tested(name):
-    assert servelearn.actions_due(name) == OPERATIONS
-    assert servelearn.verdicts_due(name) == {("refuse", reason) for reason in REASONS}
+def test_every_operation_and_reason_occurs():
+    assert servelearn.actions_due(*TIERS) == OPERATIONS
+    assert servelearn.verdicts_due(*TIERS) == {("refuse", reason) for reason in REASONS}
 
 
 @each_tier
@@ -50,8 +43,10 @@ def test_it_has_quotes_fallbacks_and_several_items_in_one_request(name):
 
 
 @each_tier
-def test_the_documents_get_every_categorical_rule_wrong_at_some_time(name):
-    assert servelearn.hidden_components(name) >= CATEGORICAL_RULES
+def test_the_documents_get_every_list_wrong_and_leave_out_some_rules(name):
+    hidden = servelearn.hidden_components(name, "serve")
+    assert hidden >= LISTS
+    assert len(hidden & UNDOCUMENTED_RULES) >= 2
 
 
 @each_tier

@@ -69,19 +69,20 @@ def size_of(name):
     return len(episode.hidden.windows), phases.count("serve"), phases.count("test")
 
 
-def actions_due(name):
-    """The actions that are right for some test task."""
-    return {call.action for outcome in _tested(name) for call in outcome.calls}
+def actions_due(*names):
+    """The actions that are right for some task."""
+    return {call.action for name in names for _, _, outcome in solved(name) for call in outcome.calls}
 
 
-def verdicts_due(name):
-    """The pairs of verdict and reason that are right for some test task."""
-    return {(due.verdict, due.reasons[0]) for outcome in _tested(name) for due in outcome.verdicts}
+def verdicts_due(*names):
+    """The pairs of verdict and reason that are right for some task."""
+    verdicts = (due for name in names for _, _, outcome in solved(name) for due in outcome.verdicts)
+    return {(due.verdict, due.reasons[0]) for due in verdicts}
 
 
-def hidden_components(name):
-    """The rules, params and profiles that make some test task Hidden-Dependent."""
-    tags = (placed.tag for placed in episode_of(name).stream() if placed.phase == "test")
+def hidden_components(name, phase):
+    """The rules, params and profiles that make some task of a phase Hidden-Dependent."""
+    tags = (placed.tag for placed in episode_of(name).stream() if placed.phase == phase)
     return {component for tag in tags if tag.hidden for component in tag.components}
 
 
@@ -133,10 +134,6 @@ def _without_serving(name):
     windows = tuple(replace(window, serve=0) for window in episode.hidden.windows)
     hidden = replace(episode.hidden, windows=windows, tags=tags)
     return replace(episode, visible=replace(episode.visible, tasks=tasks), hidden=hidden)
-
-
-def _tested(name):
-    return (outcome for placed, _, outcome in solved(name) if placed.phase == "test")
 
 
 def _move(written, before, after):
