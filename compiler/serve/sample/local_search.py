@@ -166,11 +166,11 @@ class LocalSearch:
     def _resample(self, ref: CellRef, gap: Callable[[], Number], *, few: bool = False) -> None:
         """Try other values for a cell, and keep each that narrows the gap."""
         best = gap()
-        tried = {self._rows.own[ref[0]].cells[ref[1]]}
+        tried = [self._rows.own[ref[0]].cells[ref[1]]]
         for cell in self._trial_values(ref, few):
             if cell in tried:
                 continue
-            tried.add(cell)
+            tried.append(cell)
             if self._try_move(ref, cell, lambda best=best: gap() < best):
                 best = gap()
                 if not best:
