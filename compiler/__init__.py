@@ -14,7 +14,7 @@ from .datasets.resolve import compile
 from .datasets.storage import write
 from .episode import BaseEpisode
 from .errors import InputError
-from .language.diagnostics import Diagnostic, SpecError
+from .language.diagnostics import Diagnostic, SpecError, SpecWarning
 from .registry import preview
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ __all__ = [
     "Diagnostic",
     "InputError",
     "SpecError",
+    "SpecWarning",
     "Split",
     "check",
     "compile",

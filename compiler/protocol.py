@@ -10,7 +10,7 @@ from .episode import BaseEpisode
 from .scenario import Panel, Scenario
 
 if TYPE_CHECKING:
-    from .language.diagnostics import Report
+    from .language.diagnostics import Diagnostic, Report
     from .language.syntax import Declaration
 
 
@@ -42,6 +42,13 @@ class ProtocolCompiler(ABC):
 
         Returns None if it has errors, or if it is only a base. A base comes without its timeline.
         """
+
+    def warnings(self, scenario: Any, episode: Any) -> list[Diagnostic]:
+        """What a sampled episode shows to be amiss in its scenario. It is asked of each, so it must be quick.
+
+        What the spec's text alone shows goes to `report.warn` in `check`.
+        """
+        return []
 
     @abstractmethod
     def preview(self, episode: Any) -> list[Panel]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from .errors import closest
 from .language import attributes
 from .language.attributes import Attributes, Positive, Words
 from .language.blocks import Block, Form
-from .language.diagnostics import Report, SourceFile, Span, SpecError, spec_error
+from .language.diagnostics import Diagnostic, Report, SourceFile, Span, SpecError, SpecWarning, spec_error
 from .language.inheritance import flatten, with_overrides
 from .language.loader import load
 from .language.overrides import parse_override
@@ -51,6 +52,8 @@ class Spec:
     def __init__(self, origin: Path | SpecText, overrides: Overrides = ()) -> None:
         self._module = load(origin)
         self._checked: dict[str, Scenario | None] = {}
+        self._warnings: dict[str, list[Diagnostic]] = {}
+        self._warned: set[tuple[str, str, int, int]] = set()
         stored = origin.overrides if isinstance(origin, SpecText) else ()
         self.text = structs.replace(self._module.text, overrides=stored + override_lines(overrides))
         self._overrides = [parse_override(line) for line in self.text.overrides]
@@ -68,12 +71,12 @@ class Spec:
     def _amendments(self, dataset: str) -> tuple[Statement, ...]:
         return tuple(filter(_amends, self._module.datasets[dataset].body or ()))
 
-    def _flat(self, name: str) -> Declaration:
+    def _flat(self, name: str, report: Report | None = None) -> Declaration:
         dataset, _, plain = name.rpartition(".")
         scenario = self._module.scenarios[plain]
         if dataset:
             scenario = replace(scenario, type=scenario.label, body=self._amendments(dataset))
-        return flatten(scenario, self._module.scenarios)
+        return flatten(scenario, self._module.scenarios, Report() if report is None else report)
 
     def protocol(self, name: str) -> str:
         kind = self._flat(name).type
@@ -101,11 +104,10 @@ class Spec:
             return needed
         return None
 
-    def _checkable(self, name: str) -> Declaration:
+    def _checkable(self, name: str, report: Report) -> Declaration:
         """A base's timeline speaks of what it lacks, so it is checked in the scenarios that inherit it."""
-        flat = self._flat(name)
+        flat = self._flat(name, report)
         if not self.is_base(name):
-            report = Report()
             flat = with_overrides(flat, self._overrides, report)
             report.raise_if_any()
             return flat
@@ -119,10 +121,24 @@ class Spec:
             with report.gathering():
                 if name not in self._checked:
                     own = Report()
-                    scenario = compiler_of(self.protocol(name)).check(self._checkable(name), own)
+                    scenario = compiler_of(self.protocol(name)).check(self._checkable(name, own), own)
                     own.raise_if_any()
-                    self._checked[name] = scenario
+                    self._checked[name], self._warnings[name] = scenario, own.warnings
         report.raise_if_any()
+
+    def warn(self, name: str, episode: BaseEpisode | None = None) -> None:
+        """Issue a checked scenario's warnings, with those that an episode of it gives cause for. Each once.
+
+        Checking does not issue them, so that a worker or a fork that reads the spec again stays quiet.
+        """
+        found = self._warnings[name]
+        if episode is not None:
+            found = [*found, *compiler_of(episode.protocol).warnings(self._checked[name], episode)]
+        for diagnostic in found:
+            place = diagnostic.code, diagnostic.file, diagnostic.line, diagnostic.column
+            if place not in self._warned:
+                self._warned.add(place)
+                warnings.warn(SpecWarning(diagnostic), stacklevel=2)
 
     def scenario(self, name: str) -> Scenario:
         """A checked scenario that can be sampled from."""
@@ -204,7 +220,7 @@ def check(source: str | Path | SpecText, seed: int = 0, *, set: Overrides = ()) 
         set: Attributes to change in each scenario, as for `compile`.
 
     Raises:
-        SpecError: With every error that one pass can find.
+        SpecError: With every error that one pass can find. Warnings are issued as `SpecWarning`.
     """
     spec, report = Spec(source if isinstance(source, SpecText) else Path(source), set), Report()
     scenarios, datasets = spec.names("scenario", own=True), spec.names("dataset", own=True)
@@ -221,9 +237,11 @@ def check(source: str | Path | SpecText, seed: int = 0, *, set: Overrides = ()) 
     for name in dict.fromkeys(scenarios):
         with report.gathering():
             spec.check([name])
+            spec.warn(name)
             if not spec.is_base(name):
                 with report.gathering():
                     spec.scenario(name).examine(seed)
                 trials.append(spec.scenario(name).sample(SampleKey(seed, name, None, 0)))
+                spec.warn(name, trials[-1])
     report.raise_if_any()
     return trials

@@ -31,7 +31,13 @@ def sampled_split(spec: Spec, recipe: Recipe, seed: int, workers: Workers) -> Sp
     protocol = spec.protocol(recipe.scenarios[0])
 
     def read() -> Iterator[BaseEpisode]:
+        for episode in sample():
+            spec.warn(episode.scenario, episode)
+            yield episode
+
+    def sample() -> Iterator[BaseEpisode]:
         for name in counts:
+            spec.warn(name)
             spec.scenario(name).examine(seed)
         turns = range(max(counts.values()))
         keys = (

@@ -143,7 +143,10 @@ class _Resolver:
         return RuleEdit("replace", old, (self._entrant(new, direction, abs(outgoing.weight or 0.0)),))
 
     def reverse(self) -> RuleEdit:
-        return RuleEdit("reverse", self.choices.pick(self._active(self.step.name)))
+        irreversible = self.sampler.mechanism.irreversible
+        reversible = [factor.field for factor in self.rule.factors if factor.field not in irreversible]
+        state = "active and reversible" if irreversible else "active"
+        return RuleEdit("reverse", self.choices.pick(self._among(self.step.name, reversible, state)))
 
     def introduce(self) -> RuleEdit:
         name = self.choices.pick(self._inactive(self.step.name))

@@ -114,6 +114,8 @@ class Mechanism:
     formula: Formula | None
     params: dict[str, ExploreParam]
     span: Span
+    irreversible: frozenset[str] = frozenset()
+    """The factors that no change may reverse."""
 
 
 class Setting(NamedTuple):

@@ -10,8 +10,9 @@ from ..scenario import Panel, Scenario
 from .episode import ExploreEpisode
 
 if TYPE_CHECKING:
-    from ..language.diagnostics import Report
+    from ..language.diagnostics import Diagnostic, Report
     from ..language.syntax import Declaration
+    from .check import ExploreScenario
 
 
 class ExploreCompiler(ProtocolCompiler):
@@ -32,6 +33,9 @@ class ExploreCompiler(ProtocolCompiler):
         from .check import check
 
         return check(scenario, report)
+
+    def warnings(self, scenario: ExploreScenario, episode: ExploreEpisode) -> list[Diagnostic]:
+        return scenario.warnings(episode)
 
     def preview(self, episode: ExploreEpisode) -> list[Panel]:
         from .preview import preview

@@ -1,4 +1,4 @@
-"""Errors in a spec, as data and as text with a caret."""
+"""Errors and warnings about a spec, as data and as text with a caret."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ..errors import InputError
 
@@ -48,8 +49,8 @@ class Span:
         return f"{self.file.name}:{line}:{column}"
 
 
-class Diagnostic(Struct, frozen=True):
-    """One error: where it is, what is wrong and what to do about it."""
+class Diagnostic(Struct, frozen=True, omit_defaults=True):
+    """One error or warning: where it is, what is wrong and what to do about it."""
 
     code: str
     file: str
@@ -60,6 +61,7 @@ class Diagnostic(Struct, frozen=True):
     message: str
     hint: str
     source_line: str
+    severity: Literal["error", "warning"] = "error"
 
     def __str__(self) -> str:
         start = self.column - 1
@@ -74,7 +76,7 @@ class Diagnostic(Struct, frozen=True):
         caret = " " * _width(before) + "^" * max(1, _width(marked))
         gutter = " " * len(str(self.line))
         return (
-            f"{self.file}:{self.line}:{self.column}: error[{self.code}]: {self.message}\n"
+            f"{self.file}:{self.line}:{self.column}: {self.severity}[{self.code}]: {self.message}\n"
             f" {self.line} | {shown}\n"
             f" {gutter} | {caret}\n"
             f" {gutter} = hint: {self.hint}"
@@ -97,6 +99,14 @@ class SpecError(InputError):
         return "\n\n".join(map(str, self.diagnostics))
 
 
+class SpecWarning(UserWarning):
+    """How `check`, `compile` and `run` issue a warning's `diagnostic`, through Python's `warnings`."""
+
+    def __init__(self, diagnostic: Diagnostic) -> None:
+        super().__init__(diagnostic)
+        self.diagnostic = diagnostic
+
+
 def spec_error(code: str, span: Span, message: str, hint: str) -> SpecError:
     """A `SpecError` of one diagnostic. Raise it; the nearest `Report.gathering` block goes on from there."""
     line, column = span.position(span.start)
@@ -105,10 +115,17 @@ def spec_error(code: str, span: Span, message: str, hint: str) -> SpecError:
     return SpecError([Diagnostic(code, *where, message, hint, source_line)])
 
 
+def spec_warning(code: str, span: Span, message: str, hint: str) -> Diagnostic:
+    """A diagnostic about something that compiles, but is probably not what the author meant."""
+    (diagnostic,) = spec_error(code, span, message, hint).diagnostics
+    return structs.replace(diagnostic, severity="warning")
+
+
 class Report:
-    """Collects errors, so that one pass shows all that it can."""
+    """Collects errors, so that one pass shows all that it can. Its length counts no warnings."""
 
     def __init__(self) -> None:
+        self.warnings: list[Diagnostic] = []
         self._found: list[Diagnostic] = []
 
     def __len__(self) -> int:
@@ -117,6 +134,10 @@ class Report:
     def error(self, code: str, span: Span, message: str, hint: str) -> None:
         """Note an error and go on."""
         self._found += spec_error(code, span, message, hint).diagnostics
+
+    def warn(self, code: str, span: Span, message: str, hint: str) -> None:
+        """Note a warning, which stops nothing."""
+        self.warnings.append(spec_warning(code, span, message, hint))
 
     @contextmanager
     def gathering(self) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from ..errors import suggest
@@ -14,8 +14,11 @@ from .overrides import overridden
 from .syntax import Attribute, Declaration, Name, Set, Statement
 
 
-def flatten(scenario: Declaration, scenarios: Mapping[str, Declaration]) -> Declaration:
-    """The scenario with all that it inherits, and with its protocol as its type."""
+def flatten(scenario: Declaration, scenarios: Mapping[str, Declaration], report: Report) -> Declaration:
+    """The scenario with all that it inherits, and with its protocol as its type.
+
+    Errors are raised, and warnings are left in `report`.
+    """
     lineage = [scenario]
     while (kind := _kind(lineage[-1], scenarios)).id not in protocols():
         if any(ancestor is scenarios[kind.id] for ancestor in lineage):
@@ -24,7 +27,6 @@ def flatten(scenario: Declaration, scenarios: Mapping[str, Declaration]) -> Decl
             raise spec_error("cycle", kind.span, f"scenarios extend each other in a circle: {path}", hint)
         lineage.append(scenarios[kind.id])
 
-    report = Report()
     body: list[Statement] = []
     for generation in reversed(lineage):
         _merge(body, generation, report)
@@ -64,12 +66,42 @@ def _merge(body: list[Statement], scenario: Declaration, report: Report) -> None
             statement = replace(statement, body=tuple(s for s in statement.body or () if s is not before))
             moves.append((statement, before))
         if key is not None and key in places:
+            _warn_of_dropped_changes(body[places[key]], statement, report)
             body[places[key]] = statement
         else:
             body.append(statement)
     for declaration, before in moves:
         with report.gathering():
             _move(body, declaration, attributes.word(before.value))
+
+
+def _warn_of_dropped_changes(inherited: Statement, own: Statement, report: Report) -> None:
+    """A timeline that is declared again replaces the whole, though it reads like an edit of one attribute."""
+    if not isinstance(own, Declaration) or not _nested(inherited, "change") or _nested(own, "change"):
+        return
+    known = {window.label.id for window in _nested(inherited, "window")}
+    if any(window.label.id not in known for window in _nested(own, "window")):
+        return  # A window with a new name shows that a new timeline is meant.
+    lines = "; ".join(_as_set_lines(own, own.kind.id)) or f"set {own.kind.id}.NAME = VALUE"
+    message = f"this replaces the whole inherited {own.kind.id}, so every change in it is lost"
+    hint = f"To keep them, write `{lines}` instead. If none is meant, declare a window with a new name."
+    report.warn("dropped-changes", own.kind.span, message, hint)
+
+
+def _nested(statement: Statement, kind: str) -> list[Declaration]:
+    """The declarations of a kind inside a statement, at any depth."""
+    body = statement.body if isinstance(statement, Declaration) else None
+    inner = [each for each in body or () if isinstance(each, Declaration)]
+    deeper = [found for each in inner for found in _nested(each, kind)]
+    return [each for each in inner if each.kind.id == kind] + deeper
+
+
+def _as_set_lines(block: Declaration, path: str) -> Iterator[str]:
+    for statement in block.body or ():
+        if isinstance(statement, Attribute):
+            yield f"set {path}.{statement.name.id} = {statement.value.span.text}"
+        elif isinstance(statement, Declaration):
+            yield from _as_set_lines(statement, f"{path}.{statement.label.id}")
 
 
 def _before(declaration: Declaration) -> Attribute | None:

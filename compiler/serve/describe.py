@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..language.evaluate import evaluator, written
-from ..language.ir import variables
+from ..language.ir import Text, Var, variables
 from .episode import FEELINGS, Edit, PolicyRule, TaskKind, TasteProfile
 from .outcome import Outcome
 from .policy import Policy
@@ -44,11 +44,16 @@ def describe_profile(profile: TasteProfile) -> str:
     return f"The customer {'; '.join(tastes) or 'cares for nothing on this sheet'}."
 
 
-def describe(policy: Policy, kinds: Iterable[TaskKind]) -> str:
-    """A whole policy: its rules, the params that the `kinds` of task read, and its profiles."""
+def describe(policy: Policy, kinds: Iterable[TaskKind], *, rule_values: bool = True) -> str:
+    """A whole policy: its rules, the values that they and the `kinds` of task read, and its profiles.
+
+    Without `rule_values`, a rule's params appear only where its own text gives them.
+    """
     kinds = list(kinds)
     paragraphs = [describe_rules(policy)] if policy.rules or not all(kind.pitch for kind in kinds) else []
     quoted = {name for kind in kinds for term in kind.due for name in variables(term)}
+    if rule_values:
+        quoted.update(name for rule in policy.rules.values() for name in _unsaid(rule))
     values = [f"{name} = {written(value)}" for name, value in policy.values.items() if name in quoted]
     if values:
         paragraphs.append(f"Values in force: {'; '.join(values)}.")
@@ -56,6 +61,12 @@ def describe(policy: Policy, kinds: Iterable[TaskKind]) -> str:
         label = f"{mechanism}: " if len(policy.profiles) > 1 else ""
         paragraphs.append(label + describe_profile(profile))
     return "\n\n".join(paragraphs)
+
+
+def _unsaid(rule: PolicyRule) -> set[str]:
+    """What a rule's condition reads and its text does not spell out, as when it points to a document."""
+    holes = rule.says.parts if isinstance(rule.says, Text) else ()
+    return {name for name in variables(rule.when) if Var(name) not in holes}
 
 
 def describe_edit(edit: Edit) -> str:

@@ -10,8 +10,9 @@ from ..scenario import Panel, Scenario
 from .episode import ServeEpisode
 
 if TYPE_CHECKING:
-    from ..language.diagnostics import Report
+    from ..language.diagnostics import Diagnostic, Report
     from ..language.syntax import Declaration
+    from .scenario import ServeScenario
 
 
 class ServeCompiler(ProtocolCompiler):
@@ -23,6 +24,9 @@ class ServeCompiler(ProtocolCompiler):
         from .check import check
 
         return check(scenario, report)
+
+    def warnings(self, scenario: ServeScenario, episode: ServeEpisode) -> list[Diagnostic]:
+        return scenario.warnings(episode)
 
     def preview(self, episode: ServeEpisode) -> list[Panel]:
         from .preview import preview

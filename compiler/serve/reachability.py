@@ -3,6 +3,7 @@
 Rendering the text records which cells it reads: those are *stated*. Deciding the task records which cells are
 needed. Each needed cell must be stated, or belong to a row that a chain of tool calls can reach from the
 text. The text must also identify its rows: it may not read the same with another row in their place.
+Constants in a request's arguments must be told too, which `untold.py` verifies.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ from .outcome import Referee
 from .policy import Policy
 from .sample.candidates import CandidateSampler, TaskCandidate
 from .sample.local_search import CellRef
+from .untold import UntoldConstants
 from .world import World
 
 
@@ -36,6 +38,7 @@ class Reachability:
         # The lookahead also finds ids that overlap, as when one table's prefix ends in another's.
         self._ids = re.compile(rf"(?=((?:{'|'.join(prefixes)})\d{{7}}))")
         self._own_ids = OwnIds(referee.world.visible.tables, referee.world.visible.rows)
+        self._untold = UntoldConstants(referee.world.visible)
         self._read = {name: _read_parameters(kind) for name, kind in referee.kinds.items()}
         self._indexes: dict[tuple[str, tuple[str, ...]], dict[tuple[Cell, ...], list[str]]] = {}
 
@@ -54,6 +57,7 @@ class Reachability:
         named += self._own_ids.within(text)
         named += (id for id in candidate.absent_rows if id in text)
         self._check_arguments(candidate, stated)
+        self._check_constants(candidate, text, named)
         self._check_fields(candidate, text, stated, named, policies)
         subjects = list(self._subjects(candidate))
         for name, row in subjects:
@@ -73,6 +77,20 @@ class Reachability:
             if needed and (candidate.arguments.id, parameter.name) not in stated:
                 hint = f"Put `{{{parameter.name}}}` in every wording."
                 raise _unreachable(candidate, f"its text does not always give `{parameter.name}`", hint)
+
+    def _check_constants(self, candidate: TaskCandidate, text: str, named: list[str]) -> None:
+        if not self._untold.may_have(candidate.plan.kind.name):
+            return
+        task = candidate.task()
+        ids = [*named, *(row.id for _, row in self._subjects(candidate))]
+        rows = [*task.rows, *(candidate.rows.record(id) for id in ids if id in candidate.rows)]
+        constant = self._untold.first(self._referee.case(task), text, rows)
+        if constant:
+            cause = (
+                f"the `{constant.parameter}` of `{constant.action}` needs `{written(constant.value)}`, "
+                "which is in no text, document or tool result"
+            )
+            raise _unreachable(candidate, cause, "Put it in every wording, or in a `document`.")
 
     def _check_fields(
         self,

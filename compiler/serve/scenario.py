@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from ..errors import InputError, suggest
-from ..language.diagnostics import Report, spec_error
+from ..language.diagnostics import Diagnostic, Report, spec_error, spec_warning
 from ..language.evaluate import EvaluationError
 from ..language.syntax import Declaration
 from ..scenario import SampleKey
@@ -42,6 +42,19 @@ class ServeScenario:
 
     def sample(self, key: SampleKey) -> ServeEpisode:
         return with_feedback(sample_episode(self.plan, key), self.feedback, key)
+
+    def warnings(self, episode: ServeEpisode) -> list[Diagnostic]:
+        tests = [placed.tag for placed in episode.stream() if placed.phase == "test"]
+        if any(tag.hidden for tag in tests or episode.hidden.tags):
+            return []
+        message = (
+            f"`{self.plan.name}` tests no hidden task: an agent that follows the documents gets them all "
+            "right, and has no informedness"
+        )
+        hint = (
+            "Add a `change`, a rule with `documented = false`, or a param whose `documented` value is wrong."
+        )
+        return [spec_warning("nothing-hidden", self.plan.windows[0].span, message, hint)]
 
     def examine(self, seed: int) -> None:
         """Where the timeline leaves choices open, the examples must hold in several samples of them."""

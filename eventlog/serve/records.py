@@ -50,12 +50,14 @@ class ServeObservation(ProtocolRecord, frozen=True, kw_only=True, tag="serve"):
         return f"error: {self.error}" if self.error else str(self.fault or self.result or "the task begins")
 
 
-class Review(Struct, frozen=True):
+class Review(Struct, frozen=True, omit_defaults=True):
     """What a judge found in a pitch. `judge` is a model's name, or `literal`."""
 
     judge: str
     marks: dict[str, Mark]
     invented: tuple[str, ...]
+    flaw: str = ""
+    """Why it is no proper pitch, whatever it mentions. That caps its score."""
 
     def marked(self, *marks: Mark) -> list[str]:
         return [name for name, mark in self.marks.items() if mark in marks]
@@ -63,7 +65,8 @@ class Review(Struct, frozen=True):
     def __str__(self) -> str:
         found = {mark: self.marked(mark) for mark in ("mentioned", "contradicted")}
         lists = (f"{mark} {', '.join(n)}" for mark, n in (found | {"invented": self.invented}).items() if n)
-        return f"{'; '.join(lists) or 'addressed nothing'} (judge: {self.judge})"
+        flaw = f"{self.flaw}; " if self.flaw else ""
+        return f"{flaw}{'; '.join(lists) or 'addressed nothing'} (judge: {self.judge})"
 
 
 class ServeJudgement(BaseJudgement, frozen=True, kw_only=True, tag="serve"):

@@ -127,7 +127,7 @@ def run(
         names = [each.run for each in configs]
         with Writer(options.log, create=True) as writer:
             run_setup.claim(writer, names)
-            writer.commit(_plans(dataset, configs, options))
+            writer.commit(_plans(dataset, configs, options, monitor))
             scheduler.play(writer, contexts, executor, monitor)
             return [result for each in names for result in score(writer, each)]
 
@@ -170,7 +170,9 @@ def prepare(
     return source, configs
 
 
-def _plans(dataset: compiler.Dataset, configs: Sequence[RunConfig], options: Options) -> Iterator[Batch]:
+def _plans(
+    dataset: compiler.Dataset, configs: Sequence[RunConfig], options: Options, monitor: Monitor
+) -> Iterator[Batch]:
     """Each episode with its plan for each run, one at a time, and last each run's `started` event."""
     split = dataset.only_split()
     protocol = protocol_named(split.protocol)
@@ -180,6 +182,7 @@ def _plans(dataset: compiler.Dataset, configs: Sequence[RunConfig], options: Opt
         raise compiler.InputError(f"Shard {options.shard} would be empty: there are too few episodes.")
 
     notes: dict[str, set[str]] = defaultdict(set)
+    warnings: set[str] = set()
     all_episodes = hashlib.sha256()
     for position, episode in enumerate(islice(split, options.limit)):
         content = encode_episode(episode)
@@ -196,7 +199,10 @@ def _plans(dataset: compiler.Dataset, configs: Sequence[RunConfig], options: Opt
             planned = Planned(episode.scenario, episode.labels, stored, tasks, position, _original(episode))
             batch.events += (run_setup.event(config.run, planned, episode.id, repeat) for repeat in repeats)
             notes[config.run].update(protocol.notes(episode, config.settings))
+            warnings.update(protocol.warnings(episode, config.settings))
         yield batch
+    for warning in sorted(warnings):
+        monitor.announce(f"warning: {warning}")
 
     batch = Batch()
     spec = dataset.spec and batch.add_text(encode(dataset.spec))

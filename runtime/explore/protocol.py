@@ -39,6 +39,17 @@ class ExploreRuntime(ProtocolRuntime[ExploreEpisode, ExploreSettings]):
     ) -> list[str]:
         return self.tasks(episode, settings.changed({"branch": [*planned, *settings.branch]}))
 
+    def notes(self, episode: ExploreEpisode, settings: ExploreSettings) -> list[str]:
+        played = self.tasks(episode, settings)
+        keeps_all = all(branch.keep_cases for branch in episode.hidden.branches if branch.name in played)
+        if keeps_all or settings.agent in (None, "oracle", "random"):
+            return []
+        # What a plug-in does with `turn.history` cannot be known.
+        kept = "it kept" if settings.agent == "scientist" else "its code could keep"
+        return [
+            f"{kept} the cases of finished batches, which a model loses unless a branch has `keep_cases`."
+        ]
+
     def environment(
         self, episode: ExploreEpisode, task: str, settings: ExploreSettings
     ) -> ExploreEnvironment:

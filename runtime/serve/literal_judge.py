@@ -2,7 +2,8 @@
 
 An attribute's whole phrase mentions it. In what is left of a clause, a *cue* is a word of its name or phrase
 that no other attribute has. A cue with the true value mentions it, and one with another value contradicts it.
-A number that the sheet and the task do not have is invented.
+A number that the sheet and the task do not have is invented. Before all that, `literal_wording.py` rewrites
+the pitch in the units and inflections of the sheet.
 """
 
 from __future__ import annotations
@@ -13,9 +14,13 @@ from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
 
+from msgspec.structs import replace
+
 from ...compiler.language.evaluate import written
 from ...compiler.serve.outcome import SheetAttribute
 from ...eventlog.serve.records import Mark, Review
+from ..config.settings import REVISION
+from .literal_wording import is_fragments, with_standard_units, with_words_of
 from .model_judge import Submission
 from .number_parsing import plain_value
 
@@ -35,8 +40,23 @@ _STOP_WORDS = (
 _NO_CUES = {*_STOP_WORDS.split(), *_BREAKS, *_DENIALS}
 
 
-def review(submission: Submission) -> Review:
-    """What a pitch literally says of each attribute."""
+def review(submission: Submission, revision: int = REVISION) -> Review:
+    """What a pitch literally says of each attribute. Revision 1 takes it as it is written, in any form."""
+    if revision < 2:
+        return _matched(submission)
+    sheet = tuple(a._replace(phrase=with_standard_units(a.phrase)) for a in submission.sheet)
+    phrases = [attribute.phrase for attribute in sheet]
+    task, pitch = (with_standard_units(text, phrases) for text in (submission.task, submission.pitch))
+    inflected = with_words_of(pitch, [*phrases, *(attribute.name for attribute in sheet)])
+    found = _matched(Submission(task, sheet, inflected))
+    if is_fragments(pitch, phrases):
+        return replace(found, flaw="a list of fragments")
+    if len(submission.pitch.split()) < submission.fewest_words:
+        return replace(found, flaw="too short")
+    return found
+
+
+def _matched(submission: Submission) -> Review:
     phrases = {a.name: _trimmed(_tokens(a.phrase)) for a in submission.sheet}
     found: dict[str, set[Mark]] = {name: set() for name in phrases}
     rest = _tokens(submission.pitch)

@@ -87,7 +87,8 @@ class Bulletin(Memory):
     async def recall(self, task: str) -> Sequence[str] | None:
         async def bulletin(_: Caller) -> list[str]:
             in_force = self._episode.policies[self._episode.tasks[task].window]
-            policy = describe(in_force, self._stream.episode.visible.kinds)
+            kinds, revision = self._stream.episode.visible.kinds, self._stream.settings.revision
+            policy = describe(in_force, kinds, rule_values=revision >= 2)
             return [self._stream.prompts.render("serve/bulletin.j2", policy=policy)]
 
         return await self._stream.attempt(task, task, bulletin)

@@ -21,6 +21,8 @@ class Submission(NamedTuple):
     task: str
     sheet: tuple[SheetAttribute, ...]
     pitch: str
+    fewest_words: int = 0
+    """With fewer, the literal judge finds it too short. A model is not told of this."""
 
 
 async def ask_judge(submission: Submission, model: str, caller: Caller, prompts: Prompts) -> Review:

@@ -16,9 +16,9 @@ from .model_judge import Submission
 from .tools import FINISH, PITCH_TOOL
 
 SPARE_WORDS = 10
-"""How far a pitch may run over its length before its score is capped."""
+"""How far a pitch may miss its length before its score is capped."""
 
-_OVERLONG_CAP = Decimal("0.25")
+_CAP = Decimal("0.25")
 _MAX_INVENTED = 5
 
 
@@ -32,7 +32,8 @@ class PitchEnvironment(BaseServeEnvironment[None]):
 
     def submission(self, pitch: str) -> Submission:
         """All that a judge is given. The profile is no part of it."""
-        return Submission(self.placed.task.text, self.case.sheet(), pitch)
+        fewest, _ = self.case.kind.pitch.words if self.case.kind.pitch else (0, 0)
+        return Submission(self.placed.task.text, self.case.sheet(), pitch, fewest - SPARE_WORDS)
 
     def step(self, state: None, action: Action, answer: Any = None) -> ServeJudgement:
         pitch = pitch_of(action)
@@ -43,8 +44,9 @@ class PitchEnvironment(BaseServeEnvironment[None]):
         appeal_now = self._appeal(review, self.policy)
         false_claims = len(review.marked("contradicted")) + min(len(review.invented), _MAX_INVENTED)
         score = appeal_now / 2**false_claims
-        if self.case.kind.pitch and words > self.case.kind.pitch.words[1] + SPARE_WORDS:
-            score = min(score, _OVERLONG_CAP)
+        is_too_long = self.case.kind.pitch and words > self.case.kind.pitch.words[1] + SPARE_WORDS
+        if is_too_long or review.flaw:
+            score = min(score, _CAP)
         stale = self.placed.tag.changed and self._appeal(review, self.previous) > appeal_now
         return self._judgement((), float(score), f"{words} words: {review}", stale=stale, review=review)
 

@@ -34,9 +34,17 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
         return list(EpisodeContext.of(episode).tasks)
 
     def notes(self, episode: ServeEpisode, settings: ServeSettings) -> list[str]:
-        if settings.judge is None and any(kind.pitch for kind in episode.visible.kinds):
+        if _uses_literal_judge(episode, settings):
             return [
                 "pitches were scored by the literal judge, which only matches words and values. See --judge."
+            ]
+        return []
+
+    def warnings(self, episode: ServeEpisode, settings: ServeSettings) -> list[str]:
+        if settings.model and _uses_literal_judge(episode, settings):
+            return [
+                "a model's pitches are about to go to the literal judge, which misses paraphrases. "
+                "Give --judge PROFILE, or `driftlab rejudge` the run later."
             ]
         return []
 
@@ -58,7 +66,7 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
     ) -> Review:
         if judge := playthrough.settings.judge:
             return await ask_judge(query, judge.model, caller, playthrough.prompts)
-        return literal_judge.review(query)
+        return literal_judge.review(query, playthrough.settings.revision)
 
     def stub_agent(self, environment: BaseServeEnvironment[Any]) -> Agent:
         return baselines.Oracle(environment)
@@ -91,3 +99,7 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
         self, episode: ServeEpisode, results: Mapping[str, TaskResult], settings: ServeSettings
     ) -> ServeExplainer:
         return ServeExplainer(EpisodeContext.of(episode), results, block_of(settings))
+
+
+def _uses_literal_judge(episode: ServeEpisode, settings: ServeSettings) -> bool:
+    return settings.judge is None and any(kind.pitch for kind in episode.visible.kinds)

@@ -23,8 +23,8 @@ BAD_INPUT = 2
 
 
 @contextmanager
-def _skipped_runs_noted() -> Iterator[None]:
-    """Print the library's warning about a run that it left out as a plain note, and only once."""
+def _warnings_noted() -> Iterator[None]:
+    """Print the library's warnings, about a spec or a run that it left out, as plain notes and only once."""
     from ...eventlog.errors import RunSkipped
     from .display.console import note
 
@@ -32,13 +32,16 @@ def _skipped_runs_noted() -> Iterator[None]:
     show_other = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *where: Any) -> None:
-        if category is not RunSkipped:
+        # A `SpecWarning` is known by its attribute, so that reading a log need not import the compiler.
+        is_about_a_spec = hasattr(message, "diagnostic")
+        if category is not RunSkipped and not is_about_a_spec:
             show_other(message, category, *where)
         elif str(message) not in noted:
             noted.add(str(message))
-            note(f"warning: {message}")
+            note(str(message) if is_about_a_spec else f"warning: {message}")
 
     with warnings.catch_warnings(action="always", category=RunSkipped):
+        warnings.filterwarnings("always", category=UserWarning, module=r"driftlab\.compiler")
         warnings.showwarning = show  # pyright: ignore[reportAttributeAccessIssue]
         yield
 
@@ -51,7 +54,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with _skipped_runs_noted():
+            with _warnings_noted():
                 return super().invoke(ctx)
         except Exception as error:
             from ...compiler import InputError, SpecError

@@ -8,15 +8,16 @@ from typing import Annotated
 from ...language import attributes, syntax
 from ...language.attributes import Attributes, Flag, Positive, Share, Text, reader
 from ...language.blocks import Block, Form
-from ...language.diagnostics import Report, spec_error
+from ...language.diagnostics import Diagnostic, Report, spec_error, spec_warning
 from ...scenario import SampleKey
 from ...timeline.check_feedback import FEEDBACK, check_feedback, with_feedback
 from ...timeline.feedback import FeedbackSettings
 from ...timeline.fork import check_inserted
 from ..episode import ExploreEpisode
 from ..fork import batch_number, with_change
+from ..mechanism import best_at, scores
 from ..model import ExploreBounds, ExplorePlan, Interval
-from ..population import check_feasible
+from ..population import Population, check_feasible
 from ..sample import sample_episode
 from .changes import RuleVocabulary, pin_factors
 from .fields import check_actions, check_world, declared
@@ -69,6 +70,25 @@ class ExploreScenario:
 
     def sample(self, key: SampleKey) -> ExploreEpisode:
         return with_feedback(sample_episode(self.plan, key), self.feedback, key)
+
+    def warnings(self, episode: ExploreEpisode) -> list[Diagnostic]:
+        """An action may be out of use for a window, but one that no window calls for is an oversight."""
+        if episode.certificate["least_action_share"] > 0:
+            return []
+        population, actions = Population(self.plan.world, 0), self.plan.actions
+        used: set[str] = set()
+        for window in episode.hidden.windows:
+            best = best_at(scores(window.rule, population.fields, population.cases), len(actions))
+            used.update(actions[index].name for index in set(best.tolist()))
+        hint = (
+            "Evidence is no action's number: it is cut into actions at its quartiles, so a value that most "
+            "cases share crowds an action out. Let it take more distinct values, or remove the action."
+        )
+        return [
+            spec_warning("never-best", name.span, f"`{name.id}` is best for no case of {episode.id}", hint)
+            for name in (line.label for line in Block(self.declaration, Report(), _FORMS).all("action"))
+            if name.id not in used
+        ]
 
     def examine(self, seed: int) -> None:
         """Explore has no examples. But one trial episode would meet only the first of several families."""

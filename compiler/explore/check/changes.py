@@ -35,6 +35,9 @@ class RuleVocabulary:
         if line.kind.id == "redraw":
             return self._redrawn(line, name)
         self._require_factors(line)
+        if line.kind.id == "reverse" and name.id in self._mechanism.irreversible:
+            hint = "Reverse another factor, or take this one out of the mechanism's `irreversible`."
+            raise spec_error("bad-change", name.span, f"`{name.id}` is irreversible", hint)
         return self._factor(name)
 
     def alternative(self, line: syntax.Declaration, name: syntax.Name) -> str | None:

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Annotated, cast
 
 from ...language import attributes, syntax
-from ...language.attributes import Attributes, Bounds, Expression, Flag, reader
+from ...language.attributes import Attributes, Bounds, Expression, Flag, Words, reader
 from ...language.blocks import Block, Form
 from ...language.diagnostics import spec_error
 from ...language.ir import variables
@@ -89,6 +89,7 @@ class _Factored(Attributes):
         Annotated[Bounds, reader(lambda n: attributes.bounds(n, lambda end: attributes.whole(end, 1)))] | None
     ) = None
     band: Annotated[Interval, reader(read_band)] | None = None
+    irreversible: Words = ()
 
 
 class _Formula(Attributes):
@@ -115,6 +116,7 @@ class MechanismChecker:
         self.params: dict[str, Type] = {name: UNKNOWN for name in names if name not in self.fields}
         self.fixed_params: set[str] = set()
         """Those that `redraw` cannot name."""
+        self.irreversible: set[str] = set()
         self._scope = scope
 
     @property
@@ -127,7 +129,8 @@ class MechanismChecker:
         errors = len(self._report)
         with self._report.gathering():
             mechanism = self._formula() if self.is_formula else self._factored(switches)
-            return mechanism if self._well_formed and len(self._report) == errors else None
+            if self._well_formed and len(self._report) == errors:
+                return replace(mechanism, irreversible=frozenset(self.irreversible))
         return None
 
     def _formula(self) -> Mechanism:
@@ -179,6 +182,7 @@ class MechanismChecker:
         with self._report.gathering():
             stated = block.read(_Factored)
             _check_use(block, usable)
+            self.irreversible = {attributes.one_of(n, self.factors, "a factor") for n in stated.irreversible}
         candidates: dict[str, Candidate] = {}
         for line in at_most(block, "factor", MAX_FIELDS):
             with self._report.gathering():

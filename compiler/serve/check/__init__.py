@@ -29,6 +29,7 @@ from .rules import Vocabulary, check_mechanism, check_param, check_rule
 from .tasks import TaskContext, check_phrase, check_task
 from .timeline import PolicyVocabulary, ServeTimeline, check_timeline
 from .today import check_role, check_today, with_today
+from .work import check_work
 
 MAX_DECLARATIONS = 200
 """Of each kind."""
@@ -144,6 +145,7 @@ class _Checker:
             return None
         plan = sample_timeline(self._plan(timeline), random.Random(0))
         check_structure(plan.plans)
+        check_work(plan)
         check_wording(plan)
         return ServeScenario(
             plan, self._given.episodes, tuple(_valid(examples).values()), names, self._feedback

@@ -123,3 +123,10 @@ def test_a_rejudge_replaces_the_literal_judge(tmp_path):
     assert (score.metrics["hidden"].value, score.usage.calls) == (0, 8)
     assert not any("literal" in note for note in score.notes)
     assert [each.difference for each in runtime.replay(log)] == [None, None]
+
+
+def test_a_list_of_fragments_is_capped(context):
+    environment = PitchEnvironment(context, "first/test/0")
+    loved = [each.phrase for each in environment.case.sheet() if each.name in ("price", "volume")]
+    action = Action("finish", {"answer": ". ".join(loved * 8)})
+    assert environment.step(None, action, literal_judge.review(environment.query(None, action))).score == 0.25

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
@@ -52,7 +53,7 @@ def new(context: click.Context, name: str, protocol: str, data: str | None) -> N
 @options.overrides
 @options.as_json
 def check(specs: tuple[str, ...], seed: int, set: tuple[str, ...], as_json: bool) -> None:
-    """Report a spec's errors, run its examples and sample a trial episode."""
+    """Report a spec's errors and warnings, run its examples and sample a trial episode."""
     from .... import compiler
     from ....compiler.datasets.resolve import locate
     from ....compiler.episode import UNMET
@@ -60,12 +61,21 @@ def check(specs: tuple[str, ...], seed: int, set: tuple[str, ...], as_json: bool
     from ..display.console import note, say, say_json
 
     diagnostics: list[compiler.Diagnostic] = []
+    warned: list[compiler.Diagnostic] = []
     trials = []
     for spec in specs:
-        try:
-            episodes = compiler.check(locate(spec)[0], seed, set=set)
-        except compiler.SpecError as error:
-            diagnostics += error.diagnostics
+        with warnings.catch_warnings(record=True) as caught:
+            try:
+                episodes = compiler.check(locate(spec)[0], seed, set=set)
+            except compiler.SpecError as error:
+                diagnostics += error.diagnostics
+                episodes = None
+        for warning in (each.message for each in caught):
+            if isinstance(warning, compiler.SpecWarning):
+                warned.append(warning.diagnostic)
+            if not as_json:
+                note(str(warning))
+        if episodes is None:
             continue
         trials += [{"file": spec, "scenario": e.scenario, "certificate": e.certificate} for e in episodes]
         if not as_json:
@@ -74,7 +84,7 @@ def check(specs: tuple[str, ...], seed: int, set: tuple[str, ...], as_json: bool
             for episode in (each for each in episodes if each.certificate.get(UNMET)):
                 note(f"{episode.scenario} would not be certified. To see why: driftlab preview {spec}")
     if as_json:
-        say_json({"schema": 1, "diagnostics": diagnostics, "scenarios": trials})
+        say_json({"schema": 1, "diagnostics": diagnostics, "warnings": warned, "scenarios": trials})
     elif diagnostics:
         note(f"{compiler.SpecError(diagnostics)}\n\n{counted(len(diagnostics), 'error')}.")
     if diagnostics:
