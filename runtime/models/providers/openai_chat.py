@@ -181,7 +181,7 @@ class OpenAIChat:
         choice = next(iter(msgspec.convert(body, _Completion).choices or ()), _Choice())
         body["usage"] = body.get("usage") or choice.usage
         reasons = list(_reasons(choice).values())
-        finishes = [_FINISHES[word] for word in map(_first_word, reasons) if word in _FINISHES]
+        finishes: list[Finish] = [_FINISHES[word] for word in map(_first_word, reasons) if word in _FINISHES]
         if choice.error:
             raise GaveUp(choice.error)
         if not finishes and _GAVE_UP.search(" ".join(reasons).lower()):
