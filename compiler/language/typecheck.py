@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import NamedTuple, NoReturn
+from itertools import pairwise
 
 from ..errors import suggest
 from . import dates, ir, presence, syntax
+from .built_ins import BUILT_IN, check_built_in
 from .diagnostics import Report, spec_error
 from .ir import Term
+from .type_errors import NEVER_NONE, advise_test, mismatch, wrong_type
 from .types import (
     DATE,
     DATETIME,
@@ -27,6 +29,7 @@ from .types import (
     RecordOf,
     RowOf,
     Type,
+    Typed,
     common,
     fits,
     required,
@@ -34,11 +37,6 @@ from .types import (
 
 MAX_LOOPS = 3
 """How deep comprehensions may nest, since each multiplies the work."""
-
-
-class Typed(NamedTuple):
-    term: Term
-    type: Type
 
 
 Function = Callable[["Scope", syntax.Call], Typed]
@@ -78,7 +76,7 @@ class Scope:
         """The term for an expression that must have a given type."""
         term, found = self.infer(node, wanted)
         if not fits(found, wanted):
-            self.report.error("wrong-type", node.span, *_mismatch(node, found, wanted))
+            self.report.error("wrong-type", node.span, *mismatch(node, found, wanted))
         return term
 
     def infer(self, node: syntax.Expr, likely: Type = UNKNOWN) -> Typed:
@@ -100,14 +98,21 @@ class Scope:
     def _as_number(self, node: syntax.Expr, typed: Typed) -> Typed:
         if fits(typed.type, DECIMAL):
             return typed
-        self.report.error("wrong-type", node.span, *_mismatch(node, typed.type, DECIMAL))
+        self.report.error("wrong-type", node.span, *mismatch(node, typed.type, DECIMAL))
         return Typed(typed.term, UNKNOWN)
+
+    def date(self, node: syntax.Expr) -> Typed:
+        """An expression that must be a date, with a time or without."""
+        typed = self.infer(node)
+        if typed.type not in (DATE, DATETIME, UNKNOWN):
+            wrong_type(node, typed.type, DATE)
+        return typed
 
     def list_of(self, node: syntax.Expr, item: Type = UNKNOWN) -> Typed:
         """An expression that must be a list of `item`: its term, and the type of its items."""
         term, found = self.infer(node, ListOf(item))
         if not fits(found, ListOf(item)):
-            raise spec_error("wrong-type", node.span, *_mismatch(node, found, ListOf(item)))
+            raise spec_error("wrong-type", node.span, *mismatch(node, found, ListOf(item)))
         return Typed(term, found.item if isinstance(found, ListOf) else UNKNOWN)
 
     def _infer(self, node: syntax.Expr, expected: Type) -> Typed:
@@ -156,11 +161,11 @@ class Scope:
                 scopes = (self.assuming(holds), self.assuming(holds, False))
                 (yes, no), kind = self._alike((then, otherwise), expected, scopes)
                 return Typed(ir.If(holds, yes, no), kind)
-            case syntax.File(content=str(text)):
+            case syntax.File(content=str(text)) if text.strip():
                 return Typed(ir.Const(text.strip()), TEXT)
             case syntax.File():
                 hint = "Save it as plain text or Markdown."
-                raise spec_error("wrong-type", node.span, f"`{node.path}` is not a text file", hint)
+                raise spec_error("wrong-type", node.span, f"`{node.path}` holds no text", hint)
         hint = "Give one value, or test a value against the range: `x in 1..5`."
         raise spec_error("wrong-type", node.span, "a range cannot appear here", hint)
 
@@ -175,7 +180,7 @@ class Scope:
         if node.id in ("true", "false"):
             return Typed(ir.Const(node.id == "true"), FLAG)
         if isinstance(likely, Choice):
-            hint = _NEVER_NONE if node.id == "none" else suggest(node.id, likely.members)
+            hint = NEVER_NONE if node.id == "none" else suggest(node.id, likely.members)
             raise spec_error("unknown-name", node.span, f"`{node.id}` is not {likely}", hint)
         # With nothing to go by, a word has the type of its choice, so a param can be set to its siblings.
         siblings = [word for choice in self.choices if node.id in choice.members for word in choice.members]
@@ -205,7 +210,7 @@ class Scope:
         if isinstance(found, MapOf):
             return Typed(ir.Apply("at", (term, self.check(node.position, TEXT))), Maybe(required(found.item)))
         if not fits(found, ListOf(UNKNOWN)):
-            _fail(node.items, found, ListOf(UNKNOWN))
+            wrong_type(node.items, found, ListOf(UNKNOWN))
         item = found.item if isinstance(found, ListOf) else UNKNOWN
         position = self.infer(node.position).term if found == UNKNOWN else self.check(node.position, INTEGER)
         return Typed(ir.Apply("[]", (term, position)), item)
@@ -224,7 +229,7 @@ class Scope:
         if not isinstance(kind, RowOf):
             hint = "Only a row has fields."
             if isinstance(kind, Maybe):
-                hint = _test_first(node.row)
+                hint = advise_test(node.row)
             if isinstance(kind, ListOf):
                 hint = f"Take the field of each item: `[x.{name} for x in {node.row.span.text}]`."
             raise spec_error("wrong-type", node.field.span, f"`{node.row.span.text}` is {kind}", hint)
@@ -266,7 +271,7 @@ class Scope:
                 isinstance(shared, Choice) and isinstance(node, syntax.Name) and node.id in shared.members
             )
             term, kind = scope.infer(node, shared if is_sibling and likely == UNKNOWN else likely)
-            shared = common(shared, kind) or _fail(node, kind, shared)
+            shared = common(shared, kind) or wrong_type(node, kind, shared)
             found.append(term)
         return tuple(found), shared
 
@@ -282,12 +287,12 @@ class Scope:
             test = self._membership(node.left, node.right)
             return Typed(test if operator == "in" else ir.Apply("not", (test,)), FLAG)
         if operator in ("<", "<=", ">", ">="):
-            return Typed(self._ordered(operator, node.left, node.right), FLAG)
+            return Typed(self._ordered(operator, node.left, node.right)[0], FLAG)
         dates.refuse_unquoted(node)
         left = self.infer(node.left)
         if operator == "+" and isinstance(left.type, ListOf):
             right = self.infer(node.right, left.type)
-            joined = common(left.type, right.type) or _fail(node.right, right.type, left.type)
+            joined = common(left.type, right.type) or wrong_type(node.right, right.type, left.type)
             return Typed(ir.Apply("+", (left.term, right.term)), joined)
         left, right = self._as_number(node.left, left), self.number(node.right)
         term = ir.Apply(operator, (left.term, right.term))
@@ -295,33 +300,24 @@ class Scope:
             return Typed(term, common(left.type, right.type) or DECIMAL)
         return Typed(term, DECIMAL)
 
-    def _ordered(self, operator: str, left: syntax.Expr, right: syntax.Expr) -> Term:
-        """Dates are compared by the hours between them, so that samplers can tell how near they are."""
-        if self._is_date(left):
-            elapsed = ir.Apply("hours", (self._date(right).term, self._date(left).term))
-            return ir.Apply(operator, (elapsed, ir.Const(0)))
-        return ir.Apply(operator, (self.number(left).term, self.number(right).term))
-
-    def _is_date(self, node: syntax.Expr) -> bool:
-        """Only a look ahead: the node's errors are reported when it is checked."""
-        may_be = not isinstance(node, syntax.Binary | syntax.Unary | syntax.Number)
-        return may_be and required(replace(self, report=Report()).infer(node).type) in (DATE, DATETIME)
-
-    def _date(self, node: syntax.Expr) -> Typed:
-        """An expression that must be a date, with a time or without."""
-        typed = self.infer(node)
-        if typed.type not in (DATE, DATETIME, UNKNOWN):
-            _fail(node, typed.type, DATE)
-        return typed
+    def _ordered(self, operator: str, *nodes: syntax.Expr) -> list[Term]:
+        """The comparison of each of some numbers, or dates, with the next."""
+        sides = [self.infer(node) for node in nodes]
+        are_dates = any(required(side.type) in (DATE, DATETIME) for side in sides)
+        allowed = (DATE, DATETIME) if are_dates else (DECIMAL, INTEGER)
+        for node, side in zip(nodes, sides, strict=True):
+            if side.type not in (*allowed, UNKNOWN):
+                self.report.error("wrong-type", node.span, *mismatch(node, side.type, allowed[0]))
+        pairs = list(pairwise(side.term for side in sides))
+        if are_dates:
+            # By the hours between them, so that a sampler can tell how near they are.
+            pairs = [(ir.Apply("hours", (right, left)), ir.Const(0)) for left, right in pairs]
+        return [ir.Apply(operator, pair) for pair in pairs]
 
     def _membership(self, item: syntax.Expr, items: syntax.Expr) -> Term:
         if not isinstance(items, syntax.Range):
             return ir.Apply("in", self._comparable(item, items, listed=True))
-        if self._is_date(item):
-            ends = (self._ordered("<=", items.low, item), self._ordered("<=", item, items.high))
-            return ir.Apply("and", ends)
-        low, value, high = (self.number(node).term for node in (items.low, item, items.high))
-        return ir.Apply("and", (ir.Apply("<=", (low, value)), ir.Apply("<=", (value, high))))
+        return ir.Apply("and", tuple(self._ordered("<=", items.low, item, items.high)))
 
     def _comparable(self, left: syntax.Expr, right: syntax.Expr, *, listed: bool) -> tuple[Term, Term]:
         """Two sides that can be equal; with `listed`, the right one is a list of such."""
@@ -334,19 +330,19 @@ class Scope:
             second = self.infer(right, ListOf(first.type) if listed else first.type)
             if listed and second.type != UNKNOWN:
                 if not isinstance(second.type, ListOf):
-                    _fail(right, second.type, ListOf(first.type))
+                    wrong_type(right, second.type, ListOf(first.type))
                 second = Typed(second.term, second.type.item)
         for node, side, other in ((left, first, second), (right, second, first)):
             may_be_none = (
                 isinstance(side.type, Maybe) or side.type == UNKNOWN or presence.is_tested(side.term)
             )
             if other.term == presence.NONE and not may_be_none:
-                raise spec_error("wrong-type", node.span, f"`{node.span.text}` is never `none`", _NEVER_NONE)
+                raise spec_error("wrong-type", node.span, f"`{node.span.text}` is never `none`", NEVER_NONE)
         match required(first.type), required(second.type):
             case Choice(some), Choice(others) if set(some).isdisjoint(others):
-                _fail(right, second.type, first.type)
+                wrong_type(right, second.type, first.type)
         if common(first.type, second.type) is None:
-            _fail(right, second.type, first.type)
+            wrong_type(right, second.type, first.type)
         return first.term, second.term
 
     def _call(self, node: syntax.Call) -> Typed:
@@ -356,94 +352,7 @@ class Scope:
         if name == "file":
             hint = 'Write `rows = file("…")` in a table, or `document NAME = file("…")`.'
             raise spec_error("misplaced", node.function.span, "a file cannot be read here", hint)
-        if name not in _BUILT_IN:
-            hint = suggest(name, [*self.functions, *self.library, *_BUILT_IN])
+        if name not in BUILT_IN:
+            hint = suggest(name, [*self.functions, *self.library, *BUILT_IN])
             raise spec_error("unknown-name", node.function.span, f"there is no function `{name}`", hint)
-        return self._built_in(name, node)
-
-    def _built_in(self, name: str, node: syntax.Call) -> Typed:
-        match name, () if node.keywords else node.arguments:
-            case "list", [items]:
-                term, item = self.list_of(items)
-                return Typed(term, ListOf(item))
-            case "count", [items]:
-                term, item = self.list_of(items)
-                if item == FLAG:
-                    hint = "To count the true ones, filter: `count(x for x in items if condition)`."
-                    raise spec_error("wrong-type", items.span, "`count` would count the false ones too", hint)
-                return Typed(ir.Apply(name, (term,)), INTEGER)
-            case "any" | "all", [items]:
-                return Typed(ir.Apply(name, (self.list_of(items, FLAG).term,)), FLAG)
-            case "sum" | "min" | "max", [first, *more]:
-                term, item = self.list_of(
-                    syntax.ListLiteral(node.span, (first, *more)) if more else first, DECIMAL
-                )
-                return Typed(ir.Apply(name, (term,)), item)
-            case "abs" | "round", [value]:
-                term, kind = self.number(value)
-                return Typed(ir.Apply(name, (term,)), kind if name == "abs" else INTEGER)
-            case "date" | "datetime", [text]:
-                return Typed(dates.term_of(dates.read_literal(name, text)), dates.TYPES[name])
-            case "days" | "hours", [start, end]:
-                first, last = self._date(start), self._date(end)
-                is_whole = name == "days" and DATETIME not in (first.type, last.type)
-                return Typed(ir.Apply(name, (first.term, last.term)), INTEGER if is_whole else DECIMAL)
-            case "round", [value, places]:
-                return Typed(ir.Apply(name, (self.number(value).term, self.check(places, INTEGER))), DECIMAL)
-        raise spec_error(
-            "bad-arguments", node.span, f"`{name}` cannot take these", f"Write {_BUILT_IN[name]}."
-        )
-
-
-_BUILT_IN = {
-    "abs": "`abs(number)`",
-    "all": "`all(condition for x in items)`",
-    "any": "`any(condition for x in items)`",
-    "count": "`count(items)`",
-    "date": '`date("2024-05-15")`',
-    "datetime": '`datetime("2024-05-15 14:30")`',
-    "days": "`days(start, end)`",
-    "hours": "`hours(start, end)`",
-    "list": "`list(value for x in items)`",
-    "max": "`max(a, b)` or `max(numbers)`",
-    "min": "`min(a, b)` or `min(numbers)`",
-    "round": "`round(number)` or `round(number, places)`",
-    "sum": "`sum(a, b)` or `sum(numbers)`",
-}
-
-
-_NEVER_NONE = "Only what is declared with `optional = true` can be `none`."
-
-
-def _test_first(node: syntax.Expr) -> str:
-    text = node.span.text
-    return f"Test it first: `{text} != none and …`, or `if {text} == none then … else …`."
-
-
-def _fail(node: syntax.Expr, found: Type, wanted: Type) -> NoReturn:
-    raise spec_error("wrong-type", node.span, *_mismatch(node, found, wanted))
-
-
-def _mismatch(node: syntax.Expr, found: Type, wanted: Type) -> tuple[str, str]:
-    text = node.span.text
-    if found == NONE:
-        hint = _NEVER_NONE
-    elif isinstance(found, Maybe) and common(found.value, wanted):
-        hint = _test_first(node)
-    elif found == TEXT and wanted in (DATE, DATETIME):
-        hint = f"Write `{'date' if wanted == DATE else 'datetime'}({text})`."
-    elif found in (DATE, DATETIME) and fits(wanted, DECIMAL):
-        hint = "Measure time with `days(start, end)` or `hours(start, end)`."
-    elif wanted == FLAG and fits(found, DECIMAL):
-        hint = f"Compare it with something: `{text} > 0`."
-    elif found == FLAG and fits(wanted, DECIMAL):
-        hint = f"Turn it into a number: `(if {text} then 1 else 0)`."
-    elif found == TEXT and (isinstance(wanted, Choice) or wanted in (FLAG, INTEGER, DECIMAL)):
-        hint = "Numbers, flags and a choice's words are written without quotes."
-    elif (found, wanted) == (DECIMAL, INTEGER):
-        hint = f"Round it: `round({text})`."
-    elif isinstance(wanted, ListOf) and fits(found, wanted.item):
-        hint = f"Put it in brackets: `[{text}]`."
-    else:
-        hint = f"Write something that is {wanted}."
-    return f"`{text}` is {found}, where {wanted} is needed", hint
+        return Typed(*check_built_in(self, node))

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from .ir import Term
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,11 @@ DATETIME = Simple("a date with a time")
 UNKNOWN = Simple("anything")
 """The type of an empty list's items, and of whatever is already reported as wrong. It fits everywhere."""
 NONE = Maybe(UNKNOWN)
+
+
+class Typed(NamedTuple):
+    term: Term
+    type: Type
 
 
 def required(found: Type) -> Type:
