@@ -1,6 +1,6 @@
 """Picks the tasks that one policy gets in one phase of a window.
 
-The true policy and the decoy each have a `Coverage`, and both take their tasks' slots from the same
+The true policy and the decoy each have a `PolicyCoverage`, and both take their tasks' slots from the same
 `PhaseSlots`. Whatever is done here for one is done for the other, or the difference would tell them apart.
 """
 
@@ -29,7 +29,7 @@ class _NearLimit(NamedTuple):
     target: CoverageTarget
 
 
-class Coverage:
+class PolicyCoverage:
     """Tasks and targets are labelled under the window sampler's own policy, which may be the decoy."""
 
     def __init__(self, window: WindowSampler, slots: PhaseSlots) -> None:

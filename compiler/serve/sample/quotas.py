@@ -17,7 +17,7 @@ from ...language import ir
 from ...language.diagnostics import SpecError, spec_error
 from ..episode import Phase
 from .answers import AnswerCounts
-from .coverage import Coverage
+from .coverage import PolicyCoverage
 from .rejection import SampledTask
 from .slots import PhaseSlots, TaskGroup, apportion
 from .targets import CoverageTarget, actions_of
@@ -45,7 +45,10 @@ class PhaseSampler:
         self._context = window.sampler.context
         self._size = window.window.serve if phase == "serve" else window.window.test
         self._slots = PhaseSlots(self._context, phase, answers)
-        self._truth, self._decoy = Coverage(window, self._slots), Coverage(window.rival, self._slots)
+        self._truth, self._decoy = (
+            PolicyCoverage(window, self._slots),
+            PolicyCoverage(window.rival, self._slots),
+        )
 
     def sample(self) -> list[SampledTask]:
         """The phase's tasks, in random order. Raises `SpecError` if a quota cannot be met."""
@@ -137,7 +140,9 @@ class PhaseSampler:
         targets = (t for t in window.targets if t.hidden and not t.limit and t.rival_hidden is None)
         return any(target not in window.abandoned for target in targets)
 
-    def _feasible(self, side: Coverage, targets: Sequence[CoverageTarget], attempts: int = 0) -> list[str]:
+    def _feasible(
+        self, side: PolicyCoverage, targets: Sequence[CoverageTarget], attempts: int = 0
+    ) -> list[str]:
         """The kinds for which one of the targets can be met. With `attempts`, retry abandoned targets."""
         window = side.window
         kinds = []
