@@ -11,6 +11,7 @@ from .commands.rejudge import rejudge
 from .commands.replay import replay
 from .commands.resume import Mismatch, resume
 from .commands.run import run
+from .commands.session import Session, Transition
 from .core.agent import Agent, Turn
 from .core.method import Method, Record
 from .core.task import Task, ToolResult
@@ -24,10 +25,12 @@ __all__ = [
     "Mismatch",
     "Record",
     "Reply",
+    "Session",
     "Step",
     "Task",
     "Tool",
     "ToolResult",
+    "Transition",
     "Turn",
     "explain",
     "fork",

@@ -8,28 +8,18 @@ prompt, reward, terminated, truncated, info = env.step('{"tool": "request_next_b
 from __future__ import annotations
 
 import string
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from statistics import fmean
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import anyio
 import gymnasium
 
 from .. import compiler
 from ..compiler.language.spec_text import Overrides
-from ..eventlog.encoding import safe
-from ..eventlog.messages import Message, Reply
-from ..eventlog.records import NOT_ASKED, Action
-from ..eventlog.registry import scorer_of
 from .commands.run import Source
-from .config.options import Options
-from .core.protocol import default_templates, protocol_named
-from .engine.rollout import Rollout
-from .engine.run_config import RunConfig
-from .engine.run_context import RunContext
-from .engine.services import Services
-from .engine.unlogged import MemorySink, unlogged_runner
+from .commands.run_setup import MethodName
+from .commands.session import Session
+from .core.protocol import protocol_named
 
 
 class AnyText(gymnasium.Space[str]):
@@ -52,15 +42,16 @@ class AnyText(gymnasium.Space[str]):
 class DriftEnv(gymnasium.Env[str, str]):
     """An observation is the whole prompt, and an action a reply that holds one JSON tool call.
 
-    The reward is a task's score from 0 to 1, given when it ends, and is true under any `feedback`. A serve
-    episode is its stream's serving tasks, never its tests. `info` has the prompt as chat `messages`, and the
-    typed `briefing` and `observation`.
+    It is a `Session` in Gymnasium's terms, and has its rewards. A serve episode is its stream's serving
+    tasks, never its tests. `info` has the prompt as chat `messages`, and the typed `briefing` and
+    `observation`.
 
     Args:
         source: As for `run`.
         seed: The seed that the episodes are compiled with.
         episodes: How many episodes to compile for each scenario.
         set: Attributes to change in each scenario, as for `run`.
+        method: The learning method. In serve it is `history` by default, which shows the policy its scores.
         **protocol_options: The protocol's own options, such as `branch` or `mode`.
     """
 
@@ -71,6 +62,7 @@ class DriftEnv(gymnasium.Env[str, str]):
         seed: int = 0,
         episodes: int | None = None,
         set: Overrides = (),
+        method: MethodName | None = None,
         **protocol_options: str | int | None,
     ) -> None:
         if not isinstance(source, compiler.Dataset):
@@ -78,16 +70,13 @@ class DriftEnv(gymnasium.Env[str, str]):
         elif set:
             raise compiler.InputError("This dataset is compiled already. Give `set` to `compile` instead.")
         split = source.only_split()
-        self._protocol = protocol_named(split.protocol)
-        settings_type = self._protocol.settings_type
-        self._settings = settings_type(
-            **Options.gather(protocol_options).settings(settings_type, split.protocol)
-        )
-        config = RunConfig("gym", split.protocol, self._settings, default_templates(split.protocol))
-        self._context = RunContext(config, lambda _: Services(split.protocol))
         self._episodes = list(split)
-        self._protocol.tasks(self._episodes[0], self._settings)  # refuses what needs a judge or a responder
-        self._tasks: Iterator[str] | None = None
+        method = method or protocol_named(split.protocol).training_method
+        self._new_session: Callable[[compiler.BaseEpisode], Session] = partial(
+            Session, method=method, output_format="json", **protocol_options
+        )
+        self._new_session(self._episodes[0])  # refuses what needs a judge or a responder
+        self._session: Session | None = None
         self.observation_space, self.action_space = AnyText(), AnyText()
 
     def reset(
@@ -96,55 +85,24 @@ class DriftEnv(gymnasium.Env[str, str]):
         """Begin an episode at random, or the one at `options["episode"]`, counted from 0."""
         super().reset(seed=seed)
         index = (options or {}).get("episode", self.np_random.integers(len(self._episodes)))
-        self._runner = unlogged_runner(self._context, self._episodes[index], MemorySink())
-        is_test = scorer_of(self._context.config.protocol).covers
-        training_tasks = [task for task in self._runner.tasks if not is_test(task)]
-        self._tasks = iter(training_tasks or self._runner.tasks[:1])
-        self._begin(next(self._tasks))
-        return self._observe()
+        self._session = self._new_session(self._episodes[index])
+        self._session.open()
+        return _observe(self._session)
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
-        if self._tasks is None:
+        if self._session is None:
             raise gymnasium.error.ResetNeeded(
                 "Call reset() before step(), and again once an episode has ended."
             )
-        reply = Reply(Message("assistant", safe(action)))
-        self._take(self._prompt.reader.read(reply, self._rollout.observe().tools), reply.message)
-        while not self._rollout.done and self._rollout.is_side_question:
-            self._take(NOT_ASKED)
+        transition = self._session.step(action)
+        if transition.done and not self._session.open():
+            self._session = None
+            return "", transition.reward, True, False, {}
+        prompt, info = _observe(self._session)
+        return prompt, transition.reward, False, False, info
 
-        reward = 0.0
-        if self._rollout.done:
-            reward = self._reward()
-            task = next(self._tasks, None)
-            if task is None:
-                self._tasks = None
-                return "", reward, True, False, {}
-            self._begin(task)
-        prompt, info = self._observe()
-        return prompt, reward, False, False, info
 
-    def _begin(self, task: str) -> None:
-        self._task = task
-        self._rollout = Rollout(self._protocol.environment(self._runner.episode, task, self._settings))
-        self._prompt = self._context.config.prompt_builder(self._context.prompts, native=False)
-
-    def _take(self, action: Action, message: Message | None = None) -> None:
-        answer = None
-        query = self._rollout.query(action)
-        if query is not None:
-            gateway = self._runner.gateway(self._task, self._rollout.place)
-            with ThreadPoolExecutor(1) as thread:  # this thread may have a running loop
-                answer = thread.submit(anyio.run, self._runner.consult, query, gateway).result()
-        self._rollout.step(action, answer, message=message)
-
-    def _reward(self) -> float:
-        results = {self._task: self._rollout.result()}
-        explainer = self._protocol.explainer(self._runner.episode, results, self._settings)
-        return fmean(decision.score for decision in explainer.decisions(self._task))
-
-    def _observe(self) -> tuple[str, dict[str, Any]]:
-        view = self._rollout.observe()
-        messages = [{"role": each.role, "content": each.text} for each in self._prompt.messages(view)]
-        info = {"messages": messages, "briefing": view.briefing, "observation": view.observation}
-        return "\n\n".join(f"{each['role']}: {each['content']}" for each in messages), info
+def _observe(session: Session) -> tuple[str, dict[str, Any]]:
+    messages = session.messages
+    info = {"messages": messages, "briefing": session.briefing, "observation": session.observation}
+    return "\n\n".join(f"{each['role']}: {each['content']}" for each in messages), info

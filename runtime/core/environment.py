@@ -32,6 +32,8 @@ class TimeStep(Generic[S]):
     """A side question: the agent must not remember it, nor its answer."""
     progress: float = 0.0
     """How much of the task is done, for the progress bar."""
+    earned: float = 0.0
+    """How much of the task's score, from 0 to 1, is certain by now. It gives rewards before the end."""
 
 
 class Environment(ABC, Generic[S]):

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import os
+import sys
 import threading
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -58,6 +60,15 @@ def abandon() -> None:
     global _loop
     with _lock:
         _loop = None
+
+
+def _forget_after_fork() -> None:
+    global _lock, _loop
+    _lock, _loop = threading.Lock(), None
+
+
+if sys.platform != "win32":  # a forked child, such as a vector environment's, has none of our threads
+    os.register_at_fork(after_in_child=_forget_after_fork)
 
 
 def _plugin_loop() -> asyncio.AbstractEventLoop:

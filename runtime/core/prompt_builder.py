@@ -7,7 +7,7 @@ model can take over at any turn.
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -134,3 +134,13 @@ class Conversation:
             self.messages += (Message("tool", result, call_id=call.id) for call in message.calls)
         else:
             self.user(result)
+
+
+def added_messages(earlier: Sequence[Message], now: Sequence[Message]) -> Sequence[Message]:
+    """What a conversation has gained. A protocol may also have dropped some of its earlier end."""
+    kept = 0
+    for old, new in zip(earlier, now, strict=False):
+        if old != new:
+            break
+        kept += 1
+    return now[kept:]

@@ -66,6 +66,18 @@ class Playthrough(Protocol[E, S]):
         """Do work that belongs to a task but is no turn of it, such as a method's. None if that failed."""
 
 
+class StreamMemory:
+    """What a learning method supplies to the tasks of a `Session`. This one supplies nothing."""
+
+    async def recall(self, task: str) -> Sequence[str] | None:
+        """None if the method failed."""
+        return ()
+
+    async def learn(self, task: str, result: TaskResult) -> bool:
+        """False if the method failed."""
+        return True
+
+
 class ProtocolRuntime(ABC, Generic[E, S]):
     """How a protocol is played. It is registered as the entry point `NAME.runtime`."""
 
@@ -74,6 +86,9 @@ class ProtocolRuntime(ABC, Generic[E, S]):
 
     prompt_folder: ClassVar[Path | None] = None
     """Where its templates are, if not among the bundled ones."""
+
+    training_method: ClassVar[str | None] = None
+    """The method that Gymnasium gives a policy by default, if it could not learn without one."""
 
     solver_note: ClassVar[str] = ""
     """What a reader of the scores must be told if the agent owns its loop."""
@@ -111,6 +126,10 @@ class ProtocolRuntime(ABC, Generic[E, S]):
         """Play an episode's tasks. One after the other, they pay once for the calls that they share."""
         for task in playthrough.tasks:
             await playthrough.play(task)
+
+    def stream_memory(self, playthrough: Playthrough[E, S]) -> StreamMemory:
+        """The run's method, for a `Session`, whose caller and not `play` decides the order of tasks."""
+        return StreamMemory()
 
     def resource(self, settings: S, new_limiter: NewLimiter) -> AbstractAsyncContextManager[Any]:
         """What a run's episodes share, such as a search engine. Building it checks it, and calls nobody."""

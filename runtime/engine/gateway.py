@@ -80,6 +80,7 @@ class Gateway:
         self._forwarder = forwarder
         self._loop: asyncio.AbstractEventLoop | None = None
         self.calls_begun = 0
+        self.last_forwarded: Reply | None = None
         self._counts: Counter[str] = Counter()
         self._orders: dict[object, CallOrder] = {}
         self._has_matched = False
@@ -182,7 +183,8 @@ class Gateway:
 
     async def forward(self, role: str, request: Request) -> Reply:
         """The reply to a call that came over HTTP. The log answers it only if it is the very same."""
-        return (await self._begin(role, request, is_concurrent=True, coroutine=None)).reply
+        self.last_forwarded = (await self._begin(role, request, is_concurrent=True, coroutine=None)).reply
+        return self.last_forwarded
 
     def acted(self, action: Action) -> Acted:
         """The event for an action. It names the call that the action was read from, if there is one."""

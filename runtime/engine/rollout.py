@@ -82,6 +82,11 @@ class Rollout:
     def progress(self) -> float:
         return self._now.progress
 
+    @property
+    def earned(self) -> float:
+        """The part of the score that was certain at the current turn. The agent is not shown it."""
+        return self._now.earned
+
     def observe(self) -> View:
         """All that the agent may see on this turn."""
         history = (*self._history, *self._side_history)

@@ -21,6 +21,9 @@ class MemorySink:
     async def commit(self) -> None:
         pass
 
+    def clear(self) -> None:
+        self.batch = Batch()
+
 
 def unlogged_runner(context: RunContext, episode: BaseEpisode, sink: MemorySink) -> EpisodeRunner:
     tasks = tuple(context.protocol.tasks(episode, context.settings))

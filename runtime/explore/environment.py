@@ -184,7 +184,11 @@ class ExploreEnvironment(Environment[ExploreState]):
         )
         place = f"b{state.batch}/{state.phase}/{state.turn}"
         progress = len(state.results) / self._visible.batches
-        return TimeStep(state, place, observation, self._tools(state), state.phase == "assess", progress)
+        right = sum(case.chosen == case.best for result in state.results for case in result.cases)
+        earned = right / (self._visible.batches * self._visible.cases)
+        return TimeStep(
+            state, place, observation, self._tools(state), state.phase == "assess", progress, earned
+        )
 
     def _values(self, case: Case) -> dict[str, float]:
         fields = zip(self._visible.fields, case, strict=True)

@@ -104,6 +104,11 @@ def with_response(message: Message, route: str, reply: RawReply) -> Message:
     return Message("assistant", message.text, message.calls, native=Native(route, "", list(reply)))
 
 
+def is_error(message: Message) -> bool:
+    """Whether the provider answered with an error. Only one that is the model's own fault becomes a reply."""
+    return message.native is not None and RawReply(*message.native.body).status >= 400
+
+
 def response_to(route: str, body: Json, message: Message) -> RawReply:
     """What the agent is sent. It does not get the last chunk of a chat stream unless it asked for usage."""
     assert message.native is not None

@@ -24,11 +24,13 @@ from .model_judge import Submission, ask_judge
 from .pitch_environment import PitchEnvironment
 from .prompt import build_messages
 from .settings import ServeSettings
+from .stepwise_memory import StepwiseMemory
 from .stream_runner import StreamRunner
 
 
 class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
     settings_type = ServeSettings
+    training_method = "history"
 
     def tasks(self, episode: ServeEpisode, settings: ServeSettings) -> list[str]:
         return list(EpisodeContext.of(episode).tasks)
@@ -60,6 +62,9 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
 
     async def play(self, playthrough: Playthrough[ServeEpisode, ServeSettings]) -> None:
         await StreamRunner(playthrough).play()
+
+    def stream_memory(self, playthrough: Playthrough[ServeEpisode, ServeSettings]) -> StepwiseMemory:
+        return StepwiseMemory(playthrough)
 
     async def consult(
         self, query: Submission, caller: Caller, playthrough: Playthrough[ServeEpisode, ServeSettings]

@@ -20,7 +20,7 @@ def test_it_passes_gymnasiums_own_checker(tmp_path, source):
     check_env(DriftEnv(source(tmp_path), episodes=2), skip_render_check=True)
 
 
-def test_explore_rewards_the_accuracy_at_the_end_and_puts_no_side_questions(tmp_path):
+def test_explore_rewards_each_batch_and_puts_no_side_questions(tmp_path):
     env, rewards, done = (
         DriftEnv(pumps(tmp_path, ("probes = 4", "probes = 0"), ("min_probes = 2", "")), episodes=1),
         [],
@@ -32,8 +32,8 @@ def test_explore_rewards_the_accuracy_at_the_end_and_puts_no_side_questions(tmp_
         choices = [{"context_id": case.id, "action_id": "stop"} for case in info["observation"].cases]
         prompt, reward, done, _, info = env.step(call("submit_action_batch", actions=choices))
         rewards.append(reward)
-    assert rewards[:-1] == [0, 0, 0]
-    assert 0 < rewards[-1] < 1
+    assert sum(rewards[:-1]) > 0
+    assert 0 < sum(rewards) < 1
     with pytest.raises(ResetNeeded):
         env.step("again")
 
@@ -42,6 +42,12 @@ def test_serve_plays_the_serving_tasks_only(tmp_path):
     env = DriftEnv(loans(tmp_path, serve=12))
     env.reset()
     assert [env.step(call("finish"))[2] for _ in range(24)] == [False] * 23 + [True]
+
+
+def test_serve_shows_the_policy_its_scores(tmp_path):
+    env = DriftEnv(loans(tmp_path))
+    assert "out of 100" not in env.reset()[0].partition("user:")[2]
+    assert "0 out of 100" in env.step(call("finish"))[0]
 
 
 def test_clarify_searches_locally_and_rewards_the_right_answer():

@@ -72,6 +72,15 @@ def test_its_calls_are_logged_and_a_pause_repeats_none(tmp_path):
     assert any("side questions were left out" in note for note in score.notes)
 
 
+def test_an_overflow_that_it_does_not_survive_is_scored(tmp_path):
+    with ModelServer(lambda seen: Raw(400, {"error": {"code": "context_length_exceeded"}})) as server:
+        model = server.profile(tmp_path)
+        (score,) = runtime.run(
+            explore.pumps(tmp_path), tmp_path / "l.db", agent=ChatLoop, model=model, episodes=1
+        )
+    assert (score.status, score.faults["overflow"] > 0, len(server.requests)) == ("finished", True, 1)
+
+
 def test_calls_made_at_once_are_carried_out_in_order_and_the_agent_is_closed(tmp_path):
     ends, closed = [], []
 

@@ -18,6 +18,7 @@ from ...eventlog.events import Acted, Answered, Called, Data, Planned, Recalled
 from ...eventlog.messages import Message, Request, Tool
 from ...eventlog.store.reader import Run
 from ...prompts import Prompts
+from ...runtime.core.chat_format import chat_message
 from ...runtime.core.protocol import default_templates, protocol_named
 from ...runtime.engine.rollout import Rollout
 from ...runtime.engine.run_config import RunConfig
@@ -116,24 +117,14 @@ def _joined(exchanges: Iterable[_Exchange]) -> list[_Chat]:
     found: list[_Chat] = []
     for origin, model, request, reply in exchanges:
         # As on the wire: neighbouring user messages are one, and a broken call is quoted by a stub.
-        seen = [_message(message) for message in well_formed(request.messages, "", "", OPENAI_CALL_ID)]
+        seen = [chat_message(message) for message in well_formed(request.messages, "", "", OPENAI_CALL_ID)]
         alike = (c for c in reversed(found) if (c.origin, c.model, c.tools) == (origin, model, request.tools))
         chat = next((c for c in alike if seen[: len(c.messages)] == c.messages), None)
         if chat is None:
             found.append(chat := _Chat(origin, model, request.tools))
-        chat.messages = [*seen, _message(reply)]
+        chat.messages = [*seen, chat_message(reply)]
         chat.replies.add(len(seen))
     return found
-
-
-def _message(message: Message) -> Json:
-    written: Json = {"role": message.role, "content": message.text}
-    if message.calls:
-        written["tool_calls"] = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-            for call in message.calls
-        ]
-    return written | ({"tool_call_id": message.call_id} if message.role == "tool" else {})
 
 
 def _row(chat: _Chat) -> Row:

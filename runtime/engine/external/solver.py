@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import NamedTuple
@@ -18,9 +18,10 @@ from typing import NamedTuple
 from ....eventlog.encoding import encode
 from ....eventlog.messages import Message, Reply, ToolCall
 from ....eventlog.records import NOT_ASKED, Action, Fault
-from ...core.prompt_builder import PromptBuilder
+from ...core.prompt_builder import PromptBuilder, added_messages
 from ...core.task import Arguments, Task, ToolResult
 from ...errors import Paused, PluginError
+from ...models import passthrough
 from ..gateway import Gateway
 from ..rollout import Rollout
 from ..run_state import RunState
@@ -31,6 +32,7 @@ MAX_MODEL_CALLS_PER_TURN = 100
 _TICK_SECONDS = 0.1
 _OVER = "The task is over. Make no further call."
 _RETURNED = Fault("gave_up", "The agent stopped before the task was over.")
+_OVERFLOWED = Fault("overflow", "The conversation no longer fits in the model's context.")
 _LOOPING = Fault("gave_up", f"The agent made {MAX_MODEL_CALLS_PER_TURN} model calls without calling a tool.")
 
 Solve = Callable[[Task], Awaitable[object]]
@@ -92,7 +94,11 @@ class SolverLoop:
                     with suppress(InvalidStateError):  # the agent has stopped waiting for it
                         call.result.set_result(result)
             except PluginError:
-                if not self._rollout.done:  # a crash or a hang after the last action takes no score away
+                # One that fails over its model's own fault is scored, since a retry would end alike.
+                last = self._gateway.last_forwarded
+                if last and passthrough.is_error(last.message):
+                    self._quitting = _OVERFLOWED if last.finish == "overflow" else _RETURNED
+                elif not self._rollout.done:  # a crash or a hang after the last action takes no score away
                     raise
             finally:
                 solving.cancel()
@@ -162,18 +168,9 @@ class SolverLoop:
         """What a model's conversation has gained since this was last asked."""
         earlier, self._messages = self._messages, self._prompt.messages(self._rollout.observe())
         texts = []
-        for message in self._messages[_common_length(earlier, self._messages) :]:
+        for message in added_messages(earlier, self._messages):
             if message.role != "assistant":
                 texts.append(message.text)
             elif with_replies:  # the turns that a fork inherits
                 texts += (f"You called {call.name} with {call.arguments}" for call in message.calls)
         return "\n\n".join(filter(None, texts))
-
-
-def _common_length(first: Sequence[Message], second: Sequence[Message]) -> int:
-    length = 0
-    for one, other in zip(first, second, strict=False):
-        if one != other:
-            break
-        length += 1
-    return length
