@@ -96,6 +96,23 @@ def test_a_fork_rebuilds_its_memory_and_the_log_replays(played):
     assert [each.difference for each in runtime.replay(log)] == [None, None]
 
 
+def test_a_resumed_run_acts_as_an_unbroken_one(ferry, played, tmp_path, monkeypatch):
+    act = ServeScientist.act
+
+    def failing(self, turn):
+        if turn.briefing.time == 40 and turn.history:
+            raise OSError("the power is out")
+        return act(self, turn)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ServeScientist, "act", failing)
+        assert runtime.run(ferry, tmp_path / "log.db", agent="scientist")[0].status != "finished"
+    assert runtime.resume(tmp_path / "log.db")[0].status == "finished"
+    assert logged(tmp_path / "log.db", "scientist", events.Acted) == logged(
+        played[0], "scientist", events.Acted
+    )
+
+
 def test_it_learns_from_the_tasks_that_another_agent_played(ferry, tmp_path):
     runtime.run(ferry, tmp_path / "log.db", agent="docs")
     score = runtime.fork(tmp_path / "log.db", "docs", at="rough/serve/48", name="late", agent="scientist")
@@ -180,6 +197,28 @@ def test_it_uses_what_only_the_text_gives(tmp_path):
     )
     (score,) = runtime.run(compiled(tmp_path, text), tmp_path / "log.db", agent="scientist")
     assert informedness(score) >= 0.85
+
+
+def test_it_judges_lines_in_order_on_what_the_earlier_ones_left(tmp_path):
+    text = """
+        scenario bar: serve {
+          role = "You keep a bar's tabs."
+          verdicts = [refuse]
+          table tab { field owed: integer(0..60) }
+          tool get_tab: lookup(tab)
+          action pour(t: tab, price: integer) { set t.owed = t.owed + price }
+          action cook(t: tab, price: integer) { set t.owed = t.owed + price }
+          param most = 50 { documented = 80 }
+          rule over: [pour, cook] { when = t.owed + price > most; then = refuse; says = "At most {most}." }
+          task round(t: tab, a: integer(1..30), b: integer(1..30)) {
+            request = in_order(pour(t, a), cook(t, b))
+            says = "On {t}: a drink for {a}, then a dish for {b}."
+          }
+          timeline { window evening { serve = 24; test = 12 } }
+        }
+    """
+    (score,) = runtime.run(compiled(tmp_path, text), tmp_path / "log.db", agent="scientist")
+    assert informedness(score) >= 0.8
 
 
 def test_it_finds_each_customers_taste(tmp_path):
