@@ -59,4 +59,4 @@ def _pitch(briefing: ServeBriefing, mechanism: str, findings: Sequence[Finding])
 
 
 def _long_words(text: str) -> set[str]:
-    return {word.removesuffix("s") for word in re.findall(r"[^\W\d_]{3,}", text.casefold())}
+    return {word.removesuffix("s") for word in re.findall(r"[^\W\d_]{4,}", text.casefold())}
