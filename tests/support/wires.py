@@ -147,7 +147,7 @@ class Responses:
             if kind == "message":
                 said.append(Said(item["role"], text_of(item["content"])))
             elif kind == "function_call_output":
-                said.append(Said("tool", item["output"], call_id=item["call_id"]))
+                said.append(Said("tool", text_of(item["output"]), call_id=item["call_id"]))
             elif kind == "function_call":
                 last = said.pop() if said and said[-1].role == "assistant" else Said("assistant")
                 call = Call(item["name"], json.loads(item["arguments"]), item["call_id"])
