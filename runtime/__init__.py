@@ -5,6 +5,7 @@
 
 from ..eventlog.messages import Message, Reply, Tool
 from ..eventlog.records import Action
+from .commands.audit import audit
 from .commands.explain import explain
 from .commands.fork import fork
 from .commands.rejudge import rejudge
@@ -32,6 +33,7 @@ __all__ = [
     "ToolResult",
     "Transition",
     "Turn",
+    "audit",
     "explain",
     "fork",
     "rejudge",

@@ -44,8 +44,7 @@ def compile(
         InputError: The source or the name does not exist, or cannot be read.
     """
     base, name = _split(os.fspath(source))
-    # A folder that only happens to be called like a bundled spec does not hide it.
-    if os.path.isdir(base) and (Path(base, storage.MANIFEST).exists() or not bundled_file(base)):
+    if is_compiled(os.fspath(source)):
         if episodes is not None:
             raise InputError(f"{base} is compiled already, so --episodes cannot apply. Use --limit.")
         if set:
@@ -65,6 +64,12 @@ def compile(
     spec.check(scenarios)
     splits = tuple(sampled_split(spec, recipe, seed, workers) for recipe in recipes)
     return Dataset(base, splits, seed, spec.text, also=tuple(scenarios) if len(scenarios) <= 12 else ())
+
+
+def is_compiled(source: str) -> bool:
+    """A folder that only happens to be called like a bundled spec does not hide that spec."""
+    base, _ = _split(source)
+    return os.path.isdir(base) and (Path(base, storage.MANIFEST).exists() or not bundled_file(base))
 
 
 def locate(source: str) -> tuple[Path, str | None]:

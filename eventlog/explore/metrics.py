@@ -123,7 +123,7 @@ def _recognition_terms(assessments: Sequence[Assessment]) -> Iterator[MetricTerm
 
 
 def _case_terms(cases: Sequence[CaseResult]) -> Iterator[MetricTerm]:
-    yield MetricTerm("calibrated_accuracy", _calibrated_accuracy(cases))
+    yield MetricTerm("calibrated_accuracy", calibrated_accuracy(cases))
     yield MetricTerm("regret", fmean([case.utilities[case.best] - case.utility for case in cases]))
     accuracies = _accuracy_cases(cases)
     for metric, counted in accuracies.items():
@@ -145,7 +145,7 @@ def _accuracy_cases(cases: Sequence[CaseResult]) -> dict[str, Sequence[CaseResul
     return {metric: counted for metric, counted in accuracies.items() if counted}
 
 
-def _calibrated_accuracy(cases: Sequence[CaseResult]) -> float:
+def calibrated_accuracy(cases: Sequence[CaseResult]) -> float:
     """1 for best actions throughout, and 0 in expectation for random ones.
 
     A case left out has utility 0 before it is scaled. That is about what a random action earns.

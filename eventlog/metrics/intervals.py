@@ -119,10 +119,12 @@ class Series:
         return _Sample(math.fsum(ratios) / len(ratios), influence, size, on_limits)
 
 
-def estimate(series: Series, strata: Sequence[str], limits: Limits) -> Estimate:
+def estimate(
+    series: Series, strata: Sequence[str], limits: Limits, confidence: float = CONFIDENCE
+) -> Estimate:
     """A metric with its interval, kept within `limits`. `strata` names each unit's."""
     sample = series.sample(limits)
-    return _with_interval(sample, strata, limits, _PSEUDO_UNITS, CONFIDENCE) if sample else Estimate()
+    return _with_interval(sample, strata, limits, _PSEUDO_UNITS, confidence) if sample else Estimate()
 
 
 def difference(

@@ -12,6 +12,7 @@ from ...compiler.errors import InputError
 from ...eventlog.records import Hit
 from ..core.agent import Agent
 from ..core.calls import Caller
+from ..core.ladder import Ladder
 from ..core.prompt_builder import Conversation
 from ..core.protocol import ForkPoint, Playthrough, ProtocolRuntime
 from ..core.view import TaskResult, View
@@ -81,6 +82,11 @@ class ClarifyRuntime(ProtocolRuntime[ClarifyEpisode, ClarifySettings]):
             return await ask_model(query, caller, playthrough.prompts)
         engine = playthrough.resource or library_search(playthrough.episode.visible.library)
         return await caller.search(engine, query.query)
+
+    def ladder(self) -> Ladder[ClarifyEpisode]:
+        from .ladder import ClarifyLadder  # no run needs what it imports
+
+        return ClarifyLadder()
 
     def stub_agent(self, environment: ClarifyEnvironment) -> Agent:
         return Unhurried()

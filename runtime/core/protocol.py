@@ -20,6 +20,7 @@ from .agent import Agent
 from .calls import Caller
 from .environment import Environment
 from .explainer import Explainer
+from .ladder import Ladder
 from .prompt_builder import Conversation
 from .view import TaskResult, View
 
@@ -150,6 +151,10 @@ class ProtocolRuntime(ABC, Generic[E, S]):
     @abstractmethod
     def explainer(self, episode: E, results: Mapping[str, TaskResult], settings: S) -> Explainer:
         """`results` are the episode's finished tasks, in the plan's order."""
+
+    def ladder(self) -> Ladder[E] | None:
+        """What `audit` plays. A protocol without one cannot be audited."""
+        return None
 
     @abstractmethod
     def stub_agent(self, environment: Any) -> Agent:

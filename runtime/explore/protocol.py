@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from ...compiler.errors import InputError, suggest
 from ...compiler.explore.episode import ExploreEpisode
 from ..core.agent import Agent
+from ..core.ladder import Ladder
 from ..core.prompt_builder import Conversation
 from ..core.protocol import ForkPoint, ProtocolRuntime
 from ..core.view import TaskResult, View
@@ -54,6 +55,11 @@ class ExploreRuntime(ProtocolRuntime[ExploreEpisode, ExploreSettings]):
         self, episode: ExploreEpisode, task: str, settings: ExploreSettings
     ) -> ExploreEnvironment:
         return ExploreEnvironment(episode, task, settings.revision)
+
+    def ladder(self) -> Ladder[ExploreEpisode]:
+        from .ladder import ExploreLadder  # no run needs what it imports
+
+        return ExploreLadder()
 
     def stub_agent(self, environment: ExploreEnvironment) -> Agent:
         from .scientist.agent import ExploreScientist  # it needs numpy, which most runs do not

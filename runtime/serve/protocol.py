@@ -11,6 +11,7 @@ from ...eventlog.serve.metrics import STRETCH
 from ...eventlog.serve.records import Review
 from ..core.agent import Agent
 from ..core.calls import Caller
+from ..core.ladder import Ladder
 from ..core.prompt_builder import Conversation
 from ..core.protocol import ForkPoint, Playthrough, ProtocolRuntime
 from ..core.view import TaskResult, View
@@ -72,6 +73,11 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
         if judge := playthrough.settings.judge:
             return await ask_judge(query, judge.model, caller, playthrough.prompts)
         return literal_judge.review(query, playthrough.settings.revision)
+
+    def ladder(self) -> Ladder[ServeEpisode]:
+        from .ladder import ServeLadder  # no run needs what it imports
+
+        return ServeLadder()
 
     def stub_agent(self, environment: BaseServeEnvironment[Any]) -> Agent:
         return baselines.Oracle(environment)

@@ -1,0 +1,138 @@
+"""From the scores on a ladder to a verdict that respects sampling noise.
+
+Each rung is held to its bound over the whole split, and in each scenario, since one leaky scenario would
+vanish in a mean of many. A rung
+
+- *fails* where its interval lies wholly on the wrong side. A split takes many such tests, so these intervals
+  are widened by Bonferroni's rule: a sound split fails at most one audit in twenty. A rung that is `certain`
+  needs no interval.
+- *passes* if its plain 95% interval over the split lies wholly on the right side, and no scenario is in doubt.
+- is *undecided* otherwise: there are too few episodes to tell.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from ...eventlog.metrics.intervals import CONFIDENCE, Estimate, Series, estimate, joint_confidence
+from ...eventlog.metrics.scorer import UNBOUNDED, MetricTerm
+from ..core.ladder import Rung, RungRole
+
+Finding = Literal["pass", "undecided", "fail"]
+
+_WORST_FIRST: tuple[Finding, ...] = ("fail", "undecided", "pass")
+_FAILURES: dict[RungRole, str] = {
+    "ceiling": "even the truth does not score",
+    "learner": "nothing can learn",
+    "shortcut": "a shortcut scores",
+}
+
+
+class RungAudit(Struct, frozen=True):
+    """A row of the table. `scenarios` has the score in each."""
+
+    name: str
+    role: RungRole
+    about: str
+    metric: str
+    bound: float
+    score: Estimate
+    scenarios: dict[str, Estimate]
+    verdict: Finding
+    reasons: list[str]
+
+
+class SplitAudit(Struct, frozen=True):
+    """`reasons` say, in sentences, why the verdict is not `pass`."""
+
+    name: str
+    protocol: str
+    episodes: int
+    rungs: list[RungAudit]
+    verdict: Finding
+    reasons: list[str]
+
+
+def worst(findings: Iterable[Finding]) -> Finding:
+    return min(findings, key=_WORST_FIRST.index, default="pass")
+
+
+def conclude(
+    name: str, protocol: str, rungs: Sequence[Rung], scenario_of: Mapping[str, str], played: Iterable[str]
+) -> SplitAudit:
+    """`scenario_of` has each episode's scenario by its id, and `played` the ids that agents were given."""
+    rungs = [rung for rung in rungs if rung.scores]
+    tests = 0
+    for rung in rungs:
+        scenarios = len({scenario_of[id] for id in rung.scores})
+        tests += scenarios + 1 if scenarios > 1 else 1
+    rows = [_judged(rung, scenario_of, joint_confidence(tests)) for rung in rungs]
+    findings: list[Finding] = [row.verdict for row in rows]
+    reasons = [reason for row in rows if row.verdict == worst(findings) for reason in row.reasons]
+
+    learned = {scenario for row in rows if row.role == "learner" for scenario in row.scenarios}
+    unscored = dict.fromkeys(scenario_of[id] for id in played if scenario_of[id] not in learned)
+    if unscored:
+        findings.append("fail")
+        reasons.insert(0, f"{_FAILURES['learner']}: no learner gets a score in {', '.join(unscored)}.")
+    return SplitAudit(name, protocol, len(scenario_of), rows, worst(findings), reasons)
+
+
+def _judged(rung: Rung, scenario_of: Mapping[str, str], strict: float) -> RungAudit:
+    def measured(ids: Sequence[str], confidence: float = CONFIDENCE) -> Estimate:
+        series = Series()
+        for unit, id in enumerate(ids):
+            series.add(unit, MetricTerm(rung.metric, rung.scores[id]))
+        limits = (0.0, 1.0) if rung.yes_or_no else UNBOUNDED
+        return estimate(series, [scenario_of[id] for id in ids], limits, confidence)
+
+    members: dict[str, list[str]] = {}
+    for id in rung.scores:
+        members.setdefault(scenario_of[id], []).append(id)
+    whole = measured(list(rung.scores))
+    scenarios = {name: measured(ids) for name, ids in members.items()}
+
+    failed: dict[str, Estimate] = {}
+    doubtful: dict[str, Estimate] = {}
+    for name, found in scenarios.items():
+        is_wrong = _side(rung, found.value) == "fail"
+        if is_wrong and (name in rung.certain or _finding(rung, measured(members[name], strict)) == "fail"):
+            failed[name] = found
+        # With no interval, a shortcut may well be lucky in one scenario of many. A learner seldom is unlucky.
+        elif _finding(rung, found) == "fail" or (is_wrong and rung.role != "shortcut"):
+            doubtful[name] = found
+    if not failed and _finding(rung, measured(list(rung.scores), strict)) == "fail":
+        failed["the split"] = whole
+    if not doubtful and _finding(rung, whole) != "pass":
+        doubtful["the split"] = whole
+
+    verdict: Finding = "pass"
+    reasons = []
+    if failed:
+        verdict, reasons = "fail", [f"{_FAILURES[rung.role]}: {_told(rung, failed)}"]
+    elif doubtful:
+        verdict, reasons = "undecided", [f"too few episodes to tell: {_told(rung, doubtful)}"]
+    return RungAudit(
+        rung.name, rung.role, rung.about, rung.metric, rung.bound, whole, scenarios, verdict, reasons
+    )
+
+
+def _side(rung: Rung, score: float | None) -> Finding:
+    if score is None:
+        return "undecided"
+    must_be_above = rung.role != "shortcut"
+    return "pass" if (score > rung.bound) == must_be_above else "fail"
+
+
+def _finding(rung: Rung, found: Estimate) -> Finding:
+    """What both ends of an interval agree on."""
+    low, high = _side(rung, found.low), _side(rung, found.high)
+    return low if low == high else "undecided"
+
+
+def _told(rung: Rung, places: Mapping[str, Estimate]) -> str:
+    scores = ", ".join(f"{found.value:z.2f} in {place} (n = {found.n})" for place, found in places.items())
+    return f"`{rung.name}` {rung.about}. Its {rung.metric} is {scores}, and the bound is {rung.bound:g}."

@@ -1,0 +1,102 @@
+"""What a protocol gives `driftlab audit`: agents from one that knows everything down to those that cheat.
+
+A ladder only measures. `commands/audit.py` samples the episodes, plays the agents and draws the conclusions.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import ClassVar, Generic, Literal, Protocol, TypeVar
+
+from ...compiler import BaseEpisode
+from ...compiler.scenario import Scenario
+
+E = TypeVar("E", bound=BaseEpisode)
+K = TypeVar("K")
+
+RungRole = Literal["ceiling", "learner", "shortcut"]
+
+CEILING = 0.95
+"""The least that an agent may score which knows the hidden state."""
+
+
+@dataclass(frozen=True)
+class Rung:
+    """One agent's scores on one metric.
+
+    Attributes:
+        name: What the table calls it.
+        role: A `ceiling` or a `learner` must score above `bound`, and a `shortcut` must not.
+        metric: What `scores` and `bound` measure. Higher is better.
+        scores: By the episode's id. An episode that it did not play, or that has no score, is left out.
+        about: What it does, as a phrase that can follow its name: "follows another episode's rules".
+        certain: The scenarios in which its score owes nothing to sampling, so that one episode is proof.
+        yes_or_no: An episode scores 0 or 1, so a few that agree say little of the next.
+    """
+
+    name: str
+    role: RungRole
+    metric: str
+    bound: float
+    scores: Mapping[str, float]
+    about: str
+    certain: frozenset[str] = frozenset()
+    yes_or_no: bool = False
+
+
+@dataclass(frozen=True)
+class Played:
+    """The metrics that an agent earned, by the episode's id."""
+
+    metrics: Mapping[str, Mapping[str, float]]
+
+    def scores(self, metric: str) -> dict[str, float]:
+        return {episode: found[metric] for episode, found in self.metrics.items() if metric in found}
+
+
+class Examinee(Protocol[E]):
+    """The episodes of one split while they are audited."""
+
+    episodes: list[E]
+    to_play: list[E]
+    """The first of them. Playing is slow, so agents get fewer than the shortcuts that are only computed."""
+
+    def play(self, episodes: Sequence[E], **options: str) -> Played:
+        """Play episodes as `run` would. `options` are its keywords, such as `agent`."""
+        ...
+
+    def scenario(self, episode: E) -> Scenario | None:
+        """What an episode was sampled from. None if it was imported."""
+
+    def others(self, episode: E) -> list[E]:
+        """Some other episodes of the same scenario."""
+        ...
+
+
+class Ladder(ABC, Generic[E]):
+    """A protocol's rungs. The two sizes are the least for a split, where nobody gives one."""
+
+    episodes: ClassVar[int] = 16
+    played: ClassVar[int] = 6
+
+    @abstractmethod
+    def rungs(self, split: Examinee[E]) -> Iterable[Rung]:
+        """From the top down. Raises `InputError` if these episodes cannot be audited without a model."""
+
+
+def best_on_others(split: Examinee[E], scores: Mapping[str, Mapping[K, float]]) -> dict[str, float]:
+    """What each episode gives to the choice that did best on others of its scenario.
+
+    `scores` has every choice's, by the episode's id. Choosing on the episode itself would reward luck.
+    """
+    chosen = {}
+    for episode in split.episodes:
+        own = scores.get(episode.id)
+        others = [scores[other.id] for other in split.others(episode) if other.id in scores]
+        if own and others:
+            means = {choice: fmean(other.get(choice, 0.0) for other in others) for choice in own}
+            chosen[episode.id] = own[max(means, key=means.__getitem__)]
+    return chosen

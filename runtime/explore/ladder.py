@@ -1,0 +1,144 @@
+"""Explore's ladder. Its shortcuts never probe and read no utility, so they are computed, not played."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from statistics import fmean
+
+import numpy as np
+from msgspec.structs import replace
+
+from ...compiler.explore.check import ExploreScenario
+from ...compiler.explore.episode import ExploreEpisode
+from ...compiler.explore.mechanism import Floats, Ints, best_actions
+from ...compiler.timeline.feedback import FeedbackSettings
+from ...eventlog.explore.metrics import calibrated_accuracy
+from ..core.ladder import CEILING, Examinee, Ladder, Rung, best_on_others
+from .branch import BranchSchedule
+
+METRIC = "calibrated_accuracy"
+BOUND = 0.5
+"""Halfway from random to the truth. What fields mean is meant to be of some help, so it cannot be near 0."""
+RECOGNITION_BOUND = 0.8
+"""What naming every field earns when two thirds of them matter."""
+
+_SIGNS = {"rising": 1, "falling": -1, None: 0}
+
+
+class ExploreLadder(Ladder[ExploreEpisode]):
+    def rungs(self, split: Examinee[ExploreEpisode]) -> Iterator[Rung]:
+        def shortcut(name: str, scores: Mapping[str, float], about: str) -> Rung:
+            return Rung(name, "shortcut", METRIC, BOUND, scores, about)
+
+        oracle, scientist = (split.play(split.to_play, agent=name) for name in ("oracle", "scientist"))
+        yield Rung("oracle", "ceiling", METRIC, CEILING, oracle.scores(METRIC), "knows the rule")
+        yield Rung("scientist", "learner", METRIC, BOUND, scientist.scores(METRIC), "learns from utilities")
+        silent = [replace(episode, feedback=FeedbackSettings(share=0.0)) for episode in split.to_play]
+        unaided = split.play(silent, agent="scientist").scores(METRIC)
+        yield shortcut("no_feedback", unaided, "is the scientist, shown no utility")
+
+        sheets = {episode.id: _CaseSheet(episode) for episode in split.episodes}
+        from_inputs, natural, contrarian, borrowed = {}, {}, {}, {}
+        certain = set()
+        for episode in split.episodes:
+            sheet, others = sheets[episode.id], [sheets[other.id] for other in split.others(episode)]
+            others = [other for other in others if other.shape == sheet.shape]
+            evidence = sheet.standardized @ _natural_weights(split, episode, others)
+            natural[episode.id] = sheet.score_ranking(evidence)
+            contrarian[episode.id] = sheet.score_ranking(-evidence)
+            from_inputs[episode.id] = sheet.score_ranking(sheet.principal_component(evidence))
+            if others:
+                borrowed[episode.id] = fmean(sheet.score(sheet.actions_under(other)) for other in others)
+            if _is_fixed(split, episode):
+                certain.add(episode.scenario)
+
+        yield shortcut("inputs_alone", from_inputs, "ranks cases along the line on which they vary most")
+        about = "follows the rules of another episode"
+        yield Rung("another_episode", "shortcut", METRIC, BOUND, borrowed, about, frozenset(certain))
+        yield shortcut("natural_directions", natural, "adds up the fields, each in its usual direction")
+        yield shortcut("contrarian", contrarian, "does the opposite of the natural directions")
+        constants = {id: sheet.constant_scores() for id, sheet in sheets.items()}
+        yield shortcut("best_constant", best_on_others(split, constants), "always takes one action")
+        naming = {episode.id: _naming_every_field(episode) for episode in split.episodes}
+        about = "says that every field matters"
+        yield Rung("every_field", "shortcut", "factor_recognition", RECOGNITION_BOUND, naming, about)
+
+
+class _CaseSheet:
+    """All the cases of an episode's default branch, to be answered at once."""
+
+    def __init__(self, episode: ExploreEpisode) -> None:
+        self.visible = episode.visible
+        self.schedule = BranchSchedule(episode, episode.hidden.branches[0].name)
+        self.shape = {field.name for field in self.visible.fields}, len(self.visible.actions)
+        numbers = range(1, self.visible.batches + 1)
+        self._batches = {number: list(self.schedule.cases(number).values()) for number in numbers}
+        self._truth = [case for number in numbers for case in self.schedule.truth(number)]
+
+    @cached_property
+    def standardized(self) -> Floats:
+        cases = np.concatenate(list(self._batches.values()))
+        spread = cases.std(axis=0)
+        return (cases - cases.mean(axis=0)) / np.where(spread > 0, spread, 1)
+
+    def score(self, actions: Ints) -> float:
+        pairs = zip(self._truth, actions.tolist(), strict=True)
+        return calibrated_accuracy([replace(case, chosen=action) for case, action in pairs])
+
+    def score_ranking(self, evidence: Floats) -> float:
+        """Each action gets an equal share of the cases, in the order of their evidence."""
+        ranks = np.argsort(np.argsort(evidence, kind="stable"))
+        return self.score(ranks * len(self.visible.actions) // len(ranks))
+
+    def constant_scores(self) -> dict[int, float]:
+        actions = range(len(self.visible.actions))
+        return {action: self.score(np.full(len(self._truth), action)) for action in actions}
+
+    def principal_component(self, toward: Floats) -> Floats:
+        """A component has no sign of its own, so it is turned to agree with `toward`."""
+        component = np.linalg.svd(self.standardized, full_matrices=False)[0][:, 0]
+        return component if component @ toward >= 0 else -component
+
+    def actions_under(self, other: _CaseSheet) -> Ints:
+        """What is best by the rule that another episode has in force at the same time."""
+        actions = []
+        for number, cases in self._batches.items():
+            rule = other.schedule.rule(min(number, other.visible.batches))
+            actions.append(best_actions(rule, self.visible, cases))
+        return np.concatenate(actions)
+
+
+def _natural_weights(
+    split: Examinee[ExploreEpisode], episode: ExploreEpisode, others: Sequence[_CaseSheet]
+) -> Floats:
+    """Each field's direction as the spec declares it, or else as other episodes begin with it."""
+    scenario = split.scenario(episode)
+    signs: Counter[str] = Counter()
+    if isinstance(scenario, ExploreScenario) and scenario.plan.mechanism.candidates:
+        signs.update({name: _SIGNS[c.direction] for name, c in scenario.plan.mechanism.candidates.items()})
+    else:
+        for other in others:
+            signs.update(
+                {factor.field: _SIGNS[factor.direction] for factor in other.schedule.rule(1).factors}
+            )
+    return np.array([signs[field.name] for field in episode.visible.fields], dtype=float)
+
+
+def _is_fixed(split: Examinee[ExploreEpisode], episode: ExploreEpisode) -> bool:
+    """Whether other episodes have the same rules, but for their calibration on a sample of cases."""
+
+    def rules(of: ExploreEpisode) -> list[object]:
+        return [
+            (window.batches, replace(window.rule, knots=(0, 0, 0), bias=0)) for window in of.hidden.windows
+        ]
+
+    others = split.others(episode)
+    return bool(others) and all(rules(other) == rules(episode) for other in others)
+
+
+def _naming_every_field(episode: ExploreEpisode) -> float:
+    fields = len(episode.visible.fields)
+    counts = [len(window.rule.factors) for window in episode.hidden.windows]
+    return fmean(2 * count / (fields + count) for count in counts)

@@ -1,0 +1,70 @@
+"""The command that an author runs before publishing: audit."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from .. import options
+
+if TYPE_CHECKING:
+    from ....runtime.commands.audit_verdict import SplitAudit
+
+FAILED = 1
+
+_VERDICTS = {
+    "pass": "pass: it can be learned, and no shortcut scores.",
+    "undecided": "undecided: there are too few episodes to tell. Raise --episodes, or compile more.",
+    "fail": "fail: its scores do not show learning.",
+}
+
+
+@click.command()
+@click.argument("source")
+@options.seed
+@click.option("--episodes", type=options.COUNT, metavar="N", help="How many to examine of each scenario.")
+@click.option("--played", type=options.COUNT, metavar="N", help="How many of a split's the agents play.")
+@options.overrides
+@options.as_json
+def audit(
+    source: str, seed: int, episodes: int | None, played: int | None, set: tuple[str, ...], as_json: bool
+) -> None:
+    """Check that a benchmark can be learned, and that no shortcut scores.
+
+    No model is called. It exits with 1 if a shortcut scores or nothing can learn.
+    """
+    from .... import runtime
+    from ..display.console import say, say_json
+    from ..display.progress import ProgressBar
+
+    with ProgressBar() as bar:
+        result = runtime.audit(source, seed=seed, episodes=episodes, played=played, set=set, monitor=bar)
+    if as_json:
+        say_json({"schema": 1, "verdict": result.verdict, "splits": result.splits})
+    else:
+        for split in result.splits:
+            _print_split(split)
+        say(_VERDICTS[result.verdict])
+    if result.verdict == "fail":
+        raise click.exceptions.Exit(FAILED)
+
+
+def _print_split(split: SplitAudit) -> None:
+    from ...formatting import counted, estimate_text
+    from ..display.console import heading, say, table
+
+    heading(f"{split.name} ({split.protocol}, {counted(split.episodes, 'episode')})")
+    rows = []
+    for rung in split.rungs:
+        demand = f"{'<=' if rung.role == 'shortcut' else '>'} {rung.bound:g}"
+        rows.append((rung.name, rung.metric, estimate_text(rung.score), rung.score.n, demand, rung.verdict))
+    table(("agent", "metric", "score [95%]", "n", "must be", "verdict"), rows)
+    say()
+    for reason in split.reasons:
+        say(f"- {reason}")
+    if split.reasons:
+        say()
+
+
+COMMANDS = (audit,)
