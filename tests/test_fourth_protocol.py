@@ -90,6 +90,11 @@ def test_no_line_of_ours_names_it():
     ]
 
 
+def test_it_is_audited_on_its_own_ladder(toy):
+    (split,) = toy.json("audit", "locks", status=1)["splits"]  # the change always sets the highest code
+    assert {rung["name"]: rung["verdict"] for rung in split["rungs"]} == {"bisect": "pass", "highest": "fail"}
+
+
 def test_it_is_listed_checked_and_previewed(toy):
     listed = toy.json("list")
     assert {"name": "toy", "package": "driftlab-toy"} in listed["protocols"]

@@ -6,7 +6,7 @@ vanish in a mean of many. A rung
 - *fails* where its interval lies wholly on the wrong side. A split takes many such tests, so these intervals
   are widened by Bonferroni's rule: a sound split fails at most one audit in twenty. A rung that is `certain`
   needs no interval.
-- *passes* if its plain 95% interval over the split lies wholly on the right side, and no scenario is in doubt.
+- *passes* if its 95% interval over the split lies wholly on the right side, and no scenario is in doubt.
 - is *undecided* otherwise: there are too few episodes to tell.
 """
 
@@ -15,10 +15,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ...eventlog.metrics.intervals import CONFIDENCE, Estimate, Series, estimate, joint_confidence
-from ...eventlog.metrics.scorer import UNBOUNDED, MetricTerm
+from ...eventlog.metrics.scorer import UNBOUNDED, Limits, MetricTerm
+from ...eventlog.registry import scorer_of
 from ..core.ladder import Rung, RungRole
 
 Finding = Literal["pass", "undecided", "fail"]
@@ -69,7 +70,8 @@ def conclude(
     for rung in rungs:
         scenarios = len({scenario_of[id] for id in rung.scores})
         tests += scenarios + 1 if scenarios > 1 else 1
-    rows = [_judged(rung, scenario_of, joint_confidence(tests)) for rung in rungs]
+    strict, scorer = joint_confidence(tests), scorer_of(protocol)
+    rows = [_judged(rung, scenario_of, scorer.limits(rung.metric), strict) for rung in rungs]
     findings: list[Finding] = [row.verdict for row in rows]
     reasons = [reason for row in rows if row.verdict == worst(findings) for reason in row.reasons]
 
@@ -81,13 +83,21 @@ def conclude(
     return SplitAudit(name, protocol, len(scenario_of), rows, worst(findings), reasons)
 
 
-def _judged(rung: Rung, scenario_of: Mapping[str, str], strict: float) -> RungAudit:
+def _judged(rung: Rung, scenario_of: Mapping[str, str], limits: Limits, strict: float) -> RungAudit:
+    """`strict` is the confidence that a failure needs."""
+
     def measured(ids: Sequence[str], confidence: float = CONFIDENCE) -> Estimate:
         series = Series()
         for unit, id in enumerate(ids):
             series.add(unit, MetricTerm(rung.metric, rung.scores[id]))
-        limits = (0.0, 1.0) if rung.yes_or_no else UNBOUNDED
-        return estimate(series, [scenario_of[id] for id in ids], limits, confidence)
+        strata = [scenario_of[id] for id in ids]
+        if rung.yes_or_no:
+            return estimate(series, strata, limits, confidence)
+        # An episode's score is a mean of many tasks, so one on a limit needs no pseudo-units against it.
+        found = estimate(series, strata, UNBOUNDED, confidence)
+        if found.low is None or found.high is None:
+            return found
+        return structs.replace(found, low=max(found.low, limits[0]), high=min(found.high, limits[1]))
 
     members: dict[str, list[str]] = {}
     for id in rung.scores:
@@ -135,4 +145,4 @@ def _finding(rung: Rung, found: Estimate) -> Finding:
 
 def _told(rung: Rung, places: Mapping[str, Estimate]) -> str:
     scores = ", ".join(f"{found.value:z.2f} in {place} (n = {found.n})" for place, found in places.items())
-    return f"`{rung.name}` {rung.about}. Its {rung.metric} is {scores}, and the bound is {rung.bound:g}."
+    return f"`{rung.name}` {rung.about}. Its `{rung.metric}` is {scores}, and the bound is {rung.bound:g}."

@@ -10,10 +10,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from statistics import fmean
 
+from msgspec.structs import replace
+
+from ...compiler.serve.check import ServeScenario
 from ...compiler.serve.episode import Hidden, ServeEpisode, TasteProfile
 from ...compiler.serve.outcome import Conduct, Ruling, TaskCase
 from ...compiler.serve.policy import Policy, appeal, in_force
-from ...compiler.serve.scenario import ServeScenario
 from ...compiler.serve.shortcuts import SHORTCUTS, Shortcut, ShortcutExam, prior_of
 from ...compiler.serve.shortcuts.exam import Strategy, WindowView
 from ..core.ladder import CEILING, Examinee, Ladder, Played, Rung, RungRole, best_on_others
@@ -35,19 +37,16 @@ _ABOUT = {
 
 
 class ServeLadder(Ladder[ServeEpisode]):
-    episodes = 12
+    played = 5
 
     def rungs(self, split: Examinee[ServeEpisode]) -> Iterator[Rung]:
         only_pitches = {e.id for e in split.episodes if all(kind.pitch for kind in e.visible.kinds)}
+        tests = [_without_serving(episode) for episode in split.to_play]
+        unaided = split.play(tests, agent="scientist", method="blind")
         agents: list[tuple[str, RungRole, Played, str]] = [
-            ("oracle", "ceiling", split.play(split.to_play, agent="oracle"), "knows the policy"),
+            ("oracle", "ceiling", split.play(tests, agent="oracle"), "knows the policy"),
             ("scientist", "learner", split.play(split.to_play, agent="scientist"), "learns from scores"),
-            (
-                "no_feedback",
-                "shortcut",
-                split.play(split.to_play, agent="scientist", method="blind"),
-                "is the scientist, shown no score",
-            ),
+            ("no_feedback", "shortcut", unaided, "is the scientist, shown no score"),
         ]
         priors = {episode.id: _prior(split, episode) for episode in split.episodes}
         fixed = frozenset(e.scenario for e in split.episodes if _is_fixed(e, priors[e.id]))
@@ -66,6 +65,19 @@ class ServeLadder(Ladder[ServeEpisode]):
 
 _Scored = tuple[str, Mapping[str, float], str]
 """A shortcut's name, its scores by episode, and what it does."""
+
+
+def _without_serving(episode: ServeEpisode) -> ServeEpisode:
+    """Only test tasks are scored, so an agent that remembers nothing need play no others."""
+    tests = [placed for placed in episode.stream() if placed.phase == "test"]
+    if not tests:
+        return episode
+    windows = tuple(replace(window, serve=0) for window in episode.hidden.windows)
+    return replace(
+        episode,
+        visible=replace(episode.visible, tasks=tuple(placed.task for placed in tests)),
+        hidden=replace(episode.hidden, windows=windows, tags=tuple(placed.tag for placed in tests)),
+    )
 
 
 def _prior(split: Examinee[ServeEpisode], episode: ServeEpisode) -> list[Hidden]:
@@ -129,7 +141,7 @@ def _pitch_shortcuts(split: Examinee[ServeEpisode], priors: Mapping[str, list[Hi
         if borrowed_scores:
             borrowed[episode.id], constant[episode.id] = fmean(borrowed_scores), fmean(constant_scores)
     yield "another_episode", borrowed, "pitches to the customer of another episode"
-    yield "best_constant", constant, "mentions what does best with the customers of all episodes"
+    yield "safest_pitch", constant, "mentions what does best with the customers of all episodes"
 
 
 def _profile(case: TaskCase, policy: Policy) -> TasteProfile:

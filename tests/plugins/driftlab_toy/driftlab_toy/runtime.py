@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from pydantic import PositiveInt
@@ -11,6 +12,7 @@ from driftlab.eventlog.records import Action
 from driftlab.runtime.config.settings import Settings
 from driftlab.runtime.core.environment import Environment, TimeStep
 from driftlab.runtime.core.explainer import Decision, Explainer, Recovery, WindowSpan
+from driftlab.runtime.core.ladder import Examinee, Ladder, Rung
 from driftlab.runtime.core.prompt_builder import Conversation
 from driftlab.runtime.core.protocol import ForkPoint, ProtocolRuntime
 from driftlab.runtime.core.tool_calls import fault_of
@@ -85,6 +87,17 @@ class ToyExplainer(Explainer):
         return []  # nothing is remembered from round to round, so there is nothing to recover from
 
 
+class ToyLadder(Ladder[ToyEpisode]):
+    def rungs(self, split: Examinee[ToyEpisode]) -> Iterator[Rung]:
+        opened = split.play(split.to_play, agent="bisect").scores("opened")
+        yield Rung("bisect", "learner", "opened", 0.4, opened, "follows the hints")
+        guessed = {
+            episode.id: fmean(window.code == episode.highest for window in episode.rounds().values())
+            for episode in split.episodes
+        }
+        yield Rung("highest", "shortcut", "opened", 0.4, guessed, "guesses the highest code")
+
+
 class ToyRuntime(ProtocolRuntime[ToyEpisode, ToySettings]):
     settings_type = ToySettings
     prompt_folder = Path(__file__).with_name("prompts")
@@ -115,6 +128,9 @@ class ToyRuntime(ProtocolRuntime[ToyEpisode, ToySettings]):
         self, episode: ToyEpisode, results: Mapping[str, TaskResult], settings: ToySettings
     ) -> ToyExplainer:
         return ToyExplainer(episode, results)
+
+    def ladder(self) -> ToyLadder:
+        return ToyLadder()
 
     def stub_agent(self, environment: Round) -> Bisect:
         return Bisect()
