@@ -24,7 +24,7 @@ from ...eventlog import Log
 from ...eventlog.metrics import aggregate
 from ...eventlog.metrics.intervals import MIN_UNITS
 from ...eventlog.registry import scorer_of
-from ..core.ladder import Ladder, Played
+from ..core.ladder import AgentMetrics, Ladder
 from ..core.protocol import protocol_named
 from ..engine.scheduler import Monitor
 from .audit_verdict import Finding, SplitAudit, conclude, worst
@@ -154,9 +154,9 @@ class _Examinee(Generic[E]):
         own = [each.id for each in alike].index(episode.id)
         return [*alike[own + 1 :], *alike[:own]][:_MOST_OTHERS]
 
-    def play(self, episodes: Sequence[E], **options: str) -> Played:
+    def play(self, episodes: Sequence[E], **options: str) -> AgentMetrics:
         if not episodes:
-            return Played({})
+            return AgentMetrics({})
         protocol = episodes[0].protocol
         split = compiler.Split("audit", protocol, len(episodes), lambda: iter(episodes))
         with tempfile.TemporaryDirectory(prefix="driftlab-") as scratch:
@@ -172,4 +172,6 @@ class _Examinee(Generic[E]):
                 tasks = {
                     plan.episode: aggregate.judged(log, result.name, plan) for plan in log.plan(result.name)
                 }
-        return Played({id: aggregate.values(scorer_of(protocol), judged) for id, judged in tasks.items()})
+        return AgentMetrics(
+            {id: aggregate.values(scorer_of(protocol), judged) for id, judged in tasks.items()}
+        )

@@ -48,7 +48,7 @@ class Rung:
 
 
 @dataclass(frozen=True)
-class Played:
+class AgentMetrics:
     """The metrics that an agent earned, by the episode's id."""
 
     metrics: Mapping[str, Mapping[str, float]]
@@ -64,7 +64,7 @@ class Examinee(Protocol[E]):
     to_play: list[E]
     """The first of them. Playing is slow, so agents get fewer than the shortcuts that are only computed."""
 
-    def play(self, episodes: Sequence[E], **options: str) -> Played:
+    def play(self, episodes: Sequence[E], **options: str) -> AgentMetrics:
         """Play episodes as `run` would. `options` are its keywords, such as `agent`."""
         ...
 

@@ -18,12 +18,15 @@ from ...compiler.serve.outcome import Conduct, Ruling, TaskCase
 from ...compiler.serve.policy import Policy, appeal, in_force
 from ...compiler.serve.shortcuts import SHORTCUTS, Shortcut, ShortcutExam, prior_of
 from ...compiler.serve.shortcuts.exam import Strategy, WindowView
-from ..core.ladder import CEILING, Examinee, Ladder, Played, Rung, RungRole, best_on_others
+from ..core.ladder import CEILING, AgentMetrics, Examinee, Ladder, Rung, RungRole, best_on_others
 from .episode_context import EpisodeContext
 
 REQUESTS, PITCHES = "informedness", "hidden"
 BOUNDS = {REQUESTS: 0.2, PITCHES: 0.5}
 """With a handful of profiles, a guess at the customer is often right, so pitches have the looser bound."""
+
+_PRIOR_SAMPLES = 8
+"""Each is one more policy to judge every task under, which is most of what shortcuts cost."""
 
 _ABOUT = {
     "contrarian": "does whatever the documents do not say",
@@ -41,11 +44,12 @@ class ServeLadder(Ladder[ServeEpisode]):
 
     def rungs(self, split: Examinee[ServeEpisode]) -> Iterator[Rung]:
         only_pitches = {e.id for e in split.episodes if all(kind.pitch for kind in e.visible.kinds)}
-        tests = [_without_serving(episode) for episode in split.to_play]
+        to_play = self._to_play(split, only_pitches)
+        tests = [_without_serving(episode) for episode in to_play]
         unaided = split.play(tests, agent="scientist", method="blind")
-        agents: list[tuple[str, RungRole, Played, str]] = [
+        agents: list[tuple[str, RungRole, AgentMetrics, str]] = [
             ("oracle", "ceiling", split.play(tests, agent="oracle"), "knows the policy"),
-            ("scientist", "learner", split.play(split.to_play, agent="scientist"), "learns from scores"),
+            ("scientist", "learner", split.play(to_play, agent="scientist"), "learns from scores"),
             ("no_feedback", "shortcut", unaided, "is the scientist, shown no score"),
         ]
         priors = {episode.id: _prior(split, episode) for episode in split.episodes}
@@ -61,6 +65,15 @@ class ServeLadder(Ladder[ServeEpisode]):
             for name, scores, about in shortcuts(split, priors):
                 certain = fixed if name == "another_episode" else frozenset[str]()
                 yield Rung(name, "shortcut", metric, BOUNDS[metric], scores, about, certain)
+
+    def _to_play(self, split: Examinee[ServeEpisode], only_pitches: set[str]) -> list[ServeEpisode]:
+        """Requests and pitches have rungs of their own. So each needs enough episodes for a verdict."""
+        chosen = {episode.id for episode in split.to_play}
+        if len(chosen) >= self.played:
+            for are_pitches in (False, True):
+                alike = [each.id for each in split.episodes if (each.id in only_pitches) == are_pitches]
+                chosen.update(alike[: self.played])
+        return [episode for episode in split.episodes if episode.id in chosen]
 
 
 _Scored = tuple[str, Mapping[str, float], str]
@@ -83,7 +96,7 @@ def _without_serving(episode: ServeEpisode) -> ServeEpisode:
 def _prior(split: Examinee[ServeEpisode], episode: ServeEpisode) -> list[Hidden]:
     scenario = split.scenario(episode)
     if isinstance(scenario, ServeScenario):
-        return prior_of(scenario.plan, episode)
+        return prior_of(scenario.plan, episode, count=_PRIOR_SAMPLES)
     return [other.hidden for other in split.others(episode)]
 
 

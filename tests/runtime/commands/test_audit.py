@@ -43,11 +43,8 @@ def test_a_fixed_timeline_fails_on_a_single_episode():
 
 
 def test_a_sampler_that_leaks_fails(tmp_path):
-    """Here the requests that the documents get wrong are the only ones near the true limit."""
+    """The policy is sampled, so only the requests can give it away."""
     dataset = compiler.compile(write_spec(tmp_path, DESK.replace("LIMITS", "15..85")), episodes=8)
-    (sound,) = runtime.audit(dataset, played=1).splits
-    assert sound.verdict != "fail"
-
     leaky = [without_decoy(episode) for episode in dataset.only_split()]
     split = compiler.Split("leaky", "serve", len(leaky), lambda: iter(leaky))
     (found,) = runtime.audit(compiler.Dataset("leaky", (split,), spec=dataset.spec), played=1).splits

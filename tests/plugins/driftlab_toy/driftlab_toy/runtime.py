@@ -90,12 +90,12 @@ class ToyExplainer(Explainer):
 class ToyLadder(Ladder[ToyEpisode]):
     def rungs(self, split: Examinee[ToyEpisode]) -> Iterator[Rung]:
         opened = split.play(split.to_play, agent="bisect").scores("opened")
-        yield Rung("bisect", "learner", "opened", 0.4, opened, "follows the hints")
+        yield Rung("bisect", "learner", "opened", 0.2, opened, "follows the hints")
         guessed = {
             episode.id: fmean(window.code == episode.highest for window in episode.rounds().values())
             for episode in split.episodes
         }
-        yield Rung("highest", "shortcut", "opened", 0.4, guessed, "guesses the highest code")
+        yield Rung("highest", "shortcut", "opened", 0.2, guessed, "guesses the highest code")
 
 
 class ToyRuntime(ProtocolRuntime[ToyEpisode, ToySettings]):
