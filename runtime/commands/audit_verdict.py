@@ -58,7 +58,7 @@ class SplitAudit(Struct, frozen=True):
 
 
 def worst(findings: Iterable[Finding]) -> Finding:
-    return min(findings, key=_WORST_FIRST.index, default="pass")
+    return _WORST_FIRST[min(map(_WORST_FIRST.index, findings), default=-1)]
 
 
 def conclude(
