@@ -82,12 +82,14 @@ def derive(
         notes.append(UNCERTIFIED)
 
     def batches() -> Iterator[Batch]:
+        warnings: set[str] = set()
         for plan in plans:
             tasks, restarts = _inheritable(writer, plan)
             original = decode_episode(config.protocol, writer.text(plan.data.content))
             episode, kept = inherit(original, plan, tasks)
             context.protocol.tasks(episode, config.settings)  # refuses what cannot be played
             notes.extend(context.protocol.notes(episode, config.settings))
+            warnings.update(context.protocol.warnings(episode, config.settings))
 
             batch, planned = Batch(), plan.data
             if lineage.change is not None:
@@ -97,6 +99,7 @@ def derive(
             for event in (*kept, *restarts):
                 batch.inherited.append((config.run, plan.episode, plan.repeat, event.id))
             yield batch
+        run_setup.announce_warnings(warnings, monitor)
 
         batch = Batch()
         source, spec = parent.started.source, parent.started.spec

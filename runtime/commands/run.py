@@ -201,8 +201,7 @@ def _plans(
             notes[config.run].update(protocol.notes(episode, config.settings))
             warnings.update(protocol.warnings(episode, config.settings))
         yield batch
-    for warning in sorted(warnings):
-        monitor.announce(f"warning: {warning}")
+    run_setup.announce_warnings(warnings, monitor)
 
     batch = Batch()
     spec = dataset.spec and batch.add_text(encode(dataset.spec))

@@ -79,6 +79,11 @@ def overridden(prompts: dict[str, str], folder: str | None) -> dict[str, str]:
     return prompts | texts
 
 
+def announce_warnings(warnings: Iterable[str], monitor: Monitor) -> None:
+    for warning in sorted(warnings):
+        monitor.announce(f"warning: {warning}")
+
+
 def override_notes(spec: SpecText | None) -> list[str]:
     """What a run's scores say of the `--set`s that its episodes were compiled with."""
     if spec is None or not spec.overrides:

@@ -105,8 +105,8 @@ def is_fragments(pitch: str, sheet: Sequence[str]) -> bool:
     for sentence in _SENTENCE_END.split(pitch):
         own = sentence
         for phrase in phrases:
-            own = own.replace(phrase, " ")
-        clauses = [clause for clause in _CLAUSE_END.split(sentence) if clause.strip()]
+            own = own.replace(phrase, " … ")
+        clauses = [clause for clause in _CLAUSE_END.split(own) if clause.strip()]
         has_own_words = any(word != "and" for word in _WORD.findall(own))
         is_terse = own == sentence or len(clauses) > 1
         words = _word_count(sentence)
