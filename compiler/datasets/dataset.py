@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import msgspec
 
@@ -56,7 +57,11 @@ class Dataset:
     also: tuple[str, ...] = ()
 
     def only_split(self) -> Split:
-        """The one split. Where there are several, the error lists them."""
+        """The one split, or all those of an imported suite as one. Otherwise the error lists them."""
+        is_suite = self.spec is None and len({split.protocol for split in self.splits}) == 1
+        if len(self.splits) > 1 and is_suite:
+            size = sum(map(len, self.splits))
+            return Split("all", self.splits[0].protocol, size, lambda: chain.from_iterable(self.splits))
         if len(self.splits) > 1:
             names = dict.fromkeys([*(split.name for split in self.splits), *self.also])
             choices = "".join(f"\n  {self.source}:{name}" for name in names)

@@ -49,6 +49,10 @@ def describe(policy: Policy, kinds: Iterable[TaskKind], *, rule_values: bool = T
 
     Without `rule_values`, a rule's params appear only where its own text gives them.
     """
+    if policy.bulletin:
+        return policy.bulletin
+    if policy.intended and not policy.rules:
+        return "The tasks are given, and the rules behind them are not known."
     kinds = list(kinds)
     paragraphs = [describe_rules(policy)] if policy.rules or not all(kind.pitch for kind in kinds) else []
     quoted = {name for kind in kinds for term in kind.due for name in variables(term)}

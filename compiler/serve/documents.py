@@ -50,6 +50,14 @@ def write_documents(
     return tuple(Document(name, text) for name, text in texts.items())
 
 
+def with_rule_documents(documents: tuple[Document, ...], policy: Policy) -> tuple[Document, ...]:
+    """The documents of a scenario that has rules, and whose tasks are given."""
+    texts = {document.name: document.text for document in documents}
+    texts.setdefault(POLICY, describe_rules(policy))
+    texts[REQUESTS] = "\n".join((_PLAIN, _ALTERNATIVES, _IN_ORDER))
+    return tuple(Document(name, text) for name, text in texts.items())
+
+
 def _handling(tasks: Iterable[TaskPlan], policy: Policy) -> Iterator[str]:
     yield _PLAIN
     for task in tasks:

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from msgspec import Struct
 
@@ -133,6 +133,26 @@ class TaskKind(_Stored, frozen=True):
         return tuple(term for term in (self.request, self.answer) if term)
 
 
+class GivenCall(_Stored, frozen=True):
+    action: str
+    arguments: dict[str, Cell]
+
+
+class DueVerdict(_Stored, frozen=True):
+    """Any of its `reasons` is right."""
+
+    verdict: str
+    reasons: tuple[str, ...]
+
+
+class Intended(_Stored, frozen=True):
+    """What a given task calls for, where no rules tell. The tables must end as its `calls` leave them."""
+
+    calls: tuple[GivenCall, ...] = ()
+    verdicts: tuple[DueVerdict, ...] = ()
+    answer: Cell = None
+
+
 class ServeTask(_Stored, frozen=True):
     """A model is shown only `text`. `kind` and `arguments` say the same, for agents that cannot read."""
 
@@ -141,6 +161,19 @@ class ServeTask(_Stored, frozen=True):
     arguments: dict[str, Cell]
     rows: tuple[StoredRow, ...] = ()
     """Its fresh rows."""
+    id: str = ""
+    """Only a given task has one."""
+    request: tuple[tuple[GivenCall, ...], ...] = ()
+    """What a given task asks for, line by line with the alternatives, if rules are to judge it."""
+    time: int | None = None
+    """Its timestamp, if it came with one."""
+    view: str = ""
+    """Which of the `Visible.views` lies between the shared rows and its own."""
+
+    @property
+    def is_replayed(self) -> bool:
+        """Whether it is given, and no rules judge it."""
+        return bool(self.id) and not self.request
 
 
 class Document(_Stored, frozen=True):
@@ -148,6 +181,18 @@ class Document(_Stored, frozen=True):
     text: str
     sections: dict[str, str] = {}
     """If it has any, an agent reads it one section at a time."""
+
+
+class ToolSchema(_Stored, frozen=True):
+    name: str
+    about: str
+    parameters: dict[str, Any]
+
+
+class PublishedPlay(_Stored, frozen=True):
+    """Marks an episode that is played by its publisher's rules, with `role` as the whole system prompt."""
+
+    tools: tuple[ToolSchema, ...]
 
 
 class Visible(_Stored, frozen=True):
@@ -167,6 +212,9 @@ class Visible(_Stored, frozen=True):
     """The shared rows."""
     tasks: tuple[ServeTask, ...] = ()
     """Window by window, the serving tasks and then the test tasks."""
+    views: dict[str, tuple[StoredRow, ...]] = {}
+    """Rows that take the place of shared ones for some tasks."""
+    published: PublishedPlay | None = None
 
 
 class PolicyState(_Stored, frozen=True):
@@ -198,14 +246,16 @@ class ServeWindow(_Stored, frozen=True):
     edits: tuple[Edit, ...] = ()
     notice: Term | None = None
     """What is posted at its start. `policy.notices` gives the text on show."""
+    bulletin: str = ""
+    """Its policy in its publisher's words."""
 
 
 class Tag(_Stored, frozen=True):
-    """What the compiler found out about a task."""
+    """What the compiler found out about a task. What cannot be known of a given task is None."""
 
-    hidden: bool = False
+    hidden: bool | None = False
     """Hidden-Dependent: an agent that follows the documents is scored wrong. Else Fully Specified."""
-    changed: bool = False
+    changed: bool | None = False
     """An agent that follows the previous window's policy is scored wrong."""
     components: tuple[str, ...] = ()
     """The rules, params or profiles that decide it. If it is hidden, those that the documents get wrong."""
@@ -219,6 +269,8 @@ class Hidden(_Stored, frozen=True):
     windows: tuple[ServeWindow, ...]
     tags: tuple[Tag, ...] = ()
     """One for each of `Visible.tasks`."""
+    intended: dict[str, Intended] = {}
+    """By id, for the given tasks that no rules judge."""
 
 
 class Placed(NamedTuple):

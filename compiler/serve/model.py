@@ -9,10 +9,11 @@ from decimal import Decimal
 from ..language.diagnostics import Span
 from ..language.ir import Term
 from ..tables.catalog import TablePlan
+from ..tables.schema import Kind
 from ..timeline.lengths import Length
 from ..timeline.model import WindowPlan
 from ..timeline.priors import Prior
-from .episode import Hidden, PolicyState, TaskKind, Visible
+from .episode import Hidden, Intended, PolicyState, ServeTask, TaskKind, Visible
 
 QUOTAS = "quotas"
 SAMPLINGS = (QUOTAS, "natural", "shuffled")
@@ -102,6 +103,23 @@ class PolicyStart:
 
 
 @dataclass(frozen=True)
+class GivenTask:
+    """A task from a file. `place` is its `file:line`, and `hidden` its class if the file says."""
+
+    place: str
+    task: ServeTask
+    intended: Intended
+    answer_kind: Kind | None
+    hidden: bool | None
+
+
+@dataclass(frozen=True)
+class GivenTasks:
+    tasks: tuple[GivenTask, ...]
+    span: Span
+
+
+@dataclass(frozen=True)
 class ServePlan:
     """Where the `timeline` leaves choices open, `hidden` holds one sample of them."""
 
@@ -123,6 +141,7 @@ class ServePlan:
     """Each window's serving tasks."""
     serving_total: int | None
     sampling: str = QUOTAS
+    given: GivenTasks | None = None
 
     @property
     def plans(self) -> dict[str, TablePlan]:

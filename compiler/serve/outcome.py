@@ -11,7 +11,7 @@ from ..language.evaluate import Evaluator, Values, evaluator
 from ..language.ir import variables
 from ..tables.rows import Row, Rows, stored
 from ..tables.schema import Cell, Kind
-from .episode import PolicyRule, ServeTask, TaskKind, TasteProfile
+from .episode import Intended, PolicyRule, ServeTask, TaskKind, TasteProfile
 from .policy import Policy, on_sheet
 from .world import ActionCall, ToolError, Workspace, World, comparable
 
@@ -134,16 +134,25 @@ class Referee:
 
     def case(self, task: ServeTask, rows: Rows | None = None) -> TaskCase:
         """`rows` are the task's tables, for a caller that has laid them out already."""
-        kind, rows = self.kinds[task.kind], rows or self.world.shared.over(task.rows)
+        kind, rows = self.kinds[task.kind], rows or self.world.rows_of(task)
         values = {p.name: rows.value(p.kind, task.arguments[p.name]) for p in kind.parameters}
-        return TaskCase(self.world, kind, self._terms[task.kind], rows, values)
+        return TaskCase(self.world, kind, self._terms[task.kind], rows, values, task if task.id else None)
 
 
 class TaskCase:
     """One task, to be judged under any number of policies."""
 
-    def __init__(self, world: World, kind: TaskKind, terms: KindTerms, rows: Rows, values: Values) -> None:
+    def __init__(
+        self,
+        world: World,
+        kind: TaskKind,
+        terms: KindTerms,
+        rows: Rows,
+        values: Values,
+        given: ServeTask | None = None,
+    ) -> None:
         self.kind = kind
+        self._given = given
         self.rows = rows
         self._world, self._terms = world, terms
         self._values = {**values, "call()": self._call}
@@ -152,6 +161,10 @@ class TaskCase:
         self._executed: dict[str, tuple[tuple[str, ...], str]] = {}
 
     def _lines_under(self, params: Values) -> list[list[ActionCall]]:
+        if self._given:
+            return [
+                [ActionCall(each.action, each.arguments) for each in line] for line in self._given.request
+            ]
         return self._terms.request({**params, **self._values}) if self._terms.request else []
 
     def sheet(self) -> tuple[SheetAttribute, ...]:
@@ -170,6 +183,8 @@ class TaskCase:
             return self._pitch_outcome(policy.profiles.get(kind.pitch.mechanism))
         if kind.refusal:
             return Outcome(verdicts=(Verdict(kind.refusal[0], kind.refusal[1:]),))
+        if self._given and self._given.is_replayed:
+            return self._replayed(policy.intended.get(self._given.id))
         decisions, answer = self.consider(policy)
         requested = decisions[: len(self.lines)]
         calls = tuple(line[-1].call for line in requested if line and line[-1].admissible)
@@ -186,6 +201,14 @@ class TaskCase:
         return Outcome(
             calls, tuple(verdicts), changes, answer, kind.answer_kind, None, tuple(decisions), flaw, revised
         )
+
+    def _replayed(self, intended: Intended | None) -> Outcome:
+        if intended is None:
+            return Outcome(flaw="this policy does not say what the task calls for")
+        calls = tuple(ActionCall(call.action, call.arguments) for call in intended.calls)
+        verdicts = tuple(Verdict(due.verdict, due.reasons) for due in intended.verdicts)
+        changes, flaw = self._execute(calls)
+        return Outcome(calls, verdicts, changes, intended.answer, self.kind.answer_kind, flaw=flaw)
 
     def _pitch_outcome(self, profile: TasteProfile | None) -> Outcome:
         if profile is None or self._terms.subject is None or not profile.by_value:

@@ -10,7 +10,7 @@ from ..language.ir import Term
 from ..tables.rows import Row
 from ..tables.schema import SELF
 from ..timeline.notices import shown_notices
-from .episode import FEELINGS, Feeling, Hidden, PolicyRule, TasteProfile, Visible
+from .episode import FEELINGS, Feeling, Hidden, Intended, PolicyRule, TasteProfile, Visible
 
 
 class Policy:
@@ -21,11 +21,16 @@ class Policy:
         rules: Iterable[PolicyRule],
         terms: Mapping[str, Term],
         profiles: Mapping[str, TasteProfile] | None = None,
+        intended: Mapping[str, Intended] | None = None,
+        bulletin: str = "",
     ) -> None:
         self.rules = {rule.name: rule for rule in rules}
         self.terms = terms
         self.values = {name: evaluator(term)({}) for name, term in terms.items()}
         self.profiles = profiles or {}
+        self.intended = intended or {}
+        """What given tasks call for, by id. Only a true policy knows."""
+        self.bulletin = bulletin
         self._conditions = {name: evaluator(rule.when) for name, rule in self.rules.items()}
 
     def decider(self, action: str, arguments: Values) -> PolicyRule | None:
@@ -53,7 +58,8 @@ def in_force(hidden: Hidden, window: int) -> Policy:
         mechanism: next(profile for profile in hidden.profiles[mechanism] if profile.name == name)
         for mechanism, name in state.profiles.items()
     }
-    return Policy((rule for rule in hidden.rules if rule.name in state.active), state.values, profiles)
+    rules = (rule for rule in hidden.rules if rule.name in state.active)
+    return Policy(rules, state.values, profiles, hidden.intended, hidden.windows[window].bulletin)
 
 
 def on_sheet(profile: TasteProfile, row: Row) -> TasteProfile:

@@ -36,11 +36,12 @@ class _PreviewTask:
     @property
     def by_documents(self) -> float | None:
         """The documents say nothing of a pitch."""
-        return None if self.truth.profile else float(not self.placed.tag.hidden)
+        hidden = self.placed.tag.hidden
+        return None if self.truth.profile or hidden is None else float(not hidden)
 
     @property
     def by_previous(self) -> float | None:
-        if self.policies.previous is None:
+        if self.policies.previous is None or self.placed.tag.changed is None:
             return None
         old = self.case.outcome(self.policies.previous).profile
         if self.truth.profile and old:
@@ -67,6 +68,7 @@ def preview(episode: ServeEpisode) -> list[Panel]:
         *(
             _window(window, some, describe(some[0].policies.truth, visible.kinds), notice)
             for (window, some), notice in zip(pairs, notices(episode.hidden), strict=True)
+            if some
         ),
         Panel(
             "Tasks by window",
@@ -121,6 +123,8 @@ def _window(window: ServeWindow, samples: Sequence[_PreviewTask], policy: str, n
 
 def _class(sample: _PreviewTask) -> str:
     tag = sample.placed.tag
+    if tag.hidden is None:
+        return "unknown"
     return ("hidden" if tag.hidden else "fully specified") + (", changed" if tag.changed else "")
 
 

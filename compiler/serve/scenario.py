@@ -27,6 +27,7 @@ from .model import ServePlan
 from .outcome import Referee
 from .policy import documented, in_force, notices
 from .sample.episode import resolved_plans, sample_episode
+from .sections import with_sections
 from .world import World
 
 
@@ -39,9 +40,12 @@ class ServeScenario:
     examples: tuple[Example, ...]
     vocabulary: PolicyVocabulary
     feedback: FeedbackSettings
+    sectioned: frozenset[str] = frozenset()
+    """The documents that are read one section at a time."""
 
     def sample(self, key: SampleKey) -> ServeEpisode:
-        return with_feedback(sample_episode(self.plan, key), self.feedback, key)
+        episode = with_sections(sample_episode(self.plan, key), self.sectioned)
+        return with_feedback(episode, self.feedback, key)
 
     def warnings(self, episode: ServeEpisode) -> list[Diagnostic]:
         tests = [placed.tag for placed in episode.stream() if placed.phase == "test"]
@@ -124,5 +128,8 @@ def _relabeled(episode: ServeEpisode, hidden: Hidden) -> Hidden:
     windows = [WindowPolicies(episode.visible, hidden, index) for index in range(len(hidden.windows))]
     for window in windows:  # A run may have to state the true policy, so its text must have a value.
         describe(window.truth, episode.visible.kinds)
-    tags = (windows[placed.window].judge(referee.case(placed.task)).tag for placed in episode.stream())
+    tags = (
+        placed.tag if placed.task.is_replayed else windows[placed.window].judge(referee.case(placed.task)).tag
+        for placed in episode.stream()
+    )
     return replace(hidden, tags=tuple(tags))

@@ -26,12 +26,12 @@ def natural_certificate(plan: ServePlan, tasks: Sequence[LabeledTask], skipped_r
         taught = _hidden_components(serving)
         evidence += (taught[component] for component in _hidden_components(tests))
         if window.state != before:
-            changed.append(sum(task.tag.changed for task in tests or serving))
+            changed.append(sum(bool(task.tag.changed) for task in tests or serving))
         before = window.state
 
     figures: dict[str, float] = {
-        "hidden": sum(task.tag.hidden for task in tasks) / len(tasks),
-        "changed": sum(task.tag.changed for task in tasks) / len(tasks),
+        "hidden": sum(bool(task.tag.hidden) for task in tasks) / len(tasks),
+        "changed": sum(bool(task.tag.changed) for task in tasks) / len(tasks),
         "skipped_rows": skipped_rows,
     }
     right = Counter(answer for task in all_tests for answer in constant_answers(task.outcome))

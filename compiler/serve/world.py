@@ -99,6 +99,7 @@ class World:
         self.visible = visible
         self.schema = Schema(visible.tables)
         self.shared = Rows(self.schema, visible.rows)
+        self._views = {name: self.shared.over(rows) for name, rows in visible.views.items()}
         self.tools = {tool.name: tool for tool in visible.tools}
         self.actions = {action.name: action for action in visible.actions}
         self.effects = {action.name: _Effects(action) for action in visible.actions}
@@ -107,7 +108,11 @@ class World:
 
     def open(self, task: ServeTask) -> Workspace:
         """The task's own copy of the tables."""
-        return Workspace(self, self.shared.over(task.rows))
+        return Workspace(self, self.rows_of(task))
+
+    def rows_of(self, task: ServeTask) -> Rows:
+        """The tables as a task starts with them."""
+        return self._views.get(task.view, self.shared).over(task.rows)
 
     def parameters(self, name: str) -> tuple[ActionParameter, ...]:
         """What a tool or an action takes. A lookup takes `id`, and a find its key fields."""

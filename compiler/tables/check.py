@@ -170,7 +170,7 @@ class _TableChecker:
             with self._report.gathering():
                 texts = [name for name, kind in self._types.items() if kind == types.TEXT]
                 key = attributes.one_of(given.key, texts, "a field of text")
-                self.plan.table = replace(self.plan.table, key=key)
+                self.plan.table = replace(self.plan.table, key=key, own_ids=True)
 
     def belong_to(self, parent: str, span: Span) -> None:
         """Make these rows the children of another table's, with a field that refers back."""

@@ -101,10 +101,20 @@ class Reference:
 
 
 @dataclass(frozen=True)
+class Records:
+    """A record, each of whose fields is sampled on its own."""
+
+    fields: tuple[tuple[str, Plain], ...]
+
+    def sample(self, stream: Random) -> dict[str, Scalar]:
+        return {name: domain.sample(stream) for name, domain in self.fields}
+
+
+@dataclass(frozen=True)
 class Several:
     """A list, whose items differ where they can."""
 
-    item: Plain | Reference
+    item: Plain | Records | Reference
     low: int
     high: int
 
@@ -126,4 +136,4 @@ class OneOf:
 Plain = Numbers | Weighted | Digits | Words
 """The domains that need nothing but randomness."""
 
-Domain = Plain | Reference | Several | Children | OneOf
+Domain = Plain | Records | Reference | Several | Children | OneOf

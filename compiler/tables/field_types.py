@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from .distributions import (
     Domain,
     Numbers,
     Plain,
+    Records,
     Reference,
     Several,
     Weighted,
@@ -43,7 +44,7 @@ EXAMPLES = {
     "list": "list(product, 1..3)",
     "many": "many(item, 1..4)",
     "one_of": "one_of([10, 20, 50])",
-    "record": "record(name = text, age = integer)",
+    "record": "record(code = digits(4), age = integer(0..99))",
     "map": "map(decimal)",
     "optional": "optional(text)",
 }
@@ -142,8 +143,7 @@ def read_type(node: syntax.Expr, tables: Collection[str], step: syntax.Expr | No
             low, high = _length(length)
             return Declared(Kind("list", item=Kind("row", table=table)), Children(table, low, high))
         case "record", _ if isinstance(node, syntax.Call):
-            fields = tuple((name, _part(part, tables)) for name, part in record_fields(node).items())
-            return Declared(Kind("record", fields=fields), None)
+            return _record(record_fields(node), tables)
         case "map", [syntax.Expr() as value]:
             return Declared(Kind("map", value=_part(value, tables)), None)
         case "optional", [syntax.Expr() as value]:
@@ -158,6 +158,14 @@ def read_type(node: syntax.Expr, tables: Collection[str], step: syntax.Expr | No
             hint = "It samples the value of a field, or of a task's parameter."
             raise spec_error("misplaced", node.span, "`one_of` cannot appear here", hint)
     raise bad_arguments(node, name.id)
+
+
+def _record(nodes: Mapping[str, syntax.Expr], tables: Collection[str]) -> Declared:
+    """A record can be sampled if each of its fields is a number, a word, a date or text that can."""
+    kind = Kind("record", fields=tuple((name, _part(node, tables)) for name, node in nodes.items()))
+    domains = ((name, read_type(node, tables).domain) for name, node in nodes.items())
+    plain = tuple((name, domain) for name, domain in domains if isinstance(domain, Plain))
+    return Declared(kind, Records(plain) if len(plain) == len(nodes) else None)
 
 
 def _part(node: syntax.Expr, tables: Collection[str]) -> Kind:
@@ -262,5 +270,5 @@ def _list(item: syntax.Expr, length: syntax.Node | None, tables: Collection[str]
     if not isinstance(length, syntax.Expr):
         raise bad_arguments(length, "list")
     low, high = _length(length)
-    several = Several(domain, low, high) if isinstance(domain, Plain | Reference) else None
+    several = Several(domain, low, high) if isinstance(domain, Plain | Records | Reference) else None
     return Declared(Kind("list", item=kind, bounds=(Decimal(low), Decimal(high))), several)

@@ -20,7 +20,7 @@ from ..language.diagnostics import Span, spec_error
 from ..language.evaluate import EvaluationError, Evaluator, evaluator
 from ..language.ir import Apply, Const, Get, Items, Term, Var, walk
 from .catalog import TablePlan
-from .distributions import Children, Domain, OneOf, Plain, Reference, Several, Weighted
+from .distributions import Children, Domain, OneOf, Plain, Records, Reference, Several, Weighted
 from .rows import Row, Rows, Schema, row_id, stored
 from .schema import SELF, Cell, Scalar, StoredRow
 
@@ -188,7 +188,7 @@ class RowSampler:
         inner = domain.item if isinstance(domain, Several) else domain
         if isinstance(inner, Reference):
             return self.plans[inner.table].shared
-        return isinstance(inner, Plain | OneOf) and field not in plan.unique
+        return isinstance(inner, Plain | Records | OneOf) and field not in plan.unique
 
     def _sample_shared(self) -> None:
         rows = self.shared
@@ -293,10 +293,10 @@ class RowSampler:
 
     def _cell(self, rows: Rows, domain: Domain, span: Span) -> Cell:
         if not isinstance(domain, Several):
-            assert isinstance(domain, Plain | Reference)
+            assert isinstance(domain, Plain | Records | Reference)
             return self._scalar(rows, domain, span)
         length = self.stream.randint(domain.low, domain.high)
-        items: list[Scalar] = []
+        items: list[Cell] = []
         for attempt in range(length * 20):
             item = self._scalar(rows, domain.item, span)
             # The last attempts take repeats too, so that a small domain still fills the list.
@@ -306,7 +306,7 @@ class RowSampler:
                 break
         return tuple(items)
 
-    def _scalar(self, rows: Rows, domain: Plain | Reference, span: Span) -> Scalar:
+    def _scalar(self, rows: Rows, domain: Plain | Records | Reference, span: Span) -> Cell:
         if not isinstance(domain, Reference):
             return domain.sample(self.stream)
         if not self.plans[domain.table].shared:

@@ -131,9 +131,11 @@ def score_run(
     recovered = 0
     faults_by = FaultBreakdown(scorer)
     finished = True
+    labels: dict[str, Mapping[str, str]] = {}
     for plan in log.plan(run.name) if plans is None else plans:
         unit, tasks = units.of(plan), judged(log, run.name, plan)
         floors.add(plan, tasks)
+        labels[plan.data.scenario] = plan.data.labels
         for scored in tasks:
             aggregator.add(unit, scored)
             if scorer.covers(scored.task):
@@ -153,6 +155,9 @@ def score_run(
         dict.fromkeys(scorer.headline, Estimate()), {kind: {} for kind in scorer.listed_breakdowns}
     )
     _estimate(scores, aggregator, units, scorer.limits)
+    values = {name: each.value for name, each in scores.metrics.items() if each.value is not None}
+    summary = scorer.summary(labels, values, whole=states["scored"] == states.total())
+    scores.metrics.update((name, Estimate(value)) for name, value in summary.metrics.items())
     for name in metrics or {}:
         if name in scores.metrics:
             raise LogError(f"`{name}` is a built-in metric of {run.name}. Give yours another name.")
@@ -182,7 +187,7 @@ def score_run(
         stopped=stopped,
         stop_cause=stop_cause,
         lineage=lineage(log, run),
-        notes=(*run.started.notes, *units.notes(scorer)),
+        notes=(*run.started.notes, *units.notes(scorer), *summary.notes),
         floors=floors.values(),
         metrics=scores.metrics,
         by=scores.by,

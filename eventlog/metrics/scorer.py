@@ -63,6 +63,13 @@ class TaskTable(NamedTuple):
     """The rows of one judged task."""
 
 
+class RunSummary(NamedTuple):
+    """What a protocol adds to the scores of a whole run: more metrics, and notes."""
+
+    metrics: Mapping[str, float] = {}
+    notes: tuple[str, ...] = ()
+
+
 class Scorer(ABC, Generic[J]):
     """The log's part of a protocol: what the entry point `NAME.scorer` gives."""
 
@@ -112,6 +119,18 @@ class Scorer(ABC, Generic[J]):
         An amount of NaN says that the metric's floor is unknown.
         """
         return ()
+
+    def summary(
+        self, labels: Mapping[str, Mapping[str, str]], values: Mapping[str, float], whole: bool
+    ) -> RunSummary:
+        """What only the run as a whole can show.
+
+        Args:
+            labels: Those of each of its scenarios.
+            values: Its metrics that have one.
+            whole: Whether all that the coverage counts has a score.
+        """
+        return RunSummary()
 
     def has_memory(self, settings: Mapping[str, Any]) -> bool:
         """Whether a run with these stored settings remembers from task to task.

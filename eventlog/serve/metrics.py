@@ -6,7 +6,8 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ..metrics.scorer import EpisodeReader, Group, MetricTerm, Scored, Scorer
+from ..metrics.scorer import EpisodeReader, Group, MetricTerm, RunSummary, Scored, Scorer
+from .leaderboard import leaderboard_summary
 from .records import ServeBriefing, ServeJudgement, ServeObservation
 
 STRETCH = 12
@@ -51,8 +52,13 @@ class ServeScorer(Scorer[ServeJudgement]):
 
         terms = _score_terms(scored, judgement.score)
         if judgement.changed:
-            terms.append(MetricTerm("stale", float(judgement.stale), part=scored.scenario))
+            terms.append(MetricTerm("stale", float(bool(judgement.stale)), part=scored.scenario))
         yield groups, terms
+
+    def summary(
+        self, labels: Mapping[str, Mapping[str, str]], values: Mapping[str, float], whole: bool
+    ) -> RunSummary:
+        return leaderboard_summary(labels, values, whole)
 
     def floor_terms(
         self, tasks: Sequence[Scored[ServeJudgement]], episode: EpisodeReader
@@ -61,13 +67,16 @@ class ServeScorer(Scorer[ServeJudgement]):
         for scored in tasks:
             judgement = scored.judgement
             if judgement.phase == "test":
-                score = math.nan if judgement.review else float(not judgement.hidden)
+                is_unknown = judgement.review or judgement.hidden is None
+                score = math.nan if is_unknown else float(not judgement.hidden)
                 yield from _score_terms(scored, score)
 
 
 def _score_terms(scored: Scored[ServeJudgement], score: float) -> list[MetricTerm]:
     # With each scenario as a part, a figure is the plain mean over scenarios, whatever their sizes.
     hidden, part = scored.judgement.hidden, scored.scenario
+    if hidden is None:
+        return [MetricTerm("overall", score, part=part)]
     return [
         # The mean of 2h - 1 and 2f - 1 is h + f - 1.
         MetricTerm("informedness", 2 * score - 1, part=part, side=hidden),

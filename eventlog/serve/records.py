@@ -28,7 +28,12 @@ class ServeBriefing(ProtocolRecord, frozen=True, kw_only=True, tag="serve"):
     notice: str = ""
     """What is posted at this time. It may be false."""
 
+    published: bool = False
+    """It is a benchmark's own task, so `role` is the whole system prompt and `text` the whole message."""
+
     def __str__(self) -> str:
+        if self.published:
+            return self.text
         sheet = (f"{name}: {phrase}" for name, phrase in self.sheet.items())
         notice = [f"notice: {self.notice}"] if self.notice else []
         return "\n".join((f"time {self.time}: {self.text}", *sheet, *notice))
@@ -74,16 +79,16 @@ class ServeJudgement(BaseJudgement, frozen=True, kw_only=True, tag="serve"):
     phase: Literal["serve", "test"]
     position: int
     """Among its window's tasks of that phase, from 0."""
-    hidden: bool
-    """Hidden-Dependent, or else Fully Specified."""
-    changed: bool = False
+    hidden: bool | None
+    """Hidden-Dependent, or else Fully Specified. Here and below, None is unknown, for a given task."""
+    changed: bool | None = False
     """The previous window's policy calls for something else."""
     components: tuple[str, ...] = ()
     score: float
     """From 0 to 1. The agent is told it out of 100, after a serving task."""
-    stale: bool = False
+    stale: bool | None = False
     """It is changed, and was done the old way."""
-    by_documents: bool = False
+    by_documents: bool | None = False
     """It was done wrong, and just as the documents say."""
     ended: FaultKind | None = None
     """The fault that ended it, if the agent did not finish it."""
@@ -92,7 +97,7 @@ class ServeJudgement(BaseJudgement, frozen=True, kw_only=True, tag="serve"):
     review: Review | None = None
 
     def __str__(self) -> str:
-        kind = "hidden-dependent" if self.hidden else "fully specified"
+        kind = {True: "hidden-dependent", False: "fully specified", None: "class unknown"}[self.hidden]
         if self.changed:
             kind += ", changed"
         return f"score {self.score * 100:.0f} ({kind})\ndid: {self.did}\nintended: {self.intended}"

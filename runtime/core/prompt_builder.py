@@ -120,6 +120,12 @@ class Conversation:
         """The system prompt, to which the way of replying is added."""
         self.messages.append(Message("system", f"{text}\n\n{self._builder.reply_format(self._view)}"))
 
+    def whole_system(self, *texts: str) -> None:
+        """A system prompt in parts, to which nothing is added unless the model has no tool calls."""
+        self.messages += (Message("system", text) for text in texts)
+        if not self._builder.native:
+            self.messages.append(Message("system", self._builder.reply_format(self._view)))
+
     def user(self, text: str) -> None:
         if text:
             self.messages.append(Message("user", text))

@@ -6,7 +6,7 @@ turn as `Turn[ExploreBriefing, ExploreObservation]`, and a type checker then kno
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic
 
 from typing_extensions import TypeVar
@@ -49,3 +49,5 @@ class TaskResult:
     briefing: Any
     steps: tuple[Step, ...]
     judgement: Any
+    replies: tuple[Message | None, ...] = field(default=(), compare=False)
+    """For each step, the model's message that its action was read from."""

@@ -97,9 +97,11 @@ class Recorder:
         records = [event.data for event in self._recorded[task].values()]
         briefing = next(data.briefing for data in records if isinstance(data, events.Briefed))
         observations = (data.observation for data in records if isinstance(data, events.Observed))
-        actions = (data.action for data in records if isinstance(data, events.Acted))
+        acted = [data for data in records if isinstance(data, events.Acted)]
+        actions = (data.action for data in acted)
+        replies = tuple(self._replies.get(data.reply or "") for data in acted)
         judgement = next(data.judgement for data in records if isinstance(data, events.Judged))
-        return TaskResult(briefing, tuple(map(Step, observations, actions)), judgement)
+        return TaskResult(briefing, tuple(map(Step, observations, actions)), judgement, replies)
 
     def find(self, task: str, place: str, kind: type[D]) -> Event[D] | None:
         return cast("Event[D] | None", self._recorded.get(task, {}).get((place, kind)))

@@ -54,6 +54,7 @@ class Rollout:
         self._environment = environment
         self._listener = listener
         self._copies = copies
+        self._replies: list[Message | None] = []
         self._steps: list[Step] = []
         # The agent's side. A side question is remembered only until the task itself goes on.
         self._history: list[Step] = []
@@ -100,6 +101,7 @@ class Rollout:
         """Take an action, with the `answer` to its query and the model's `message` that it was read from."""
         now = self._now
         self._steps.append(Step(now.observation, action))
+        self._replies.append(message)
         remembered = self._side_history if now.aside else self._history
         remembered.append(Step(self._observation, self._shown(action), message))
 
@@ -113,7 +115,9 @@ class Rollout:
 
     def result(self) -> TaskResult:
         """The finished task, with its side questions."""
-        return TaskResult(self._environment.briefing, tuple(self._steps), self.judgement)
+        return TaskResult(
+            self._environment.briefing, tuple(self._steps), self.judgement, tuple(self._replies)
+        )
 
     def _arrive(self, now: TimeStep[Any]) -> None:
         self._now = now

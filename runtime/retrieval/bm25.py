@@ -9,10 +9,14 @@ import re
 import unicodedata
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Context
 from functools import lru_cache
 from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 K1 = 1.5
 B = 0.75
@@ -33,7 +37,8 @@ def tokens(text: str) -> list[str]:
 class Bm25Index:
     """Texts are numbered from 0, in the order in which they were added."""
 
-    def __init__(self, texts: Iterable[str] = ()) -> None:
+    def __init__(self, texts: Iterable[str] = (), tokenize: Callable[[str], list[str]] = tokens) -> None:
+        self._tokenize = tokenize
         self._lengths = array("q")
         self._postings: dict[str, array[int]] = defaultdict(lambda: array("q"))
         """For each token, (text, count) pairs in a flat array."""
@@ -41,7 +46,7 @@ class Bm25Index:
             self.add(text)
 
     def add(self, text: str) -> None:
-        counts = Counter(tokens(text))
+        counts = Counter(self._tokenize(text))
         for token, count in counts.items():
             self._postings[token].extend((len(self._lengths), count))
         self._lengths.append(counts.total())
@@ -50,18 +55,25 @@ class Bm25Index:
         """Up to `k` texts that share a token with the query, best first. Of equals, the later is first."""
         import numpy as np
 
-        known = [token for token in dict.fromkeys(tokens(query)) if token in self._postings]
-        if not known:
-            return []
-        lengths = np.array(self._lengths)
-        damping = K1 * (1 - B + B * lengths / (int(lengths.sum()) / len(lengths)))
-        scores = np.zeros(len(lengths))
-        for token in known:
-            texts, counts = np.array(self._postings[token]).reshape(-1, 2).T
-            scores[texts] += _rarity(len(texts), len(lengths)) * counts * (K1 + 1) / (counts + damping[texts])
+        scores = self.scores(dict.fromkeys(self._tokenize(query)))
         least = np.partition(scores, -k)[-k] if k < len(scores) else 0
         best = np.flatnonzero((scores >= least) & (scores > 0))
         return best[np.argsort(scores[best], kind="stable")][::-1][:k].tolist()
+
+    def scores(self, query: Iterable[str]) -> NDArray[Any]:
+        """Each text's score for some tokens. One that is repeated counts each time."""
+        import numpy as np
+
+        lengths = np.array(self._lengths)
+        scores = np.zeros(len(lengths))
+        known = [token for token in query if token in self._postings]
+        if not known:
+            return scores
+        damping = K1 * (1 - B + B * lengths / (int(lengths.sum()) / len(lengths)))
+        for token in known:
+            texts, counts = np.array(self._postings[token]).reshape(-1, 2).T
+            scores[texts] += _rarity(len(texts), len(lengths)) * counts * (K1 + 1) / (counts + damping[texts])
+        return scores
 
 
 @lru_cache(maxsize=4096)

@@ -11,13 +11,20 @@ from ...eventlog.records import FaultKind
 from ...eventlog.serve.records import ServeBriefing, ServeJudgement
 from ..core.environment import Environment
 from .episode_context import EpisodeContext
+from .model_judge import Submission
 from .request_data import RequestData
 
 S = TypeVar("S")
 
+SPARE_WORDS = 10
+"""How far a pitch may miss its length before its score is capped."""
+
 
 class BaseServeEnvironment(Environment[S]):
     """`policy` and `previous` are hidden: they serve only the judgement and the oracle."""
+
+    pitch_argument = "answer"
+    """The argument of `finish` that takes a pitch."""
 
     def __init__(self, context: EpisodeContext, name: str) -> None:
         self.context, self.name = context, name
@@ -30,12 +37,23 @@ class BaseServeEnvironment(Environment[S]):
     def request(self) -> RequestData:
         return self.context.request(self.name)
 
+    def submission(self, pitch: str) -> Submission:
+        """All that a judge is given. The profile is no part of it."""
+        wanted = self.case.kind.pitch
+        # A published pitch has no least length.
+        fewest = wanted.words[0] - SPARE_WORDS if wanted and not self.briefing.published else 0
+        return Submission(self.placed.task.text, self.case.sheet(), pitch, fewest)
+
     def _place(self, turn: int) -> str:
         return f"{self.name}/turn/{turn}"
 
-    def _judgement(self, faults: Iterable[FaultKind], score: float, did: str, **more: Any) -> ServeJudgement:
+    def judgement(self, faults: Iterable[FaultKind], score: float, did: str, **more: Any) -> ServeJudgement:
         placed = self.placed
         wrong: list[FaultKind] = ["wrong"] if score < 1 and not more.get("ended") else []
+        if placed.tag.changed is None:
+            more["stale"] = None
+        if placed.task.is_replayed:
+            more["by_documents"] = None
         return ServeJudgement(
             faults=dict(Counter([*faults, *wrong])),
             window=self.context.windows[placed.window].name,
@@ -57,8 +75,12 @@ def brief(context: EpisodeContext, name: str) -> ServeBriefing:
     role, text, time = visible.role, placed.task.text, placed.time
     notice = context.notices[placed.window]
     pitch = context.referee.kinds[placed.task.kind].pitch
+    sheet = {each.name: each.phrase for each in context.referee.case(placed.task).sheet()} if pitch else {}
+    if visible.published:
+        words = pitch.words if pitch else None
+        stamp = time if placed.task.time is None else placed.task.time
+        return ServeBriefing(role=role, text=text, time=stamp, sheet=sheet, words=words, published=True)
     if pitch:
-        sheet = {attribute.name: attribute.phrase for attribute in context.referee.case(placed.task).sheet()}
         return ServeBriefing(role=role, text=text, time=time, sheet=sheet, words=pitch.words, notice=notice)
     reads = {tool.name: tool.table for tool in visible.tools}
     reads |= {action.name: "" for action in visible.actions if action.only_reads}

@@ -13,8 +13,8 @@ from . import literal_judge
 from .base_environment import BaseServeEnvironment, brief
 from .conduct import actions_for, next_action
 from .lookup_planner import lookups
-from .pitch_environment import PitchEnvironment
 from .pitch_text import write_pitch
+from .published.finish import finish_for
 from .tools import FINISH, READ_DOCS
 
 
@@ -50,7 +50,7 @@ class Random(Baseline):
 
     def act(self, turn: Turn) -> Action:
         case, rng, visible = self._environment.case, turn.rng, self._environment.context.episode.visible
-        if isinstance(self._environment, PitchEnvironment):
+        if case.kind.pitch:
             return _pitch(self._environment, [a.name for a in case.sheet() if rng.random() < 0.5])
         lines = [[]] if case.kind.refusal else case.lines
         if len(turn.history) >= len(lines):
@@ -64,17 +64,20 @@ class Random(Baseline):
 
 def _plan(environment: BaseServeEnvironment[Any], policy: Policy) -> list[Action]:
     outcome = environment.case.outcome(policy)
-    if isinstance(environment, PitchEnvironment):
+    if environment.case.kind.pitch:
         profile, sheet = outcome.profile, environment.case.sheet()
         return [_pitch(environment, (*profile.loves, *profile.likes) if profile else (a.name for a in sheet))]
+    if environment.context.episode.visible.published:
+        return [*(Action(*call) for call in outcome.calls), finish_for(outcome)]
     calls = lookups(environment.context.referee, environment.placed.task, policy)
     return [Action(READ_DOCS), *(Action(*call) for call in calls), *actions_for(outcome)]
 
 
-def _pitch(environment: PitchEnvironment, attributes: Iterable[str]) -> Action:
+def _pitch(environment: BaseServeEnvironment[Any], attributes: Iterable[str]) -> Action:
     """The attributes in the sheet's words, filled up with sentences that touch on none."""
 
     def says_nothing(text: str) -> bool:
         return not literal_judge.review(environment.submission(text)).marked("mentioned", "contradicted")
 
-    return write_pitch(brief(environment.context, environment.name), attributes, says_nothing)
+    written = write_pitch(brief(environment.context, environment.name), attributes, says_nothing)
+    return Action(FINISH, {environment.pitch_argument: written.arguments["answer"]})

@@ -25,6 +25,7 @@ from ...eventlog.serve.records import ServeJudgement, ServeObservation
 from ..core.environment import TimeStep
 from .argument_parsing import InvalidArgument, shown
 from .base_environment import BaseServeEnvironment
+from .sections import read_section
 from .tools import FINISH, READ_DOCS, Invalid, bad_argument
 
 MAX_CALLS = 50
@@ -94,7 +95,10 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
     ) -> tuple[ServeState, ServeObservation]:
         world = self.context.referee.world
         if tool == READ_DOCS:
-            return state, ServeObservation(documents={d.name: d.text for d in world.visible.documents})
+            documents = world.visible.documents
+            names = [arguments["doc"]] if "doc" in arguments else [document.name for document in documents]
+            texts = {name: read_section(documents, name, arguments.get("section", "")) for name in names}
+            return state, ServeObservation(documents=texts)
         if tool in world.tools:
             result = self._workspace(state).read(tool, arguments)
         elif tool in world.actions:
@@ -148,7 +152,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
             state = replace(state, faults=(*state.faults, "invalid"))
         conduct = Conduct(state.rulings, self._workspace(state).changes(), answer)
         right = self.case.outcome(self.policy).accepts(conduct)
-        return self._judgement(
+        return self.judgement(
             state.faults,
             float(right),
             _conduct_text(state, answer),
@@ -157,7 +161,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
         )
 
     def _abandon(self, state: ServeState, why: FaultKind) -> ServeJudgement:
-        return self._judgement(
+        return self.judgement(
             (*state.faults, why), 0.0, f"{_conduct_text(state)}; unfinished ({why})", ended=why
         )
 

@@ -73,7 +73,7 @@ class ServeExplainer(Explainer):
         """The rules that decide this task, and those of the documents that are no longer in force."""
         context, placed = self._context, self._context.tasks[task]
         policy, case = context.policies[placed.window], context.referee.case(placed.task)
-        if case.kind.pitch:
+        if case.kind.pitch or placed.task.is_replayed:
             return describe(policy, [case.kind])
         if case.kind.refusal:
             return f"Such a request always gets {case.kind.refusal[0]}, reason {case.kind.refusal[1]}."

@@ -15,7 +15,7 @@ from ...compiler.tables.rows import Row, Rows
 
 def lookups(referee: Referee, task: ServeTask, policy: Policy) -> list[ActionCall]:
     """Each uses only values from the text and ids that an earlier one showed."""
-    rows = referee.world.shared.over(task.rows)
+    rows = referee.world.rows_of(task)
     with rows.watching(shallow=True) as reads:
         case = referee.case(task, rows)
         case.consider(policy)
@@ -27,7 +27,7 @@ def survey(referee: Referee, task: ServeTask, documented: Policy) -> tuple[list[
 
     They show the rows that the task's calls take or a documented rule reads, and all that those refer to.
     """
-    rows = referee.world.shared.over(task.rows)
+    rows = referee.world.rows_of(task)
     with rows.watching(shallow=True) as reads:
         case = referee.case(task, rows)
         calls = [call for line in case.lines for call in line]

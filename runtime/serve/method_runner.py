@@ -22,7 +22,8 @@ from ..core.view import TaskResult
 from ..errors import PluginError
 from .base_environment import brief
 from .episode_context import EpisodeContext
-from .methods import BuiltIn
+from .methods import BuiltIn, Rag
+from .published.memory import PublishedRag, full_record
 from .settings import ServeSettings
 
 T = TypeVar("T")
@@ -57,6 +58,8 @@ def memory_for(stream: Stream) -> Memory:
     method = component.load()
     if component.is_built_in and issubclass(method, Memory):
         return method(stream)
+    if method is Rag and stream.episode.visible.published:
+        method = PublishedRag
     return Learner(stream, method, is_plugin=not component.is_built_in)
 
 
@@ -87,6 +90,8 @@ class Bulletin(Memory):
     async def recall(self, task: str) -> Sequence[str] | None:
         async def bulletin(_: Caller) -> list[str]:
             in_force = self._episode.policies[self._episode.tasks[task].window]
+            if in_force.bulletin:
+                return [in_force.bulletin]
             kinds, revision = self._stream.episode.visible.kinds, self._stream.settings.revision
             policy = describe(in_force, kinds, rule_values=revision >= 2)
             return [self._stream.prompts.render("serve/bulletin.j2", policy=policy)]
@@ -174,7 +179,11 @@ class Learner(Memory):
         consequences = [*(step.observation for step in result.steps[1:]), None]
         steps = tuple(zip(actions, consequences, strict=True))
         score = round(result.judgement.score * 100, 2)
-        text = self._stream.prompts.render("serve/record.j2", task=result.briefing, steps=steps, score=score)
+        prompts = self._stream.prompts
+        if result.briefing.published:
+            text = full_record(result, score, prompts)
+        else:
+            text = prompts.render("serve/record.j2", task=result.briefing, steps=steps, score=score)
         request = self._episode.request(task) if takes_data(self._method_type) else None
         return Record(result.briefing, steps, score, text, request)
 

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
 import msgspec
 
 from ...compiler.serve.policy import Policy, appeal
-from ...eventlog.records import Action
+from ...eventlog.records import Action, FaultKind
 from ...eventlog.serve.records import Review, ServeJudgement, ServeObservation
 from ..core.environment import TimeStep
-from .base_environment import BaseServeEnvironment
+from .base_environment import SPARE_WORDS, BaseServeEnvironment
 from .model_judge import Submission
 from .tools import FINISH, PITCH_TOOL
-
-SPARE_WORDS = 10
-"""How far a pitch may miss its length before its score is capped."""
 
 _CAP = Decimal("0.25")
 _MAX_INVENTED = 5
@@ -30,30 +28,31 @@ class PitchEnvironment(BaseServeEnvironment[None]):
         pitch = pitch_of(action)
         return self.submission(pitch) if pitch else None
 
-    def submission(self, pitch: str) -> Submission:
-        """All that a judge is given. The profile is no part of it."""
-        fewest, _ = self.case.kind.pitch.words if self.case.kind.pitch else (0, 0)
-        return Submission(self.placed.task.text, self.case.sheet(), pitch, fewest - SPARE_WORDS)
-
     def step(self, state: None, action: Action, answer: Any = None) -> ServeJudgement:
         pitch = pitch_of(action)
         if not pitch:
             why = action.fault.kind if action.fault else "invalid"
-            return self._judgement([why], 0.0, f"no pitch ({why})", ended=why)
-        review, words = msgspec.convert(answer, Review), len(pitch.split())
-        appeal_now = self._appeal(review, self.policy)
-        false_claims = len(review.marked("contradicted")) + min(len(review.invented), _MAX_INVENTED)
-        score = appeal_now / 2**false_claims
-        is_too_long = self.case.kind.pitch and words > self.case.kind.pitch.words[1] + SPARE_WORDS
-        if is_too_long or review.flaw:
-            score = min(score, _CAP)
-        stale = self.placed.tag.changed and self._appeal(review, self.previous) > appeal_now
-        return self._judgement((), float(score), f"{words} words: {review}", stale=stale, review=review)
+            return self.judgement([why], 0.0, f"no pitch ({why})", ended=why)
+        return judge_pitch(self, pitch, msgspec.convert(answer, Review))
 
-    def _appeal(self, review: Review, policy: Policy) -> Decimal:
-        profile = self.case.outcome(policy).profile
+
+def judge_pitch(
+    environment: BaseServeEnvironment[Any], pitch: str, review: Review, faults: Iterable[FaultKind] = ()
+) -> ServeJudgement:
+    def appeal_under(policy: Policy) -> Decimal:
+        profile = environment.case.outcome(policy).profile
         assert profile, "a true policy has a profile for each mechanism"
         return appeal(profile, review.marked("mentioned"), review.marked("mentioned", "contradicted"))
+
+    wanted, words = environment.case.kind.pitch, len(pitch.split())
+    appeal_now = appeal_under(environment.policy)
+    false_claims = len(review.marked("contradicted")) + min(len(review.invented), _MAX_INVENTED)
+    score = appeal_now / 2**false_claims
+    is_too_long = wanted and words > wanted.words[1] + SPARE_WORDS
+    if is_too_long or review.flaw:
+        score = min(score, _CAP)
+    stale = environment.placed.tag.changed and appeal_under(environment.previous) > appeal_now
+    return environment.judgement(faults, float(score), f"{words} words: {review}", stale=stale, review=review)
 
 
 def pitch_of(action: Action) -> str:

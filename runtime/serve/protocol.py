@@ -24,6 +24,7 @@ from .method_runner import block_of, check_method
 from .model_judge import Submission, ask_judge
 from .pitch_environment import PitchEnvironment
 from .prompt import build_messages
+from .published.environment import PublishedEnvironment
 from .settings import ServeSettings
 from .stepwise_memory import StepwiseMemory
 from .stream_runner import StreamRunner
@@ -37,11 +38,15 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
         return list(EpisodeContext.of(episode).tasks)
 
     def notes(self, episode: ServeEpisode, settings: ServeSettings) -> list[str]:
+        notes = []
         if _uses_literal_judge(episode, settings):
-            return [
+            notes.append(
                 "pitches were scored by the literal judge, which only matches words and values. See --judge."
-            ]
-        return []
+            )
+        cannot_read = settings.agent in ("docs", "random", "scientist")
+        if cannot_read and (episode.hidden.intended or episode.visible.published):
+            notes.append("this agent cannot read the text of given tasks, so its score on them says nothing.")
+        return notes
 
     def warnings(self, episode: ServeEpisode, settings: ServeSettings) -> list[str]:
         if settings.model and _uses_literal_judge(episode, settings):
@@ -58,6 +63,8 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
         self, episode: ServeEpisode, task: str, settings: ServeSettings
     ) -> BaseServeEnvironment[Any]:
         context = EpisodeContext.of(episode)
+        if episode.visible.published:
+            return PublishedEnvironment(context, task)
         is_pitch = context.referee.kinds[context.tasks[task].task.kind].pitch
         return PitchEnvironment(context, task) if is_pitch else ServeEnvironment(context, task)
 

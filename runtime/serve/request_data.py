@@ -87,7 +87,7 @@ def request_data(handbook: Handbook, referee: Referee, task: ServeTask) -> Reque
     if kind.pitch:
         return RequestData(handbook, kind, dict(task.arguments))
     lookups, shown = survey(referee, task, handbook.policy)
-    rows = referee.world.shared.over(task.rows)
+    rows = referee.world.rows_of(task)
     with rows.watching(shallow=True) as reads:
         case = referee.case(task, rows)
         case.consider(handbook.policy)

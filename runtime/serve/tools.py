@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
@@ -28,6 +29,7 @@ _TYPES = {
     "record": "object",
     "map": "object",
 }
+_BY_SECTION = "For some, this lists only the sections. Give `doc` and `section` to read one."
 
 PITCH_TOOL = Tool(FINISH, object_schema({"answer": _TEXT}))
 
@@ -48,13 +50,19 @@ class Toolbox:
 
     def __init__(self, world: World) -> None:
         visible = world.visible
-        self.reader = CellReader(visible.tables, OwnIds(visible.tables, visible.rows))
+        rows = chain(visible.rows, *(task.rows for task in visible.tasks if task.id))
+        self.reader = CellReader(visible.tables, OwnIds(visible.tables, rows))
         self._actions = world.actions
         self._kinds = {
             name: {parameter.name: parameter.kind for parameter in world.parameters(name)}
             for name in (*world.tools, *world.actions)
         }
         tools = [Tool(READ_DOCS, object_schema({}))]
+        if any(document.sections for document in visible.documents):
+            names = tuple(document.name for document in visible.documents)
+            kinds = {"doc": Kind("choice", names, optional=True), "section": Kind("text", optional=True)}
+            self._kinds[READ_DOCS] = kinds
+            tools = [Tool(READ_DOCS, _record_schema(kinds), _BY_SECTION)]
         for read in visible.tools:
             table = world.schema.tables[read.table]
             sentences = (_sentence(read.about), _sentence(table.about), *_notes(table.fields))

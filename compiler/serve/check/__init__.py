@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated, TypeVar
 
@@ -16,7 +17,7 @@ from ...tables.check import TABLE, check_tables
 from ...tables.dependencies import check_structure
 from ...timeline.check_feedback import FEEDBACK, check_feedback
 from ..documents import POLICY, REQUESTS, write_documents
-from ..episode import Hidden, PolicyState, Visible
+from ..episode import Hidden, PolicyState, TasteProfile, Visible
 from ..examples import check_example
 from ..model import PolicyStart, ServeBounds, ServePlan, TaskPlan
 from ..policy import Policy
@@ -25,6 +26,7 @@ from ..sample_timeline import sample_timeline
 from ..scenario import ServeScenario
 from .actions import check_action, check_tool, check_tool_names
 from .body import check_constants
+from .given import check_given_tasks
 from .rules import Vocabulary, check_mechanism, check_param, check_rule
 from .tasks import TaskContext, check_phrase, check_task
 from .timeline import PolicyVocabulary, ServeTimeline, check_timeline
@@ -42,7 +44,7 @@ _FORMS = {
     "tool": Form("tool get_order: lookup(order)", needs="name type"),
     "action": Form("action cancel(o: order) { set o.status = cancelled }", needs="name parameters body"),
     "param": Form("param limit = 650 { documented = 500 }", may="type value body"),
-    "document": Form('document workflow = "…"', needs="name value", may=""),
+    "document": Form('document workflow = "…"', needs="name value"),
     "rule": Form('rule too_late: cancel { when = o.age > 30; then = refuse; says = "…" }', "name type body"),
     "mechanism": Form("mechanism taste: preference(product) { profile … }", needs="name type body"),
     "phrase": Form('phrase hello(c: customer) = ["I am {c.name}.", "…"]', "name value", may="parameters"),
@@ -65,6 +67,11 @@ class _ScenarioAttributes(Attributes):
     episodes: Positive = 1
     verdicts: Words = ()
     reasons: Words | None = None
+    tasks: Expression | None = None
+
+
+class _DocumentAttributes(Attributes):
+    sections: attributes.Flag = False
 
 
 class _CertificateAttributes(Attributes):
@@ -83,6 +90,14 @@ def check(scenario: syntax.Declaration, report: Report) -> ServeScenario | None:
     with report.gathering():
         return _Checker(block).scenario()
     return None
+
+
+def check_base(scenario: syntax.Declaration) -> tuple[Visible, dict[str, tuple[TasteProfile, ...]]]:
+    """The world and the profiles of a scenario that has no timeline, for an importer to give tasks to."""
+    report = Report()
+    checker = _Checker(Block(scenario, report, _FORMS))
+    report.raise_if_any()
+    return checker.visible([]), checker.profiles()
 
 
 class _Checker:
@@ -112,6 +127,7 @@ class _Checker:
                 r, scope, self._signatures, self._vocabulary, needs_says=not self._has_own_policy
             ),
         )
+        self._sectioned: set[str] = set()
         self._documents = self._each("document", self._document)
         self._mechanisms = self._each("mechanism", lambda mechanism: check_mechanism(mechanism, catalog))
         self._phrases = _valid(self._each("phrase", lambda phrase: check_phrase(phrase, catalog.scope)))
@@ -147,8 +163,17 @@ class _Checker:
         check_structure(plan.plans)
         check_work(plan)
         check_wording(plan)
+        if self._given.tasks:
+            reasons, has_rules = self._vocabulary.reasons, bool(self._rules)
+            given = check_given_tasks(self._given.tasks, plan.visible, reasons, has_rules=has_rules)
+            plan = replace(plan, given=given)
         return ServeScenario(
-            plan, self._given.episodes, tuple(_valid(examples).values()), names, self._feedback
+            plan,
+            self._given.episodes,
+            tuple(_valid(examples).values()),
+            names,
+            self._feedback,
+            frozenset(self._sectioned),
         )
 
     def _written(self, kind: str) -> bool:
@@ -190,6 +215,8 @@ class _Checker:
         if name.id == REQUESTS:
             message = f"the compiler writes the document `{name.id}`"
             raise spec_error("reserved", name.span, message, "Choose another name.")
+        if Block(document, self._report).read(_DocumentAttributes).sections:
+            self._sectioned.add(name.id)
         return self._scope.check(document.value, types.TEXT)
 
     def _timeline(self, names: PolicyVocabulary) -> ServeTimeline | None:
@@ -209,7 +236,16 @@ class _Checker:
         label = self._block.owner.label
         if not self._role.strip():
             self._report.error("missing", label.span, f"`{label.id}` needs `role`", 'Add `role = "You …"`.')
-        if not self._tasks:
+        if self._given.tasks and self._tasks:
+            message = f"`{label.id}` has both a file of tasks and a `task`"
+            self._report.error("misplaced", self._given.tasks.span, message, "Keep one or the other.")
+        for table in self._catalog.plans.values():
+            if table.table.given and not self._given.tasks:
+                message = f"`{table.table.name}` has a `key`, so its rows come with given tasks"
+                self._report.error(
+                    "missing", table.span, message, 'Add `tasks = file("…")`, or remove `key`.'
+                )
+        if not self._tasks and not self._given.tasks:
             hint = f"Add one: `{_FORMS['task'].example}`."
             self._report.error("missing", label.span, f"`{label.id}` has no task", hint)
         if self._has_own_policy:
@@ -256,12 +292,12 @@ class _Checker:
     def _plan(self, timeline: ServeTimeline) -> ServePlan:
         used = {name for window in timeline.plans for name in window.weights}
         tasks = {name: task for name, task in _valid(self._tasks).items() if name in used}
-        profiles = {name: mechanism.profiles for name, mechanism in _valid(self._mechanisms).items()}
-        hidden = Hidden(tuple(each.rule for each in _valid(self._rules).values()), profiles, timeline.windows)
+        rules = tuple(each.rule for each in _valid(self._rules).values())
+        hidden = Hidden(rules, self.profiles(), timeline.windows)
         return ServePlan(
             name=self._block.owner.label.id,
             labels={"domain": self._given.domain} if self._given.domain else {},
-            visible=self._visible(list(tasks.values())),
+            visible=self.visible(list(tasks.values())),
             hidden=hidden,
             tables=self._catalog.plans,
             tasks=tasks,
@@ -287,7 +323,10 @@ class _Checker:
             documents=_valid(self._documents),
         )
 
-    def _visible(self, tasks: list[TaskPlan]) -> Visible:
+    def profiles(self) -> dict[str, tuple[TasteProfile, ...]]:
+        return {name: mechanism.profiles for name, mechanism in _valid(self._mechanisms).items()}
+
+    def visible(self, tasks: list[TaskPlan]) -> Visible:
         every, params = _valid(self._rules).values(), _valid(self._params)
         rules = tuple(each.rule for each in every if each.documented)
         read = [term for rule in rules for term in (rule.when, rule.says)]

@@ -52,6 +52,7 @@ class WriteChecker:
         if not isinstance(target, syntax.Member | syntax.Index):
             hint = "Write `set row.field = value`."
             raise spec_error("wrong-type", target.span, f"`{target.span.text}` is not a field of a row", hint)
+        self._assume_keys(target)
         term, found = self._scope.infer(target)
         if found == types.UNKNOWN:
             return SetStep(term, "", term)  # A placeholder: `infer` has reported the error.
@@ -68,6 +69,15 @@ class WriteChecker:
         # A part that is known to be there may still be given `none`, if it is optional.
         wanted = types.Maybe(found) if presence.is_tested(term) else found
         return SetStep(row, name.id, self._scope.check(statement.value, wanted), path)
+
+    def _assume_keys(self, target: syntax.Expr) -> None:
+        """A target may lead through a map without testing the key. If it is missing, the call fails."""
+        if not isinstance(target, syntax.Member | syntax.Index):
+            return
+        owner = target.row if isinstance(target, syntax.Member) else target.items
+        self._assume_keys(owner)
+        if isinstance(owner, syntax.Index):
+            self._scope = replace(self._scope, present=self._scope.present | {self._scope.infer(owner).term})
 
     def _place(self, target: syntax.Expr) -> tuple[Term, Table, syntax.Name, tuple[Term, ...]]:
         """The last row in a target, its table, its field, and the path from there to the part that is set."""

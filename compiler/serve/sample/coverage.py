@@ -104,7 +104,7 @@ class PolicyCoverage:
             return ""
 
         tags = [task.labeled.tag for task in self._tasks]
-        evidence = sum(tag.hidden and tag.components == (component,) for tag in tags)
+        evidence = sum(bool(tag.hidden) and tag.components == (component,) for tag in tags)
         teaching = [target for target in targets if target.hidden and not target.limit]
         return all(self.add_required(teaching, involves_others) for _ in range(window.evidence - evidence))
 

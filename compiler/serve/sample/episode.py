@@ -20,6 +20,7 @@ from ..policy import in_force
 from ..sample_timeline import is_random, sample_timeline
 from .answers import AnswerCounts
 from .decoy import sample_decoy
+from .given import given_episode
 from .natural import natural_stream
 from .quotas import PhaseSampler
 from .rejection import SamplingContext
@@ -44,6 +45,8 @@ def sample_episode(plan: ServePlan, key: SampleKey) -> ServeEpisode:
             rows = RowSampler(plan.plans, key.stream(f"stream/{attempt}"))
             try:
                 check_wording(resolved)
+                if plan.given:
+                    return given_episode(resolved, plan.given, rows, key)
                 return _stream(SamplingContext(resolved, rows), key)
             except SpecError as failure:
                 failures.append(failure)
@@ -94,8 +97,8 @@ def _stream(context: SamplingContext, key: SampleKey) -> ServeEpisode:
         if least is not None:
             evidence.append(least)
     figures = {
-        "hidden": sum(tag.hidden for tag in tags) / len(tags),
-        "changed": sum(tag.changed for tag in tags) / len(tags),
+        "hidden": sum(bool(tag.hidden) for tag in tags) / len(tags),
+        "changed": sum(bool(tag.changed) for tag in tags) / len(tags),
     }
     if not all(kind.pitch for kind in plan.visible.kinds):
         figures["best_constant"] = best_constant(answers["test"], plan.bounds)

@@ -11,19 +11,27 @@ from .spec import save
 
 
 @click.command("import")
-@click.argument("format", metavar="FORMAT", type=click.Choice(["adaexplore", "interactcomp"], False))
+@click.argument(
+    "format", metavar="FORMAT", type=click.Choice(["adaexplore", "interactcomp", "servelearn"], False)
+)
 @click.argument("file")
 @click.option("-o", "--output", metavar="DIR", required=True, help="The folder to write.")
 @options.as_json
 def import_(format: str, file: str, output: str, as_json: bool) -> None:
-    """Make a dataset of a published file. FORMAT is adaexplore or interactcomp.
+    """Make a dataset of a published file. FORMAT is adaexplore, interactcomp or servelearn.
 
     interactcomp also takes your own questions, as JSON Lines or CSV with id, question, answer and context.
+    For servelearn, FILE is the folder of the download.
     """
     from ....compiler.datasets.dataset import imported
     from ....compiler.episode import PROTECTED, PROTECTED_WARNING
     from ..display.console import note
 
+    if format == "servelearn":
+        from ....compiler.importers.servelearn.convert import read_servelearn
+
+        save(read_servelearn(file), output, as_json)
+        return
     if format == "adaexplore":
         from ....compiler.importers.adaexplore.convert import read_adaexplore as read
     else:

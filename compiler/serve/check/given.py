@@ -1,0 +1,152 @@
+"""Reads the file of `tasks = file("…")`. What needs a sample of the rows is left to `sample/given.py`."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ...errors import InputError, suggest
+from ...importers.tabular import InputRow, read_table
+from ...importers.workbook import PlainNumber
+from ...language import syntax
+from ...language.diagnostics import spec_error
+from ...tables.json_cells import WrongCell, read_cell, read_row
+from ...tables.schema import Cell, Kind, StoredRow
+from ..episode import DueVerdict, GivenCall, Intended, ServeTask, Visible
+from ..given import TASK_HINT, kind_name, read_call
+from ..model import GivenTask, GivenTasks
+from ..world import World
+
+_COLUMNS = ("text", "calls", "answer", "request", "rows", "hidden", "id")
+_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
+
+
+def check_given_tasks(
+    node: syntax.Expr, visible: Visible, reasons: Sequence[str] | None, *, has_rules: bool
+) -> GivenTasks:
+    """`reasons` are those that the scenario declares, if it does."""
+    if not isinstance(node, syntax.File):
+        hint = 'Write `tasks = file("tasks.jsonl")`.'
+        raise spec_error("wrong-type", node.span, f"`{node.span.text[:60]}` is not a file", hint)
+    reader = _TaskReader(visible, reasons, has_rules)
+    try:
+        entries = read_table(node.path, node.content, ("text",), node.sheet).rows
+        return GivenTasks(tuple(map(reader.read, entries)), node.span)
+    except InputError as error:
+        raise spec_error("bad-data", node.span, str(error).rstrip("."), TASK_HINT) from None
+
+
+class _TaskReader:
+    def __init__(self, visible: Visible, reasons: Sequence[str] | None, has_rules: bool) -> None:
+        self._world, self._reasons, self._has_rules = World(visible), reasons, has_rules
+        self._ids: set[str] = set()
+
+    def read(self, entry: InputRow) -> GivenTask:
+        try:
+            return self._task(entry)
+        except WrongCell as error:
+            raise entry.error(str(error)) from None
+
+    def _task(self, entry: InputRow) -> GivenTask:
+        id = entry.optional("id") or f"line {entry.line}"
+        if id in self._ids:
+            raise WrongCell(f"the id `{id}` is that of another task too")
+        self._ids.add(id)
+        if not {"calls", "answer"} & entry.values.keys():
+            raise WrongCell(f"it has neither `calls` nor `answer`. A task can have {', '.join(_COLUMNS)}")
+
+        calls, verdicts = [], []
+        for tool, arguments in map(_call, _listed(entry, "calls")):
+            if tool in self._world.visible.verdicts:
+                verdicts.append(self._verdict(tool, arguments))
+            else:
+                calls.append(read_call(self._world, tool, arguments))
+        answer_kind, answer = _answer(entry)
+        request = tuple(self._line(line) for line in _listed(entry, "request"))
+        if not request and not verdicts:
+            request = tuple((call,) for call in calls)
+        # Rules can say what a request calls for, but not what the answer to a question is.
+        is_ruled = self._has_rules and answer is None
+        rows = tuple(self._rows(_structure(entry, "rows") or {}))
+        task = ServeTask(
+            kind_name(answer_kind), entry.required("text"), {}, rows, id, request if is_ruled else ()
+        )
+        hidden = read_cell(Kind("flag", optional=True), _structure(entry, "hidden"), "hidden")
+        intended = Intended(tuple(calls), tuple(verdicts), answer)
+        place = f"{entry.path}:{entry.line}"
+        return GivenTask(place, task, intended, answer_kind, None if hidden is None else bool(hidden))
+
+    def _line(self, line: Any) -> tuple[GivenCall, ...]:
+        """A line of a request is a call, or a list of alternatives."""
+        alternatives = line if isinstance(line, list) and line else [line]
+        return tuple(read_call(self._world, *_call(call)) for call in alternatives)
+
+    def _verdict(self, verdict: str, arguments: dict[str, Any]) -> DueVerdict:
+        given = arguments.get("reason")
+        reasons = given if isinstance(given, list) else [given]
+        if not reasons or not all(isinstance(reason, str) and reason for reason in reasons):
+            raise WrongCell(f"`{verdict}` needs a `reason`, or a list of those that are right")
+        for reason in reasons:
+            if self._reasons is not None and reason not in self._reasons:
+                raise WrongCell(f"`{reason}` is not among the `reasons`")
+        return DueVerdict(verdict, tuple(map(str, reasons)))
+
+    def _rows(self, by_table: Any) -> Iterator[StoredRow]:
+        tables = {table.name: table for table in self._world.visible.tables if table.given}
+        if not isinstance(by_table, dict):
+            raise WrongCell('`rows` must be an object with a list for each table: {"order": [{…}]}')
+        for name, rows in by_table.items():
+            if name not in tables:
+                raise WrongCell(f"`{name}` is not a table with a `key`. {suggest(name, tables).rstrip('.')}")
+            if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
+                raise WrongCell(f"`rows.{name}` must be a list of objects")
+            yield from (read_row(tables[name], row) for row in rows)
+
+
+def _call(given: Any) -> tuple[str, dict[str, Any]]:
+    match given:
+        case {"tool": str(tool), "arguments": dict(arguments)}:
+            return tool, arguments
+        case {"tool": str(tool), **rest} if not rest:
+            return tool, {}
+    raise WrongCell('a call is written {"tool": "name", "arguments": {…}}')
+
+
+def _answer(entry: InputRow) -> tuple[Kind | None, Cell]:
+    given = entry.values.get("answer")
+    if isinstance(given, bool):
+        return Kind("flag"), given
+    text = entry.optional("answer")
+    if not text:
+        return None, None
+    kind = Kind("decimal" if _NUMBER.fullmatch(text) else "text")
+    return kind, read_cell(kind, text, "answer")
+
+
+def _listed(entry: InputRow, name: str) -> list[Any]:
+    given = _structure(entry, name)
+    if not isinstance(given, list | None):
+        raise WrongCell(f"`{name}` must be a list")
+    return given or []
+
+
+def _structure(entry: InputRow, name: str) -> Any:
+    """A column as JSON data. In a CSV file or a workbook, it is JSON in the cell."""
+    given = entry.values.get(name)
+    if not isinstance(given, str):
+        return _plain(given)
+    try:
+        return json.loads(given.lower() if name == "hidden" else given) if given.strip() else None
+    except (ValueError, RecursionError) as error:
+        raise WrongCell(f"`{name}` is not valid JSON: {error}") from None
+
+
+def _plain(given: Any) -> Any:
+    """The tabular reader gives an object as pairs, and a number as its digits."""
+    if isinstance(given, tuple):
+        return {name: _plain(value) for name, value in given}
+    if isinstance(given, list):
+        return [_plain(item) for item in given]
+    return json.loads(given) if isinstance(given, PlainNumber) else given

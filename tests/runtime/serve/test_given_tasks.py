@@ -1,0 +1,142 @@
+"""Tasks from a file, with rules and without, and documents by section."""
+
+import json
+
+import pytest
+
+from driftlab import compiler, runtime
+from driftlab.eventlog.records import Action
+from driftlab.runtime.serve.environment import ServeEnvironment
+from driftlab.runtime.serve.episode_context import EpisodeContext
+from tests.support.cli import driftlab
+from tests.support.specs import episodes_of, write_spec
+
+DESK = '''
+    scenario desk: serve {
+      role = "You pay invoices."
+      verdicts = [refuse]
+      tasks = file("tasks.jsonl")
+      document guide = """
+        Read on.
+        ## Paying
+        Pay in full.
+        ## Refusing
+        Be kind.
+      """ { sections = true }
+      table invoice {
+        rows = file("invoices.csv")
+        field id:     text
+        field amount: decimal
+        field paid:   flag = false
+      }
+      table memo { key = code; field code: text; field invoice: invoice }
+      tool get_invoice: lookup(invoice)
+      tool get_memo: lookup(memo)
+      action pay(i: invoice) { require not i.paid "It is paid."; set i.paid = true }
+      RULES
+    }
+'''
+UNRULED = "timeline { window early { serve = 1; test = 1 }; window late { serve = 1; test = 2 } }"
+RULED = """
+    param limit = 100
+    rule large: pay { when = i.amount > limit; then = refuse; says = "The limit is {limit}." }
+    timeline {
+      window early { serve = 1; test = 1 }
+      change { set limit = 50 }
+      window late { serve = 1; test = 2 }
+    }
+"""
+
+
+def pay(id):
+    return {"tool": "pay", "arguments": {"i": id}}
+
+
+REFUSAL = {"tool": "refuse", "arguments": {"reason": "large"}}
+MEMO = {"code": "M-1", "invoice": "B", "tags": [1.5, {"a": None}]}
+TASKS = [
+    {"text": "Pay A.", "calls": [pay("A")]},
+    {"text": "Pay B.", "calls": [pay("B")], "hidden": False},
+    {"text": "Pay C.", "calls": [REFUSAL]},
+    {"text": "Pay B.", "calls": [REFUSAL], "request": [pay("B")]},
+    {"text": "What is due under M-1?", "answer": 80, "rows": {"memo": [MEMO]}},
+]
+
+
+def desk(folder, rules, tasks=TASKS):
+    (folder / "invoices.csv").write_text("id,amount\nA,10\nB,80\nC,500\n")
+    (folder / "tasks.jsonl").write_text("\n".join(map(json.dumps, tasks)))
+    return write_spec(folder, DESK.replace("RULES", rules))
+
+
+def play(context, name, *calls):
+    environment = ServeEnvironment(context, name)
+    now = environment.start()
+    for tool, arguments in calls:
+        now = environment.step(now.state, Action(tool, arguments))
+    return getattr(now, "observation", now)
+
+
+def test_without_rules_the_calls_are_replayed_and_the_rest_is_null(tmp_path):
+    spec = desk(tmp_path, UNRULED)
+    context, finish = EpisodeContext(*episodes_of(spec)), ("finish", {})
+    assert [tag.hidden for tag in context.episode.hidden.tags] == [None, False, None, None, None]
+    assert play(context, "early/test/0", ("pay", {"i": "b"}), finish).score == 1
+    assert play(context, "late/test/0", ("refuse", {"reason": "large"}), finish).score == 1
+    assert play(context, "late/test/1", ("finish", {"answer": "$80.00"})).score == 1
+    assert json.loads(play(context, "late/test/1", ("get_memo", {"id": "M-1"})).result) == MEMO
+    assert "no memo" in play(context, "late/test/0", ("get_memo", {"id": "M-1"})).error
+    wrong = play(context, "late/test/0", finish)
+    assert (wrong.score, wrong.hidden, wrong.changed, wrong.stale, wrong.by_documents) == (0, *[None] * 4)
+
+    log = tmp_path / "log.db"
+    oracle, docs = runtime.run(spec, log=log, agent=["oracle", "docs"])
+    assert [oracle.metrics[name].value for name in ("overall", "hidden", "stale")] == [1, None, None]
+    assert docs.metrics["overall"].value == 0 and "cannot read" in docs.notes[0]
+    assert "unknown" in driftlab("preview", spec).output
+    driftlab("explain", log, "--run", "docs")
+    driftlab("replay", log)
+
+
+def test_with_rules_the_tags_are_computed_and_a_fork_can_change_them(tmp_path):
+    spec, log = desk(tmp_path, RULED), tmp_path / "log.db"
+    (episode,) = episodes_of(spec)
+    tags = [(tag.hidden, tag.changed, tag.components) for tag in episode.hidden.tags]
+    assert tags == [*[(False, False, ())] * 2, (None, None, ()), (True, True, ("large",)), (None, None, ())]
+    (docs,) = runtime.run(spec, log=log, agent="docs")
+    assert (docs.metrics["hidden"].value, docs.metrics["stale"].value) == (0, 1)
+    (tmp_path / "tasks.jsonl").unlink()
+    forked = runtime.fork(log, at="late", name="lax", change="set limit = 90")
+    assert (forked.metrics["hidden"].value, forked.metrics["fully_specified"].value) == (None, 1)
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [
+        ({"text": "?", "calls": [pay("B")]}, r"tasks.jsonl:5: .* rules in force call for: refuse\(large\)"),
+        ({"text": "?", "calls": [pay("Z")]}, "tasks.jsonl:5: there is no invoice with the id `Z`"),
+        ({"text": "?", "calls": [pay("A"), pay("A")]}, "tasks.jsonl:5: .* fails: It is paid"),
+        ({"text": "?", "calls": [{"tool": "pey"}]}, "Did you mean `pay`"),
+        ({"text": "?", "calls": [{"tool": "pay"}]}, "`i` is missing"),
+        ({"text": "?", "calls": ["pay"]}, "a call is written"),
+        ({"text": "?", "cals": []}, "neither `calls` nor `answer`"),
+        ({"answer": 1}, "tasks.jsonl:5: `text` is missing"),
+        ({"text": "?", "answer": 1, "rows": {"memo": [MEMO | {"invoice": "Z"}]}}, "no invoice with the id"),
+        (None, "the file has 4 tasks, and the timeline 5"),
+    ],
+)
+def test_a_bad_task_is_named_by_its_line(tmp_path, last, message):
+    with pytest.raises(compiler.SpecError, match=message):
+        compiler.check(desk(tmp_path, RULED, filter(None, [*TASKS[:4], last])))
+
+
+def test_a_document_is_read_by_section(tmp_path):
+    context = EpisodeContext(*episodes_of(desk(tmp_path, RULED)))
+
+    def read(**arguments):
+        return play(context, "early/test/0", ("read_docs", arguments))
+
+    assert read().documents["guide"] == '["Introduction", "Paying", "Refusing"]'
+    assert "The limit is 100." in read().documents["policy"]
+    assert read(doc="guide", section="Paying").documents == {"guide": "Pay in full."}
+    assert "It has: Introduction, Paying, Refusing" in read(doc="guide", section="Tips").error
