@@ -42,7 +42,7 @@ SKIP = Call("request_next_batch")
         (Call("probe_batch", '{"probes": ['), "not valid JSON"),
         (Call("probe_batch", "[" * 50_000), "not valid JSON"),
         (Call("calculator", {"expression": "1" * 300_000}), "longer than the limit"),
-        ([SKIP, SKIP], "It made 2 tool calls"),
+        ([SKIP, Call("calculator")], "It made 2 tool calls"),
         (choosing("case_001"), "submit_action_batch cannot be called now. Call probe_batch or"),
         (probing({"values": {"heat": 1}}), "`probes[0].values` lacks `"),
         (probing({"values": PROBE | {"haet": 1}}), "Did you mean `heat`?"),
