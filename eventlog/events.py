@@ -174,6 +174,16 @@ class Printed(_Data, frozen=True):
     status: int | None
 
 
+class Saved(_Data, frozen=True):
+    """A folder of memory, as it is after this task. `owner` is a method's name, or empty for the agent.
+
+    `snapshot` is a hash: see `store/snapshots.py`.
+    """
+
+    owner: str
+    snapshot: str
+
+
 class Errored(_Data, frozen=True):
     """A service failed, a plug-in raised, or driftlab has a bug. The task has no score; resume retries it."""
 
@@ -200,6 +210,7 @@ Data = (
     | Searched
     | Failed
     | Printed
+    | Saved
     | Errored
     | Restarted
 )

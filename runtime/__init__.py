@@ -14,7 +14,7 @@ from .commands.resume import Mismatch, resume
 from .commands.run import run
 from .commands.session import Session, Transition
 from .core.agent import Agent, Turn
-from .core.method import Method, Record
+from .core.method import Method, Record, StoreMethod
 from .core.task import Task, ToolResult
 from .core.view import Step
 
@@ -28,6 +28,7 @@ __all__ = [
     "Reply",
     "Session",
     "Step",
+    "StoreMethod",
     "Task",
     "Tool",
     "ToolResult",

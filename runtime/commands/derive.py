@@ -35,6 +35,7 @@ _INHERITABLE = (
     events.Judged,
     events.Called,
     events.Searched,
+    events.Saved,
 )
 
 TaskEvents = dict[str, list[Event[Data]]]

@@ -91,7 +91,9 @@ def estimate(source: Source, options: Options, *, run_plugins: bool = False) -> 
 
 def _estimate(config: RunConfig, sample: list[BaseEpisode], episodes: int, run_plugins: bool) -> RunEstimate:
     left_out = [] if run_plugins else [each for each in config.components() if not each.is_built_in]
-    settings = config.settings.changed({each.kind: None for each in left_out})
+    settings = config.settings
+    for each in left_out:
+        settings = settings.changed({each.kind: None, f"{each.kind}_args": {}})
     config = dataclasses.replace(config, settings=settings)
 
     script, scale = _Script(), episodes / len(sample)

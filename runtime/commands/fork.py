@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ...compiler import BaseEpisode, InputError
@@ -13,7 +13,7 @@ from ...eventlog import RunScore, events
 from ...eventlog.events import Data, Event, Lineage, Planned
 from ...eventlog.store.reader import Log, Run
 from ...eventlog.store.writer import Writer
-from ..config import registry
+from ..config import plugins, registry
 from ..config.options import Options
 from ..config.settings import Settings
 from ..core.protocol import ForkPoint, protocol_named
@@ -40,6 +40,8 @@ def fork(
     agent_timeout: float | None = None,
     extra_model: PathName | Sequence[PathName] = (),
     method: MethodName | None = None,
+    agent_args: Mapping[str, Any] | None = None,
+    method_args: Mapping[str, Any] | None = None,
     prompts: PathName | None = None,
     seed: int | None = None,
     judge: PathName | None = None,
@@ -67,6 +69,8 @@ def fork(
         agent_timeout: After how many seconds without a call an agent that owns its loop is stopped.
         extra_model: Other profiles for the recording endpoint's further models.
         method: Another learning method.
+        agent_args: Keywords for the agent's class, in place of the parent's. Another agent starts with none.
+        method_args: The same for the method's.
         prompts: A folder of templates that override the parent's.
         seed: Another seed for `turn.rng`.
         judge: A profile that says anew how the same judge is reached.
@@ -81,6 +85,7 @@ def fork(
         raise InputError(f"`{option}` cannot change in a fork, since the inherited part depends on it.")
     who = {"agent": agent, "model": model, "method": method, "prompts": prompts, "seed": seed}
     who |= {"agent_command": agent_command, "agent_timeout": agent_timeout}
+    who |= {"agent_args": agent_args, "method_args": method_args}
     services = {"extra_model": extra_model, "judge": judge, "responder": responder}
     limits = {"concurrency": concurrency, "max_cost": max_cost, "cluster": cluster}
     options = Options.gather({**who, **services, **limits})
@@ -122,6 +127,11 @@ def _settings(old: RunConfig, options: Options) -> Settings:
             changes["agent"] = agent
         if model is not None or not is_plugin(agent):
             changes["model"] = model
+    for kind in ("agent", "method"):
+        logged = getattr(old.settings, kind)
+        is_another = plugins.label(changes.get(kind, logged) or "") != plugins.label(logged or "")
+        if is_another and getattr(old.settings, f"{kind}_args"):
+            changes.setdefault(f"{kind}_args", {})
     return old.settings.changed(changes)
 
 

@@ -12,6 +12,7 @@ from ...compiler.registry import decode_episode
 from ...eventlog import events
 from ...eventlog.diff import difference
 from ...eventlog.events import D, Data, Event
+from ...eventlog.store import snapshots
 from ...eventlog.store.reader import Damaged, Log, LogLike, Run, opened
 from ..core.environment import Environment
 from ..core.protocol import protocol_named
@@ -102,6 +103,9 @@ def _hashes_in(log: Log, data: Data) -> Sequence[str]:
         return _new_parts(log, data.memory)
     if isinstance(data, events.Called):
         return [*_new_parts(log, data.request), data.reply]
+    if isinstance(data, events.Saved):
+        pieces = snapshots.SnapshotDelta.decode(log.text(data.snapshot)).pieces
+        return [piece for piece in pieces if isinstance(piece, str) and not snapshots.is_heading(piece)]
     return ()
 
 

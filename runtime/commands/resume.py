@@ -97,6 +97,8 @@ def resume(
         "cluster": cluster,
     }
     options = Options.gather({"agent": agent, "method": method, **profiles, **limits, **protocol_options})
+    if options.agent_args or options.method_args:
+        raise InputError("A run resumes with the arguments that it began with. Fork it to give others.")
     monitor = monitor or Monitor()
     with Writer(log) as writer, run_setup.executor_at(options.cluster, monitor) as executor:
         runs = writer.runs(run)

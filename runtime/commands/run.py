@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +46,8 @@ def run(
     agent_timeout: float | None = None,
     extra_model: PathName | Sequence[PathName] = (),
     method: MethodName | None = None,
+    agent_args: Mapping[str, Any] | None = None,
+    method_args: Mapping[str, Any] | None = None,
     judge: PathName | None = None,
     responder: PathName | None = None,
     prompts: PathName | None = None,
@@ -76,6 +78,8 @@ def run(
         agent_timeout: After how many seconds without a call an agent that owns its loop is stopped.
         extra_model: Profiles of further models that the recording endpoint serves, such as an embedder.
         method: The learning method, named in the same ways as an agent.
+        agent_args: Keywords for the agent's class, as JSON data. They are stored in the log.
+        method_args: The same for the method's.
         judge: The profile of the model that judges free text.
         responder: The profile of the model that answers the agent's questions.
         prompts: A folder of templates that override the bundled ones.
@@ -105,6 +109,8 @@ def run(
         "agent_timeout": agent_timeout,
         "extra_model": extra_model,
         "method": method,
+        "agent_args": agent_args,
+        "method_args": method_args,
         "judge": judge,
         "responder": responder,
         "prompts": prompts,

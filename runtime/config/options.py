@@ -18,6 +18,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from ...compiler.errors import InputError, suggest
 from ...compiler.language.spec_text import override_lines
 from . import plugins, registry
+from .arguments import GivenArguments
 from .model_profile import ModelProfile, load_profile
 from .settings import Settings
 from .settings_file import read_model
@@ -67,6 +68,8 @@ class Options(BaseModel):
     agent_timeout: float | None = Field(default=None, gt=0)
     extra_model: Annotated[tuple[FilePath, ...], BeforeValidator(_listed)] = ()
     method: str | None = None
+    agent_args: GivenArguments = {}
+    method_args: GivenArguments = {}
     judge: FilePath | None = None
     responder: FilePath | None = None
     prompts: FilePath | None = None
@@ -109,9 +112,10 @@ class Options(BaseModel):
         for role in _OPTIONAL_ROLES:
             if getattr(self, role) is not None and role not in kind.uses:
                 raise InputError(f"--{role} does not apply to the {protocol} protocol.")
-        settings = self.model_dump(
-            include={"method", "agent_timeout", "seed", "concurrency", "max_cost"}, exclude_unset=True
-        )
+        if self.method_args and "method" not in kind.uses:
+            raise InputError(f"--method-arg does not apply to the {protocol} protocol.")
+        as_given = {"method", "agent_args", "method_args", "agent_timeout", "seed", "concurrency", "max_cost"}
+        settings = self.model_dump(include=as_given, exclude_unset=True)
         for role in ("judge", "responder"):
             if path := getattr(self, role):
                 settings[role] = load_profile(path)

@@ -9,12 +9,14 @@ that protocol, and one called `NAME` serves all:
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from ...compiler.errors import InputError, suggest
 from ...eventlog import registry
 from . import plugins
+from .arguments import check_arguments, check_built_in_arguments
 
 Kind = Literal["agent", "method"]
 
@@ -37,6 +39,11 @@ class Component:
     def load(self) -> Any:
         """Its class. Raises `InputError` if a plug-in cannot be loaded, or lacks a method."""
         return plugins.load(self.reference, () if self.is_built_in else _INTERFACES[self.kind])
+
+    def check_arguments(self, arguments: Mapping[str, Any]) -> None:
+        """Raise `InputError` unless it can be built with these."""
+        check = check_built_in_arguments if self.is_built_in else check_arguments
+        check(f"The {self.kind} `{plugins.label(self.name)}`", self.load(), arguments)
 
     def fingerprint(self) -> str:
         """What tells one version of it from another."""

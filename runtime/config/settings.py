@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, ConfigDict, JsonValue, field_validator
 
 from .model_profile import OPERATIONAL, ModelProfile
 
@@ -46,6 +46,9 @@ class Settings(BaseModel):
     """A registered name or a plug-in's reference. None is the model by itself."""
     model: ModelProfile | None = None
     method: str | None = None
+    agent_args: dict[str, JsonValue] = {}
+    """The keywords that the agent's class is called with."""
+    method_args: dict[str, JsonValue] = {}
     judge: ModelProfile | None = None
     responder: ModelProfile | None = None
     extra_models: dict[str, ModelProfile] = {}

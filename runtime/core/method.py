@@ -6,12 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Generic, Self
 
 from ...eventlog.messages import Message, Reply, Request
 from ...eventlog.records import Action
 from ..errors import PluginError
-from .calls import Caller, as_messages
+from .calls import Caller, Endpoint, as_messages
 from .view import BriefingT, ObservationT
 
 current_caller: ContextVar[Caller | None] = ContextVar("current_caller", default=None)
@@ -36,11 +37,28 @@ class Record(Generic[BriefingT, ObservationT]):
         return self  # a state is copied for each task, and may hold a whole stream of these
 
 
+def running_caller(member: str) -> Caller:
+    """What makes the calls of the step that is running. `member` is what needs it, for the error."""
+    caller = current_caller.get()
+    if caller is None:
+        raise PluginError(f"`{member}` works only while driftlab is calling `start`, `update` or `context`")
+    return caller
+
+
+class _EndpointOfStep:
+    """Unlike a property, it gives way to a method's own attribute of the same name."""
+
+    def __get__(self, method: object, owner: type) -> Endpoint:
+        if method is None or current_caller.get() is None:
+            raise AttributeError("`endpoint` exists only while driftlab is calling the method")
+        return running_caller("endpoint").endpoint
+
+
 class Method(ABC):
-    """One is built for each stream, with no arguments. Any of its three methods may be `async def`.
+    """One is built for each stream, with the run's `method_args`. Its methods may be `async def`.
 
     To resume, driftlab builds it again and repeats its updates with the model's recorded replies. So it
-    should use no clock or randomness, and call models only through `chat`.
+    should use no clock or randomness, and call models only through `chat` or its `endpoint`.
     """
 
     block: int = 1
@@ -48,6 +66,9 @@ class Method(ABC):
 
     request_as_data: bool = False
     """Set it to get `record.request`. The run's scores then carry a note that says so."""
+
+    endpoint = _EndpointOfStep()
+    """Where your own model client should send its calls. Taken in `start`, it lasts through the stream."""
 
     def start(self) -> Any:
         """The state before the first task."""
@@ -73,7 +94,26 @@ class Method(ABC):
         Args:
             messages: A conversation, or the text of one user message.
         """
-        caller = current_caller.get()
-        if caller is None:
-            raise PluginError("`chat` works only while driftlab is calling `start`, `update` or `context`")
-        return await caller.chat("method", Request(as_messages(messages)))
+        return await running_caller("chat").chat("method", Request(as_messages(messages)))
+
+
+class StoreMethod(Method):
+    """A method whose state is a store that keeps its memory in `folder`, such as a vector database.
+
+    Nothing is copied, and its steps run one at a time. The folder is saved in the log after each update.
+    To resume, to fork, and to undo what `context` has changed, driftlab closes the store, restores the
+    folder, and calls `load` on a new instance.
+    """
+
+    folder: Path
+    """A folder of this instance's own, from `start` or `load` on. In `start` it is empty."""
+
+    def load(self) -> Any:
+        """The state that `folder` holds. By default `start` is called, which suits a store on disk."""
+        return self.start()
+
+    def save(self, state: Any) -> Any:
+        """Write to `folder` whatever of the state is not there yet."""
+
+    def close(self, state: Any) -> Any:
+        """Release the store. Its folder is then deleted."""

@@ -22,6 +22,7 @@ from .environment import Environment
 from .explainer import Explainer
 from .ladder import Ladder
 from .prompt_builder import Conversation
+from .saved_folders import SavedFolders
 from .view import TaskResult, View
 
 T = TypeVar("T")
@@ -34,6 +35,15 @@ class ForkPoint(NamedTuple):
 
     position: int
     change_at: str | None = None
+
+
+class Carryover(NamedTuple):
+    """What a task passes on to later ones, if the agent owns its loop. A program then has a memory folder."""
+
+    keeps_folder: bool
+    """Whether later tasks get the folder as this one leaves it."""
+    feedback: Callable[[TaskResult], str] | None = None
+    """What the agent is told in the result of its last call."""
 
 
 class Playthrough(Protocol[E, S]):
@@ -58,13 +68,30 @@ class Playthrough(Protocol[E, S]):
         """Whether play is only being compared with the log. Then every unfinished task must be tried."""
         ...
 
+    @property
+    def folders(self) -> SavedFolders: ...
+
+    @property
+    def agent_owns_loop(self) -> bool: ...
+
     def is_finished(self, task: str) -> bool: ...
 
-    async def play(self, task: str, memory: Sequence[str] = ()) -> TaskResult | None:
+    def has_crashed(self, task: str) -> bool:
+        """Whether the task has just errored through the agent's own fault."""
+        ...
+
+    async def play(
+        self, task: str, memory: Sequence[str] = (), carryover: Carryover | None = None
+    ) -> TaskResult | None:
         """Play a task, or read it if it is finished. None if it errored, or the run is stopping."""
 
-    async def attempt(self, task: str, place: str, work: Callable[[Caller], Awaitable[T]]) -> T | None:
-        """Do work that belongs to a task but is no turn of it, such as a method's. None if that failed."""
+    async def attempt(
+        self, task: str, place: str, work: Callable[[Caller], Awaitable[T]], *, alone: bool = False
+    ) -> T | None:
+        """Do work that belongs to a task but is no turn of it, such as a method's. None if that failed.
+
+        Work that runs `alone` has the episode's endpoint. Once that is in use, all work runs alone.
+        """
 
 
 class StreamMemory:

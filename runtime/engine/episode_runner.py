@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
+from contextlib import closing
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import anyio
@@ -16,8 +17,11 @@ from ...eventlog.events import Errored
 from ...prompts import PromptError, Prompts
 from ..config.plugin_errors import first_cause, is_cancellation
 from ..core.calls import Caller
+from ..core.protocol import Carryover
+from ..core.saved_folders import SavedFolders
 from ..core.view import TaskResult
 from ..errors import Diverged, Paused, PluginError, ServiceError
+from .external.forwarding import Forwarder
 from .gateway import Gateway
 from .recorder import Recorder
 from .run_context import RunContext
@@ -37,6 +41,8 @@ class EpisodeRunner:
         """Where verification found play to differ from the log."""
         self._context = context
         self._recorder = recorder
+        self._crashed: set[str] = set()
+        self._working_alone = anyio.Lock(fast_acquire=True)
 
     @property
     def prompts(self) -> Prompts:
@@ -50,31 +56,66 @@ class EpisodeRunner:
     def is_verifying(self) -> bool:
         return self._recorder.is_verifying
 
+    @property
+    def folders(self) -> SavedFolders:
+        return self._recorder.folders
+
+    @property
+    def agent_owns_loop(self) -> bool:
+        return self._context.agents.owns_loop
+
+    @cached_property
+    def _forwarder(self) -> Forwarder:
+        """One for the episode, so that a method can build its client once."""
+        return self._new_forwarder()
+
+    def _new_forwarder(self) -> Forwarder:
+        return Forwarder(self._context.settings.profiles(), "method")
+
     def is_finished(self, task: str) -> bool:
         return self._recorder.is_finished(task)
 
+    def has_crashed(self, task: str) -> bool:
+        return task in self._crashed
+
     async def play_all(self) -> None:
         if not self._context.config.rejudging:
-            await self._context.protocol.play(self)
+            with closing(self._forwarder):
+                await self._context.protocol.play(self)
             return
         async with anyio.create_task_group() as group:  # all actions are known, so order does not matter
             for task in self.tasks:
                 group.start_soon(self.play, task)
 
-    async def play(self, task: str, memory: Sequence[str] = ()) -> TaskResult | None:
+    async def play(
+        self, task: str, memory: Sequence[str] = (), carryover: Carryover | None = None
+    ) -> TaskResult | None:
         if self.is_finished(task):
             return self._recorder.result(task)
         environment = partial(self._context.protocol.environment, self.episode, task, self.settings)
         async with self._context.slots:
-            runner = TaskRunner(self._context, self._recorder, task, environment, self.consult)
+            runner = TaskRunner(self._context, self._recorder, task, environment, self.consult, carryover)
             try:
                 return await runner.play(tuple(memory))
             except BaseException as raised:
                 self._handle(raised, task, runner.place)
+                if isinstance(first_cause(raised), PluginError):
+                    self._crashed.add(task)
                 return None
 
-    async def attempt(self, task: str, place: str, work: Callable[[Caller], Awaitable[T]]) -> T | None:
-        gateway = self.gateway(task, place)
+    async def attempt(
+        self, task: str, place: str, work: Callable[[Caller], Awaitable[T]], *, alone: bool = False
+    ) -> T | None:
+        if alone or self._forwarder.is_in_use:  # a call over HTTP does not say which work made it
+            async with self._working_alone:
+                return await self._attempt(task, place, work, self._forwarder)
+        with closing(self._new_forwarder()) as forwarder:
+            return await self._attempt(task, place, work, forwarder)
+
+    async def _attempt(
+        self, task: str, place: str, work: Callable[[Caller], Awaitable[T]], forwarder: Forwarder
+    ) -> T | None:
+        gateway = self.gateway(task, place, forwarder)
         try:
             async with gateway.supervised():
                 return await work(gateway)
@@ -82,8 +123,9 @@ class EpisodeRunner:
             self._handle(raised, task, place)
             return None
 
-    def gateway(self, task: str, place: str) -> Gateway:
-        return Gateway(self._recorder, self._context.services.models, self._context.state, task, place)
+    def gateway(self, task: str, place: str, forwarder: Forwarder | None = None) -> Gateway:
+        models, state = self._context.services.models, self._context.state
+        return Gateway(self._recorder, models, state, task, place, forwarder=forwarder)
 
     async def consult(self, query: object, caller: Caller) -> Any:
         """The answer to an environment's query, in the form in which the log will give it back."""

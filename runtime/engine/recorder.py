@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol, cast
 
 from ...eventlog import events
@@ -18,6 +18,7 @@ from ...eventlog.events import D, Data, Event
 from ...eventlog.messages import Message, Reply, Request
 from ...eventlog.store.batch import Batch
 from ...eventlog.store.request_delta import Addressed, address
+from ..core.saved_folders import SavedFolders, SnapshotIndex
 from ..core.view import Step, TaskResult
 from ..errors import CaughtUp, Diverged
 from .recording import Recording
@@ -69,6 +70,8 @@ class Recorder:
                 self._paid[event.place, event.data.request] = event.data
             elif isinstance(event.data, events.Searched):
                 self._paid[event.place, event.data.query] = event.data
+        index = SnapshotIndex(self.plan.data.tasks, recording.events)
+        self.folders = SavedFolders(index, recording.snapshot_texts, self._append_snapshot)
         self._last_memory: Addressed | None = None
         self._latest: dict[str, dict[str, Addressed]] = defaultdict(dict)
         """By task and role, the request that was logged last. Under no task, the last that began one."""
@@ -115,6 +118,12 @@ class Recorder:
         self.sink.batch.events.append(event)
         if isinstance(data, events.Judged):
             self._latest.pop(task, None)
+
+    def _append_snapshot(
+        self, task: str, place: str, saved: events.Saved, texts: Mapping[str, bytes]
+    ) -> None:
+        self.sink.batch.texts.update(texts)
+        self.append(task, place, saved)
 
     def record(self, task: str, place: str, data: Data) -> None:
         """Append an event, unless it is recorded. Raises `Diverged` if another is recorded in its stead."""

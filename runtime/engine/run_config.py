@@ -88,6 +88,8 @@ class RunConfig:
             return digest(encode([self.run]))
         components = [component.fingerprint() for component in self.components()]
         components += [digest(encode(each.identity())) for each in self.settings.extra_models.values()]
+        if self.settings.agent_args or self.settings.method_args:
+            components.append(digest(encode([self.settings.agent_args, self.settings.method_args])))
         model = self.settings.model and self.settings.model.identity()
         return digest(encode([*components, model, digest(encode(self.templates)), self.settings.seed]))
 

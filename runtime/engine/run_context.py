@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import anyio
@@ -35,7 +36,9 @@ class AgentFactory:
     @classmethod
     def of(cls, config: RunConfig) -> AgentFactory:
         """Raises `InputError` if the run's agent cannot be found or loaded."""
-        name = config.settings.agent
+        name, arguments = config.settings.agent, config.settings.agent_args
+        if arguments and (name is None or plugins.command_of(name)):
+            raise InputError("--agent-arg is for an --agent. A program takes its arguments in its command.")
         if name is None or config.rejudging:
             return cls(lambda _: ModelAgent())
         if command := plugins.command_of(name):
@@ -46,9 +49,14 @@ class AgentFactory:
         agent = component.load()
         if not defines(agent, "act") and not defines(agent, "solve"):
             raise InputError(f"{plugins.describe(name)} must be a class with the method `act` or `solve`.")
+        component.check_arguments(arguments)
         if component.is_built_in and issubclass(agent, Baseline):
-            return cls(agent)
-        return cls(lambda _: agent(), is_plugin=not component.is_built_in, owns_loop=owns_loop(agent))
+            return cls(partial(agent, **arguments))
+        return cls(
+            lambda _: agent(**copy.deepcopy(arguments)),  # no two tasks may share a list
+            is_plugin=not component.is_built_in,
+            owns_loop=owns_loop(agent),
+        )
 
     async def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Run the agent's code: a plug-in's on the plug-ins' thread, and a built-in one's here."""

@@ -14,9 +14,10 @@ path. So its unfinished task is restarted, and the log answers its calls for as 
 from __future__ import annotations
 
 import copy
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -28,6 +29,8 @@ from ...eventlog.records import Action
 from ..core.agent import Agent, ModelAgent, Turn, defines, takes_data
 from ..core.calls import Caller
 from ..core.environment import Environment
+from ..core.protocol import Carryover
+from ..core.saved_folders import FolderContents, temporary_folder
 from ..core.task import Task
 from ..core.view import TaskResult
 from ..errors import CaughtUp, Diverged, Paused, PluginError, ServiceError
@@ -40,6 +43,8 @@ from .rollout import Rollout
 from .run_context import RunContext
 
 _CLOSE_SECONDS = 30
+_AGENT = ""
+"""The owner of a program's memory folder."""
 
 Consult = Callable[[object, Caller], Awaitable[Any]]
 
@@ -54,6 +59,7 @@ class TaskRunner:
         task: str,
         build_environment: Callable[[], Environment[Any]],
         consult: Consult,
+        carryover: Carryover | None = None,
     ) -> None:
         self.place = ""
         self._context = context
@@ -61,6 +67,8 @@ class TaskRunner:
         self._task = task
         self._build_environment = build_environment
         self._consult = consult
+        self._carryover = carryover
+        self._left_in_folder: FolderContents | None = None
         # An agent that owns its loop makes real tool calls, whatever format its model's profile asks for.
         native = True if context.agents.owns_loop else None
         self._prompt = context.config.prompt_builder(context.prompts, native=native)
@@ -97,6 +105,8 @@ class TaskRunner:
             self._forwarder.close()
             await self._close_agent()
         assert self._judged is not None
+        if self._left_in_folder is not None:  # in one commit with the judgement
+            self._recorder.folders.save(_AGENT, self._task, self.place, self._left_in_folder)
         self._recorder.record(self._task, self.place, self._judged)
         await self._recorder.sink.commit()
         return rollout.result()
@@ -191,9 +201,9 @@ class TaskRunner:
             raise CaughtUp
         agent, gateway, first_place = await self._built_agent(), self._gateway(), self.place
 
-        async def solve(task: Task) -> None:
+        async def solve(folder: Path | None, task: Task) -> None:
             if isinstance(agent, Program):
-                await agent.solve(task, partial(self._recorder.append, self._task, first_place))
+                await agent.solve(task, partial(self._recorder.append, self._task, first_place), folder)
             else:
                 await self._context.agents.call(agent.solve, task)
 
@@ -203,7 +213,23 @@ class TaskRunner:
             await self._step(rollout, acted.action)
 
         timeout = self._context.settings.agent_timeout
-        await SolverLoop(rollout, self._prompt, gateway, self._context.state, take, timeout).play(solve)
+        feedback = self._carryover.feedback if self._carryover else None
+        loop = SolverLoop(rollout, self._prompt, gateway, self._context.state, take, timeout, feedback)
+        async with self._memory_folder() as folder:
+            await loop.play(partial(solve, folder))
+
+    @asynccontextmanager
+    async def _memory_folder(self) -> AsyncIterator[Path | None]:
+        """Each task of a program gets a copy, so neither a test nor a crash can change what is saved."""
+        if self._carryover is None or not isinstance(self._agent, Program):
+            yield None
+            return
+        with temporary_folder() as name:
+            folder = Path(name)
+            await self._recorder.folders.restore(_AGENT, self._task, folder)
+            yield folder
+            if self._carryover.keeps_folder:
+                self._left_in_folder = await self._recorder.folders.read(folder)
 
     async def _answer(self, query: object | None) -> Any:
         if query is None:

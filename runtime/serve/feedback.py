@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from ...prompts import Prompts
 from ..core.view import TaskResult
 from .episode_context import EpisodeContext
 
@@ -41,3 +42,29 @@ class ScoreReports:
             if score is not None:
                 due[task] = dataclasses.replace(result, judgement=replace(result.judgement, score=score))
         return due
+
+
+class ScoreMessages:
+    """The same reports, for an agent that owns its loop. It gets each as a serving task ends."""
+
+    def __init__(self, context: EpisodeContext, prompts: Prompts) -> None:
+        self.results: dict[str, TaskResult] = {}
+        """The serving tasks that are finished. Under a delay, they must be played in order."""
+        self._context = context
+        self._prompts = prompts
+        self._serving = [task for task, placed in context.tasks.items() if placed.phase == "serve"]
+
+    def at_end_of(self, task: str, result: TaskResult) -> str:
+        """The score that is due once this task is served, in words. It is empty if none is."""
+        delay = self._context.episode.reporting.delay
+        time = self._context.tasks[task].time - delay
+        if time < 0:
+            return ""
+        scored = self._serving[time]
+        due = self.results.get(scored) if delay else result
+        score = None if due is None else reported_score(self._context, scored, due.judgement.score)
+        if score is None:
+            return ""
+        return self._prompts.render(
+            "serve/score.j2", score=round(score * 100, 2), time=time, is_late=delay > 0
+        )

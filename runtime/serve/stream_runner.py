@@ -3,19 +3,26 @@
 Serving tasks go in the method's blocks, concurrently within a block, and each block ends with an update
 on the scores that are reported by then.
 A window's tests get their context before the next update, and then play beside whatever follows.
+
+An agent that owns its loop may learn by itself. A program has a folder for that, so its serving tasks play in
+order. So do those of any such agent whose scores come late, since each task ends with an earlier one's.
 """
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
 
 import anyio
 
+from ..config import plugins
+from ..core.protocol import Carryover
 from ..core.view import TaskResult
 from .episode_context import EpisodeContext
-from .feedback import ScoreReports
-from .method_runner import Stream, memory_for
+from .feedback import ScoreMessages, ScoreReports
+from .memory import Stream
+from .method_runner import memory_for
 
 
 class StreamRunner:
@@ -23,9 +30,19 @@ class StreamRunner:
         self._stream = stream
         self._memory = memory_for(stream)
         self._reports = ScoreReports(EpisodeContext.of(stream.episode))
+        self._messages = ScoreMessages(EpisodeContext.of(stream.episode), stream.prompts)
         self._is_finished = stream.is_finished
+        self._is_program = bool(plugins.command_of(stream.settings.agent or ""))
+        has_late_scores = stream.agent_owns_loop and stream.episode.reporting.delay > 0
+        self._serving_at_once = 1 if self._is_program or has_late_scores else stream.settings.tasks_at_once
 
     async def play(self) -> None:
+        try:
+            await self._play_blocks()
+        finally:
+            await self._memory.close()
+
+    async def _play_blocks(self) -> None:
         """Finished tasks are read and their updates repeated, which rebuilds the memory for free."""
         tasks = self._stream.tasks
         last = next((task for task in reversed(tasks) if not self._is_finished(task)), None)
@@ -65,14 +82,19 @@ class StreamRunner:
             if failed and not self._stream.is_verifying:  # verification must check every task
                 return
             context = () if self._is_finished(task) else await self._memory.recall(task)
-            result = None if context is None else await self._stream.play(task, context)
-            if result is None:
+            carryover = Carryover(keeps_folder=True, feedback=partial(self._messages.at_end_of, task))
+            result = None if context is None else await self._stream.play(task, context, carryover)
+            if result is not None:
+                results[task] = self._messages.results[task] = result
+            elif not self._can_pass_over(task):
                 failed = True
-            else:
-                results[task] = result
 
-        await self._concurrently(block, serve)
-        return None if failed else {task: results[task] for task in block}
+        await self._concurrently(block, serve, self._serving_at_once)
+        return None if failed else {task: results[task] for task in block if task in results}
+
+    def _can_pass_over(self, task: str) -> bool:
+        """Whether the stream goes on without an errored task. A method that learns must wait for it."""
+        return self._is_program and self._stream.has_crashed(task) and self._memory.block is None
 
     async def _contexts(self, tests: list[str]) -> dict[str, Sequence[str]]:
         contexts: dict[str, Sequence[str]] = {}
@@ -84,13 +106,18 @@ class StreamRunner:
             if context is not None:
                 contexts[task] = context
 
-        await self._concurrently(tests, recall)
+        await self._concurrently(tests, recall, self._stream.settings.tasks_at_once)
         return contexts
 
     async def _test(self, contexts: dict[str, Sequence[str]]) -> None:
-        await self._concurrently(list(contexts), lambda task: self._stream.play(task, contexts[task]))
+        async def test(task: str) -> None:
+            await self._stream.play(task, contexts[task], Carryover(keeps_folder=False))
 
-    async def _concurrently(self, tasks: list[str], work: Callable[[str], Awaitable[object]]) -> None:
+        await self._concurrently(list(contexts), test, self._stream.settings.tasks_at_once)
+
+    async def _concurrently(
+        self, tasks: list[str], work: Callable[[str], Awaitable[object]], at_once: int
+    ) -> None:
         """Few tasks wait for the run's slots at a time, so tests do not hold up the serving tasks."""
         queue = iter(tasks)
 
@@ -99,5 +126,5 @@ class StreamRunner:
                 await work(task)
 
         async with anyio.create_task_group() as group:
-            for _ in range(min(len(tasks), self._stream.settings.tasks_at_once)):
+            for _ in range(min(len(tasks), at_once)):
                 group.start_soon(worker)

@@ -38,6 +38,12 @@ extra_model = click.option(
 )
 model = click.option("--model", multiple=True, metavar="PROFILE", help="A model's YAML profile.")
 method = click.option("--method", metavar="NAME", help="A learning method, FILE.py:NAME or MODULE:NAME.")
+agent_args = click.option(
+    "--agent-arg", "agent_args", multiple=True, metavar="NAME=VALUE", help="A keyword for the agent's class."
+)
+method_args = click.option(
+    "--method-arg", "method_args", multiple=True, metavar="NAME=VALUE", help="The same for the method's."
+)
 judge = click.option("--judge", metavar="PROFILE", help="The model that judges pitches or grades answers.")
 responder = click.option("--responder", metavar="PROFILE", help="Clarify: the model that answers questions.")
 branch = click.option("--branch", multiple=True, metavar="B", help="Explore: a branch to play, or `all`.")

@@ -49,6 +49,10 @@ class Forwarder:
             self._endpoint = endpoint.grant(self._loop, self._forward)
         return self._endpoint
 
+    @property
+    def is_in_use(self) -> bool:
+        return self._endpoint is not None
+
     def close(self) -> None:
         if self._endpoint is not None:
             from . import endpoint

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
+from pathlib import Path
 
 import anyio
 from anyio.abc import ByteReceiveStream, Process
@@ -50,7 +51,7 @@ class Program:
         keys = {variable(name) for name in key_variables} - {None}
         self._inherited = {name: value for name, value in os.environ.items() if value.strip() not in keys}
 
-    async def solve(self, task: Task, log: Callable[[Printed], None]) -> None:
+    async def solve(self, task: Task, log: Callable[[Printed], None], memory: Path | None) -> None:
         """Raises `PluginError` if the program fails. However this ends, none of its processes is left."""
         stdout, stderr = bytearray(), bytearray()
         with (
@@ -65,7 +66,7 @@ class Program:
                     self._command,
                     stdin=prompt,
                     cwd=folder,
-                    env=self._variables(task, url),
+                    env=self._variables(task, url, memory),
                     start_new_session=True,
                 )
             except OSError as error:
@@ -79,12 +80,12 @@ class Program:
             ending = printed.stderr.strip()[-_ERROR_CHARACTERS:]
             raise PluginError(f"the program ended with status {process.returncode}:\n{ending}".rstrip(":\n"))
 
-    def _variables(self, task: Task, mcp_url: str) -> dict[str, str]:
+    def _variables(self, task: Task, mcp_url: str, memory: Path | None) -> dict[str, str]:
         endpoint = task.endpoint
         not_proxied = ",".join(
             filter(None, (os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"))
         )
-        return self._inherited | {
+        variables = self._inherited | {
             "DRIFTLAB_MCP_URL": mcp_url,
             "OPENAI_BASE_URL": endpoint.base_url,
             "OPENAI_API_KEY": endpoint.api_key,
@@ -93,6 +94,10 @@ class Program:
             "NO_PROXY": not_proxied,
             "no_proxy": not_proxied,
         }
+        variables.pop("DRIFTLAB_MEMORY", None)
+        if memory:
+            variables["DRIFTLAB_MEMORY"] = str(memory)
+        return variables
 
 
 async def _wait_for(process: Process, stdout: bytearray, stderr: bytearray) -> None:

@@ -20,6 +20,7 @@ from ....eventlog.messages import Message, Reply, ToolCall
 from ....eventlog.records import NOT_ASKED, Action, Fault
 from ...core.prompt_builder import PromptBuilder, added_messages
 from ...core.task import Arguments, Task, ToolResult
+from ...core.view import TaskResult
 from ...errors import Paused, PluginError
 from ...models import passthrough
 from ..gateway import Gateway
@@ -54,6 +55,7 @@ class SolverLoop:
         state: Says when the run is stopping.
         take: Records an action, and steps the rollout with it.
         timeout_seconds: How long the agent may go without any call before it is taken to hang.
+        feedback: What it is told of the task's result, if anything.
     """
 
     def __init__(
@@ -64,6 +66,7 @@ class SolverLoop:
         state: RunState,
         take: Callable[[Action], Awaitable[None]],
         timeout_seconds: float,
+        feedback: Callable[[TaskResult], str] | None = None,
     ) -> None:
         self._rollout = rollout
         self._prompt = prompt
@@ -71,6 +74,7 @@ class SolverLoop:
         self._state = state
         self._take = take
         self._timeout_seconds = timeout_seconds
+        self._feedback = feedback
         self._loop = asyncio.get_running_loop()
         self._calls = asyncio.Queue[_PendingCall]()
         self._messages: list[Message] = []
@@ -156,7 +160,8 @@ class SolverLoop:
             await self._take(self._prompt.reader.read(reply, self._rollout.observe().tools))
             await self._skip_side_questions()
         if self._rollout.done:
-            return ToolResult(_OVER, done=True)
+            told = self._feedback(self._rollout.result()) if self._feedback else ""
+            return ToolResult(f"{told}\n{_OVER}".lstrip(), done=True)
         return ToolResult(self._news(with_replies=False))
 
     async def _skip_side_questions(self) -> None:

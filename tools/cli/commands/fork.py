@@ -24,6 +24,8 @@ parent = click.option("--run", metavar="RUN", help="The parent run, if the log h
 @options.model
 @options.extra_model
 @options.method
+@options.agent_args
+@options.method_args
 @options.prompts
 @click.option("--change", metavar="TEXT", help="A change of rules from there on, as in 'set limit = 300'.")
 @click.option("--seed", type=int, metavar="N", help="Another seed for the agent's randomness.")

@@ -114,6 +114,8 @@ def demo(log: str | None, as_json: bool) -> None:
 @click.option("--repeats", type=options.COUNT, metavar="N", help="Play each episode N times.")
 @options.branch
 @options.method
+@options.agent_args
+@options.method_args
 @click.option("--mode", metavar="M", help="Clarify: which actions are allowed.  [default: full]")
 @click.option("--rounds", type=options.COUNT, metavar="N", help="Clarify: rounds for each question.")
 @click.option("--min-asks", type=int, metavar="N", help="Clarify: asks before an answer, in forced_ask.")

@@ -1,0 +1,179 @@
+"""Folders that last from task to task: a program's `DRIFTLAB_MEMORY`, and that of a `StoreMethod`.
+
+The log is their only home. A folder is saved there after a task, and a task is given the latest snapshot that
+an earlier task of the plan left. So resume, fork, merge and a cluster's workers need nothing but the log.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote_from_bytes, unquote_to_bytes
+
+from anyio import to_thread
+
+from ...eventlog.encoding import digest, encode
+from ...eventlog.events import Data, Event, Saved
+from ...eventlog.store import snapshots
+from ...eventlog.store.request_delta import difference
+from ..errors import PluginError
+
+MAX_BYTES = 256_000_000
+MAX_ENTRIES = 20_000
+
+
+class FolderContents(NamedTuple):
+    """A snapshot's parts, and the texts of those of its chunks that the log may lack."""
+
+    parts: list[str]
+    texts: dict[str, bytes]
+
+
+class SnapshotIndex:
+    """Which snapshot each owner's folder had after each task of an episode."""
+
+    def __init__(self, tasks: Sequence[str], events: Iterable[Event[Data]]) -> None:
+        self._positions = {task: position for position, task in enumerate(tasks)}
+        self.by_owner: dict[str, dict[int, str]] = defaultdict(dict)
+        for event in events:
+            if isinstance(event.data, Saved):
+                self.add(event.task, event.data)
+
+    def add(self, task: str, saved: Saved) -> None:
+        self.by_owner[saved.owner][self._positions[task]] = saved.snapshot
+
+    def before(self, owner: str, task: str) -> str | None:
+        saved = self.by_owner[owner]
+        earlier = reversed(range(self._positions[task]))
+        return next((saved[position] for position in earlier if position in saved), None)
+
+    def has_any_since(self, owner: str, task: str) -> bool:
+        return max(self.by_owner[owner], default=-1) >= self._positions[task]
+
+
+class SavedFolders:
+    """The snapshots of one episode while it is played.
+
+    Args:
+        index: Those that the log has.
+        texts: All that it takes to restore those of them that an unfinished task is given.
+        append: Logs an event of a task at a place, along with some texts.
+    """
+
+    def __init__(
+        self,
+        index: SnapshotIndex,
+        texts: Mapping[str, bytes],
+        append: Callable[[str, str, Saved, Mapping[str, bytes]], None],
+    ) -> None:
+        self.index = index
+        self._texts = dict(texts)
+        self._append = append
+        self._latest: tuple[str | None, list[str]] = (None, [])
+        self._chunk_keys: dict[str, str] = {}
+        """By the hash of a chunk, that of its text. It saves compressing what has not changed."""
+
+    async def restore(self, owner: str, task: str, folder: Path) -> None:
+        """Fill an empty folder with what the tasks before this one left."""
+        parts = self._parts(self.index.before(owner, task))
+        await to_thread.run_sync(_write_folder, folder, parts, self._texts)
+
+    async def read(self, folder: Path) -> FolderContents:
+        """Raises `PluginError` if the folder is too large, or cannot be read."""
+        try:
+            return await to_thread.run_sync(self._read, folder)
+        except OSError as error:
+            raise PluginError(f"the memory folder cannot be saved: {error}") from None
+
+    def save(self, owner: str, task: str, place: str, contents: FolderContents) -> None:
+        """It does not wait, so the snapshot is committed with whatever its caller logs next."""
+        snapshot = self.index.before(owner, task)
+        texts, old_parts = dict(contents.texts), self._parts(snapshot)
+        if snapshot is None or contents.parts != old_parts:
+            delta = encode(snapshots.SnapshotDelta(snapshot, difference(old_parts, contents.parts)))
+            snapshot = digest(delta)
+            texts[snapshot] = delta
+        saved = Saved(owner, snapshot)
+        self._append(task, place, saved, texts)
+        self._texts |= texts
+        self._latest = (snapshot, contents.parts)
+        self.index.add(task, saved)
+
+    def _parts(self, snapshot: str | None) -> list[str]:
+        if snapshot != self._latest[0]:
+            self._latest = (snapshot, snapshots.parts_of(snapshot, self._texts.__getitem__))
+        return self._latest[1]
+
+    def _read(self, folder: Path) -> FolderContents:
+        contents = FolderContents([], {})
+        for kind, path in _entries(folder):
+            name = quote_from_bytes(os.fsencode(path.relative_to(folder).as_posix()))
+            contents.parts.append(f"{kind} {name}")
+            if kind != "folder":
+                with path.open("rb") as file:
+                    while chunk := file.read(snapshots.CHUNK_BYTES):
+                        contents.parts.append(self._address(chunk, contents.texts))
+        return contents
+
+    def _address(self, chunk: bytes, new_texts: dict[str, bytes]) -> str:
+        """The hash of a chunk's text, which goes into `new_texts` unless the log has it."""
+        chunk_hash = digest(chunk)
+        if self._chunk_keys.get(chunk_hash) not in self._texts:
+            text = snapshots.chunk_text(chunk)
+            self._chunk_keys[chunk_hash] = key = digest(text)
+            if key not in self._texts:
+                new_texts[key] = text
+        return self._chunk_keys[chunk_hash]
+
+
+def temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="driftlab-memory-", ignore_cleanup_errors=True)
+
+
+def _entries(folder: Path) -> Iterator[tuple[str, Path]]:
+    """Each folder, file and executable, after its parent. Links, sockets and the like are left out."""
+    waiting = [folder] if folder.is_dir() and not folder.is_symlink() else []
+    count = size = 0
+    while waiting:
+        for path in sorted(waiting.pop().iterdir()):
+            status = path.lstat()
+            count, size = count + 1, size + status.st_size
+            if count > MAX_ENTRIES or size > MAX_BYTES:
+                raise PluginError(
+                    f"the memory folder may hold {MAX_ENTRIES:,} files and {MAX_BYTES:,} bytes, "
+                    f"and with {path.relative_to(folder)} it holds more"
+                )
+            if stat.S_ISDIR(status.st_mode):
+                waiting.append(path)
+                yield "folder", path
+            elif stat.S_ISREG(status.st_mode):
+                yield "executable" if status.st_mode & stat.S_IXUSR else "file", path
+
+
+def _write_folder(folder: Path, parts: Sequence[str], texts: Mapping[str, bytes]) -> None:
+    chunks: dict[str, list[str]] = {}
+    current: list[str] = []
+    for part in parts:
+        if snapshots.is_heading(part):
+            current = chunks[part] = []
+        else:
+            current.append(part)
+
+    root = folder.resolve()
+    for heading, keys in chunks.items():
+        kind, _, name = heading.partition(" ")
+        path = (root / os.fsdecode(unquote_to_bytes(name))).resolve()
+        if root not in path.parents:  # a log may come from anyone
+            raise PluginError(f"the log's snapshot names {name!r}, which is outside the memory folder")
+        if kind == "folder":
+            path.mkdir()
+            continue
+        with path.open("xb") as file:
+            file.writelines(snapshots.chunk_of(texts[key]) for key in keys)
+        if kind == "executable":
+            path.chmod(0o700)
