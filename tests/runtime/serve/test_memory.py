@@ -199,7 +199,7 @@ def test_a_programs_folder_outlasts_tests_crashes_and_forks(tmp_path):
     (tmp_path / "agent.py").write_text(textwrap.dedent(PROGRAM))
     command = [sys.executable, "-S", tmp_path / "agent.py", broken]
     (score,) = runtime.run(loans(tmp_path, 4, 2), log, agent_command=command, name="r")
-    assert ([error.task for error in score.errors], score.coverage.scored) == (["early/serve/1"], 4)
+    assert ([error.place for error in score.errors], score.coverage.scored) == (["early/serve/1/turn/1"], 4)
     broken.unlink()
     assert runtime.resume(log)[0].status == "finished"
 
@@ -216,7 +216,7 @@ def test_a_programs_folder_outlasts_tests_crashes_and_forks(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "feedback", [{}, {"feedback.delay": "2", "feedback.noise": "50%", "feedback.missing": "30%"}]
+    "feedback", [{}, {"feedback.delay": "2", "feedback.noise": "50%", "feedback.share": "70%"}]
 )
 def test_an_agent_that_owns_its_loop_is_told_the_scores_that_a_method_gets(tmp_path, feedback):
     told, given = {}, {}
