@@ -78,10 +78,9 @@ class SavedFolders:
         self._chunk_keys: dict[str, str] = {}
         """By the hash of a chunk, that of its text. It saves compressing what has not changed."""
 
-    async def restore(self, owner: str, task: str, folder: Path) -> None:
-        """Fill an empty folder with what the tasks before this one left."""
-        parts = self._parts(self.index.before(owner, task))
-        await to_thread.run_sync(_write_folder, folder, parts, self._texts)
+    async def restore(self, snapshot: str | None, folder: Path) -> None:
+        """Fill an empty folder."""
+        await to_thread.run_sync(_write_folder, folder, self._parts(snapshot), self._texts)
 
     async def read(self, folder: Path) -> FolderContents:
         """Raises `PluginError` if the folder is too large, or cannot be read."""
@@ -90,8 +89,8 @@ class SavedFolders:
         except OSError as error:
             raise PluginError(f"the memory folder cannot be saved: {error}") from None
 
-    def save(self, owner: str, task: str, place: str, contents: FolderContents) -> None:
-        """It does not wait, so the snapshot is committed with whatever its caller logs next."""
+    def save(self, owner: str, task: str, place: str, contents: FolderContents) -> str:
+        """Returns the snapshot. It does not wait, so that is committed with whatever its caller logs next."""
         snapshot = self.index.before(owner, task)
         texts, old_parts = dict(contents.texts), self._parts(snapshot)
         if snapshot is None or contents.parts != old_parts:
@@ -103,6 +102,7 @@ class SavedFolders:
         self._texts |= texts
         self._latest = (snapshot, contents.parts)
         self.index.add(task, saved)
+        return snapshot
 
     def _parts(self, snapshot: str | None) -> list[str]:
         if snapshot != self._latest[0]:

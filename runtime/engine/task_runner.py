@@ -225,11 +225,11 @@ class TaskRunner:
             yield None
             return
         with temporary_folder() as name:
-            folder = Path(name)
-            await self._recorder.folders.restore(_AGENT, self._task, folder)
+            folders, folder = self._recorder.folders, Path(name)
+            await folders.restore(folders.index.before(_AGENT, self._task), folder)
             yield folder
             if self._carryover.keeps_folder:
-                self._left_in_folder = await self._recorder.folders.read(folder)
+                self._left_in_folder = await folders.read(folder)
 
     async def _answer(self, query: object | None) -> Any:
         if query is None:

@@ -1,4 +1,4 @@
-"""The built-in methods that learn. `method_runner.py` has the two that do not."""
+"""The built-in methods that learn. `memory.py` has the two that do not."""
 
 from __future__ import annotations
 

@@ -8,7 +8,8 @@ from ..core.protocol import StreamMemory
 from ..core.view import TaskResult
 from .episode_context import EpisodeContext
 from .feedback import ScoreReports
-from .method_runner import Stream, memory_for
+from .memory import Stream
+from .method_runner import memory_for
 
 
 class StepwiseMemory(StreamMemory):

@@ -37,6 +37,8 @@ class StoreLearner(Learner):
         self._folder = Path()
         self._opened_for: str | None = None
         """The task for which the store was opened. None while it is closed."""
+        self._saved: str | None = None
+        """The snapshot of the last update, if that was made here and not passed over."""
         self._parts: list[str] = []
         """What the folder held after the last update, or once it was opened."""
 
@@ -61,12 +63,12 @@ class StoreLearner(Learner):
     async def learn(self, results: Mapping[str, TaskResult], after: str) -> bool:
         async def save() -> bool:
             contents = await self._contents()
-            self._folders.save(self._label, after, f"{after}/save/{self._label}", contents)
+            self._saved = self._folders.save(self._label, after, f"{after}/save/{self._label}", contents)
             self._parts = contents.parts
             return True
 
         async with self._one_at_a_time:
-            if self._folders.index.has_any_since(self._label, after):
+            if self._saved is None and self._folders.index.has_any_since(self._label, after):
                 await self.close()
                 return True
             # Saving is a step of its own, since a store may catch a failed call and go on without it.
@@ -82,21 +84,23 @@ class StoreLearner(Learner):
     async def _open(self, task: str) -> bool:
         """Open the store as the tasks before this one left it, unless it is open."""
 
-        async def load(is_new: bool) -> bool:
+        async def load(snapshot: str | None) -> bool:
             self._folder = Path(self._cleanup.enter_context(temporary_folder()))
-            await self._folders.restore(self._label, task, self._folder)
+            await self._folders.restore(snapshot, self._folder)
             await self._build()
             self._method.folder = self._folder
-            self._state = await self._call(self._method.start if is_new else self._method.load)
+            self._state = await self._call(self._method.load if snapshot else self._method.start)
             self._opened_for = task
             self._parts = (await self._contents()).parts
             return True
 
         if self._opened_for is not None:
             return True
-        is_new = self._folders.index.before(self._label, task) is None
+        snapshot = self._saved or self._folders.index.before(self._label, task)
         # Both have one place in the stream, so a call that they make each time is paid for once.
-        if await self._attempt(self._stream.tasks[0], "start" if is_new else "load", partial(load, is_new)):
+        if await self._attempt(
+            self._stream.tasks[0], "load" if snapshot else "start", partial(load, snapshot)
+        ):
             return True
         await self.close()
         return False

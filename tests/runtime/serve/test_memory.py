@@ -215,9 +215,10 @@ def test_a_programs_folder_outlasts_tests_crashes_and_forks(tmp_path):
     assert printed("fork")["late/test/1"].stdout == printed("r")["late/test/1"].stdout
 
 
-@pytest.mark.parametrize(
-    "feedback", [{}, {"feedback.delay": "2", "feedback.noise": "50%", "feedback.share": "70%"}]
-)
+IMPERFECT = {"feedback.delay": "2", "feedback.noise": "50%", "feedback.share": "70%"}
+
+
+@pytest.mark.parametrize("feedback", [{}, IMPERFECT])
 def test_an_agent_that_owns_its_loop_is_told_the_scores_that_a_method_gets(tmp_path, feedback):
     told, given = {}, {}
 
