@@ -37,6 +37,7 @@ from ..engine.run_context import AgentFactory, RunContext
 from ..engine.run_state import RunState
 from ..engine.services import Services
 from ..engine.unlogged import MemorySink, unlogged_runner
+from ..models import passthrough
 from .run import Source, prepare
 
 SAMPLE = 12
@@ -233,6 +234,8 @@ class _CountingModel:
         self._script = script
 
     async def complete(self, request: Request, watcher: object) -> Reply:
+        if passthrough.route_of(request) == passthrough.EMBEDDINGS:
+            return _stub_embeddings(passthrough.body_of(request)["input"])
         said, self._script.next_reply = self._script.next_reply, _NOTES
         read = _tokens(encode(request.tools).decode())
         for message in request.messages:
@@ -241,6 +244,14 @@ class _CountingModel:
         if self._script.is_verbose and self.profile.max_tokens:
             written = self.profile.max_tokens
         return Reply(Message("assistant", said), tokens=Tokens(read, output=written))
+
+
+def _stub_embeddings(texts: str | list[Any]) -> Reply:
+    texts = [texts] if isinstance(texts, str) else texts
+    data = [{"index": index, "embedding": [1.0]} for index in range(len(texts))]
+    response = passthrough.RawReply(200, encode({"data": data}).decode())
+    message = passthrough.with_response(Message("assistant"), passthrough.EMBEDDINGS, response)
+    return Reply(message, tokens=Tokens(sum(_tokens(str(text)) for text in texts)))
 
 
 class _StubAgent(Agent):

@@ -21,10 +21,8 @@ def check_method(settings: ServeSettings) -> None:
     if not component.is_built_in:
         if problem := block_problem(getattr(method, "block", 1)):
             raise InputError(f"{plugins.describe(component.name)}: {problem}.")
-    elif issubclass(method, BuiltIn) and method.needs_model and settings.model is None:
-        raise InputError(
-            f"The method `{component.name}` needs a model to write with. Give --model PROFILE.yaml."
-        )
+    elif issubclass(method, BuiltIn):
+        method.check(component.name, settings)
 
 
 def block_of(settings: ServeSettings) -> int | None:

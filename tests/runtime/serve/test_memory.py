@@ -183,7 +183,8 @@ PROGRAM = """
     server = socket.create_connection(("127.0.0.1", port))
     server.sendall(
         f"POST {path} HTTP/1.0\\r\\nHost: 127.0.0.1:{port}\\r\\nContent-Type: application/json\\r\\n"
-        f"Accept: application/json, text/event-stream\\r\\nContent-Length: {len(body)}\\r\\n\\r\\n{body}".encode()
+        f"Accept: application/json, text/event-stream\\r\\n"
+        f"Content-Length: {len(body)}\\r\\n\\r\\n{body}".encode()
     )
     print(server.makefile().read(), file=sys.stderr)
 """

@@ -1,3 +1,4 @@
+import json
 import re
 from contextlib import suppress
 
@@ -6,18 +7,21 @@ import pytest
 from driftlab import runtime
 from driftlab.compiler import InputError
 from driftlab.runtime import Method
-from driftlab.runtime.serve import methods
+from driftlab.runtime.commands.dry_run import estimate
+from driftlab.runtime.config.options import Options
 from tests.support.explore import sql
 from tests.support.serve import copycat, loans, time_of
 from tests.support.server import Answer, ModelServer, Raw
 from tests.support.specs import ROOT, episodes_of
 
 
-def play(folder, method, serve=8, test=4, script=copycat, **profile):
+def play(folder, method, serve=8, test=4, script=copycat, arguments=None, **profile):
     log = folder / f"{len(list(folder.glob('*.db')))}.db"
     with ModelServer(script) as server:
         model = server.profile(folder, **profile)
-        (score,) = runtime.run(loans(folder, serve, test), log, model=model, method=method)
+        (score,) = runtime.run(
+            loans(folder, serve, test), log, model=model, method=method, method_args=arguments
+        )
     return score, server.requests, log
 
 
@@ -28,7 +32,7 @@ def test_a_model_that_can_only_copy_does_better_with_a_memory(tmp_path):
     assert min(rag, history) > blind + 0.2
 
 
-@pytest.mark.parametrize("method", ["blind", "rag", "history", "notes"])
+@pytest.mark.parametrize("method", ["blind", "rag", "history", "notes", "rules"])
 def test_nothing_hidden_reaches_a_prompt(tmp_path, method):
     _, requests, _ = play(tmp_path, method)
     sent = "".join(str(seen.body) for seen in requests)
@@ -50,9 +54,8 @@ def test_rag_recalls_eight_tasks_of_earlier_blocks(tmp_path):
         assert times == sorted(times) and all(time < time_of(seen) // 12 * 12 for time in times)
 
 
-def test_history_keeps_the_latest_tasks_that_fit(tmp_path, monkeypatch):
-    monkeypatch.setattr(methods, "HISTORY_CHARACTERS", 500)
-    _, requests, _ = play(tmp_path, "history")
+def test_history_keeps_the_latest_tasks_that_fit(tmp_path):
+    _, requests, _ = play(tmp_path, "history", arguments={"characters": 500})
     assert re.findall(r"Earlier task, at time (\d+)", requests[-1].text) == ["13", "14", "15"]
 
 
@@ -65,6 +68,43 @@ def test_notes_stay_when_the_model_writes_none(tmp_path):
     score, requests, _ = play(tmp_path, "notes", script=script)
     assert "Your notes:\nMind maps.\n" in requests[-1].text
     assert score.usage.by_role["method"].calls == 4
+
+
+def test_rules_are_dated_need_evidence_and_are_retired_when_they_keep_failing(tmp_path):
+    maps, law = {"text": "Refuse maps.", "evidence": [1, 99]}, {"text": "Refuse law.", "evidence": [2]}
+    replies = iter(
+        [
+            json.dumps({"add": [maps, law, {"text": "Unfounded.", "evidence": [99]}]}),
+            json.dumps({"tests": [{"rule": 1, "contradicted_by": [7]}, {"rule": 2, "supported_by": [5]}]}),
+            "I would rather not.",
+            "So: " + json.dumps({"tests": [{"rule": 1, "contradicted_by": [12]}, {"rule": 9}]}),
+        ]
+    )
+    _, requests, _ = play(
+        tmp_path, "rules", script=lambda seen: copycat(seen) if seen.tools else next(replies)
+    )
+    given = {time_of(seen): seen.text for seen in requests if seen.tools}
+    assert (
+        "Rule 1: Refuse maps.\nAdded at time 3. Tasks that support it: 1, the latest at time 1." in given[4]
+    )
+    assert "Unfounded" not in given[4]
+    assert "Tasks that contradict it: 1, the latest at time 7." in given[12]
+    assert "Refuse maps" not in given[16]
+    assert "Refuse law.\nAdded at time 3. Tasks that support it: 2, the latest at time 2, 5." in given[16]
+
+
+def test_embeddings_recall_the_nearest_tasks_and_a_fork_embeds_none_again(tmp_path):
+    log, spec = tmp_path / "log.db", loans(tmp_path, 12, 4)
+    with ModelServer(copycat) as server:
+        options = {"model": server.profile(tmp_path), "extra_model": server.profile(tmp_path, "small")}
+        options |= {"method": "embeddings", "method_args": {"embedder": "small", "retrieved": 1}}
+        (score,) = runtime.run(spec, log, **options)
+        runtime.fork(log, at="late", name="fork")
+    (estimated,) = estimate(spec, Options.gather(options))
+    assert score.usage.by_role["extra:small"].calls == estimated.by_role["extra:small"].calls == 22
+    assert len(server.embedded) == 22 + 17
+    shelves = [re.findall(r"shelf (\w+)\.", seen.text) for seen in server.requests if time_of(seen) >= 12]
+    assert sum(recalled == current for recalled, current in shelves) > 0.75 * len(shelves)
 
 
 @pytest.mark.parametrize("method", ["blind", "bulletin", "rag", "history", "notes"])
@@ -105,7 +145,7 @@ def test_no_task_changes_memory_through_context(tmp_path):
 
 
 def test_the_documented_method_runs(tmp_path):
-    manual = (ROOT / "docs" / "serve.md").read_text("utf-8")
+    manual = (ROOT / "docs" / "memory.md").read_text("utf-8")
     (source,) = (code for code in re.findall(r"```python.*?\n(.*?)```", manual, re.S) if "(Method)" in code)
     (tmp_path / "lessons.py").write_text(source, "utf-8")
     score, requests, _ = play(tmp_path, f"{tmp_path}/lessons.py:Lessons")
@@ -156,6 +196,7 @@ def test_a_method_that_breaks_the_interface_is_told_how(tmp_path, members, messa
     [
         ("rga", "serve has no method `rga`. Did you mean `rag`?"),
         ("notes", "`notes` needs a model"),
+        ("embeddings", "Give --extra-model embedder.yaml"),
         (type("Half", (), {"update": None}), "must be a class with the method `context`"),
         (type("Odd", (Meddler,), {"block": 0}), "`block` must be a whole number from 1, not 0"),
     ],
