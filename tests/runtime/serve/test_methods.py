@@ -95,7 +95,17 @@ def test_rules_are_dated_need_evidence_and_are_retired_when_they_keep_failing(tm
 
 def test_embeddings_recall_the_nearest_tasks_and_a_fork_embeds_none_again(tmp_path):
     log, spec = tmp_path / "log.db", loans(tmp_path, 12, 4)
+
+    def by_shelf(body):
+        vectors = [
+            [shelf in text for shelf in ("fiction", "maps", "poetry", "law")] for text in body["input"]
+        ]
+        data = [{"index": index, "embedding": list(map(int, each))} for index, each in enumerate(vectors)]
+        server.embedded.append(body)
+        return Raw(200, {"data": data[::-1]})
+
     with ModelServer(copycat) as server:
+        server._embeddings = by_shelf
         options = {"model": server.profile(tmp_path), "extra_model": server.profile(tmp_path, "small")}
         options |= {"method": "embeddings", "method_args": {"embedder": "small", "retrieved": 1}}
         (score,) = runtime.run(spec, log, **options)
@@ -104,7 +114,7 @@ def test_embeddings_recall_the_nearest_tasks_and_a_fork_embeds_none_again(tmp_pa
     assert score.usage.by_role["extra:small"].calls == estimated.by_role["extra:small"].calls == 22
     assert len(server.embedded) == 22 + 17
     shelves = [re.findall(r"shelf (\w+)\.", seen.text) for seen in server.requests if time_of(seen) >= 12]
-    assert sum(recalled == current for recalled, current in shelves) > 0.75 * len(shelves)
+    assert shelves and all(recalled == current for recalled, current in shelves)
 
 
 @pytest.mark.parametrize("method", ["blind", "bulletin", "rag", "history", "notes"])
