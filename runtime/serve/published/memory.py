@@ -14,7 +14,7 @@ from ...core.method import Record
 from ...core.view import TaskResult
 from ...models.reasoning import reasoning_and_reply
 from ...retrieval.bm25 import Bm25Index
-from ..methods import RETRIEVED, BuiltIn, Rag
+from ..methods import Rag
 
 RECORD_CHARACTERS = 100_000
 
@@ -42,10 +42,8 @@ def _tokens(instruction: str) -> list[str]:
     return re.findall(r"[a-z0-9]+", _TIMESTAMP.sub("", instruction).lower())
 
 
-class PublishedRag(BuiltIn):
+class PublishedRag(Rag):
     """The best match comes first, ties go to the earlier task, and a repeated word counts each time."""
-
-    block = Rag.block
 
     def start(self) -> tuple[Bm25Index, list[str]]:
         return Bm25Index(tokenize=_tokens), []
@@ -65,5 +63,5 @@ class PublishedRag(BuiltIn):
         index, cases = state
         scores = index.scores(_tokens(task.text)).tolist()
         ranked = sorted(range(len(cases)), key=lambda number: -scores[number])
-        best = [cases[number] for number in ranked[:RETRIEVED] if scores[number] > 0]
+        best = [cases[number] for number in ranked[: self._retrieved] if scores[number] > 0]
         return [self._prompts.render("serve/published_cases.j2"), *best] if best else []
