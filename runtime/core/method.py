@@ -100,9 +100,9 @@ class Method(ABC):
 class StoreMethod(Method):
     """A method whose state is a store that keeps its memory in `folder`, such as a vector database.
 
-    Nothing is copied, and its steps run one at a time. The folder is saved in the log after each update.
-    To resume, to fork, and to undo what `context` has changed, driftlab closes the store, restores the
-    folder, and calls `load` on a new instance.
+    Nothing is copied, and its steps run one at a time. After each update the folder is saved in the log, the
+    store is closed, and a new instance is to `load` it. The same serves to resume, to fork, and to undo what
+    `context` has changed.
     """
 
     folder: Path

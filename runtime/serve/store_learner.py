@@ -1,7 +1,9 @@
 """Running a `StoreMethod`, whose memory is a folder and cannot be copied.
 
-The folder is saved in the log after each update. The store is opened from the latest snapshot only when a
-step needs it, so resume and fork pass over the updates that were made, and load what those left.
+After each update the folder is saved in the log, and the store is closed. The next step that needs it loads
+the latest snapshot. So resume and fork pass over the updates that were made, and find the very store that the
+run had. One that stayed open could differ from its snapshot, if only in how it breaks ties, and then an
+interrupted task or update would ask for other calls than those that were paid for.
 
 The same keeps a task from changing the memory. If its `context` has changed the folder, the store is closed,
 and the next step opens it from the snapshot again. After a test it always is, so that not even what the store
@@ -40,7 +42,7 @@ class StoreLearner(Learner):
         self._saved: str | None = None
         """The snapshot of the last update, if that was made here and not passed over."""
         self._parts: list[str] = []
-        """What the folder held after the last update, or once it was opened."""
+        """What the folder held once the store was opened."""
 
     async def start(self, task: str) -> bool:
         """It only learns the block: which snapshot to open depends on the first step that is left to do."""
@@ -64,7 +66,6 @@ class StoreLearner(Learner):
         async def save() -> bool:
             contents = await self._contents()
             self._saved = self._folders.save(self._label, after, f"{after}/save/{self._label}", contents)
-            self._parts = contents.parts
             return True
 
         async with self._one_at_a_time:
@@ -73,7 +74,9 @@ class StoreLearner(Learner):
                 return True
             # Saving is a step of its own, since a store may catch a failed call and go on without it.
             is_updated = await self._open(after) and await super().learn(results, after)
-            return bool(is_updated and await self._attempt(after, "save", save))
+            is_saved = is_updated and await self._attempt(after, "save", save)
+            await self.close()
+            return bool(is_saved)
 
     async def close(self) -> None:
         task, self._opened_for = self._opened_for, None

@@ -104,7 +104,6 @@ class Lines(runtime.StoreMethod):
 
     def update(self, lines, records):
         assert not (self.is_down and len(lines) == 3)
-        self.asked = 0
         return [*lines, os.urandom(2000).hex()]
 
     def context(self, lines, task):
