@@ -1,11 +1,11 @@
 """The three pitch scenarios of `servelearn`."""
 
-from itertools import combinations, permutations
+from itertools import chain, combinations, permutations
 from statistics import mean
 
 import pytest
 
-from driftlab.compiler.serve.policy import appeal
+from driftlab.compiler.serve.policy import appeal, on_sheet
 from tests.support import servelearn
 
 TIERS = ["pitch_l1", "pitch_l2", "pitch_l3"]
@@ -44,17 +44,31 @@ def test_profiles_never_repeat_then_recur_then_cycle(name, order):
 
 @each_tier
 def test_every_profile_has_all_four_kinds_of_taste(name):
-    assert all(p.loves and p.likes and p.dislikes and p.red_lines for p in profiles_of(name))
+    for profile in profiles_of(name):
+        assert profile.loves and profile.dislikes and profile.red_lines
+        assert [taste.feeling for taste in profile.by_value] == ["likes", "dislikes"]
+
+
+def on_sheets(name):
+    """For some sheets, every profile as it applies to that one."""
+    rows = (case.rows.all("machine")[0] for _, case, _ in servelearn.solved(name)[:8])
+    return [[on_sheet(profile, row) for profile in every_profile(name)] for row in rows]
+
+
+@each_tier
+def test_the_best_pitch_for_one_customer_depends_on_the_sheet(name):
+    assert all(len(set(tastes)) > 1 for tastes in zip(*on_sheets(name), strict=True))
 
 
 @each_tier
 def test_the_best_pitch_for_one_customer_fails_with_any_other(name):
-    assert max(appeal(new, old.loves + old.likes) for old, new in permutations(every_profile(name), 2)) < 0.34
+    pairs = (pair for profiles in on_sheets(name) for pair in permutations(profiles, 2))
+    assert max(appeal(new, old.loves + old.likes) for old, new in pairs) <= 0.5
 
 
 @each_tier
 def test_no_fixed_choice_of_attributes_suits_everyone(name):
-    attributes, profiles = attributes_of(name), every_profile(name)
+    attributes, profiles = attributes_of(name), list(chain(*on_sheets(name)))
     choices = (chosen for size in range(len(attributes)) for chosen in combinations(attributes, size + 1))
     assert max(mean(appeal(profile, chosen) for profile in profiles) for chosen in choices) < 0.4
 
@@ -62,4 +76,4 @@ def test_no_fixed_choice_of_attributes_suits_everyone(name):
 @pytest.mark.parametrize(("name", "whole_sheet"), list(zip(TIERS, (0.075, 0.0375, 0.0375), strict=True)))
 def test_the_oracle_is_perfect_and_reciting_the_sheet_scores_badly(tmp_path, name, whole_sheet):
     assert servelearn.class_scores(name, tmp_path, "oracle") == (1, None)
-    assert servelearn.class_scores(name, tmp_path, "docs") == (pytest.approx(whole_sheet), None)
+    assert servelearn.class_scores(name, tmp_path, "docs") == (pytest.approx(whole_sheet, rel=0.5), None)

@@ -2,7 +2,7 @@
 
 An attribute that is pitched alone scores its share of what the customer likes, or nothing. So it pitches each
 alone, and from then on all that scored. When that falls short twice in a row, the taste has changed or a
-score was noise, and it forgets the scores that are in doubt.
+score was noise, and it forgets the scores that are in doubt. It does not learn which values are liked.
 """
 
 from __future__ import annotations
@@ -14,6 +14,8 @@ from .belief import PitchPlan
 
 _TOLERANCE = 1
 """Scores are out of 100, and rounded."""
+_UNLUCKY_SHEETS = 8
+"""How many mild shortfalls in a row it takes to doubt a pitch that has scored in full."""
 
 
 class TasteSearch:
@@ -52,6 +54,10 @@ class TasteSearch:
             self._shortfalls = []
             return
         self._shortfalls.append(score)
+        # A taste for a value costs some sheets up to half the score, though the customer is the same.
+        may_be_the_sheets = self._successes > 0 and min(self._shortfalls) >= 50 - _TOLERANCE
+        if may_be_the_sheets and len(self._shortfalls) < _UNLUCKY_SHEETS:
+            return
         latest = self._shortfalls[-2:]
         is_repeated = len(latest) == 2 and abs(latest[0] - latest[1]) <= _TOLERANCE
         if not is_repeated and len(self._shortfalls) < 3:
