@@ -12,6 +12,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import islice
@@ -50,6 +51,9 @@ _UNUSABLE = Action("", fault=Fault("invalid", "It held no tool call."))
 # Roughly as common tokenisers cut: short words whole, digits in threes, other scripts by the character.
 _TOKEN = re.compile(r"[A-Za-z]{1,7}|\d{1,3}|[!-/:-@\[-`{-~]{1,2}|\S")
 _NOTES = "word " * 300
+
+_next_reply = ContextVar("next_reply", default=_NOTES)
+"""What a stub model says. Whoever is about to ask sets it, and concurrent tasks each have their own."""
 
 
 class RoleEstimate(Struct, frozen=True):
@@ -193,8 +197,6 @@ def _tokens(text: str) -> int:
 class _Script:
     """What the stub agents and the stub models of one run tell each other."""
 
-    next_reply: str = _NOTES
-    """What a model says to its next request. Whoever is about to ask sets it."""
     is_verbose: bool = False
     """Whether a model bills all of its `max_tokens`."""
     memory: tuple[str, ...] = ()
@@ -221,11 +223,12 @@ class _StubServices(Services):
         super().__init__(
             config.protocol, models, protocol_named(config.protocol).stub_resource(config.settings)
         )
-        self._script = script
 
     async def consult(self, query: object, caller: Caller, playthrough: Playthrough[Any, Any]) -> Any:
-        self._script.next_reply = self._protocol.stub_reply(query)
-        return await super().consult(query, caller, playthrough)
+        token = _next_reply.set(self._protocol.stub_reply(query))
+        answer = await super().consult(query, caller, playthrough)
+        _next_reply.reset(token)
+        return answer
 
 
 class _CountingModel:
@@ -236,7 +239,7 @@ class _CountingModel:
     async def complete(self, request: Request, watcher: object) -> Reply:
         if passthrough.route_of(request) == passthrough.EMBEDDINGS:
             return _stub_embeddings(passthrough.body_of(request)["input"])
-        said, self._script.next_reply = self._script.next_reply, _NOTES
+        said = _next_reply.get()
         read = _tokens(encode(request.tools).decode())
         for message in request.messages:
             read += _tokens(message.text) + sum(_tokens(call.arguments) for call in message.calls)
@@ -268,8 +271,9 @@ class _StubAgent(Agent):
 
     async def act(self, turn: Turn) -> Action:
         action = self._choose(turn)
-        self._script.next_reply = encode([action.tool, action.arguments]).decode()
+        token = _next_reply.set(encode([action.tool, action.arguments]).decode())
         await turn.decide()
+        _next_reply.reset(token)
         return action
 
     def _choose(self, turn: Turn) -> Action:

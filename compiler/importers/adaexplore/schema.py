@@ -96,7 +96,7 @@ class PublishedRule(Struct):
     indifference_band: float | None = None
 
 
-class Transition(Struct):
+class PublishedTransition(Struct):
     after_action_batch: Annotated[int, Meta(ge=1)]
     pre_rule: PublishedRule
     post_rule: PublishedRule
@@ -132,7 +132,7 @@ class Episode(Struct):
 
 
 class DynamicEvaluation(Struct):
-    transition: Transition
+    transition: PublishedTransition
 
 
 class Dynamic(Episode):
