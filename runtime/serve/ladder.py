@@ -12,6 +12,7 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
+from ...compiler.errors import InputError
 from ...compiler.serve.check import ServeScenario
 from ...compiler.serve.episode import Hidden, ServeEpisode, TasteProfile
 from ...compiler.serve.outcome import Conduct, Ruling, TaskCase
@@ -43,6 +44,8 @@ class ServeLadder(Ladder[ServeEpisode]):
     played = 5
 
     def rungs(self, split: Examinee[ServeEpisode]) -> Iterator[Rung]:
+        if any(task.id for episode in split.episodes for task in episode.visible.tasks):
+            raise InputError("Given tasks cannot be audited: the agents without a model cannot read them.")
         only_pitches = {e.id for e in split.episodes if all(kind.pitch for kind in e.visible.kinds)}
         to_play = self._to_play(split, only_pitches)
         tests = [_without_serving(episode) for episode in to_play]

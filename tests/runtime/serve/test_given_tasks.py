@@ -96,6 +96,7 @@ def test_without_rules_the_calls_are_replayed_and_the_rest_is_null(tmp_path):
     assert "unknown" in driftlab("preview", spec).output
     driftlab("explain", log, "--run", "docs")
     driftlab("replay", log)
+    assert "cannot be audited" in driftlab("audit", spec, status=2).output
 
 
 def test_with_rules_the_tags_are_computed_and_a_fork_can_change_them(tmp_path):
