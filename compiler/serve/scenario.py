@@ -49,7 +49,7 @@ class ServeScenario:
 
     def warnings(self, episode: ServeEpisode) -> list[Diagnostic]:
         tests = [placed.tag for placed in episode.stream() if placed.phase == "test"]
-        if any(tag.hidden for tag in tests or episode.hidden.tags):
+        if any(tag.hidden is not False for tag in tests or episode.hidden.tags):  # None is unknown
             return []
         message = (
             f"`{self.plan.name}` tests no hidden task: an agent that follows the documents gets them all "

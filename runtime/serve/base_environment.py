@@ -39,9 +39,9 @@ class BaseServeEnvironment(Environment[S]):
 
     def submission(self, pitch: str) -> Submission:
         """All that a judge is given. The profile is no part of it."""
-        wanted = self.case.kind.pitch
+        wanted, is_published = self.case.kind.pitch, self.context.episode.visible.published
         # A published pitch has no least length.
-        fewest = wanted.words[0] - SPARE_WORDS if wanted and not self.briefing.published else 0
+        fewest = wanted.words[0] - SPARE_WORDS if wanted and not is_published else 0
         return Submission(self.placed.task.text, self.case.sheet(), pitch, fewest)
 
     def _place(self, turn: int) -> str:

@@ -159,7 +159,7 @@ class PolicyCoverage:
 
     def _add_if_room(self, task: SampledTask, target: CoverageTarget) -> bool:
         true_task = self._under_truth(task)
-        if not self._slots.has_room(true_task.labeled.tag.hidden):
+        if not self._slots.has_room(bool(true_task.labeled.tag.hidden)):
             return False
         self._accept(task, target, TaskGroup.of(true_task), target.kind)
         return True

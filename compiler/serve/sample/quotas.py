@@ -228,7 +228,7 @@ class PhaseSampler:
         if self._phase == "test":
             return 0
         free, tasks = self._slots.free, self._slots.tasks
-        lead = sum(task.labeled.tag.hidden - task.is_hidden_under_rival for task in tasks)
+        lead = sum(bool(task.labeled.tag.hidden) - task.is_hidden_under_rival for task in tasks)
         return max(0, lead + free[TaskGroup.HIDDEN].total() - free[TaskGroup.DECOY].total())
 
     def _fill_decoys(self) -> None:

@@ -45,7 +45,7 @@ class SampledTask:
 
     @property
     def is_hidden_under_rival(self) -> bool:
-        return self.rival is not None and self.rival.labeled.tag.hidden
+        return bool(self.rival is not None and self.rival.labeled.tag.hidden)
 
     def under_rival(self) -> SampledTask:
         """The same task, with the roles of the two policies exchanged."""
