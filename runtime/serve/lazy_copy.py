@@ -19,6 +19,7 @@ import copy
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
+from itertools import chain
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
@@ -53,12 +54,12 @@ class _Copier:
         if kind in _IMMUTABLE or id(value) in self._searched or id(value) in self._memo:
             return
         self._searched.add(id(value))
-        if kind in _MAPPINGS and _all_immutable(value):
+        if kind in _MAPPINGS and _has_immutable_keys(value):
             items = value.values()
         elif kind in _COLLECTIONS:
             items = value
         else:
-            if not isinstance(value, type | ModuleType | FunctionType):  # which are never copied
+            if _is_copied_by_attribute(value):
                 for attribute in getattr(value, "__dict__", {}).values():
                     self._find_large(attribute)
             return
@@ -75,6 +76,16 @@ class _Copier:
 
 def _all_immutable(items: Iterable[object]) -> bool:
     return _IMMUTABLE.issuperset(map(type, items))
+
+
+def _has_immutable_keys(mapping: dict[Any, Any]) -> bool:
+    kinds = set(map(type, mapping))
+    return _all_immutable(chain.from_iterable(mapping)) if kinds == {tuple} else kinds <= _IMMUTABLE
+
+
+def _is_copied_by_attribute(value: object) -> bool:
+    is_never_copied = isinstance(value, type | ModuleType | FunctionType)
+    return not is_never_copied and not hasattr(type(value), "__deepcopy__")
 
 
 def _copying_first(names: str) -> Callable[[type[T]], type[T]]:

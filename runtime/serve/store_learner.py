@@ -100,10 +100,9 @@ class StoreLearner(Learner):
         if self._opened_for is not None:
             return True
         snapshot = self._saved or self._folders.index.before(self._label, task)
-        # Both have one place in the stream, so a call that they make each time is paid for once.
-        if await self._attempt(
-            self._stream.tasks[0], "load" if snapshot else "start", partial(load, snapshot)
-        ):
+        # A snapshot is always loaded at the same place, so a call that this takes is paid for once.
+        step = f"load/{snapshot[:8]}" if snapshot else "start"
+        if await self._attempt(self._stream.tasks[0], step, partial(load, snapshot)):
             return True
         await self.close()
         return False
