@@ -113,6 +113,26 @@ def test_one_that_stops_early_is_scored_for_that(tmp_path):
     assert (score.coverage.scored, score.faults["gave_up"]) == (2, 2)
 
 
+def test_one_that_never_stops_is_stopped_once_its_task_is_over(tmp_path):
+    class Endless:
+        async def solve(self, task):
+            while True:
+                await task.call(GUESS.tool, GUESS.arguments)
+
+    spec = write_spec(tmp_path, clarify.SPEC, "sheds.drift")
+    (score,) = runtime.run(spec, tmp_path / "log.db", agent=Endless, episodes=1)
+    assert (score.status, dict(score.faults)) == ("finished", {"wrong": 1})
+
+
+def test_the_cap_holds_its_calls(tmp_path):
+    with ModelServer(weakest_action) as server:
+        model = server.profile(tmp_path, price={"input": 1000, "output": 0})
+        options = {"agent": ChatLoop, "model": model, "episodes": 1, "max_cost": 1}
+        (score,) = runtime.run(explore.pumps(tmp_path), tmp_path / "log.db", **options)
+    assert (score.coverage.pending, score.usage.calls) == (1, len(server.requests))
+    assert 1 <= score.usage.cost < 2
+
+
 def ask_in(api, endpoint, stream):
     """The text of the reply, through the provider's own client."""
     hello = [{"role": "user", "content": "Hello"}]

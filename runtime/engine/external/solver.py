@@ -31,6 +31,7 @@ MAX_MODEL_CALLS_PER_TURN = 100
 """An agent that calls its model so often without calling a tool is taken to be in a loop."""
 
 _TICK_SECONDS = 0.1
+_MAX_LATE_CALLS = 10  # an agent that keeps calling tools once the task is over is stopped
 _OVER = "The task is over. Make no further call."
 _RETURNED = Fault("gave_up", "The agent stopped before the task was over.")
 _OVERFLOWED = Fault("overflow", "The conversation no longer fits in the model's context.")
@@ -79,6 +80,7 @@ class SolverLoop:
         self._calls = asyncio.Queue[_PendingCall]()
         self._messages: list[Message] = []
         self._model_calls_at_last_turn = 0
+        self._late_calls = 0
         self._quitting = _RETURNED
 
     async def play(self, solve: Solve) -> None:
@@ -135,6 +137,8 @@ class SolverLoop:
                 if self._gateway.calls_begun - self._model_calls_at_last_turn > MAX_MODEL_CALLS_PER_TURN:
                     self._quitting = _LOOPING
                     return None
+                if self._late_calls > _MAX_LATE_CALLS:
+                    return None
                 if getting.done():
                     return getting.result()
                 if solving.done():
@@ -153,7 +157,9 @@ class SolverLoop:
             getting.cancel()
 
     async def _carry_out(self, call: _PendingCall) -> ToolResult:
-        if not self._rollout.done:
+        if self._rollout.done:
+            self._late_calls += 1
+        else:
             self._model_calls_at_last_turn = self._gateway.calls_begun
             written = ToolCall("", str(call.name), str(call.arguments))
             reply = Reply(Message("assistant", calls=(written,)))
