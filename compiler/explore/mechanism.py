@@ -39,7 +39,7 @@ def evidence(rule: HiddenRule, fields: Sequence[CaseField], cases: Cases) -> Flo
     if rule.evidence is not None:
         return column_evaluator(rule.evidence)({**values, **rule.params}, len(cases)).astype(float)
     named = {field.name: field for field in fields}
-    parts = [_part(factor, named[factor.field], values[factor.field]) for factor in rule.factors]
+    parts = [contribution(factor, named[factor.field], values[factor.field]) for factor in rule.factors]
     match rule.family:
         case "additive":
             return rule.bias + reduce(np.add, parts)
@@ -51,7 +51,7 @@ def evidence(rule: HiddenRule, fields: Sequence[CaseField], cases: Cases) -> Flo
             return reduce(lambda rest, part: np.where(np.abs(part) > rule.band, part, rest), parts[::-1])
 
 
-def _part(factor: Factor, field: CaseField, values: Floats) -> Floats:
+def contribution(factor: Factor, field: CaseField, values: Floats) -> Floats:
     """A factor's term of the sum, or else its margin."""
     if factor.threshold is None:
         return (factor.weight or 0.0) * scaled(field, values)
@@ -66,6 +66,13 @@ def calibrated(found: Floats, knots: tuple[float, float, float]) -> Floats:
         below = -0.5 + (found - low) * 0.5 / (middle - low)
         above = (found - middle) * 0.5 / (high - middle)
     return np.where(np.isnan(found), 0.0, _clip(np.where(found <= middle, below, above)))
+
+
+def cut_points(knots: tuple[float, float, float], actions: int) -> list[float]:
+    """For each action but the weakest, the evidence above which it or a stronger one is best."""
+    low, middle, high = knots
+    edges = ((2 * edge - actions) / actions for edge in range(1, actions))
+    return [middle + 2 * edge * (high - middle if edge > 0 else middle - low) for edge in edges]
 
 
 def scores(rule: HiddenRule, fields: Sequence[CaseField], cases: Cases) -> Floats:
@@ -120,34 +127,6 @@ def violated(visible: Visible, cases: Cases) -> list[Constraint | None]:
         for row in np.flatnonzero(np.logical_not(column_evaluator(constraint.condition)(values, len(cases)))):
             broken[row] = constraint
     return broken
-
-
-def describe(rule: HiddenRule, visible: Visible) -> str:
-    """The rule in plain words, as one sentence."""
-    if rule.family == "formula":
-        params = ", ".join(f"{name} = {value:.4g}" for name, value in rule.params.items())
-        return f"Formula: the action grows stronger with {rule.text}{params and f', where {params}'}."
-    units = {field.name: field.unit for field in visible.fields}
-    parts = [_phrase(factor, units[factor.field]) for factor in rule.factors]
-    match rule.family:
-        case "additive":
-            return f"Additive: the action grows stronger with the sum of {', '.join(parts)}."
-        case "conjunctive":
-            return f"Conjunctive: a strong action needs all of {', '.join(parts)}; the weakest one decides."
-        case "disjunctive":
-            return f"Disjunctive: a strong action needs one of {', '.join(parts)}; the strongest one decides."
-        case _:
-            return (
-                f"Lexicographic: {', then '.join(parts)}; the first that is more than "
-                f"{rule.band / 2:.0%} of its field's range from its threshold decides, or else the last."
-            )
-
-
-def _phrase(factor: Factor, unit: str) -> str:
-    rising = factor.direction == "rising"
-    if factor.threshold is None:
-        return f"{'high' if rising else 'low'} {factor.field} (weight {abs(factor.weight or 0):.2f})"
-    return f"{factor.field} {'above' if rising else 'below'} {round(factor.threshold, 2):.15g} {unit}".strip()
 
 
 def _clip(values: Floats | float) -> Floats:

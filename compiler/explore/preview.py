@@ -7,15 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..scenario import Panel
+from .describe import StatedRule, describe_shift, stated_rules
 from .episode import Case, CaseField, ExploreEpisode, ExploreWindow
-from .mechanism import best_actions, describe, notices, utilities
+from .mechanism import best_actions, notices, utilities
 
 _SAMPLE = 4
 
 
 def preview(episode: ExploreEpisode) -> list[Panel]:
     """The panels of one episode. Figures by window are for the default branch's cases."""
-    visible = episode.visible
+    visible, stated = episode.visible, stated_rules(episode)
     play = (
         f"{visible.batches} batches of {visible.cases} cases, with up to {visible.probes} probes before each."
     )
@@ -36,11 +37,11 @@ def preview(episode: ExploreEpisode) -> list[Panel]:
             "The hidden rules",
             columns=("window", "batches", "rule"),
             rows=[
-                (w.name, f"{first}-{first + w.batches - 1}", describe(w.rule, visible))
-                for w, first in _starts(episode)
+                (w.name, f"{first}-{first + w.batches - 1}", str(rule))
+                for (w, first), rule in zip(_starts(episode), stated, strict=True)
             ],
         ),
-        _sample(episode),
+        _sample(episode, stated),
         _policies(episode),
         _branches(episode),
     ]
@@ -54,9 +55,9 @@ def preview(episode: ExploreEpisode) -> list[Panel]:
 def _notices_and_shifts(episode: ExploreEpisode) -> list[tuple[str, str, str]]:
     windows, rows = episode.hidden.windows, []
     for window, notice in zip(windows, notices(windows), strict=True):
-        shifts = [f"{name} {low:.15g}..{high:.15g}" for name, (low, high) in window.rule.typical.items()]
+        shifts = describe_shift(window.rule)
         if notice or shifts:
-            rows.append((window.name, notice, ", ".join(shifts)))
+            rows.append((window.name, notice, shifts))
     return rows
 
 
@@ -76,15 +77,18 @@ def _cases(episode: ExploreEpisode, key: str) -> list[Sequence[Case]]:
     return [cases[(first - 1) * size : (first - 1 + w.batches) * size] for w, first in _starts(episode)]
 
 
-def _sample(episode: ExploreEpisode) -> Panel:
+def _sample(episode: ExploreEpisode, stated: Sequence[StatedRule]) -> Panel:
     """A column for each case, since there are often more fields than a terminal has room for."""
     visible, cases = episode.visible, episode.hidden.first_cases[:_SAMPLE]
     rows = [
         (field.name, *(f"{case[place]:.15g}" for case in cases)) for place, field in enumerate(visible.fields)
     ]
-    for window in episode.hidden.windows:
+    for window, rule in zip(episode.hidden.windows, stated, strict=True):
         best = best_actions(window.rule, visible, cases)
         rows.append((f"best in {window.name}", *(visible.actions[action].name for action in best)))
+        earned = utilities(window.rule, visible, cases).max(axis=1)
+        rows.append(("  its utility", *(f"{utility:.2f}" for utility in earned)))
+        rows.append(("  deciding field", *(rule.reason(case).field for case in cases)))
     return Panel("The first cases", "", ("", *(f"case {n + 1}" for n in range(len(cases)))), rows)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from ..language.evaluate import evaluator, written
 from ..language.ir import Text, Var, variables
@@ -55,19 +55,28 @@ def describe(policy: Policy, kinds: Iterable[TaskKind], *, rule_values: bool = T
         return "The tasks are given, and the rules behind them are not known."
     kinds = list(kinds)
     paragraphs = [describe_rules(policy)] if policy.rules or not all(kind.pitch for kind in kinds) else []
-    quoted = {name for kind in kinds for term in kind.due for name in variables(term)}
+    quoted = due_params(kinds)
     if rule_values:
-        quoted.update(name for rule in policy.rules.values() for name in _unsaid(rule))
-    values = [f"{name} = {written(value)}" for name, value in policy.values.items() if name in quoted]
-    if values:
-        paragraphs.append(f"Values in force: {'; '.join(values)}.")
+        quoted.update(name for rule in policy.rules.values() for name in unsaid(rule))
+    if values := describe_values(policy, quoted):
+        paragraphs.append(f"Values in force: {values}.")
     for mechanism, profile in policy.profiles.items():
         label = f"{mechanism}: " if len(policy.profiles) > 1 else ""
         paragraphs.append(label + describe_profile(profile))
     return "\n\n".join(paragraphs)
 
 
-def _unsaid(rule: PolicyRule) -> set[str]:
+def describe_values(policy: Policy, names: Collection[str]) -> str:
+    """Those of the names that are params, with their values."""
+    return "; ".join(f"{name} = {written(value)}" for name, value in policy.values.items() if name in names)
+
+
+def due_params(kinds: Iterable[TaskKind]) -> set[str]:
+    """The names that decide what these kinds of task call for, apart from any rule."""
+    return {name for kind in kinds for term in kind.due for name in variables(term)}
+
+
+def unsaid(rule: PolicyRule) -> set[str]:
     """What a rule's condition reads and its text does not spell out, as when it points to a document."""
     holes = rule.says.parts if isinstance(rule.says, Text) else ()
     return {name for name in variables(rule.when) if Var(name) not in holes}

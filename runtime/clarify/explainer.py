@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from ...compiler.clarify.episode import ClarifyEpisode
-from ...compiler.clarify.pages import lookalikes
+from ...compiler.clarify.pages import lookalikes, words
 from ...eventlog.clarify.records import SAID, ClarifyJudgement
-from ..core.explainer import Decision, Explainer, Mistake, Recovery, WindowSpan
+from ..core.explainer import Decision, Explainer, Mistake, Recovery, WindowSpan, counted
 from ..core.view import TaskResult
 
 
@@ -32,11 +32,37 @@ class ClarifyExplainer(Explainer):
             did="Gave no valid answer." if judgement.answer is None else did,
             score=float(judgement.correct),
             mistakes={} if judgement.correct else {_mistake(outcome): 1},
+            reasons=() if judgement.correct else tuple(self._reasons(judgement)),
         )
+
+    def _reasons(self, judgement: ClarifyJudgement) -> Iterator[str]:
+        """What sets the answer apart from the target, and whether the question said so."""
+        visible, hidden, answer = self._episode.visible, self._episode.hidden, judgement.answer
+        if answer is None:
+            yield f"It gave no valid answer in {counted(judgement.rounds, 'round')}."
+            return
+        library = visible.library
+        pages = {words(title): page for page, title in enumerate(library.titles)} if library else {}
+        if library is None or words(answer) not in pages:
+            yield f'"{answer}" was not judged to mean {hidden.answer}.'
+            yield "No page has that title." if library else f"The asker knew this: {hidden.context}"
+            return
+        given, meant = (library.facts(pages[words(title)]) for title in (answer, hidden.answer))
+        differences = {
+            name: f"{answer} has {name} = {given[name].value}, and {hidden.answer} has {fact.value}."
+            for name, fact in meant.items()
+            if given[name] != fact
+        }
+        against = [name for name, clue in visible.clues.items() if given[name].phrase != clue]
+        for name in against:
+            yield f'The question rules it out, with "{visible.clues[name]}": {differences[name]}'
+        if not against:
+            yield f"{answer} fits the question as well as {hidden.answer}. Only asking tells them apart."
+            yield from differences.values()
 
     def _evidence(self, outcome: TaskResult) -> Iterator[str]:
         searches = outcome.judgement.searches
-        yield f"{searches} search{'es' * (searches != 1)}."
+        yield f"{counted(searches, 'search', 'searches')}."
         if (library := self._episode.visible.library) and searches:
             seen = {hit.title for step in outcome.steps for hit in step.observation.hits or ()}
             titles = {library.titles[page] for page in lookalikes(library, self._episode.visible.clues)}

@@ -14,7 +14,7 @@ Mistake = Literal[
 """Each wrong decision gets the first kind that fits it. A kind says what the decision matches, not why."""
 
 
-class Decision(Struct, frozen=True):
+class Decision(Struct, frozen=True, omit_defaults=True):
     """One batch, request or question. `score` is from 0 to 1, and the texts are for a person."""
 
     task: str
@@ -24,15 +24,32 @@ class Decision(Struct, frozen=True):
     did: str
     score: float
     mistakes: dict[Mistake, int]
+    reasons: tuple[str, ...] = ()
+    """Why it lost points, in enough detail to check that by hand."""
 
 
-class WindowSpan(Struct, frozen=True):
+class Clause(Struct, frozen=True, omit_defaults=True):
+    """One part of what holds in a window. It has the same `name` in every window that has it."""
+
+    name: str
+    text: str
+    title: str = ""
+    """What a reader knows it by, where the text does not say."""
+
+    @classmethod
+    def of_notice(cls, notice: str) -> Clause:
+        return cls("notice", f'The notice on show, which may be false: "{notice}"')
+
+
+class WindowSpan(Struct, frozen=True, omit_defaults=True):
     """A window, and the rule that held in it. `first` and `last` count the explainer's `unit` from 1."""
 
     name: str
     first: int
     last: int
     rule: str
+    clauses: tuple[Clause, ...] = ()
+    """The rule in parts, for a timeline to pair by name. Without them, each line of `rule` names itself."""
 
 
 class Recovery(Struct, frozen=True):
@@ -57,4 +74,9 @@ class Explainer(ABC):
 
     @abstractmethod
     def recoveries(self) -> list[Recovery]:
-        """One for each change."""
+        """One for each change of the rule."""
+
+
+def counted(number: int, one: str, several: str = "") -> str:
+    """A number with its noun, whose plural by default adds an `s`."""
+    return f"{number} {one}" if number == 1 else f"{number} {several or one + 's'}"

@@ -19,6 +19,11 @@ from .branch import BranchSchedule, rounded
 Utilities = tuple[float, ...]
 
 
+def probe_place(batch: int, position: int) -> str:
+    """What decides whether the report of a probe is missing or random. A case's place is its id."""
+    return f"b{batch}/probe/{position}"
+
+
 class UtilityReports:
     """Reports follow from the episode and what was played, so the environment keeps no state for them."""
 
@@ -37,7 +42,7 @@ class UtilityReports:
         reports = {}
         found = zip(cases, self._schedule.utilities(due, list(cases.values())), strict=True)
         for position, (index, true) in enumerate(found):
-            place = f"b{due}/probe/{position}"
+            place = probe_place(due, position)
             if self._settings.is_reported(place):
                 reports[index] = self._by_action(self._reported(place, true))
         return reports

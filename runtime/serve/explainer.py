@@ -10,12 +10,22 @@ from statistics import fmean
 from msgspec.structs import replace
 
 from ...compiler.language.evaluate import written
-from ...compiler.serve.describe import describe, describe_rule
+from ...compiler.serve.describe import (
+    describe,
+    describe_profile,
+    describe_rule,
+    describe_values,
+    due_params,
+    unsaid,
+)
+from ...compiler.serve.episode import PolicyRule
+from ...compiler.serve.policy import Policy
 from ...eventlog.serve.records import ServeJudgement
-from ..core.explainer import Decision, Explainer, Mistake, Recovery, WindowSpan
+from ..core.explainer import Clause, Decision, Explainer, Mistake, Recovery, WindowSpan
 from ..core.view import TaskResult
 from .episode_context import EpisodeContext
 from .feedback import reported_score
+from .reasons import reasons
 
 RECOVERED = 0.75
 """The least score of a task that counts toward a recovery."""
@@ -50,17 +60,37 @@ class ServeExplainer(Explainer):
             did=f"Asked: {text} Did: {judgement.did}. Intended: {judgement.intended.rstrip('.')}.",
             score=judgement.score,
             mistakes={_mistake(judgement): 1} if judgement.score < 1 else {},
+            reasons=tuple(reasons(self._context, task, judgement)) if judgement.score < 1 else (),
         )
 
     def eras(self) -> list[WindowSpan]:
         context = self._context
         lasts = accumulate(window.serve for window in context.windows)
-        return [
-            WindowSpan(
-                window.name, last - window.serve + 1, last, describe(policy, context.episode.visible.kinds)
+        spans = []
+        for index, (window, last) in enumerate(zip(context.windows, lasts, strict=True)):
+            rule = describe(context.policies[index], context.episode.visible.kinds)
+            spans.append(WindowSpan(window.name, last - window.serve + 1, last, rule, self._clauses(index)))
+        return spans
+
+    def _clauses(self, window: int) -> tuple[Clause, ...]:
+        """None for an imported policy, which is known only as a text."""
+        context, policy = self._context, self._context.policies[window]
+        if policy.bulletin or (policy.intended and not policy.rules):
+            return ()
+        kinds, clauses = context.episode.visible.kinds, []
+        if not all(kind.pitch for kind in kinds):
+            clauses.append(
+                Clause("order", "The first rule that applies decides. Without one, it is allowed.")
             )
-            for window, last, policy in zip(context.windows, lasts, context.policies, strict=True)
-        ]
+        for name, rule in policy.rules.items():
+            clauses.append(Clause(f"rule {name}", _with_values(rule, policy), name))
+        for name in sorted(due_params(kinds) & policy.values.keys()):
+            clauses.append(Clause(f"param {name}", describe_values(policy, [name])))
+        for name, profile in policy.profiles.items():
+            clauses.append(Clause(f"mechanism {name}", describe_profile(profile), name))
+        if notice := context.notices[window]:
+            clauses.append(Clause.of_notice(notice))
+        return tuple(clauses)
 
     def recoveries(self) -> list[Recovery]:
         return [
@@ -81,12 +111,12 @@ class ServeExplainer(Explainer):
         sentences = []
         for name in dict.fromkeys((*deciders, *placed.tag.components)):
             if name in policy.rules:
-                sentences.append(describe_rule(policy.rules[name], policy))
+                sentences.append(f"{name}: {_with_values(policy.rules[name], policy)}")
             elif name in policy.values:
                 sentences.append(f"{name} = {written(policy.values[name])}.")
             else:
                 sentences.append(f"The rule {name} is not in force.")
-        return " ".join(sentences) or "No rule blocks it."
+        return "\n".join(sentences) or "No rule blocks it."
 
     def _reported_before(self, judgement: ServeJudgement, block: int) -> dict[str, ServeJudgement]:
         """The serving tasks of a task's window that its method had been told of, with the scores as told."""
@@ -117,6 +147,12 @@ class ServeExplainer(Explainer):
         )
         mean = fmean(alike.values()) * 100
         return f"{seen} {len(alike)} turned on {topic}, with a mean score of {mean:.0f}. Latest: {latest}."
+
+
+def _with_values(rule: PolicyRule, policy: Policy) -> str:
+    """A rule in words, and the params that it reads without saying them."""
+    text, values = describe_rule(rule, policy), describe_values(policy, unsaid(rule))
+    return f"{text} with {values}" if values else text
 
 
 def _recovery(changed: list[ServeJudgement]) -> int | None:

@@ -16,7 +16,7 @@ from .base_environment import SPARE_WORDS, BaseServeEnvironment
 from .model_judge import Submission
 from .tools import FINISH, PITCH_TOOL
 
-_CAP = Decimal("0.25")
+CAP = Decimal("0.25")
 _MAX_INVENTED = 5
 
 
@@ -46,13 +46,17 @@ def judge_pitch(
 
     wanted, words = environment.case.kind.pitch, len(pitch.split())
     appeal_now = appeal_under(environment.policy)
-    false_claims = len(review.marked("contradicted")) + min(len(review.invented), _MAX_INVENTED)
-    score = appeal_now / 2**false_claims
+    score = appeal_now / 2 ** count_false_claims(review)
     is_too_long = wanted and words > wanted.words[1] + SPARE_WORDS
     if is_too_long or review.flaw:
-        score = min(score, _CAP)
+        score = min(score, CAP)
     stale = environment.placed.tag.changed and appeal_under(environment.previous) > appeal_now
     return environment.judgement(faults, float(score), f"{words} words: {review}", stale=stale, review=review)
+
+
+def count_false_claims(review: Review) -> int:
+    """Each halves the score."""
+    return len(review.marked("contradicted")) + min(len(review.invented), _MAX_INVENTED)
 
 
 def pitch_of(action: Action) -> str:

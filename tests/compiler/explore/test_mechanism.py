@@ -82,9 +82,3 @@ def test_a_formula_without_a_value_scores_in_the_middle():
     rule = HiddenRule("formula", (), (1.0, 2.0, 3.0), evidence=Apply("/", (Var("heat"), Var("load"))))
     assert mechanism.scores(rule, FIELDS, [(5, 0), (5, 2)]).tolist() == [0.0, 0.25]
     assert np.isfinite(mechanism.utilities(rule, visible(3), [(5, 0)])).all()
-
-
-def test_a_rule_reads_as_a_sentence():
-    assert mechanism.describe(HiddenRule("conjunctive", MARGINS, KNOTS), visible()) == (
-        "Conjunctive: a strong action needs all of heat above 50 °C, load below 4; the weakest one decides."
-    )

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from driftlab import compiler
 from driftlab.compiler.explore import mechanism
+from driftlab.compiler.explore.describe import stated_rules
 from tests.support.specs import ROOT, episodes_of, write_spec
 
 FAMILIES = ["additive", "conjunctive", "disjunctive", "lexicographic"]
@@ -258,7 +259,7 @@ def test_a_preview_sets_the_truth_beside_what_is_shown():
 
     assert {row[0] for row in panels["Fields"].rows} == set(columns(episode))
     assert [row[2] for row in panels["The hidden rules"].rows] == [
-        mechanism.describe(w.rule, episode.visible) for w in episode.hidden.windows
+        str(rule) for rule in stated_rules(episode)
     ]
     stale = panels["What simple policies score"].rows[1][-2]
     assert stale == pytest.approx(1 - flips(episode, episode.hidden.later_cases["flip_50"]))

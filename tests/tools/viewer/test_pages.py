@@ -64,7 +64,9 @@ def test_explore_curves_are_aligned_on_the_change_and_serve_curves_go_by_window(
 
 def test_the_timeline_marks_what_changed_and_has_a_strip_for_each_run(sites):
     markup = fetch(f"{sites['serve']}timeline").text
-    assert "late serving tasks 25–48 Secret: these shelves are held back: poetry" in words(markup)
+    assert "late serving tasks 25–48 Changed: held_back Secret: these shelves are held back: poetry" in words(
+        markup
+    )
     assert "<mark>poetry</mark>" in markup
     assert re.findall(r"The scores of (\w+)", markup) == ["oracle", "docs"]
 

@@ -94,6 +94,8 @@ def _decisions(episode: EpisodeExplanation) -> None:
         _labelled("rule", "as above" if decision.rule == rule else decision.rule)
         _labelled("evidence", decision.evidence)
         _labelled("did", decision.did)
+        if decision.reasons:
+            _labelled("why", "\n".join(decision.reasons))
         if decision.mistakes:
             _labelled(
                 "mistakes",
