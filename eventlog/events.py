@@ -63,6 +63,8 @@ class Started(_Data, frozen=True):
     """What a reader of its scores must know, such as that it is not certified."""
     package: str = ""
     """The distribution that brought the protocol, to name to a reader who lacks it."""
+    profile: str = ""
+    """The name of the file that the model's profile came from, without its extension."""
 
 
 class Planned(_Data, frozen=True):

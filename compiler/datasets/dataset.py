@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -14,22 +14,34 @@ from ..language.spec_text import SpecText
 
 
 @dataclass(frozen=True)
+class SplitIndex:
+    """Reaches some episodes of a split without producing the others."""
+
+    scenarios: Callable[[], list[str]]
+    """Gives the scenario at each position."""
+    read: Callable[[Sequence[int]], Iterator[BaseEpisode]]
+    """Produces the episodes at some positions."""
+
+
+@dataclass(frozen=True)
 class Split:
     """The episodes of one protocol, which `len` counts and `iter` gives.
 
-    Its scenarios take turns, so the first few episodes are a fair sample.
+    Its scenarios take turns.
 
     Attributes:
         name: The split's name in the spec, or the scenario's if no dataset declares it.
         protocol: The protocol of every episode, such as `explore`.
         size: The number of episodes, known without producing them.
         read: Produces the episodes from the start. Nothing is cached, so each pass samples or reads again.
+        index: Only a split that is sampled has one, since its episodes are slow to produce.
     """
 
     name: str
     protocol: str
     size: int
     read: Callable[[], Iterator[BaseEpisode]]
+    index: SplitIndex | None = None
 
     def __len__(self) -> int:
         return self.size

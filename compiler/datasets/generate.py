@@ -6,7 +6,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import lru_cache, partial
 
@@ -18,7 +18,7 @@ from ..language.spec_text import SpecText
 from ..registry import decode_episode
 from ..scenario import SampleKey
 from ..spec import Recipe, Spec
-from .dataset import Split, encode_episode
+from .dataset import Split, SplitIndex, encode_episode
 
 Workers = int | Callable[[Callable[[SampleKey], bytes | None], list[SampleKey]], Iterable[bytes | None]]
 """A number of local processes, or a `map` that runs elsewhere and keeps the order."""
@@ -30,22 +30,23 @@ def sampled_split(spec: Spec, recipe: Recipe, seed: int, workers: Workers) -> Sp
     counts = {name: recipe.episodes or spec.scenario(name).episodes for name in recipe.scenarios}
     protocol = spec.protocol(recipe.scenarios[0])
 
-    def read() -> Iterator[BaseEpisode]:
-        for episode in sample():
+    def all_keys() -> Iterator[SampleKey]:
+        for turn in range(max(counts.values())):
+            yield from (SampleKey(seed, name, recipe.split, turn) for name in counts if turn < counts[name])
+
+    def read(positions: Sequence[int] | None = None) -> Iterator[BaseEpisode]:
+        keys = all_keys()
+        if positions is not None:
+            wanted = set(positions)
+            keys = (key for position, key in enumerate(keys) if position in wanted)
+        for episode in sample(keys):
             spec.warn(episode.scenario, episode)
             yield episode
 
-    def sample() -> Iterator[BaseEpisode]:
+    def sample(keys: Iterable[SampleKey]) -> Iterator[BaseEpisode]:
         for name in counts:
             spec.warn(name)
             spec.scenario(name).examine(seed)
-        turns = range(max(counts.values()))
-        keys = (
-            SampleKey(seed, name, recipe.split, turn)
-            for turn in turns
-            for name in counts
-            if turn < counts[name]
-        )
         if workers == 1:
             yield from (spec.scenario(key.scenario).sample(key) for key in keys)
             return
@@ -59,7 +60,8 @@ def sampled_split(spec: Spec, recipe: Recipe, seed: int, workers: Workers) -> Sp
             else:
                 yield decode_episode(protocol, line)
 
-    return Split(recipe.split or recipe.scenarios[0], protocol, sum(counts.values()), read)
+    index = SplitIndex(lambda: [key.scenario for key in all_keys()], read)
+    return Split(recipe.split or recipe.scenarios[0], protocol, sum(counts.values()), read, index)
 
 
 def _in_processes(

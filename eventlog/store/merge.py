@@ -94,7 +94,7 @@ def _identity(part: _ShardLog) -> dict[str, Any]:
 def _check_alike(parts: list[_ShardLog]) -> None:
     first, ours = parts[0], _identity(parts[0])
     for part in parts[1:]:
-        if difference := _difference(ours, _identity(part)):
+        if difference := first_difference(ours, _identity(part)):
             what, a, b = difference
             detail = f": {a!r} and {b!r}"
             if what == "episodes":
@@ -107,10 +107,11 @@ def _check_alike(parts: list[_ShardLog]) -> None:
             )
 
 
-def _difference(ours: dict[str, Any], theirs: dict[str, Any]) -> tuple[str, Any, Any] | None:
+def first_difference(ours: dict[str, Any], theirs: dict[str, Any]) -> tuple[str, Any, Any] | None:
+    """The first setting in which two runs differ, in words, and its value in each."""
     for key in ours | theirs:
         a, b = ours.get(key), theirs.get(key)
-        if isinstance(a, dict) and isinstance(b, dict) and (inner := _difference(a, b)):
+        if isinstance(a, dict) and isinstance(b, dict) and (inner := first_difference(a, b)):
             return f"{key}'s `{inner[0]}`", inner[1], inner[2]
         if a != b:
             return key, a, b

@@ -204,7 +204,7 @@ class _SharedRunState(RunState):
     def __init__(self, worker: _Worker, config: RunConfig) -> None:
         super().__init__(config.run)
         self._worker, self._send = worker, worker.send
-        self._is_capped = config.settings.max_cost is not None
+        self._is_capped = config.settings.is_capped
 
     def reserved(self, call: PlannedCall) -> AbstractAsyncContextManager[None]:
         if not self._is_capped:

@@ -28,7 +28,8 @@ from ..core.ladder import AgentMetrics, Ladder
 from ..core.protocol import protocol_named
 from ..engine.scheduler import Monitor
 from .audit_verdict import Finding, SplitAudit, conclude, worst
-from .run import Source, run
+from .grid import Source
+from .run import run
 
 if TYPE_CHECKING:
     from ...compiler.spec import Spec

@@ -9,13 +9,13 @@ from __future__ import annotations
 import copy
 import dataclasses
 import math
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from itertools import islice
 from typing import Any, cast
 
 import anyio
@@ -23,23 +23,27 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from ...compiler import BaseEpisode, InputError
+from ...compiler.datasets.subset import fair_subset
+from ...eventlog import Log
 from ...eventlog.encoding import encode
+from ...eventlog.errors import EmptyLog
 from ...eventlog.events import Called, Errored, Searched
 from ...eventlog.messages import Message, Reply, Request, Tokens
 from ...eventlog.records import Action, Fault
 from ..config import plugins
 from ..config.model_profile import ModelProfile
-from ..config.options import Options
+from ..config.options import Experiment
 from ..core.agent import Agent, Turn
 from ..core.calls import Caller
 from ..core.protocol import Playthrough, protocol_named
+from ..engine import scheduler
 from ..engine.run_config import RunConfig
 from ..engine.run_context import AgentFactory, RunContext
 from ..engine.run_state import RunState
 from ..engine.services import Services
 from ..engine.unlogged import MemorySink, unlogged_runner
 from ..models import passthrough
-from .run import Source, prepare
+from .grid import Grid, Sources
 
 SAMPLE = 12
 
@@ -80,18 +84,44 @@ class RunEstimate(RoleEstimate, frozen=True):
     left_out: list[str]
 
 
-def estimate(source: Source, options: Options, *, run_plugins: bool = False) -> list[RunEstimate]:
-    """An estimate for each run that the options ask for. It needs no key.
+def estimate(sources: Sources, experiment: Experiment, *, run_plugins: bool = False) -> list[RunEstimate]:
+    """An estimate for each run that the experiment has left to play. It needs no key.
 
     A plug-in may have a paid client of its own, so none is even imported without `run_plugins`.
     """
-    dataset, configs = prepare(source, options)
-    split = dataset.only_split()
-    episodes = min(len(split), options.limit or len(split))
-    sample = list(islice(split, min(episodes, SAMPLE)))
-    _, shards = options.share()
-    plays = math.ceil(episodes * options.repeats / shards)
-    return [_estimate(config, sample, plays, run_plugins) for config in configs]
+    grid = Grid(sources, experiment)
+    unfinished = _unfinished_plays(grid, experiment.log)
+    estimates = []
+    for cells in grid.by_dataset():
+        dataset, options = cells[0].dataset, cells[0].options
+        available = len(dataset.only_split())
+        episodes = min(available, options.limit or available)
+        _, shards = options.share()
+        plays = math.ceil(episodes * options.repeats / shards)
+        left = [(cell.config, unfinished.get(cell.config.run, plays)) for cell in cells]
+        if any(count for _, count in left):
+            sample = list(fair_subset(dataset, min(episodes, SAMPLE)))
+            estimates += [_estimate(config, sample, count, run_plugins) for config, count in left if count]
+    return estimates
+
+
+def total(estimates: Sequence[RunEstimate]) -> tuple[RoleEstimate, RoleEstimate]:
+    """What all the runs would take, and its worst case."""
+    return _total(estimates), _total([each.worst_case for each in estimates])
+
+
+def _unfinished_plays(grid: Grid, path: str) -> dict[str, int]:
+    """For each cell that the log has. An episode that was begun counts in full."""
+    if not grid.goes_on or not os.path.exists(path):
+        return {}
+    try:
+        log = Log(path)
+    except EmptyLog:
+        return {}
+    with log:
+        grid.locate(log)
+        logged = [cell.config.run for cell in grid.cells if cell.logged]
+        return {run: len(list(scheduler.unfinished(log, run))) for run in logged}
 
 
 def _estimate(config: RunConfig, sample: list[BaseEpisode], episodes: int, run_plugins: bool) -> RunEstimate:

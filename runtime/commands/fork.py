@@ -15,7 +15,7 @@ from ...eventlog.store.reader import Log, Run
 from ...eventlog.store.writer import Writer
 from ..config import plugins, registry
 from ..config.options import Options
-from ..config.settings import Settings
+from ..config.settings import NO_CAPS, Settings
 from ..core.protocol import ForkPoint, protocol_named
 from ..engine.run_config import RunConfig
 from ..engine.scheduler import Monitor
@@ -112,7 +112,7 @@ def _settings(old: RunConfig, options: Options) -> Settings:
     choices = options.agent_choices(old.protocol)
     if len(choices) > 1:
         raise InputError("A fork has one agent and one model. Fork once for each.")
-    changes: dict[str, Any] = {"max_cost": None} | options.settings(type(old.settings), old.protocol)
+    changes: dict[str, Any] = NO_CAPS | options.settings(type(old.settings), old.protocol)
     for role in ("judge", "responder"):
         if role in changes:
             logged = [getattr(old.settings, role)]

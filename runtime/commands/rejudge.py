@@ -9,6 +9,7 @@ from ...eventlog import RunScore, events
 from ...eventlog.events import Event, Lineage, Planned
 from ...eventlog.store.writer import Writer
 from ..config.options import Options
+from ..config.settings import NO_CAPS
 from ..engine.executor import Executor
 from ..engine.run_config import RunConfig
 from ..engine.scheduler import Monitor
@@ -41,9 +42,7 @@ def rejudge(
     with Writer(log) as writer:
         parent = parent_run(writer, run)
         old = RunConfig.read(writer, parent)
-        settings = old.settings.changed(
-            {"max_cost": None} | options.settings(type(old.settings), old.protocol)
-        )
+        settings = old.settings.changed(NO_CAPS | options.settings(type(old.settings), old.protocol))
         name = name or f"{parent.name}-{Path(judge).stem}"
         config = RunConfig(name, old.protocol, settings, old.templates, rejudging=True)
         lineage, plans = Lineage(parent.name), writer.plan(parent.name)

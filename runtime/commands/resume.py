@@ -61,6 +61,7 @@ def resume(
     responder: PathName | None = None,
     concurrency: int | None = None,
     max_cost: float | None = None,
+    max_total_cost: float | None = None,
     cluster: str | None = None,
     monitor: Monitor | None = None,
     **protocol_options: str | Sequence[str] | None,
@@ -80,6 +81,7 @@ def resume(
         responder: The same for the responder.
         concurrency: How many tasks each run has in play at once.
         max_cost: Pause each run once it has cost so many US dollars in all. `math.inf` lifts the cap.
+        max_total_cost: The same for these runs together, with those that they shared a budget with.
         cluster: A Dask scheduler's address, or `local:N` for N processes.
         monitor: Shows progress. It serves the command line, and may change.
         **protocol_options: Those that add tasks to each episode, such as `branch="all"`.
@@ -94,6 +96,7 @@ def resume(
         "agent_timeout": agent_timeout,
         "concurrency": concurrency,
         "max_cost": max_cost,
+        "max_total_cost": max_total_cost,
         "cluster": cluster,
     }
     options = Options.gather({"agent": agent, "method": method, **profiles, **limits, **protocol_options})
@@ -118,7 +121,7 @@ def resume(
                 batch.events += _restarts(writer, config.run)
         if contexts:
             if not restart_unfinished:
-                _verify(writer, contexts)
+                verify_unfinished(writer, contexts)
             writer.commit([batch])
             scheduler.play(writer, contexts, executor, monitor)
         return score(writer, run)
@@ -127,6 +130,9 @@ def resume(
 def _updated(configs: list[RunConfig], options: Options) -> list[RunConfig]:
     """The logged runs, with each option applied to those that it is meant for."""
     limits = options.model_dump(include={"agent_timeout", "concurrency", "max_cost"}, exclude_none=True)
+    if options.max_total_cost is not None:
+        sharing = {name for config in configs for name in (config.run, *config.settings.budget_runs)}
+        limits |= {"max_total_cost": options.max_total_cost, "budget_runs": sorted(sharing)}
     changes: dict[str, dict[str, Any]] = {
         config.run: limits | _own_options(config, options) for config in configs
     }
@@ -204,7 +210,7 @@ def _restarts(log: Log, run: str) -> Iterator[Event[Data]]:
                 yield run_setup.event(run, Restarted(), plan.episode, plan.repeat, task)
 
 
-def _verify(log: Log, contexts: Sequence[RunContext]) -> None:
+def verify_unfinished(log: Log, contexts: Sequence[RunContext]) -> None:
     """Play every unfinished task as far as it is recorded, before any of them goes live."""
     differences = []
 

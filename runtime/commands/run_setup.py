@@ -47,17 +47,25 @@ def event(run: str, data: Data, episode: str = "", repeat: int = 0, task: str = 
 
 def claim(log: Log, names: Sequence[str]) -> None:
     """Make sure that new runs may have these names."""
+    check_names(names)
     taken = log.names()
-    for index, name in enumerate(names):
-        if not name.strip() or not name.isprintable() or len(name) > 200:
-            raise InputError(f"{name!r} cannot name a run. Use up to 200 printable characters.")
+    for name in names:
         if name in taken:
             raise InputError(
                 f"{log.path} has a run called `{name}` already. Go on with it by `driftlab resume`, "
                 "or give this one another --name."
             )
+
+
+def check_names(names: Sequence[str]) -> None:
+    """Make sure that these can name as many runs."""
+    for index, name in enumerate(names):
+        if not name.strip() or not name.isprintable() or len(name) > 200:
+            raise InputError(f"{name!r} cannot name a run. Use up to 200 printable characters.")
         if name in names[:index]:
-            raise InputError(f"Two runs would be called `{name}`. Give their profiles different file names.")
+            raise InputError(
+                f"Two runs would be called `{name}`. Give their profiles, plug-ins or specs different names."
+            )
 
 
 def overridden(prompts: dict[str, str], folder: str | None) -> dict[str, str]:
@@ -100,6 +108,7 @@ def started(
     *,
     lineage: Lineage | None = None,
     shard: Shard | None = None,
+    profile: str = "",
 ) -> Event[Data]:
     """A run's first event. Its prompts go into `batch`."""
     settings = config.settings
@@ -117,6 +126,7 @@ def started(
         spec=spec,
         lineage=lineage,
         shard=shard,
+        profile=profile,
         notes=tuple(dict.fromkeys(notes)),
     )
     return event(config.run, data)

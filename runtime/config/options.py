@@ -6,12 +6,13 @@ so they are kept as they were given until `settings` checks them against that pr
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
@@ -36,8 +37,23 @@ def _infinite_for_none(value: Any) -> Any:
     return math.inf if isinstance(value, str) and value.lower() == "none" else value
 
 
+def _variants(given: Any) -> list[tuple[str, ...]]:
+    """The overrides of each variant of a spec.
+
+    Values for different paths apply together, and those for one path are alternatives. So are the items of
+    a list of mappings or of lists.
+    """
+    if isinstance(given, list | tuple) and any(isinstance(each, Mapping | list | tuple) for each in given):
+        return [variant for each in given for variant in _variants(each)]
+    by_path: dict[str, list[str]] = {}
+    for line in override_lines(given):
+        by_path.setdefault(line.partition("=")[0].strip(), []).append(line)
+    return list(itertools.product(*by_path.values()))
+
+
 FilePath = Annotated[str, BeforeValidator(_text_for_path)]
 Count = Annotated[int, Field(ge=1, le=10**9)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Cap = Annotated[float, Field(gt=0, allow_inf_nan=True), BeforeValidator(_infinite_for_none)]
 """US dollars. An infinite one lifts the cap that a log or a file has set."""
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
@@ -55,7 +71,7 @@ class AgentChoice(NamedTuple):
     model: ModelProfile | None
 
 
-class Options(BaseModel):
+class _CommonOptions(BaseModel):
     """`docs/running.md` describes each. In Python, `agent` and `method` may be classes."""
 
     model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False, hide_input_in_errors=True)
@@ -67,27 +83,25 @@ class Options(BaseModel):
     agent_command: str | None = None
     agent_timeout: float | None = Field(default=None, gt=0)
     extra_model: Annotated[tuple[FilePath, ...], BeforeValidator(_listed)] = ()
-    method: str | None = None
     agent_args: GivenArguments = {}
     method_args: GivenArguments = {}
     judge: FilePath | None = None
     responder: FilePath | None = None
     prompts: FilePath | None = None
-    seed: int = Field(default=0, ge=0, lt=2**63)
     episodes: Count | None = None
-    set: Annotated[tuple[str, ...], BeforeValidator(override_lines)] = ()
     limit: Count | None = None
     repeats: int = Field(default=1, ge=1, le=10_000)
     shard: str | None = None
     cluster: str | None = None
     concurrency: int | None = Field(default=None, ge=1, le=10_000)
     max_cost: Cap | None = None
+    max_total_cost: Cap | None = None
 
     _read_from: dict[str, Path] = {}
     """The config file, for each option that came from it."""
 
     @classmethod
-    def gather(cls, keywords: Mapping[str, Any], config: str | os.PathLike[str] | None = None) -> Options:
+    def gather(cls, keywords: Mapping[str, Any], config: str | os.PathLike[str] | None = None) -> Self:
         """Keywords, over the settings of a file. Paths in the file start from its folder."""
         given = _anchored(keywords, Path())
         from_file = {}
@@ -101,6 +115,14 @@ class Options(BaseModel):
         if config is not None:
             options._read_from = dict.fromkeys(from_file.keys() - given.keys(), Path(config))
         return options
+
+
+class Options(_CommonOptions):
+    """Those of runs that differ only in who plays."""
+
+    method: str | None = None
+    seed: Seed = 0
+    set: Annotated[tuple[str, ...], BeforeValidator(override_lines)] = ()
 
     @property
     def own_options(self) -> dict[str, Any]:
@@ -137,7 +159,7 @@ class Options(BaseModel):
         for name in given:
             if name not in kind.own_options():
                 self._locate_in_file(name, kind)
-                hint = suggest(name, [*type(self).model_fields, *kind.own_options()])
+                hint = suggest(name, [*Experiment.model_fields, *kind.own_options()])
                 flag = "--" + name.replace("_", "-")
                 raise InputError(f"{flag} does not apply to the {protocol} protocol. {hint}")
         for name in kind.files & given.keys():
@@ -153,7 +175,7 @@ class Options(BaseModel):
     def _locate_in_file(self, name: str, kind: type[Settings]) -> None:
         """If a faulty option came from a file, read that again with all fields, for an error with a line."""
         if name in self._read_from:
-            fields = {own: kind.model_fields[own] for own in kind.own_options()}
+            fields = {own: kind.model_fields[own] for own in kind.own_options() if own != "mode"}
             typed: dict[str, Any] = {own: (field.annotation, field) for own, field in fields.items()}
             read_model(self._read_from[name], create_model("Options", __base__=_KnownOptions, **typed))
 
@@ -184,7 +206,28 @@ class Options(BaseModel):
         return (number - 1) % count, count
 
 
-class _KnownOptions(Options, extra="forbid"):
+class Experiment(_CommonOptions):
+    """What `run` is asked for. Each of these options may have several values, which make a product."""
+
+    source: Annotated[tuple[FilePath, ...], BeforeValidator(_listed)] = ()
+    method: Names = ()
+    mode: Annotated[tuple[str | int | float, ...], BeforeValidator(_listed)] = ()
+    seed: Seed | tuple[Seed, ...] = ()
+    set: Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_variants)] = ()
+
+    def combinations(self) -> Iterator[Options]:
+        """The options for each method, mode, set of overrides and seed."""
+        values = {"method": self.method, "mode": self.mode, "set": self.set, "seed": _listed(self.seed)}
+        axes = {name: dict.fromkeys(listed) for name, listed in values.items() if listed}
+        given = self.model_fields_set - {"source", *values}
+        common = {name: value for name, value in self if name in given}
+        for combination in itertools.product(*axes.values()):
+            options = Options.model_validate(common | dict(zip(axes, combination, strict=True)))
+            options._read_from = self._read_from
+            yield options
+
+
+class _KnownOptions(Experiment, extra="forbid"):
     pass
 
 
@@ -208,11 +251,24 @@ def _anchored(options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
                 anchored[name] = [plugins.reference(agent, folder) for agent in _listed(value)]
             case "agent_command":
                 anchored[name] = plugins.command_reference(value, folder)
+            case "source":
+                anchored[name] = [_source_under(folder, source) for source in _listed(value)]
+            case "method" if isinstance(value, list | tuple):
+                anchored[name] = [plugins.reference(method, folder) for method in value]
             case "method":
                 anchored[name] = plugins.reference(value, folder)
             case _:
                 anchored[name] = value
     return anchored
+
+
+def _source_under(folder: Path, source: str) -> str:
+    """A bundled name stays as it is, unless a file or folder is called so."""
+    path = _under(folder, source)
+    before_name = path.rpartition(":")[0] if ":" in source else path
+    if os.path.exists(path) or os.path.exists(before_name) or ".drift" in source:
+        return path
+    return source
 
 
 def _under(folder: Path, path: Any) -> Any:

@@ -26,6 +26,12 @@ EXTRA_ROLE = "extra:"
 MODEL_SETTINGS = ("model", "judge", "responder")
 """The settings that hold a model's profile."""
 
+LIMITS = ("concurrency", "agent_timeout", "max_cost", "max_total_cost", "budget_runs")
+"""The settings that no result depends on."""
+
+NO_CAPS = {"max_cost": None, "max_total_cost": None, "budget_runs": ()}
+"""What a derived run begins with, since its parent's caps were on other spending."""
+
 
 class Settings(BaseModel):
     """The settings of every protocol. One with options of its own adds them as fields of a subclass.
@@ -58,11 +64,14 @@ class Settings(BaseModel):
     seed: int = 0
     concurrency: int | None = None
     max_cost: float | None = None
+    max_total_cost: float | None = None
+    """The cap on what the `budget_runs` may cost together."""
+    budget_runs: tuple[str, ...] = ()
     revision: int = REVISION
     """How replies are read, and what environments say and judge. A run and its forks keep theirs for good,
     so that they resume and replay as they began. Release 1.0 had revision 1, and did not store it."""
 
-    @field_validator("max_cost", mode="before")
+    @field_validator("max_cost", "max_total_cost", mode="before")
     @classmethod
     def _no_cap_for_infinity(cls, cap: Any) -> Any:
         return None if cap == math.inf else cap
@@ -95,6 +104,10 @@ class Settings(BaseModel):
             return self.concurrency
         return self.model.concurrency if self.model else DEFAULT_CONCURRENCY
 
+    @property
+    def is_capped(self) -> bool:
+        return self.max_cost is not None or self.max_total_cost is not None
+
     def name_parts(self) -> list[str]:
         """What the protocol's options add to a run's default name."""
         return []
@@ -105,8 +118,7 @@ class Settings(BaseModel):
 
     def identity(self) -> dict[str, Any]:
         """What makes the shards of a run alike, whatever the paths, endpoints and limits of each machine."""
-        limits = {"concurrency", "max_cost", "agent_timeout"}
-        identity = self.model_dump(mode="json", exclude=limits | self.adding_tasks)
+        identity = self.model_dump(mode="json", exclude={*LIMITS, *self.adding_tasks})
         identity["extra_models"] = {name: each.identity() for name, each in self.extra_models.items()}
         for name in MODEL_SETTINGS:
             if profile := getattr(self, name):

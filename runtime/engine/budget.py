@@ -70,8 +70,9 @@ class _ModelCosts:
 class Budget:
     """`cap` is in US dollars. All who share a budget must be on one event loop."""
 
-    def __init__(self, cap: float) -> None:
+    def __init__(self, cap: float, *, spender: str = "it", flag: str = "--max-cost") -> None:
         self.cap = cap
+        self._spender, self._flag = spender, flag
         self._meter = Meter()
         self._models: dict[tuple[str, str], _ModelCosts] = defaultdict(_ModelCosts)
         self._reservations: dict[object, float] = {}
@@ -97,10 +98,10 @@ class Budget:
         if self.spent < self.cap:
             return ""
         known, missing = self._meter.known_cost, self._meter.calls_without_cost
-        spending = f"it has cost ${known:.4f}"
+        spending = f"{self._spender} has cost ${known:.4f}"
         if missing:
             spending += f", calls of unknown cost ({missing:,}) count as ${self.spent - known:.4f} more"
-        return f"{spending}, and --max-cost is ${self.cap:g}"
+        return f"{spending}, and {self._flag} is ${self.cap:g}"
 
     @asynccontextmanager
     async def reserved(self, call: PlannedCall, check: Callable[[], None]) -> AsyncIterator[None]:

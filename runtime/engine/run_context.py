@@ -87,8 +87,9 @@ class RunContext:
         self.settings = config.settings
         self.protocol = protocol_named(config.protocol)
         for profile in config.profiles().values():
-            if self.settings.max_cost is not None and profile.price is None:
-                raise InputError(f"--max-cost needs a `price` in the profile of {profile.model}.")
+            if self.settings.is_capped and profile.price is None:
+                flag = "--max-total-cost" if self.settings.max_cost is None else "--max-cost"
+                raise InputError(f"{flag} needs a `price` in the profile of {profile.model}.")
         self.agents = agents or AgentFactory.of(config)
         if not config.rejudging:
             self.protocol.check(self.settings)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Iterable
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 
 from ...eventlog.events import Called, Data, Errored, Event, Failed, Judged, Searched, StopCause
 from ...eventlog.metrics.usage import Meter
@@ -25,11 +25,15 @@ class RunState:
         self.cause: StopCause | None = None
         self.warnings: deque[str] = deque()
         """What the user should be told, until the main thread takes it."""
-        self._budget = budget
+        self._budgets = [budget] if budget else []
         self._outages = OutageDetector()
         self._replies = ReplyCheck()
         self._under_way: dict[TaskKey, float] = {}
         self._wait = (0.0, "")
+
+    def share(self, budget: Budget) -> None:
+        """Spend from a budget of several runs too. Call it before `begin`."""
+        self._budgets.append(budget)
 
     def begin(self, planned: int, logged: Iterable[Event[Data]]) -> None:
         """Start from what the log holds of the run."""
@@ -52,8 +56,9 @@ class RunState:
     def _add(self, event: Event[Data]) -> None:
         if isinstance(event.data, Called | Failed | Searched) and event.run == self.run:
             self.meter.add(event.data)
-            if self._budget and not isinstance(event.data, Searched):
-                self._budget.count(event.data)
+            if not isinstance(event.data, Searched):
+                for budget in self._budgets:
+                    budget.count(event.data)
         elif isinstance(event.data, Judged | Errored):
             self.judged += isinstance(event.data, Judged)
             self.errored += isinstance(event.data, Errored)
@@ -79,14 +84,23 @@ class RunState:
 
     def check(self) -> None:
         """Raise `Paused` unless another call may start."""
-        if self._budget and (why := self._budget.why_exhausted()):
-            self.stop(why, "budget")
+        for budget in self._budgets:
+            if why := budget.why_exhausted():
+                self.stop(why, "budget")
         if self.reason:
             raise Paused(self.reason)
 
     def reserved(self, call: PlannedCall) -> AbstractAsyncContextManager[None]:
-        """For the block in which a call is made and committed. It waits for room in the budget."""
-        return self._budget.reserved(call, self.check) if self._budget else nullcontext()
+        """For the block in which a call is made and committed. It waits for room in each budget."""
+        return self._reserved_in_all(call)
+
+    @asynccontextmanager
+    async def _reserved_in_all(self, call: PlannedCall) -> AsyncIterator[None]:
+        # Its own budget comes first, so that it holds no shared room while it waits for its own.
+        async with AsyncExitStack() as reservations:
+            for budget in self._budgets:
+                await reservations.enter_async_context(budget.reserved(call, self.check))
+            yield
 
     def waiting(self, seconds: float, why: str) -> None:
         self._wait = max(self._wait, (time.monotonic() + seconds, why))

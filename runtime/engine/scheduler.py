@@ -16,6 +16,7 @@ from ...eventlog.store.reader import Log
 from ...eventlog.store.writer import Writer
 from ..config.plugin_errors import first_cause
 from ..core import plugin_thread
+from .budget import Budget
 from .executor import Executor, PlayEpisode
 from .group_commit import Committer
 from .run_context import RunContext
@@ -50,6 +51,7 @@ def unfinished(log: Log, run: str) -> Iterator[Event[Planned]]:
 def play(writer: Writer, contexts: Sequence[RunContext], executor: Executor, monitor: Monitor) -> None:
     """Play runs concurrently. One Ctrl-C lets the calls in flight commit; a second gives them up."""
     states = {context.config.run: context.state for context in contexts}
+    _share_budgets(writer, contexts)
     for run, state in states.items():
         planned = sum(len(plan.data.tasks) for plan in writer.plan(run))
         state.begin(planned, writer.events(run, Called, Failed, Searched, Judged, Errored))
@@ -75,6 +77,23 @@ def play(writer: Writer, contexts: Sequence[RunContext], executor: Executor, mon
     for state in states.values():
         state.review_replies(is_over=True)
     _show(monitor, list(states.values()))
+
+
+def _share_budgets(log: Log, contexts: Sequence[RunContext]) -> None:
+    """Give the runs of each experiment one budget, which begins with what its other runs have cost."""
+    sharing: dict[tuple[float, tuple[str, ...]], list[RunState]] = {}
+    for context in contexts:
+        cap = context.settings.max_total_cost
+        if cap is not None:
+            sharing.setdefault((cap, context.settings.budget_runs), []).append(context.state)
+    for (cap, runs), playing in sharing.items():
+        budget = Budget(cap, spender="the experiment", flag="--max-total-cost")
+        for state in playing:
+            state.share(budget)
+        for run in set(runs).difference(state.run for state in playing):
+            for event in log.events(run, Called, Failed):
+                if event.run == run and isinstance(event.data, Called | Failed):
+                    budget.count(event.data)
 
 
 def _reserve_space(writer: Writer, contexts: Sequence[RunContext]) -> None:

@@ -18,6 +18,7 @@ import click
 
 from . import system
 from .commands import analyze, audit, bundled, draft, fork, import_, merge, run, spec, view
+from .repeated_flags import refuse_repeats
 
 BAD_INPUT = 2
 
@@ -51,6 +52,14 @@ class _Commands(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            refuse_repeats(command, rest, ctx)
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import click
 
+from .repeated_flags import one_value_each
+
 COUNT = click.IntRange(1, 10**9)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -11,13 +13,14 @@ seed = click.option(
     "--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="The seed of all randomness."
 )
 episodes = click.option("--episodes", type=COUNT, metavar="N", help="How many to compile for each scenario.")
-overrides = click.option(
-    "--set", multiple=True, metavar="PATH=VALUE", help="Change one attribute, such as feedback.noise=10%."
-)
+_SET = "Change one attribute, such as feedback.noise=10%."
+overrides = click.option("--set", multiple=True, callback=one_value_each, metavar="PATH=VALUE", help=_SET)
+varied_overrides = click.option("--set", multiple=True, metavar="PATH=VALUE", help=_SET)
 protocol = click.option(
     "--protocol", metavar="NAME", default="explore", show_default=True, help="`driftlab list` names them."
 )
 log = click.argument("log", type=click.Path())
+logs = click.argument("logs", nargs=-1, required=True, type=click.Path(), metavar="LOG...")
 run = click.option("--run", metavar="RUN", help="One of the log's runs.  [default: all]")
 by = click.option("--by", multiple=True, metavar="KIND", help="A breakdown, such as scenarios or batches.")
 episode = click.option(
@@ -39,10 +42,23 @@ extra_model = click.option(
 model = click.option("--model", multiple=True, metavar="PROFILE", help="A model's YAML profile.")
 method = click.option("--method", metavar="NAME", help="A learning method, FILE.py:NAME or MODULE:NAME.")
 agent_args = click.option(
-    "--agent-arg", "agent_args", multiple=True, metavar="NAME=VALUE", help="A keyword for the agent's class."
+    "--agent-arg",
+    "agent_args",
+    multiple=True,
+    callback=one_value_each,
+    metavar="NAME=VALUE",
+    help="A keyword for the agent's class.",
 )
 method_args = click.option(
-    "--method-arg", "method_args", multiple=True, metavar="NAME=VALUE", help="The same for the method's."
+    "--method-arg",
+    "method_args",
+    multiple=True,
+    callback=one_value_each,
+    metavar="NAME=VALUE",
+    help="The same for the method's.",
+)
+methods = click.option(
+    "--method", multiple=True, metavar="NAME", help="A learning method, FILE.py:NAME or MODULE:NAME."
 )
 judge = click.option("--judge", metavar="PROFILE", help="The model that judges pitches or grades answers.")
 responder = click.option("--responder", metavar="PROFILE", help="Clarify: the model that answers questions.")
@@ -57,4 +73,7 @@ concurrency = click.option(
 cluster = click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler, or local:N for N processes.")
 max_cost = click.option(
     "--max-cost", metavar="USD", help="Pause each run at this cost. `none` lifts the cap."
+)
+max_total_cost = click.option(
+    "--max-total-cost", metavar="USD", help="Pause all the runs once they have cost this together."
 )

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 INCOMPLETE = 1
 
+_STOPPED_BY_TOTAL = "--max-total-cost"
+"""The reason for a pause names the flag of the budget that ran out."""
+
 
 def playing(log: str | None, play: Callable[[Monitor], list[RunScore]], as_json: bool) -> None:
     """Play under a progress bar, print the scores, and if work is left, the command that resumes it."""
@@ -50,6 +53,10 @@ def conclude(log: str | None, results: list[RunScore], as_json: bool) -> None:
         note("Not finished. To go on:")
         cluster = click.get_current_context().params.get("cluster")
         where = ["--cluster", cluster] if cluster else []
+        if any(_STOPPED_BY_TOTAL in (result.stopped or "") for result in left):
+            note(f"  {quote(['driftlab', 'resume', log, *where])} {_STOPPED_BY_TOTAL} USD")
+            note("USD is the new cap on all the runs together, and `none` lifts it.")
+            raise click.exceptions.Exit(INCOMPLETE)
         for result in left:
             more = " --max-cost USD" if result.stop_cause == "budget" else ""
             note(f"  {quote(['driftlab', 'resume', log, '--run', result.name, *where])}{more}")
@@ -98,7 +105,7 @@ def demo(log: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("source")
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...")
 @click.option("--log", metavar="FILE", help="The log to add to.  [default: runs.db]")
 @options.agent
 @options.agent_command
@@ -107,16 +114,16 @@ def demo(log: str | None, as_json: bool) -> None:
 @options.extra_model
 @click.option("--name", metavar="RUN", help="The run's name.  [default: the agent's or the profile's]")
 @click.option("--config", metavar="RUN.yaml", help="A file with any of these options. Flags come first.")
-@click.option("--seed", type=int, metavar="N", help="The seed of episodes and agents.  [default: 0]")
+@click.option("--seed", type=int, multiple=True, metavar="N", help="Of episodes and agents.  [default: 0]")
 @options.episodes
-@options.overrides
-@click.option("--limit", type=options.COUNT, metavar="N", help="Play only the first N episodes.")
+@options.varied_overrides
+@click.option("--limit", type=options.COUNT, metavar="N", help="Play only a fair sample of N episodes.")
 @click.option("--repeats", type=options.COUNT, metavar="N", help="Play each episode N times.")
 @options.branch
-@options.method
+@options.methods
 @options.agent_args
 @options.method_args
-@click.option("--mode", metavar="M", help="Clarify: which actions are allowed.  [default: full]")
+@click.option("--mode", multiple=True, metavar="M", help="Clarify: the actions allowed.  [default: full]")
 @click.option("--rounds", type=options.COUNT, metavar="N", help="Clarify: rounds for each question.")
 @click.option("--min-asks", type=int, metavar="N", help="Clarify: asks before an answer, in forced_ask.")
 @options.judge
@@ -127,30 +134,38 @@ def demo(log: str | None, as_json: bool) -> None:
 @options.prompts
 @options.concurrency
 @options.max_cost
+@options.max_total_cost
 @click.option("--shard", metavar="I/N", help="Play one of N shares, for `driftlab merge`.")
 @options.cluster
 @click.option("--dry-run", is_flag=True, help="Only estimate calls, tokens and cost.")
 @click.option("--run-plugins", is_flag=True, help="Let --dry-run run your own agent or method.")
 @options.as_json
 def run(
-    source: str, config: str | None, dry_run: bool, run_plugins: bool, as_json: bool, **given: Any
+    sources: tuple[str, ...],
+    config: str | None,
+    dry_run: bool,
+    run_plugins: bool,
+    as_json: bool,
+    **given: Any,
 ) -> None:
     """Play agents or models through a spec, a compiled folder or a bundled name.
 
-    SOURCE:NAME picks one scenario or split. Each --agent and each --model makes a run of its own.
+    SOURCE:NAME picks one scenario or split. Several sources, or a repeated --agent, --model, --method,
+    --mode, --seed or --set of one path, make an experiment with a run for each combination. Running it again
+    finishes what is unfinished, and adds what is new.
     """
     from .... import runtime
-    from ....runtime.config.options import Options
+    from ....runtime.config.options import Experiment
 
     given = _with_protocol_options(given)
-    asked = Options.gather(given, config)
+    asked = Experiment.gather(given, config)
     if dry_run:
         from ....runtime.commands.dry_run import estimate
         from ..display.scores import print_estimates
 
-        print_estimates(estimate(source, asked, run_plugins=run_plugins), as_json=as_json)
+        print_estimates(estimate(sources, asked, run_plugins=run_plugins), as_json=as_json)
         return
-    playing(asked.log, lambda monitor: runtime.run(source, config=config, monitor=monitor, **given), as_json)
+    playing(asked.log, lambda monitor: runtime.run(sources, config=config, monitor=monitor, **given), as_json)
 
 
 @click.command()
@@ -168,6 +183,7 @@ def run(
 @options.method
 @options.concurrency
 @options.max_cost
+@options.max_total_cost
 @options.cluster
 @options.as_json
 def resume(log: str, as_json: bool, **given: Any) -> None:

@@ -14,9 +14,10 @@ from ...formatting import cost_text, estimate_text, faults_text, spending_text
 from .console import Cell, heading, note, say, say_json, table
 
 if TYPE_CHECKING:
-    from ....runtime.commands.dry_run import RunEstimate
+    from ....runtime.commands.dry_run import RoleEstimate, RunEstimate
 
 _ERRORS_SHOWN = 3
+_MOST_RUNS_AS_COLUMNS = 4
 
 
 def print_scores(
@@ -44,20 +45,37 @@ def print_scores(
 
 
 def print_estimates(estimates: Sequence[RunEstimate], *, as_json: bool) -> None:
+    from ....runtime.commands.dry_run import total
+
+    expected, worst_case = total(estimates)
     if as_json:
-        say_json({"schema": 1, "dry_run": True, "runs": estimates})
+        totals = {"total": expected, "worst_case": worst_case}
+        say_json({"schema": 1, "dry_run": True, "runs": estimates, **totals})
         return
+    if not estimates:
+        note("Every run is finished, so there is nothing to pay.")
+        return
+
+    def row(run: str, role: str, use: RoleEstimate) -> list[Cell]:
+        counts = (f"{count:,}" for count in (use.calls, use.input_tokens, use.output_tokens))
+        return [run, role, *counts, cost_text(use.cost)]
+
     rows = []
     for run in estimates:
         uses = list(run.by_role.items())
         totals = [] if len(uses) == 1 else [("all", run)]
         worst = [("worst case", run.worst_case)] if run.calls else []
-        for role, use in (*uses, *totals, *worst):
-            counts = (f"{count:,}" for count in (use.calls, use.input_tokens, use.output_tokens))
-            rows.append([run.name, role, *counts, cost_text(use.cost)])
+        if len(estimates) > _MOST_RUNS_AS_COLUMNS:
+            rows.append(row(run.name, "all", run))
+        else:
+            rows += [row(run.name, role, use) for role, use in (*uses, *totals, *worst)]
+    if len(estimates) > 1:
+        everything = f"all {len(estimates)} runs"
+        rows += [[], row(everything, "all", expected), row(everything, "worst case", worst_case)]
     table(("run", "role", "calls", "input tokens", "output tokens", "cost"), rows)
     first = estimates[0]
-    searches = f" It would make {first.searches:,} searches." if first.searches else ""
+    search_count = sum(run.searches for run in estimates)
+    searches = f" It would make {search_count:,} searches." if search_count else ""
     note(f"Estimated from a stub agent's run of {first.sampled} of {first.episodes} episodes.{searches}")
     note("Reasoning and invalid replies add to this, and prompt caching takes from the cost.")
     note("The worst case is a model that loops in every task, and fills any `max_tokens`. See --max-cost.")

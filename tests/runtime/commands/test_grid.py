@@ -1,0 +1,144 @@
+"""Experiments: a product of options, which can be run again, under one budget."""
+
+from collections import Counter
+
+import pytest
+from support.cli import driftlab, driftlab_json
+from support.explore import pumps, sql
+from support.serve import copycat, loans
+from support.server import ModelServer
+
+from driftlab import compiler, runtime
+from driftlab.compiler import InputError
+from driftlab.compiler.datasets.subset import _positions, fair_subset
+from driftlab.eventlog import score
+
+PRICE = {"input": 100, "output": 100}
+
+
+def names(results):
+    return [result.name for result in results]
+
+
+def events_in(log):
+    return sql(log, "SELECT count(*) FROM events")
+
+
+def test_repeated_flags_make_a_product(tmp_path):
+    flags = ["--agent", "docs", "--method", "blind", "--method", "rag", "--seed", "0", "--seed", "1"]
+    runs = driftlab_json("run", loans(tmp_path, 8, 4), *flags, "--log", tmp_path / "a.db")["runs"]
+    assert sorted(run["name"] for run in runs) == [
+        f"docs-{method}-seed{seed}" for method in ("blind", "rag") for seed in (0, 1)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        (
+            ["feedback.noise=10%", "feedback.noise=20%"],
+            ["docs-feedback.noise=10%", "docs-feedback.noise=20%"],
+        ),
+        ([{}, {"feedback.noise": "10%"}], ["docs", "docs-feedback.noise=10%"]),
+        (["feedback.noise=10%", "feedback.delay=1"], ["docs"]),
+    ],
+)
+def test_values_for_one_path_are_alternatives(tmp_path, overrides, expected):
+    assert (
+        names(runtime.run(loans(tmp_path, 8, 4), tmp_path / "a.db", agent="docs", set=overrides)) == expected
+    )
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "run x --judge a --judge b",
+        "run x --method-arg k=1 --method-arg k=2",
+        "score x --run=a --run b",
+        "fork x --at b1 --name n --seed 1 --seed 2",
+        "compile x -o y --set a=1 --set a=2",
+    ],
+)
+def test_no_repeated_flag_is_dropped(command):
+    complaint = driftlab(*command.split(), status=2).stderr
+    assert "takes one value" in complaint or "would replace" in complaint
+
+
+def test_a_grid_grows_around_the_runs_that_it_has(tmp_path):
+    def run(**options):
+        return names(runtime.run(pumps(tmp_path), tmp_path / "a.db", episodes=1, **options))
+
+    assert run(agent="random", seed=3) == ["random"]
+    with pytest.raises(InputError, match="has a run called `random` already"):
+        run(agent="random", seed=3)
+    assert run(agent="random", seed=[3, 4]) == ["random", "random-seed4"]
+    assert run(agent=["random", "oracle"], seed=4) == ["random-seed4", "oracle"]
+    assert len(score(tmp_path / "a.db")) == 3
+
+
+@pytest.mark.parametrize(
+    ("edits", "options", "message"),
+    [
+        ([("cases = 3", "cases = 4")], {}, "its episodes differ"),
+        ([], {"limit": 1}, "its episodes differ"),
+        ([], {"repeats": 2}, "its episodes differ"),
+        ([], {"branch": "all"}, "its --branch differs"),
+    ],
+)
+def test_a_cell_that_changed_is_refused_and_nothing_is_written(tmp_path, edits, options, message):
+    log = tmp_path / "a.db"
+    runtime.run(pumps(tmp_path), log, agent="random", episodes=2)
+    before = events_in(log)
+    with pytest.raises(InputError, match=message):
+        runtime.run(pumps(tmp_path, *edits), log, agent=["oracle", "random"], episodes=2, **options)
+    assert events_in(log) == before
+
+
+@pytest.mark.parametrize("cluster", [[], ["--cluster", "local:1"]], ids=["here", "cluster"])
+def test_one_budget_holds_over_cells_and_commands(tmp_path, cluster):
+    log = tmp_path / "a.db"
+
+    def spent():
+        return sum(result.usage.cost for result in score(log))
+
+    with ModelServer(copycat) as server:
+        models = [f"--model={server.profile(tmp_path, name, price=PRICE)}" for name in "abc"]
+        command = ("run", loans(tmp_path, 8, 4), "--log", log)
+        stopped = driftlab(*command, *models[:2], *cluster, "--max-total-cost", 0.5, status=1)
+        assert "--max-total-cost USD" in stopped.stderr
+        (dearest,) = sql(log, "SELECT max(data ->> 'cost') FROM events WHERE type = 'called'")[0]
+        paused_at = spent()
+        assert 0.5 <= paused_at < 0.5 + 2 * dearest
+        if cluster:
+            return
+
+        driftlab("resume", log, status=1)
+        driftlab(*command, models[2], models[0], "--max-total-cost", 0.5, status=1)
+        assert spent() == paused_at
+
+        server.profile(tmp_path, "a", price=PRICE, temperature=1)
+        assert "`temperature` was None and is 1.0" in driftlab(*command, *models, status=2).stderr
+        server.profile(tmp_path, "a", price=PRICE)
+        driftlab(*command, *models, "--max-total-cost", 1000)
+    assert len({result.usage.calls for result in score(log)}) == 1
+
+
+def test_a_limit_is_spread_over_scenarios_and_their_variants():
+    # 16 scenarios take turns. Four in a row share a domain, and each goes through four variants.
+    strata = list(range(16)) * 16
+    chosen = _positions(strata, 12)
+    assert len({strata[position] for position in chosen}) == 12
+    assert set(Counter(strata[position] // 4 for position in chosen).values()) == {3}
+    assert set(Counter(position // 16 % 4 for position in chosen).values()) == {3}
+    assert set(_positions(strata, 5)) < set(chosen)
+
+
+def test_a_limit_picks_the_same_episodes_from_a_spec_and_its_compiled_folder(tmp_path):
+    spec = pumps(tmp_path)
+    with spec.open("a") as file:
+        file.write("\nscenario more extends pumps {}\n")
+        file.write("dataset both { split test { scenarios = [pumps, more]; episodes = 3 } }\n")
+    driftlab("compile", f"{spec}:test", "-o", tmp_path / "data")
+    sampled, stored = compiler.compile(f"{spec}:test"), compiler.compile(tmp_path / "data")
+    everything = list(stored.only_split())
+    assert list(fair_subset(sampled, 2)) == list(fair_subset(stored, 2)) == [everything[0], everything[3]]
