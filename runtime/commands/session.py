@@ -37,7 +37,7 @@ from ..engine.run_config import RunConfig
 from ..engine.run_context import RunContext
 from ..engine.services import Services
 from ..engine.unlogged import MemorySink, unlogged_runner
-from .run import Source
+from .grid import Source
 from .run_setup import MethodName
 
 T = TypeVar("T")

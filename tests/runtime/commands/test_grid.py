@@ -3,15 +3,15 @@
 from collections import Counter
 
 import pytest
-from support.cli import driftlab, driftlab_json
-from support.explore import pumps, sql
-from support.serve import copycat, loans
-from support.server import ModelServer
 
 from driftlab import compiler, runtime
 from driftlab.compiler import InputError
 from driftlab.compiler.datasets.subset import _positions, fair_subset
 from driftlab.eventlog import score
+from tests.support.cli import driftlab, driftlab_json
+from tests.support.explore import pumps, sql
+from tests.support.serve import copycat, loans
+from tests.support.server import ModelServer
 
 PRICE = {"input": 100, "output": 100}
 
