@@ -16,7 +16,7 @@ import gymnasium
 
 from .. import compiler
 from ..compiler.language.spec_text import Overrides
-from .commands.run import Source
+from .commands.grid import Source
 from .commands.run_setup import MethodName
 from .commands.session import Session
 from .core.protocol import protocol_named

@@ -91,7 +91,9 @@ class Grid:
     """Building one checks the sources and the options. Nothing is written, and nobody is called."""
 
     def __init__(self, sources: Sources, experiment: Experiment, workers: Workers = 1) -> None:
-        given = [sources] if isinstance(sources, Source) else list(sources or ())
+        given = (
+            [sources] if isinstance(sources, str | os.PathLike | compiler.Dataset) else list(sources or ())
+        )
         if not given and not experiment.source:
             raise InputError("Say what to play: a SOURCE (see `driftlab list`), or `source` in a --config.")
         self._budget = experiment.max_total_cost

@@ -136,7 +136,7 @@ def test_a_limit_is_spread_over_scenarios_and_their_variants():
 def test_a_limit_picks_the_same_episodes_from_a_spec_and_its_compiled_folder(tmp_path):
     spec = pumps(tmp_path)
     with spec.open("a") as file:
-        file.write("\nscenario more extends pumps {}\n")
+        file.write("\nscenario more: pumps {}\n")
         file.write("dataset both { split test { scenarios = [pumps, more]; episodes = 3 } }\n")
     driftlab("compile", f"{spec}:test", "-o", tmp_path / "data")
     sampled, stored = compiler.compile(f"{spec}:test"), compiler.compile(tmp_path / "data")
