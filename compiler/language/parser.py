@@ -24,7 +24,9 @@ MAX_DIGITS = 18
 _MAX_SYNTAX_ERRORS = 20
 
 _ESCAPES = {"n": "\n", "t": "\t", '"': '"', "\\": "\\", "{": "{", "}": "}", "\n": ""}
-_STRING_PIECE = re.compile(r"\\(?P<escape>.)|\{(?P<hole>[^{}]*)\}|(?P<brace>[{}])|[^\\{}]+", re.DOTALL)
+_INNER_STRING = r'"(?:[^{}"]|\{[^{}"]*\})*"'
+_HOLE = r'\{(?P<hole>[^{}]*|(?:[^{}"]|' + _INNER_STRING + r")*)\}"
+_STRING_PIECE = re.compile(r"\\(?P<escape>.)|" + _HOLE + r"|(?P<brace>[{}])|[^\\{}]+", re.DOTALL)
 
 
 class _KeepUnused(PostLex):
