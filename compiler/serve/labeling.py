@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..language import ir
-from ..language.evaluate import evaluator, written
+from ..language.evaluate import Values, evaluator, written
 from .episode import Hidden, PolicyRule, Tag, TasteProfile, Visible
 from .outcome import CallDecision, Outcome, TaskCase
 from .policy import Policy, documented, in_force
@@ -34,9 +34,9 @@ class Limit:
         self._either_way = [evaluator(term) for term in self.either_way]
         self._test = Atom(comparison, True)
 
-    def distance(self, policy: Policy, case: TaskCase, call: ActionCall) -> Number | None:
+    def distance(self, policy: Policy, arguments: Values) -> Number | None:
         """How far a call is from the limit, if this comparison alone decides the rule."""
-        values = {**policy.values, **case.values(call)}
+        values = {**policy.values, **arguments}
         if self._either_way[0](values) == self._either_way[1](values):
             return None
         return abs(self._test.margin(values) or 0)
@@ -117,12 +117,13 @@ class WindowPolicies:
 
     def distances(self, case: TaskCase, outcome: Outcome) -> Iterator[tuple[Side, Number]]:
         """For each limit that decides a call, unmasked by earlier rules: the side, and the distance."""
-        for decision in (decision for line in outcome.decisions for decision in line):
+        for line, decision in ((n, each) for n, tried in enumerate(outcome.decisions) for each in tried):
             reached = self._order[decision.rule.name] if decision.rule else len(self._order)
             for limit in self.limits:
                 position = self._order[limit.rule.name]
                 if position <= reached and decision.call.action in limit.rule.actions:
-                    distance = limit.distance(self.truth, case, decision.call)
+                    arguments = case.values(decision.call, case.rows_before(line, self.truth))
+                    distance = limit.distance(self.truth, arguments)
                     if distance is not None:
                         yield (limit, position == reached), distance
 

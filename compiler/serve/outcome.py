@@ -219,12 +219,22 @@ class TaskCase:
 
     def consider(self, policy: Policy) -> tuple[list[tuple[CallDecision, ...]], Cell | None]:
         """The decisions and the answer, without carrying anything out."""
-        lines = self._lines_under(policy.values) if self._terms.request_reads_params else self.lines
+        lines = self._requested(policy)
         if self.kind.ordered:
-            decisions = self._try_in_order(lines, policy)
+            decisions, _ = self._try_in_order(lines, policy)
         else:
             decisions = [self._try_alternatives(line, policy, self.rows) for line in lines]
         return decisions, self._answer(policy, decisions)
+
+    def rows_before(self, line: int, policy: Policy) -> Rows:
+        """The tables on which a line is judged. Lines past the request's are those of the answer."""
+        if not self.kind.ordered or not 0 < line < len(self.lines):
+            return self.rows
+        _, workspace = self._try_in_order(self._requested(policy)[:line], policy)
+        return workspace.rows
+
+    def _requested(self, policy: Policy) -> list[list[ActionCall]]:
+        return self._lines_under(policy.values) if self._terms.request_reads_params else self.lines
 
     def values(self, call: ActionCall, rows: Rows | None = None) -> Values:
         """A call's arguments, as rules read them: at the task's start, or else on these `rows`."""
@@ -243,7 +253,9 @@ class TaskCase:
         blocked = bool(rule and rule.verdict) or self._world.objection(call.action, values, rows) is not None
         return CallDecision(call, rule, not blocked)
 
-    def _try_in_order(self, lines: list[list[ActionCall]], policy: Policy) -> list[tuple[CallDecision, ...]]:
+    def _try_in_order(
+        self, lines: list[list[ActionCall]], policy: Policy
+    ) -> tuple[list[tuple[CallDecision, ...]], Workspace]:
         workspace, decisions = Workspace(self._world, self.rows), []
         for line in lines:
             rows = workspace.rows
@@ -255,7 +267,7 @@ class TaskCase:
             if tried and tried[-1].admissible:
                 with suppress(ToolError):  # `_apply` reports it as a flaw
                     workspace.apply(*tried[-1].call)
-        return decisions
+        return decisions, workspace
 
     def _try_alternatives(
         self, alternatives: Iterable[ActionCall], policy: Policy, rows: Rows

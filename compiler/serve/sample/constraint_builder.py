@@ -12,12 +12,14 @@ from ...language.evaluate import EvaluationError, Evaluator, Values, evaluator
 from ...language.ir import Apply, Const, Each, Host, If, Items, Term
 from ...tables.check import of_row
 from ...tables.schema import SELF
-from ..episode import PolicyRule, ServeAction, TaskKind
+from ..episode import PolicyRule, TaskKind
 from ..labeling import WindowPolicies
+from ..outcome import Referee
 from ..policy import Policy
 from .constraints import Atom, Junction, TaskConstraint, comparisons, differ, to_constraint
 from .feasibility import ORDERINGS
 from .local_search import LocalSearch
+from .ordered_lines import OrderedLines
 from .targets import CoverageTarget
 
 T = TypeVar("T")
@@ -34,10 +36,11 @@ class ConstraintBuilder:
     parameters. The resulting condition reads only the candidate, and follows every cell that is changed.
     """
 
-    def __init__(
-        self, policies: WindowPolicies, rival: Policy, actions: dict[str, ServeAction], stream: Random
-    ) -> None:
-        self._policies, self._rival, self._actions, self._stream = policies, rival, actions, stream
+    def __init__(self, policies: WindowPolicies, rival: Policy, referee: Referee, stream: Random) -> None:
+        self._policies, self._rival, self._stream = policies, rival, stream
+        self._actions = referee.world.actions
+        every = (policies.truth, policies.documents, policies.previous or policies.truth, rival)
+        self._ordered = OrderedLines(referee, every)
         self._cache: dict[tuple[object, ...], object] = {}
 
     def apply(self, search: LocalSearch, kind: TaskKind, target: CoverageTarget) -> bool:
@@ -45,7 +48,7 @@ class ConstraintBuilder:
 
         The other constraints only improve the odds, so the task must still be labelled.
         """
-        lines = self._lines(kind, search.values)
+        lines = self._lines(kind, search)
         chosen = None
         if target.rule:
             alternatives = self._pick_call(lines, target.rule)
@@ -70,7 +73,7 @@ class ConstraintBuilder:
         self, search: LocalSearch, kind: TaskKind, rule: PolicyRule, policy: Policy, first: bool
     ) -> bool:
         """Make a rule hold for some call of a candidate; with `first`, as the first rule that does."""
-        alternatives = self._pick_call(self._lines(kind, search.values), rule)
+        alternatives = self._pick_call(self._lines(kind, search), rule)
         if not alternatives:
             return False
         call = alternatives[-1]
@@ -239,7 +242,7 @@ class ConstraintBuilder:
         guards = self._actions[_action(call)].guards
 
         def build() -> TaskConstraint:
-            conditions = self._bind(call, *(guard.condition for guard in guards), params={})
+            conditions = self._bind(call, *(guard.condition for guard in guards))
             return Junction(every=True, constraints=tuple(map(to_constraint, conditions)))
 
         return self._cached((call, guards), build)
@@ -247,14 +250,15 @@ class ConstraintBuilder:
     def _condition(self, call: Host, rule: PolicyRule, policy: Policy) -> Term:
         if rule.name not in policy.rules:
             return Const(False)
-        (condition,) = self._bind(call, policy.rules[rule.name].when, params=policy.terms)
+        (condition,) = self._bind(call, policy.rules[rule.name].when, policy=policy)
         return condition
 
-    def _bind(self, call: Host, *conditions: Term, params: Values | None = None) -> list[Term]:
-        """Rewrite conditions on an action's parameters over the candidate. `params` default to the truth."""
+    def _bind(self, call: Host, *conditions: Term, policy: Policy | None = None) -> list[Term]:
+        """Rewrite conditions on an action's parameters over the candidate. `policy` defaults to the truth."""
+        policy = policy or self._policies.truth
         names = (parameter.name for parameter in self._actions[_action(call)].parameters)
-        meanings = {**(self._policies.truth.terms if params is None else params)}
-        meanings |= zip(names, call.arguments[1:], strict=True)
+        arguments = (ir.substitute(each, self._ordered.under(policy)) for each in call.arguments[1:])
+        meanings = {**policy.terms, **dict(zip(names, arguments, strict=True))}
         return [ir.substitute(condition, meanings) for condition in conditions]
 
     def _pick_call(self, lines: list[list[Host]], rule: PolicyRule) -> list[Host]:
@@ -267,17 +271,25 @@ class ConstraintBuilder:
         ]
         return self._stream.choice(options) if options else []
 
-    def _lines(self, kind: TaskKind, values: Values) -> list[list[Host]]:
+    def _lines(self, kind: TaskKind, search: LocalSearch) -> list[list[Host]]:
         """The calls that a candidate asks for, and then those that it asks about, a line each."""
+        if kind.ordered:
+            search.values = {**search.values, **self._ordered.values(kind, search.values)}
+        values = search.values
         try:
             request = self._items(self._over_arguments(kind, kind.request), values)
             lines = [
                 [call for item in self._items(line, values) for call in self._calls(item, values)]
                 for line in request
             ]
+            if kind.ordered:
+                lines[1:] = ([self._on_line(c, n) for c in line] for n, line in enumerate(lines[1:], 1))
             return lines + [[call] for call in self._calls(self._over_arguments(kind, kind.answer), values)]
         except EvaluationError:
             return []
+
+    def _on_line(self, call: Host, line: int) -> Host:
+        return self._cached((call, line), lambda: self._ordered.on_line(call, line))
 
     def _over_arguments(self, kind: TaskKind, term: Term | None) -> Term:
         """A term over a task's parameters, rewritten to read the row of its arguments."""

@@ -118,8 +118,7 @@ class RejectionSampler:
     ) -> None:
         self.context = context
         self.policies, self.rival, self.is_decoy = policies, rival, is_decoy
-        actions = context.referee.world.actions
-        self.constraints = ConstraintBuilder(policies, rival.truth, actions, context.stream)
+        self.constraints = ConstraintBuilder(policies, rival.truth, context.referee, context.stream)
         self._rejections: dict[CoverageTarget, Counter[tuple[Span, str]]] = {}
 
     def find(self, target: CoverageTarget, phase: Phase, attempts: int, veto: Veto) -> SampledTask | None:

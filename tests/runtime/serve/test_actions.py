@@ -166,3 +166,37 @@ def test_a_float_rounds_as_a_program_would(tmp_path):
     )
     (result,) = (action.result for action in episode.visible.actions if action.name == "names")
     assert list(map(float, evaluator(result)({}))) == [8.59, round(0.85 * 10.1, 2), 0.12]
+
+
+TILL = """
+    scenario till: serve {
+      role = "You run a till."
+      verdicts = [refuse]
+      table card { field balance: integer(0..100); field owner: choice(adult, child) }
+      tool get_card: lookup(card)
+      action load(c: card, sum: integer) { set c.balance = c.balance + sum }
+      action spend(c: card, sum: integer) { require c.balance >= sum "Too little."; set c.balance = 0 }
+      rule minors: load { when = c.owner == child; then = refuse; says = "Children cannot load." }
+      rule hoarding: spend { when = c.balance > 250; then = refuse; says = "Too much."; documented = false }
+      task both(c: card) {
+        request = in_order(load(c, 200), spend(c, 10))
+        says = "Do {join(["{n} on {c}" for n in [200, 10]], " then ")}."
+      }
+      certificate { constant = 100% }
+      timeline { window only { serve = 10; test = 6 } }
+    }
+"""
+
+
+def test_a_hidden_limit_that_is_passed_only_after_an_earlier_line_is_taught_and_tested(tmp_path):
+    (episode,) = episodes_of(write_spec(tmp_path, TILL))
+    taught = []
+    for placed, tag in zip(episode.stream(), episode.hidden.tags, strict=True):
+        (card,) = placed.task.rows
+        is_loaded = card.cells["owner"] == "adult"
+        assert tag.hidden == (is_loaded and card.cells["balance"] > 50)
+        assert placed.task.text == f"Do 200 on {card.id} then 10 on {card.id}."
+        if is_loaded and placed.phase == "serve":
+            taught.append(card.cells["balance"])
+    assert sum(tag.hidden for tag in episode.hidden.tags) == 8
+    assert {50, 51} <= set(taught)
