@@ -19,7 +19,7 @@ from typing import Any
 
 from ..errors import InputError, closest, suggest
 from ..files import read_data
-from .workbook import PlainNumber, read_sheets
+from .workbook import PlainNumber, UnsavedFormula, read_sheets
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
@@ -45,6 +45,8 @@ class InputRow:
     def optional(self, name: str) -> str:
         """A value without the space around it. Empty if there is none."""
         value = self.values.get(name)
+        if isinstance(value, UnsavedFormula):
+            raise self.error(f"{value.cause}. {value.HINT}")
         if not isinstance(value, str | None):
             raise self.error(f"`{name}` must be text")
         if odd := _UNSTORABLE.search(value or ""):

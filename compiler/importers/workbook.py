@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import io
+import itertools
 import re
 import warnings
 import zipfile
+from collections.abc import Iterator
 from datetime import datetime, time
 from decimal import Decimal
 from typing import Any
@@ -21,6 +23,18 @@ class PlainNumber(str):
     __slots__ = ()
 
 
+class UnsavedFormula(str):
+    """A cell whose formula has no saved value. Its text names the cell, and reading it is an error."""
+
+    __slots__ = ()
+
+    HINT = "Open the workbook in a spreadsheet program, and save it again"
+
+    @property
+    def cause(self) -> str:
+        return f"the formula in the cell {self} has no saved value"
+
+
 def read_sheets(path: str, content: bytes) -> dict[str, list[list[str]]]:
     """The rows of each sheet that is not hidden. A formula gives the value that was saved with it."""
     import openpyxl  # slow to import, and few specs need it
@@ -32,7 +46,10 @@ def read_sheets(path: str, content: bytes) -> dict[str, list[list[str]]]:
         # It warns of each feature that it would lose on saving.
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            return {sheet.title: _rows(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
+            # openpyxl gives a cell's value or its formula, and never both.
+            formulas = openpyxl.load_workbook(io.BytesIO(content), read_only=True)
+            visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
+            return {sheet.title: _rows(sheet, formulas[sheet.title]) for sheet in visible}
     except InputError:
         raise
     except Exception as error:  # A damaged workbook can fail in the zip, XML or cell layer, in any way.
@@ -40,9 +57,26 @@ def read_sheets(path: str, content: bytes) -> dict[str, list[list[str]]]:
         raise InputError(f"{path}: cannot be read as a workbook: {error}. {hint}.") from None
 
 
-def _rows(sheet: Any) -> list[list[str]]:
+def _rows(sheet: Any, formulas: Any) -> list[list[str]]:
+    rows, valueless = [], set()
+    for row in _cells(sheet):
+        rows.append(list(map(_text, row)))
+        valueless.update(cell.coordinate for cell in row if _lacks_value(cell))
+    if valueless:  # Most sheets are spared this second reading.
+        for cell in itertools.chain.from_iterable(_cells(formulas)):
+            if cell.data_type == "f" and cell.coordinate in valueless:
+                rows[cell.row - 1][cell.column - 1] = UnsavedFormula(f"{sheet.title}!{cell.coordinate}")
+    return rows
+
+
+def _cells(sheet: Any) -> Iterator[tuple[Any, ...]]:
     sheet.reset_dimensions()  # Some programs record a wrong size, which would cut rows off.
-    return [list(map(_text, row)) for row in sheet.iter_rows()]
+    return sheet.iter_rows()
+
+
+def _lacks_value(cell: Any) -> bool:
+    """Whether the file has a cell, but no value for it. A formula that gave empty text has the type `str`."""
+    return cell.value is None and hasattr(cell, "coordinate") and cell.data_type != "str"
 
 
 def _text(cell: Any) -> str:

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 
 from ..errors import InputError, suggest
 from ..importers.tabular import InputRow
-from ..importers.workbook import PlainNumber
+from ..importers.workbook import PlainNumber, UnsavedFormula
 from ..language.dates import in_utc
 from . import spellings
 from .field_types import MAX_NUMBER
@@ -93,6 +93,8 @@ class FileColumn:
     def _items(self, row: InputRow, kind: Kind) -> list[str]:
         """The texts in a cell: none if it is empty, and several only for a list."""
         given = row.values.get(self.key)
+        if isinstance(given, UnsavedFormula):
+            raise self.error(row, given.cause, f"{given.HINT}.")
         if kind.item and isinstance(given, str):
             given = _listed(given)
         parts = given if kind.item and isinstance(given, list) else [given]

@@ -137,8 +137,9 @@ def _structure(entry: InputRow, name: str) -> Any:
     given = entry.values.get(name)
     if not isinstance(given, str):
         return _plain(given)
+    text = entry.optional(name)
     try:
-        return json.loads(given.lower() if name == "hidden" else given) if given.strip() else None
+        return json.loads(text.lower() if name == "hidden" else text) if text else None
     except (ValueError, RecursionError) as error:
         raise WrongCell(f"`{name}` is not valid JSON: {error}") from None
 

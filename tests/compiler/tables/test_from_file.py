@@ -224,3 +224,19 @@ def test_a_starter_has_the_files_columns_and_runs(tmp_path, monkeypatch, content
     (episode,) = compiler.check("mine.drift")
     assert {field.name: field.kind.name for field in episode.visible.tables[0].fields} == fields
     assert driftlab_json("run", "mine.drift", "--agent", "oracle")["runs"]
+
+
+def test_a_formula_with_no_saved_value_is_named_where_its_column_is_read(tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.worksheets[0]
+    sheet.append(["Job No", "Kind", "Net cost", "Day", "Note", "Unread"])
+    sheet.append([])
+    sheet.append(["007", "Paint", 5, datetime(2025, 3, 4), None, "=C3*2"])
+    sheet["E3"].number_format = "0.00"  # The file has this cell, though it is blank.
+    book.save(tmp_path / "jobs.xlsx")
+    assert cells_of(tmp_path, None, name="jobs.xlsx")["007"]["note"] is None
+
+    sheet["E3"] = "=B3"
+    book.save(tmp_path / "jobs.xlsx")
+    (found,) = diagnostics_of(tmp_path, spec_text(tmp_path, None, name="jobs.xlsx"))
+    assert "Sheet!E3 has no saved value" in found.message
