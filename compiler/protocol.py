@@ -30,6 +30,9 @@ class ProtocolCompiler(ABC):
     task_keyword: ClassVar[str]
     """The declaration that a scenario needs, beside a timeline, before there is anything to run."""
 
+    task_attribute: ClassVar[str | None] = None
+    """An attribute that takes the place of those declarations, also of inherited ones."""
+
     schedule_keywords: ClassVar[frozenset[str]] = frozenset({"timeline", "certificate", "feedback"})
     """A scenario that declares nothing but these is a base, there for others to extend."""
 

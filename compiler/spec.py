@@ -15,7 +15,7 @@ from .language import attributes
 from .language.attributes import Attributes, Positive, Words
 from .language.blocks import Block, Form
 from .language.diagnostics import Diagnostic, Report, SourceFile, Span, SpecError, SpecWarning, spec_error
-from .language.inheritance import flatten, with_overrides
+from .language.inheritance import flatten, gives_tasks, with_overrides
 from .language.loader import load
 from .language.overrides import parse_override
 from .language.parser import parse
@@ -89,12 +89,13 @@ class Spec:
 
     def _lack(self, name: str) -> str | None:
         """The kind of declaration whose absence makes a scenario a base, if it is one."""
-        kinds = {s.kind.id for s in self._flat(name).body or () if isinstance(s, Declaration)}
+        body = self._flat(name).body or ()
+        kinds = {s.kind.id for s in body if isinstance(s, Declaration)}
         if "timeline" not in kinds:
             return "timeline"
         compiler = compiler_of(self.protocol(name))
         needed = compiler.task_keyword
-        if needed in kinds:
+        if needed in kinds or gives_tasks(body, compiler):
             return None
         # Short of one of these signs that it is meant, the gap is an error for the checker to report.
         extended = any(

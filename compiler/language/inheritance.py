@@ -6,7 +6,8 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from ..errors import suggest
-from ..registry import protocols
+from ..protocol import ProtocolCompiler
+from ..registry import compiler_of, protocols
 from . import attributes
 from .blocks import identity, report_duplicate
 from .diagnostics import Report, spec_error
@@ -28,12 +29,22 @@ def flatten(scenario: Declaration, scenarios: Mapping[str, Declaration], report:
         lineage.append(scenarios[kind.id])
 
     body: list[Statement] = []
+    compiler = compiler_of(kind.id)
     for generation in reversed(lineage):
+        if gives_tasks(generation.body or (), compiler):
+            body = [
+                s for s in body if not (isinstance(s, Declaration) and s.kind.id == compiler.task_keyword)
+            ]
         _merge(body, generation, report)
         lines = [line for line in generation.body or () if isinstance(line, Set)]
         body = list(with_overrides(replace(generation, body=tuple(body)), lines, report).body or ())
     report.raise_if_any()
     return replace(scenario, type=kind, body=tuple(body))
+
+
+def gives_tasks(body: Iterable[Statement], compiler: ProtocolCompiler) -> bool:
+    """Whether statements give the tasks themselves, in place of declarations to sample them from."""
+    return any(isinstance(s, Attribute) and s.name.id == compiler.task_attribute for s in body)
 
 
 def with_overrides(scenario: Declaration, lines: Iterable[Set], report: Report) -> Declaration:

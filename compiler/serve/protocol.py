@@ -19,6 +19,7 @@ class ServeCompiler(ProtocolCompiler):
     episode_type = ServeEpisode
     starter = FOLDER / "starters" / "serve.drift"
     task_keyword = "task"
+    task_attribute = "tasks"
 
     def check(self, scenario: Declaration, report: Report) -> Scenario | None:
         from .check import check

@@ -141,3 +141,18 @@ def test_a_document_is_read_by_section(tmp_path):
     assert "The limit is 100." in read().documents["policy"]
     assert read(doc="guide", section="Paying").documents == {"guide": "Pay in full."}
     assert "It has: Introduction, Paying, Refusing" in read(doc="guide", section="Tips").error
+
+
+def test_a_file_replaces_inherited_tasks_and_its_scenario_can_be_extended(tmp_path):
+    desk(tmp_path, UNRULED)
+    sampled = DESK.replace('tasks = file("tasks.jsonl")', "").replace(
+        "RULES", 'task settle(i: invoice) { request = pay(i); says = "Pay {i}." }'
+    )
+    extensions = f"""
+    scenario past: desk {{ tasks = file("tasks.jsonl"); {UNRULED} }}
+    scenario polite: past {{ role = "You are polite." }}
+    """
+    episodes = compiler.check(write_spec(tmp_path, sampled + extensions))
+    assert [episode.scenario for episode in episodes] == ["past", "polite"]
+    for episode in episodes:
+        assert [task.text for task in episode.visible.tasks] == [task["text"] for task in TASKS]
