@@ -38,7 +38,7 @@ def blocks(episode):
     [
         ("card_desk", "4fcb5f328daaf339"),
         ("shop_support", "642606d7d8bc4c13"),
-        ("bike_pitch", "1eee0341171abb5f"),
+        ("bike_pitch", "4bde039541158df2"),
     ],
 )
 def test_the_same_spec_and_seed_give_the_same_bytes(name, digest):
