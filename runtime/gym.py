@@ -85,6 +85,7 @@ class DriftEnv(gymnasium.Env[str, str]):
         """Begin an episode at random, or the one at `options["episode"]`, counted from 0."""
         super().reset(seed=seed)
         index = (options or {}).get("episode", self.np_random.integers(len(self._episodes)))
+        self.close()
         self._session = self._new_session(self._episodes[index])
         self._session.open()
         return _observe(self._session)
@@ -96,10 +97,15 @@ class DriftEnv(gymnasium.Env[str, str]):
             )
         transition = self._session.step(action)
         if transition.done and not self._session.open():
-            self._session = None
+            self.close()
             return "", transition.reward, True, False, {}
         prompt, info = _observe(self._session)
         return prompt, transition.reward, False, False, info
+
+    def close(self) -> None:
+        if self._session is not None:
+            self._session.close()
+            self._session = None
 
 
 def _observe(session: Session) -> tuple[str, dict[str, Any]]:

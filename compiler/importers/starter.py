@@ -19,6 +19,9 @@ from ..tables.columns import FileColumn
 from ..tables.from_file import read_rows
 from ..tables.inference import InferredColumn, infer
 
+PROTOCOL = "serve"
+"""The protocol of the specs that it writes."""
+
 _MOST_TASKS = 120
 _FEWEST_FOR_A_CHANGE = 8
 

@@ -171,6 +171,11 @@ class Session:
         news = [Message("user", "The task is over.")]
         return Transition(_answering(message, news), self._score(rollout.result()) - earned, done=True)
 
+    def close(self) -> None:
+        """Close the method's store, if it has one."""
+        if "_stream_memory" in vars(self):
+            _wait_for(vars(self).pop("_stream_memory").close)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _REBUILT}
 

@@ -105,6 +105,9 @@ class StreamMemory:
         """False if the method failed."""
         return True
 
+    async def close(self) -> None:
+        """Release what the method holds."""
+
 
 class ProtocolRuntime(ABC, Generic[E, S]):
     """How a protocol is played. It is registered as the entry point `NAME.runtime`."""

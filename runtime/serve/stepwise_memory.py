@@ -36,6 +36,9 @@ class StepwiseMemory(StreamMemory):
         reported, self._block = self._reports.after(self._block), {}
         return not reported or await self._memory.learn(reported, task)
 
+    async def close(self) -> None:
+        await self._memory.close()
+
     async def _start(self, task: str) -> bool:
         self._is_started = self._is_started or await self._memory.start(task)
         return self._is_started

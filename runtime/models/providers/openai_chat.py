@@ -195,7 +195,9 @@ class OpenAIChat:
         native = Native(self._profile.api, self._profile.model, kept) if kept else None
         reasoning = arguments_text(given.reasoning_content or given.reasoning)
         message = Message("assistant", text, calls, native=native, reasoning=reasoning)
-        return Reply(message, "refused" if given.refusal else next(iter(finishes), "stop"))
+        if given.refusal:
+            return Reply(message, "refused")
+        return Reply(message, finishes[0] if finishes else "stop")
 
 
 def _reasons(choice: _Choice) -> dict[str, str]:

@@ -87,3 +87,26 @@ def test_a_methods_exception_is_raised_with_its_traceback(tmp_path):
 
     with pytest.raises(InputError, match="ZeroDivisionError"):
         Session(loans(tmp_path), method=Broken).open()
+
+
+def test_closing_it_closes_the_methods_store(tmp_path):
+    open_stores = set()
+
+    class Store(runtime.StoreMethod):
+        def start(self):
+            open_stores.add(self)
+
+        def update(self, state, records):
+            (self.folder / "last").write_text(records[-1].text)
+
+        def context(self, state, task):
+            return [file.read_text() for file in self.folder.iterdir()]
+
+        def close(self, state):
+            open_stores.discard(self)
+
+    session = Session(loans(tmp_path), method=Store)
+    session.open(session.training_tasks[2], played_by="oracle")
+    assert ("100 out of 100" in str(session.messages), len(open_stores)) == (True, 1)
+    session.close()
+    assert not open_stores

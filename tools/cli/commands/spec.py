@@ -33,11 +33,11 @@ def new(context: click.Context, name: str, protocol: str, data: str | None) -> N
     if data is None:
         text = starter(scenario, protocol)
     else:
-        from ....compiler.importers.starter import starter_from
+        from ....compiler.importers.starter import PROTOCOL, starter_from
 
-        if protocol != "serve" and context.get_parameter_source("protocol") != ParameterSource.DEFAULT:
-            raise click.UsageError("--from writes a serve spec. Leave out --protocol.")
-        check_scenario_name(scenario, "serve")
+        if protocol != PROTOCOL and context.get_parameter_source("protocol") != ParameterSource.DEFAULT:
+            raise click.UsageError(f"--from writes a {PROTOCOL} spec. Leave out --protocol.")
+        check_scenario_name(scenario, PROTOCOL)
         text = starter_from(scenario, Path(data), path.parent)
     try:
         with path.open("x", encoding="utf-8") as file:
