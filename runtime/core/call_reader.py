@@ -113,10 +113,12 @@ def _native_calls(call: ToolCall, tools: dict[str, Tool]) -> list[WrittenCall]:
 
 
 def _unwrapped(call: WrittenCall, tools: dict[str, Tool]) -> WrittenCall:
-    """Some parsers give the whole of `{"name": ..., "arguments": ...}` as a call's arguments."""
+    """Some parsers give the whole of `{"name": ..., "arguments": ...}` as a call's arguments, or a list."""
     name = offered_name(call.name, tools)
     properties = tools[name].parameters.get("properties", {}) if name else {}
     given = call.arguments
+    if isinstance(given, list) and len(given) == 1 and isinstance(given[0], dict):
+        return _unwrapped(WrittenCall(call.name, given[0]), tools)
     if not isinstance(given, dict) or given.keys() & properties.keys():
         return call
     if given.keys() in ({"arguments"}, {"parameters"}):

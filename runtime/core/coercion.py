@@ -12,6 +12,7 @@ from decimal import Decimal
 from typing import Any
 
 from .literals import literal
+from .tagged_calls import nested_values
 
 Schema = Mapping[str, Any]
 
@@ -46,8 +47,11 @@ def _readings(value: Any, schema: Schema) -> list[Any]:
     """What a value may stand for, the most literal first."""
     readings = [value]
     if isinstance(value, str):
-        with suppress(ValueError):
-            readings += _readings(literal(value), schema)
+        if _READS_AS_THOUSANDS.fullmatch(value) and "number" not in _types(schema):
+            return readings
+        for read in (literal, nested_values):
+            with suppress(ValueError):
+                readings += _readings(read(value), schema)
     elif isinstance(value, bool):
         readings.append(str(value).lower())
     elif isinstance(value, int | float):
@@ -84,7 +88,7 @@ def _stands_for_absence(value: Any, schema: Schema | bool) -> bool:
     """Models that were trained to fill every field write null in those that they do not need."""
     if "null" in _types(schema):
         return False
-    return value is None or (value in ("null", "") and not _has_type(value, schema))
+    return value is None or (value in ("null", "None", "") and not _has_type(value, schema))
 
 
 def _types(schema: Schema | bool) -> set[str]:

@@ -5,8 +5,13 @@ from __future__ import annotations
 import re
 
 _UP_TO_THINK = re.compile(r"\A.*</think>", re.DOTALL)
+_TAG = r"(?:\w+[:|_])?(?:{})(?::\w+)?"  # some models put a namespace before or after the name
+_THINK = _TAG.format("think")
+_ANY_TAG = _TAG.format("think|thinking|thought|reasoning")
 _BLOCKS = (
-    (r"<(?:\w+:)?(?:think|thinking|thought|reasoning)>", r"</(?:\w+:)?(?:think|thinking|thought|reasoning)>"),
+    (f"<{_ANY_TAG}>", f"</{_ANY_TAG}>"),
+    (r"<\|think\|>", r"<\|end\|>"),
+    (r"<\|open\|>think<\|sep\|>", r"<\|close\|>think<\|sep\|>"),
     (r"\[THINK\]", r"\[/THINK\]"),
     (r"◁think▷", r"◁/think▷"),
     (r"<\|START_THINKING\|>", r"<\|END_THINKING\|>"),
@@ -15,7 +20,8 @@ _BLOCKS = (
 )
 _ANY_BLOCK = "|".join(rf"{opening}.*?(?:{closing}|\Z)" for opening, closing in _BLOCKS)
 # Many chat templates write the opening tag themselves, so that a reply holds only the closing one.
-_REASONING = re.compile(rf"(?:.*</(?:\w+:)?think>)?(?:\s*(?:{_ANY_BLOCK}))*", re.DOTALL | re.IGNORECASE)
+_UP_TO_CLOSING = rf".*(?:</{_THINK}>|<\|close\|>think<\|sep\|>)"
+_REASONING = re.compile(rf"(?:{_UP_TO_CLOSING})?(?:\s*(?:{_ANY_BLOCK}))*", re.DOTALL | re.IGNORECASE)
 
 
 def split_reasoning(text: str) -> tuple[str, str]:

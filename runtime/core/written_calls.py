@@ -5,11 +5,11 @@ their special tokens, which are passed over here. What remains has one of four s
 
     {"name": "look", "arguments": {...}}    an object that names the tool: Hermes, Qwen, Llama, Command R
     look[ARGS]{...}                         the name, then an object: Mistral, DeepSeek, Kimi, gpt-oss, Gemma
-    <function=look><parameter=at>sky...     the name, then tags: Qwen Coder, GLM, MiniMax, DeepSeek
+    <function=look><parameter=at>sky...     the name, then tags, which `tagged_calls.py` reads
     [look(at="sky")]                        a call as in Python: Llama, LFM, OLMo
 
-A call must be complete. A name counts only at the start of a line or after markup, so a sentence that
-mentions a tool is no call.
+A call must be complete. A name counts only at the start of a line or after markup, and no prose may
+follow a call as in Python on its line. So a sentence that mentions a tool is no call.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .literals import LiteralParser
+from .tagged_calls import tagged_arguments, with_plain_tags
 
 _MAX_FALSE_STARTS = 256
 """Each can cost a pass over the whole text."""
@@ -28,25 +29,20 @@ _NAME_KEYS = ("tool", "name", "tool_name", "function", "function_name", "recipie
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "tool_input", "action_input")
 _ENVELOPE_KEYS = ("id", "type", "tool_call_id")
 
-_SPECIAL_TOKEN = r"<[|｜][^<>\s]{1,40}[|｜]>|\[[A-Z_]{3,20}\]"
+_SPECIAL_TOKEN = r"<[|｜][^<>\s]{1,60}[|｜]>|\[[A-Z_]{3,20}\]"
 _NAMESPACE = r"(?:functions|default_api|tools?)[.:]"
-_BEFORE_NAME = rf"""(?:^[ \t]*|[>\]\[=] ?|(?<=\)), ?|name=["']|call:|Action: *|print\()(?:{_NAMESPACE})?"""
+_BEFORE_NAME = (
+    r"""(?:^[ \t]*|[>\]\[=] ?|(?<=\)), ?|(?:name|tool)=["']|call:(?:\w+:)?|Action: *|print\(|<"""
+    r"""|[.!?:](?=\w+\{"))"""  # a server that strips special tokens leaves the name glued to the prose
+    rf"(?:{_NAMESPACE})?"
+)
 _BEFORE_OBJECT = re.compile(
     rf"""(?::\d+|\[CALL_ID\]\w+|{_SPECIAL_TOKEN}|</?\w*(?:name|arguments|parameters|args|sep)>"""
     r"""|commentary|analysis|json|code|Action Input:|[\s`"'>])*+(?=\{)"""
 )
 _BEFORE_BRACKET = re.compile(r"(?:\.call)?\(")
-_REST_OF_TAG = re.compile(r"""["']?\s*>?(?:\s*<tool_sep>)?""")
-_TAG_PREFIX = r"(?:\w+:|[|｜]\w+[|｜] ?)?"
-_PARAMETER_TAGS = (
-    rf"""<{_TAG_PREFIX}param(?:eter)?(?:=| name=)["']?(?P<key>[^"'<>\s]+)[^<>]*>"""
-    rf"(?P<value>.*?)</{_TAG_PREFIX}param(?:eter)?>",
-    r"<arg_key>(?P<key>[^<>]+)</arg_key>\s*<arg_value>(?P<value>.*?)</arg_value>",
-    r"<(?P<key>\w+)>(?P<value>.*?)</(?P=key)>",
-)
-_PARAMETERS = [re.compile(rf"\s*{tag}", re.DOTALL) for tag in _PARAMETER_TAGS]
-_CLOSING_TAG = re.compile(rf"\s*</{_TAG_PREFIX}(\w+)>")
-_CALL_TAGS = ("function", "invoke", "tool_call")
+_PROSE_AFTER_BRACKET = re.compile(r",? +\w+\b(?![.(]\w|\()")
+_FIRST_KEY = re.compile(r"""\{\s*["']\w+["']\s*:""")
 _MARKUP = re.compile(rf"{_SPECIAL_TOKEN}|<[|｜]?(?:[\w｜]+[:｜])?(?:tool|function|invoke|start_function)|```")
 
 
@@ -57,11 +53,12 @@ class WrittenCall(NamedTuple):
 
 def calls_in(text: str, offered: Collection[str]) -> list[WrittenCall]:
     """The complete calls in a text. One to a tool that is not `offered` is seen only if it is an object."""
-    return [call for _, call in _located(text, offered)]
+    return [call for _, call in _located(with_plain_tags(text), offered)]
 
 
 def prose_before_call(text: str, tool: str) -> str:
     """What a model wrote before it began the markup of its call."""
+    text = with_plain_tags(text)
     start = next((start for start, _ in _located(text, [tool])), 0)
     markup = _MARKUP.search(text, 0, start + 1)
     return text[: markup.start() if markup else start].rstrip("[ \n")
@@ -115,19 +112,20 @@ def _named_call(data: dict[str, Any], name_key: str, offered: Collection[str]) -
 def _located(text: str, offered: Collection[str]) -> Iterator[tuple[int, WrittenCall]]:
     """Each call, with where it starts. What lies inside a call's arguments is not searched."""
     names = "|".join(map(re.escape, offered))
-    starts = re.compile(rf"""\{{(?=\s*["'])|(?:{_BEFORE_NAME}|<)(?P<name>{names})(?![\w-])""", re.MULTILINE)
+    starts = re.compile(rf"""\{{(?=\s*["'])|{_BEFORE_NAME}(?P<name>{names})(?![\w-])""", re.MULTILINE)
     position = false_starts = 0
     while false_starts < _MAX_FALSE_STARTS and (start := starts.search(text, position)):
+        parser = LiteralParser(text, start.start())
         try:
             if start["name"]:
                 arguments, position = _arguments_after(text, start.end(), start["name"])
                 calls = [WrittenCall(start["name"], arguments)]
             else:
-                parser = LiteralParser(text, start.start())
                 calls = calls_in_data(parser.value(), offered)
                 position = parser.position
         except ValueError:
-            position = start.end()
+            # A part of a broken object is no call, even if it looks like one.
+            position = parser.position if _FIRST_KEY.match(text, start.start()) else start.end()
             false_starts += 1
         else:
             yield from ((start.start(), call) for call in calls)
@@ -137,25 +135,14 @@ def _arguments_after(text: str, position: int, name: str) -> tuple[Any, int]:
     """The arguments that follow a tool's name, and where they end. Raises `ValueError` if none do."""
     if bracket := _BEFORE_BRACKET.match(text, position):
         parser = LiteralParser(text, bracket.end())
-        return parser.keyword_arguments(), parser.position
+        arguments = parser.keyword_arguments()
+        if _PROSE_AFTER_BRACKET.match(text, parser.position):
+            raise ValueError("it is part of a sentence")
+        return arguments, parser.position
     if markup := _BEFORE_OBJECT.match(text, position):
         parser = LiteralParser(text, markup.end())
         return parser.value(), parser.position
-    return _tagged_arguments(text, position, name)
-
-
-def _tagged_arguments(text: str, position: int, name: str) -> tuple[dict[str, str], int]:
-    """Values in tags are all text. The tool's schema gives them their types."""
-    if rest := _REST_OF_TAG.match(text, position):
-        position = rest.end()
-    arguments = {}
-    while tag := next(filter(None, (pattern.match(text, position) for pattern in _PARAMETERS)), None):
-        arguments[tag["key"].strip()] = tag["value"].strip()
-        position = tag.end()
-    closing = _CLOSING_TAG.match(text, position)
-    if closing is None or closing[1] not in (*_CALL_TAGS, name):
-        raise ValueError("the call is not closed")
-    return arguments, closing.end()
+    return tagged_arguments(text, position, name)
 
 
 def values_in(arguments: str) -> list[Any]:

@@ -257,6 +257,10 @@ class _Handler(BaseHTTPRequestHandler):
         finally:
             self.server.connections.discard(self.connection)
 
+    def do_CONNECT(self):
+        """As a proxy, it opens no tunnel, and asks for a password."""
+        self.send_error(407)
+
     def do_POST(self):
         data = self.rfile.read(int(self.headers["content-length"]))
         headers = {name.lower(): value for name, value in self.headers.items()}

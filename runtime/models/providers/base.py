@@ -127,7 +127,7 @@ def count(usage: Any, *path: str) -> int:
 def openai_tokens(usage: Any, prompt: str, completion: str) -> Tokens | None:
     """Buckets from totals that include their details. No prompt is empty, so 0 means that nobody counted."""
     read = count(usage, prompt)
-    if not read or figure(usage, completion) is None:
+    if not read or (figure(usage, completion) is None and count(usage, "total_tokens") <= read):
         return None
     details = f"{prompt}_details"
     cached = _first_count(usage, details, _CACHE_READS)

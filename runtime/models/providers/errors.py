@@ -22,7 +22,7 @@ def _any_of(*error_text: str) -> re.Pattern[str]:
 _QUOTA = _any_of(
     r"insufficient_quota|credit_balance_exhausted|_(spend|usage)_limit_(exceeded|reached)",
     r"billing_(error|hard_limit)|credit balance is too low|specified (workspace )?api usage limits",
-    r'insufficient (balance|credits)|"quotaId": "[^"]*PerDay',
+    r'insufficient (account )?(balance|credits)|"quotaId": "[^"]*PerDay',
 )
 # Nor is "Context size has been exceeded", which llama.cpp says when other calls have filled its memory.
 _OVERFLOW = _any_of(
@@ -30,12 +30,14 @@ _OVERFLOW = _any_of(
     r"(exceed|maximum|greater than|longer than|larger than|too long|overflow).{0,80}context (length|window)",
     r"context (length|window).{0,40}(exceed|overflow|is full|is only|too small|not enough)",
     r"max_new_tokens` must be <=|exceeded model token limit",
-    r"(prompt|input) is too long|exceeds the maximum number of tokens|maximum model length",
+    r"(prompt|input|messages) is too long|exceeds the maximum number of tokens|too many input tokens",
+    r"(maximum|range of) (allowed )?(model|prompt|input) length|reduce the length of the messages",
+    r"(prompt|input) token count.{0,40}exceeds|but the configured context size",
     r"max_tokens must be at least 1",
 )
 _FILTER = _any_of(
     r"content_filter|policy_?violation|\b(bio|cyber)_policy|content (filtering|management) policy",
-    r"(input|prompt) was flagged|content exists risk",
+    r"(input|prompt) was flagged|content exists risk|data_?inspection_?failed",
 )
 _UNPARSED_CALL = _any_of(
     r"tool_use_failed|output_parse_failed|malformed_(function|tool)_call|unexpected_tool_call",
@@ -46,6 +48,7 @@ _UNPARSED_CALL = _any_of(
     r"^(invalid character '[^<]|unexpected end of json input).*api_error",  # and for those in JSON
     r"harmony_?error|remaining in message header|while expecting start token|unknown (channel|recipient)",
 )
+_ABOVE_RATE_LIMIT = _any_of(r"request too large.{0,200}tokens per min")
 _NOT_LOADED = _any_of(
     r"(failed|unable) to load (the )?model|error loading (the )?model|model failed to load|no models? loaded",
     r"requires more (system|gpu) memory|insufficient system resources",
@@ -102,6 +105,8 @@ def interpret(error: Any, response: Response, tokens: Tokens | None) -> Reply | 
         return Reply(Message("assistant"), "stop", tokens)
     if _QUOTA.search(error_text) and not (status == 402 and response.retry_after() is not None):
         return Failure(f"the quota or credit is spent (HTTP {response.status}: {message})", Remedy.PAUSE)
+    if _ABOVE_RATE_LIMIT.search(error_text):  # no wait would help, and the limit is the account's
+        return Failure(f"HTTP {response.status}: {message}", Remedy.GIVE_UP)
     if status in (400, 403, 413, 422, 500):
         if advice := _setup_advice(error_text):
             return Failure(f"{advice} (HTTP {response.status}: {message})", Remedy.PAUSE)

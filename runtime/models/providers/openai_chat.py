@@ -67,6 +67,8 @@ class _ChatMessage(Struct):
     content: str | list[_ChatPart] | None = None
     refusal: str | None = None
     tool_calls: list[_Call] | None = None
+    function_call: _Function | None = None
+    """The older form of a call, which some servers still give."""
     reasoning: Any = None
     reasoning_content: Any = None
     reasoning_details: list[Json] | None = None
@@ -75,6 +77,9 @@ class _ChatMessage(Struct):
     def __post_init__(self) -> None:
         if isinstance(self.content, list):
             self.content = "".join(part.text for part in self.content if part.type == "text")
+        function = self.function_call
+        if function and (function.name or function.arguments) and not self.tool_calls:
+            self.tool_calls = [_Call(index=0, function=function)]
 
 
 class _Choice(Struct):
@@ -155,16 +160,20 @@ class OpenAIChat:
 
     def assemble(self, events: Iterable[Json], body: Json) -> None:
         message, reasons, is_done = _Streamed(), {}, False
+        unstreamed = None
         for event in events:
             is_done = event is END_OF_STREAM
             body.update({name: event[name] for name in ("usage", "error") if event.get(name)})
             for choice in msgspec.convert(event, _Completion).choices or ():
                 message.add(choice.delta or _ChatMessage())
+                unstreamed = choice.message or unstreamed
                 reasons |= _reasons(choice)
                 body["error"] = body.get("error") or choice.error
                 body["usage"] = event.get("usage") or choice.usage or body.get("usage")
             if body.get("error"):
                 return
+        if unstreamed and message.is_empty:  # some servers send the whole message in one event
+            message.add(unstreamed)
         whole = message.whole()
         # Some servers give no reason. A proxy also ends a broken stream with [DONE], so that is not enough.
         arguments = [call["function"]["arguments"] for call in whole["tool_calls"]]
@@ -237,6 +246,10 @@ class _Streamed:
         self._calls: list[Json] = []
         self._open_calls: dict[int | None, Json] = {}
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._calls and not any(self._texts.get("content", ()))
+
     def add(self, delta: _ChatMessage) -> None:
         for name in _STREAMED_TEXT:
             text = getattr(delta, name)
@@ -271,8 +284,9 @@ class _Streamed:
     def _add_call(self, fragment: _Call) -> None:
         function = fragment.function or _Function()
         call = self._open_calls.get(fragment.index)
-        if call is None and self._calls and not (function.name or fragment.id):
-            call = self._calls[-1]  # some servers count fragments in `index`, or give it only once
+        last = self._calls[-1] if self._calls else None
+        if call is None and last and not function.name and fragment.id in (None, "", last["id"]):
+            call = last  # some servers count fragments in `index`, or give it only once
         if call is None or _opens_another(fragment, call):
             call = self._open_calls[fragment.index] = {"id": None, "function": {"name": "", "arguments": []}}
             self._calls.append(call)

@@ -75,6 +75,40 @@ NOTATIONS = [
     f"<think>Or\nwait()</think>{CALL}",
     f"<thought>Or\nwait()</thought>{CALL}",
     f"<think>So: <tool_call>{CALL}</tool_call></think>",
+    f"<|tool_call|>[{CALL}]",
+    f"functools[{CALL}]",
+    f"<|action_start|><|plugin|>\n{CALL}<|action_end|>",
+    f"Booking.<|message_sep|>\n\nfunction call<|role_sep|>\n{CALL}",
+    f'<|content_invoke_tool_json|>{{"name": "book", "args": {ARGS}}}<|end_message|>',
+    f"<longcat_think>Or\nwait()</longcat_think><longcat_tool_call>{CALL}</longcat_tool_call>",
+    "<|think|>Or\nwait()<|end|><|tool_call:begin|>k3j4h5g6f7<|tool_call:name|>book"
+    f"<|tool_call:args|>{ARGS}<|tool_call:end|>",
+    "<|plamo:begin_tool_name:plamo|>book<|plamo:end_tool_name:plamo|><|plamo:begin_tool_arguments:plamo|>"
+    f"<|plamo:constrain|>json<|plamo:msg|>{ARGS}<|plamo:end_tool_arguments:plamo|>",
+    f"I will book it.book{ARGS}",
+    '<function_calls>\nbook(to="St. John\'s", seats=2)\n</function_calls>',
+    '<|tool_call>call:travel:book{to:<|"|>St. John\'s<|"|>,seats:2}<tool_call|>',
+    '<｜tool_sep｜><steptml:invoke name="book">'
+    + tags('<steptml:parameter name="{}">{}</steptml:parameter>')
+    + "</steptml:invoke>",
+    '<function name="book">' + tags('<param name="{}"><![CDATA[{}]]></param>') + "</function>",
+    '<｜｜DSML｜｜invoke name="book">'
+    + tags('<｜｜DSML｜｜parameter name="{}">{}</｜｜DSML｜｜parameter>')
+    + "</｜｜DSML｜｜invoke>",
+    "<think:opensource>Or\nwait()</think:opensource><tool_call:opensource>book<tool_sep:opensource>"
+    + tags("<arg_key:opensource>{}</arg_key:opensource><arg_value:opensource>{}</arg_value:opensource>")
+    + "</tool_call:opensource>",
+    "<ifm|tool_call>book"
+    + tags("<ifm|arg_key>{}</ifm|arg_key><ifm|arg_value>{}</ifm|arg_value>")
+    + "</ifm|tool_call>",
+    'Or\nwait()<|close|>think<|sep|><|open|>tools<|sep|><|open|>call tool="book" index="1"<|sep|>'
+    + tags('<|open|>argument key="{}" type="string"<|sep|>{}<|close|>argument<|sep|>')
+    + "<|close|>call<|sep|><|close|>tools<|sep|>",
+    ('<tool_call><invoke name="book">' + tags("<{0}>{1}</{0}>") + "</invoke>").replace("<", "]<]minimax[>[<"),
+    "<function=book>\n" + tags("<parameter={}>\n{}\n") + "</function>",
+    "<function=book><parameter=to>St. John's<parameter=seats>2</parameter></function>",
+    "<function=book><parameter=to>St. John's</to><parameter=seats>2</parameter></function>",
+    "<function=book>" + tags("<parameter={}>{}</parameter1>") + "</function>",
 ]
 
 
@@ -103,6 +137,9 @@ def test_a_call_without_arguments_is_recovered(text):
         CALL.replace("book", "fly"),
         "<function=book><parameter=to>Oslo</parameter><parameter=seats>2",
         "book(to=somewhere)",
+        "There are two ways.\nwait() would lose the seats.",
+        '{"name": "book", "arguments": {"to": "Oslo", "note": {"action": "wait"}',
+        "<function=book><parameter=to>Oslo</parameter><parameter=to>Hull</parameter></function>",
         json.dumps({"name": "book", "description": "Book a trip.", "parameters": TOOLS[0].parameters}),
         f"<think>{CALL}</think>I give up.",
     ],
@@ -110,6 +147,11 @@ def test_a_call_without_arguments_is_recovered(text):
 def test_text_with_no_whole_call_to_an_offered_tool_stays_text(text):
     action = read(text)
     assert (action.tool, action.fault.kind, action.text) == ("", "invalid", text.rpartition("</think>")[2])
+
+
+def test_a_value_in_tags_may_hold_the_tag_that_ends_a_call():
+    text = "<function=book><parameter=to>the </function> inn</parameter></function>"
+    assert read(text).arguments == {"to": "the </function> inn"}
 
 
 def test_two_different_calls_are_never_chosen_between():
@@ -148,6 +190,7 @@ def test_the_json_that_was_asked_for_is_not_counted_as_recovered():
         [("book", ARGS + ARGS)],
         [("book", ARGS + "<|call|>")],
         [("book", str(TRIP))],
+        [("book", f"[{ARGS}]")],
         [("book", f'{{"arguments": {ARGS}}}')],
         [("tool_call", CALL)],
     ],
@@ -166,6 +209,11 @@ def test_what_a_server_did_to_a_native_call_is_undone(calls):
         ({"stops": '[{"town": "Hull", "nights": "3"}]'}, {"stops": [{"town": "Hull", "nights": 3}]}),
         ({"stops": ["{'town': 'Hull', 'nights': None}"]}, {"stops": [{"town": "Hull"}]}),
         ({"stops": {"town": "Hull"}}, {"stops": [{"town": "Hull"}]}),
+        ({"seats": "None", "to": "<b>Oslo</b>"}, {"to": "<b>Oslo</b>"}),
+        (
+            {"stops": "<item><town>Hull</town><nights>3</nights></item> <item><town>7</town></item>"},
+            {"stops": [{"town": "Hull", "nights": 3}, {"town": "7"}]},
+        ),
     ],
 )
 def test_arguments_get_the_types_of_the_schema(given, meant):
@@ -176,7 +224,13 @@ def test_arguments_get_the_types_of_the_schema(given, meant):
 
 @pytest.mark.parametrize(
     "given",
-    [{"seats": "2 or 3"}, {"seats": "1,000"}, {"seats": True}, {"pets": 1}, {"to": None}, {"to": 1.234}],
+    [
+        *({"seats": seats} for seats in ("2 or 3", "1,000", "1.000", "1_000", "0x10", "NaN", True)),
+        *({"to": to} for to in (None, 1.234, ["Oslo", "Hull"])),
+        {"pets": 1},
+        {"stops": "Hull, Oslo"},
+        {"stops": "<town>Hull</town><town>Oslo</town>"},
+    ],
 )
 def test_a_value_without_one_reading_is_left_to_be_refused(given):
     action = read("", ("book", json.dumps(TRIP | given)))

@@ -62,6 +62,8 @@ def test_worth_another_attempt(raw):
         (error(400, "Your credit balance is too low"), "quota"),
         (gemini_quota("RequestsPerDayPerProject"), "quota"),
         (error(402), "credit"),
+        (error(403, "Insufficient account balance"), "quota"),
+        (Raw(200, {"choices": None, "base_resp": {"status_msg": "insufficient balance"}}), "quota"),
         (error(429, headers={"retry-after": "7200"}), "wait of 120 minutes"),
         (error(400, "Model Not Exist"), "no such model"),
         (Raw(404, "Not Found"), "no such model or route"),
@@ -96,6 +98,7 @@ def test_a_rejected_request_is_not_sent_again(raw):
         (error(500, code=500, type="exceed_context_size_error"), "overflow"),
         (Raw(200, 'event: x\nerror: {"code": 400, "type": "exceed_context_size_error"}\n\n'), "overflow"),
         (error(400, code="content_filter"), "refused"),
+        (error(400, code="data_inspection_failed"), "refused"),
         (error(403, "This model requires moderation. Your input was flagged"), "refused"),
     ],
 )
@@ -160,6 +163,19 @@ def test_a_proxy_that_wants_a_password_pauses_the_run():
         "'max_tokens' is too large: 512. The maximum context length is 8192 and you have 7900 input tokens",
         "input length and `max_tokens` exceed context limit: 195000 + 8192 > 200000",
         "max_tokens must be at least 1, got -40",
+        "This model's maximum prompt length is 131072 but the request contains 140000 tokens.",
+        "Please reduce the length of the messages or completion.",
+        "prompt token count of 70000 exceeds the limit of 64000",
+        "The total length of all messages is too long.",
+        "Too many input tokens. Max input tokens: 8192",
+        "Input length 9000 exceeds the maximum allowed input length of 8192 tokens",
+        "Prompt has 9,000 tokens, but the configured context size is 8,192 tokens",
+        "Range of input length should be [1, 30720]",
+        "Prompt contains 40000 tokens, too large for model with 32768 maximum context length",
+        "invalid params, context window exceeds limit",
+        "prompt too long; exceeded max context length by 12 tokens",
+        "the model is loaded with context length of only 7866 tokens, which is not enough",
+        "litellm.BadRequestError: Context Window exceeded for given call.",
         "The context overflows. Try to load the model with a larger context length",
     ],
 )
@@ -176,6 +192,8 @@ def test_a_conversation_that_outgrew_the_context_is_still_an_overflow(message):
         error(500, "invalid character ']' after object key:value pair", type="api_error"),
         error(500, "error parsing tool call: raw='insufficient balance, maximum context length'"),
         error(500, "Unexpected token 11 while expecting start token 200006"),
+        Raw(500, {"error parsing tool call": "invalid character 'c' looking for beginning of value"}),
+        Raw(200, [{"error": "failed to parse XML: XML syntax error on line 1"}]),
         ended("error", "MALFORMED_FUNCTION_CALL"),
         ended("function_call_filter: MALFORMED_FUNCTION_CALL", None),
         Raw(
@@ -232,3 +250,52 @@ def test_a_timeout_has_an_unknown_cost_and_a_refused_connection_has_none():
     with pytest.raises(ServiceError, match="connection failed"):
         ask(server, watcher=watcher, retries=0)
     assert (len(watcher.failures), watcher.unknown_costs) == (2, 1)
+
+
+@pytest.mark.parametrize("status", [413, 429])
+def test_a_request_above_the_whole_rate_limit_is_neither_scored_nor_waited_for(status):
+    message = "Request too large for m on tokens per min (TPM): Limit 30000, Requested 37313."
+    raw = error(status, f"{message} Reduce the length of the messages.", code="rate_limit_exceeded")
+    with ModelServer(in_turn(raw, "ok")) as server, pytest.raises(ServiceError, match="Limit 30000"):
+        ask(server)
+
+
+def streamed(*choices):
+    return Raw(200, [{"choices": [choice]} for choice in (*choices, {"finish_reason": "stop"})])
+
+
+def fragment(index, **function):
+    return {"delta": {"tool_calls": [{"index": index, "id": "a", "function": function}]}}
+
+
+LOOK_UP = {"name": "look", "arguments": '{"at":"sky"}'}
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        ended("function_call", None, function_call=LOOK_UP),
+        streamed(*({"delta": {"function_call": {key: value}}} for key, value in LOOK_UP.items())),
+        streamed({"message": {"tool_calls": [{"function": LOOK_UP}]}}),
+        streamed(fragment(0, **LOOK_UP), {"message": {"tool_calls": [{"function": LOOK_UP}]}}),
+        streamed(fragment(0, name="look"), fragment(1, arguments='{"at":'), fragment(2, arguments='"sky"}')),
+        streamed(fragment(-1, name="lo"), fragment(-1, name="ok"), fragment(-1, arguments={"at": "sky"})),
+    ],
+)
+def test_a_call_in_an_unusual_place_is_not_lost(raw):
+    with ModelServer(in_turn(raw, "ok")) as server:
+        (call,) = ask(server).message.calls
+    assert {"name": call.name, "arguments": call.arguments} == LOOK_UP
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"prompt_tokens": 21, "completion_tokens": 0, "total_tokens": 81},
+        {"prompt_tokens": 21, "total_tokens": 81},
+    ],
+)
+def test_output_that_shows_only_in_the_total_is_counted(usage):
+    raw = Raw(200, {"choices": [{"message": {"content": "ok"}}], "usage": usage})
+    with ModelServer(in_turn(raw)) as server:
+        assert ask(server).tokens == Tokens(21, output=60)

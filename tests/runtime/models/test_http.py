@@ -171,6 +171,18 @@ def test_a_proxy_serves_other_hosts_but_never_loopback(monkeypatch):
         assert ask(server, base_url="http://models.invalid/v1").message.text == "by proxy"
 
 
+@pytest.mark.parametrize("user", ["", "ann:hunter2-secret@"])
+def test_a_proxy_that_refuses_a_tunnel_pauses_the_run_at_no_cost(monkeypatch, user):
+    watcher = Recorder()
+    with ModelServer(in_turn("ok")) as proxy:
+        monkeypatch.setenv("https_proxy", proxy.url.removesuffix("/v1").replace("//", f"//{user}"))
+        monkeypatch.setenv("no_proxy", "nothing.invalid")
+        with pytest.raises(Paused, match="the proxy answered HTTP 407") as raised:
+            ask(proxy, watcher=watcher, base_url="https://models.invalid/v1")
+    assert (len(watcher.failures), watcher.unknown_costs) == (1, 0)
+    assert "hunter2" not in f"{raised.value} {watcher.failures}"
+
+
 def test_an_unset_variable_is_bad_input():
     with ModelServer(in_turn("ok")) as server, pytest.raises(InputError, match=r"NO_SUCH_KEY .* is not set"):
         client_of(server, api_key_env="NO_SUCH_KEY")
