@@ -9,6 +9,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from ..events import Event, Judged, Planned
 from ..store.reader import Damaged, Log
 from .intervals import Series
@@ -25,6 +27,11 @@ def judged(log: Log, run: str, plan: Event[Planned]) -> list[Scored[Any]]:
         for index, task in enumerate(planned.tasks)
         if task in found
     ]
+
+
+def only(plan: Event[Planned], task: str) -> Event[Planned]:
+    """The plan, as if it had no other task."""
+    return replace(plan, data=replace(plan.data, tasks=(task,)))
 
 
 class Units:

@@ -13,7 +13,7 @@ from ..errors import LogError
 from ..events import Acted, Data, Event, Judged, Observed, Planned
 from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
-from .aggregate import Aggregator, Units, judged
+from .aggregate import Aggregator, Units, judged, only
 from .intervals import CONFIDENCE, Estimate, Series, difference, joint_confidence
 from .run_score import lineage
 
@@ -71,7 +71,9 @@ class Comparison(Struct, frozen=True):
     """Each agent's, by kind, in the tasks that are compared."""
 
 
-def compare(log: LogLike, a: str, b: str, *, log_b: LogLike | None = None) -> Comparison:
+def compare(
+    log: LogLike, a: str, b: str, *, log_b: LogLike | None = None, branch: str | None = None
+) -> Comparison:
     """Compare two runs by paired differences, over the tasks that both finished.
 
     Args:
@@ -79,12 +81,13 @@ def compare(log: LogLike, a: str, b: str, *, log_b: LogLike | None = None) -> Co
         a: The name of the first run.
         b: The name of the second run. Differences are `b` minus `a`.
         log_b: The log that holds `b`, if it is another.
+        branch: The one branch to compare. By default the figures are of the first that both runs have.
 
     Raises:
         LogError: The runs are of different protocols, met different episodes, or share no finished task.
     """
     with opened(log) as first, opened(first if log_b is None else log_b) as second:
-        return _PairedRuns(first, first.run(a), second, second.run(b)).compare()
+        return _PairedRuns(first, first.run(a), second, second.run(b), branch).compare()
 
 
 def first_divergence(log_a: Log, a: Event[Planned], log_b: Log, b: Event[Planned]) -> Divergence | None:
@@ -100,15 +103,27 @@ def first_divergence(log_a: Log, a: Event[Planned], log_b: Log, b: Event[Planned
 
 
 class _PairedRuns:
-    def __init__(self, log_a: Log, a: Run, log_b: Log, b: Run) -> None:
+    def __init__(self, log_a: Log, a: Run, log_b: Log, b: Run, branch: str | None = None) -> None:
         if a.started.protocol != b.started.protocol:
             raise LogError(f"`{a.name}` is {a.started.protocol} and `{b.name}` is {b.started.protocol}.")
         self._sides = ((log_a, a), (log_b, b))
         self._names = f"`{a.name}` and `{b.name}`"
         self._scorer = scorer_of(a.started.protocol)
+        self._branch = branch
+
+    def _plans(self, log: Log, run: Run) -> list[Event[Planned]]:
+        plans = log.plan(run.name)
+        if self._branch is None:
+            return plans
+        plans = [only(plan, self._branch) for plan in plans if self._branch in plan.data.tasks]
+        if not plans or not self._scorer.has_branches:
+            raise LogError(f"`{run.name}` has no branch `{self._branch}`.")
+        return plans
 
     def pairs(self) -> list[Pair]:
-        first, second = ({(p.episode, p.repeat): p for p in log.plan(run.name)} for log, run in self._sides)
+        first, second = (
+            {(p.episode, p.repeat): p for p in self._plans(log, run)} for log, run in self._sides
+        )
         pairs = [(first[key], second[key]) for key in first if key in second]
         for one, other in pairs:
             if (one.data.original or one.data.content) != (other.data.original or other.data.content):
@@ -195,7 +210,7 @@ class _PairedRuns:
 
     def _notes(self, pairs: list[Pair], shared: int) -> Iterator[str]:
         for log, run in self._sides:
-            left = sum(len(plan.data.tasks) for plan in log.plan(run.name)) - shared
+            left = sum(len(plan.data.tasks) for plan in self._plans(log, run)) - shared
             if left:
                 yield f"{left} tasks of {run.name} are left out, since they are not finished in both runs."
         if all(one.data.content == other.data.content for one, other in pairs):

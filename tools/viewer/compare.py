@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from ...eventlog import Comparison, LogError, compare
+from ...eventlog.metrics.aggregate import only
 from ...eventlog.metrics.compare import Divergence, first_divergence
 from ..transcript import TranscriptEntry
 from .episodes import entries_of
-from .filters import only
 from .log_index import NotFound, Plan, RunView, Snapshot
 
 Sides = tuple[TranscriptEntry | None, TranscriptEntry | None]
@@ -45,16 +45,16 @@ def _is_parent(first: RunView, second: RunView) -> bool:
     return first.log is second.log and lineage is not None and lineage.parent == first.run.name
 
 
-def comparison(a: RunView, b: RunView) -> Comparison | str:
+def comparison(a: RunView, b: RunView, branch: str) -> Comparison | str:
     """What `compare` finds, or why the runs cannot be paired."""
 
     def build() -> Comparison | str:
         try:
-            return compare(a.log, a.run.name, b.run.name, log_b=b.log)
+            return compare(a.log, a.run.name, b.run.name, log_b=b.log, branch=branch or None)
         except LogError as refusal:
             return str(refusal)
 
-    return a.remember("comparison", build, b)
+    return a.remember(("comparison", branch), build, b)
 
 
 def aligned_transcripts(a: RunView, b: RunView, episode: str, repeat: int, task: str) -> AlignedTranscripts:

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from ...eventlog.metrics.aggregate import judged, values
+from ...eventlog.metrics.aggregate import judged, only, values
 from ...eventlog.registry import scorer_of
 from ...runtime.commands.explain import explainer
 from ...runtime.core.explainer import Decision, Explainer
 from ..transcript import TranscriptEntry, transcripts
 from .charts.protocol import charts_of
-from .filters import Filter, only
+from .filters import Filter
 from .log_index import NotFound, Plan, RunView
 
 ORDERS = ("as played", "lowest first", "highest first")

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from ...eventlog import Event
 from ...eventlog.events import Planned
+from ...eventlog.metrics.aggregate import only
 from ...eventlog.registry import scorer_of
 
 Choices = dict[str, list[str]]
@@ -34,11 +33,6 @@ class Filter(NamedTuple):
 
 
 EVERYTHING = Filter()
-
-
-def only(plan: Event[Planned], task: str) -> Event[Planned]:
-    """The plan, as if it had no other task."""
-    return replace(plan, data=replace(plan.data, tasks=(task,)))
 
 
 def choices(protocol: str, plans: Sequence[Event[Planned]]) -> Choices:

@@ -1,39 +1,85 @@
 // Keeps the page up with a log that is being written. Everything else works without a script.
+//
+// The page is fetched again, and only what differs is changed. The elements that stay keep their focus,
+// scroll position, selection and open folds, so an update never has to wait for the reader.
 
+const PAUSE = 2000;
+const PATIENCE = 10000;
 const status = document.getElementById("following");
-const main = () => document.querySelector("main");
-const controls = () => [...main().querySelectorAll("a, button, select, summary, [tabindex]")];
-let shown = main().innerHTML;
+let updated = new Date();
 
-// Swapping the page would close a menu that is open, or drop a selection or a choice not yet applied.
-const inUse = () =>
-  main().querySelector("select:focus") ||
-  !getSelection().isCollapsed ||
-  [...main().querySelectorAll("option:checked")].some((each) => each.index && !each.defaultSelected);
+const identity = (node) => [node.nodeName, node.id, node.dataset?.key, node.classList?.[0]].join();
 
-function swap(fresh) {
-  const folds = [...main().querySelectorAll("details")].map((each) => each.open);
-  const focused = controls().indexOf(document.activeElement);
-  shown = fresh.innerHTML;
-  main().replaceWith(fresh);
-  fresh.querySelectorAll("details").forEach((each, index) => (each.open = folds[index] ?? each.open));
-  controls()[focused]?.focus({ preventScroll: true });
+// Changing a menu's options would close it, or undo a choice that is not yet applied.
+const isBeingChosen = (node) =>
+  node.nodeName === "SELECT" &&
+  (node === document.activeElement ||
+    node.selectedIndex !== Math.max(0, [...node.options].findIndex((each) => each.defaultSelected)));
+
+function update(old, fresh) {
+  if (old.isEqualNode(fresh) || isBeingChosen(old)) return;
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  for (const name of old.getAttributeNames()) {
+    if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (name !== "open" && old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  updateChildren(old, fresh);
 }
+
+function updateChildren(old, fresh) {
+  const spare = new Map();
+  for (const child of old.childNodes) {
+    if (!spare.has(identity(child))) spare.set(identity(child), []);
+    spare.get(identity(child)).push(child);
+  }
+  const children = [...fresh.childNodes].map((child) => {
+    const kept = spare.get(identity(child))?.shift();
+    if (kept) update(kept, child);
+    return kept ?? child;
+  });
+  for (const child of [...spare.values()].flat()) child.remove();
+  // Moving an element resets its scroll and closes its menu, so text gives way to elements.
+  let next = old.firstChild;
+  for (const child of children) {
+    while (child.parentNode === old && child !== next && next.nodeType === Node.TEXT_NODE) {
+      const text = next;
+      next = next.nextSibling;
+      text.remove();
+    }
+    if (child === next) next = next.nextSibling;
+    else old.insertBefore(child, next);
+  }
+}
+
+function say(text, isWarning) {
+  if (status.textContent !== text) status.textContent = text;
+  status.classList.toggle("stale", isWarning);
+}
+
+const warn = (cause) => say(`${cause} This page is as of ${updated.toLocaleTimeString()}.`, true);
 
 async function follow() {
   if (!document.hidden) {
+    const slow = setTimeout(warn, PATIENCE, "The viewer is slow to answer.");
     try {
       const text = await (await fetch(location.href)).text();
       const page = new DOMParser().parseFromString(text, "text/html");
-      const fresh = page.querySelector("main");
-      status.textContent = page.getElementById("following").textContent;
-      if (fresh.innerHTML !== shown && !inUse()) swap(fresh);
+      const focused = document.activeElement;
+      update(document.querySelector("main"), page.querySelector("main"));
+      if (focused !== document.activeElement) focused.focus({ preventScroll: true });
+      updated = new Date();
+      say(page.getElementById("following").textContent, false);
     } catch {
-      status.textContent = "The viewer has stopped. Start it again, and reload.";
-      return;
+      warn("The viewer does not answer.");
     }
+    clearTimeout(slow);
   }
-  setTimeout(follow, 2000);
+  setTimeout(follow, PAUSE);
 }
 
-setTimeout(follow, 2000);
+setTimeout(follow, PAUSE);

@@ -12,15 +12,21 @@ from .charts.data import Chart, ChartedRun, ChartLine, words
 from .charts.protocol import charts_of
 from .filters import Filter
 from .log_index import RunView, Snapshot
+from .progress import State, unscored
 
 
 @dataclass(frozen=True)
 class LeaderboardRow:
-    """`score` is under the filter. Status, cost, errors and notes are those of the `whole` run."""
+    """`score` is under the filter. Status, cost, errors and notes are those of the `whole` run.
+
+    `headline` has the figures with the coverage that they rest on, and `unscored` the rest of that.
+    """
 
     shown: RunView
     score: RunScore
     whole: RunScore
+    headline: RunScore
+    unscored: dict[State, int]
     lead: Estimate
 
 
@@ -80,13 +86,16 @@ def _board(protocol: str, runs: Sequence[RunView], chosen: Filter) -> Leaderboar
         ChartedRun(s.name, s.colour, s.score(chosen), s.score(chosen._replace(branch=""))) for s in runs
     ]
     lead = _leading(protocol, charted)[0]
-    rows = [
-        LeaderboardRow(shown, run.score, shown.score(), run.score.metrics[lead])
-        for shown, run in zip(runs, charted, strict=True)
-    ]
+    rows = [_row(shown, chosen, lead) for shown in runs]
     rows.sort(key=lambda each: math.inf if each.lead.value is None else -each.lead.value)
     alike = len({_episodes_hash(shown, chosen) for shown in runs}) == 1
     return Leaderboard(protocol, rows, charted, alike)
+
+
+def _row(shown: RunView, chosen: Filter, lead: str) -> LeaderboardRow:
+    headline = shown.headline_score(chosen)
+    rest = unscored(shown, shown.headline_plans(chosen), headline.coverage)
+    return LeaderboardRow(shown, shown.score(chosen), shown.score(), headline, rest, headline.metrics[lead])
 
 
 def _leading(protocol: str, runs: Sequence[ChartedRun]) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from typing import TypeVar
 from ...eventlog import Event, Log, LogError, RunScore
 from ...eventlog.errors import EmptyLog, RunSkipped
 from ...eventlog.events import Planned
+from ...eventlog.metrics.aggregate import only
 from ...eventlog.metrics.run_score import score_run
 from ...eventlog.registry import ProtocolUnavailable
 from ...eventlog.store.reader import Run
@@ -76,6 +77,23 @@ class RunView:
     def choices(self) -> Choices:
         return self.remember("choices", lambda: choices(self.protocol, self.plans()))
 
+    def headline_plans(self, chosen: Filter) -> list[Plan]:
+        """The plans with only the tasks that the run's own figures rest on: of branches, the first."""
+        plans = self.plans(chosen)
+        if not self._has_other_branches(chosen):
+            return plans
+        return self.remember(("first", chosen), lambda: [only(plan, plan.data.tasks[0]) for plan in plans])
+
+    def headline_score(self, chosen: Filter) -> RunScore:
+        """The metrics of `score`, with a coverage that counts just the episodes in them."""
+        if not self._has_other_branches(chosen):
+            return self.score(chosen)
+        plans = self.headline_plans(chosen)
+        return self.remember(("headline", chosen), lambda: score_run(self.log, self.run, plans=plans))
+
+    def _has_other_branches(self, chosen: Filter) -> bool:
+        return not chosen.branch and len(self.choices()["branch"]) > 1
+
     def score(self, chosen: Filter = EVERYTHING) -> RunScore:
         return self.remember(
             ("score", chosen), lambda: score_run(self.log, self.run, plans=self.plans(chosen))
@@ -104,13 +122,18 @@ class Snapshot:
 
 
 class LogIndex:
-    """Raises `LogError` for a file that is no log. An empty one is welcome, since a run may be starting."""
+    """Raises `LogError` for a file that is no log. An empty one is welcome, since a run may be starting.
 
-    def __init__(self, paths: Paths) -> None:
+    With `wait`, so is one that does not exist yet.
+    """
+
+    def __init__(self, paths: Paths, *, wait: bool = False) -> None:
         self.summaries, self.details = Cache(1024), Cache(48)
         self.paths = list({Path(path).resolve(): Path(path) for path in paths}.values())
         self._progress = {path: _Progress() for path in self.paths}
         for path in self.paths:
+            if wait and not path.exists():
+                continue
             try:
                 with Log(path) as log:
                     _, problems = _viewable_runs(log)

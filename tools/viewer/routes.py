@@ -9,17 +9,18 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from ...eventlog.registry import scorer_of
-from . import compare, episodes
+from . import compare, decisions, episodes
 from .charts.protocol import charts_of
 from .filters import Choices, Filter
 from .leaderboard import boards
 from .log_index import NotFound, Plan, RunView, Snapshot
+from .progress import STATES, progress
 from .templating import render, url
 from .timelines import timeline
 
 T = TypeVar("T")
 
-_EPISODES_A_PAGE, _TIMELINES_A_PAGE = 50, 6
+_ROWS_A_PAGE, _TIMELINES_A_PAGE = 50, 6
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,11 @@ class PageRequest:
     @property
     def run(self) -> RunView:
         return self.snapshot.named(self["run"]) if self["run"] else self.snapshot.runs[0]
+
+    @property
+    def listing(self) -> dict[str, str]:
+        """The parameters that say which episodes are listed, and in what order. Links pass them on."""
+        return {name: self[name] for name in (*Filter._fields, "state", "order")}
 
     def choices(self, runs: Sequence[RunView]) -> Choices:
         """What is worth filtering by: whatever has several values, or is chosen already."""
@@ -115,18 +121,41 @@ def _timelines(request: PageRequest) -> str:
     )
 
 
+def _listed(request: PageRequest) -> list[episodes.EpisodeRow]:
+    order = request["order"] if request["order"] in episodes.ORDERS else episodes.ORDERS[0]
+    rows = episodes.rows(request.run, request.filter, order)
+    if not request["state"]:
+        return rows
+    standing = progress(request.run)
+    return [row for row in rows if standing.of_episode(row.plan) == request["state"]]
+
+
 def _episodes(request: PageRequest) -> str:
-    shown, order = (
-        request.run,
-        request["order"] if request["order"] in episodes.ORDERS else episodes.ORDERS[0],
-    )
+    shown = request.run
     return request.render(
         "episodes",
         shown=shown,
-        paged=request.paged(episodes.rows(shown, request.filter, order), _EPISODES_A_PAGE),
+        paged=request.paged(_listed(request), _ROWS_A_PAGE),
         metrics=scorer_of(shown.protocol).headline,
         orders=episodes.ORDERS,
+        states=STATES,
         choices=request.choices([shown]),
+    )
+
+
+def _decisions(request: PageRequest) -> str:
+    shown = request.run
+    rows = decisions.rows(shown, request.filter)
+    labels = decisions.label_choices(rows)
+    wanted = {name: request[name] for name in labels}
+    matching = decisions.matching(rows, request["outcome"], request["episode"], wanted)
+    return request.render(
+        "decisions",
+        shown=shown,
+        paged=request.paged(matching, _ROWS_A_PAGE),
+        choices=request.choices([shown]),
+        labels={name: values for name, values in labels.items() if len(values) > 1 or request[name]},
+        outcomes=decisions.OUTCOMES,
     )
 
 
@@ -143,13 +172,19 @@ def _episode(request: PageRequest) -> str:
         "episode",
         task_view=task_view,
         timeline=timeline(shown, plan, task_view.task),
-        neighbours=_neighbours(shown, plan),
+        neighbours=_neighbours(request, plan),
+        has_branches=scorer_of(shown.protocol).has_branches,
         other_runs=other_runs,
     )
 
 
-def _neighbours(shown: RunView, plan: Plan) -> list[Plan | None]:
-    plans, place = shown.plans(), shown.place(plan.episode, plan.repeat) or 0
+def _neighbours(request: PageRequest, plan: Plan) -> list[Plan | None]:
+    """The episodes before and after, in the list that the reader came from if it still has this one."""
+    plans, place = request.run.plans(), request.run.place(plan.episode, plan.repeat) or 0
+    if any(request.listing.values()):
+        listed = [request.run.plan(row.plan.episode, row.plan.repeat) for row in _listed(request)]
+        if plan in listed:
+            plans, place = listed, listed.index(plan)
     return [plans[n] if 0 <= n < len(plans) else None for n in (place - 1, place + 1)]
 
 
@@ -165,16 +200,18 @@ def _compare(request: PageRequest) -> str:
     if pair is None:
         return request.render("compare", pair=None, found="There is no other run of the protocol to compare.")
     a, b = pair
-    found = compare.comparison(a, b)
+    branch = request["branch"]
+    found = compare.comparison(a, b, branch)
     sides = None
     if not isinstance(found, str):
         if request["episode"]:
             sides = compare.aligned_transcripts(
-                a, b, request["episode"], request.number("repeat", 0), request["task"]
+                a, b, request["episode"], request.number("repeat", 0), request["task"] or branch
             )
         elif found.parting:
-            sides = compare.aligned_transcripts(a, b, found.parting.episode, found.parting.repeat, "")
-    return request.render("compare", pair=pair, found=found, sides=sides)
+            sides = compare.aligned_transcripts(a, b, found.parting.episode, found.parting.repeat, branch)
+    branches = [name for name in a.choices()["branch"] if name in b.choices()["branch"]]
+    return request.render("compare", pair=pair, found=found, sides=sides, branches=branches)
 
 
 _PAGES: dict[str, Callable[[PageRequest], str]] = {
@@ -182,6 +219,7 @@ _PAGES: dict[str, Callable[[PageRequest], str]] = {
     "/diagnostics": _boards("diagnostics"),
     "/timeline": _timelines,
     "/episodes": _episodes,
+    "/decisions": _decisions,
     "/episode": _episode,
     "/request": _request,
     "/compare": _compare,

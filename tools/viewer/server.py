@@ -40,6 +40,7 @@ class Viewer(ThreadingHTTPServer):
     Args:
         logs: The paths of the logs to show. They are only read, and may still be being written.
         port: The port on 127.0.0.1. The default, 0, picks a free one.
+        wait: Accept a log that does not exist yet. The pages say so, and fill in once it does.
 
     Raises:
         LogError: One of `logs` is not a log.
@@ -48,8 +49,8 @@ class Viewer(ThreadingHTTPServer):
 
     allow_reuse_address = sys.platform != "win32"  # there it would take a port that is in use
 
-    def __init__(self, logs: Paths, port: int = 0) -> None:
-        self._index = LogIndex(logs)
+    def __init__(self, logs: Paths, port: int = 0, *, wait: bool = False) -> None:
+        self._index = LogIndex(logs, wait=wait)
         self._one_at_a_time = threading.Lock()  # neither the caches nor matplotlib can be shared
         try:
             super().__init__((_HOST, port), _Handler)

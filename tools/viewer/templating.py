@@ -15,6 +15,7 @@ from ...eventlog.metrics.intervals import MIN_UNITS
 from ..formatting import estimate_text, faults_text, spending_text
 from .charts.data import words
 from .plots import RUN_COLOURS, inline_svg
+from .progress import alerts, progress
 
 _FOLDER = Path(__file__).parent
 _LINES_SHOWN, _CHARACTERS_SHOWN = 6, 420
@@ -44,7 +45,7 @@ def _jinja() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    jinja.globals.update(url=url, MIN_UNITS=MIN_UNITS)
+    jinja.globals.update(url=url, alerts=alerts, progress=progress, MIN_UNITS=MIN_UNITS)
     jinja.filters.update(
         colour=lambda index: f"c{index % len(RUN_COLOURS)}",
         spending=spending_text,

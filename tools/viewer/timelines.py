@@ -17,11 +17,16 @@ _MOST_BARS = 80
 
 
 class Bar(NamedTuple):
-    """The mean score from one time to another, both counted from 1."""
+    """The mean score from one time to another, both counted from 1.
+
+    Its lowest score is that of the `decision` with this number, from 1, in `task`.
+    """
 
     first: int
     last: int
     score: float
+    task: str
+    decision: int
 
 
 @dataclass(frozen=True)
@@ -62,11 +67,12 @@ def _played_too(other: RunView, plan: Plan) -> bool:
 
 
 def _bars(judged: dict[str, list[float]], tasks: Sequence[str], spans: Sequence[RuleSpan]) -> Iterator[Bar]:
-    scores = [score for task in tasks for score in judged.get(task, [None])]
+    moments = [(score, task, n) for task in tasks for n, score in enumerate(judged.get(task, [None]), 1)]
     width = math.ceil(spans[-1].window.last / _MOST_BARS)
     for window, *_ in spans:
         for first in range(window.first, window.last + 1, width):
             last = min(first + width - 1, window.last)
-            known = [score for score in scores[first - 1 : last] if score is not None]
+            known = [(score, task, n) for score, task, n in moments[first - 1 : last] if score is not None]
             if known:
-                yield Bar(first, last, fmean(known))
+                _, task, decision = min(known, key=lambda moment: moment[0])
+                yield Bar(first, last, fmean(score for score, _, _ in known), task, decision)

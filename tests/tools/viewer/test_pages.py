@@ -17,7 +17,8 @@ from tests.support.viewer import fetch, read, viewing, words
 def leaderboard(url):
     """Each row's text, by its run."""
     table = re.search(r'class="leaderboard".*?<tbody>(.*?)</tbody>', fetch(url).text, re.S)[1]
-    return dict(words(row).split(" ", 1) for row in table.split("<tr>")[1:])
+    rows = re.findall(r"<tr .*?</tr>", table.replace("wrong decisions", ""), re.S)
+    return dict(words(row).split(" ", 1) for row in rows)
 
 
 def figures(scores, *metrics):
@@ -39,7 +40,7 @@ def test_the_leaderboard_has_the_numbers_of_score(logs, sites, query, path, epis
     for run in score(logs["explore"]):
         group = run.by[path[0]][path[1]] if path else run
         assert figures(group, "calibrated_accuracy", "exact_accuracy", "unique_probes") in rows[run.name]
-        assert rows[run.name].endswith(f"{episodes} of {episodes} $0.00")
+        assert rows[run.name].endswith(f"{episodes} of {episodes} none $0.00")
 
 
 def test_a_filter_keeps_only_its_episodes(tmp_path):

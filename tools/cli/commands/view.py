@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -23,18 +24,22 @@ logs = click.argument("logs", nargs=-1, required=True, metavar="LOG...", type=cl
     help=f"0 picks one.  [default: {_USUAL_PORT} if free]",
 )
 @click.option("--open", "open_browser", is_flag=True, help="Open it in your browser.")
-def view(logs: tuple[str, ...], port: int | None, open_browser: bool) -> None:
+@click.option("--wait", is_flag=True, help="Accept a log that does not exist yet, and show it once it does.")
+def view(logs: tuple[str, ...], port: int | None, open_browser: bool, wait: bool) -> None:
     """Browse logs in a web app on 127.0.0.1, also while they are being written."""
     from ....compiler import InputError
     from ...viewer import Viewer
     from ..display.console import note, say
 
+    for log in logs:
+        if not wait and not os.path.exists(log):
+            raise InputError(f"{log}: there is no such log. If a run is about to write it, add --wait.")
     try:
-        viewer = Viewer(logs, _USUAL_PORT if port is None else port)
+        viewer = Viewer(logs, _USUAL_PORT if port is None else port, wait=wait)
     except InputError:
         if port is not None:
             raise
-        viewer = Viewer(logs)
+        viewer = Viewer(logs, wait=wait)
     with viewer, suppress(KeyboardInterrupt):
         say(viewer.url)
         note("Open that address in a browser. Ctrl-C stops the viewer.")

@@ -9,7 +9,7 @@ from statistics import fmean
 from ....eventlog.explore.records import ExploreJudgement
 from ....eventlog.metrics.scorer import Scored
 from .data import Chart, ChartedRun, breakdown_chart, by_group, metrics_chart, names, words
-from .protocol import ProtocolCharts
+from .protocol import DecisionSummary, ProtocolCharts
 
 
 class ExploreCharts(ProtocolCharts[ExploreJudgement]):
@@ -57,6 +57,18 @@ class ExploreCharts(ProtocolCharts[ExploreJudgement]):
 
     def decision_scores(self, task: Scored[ExploreJudgement]) -> list[float]:
         return [fmean(case.chosen == case.best for case in batch.cases) for batch in task.judgement.batches]
+
+    def decision_summaries(self, task: Scored[ExploreJudgement]) -> list[DecisionSummary]:
+        summaries, window = [], 1
+        scored = zip(task.judgement.batches, self.decision_scores(task), strict=True)
+        for number, (batch, score) in enumerate(scored, 1):
+            window += number in task.judgement.changes
+            has_flips = any(case.old_best not in (None, case.best) for case in batch.cases)
+            labels = {"window": str(window), "class": "with flips" if has_flips else "without flips"}
+            right = sum(case.chosen == case.best for case in batch.cases)
+            text = f"{right} of {len(batch.cases)} cases were given a best action."
+            summaries.append(DecisionSummary(f"b{number}", score, labels, text))
+        return summaries
 
     def timeline(self, tasks: Sequence[str]) -> Sequence[str]:
         return tasks[:1]

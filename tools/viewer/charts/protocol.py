@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic, NamedTuple
 
 from ....eventlog import registry
 from ....eventlog.metrics.aggregate import values
 from ....eventlog.metrics.scorer import J, Scored, Scorer
 from .data import Chart, ChartedRun, breakdown_chart, metrics_chart, words
+
+
+class DecisionSummary(NamedTuple):
+    """A line in the list of decisions, which can be filtered by its `labels`. No `score` means not judged."""
+
+    name: str
+    score: float | None
+    labels: Mapping[str, str]
+    text: str
 
 
 class ProtocolCharts(Generic[J]):
@@ -48,6 +57,19 @@ class ProtocolCharts(Generic[J]):
         metrics = values(self.scorer, [task._replace(first=True)])
         lead = metrics.get(self.scorer.headline[0], 0.0)
         return [min(max(lead, 0.0), 1.0)]
+
+    def decision_summaries(self, task: Scored[J]) -> list[DecisionSummary]:
+        """One for each of `decision_scores`. By default it has the episode's window, and the judgement."""
+        labels = {name: value for name, value in task.labels.items() if name == "window"}
+        labels |= self.task_labels(task.task)
+        scores = self.decision_scores(task)
+        if len(scores) == 1:
+            return [DecisionSummary(task.task, scores[0], labels, str(task.judgement))]
+        return [DecisionSummary(f"decision {n}", score, labels, "") for n, score in enumerate(scores, 1)]
+
+    def task_labels(self, task: str) -> dict[str, str]:
+        """The labels that follow from a task's name, and so are known before it is judged."""
+        return {}
 
     def timeline(self, tasks: Sequence[str]) -> Sequence[str]:
         """The tasks whose decisions, in order, are the time that the explainer's windows count."""

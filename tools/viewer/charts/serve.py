@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ....eventlog.metrics.scorer import Scored
 from ....eventlog.serve.records import ServeJudgement
 from .data import Chart, ChartedRun, breakdown_chart, by_group, groups, metrics_chart, names
-from .protocol import ProtocolCharts
+from .protocol import DecisionSummary, ProtocolCharts
 
 
 class ServeCharts(ProtocolCharts[ServeJudgement]):
@@ -57,6 +57,19 @@ class ServeCharts(ProtocolCharts[ServeJudgement]):
 
     def decision_scores(self, task: Scored[ServeJudgement]) -> list[float]:
         return [task.judgement.score]
+
+    def decision_summaries(self, task: Scored[ServeJudgement]) -> list[DecisionSummary]:
+        judgement = task.judgement
+        labels = self.task_labels(task.task) | {
+            "class": "hidden-dependent" if judgement.hidden else "fully specified",
+            "changed": "yes" if judgement.changed else "no",
+        }
+        text = f"Did: {judgement.did.rstrip('.')}. Intended: {judgement.intended.rstrip('.')}."
+        return [DecisionSummary(task.task, judgement.score, labels, text)]
+
+    def task_labels(self, task: str) -> dict[str, str]:
+        window, phase, _ = task.rsplit("/", 2)
+        return {"window": window, "phase": phase}
 
     def timeline(self, tasks: Sequence[str]) -> Sequence[str]:
         return [task for task in tasks if "/serve/" in task]

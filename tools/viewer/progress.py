@@ -1,0 +1,132 @@
+"""Where a run stands: the state of each task that has no score, and whether its calls are getting through."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from ...eventlog import Event
+from ...eventlog.events import Errored, Failed
+from ...eventlog.metrics.run_score import Coverage
+from ...eventlog.registry import scorer_of
+from ..formatting import counted
+from .log_index import Plan, RunView
+
+State = Literal["errored", "running", "paused", "not started", "scored"]
+STATES: tuple[State, ...] = ("errored", "running", "paused", "not started", "scored")
+"""A `paused` task has begun, and is not being played now."""
+
+_EVENTS_SEARCHED, _ATTEMPTS_WEIGHED, _FAILURES_WORTH_TELLING = 5000, 40, 3
+_QUIET_SECONDS = 120
+
+_BEGUN = """
+SELECT episode, repeat, task, max(type = 'judged'), max(id) FROM history
+WHERE run = ? AND task != '' GROUP BY episode, repeat, task
+"""
+# The plus makes SQLite walk back from the newest event, and not through the whole run.
+_LATEST_ATTEMPTS = """
+SELECT type, coalesce(json_extract(data, '$.role'), 'search'), data FROM events
+WHERE id > ? AND +run = ? AND type IN ('called', 'searched', 'failed') ORDER BY id DESC
+"""
+
+
+@dataclass(frozen=True)
+class RunProgress:
+    """`states` and `errors` are by episode, repeat and task. Errors that were retried since are left out."""
+
+    is_finished: bool
+    states: dict[tuple[str, int, str], State] = field(default_factory=dict)
+    errors: dict[tuple[str, int, str], Event[Errored]] = field(default_factory=dict)
+
+    def of_task(self, plan: Plan, task: str) -> State:
+        if self.is_finished:
+            return "scored"
+        return self.states.get((plan.episode, plan.repeat, task), "not started")
+
+    def of_episode(self, plan: Plan) -> State:
+        found = {self.of_task(plan, task) for task in plan.data.tasks}
+        if "scored" in found and "not started" in found:
+            found.add("paused")
+        return next(state for state in STATES if state in found)
+
+
+def progress(shown: RunView) -> RunProgress:
+    def read() -> RunProgress:
+        found = RunProgress(is_finished=False)
+        for episode, repeat, task, is_judged, last in shown.log.query(_BEGUN, shown.run.name):
+            state: State = "running" if shown.running and last > shown.run.began else "paused"
+            found.states[episode, repeat, task] = "scored" if is_judged else state
+        for error in shown.log.events(shown.run.name, Errored):
+            key = (error.episode, error.repeat, error.task)
+            if error.id > shown.run.began and found.states.get(key) != "scored":
+                found.states[key], found.errors[key] = "errored", error
+        return found
+
+    if shown.score().status == "finished":
+        return RunProgress(is_finished=True)
+    return shown.remember("progress", read)
+
+
+def unscored(shown: RunView, plans: Iterable[Plan], coverage: Coverage) -> dict[State, int]:
+    """What `coverage` has not scored, by state. It adds up even if the coverage is a moment older."""
+    if coverage.scored == coverage.planned:
+        return {}
+    found, scorer = progress(shown), scorer_of(shown.protocol)
+    if scorer.unit == "tasks":
+        states = Counter(
+            found.of_task(p, task) for p in plans for task in p.data.tasks if scorer.covers(task)
+        )
+    else:
+        states = Counter(map(found.of_episode, plans))
+    running = min(states["running"] + states["scored"] - coverage.scored, coverage.pending)
+    running = max(running, 0) if shown.running else 0
+    paused = min(states["paused"], coverage.pending - running)
+    counts: dict[State, int] = {
+        "errored": coverage.errored,
+        "running": running,
+        "paused": paused,
+        "not started": coverage.pending - running - paused,
+    }
+    return {state: count for state, count in counts.items() if count}
+
+
+class Alert(NamedTuple):
+    """What is wrong with a run that is running. `error` is the latest that a service gave, if any."""
+
+    summary: str
+    error: str = ""
+
+
+def alerts(shown: RunView) -> list[Alert]:
+    """They are read afresh for each page, from the run's newest events alone."""
+    return [*_failing_calls(shown), *_silence(shown)] if shown.running else []
+
+
+def _failing_calls(shown: RunView) -> Iterator[Alert]:
+    """Each role is weighed alone, since an agent that answers would hide a judge that does not."""
+    since = max(shown.run.began, shown.last_event - _EVENTS_SEARCHED)
+    attempts: dict[str, list[Failed | None]] = defaultdict(list)
+    for kind, role, data in shown.log.query(_LATEST_ATTEMPTS, since, shown.run.name):
+        if len(attempts[role]) < _ATTEMPTS_WEIGHED:
+            attempts[role].append(msgspec.json.decode(data, type=Failed) if kind == "failed" else None)
+    for latest in attempts.values():
+        failures = [each for each in latest if each]
+        streak = latest.index(None) if None in latest else len(latest)
+        if streak >= min(_FAILURES_WORTH_TELLING, len(latest)):
+            told = f"The last {counted(streak, 'attempt')} to call {failures[0].model} failed."
+            yield Alert(told, failures[0].error)
+        elif len(failures) >= max(_FAILURES_WORTH_TELLING, len(latest) / 2):
+            told = f"{len(failures)} of the last {len(latest)} attempts to call {failures[0].model} failed."
+            yield Alert(told, failures[0].error)
+
+
+def _silence(shown: RunView) -> Iterator[Alert]:
+    for (written,) in shown.log.query("SELECT time FROM events WHERE id = ?", shown.last_event):
+        seconds = time.time() - written
+        if seconds >= _QUIET_SECONDS:
+            yield Alert(f"It has recorded nothing for {counted(int(seconds // 60), 'minute')}.")
