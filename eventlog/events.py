@@ -65,6 +65,8 @@ class Started(_Data, frozen=True):
     """The distribution that brought the protocol, to name to a reader who lacks it."""
     profile: str = ""
     """The name of the file that the model's profile came from, without its extension."""
+    selection: dict[str, int] | None = None
+    """Those of `episodes`, `limit` and `repeats` that were given. None if it is derived, or from 1.0."""
 
 
 class Planned(_Data, frozen=True):

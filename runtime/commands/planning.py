@@ -78,8 +78,9 @@ def plans(log: Log, cells: Sequence[Cell], monitor: Monitor) -> Iterator[Batch]:
             shard = Shard(share + 1, shares, plays, whole)
         notes[config.run].update(config.notes())
         remarks = [*run_setup.override_notes(dataset.spec), *sorted(notes[config.run])]
+        selection = options.model_dump(include={"episodes", "limit", "repeats"}, exclude_defaults=True)
         started = run_setup.started(
-            config, batch, cell.source, spec, remarks, shard=shard, profile=cell.profile
+            config, batch, cell.source, spec, remarks, selection=selection, shard=shard, profile=cell.profile
         )
         batch.events.append(started)
     yield batch

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from ...eventlog import Estimate, RunScore
+from ...eventlog.metrics.aggregate import Units, judged
+from ...eventlog.metrics.intervals import Series, estimate
+from ...eventlog.metrics.scorer import Group
 from ...eventlog.registry import scorer_of
-from .charts.data import Chart, ChartedRun, ChartLine, words
+from ..formatting import cost_text
+from .charts.data import Chart, ChartedRun, ChartLine, EpisodeTerms, words
 from .charts.protocol import charts_of
 from .filters import Filter
 from .log_index import RunView, Snapshot
 from .progress import State, unscored
+from .recovery import recovery_charts
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,7 @@ class Leaderboard:
     rows: list[LeaderboardRow]
     runs: list[ChartedRun]
     alike: bool
+    chosen: Filter
 
     @property
     def about(self) -> str:
@@ -50,20 +58,37 @@ class Leaderboard:
 
     def ranking(self) -> Chart:
         """The leaderboard as a figure."""
-        ranked = [row for row in self.rows if row.lead.value is not None]
-        lines = []
-        for own in ranked:  # each run is a category, and has an estimate in that one alone
-            estimates = tuple(own.lead if row is own else Estimate() for row in ranked)
-            lines.append(ChartLine(own.shown.name, own.shown.colour, estimates))
+        lines = _a_category_each([row for row in self.rows if row.lead.value is not None])
         lead, names = self.metrics[0], tuple(line.run for line in lines)
         share = charts_of(self.protocol).is_share(lead)
-        return Chart("ranking", "Leaderboard", "", words(lead), names, tuple(lines), share=share)
+        return Chart("ranking", "Leaderboard", "", words(lead), names, lines, share=share)
+
+    def against_cost(self) -> Chart:
+        """It is empty unless some run cost something."""
+        scored = [row for row in self.rows if row.lead.value is not None]
+        priced = [(row, cost) for row in scored if (cost := _unit_cost(row)) is not None]
+        note = "Each run's whole cost, divided by what it has scored."
+        if left_out := [row.shown.name for row in scored if _unit_cost(row) is None]:
+            note += f" Left out, since a cost is unknown or inherited: {', '.join(left_out)}."
+        costs, lead = tuple(cost for _, cost in priced), self.metrics[0]
+        return Chart(
+            "scatter",
+            "Score against cost",
+            note,
+            words(lead),
+            tuple(map(cost_text, costs)),
+            _a_category_each([row for row, _ in priced]) if any(costs) else (),
+            along=f"US dollars per scored {self.rows[0].whole.coverage.unit.removesuffix('s')}",
+            share=charts_of(self.protocol).is_share(lead),
+            positions=costs,
+        )
 
     def main_charts(self) -> list[Chart]:
-        return list(filter(None, charts_of(self.protocol).main_charts(self.runs)))
+        return list(filter(None, (*charts_of(self.protocol).main_charts(self.runs), self.against_cost())))
 
     def diagnostics(self) -> list[Chart]:
-        return list(filter(None, charts_of(self.protocol).diagnostics(self.runs)))
+        recovery = recovery_charts([row.shown for row in self.rows], self.chosen)
+        return list(filter(None, (*recovery, *charts_of(self.protocol).diagnostics(self.runs))))
 
     def across(self, value: float) -> str:
         """Where a value of the leading metric lies on a scale that holds 0, 1 and every interval."""
@@ -83,19 +108,55 @@ def boards(snapshot: Snapshot, chosen: Filter) -> Iterator[Leaderboard]:
 
 def _board(protocol: str, runs: Sequence[RunView], chosen: Filter) -> Leaderboard:
     charted = [
-        ChartedRun(s.name, s.colour, s.score(chosen), s.score(chosen._replace(branch=""))) for s in runs
+        ChartedRun(
+            s.name,
+            s.colour,
+            s.score(chosen),
+            s.score(chosen._replace(branch="")),
+            partial(_regrouped, s, chosen),
+        )
+        for s in runs
     ]
     lead = _leading(protocol, charted)[0]
     rows = [_row(shown, chosen, lead) for shown in runs]
     rows.sort(key=lambda each: math.inf if each.lead.value is None else -each.lead.value)
     alike = len({_episodes_hash(shown, chosen) for shown in runs}) == 1
-    return Leaderboard(protocol, rows, charted, alike)
+    return Leaderboard(protocol, rows, charted, alike, chosen)
 
 
 def _row(shown: RunView, chosen: Filter, lead: str) -> LeaderboardRow:
     headline = shown.headline_score(chosen)
     rest = unscored(shown, shown.headline_plans(chosen), headline.coverage)
     return LeaderboardRow(shown, shown.score(chosen), shown.score(), headline, rest, headline.metrics[lead])
+
+
+def _regrouped(shown: RunView, chosen: Filter, terms_of: EpisodeTerms) -> dict[Group, Estimate]:
+    def fold() -> dict[Group, Estimate]:
+        units, series, limits = Units(), defaultdict(Series), {}
+        for plan in shown.plans(chosen):
+            for group, term in terms_of(plan.data.tasks, judged(shown.log, shown.run.name, plan)):
+                series[group].add(units.of(plan), term)
+                limits[group] = scorer_of(shown.protocol).limits(term.metric)
+        return {group: estimate(terms, units.strata, limits[group]) for group, terms in series.items()}
+
+    return shown.remember((terms_of, chosen), fold)
+
+
+def _a_category_each(rows: Sequence[LeaderboardRow]) -> tuple[ChartLine, ...]:
+    """Each run is a category, and has an estimate in that one alone."""
+    lines = []
+    for own in rows:
+        estimates = tuple(own.lead if row is own else Estimate() for row in rows)
+        lines.append(ChartLine(own.shown.name, own.shown.colour, estimates))
+    return tuple(lines)
+
+
+def _unit_cost(row: LeaderboardRow) -> float | None:
+    """None for a fork too: its score rests on calls that its parent paid for."""
+    whole = row.whole
+    if whole.usage.cost is None or whole.lineage or not whole.coverage.scored:
+        return None
+    return whole.usage.cost / whole.coverage.scored
 
 
 def _leading(protocol: str, runs: Sequence[ChartedRun]) -> tuple[str, ...]:

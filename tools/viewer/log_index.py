@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -21,6 +21,7 @@ from ...eventlog.store.reader import Run
 from .cache import Cache
 from .charts.protocol import charts_of
 from .filters import EVERYTHING, Choices, Filter, choices
+from .run_styles import RunStyles
 
 T = TypeVar("T")
 
@@ -34,7 +35,7 @@ class NotFound(Exception):
 
 @dataclass(frozen=True)
 class RunView:
-    """A run as the pages see it. Its `name` is unique among all the logs, and `colour` is an index."""
+    """A run as the pages see it. Its `name` is unique among all the logs, and `colour` is its style."""
 
     log: Log
     run: Run
@@ -107,6 +108,7 @@ class Snapshot:
     files: list[str]
     runs: list[RunView] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    styles: RunStyles = field(default_factory=RunStyles)
 
     def named(self, name: str) -> RunView:
         for shown in self.runs:
@@ -163,12 +165,10 @@ class LogIndex:
             raise EmptyLog
         snapshot.problems += problems
         last_events = self._progress[log.path].last_events(log, runs)
-        colours = Counter(shown.protocol for shown in snapshot.runs)
         for run in runs:
             names = (run.name, f"{run.name} ({log.path.name})", f"{run.name} ({log.path})")
             name = next((n for n in names if all(n != shown.name for shown in snapshot.runs)), names[-1])
-            colour = colours[run.started.protocol]
-            colours[run.started.protocol] += 1
+            colour = snapshot.styles.next(run.started.protocol, run.name)
             snapshot.runs.append(
                 RunView(log, run, name, colour, log.is_running(run), last_events[run.name], self)
             )

@@ -6,6 +6,7 @@ import hashlib
 import io
 import math
 import re
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -16,19 +17,19 @@ from markupsafe import Markup
 
 from ...eventlog import Estimate
 from .charts.data import Chart, ChartLine
+from .run_styles import COLOURS, MARKERS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
-RUN_COLOURS = ("#2563c9", "#d9690f", "#12876f", "#b8439b", "#a98307", "#7a5bd6", "#1b94b5", "#c93c43")
-"""style.css has the same, and their counterparts for a dark page."""
 _INK, _MUTED, _RULE = "#1b1f27", "#5c6472", "#e2e5ea"
-_CLASSES = {_INK: "ink", _MUTED: "muted", _RULE: "rule"} | {c: f"c{n}" for n, c in enumerate(RUN_COLOURS)}
+_CLASSES = {_INK: "ink", _MUTED: "muted", _RULE: "rule"} | {c: f"c{n}" for n, c in enumerate(COLOURS)}
 
-_MARKERS = "osD^PvX"
-"""One fewer than the colours, so that a colour that comes round again has another shape."""
 _WIDTH = 5.4
-_MOST_BANDS, _MOST_MARKERS, _MOST_TICKS, _LONGEST_LABEL = 6, 24, 15, 28
+_MOST_BANDS, _MOST_MARKERS, _MOST_TICKS = 6, 24, 15
+_LABEL_WIDTH, _LEGEND_WIDTH = 28, 52
+"""In characters."""
 
 _STYLE: dict[Any, Any] = {
     "font.size": 9.5,
@@ -95,27 +96,51 @@ def _render(chart: Chart, form: str, *, on_page: bool) -> bytes:
     settings = _STYLE | {"svg.fonttype": "none" if on_page else "path"}
     with style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        legend_rows = 0 if on_page or chart.kind == "ranking" else math.ceil(len(chart.lines) / 3)
-        figure = Figure(figsize=(_WIDTH, _height(chart) + 0.25 * legend_rows), layout="constrained")
-        (_curve if chart.kind == "curve" else _dots)(figure.subplots(), chart)
-        if legend_rows:
-            labels = [_label(line.run) for line in chart.lines]
-            handles = [figure.axes[0].plot([], [], **_pen(line))[0] for line in chart.lines]
-            figure.legend(
-                handles, labels, loc="outside upper center", ncols=3, frameon=False, labelcolor=_INK
-            )
+        figure = Figure(figsize=(_WIDTH, _height(chart)), layout="constrained")
+        {"curve": _curve, "scatter": _scatter}.get(chart.kind, _dots)(figure.subplots(), chart)
+        if not on_page and chart.kind != "ranking":
+            _add_legend(figure, chart)
         undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(form)
         buffer = io.BytesIO()
         figure.savefig(buffer, format=form, transparent=on_page, metadata=undated)
     return buffer.getvalue()
 
 
+def _add_legend(figure: Figure, chart: Chart) -> None:
+    """In as many columns as fit, with the figure made taller to hold it."""
+    labels = [_label(line.run, _LEGEND_WIDTH) for line in chart.lines]
+    handles = [figure.axes[0].plot([], [], **_pen(line))[0] for line in chart.lines]
+    for columns in (4, 3, 2, 1):
+        legend = figure.legend(
+            handles, labels, loc="outside upper center", ncols=columns, frameon=False, labelcolor=_INK
+        )
+        width, height = legend.get_window_extent().size / figure.dpi
+        if width <= _WIDTH or columns == 1:
+            figure.set_figheight(figure.get_figheight() + height)
+            return
+        legend.remove()
+
+
 def _height(chart: Chart) -> float:
-    if chart.kind == "curve":
+    if chart.kind in ("curve", "scatter"):
         return 2.9
+    label = 0.17 * max(len(_label(category).splitlines()) for category in chart.categories)
     if chart.kind == "ranking":
-        return 0.6 + 0.3 * len(chart.lines)
-    return max(2.4, 0.6 + len(chart.categories) * (0.16 + 0.1 * len(chart.lines)))
+        return 0.6 + (0.13 + label) * len(chart.lines)
+    return max(2.4, 0.6 + len(chart.categories) * max(label, 0.16 + 0.1 * len(chart.lines)))
+
+
+def _scatter(axes: Axes, chart: Chart) -> None:
+    for line in chart.lines:
+        values, lows, highs = _columns(line.estimates)
+        pen = _pen(line) | {"markersize": 6, "linestyle": ""}
+        axes.vlines(chart.positions, lows, highs, color=pen["color"], linewidth=1.4)
+        axes.plot(chart.positions, values, **pen)
+    most = max(chart.positions)
+    axes.set(xlim=(-0.04 * most, 1.06 * most), ylim=_limits(chart), xlabel=chart.along, ylabel=chart.measure)
+    axes.ticklabel_format(axis="x", style="plain")
+    axes.locator_params("x", nbins=5)
+    axes.grid(axis="y")
 
 
 def _curve(axes: Axes, chart: Chart) -> None:
@@ -123,7 +148,7 @@ def _curve(axes: Axes, chart: Chart) -> None:
     for line, places in _side_by_side(chart, min(0.4, len(steps) / 45)):
         values, lows, highs = _columns(line.estimates)
         pen = _pen(line)
-        axes.plot(places, values, markevery=None if len(steps) <= _MOST_MARKERS else [], **pen)
+        axes.plot(places, values, markevery=None if len(steps) <= _MOST_MARKERS else len(steps) // 12, **pen)
         if len(chart.lines) <= _MOST_BANDS and len(steps) > 1:
             axes.fill_between(places, lows, highs, color=pen["color"], alpha=0.15, linewidth=0)
         else:
@@ -164,7 +189,7 @@ def _side_by_side(chart: Chart, room: float) -> Iterator[tuple[ChartLine, list[f
 
 
 def _pen(line: ChartLine) -> dict[str, Any]:
-    colour, marker = RUN_COLOURS[line.colour % len(RUN_COLOURS)], _MARKERS[line.colour % len(_MARKERS)]
+    colour, marker = COLOURS[line.colour % len(COLOURS)], MARKERS[line.colour % len(MARKERS)]
     return {"color": colour, "marker": marker, "markersize": 3.6, "linewidth": 1.5}
 
 
@@ -182,9 +207,9 @@ def _limits(chart: Chart) -> tuple[float, float]:
     return low - (high - low) * 0.03, high + (high - low) * 0.04
 
 
-def _label(text: str) -> str:
-    half = _LONGEST_LABEL // 2
-    return _printable(text if len(text) <= _LONGEST_LABEL else f"{text[:half]}…{text[-half:]}")
+def _label(text: str, width: int = _LABEL_WIDTH) -> str:
+    """Wrapped and never cut, since names often differ only in a small part."""
+    return textwrap.fill(_printable(text), width)
 
 
 def _printable(text: str) -> str:

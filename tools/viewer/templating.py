@@ -14,8 +14,10 @@ from ...eventlog import Estimate
 from ...eventlog.metrics.intervals import MIN_UNITS
 from ..formatting import estimate_text, faults_text, spending_text
 from .charts.data import words
-from .plots import RUN_COLOURS, inline_svg
+from .plots import inline_svg
 from .progress import alerts, progress
+from .provenance import provenance
+from .run_styles import css_classes
 
 _FOLDER = Path(__file__).parent
 _LINES_SHOWN, _CHARACTERS_SHOWN = 6, 420
@@ -45,9 +47,11 @@ def _jinja() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    jinja.globals.update(url=url, alerts=alerts, progress=progress, MIN_UNITS=MIN_UNITS)
+    jinja.globals.update(
+        url=url, alerts=alerts, progress=progress, provenance=provenance, MIN_UNITS=MIN_UNITS
+    )
     jinja.filters.update(
-        colour=lambda index: f"c{index % len(RUN_COLOURS)}",
+        colour=css_classes,
         spending=spending_text,
         faults=faults_text,
         count=lambda number: "unknown" if number is None else f"{number:,}",

@@ -26,6 +26,7 @@ def test_a_stream_is_sampled_by_its_test_tasks(logs, tmp_path):
 def test_each_figure_comes_as_png_pdf_and_svg(logs, tmp_path):
     driftlab("report", logs["serve"], "--figures", tmp_path)
     names = {"leaderboard", "tests-by-window-loans", "while-serving-loans", "kinds-of-task"}
+    names |= {"recovery-after-each-change", "time-to-recover"}
     for form, start in {"png": b"\x89PNG", "pdf": b"%PDF", "svg": b"<?xml"}.items():
         assert {path.stem.removeprefix("serve-") for path in tmp_path.glob(f"*.{form}")} == names
         assert all(path.read_bytes().startswith(start) for path in tmp_path.glob(f"*.{form}"))

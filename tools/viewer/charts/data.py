@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ....eventlog import Estimate, RunScore
 from ....eventlog.metrics.run_score import Scores
+from ....eventlog.metrics.scorer import Group, MetricTerm, Scored
+
+EpisodeTerms = Callable[[Sequence[str], Sequence[Scored[Any]]], Iterable[tuple[Group, MetricTerm]]]
+"""From an episode's planned tasks and its judged ones, to terms in groups of a chart's own."""
 
 
 class ChartedRun(NamedTuple):
-    """A run's scores under a filter. `all_branches` are its scores with the branch left open."""
+    """A run's scores under a filter. `all_branches` are its scores with the branch left open.
+
+    `regrouped` estimates a metric in groups that the scorer does not have.
+    """
 
     name: str
     colour: int
     score: RunScore
     all_branches: RunScore
+    regrouped: Callable[[EpisodeTerms], dict[Group, Estimate]]
 
 
 class ChartLine(NamedTuple):
@@ -29,9 +37,12 @@ class ChartLine(NamedTuple):
 
 @dataclass(frozen=True)
 class Chart:
-    """A `curve` has its categories along the bottom. `dots` has a row for each, a `ranking` for each run."""
+    """A `curve` has its categories along the bottom. `dots` has a row for each, a `ranking` for each run.
 
-    kind: Literal["curve", "dots", "ranking"]
+    A `scatter` has a category for each run too, which lies at its place among the `positions`.
+    """
+
+    kind: Literal["curve", "dots", "ranking", "scatter"]
     title: str
     note: str
     measure: str
@@ -45,6 +56,7 @@ class Chart:
     """The categories that come first after a change."""
     share: bool = True
     """Its values go up to 1, and so does its axis."""
+    positions: tuple[float, ...] = ()
 
     def __bool__(self) -> bool:
         return bool(self.lines)

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from ....eventlog.explore.records import ExploreJudgement
 from ....eventlog.metrics.scorer import Scored
-from .data import Chart, ChartedRun, breakdown_chart, by_group, metrics_chart, names, words
+from .data import Chart, ChartedRun, ChartLine, breakdown_chart, by_group, metrics_chart, names, words
 from .protocol import DecisionSummary, ProtocolCharts
 
 
@@ -27,7 +27,8 @@ class ExploreCharts(ProtocolCharts[ExploreJudgement]):
         kind = "since_change" if aligned else "batches"
         steps = tuple(sorted(names(runs, kind), key=int))
         if aligned:
-            note += " The ends may rest on fewer episodes."
+            steps = _well_covered(steps, by_group(runs, [kind], steps, metric))
+            note += " Ends that under half of the episodes reach are left out."
         return Chart(
             "curve",
             title,
@@ -72,3 +73,9 @@ class ExploreCharts(ProtocolCharts[ExploreJudgement]):
 
     def timeline(self, tasks: Sequence[str]) -> Sequence[str]:
         return tasks[:1]
+
+
+def _well_covered(steps: Sequence[str], lines: Sequence[ChartLine]) -> tuple[str, ...]:
+    """The steps that at least half of the episodes reach. A point on the few others would spike."""
+    episodes = [sum(line.estimates[index].n for line in lines) for index in range(len(steps))]
+    return tuple(step for step, count in zip(steps, episodes, strict=True) if count >= max(episodes) / 2)

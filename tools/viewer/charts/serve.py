@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
-from ....eventlog.metrics.scorer import Scored
+from ....eventlog import Estimate
+from ....eventlog.metrics.scorer import Group, MetricTerm, Scored
+from ....eventlog.serve.metrics import STRETCH
 from ....eventlog.serve.records import ServeJudgement
-from .data import Chart, ChartedRun, breakdown_chart, by_group, groups, metrics_chart, names
+from .data import Chart, ChartedRun, ChartLine, breakdown_chart, by_group, groups, metrics_chart, names
 from .protocol import DecisionSummary, ProtocolCharts
 
 
@@ -28,19 +32,33 @@ class ServeCharts(ProtocolCharts[ServeJudgement]):
                 along="window",
                 changes=tuple(index for index, name in enumerate(windows) if name in changed),
             )
-            stretches = names(runs, *serving)
-            ticks = tuple(name.removesuffix("/0") if name.endswith("/0") else "" for name in stretches)
-            yield Chart(
-                "curve",
-                f"While serving: {scenario}",
-                "The score on all serving tasks, a short stretch of them at a time.",
-                "score",
-                stretches,
-                by_group(runs, serving, stretches, "overall"),
-                along="serving tasks, by window",
-                ticks=ticks,
-                changes=tuple(index for index, name in enumerate(ticks) if name in changed),
+            yield self._serving_curve(runs, scenario, changed)
+
+    def _serving_curve(self, runs: Sequence[ChartedRun], scenario: str, changed: set[str]) -> Chart:
+        found = [run.regrouped(_stretch_terms) for run in runs]
+        fullest_first = sorted(found, key=len, reverse=True)
+        stretches = tuple(
+            dict.fromkeys(name for each in fullest_first for of, name in each if of == scenario)
+        )
+        lines = (
+            ChartLine(
+                run.name, run.colour, tuple(own.get((scenario, name), Estimate()) for name in stretches)
             )
+            for run, own in zip(runs, found, strict=True)
+            if any(of == scenario for of, _ in own)
+        )
+        ticks = tuple(name.removesuffix("/0") if name.endswith("/0") else "" for name in stretches)
+        return Chart(
+            "curve",
+            f"While serving: {scenario}",
+            f"The score on all serving tasks, {STRETCH} at a time. A window's last point takes in the rest.",
+            "score",
+            stretches,
+            tuple(lines),
+            along="serving tasks, by window",
+            ticks=ticks,
+            changes=tuple(index for index, name in enumerate(ticks) if name in changed),
+        )
 
     def _changed_windows(self, runs: Sequence[ChartedRun], *paths: Sequence[str]) -> set[str]:
         """Only a task that the window before would have treated otherwise counts toward `stale`."""
@@ -60,10 +78,11 @@ class ServeCharts(ProtocolCharts[ServeJudgement]):
 
     def decision_summaries(self, task: Scored[ServeJudgement]) -> list[DecisionSummary]:
         judgement = task.judgement
-        labels = self.task_labels(task.task) | {
-            "class": "hidden-dependent" if judgement.hidden else "fully specified",
-            "changed": "yes" if judgement.changed else "no",
-        }
+        labels = self.task_labels(task.task)
+        if judgement.hidden is not None:
+            labels["class"] = "hidden-dependent" if judgement.hidden else "fully specified"
+        if judgement.changed is not None:
+            labels["changed"] = "yes" if judgement.changed else "no"
         text = f"Did: {judgement.did.rstrip('.')}. Intended: {judgement.intended.rstrip('.')}."
         return [DecisionSummary(task.task, judgement.score, labels, text)]
 
@@ -73,3 +92,20 @@ class ServeCharts(ProtocolCharts[ServeJudgement]):
 
     def timeline(self, tasks: Sequence[str]) -> Sequence[str]:
         return [task for task in tasks if "/serve/" in task]
+
+
+def _stretch_terms(
+    planned: Sequence[str], judged: Sequence[Scored[ServeJudgement]]
+) -> Iterator[tuple[Group, MetricTerm]]:
+    """A point on a few tasks would spike. So a short stretch joins the last, and an unfinished one waits."""
+    by_window, scored = defaultdict(list), {each.task: each for each in judged}
+    for task in planned:
+        window, is_serving, _ = task.partition("/serve/")
+        if is_serving:
+            by_window[window].append(task)
+    for window, tasks in by_window.items():
+        starts = range(0, max(len(tasks) - STRETCH, 0) + 1, STRETCH)
+        for start, end in pairwise((*starts, len(tasks))):
+            if all(task in scored for task in tasks[start:end]):
+                for each in (scored[task] for task in tasks[start:end]):
+                    yield (each.scenario, f"{window}/{start}"), MetricTerm("overall", each.judgement.score)
