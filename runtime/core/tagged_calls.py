@@ -28,13 +28,15 @@ _REST_OF_TAG = re.compile(r"""(?:["'](?: \w+="[^"<>]*")*)?\s*>?(?:\s*<tool_sep>)
 _PARAMETER = r"(?:param(?:eter)?|argument)"
 _NEXT_PARAMETER = rf"<{_PARAMETER}(?:=| name=| key=)"
 _NAMED_PARAMETER = rf"""\s*{_NEXT_PARAMETER}["']?(?P<key>[^"'<>\s]+)[^<>]*>"""
+_CALL_START = rf"<(?:{'|'.join(_CALL_TAGS)})[\s=>]"
 _CALL_END = rf"</(?:{'|'.join(_CALL_TAGS)})>"
 _ARGUMENT_FORMS = [
     re.compile(form, re.DOTALL)
     for form in (
         rf"{_NAMED_PARAMETER}(?P<value>(?:(?!{_NEXT_PARAMETER}).)*?)</{_PARAMETER}[\d/]?>",
-        # Models drop or misname the closing tag. The value must not then swallow the next argument.
-        rf"{_NAMED_PARAMETER}(?P<value>.*?)(?:</(?P=key)>\s*)?(?={_NEXT_PARAMETER}|{_CALL_END})",
+        # Models drop or misname the closing tag. The value must not then swallow the next argument or call.
+        rf"{_NAMED_PARAMETER}(?P<value>(?:(?!{_CALL_START}).)*?)"
+        rf"(?:</(?P=key)>\s*)?(?={_NEXT_PARAMETER}|{_CALL_END})",
         r"\s*<arg_key>(?P<key>[^<>]+)</arg_key>\s*<arg_value>(?P<value>.*?)</arg_value>",
     )
 ]

@@ -38,7 +38,7 @@ _BEFORE_NAME = (
 )
 _BEFORE_OBJECT = re.compile(
     rf"""(?::\d+|\[CALL_ID\]\w+|{_SPECIAL_TOKEN}|</?\w*(?:name|arguments|parameters|args|sep)>"""
-    r"""|commentary|analysis|json|code|Action Input:|[\s`"'>])*+(?=\{)"""
+    r"""|commentary|analysis|json|code|Action Input:|[\s`"'>=])*+(?=\{)"""
 )
 _BEFORE_BRACKET = re.compile(r"(?:\.call)?\(")
 _PROSE_AFTER_BRACKET = re.compile(r",? +\w+\b(?![.(]\w|\()")

@@ -76,6 +76,7 @@ NOTATIONS = [
     f"<thought>Or\nwait()</thought>{CALL}",
     f"<think>So: <tool_call>{CALL}</tool_call></think>",
     f"<|tool_call|>[{CALL}]",
+    f"<function=book={ARGS}</function>",
     f"functools[{CALL}]",
     f"<|action_start|><|plugin|>\n{CALL}<|action_end|>",
     f"Booking.<|message_sep|>\n\nfunction call<|role_sep|>\n{CALL}",
@@ -152,6 +153,11 @@ def test_text_with_no_whole_call_to_an_offered_tool_stays_text(text):
 def test_a_value_in_tags_may_hold_the_tag_that_ends_a_call():
     text = "<function=book><parameter=to>the </function> inn</parameter></function>"
     assert read(text).arguments == {"to": "the </function> inn"}
+
+
+def test_a_call_that_was_abandoned_lends_nothing_to_the_next():
+    text = "<function=book><parameter=to>Hull<function=book><parameter=seats>2</parameter></function>"
+    assert read(text).arguments == {"seats": 2}
 
 
 def test_two_different_calls_are_never_chosen_between():
