@@ -168,6 +168,8 @@ class Failed(_Data, frozen=True):
     cost: float | None = None
     cost_unknown: bool = False
     """It timed out or broke after the request was sent, so it may have cost more than it reported."""
+    status: int | None = None
+    """The HTTP status of the response, if there was one. Release 1.0 did not record it."""
 
 
 class Printed(_Data, frozen=True):

@@ -266,6 +266,9 @@ class _CountingModel:
         self.profile = profile
         self._script = script
 
+    def recall(self, request: Request, reply: Reply) -> None:
+        """It keeps nothing from one call to the next."""
+
     async def complete(self, request: Request, watcher: object) -> Reply:
         if passthrough.route_of(request) == passthrough.EMBEDDINGS:
             return _stub_embeddings(passthrough.body_of(request)["input"])

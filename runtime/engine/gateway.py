@@ -52,6 +52,9 @@ class Model(Protocol):
 
     async def complete(self, request: Request, watcher: Watcher) -> Reply: ...
 
+    def recall(self, request: Request, reply: Reply) -> None:
+        """Take note of a call that the log answered, to go on as if it had been made."""
+
 
 class Gateway:
     """The `Caller` at one place of one task.
@@ -234,6 +237,8 @@ class Gateway:
         self, role: str, request: Request, place: str, addressed: Addressed, order: CallOrder | None
     ) -> Exchange:
         if exchange := self._recorder.reply(self._task, place, request, addressed):
+            if role in self._models:
+                self._models[role].recall(request, exchange.reply)
             return exchange
         if role not in self._models:
             raise ServiceError(f"the {role} asked a model, but this run has none. Start one with --model")
@@ -309,7 +314,9 @@ class _Attempts:
     def waiting(self, seconds: float, why: str) -> None:
         self.state.waiting(seconds, why)
 
-    async def failed(self, error: str, tokens: Tokens | None, cost: float | None, cost_unknown: bool) -> None:
-        failed = Failed(self.role, self.model, error, tokens, cost, cost_unknown)
+    async def failed(
+        self, error: str, tokens: Tokens | None, cost: float | None, cost_unknown: bool, status: int | None
+    ) -> None:
+        failed = Failed(self.role, self.model, error, tokens, cost, cost_unknown, status)
         self.recorder.append(self.task, self.place, failed)
         await self.recorder.sink.commit()

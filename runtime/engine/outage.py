@@ -63,7 +63,7 @@ class OutageDetector:
     def _attempt_failed(
         self, task: TaskKey, failure: Failed, now: float, in_play: Collection[TaskKey]
     ) -> str:
-        if failure.error.startswith("HTTP "):  # the client puts the status of any response first
+        if failure.status is not None:
             self._unanswered.clear()
             return ""
         if not self._unanswered:

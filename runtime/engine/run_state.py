@@ -11,6 +11,7 @@ from ...eventlog.events import Called, Data, Errored, Event, Failed, Judged, Sea
 from ...eventlog.metrics.usage import Meter
 from ..errors import Paused
 from .budget import Budget, PlannedCall
+from .context_check import ContextCheck
 from .outage import OutageDetector, TaskKey
 from .reply_check import ReplyCheck
 
@@ -28,6 +29,7 @@ class RunState:
         self._budgets = [budget] if budget else []
         self._outages = OutageDetector()
         self._replies = ReplyCheck()
+        self._context_check = ContextCheck()
         self._under_way: dict[TaskKey, float] = {}
         self._wait = (0.0, "")
 
@@ -54,6 +56,7 @@ class RunState:
             self._replies.observe(event)
 
     def _add(self, event: Event[Data]) -> None:
+        self._warn(self._context_check.observe(event))
         if isinstance(event.data, Called | Failed | Searched) and event.run == self.run:
             self.meter.add(event.data)
             if not isinstance(event.data, Searched):
@@ -66,7 +69,10 @@ class RunState:
 
     def review_replies(self, *, is_over: bool = False) -> None:
         """Add a warning if many replies were unusable."""
-        if warning := self._replies.take_warning(is_over=is_over):
+        self._warn(self._replies.take_warning(is_over=is_over))
+
+    def _warn(self, warning: str) -> None:
+        if warning:
             self.warnings.append(f"warning: {self.run}: {warning}")
 
     def advance(self, episode: str, repeat: int, task: str, share: float) -> None:

@@ -104,6 +104,12 @@ class ModelClient:
             return replace(reply, message=Message("assistant"), finish="overflow")
         return reply
 
+    def recall(self, request: Request, reply: Reply) -> None:
+        """Calibrate the truncation check by an earlier call, so that a resume judges as one run would."""
+        if self._truncation and reply.finish != "overflow" and not passthrough.route_of(request):
+            messages = well_formed(request.messages, self.profile.api, self.profile.model, self._wire.call_id)
+            self._truncation.was_cut(messages, request.tools, reply.tokens)
+
     async def _forward(self, route: str, request: Request, watcher: Watcher) -> Reply:
         """Pass on a call that an agent's own client wrote. The reply's message keeps the whole response."""
         wire = _WIRES[passthrough.ROUTES[route].api](self.profile)

@@ -200,7 +200,8 @@ class Service:
                 if holds_endpoint:
                     self._limiter.hold_off(seconds, error)
                 cost_unknown = self._bills_tokens and (failure.unfinished or response.was_abandoned)
-                await watcher.failed(error, failure.tokens, failure.cost, cost_unknown)
+                status = response.status or None
+                await watcher.failed(error, failure.tokens, failure.cost, cost_unknown, status)
             self._raise_unless_retryable(failure.remedy, error, attempts, seconds)
             if not holds_endpoint:
                 watcher.waiting(seconds, error)

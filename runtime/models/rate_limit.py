@@ -32,8 +32,13 @@ class Waiter(Protocol):
 class Watcher(Waiter, Protocol):
     """Whoever made a call, as the client sees them."""
 
-    async def failed(self, error: str, tokens: Tokens | None, cost: float | None, cost_unknown: bool) -> None:
-        """An attempt failed, having reported this usage. With `cost_unknown`, more may have been billed."""
+    async def failed(
+        self, error: str, tokens: Tokens | None, cost: float | None, cost_unknown: bool, status: int | None
+    ) -> None:
+        """An attempt failed, having reported this usage. With `cost_unknown`, more may have been billed.
+
+        `status` is that of the HTTP response, if there was one.
+        """
 
 
 @dataclass

@@ -133,8 +133,15 @@ def test_a_run_in_chaos_ends_as_a_clean_one(tmp_path, monkeypatch, protocol, api
     assert (clean.recovered_calls, after.recovered_calls > 0) == (0, True)
     with Log(log) as reader:
         cost_of_replies = sum(event.data.cost for event in reader.events(after.name, Called))
-        assert any(event.data.cost_unknown for event in reader.events(after.name, Failed))
+        failures = [event.data for event in reader.events(after.name, Failed)]
     assert cost_of_replies == pytest.approx(clean.usage.cost)
+    # The total differs only by what failed attempts reported, and says how many may have cost more.
+    cost_of_failures = sum(failure.cost or 0 for failure in failures)
+    assert after.usage.known_cost == pytest.approx(clean.usage.cost + cost_of_failures)
+    assert after.usage.calls_without_cost == sum(failure.cost_unknown for failure in failures) > 0
+    assert after.usage.cost is None
+    output_of_failures = sum(failure.tokens.output for failure in failures if failure.tokens)
+    assert after.usage.output_tokens == clean.usage.output_tokens + output_of_failures
     assert len(server.answered) <= clean.usage.calls + KILLS * CONCURRENCY
     assert runtime.replay(log)[0].difference is None
     assert score(log)[0].usage.failed_attempts > 0

@@ -22,7 +22,7 @@ class Recorder:
 
     def __init__(self, *, impatient=False):
         self.impatient, self.waits, self.failures = impatient, [], []
-        self.unknown_costs = 0
+        self.unknown_costs, self.statuses = 0, []
 
     def check(self):
         if self.impatient and self.waits:
@@ -31,7 +31,8 @@ class Recorder:
     def waiting(self, seconds, why):
         self.waits.append((seconds, why))
 
-    async def failed(self, error, tokens, cost, cost_unknown):
+    async def failed(self, error, tokens, cost, cost_unknown, status):
+        self.statuses.append(status)
         self.failures.append((error, tokens, cost))
         self.unknown_costs += cost_unknown
 

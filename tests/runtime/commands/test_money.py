@@ -121,22 +121,22 @@ def test_tasks_that_always_error_pause_the_run_but_do_not_block_resume(tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("error", "failing", "pauses"), [("refused", 100, True), ("refused", 30, False), ("HTTP 429", 100, False)]
+    ("status", "failing", "pauses"), [(None, 100, True), (None, 30, False), (429, 100, False)]
 )
-def test_quick_failures_beside_slow_replies_or_throttling_are_no_outage(error, failing, pauses):
-    state = RunState("run")
+def test_quick_failures_beside_slow_replies_or_throttling_are_no_outage(status, failing, pauses):
+    state, failure = RunState("run"), Failed("agent", "m", "no reply", status=status)
     for task in range(100):
         state.advance("episode", task, "task", 0)
     for second in range(8):
         for task in range(failing):
-            state.count(Event("run", "episode", task, "task", "", second, Failed("agent", "m", error)))
+            state.count(Event("run", "episode", task, "task", "", second, failure))
     assert bool(state.reason) == pauses
 
 
 def test_the_agents_replies_do_not_hide_a_judge_that_is_down():
     state, reply = RunState("run"), Called("agent", "m", "", "", 0)
     for task in range(10):
-        for data in (reply, Failed("judge", "j", "HTTP 500"), Errored("service", "down")):
+        for data in (reply, Failed("judge", "j", "HTTP 500", status=500), Errored("service", "down")):
             state.count(Event("run", "episode", task, "task", "", 0, data))
     assert state.cause == "outage"
 

@@ -243,6 +243,13 @@ def test_an_attempt_that_broke_after_it_was_sent_has_an_unknown_cost(fault, unkn
     assert watcher.unknown_costs == unknown
 
 
+def test_a_failed_attempt_has_a_status_if_anything_answered():
+    watcher = Recorder()
+    with ModelServer(in_turn(Fault.DROPPED, Fault.EMPTY_200, Fault.THROTTLED, "ok")) as server:
+        ask(server, watcher=watcher)
+    assert watcher.statuses == [None, 200, 429]
+
+
 def test_a_timeout_has_an_unknown_cost_and_a_refused_connection_has_none():
     watcher = Recorder()
     with ModelServer(in_turn("ok"), latency=60) as server, pytest.raises(ServiceError, match="timeout"):
