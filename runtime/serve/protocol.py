@@ -45,7 +45,9 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
             )
         cannot_read = settings.agent in ("docs", "random", "scientist")
         if cannot_read and (episode.hidden.intended or episode.visible.published):
-            notes.append("this agent cannot read the text of given tasks, so its score on them says nothing.")
+            notes.append(
+                "this agent cannot read given tasks that no rules judge, so its score on those says nothing."
+            )
         return notes
 
     def warnings(self, episode: ServeEpisode, settings: ServeSettings) -> list[str]:

@@ -6,8 +6,10 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from ....compiler.language.evaluate import EvaluationError
-from ....compiler.serve.episode import ServeTask
+from ....compiler.serve.episode import GivenCall, ServeTask
 from ....compiler.serve.outcome import TaskCase
 from ....compiler.tables.rows import Schema
 from ....compiler.tables.schema import Cell, StoredRow
@@ -35,7 +37,11 @@ def seen_case(request: RequestData, steps: Iterable[tuple[Action, ServeObservati
             found = json.loads(observation.result, parse_float=str)
             for view in found if isinstance(found, list) else [found]:
                 _add(rows, world.schema, world.tools[action.tool].table, view)
-    return referee.case(ServeTask(request.kind.name, "", request.arguments, tuple(rows.values())))
+    task = ServeTask(request.kind.name, "", request.arguments, tuple(rows.values()))
+    if request.lines and request.kind.request is None:  # A given task brings its lines with it.
+        lines = tuple(tuple(GivenCall(*call) for call in line) for line in request.lines)
+        task = replace(task, id="given", request=lines)
+    return referee.case(task)
 
 
 def _add(rows: dict[str, StoredRow], schema: Schema, table: str, view: dict[str, Any]) -> None:
