@@ -15,9 +15,10 @@ from ..importers.tabular import column_key, read_table
 from ..language.data_files import MAX_DATA_BYTES, is_below
 from ..language.parser import is_name
 from ..tables.check import MAX_FIELDS
-from ..tables.columns import FileColumn
+from ..tables.columns import BadCell, FileColumn
 from ..tables.from_file import read_rows
 from ..tables.inference import InferredColumn, infer
+from ..tables.schema import Kind
 
 PROTOCOL = "serve"
 """The protocol of the specs that it writes."""
@@ -80,8 +81,8 @@ def starter_from(name: str, data: Path, folder: Path) -> str:
     typed = [found for found in map(infer, columns[: MAX_FIELDS - 1]) if found]
     fields = _named(typed)
     lines = _field_lines(fields)
-    if left_out := len(columns) - len(typed):
-        lines.append(f"    # Columns left out, as no type holds them or there are too many: {left_out}.")
+    read = {found.column.key for found in typed}
+    lines += (f"    # {_why_left_out(column)}" for column in columns if column.key not in read)
     policy, change = _example_policy(fields)
     return _SPEC.substitute(
         name=name,
@@ -91,6 +92,15 @@ def starter_from(name: str, data: Path, folder: Path) -> str:
         policy=policy,
         windows="\n".join(f"    {line}" for line in _windows(len(rows), change)),
     )
+
+
+def _why_left_out(column: FileColumn) -> str:
+    cause = f"a table has at most {MAX_FIELDS} fields"
+    try:
+        column.cells(Kind("text", optional=True))
+    except BadCell as error:
+        cause = str(error)
+    return " ".join(f"Left out `{column.title}`: {cause}".split())  # A comment must stay on one line.
 
 
 def _named(columns: Sequence[InferredColumn]) -> dict[str, InferredColumn]:

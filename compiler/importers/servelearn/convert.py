@@ -85,7 +85,7 @@ class _ScenarioReader:
         self._rows = WorldRows(self._folder / "world.json", base)
         self._visible = replace(
             base,
-            role=read_text(self._folder / "system_prompt.txt"),
+            role=self._system_prompt(),
             documents=() if self._profiles else tuple(map(self._document, ("policy", "workflow"))),
             kinds=(_PITCH,) if self._profiles else answer_kinds(_ANSWERS.values()),
             rows=self._rows.shared,
@@ -109,7 +109,8 @@ class _ScenarioReader:
                 intended[task.task_id] = self._intended(task)
                 replay(self._world, tasks[-1], intended[task.task_id])
             except WrongCell as error:
-                raise InputError(f"{place}: {error}.") from None
+                ending = "" if str(error).endswith((".", "?")) else "."
+                raise InputError(f"{place}: {error}{ending}") from None
         sizes = Counter((task.window, task.split) for _, task in published)
         windows = tuple(self._window(window, sizes) for window in self._windows)
         tags = tuple(self._tag(task) for _, task in published)
@@ -121,6 +122,13 @@ class _ScenarioReader:
             visible=replace(self._visible, tasks=tuple(tasks), published=PublishedPlay(tools)),
             hidden=Hidden((), self._profiles, windows, tags, intended={} if self._profiles else intended),
         )
+
+    def _system_prompt(self) -> str:
+        path = self._folder / "system_prompt.txt"
+        text = read_text(path)
+        if not text.strip():
+            raise InputError(f"{path}: is empty. Download it again.")
+        return text
 
     def _document(self, name: str) -> Document:
         path = self._folder / f"{name}.md"

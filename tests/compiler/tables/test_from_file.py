@@ -7,6 +7,7 @@ import openpyxl
 import pytest
 
 from driftlab import compiler
+from driftlab.compiler.importers.starter import starter_from
 from driftlab.compiler.spec import Spec
 from tests.support.cli import driftlab, driftlab_json
 from tests.support.specs import diagnostics_of, episodes_of, write_spec
@@ -240,3 +241,4 @@ def test_a_formula_with_no_saved_value_is_named_where_its_column_is_read(tmp_pat
     book.save(tmp_path / "jobs.xlsx")
     (found,) = diagnostics_of(tmp_path, spec_text(tmp_path, None, name="jobs.xlsx"))
     assert "Sheet!E3 has no saved value" in found.message
+    assert "Sheet!F3 has no saved value" in starter_from("jobs", tmp_path / "jobs.xlsx", tmp_path)

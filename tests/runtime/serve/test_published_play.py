@@ -198,6 +198,12 @@ def test_a_missing_file_or_a_broken_line_is_named(tmp_path, file, old, new, mess
         read_servelearn(tmp_path)
 
 
+def test_an_empty_system_prompt_is_named(tmp_path):
+    (write_scenario(tmp_path, "retail_l1") / "environments/retail_l1/system_prompt.txt").write_text("\n")
+    with pytest.raises(compiler.InputError, match=r"system_prompt\.txt: is empty"):
+        read_servelearn(tmp_path)
+
+
 def test_a_scenario_of_ours_with_a_published_name_says_that_it_is_not(tmp_path):
     (tmp_path / "own.drift").write_text(KETTLES.replace("kettles", "pitch_l1"))
     (run,) = runtime.run(tmp_path / "own.drift", log=tmp_path / "log.db", agent="oracle")
