@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from ...importers.tabular import InputRow, read_table
 from ...importers.workbook import PlainNumber
 from ...language import syntax
 from ...language.diagnostics import spec_error
+from ...tables.columns import AmbiguousCell, BadCell, FileColumn
 from ...tables.json_cells import WrongCell, read_cell, read_row
 from ...tables.schema import Cell, Kind, StoredRow
 from ..episode import DueVerdict, GivenCall, Intended, ServeTask, Visible
@@ -20,7 +22,8 @@ from ..model import GivenTask, GivenTasks
 from ..world import World
 
 _COLUMNS = ("text", "calls", "answer", "request", "rows", "hidden", "id")
-_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
+_NUMBER = re.compile(r"[-−]?[$€£¥]? ?(0|0[.,]\d+|[1-9][\d.,' ]*) ?[$€£¥]?|-?\d\.\d+[eE][+-]\d+")
+"""What may be a number. A leading zero or a word marks a code, which stays text."""
 
 
 def check_given_tasks(
@@ -121,8 +124,18 @@ def _answer(entry: InputRow) -> tuple[Kind | None, Cell]:
     text = entry.optional("answer")
     if not text:
         return None, None
-    kind = Kind("decimal" if _NUMBER.fullmatch(text) else "text")
-    return kind, read_cell(kind, text, "answer")
+    is_stored_as_number = isinstance(given, PlainNumber) and not re.match(r"0\d", given)
+    if is_stored_as_number or _NUMBER.fullmatch(unicodedata.normalize("NFKC", text)):
+        try:
+            (number,) = FileColumn([entry], "answer", "answer", rounded=True).cells(Kind("decimal"))
+        except AmbiguousCell:
+            hint = "Write it with no thousands separator, and with at most two decimal places"
+            raise WrongCell(f"the `answer` {text} can be read as two numbers. {hint}") from None
+        except BadCell:
+            pass  # It is text after all, such as a date or a version.
+        else:
+            return Kind("decimal"), number
+    return Kind("text"), read_cell(Kind("text"), text, "answer")
 
 
 def _listed(entry: InputRow, name: str) -> list[Any]:

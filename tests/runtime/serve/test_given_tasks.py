@@ -121,6 +121,7 @@ def test_with_rules_the_tags_are_computed_and_a_fork_can_change_them(tmp_path):
         ({"text": "?", "calls": [{"tool": "pay"}]}, "`i` is missing"),
         ({"text": "?", "calls": ["pay"]}, "a call is written"),
         ({"text": "?", "cals": []}, "neither `calls` nor `answer`"),
+        ({"text": "?", "answer": "1.250"}, "tasks.jsonl:5: the `answer` 1.250 can be read as two numbers"),
         ({"answer": 1}, "tasks.jsonl:5: `text` is missing"),
         ({"text": "?", "answer": 1, "rows": {"memo": [MEMO | {"invoice": "Z"}]}}, "no invoice with the id"),
         (None, "the file has 4 tasks, and the timeline 5"),
@@ -156,3 +157,33 @@ def test_a_file_replaces_inherited_tasks_and_its_scenario_can_be_extended(tmp_pa
     assert [episode.scenario for episode in episodes] == ["past", "polite"]
     for episode in episodes:
         assert [task.text for task in episode.visible.tasks] == [task["text"] for task in TASKS]
+
+
+def test_the_scientist_plays_and_learns_from_given_tasks_that_rules_judge(tmp_path):
+    paid = {"text": "Pay A.", "calls": [pay("A")]}
+    refused = {"text": "Pay B.", "calls": [REFUSAL], "request": [pay("B")]}
+    rules = """
+        param limit = 50 { documented = 100 }
+        rule large: pay { when = i.amount > limit; then = refuse; says = "The limit is {limit}." }
+        timeline { window only { serve = 26; test = 2 } }
+    """
+    spec = desk(tmp_path, rules, [paid, refused] * 14)
+    (run,) = runtime.run(spec, log=tmp_path / "log.db", agent="scientist")
+    assert (run.metrics["hidden"].value, run.metrics["fully_specified"].value) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("written", "right", "wrong"),
+    [
+        *((number, "2210.5", "2210") for number in ("2.210,5", "$2,210.50", "2\u00a0210,5", "2.2105E+03")),
+        ("0042", "0042", "42"),
+        ("02.03.2026", "02.03.2026", "2"),
+        ("12.03.2026", "12.03.2026", "12032026"),
+        ("USD 12", "usd 12", "12"),
+    ],
+)
+def test_an_answer_is_a_number_however_it_is_spelt_and_a_code_stays_text(tmp_path, written, right, wrong):
+    tasks = [*TASKS[:4], {"text": "?", "answer": written}]
+    context = EpisodeContext(*episodes_of(desk(tmp_path, UNRULED, tasks)))
+    scores = [play(context, "late/test/1", ("finish", {"answer": each})).score for each in (right, wrong)]
+    assert scores == [1, 0]
