@@ -22,6 +22,9 @@ class ClarifyScorer(Scorer[ClarifyJudgement]):
     ranges = dict.fromkeys(("asks", "searches", "rounds"), COUNT)
     listed_breakdowns = ("branches", "scenarios")  # the JSON has always had `branches`
 
+    def passes(self, scored: Scored[ClarifyJudgement]) -> Iterator[MetricTerm]:
+        yield MetricTerm("pass", scored.judgement.correct)
+
     def terms(self, scored: Scored[ClarifyJudgement]) -> Iterator[tuple[Iterable[Group], list[MetricTerm]]]:
         judgement = scored.judgement
         groups: list[Group] = [(), ("scenarios", scored.scenario)]

@@ -58,6 +58,11 @@ class ExploreScorer(Scorer[ExploreJudgement]):
         """A resume can add branches, and a merged run must have the same ones in every episode."""
         return {"branch": sorted({name for settings in history for name in settings.get("branch", ())})}
 
+    def passes(self, scored: Scored[ExploreJudgement]) -> Iterator[MetricTerm]:
+        """Each case of the first branch passes with its best action."""
+        for batch in scored.judgement.batches if scored.first else ():
+            yield from (MetricTerm("pass", case.chosen == case.best) for case in batch.cases)
+
     def terms(self, scored: Scored[ExploreJudgement]) -> Iterator[tuple[Iterable[Group], list[MetricTerm]]]:
         judgement = scored.judgement
         roots: list[Group] = [("branches", scored.task)]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 from msgspec.structs import replace
@@ -15,6 +16,9 @@ from ..events import Event, Judged, Planned
 from ..store.reader import Damaged, Log
 from .intervals import Series
 from .scorer import Group, Scored, Scorer
+
+JudgedPlay = tuple[Event[Planned], list[Scored[Any]]]
+"""The plan of one episode and repeat, and its judged tasks."""
 
 
 def judged(log: Log, run: str, plan: Event[Planned]) -> list[Scored[Any]]:
@@ -34,6 +38,12 @@ def only(plan: Event[Planned], task: str) -> Event[Planned]:
     return replace(plan, data=replace(plan.data, tasks=(task,)))
 
 
+def judged_by_episode(log: Log, run: str, plans: Iterable[Event[Planned]]) -> Iterator[list[JudgedPlay]]:
+    """For each episode, the plan and the judged tasks of each of its repeats."""
+    for _, repeats in groupby(plans, lambda plan: plan.episode):
+        yield [(plan, judged(log, run, plan)) for plan in repeats]
+
+
 class Units:
     """Numbers the units that intervals resample, and knows each one's scenario.
 
@@ -45,12 +55,14 @@ class Units:
         self.strata: list[str] = []
         self.repeated = False
 
-    def of(self, plan: Event[Planned]) -> int:
-        if plan.episode not in self._numbers:
-            self._numbers[plan.episode] = len(self.strata)
+    def of(self, plan: Event[Planned], *, key: str = "") -> int:
+        """`key` tells episodes apart where their ids do not, as among several runs."""
+        key = key or plan.episode
+        if key not in self._numbers:
+            self._numbers[key] = len(self.strata)
             self.strata.append(plan.data.scenario)
         self.repeated |= plan.repeat > 0
-        return self._numbers[plan.episode]
+        return self._numbers[key]
 
     def notes(self, scorer: Scorer[Any]) -> list[str]:
         return [scorer.repeats_note] if self.repeated and scorer.repeats_note else []

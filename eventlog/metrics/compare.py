@@ -14,7 +14,7 @@ from ..events import Acted, Data, Event, Judged, Observed, Planned
 from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
 from .aggregate import Aggregator, Units, judged, only
-from .intervals import CONFIDENCE, Estimate, Series, difference, joint_confidence
+from .intervals import CONFIDENCE, Estimate, Series, difference, joint_confidence, units_needed
 from .run_score import lineage
 
 _EPISODES_LISTED = 5
@@ -29,6 +29,8 @@ class Difference(Struct, frozen=True):
     b: float | None
     difference: Estimate
     verdict: Literal["a", "b", "unclear"] | None
+    episodes_needed: int | None = None
+    """How many episodes in all a difference of `detect` takes, if that was given and the runs can tell."""
 
 
 class Divergence(Struct, frozen=True):
@@ -72,7 +74,13 @@ class Comparison(Struct, frozen=True):
 
 
 def compare(
-    log: LogLike, a: str, b: str, *, log_b: LogLike | None = None, branch: str | None = None
+    log: LogLike,
+    a: str,
+    b: str,
+    *,
+    log_b: LogLike | None = None,
+    branch: str | None = None,
+    detect: float | None = None,
 ) -> Comparison:
     """Compare two runs by paired differences, over the tasks that both finished.
 
@@ -82,12 +90,16 @@ def compare(
         b: The name of the second run. Differences are `b` minus `a`.
         log_b: The log that holds `b`, if it is another.
         branch: The one branch to compare. By default the figures are of the first that both runs have.
+        detect: A difference, in the metrics' own units. With the two runs as a pilot, each metric says how
+            many episodes give it a verdict 80 times in 100.
 
     Raises:
         LogError: The runs are of different protocols, met different episodes, or share no finished task.
     """
+    if detect is not None and not detect > 0:
+        raise LogError(f"The difference to detect must be above 0, and {detect} is not.")
     with opened(log) as first, opened(first if log_b is None else log_b) as second:
-        return _PairedRuns(first, first.run(a), second, second.run(b), branch).compare()
+        return _PairedRuns(first, first.run(a), second, second.run(b), branch).compare(detect)
 
 
 def first_divergence(log_a: Log, a: Event[Planned], log_b: Log, b: Event[Planned]) -> Divergence | None:
@@ -135,7 +147,7 @@ class _PairedRuns:
             raise LogError(f"{self._names} played different episodes: they have none in common.")
         return pairs
 
-    def compare(self) -> Comparison:
+    def compare(self, detect: float | None) -> Comparison:
         (_, a), (_, b) = self._sides
         pairs, units = self.pairs(), Units()
         aggregators = (Aggregator(self._scorer, [()]), Aggregator(self._scorer, [()]))
@@ -167,8 +179,11 @@ class _PairedRuns:
         confidence = joint_confidence(len(names))
         metrics = {}
         for name in names:
-            found = difference(first[name], second[name], units.strata, self._scorer.limits(name), confidence)
-            metrics[name] = _with_verdict(first[name], second[name], found)
+            pilot = (first[name], second[name], units.strata, self._scorer.limits(name))
+            metrics[name] = _with_verdict(first[name], second[name], difference(*pilot, confidence))
+            if detect:
+                needed = units_needed(*pilot, detect, confidence)
+                metrics[name] = replace(metrics[name], episodes_needed=needed)
         lead = next(iter(metrics), "")
         remembered = self._scorer.memory_metric or lead
         return Comparison(

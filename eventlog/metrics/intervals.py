@@ -18,6 +18,7 @@ from __future__ import annotations
 
 import math
 from array import array
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
@@ -30,10 +31,12 @@ from .scorer import UNBOUNDED, Limits, MetricTerm
 
 MIN_UNITS = 5
 CONFIDENCE = 0.95
+POWER = 0.8
 
 _PSEUDO_UNITS = 2.0
 _PSEUDO_PAIRS = 1.0
 _DIGITS = 12
+_MOST_UNITS = 10**9
 
 
 class Estimate(Struct, frozen=True):
@@ -135,18 +138,51 @@ def difference(
     confidence: float = CONFIDENCE,
 ) -> Estimate:
     """The second minus the first, where the two share their units. `limits` are those of the metric."""
+    sample = _paired(first, second, limits)
+    if sample is None:
+        return Estimate()
+    span = limits[1] - limits[0]
+    return _with_interval(sample, strata, (-span, span), _PSEUDO_PAIRS, confidence)
+
+
+def units_needed(
+    first: Series, second: Series, strata: Sequence[str], limits: Limits, gap: float, confidence: float
+) -> int | None:
+    """With how many units a true difference of `gap` gets a verdict with probability `POWER`.
+
+    The two series are a pilot. None if it has no interval or no variance, or if the metric has no such gap.
+    """
+    sample, span = _paired(first, second, limits), limits[1] - limits[0]
+    if sample is None or gap > span:
+        return None
+    units = len(sample.influence)
+    if units < MIN_UNITS or any(map(math.isnan, sample.influence.values())):
+        return None
+    variance, _ = _variance(sample.influence, strata)
+    if not variance:
+        return None
+    # The pseudo-units of yes/no scores add squares that do not grow with the number of units.
+    added_squares = 2 * _PSEUDO_PAIRS * sample.on_limits * span**2 if math.isfinite(span) else 0.0
+
+    def is_enough(count: int) -> bool:
+        error = math.sqrt(variance * units / count)
+        margin = _student(min(count - 1, 200), confidence) * math.sqrt(error**2 + added_squares / count**2)
+        return gap >= margin + NormalDist().inv_cdf(POWER) * error
+
+    return bisect_left(range(_MOST_UNITS), True, lo=MIN_UNITS, key=is_enough)
+
+
+def _paired(first: Series, second: Series, limits: Limits) -> _Sample | None:
     before, after = first.sample(limits), second.sample(limits)
     if before is None or after is None:
-        return Estimate()
+        return None
     influence = {
         unit: after.influence.get(unit, 0.0) - before.influence.get(unit, 0.0)
         for unit in before.influence | after.influence
     }
     # If either side is graded, so are the differences.
     on_limits = min(before.on_limits, after.on_limits)
-    sample = _Sample(after.value - before.value, influence, min(before.size, after.size), on_limits)
-    span = limits[1] - limits[0]
-    return _with_interval(sample, strata, (-span, span), _PSEUDO_PAIRS, confidence)
+    return _Sample(after.value - before.value, influence, min(before.size, after.size), on_limits)
 
 
 def joint_confidence(intervals: int) -> float:
@@ -182,6 +218,13 @@ def _with_pseudo_units(
 
 
 def _student_margin(influence: dict[int, float], strata: Sequence[str], confidence: float) -> float:
+    variance, freedom = _variance(influence, strata)
+    # Past 200 the quantile falls by less than 1%, and its sum grows long.
+    return _student(min(max(3, round(freedom)), 200), confidence) * math.sqrt(variance)
+
+
+def _variance(influence: dict[int, float], strata: Sequence[str]) -> tuple[float, float]:
+    """The jackknife's variance, and its degrees of freedom."""
     by_stratum = defaultdict(list)
     for unit, shift in influence.items():
         by_stratum[strata[unit]].append(shift)
@@ -195,11 +238,10 @@ def _student_margin(influence: dict[int, float], strata: Sequence[str], confiden
         variances.append(math.fsum((shift - mean) ** 2 for shift in shifts) / (1 - 1 / len(shifts)))
     total = math.fsum(variances)
     if total < 1e-24:
-        return 0.0
+        return 0.0, 0.0
     # Welch and Satterthwaite's degrees of freedom, since scenarios differ in their variance.
     freedom = total**2 / math.fsum(v**2 / (len(g) - 1) for v, g in zip(variances, groups, strict=True))
-    # Past 200 the quantile falls by less than 1%, and its sum grows long.
-    return _student(min(max(3, round(freedom)), 200), confidence) * math.sqrt(total)
+    return total, freedom
 
 
 @cache

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, Literal
 
@@ -16,9 +16,11 @@ from ..events import Data, Errored, Event, Lineage, Planned, StopCause, without_
 from ..messages import Price
 from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
-from .aggregate import Aggregator, Floors, Units, judged
+from .aggregate import Aggregator, Floors, JudgedPlay, Units, judged_by_episode
+from .coordinates import coordinates
 from .faults import FaultBreakdown, FaultsByGroup
 from .intervals import Estimate, estimate
+from .reliability import pass_terms
 from .scorer import UNBOUNDED, Limits, MetricTerm, Scorer
 from .usage import Usage, usage
 
@@ -81,6 +83,14 @@ class RunScore(Scores, kw_only=True):
     """What a trivial agent scores on the same tasks, for the metrics where that means something."""
     recovered_calls: int = 0
     """Calls that were carried out although the model did not make them in the form that was asked for."""
+    source: str = ""
+    """This and the following are its `Coordinates`."""
+    model: str | None = None
+    profile: str | None = None
+    method: str | None = None
+    mode: str | None = None
+    seed: int = 0
+    overrides: tuple[str, ...] = ()
 
     def as_dict(self) -> dict[str, Any]:
         """The form that `--json` prints."""
@@ -132,8 +142,9 @@ def score_run(
     faults_by = FaultBreakdown(scorer)
     finished = True
     labels: dict[str, Mapping[str, str]] = {}
-    for plan in log.plan(run.name) if plans is None else plans:
-        unit, tasks = units.of(plan), judged(log, run.name, plan)
+    plans = log.plan(run.name) if plans is None else plans
+    for plan, tasks in _with_passes(judged_by_episode(log, run.name, plans), scorer, aggregator, units):
+        unit = units.of(plan)
         floors.add(plan, tasks)
         labels[plan.data.scenario] = plan.data.labels
         for scored in tasks:
@@ -191,7 +202,19 @@ def score_run(
         floors=floors.values(),
         metrics=scores.metrics,
         by=scores.by,
+        **msgspec.structs.asdict(coordinates(log, run)),
     )
+
+
+def _with_passes(
+    episodes: Iterable[list[JudgedPlay]], scorer: Scorer[Any], aggregator: Aggregator, units: Units
+) -> Iterator[JudgedPlay]:
+    """Each repeat in turn. After an episode's last, its terms of pass^k go to the aggregator."""
+    for repeats in episodes:
+        yield from repeats
+        plan, _ = repeats[0]
+        for term in pass_terms(scorer, [tasks for _, tasks in repeats]):
+            aggregator.series[()][term.metric].add(units.of(plan), term)
 
 
 def lineage(log: Log, run: Run) -> list[Lineage]:

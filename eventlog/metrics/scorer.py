@@ -132,6 +132,10 @@ class Scorer(ABC, Generic[J]):
         """
         return RunSummary()
 
+    def passes(self, scored: Scored[J]) -> Iterable[MetricTerm]:
+        """For pass^k: a term of 1 or 0 for each thing in a task that can be passed, in a fixed order."""
+        return ()
+
     def has_memory(self, settings: Mapping[str, Any]) -> bool:
         """Whether a run with these stored settings remembers from task to task.
 

@@ -35,6 +35,12 @@ class ServeScorer(Scorer[ServeJudgement]):
     def covers(self, task: str) -> bool:
         return "/test/" in task
 
+    def passes(self, scored: Scored[ServeJudgement]) -> Iterator[MetricTerm]:
+        """A test request passes with full marks. A pitch is graded, and has no pass mark."""
+        judgement = scored.judgement
+        if judgement.phase == "test" and not judgement.review:
+            yield MetricTerm("pass", judgement.score >= 1, part=scored.scenario)
+
     def terms(self, scored: Scored[ServeJudgement]) -> Iterator[tuple[Iterable[Group], list[MetricTerm]]]:
         judgement = scored.judgement
         roots: list[Group] = [(), ("scenarios", scored.scenario)]

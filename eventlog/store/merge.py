@@ -1,20 +1,25 @@
-"""Joining the shards of a run into the log that an unsharded run would have left."""
+"""Joining logs. Whole runs are copied, and shards become the run that an unsharded one would have been.
+
+Events get new ids in the output, so what a fork inherits by id is mapped to those.
+"""
 
 from __future__ import annotations
 
+import heapq
 import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from itertools import islice
+from itertools import chain, count, islice
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from ..encoding import encode
 from ..errors import LogError
 from ..events import Data, Event, Resumed, Shard, Started, Stopped
-from ..metrics.run_score import RunScore, score
+from ..metrics.run_score import RunScore, lineage, score
 from ..registry import scorer_of
 from .batch import Batch
 from .reader import Log, Run
@@ -22,6 +27,24 @@ from .writer import Writer
 
 _ROWS_AT_ONCE = 1000
 _SHARDS_LISTED = 20
+
+
+class RunOrigin(NamedTuple):
+    """What is the same in every copy of a run, whatever it is called there."""
+
+    time: float
+    player: str
+    profile: str
+    source: str
+    spec: str | None
+    settings: bytes
+
+
+def origin(run: Run) -> RunOrigin:
+    started = run.started
+    return RunOrigin(
+        run.time, started.player, started.profile, started.source, started.spec, encode(started.settings)
+    )
 
 
 class _ShardLog(NamedTuple):
@@ -33,50 +56,87 @@ class _ShardLog(NamedTuple):
 def merge(
     shards: Sequence[str | os.PathLike[str]], output: str | os.PathLike[str], run: str | None = None
 ) -> list[RunScore]:
-    """Join the shards of one or more runs in another log, and return the scores of the joined runs.
+    """Join the runs of some logs in another log, and return their scores.
 
     Args:
-        shards: The logs that `--shard` wrote. Every shard of a run must be given once.
+        shards: Any logs. Every shard of a run must be given once. A whole run whose name is taken gets its
+            log's name after it.
         output: The log to add the runs to. It is made if need be, and unfinished runs can be resumed there.
-        run: The name of the one run to merge. By default, all are merged.
+        run: The name of the one run to merge, with those that it derives from. By default, all are merged.
 
     Raises:
-        LogError: A shard is missing, given twice, still running or of another run. Nothing is written.
+        LogError: A run is given twice or still running, or a shard is missing or of another run. Nothing is
+            written.
     """
     with ExitStack() as stack:
         logs = [stack.enter_context(Log(path)) for path in shards]
         runs: dict[str, list[_ShardLog]] = defaultdict(list)
+        whole: list[tuple[Log, Run]] = []
         for log in logs:
             if os.path.exists(output) and log.path.samefile(output):
                 raise LogError(f"{output}: is one of the shards. Merge into another file.")
             stack.enter_context(log.snapshot())
-            for part in _parts(log, run):
-                runs[part.run.name].append(part)
+        for log in holding(run, logs):
+            for each in _stopped_runs(log, run):
+                if each.started.shard:
+                    runs[each.name].append(_ShardLog(log, each, each.started.shard))
+                else:
+                    whole.append((log, each))
         for parts in runs.values():
             _check_alike(parts)
         for name, parts in runs.items():
+            strangers = [log for log, each in whole if each.name == name]
+            if strangers and len(parts) < parts[0].shard.count:
+                raise LogError(f"{strangers[0].path}: `{name}` is not a shard: it had no --shard.")
             _check_complete(name, parts, others=[other for other in runs if other != name])
             parts.sort(key=lambda part: part.shard.number)
 
-        writer = stack.enter_context(Writer(output, create=True))
-        if taken := runs.keys() & writer.names():
-            raise LogError(f"{output} has a run called `{min(taken)}` already. Merge into another file.")
-        writer.commit(_batches(logs, list(runs.values())))
-        return [result for name in runs for result in score(writer, name)]
+        with Writer(output, create=True) as writer:
+            if taken := runs.keys() & writer.names():
+                raise LogError(f"{output} has a run called `{min(taken)}` already. Merge into another file.")
+            _check_given_once([*((writer, each) for each in writer.readable_runs()[0]), *whole])
+            names = _free_names(whole, taken={*runs, *writer.names()})
+            writer.commit(_batches(writer, logs, list(runs.values()), names))
+    # Only now, since a run that crashed would look as if the open writer were playing it.
+    return [result for name in (*runs, *names.values()) for result in score(output, name)]
 
 
-def _parts(log: Log, name: str | None) -> Iterator[_ShardLog]:
-    # Not `log.runs`, which would leave out a run whose protocol is missing: people delete merged shards.
-    runs = [log.run(each) for each in (log.names() if name is None else [name])]
-    if not runs:
+def holding(run: str | None, logs: list[Log]) -> list[Log]:
+    """The logs that have a run. If none has, all of them, so that the first says which runs it has."""
+    return [log for log in logs if run is None or run in log.names()] or logs
+
+
+def _stopped_runs(log: Log, name: str | None) -> list[Run]:
+    names = log.names()
+    if name is not None:
+        names = [*(link.parent for link in reversed(lineage(log, log.run(name)))), name]
+    if not names:
         raise LogError(f"{log.path}: holds no run: it was stopped before one began.")
+    # Not `log.runs`, which would leave out a run whose protocol is missing: people delete merged logs.
+    runs = list(map(log.run, names))
     for run in runs:
-        if run.started.shard is None:
-            choose = " Choose a run that is, with --run." if len(runs) > 1 else ""
-            raise LogError(f"{log.path}: `{run.name}` is not a shard: it had no --shard.{choose}")
         if log.is_running(run):
             raise LogError(f"{log.path}: `{run.name}` is still running. Let it finish, or stop it first.")
-        yield _ShardLog(log, run, run.started.shard)
+    return runs
+
+
+def _check_given_once(runs: list[tuple[Log, Run]]) -> None:
+    holders: dict[RunOrigin, Log] = {}
+    for log, run in runs:
+        holder = holders.setdefault(origin(run), log)
+        if holder is not log:
+            raise LogError(f"{holder.path} and {log.path} both hold the run `{run.name}`. Give it once.")
+
+
+def _free_names(runs: list[tuple[Log, Run]], taken: set[str]) -> dict[tuple[Log, str], str]:
+    """The name that each whole run has in the output."""
+    names = {}
+    for log, run in runs:
+        longer = f"{run.name}-{log.path.stem}"
+        candidates = chain([run.name, longer], (f"{longer}-{number}" for number in count(2)))
+        names[log, run.name] = next(name for name in candidates if name not in taken)
+        taken.add(names[log, run.name])
+    return names
 
 
 def _identity(part: _ShardLog) -> dict[str, Any]:
@@ -119,18 +179,18 @@ def first_difference(ours: dict[str, Any], theirs: dict[str, Any]) -> tuple[str,
 
 
 def _check_complete(name: str, parts: list[_ShardLog], others: list[str]) -> None:
-    count, given = parts[0].shard.count, {}
+    total, given = parts[0].shard.count, {}
     for part in parts:
         earlier = given.setdefault(part.shard.number, part)
         if earlier is not part:
             raise LogError(
-                f"{earlier.log.path} and {part.log.path} are both shard {part.shard.number}/{count} "
+                f"{earlier.log.path} and {part.log.path} are both shard {part.shard.number}/{total} "
                 f"of `{name}`. Give each shard once."
             )
     # With more shards than plays, the last ones are empty and have no log.
-    missing = [n for n in range(1, min(count, parts[0].shard.plays) + 1) if n not in given]
+    missing = [n for n in range(1, min(total, parts[0].shard.plays) + 1) if n not in given]
     if missing:
-        listed = ", ".join(f"{number}/{count}" for number in missing[:_SHARDS_LISTED])
+        listed = ", ".join(f"{number}/{total}" for number in missing[:_SHARDS_LISTED])
         if len(missing) > _SHARDS_LISTED:
             listed += ", ..."
         noun = "shards" if len(missing) > 1 else "shard"
@@ -140,7 +200,9 @@ def _check_complete(name: str, parts: list[_ShardLog], others: list[str]) -> Non
         raise LogError(message)
 
 
-def _batches(logs: list[Log], runs: list[list[_ShardLog]]) -> Iterator[Batch]:
+def _batches(
+    output: Log, logs: list[Log], runs: list[list[_ShardLog]], names: dict[tuple[Log, str], str]
+) -> Iterator[Batch]:
     for log in logs:
         for (key,) in log.query("SELECT hash FROM texts"):
             yield Batch(texts={key: log.text(key)})
@@ -148,25 +210,57 @@ def _batches(logs: list[Log], runs: list[list[_ShardLog]]) -> Iterator[Batch]:
         requests = log.query("SELECT hash, parent, CAST(parts AS BLOB) FROM requests")
         while rows := list(islice(requests, _ROWS_AT_ONCE)):
             yield Batch(requests=rows)
-    for events in map(_events, runs):
-        while rows := list(islice(events, _ROWS_AT_ONCE)):
-            yield Batch(events=rows)
+
+    inherited = [
+        (log, name, *row)
+        for (log, old_name), name in names.items()
+        for row in log.query("SELECT episode, repeat, event FROM inherited WHERE run = ?", old_name)
+    ]
+    new_ids = {(log, event): 0 for log, *_, event in inherited}
+    (last_id,) = next(output.query("SELECT coalesce(max(id), 0) FROM events"))
+    events = enumerate(chain(*map(_events, runs), *(_copies(log, names) for log in logs)), last_id + 1)
+    while rows := list(islice(events, _ROWS_AT_ONCE)):
+        for new_id, (log, event) in rows:
+            if (log, event.id) in new_ids:
+                new_ids[log, event.id] = new_id
+        yield Batch(events=[event for _, (_, event) in rows])
+    yield Batch(
+        inherited=[(run, episode, repeat, new_ids[log, old]) for log, run, episode, repeat, old in inherited]
+    )
 
 
-def _events(parts: list[_ShardLog]) -> Iterator[Event[Data]]:
+def _copies(log: Log, names: dict[tuple[Log, str], str]) -> Iterator[tuple[Log, Event[Data]]]:
+    """The events of a log's whole runs under their new names, in their order, on which forks rely."""
+    renamed = {old: new for (source, old), new in names.items() if source is log}
+
+    def own_events(run: str) -> Iterator[Event[Data]]:
+        return (event for event in log.events(run) if event.run == run)
+
+    for event in heapq.merge(*map(own_events, renamed), key=lambda event: event.id):
+        data, name = event.data, renamed[event.run]
+        if isinstance(data, Started):
+            if data.lineage:
+                parent = renamed.get(data.lineage.parent, data.lineage.parent)
+                data = replace(data, lineage=replace(data.lineage, parent=parent))
+            if name != event.run:
+                data = replace(data, notes=(*data.notes, f"it was called `{event.run}` before a merge."))
+        yield log, replace(event, run=name, data=data)
+
+
+def _events(parts: list[_ShardLog]) -> Iterator[tuple[Log, Event[Data]]]:
     """An error counts only if it came after its run last resumed, so one `resumed` replaces them all."""
     first = parts[0].run
 
-    def own(data: Data, when: float) -> Event[Data]:
-        return Event(first.name, "", 0, "", "", when, data)
+    def own(data: Data, when: float) -> tuple[Log, Event[Data]]:
+        return parts[0].log, Event(first.name, "", 0, "", "", when, data)
 
     notes = tuple(dict.fromkeys(note for part in parts for note in part.run.started.notes))
     yield own(replace(first.started, shard=None, notes=notes), min(part.run.time for part in parts))
     for log, run, _ in parts:
-        yield from (e for e in log.events(run.name) if e.episode and e.id < run.began)
+        yield from ((log, e) for e in log.events(run.name) if e.episode and e.id < run.began)
     if any(next(log.events(run.name, Resumed, episode=""), None) for log, run, _ in parts):
         yield own(Resumed(first.settings), time.time())
     for log, run, _ in parts:
-        yield from (e for e in log.events(run.name) if e.episode and e.id > run.began)
+        yield from ((log, e) for e in log.events(run.name) if e.episode and e.id > run.began)
     reasons = (part.run.stopped.reason for part in parts if part.run.stopped)
     yield own(Stopped(next(filter(None, reasons), "")), time.time())

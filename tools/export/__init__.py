@@ -10,14 +10,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
+from msgspec.structs import asdict
+
 from ...compiler.errors import InputError, suggest
+from ...eventlog.metrics.coordinates import coordinates
 from ...eventlog.registry import ProtocolUnavailable, protocols, scorer_of
 from ...eventlog.store.reader import LogLike, opened
 from ..atomic_write import saving
 from .formats import Row, writer_for
-from .tables import TABLES, protocol_table
+from .results import table
+from .tables import COORDINATES, TABLES, protocol_table
 
-__all__ = ["export"]
+__all__ = ["export", "table"]
 
 
 def export(log: LogLike, table: str, path: str | os.PathLike[str], *, run: str | None = None) -> int:
@@ -44,13 +48,16 @@ def export(log: LogLike, table: str, path: str | os.PathLike[str], *, run: str |
 
         def rows() -> Iterator[Row]:
             nonlocal written
-            written = 0
             for each in runs:
+                about = asdict(coordinates(reader, each))
                 for row in chosen.rows(reader, each):
                     written += 1
-                    yield row
+                    yield about | row
 
-        write(scratch, chosen.columns_for(rows), rows())
+        # They come last, and a table's own column of the same name, such as a call's `model`, stays.
+        own = chosen.columns_for(lambda: (row for each in runs for row in chosen.rows(reader, each)))
+        added = {name: kind for name, kind in COORDINATES.items() if name not in own}
+        write(scratch, {**own, **added}, rows())
     return written
 
 

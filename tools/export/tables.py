@@ -166,6 +166,9 @@ _PLACE = {"id": int, "run": str, "episode": str, "repeat": int, "task": str, "pl
 _TOKENS = _of(int, "input_tokens cached_input_tokens cache_write_tokens output_tokens")
 _USAGE = {"calls": int, **_TOKENS, "cost": float}
 
+COORDINATES = _of(str, "source model profile method mode") | {"seed": int, "overrides": object}
+"""The columns that every table gets from its run."""
+
 TABLES = {
     "episodes": ExportTable(
         _ABOUT | {"status": str, "tasks": int, "tasks_scored": int, "faults": object} | _USAGE,

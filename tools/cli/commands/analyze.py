@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import sys
 import textwrap
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@options.log
+@options.logs
 @options.run
 @options.by
 @click.option("--prices", metavar="FILE", help="A YAML table of prices by model, to cost the calls anew.")
@@ -29,10 +31,16 @@ if TYPE_CHECKING:
 )
 @options.as_json
 def score(
-    log: str, run: str | None, by: tuple[str, ...], prices: str | None, metric: tuple[str, ...], as_json: bool
+    logs: tuple[str, ...],
+    run: str | None,
+    by: tuple[str, ...],
+    prices: str | None,
+    metric: tuple[str, ...],
+    as_json: bool,
 ) -> None:
-    """Print scores with their 95% intervals, coverage and cost."""
+    """Print scores with their 95% intervals, coverage and cost, for the runs of one or more logs."""
     from .... import eventlog
+    from ....eventlog.store.merge import holding
     from ..display.scores import print_scores
 
     table = None
@@ -40,8 +48,21 @@ def score(
         from ....runtime.config.prices import load_prices
 
         table = load_prices(prices)
-    results = eventlog.score(log, run, prices=table, metrics=dict(map(_own_metric, metric)))
-    print_scores(results, as_json=as_json, by=by)
+    own = dict(map(_own_metric, metric))
+    if len(own) < len(set(metric)):
+        raise click.BadParameter("two functions have the same name. Rename one.", param_hint="--metric")
+    with ExitStack() as stack:
+        readers = [stack.enter_context(eventlog.Log(path)) for path in dict.fromkeys(logs)]
+        scored = [
+            (log.path, result)
+            for log in holding(run, readers)
+            for result in eventlog.score(log, run, prices=table, metrics=own)
+        ]
+    uses = Counter(result.name for _, result in scored)
+    for log, result in scored:
+        if uses[result.name] > 1:
+            result.name = f"{log}:{result.name}"
+    print_scores([result for _, result in scored], as_json=as_json, by=by)
 
 
 def _own_metric(name: str) -> tuple[str, Metric]:
@@ -115,18 +136,19 @@ def _entry(log: Log, entry: TranscriptEntry, requests: bool) -> Iterator[str]:
 @options.log
 @click.argument("a")
 @click.argument("b")
+@click.option("--detect", type=float, metavar="D", help="Say how many episodes a difference of D needs.")
 @options.as_json
-def compare(log: str, a: str, b: str, as_json: bool) -> None:
+def compare(log: str, a: str, b: str, detect: float | None, as_json: bool) -> None:
     """Compare runs A and B on the same episodes, by paired differences. OTHER.db:B is in another log."""
     from .... import eventlog
     from ..display.analysis import print_comparison
 
     other, _, name = b.rpartition(":")
     if os.path.isfile(other):
-        found = eventlog.compare(log, a, name, log_b=other)
+        found = eventlog.compare(log, a, name, log_b=other, detect=detect)
     else:
-        found = eventlog.compare(log, a, b)
-    print_comparison(found, as_json=as_json)
+        found = eventlog.compare(log, a, b, detect=detect)
+    print_comparison(found, as_json=as_json, detect=detect)
 
 
 @click.command()

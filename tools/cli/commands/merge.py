@@ -1,4 +1,4 @@
-"""The command that joins shards: merge."""
+"""The command that joins logs: merge."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from .run import conclude
 
 
 @click.command()
-@click.argument("shards", nargs=-1, required=True, type=click.Path())
+@click.argument("shards", nargs=-1, required=True, type=click.Path(), metavar="LOG...")
 @click.option("-o", "--output", metavar="LOG", required=True, help="The log to make, or to add to.")
 @options.run
 @options.as_json
 def merge(shards: tuple[str, ...], output: str, run: str | None, as_json: bool) -> None:
-    """Join the logs of `run --shard I/N` into one, with the scores of an unsharded run."""
+    """Join logs into one. Runs are copied, and the shards of `run --shard I/N` become whole runs."""
     from .... import eventlog
 
     conclude(output, eventlog.merge(shards, output, run), as_json)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from ....eventlog import Comparison, Estimate
-from ....eventlog.metrics.intervals import MIN_UNITS
+from ....eventlog.metrics.intervals import MIN_UNITS, POWER
 from ...formatting import estimate_text, faults_text
 from .console import heading, note, say, say_json, table
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _DECISIONS_SHOWN = 24
 
 
-def print_comparison(found: Comparison, *, as_json: bool) -> None:
+def print_comparison(found: Comparison, *, as_json: bool, detect: float | None = None) -> None:
     if as_json:
         say_json({"schema": 1, **msgspec.structs.asdict(found)})
         return
@@ -37,6 +37,10 @@ def print_comparison(found: Comparison, *, as_json: bool) -> None:
     table((f"{found.paired} paired", found.a, found.b, "difference", "verdict"), [*rows, faults])
     if found.memory_gain:
         say(f"\nGain from memory: {estimate_text(found.memory_gain, signed=True)}")
+    if detect:
+        heading(f"\nEpisodes in all to detect a difference of {detect:g}, with {POWER:.0%} power")
+        table(("metric", "episodes"), ((name, m.episodes_needed) for name, m in found.metrics.items()))
+        note(f"These rest on the spread of {found.paired} episodes, so a small pilot gives a rough figure.")
     if found.episodes:
         heading(f"\nEpisodes that differ most in {next(iter(found.metrics))}")
         rows = ([_name(e.episode, e.repeat), e.a, e.b, e.parting and e.parting.place] for e in found.episodes)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from ....eventlog import Estimate, RunScore
@@ -18,12 +19,13 @@ if TYPE_CHECKING:
 
 _ERRORS_SHOWN = 3
 _MOST_RUNS_AS_COLUMNS = 4
+_METRICS_A_TABLE = 2
 
 
 def print_scores(
     results: Sequence[RunScore], *, as_json: bool, by: Sequence[str] = (), brief: bool = False
 ) -> None:
-    """A table a protocol, with a column a run; then the breakdowns in `by`; then what needs attention."""
+    """A table a protocol, then the breakdowns in `by`, then what needs attention."""
     if as_json:
         say_json({"schema": 1, "runs": [result.as_dict() for result in results]})
     else:
@@ -33,11 +35,16 @@ def print_scores(
         for index, (protocol, runs) in enumerate(by_protocol.items()):
             if index:
                 say()
+            if len(runs) > _MOST_RUNS_AS_COLUMNS:
+                _a_row_each(runs, brief)
+                continue
             floor = ["floor"] if any(run.floors for run in runs) else []
             table([protocol, *(run.name for run in runs), *floor], _overview(runs, brief))
         for result in results:
-            for kind in by or _default_breakdowns(result):
+            is_one_of_few = len(by_protocol[result.protocol]) <= _MOST_RUNS_AS_COLUMNS
+            for kind in by or (_default_breakdowns(result) if is_one_of_few else ()):
                 _breakdown(result, kind)
+    _notes(results)
     for result in results:
         _remarks(result)
         if result.stopped and (brief or not as_json):  # to a reader of a log's JSON, it is no news
@@ -123,6 +130,30 @@ def _overview(runs: Sequence[RunScore], brief: bool) -> Iterator[list[Cell]]:
         yield ["cost", *(spending_text(run.usage) for run in runs)]
 
 
+def _a_row_each(runs: Sequence[RunScore], brief: bool) -> None:
+    """Many runs do not fit as columns. Each gets a row, in tables of a few columns."""
+    protocol = runs[0].protocol
+    metrics = list(_metric_rows(runs, brief))
+    if brief:
+        metrics = metrics[:_METRICS_A_TABLE]
+    names = [run.name for run in runs]
+    if any(run.floors for run in runs):
+        names.append("floor")
+    for start in range(0, len(metrics), _METRICS_A_TABLE):
+        columns = [[protocol, *names], *metrics[start : start + _METRICS_A_TABLE]]
+        header, *rows = zip_longest(*columns, fillvalue="")
+        table(list(map(str, header)), rows)
+        say()
+
+    def progress(run: RunScore) -> list[Cell]:
+        scored = f"{run.coverage.scored} of {run.coverage.planned}"
+        if run.coverage.errored:
+            scored += f", {run.coverage.errored} errored"
+        return [run.name, run.status, scored, faults_text(run.faults), spending_text(run.usage)]
+
+    table([protocol, "status", f"{runs[0].coverage.unit} scored", "faults", "cost"], map(progress, runs))
+
+
 def _default_breakdowns(result: RunScore) -> list[str]:
     kind = scorer_of(result.protocol).default_breakdown
     if kind and len(result.by.get(kind, {})) > 1:
@@ -148,11 +179,21 @@ def _breakdown(result: RunScore, kind: str) -> None:
         say(f"Faults in the whole run: {faults_text(result.faults)}")
 
 
+def _notes(results: Sequence[RunScore]) -> None:
+    """A note that many runs share is printed once."""
+    for remark in dict.fromkeys(remark for result in results for remark in result.notes):
+        names = [result.name for result in results if remark in result.notes]
+        if len(names) == len(results) > _MOST_RUNS_AS_COLUMNS:
+            names = ["Every run"]
+        elif len(results) > _MOST_RUNS_AS_COLUMNS:
+            names = [", ".join(names)]
+        for name in names:
+            note(f"{name}: {remark}")
+
+
 def _remarks(result: RunScore) -> None:
     if result.lineage:
         note(f"{result.name} was {', which was '.join(map(str, result.lineage))}.")
-    for remark in result.notes:
-        note(f"{result.name}: {remark}")
     distinct = list({error.message: error for error in reversed(result.errors)}.values())[::-1]
     for error in distinct[:_ERRORS_SHOWN]:
         note(f"{result.name}: error in {error.episode} at {error.place}:")
