@@ -31,7 +31,7 @@ _LATEX_ACCENTS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
-class Line(NamedTuple):
+class TableLine(NamedTuple):
     """`labels` may hold users' text. `figures` are driftlab's own."""
 
     labels: list[str]
@@ -39,8 +39,8 @@ class Line(NamedTuple):
 
 
 class Layout(NamedTuple):
-    header: Line
-    blocks: list[list[Line]]
+    header: TableLine
+    blocks: list[list[TableLine]]
 
 
 def laid_out(records: Sequence[Row], rows: Sequence[str], columns: Sequence[str]) -> Layout:
@@ -52,10 +52,12 @@ def laid_out(records: Sequence[Row], rows: Sequence[str], columns: Sequence[str]
     row_keys = dict.fromkeys(key(record, rows) for record in records)
     column_keys = dict.fromkeys(key(record, columns) for record in records)
 
-    def block(title: str, shown: Sequence[Row], text: Callable[[Row], str]) -> list[Line]:
+    def block(title: str, shown: Sequence[Row], text: Callable[[Row], str]) -> list[TableLine]:
         cells = {(key(record, rows), key(record, columns)): text(record) for record in shown}
         return [
-            Line(["" if index else title, *row], [cells.get((row, column), "-") for column in column_keys])
+            TableLine(
+                ["" if index else title, *row], [cells.get((row, column), "-") for column in column_keys]
+            )
             for index, row in enumerate(row_keys)
         ]
 
@@ -70,7 +72,7 @@ def laid_out(records: Sequence[Row], rows: Sequence[str], columns: Sequence[str]
     if any(record["calls"] or record["known_cost"] for record in records):
         blocks.append(block("cost", records, _cost))
     blocks.append(block("faults", records, _faults))
-    return Layout(Line(["", *rows], [", ".join(column) or "value" for column in column_keys]), blocks)
+    return Layout(TableLine(["", *rows], [", ".join(column) or "value" for column in column_keys]), blocks)
 
 
 def _estimate(record: Row) -> str:
