@@ -14,9 +14,9 @@ FORMULA = '=HYPERLINK("x") ' + MARKUP
 
 
 @contextmanager
-def viewing(*logs):
+def viewing(*logs, **options):
     """Gives the viewer's URL, which ends in a slash."""
-    with Viewer(logs) as viewer:
+    with Viewer(logs, **options) as viewer:
         threading.Thread(target=viewer.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield viewer.url

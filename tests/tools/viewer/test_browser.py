@@ -13,7 +13,7 @@ from tests.support.server import ModelServer
 from tests.support.viewer import FORMULA, MARKUP, viewing
 
 QUIET = ("--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update")
-VIEWS = ("Overview", "Diagnostics", "Timeline", "Compare", "Episodes")
+VIEWS = ("Overview", "Diagnostics", "Timeline", "Decisions", "Compare", "Episodes")
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +61,40 @@ def test_every_view_opens_from_the_menu_and_fits_a_narrow_window(page, sites, pr
     page.get_by_text("Hidden truth").first.wait_for()
     assert page.locator(".turn.agent").count() > 0
     assert fits(page)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "run"), [("explore", "random"), ("serve", "docs"), ("clarify", "unruly")]
+)
+def test_two_clicks_lead_from_the_leaderboard_to_a_wrong_decision_on_a_phone(page, sites, protocol, run):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(sites[protocol])
+    row = page.locator("table.leaderboard tr", has=page.locator(f".run:text-is('{run}')"))
+    score = row.locator("td").first.bounding_box()
+    assert score["x"] + score["width"] <= 360
+    row.get_by_text("wrong decisions").click()
+    page.locator(".decisions a").last.click()
+    verdict = page.locator(":target + .passage h3 .badge.wrong")
+    verdict.wait_for()
+    assert 0 <= verdict.bounding_box()["y"] < 700
+
+
+def test_an_update_keeps_the_menu_the_fold_and_the_scroll(page, logs, tmp_path):
+    shutil.copy(logs["explore"], log := tmp_path / "runs.db")
+    page.set_viewport_size({"width": 360, "height": 700})
+    with viewing(log) as url:
+        page.goto(url)
+        table = page.get_by_role("region", name="explore leaderboard")
+        table.evaluate("e => e.scrollLeft = 120")
+        page.locator("figure summary").first.click()
+        page.select_option("select[name=branch]", "static_iid")
+        page.locator("select[name=branch]").focus()
+        runtime.run(explore.pumps(tmp_path), log, agent="random", name="newcomer", episodes=1)
+        table.get_by_text("newcomer").wait_for()
+        assert page.locator("select:focus").input_value() == "static_iid"
+        assert table.evaluate("e => e.scrollLeft") == 120
+        assert page.locator("figure details[open]").count() == 1
+        page.goto("about:blank")
 
 
 def test_the_keyboard_alone_filters_the_leaderboard_and_opens_a_run(page, sites):
@@ -126,7 +160,7 @@ def test_an_open_page_follows_a_log_from_empty_through_running_to_finished(page,
         try:
             page.locator(".badge.running").wait_for()
             assert page.get_by_role("status").inner_text() == "Following a running log"
-            page.locator("tbody a").focus()
+            page.locator("tbody a").first.focus()
         finally:
             held.set()
             playing.join()
