@@ -23,13 +23,19 @@ class TranscriptEntry:
 def transcripts(
     log: Log, plan: Event[events.Planned], task: str | None = None
 ) -> dict[str, list[TranscriptEntry]]:
-    """The entries of each task of an episode that has begun, or of one of them."""
+    """The entries of each task of an episode that has begun, or of one of them.
+
+    Only the transcript of one task has the memory that it was given, since that repeats from task to task.
+    """
     return {
-        name: list(_entries(log, plan.run, recorded)) for name, recorded in log.tasks(plan, task=task).items()
+        name: list(_entries(log, plan.run, recorded, with_memory=task is not None))
+        for name, recorded in log.tasks(plan, task=task).items()
     }
 
 
-def _entries(log: Log, run: str, recorded: list[Event[events.Data]]) -> Iterator[TranscriptEntry]:
+def _entries(
+    log: Log, run: str, recorded: list[Event[events.Data]], *, with_memory: bool
+) -> Iterator[TranscriptEntry]:
     behind_actions = {event.data.request for event in recorded if isinstance(event.data, events.Acted)}
     for event in recorded:
         request = None
@@ -42,8 +48,11 @@ def _entries(log: Log, run: str, recorded: list[Event[events.Data]]) -> Iterator
                 speaker, text = "agent", "\n".join(filter(None, (said, str(action))))
             case events.Called(role, _, request, reply) if request not in behind_actions:
                 speaker, text = f"{role} model", message_text(log.load(reply, Message))
-            case events.Printed(stdout, stderr):
-                speaker, text = "program", "\n".join(filter(None, (stdout.strip(), stderr.strip())))
+            case events.Recalled(memory) if with_memory:
+                speaker, text = "memory", "\n\n".join(each.text for each in log.request(memory).messages)
+            case events.Printed(stdout, stderr, status):
+                ending = f"It ended with status {status}." if status and status > 0 else ""
+                speaker, text = "program", "\n".join(filter(None, (stdout.strip(), stderr.strip(), ending)))
             case events.Judged(judgement):
                 speaker, text = "judgement", str(judgement)
             case events.Failed(error=text) | events.Errored(message=text):

@@ -87,7 +87,8 @@ class Leaderboard:
         return list(filter(None, (*charts_of(self.protocol).main_charts(self.runs), self.against_cost())))
 
     def diagnostics(self) -> list[Chart]:
-        recovery = recovery_charts([row.shown for row in self.rows], self.chosen)
+        views = {row.shown.name: row.shown for row in self.rows}
+        recovery = recovery_charts([views[run.name] for run in self.runs], self.chosen)
         return list(filter(None, (*recovery, *charts_of(self.protocol).diagnostics(self.runs))))
 
     def across(self, value: float) -> str:

@@ -161,7 +161,7 @@ class _CommandWriter:
             name = f"{stem}-{len(self.profiles) + 1}.yaml"
         self.profiles[name] = text
         if profile.keys() & {"base_url", "base_url_env"}:
-            self.caveats.append("The profiles leave out how a model is reached. Add its `base_url` and key.")
+            self.caveats.append("The profiles leave out how a model is reached. Add its base_url and key.")
         return name
 
 

@@ -40,7 +40,7 @@ def recovery_charts(runs: Sequence[RunView], chosen: Filter) -> list[Chart]:
     by_scenario = len({scenario for scenario, _ in changes}) > 1 and len(changes) <= _MOST_ROWS
 
     def row(each: _Met) -> str:
-        return f"{each.plan.data.scenario}: into {each.window}" if by_scenario else f"into {each.window}"
+        return f"{each.plan.data.scenario}: {each.window}" if by_scenario else f"window {each.window}"
 
     rows = tuple(dict.fromkeys(map(row, every)))
 

@@ -34,9 +34,10 @@ def test_recovery_is_that_of_explain(logs, sites):
     text = read(f"{sites['explore']}diagnostics")
     (change,) = runtime.explain(logs["explore"], "oracle")[0].changes
     assert (change.recovered, change.episodes, change.median) == (7, 7, 0)
-    assert re.search(r"Recovery after each change .*? oracle lapsed random into after 1.000 \[", text)
-    assert re.search(r"Time to recover .*? into after 0.000", text)
-    assert "oracle docs into late 1.000 0.000" in read(f"{sites['serve']}diagnostics")
+    assert re.search(r"Recovery after each change .*? oracle random lapsed window after 1.000 \[", text)
+    assert re.search(r"Time to recover .*? window after 0.000", text)
+    shares = [run.changes[0].recovered / run.changes[0].episodes for run in runtime.explain(logs["serve"])]
+    assert f"oracle docs window late {shares[0]:.3f} {shares[1]:.3f}" in read(f"{sites['serve']}diagnostics")
 
 
 def test_score_against_cost_leaves_out_what_is_unknown(tmp_path):

@@ -9,7 +9,7 @@ from driftlab import runtime
 from driftlab.eventlog import Log, score
 from driftlab.eventlog.events import Called
 from driftlab.tools.formatting import estimate_text
-from tests.support import explore
+from tests.support import explore, serve
 from tests.support.server import ModelServer, Raw
 from tests.support.viewer import fetch, read, viewing, words
 
@@ -125,6 +125,16 @@ def test_an_incomplete_run_shows_its_errors_and_then_its_resumption(tmp_path):
             runtime.resume(log)
             assert "incomplete" not in read(url)
             assert "Hidden truth" in read(f"{url}episode?episode=pumps-0000")
+
+
+def test_a_task_shows_the_memory_that_it_was_given(tmp_path):
+    with ModelServer(serve.copycat) as server:
+        options = {"model": server.profile(tmp_path), "method": "notes"}
+        runtime.run(serve.loans(tmp_path, serve=12, test=4), log := tmp_path / "runs.db", **options)
+    with viewing(log) as url:
+        assert re.search(
+            "memory .*Notes [0-9a-f]{64}", read(f"{url}episode?episode=loans-0000&task=late/test/0")
+        )
 
 
 def test_a_log_that_is_removed_or_replaced_is_noticed(logs, tmp_path):
