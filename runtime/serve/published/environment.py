@@ -87,7 +87,7 @@ class PublishedEnvironment(ServeEnvironment):
             raise ToolError(f"All {MAX_CALLS} tool calls are spent. Only `{FINISH}` is left.")
         if action.tool == READ_DOCS:
             doc, section = read_arguments(_READ_DOCS_TAKES, action.arguments).values()
-            return state, read_section(world.visible.documents, str(doc), str(section or ""))
+            return state, read_section(world.visible.documents, str(doc), str(section or ""), exact=True)
         arguments = read_arguments({p.name: p.kind for p in world.parameters(action.tool)}, action.arguments)
         result = self._workspace(state).perform(action.tool, arguments).result
         if not world.actions[action.tool].only_reads:

@@ -141,6 +141,7 @@ def test_a_document_is_read_by_section(tmp_path):
     assert read().documents["guide"] == '["Introduction", "Paying", "Refusing"]'
     assert "The limit is 100." in read().documents["policy"]
     assert read(doc="guide", section="Paying").documents == {"guide": "Pay in full."}
+    assert read(doc="guide", section="paying").documents == {"guide": "Pay in full."}
     assert "It has: Introduction, Paying, Refusing" in read(doc="guide", section="Tips").error
 
 
