@@ -1,6 +1,7 @@
 """Everything between a provider-neutral `Request` and a `Reply`. A call passes through:
 
-    client.py       `ModelClient`, which builds the body, reads the reply and works out its cost
+    client.py       `ModelClient`, which makes the call, reads the reply and works out its cost
+    body.py         builds the body, also for a reader of the log
     sanitize.py     repairs the history, since providers refuse one that holds a malformed tool call
     providers/      one wire format for each API, with no I/O, and what each provider's errors mean
     truncation.py   notices a prompt that the server shortened without a word

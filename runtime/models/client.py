@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
@@ -15,8 +14,8 @@ from ...eventlog.messages import Finish, Message, Reply, Request, Tokens, ToolCa
 from ..config.env_vars import required_variable
 from ..config.model_profile import ModelProfile
 from . import passthrough
+from .body import at_address, request_body, sent_messages, wire_for
 from .http import Failure, Response, Service
-from .providers.anthropic import AnthropicMessages
 from .providers.base import (
     GaveUp,
     Incomplete,
@@ -30,20 +29,9 @@ from .providers.base import (
 )
 from .providers.errors import interpret
 from .providers.fragments import only_json_object
-from .providers.openai_chat import OpenAIChat
-from .providers.openai_responses import OpenAIResponses
 from .rate_limit import Limiter, NewLimiter, Watcher
-from .sanitize import well_formed
 from .truncation import TruncationCheck
 
-STREAM_ABOVE_TOKENS = 16_384
-"""A longer reply leaves a connection silent for long enough to be dropped."""
-
-_WIRES: dict[str, Callable[[ModelProfile], Wire]] = {
-    "openai-chat": OpenAIChat,
-    "openai-responses": OpenAIResponses,
-    "anthropic": AnthropicMessages,
-}
 _REASONING_TOKENS = (
     ("completion_tokens_details", "reasoning_tokens"),
     ("output_tokens_details", "reasoning_tokens"),
@@ -61,9 +49,9 @@ class ModelClient:
         endpoint, variable = profile.endpoint(), profile.key_variable()
         key = required_variable(variable, f"the key for {profile.model}") if variable else None
         self.profile = profile
-        self._wire = _WIRES[profile.api](profile)
+        self._addressed = at_address(profile, endpoint)
+        self._wire = wire_for(self._addressed)
         self._price = profile.prices()
-        self._settings = _settings(profile, self._wire)
         self._truncation = TruncationCheck(profile.context_tokens) if profile.context_tokens else None
         query = f"?api-version={profile.api_version}" if profile.api_version else ""
         try:
@@ -94,11 +82,11 @@ class ModelClient:
         """
         if route := passthrough.route_of(request):
             return await self._forward(route, request, watcher)
-        profile, truncation = self.profile, self._truncation
-        messages = well_formed(request.messages, profile.api, profile.model, self._wire.call_id)
+        truncation = self._truncation
+        messages = sent_messages(self._addressed, request) if truncation else ()
         if truncation and truncation.cannot_fit(messages):
             return Reply(Message("assistant"), "overflow", Tokens(), self._cost(Tokens(), None))
-        body = encode(self._settings | self._wire.conversation(messages, request.tools))
+        body = encode(request_body(self._addressed, request))
         reply = await self._service.call(self._url, body, partial(self._read, self._wire), watcher)
         if truncation and truncation.was_cut(messages, request.tools, reply.tokens):
             return replace(reply, message=Message("assistant"), finish="overflow")
@@ -107,13 +95,12 @@ class ModelClient:
     def recall(self, request: Request, reply: Reply) -> None:
         """Calibrate the truncation check by an earlier call, so that a resume judges as one run would."""
         if self._truncation and reply.finish != "overflow" and not passthrough.route_of(request):
-            messages = well_formed(request.messages, self.profile.api, self.profile.model, self._wire.call_id)
+            messages = sent_messages(self._addressed, request)
             self._truncation.was_cut(messages, request.tools, reply.tokens)
 
     async def _forward(self, route: str, request: Request, watcher: Watcher) -> Reply:
         """Pass on a call that an agent's own client wrote. The reply's message keeps the whole response."""
-        wire = _WIRES[passthrough.ROUTES[route].api](self.profile)
-        body = passthrough.with_profile(route, passthrough.body_of(request), _settings(self.profile, wire))
+        wire, body = wire_for(self._addressed, route), request_body(self._addressed, request)
 
         def read(response: Response) -> Reply:
             reply = self._read_embeddings(response) if route == passthrough.EMBEDDINGS else None
@@ -223,19 +210,6 @@ def _reasoning_tokens(usage: Any) -> int | None:
         if tokens is not None:
             return int(tokens)
     return None
-
-
-def _settings(profile: ModelProfile, wire: Wire) -> Json:
-    stream = profile.stream
-    if stream is None:
-        stream = (profile.max_tokens or 0) > STREAM_ABOVE_TOKENS
-    shared = {"temperature": profile.temperature, "top_p": profile.top_p, "stream": stream or None}
-    settings = {"model": profile.model, **shared, **wire.settings(stream)}
-    settings = {name: value for name, value in settings.items() if value is not None}
-    for name, value in profile.extra_body.items():
-        ours = settings.get(name)
-        settings[name] = ours | value if isinstance(ours, dict) and isinstance(value, dict) else value
-    return settings
 
 
 def _headers(profile: ModelProfile, wire: Wire, key: str | None) -> dict[str, str]:

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from ...eventlog.registry import scorer_of
+from ...runtime.commands.sent_request import sent_request
 from . import compare, decisions, episodes
 from .charts.protocol import charts_of
 from .filters import Choices, Filter
@@ -190,9 +191,12 @@ def _neighbours(request: PageRequest, plan: Plan) -> list[Plan | None]:
 
 def _request(request: PageRequest) -> str:
     shown = request.run
-    if not next(shown.log.query("SELECT 1 FROM requests WHERE hash = ?", request["hash"]), None):
-        raise NotFound("The log holds no request with this hash.")
-    return request.render("request", shown=shown, model_request=shown.log.request(request["hash"]))
+    where = {name: request[name] or None for name in ("episode", "task", "place")}
+    repeat = request.number("repeat", 0) if request["episode"] else None
+    sent = sent_request(shown.log, shown.run.name, request["hash"], repeat=repeat, **where)
+    if sent is None:
+        raise NotFound(f"The run {shown.name} made no request with this hash.")
+    return request.render("request", shown=shown, sent=sent)
 
 
 def _compare(request: PageRequest) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from .provenance import provenance
 from .run_styles import css_classes
 
 _FOLDER = Path(__file__).parent
+_LONG_TEXT = 120
 _LINES_SHOWN, _CHARACTERS_SHOWN = 6, 420
 
 
@@ -58,11 +60,24 @@ def _jinja() -> Environment:
         estimate=estimate_text,
         folded=_folded,
         json=lambda value: msgspec.json.format(msgspec.json.encode(value)).decode(),
+        long_texts=_long_texts,
         number=lambda value: "–" if value is None else estimate_text(Estimate(value)),
         svg=inline_svg,
         words=words,
     )
     return jinja
+
+
+def _long_texts(value: object, path: str = "") -> Iterator[tuple[str, str]]:
+    """The strings in some JSON that are hard to read there, each with its path."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _long_texts(item, f"{path}.{key}" if path else key)
+    elif isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            yield from _long_texts(item, f"{path}[{index}]")
+    elif isinstance(value, str) and ("\n" in value or len(value) > _LONG_TEXT):
+        yield path, value
 
 
 def _folded(text: str) -> bool:

@@ -132,7 +132,7 @@ def test_markup_in_a_reply_or_a_name_stays_text_up_to_the_exact_request(page, si
     page.get_by_text("Hidden truth").wait_for()
     assert FORMULA in page.locator(".turn.agent").first.inner_text()
     page.get_by_text("Exact request").nth(1).click()
-    page.get_by_text("Tools on offer").wait_for()
+    page.get_by_text("Its longer texts").wait_for()
     assert FORMULA in page.locator("main").inner_text()
     assert (page.locator("main script, main img").count(), page.title()) == (0, "Request · driftlab")
 

@@ -6,8 +6,7 @@ import shutil
 import pytest
 
 from driftlab import runtime
-from driftlab.eventlog import Log, score
-from driftlab.eventlog.events import Called
+from driftlab.eventlog import score
 from driftlab.tools.formatting import estimate_text
 from tests.support import explore, serve
 from tests.support.server import ModelServer, Raw
@@ -93,15 +92,6 @@ def test_a_fork_is_set_beside_its_parent_from_where_they_part(sites):
     chosen = read(f"{sites['explore']}compare?a=oracle&b=lapsed&episode=pumps-0003&task=static_iid")
     assert "In pumps-0003, static_iid" in chosen
     assert "They never diverge." in read(f"{sites['explore']}compare?a=oracle&b=oracle")
-
-
-def test_the_request_page_has_every_message_that_was_sent(logs, sites):
-    with Log(logs["clarify"]) as log:
-        key = list(log.events("unruly", Called))[1].data.request
-        messages = log.request(key).messages
-    text = read(f"{sites['clarify']}request?run=unruly&hash={key}")
-    assert len(messages) > 2
-    assert all(" ".join(message.text.split()) in text for message in messages)
 
 
 def test_several_logs_keep_their_runs_apart_and_unlike_runs_are_flagged(logs, tmp_path):

@@ -17,6 +17,7 @@ from .. import options
 
 if TYPE_CHECKING:
     from ....eventlog import Log
+    from ....eventlog.events import Event, Planned
     from ....eventlog.metrics.run_score import Metric
     from ...transcript import TranscriptEntry
 
@@ -89,7 +90,7 @@ def _own_metric(name: str) -> tuple[str, Metric]:
 @options.run
 @options.episode
 @click.option("--task", metavar="NAME", help="A branch, or a serve task such as w1/test/17.")
-@click.option("--requests", is_flag=True, help="Also print the exact request behind each reply.")
+@click.option("--requests", is_flag=True, help="Also print the JSON body that was sent for each reply.")
 def show(log: str, run: str | None, episode: tuple[str, ...], task: str | None, requests: bool) -> None:
     """Print transcripts."""
     from ....eventlog import Log, LogError
@@ -108,7 +109,10 @@ def show(log: str, run: str | None, episode: tuple[str, ...], task: str | None, 
                 repeat = f", repeat {plan.repeat}" if plan.repeat else ""
                 for title, entries in transcripts(reader, plan, task).items():
                     yield click.style(plain(f"== {name}: {plan.episode}{repeat}, {title} ==\n\n"), bold=True)
-                    yield from (text for entry in entries for text in _entry(reader, entry, requests))
+                    for entry in entries:
+                        if requests:
+                            yield from _request(reader, name, plan, title, entry)
+                        yield _entry(entry)
 
         if sys.stdout.isatty():
             click.echo_via_pager(lines())
@@ -117,19 +121,30 @@ def show(log: str, run: str | None, episode: tuple[str, ...], task: str | None, 
                 click.echo(line, nl=False)
 
 
-def _entry(log: Log, entry: TranscriptEntry, requests: bool) -> Iterator[str]:
-    from ...transcript import message_text
-    from ..display.console import plain
+def _request(log: Log, run: str, plan: Event[Planned], task: str, entry: TranscriptEntry) -> Iterator[str]:
+    from ....runtime.commands.sent_request import sent_request
+    from ..display.console import json_text
 
-    def block(title: str, text: str, colour: str) -> str:
-        return f"{click.style(plain(title), fg=colour)}\n{textwrap.indent(plain(text), '  ')}\n\n"
+    if entry.request is None:
+        return
+    sent = sent_request(
+        log, run, entry.request, episode=plan.episode, repeat=plan.repeat, task=task, place=entry.place
+    )
+    if sent:
+        title = f"[{entry.place}] request to {sent.model} ({sent.role}, {sent.api})"
+        yield _block(title, "\n".join((*sent.notes, json_text(sent.body))), "bright_black")
 
-    if requests and entry.request:
-        for message in log.request(entry.request).messages:
-            yield block(f"[{entry.place}] request, {message.role}", message_text(message), "bright_black")
+
+def _entry(entry: TranscriptEntry) -> str:
     inherited = f" (from {entry.inherited})" if entry.inherited else ""
     colour = {"agent": "cyan", "judgement": "green", "error": "red"}.get(entry.speaker, "yellow")
-    yield block(f"[{entry.place}] {entry.speaker}{inherited}", entry.text, colour)
+    return _block(f"[{entry.place}] {entry.speaker}{inherited}", entry.text, colour)
+
+
+def _block(title: str, text: str, colour: str) -> str:
+    from ..display.console import plain
+
+    return f"{click.style(plain(title), fg=colour)}\n{textwrap.indent(plain(text), '  ')}\n\n"
 
 
 @click.command()

@@ -36,8 +36,12 @@ def heading(text: str) -> None:
 
 
 def say_json(value: Any) -> None:
+    click.echo(json_text(value))
+
+
+def json_text(value: Any) -> str:
     """ASCII only, so that it parses under any console encoding."""
-    click.echo(json.dumps(msgspec.json.decode(msgspec.json.encode(value)), indent=2))
+    return json.dumps(msgspec.json.decode(msgspec.json.encode(value)), indent=2)
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:

@@ -1,0 +1,61 @@
+"""The body of a call. The client sends what is built here, and a reader of the log is shown the same."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ...eventlog.messages import Message, Request
+from ..config.model_profile import ModelProfile
+from . import passthrough
+from .providers.anthropic import AnthropicMessages
+from .providers.base import Json, Wire
+from .providers.openai_chat import OpenAIChat
+from .providers.openai_responses import OpenAIResponses
+from .sanitize import well_formed
+
+STREAM_ABOVE_TOKENS = 16_384
+"""A longer reply leaves a connection silent for long enough to be dropped."""
+
+_WIRES: dict[str, Callable[[ModelProfile], Wire]] = {
+    "openai-chat": OpenAIChat,
+    "openai-responses": OpenAIResponses,
+    "anthropic": AnthropicMessages,
+}
+
+
+def request_body(profile: ModelProfile, request: Request) -> Json:
+    """What a profile's model is sent for a request. It needs the profile's address, but no key."""
+    route = passthrough.route_of(request)
+    wire = wire_for(profile, route)
+    settings = _settings(profile, wire)
+    if route:
+        return passthrough.with_profile(route, passthrough.body_of(request), settings)
+    return settings | wire.conversation(sent_messages(profile, request), request.tools)
+
+
+def at_address(profile: ModelProfile, address: str) -> ModelProfile:
+    """The profile with a fixed address, so that building a body reads no variable."""
+    return profile.model_copy(update={"base_url": address, "base_url_env": None})
+
+
+def sent_messages(profile: ModelProfile, request: Request) -> Sequence[Message]:
+    """The conversation of a request that driftlab wrote, repaired so that the provider accepts it."""
+    return well_formed(request.messages, profile.api, profile.model, wire_for(profile).call_id)
+
+
+def wire_for(profile: ModelProfile, route: str | None = None) -> Wire:
+    """The profile's own wire format, or that of the `route` which an agent's own client called."""
+    return _WIRES[passthrough.ROUTES[route].api if route else profile.api](profile)
+
+
+def _settings(profile: ModelProfile, wire: Wire) -> Json:
+    stream = profile.stream
+    if stream is None:
+        stream = (profile.max_tokens or 0) > STREAM_ABOVE_TOKENS
+    shared = {"temperature": profile.temperature, "top_p": profile.top_p, "stream": stream or None}
+    settings = {"model": profile.model, **shared, **wire.settings(stream)}
+    settings = {name: value for name, value in settings.items() if value is not None}
+    for name, value in profile.extra_body.items():
+        ours = settings.get(name)
+        settings[name] = ours | value if isinstance(ours, dict) and isinstance(value, dict) else value
+    return settings
