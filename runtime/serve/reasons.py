@@ -65,8 +65,10 @@ def _call_reason(
         sentences.append(f"The action itself refuses it. {objection or ''}".strip())
     rivals = {rule.name: rule for other in others if (rule := other.decider(call.action, arguments))}
     for name, rule in policy.rules.items():
-        was_cited = bool(rule.reason) and f"({rule.reason})" in judgement.did
-        if call.action in rule.actions and (was_cited or name in judgement.components):
+        # A reason that was given more often than it was due points to the rules that have it.
+        cited = f"({rule.reason})"
+        is_undue = judgement.did.count(cited) > judgement.intended.count(cited)
+        if rule.reason and is_undue and call.action in rule.actions:
             rivals[name] = rule
     for name in rivals:
         if decider and name == decider.name:
@@ -76,10 +78,10 @@ def _call_reason(
             continue
         rule, order = policy.rules[name], list(policy.rules)
         if decider and order.index(decider.name) < order.index(name):
-            sentences.append(f"It comes before the rule {name}.")
+            sentences.append(f"The rule {name} comes after {decider.name}.")
         else:
             facts = _facts(case, decision, rule, policy)
-            sentences.append(f"The rule {name} does not apply{facts}: {describe_rule(rule, policy)}")
+            sentences.append(f"The rule {name} does not apply{facts}: {describe_rule(rule, policy)}.")
     return " ".join(sentences)
 
 
