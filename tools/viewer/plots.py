@@ -114,7 +114,7 @@ def _add_legend(figure: Figure, chart: Chart) -> None:
         legend = figure.legend(
             handles, labels, loc="outside upper center", ncols=columns, frameon=False, labelcolor=_INK
         )
-        width, height = legend.get_window_extent().size / figure.dpi
+        width, height = (pixels / figure.dpi for pixels in legend.get_window_extent().size)
         if width <= _WIDTH or columns == 1:
             figure.set_figheight(figure.get_figheight() + height)
             return

@@ -17,6 +17,7 @@ from typing import Any
 
 import yaml
 
+from ...compiler.datasets.bundled import bundled_file
 from ...compiler.language.spec_text import SpecText
 from ...eventlog.events import Planned, Started
 from ...eventlog.metrics.run_score import lineage
@@ -33,7 +34,7 @@ _FOLDERS = re.compile(r"^.*[/\\](?=.)")
 
 
 @dataclass(frozen=True)
-class Provenance:
+class RunProvenance:
     """`profiles` has the text of each model's file that the `commands` name. `caveats` qualify those."""
 
     facts: dict[str, str]
@@ -42,13 +43,13 @@ class Provenance:
     caveats: list[str]
 
 
-def provenance(shown: RunView) -> Provenance:
-    def read() -> Provenance:
+def provenance(shown: RunView) -> RunProvenance:
+    def read() -> RunProvenance:
         log = shown.log
         ancestors = [log.run(link.parent) for link in lineage(log, shown.run)]
         writer = _CommandWriter(log)
         commands = [shlex.join(writer.command(run)) for run in (*reversed(ancestors), shown.run)]
-        return Provenance(_facts(shown), writer.profiles, commands, list(dict.fromkeys(writer.caveats)))
+        return RunProvenance(_facts(shown), writer.profiles, commands, list(dict.fromkeys(writer.caveats)))
 
     return shown.remember("provenance", read)
 
@@ -109,7 +110,8 @@ class _CommandWriter:
             self.caveats.append("The log does not say how its episodes were chosen, so compare their hash.")
             counts = Counter(scenario for scenario, _ in {(p.data.scenario, p.episode) for p in plans})
             selection = {"limit": counts.total(), "repeats": max(plan.repeat for plan in plans) + 1}
-            if started.spec:
+            source, _, _ = started.source.rpartition(":")
+            if source.endswith(".drift") or bundled_file(source):  # a compiled folder refuses it
                 selection["episodes"] = max(counts.values())
         for name, number in selection.items():
             yield from (f"--{name}", str(number))

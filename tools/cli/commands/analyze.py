@@ -151,18 +151,19 @@ def _block(title: str, text: str, colour: str) -> str:
 @options.log
 @click.argument("a")
 @click.argument("b")
+@click.option("--branch", metavar="B", help="The branch to compare.  [default: the first that both have]")
 @click.option("--detect", type=float, metavar="D", help="Say how many episodes a difference of D needs.")
 @options.as_json
-def compare(log: str, a: str, b: str, detect: float | None, as_json: bool) -> None:
+def compare(log: str, a: str, b: str, branch: str | None, detect: float | None, as_json: bool) -> None:
     """Compare runs A and B on the same episodes, by paired differences. OTHER.db:B is in another log."""
     from .... import eventlog
     from ..display.analysis import print_comparison
 
     other, _, name = b.rpartition(":")
     if os.path.isfile(other):
-        found = eventlog.compare(log, a, name, log_b=other, detect=detect)
+        found = eventlog.compare(log, a, name, log_b=other, branch=branch, detect=detect)
     else:
-        found = eventlog.compare(log, a, b, detect=detect)
+        found = eventlog.compare(log, a, b, branch=branch, detect=detect)
     print_comparison(found, as_json=as_json, detect=detect)
 
 
