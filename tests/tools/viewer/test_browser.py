@@ -1,5 +1,6 @@
 """The viewer and the report in a real Chromium."""
 
+import json
 import os
 import shutil
 import threading
@@ -133,7 +134,9 @@ def test_markup_in_a_reply_or_a_name_stays_text_up_to_the_exact_request(page, si
     assert FORMULA in page.locator(".turn.agent").first.inner_text()
     page.get_by_text("Exact request").nth(1).click()
     page.get_by_text("Its longer texts").wait_for()
-    assert FORMULA in page.locator("main").inner_text()
+    page.locator("#body").click()
+    copied = json.loads(page.evaluate("getSelection().toString()"))
+    assert FORMULA in [message["content"] for message in copied["messages"]]
     assert (page.locator("main script, main img").count(), page.title()) == (0, "Request · driftlab")
 
 
