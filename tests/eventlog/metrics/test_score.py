@@ -37,6 +37,8 @@ def test_the_json_has_the_documented_form(log):
         "cached_input_tokens": 2500,
         "cache_write_tokens": 0,
         "output_tokens": 500,
+        "known_cost": usage["cost"],
+        "calls_without_cost": 0,
     }
     assert run["usage"] == usage | {"by_role": {"agent": usage}}
     accuracy = run["metrics"]["exact_accuracy"]
