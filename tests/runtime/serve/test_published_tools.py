@@ -12,7 +12,7 @@ from driftlab.runtime.serve.published.environment import PublishedEnvironment
 from tests.support.published import banking_world, entry, item, retail_world, write_scenario
 
 
-class Desk:
+class PlayedTask:
     """One task, called tool by tool. Arguments go by position."""
 
     def __init__(self, context, subject):
@@ -43,7 +43,7 @@ def desk(tmp_path_factory):
             *read_servelearn(write_scenario(tmp_path_factory.mktemp(name), name)).only_split()
         )
 
-    return lambda name, subject: Desk(context(name), subject)
+    return lambda name, subject: PlayedTask(context(name), subject)
 
 
 def test_lookups_give_the_rows_as_published_and_narrowed(desk):
