@@ -5,6 +5,11 @@ the slots between the classes. The two must look alike, or an agent could tell f
 the documents. So most Fully Specified slots go to tasks that are hidden under the decoy, and the hidden slots
 to tasks that are not. A task on which the two policies agree can be answered without scores, so tests have
 few of those.
+
+Among serving tasks, the truth must not have more to itself than the decoy, or counting would tell them apart.
+An even split gives it more, since the Fully Specified half also holds the plain tasks. The surplus goes to
+tasks that are hidden under both policies. Where there are none, as with a single limit, a sampled truth gives
+up slots instead, unless the spec states a quota.
 """
 
 from __future__ import annotations
@@ -45,6 +50,8 @@ class PhaseSampler:
         self._context = window.sampler.context
         self._size = window.window.serve if phase == "serve" else window.window.test
         self._slots = PhaseSlots(self._context, phase, answers)
+        self._decoy_kinds: set[str] = set()
+        """The kinds of which the decoy can have tasks to itself."""
         self._truth, self._decoy = (
             PolicyCoverage(window, self._slots),
             PolicyCoverage(window.rival, self._slots),
@@ -109,6 +116,7 @@ class PhaseSampler:
             # A learner sees all serving tasks, so the policy with more of them would stand out.
             decoy_count = min(decoy_count, hidden_count)
         decoy_kinds = self._feasible(self._decoy, self._decoy.exclusive) if decoy_count else []
+        self._decoy_kinds = set(decoy_kinds)
         decoys = self._apportion(decoy_count, decoy_kinds)
         unfilled = list((by_kind - decoys - never_hidden).elements())
         other_plain = self._context.stream.sample(unfilled, count - decoys.total() - never_hidden.total())
@@ -214,11 +222,38 @@ class PhaseSampler:
         shared = truth.having(hidden=True, rival_hidden=True)
         kinds = self._free_slots(group, truth.exclusive)
         for_shared = self._context.stream.sample(range(len(kinds)), min(self._surplus(), len(kinds)))
+        may_give_up_slots = self._may_give_up(kinds)
+        unshared = []
         for position, kind in enumerate(kinds):
-            added = position in for_shared and truth.add_next(shared, group, kind)
-            added = added or truth.add_next(truth.exclusive, group, kind, at_any_cost=True)
-            if not (added or truth.add_next(self._any_targets(True), group, kind, at_any_cost=True)):
-                raise self._quota_failure(True)
+            if position in for_shared and truth.add_next(shared, group, kind):
+                continue
+            if position in for_shared and may_give_up_slots:
+                unshared.append(kind)
+            else:
+                self._add_hidden(kind)
+        self._divide_evenly(unshared)
+
+    def _may_give_up(self, kinds: Sequence[str]) -> bool:
+        """Whether hidden slots of these kinds may go to the decoy.
+
+        A stated quota is exact, and a policy that is not sampled is known from the spec whatever the counts.
+        """
+        window = self._window
+        return window.plan.hidden is None and bool(window.uncertain) and self._decoy_kinds.issuperset(kinds)
+
+    def _add_hidden(self, kind: str) -> None:
+        for targets in (self._truth.exclusive, self._any_targets(True)):
+            if self._truth.add_next(targets, TaskGroup.HIDDEN, kind, at_any_cost=True):
+                return
+        raise self._quota_failure(True)
+
+    def _divide_evenly(self, kinds: Sequence[str]) -> None:
+        """Give the truth and the decoy half each of some hidden slots. An odd one becomes plain."""
+        half = len(kinds) // 2
+        for kind in kinds[:half]:
+            self._add_hidden(kind)
+        for position, kind in enumerate(kinds[half:]):
+            self._slots.reassign(kind, TaskGroup.DECOY if position < half else TaskGroup.PLAIN)
 
     def _surplus(self) -> int:
         """How many more serving tasks the truth would have to itself than the decoy.

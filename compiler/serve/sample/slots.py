@@ -52,6 +52,11 @@ class PhaseSlots:
         groups = [TaskGroup.HIDDEN] if hidden else [TaskGroup.DECOY, TaskGroup.PLAIN]
         return any(self.free[group].total() for group in groups)
 
+    def reassign(self, kind: str, group: TaskGroup) -> None:
+        """Move a free hidden slot of a kind to another group."""
+        self.free[TaskGroup.HIDDEN][kind] -= 1
+        self.free[group][kind] += 1
+
     def take(self, task: SampledTask, group: TaskGroup, kind: str) -> None:
         """Give a task a slot of a group and kind or, if none is left, the nearest one of its class."""
         if not self.free[group].total():

@@ -25,6 +25,24 @@ SAMPLED = """
     }
 """
 FIXED = "timeline { window only { serve = 60; test = 40 } }"
+ONE_LIMIT = """
+scenario desk: serve {{
+  role = "Desk."; verdicts = [refuse]
+  table parcel {{ field weight: decimal(1..100); field sent: flag = false }}
+  tool get_parcel: lookup(parcel)
+  action send(p: parcel) {{ set p.sent = true }}
+  param limit: integer(15..85, step = 10) {{ documented = 50 }}
+  rule heavy: send {{ when = p.weight > limit; then = refuse; says = "The limit is {{limit}} kg." }}
+  task post(p: parcel) {{ request = send(p); says = "Send {{p}}." }}
+  certificate {{ constant = 100%; evidence = 2 }}
+  timeline {{ window only {{ {window}; test = 6 }} }}
+}}
+"""
+
+
+def one_limit(folder, window, seeds):
+    scenario = Spec(write_spec(folder, ONE_LIMIT.format(window=window))).scenario("desk")
+    return [scenario.sample(SampleKey(seed, "desk", None, 0)) for seed in seeds]
 
 
 def exams(folder, statements, seeds):
@@ -62,6 +80,29 @@ def test_requests_that_gather_only_at_the_true_limit_give_it_away(tmp_path):
         hidden=replace(episode.hidden, windows=(window,), tags=tuple(placed.tag for placed in kept)),
     )
     assert ShortcutExam(leaking).score(SHORTCUTS["pile_up"]).informedness > 0.5
+
+
+@pytest.mark.parametrize("serve", [10, 11, 40])
+def test_a_single_limit_and_its_decoy_get_the_same_tasks(tmp_path, serve):
+    for episode in one_limit(tmp_path, f"serve = {serve}", range(6)):
+        weights = [parcel["weight"] for placed, parcel in parcels(episode) if placed.phase == "serve"]
+        # How many tasks would be hidden under each possible limit that has a task next to either side.
+        hidden_under = {
+            limit: sum((weight > limit) != (weight > 50) for weight in weights)
+            for limit in range(15, 86, 10)
+            if {weight > limit for weight in weights if abs(weight - limit) < 1} == {True, False}
+        }
+        below, above = min(hidden_under), max(hidden_under)
+        assert below < 50 < above
+        assert in_force(episode.hidden, 0).values["limit"] in (below, above)
+        assert hidden_under[below] == hidden_under[above] >= 0.35 * serve
+        assert episode.certificate["least_evidence"] >= 2
+        assert sum(placed.tag.hidden for placed in episode.stream() if placed.phase == "test") == 3
+
+
+def test_a_stated_quota_is_met_although_the_decoy_then_has_fewer_tasks(tmp_path):
+    (episode,) = one_limit(tmp_path, "serve = 10; hidden = 50%", [0])
+    assert sum(placed.tag.hidden for placed in episode.stream() if placed.phase == "serve") == 5
 
 
 def test_a_class_without_tests_has_no_score(tmp_path):
