@@ -5,7 +5,7 @@ The first few would not. A spec lists similar scenarios together, each scenario 
 
 1. Episodes fall into strata: by scenario, and if they were imported, by their labels too.
 2. The strata are ranked so that the first few are spread over the whole list.
-3. Each gives episodes in proportion to its size, and the one of rank k begins at its k-th episode.
+3. Each gives episodes in proportion to its size, and each begins at another of its episodes.
 
 Nothing is random, and no episode is changed. So a spec and its compiled folder give the same subset, a larger
 subset holds every smaller one, and only the chosen episodes of a spec need to be sampled.
@@ -47,7 +47,9 @@ def _positions(strata: Sequence[Hashable], size: int) -> list[int]:
     due: dict[int, Fraction] = {}
     for rank, number in enumerate(spread):
         positions = listed[number]
+        # The rank itself would tie each quarter of the list to one of four variants. So it is permuted.
+        start = rank ^ (rank >> 2)
         for turn in range(min(size, len(positions))):
-            position = positions[(rank + turn) % len(positions)]
+            position = positions[(start + turn) % len(positions)]
             due[position] = (turn + Fraction(rank, len(listed))) / len(positions)
     return sorted(sorted(due, key=due.__getitem__)[:size])

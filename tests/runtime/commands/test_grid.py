@@ -130,6 +130,7 @@ def test_a_limit_is_spread_over_scenarios_and_their_variants():
     assert len({strata[position] for position in chosen}) == 12
     assert set(Counter(strata[position] // 4 for position in chosen).values()) == {3}
     assert set(Counter(position // 16 % 4 for position in chosen).values()) == {3}
+    assert len({(strata[position] // 4, position // 16 % 4) for position in chosen}) == 12
     assert set(_positions(strata, 5)) < set(chosen)
 
 
