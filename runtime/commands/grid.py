@@ -205,6 +205,8 @@ def _is_cell(log: Log, run: Run, cell: Cell) -> bool:
 def _adopt(log: Log, run: Run, cell: Cell) -> None:
     """Let a cell go on with its logged run, under its own endpoints and limits."""
     logged = RunConfig.read(log, run)
+    if logged.settings.revision != cell.config.settings.revision:
+        raise changed(cell, "it began under the rules of play of another release")
     # A plug-in may have moved. `check_plugins` compares its text.
     old, new = (each.settings.identity() | {"agent": None, "method": None} for each in (logged, cell.config))
     if difference := first_difference(old, new):

@@ -37,6 +37,12 @@ def _infinite_for_none(value: Any) -> Any:
     return math.inf if isinstance(value, str) and value.lower() == "none" else value
 
 
+def _seeds(value: Any) -> Any:
+    if isinstance(value, bool):  # YAML reads `yes` so, and pydantic would take it for 1
+        raise ValueError("write a number, not true or false.")
+    return list(value) if isinstance(value, range) else _listed(value)
+
+
 def _variants(given: Any) -> list[tuple[str, ...]]:
     """The overrides of each variant of a spec.
 
@@ -159,7 +165,7 @@ class Options(_CommonOptions):
         for name in given:
             if name not in kind.own_options():
                 self._locate_in_file(name, kind)
-                hint = suggest(name, [*Experiment.model_fields, *kind.own_options()])
+                hint = suggest(name, [*Options.model_fields, *kind.own_options()])
                 flag = "--" + name.replace("_", "-")
                 raise InputError(f"{flag} does not apply to the {protocol} protocol. {hint}")
         for name in kind.files & given.keys():
@@ -212,12 +218,12 @@ class Experiment(_CommonOptions):
     source: Annotated[tuple[FilePath, ...], BeforeValidator(_listed)] = ()
     method: Names = ()
     mode: Annotated[tuple[str | int | float, ...], BeforeValidator(_listed)] = ()
-    seed: Seed | tuple[Seed, ...] = ()
+    seed: Annotated[tuple[Seed, ...], BeforeValidator(_seeds)] = ()
     set: Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_variants)] = ()
 
     def combinations(self) -> Iterator[Options]:
         """The options for each method, mode, set of overrides and seed."""
-        values = {"method": self.method, "mode": self.mode, "set": self.set, "seed": _listed(self.seed)}
+        values = {"method": self.method, "mode": self.mode, "set": self.set, "seed": self.seed}
         axes = {name: dict.fromkeys(listed) for name, listed in values.items() if listed}
         given = self.model_fields_set - {"source", *values}
         common = {name: value for name, value in self if name in given}
