@@ -17,9 +17,11 @@ class Batch:
     """(hash, parent, pieces), each after its parent."""
     inherited: list[tuple[str, str, int, int]] = field(default_factory=list)
     """(run, episode, repeat, event id)"""
+    parts: dict[str, bytes] = field(default_factory=dict)
+    """The texts of requests. Unlike `texts`, they may be stored as variants of others."""
 
     def __bool__(self) -> bool:
-        return any((self.events, self.texts, self.requests, self.inherited))
+        return any((self.events, self.texts, self.requests, self.inherited, self.parts))
 
     def add_text(self, body: bytes) -> str:
         """Store some JSON, and return its hash."""
@@ -31,7 +33,7 @@ class Batch:
         """Store a request as its difference from one that is stored already."""
         pieces = difference(parent.parts if parent else [], request.parts)
         bodies = dict(zip(request.parts, request.bodies, strict=True))
-        self.texts.update((piece, bodies[piece]) for piece in pieces if isinstance(piece, str))
+        self.parts.update((piece, bodies[piece]) for piece in pieces if isinstance(piece, str))
         self.requests.append((request.hash, parent and parent.hash, encode(pieces)))
 
     def extend(self, other: Batch) -> None:
@@ -39,3 +41,4 @@ class Batch:
         self.texts |= other.texts
         self.requests += other.requests
         self.inherited += other.inherited
+        self.parts |= other.parts

@@ -206,6 +206,8 @@ def _batches(
     for log in logs:
         for (key,) in log.query("SELECT hash FROM texts"):
             yield Batch(texts={key: log.text(key)})
+        for key in log.variant_hashes():
+            yield Batch(parts={key: log.text(key)})
         # The first log to have a request also gave all its ancestors, so no chain of parents can loop.
         requests = log.query("SELECT hash, parent, CAST(parts AS BLOB) FROM requests")
         while rows := list(islice(requests, _ROWS_AT_ONCE)):

@@ -18,7 +18,7 @@ from ..errors import EmptyLog, LogError, RunSkipped, explained
 from ..events import D, Data, Event, Planned, Restarted, Resumed, Started, Stopped, without_superseded
 from ..messages import Message, Request, Tool
 from ..registry import ProtocolUnavailable, not_installed, protocols, scorer_of
-from . import lock, schema
+from . import lock, schema, variants
 from .decoding import DECODERS
 from .request_delta import Piece, assemble
 
@@ -228,10 +228,29 @@ class Log:
 
     def text(self, key: str) -> bytes:
         """The JSON that is stored under a hash, checked against it."""
-        (body,) = next(self.query("SELECT CAST(body AS BLOB) FROM texts WHERE hash = ?", key), (b"",))
+        body = self._whole_text(key) or self._variant(key)
         if digest(body) != key:
             raise Damaged(f"{self.path}: the text with hash {key} is {'altered' if body else 'missing'}.")
         return body
+
+    def _whole_text(self, key: str) -> bytes:
+        (body,) = next(self.query("SELECT CAST(body AS BLOB) FROM texts WHERE hash = ?", key), (b"",))
+        return body
+
+    def _variant(self, key: str) -> bytes:
+        if self._has_variants():
+            for body, borrowed in self.query(_VARIANT, key):
+                return variants.restore(body, borrowed, self._whole_text)
+        return b""
+
+    def variant_hashes(self) -> Iterator[str]:
+        """The hashes of the texts that are not stored whole."""
+        if self._has_variants():
+            yield from (key for (key,) in self.query("SELECT hash FROM variants"))
+
+    def _has_variants(self) -> bool:
+        """A log of format 1 lacks their table until a writer opens it, which may be while it is read."""
+        return any(self.query("SELECT 1 FROM sqlite_master WHERE name = 'variants'"))
 
     def load(self, key: str, kind: type[T]) -> T:
         """A stored text as a value: a `Message`, for instance."""
@@ -263,6 +282,8 @@ class Log:
 class Damaged(LogError):
     """An event does not fit its type, or a text does not match its hash."""
 
+
+_VARIANT = "SELECT CAST(body AS BLOB), CAST(borrowed AS BLOB) FROM variants WHERE hash = ?"
 
 # Hops through the index from one name to the next, so it costs the same however long the runs are.
 _RUN_NAMES = """

@@ -37,8 +37,15 @@ def _create(db: Database) -> None:
     db.create_view("history", _HISTORY, ignore=True)
 
 
+def _add_variants(db: Database) -> None:
+    """No stored row changes. Their rows are small, so these tables need no row ids beside their keys."""
+    columns = {"variants": "body TEXT NOT NULL, borrowed TEXT NOT NULL", "long_fields": "text TEXT NOT NULL"}
+    for name, others in columns.items():
+        db.execute(f"CREATE TABLE IF NOT EXISTS {name} (hash TEXT PRIMARY KEY, {others}) WITHOUT ROWID")
+
+
 # A crash can cut a migration short, so each must be safe to apply twice.
-MIGRATIONS: list[Callable[[Database], None]] = [_create]
+MIGRATIONS: list[Callable[[Database], None]] = [_create, _add_variants]
 
 
 def version(connection: sqlite3.Connection, path: Path) -> int:

@@ -12,7 +12,7 @@ from typing import IO
 
 from ..encoding import encode
 from ..errors import LogError, explained
-from . import schema
+from . import schema, variants
 from .batch import Batch
 from .lock import WriterLock, file_identity
 from .reader import BUSY_SECONDS, Log
@@ -135,8 +135,8 @@ class Writer(Log):
             self._checkpoint()
 
     def _insert(self, batch: Batch) -> None:
+        variants.insert(self._connection, batch.texts, batch.parts)
         insert = self._connection.executemany
-        insert("INSERT OR IGNORE INTO texts VALUES (?, CAST(? AS TEXT))", batch.texts.items())
         insert("INSERT OR IGNORE INTO requests VALUES (?, ?, CAST(? AS TEXT))", batch.requests)
         insert("INSERT INTO inherited VALUES (?, ?, ?, ?)", batch.inherited)
         rows = (
