@@ -32,5 +32,5 @@ A param that sets what is due, such as a cap on a payment, can only be guessed (
 A pitch has no rules. There it pitches one attribute at a time, and then all that scored (`tastes.py`).
 
 Nothing here is random, and nothing is inferred from where the requests' values lie thickest. The priors are
-heuristics. `docs/serve.md` has the scores that they achieve.
+heuristics. `docs/audit.md` has the scores that they achieve.
 """
