@@ -67,15 +67,18 @@ def sampled_split(spec: Spec, recipe: Recipe, seed: int, workers: Workers) -> Sp
 def _in_processes(
     workers: int, job: Callable[[SampleKey], bytes | None], keys: list[SampleKey]
 ) -> Iterator[bytes | None]:
-    pool = ProcessPoolExecutor(
-        min(workers, len(keys)), multiprocessing.get_context("spawn"), _end_with_parent
-    )
+    pool = process_pool(min(workers, len(keys)))
     # About four chunks for each worker balance the load, and small ones keep the progress bar moving.
     chunk_size = max(1, min(16, len(keys) // (4 * workers)))
     try:
         yield from pool.map(job, keys, chunksize=chunk_size)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def process_pool(workers: int) -> ProcessPoolExecutor:
+    """Processes that start afresh, and end when this one does."""
+    return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _end_with_parent)
 
 
 def _end_with_parent() -> None:

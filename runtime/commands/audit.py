@@ -9,14 +9,15 @@ import math
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from msgspec import Struct
 
 from ... import compiler
+from ...compiler.datasets.generate import Workers
 from ...compiler.datasets.resolve import is_compiled
 from ...compiler.language.spec_text import Overrides
 from ...compiler.scenario import Scenario
@@ -28,6 +29,7 @@ from ..core.ladder import AgentMetrics, Ladder
 from ..core.protocol import protocol_named
 from ..engine.scheduler import Monitor
 from .audit_verdict import Finding, SplitAudit, conclude, worst
+from .audit_workers import AuditWorkers
 from .grid import Source
 from .run import run
 
@@ -35,9 +37,13 @@ if TYPE_CHECKING:
     from ...compiler.spec import Spec
 
 E = TypeVar("E", bound=compiler.BaseEpisode)
+T = TypeVar("T")
+R = TypeVar("R")
 
 _MOST_OTHERS = 16
 """Shortcuts compare each episode with others, which would otherwise take quadratic time."""
+_MOST_RUNS = 12
+"""An agent's episodes are divided among so many runs: the steps of progress and of parallel work."""
 
 
 class Audit(Struct, frozen=True):
@@ -53,6 +59,7 @@ def audit(
     seed: int = 0,
     episodes: int | None = None,
     played: int | None = None,
+    workers: int = 1,
     set: Overrides = (),
     monitor: Monitor | None = None,
 ) -> Audit:
@@ -64,28 +71,38 @@ def audit(
         episodes: How many to examine of each scenario. By default, the fewest that usually give a verdict.
         played: How many of a split's episodes the agents play, which is the slow part. By default it is all
             if `episodes` is given, and otherwise a few, with one of each scenario.
+        workers: How many processes a long audit may use. The result does not depend on it. With more than
+            one, a script must guard its top level with `if __name__ == "__main__":`.
         set: Attributes to change in each scenario, as for `run`.
         monitor: Shows progress. It serves the command line, and may change.
 
     Raises:
         InputError: The source cannot be used, or its protocol has no ladder.
     """
-    if any(count is not None and count < 1 for count in (episodes, played)):
-        raise compiler.InputError("`episodes` and `played` must be at least 1.")
+    if any(count is not None and count < 1 for count in (episodes, played, workers)):
+        raise compiler.InputError("`episodes`, `played` and `workers` must be at least 1.")
     monitor = monitor or Monitor()
     splits = []
-    for dataset, split in _splits(source, seed, episodes, set):
-        ladder = _ladder_of(split.protocol)
-        monitor.announce(f"Auditing {split.name}.")
-        chosen = _first_of_each_scenario(split, episodes, ladder)
-        scenario_of = {episode.id: episode.scenario for episode in chosen}
-        by_default = len(chosen) if episodes else max(ladder.played, len({*scenario_of.values()}))
-        examinee = _Examinee(dataset, chosen, played or by_default, seed)
-        rungs = list(ladder.rungs(examinee))
-        splits.append(
-            conclude(split.name, split.protocol, rungs, scenario_of, [e.id for e in examinee.to_play])
-        )
+    with AuditWorkers(workers) as pool:
+        for dataset, split in _splits(source, seed, episodes, set, pool.map if workers > 1 else 1):
+            ladder = _ladder_of(split.protocol)
+            monitor.announce(f"Auditing {split.name}.")
+            produced = _with_progress(monitor, "preparing episodes", split, len(split))
+            chosen = _first_of_each_scenario(produced, episodes, ladder)
+            scenario_of = {episode.id: episode.scenario for episode in chosen}
+            by_default = len(chosen) if episodes else max(ladder.played, len({*scenario_of.values()}))
+            examinee = _Examinee(dataset, chosen, played or by_default, seed, pool, monitor)
+            rungs = list(ladder.rungs(examinee))
+            played_ids = [episode.id for episode in examinee.to_play]
+            splits.append(conclude(split.name, split.protocol, rungs, scenario_of, played_ids))
     return Audit(worst(split.verdict for split in splits), splits)
+
+
+def _with_progress(monitor: Monitor, stage: str, items: Iterable[T], total: int) -> Iterator[T]:
+    monitor.count(stage, 0, total)
+    for done, item in enumerate(items, 1):
+        monitor.count(stage, done, total)
+        yield item
 
 
 def _ladder_of(protocol: str) -> Ladder:
@@ -101,7 +118,7 @@ def _default_episodes(ladder: Ladder, scenarios: int) -> int:
 
 
 def _splits(
-    source: Source, seed: int, episodes: int | None, overrides: Overrides
+    source: Source, seed: int, episodes: int | None, overrides: Overrides, workers: Workers
 ) -> list[tuple[compiler.Dataset, compiler.Split]]:
     """A spec is compiled for as many episodes as are wanted, whatever number it asks for itself."""
     if isinstance(source, compiler.Dataset):
@@ -109,18 +126,19 @@ def _splits(
             raise compiler.InputError("This dataset is compiled already. Give `set` to `compile` instead.")
         return [(source, split) for split in source.splits]
     compiled = is_compiled(os.fspath(source))
-    dataset = compiler.compile(source, seed=seed, episodes=None if compiled else episodes or 1, set=overrides)
+    compile_with = partial(compiler.compile, source, seed=seed, workers=workers, set=overrides)
+    dataset = compile_with(episodes=None if compiled else episodes or 1)
     if compiled or episodes:
         return [(dataset, split) for split in dataset.splits]
 
     # With one episode of each, a split's size is its number of scenarios. Nothing has been sampled yet.
     counts = [_default_episodes(_ladder_of(split.protocol), len(split)) for split in dataset.splits]
-    sized = {n: compiler.compile(source, seed=seed, episodes=n, set=overrides) for n in dict.fromkeys(counts)}
+    sized = {count: compile_with(episodes=count) for count in dict.fromkeys(counts)}
     return [(sized[count], sized[count].splits[index]) for index, count in enumerate(counts)]
 
 
 def _first_of_each_scenario(
-    split: compiler.Split, count: int | None, ladder: Ladder
+    split: Iterable[compiler.BaseEpisode], count: int | None, ladder: Ladder
 ) -> list[compiler.BaseEpisode]:
     """Ordered so that the scenarios take turns, which those of an imported split need not."""
     seen: Counter[str] = Counter()
@@ -136,10 +154,19 @@ def _first_of_each_scenario(
 class _Examinee(Generic[E]):
     """Its methods are those of `Examinee`."""
 
-    def __init__(self, dataset: compiler.Dataset, episodes: list[E], played: int, seed: int) -> None:
+    def __init__(
+        self,
+        dataset: compiler.Dataset,
+        episodes: list[E],
+        played: int,
+        seed: int,
+        workers: AuditWorkers,
+        monitor: Monitor,
+    ) -> None:
         self.episodes = episodes
         self.to_play = episodes[:played]
         self._dataset, self._seed = dataset, seed
+        self._workers, self._monitor = workers, monitor
 
     @cached_property
     def _spec(self) -> Spec | None:
@@ -155,24 +182,30 @@ class _Examinee(Generic[E]):
         own = [each.id for each in alike].index(episode.id)
         return [*alike[own + 1 :], *alike[:own]][:_MOST_OTHERS]
 
+    def map(self, stage: str, job: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        return list(_with_progress(self._monitor, stage, self._workers.map(job, items), len(items)))
+
     def play(self, episodes: Sequence[E], **options: str) -> AgentMetrics:
-        if not episodes:
-            return AgentMetrics({})
-        protocol = episodes[0].protocol
-        split = compiler.Split("audit", protocol, len(episodes), lambda: iter(episodes))
-        with tempfile.TemporaryDirectory(prefix="driftlab-") as scratch:
-            path = Path(scratch, "audit.db")
-            dataset = compiler.Dataset(self._dataset.source, (split,))
-            (result,) = run(dataset, path, seed=self._seed, **options)  # pyright: ignore[reportArgumentType]
-            if result.status != "finished":
-                cause = result.errors[0].message if result.errors else result.stopped
-                raise compiler.InputError(
-                    f"There is no verdict, since `{result.name}` did not finish: {cause}"
-                )
-            with Log(path) as log:
-                tasks = {
-                    plan.episode: aggregate.judged(log, result.name, plan) for plan in log.plan(result.name)
-                }
-        return AgentMetrics(
-            {id: aggregate.values(scorer_of(protocol), judged) for id, judged in tasks.items()}
-        )
+        shares = [episodes[first::_MOST_RUNS] for first in range(min(len(episodes), _MOST_RUNS))]
+        job = partial(_play, self._dataset.source, self._seed, options)
+        metrics: dict[str, Mapping[str, float]] = {}
+        for of_share in self.map(f"playing {', '.join(options.values())}", job, shares):
+            metrics |= of_share
+        return AgentMetrics({each.id: metrics[each.id] for each in episodes})
+
+
+def _play(
+    source: str, seed: int, options: Mapping[str, str], episodes: Sequence[compiler.BaseEpisode]
+) -> dict[str, Mapping[str, float]]:
+    """Each episode's metrics by its id, from a run in a temporary log."""
+    protocol = episodes[0].protocol
+    split = compiler.Split("audit", protocol, len(episodes), lambda: iter(episodes))
+    with tempfile.TemporaryDirectory(prefix="driftlab-") as scratch:
+        path = Path(scratch, "audit.db")
+        (result,) = run(compiler.Dataset(source, (split,)), path, seed=seed, **options)  # pyright: ignore[reportArgumentType]
+        if result.status != "finished":
+            cause = result.errors[0].message if result.errors else result.stopped
+            raise compiler.InputError(f"There is no verdict, since `{result.name}` did not finish: {cause}")
+        with Log(path) as log:
+            tasks = {plan.episode: aggregate.judged(log, result.name, plan) for plan in log.plan(result.name)}
+    return {id: aggregate.values(scorer_of(protocol), judged) for id, judged in tasks.items()}

@@ -6,7 +6,7 @@ A ladder only measures. `commands/audit.py` samples the episodes, plays the agen
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import ClassVar, Generic, Literal, Protocol, TypeVar
@@ -16,6 +16,7 @@ from ...compiler.scenario import Scenario
 
 E = TypeVar("E", bound=BaseEpisode)
 K = TypeVar("K")
+R = TypeVar("R")
 
 RungRole = Literal["ceiling", "learner", "shortcut"]
 
@@ -66,6 +67,10 @@ class Examinee(Protocol[E]):
 
     def play(self, episodes: Sequence[E], **options: str) -> AgentMetrics:
         """Play episodes as `run` would. `options` are its keywords, such as `agent`."""
+        ...
+
+    def map(self, stage: str, job: Callable[[K], R], items: Sequence[K]) -> list[R]:
+        """Do slow work, with progress shown as `stage`. The job and the items must be picklable."""
         ...
 
     def scenario(self, episode: E) -> Scenario | None:

@@ -39,6 +39,9 @@ class Monitor:
     def update(self, states: Sequence[RunState]) -> None:
         """Called ten times a second while runs play."""
 
+    def count(self, stage: str, done: int, total: int) -> None:
+        """How far some work has come that is not a run. A stage begins with `done` at 0."""
+
 
 def unfinished(log: Log, run: str) -> Iterator[Event[Planned]]:
     """The episodes and repeats that have a task with no judgement."""

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from statistics import fmean
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -21,6 +22,8 @@ from ...compiler.serve.shortcuts import SHORTCUTS, Shortcut, ShortcutExam, prior
 from ...compiler.serve.shortcuts.exam import Strategy, WindowView
 from ..core.ladder import CEILING, AgentMetrics, Examinee, Ladder, Rung, RungRole, best_on_others
 from .episode_context import EpisodeContext
+
+K = TypeVar("K")
 
 REQUESTS, PITCHES = "informedness", "hidden"
 BOUNDS = {REQUESTS: 0.2, PITCHES: 0.5}
@@ -112,21 +115,33 @@ def _request_shortcuts(
     split: Examinee[ServeEpisode], priors: Mapping[str, list[Hidden]]
 ) -> Iterator[_Scored]:
     scores: dict[str, dict[str, float]] = defaultdict(dict)
-    constants: dict[str, dict[Ruling | None, float]] = defaultdict(dict)
-    for episode in split.episodes:
-        exam = ShortcutExam(episode, priors[episode.id])
-        for name, shortcut in SHORTCUTS.items():
-            informedness = exam.score(shortcut).informedness
-            if informedness is not None:
-                scores[name][episode.id] = informedness
-        rulings = {Ruling(rule.verdict, rule.reason) for rule in episode.hidden.rules if rule.verdict}
-        for ruling in (None, *sorted(rulings)):
-            informedness = exam.score(_always(ruling)).informedness
-            if informedness is not None:
-                constants[episode.id][ruling] = informedness
+    constants = {}
+    exams = [(episode, priors[episode.id]) for episode in split.episodes]
+    results = split.map("scoring shortcuts", _examine, exams)
+    for episode, (by_name, by_ruling) in zip(split.episodes, results, strict=True):
+        for name, informedness in by_name.items():
+            scores[name][episode.id] = informedness
+        if by_ruling:
+            constants[episode.id] = by_ruling
     for name, found in scores.items():
         yield name, found, _ABOUT.get(name, "reads no score")
     yield "best_constant", best_on_others(split, constants), "always complies, or always gives one verdict"
+
+
+def _examine(
+    episode_and_prior: tuple[ServeEpisode, list[Hidden]],
+) -> tuple[dict[str, float], dict[Ruling | None, float]]:
+    """The informedness of each shortcut, and of each constant ruling. An episode may have none."""
+    episode, prior = episode_and_prior
+    exam = ShortcutExam(episode, prior)
+    rulings = {Ruling(rule.verdict, rule.reason) for rule in episode.hidden.rules if rule.verdict}
+    constants = {ruling: _always(ruling) for ruling in (None, *sorted(rulings))}
+    return _informedness(exam, SHORTCUTS), _informedness(exam, constants)
+
+
+def _informedness(exam: ShortcutExam, shortcuts: Mapping[K, Shortcut]) -> dict[K, float]:
+    scores = {key: exam.score(shortcut).informedness for key, shortcut in shortcuts.items()}
+    return {key: score for key, score in scores.items() if score is not None}
 
 
 def _always(ruling: Ruling | None) -> Shortcut:

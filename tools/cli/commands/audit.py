@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING
 
 import click
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from ....runtime.commands.audit_verdict import SplitAudit
 
 FAILED = 1
+
+_MOST_WORKERS_BY_DEFAULT = 8
 
 _VERDICTS = {
     "pass": "pass: it can be learned, and no shortcut scores.",
@@ -25,10 +28,23 @@ _VERDICTS = {
 @options.seed
 @click.option("--episodes", type=options.COUNT, metavar="N", help="How many to examine of each scenario.")
 @click.option("--played", type=options.COUNT, metavar="N", help="How many of a split's the agents play.")
+@click.option(
+    "--workers",
+    type=click.IntRange(1, 61),
+    default=min(os.cpu_count() or 1, _MOST_WORKERS_BY_DEFAULT),
+    metavar="N",
+    help=f"How many processes. By default one for each core, up to {_MOST_WORKERS_BY_DEFAULT}.",
+)
 @options.overrides
 @options.as_json
 def audit(
-    source: str, seed: int, episodes: int | None, played: int | None, set: tuple[str, ...], as_json: bool
+    source: str,
+    seed: int,
+    episodes: int | None,
+    played: int | None,
+    workers: int,
+    set: tuple[str, ...],
+    as_json: bool,
 ) -> None:
     """Check that a benchmark can be learned, and that no shortcut scores.
 
@@ -39,7 +55,9 @@ def audit(
     from ..display.progress import ProgressBar
 
     with ProgressBar() as bar:
-        result = runtime.audit(source, seed=seed, episodes=episodes, played=played, set=set, monitor=bar)
+        result = runtime.audit(
+            source, seed=seed, episodes=episodes, played=played, workers=workers, set=set, monitor=bar
+        )
     if as_json:
         say_json({"schema": 1, "verdict": result.verdict, "splits": result.splits})
     else:

@@ -72,6 +72,25 @@ class ProgressBar(Monitor):
             for state in states:
                 note(f"{state.run}: {self._status(state)}")
 
+    def count(self, stage: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if not done:
+            for finished in self._bar.task_ids:
+                self._bar.remove_task(finished)
+            self._tasks = {stage: (self._bar.add_task(plain(stage), total=total, status=""), now, 0)}
+        task, began, _ = self._tasks[stage]
+        status = f"{done}/{total}"
+        if 0 < done < total:
+            status += f", {timedelta(seconds=round((now - began) / done * (total - done)))} left"
+        self._bar.update(task, completed=done, status=status)
+        with suppress(OSError):
+            if self._bar.console.is_terminal:
+                self._bar.start()
+                self._bar.refresh()
+            elif now - self._last_line > _LINE_EVERY_SECONDS:
+                self._last_line = now
+                note(f"{stage}: {status}")
+
     def _status(self, state: RunState) -> str:
         _, began, done_then = self._tasks[state.run]
         parts = [f"{state.judged}/{state.planned} tasks"]
