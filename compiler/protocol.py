@@ -10,6 +10,7 @@ from .episode import BaseEpisode
 from .scenario import Panel, Scenario
 
 if TYPE_CHECKING:
+    from .language.blocks import Form
     from .language.diagnostics import Diagnostic, Report
     from .language.syntax import Declaration
 
@@ -45,6 +46,13 @@ class ProtocolCompiler(ABC):
 
         Returns None if it has errors, or if it is only a base. A base comes without its timeline.
         """
+
+    def scenario_form(self) -> Form | None:
+        """The tree of forms and attributes that `check` goes by, for the language server and the reference.
+
+        Without one, an editor shows the protocol's diagnostics but cannot complete its declarations.
+        """
+        return None
 
     def warnings(self, scenario: Any, episode: Any) -> list[Diagnostic]:
         """What a sampled episode shows to be amiss in its scenario. It is asked of each, so it must be quick.

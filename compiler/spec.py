@@ -12,9 +12,10 @@ from msgspec import structs
 from .episode import BaseEpisode
 from .errors import closest
 from .language import attributes
-from .language.attributes import Attributes, Positive, Words
-from .language.blocks import Block, Form
+from .language.attributes import Attributes
+from .language.blocks import Block
 from .language.diagnostics import Diagnostic, Report, SourceFile, Span, SpecError, SpecWarning, spec_error
+from .language.file_forms import DATASET, SPLIT, SplitAttributes
 from .language.inheritance import flatten, gives_tasks, with_overrides
 from .language.loader import load
 from .language.overrides import parse_override
@@ -23,13 +24,6 @@ from .language.spec_text import Overrides, SpecText, override_lines
 from .language.syntax import Declaration, Name, Set, Statement
 from .registry import compiler_of
 from .scenario import SampleKey, Scenario
-
-_SPLIT = Form("split test { scenarios = [a, b]; episodes = 16 }", needs="name body")
-
-
-class _SplitAttributes(Attributes):
-    scenarios: Words
-    episodes: Positive | None = None
 
 
 @dataclass(frozen=True)
@@ -153,21 +147,21 @@ class Spec:
         """The splits of a dataset."""
         report, declared = Report(), self._module.datasets[dataset]
         own = tuple(statement for statement in declared.body or () if not _amends(statement))
-        block = Block(replace(declared, body=own), report, {"split": _SPLIT})
+        block = Block(replace(declared, body=own), report, DATASET.forms)
         with report.gathering():
             block.read(Attributes)
         recipes = []
         for split in block.all("split"):
             with report.gathering():
-                recipes.append(self._recipe(dataset, split, Block(split, report).read(_SplitAttributes)))
+                recipes.append(self._recipe(dataset, split, Block(split, report).read(SplitAttributes)))
         if not recipes and not report:
             report.error(
-                "missing", block.owner.label.span, "this dataset has no split", f"Add `{_SPLIT.example}`."
+                "missing", block.owner.label.span, "this dataset has no split", f"Add `{SPLIT.example}`."
             )
         report.raise_if_any()
         return recipes
 
-    def _recipe(self, dataset: str, split: Declaration, given: _SplitAttributes) -> Recipe:
+    def _recipe(self, dataset: str, split: Declaration, given: SplitAttributes) -> Recipe:
         names: list[str] = []
         for name in given.scenarios:
             attributes.one_of(name, self._module.scenarios, "a scenario")

@@ -6,12 +6,15 @@ from typing import Annotated, NoReturn
 
 from ..errors import InputError
 from ..language import attributes, syntax
-from ..language.attributes import Attributes, Text, Words, reader
+from ..language.attributes import Attributes, Text, Words, whole_number
 from ..language.blocks import Block, Form
+from ..language.descriptions import Takes
 from ..language.diagnostics import Report, spec_error
 from ..scenario import SampleKey
-from ..tables.check import TABLE, check_tables
+from ..tables.check import check_tables
+from ..tables.forms import TABLE
 from ..timeline.check import TimelineBlock
+from ..timeline.forms import timeline_forms
 from .check_task import TASK, check_task
 from .episode import ROUNDS, ClarifyEpisode
 from .model import ClarifyPlan, ClarifyWindow
@@ -23,23 +26,42 @@ MAX_TEST = 10_000
 
 NO_CHANGE = "every question is an episode of its own, so nothing lasts that could change"
 
-_FORMS = {
-    "table": TABLE,
-    "task": TASK,
-    "timeline": Form("timeline { window all { test = 100 } }", needs="body", may=""),
-}
-_WINDOW = "window all { test = 100 }"
-
 
 class _ClarifyAttributes(Attributes):
     domain: Text = "general"
+    """A label to break scores down by."""
     role: Text = ""
-    rounds: Annotated[int, reader(lambda node: attributes.whole(node, 1, MAX_ROUNDS))] = ROUNDS
+    """The text that opens the agent's system prompt."""
+    rounds: Annotated[int, whole_number(1, MAX_ROUNDS)] = ROUNDS
+    """How many rounds the agent has for each question."""
 
 
 class _ClarifyWindowAttributes(Attributes):
-    test: Annotated[int, reader(lambda node: attributes.whole(node, 1, MAX_TEST))]
-    tasks: Words | None = None
+    test: Annotated[int, whole_number(1, MAX_TEST)]
+    """How many questions the window has. Each is an episode."""
+    tasks: Annotated[Words, Takes("a list of tasks", names=("task",))] | None = None
+    """The tasks that take turns in it. Left out, all do."""
+
+
+_WINDOW = Form(
+    "window all { test = 100 }",
+    about="A group of questions. A window only labels them.",
+    attributes=_ClarifyWindowAttributes,
+)
+_TIMELINE = Form(
+    "timeline { window all { test = 100 } }",
+    needs="body",
+    may="",
+    about="The windows of questions. It has no `change`.",
+    forms=timeline_forms(_WINDOW),
+)
+SCENARIO = Form(
+    "scenario name: clarify { … }",
+    about="A question fits several rows of a table, and the agent searches and asks until it knows which is "
+    "meant.",
+    attributes=_ClarifyAttributes,
+    forms={"table": TABLE, "task": TASK, "timeline": _TIMELINE},
+)
 
 
 class ClarifyScenario:
@@ -68,7 +90,7 @@ class ClarifyScenario:
 def check(scenario: syntax.Declaration, report: Report) -> ClarifyScenario | None:
     """The checked scenario. None if it has errors, which go to the report, or if it is only a base."""
     errors_before = len(report)
-    block, stated = Block(scenario, report, _FORMS), _ClarifyAttributes()
+    block, stated = Block(scenario, report, SCENARIO.forms), _ClarifyAttributes()
     well_formed = len(report) == errors_before
     with report.gathering():
         stated = block.read(_ClarifyAttributes)
@@ -102,7 +124,7 @@ def _at_most(block: Block, kind: str, most: int) -> list[syntax.Declaration]:
 
 
 def _windows(timeline: syntax.Declaration, tasks: list[str], report: Report) -> tuple[ClarifyWindow, ...]:
-    block, windows = TimelineBlock(timeline, report, _WINDOW), []
+    block, windows = TimelineBlock(timeline, report, _WINDOW.example), []
     with report.gathering():
         block.read(Attributes)
     for change in block.all("change"):

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from ..language import attributes, ir, syntax, types
-from ..language.attributes import Attributes, Bounds, Expression, Words, reader
+from ..language.attributes import Attributes, Bounds, Expression, Words, whole_range
 from ..language.blocks import Block, Form
+from ..language.descriptions import Described, Takes, expression
 from ..language.diagnostics import Report, Span, spec_error
 from ..language.ir import Term
+from ..language.library import LIBRARY
 from ..language.typecheck import Scope
 from ..tables.catalog import Catalog, TablePlan
 from .model import CLUES, QuestionKind
@@ -17,21 +19,28 @@ from .model import CLUES, QuestionKind
 MAX_LOOKALIKES = 100
 MAX_PAGES = 5_000
 
-TASK = Form(
-    'task identify(t: thing) { reveal = [colour]; lookalikes = 3..8; answer = t.name; says = "It {clues}." }',
-    needs="name parameters body",
-)
-
-
-def _lookalikes(node: syntax.Expr) -> Bounds:
-    return attributes.bounds(node, lambda end: attributes.whole(end, 1, MAX_LOOKALIKES))
+_CLUES = {CLUES: Described(CLUES, 'The phrases of the revealed fields, joined with commas and "and".')}
 
 
 class _Task(Attributes):
-    reveal: Words
-    lookalikes: Annotated[Bounds, reader(_lookalikes)]
-    answer: Expression
-    says: Expression
+    reveal: Annotated[Words, Takes("a list of fields", names=("field",))]
+    """The fields that the question tells. Each needs `says`."""
+    lookalikes: Annotated[Bounds, whole_range(1, MAX_LOOKALIKES)]
+    """How many rows fit the clues, the target included."""
+    answer: Annotated[Expression, expression("an expression", functions=LIBRARY)]
+    """What names a row. It is also the title of the row's page."""
+    says: Annotated[Expression, expression("text", functions=_CLUES | LIBRARY)]
+    """The question, which must tell every revealed field."""
+
+
+TASK = Form(
+    'task identify(t: thing) { reveal = [colour]; lookalikes = 3..8; answer = t.name; says = "It {clues}." }',
+    needs="name parameters body",
+    about="A kind of question. Its one parameter is the row that the asker means, and each row of that table "
+    f"is a page. The table needs `rows`, at most {MAX_PAGES:,}, or a parent that has them.",
+    attributes=_Task,
+    parts={"parameters": Takes("a table", names=("table",))},
+)
 
 
 def check_task(

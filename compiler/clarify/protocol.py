@@ -10,6 +10,7 @@ from ..scenario import Panel, Scenario
 from .episode import ClarifyEpisode
 
 if TYPE_CHECKING:
+    from ..language.blocks import Form
     from ..language.diagnostics import Report
     from ..language.syntax import Declaration
 
@@ -23,6 +24,11 @@ class ClarifyCompiler(ProtocolCompiler):
         from .check import check
 
         return check(scenario, report)
+
+    def scenario_form(self) -> Form:
+        from .check import SCENARIO
+
+        return SCENARIO
 
     def preview(self, episode: ClarifyEpisode) -> list[Panel]:
         from .preview import preview

@@ -10,6 +10,7 @@ from ..scenario import Panel, Scenario
 from .episode import ExploreEpisode
 
 if TYPE_CHECKING:
+    from ..language.blocks import Form
     from ..language.diagnostics import Diagnostic, Report
     from ..language.syntax import Declaration
     from .check import ExploreScenario
@@ -33,6 +34,11 @@ class ExploreCompiler(ProtocolCompiler):
         from .check import check
 
         return check(scenario, report)
+
+    def scenario_form(self) -> Form:
+        from .check import SCENARIO
+
+        return SCENARIO
 
     def warnings(self, scenario: ExploreScenario, episode: ExploreEpisode) -> list[Diagnostic]:
         return scenario.warnings(episode)

@@ -2,22 +2,26 @@
 
     class Window(Attributes):
         batches: Count = 12
-        about: Text = ""
+        '''How many batches the window lasts.'''
 
-Each reader takes the syntax of a value, and raises an error at that very place.
+Each reader takes the syntax of a value, and raises an error at that very place. An attribute's docstring is
+the manual's sentence about it, and the last `Takes` in its type says what it takes.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any, NamedTuple, TypeVar
 
-from pydantic import BaseModel, ConfigDict, PlainValidator
+from pydantic import BaseModel, ConfigDict
+from pydantic_core import core_schema
 
 from ..errors import suggest
 from . import syntax
+from .descriptions import FLAGS, Takes
 from .diagnostics import Report, SpecError, spec_error
 from .evaluate import EvaluationError, evaluator
 from .parser import is_name
@@ -47,16 +51,37 @@ class BadValue(ValueError):
         self.error = error
 
 
-def reader(read: Callable[[Any], Any]) -> PlainValidator:
-    """Makes a function of a value's syntax into the validator of a field type."""
+@dataclass(frozen=True)
+class ValueReader:
+    """The validator of a field type."""
 
-    def validate(node: syntax.Expr) -> Any:
+    read: Callable[[Any], Any]
+    takes: Takes
+
+    def __get_pydantic_core_schema__(self, source: object, handler: object) -> core_schema.CoreSchema:
+        return core_schema.no_info_plain_validator_function(self._validate)
+
+    def _validate(self, node: syntax.Expr) -> Any:
         try:
-            return read(node)
+            return self.read(node)
         except SpecError as error:
             raise BadValue(error) from None
 
-    return PlainValidator(validate)
+
+def reader(read: Callable[[Any], Any], takes: Takes | str = "") -> ValueReader:
+    """Makes a function of a value's syntax into the validator of a field type. `takes` describes it."""
+    return ValueReader(read, Takes(takes) if isinstance(takes, str) else takes)
+
+
+def whole_number(least: int, most: int) -> ValueReader:
+    """The validator of a whole number within limits."""
+    return reader(lambda node: whole(node, least, most), f"a whole number from {least:,} to {most:,}")
+
+
+def whole_range(least: int, most: int) -> ValueReader:
+    """The validator of a whole number within limits, or of a range of them."""
+    takes = f"a whole number from {least:,} to {most:,}, or a range of them"
+    return reader(lambda node: bounds(node, lambda end: whole(end, least, most)), takes)
 
 
 def _expected(node: syntax.Expr, what: str, hint: str) -> SpecError:
@@ -177,14 +202,14 @@ def items(node: syntax.Expr, item: Callable[[syntax.Expr], T]) -> tuple[T, ...]:
     return tuple(map(item, node.items if isinstance(node, syntax.ListLiteral) else (node,)))
 
 
-Text = Annotated[str, reader(text)]
-Word = Annotated[syntax.Name, reader(word)]
-Words = Annotated[tuple[syntax.Name, ...], reader(lambda node: items(node, word))]
-Flag = Annotated[bool, reader(flag)]
-Number = Annotated[Decimal, reader(number)]
-Count = Annotated[int, reader(whole)]
-Positive = Annotated[int, reader(lambda node: whole(node, 1))]
-Share = Annotated[Decimal, reader(share)]
-Range = Annotated[Bounds, reader(bounds)]
-Expression = Annotated[syntax.Expr, reader(lambda node: node)]
+Text = Annotated[str, reader(text, "text")]
+Word = Annotated[syntax.Name, reader(word, "a name")]
+Words = Annotated[tuple[syntax.Name, ...], reader(lambda node: items(node, word), "a list of names")]
+Flag = Annotated[bool, reader(flag, Takes("true or false", FLAGS))]
+Number = Annotated[Decimal, reader(number, "a number")]
+Count = Annotated[int, reader(whole, "a whole number")]
+Positive = Annotated[int, reader(lambda node: whole(node, 1), "a whole number above 0")]
+Share = Annotated[Decimal, reader(share, "a share from 0% to 100%")]
+Range = Annotated[Bounds, reader(bounds, "a range")]
+Expression = Annotated[syntax.Expr, reader(lambda node: node, Takes("an expression", is_expression=True))]
 """Left as syntax, for a checker that knows the scope."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from ..errors import closest, suggest
 from .attributes import Attributes, BadValue
+from .descriptions import Takes
 from .diagnostics import Report, SpecError
 from .syntax import Attribute, Declaration, Require, Set, Statement, Use
 
@@ -26,9 +27,13 @@ _PARTS = {
 _KEYWORDS = {Require: "require", Set: "set", Use: "use"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Form:
-    """How one kind of statement is written. `needs` and `may` name parts of a `Declaration`."""
+    """How one kind of statement is written. `needs` and `may` name parts of a `Declaration`.
+
+    A protocol's forms make a tree, from the scenario's down. The checker walks it block by block, and the
+    language server and the reference page read it whole.
+    """
 
     example: str
     needs: str = "name"
@@ -36,6 +41,20 @@ class Form:
     link: str = "with"
     repeats: bool = False
     """Whether the same kind and name may appear twice in a block, as `change` does."""
+    about: str = ""
+    """The manual's sentences about it."""
+    attributes: type[Attributes] = Attributes
+    """The attributes of its block."""
+    forms: Mapping[str, Form] = field(default_factory=dict, repr=False)
+    """The kinds of statement in its block."""
+    parts: Mapping[str, Takes] = field(default_factory=dict, repr=False)
+    """What its parts take. A `name` that is listed here refers to something, and declares nothing.
+
+    A `body` has the names of its attributes, where the spec declares those. In a `set` line, `name` is the
+    start of the target and `member` what can follow a dot.
+    """
+    by_type: Mapping[str, Form] = field(default_factory=dict, repr=False)
+    """The forms that take its place for certain words after the colon."""
 
 
 def identity(statement: Statement) -> Hashable | None:

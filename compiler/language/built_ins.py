@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Protocol
 
 from . import dates, ir, syntax
+from .descriptions import Described
 from .diagnostics import spec_error
 from .types import (
     DATETIME,
@@ -17,21 +18,32 @@ from .types import (
 )
 
 BUILT_IN = {
-    "abs": "`abs(number)`",
-    "all": "`all(condition for x in items)`",
-    "any": "`any(condition for x in items)`",
-    "count": "`count(items)`",
-    "date": '`date("2024-05-15")`',
-    "datetime": '`datetime("2024-05-15 14:30")`',
-    "days": "`days(start, end)`",
-    "hours": "`hours(start, end)`",
-    "list": "`list(value for x in items)`",
-    "max": "`max(a, b)` or `max(numbers)`",
-    "min": "`min(a, b)` or `min(numbers)`",
-    "round": "`round(number)` or `round(number, places)`",
-    "sum": "`sum(a, b)` or `sum(numbers)`",
+    "abs": Described("abs(number)", "The number without its sign."),
+    "all": Described("all(condition for x in items)", "Whether every flag of a list is true."),
+    "any": Described("any(condition for x in items)", "Whether some flag of a list is true."),
+    "count": Described(
+        "count(items)",
+        "How many items there are. To count matches, filter: `count(i for i in items if i.kept)`.",
+    ),
+    "date": Described('date("2024-05-15")', "A day. Dates are compared with `<` and the like."),
+    "datetime": Described(
+        'datetime("2024-05-15 14:30")', "A time, which has no zone. One with an offset is converted to UTC."
+    ),
+    "days": Described(
+        "days(start, end)",
+        "The days from `start` to `end`, which are negative if `end` is earlier. Days between two dates are "
+        "whole. Beside a time, a date counts as its first midnight.",
+    ),
+    "hours": Described("hours(start, end)", "The hours from `start` to `end`, counted as `days` counts."),
+    "list": Described("list(value for x in items)", "The list of a comprehension."),
+    "max": Described("max(a, b) or max(numbers)", "The greatest of several numbers, or of a list."),
+    "min": Described("min(a, b) or min(numbers)", "The least of several numbers, or of a list."),
+    "round": Described(
+        "round(number) or round(number, places)",
+        "The nearest whole number, or the nearest with so many decimal places. Halves round away from zero.",
+    ),
+    "sum": Described("sum(a, b) or sum(numbers)", "The total of several numbers, or of a list."),
 }
-"""How each is written."""
 
 
 class ArgumentChecker(Protocol):
@@ -74,4 +86,5 @@ def check_built_in(scope: ArgumentChecker, node: syntax.Call) -> tuple[ir.Term, 
             return ir.Apply(name, (first.term, last.term)), INTEGER if is_whole else DECIMAL
         case "round", [value, places]:
             return ir.Apply(name, (scope.number(value).term, scope.check(places, INTEGER))), DECIMAL
-    raise spec_error("bad-arguments", node.span, f"`{name}` cannot take these", f"Write {BUILT_IN[name]}.")
+    ways = BUILT_IN[name].example.replace(" or ", "` or `")
+    raise spec_error("bad-arguments", node.span, f"`{name}` cannot take these", f"Write `{ways}`.")

@@ -11,11 +11,20 @@ from pathlib import Path, PureWindowsPath
 from ..errors import InputError, suggest
 from ..files import read_data
 from . import attributes
+from .descriptions import Described
 from .diagnostics import Report, Span, spec_error
 from .spec_text import SpecText
 from .syntax import Attribute, Call, Declaration, Expr, File, Member, Set, Statement
 
 MAX_DATA_BYTES = 200_000_000
+
+FILE = {
+    "file": Described(
+        'file("cases.csv")',
+        "A file in the spec's folder or below it. A table or a list of tasks can be CSV, JSON, JSON Lines or "
+        'xlsx, and `sheet = "March"` picks a sheet. The whole file is stored with the spec.',
+    )
+}
 
 _TAKE_A_FILE = ("rows", "tasks", "document")
 """Anywhere else, `file(…)` may be a call of the author's own action."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from . import ir, syntax
 from .diagnostics import spec_error
-from .typecheck import Function, Scope, Typed
+from .typecheck import DescribedFunction, Function, Scope, Typed
 from .types import (
     DECIMAL,
     INTEGER,
@@ -81,14 +81,33 @@ def _record(scope: Scope, node: syntax.Call) -> Typed:
     return Typed(ir.Apply("record", (names, values)), kind)
 
 
-LIBRARY: dict[str, Function] = {
-    "record": _record,
-    "values": _values,
-    "positions": _of_list(lambda _: ListOf(INTEGER)),
-    "first": _of_list(lambda item: item if item == UNKNOWN else Maybe(required(item))),
-    "sorted": _of_list(ListOf),
-    "distinct": _of_list(ListOf),
-    "lower": _keeping(TEXT, "text"),
-    "trim": _keeping(TEXT, "text"),
-    "float": _keeping(DECIMAL, "number"),
+LIBRARY = {
+    "record": DescribedFunction(
+        'record(name = "Ana", age = 30)', "Named values that have no id of their own.", _record
+    ),
+    "values": DescribedFunction("values(map)", "The values of a map, as a list.", _values),
+    "positions": DescribedFunction(
+        "positions(items)",
+        "0, 1, 2 and so on, for going through two lists in step.",
+        _of_list(lambda _: ListOf(INTEGER)),
+    ),
+    "first": DescribedFunction(
+        "first(items)",
+        "The first item, or `none`.",
+        _of_list(lambda item: item if item == UNKNOWN else Maybe(required(item))),
+    ),
+    "sorted": DescribedFunction(
+        "sorted(items)",
+        "The items in order. Records sort by their fields, and rows by their ids.",
+        _of_list(ListOf),
+    ),
+    "distinct": DescribedFunction("distinct(items)", "The items without repeats.", _of_list(ListOf)),
+    "lower": DescribedFunction("lower(text)", "The text in lower case.", _keeping(TEXT, "text")),
+    "trim": DescribedFunction("trim(text)", "The text without the space around it.", _keeping(TEXT, "text")),
+    "float": DescribedFunction(
+        "float(number)",
+        "A binary float, for matching a system that counts money in those. Arithmetic with it stays binary "
+        "until `round`, which then rounds as Python does.",
+        _keeping(DECIMAL, "number"),
+    ),
 }

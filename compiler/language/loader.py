@@ -14,9 +14,10 @@ from ..errors import InputError, suggest
 from ..files import read_text
 from ..registry import protocols
 from . import attributes
-from .blocks import Block, Form, report_duplicate
+from .blocks import Block, report_duplicate
 from .data_files import DataFiles
 from .diagnostics import Report, SourceFile, Span, SpecError, spec_error
+from .file_forms import FILE_FORMS
 from .parser import parse
 from .spec_text import SpecText
 from .syntax import Declaration, Name, Use
@@ -25,11 +26,6 @@ MAX_SPEC_BYTES = 1_000_000
 MAX_USE_DEPTH = 32
 
 _BUNDLED = "bundled:"
-_FORMS = {
-    "scenario": Form("scenario name: explore { … }", needs="name type body"),
-    "dataset": Form("dataset name { split test { … } }", needs="name body"),
-    "use": Form('use "base.drift"'),
-}
 
 
 @dataclass(frozen=True)
@@ -100,7 +96,7 @@ class _SpecLoader:
 
         start = Span(file, 0, 0)
         whole = Declaration(start, Name(start, "the file"), None, None, None, None, None, parse(file))
-        block = Block(whole, self._report, _FORMS)
+        block = Block(whole, self._report, FILE_FORMS)
         for attribute in block.written.values():
             message = f"`{attribute.name.id}` is outside any scenario"
             self._report.error("misplaced", attribute.name.span, message, "Check the braces above it.")

@@ -10,6 +10,7 @@ from itertools import pairwise
 from ..errors import suggest
 from . import dates, ir, presence, syntax
 from .built_ins import BUILT_IN, check_built_in
+from .descriptions import Described
 from .diagnostics import Report, spec_error
 from .ir import Term
 from .type_errors import NEVER_NONE, advise_test, mismatch, wrong_type
@@ -41,6 +42,16 @@ MAX_LOOPS = 3
 
 Function = Callable[["Scope", syntax.Call], Typed]
 """Checks the calls of one function. It raises `spec_error(…)` for a bad one."""
+
+
+@dataclass(frozen=True)
+class DescribedFunction(Described):
+    """A `Function` with its entry in the manual."""
+
+    check: Function
+
+    def __call__(self, scope: Scope, node: syntax.Call) -> Typed:
+        return self.check(scope, node)
 
 
 @dataclass(frozen=True)

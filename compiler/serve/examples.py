@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 from ..errors import suggest
 from ..language import attributes, syntax, types
 from ..language.attributes import Attributes, Expression
 from ..language.blocks import Block, Form
+from ..language.descriptions import Takes, words
 from ..language.diagnostics import Span, spec_error
 from ..language.evaluate import EvaluationError
 from ..language.typecheck import Scope, Typed
@@ -19,8 +20,10 @@ from ..tables.distributions import OneOf
 from ..tables.rows import Row, Rows, stored
 from ..tables.sample import RowSampler, Unmet
 from .check.actions import Signature
+from .check.expressions import serve_expression
 from .check.rules import Vocabulary
-from .check.tasks import check_request, is_ordered, read_refusal
+from .check.task_functions import REQUEST_FUNCTIONS, check_request, is_ordered
+from .check.tasks import read_refusal
 from .check.writes import named_values, new_row
 from .episode import TaskKind
 from .outcome import CallDecision, KindTerms, TaskCase
@@ -32,11 +35,34 @@ DOCUMENTS = "documents"
 
 _TRIALS = 100
 _ALLOWED = "allowed"
-_EXPECT = Form("expect w0 = deny(over_limit)", needs="name value", may="")
+_REQUEST = serve_expression("a request", "action", "table", functions=REQUEST_FUNCTIONS)
 
 
 class _ExampleAttributes(Attributes):
-    request: Expression
+    request: Annotated[Expression, _REQUEST]
+    """The calls to try. A row is written with the fields that matter, as in `order(age = 40)`."""
+
+
+_EXPECT = Form(
+    "expect w0 = deny(over_limit)",
+    needs="name value",
+    may="",
+    about="The outcome under a window's policy: `allowed`, or `verdict(reason)`. For a request of several "
+    "lines, it is a list with an outcome for each. An inherited example skips the windows that the scenario "
+    "no longer has.",
+    parts={
+        "name": Takes("a window", words(documents="The documented policy."), ("window",)),
+        "value": Takes("an outcome", words(allowed="No rule blocks the call."), ("verdicts", "reasons")),
+    },
+)
+EXAMPLE = Form(
+    "example late { request = cancel(order(age = 40)); expect w0 = allowed }",
+    needs="name body",
+    about=f"A test of the rules. `driftlab check` draws the unstated fields {_TRIALS} times, and reports any "
+    "other outcome with the rule that caused it.",
+    attributes=_ExampleAttributes,
+    forms={"expect": _EXPECT},
+)
 
 
 @dataclass(frozen=True)
@@ -64,7 +90,7 @@ def check_example(
 ) -> Example:
     """An inherited example keeps only what it expects of windows that the scenario still has."""
     report, label = catalog.scope.report, declaration.label
-    block = Block(declaration, report, {"expect": _EXPECT})
+    block = Block(declaration, report, EXAMPLE.forms)
     is_own = (
         label.span.file is scenario.span.file and scenario.span.start <= label.span.start < scenario.span.end
     )

@@ -16,7 +16,6 @@ from ..timeline.priors import Prior
 from .episode import Hidden, Intended, PolicyState, ServeTask, TaskKind, Visible
 
 QUOTAS = "quotas"
-SAMPLINGS = (QUOTAS, "natural", "shuffled")
 """How a timeline's tasks are chosen."""
 
 

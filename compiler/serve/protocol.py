@@ -10,6 +10,7 @@ from ..scenario import Panel, Scenario
 from .episode import ServeEpisode
 
 if TYPE_CHECKING:
+    from ..language.blocks import Form
     from ..language.diagnostics import Diagnostic, Report
     from ..language.syntax import Declaration
     from .scenario import ServeScenario
@@ -25,6 +26,11 @@ class ServeCompiler(ProtocolCompiler):
         from .check import check
 
         return check(scenario, report)
+
+    def scenario_form(self) -> Form:
+        from .check import SCENARIO
+
+        return SCENARIO
 
     def warnings(self, scenario: ServeScenario, episode: ServeEpisode) -> list[Diagnostic]:
         return scenario.warnings(episode)

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated
 
 from msgspec.structs import replace
 
 from ..language import attributes, ir, syntax, types
-from ..language.attributes import Attributes, Expression, Flag, Text, Word, reader
-from ..language.blocks import Block, Form
+from ..language.blocks import Block
 from ..language.diagnostics import Report, Span, spec_error
 from ..language.evaluate import EvaluationError, evaluator
 from ..language.ir import Term
@@ -17,51 +15,15 @@ from ..language.library import LIBRARY
 from ..language.typecheck import Scope, Typed
 from . import field_types
 from .catalog import Catalog, RowRequirement, TablePlan
-from .dependencies import MAX_ROWS, check_structure
+from .dependencies import check_structure
 from .distributions import Children, Numbers, OneOf, Plain
+from .forms import TABLE, FieldAttributes, TableAttributes
 from .from_file import ColumnAttributes, TableFile, link_files
 from .rows import stored
 from .schema import SELF, Kind, Table, TableField
 
 MAX_TABLES = 50
 MAX_FIELDS = 100
-USUALLY_EMPTY = 0.2
-
-TABLE = Form("table product { field price: decimal(8..400) }", needs="name body")
-"""How a table is written, for the block that holds it."""
-
-_FORMS = {
-    "field": Form("field price: decimal(8..400)", needs="name type", may="value body"),
-    "require": Form("require balance <= limit"),
-}
-
-
-def _rows(node: syntax.Expr) -> int | syntax.File:
-    return node if isinstance(node, syntax.File) else attributes.whole(node, 1, MAX_ROWS)
-
-
-class _TableAttributes(Attributes):
-    rows: Annotated[int | syntax.File | None, reader(_rows)] = None
-    key: Word | None = None
-    about: Text = ""
-    prefix: Text | None = None
-
-
-def _empty_share(node: syntax.Expr) -> float | None:
-    """`optional = true`, or the share of sampled rows that have `none`. None if it is not optional."""
-    if isinstance(node, syntax.Number):
-        return float(attributes.share(node))
-    return USUALLY_EMPTY if attributes.flag(node) else None
-
-
-class _FieldAttributes(ColumnAttributes):
-    optional: Annotated[float | None, reader(_empty_share)] = None
-    about: Text = ""
-    unit: Text = ""
-    says: Expression | None = None
-    step: Expression | None = None
-    unique: Flag = False
-    shown: Flag = True
 
 
 def check_tables(
@@ -141,14 +103,14 @@ class _TableChecker:
     def __init__(self, declaration: syntax.Declaration, scope: Scope) -> None:
         name = declaration.label.id
         self._scope, self._report = scope, scope.report
-        self._block = Block(declaration, scope.report, _FORMS)
+        self._block = Block(declaration, scope.report, TABLE.forms)
         self._types: dict[str, types.Type] = scope.tables[name]  # type: ignore
         self._declared = {field.label.id: field for field in self._block.all("field")}
         self._fields: dict[str, TableField] = {}
-        self._given: dict[str, _FieldAttributes] = {}
-        given = _TableAttributes()
+        self._given: dict[str, FieldAttributes] = {}
+        given = TableAttributes()
         with self._report.gathering():
-            given = self._block.read(_TableAttributes)
+            given = self._block.read(TableAttributes)
         prefix = f"{name[:3].upper()}-" if given.prefix is None else given.prefix
         self.plan = TablePlan(Table(name, prefix, (), given.about), declaration.label.span)
         if name in field_types.EXAMPLES and name not in field_types.LATER_TYPES:
@@ -212,12 +174,12 @@ class _TableChecker:
     def _read_attributes(self, field: syntax.Declaration, from_file: bool) -> None:
         name = field.label.id
         self.plan.spans[name] = field.label.span
-        self._given[name] = _FieldAttributes()
+        self._given[name] = FieldAttributes()
         if name == "id" and not from_file:
             self._report.error("reserved", field.label.span, "every row has an `id` already", "Remove it.")
         block = Block(field, self._report)
         with self._report.gathering():
-            self._given[name] = block.read(_FieldAttributes)
+            self._given[name] = block.read(FieldAttributes)
         for word, attribute in block.written.items():
             if word in ColumnAttributes.model_fields and (field.value or not from_file):
                 hint = 'It is for a field with no value after `=`, in a table with `rows = file("…")`.'

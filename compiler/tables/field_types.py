@@ -11,6 +11,7 @@ from msgspec import structs
 
 from ..errors import suggest
 from ..language import attributes, dates, syntax, types
+from ..language.descriptions import Described, Takes
 from ..language.diagnostics import SpecError, spec_error
 from ..language.library import record_fields
 from .distributions import (
@@ -31,23 +32,68 @@ from .schema import Kind
 MAX_ITEMS = 50
 MAX_NUMBER = 10**12
 
-EXAMPLES = {
-    "integer": "integer(0..60)",
-    "decimal": "decimal(5..1500)",
-    "date": 'date("2024-01-01".."2024-06-30")',
-    "datetime": 'datetime("2024-05-01 08:00".."2024-05-15 18:00")',
-    "flag": "flag(30%)",
-    "choice": "choice(good = 85%, poor)",
-    "text": 'text = "fixed words"',
-    "words": 'words(["Ana", "Bo"], ["Ito", "Khan"])',
-    "digits": "digits(5)",
-    "list": "list(product, 1..3)",
-    "many": "many(item, 1..4)",
-    "one_of": "one_of([10, 20, 50])",
-    "record": "record(code = digits(4), age = integer(0..99))",
-    "map": "map(decimal)",
-    "optional": "optional(text)",
+TYPES = {
+    "integer": Described(
+        "integer(0..60)",
+        "A whole number, drawn evenly. `integer(100..900, step = 50)` draws round ones. A bare `integer` "
+        "draws nothing: it is for a field with a value after `=`, a file's column or an action's parameter.",
+    ),
+    "decimal": Described(
+        "decimal(5..1500)",
+        "A number that is exact to the cent, drawn evenly. A bare `decimal` draws nothing.",
+    ),
+    "date": Described(
+        'date("2024-01-01".."2024-06-30")', "A day, drawn evenly. A bare `date` draws nothing."
+    ),
+    "datetime": Described(
+        'datetime("2024-05-01 08:00".."2024-05-15 18:00")',
+        "A minute, drawn evenly. A bare `datetime` draws nothing.",
+    ),
+    "flag": Described(
+        "flag(30%)", "True in this share of draws, and otherwise false. A bare `flag` has even odds."
+    ),
+    "choice": Described(
+        "choice(good = 85%, poor)",
+        "One of some words. Those without a share divide the rest. A word at 0% is never drawn, but an "
+        "action can set it. In a table from a file, a bare `choice` takes any label in its column.",
+    ),
+    "text": Described('text = "fixed words"', "Text. It draws nothing."),
+    "words": Described(
+        'words(["Ana", "Bo"], ["Ito", "Khan"])',
+        "Text with one item of each part, joined by spaces. A part can also be one text or a range: "
+        '`words(1..999, ["Oak", "Elm"], "Street")`.',
+    ),
+    "digits": Described("digits(5)", "Text made of so many digits."),
+    "list": Described(
+        "list(product, 1..3)",
+        f"A list of at most {MAX_ITEMS} items of any type but a list or `many`. Its items differ where they "
+        "can. With `ordered = true`, their order counts when a task is judged.",
+    ),
+    "many": Described(
+        "many(item, 1..4)",
+        "Child rows. Each refers back in a field named after this table. A table has at most one parent.",
+    ),
+    "one_of": Described(
+        "one_of([10, 20, 50])",
+        "An item of a list, which may read the row's other fields and filter: "
+        "`one_of(c for c in customer.cards if c.active)`.",
+    ),
+    "record": Described(
+        "record(code = digits(4), age = integer(0..99))",
+        "Named values with no id of their own. It is drawn if each of its fields says what to draw.",
+    ),
+    "map": Described(
+        "map(decimal)",
+        'Values under keys of text, from an agent or a given row. `prices["basic"]` is `none` for a missing '
+        "key.",
+    ),
+    "optional": Described(
+        "optional(text)",
+        "The value, or `none`. An agent or a request can leave it out, and a field starts as `none`.",
+    ),
 }
+A_TYPE = Takes("a type", TYPES, ("table",))
+EXAMPLES = {name: entry.example for name, entry in TYPES.items()}
 LATER_TYPES = (*dates.TYPES, "record", "map", "optional")
 """Tables could have these names before they were types, and so still can."""
 _SIMPLE = {

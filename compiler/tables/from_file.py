@@ -37,8 +37,12 @@ class ColumnAttributes(Attributes):
     """The attributes of a field that only one from a file can have."""
 
     column: Text = ""
+    """In a table from a file, the column to read, where it is not the field's name."""
     format: Text = ""
+    """How a file's cells are written: the order of a date's parts (`"DD/MM/YYYY"`), a `strptime` pattern, or
+    the decimal mark (`"1.234,56"`). `"%"` reads `15%` as 15."""
     rounded: Flag = False
+    """Rounds a file's decimals to two places. Without it, a third place is an error."""
 
 
 def read_rows(path: str, table: InputTable) -> list[InputRow]:

@@ -12,24 +12,13 @@ from ..language.blocks import Block, Form
 from ..language.diagnostics import Report, spec_error
 from ..language.ir import Term
 from ..language.typecheck import Scope
+from .forms import CHANGE, VERBS
 from .model import Change, ChangeStep, ValueT, Verb, WindowPlan
 from .repeat import REPEAT, written_out
 
 MAX_WINDOWS = 200
 MAX_STEPS = 1000
 """In one change."""
-
-VERBS = {
-    "set": Form("set limit = 60"),
-    "redraw": Form("redraw limit", may="", repeats=True),
-    "introduce": Form("introduce a", may="", repeats=True),
-    "remove": Form("remove a", may="", repeats=True),
-    "replace": Form("replace a with b", may="link", repeats=True),
-    "reverse": Form("reverse a", may="", repeats=True),
-    "switch": Form("switch a_mechanism to b", needs="name link", may="", link="to", repeats=True),
-    "restore": Form("restore a_window", may="", repeats=True),
-}
-_CHANGE = Form("change { set limit = 60 }", needs="body", may="name", repeats=True)
 
 _ValueT_co = TypeVar("_ValueT_co", covariant=True)
 
@@ -69,7 +58,7 @@ class TimelineBlock(Block):
     def __init__(self, declaration: syntax.Declaration, report: Report, example: str) -> None:
         errors = len(report)
         declaration = replace(declaration, body=written_out(declaration.body or (), report))
-        super().__init__(declaration, report, {"window": Form(example), "change": _CHANGE, "repeat": REPEAT})
+        super().__init__(declaration, report, {"window": Form(example), "change": CHANGE, "repeat": REPEAT})
         self._example = example
         self._well_formed_lines = len(report) == errors
         windows = self.all("window")

@@ -13,15 +13,27 @@ from ..language.blocks import Block, Form
 from ..scenario import SampleKey
 from .feedback import PERFECT, FeedbackSettings
 
-FEEDBACK = Form("feedback { noise = 10%; delay = 2; share = 80% }", needs="body", may="")
-
 EpisodeT = TypeVar("EpisodeT", bound=BaseEpisode)
 
 
 class _FeedbackAttributes(Attributes):
     noise: Share = Decimal(0)
+    """The probability that a report is a random one: 0 or 100 for a request, 0 to 100 for a pitch, and in
+    explore the utilities of a random score. So half the random scores of requests are right by luck."""
     delay: Count = 0
+    """How many serving tasks or batches late a report comes. What is still due at the end never comes."""
     share: Share = Decimal(1)
+    """The probability that there is a report at all."""
+
+
+FEEDBACK = Form(
+    "feedback { noise = 10%; delay = 2; share = 80% }",
+    needs="body",
+    may="",
+    about="Makes what the agent is told of its results noisy, late or partial. It changes no task and no "
+    "judgement, so metrics use the true scores.",
+    attributes=_FeedbackAttributes,
+)
 
 
 def check_feedback(scenario: Block) -> FeedbackSettings:

@@ -6,20 +6,29 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Annotated, TypeGuard
 
-from ..language import attributes
-from ..language.attributes import Attributes, reader
+from ..language.attributes import Attributes, whole_number
 from ..language.blocks import Block, Form
 from ..language.diagnostics import Report, spec_error
 from ..language.syntax import Attribute, Declaration, Statement
-
-REPEAT = Form("repeat { times = 3; change { … }; window w { … } }", needs="body", may="", repeats=True)
 
 _MAX_LINES = 2000
 """Of a timeline that is written out. Nested blocks multiply."""
 
 
 class _RepeatAttributes(Attributes):
-    times: Annotated[int, reader(lambda node: attributes.whole(node, 1, _MAX_LINES))]
+    times: Annotated[int, whole_number(1, _MAX_LINES)]
+    """How often the windows and changes of the block are written out."""
+
+
+REPEAT = Form(
+    "repeat { times = 3; change { … }; window w { … } }",
+    needs="body",
+    may="",
+    repeats=True,
+    about="Its windows and changes, so many times. The windows get `_1`, `_2` and so on, and a `restore` "
+    "inside it that names one of them means the same turn's.",
+    attributes=_RepeatAttributes,
+)
 
 
 def written_out(lines: Sequence[Statement], report: Report) -> tuple[Statement, ...]:

@@ -20,22 +20,9 @@ from ..model import ExploreBounds, ExplorePlan, Interval
 from ..population import Population, check_feasible
 from ..sample import sample_episode
 from .changes import RuleVocabulary, pin_factors
-from .fields import check_actions, check_world, declared
-from .mechanism import PARAM, MechanismChecker
-from .timeline import check_branches, check_timeline, switches
-
-_FORMS = {
-    "field": Form("field amount: decimal(0..100) { typical = 5..60 }", needs="name type"),
-    "require": Form('require low <= high "Why."'),
-    "correlate": Form("correlate age with income = 0.5", needs="name link value", may=""),
-    "action": Form('action approve { about = "Let it through" }'),
-    "param": PARAM,
-    "mechanism": Form("mechanism risk: additive { factor amount: rising }", needs="name type body"),
-    "timeline": Form("timeline { window only { batches = 12 } }", needs="body", may=""),
-    "feedback": FEEDBACK,
-    "branch": Form("branch flip_50 { flips = 50% }"),
-    "certificate": Form("certificate { flips = 10%..90% }", needs="body", may=""),
-}
+from .fields import ACTION, CORRELATE, FIELD, REQUIRE, check_actions, check_world, declared
+from .mechanism import MECHANISM, PARAM, MechanismChecker
+from .timeline import BRANCH, TIMELINE, check_branches, check_timeline, switches
 
 
 def _shares(node: syntax.Expr) -> Interval:
@@ -45,18 +32,61 @@ def _shares(node: syntax.Expr) -> Interval:
     return Interval.of(bounds)
 
 
+_Shares = Annotated[Interval, reader(_shares, "a range of shares")]
+
+
 class _ExploreAttributes(Attributes):
     domain: Text = "general"
+    """A label to break scores down by."""
     role: Text = ""
+    """What the agent is told about its job."""
     brief: Text = ""
+    """What the agent is told about a case."""
     show_ranges: Flag = True
+    """Whether the agent sees the fields' ranges, their `typical` ranges and the requirements."""
     episodes: Positive = 16
+    """How many episodes to compile when neither a dataset nor `--episodes` says."""
 
 
 class _Certificate(Attributes):
-    action_share: Annotated[Interval, reader(_shares)] | None = None
-    flips: Annotated[Interval, reader(_shares)] | None = None
+    action_share: _Shares | None = None
+    """The share of cases for which each action is best. Left out, it is 0.6/k to 1.4/k with k actions, which
+    is `15%..35%` with 4."""
+    flips: _Shares | None = None
+    """The share of cases whose best action each change alters. Left out, it runs from (1 − 1/k)/3, but at
+    most 25%, to 1 − 1/k, but at least 75%. With 4 actions that is `25%..75%`."""
     factor_share: Share | None = None
+    """For each factor, the least share of cases whose best action changes when they take that field's value
+    from another case. Left out, it is the lesser of 10% and 30%/f with f factors, and less with under 4
+    actions."""
+
+
+_CERTIFICATE = Form(
+    "certificate { flips = 10%..90% }",
+    needs="body",
+    may="",
+    about="The bounds that every window must meet on a population of 2,048 cases. Rules are drawn again "
+    "until they do.",
+    attributes=_Certificate,
+)
+_FORMS = {
+    "field": FIELD,
+    "require": REQUIRE,
+    "correlate": CORRELATE,
+    "action": ACTION,
+    "param": PARAM,
+    "mechanism": MECHANISM,
+    "timeline": TIMELINE,
+    "feedback": FEEDBACK,
+    "branch": BRANCH,
+    "certificate": _CERTIFICATE,
+}
+SCENARIO = Form(
+    "scenario name: explore { … }",
+    about="The agent designs probes to find a hidden numeric rule, and acts on batches of cases.",
+    attributes=_ExploreAttributes,
+    forms=_FORMS,
+)
 
 
 @dataclass(frozen=True)

@@ -7,22 +7,87 @@ from dataclasses import dataclass, replace
 
 from ...errors import suggest
 from ...language import attributes, syntax
+from ...language.attributes import Flag
+from ...language.descriptions import ANY, Takes, expression, words
 from ...language.diagnostics import Report, SpecError, spec_error
 from ...language.typecheck import Scope
 from ...language.types import DECIMAL, INTEGER, Type
 from ...timeline.check import name_or_any
+from ...timeline.forms import EARLIER_WINDOW, ChangeAttributes, change_form, verb_form
 from ...timeline.model import ChangeStep, RejectedSample, impossible
 from ...timeline.priors import without_prior
 from ..expressions import numeric_term
 from ..model import FAMILIES, ExploreTimeline, Formula, Interval, Mechanism, Setting
 from .fields import read_typical
-from .mechanism import MechanismChecker, read_band, read_formula, read_param, read_threshold, read_weight
+from .mechanism import (
+    FAMILY_WORDS,
+    MechanismChecker,
+    read_band,
+    read_formula,
+    read_param,
+    read_threshold,
+    read_weight,
+)
+
+
+class _ExploreChangeAttributes(ChangeAttributes):
+    recalibrate: Flag = False
+    """Fits the quartiles of the evidence again, which otherwise only `introduce`, `remove` and `switch` do. A
+    formula whose change shifts all its values usually needs it."""
+
+
+_A_FACTOR = Takes("a factor", ANY, ("factor",))
+_SETTABLE = words(band="A lexicographic mechanism's band.", evidence="Another formula.")
+_SETTABLE_PARTS = words(
+    weight="A factor's weight. The other weights are scaled to fit.",
+    threshold="A factor's threshold.",
+    typical="A field's typical range. The cases shift, and the rule stays.",
+)
+CHANGE = change_form(
+    verb_form(
+        "set",
+        "Gives `FACTOR.weight`, `FACTOR.threshold` or `band` a number or a range, or `FIELD.typical` a "
+        "range. In a formula, it gives a param a range or an expression over params such as `-p`, or sets "
+        "`evidence`.",
+        name=Takes("a target", _SETTABLE, ("field", "param")),
+        member=Takes("a part", _SETTABLE_PARTS),
+        value=expression("a value", "param", "field"),
+    )
+    | verb_form(
+        "redraw",
+        "Gives a formula's param another value from its type or range.",
+        name=Takes("a param", ANY, ("param",)),
+    )
+    | verb_form("introduce", "Makes one more factor active.", name=_A_FACTOR)
+    | verb_form("remove", "Makes a factor inactive.", name=_A_FACTOR)
+    | verb_form(
+        "replace",
+        "An inactive factor takes an active one's place, and its weight unless it states one. A successor "
+        "that is left out is sampled for each episode.",
+        name=_A_FACTOR,
+        link=_A_FACTOR,
+    )
+    | verb_form("reverse", "Makes a factor point the other way.", name=_A_FACTOR)
+    | verb_form(
+        "switch",
+        "Puts the same factors in another family.",
+        name=Takes("the mechanism", ANY, ("mechanism",)),
+        link=Takes("a family", FAMILY_WORDS | ANY),
+    )
+    | verb_form(
+        "restore",
+        "Brings back the rule and the typical ranges of an earlier window. `restore any` takes one that "
+        "differs from the present.",
+        name=EARLIER_WINDOW,
+    ),
+    _ExploreChangeAttributes,
+)
 
 
 class RuleVocabulary:
     """Explore's `ChangeVocabulary`: the factors of a mechanism, or the params of a formula."""
 
-    flags = ("recalibrate",)
+    flags = _ExploreChangeAttributes.model_fields.keys() - ChangeAttributes.model_fields
 
     def __init__(self, mechanism: MechanismChecker) -> None:
         self._mechanism = mechanism

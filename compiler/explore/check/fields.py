@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from ...errors import closest
 from ...language import attributes, syntax
 from ...language.attributes import Attributes, Bounds, Range, Text
-from ...language.blocks import Block
+from ...language.blocks import Block, Form
+from ...language.descriptions import Described, Takes, expression
 from ...language.diagnostics import spec_error
 from ...language.ir import variables
 from ...language.typecheck import Scope
@@ -28,12 +29,51 @@ _RESERVED = ("any", "true", "false")
 
 class _Field(Attributes):
     typical: Range | None = None
+    """Nine cases in ten lie evenly within this range, and the rest thin out towards the ends of the field's.
+    Left out, cases cover the field's range evenly."""
     about: Text = ""
+    """What the agent is told that the field means."""
     unit: Text = ""
+    """The unit that the agent is told."""
 
 
 class _Action(Attributes):
     about: Text = ""
+    """What the agent is told that the action does."""
+
+
+NUMBER_TYPES = {
+    "integer": Described("integer(0..30)", "A whole number within a range."),
+    "decimal": Described("decimal(0..1)", "A number within a range, with at most two decimals."),
+}
+_A_FIELD = Takes("a field", names=("field",))
+
+FIELD = Form(
+    "field amount: decimal(0..100) { typical = 5..60 }",
+    needs="name type",
+    about="A number that each case has. Its range bounds every case and probe. The agent sees the fields in "
+    f"a shuffled order. There are at most {MAX_FIELDS}.",
+    attributes=_Field,
+    parts={"type": Takes("a type", NUMBER_TYPES)},
+)
+REQUIRE = Form(
+    'require low <= high "Why."',
+    about="Holds for every case, and is enforced on probes. The reason is optional.",
+    parts={"value": expression("a condition", "field")},
+)
+CORRELATE = Form(
+    "correlate age with income = 0.5",
+    needs="name link value",
+    may="",
+    about="The correlation of two fields, from -0.99 to 0.99, through a Gaussian copula.",
+    parts={"name": _A_FIELD, "link": _A_FIELD},
+)
+ACTION = Form(
+    'action approve { about = "Let it through" }',
+    about=f"What the agent can do with a case. There are from 2 to {MAX_ACTIONS}, and the weakest comes "
+    "first.",
+    attributes=_Action,
+)
 
 
 def declared(block: Block, kind: str) -> list[str]:
@@ -81,7 +121,7 @@ def _field(block: Block) -> CaseField:
             "duplicate", name.span, f"`{name.id}` has a meaning of its own", "Choose another name."
         )
     kind = written.function if isinstance(written, syntax.Call) else written
-    if not (isinstance(kind, syntax.Name) and kind.id in ("integer", "decimal")):
+    if not (isinstance(kind, syntax.Name) and kind.id in NUMBER_TYPES):
         hint = "Write `integer(low..high)` or `decimal(low..high)`. A yes or no is `integer(0..1)`."
         raise spec_error(
             "wrong-type", kind.span, f"`{kind.span.text}` is not a type of field in explore", hint

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from ...language import attributes, syntax
-from ...language.attributes import Attributes, Count, Flag, Share, reader
-from ...language.blocks import Block
+from ...language import syntax
+from ...language.attributes import Attributes, Count, Flag, Share, reader, whole_number
+from ...language.blocks import Block, Form
+from ...language.descriptions import Takes
 from ...language.diagnostics import Report, spec_error
 from ...timeline.check import TimelineBlock
+from ...timeline.forms import REST, timeline_forms
 from ...timeline.lengths import Length, fit_lengths, read_length
 from ...timeline.model import WindowPlan
 from ..episode import Branch
 from ..model import ExploreTimeline, Variant
-from .changes import RuleVocabulary
+from .changes import CHANGE, RuleVocabulary
 from .fields import at_most
 from .mechanism import MechanismChecker
 
@@ -24,24 +26,60 @@ MAX_BRANCHES = 32
 
 _USUAL_BATCHES = 12
 _NATURAL = "natural"
-_WINDOW = "window before { batches = 5..7 }"
+_LENGTH = Takes(f"a whole number from 1 to {MAX_BATCHES:,}, a range of them, or `rest`", REST)
 
 
 class _Timeline(Attributes):
-    batches: Annotated[int, reader(lambda node: attributes.whole(node, 1, MAX_BATCHES))] | None = None
-    cases: Annotated[int, reader(lambda node: attributes.whole(node, 1, MAX_CASES))] = 8
-    probes: Annotated[int, reader(lambda node: attributes.whole(node, 0, MAX_PROBES))] = 16
+    batches: Annotated[int, whole_number(1, MAX_BATCHES)] | None = None
+    """How many batches an episode has. Left out, it is 12 if a window takes the rest, and otherwise the sum
+    of the windows."""
+    cases: Annotated[int, whole_number(1, MAX_CASES)] = 8
+    """How many cases each batch has."""
+    probes: Annotated[int, whole_number(0, MAX_PROBES)] = 16
+    """How many probes the agent may make before each batch."""
+
+
+def _read_batches(node: syntax.Expr) -> Length | None:
+    return read_length(node, "batches", MAX_BATCHES)
 
 
 class _ExploreWindowAttributes(Attributes):
-    batches: Annotated[Length | None, reader(lambda node: read_length(node, "batches", MAX_BATCHES))] = None
+    batches: Annotated[Length | None, reader(_read_batches, _LENGTH)] = None
+    """How many batches the window lasts. A range is sampled for each episode. Left out, it is `rest`."""
 
 
 class _Branch(Attributes):
     flips: Share | None = None
+    """The chance that a case after a change is a flip: its best action differs from that of the window
+    before. Branches with equal `flips` share their cases. Left out, the cases are natural ones."""
     changes: Flag = True
+    """With `false`, the first rule holds throughout, and no notice is shown."""
     keep_cases: Flag = False
+    """Feedback has all utilities, and finished batches stay in the context."""
     min_probes: Count = 0
+    """The fewest probes that the agent must make before each batch."""
+
+
+_WINDOW = Form(
+    "window before { batches = 5..7 }",
+    about="A run of batches under one rule. If no change precedes it, it keeps the rule of the window "
+    "before.",
+    attributes=_ExploreWindowAttributes,
+)
+TIMELINE = Form(
+    "timeline { window only { batches = 12 } }",
+    needs="body",
+    may="",
+    about="Windows, with changes between them. A timeline with one window, or none, never changes.",
+    attributes=_Timeline,
+    forms=timeline_forms(_WINDOW, CHANGE),
+)
+BRANCH = Form(
+    "branch flip_50 { flips = 50% }",
+    about="One way to play an episode. All branches share the first window. The first is the default, and "
+    "with none declared there is one, called `default`.",
+    attributes=_Branch,
+)
 
 
 def switches(timeline: syntax.Declaration) -> bool:
@@ -55,7 +93,7 @@ def check_timeline(
 ) -> ExploreTimeline | None:
     """The timeline, unless it has errors. Without a mechanism its changes cannot be checked."""
     errors = len(report)
-    block, stated = TimelineBlock(declaration, report, _WINDOW), _Timeline()
+    block, stated = TimelineBlock(declaration, report, _WINDOW.example), _Timeline()
     with report.gathering():
         stated = block.read(_Timeline)
     written: dict[str, Length | None] = {}

@@ -5,17 +5,15 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from decimal import Decimal
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
-from ...language import attributes, ir, syntax, types
-from ...language.attributes import Attributes, Expression, Positive, Share, Words, reader
-from ...language.blocks import Block, Form
+from ...language import ir, syntax, types
+from ...language.blocks import Block
 from ...language.diagnostics import Report, spec_error
 from ...language.evaluate import EvaluationError
-from ...tables.check import TABLE, check_tables
+from ...tables.check import check_tables
 from ...tables.dependencies import check_structure
-from ...timeline.check_feedback import FEEDBACK, check_feedback
+from ...timeline.check_feedback import check_feedback
 from ..documents import POLICY, REQUESTS, write_documents
 from ..episode import Hidden, PolicyState, TasteProfile, Visible
 from ..examples import check_example
@@ -26,9 +24,10 @@ from ..sample_timeline import sample_timeline
 from ..scenario import ServeScenario
 from .actions import check_action, check_tool, check_tool_names
 from .body import check_constants
+from .forms import SCENARIO, CertificateAttributes, DocumentAttributes, ServeAttributes
 from .given import check_given_tasks
 from .rules import Vocabulary, check_mechanism, check_param, check_rule
-from .tasks import TaskContext, check_phrase, check_task
+from .tasks import TASK, TaskContext, check_phrase, check_task
 from .timeline import PolicyVocabulary, ServeTimeline, check_timeline
 from .today import check_role, check_today, with_today
 from .work import check_work
@@ -38,51 +37,11 @@ MAX_DECLARATIONS = 200
 
 T = TypeVar("T")
 
-_FORMS = {
-    "table": TABLE,
-    "let": Form("let fee = 25", needs="name value", may=""),
-    "tool": Form("tool get_order: lookup(order)", needs="name type"),
-    "action": Form("action cancel(o: order) { set o.status = cancelled }", needs="name parameters body"),
-    "param": Form("param limit = 650 { documented = 500 }", may="type value body"),
-    "document": Form('document workflow = "…"', needs="name value"),
-    "rule": Form('rule too_late: cancel { when = o.age > 30; then = refuse; says = "…" }', "name type body"),
-    "mechanism": Form("mechanism taste: preference(product) { profile … }", needs="name type body"),
-    "phrase": Form('phrase hello(c: customer) = ["I am {c.name}.", "…"]', "name value", may="parameters"),
-    "task": Form('task cancel(o: order) { request = cancel(o); says = "…" }', "name body", may="parameters"),
-    "certificate": Form("certificate { constant = 60% }", needs="body"),
-    "feedback": FEEDBACK,
-    "timeline": Form("timeline { window w0 { serve = 60; test = 40 } }", needs="body"),
-    "example": Form("example late { request = cancel(order(age = 40)); expect w0 = allowed }", "name body"),
-}
-
-
-def _label(node: syntax.Expr) -> str:
-    return node.id if isinstance(node, syntax.Name) else attributes.text(node)
-
-
-class _ScenarioAttributes(Attributes):
-    role: Expression | None = None
-    today: Expression | None = None
-    domain: Annotated[str, reader(_label)] = ""
-    episodes: Positive = 1
-    verdicts: Words = ()
-    reasons: Words | None = None
-    tasks: Expression | None = None
-
-
-class _DocumentAttributes(Attributes):
-    sections: attributes.Flag = False
-
-
-class _CertificateAttributes(Attributes):
-    constant: Share = Decimal("0.8")
-    evidence: Annotated[int, reader(lambda node: attributes.whole(node, 0, 100))] = 1
-
 
 def check(scenario: syntax.Declaration, report: Report) -> ServeScenario | None:
     """The checked scenario. None if it has errors, which go to the report, or is only a base."""
-    block = Block(scenario, report, _FORMS)
-    for kind in _FORMS:
+    block = Block(scenario, report, SCENARIO.forms)
+    for kind in SCENARIO.forms:
         for extra in block.all(kind)[MAX_DECLARATIONS:][:1]:
             message = f"a scenario has at most {MAX_DECLARATIONS} of `{kind}`"
             report.error("too-many", extra.label.span, message, "Split it into several scenarios.")
@@ -95,7 +54,7 @@ def check(scenario: syntax.Declaration, report: Report) -> ServeScenario | None:
 def check_base(scenario: syntax.Declaration) -> tuple[Visible, dict[str, tuple[TasteProfile, ...]]]:
     """The world and the profiles of a scenario that has no timeline, for an importer to give tasks to."""
     report = Report()
-    checker = _Checker(Block(scenario, report, _FORMS))
+    checker = _Checker(Block(scenario, report, SCENARIO.forms))
     report.raise_if_any()
     return checker.visible([]), checker.profiles()
 
@@ -189,19 +148,19 @@ class _Checker:
                 checked[declaration.label.id] = check(declaration)
         return checked
 
-    def _attributes(self) -> tuple[_ScenarioAttributes, Vocabulary]:
+    def _attributes(self) -> tuple[ServeAttributes, Vocabulary]:
         with self._report.gathering():
-            given = self._block.read(_ScenarioAttributes)
+            given = self._block.read(ServeAttributes)
             verdicts = [name.id for name in given.verdicts]
             reasons = None if given.reasons is None else list(dict.fromkeys(n.id for n in given.reasons))
             return given, Vocabulary(None if self._is_base and not verdicts else verdicts, reasons)
-        return _ScenarioAttributes(), Vocabulary(None, None)
+        return ServeAttributes(), Vocabulary(None, None)
 
     def _certificate(self) -> ServeBounds:
-        given, at = _CertificateAttributes(), self._block.owner.label
+        given, at = CertificateAttributes(), self._block.owner.label
         for certificate in self._block.all("certificate"):
             with self._report.gathering():
-                given, at = Block(certificate, self._report).read(_CertificateAttributes), certificate.label
+                given, at = Block(certificate, self._report).read(CertificateAttributes), certificate.label
         return ServeBounds(given.constant, given.evidence, at.span)
 
     def _check_shadowing(self) -> None:
@@ -215,7 +174,7 @@ class _Checker:
         if name.id == REQUESTS:
             message = f"the compiler writes the document `{name.id}`"
             raise spec_error("reserved", name.span, message, "Choose another name.")
-        if Block(document, self._report).read(_DocumentAttributes).sections:
+        if Block(document, self._report).read(DocumentAttributes).sections:
             self._sectioned.add(name.id)
         return self._scope.check(document.value, types.TEXT)
 
@@ -246,7 +205,7 @@ class _Checker:
                     "missing", table.span, message, 'Add `tasks = file("…")`, or remove `key`.'
                 )
         if not self._tasks and not self._given.tasks:
-            hint = f"Add one: `{_FORMS['task'].example}`."
+            hint = f"Add one: `{TASK.example}`."
             self._report.error("missing", label.span, f"`{label.id}` has no task", hint)
         if self._has_own_policy:
             self._check_documented_values()

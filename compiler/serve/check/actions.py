@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from ...language import attributes, ir, syntax, types
 from ...language.attributes import Attributes, Text
-from ...language.blocks import Block
+from ...language.blocks import Block, Form
+from ...language.descriptions import Described, Takes
 from ...language.diagnostics import Report, Span, spec_error
 from ...language.typecheck import Scope, Typed
 from ...tables import field_types
@@ -25,6 +26,28 @@ _PROVIDER_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 
 class _About(Attributes):
     about: Text = ""
+    """What the agent is told that the tool does."""
+
+
+_TOOLS = {
+    "lookup": Described(
+        "lookup(order)", "Gives a row by its id, with children inline and references as ids."
+    ),
+    "find": Described(
+        "find(customer, name, zip)",
+        "Gives the rows with these fields, comparing text without regard to case, spacing, commas or a final "
+        "full stop.",
+    ),
+}
+TOOL = Form(
+    "tool get_order: lookup(order)",
+    needs="name type",
+    about="A tool that reads a table. The agent sees the names of tools, actions and parameters, so they "
+    "must be ASCII. Tools, actions and verdicts must differ from each other and from `finish` and "
+    "`read_docs`.",
+    attributes=_About,
+    parts={"type": Takes("a way to read", _TOOLS, ("table", "field"))},
+)
 
 
 @dataclass(frozen=True)

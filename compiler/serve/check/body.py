@@ -4,31 +4,113 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Annotated
 
 from ...language import attributes, ir, syntax, types
 from ...language.attributes import Attributes, Expression, Text
 from ...language.blocks import Block, Form
+from ...language.descriptions import Takes
 from ...language.diagnostics import Report, spec_error
 from ...language.library import LIBRARY
-from ...language.typecheck import MAX_LOOPS, Scope, Typed
+from ...language.typecheck import MAX_LOOPS, DescribedFunction, Scope, Typed
 from ...tables.catalog import Catalog
+from ...tables.field_types import A_TYPE
 from ..episode import ActionParameter, Assignment, Guard, ServeAction
 from ..steps import ActionStep, CreateStep, ForStep, IfStep, LetStep, RequireStep, SetStep
+from .expressions import serve_expression
 from .writes import WriteChecker
 
-_FORMS = {
-    "require": Form('require o.status == pending "This order has shipped."'),
-    "set": Form("set o.status = cancelled"),
-    "create": Form("create order { customer = c }", needs="name body", repeats=True),
-    "let": Form("let total = sum(i.price for i in o.items)", needs="name value", may=""),
-    "if": Form("if o.paid { … }", needs="value body", repeats=True),
-    "for": Form("for i in o.items { … }", needs="name value body", repeats=True),
+
+def _rows(scope: Scope, node: syntax.Call) -> Typed:
+    if len(node.written) != 1 or node.keywords:
+        raise spec_error("bad-arguments", node.span, "`rows` takes a table", "Write `rows(order)`.")
+    table = attributes.one_of(node.arguments[0], scope.tables, "a table")
+    return Typed(ir.Host("rows", (ir.Const(table),)), types.ListOf(types.RowOf(table)))
+
+
+_FUNCTIONS = {
+    "rows": DescribedFunction(
+        "rows(order)",
+        "All rows of a table, oldest first. In a `result`, `rows(order)[-1]` is the one just created.",
+        _rows,
+    )
 }
+_VALUE = serve_expression("an expression", "table", functions=_FUNCTIONS)
 
 
 class _ActionAttributes(Attributes):
     about: Text = ""
-    result: Expression | None = None
+    """What the agent is told that the action does."""
+    result: Annotated[Expression, _VALUE] | None = None
+    """What the call returns. It alone reads the tables as they are after the call. A row is shown in full."""
+
+
+_FORMS: dict[str, Form] = {}
+_FORMS |= {
+    "require": Form(
+        'require o.status == pending "This order has shipped."',
+        about="Fails the call with the message, as a tool error. The agent sees the first that fails.",
+        parts={"value": _VALUE},
+    ),
+    "set": Form(
+        "set o.status = cancelled",
+        about="Writes a field of a row, or a part of one such as `b.passengers[n].age`. A computed field, a "
+        "`many` field and a reference to the parent cannot be set.",
+        parts={"name": Takes("a field of a row", is_expression=True), "value": _VALUE},
+    ),
+    "create": Form(
+        "create order { customer = c }",
+        needs="name body",
+        repeats=True,
+        about="Adds a row. It needs a value for each field that has no fixed or computed one. `item(…)` "
+        "makes a child or a referenced row along with it.",
+        parts={
+            "name": Takes("a table", names=("table",)),
+            "body": Takes("a field", names=("field",)),
+            "value": _VALUE,
+        },
+    ),
+    "let": Form(
+        "let total = sum(i.price for i in o.items)",
+        needs="name value",
+        may="",
+        about="Names a value for the rest of its block.",
+        parts={"value": _VALUE},
+    ),
+    "if": Form(
+        "if o.paid { … }",
+        needs="value body",
+        repeats=True,
+        about="Runs its block if the condition holds, and otherwise the block after `else`, if there is one.",
+        forms=_FORMS,
+        parts={"value": _VALUE},
+    ),
+    "for": Form(
+        "for i in o.items { … }",
+        needs="name value body",
+        repeats=True,
+        about=f"Runs its block for each item. Loops nest at most {MAX_LOOPS} deep.",
+        forms=_FORMS,
+        parts={"value": _VALUE},
+    ),
+}
+ACTION = Form(
+    "action cancel(o: order) { set o.status = cancelled }",
+    needs="name parameters body",
+    about="A tool that changes the task's own copy of the tables, whole or not at all. Every statement "
+    "reads the tables as they were before the call. It cannot read params, so no tool enforces or reveals "
+    "the policy.",
+    attributes=_ActionAttributes,
+    forms=_FORMS,
+    parts={"parameters": A_TYPE},
+)
+CONSTANT = Form(
+    "let fee = 25",
+    needs="name value",
+    may="",
+    about="A constant that expressions can read, and that an extension can replace.",
+    parts={"value": serve_expression("an expression")},
+)
 
 
 def check_constants(
@@ -53,7 +135,7 @@ def check_body(
     if not any(block.all(kind) for kind in ("let", "if", "for")):
         # Where nothing is named along the way, a `require` holds for the lines above it too.
         statements.sort(key=lambda statement: not isinstance(statement, syntax.Require))
-    body = _BodyChecker(catalog, replace(scope, functions={"rows": _rows}))
+    body = _BodyChecker(catalog, replace(scope, functions=_FUNCTIONS))
     steps = body.steps(statements)
     result = given.result and body.scope.infer(given.result).term
 
@@ -72,13 +154,6 @@ def check_body(
 
 def _calls_host(term: ir.Term) -> bool:
     return any(isinstance(inner, ir.Host) for inner in ir.walk(term))
-
-
-def _rows(scope: Scope, node: syntax.Call) -> Typed:
-    if len(node.written) != 1 or node.keywords:
-        raise spec_error("bad-arguments", node.span, "`rows` takes a table", "Write `rows(order)`.")
-    table = attributes.one_of(node.arguments[0], scope.tables, "a table")
-    return Typed(ir.Host("rows", (ir.Const(table),)), types.ListOf(types.RowOf(table)))
 
 
 class _BodyChecker:

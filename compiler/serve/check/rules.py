@@ -11,6 +11,7 @@ from ...errors import suggest
 from ...language import attributes, ir, syntax, types
 from ...language.attributes import Attributes, Expression, Flag, Word, reader
 from ...language.blocks import Block, Form
+from ...language.descriptions import ANY, Described, Takes, expression, words
 from ...language.diagnostics import Report, Span, spec_error
 from ...language.evaluate import EvaluationError, evaluator
 from ...language.ir import Term
@@ -23,8 +24,7 @@ from ...timeline.priors import Prior, read_listed_prior, read_prior, without_val
 from ..changes import literal
 from ..episode import FEELINGS, Feeling, PolicyRule, TasteProfile, ValueTaste
 from .actions import Signature
-
-_PROFILE = Form("profile thrifty { loves = [price]; dislikes = [weight] }", needs="name body")
+from .expressions import serve_expression
 
 
 @dataclass(frozen=True)
@@ -76,34 +76,91 @@ class Vocabulary:
 
 
 class _ParamAttributes(Attributes):
-    documented: Expression | None = None
+    documented: Annotated[Expression, serve_expression("a value of the param's type")] | None = None
+    """The value that the documents give. Left out, they give the starting value."""
+
+
+_ALLOW = words(allow="Makes the rule an exception that overrides later rules.")
+_Says = Annotated[Expression, serve_expression("text", "param")]
 
 
 class _RuleAttributes(Attributes):
-    when: Expression
-    then: Word
-    says: Expression | None = None
-    reason: Word | None = None
+    when: Annotated[Expression, serve_expression("a condition", "param")]
+    """A condition on params and on the action's parameters. With several actions, it reads the parameters
+    that all have under one name."""
+    then: Annotated[Word, Takes("a verdict, or `allow`", _ALLOW, ("verdicts",))]
+    """The verdict that is due when the rule decides."""
+    says: _Says | None = None
+    """The rule in words. It or a document must give every param that `when` reads. It can be left out only
+    where the scenario has a `document policy` of its own."""
+    reason: Annotated[Word, Takes("a reason", names=("reasons",))] | None = None
+    """The reason code. Left out, it is the rule's name."""
     documented: Flag = True
+    """With `false`, the documents leave the rule out."""
     active: Flag = True
+    """With `false`, the rule is not in force at the start. A documented rule is printed all the same."""
 
 
 class _StatedRuleAttributes(_RuleAttributes):
-    says: Expression  # type: ignore
+    says: _Says  # type: ignore
 
 
 class _MechanismAttributes(Attributes):
-    start: Word | None = None
+    start: Annotated[Word, Takes("a profile, or `any`", ANY, ("profile",))] | None = None
+    """The profile of the first window. Left out, it is the first that is declared."""
 
 
-_Tastes = Annotated[tuple[syntax.Expr, ...], reader(lambda node: attributes.items(node, lambda item: item))]
+_Tastes = Annotated[
+    tuple[syntax.Expr, ...],
+    reader(lambda node: attributes.items(node, lambda item: item)),
+    expression("a list of fields, or of conditions on one field", "field"),
+]
 
 
 class _ProfileAttributes(Attributes):
     loves: _Tastes = ()
+    """What a pitch earns a weight of 2 for mentioning."""
     likes: _Tastes = ()
+    """What a pitch earns a weight of 1 for mentioning."""
     dislikes: _Tastes = ()
+    """Each of these that a pitch touches halves its score."""
     red_lines: _Tastes = ()
+    """Each of these that a pitch touches multiplies its score by 0.3."""
+
+
+PARAM = Form(
+    "param limit = 650 { documented = 500 }",
+    may="type value body",
+    about="A value of the policy, which a change can set. The type is optional, and a bare `[]` holds "
+    "choices' words. A param with a type and no value is sampled for each episode, from any type that a "
+    "field can be drawn from, except rows. The type bounds these samples, and not `set`.",
+    attributes=_ParamAttributes,
+    parts={"type": Takes("a type", field_types.TYPES), "value": serve_expression("a value")},
+)
+RULE = Form(
+    'rule too_late: cancel { when = o.age > 30; then = refuse; says = "…" }',
+    needs="name type body",
+    about="A rule on an action, or on a list of actions. For each call, the first active rule on its action "
+    "whose `when` holds decides. If none holds, the call is allowed.",
+    attributes=_RuleAttributes,
+    parts={"type": Takes("an action, or a list of them", names=("action",))},
+)
+_PROFILE = Form(
+    "profile thrifty { loves = [price]; dislikes = [weight] }",
+    needs="name body",
+    about="One customer's taste, which loves or likes at least one field. It names a field once, whatever "
+    "its value, or else in conditions such as `price < 900`, of which the first that holds counts.",
+    attributes=_ProfileAttributes,
+)
+_PREFERENCE = {"preference": Described("preference(product)", "A taste in the rows of a table.")}
+MECHANISM = Form(
+    "mechanism taste: preference(product) { profile … }",
+    needs="name type body",
+    about="The hidden taste that pitches are judged by. One of its profiles is in force in each window.",
+    attributes=_MechanismAttributes,
+    forms={"profile": _PROFILE},
+    parts={"type": Takes("a mechanism", _PREFERENCE, ("table",))},
+)
 
 
 def constant(node: syntax.Expr, wanted: types.Type, scope: Scope) -> Term:
@@ -215,11 +272,11 @@ def check_mechanism(declaration: syntax.Declaration, catalog: Catalog) -> ServeM
     report, node = catalog.scope.report, declaration.type
     assert node is not None
     is_call = isinstance(node, syntax.Call)
-    if not is_call or node.function.id != "preference" or len(node.written) != 1 or node.keywords:
+    if not is_call or node.function.id not in _PREFERENCE or len(node.written) != 1 or node.keywords:
         message = f"`{node.span.text[:60]}` is not a mechanism of serve"
         raise spec_error("unknown-name", node.span, message, "Write `preference(table)`.")
     table = attributes.one_of(node.arguments[0], catalog.plans, "a table")
-    block = Block(declaration, report, {"profile": _PROFILE})
+    block = Block(declaration, report, MECHANISM.forms)
     profiles = []
     given = _MechanismAttributes()
     with report.gathering():

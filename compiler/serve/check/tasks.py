@@ -1,19 +1,21 @@
-"""Checks `task` and `phrase` declarations, and the requests that tasks and examples make."""
+"""Checks `task` and `phrase` declarations."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Annotated
 
 from msgspec import structs
 
 from ...language import attributes, ir, syntax, types
-from ...language.attributes import Attributes, Bounds, Expression, Share, reader
+from ...language.attributes import Attributes, Bounds, Expression, Share, whole_range
 from ...language.blocks import Block, Form
+from ...language.descriptions import Described, Takes, expression
 from ...language.diagnostics import spec_error
 from ...language.ir import Term
-from ...language.typecheck import Function, Scope, Typed
+from ...language.typecheck import Scope
 from ...tables import field_types
 from ...tables.catalog import RowRequirement, TablePlan
 from ...tables.check import learn_words, membership, of_row, read_one_of
@@ -21,25 +23,77 @@ from ...tables.distributions import OneOf
 from ...tables.schema import Kind, Table, TableField
 from ..episode import ActionParameter, Pitch, TaskKind
 from ..model import Phrase, TaskPlan
-from .actions import CALL, Signature, distinct_parameters, read_parameters
+from .actions import Signature, distinct_parameters, read_parameters
+from .expressions import serve_expression
 from .request_params import check_request_params
 from .rules import ServeMechanism, Vocabulary
+from .task_functions import (
+    ANSWER_FUNCTIONS,
+    REQUEST_FUNCTIONS,
+    WORDING_FUNCTIONS,
+    check_request,
+    check_says,
+    is_ordered,
+)
 
-MAX_WORDINGS = 60
-_LINE = types.Simple("a line of a request")
+_WORDINGS = serve_expression("text, or a list of wordings", "phrase", functions=WORDING_FUNCTIONS)
+_REQUEST = serve_expression("a request", "action", "param", functions=REQUEST_FUNCTIONS)
+_ANSWER = serve_expression("an expression", "param", "action", functions=ANSWER_FUNCTIONS)
+_MISSING = Described(
+    "missing(order)",
+    "A row that is drawn like any other, so that the text can give its id or its fields, but is left out of "
+    "the tables.",
+)
 
 
 class _TaskAttributes(Attributes):
-    says: Expression
-    request: Expression | None = None
-    answer: Expression | None = None
-    outcome: Expression | None = None
-    because: Expression | None = None
-    judge: Expression | None = None
-    length: Annotated[
-        Bounds | None, reader(lambda node: attributes.bounds(node, lambda n: attributes.whole(n, 1, 10_000)))
-    ] = None
+    says: Annotated[Expression, _WORDINGS]
+    """What the agent is told. A row in a hole reads as its id, and a list as its items with commas."""
+    request: Annotated[Expression, _REQUEST] | None = None
+    """The calls that are asked for. The agent must make a call if it is allowed, and otherwise give the
+    rule's verdict and reason. Arguments other than rows can read params, which a document must give."""
+    answer: Annotated[Expression, _ANSWER] | None = None
+    """The number, flag, word, text, date or row that the agent must give. It can read params, which a
+    document must give, and can stand beside a `request`."""
+    outcome: Annotated[Expression, Takes("`verdict(reason)`", names=("verdicts", "reasons"))] | None = None
+    """The verdict that is due whatever the policy. The task needs a `missing(table)` parameter, or
+    `because`."""
+    because: Annotated[Expression, serve_expression("text", "param")] | None = None
+    """Why the task gets its `outcome`. The documents print it."""
+    judge: Annotated[Expression, expression("`mechanism(row)`", "mechanism")] | None = None
+    """The agent must write a pitch for the row, which is scored by the mechanism's profile in force."""
+    length: Annotated[Bounds, whole_range(1, 10_000)] = Bounds(Decimal(40), Decimal(80))
+    """How many words a pitch should have."""
     share: Share | None = None
+    """The weight of this kind of task within each class. Kinds without one divide the rest. A kind that
+    cannot be in a class is left out of it."""
+
+
+_REQUIRE = Form(
+    "require count(o.items) > 1",
+    about="Narrows the draw of the task's parameters.",
+    parts={"value": serve_expression("a condition")},
+)
+TASK = Form(
+    'task cancel(o: order) { request = cancel(o); says = "…" }',
+    needs="name body",
+    may="parameters",
+    about="A kind of task, which asks for a `request`, an `answer`, an `outcome` or a pitch to `judge`. A "
+    "parameter has any type that a field can be drawn from, but `many`.",
+    attributes=_TaskAttributes,
+    forms={"require": _REQUIRE},
+    parts={"parameters": Takes("a type", field_types.TYPES | {"missing": _MISSING}, ("table",))},
+)
+PHRASE = Form(
+    'phrase hello(c: customer) = ["I am {c.name}.", "…"]',
+    needs="name value",
+    may="parameters",
+    about="A named piece of wording, for the holes of a task's `says`. It cannot use another phrase.",
+    parts={
+        "parameters": field_types.A_TYPE,
+        "value": serve_expression(_WORDINGS.what, functions=WORDING_FUNCTIONS),
+    },
+)
 
 
 @dataclass(frozen=True)
@@ -54,110 +108,13 @@ class TaskContext:
     vocabulary: Vocabulary
 
 
-def check_request(node: syntax.Expr, scope: Scope) -> Term:
-    """A term that gives lines of alternatives. `scope` has the actions among its functions."""
-    forms = {name: _nested_lines for name in ("each_of", "in_order") if name not in scope.functions}
-    scope = replace(scope, functions={**scope.functions, **forms, "first_of": _first_of})
-    if not (isinstance(node, syntax.Call) and node.function.id in forms):
-        return ir.Items((scope.check(_as_line(node), _LINE),))
-    match _arguments(node):
-        case [syntax.Comprehension() as lines]:
-            return scope.list_of(replace(lines, item=_as_line(lines.item)), _LINE).term
-        case lines:
-            return ir.Items(tuple(scope.check(_as_line(line), _LINE) for line in lines))
-
-
-def is_ordered(request: syntax.Expr | None, actions: Mapping[str, Signature]) -> bool:
-    """An action may be called `in_order`, since that had no meaning at first."""
-    return field_types.is_call(request, "in_order") and "in_order" not in actions
-
-
-def _as_line(node: syntax.Expr) -> syntax.Expr:
-    """A plain call is a line with one alternative."""
-    if field_types.is_call(node, "first_of"):
-        return node
-    return syntax.Call(node.span, syntax.Name(node.span, "first_of"), (node,))
-
-
-def _arguments(node: syntax.Call) -> Sequence[syntax.Expr]:
-    name = node.function.id
-    if node.keywords or not node.arguments:
-        hint = f"Write `{name}(a, b, …)`."
-        raise spec_error("bad-arguments", node.span, f"`{name}` cannot take these", hint)
-    only = node.arguments[0]
-    return only.items if len(node.arguments) == 1 and isinstance(only, syntax.ListLiteral) else node.arguments
-
-
-def _first_of(scope: Scope, node: syntax.Call) -> Typed:
-    match _arguments(node):
-        case [syntax.Comprehension() as calls]:
-            return Typed(scope.list_of(calls, CALL).term, _LINE)
-        case calls:
-            return Typed(ir.Items(tuple(scope.check(call, CALL) for call in calls)), _LINE)
-
-
-def _nested_lines(scope: Scope, node: syntax.Call) -> Typed:
-    hint = "Make it the whole request. Each of its lines can be a `first_of`."
-    raise spec_error(
-        "misplaced", node.function.span, f"`{node.function.id}` cannot appear inside a request", hint
-    )
-
-
-def _allowed(scope: Scope, node: syntax.Call) -> Typed:
-    if len(node.written) != 1 or node.keywords:
-        raise spec_error(
-            "bad-arguments", node.span, "`allowed` cannot take these", "Write `allowed(action(…))`."
-        )
-    return Typed(ir.Host("allowed", (scope.check(node.arguments[0], CALL),)), types.FLAG)
-
-
-def _wordings(nodes: Sequence[syntax.Expr], at: syntax.Expr, scope: Scope) -> Term:
-    """One of some texts, each as likely as the next. Only the one that is chosen is evaluated."""
-    if not 0 < len(nodes) <= MAX_WORDINGS:
-        hint = f"Give from 1 to {MAX_WORDINGS}. `either(…)` in a hole varies them further."
-        raise spec_error("out-of-range", at.span, f"there are {len(nodes)} wordings here", hint)
-    *others, term = (ir.Text((scope.infer(node, types.TEXT).term,)) for node in nodes)
-    # With n texts left, the first is taken one time in n, which makes all equally likely.
-    for left, text in enumerate(reversed(others), 2):
-        term = ir.If(ir.Host("one_in", (ir.Const(left),)), text, term)
-    return term
-
-
-def _either(scope: Scope, node: syntax.Call) -> Typed:
-    return Typed(_wordings(_arguments(node), node, scope), types.TEXT)
-
-
-def _join(scope: Scope, node: syntax.Call) -> Typed:
-    if len(node.written) != 2 or node.keywords:
-        raise spec_error(
-            "bad-arguments", node.span, "`join` cannot take these", 'Write `join(items, " and ")`.'
-        )
-    items, separator = scope.list_of(node.arguments[0]).term, scope.check(node.arguments[1], types.TEXT)
-    return Typed(ir.Host("join", (items, separator)), types.TEXT)
-
-
-def _phrase_call(phrase: Signature) -> Function:
-    def check(scope: Scope, node: syntax.Call) -> Typed:
-        call = phrase(scope, node).term
-        assert isinstance(call, ir.Host)
-        return Typed(ir.Host("phrase", call.arguments), types.TEXT)
-
-    return check
-
-
-def _says(node: syntax.Expr, scope: Scope, phrases: Mapping[str, Signature]) -> Term:
-    calls = {name: _phrase_call(phrase) for name, phrase in phrases.items()}
-    scope = replace(scope, functions={"either": _either, "join": _join, **calls})
-    return _wordings(node.items if isinstance(node, syntax.ListLiteral) else (node,), node, scope)
-
-
 def check_phrase(declaration: syntax.Declaration, scope: Scope) -> tuple[Signature, Phrase]:
     """A phrase cannot use another, so rendering a task's text always terminates."""
     assert declaration.value is not None
     signature, _ = read_parameters(declaration, scope)
     text: Term = ir.Const("")
     with scope.report.gathering():
-        text = _says(declaration.value, scope.having(signature.parameters), {})
+        text = check_says(declaration.value, scope.having(signature.parameters), {})
     return signature, Phrase(tuple(signature.parameters), text)
 
 
@@ -211,7 +168,7 @@ class _Arguments:
 def check_task(declaration: syntax.Declaration, context: TaskContext) -> TaskPlan:
     """Params are in scope only for the request and the answer: what is asked never depends on the policy."""
     report = context.scope.report
-    block = Block(declaration, report, {"require": Form("require count(o.items) > 1")})
+    block = Block(declaration, report, TASK.forms)
     arguments = _Arguments(declaration, context)
     scope, names = context.scope.having(arguments.present), list(arguments.plan.spans)
     for require in block.requires:
@@ -225,7 +182,7 @@ def check_task(declaration: syntax.Declaration, context: TaskContext) -> TaskPla
         kind = _kind(kind, given, scope, context)
     kind = structs.replace(kind, ordered=is_ordered(given.request, context.actions))
     absent = {name: types.RowOf(table) for name, table in arguments.missing.items()}
-    says = of_row(_says(given.says, scope.having(absent), context.phrases), names)
+    says = of_row(check_says(given.says, scope.having(absent), context.phrases), names)
     because = given.because and context.scope.having(context.params).check(given.because, types.TEXT)
     composed = kind.ordered or any(field_types.is_call(given.request, f) for f in ("first_of", "each_of"))
     single = given.request is not None and not composed
@@ -269,7 +226,7 @@ def _kind(kind: TaskKind, given: _TaskAttributes, scope: Scope, context: TaskCon
         check_request_params(request, context.params, context.actions, given.request.span)
     if given.answer is None:
         return TaskKind(kind.name, kind.parameters, request)
-    scope = replace(scope, functions={**context.actions, "allowed": _allowed})
+    scope = replace(scope, functions={**context.actions, **ANSWER_FUNCTIONS})
     answer, found = scope.infer(given.answer)
     answer_kind = field_types.kind_of(found)
     if found != types.UNKNOWN and (answer_kind is None or answer_kind.item or answer_kind.optional):
@@ -286,7 +243,7 @@ def read_refusal(node: syntax.Expr, vocabulary: Vocabulary) -> tuple[str, str]:
     return vocabulary.verdict(node.function), vocabulary.reason(attributes.word(node.arguments[0]))
 
 
-def _pitch(node: syntax.Expr, length: Bounds | None, scope: Scope, context: TaskContext) -> Pitch | None:
+def _pitch(node: syntax.Expr, length: Bounds, scope: Scope, context: TaskContext) -> Pitch | None:
     if not isinstance(node, syntax.Call) or len(node.written) != 1 or node.keywords:
         message = f"expected a mechanism and a row, found `{node.span.text[:60]}`"
         raise spec_error("wrong-type", node.span, message, "Write `judge = mechanism(row)`.")
@@ -295,4 +252,4 @@ def _pitch(node: syntax.Expr, length: Bounds | None, scope: Scope, context: Task
     if mechanism is None:
         return None
     subject = scope.check(node.arguments[0], types.RowOf(mechanism.table))
-    return Pitch(name, subject, (int(length.low), int(length.high)) if length else (40, 80))
+    return Pitch(name, subject, (int(length.low), int(length.high)))

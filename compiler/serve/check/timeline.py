@@ -5,43 +5,21 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Annotated
 
 from ...language import attributes, syntax, types
-from ...language.attributes import Attributes, Expression, Share, reader
 from ...language.blocks import Block
 from ...language.diagnostics import Report, Span, spec_error
 from ...language.typecheck import Scope
 from ...timeline.check import TimelineBlock, name_or_any
-from ...timeline.lengths import Length, fit_lengths, read_length
+from ...timeline.lengths import Length, fit_lengths
 from ...timeline.model import WindowPlan
 from ...timeline.priors import without_prior
 from ..episode import PolicyState, ServeWindow
-from ..model import QUOTAS, SAMPLINGS, NumberRange, ParamValue, ServeWindowPlan
+from ..model import QUOTAS, NumberRange, ParamValue, ServeWindowPlan
 from .rules import constant
-
-MAX_TASKS = 100_000
+from .timeline_forms import MAX_TASKS, NO_TASKS, WINDOW, TimelineAttributes, WindowAttributes
 
 _LARGEST_END = 10**15
-_WINDOW = "window w0 { serve = 60; test = 40 }"
-_Tasks = Annotated[int, reader(lambda node: attributes.whole(node, 0, MAX_TASKS))]
-_Serving = Annotated[Length | None, reader(lambda node: read_length(node, "tasks", MAX_TASKS, least=0))]
-_NO_TASKS = Length(0, 0)
-
-
-class _TimelineAttributes(Attributes):
-    serve: _Tasks | None = None
-    sampling: Annotated[str, reader(lambda node: attributes.one_of(node, SAMPLINGS, "a way to sample"))] = (
-        QUOTAS
-    )
-    hidden: Share | None = None
-
-
-class _WindowAttributes(Attributes):
-    serve: _Serving = _NO_TASKS
-    test: _Tasks = 0
-    tasks: Expression | None = None
-    hidden: Share | None = None
 
 
 @dataclass(frozen=True)
@@ -134,18 +112,18 @@ def check_timeline(
     """`start` is the policy of the first window, and `shares` has each task's own `share`."""
     report = names.scope.report
     errors = len(report)
-    block, given = TimelineBlock(declaration, report, _WINDOW), _TimelineAttributes()
+    block, given = TimelineBlock(declaration, report, WINDOW.example), TimelineAttributes()
     block.require_window()
     with report.gathering():
-        given = block.read(_TimelineAttributes)
+        given = block.read(TimelineAttributes)
     changes = block.plans(names)
-    stated: dict[str, _WindowAttributes] = {}
+    stated: dict[str, WindowAttributes] = {}
     plans: list[ServeWindowPlan] = []
     for line, planned in zip(block.windows, changes, strict=True):
-        sizes = _WindowAttributes()
+        sizes = WindowAttributes()
         with report.gathering():
             own = Block(line, report)
-            sizes = own.read(_WindowAttributes)
+            sizes = own.read(WindowAttributes)
             quota = own.written.get("hidden") or block.written.get("hidden")
             if quota and given.sampling != QUOTAS:
                 message = f"`sampling = {given.sampling}` has no quotas"
@@ -153,7 +131,7 @@ def check_timeline(
             change = next((each.span for each in reversed(planned.changes) if each.steps), None)
             plans.append(_window(own, sizes, block, given.hidden, change, shares))
         stated[planned.name] = sizes
-    lengths = (_NO_TASKS,) * len(stated)
+    lengths = (NO_TASKS,) * len(stated)
     if len(report) == errors:
         with report.gathering():
             written = {name: sizes.serve for name, sizes in stated.items()}
@@ -173,7 +151,7 @@ def check_timeline(
 
 def _window(
     block: Block,
-    given: _WindowAttributes,
+    given: WindowAttributes,
     timeline: Block,
     hidden: Decimal | None,
     change: Span | None,

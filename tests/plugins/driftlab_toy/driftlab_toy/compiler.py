@@ -10,28 +10,50 @@ from msgspec.structs import replace
 from driftlab.compiler.language import attributes, syntax
 from driftlab.compiler.language.attributes import Attributes, Positive
 from driftlab.compiler.language.blocks import Block, Form
+from driftlab.compiler.language.descriptions import Takes, words
 from driftlab.compiler.language.diagnostics import Report, spec_error
 from driftlab.compiler.protocol import ProtocolCompiler
 from driftlab.compiler.scenario import Panel, SampleKey
 from driftlab.compiler.timeline.changes import Choices, resolve_window
 from driftlab.compiler.timeline.check import TimelineBlock
 from driftlab.compiler.timeline.fork import check_inserted, insert_change
+from driftlab.compiler.timeline.forms import EARLIER_WINDOW, change_form, timeline_forms, verb_form
 from driftlab.compiler.timeline.model import Change, ChangeStep, ResolvedWindow, WindowPlan
 
 from .episode import LockEdit, LockWindow, ToyEpisode
 
-_FORMS = {
-    "lock": Form("lock { highest = 7 }", needs="body"),
-    "timeline": Form("timeline { window first { rounds = 2 } }", needs="body"),
-}
-
 
 class _LockAttributes(Attributes):
     highest: Positive
+    """The code is a number from 1 to this."""
 
 
 class _WindowAttributes(Attributes):
     rounds: Positive
+    """How often the agent must open the lock."""
+
+
+_CODE = Takes("a part of a lock", words(code="The number that opens the lock."))
+_CHANGE = change_form(
+    verb_form("set", "Gives the lock another code.", name=_CODE)
+    | verb_form("restore", "Brings back an earlier code.", name=EARLIER_WINDOW)
+)
+_WINDOW = Form("window first { rounds = 2 }", about="Rounds with one code.", attributes=_WindowAttributes)
+_SCENARIO = Form(
+    "scenario name: toy { … }",
+    about="The agent guesses the code of a lock.",
+    forms={
+        "lock": Form(
+            "lock { highest = 7 }", needs="body", about="What is to be opened.", attributes=_LockAttributes
+        ),
+        "timeline": Form(
+            "timeline { window first { rounds = 2 } }",
+            needs="body",
+            about="Windows, with changes of the code between them.",
+            forms=timeline_forms(_WINDOW, _CHANGE),
+        ),
+    },
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +71,7 @@ class Lock:
     alternative = operand
 
     def assignment(self, line: syntax.Set, report: Report) -> tuple[str, int]:
-        name = attributes.one_of(line.target, ["code"], "a part of a lock")
+        name = attributes.one_of(line.target, _CODE.words, _CODE.what)
         return name, attributes.whole(line.value, 1, self.highest)
 
     def resolve(self, step: ChangeStep[int], state: int, choices: Choices) -> list[LockEdit]:
@@ -112,7 +134,7 @@ class ToyCompiler(ProtocolCompiler):
     task_keyword = "lock"
 
     def check(self, scenario: syntax.Declaration, report: Report) -> ToyScenario | None:
-        block = Block(scenario, report, _FORMS)
+        block = Block(scenario, report, _SCENARIO.forms)
         block.read(Attributes)
         if not block.all("timeline"):
             return None
@@ -120,12 +142,15 @@ class ToyCompiler(ProtocolCompiler):
         if declared is None:
             return None
         lock = Lock(Block(declared, report).read(_LockAttributes).highest)
-        timeline = TimelineBlock(block.all("timeline")[0], report, "window first { rounds = 2 }")
+        timeline = TimelineBlock(block.all("timeline")[0], report, _WINDOW.example)
         timeline.require_window()
         rounds = {
             each.label.id: Block(each, report).read(_WindowAttributes).rounds for each in timeline.windows
         }
         return ToyScenario(lock, timeline.plans(lock), rounds)
+
+    def scenario_form(self) -> Form:
+        return _SCENARIO
 
     def preview(self, episode: ToyEpisode) -> list[Panel]:
         rows = [(window.name, window.rounds, window.code) for window in episode.windows]
