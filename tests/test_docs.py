@@ -16,6 +16,7 @@ count. An example that shows no output is only run, which should be the exceptio
 
 import doctest
 import io
+import os
 import re
 import shlex
 import sys
@@ -101,6 +102,7 @@ def run_blocks(blocks):
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)  # for `python agent.py`
     overflowing = Raw(400, {"error": {"code": "context_length_exceeded"}})  # ends any task in few turns
     with ModelServer(lambda seen: overflowing) as server:
         server.profile(tmp_path, "model")
