@@ -1,14 +1,17 @@
 """The one evaluator of rules.
 
 A term is turned into a closure once and called often. What its operators do is an `Arithmetic`:
-`EXACT` works on single values, with decimals that keep money exact, and `columns.py` has the one that
+`EXACT` works on single values, with decimals that keep money exact, and `vectorized.py` has the one that
 works on a whole population at once.
+
+Sampling a stream evaluates millions of terms, and most of their cost is in calling closures. So the common
+shapes, such as a chain of fields or a comparison with a constant, each become one closure and not several.
 """
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_HALF_EVEN, ROUND_HALF_UP, Decimal
 from typing import Any
@@ -18,6 +21,8 @@ from .ir import Apply, Const, Each, Exact, Get, Host, If, Items, Term, Text, Var
 
 Values = Mapping[str, Any]
 Evaluator = Callable[[Values], Any]
+
+_CENT = Decimal("0.01")
 
 
 class EvaluationError(Exception):
@@ -30,12 +35,14 @@ class Arithmetic:
 
     number: Callable[[Decimal], Any]
     operators: Mapping[str, Callable[..., Any]]
-    choose: Callable[[Any, Evaluator, Evaluator, Values], Any]
-    """Evaluates `if`, and with it `and` and `or`, given the condition's value."""
+    choose: Callable[[Any, Evaluator, Evaluator, Values], Any] | None = None
+    """Evaluates `if`, and with it `and` and `or`, given the condition's value. None takes one branch."""
 
 
 def written(value: Any) -> str:
     """A value as it reads in a sentence. A row reads as its `str`."""
+    if type(value) is str:
+        return value
     if value is None:
         return "none"
     if isinstance(value, bool):
@@ -71,7 +78,8 @@ def _present(value: Any) -> Any:
 def _round(value: int | Decimal, places: int | None = None) -> int | Decimal:
     halves = ROUND_HALF_EVEN if isinstance(value, float) else ROUND_HALF_UP  # as programs round floats
     try:
-        rounded = Decimal(value).quantize(Decimal(1).scaleb(-(places or 0)), halves)
+        unit = _CENT if places == 2 else Decimal(1).scaleb(-(places or 0))
+        rounded = Decimal(value).quantize(unit, halves)
     except ArithmeticError:
         raise EvaluationError("it rounds to more digits than a number can hold") from None
     return int(rounded) if places is None else rounded
@@ -88,7 +96,6 @@ def _extreme(pick: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Any]:
 
 EXACT = Arithmetic(
     number=Decimal,
-    choose=lambda condition, then, otherwise, values: then(values) if condition else otherwise(values),
     operators={
         "+": operator.add,
         "-": operator.sub,
@@ -124,52 +131,91 @@ EXACT = Arithmetic(
 def evaluator(term: Term, arithmetic: Arithmetic = EXACT) -> Evaluator:
     """A function from the variables' values to the term's. A row is anything that takes `row[field]`."""
 
-    def build(term: Term) -> Evaluator:
-        match term:
-            case Const(constant):
-                return lambda _: constant
-            case Exact(digits):
-                number = arithmetic.number(digits)
-                return lambda _: number
-            case Var(name):
-                return operator.itemgetter(name)
-            case Get(row, field):
-                row_of = build(row)
-                return lambda values: row_of(values)[field]
-            case Apply("and", (left, right)):
-                return build(If(left, right, Const(False)))
-            case Apply("or", (left, right)):
-                return build(If(left, Const(True), right))
-            case Apply(name, (left, right)):
-                function, first, second = arithmetic.operators[name], build(left), build(right)
-                return lambda values: function(first(values), second(values))
-            case Apply(name, arguments):
-                function, only = arithmetic.operators[name], build(arguments[0])
-                return lambda values: function(only(values))
-            case If(condition, then, otherwise):
-                holds, yes, no = build(condition), build(then), build(otherwise)
-                return lambda values: arithmetic.choose(holds(values), yes, no, values)
-            case Items(items):
-                each = [build(item) for item in items]
-                return lambda values: [item(values) for item in each]
-            case Each(item, variable, source, condition):
-                return _comprehension(build(item), variable, build(source), build(condition or Const(True)))
-            case Text(parts):
-                pieces = build(Items(parts))
-                return lambda values: "".join(map(written, pieces(values)))
-            case Host(name, arguments):
-                key, given = f"{name}()", build(Items(arguments))
-                return lambda values: values[key](*given(values))
+    def build(inner: Term) -> Evaluator:
+        return evaluator(inner, arithmetic)
 
-    return build(term)
+    match term:
+        case Apply("and", (left, right)):
+            return build(If(left, right, Const(False)))
+        case Apply("or", (left, right)):
+            return build(If(left, Const(True), right))
+        case Apply(name, (left, Const() | Exact() as right)):
+            function, first, constant = arithmetic.operators[name], build(left), build(right)({})
+            return lambda values: function(first(values), constant)
+        case Apply(name, (left, right)):
+            function, first, second = arithmetic.operators[name], build(left), build(right)
+            return lambda values: function(first(values), second(values))
+        case Apply(name, arguments):
+            function, only = arithmetic.operators[name], build(arguments[0])
+            return lambda values: function(only(values))
+        case Get():
+            return _field(term, arithmetic)
+        case Const(constant):
+            return lambda _: constant
+        case Exact(digits):
+            number = arithmetic.number(digits)
+            return lambda _: number
+        case Var(name):
+            return operator.itemgetter(name)
+        case If(condition, then, otherwise):
+            return _branches(build(condition), build(then), build(otherwise), arithmetic)
+        case Items(items):
+            return _list(items, arithmetic)
+        case Each(item, variable, source, condition):
+            return _comprehension(build(item), variable, build(source), condition and build(condition))
+        case Text(parts):
+            return _text(parts, arithmetic)
+        case Host(name, arguments):
+            key, given = f"{name}()", _list(arguments, arithmetic)
+            return lambda values: values[key](*given(values))
 
 
-def _comprehension(item: Evaluator, variable: str, source: Evaluator, keeps: Evaluator) -> Evaluator:
+def _field(term: Get, arithmetic: Arithmetic) -> Evaluator:
+    match term:
+        case Get(Var(name), field):
+            return lambda values: values[name][field]
+        case Get(Get(Var(name), first), second):
+            return lambda values: values[name][first][second]
+        case Get(Get(Get(Var(name), first), second), third):
+            return lambda values: values[name][first][second][third]
+    row, field = evaluator(term.row, arithmetic), term.field
+    return lambda values: row(values)[field]
+
+
+def _branches(holds: Evaluator, then: Evaluator, otherwise: Evaluator, arithmetic: Arithmetic) -> Evaluator:
+    choose = arithmetic.choose
+    if choose:
+        return lambda values: choose(holds(values), then, otherwise, values)
+    return lambda values: then(values) if holds(values) else otherwise(values)
+
+
+def _list(items: Sequence[Term], arithmetic: Arithmetic) -> Evaluator:
+    constants = [item.value for item in items if isinstance(item, Const)]
+    if len(constants) == len(items):
+        return lambda _: constants.copy()
+    each = [evaluator(item, arithmetic) for item in items]
+    return lambda values: [item(values) for item in each]
+
+
+def _text(parts: Sequence[Term], arithmetic: Arithmetic) -> Evaluator:
+    pieces = [written(part.value) if isinstance(part, Const) else "" for part in parts]
+    holes = [(n, evaluator(part, arithmetic)) for n, part in enumerate(parts) if not isinstance(part, Const)]
+
+    def evaluate(values: Values) -> str:
+        filled = pieces.copy()
+        for position, hole in holes:
+            filled[position] = written(hole(values))
+        return "".join(filled)
+
+    return evaluate
+
+
+def _comprehension(item: Evaluator, variable: str, source: Evaluator, keeps: Evaluator | None) -> Evaluator:
     def evaluate(values: Values) -> list[Any]:
         inner = dict(values)
         kept = []
         for inner[variable] in source(values):
-            if keeps(inner):
+            if keeps is None or keeps(inner):
                 kept.append(item(inner))
         return kept
 

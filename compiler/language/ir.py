@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
-from typing import Any
+from functools import lru_cache
+from typing import get_args
 
 from msgspec import Struct, structs
 
@@ -76,14 +77,16 @@ class Host(_Term, frozen=True):
 
 
 Term = Const | Exact | Var | Get | Apply | If | Items | Each | Text | Host
+_TERM_TYPES = frozenset(get_args(Term))
 
 
 def children(term: Term) -> Iterator[Term]:
     """The terms directly inside a term."""
     for part in structs.astuple(term):
-        yield from (
-            child for child in (part if isinstance(part, tuple) else (part,)) if isinstance(child, Term)
-        )
+        if isinstance(part, tuple):
+            yield from part
+        elif type(part) in _TERM_TYPES:
+            yield part
 
 
 def walk(term: Term) -> Iterator[Term]:
@@ -102,18 +105,24 @@ def substitute(term: Term, meanings: Mapping[str, Term]) -> Term:
         condition = term.condition and substitute(term.condition, inner)
         return Each(substitute(term.item, inner), term.variable, substitute(term.source, meanings), condition)
 
-    def part_of(part: Any) -> Any:
+    parts = list(structs.astuple(term))
+    for position, part in enumerate(parts):
         if isinstance(part, tuple):
-            return tuple(map(part_of, part))
-        return substitute(part, meanings) if isinstance(part, Term) else part
-
-    return type(term)(*map(part_of, structs.astuple(term)))
+            parts[position] = tuple([substitute(item, meanings) for item in part])
+        elif type(part) in _TERM_TYPES:
+            parts[position] = substitute(part, meanings)
+    return type(term)(*parts)
 
 
 def variables(term: Term) -> list[str]:
     """The variables that a term reads and does not bind itself, in order of first use."""
+    return list(_variables(term))
+
+
+@lru_cache(maxsize=4096)  # The sampler asks about the same few terms for every task.
+def _variables(term: Term) -> tuple[str, ...]:
     bound = {inner.variable for inner in walk(term) if isinstance(inner, Each)}
-    return list(dict.fromkeys(t.name for t in walk(term) if isinstance(t, Var) and t.name not in bound))
+    return tuple(dict.fromkeys(t.name for t in walk(term) if isinstance(t, Var) and t.name not in bound))
 
 
 def loops(term: Term) -> int:

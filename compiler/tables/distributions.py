@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import cached_property
+from itertools import accumulate
 from random import Random
 
 from ..language.ir import Term
@@ -63,8 +66,13 @@ class Weighted:
     def size(self) -> int:
         return len(self.cells)
 
+    @cached_property
+    def _totals(self) -> list[float]:
+        return list(accumulate(self.weights))
+
     def sample(self, stream: Random) -> Scalar:
-        return stream.choices(self.cells, self.weights)[0]
+        totals = self._totals
+        return self.cells[bisect(totals, stream.random() * totals[-1], 0, len(totals) - 1)]
 
 
 @dataclass(frozen=True)
@@ -90,7 +98,7 @@ class Words:
         return math.prod(map(len, self.parts))
 
     def sample(self, stream: Random) -> Scalar:
-        return " ".join(filter(None, (str(stream.choice(part)) for part in self.parts)))
+        return " ".join(filter(None, [str(stream.choice(part)) for part in self.parts]))
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from random import Random
 from typing import Any
+
+from msgspec import Struct
 
 from ..language import dates
 from ..language.evaluate import EXACT, Evaluator, evaluator
@@ -15,6 +16,9 @@ from .schema import SELF, Cell, Kind, StoredRow, Table, TableField
 
 _STORED_AS_THEY_ARE = frozenset({"integer", "flag", "text", "choice"})
 
+_Reader = Callable[["Row", Mapping[str, Any]], Any]
+"""Gives the value of one field, from a row and its cells."""
+
 
 class Schema:
     """Tables by name, with their terms ready to evaluate."""
@@ -22,46 +26,69 @@ class Schema:
     def __init__(self, tables: Iterable[Table]) -> None:
         self.tables = {table.name: table for table in tables}
         self.fields = {name: {f.name: f for f in table.fields} for name, table in self.tables.items()}
-        every = [(name, field) for name, table in self.tables.items() for field in table.fields]
-        self.computed: dict[tuple[str, str], Evaluator] = {
-            (name, field.name): evaluator(field.computed) for name, field in every if field.computed
+        self.readers = {
+            name: {field.name: _reader(table, field) for field in table.fields}
+            for name, table in self.tables.items()
         }
+        every = [(name, field) for name, table in self.tables.items() for field in table.fields]
         self.says: dict[tuple[str, str], Evaluator] = {
             (name, field.name): evaluator(field.says) for name, field in every if field.says
         }
 
 
-class Row:
-    """A row of some `Rows`. `row[field]` is a value: a `Decimal`, another `Row`, a list and so on."""
+def _reader(table: Table, field: TableField) -> _Reader | None:
+    """How a field is read, or None if its cell is its value. That is decided once, since reads are many."""
+    name, kind = field.name, field.kind
+    if field.computed:
+        return _computed_reader(field, evaluator(field.computed))
+    if table.given:  # Its rows may lack any field.
+        lacking = () if kind.item else None
+        return lambda row, cells: row.rows.value(kind, cells.get(name, lacking))
+    if kind.name in _STORED_AS_THEY_ARE:
+        return None
+    if kind.name == "row":
+        return lambda row, cells: None if cells[name] is None else Row(row.rows, cells[name])
+    if kind.name == "decimal":
+        return lambda _, cells: None if cells[name] is None else Decimal(cells[name])
+    return lambda row, cells: row.rows.value(kind, cells[name])
 
-    __slots__ = ("id", "rows")
 
-    def __init__(self, rows: Rows, id: str) -> None:
-        self.rows = rows
-        self.id = id
+def _computed_reader(field: TableField, compute: Evaluator) -> _Reader:
+    is_decimal = field.kind.name == "decimal"
+
+    def read(row: Row, _: object) -> Any:
+        if row.rows.shallow and field.shown:
+            with row.rows.watching():
+                value = compute({SELF: row})
+        else:
+            value = compute({SELF: row})
+        return cents(value) if is_decimal and value is not None else value
+
+    return read
+
+
+class Row(Struct, eq=False, gc=False):
+    """A row of some `Rows`. `row[field]` is a value: a `Decimal`, another `Row`, a list and so on.
+
+    One is made for each reference that is followed, and a `Struct` is the quickest object to make.
+    """
+
+    rows: Rows
+    id: str
 
     def __getitem__(self, name: str) -> Any:
         rows = self.rows
         record = rows.own.get(self.id) or rows.record(self.id)
-        field = rows.schema.fields[record.table][name]
+        read = rows.schema.readers[record.table][name]
         if rows.reads is not None:
             rows.reads.append((self.id, name))
-        if field.computed is None:
-            if name not in record.cells and rows.schema.tables[record.table].given:
-                return [] if field.kind.item else None
-            if field.kind.name in _STORED_AS_THEY_ARE:
-                return record.cells[name]
-            return rows.value(field.kind, record.cells[name])
-        compute = rows.schema.computed[record.table, name]
-        if rows.shallow and field.shown:
-            with rows.watching():
-                value = compute({SELF: self})
-        else:
-            value = compute({SELF: self})
-        return cents(value) if field.kind.name == "decimal" and value is not None else value
+        return record.cells[name] if read is None else read(self, record.cells)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Row) and other.id == self.id
+
+    def __ne__(self, other: object) -> bool:  # A `Struct` does not derive it from `__eq__`.
+        return not (isinstance(other, Row) and other.id == self.id)
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -101,9 +128,10 @@ class Rows:
         return id in self.own or (self.base is not None and id in self.base)
 
     def record(self, id: str) -> StoredRow:
-        if id in self.own or self.base is None:
-            return self.own[id]
-        return self.base.record(id)
+        rows = self
+        while id not in rows.own and rows.base is not None:
+            rows = rows.base
+        return rows.own[id]
 
     def ids(self, table: str) -> list[str]:
         """The ids of a table's rows, oldest first."""
@@ -114,8 +142,10 @@ class Rows:
         return [Row(self, id) for id in self.ids(table)]
 
     def write(self, id: str, field: str, cell: Cell) -> None:
-        record = self.record(id)
-        self.own[id] = StoredRow(record.table, id, {**record.cells, field: cell})
+        record = self.own.get(id) or self.record(id)
+        cells = record.cells.copy()
+        cells[field] = cell
+        self.own[id] = StoredRow(record.table, id, cells)
 
     def value(self, kind: Kind, cell: Any) -> Any:
         """The value that a cell stands for."""
@@ -124,6 +154,8 @@ class Rows:
             return None
         if name == "row":
             return Row(self, cell)
+        if name in _STORED_AS_THEY_ARE:
+            return cell
         if name == "decimal":
             return Decimal(cell)
         if name in dates.PARSERS:
@@ -136,18 +168,26 @@ class Rows:
             return [Row(self, id) for id in cell]
         return [self.value(kind.item, item) for item in cell]
 
-    @contextmanager
-    def watching(self, *, shallow: bool = False) -> Iterator[list[tuple[str, str]]]:
-        """Collects the (id, field) of every value that is read inside the block.
+    def watching(self, *, shallow: bool = False) -> _Watch:
+        """A context that collects the (id, field) of every value that is read inside it.
 
         `shallow` leaves out what is read only to compute a field that is shown.
         """
-        outer = self.reads, self.shallow
-        self.reads, self.shallow = [], shallow
-        try:
-            yield self.reads
-        finally:
-            self.reads, self.shallow = outer
+        return _Watch(self, shallow, self.reads, self.shallow)
+
+
+class _Watch(Struct):
+    rows: Rows
+    shallow: bool
+    outer_reads: list[tuple[str, str]] | None
+    outer_shallow: bool
+
+    def __enter__(self) -> list[tuple[str, str]]:
+        self.rows.reads, self.rows.shallow = [], self.shallow
+        return self.rows.reads
+
+    def __exit__(self, *_: object) -> None:
+        self.rows.reads, self.rows.shallow = self.outer_reads, self.outer_shallow
 
 
 def row_id(prefix: str, stream: Random) -> str:

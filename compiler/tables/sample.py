@@ -12,7 +12,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from random import Random
 
@@ -54,6 +53,36 @@ def _can_fail(term: Term) -> bool:
     return any(isinstance(inner, Apply) and inner.operator not in _TOTAL_OPERATORS for inner in walk(term))
 
 
+class _Layout:
+    """A table's fields, by the step that samples them. That is worked out once, and not for each row."""
+
+    def __init__(self, plan: TablePlan, plans: Mapping[str, TablePlan]) -> None:
+        domains, initial = plan.domains, plan.table.initial_cells()
+        self.unsampled = {name: cell for name, cell in initial.items() if name not in domains}
+        self.children = {name: domain for name, domain in domains.items() if isinstance(domain, Children)}
+        self.filled = {
+            name: domain for name, domain in domains.items() if not isinstance(domain, Children | OneOf)
+        }
+        self.picked = {name: evaluator(d.items) for name, d in domains.items() if isinstance(d, OneOf)}
+        self.varying = {name for name in domains if _can_vary(name, plan, plans)}
+
+
+def _can_vary(field: str, plan: TablePlan, plans: Mapping[str, TablePlan]) -> bool:
+    domain = plan.domains[field]
+    inner = domain.item if isinstance(domain, Several) else domain
+    if isinstance(inner, Reference):
+        return plans[inner.table].shared
+    return isinstance(inner, Plain | Records | OneOf) and field not in plan.unique
+
+
+def _is_still_listed(row: Row, field: str, items: Evaluator) -> bool:
+    try:
+        picked = row[field]
+        return picked is None or picked in items({SELF: row})
+    except EvaluationError:
+        return False
+
+
 class RowSampler:
     """Samples the rows of one episode: the `shared` ones at once, and fresh ones when asked.
 
@@ -69,12 +98,7 @@ class RowSampler:
         """How often cells have been sampled again to meet a requirement."""
         self._taken: set[str] = set()
         self._checks = {name: list(_checks(plan)) for name, plan in plans.items()}
-        self._picks: dict[tuple[str, str], Evaluator] = {
-            (name, field): evaluator(domain.items)
-            for name, plan in plans.items()
-            for field, domain in plan.domains.items()
-            if isinstance(domain, OneOf)
-        }
+        self._layouts = {name: _Layout(plan, plans) for name, plan in plans.items()}
         try:
             self._sample_shared()
         except Unmet as unmet:
@@ -112,6 +136,7 @@ class RowSampler:
         plan = self.plans[table]
         pinned = replace(plan, domains={**plan.domains, field: Weighted((cell,), (1.0,))})
         self.plans = {**self.plans, table: pinned}
+        self._layouts[table] = _Layout(pinned, self.plans)
 
     def keep(self, rows: Rows) -> None:
         """Make sure that no later row has the id of one of these."""
@@ -126,7 +151,7 @@ class RowSampler:
         if not isinstance(domain, OneOf):
             return self._cell(rows, domain, self.plans[table].spans[field])
         try:
-            items = self._picks[table, field]({SELF: Row(rows, id)})
+            items = self._layouts[table].picked[field]({SELF: Row(rows, id)})
         except EvaluationError as error:
             raise Unmet(self.plans[table].spans[field], f"`{field}` had no value, as {error},") from None
         if not items:
@@ -138,12 +163,15 @@ class RowSampler:
 
     def pick_again(self, rows: Rows) -> None:
         """Give another value to each fresh `one_of` field whose list no longer holds it. Raises `Unmet`."""
-        for (table, field), items in self._picks.items():
-            for row in [Row(rows, id) for id, record in rows.own.items() if record.table == table]:
-                with suppress(EvaluationError):
-                    if row[field] is None or row[field] in items({SELF: row}):
-                        continue
-                rows.write(row.id, field, self.value(rows, row.id, field))
+        ids_by_table: dict[str, list[str]] = {}
+        for id, record in rows.own.items():
+            ids_by_table.setdefault(record.table, []).append(id)
+        for table, layout in self._layouts.items():
+            if table in ids_by_table:
+                for field, items in layout.picked.items():
+                    for id in ids_by_table[table]:
+                        if not _is_still_listed(Row(rows, id), field, items):
+                            rows.write(id, field, self.value(rows, id, field))
 
     def violation(self, row: Row) -> Unmet | None:
         """The first requirement that a row does not meet, or the first field without a value."""
@@ -155,14 +183,18 @@ class RowSampler:
                 return Unmet(span, f"`{span.text}` had no value, as {error},")
         return None
 
+    def checked(self, rows: Rows, ids: Iterable[str]) -> list[Row]:
+        """Those of some own rows that could have a `violation`."""
+        return [Row(rows, id) for id in ids if self._checks[rows.own[id].table]]
+
     def satisfy(self, rows: Rows, ids: Iterable[str]) -> None:
         """Sample rows' values again until all of them meet their requirements. Raises `Unmet`."""
-        ids, budget = list(ids), _TRIES
-        while violating := [id for id in ids if self.violation(Row(rows, id))]:
+        checked, budget = self.checked(rows, ids), _TRIES
+        while violating := list(filter(self.violation, checked)):
             # Resampling one row can spoil another, so all are looked at again.
             budget -= _TRIES // 20
-            for id in violating:
-                self._resample(Row(rows, id), budget)
+            for row in violating:
+                self._resample(row, budget)
 
     def _resample(self, row: Row, budget: int) -> None:
         rows, tries = row.rows, 0
@@ -181,14 +213,7 @@ class RowSampler:
 
     def varies(self, rows: Rows, id: str, field: str) -> bool:
         """Whether a cell is the rows' own, and can change without making rows or spoiling `unique`."""
-        if id not in rows.own:
-            return False
-        plan = self.plans[rows.record(id).table]
-        domain = plan.domains.get(field)
-        inner = domain.item if isinstance(domain, Several) else domain
-        if isinstance(inner, Reference):
-            return self.plans[inner.table].shared
-        return isinstance(inner, Plain | Records | OneOf) and field not in plan.unique
+        return id in rows.own and field in self._layouts[rows.own[id].table].varying
 
     def _sample_shared(self) -> None:
         rows = self.shared
@@ -229,39 +254,47 @@ class RowSampler:
 
     def _family(self, rows: Rows, table: str, parent: str = "") -> list[str]:
         """A row and its descendants, with no values yet but those that tie them together."""
-        plan = self.plans[table]
+        plan, layout = self.plans[table], self._layouts[table]
         id = row_id(plan.table.prefix, self.stream)
         while id in self._taken or id in rows:
             id = row_id(plan.table.prefix, self.stream)
-        cells = {name: cell for name, cell in plan.table.initial_cells().items() if name not in plan.domains}
+        cells = layout.unsampled.copy()
         if parent:
             cells[plan.table.parent] = parent
         rows.own[id] = StoredRow(table, id, cells)
         family = [id]
-        for name, domain in plan.domains.items():
-            if isinstance(domain, Children):
-                count = self.stream.randint(domain.low, domain.high)
-                branches = [self._family(rows, domain.table, id) for _ in range(count)]
-                cells[name] = tuple(branch[0] for branch in branches)
-                family += (member for branch in branches for member in branch)
+        for name, domain in layout.children.items():
+            children = []
+            for _ in range(self.stream.randint(domain.low, domain.high)):
+                branch = self._family(rows, domain.table, id)
+                children.append(branch[0])
+                family += branch
+            cells[name] = tuple(children)
         return family
 
     def _fill(self, rows: Rows, ids: list[str]) -> None:
         used: dict[tuple[str, str], set[Cell | None]] = {}
         for id in ids:
             record = rows.own[id]
-            plan = self.plans[record.table]
-            for name, domain in plan.domains.items():
-                if not isinstance(domain, OneOf) and self._is_left_empty(plan, name):
-                    record.cells[name] = None
-                elif name in plan.unique and isinstance(domain, Plain):
+            plan, cells = self.plans[record.table], record.cells
+            for name, domain in self._layouts[record.table].filled.items():
+                if plan.empty and self._is_left_empty(plan, name):
+                    cells[name] = None
+                elif not isinstance(domain, Plain):
+                    cells[name] = self._cell(rows, domain, plan.spans[name])
+                elif name in plan.unique:
                     if (record.table, name) not in used:
-                        others = rows.ids(record.table)
-                        cells = [rows.record(other).cells.get(name) for other in others]
-                        used[record.table, name] = set(cells)
-                    record.cells[name] = self._unused(domain, used[record.table, name], plan.spans[name])
-                elif not isinstance(domain, Children | OneOf):
-                    record.cells[name] = self._cell(rows, domain, plan.spans[name])
+                        used[record.table, name] = self._cells_of(rows, plan, name)
+                    cells[name] = self._unused(domain, used[record.table, name], plan.spans[name])
+                else:
+                    cells[name] = domain.sample(self.stream)
+
+    def _cells_of(self, rows: Rows, plan: TablePlan, field: str) -> set[Cell | None]:
+        """A field's cells so far. A fresh table has no rows among the shared ones."""
+        table = plan.table.name
+        records = map(rows.record, rows.ids(table)) if plan.shared else rows.own.values()
+        cells = [record.cells.get(field) for record in records if record.table == table]
+        return set(cells)
 
     def _unused(self, domain: Plain, used: set[Cell | None], span: Span) -> Scalar:
         # The fuller the domain, the more tries it takes to find a free value.
@@ -274,14 +307,7 @@ class RowSampler:
 
     def _pick(self, rows: Rows, ids: list[str]) -> None:
         """Fill the `one_of` fields. One whose list reads another that is still empty waits its turn."""
-        if not self._picks:
-            return
-        waiting = [
-            (id, field)
-            for id in ids
-            for field in self.plans[rows.own[id].table].domains
-            if (rows.own[id].table, field) in self._picks
-        ]
+        waiting = [(id, field) for id in ids for field in self._layouts[rows.own[id].table].picked]
         while waiting:
             turn, waiting = waiting, []
             for id, field in turn:
