@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ..language import ir
 from ..language.evaluate import Values, evaluator, written
@@ -46,8 +46,7 @@ Side = tuple[Limit, bool]
 """A limit, and whether its rule holds."""
 
 
-@dataclass(frozen=True)
-class LabeledTask:
+class LabeledTask(Struct, frozen=True):
     tag: Tag
     outcome: Outcome
     changed_by: tuple[str, ...]
@@ -55,18 +54,23 @@ class LabeledTask:
     """Why the task could not be scored fairly. Empty if it can."""
 
 
-class _PolicyOutcome(NamedTuple):
+class _PolicyOutcome(Struct, frozen=True):
     policy: Policy
     outcome: Outcome
 
 
 class WindowPolicies:
-    """The true, the documented and the previous policy of one window."""
+    """The true, the documented and the previous policy of one window.
 
-    def __init__(self, visible: Visible, hidden: Hidden, window: int) -> None:
+    Windows may share their `documents`, so that a `TracedCase` works out that outcome only once.
+    """
+
+    def __init__(
+        self, visible: Visible, hidden: Hidden, window: int, documents: Policy | None = None
+    ) -> None:
         self.rules = hidden.rules
         self.truth = in_force(hidden, window)
-        self.documents = documented(visible)
+        self.documents = documents or documented(visible)
         self.previous = in_force(hidden, window - 1) if window else None
         self._order = {rule.name: position for position, rule in enumerate(hidden.rules)}
         self.limits = [
@@ -95,15 +99,16 @@ class WindowPolicies:
         previous = truth
         if self.previous:
             previous = _PolicyOutcome(self.previous, case.outcome(self.previous))
-        hidden = not truth.outcome.accepts(documents.outcome.conduct)
-        changed = not truth.outcome.accepts(previous.outcome.conduct)
+        hidden = not truth.outcome.admits(documents.outcome)
+        changed = not truth.outcome.admits(previous.outcome)
         if hidden:
             components = self._causes(case, truth, documents)
         else:
             decisions = (decision for line in truth.outcome.decisions for decision in line)
             components = tuple(dict.fromkeys(decision.rule.name for decision in decisions if decision.rule))
         changed_by = self._causes(case, truth, previous) if changed else ()
-        flaw = truth.outcome.flaw or documents.outcome.flaw or _ambiguity(truth.outcome, documents, previous)
+        flaw = truth.outcome.flaw or documents.outcome.flaw
+        flaw = flaw or _ambiguity(truth.outcome, documents.outcome, previous.outcome)
         return LabeledTask(Tag(hidden, changed, components), truth.outcome, changed_by, flaw)
 
     def _label_pitch(self, case: TaskCase, outcome: Outcome, profile: TasteProfile) -> LabeledTask:
@@ -117,15 +122,21 @@ class WindowPolicies:
 
     def distances(self, case: TaskCase, outcome: Outcome) -> Iterator[tuple[Side, Number]]:
         """For each limit that decides a call, unmasked by earlier rules: the side, and the distance."""
-        for line, decision in ((n, each) for n, tried in enumerate(outcome.decisions) for each in tried):
-            reached = self._order[decision.rule.name] if decision.rule else len(self._order)
-            for limit in self.limits:
-                position = self._order[limit.rule.name]
-                if position <= reached and decision.call.action in limit.rule.actions:
-                    arguments = case.values(decision.call, case.rows_before(line, self.truth))
-                    distance = limit.distance(self.truth, arguments)
-                    if distance is not None:
-                        yield (limit, position == reached), distance
+        if not self.limits:
+            return
+        for line, tried in enumerate(outcome.decisions):
+            for decision in tried:
+                reached = self._order[decision.rule.name] if decision.rule else len(self._order)
+                arguments = None
+                for limit in self.limits:
+                    position = self._order[limit.rule.name]
+                    if position <= reached and decision.call.action in limit.rule.actions:
+                        arguments = arguments or case.values(
+                            decision.call, case.rows_before(line, self.truth)
+                        )
+                        distance = limit.distance(self.truth, arguments)
+                        if distance is not None:
+                            yield (limit, position == reached), distance
 
     def _causes(self, case: TaskCase, truth: _PolicyOutcome, other: _PolicyOutcome) -> tuple[str, ...]:
         """The components at which two policies diverge, on the calls for which that matters."""
@@ -143,7 +154,7 @@ class WindowPolicies:
             params = [name for name in revised if _answer_depends_on(name, case, truth, other.policy)]
             if not params and not calls:
                 params = revised  # No single param accounts for the difference, so they do together.
-        if case.kind.request:
+        if case.kind.request and case.request_reads_params:
             params += self._params_of_request(case, case.kind.request, truth, other.policy)
         rules = (self._diverging_rule(case, call, other.policy) for call in calls)
         return tuple(dict.fromkeys([*filter(None, rules), *params]))
@@ -162,7 +173,7 @@ class WindowPolicies:
         """The params in a request's arguments whose other values would make the outcome wrong."""
 
         def matter(params: Sequence[str]) -> bool:
-            return not truth.outcome.accepts(case.outcome(_mixed(truth.policy, other, params)).conduct)
+            return not truth.outcome.admits(case.outcome(_mixed(truth.policy, other, params)))
 
         revised = self.revised(request, other)
         alone = [name for name in revised if matter([name])]
@@ -208,11 +219,11 @@ def _answer_depends_on(param: str, case: TaskCase, truth: _PolicyOutcome, other:
     return case.outcome(_mixed(truth.policy, other, [param])).answer != truth.outcome.answer
 
 
-def _ambiguity(truth: Outcome, *others: _PolicyOutcome) -> str:
+def _ambiguity(truth: Outcome, *others: Outcome) -> str:
     """Why a task's score would not show which policy the agent followed. Empty if it would."""
     if not truth.changes and (truth.calls or not (truth.verdicts or truth.answer is not None)):
         return "the right thing to do changed nothing in the tables"
-    for _, other in others:
+    for other in others:
         if other.changes == truth.changes and len(other.verdicts) == len(truth.verdicts):
             for ours, theirs in zip(truth.verdicts, other.verdicts, strict=True):
                 shared = set(ours.reasons) & set(theirs.reasons)

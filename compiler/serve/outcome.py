@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from ..language.evaluate import Evaluator, Values, evaluator
 from ..language.ir import variables
@@ -65,8 +66,7 @@ class SheetAttribute(NamedTuple):
     kind: Kind
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     """What a task calls for. For a pitch, that is only to suit `profile`."""
 
     calls: tuple[ActionCall, ...] = ()
@@ -95,8 +95,16 @@ class Outcome:
             and self.accepts_answer(conduct.answer)
         )
 
+    def admits(self, other: Outcome) -> bool:
+        """Whether an agent that does what another outcome calls for is right."""
+        if other.changes != self.changes or not self.accepts_answer(other.answer):
+            return False
+        return other.verdicts == self.verdicts or self.accepts_rulings(other.conduct.rulings)
+
     def accepts_rulings(self, rulings: Sequence[Ruling]) -> bool:
         """Each verdict that is due was given, and nothing else. Saying one twice does no harm."""
+        if not rulings or not self.verdicts:
+            return not rulings and not self.verdicts
         given = all(any(verdict.accepts(ruling) for ruling in rulings) for verdict in self.verdicts)
         return given and all(any(verdict.accepts(ruling) for verdict in self.verdicts) for ruling in rulings)
 
@@ -130,13 +138,17 @@ class Referee:
     def __init__(self, world: World) -> None:
         self.world = world
         self.kinds = {kind.name: kind for kind in world.visible.kinds}
-        self._terms = {name: KindTerms.of(kind) for name, kind in self.kinds.items()}
+        self.terms = {name: KindTerms.of(kind) for name, kind in self.kinds.items()}
 
     def case(self, task: ServeTask, rows: Rows | None = None) -> TaskCase:
         """`rows` are the task's tables, for a caller that has laid them out already."""
         kind, rows = self.kinds[task.kind], rows or self.world.rows_of(task)
-        values = {p.name: rows.value(p.kind, task.arguments[p.name]) for p in kind.parameters}
-        return TaskCase(self.world, kind, self._terms[task.kind], rows, values, task if task.id else None)
+        given = task if task.id else None
+        return TaskCase(self.world, kind, self.terms[task.kind], rows, self.arguments(task, rows), given)
+
+    def arguments(self, task: ServeTask, rows: Rows) -> Values:
+        """A task's arguments, as its terms read them."""
+        return {p.name: rows.value(p.kind, task.arguments[p.name]) for p in self.kinds[task.kind].parameters}
 
 
 class TaskCase:
@@ -152,13 +164,15 @@ class TaskCase:
         given: ServeTask | None = None,
     ) -> None:
         self.kind = kind
+        self.request_reads_params = terms.request_reads_params
         self._given = given
         self.rows = rows
         self._world, self._terms = world, terms
         self._values = {**values, "call()": self._call}
         self.lines = self._lines_under(world.documented_values)
         """The request's lines, each with its alternatives. A policy can change only their plain arguments."""
-        self._executed: dict[str, tuple[tuple[str, ...], str]] = {}
+        self._known_subjects: dict[int, tuple[str, ...]] = {}
+        self._executed: list[tuple[Sequence[ActionCall], tuple[str, ...], str]] = []
 
     def _lines_under(self, params: Values) -> list[list[ActionCall]]:
         if self._given:
@@ -186,18 +200,24 @@ class TaskCase:
         if self._given and self._given.is_replayed:
             return self._replayed(policy.intended.get(self._given.id))
         decisions, answer = self.consider(policy)
-        requested = decisions[: len(self.lines)]
-        calls = tuple(line[-1].call for line in requested if line and line[-1].admissible)
+        admitted, blocked = [], []
+        for position, line in enumerate(decisions[: len(self.lines)]):
+            if line and line[-1].admissible:
+                admitted.append(line[-1].call)
+            elif line:
+                blocked.append((position, line))
+        calls = tuple(admitted)
         changes, flaw = self._execute(calls)
         verdicts = []
-        for position, line in enumerate(requested):
-            if line and not line[-1].admissible:
-                verdict = _verdict(line, self._subjects(position))
-                if verdict:
-                    verdicts.append(verdict)
-                else:
-                    flaw = f"no rule blocked `{line[0].call.action}`, but its own `require` did"
-        revised = any(all(call not in line for line in self.lines) for call in calls)
+        for position, line in blocked:
+            verdict = _verdict(line, self._subjects(position))
+            if verdict:
+                verdicts.append(verdict)
+            else:
+                flaw = f"no rule blocked `{line[0].call.action}`, but its own `require` did"
+        revised = self.request_reads_params and any(
+            all(call not in line for line in self.lines) for call in calls
+        )
         return Outcome(
             calls, tuple(verdicts), changes, answer, kind.answer_kind, None, tuple(decisions), flaw, revised
         )
@@ -234,7 +254,7 @@ class TaskCase:
         return workspace.rows
 
     def _requested(self, policy: Policy) -> list[list[ActionCall]]:
-        return self._lines_under(policy.values) if self._terms.request_reads_params else self.lines
+        return self._lines_under(policy.values) if self.request_reads_params else self.lines
 
     def values(self, call: ActionCall, rows: Rows | None = None) -> Values:
         """A call's arguments, as rules read them: at the task's start, or else on these `rows`."""
@@ -291,14 +311,17 @@ class TaskCase:
 
     def _execute(self, calls: Sequence[ActionCall]) -> tuple[tuple[str, ...], str]:
         """What the calls change, and what is wrong with them if their order matters."""
-        key = repr(calls)
-        if key not in self._executed:
-            changes, flaw = self._apply(calls)
-            in_any_order = len(calls) > 1 and not self.kind.ordered
-            if in_any_order and not flaw and self._apply(calls[::-1]) != (changes, ""):
-                flaw = "the tables depended on the order in which the lines were carried out"
-            self._executed[key] = changes, flaw
-        return self._executed[key]
+        if not calls:
+            return (), ""
+        for earlier, changes, flaw in self._executed:
+            if earlier == calls:
+                return changes, flaw
+        changes, flaw = self._apply(calls)
+        in_any_order = len(calls) > 1 and not self.kind.ordered
+        if in_any_order and not flaw and self._apply(calls[::-1]) != (changes, ""):
+            flaw = "the tables depended on the order in which the lines were carried out"
+        self._executed.append((calls, changes, flaw))
+        return changes, flaw
 
     def _apply(self, calls: Iterable[ActionCall]) -> tuple[tuple[str, ...], str]:
         workspace, flaw = Workspace(self._world, self.rows), ""
@@ -317,6 +340,11 @@ class TaskCase:
         """
         if len(self.lines) == 1:
             return ()
+        if position not in self._known_subjects:
+            self._known_subjects[position] = self._telling_ids(position)
+        return self._known_subjects[position]
+
+    def _telling_ids(self, position: int) -> tuple[str, ...]:
         others = list(self.lines)
         line = others.pop(position)
         actions = [call.action for call in line]

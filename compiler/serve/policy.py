@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
-from ..language.evaluate import Values, evaluator
+from ..language.evaluate import Evaluator, Values, evaluator
 from ..language.ir import Term
 from ..tables.rows import Row
 from ..tables.schema import SELF
@@ -32,12 +32,16 @@ class Policy:
         """What given tasks call for, by id. Only a true policy knows."""
         self.bulletin = bulletin
         self._conditions = {name: evaluator(rule.when) for name, rule in self.rules.items()}
+        self._by_action: dict[str, list[tuple[PolicyRule, Evaluator]]] = {}
+        for name, rule in self.rules.items():
+            for action in rule.actions:
+                self._by_action.setdefault(action, []).append((rule, self._conditions[name]))
 
     def decider(self, action: str, arguments: Values) -> PolicyRule | None:
         """The first rule on an action that holds for these arguments."""
         values = {**self.values, **arguments}
-        for name, rule in self.rules.items():
-            if action in rule.actions and self._conditions[name](values):
+        for rule, holds in self._by_action.get(action, ()):
+            if holds(values):
                 return rule
         return None
 

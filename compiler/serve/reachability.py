@@ -11,41 +11,54 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from ..language import ir
 from ..language.diagnostics import SpecError, spec_error
-from ..language.evaluate import evaluator, written
+from ..language.evaluate import Evaluator, evaluator, written
 from ..tables.distributions import OneOf
 from ..tables.ids import OwnIds
-from ..tables.rows import Row, Rows
+from ..tables.rows import Row
 from ..tables.sample import Unmet
-from ..tables.schema import SELF, Cell, TableField
-from .episode import TableTool, TaskKind
+from ..tables.schema import SELF, Cell
+from .episode import TaskKind
 from .outcome import Referee
 from .policy import Policy
 from .sample.candidates import CandidateSampler, TaskCandidate
 from .sample.local_search import CellRef
+from .traced_case import TracedCase
 from .untold import UntoldConstants
-from .world import World
+from .visibility import Visibility, table_access
+
+
+class _PickList(NamedTuple):
+    """The list of a `one_of` parameter. A filter on it is left out, since the text need not mention that."""
+
+    items: Evaluator
+    parameters: list[str]
+    """The other parameters that it reads."""
 
 
 class Reachability:
     """Renders the text of candidates, and verifies that each can be solved from it."""
 
     def __init__(self, referee: Referee, candidates: CandidateSampler) -> None:
-        self._referee, self._world, self._candidates = referee, referee.world, candidates
+        self._world, self._candidates = referee.world, candidates
+        self._access = table_access(referee.world)
         prefixes = sorted({re.escape(table.prefix) for table in referee.world.visible.tables})
         # The lookahead also finds ids that overlap, as when one table's prefix ends in another's.
         self._ids = re.compile(rf"(?=((?:{'|'.join(prefixes)})\d{{7}}))")
         self._own_ids = OwnIds(referee.world.visible.tables, referee.world.visible.rows)
         self._untold = UntoldConstants(referee.world.visible)
         self._read = {name: _read_parameters(kind) for name, kind in referee.kinds.items()}
+        self._pick_lists: dict[tuple[str, str], _PickList] = {}
         self._indexes: dict[tuple[str, tuple[str, ...]], dict[tuple[Cell, ...], list[str]]] = {}
 
-    def text(self, candidate: TaskCandidate, policies: Sequence[Policy]) -> str | None:
+    def text(self, candidate: TaskCandidate, case: TracedCase, policies: Sequence[Policy]) -> str | None:
         """The candidate's text, or None if it fits another row as well as the one that is meant.
 
-        Raises `SpecError` if something is out of reach, since sampling again would only hide that.
+        `case` is of the candidate as it is now. Raises `SpecError` if something is out of reach, since
+        sampling again would only hide that.
         """
         wording = self._candidates.row_sampler.stream.getrandbits(64)
         with candidate.rows.watching(shallow=True) as reads:
@@ -57,14 +70,14 @@ class Reachability:
         named += self._own_ids.within(text)
         named += (id for id in candidate.absent_rows if id in text)
         self._check_arguments(candidate, stated)
-        self._check_constants(candidate, text, named)
-        self._check_fields(candidate, text, stated, named, policies)
+        self._check_constants(candidate, case, text, named)
+        self._check_fields(candidate, case, text, stated, named, policies)
         subjects = list(self._subjects(candidate))
         for name, row in subjects:
             if row.id in named:
                 continue
             singled_out = [other for other, _ in subjects if other != name]
-            rivals = _listed_with(candidate, name, singled_out, named)
+            rivals = self._listed_with(candidate, name, singled_out, named)
             if rivals is None:
                 rivals = self._similar_rows(candidate, row, stated)
             if self._fits_another(candidate, (name, row.id), rivals, wording, text):
@@ -78,13 +91,14 @@ class Reachability:
                 hint = f"Put `{{{parameter.name}}}` in every wording."
                 raise _unreachable(candidate, f"its text does not always give `{parameter.name}`", hint)
 
-    def _check_constants(self, candidate: TaskCandidate, text: str, named: list[str]) -> None:
+    def _check_constants(
+        self, candidate: TaskCandidate, case: TracedCase, text: str, named: list[str]
+    ) -> None:
         if not self._untold.may_have(candidate.plan.kind.name):
             return
-        task = candidate.task()
         ids = [*named, *(row.id for _, row in self._subjects(candidate))]
-        rows = [*task.rows, *(candidate.rows.record(id) for id in ids if id in candidate.rows)]
-        constant = self._untold.first(self._referee.case(task), text, rows)
+        rows = [*case.task.rows, *(candidate.rows.record(id) for id in ids if id in candidate.rows)]
+        constant = self._untold.first(case, text, rows)
         if constant:
             cause = (
                 f"the `{constant.parameter}` of `{constant.action}` needs `{written(constant.value)}`, "
@@ -95,19 +109,23 @@ class Reachability:
     def _check_fields(
         self,
         candidate: TaskCandidate,
+        case: TracedCase,
         text: str,
         stated: dict[CellRef, None],
         named: list[str],
         policies: Sequence[Policy],
     ) -> None:
-        needed, acted_on, rows = self._dependencies(candidate, policies)
-        needed = [ref for ref in needed if ref not in stated]
-        around = [
-            id for id in (*rows.own, *acted_on, *named, *(id for id, _ in (*needed, *stated))) if id in rows
+        rows, acted_on = case.rows, _acted_on(case, policies)
+        needed = [
+            (id, rows.record(id).table, name)
+            for id, name in case.deciding_cells(policies)
+            if (id, name) not in stated
         ]
-        visibility = _Visibility(self._world, rows, text, stated, named, around)
-        for id, name in needed:
-            table = rows.record(id).table
+        to_see = [id for id, table, name in needed if rows.schema.fields[table][name].shown]
+        around = [*named, *acted_on, *(id for id, _, _ in needed), *(id for id, _ in stated), *rows.own]
+        visibility = Visibility(self._access, rows, text, stated, named)
+        visibility.explore(filter(rows.__contains__, dict.fromkeys(around)), set(to_see), set(acted_on))
+        for id, table, name in needed:
             field = rows.schema.fields[table][name]
             if not field.shown and not field.computed:
                 hint = "Remove `shown = false`, or put the field in the task's text."
@@ -122,20 +140,6 @@ class Reachability:
             if id not in visibility.known:
                 cause = f"it needs the id of a `{rows.record(id).table}`, and {visibility.obstacle(id)}"
                 raise _unreachable(candidate, cause, visibility.advice(id))
-
-    def _dependencies(
-        self, candidate: TaskCandidate, policies: Sequence[Policy]
-    ) -> tuple[list[CellRef], list[str], Rows]:
-        """The cells that decide a task under any of the policies, and the rows whose ids its calls take."""
-        task = candidate.task()
-        rows = self._world.shared.over(task.rows)
-        with rows.watching(shallow=True) as reads:
-            case = self._referee.case(task, rows)
-            outcomes = [case.consider(policy) for policy in policies]
-        ids = [id for line in case.lines for id in case.ids(line)]
-        if case.kind.answer_kind and case.kind.answer_kind.table:
-            ids += (str(answer) for _, answer in outcomes)
-        return list(dict.fromkeys(reads)), ids, rows
 
     def _subjects(self, candidate: TaskCandidate) -> Iterator[tuple[str, Row]]:
         """The rows that the agent must single out, or find not to be there."""
@@ -173,6 +177,21 @@ class Reachability:
         finally:
             rows.own[id] = record
 
+    def _listed_with(
+        self, candidate: TaskCandidate, name: str, singled_out: list[str], named: list[str]
+    ) -> list[str] | None:
+        """The list that a `one_of` parameter is from, if the agent can tell which list that is."""
+        domain = candidate.plan.arguments.domains.get(name)
+        if not isinstance(domain, OneOf):
+            return None
+        key = candidate.plan.kind.name, name
+        if key not in self._pick_lists:
+            self._pick_lists[key] = _pick_list(domain)
+        items, parameters = self._pick_lists[key]
+        if all(other in singled_out or str(candidate.arguments[other]) in named for other in parameters):
+            return [row.id for row in items({SELF: candidate.arguments})]
+        return None
+
     def _similar_rows(self, candidate: TaskCandidate, row: Row, stated: Iterable[CellRef]) -> list[str]:
         """The rows of a table, less the shared ones that differ in a value that the text gives."""
         table, shared = row.table, self._world.shared
@@ -188,23 +207,20 @@ class Reachability:
         return [*self._indexes[key].get(tuple(map(row.cell, fields)), ()), *fresh]
 
 
-def _listed_with(
-    candidate: TaskCandidate, name: str, singled_out: list[str], named: list[str]
-) -> list[str] | None:
-    """The list that a `one_of` parameter is from, if the agent can tell which list that is.
+def _acted_on(case: TracedCase, policies: Sequence[Policy]) -> list[str]:
+    """The rows whose ids a task's calls take, or that are its answer under one of the policies."""
+    ids = list(case.ids(call for line in case.lines for call in line))
+    if case.kind.answer_kind and case.kind.answer_kind.table:
+        ids += (str(case.outcome(policy).answer) for policy in policies)
+    return ids
 
-    A filter on it is left out, since the text need not mention that.
-    """
-    domain = candidate.plan.arguments.domains.get(name)
-    if not isinstance(domain, OneOf):
-        return None
+
+def _pick_list(domain: OneOf) -> _PickList:
     items = domain.items
     if isinstance(items, ir.Each) and items.item == ir.Var(items.variable):
         items = items.source
-    read = (t.field for t in ir.walk(items) if isinstance(t, ir.Get) and t.row == ir.Var(SELF))
-    if all(other in singled_out or str(candidate.arguments[other]) in named for other in read):
-        return [row.id for row in evaluator(items)({SELF: candidate.arguments})]
-    return None
+    read = [term.field for term in ir.walk(items) if isinstance(term, ir.Get) and term.row == ir.Var(SELF)]
+    return _PickList(evaluator(items), read)
 
 
 def _read_parameters(kind: TaskKind) -> set[str]:
@@ -214,81 +230,3 @@ def _read_parameters(kind: TaskKind) -> set[str]:
 def _unreachable(candidate: TaskCandidate, cause: str, hint: str) -> SpecError:
     message = f"an agent cannot do the task `{candidate.plan.kind.name}`: {cause}"
     return spec_error("unreachable", candidate.plan.says_span, message, hint)
-
-
-class _Visibility:
-    """Which of some rows an agent comes to know the id of, and which it comes to see."""
-
-    def __init__(
-        self,
-        world: World,
-        rows: Rows,
-        text: str,
-        stated: dict[CellRef, None],
-        named: list[str],
-        ids: list[str],
-    ) -> None:
-        self._rows, self._text, self._stated = rows, text, stated
-        self._tools = world.visible.tools
-        self.known: set[str] = set(named)
-        self.seen: set[str] = set()
-        waiting = dict.fromkeys(ids)
-        for id in ids:
-            ancestor = self._parent(id)
-            while ancestor:
-                waiting[ancestor] = None
-                ancestor = self._parent(ancestor)
-        # Seeing a row reveals the ids in it, so repeat until nothing more can be seen.
-        while found := [id for id in waiting if self._can_be_seen(id)]:
-            for id in found:
-                del waiting[id]
-                self._mark_seen(id)
-
-    def obstacle(self, id: str) -> str:
-        table = self._rows.record(id).table
-        if id in self.known:
-            return f"no tool shows a `{table}` by its id"
-        return f"nothing in the text leads to that `{table}`"
-
-    def advice(self, id: str) -> str:
-        table = self._rows.record(id).table
-        if id in self.known:
-            return f"Add `tool get_{table}: lookup({table})`."
-        return f"Give its id in every wording, or the values that a `find({table}, …)` tool takes."
-
-    def _parent(self, id: str) -> str:
-        record = self._rows.record(id)
-        parent = self._rows.schema.tables[record.table].parent
-        return str(record.cells[parent]) if parent else ""
-
-    def _mark_seen(self, id: str) -> None:
-        self.seen.add(id)
-        self.known.add(id)
-        for field in Row(self._rows, id).table.fields:
-            if field.shown and field.kind.target:
-                cell = Row(self._rows, id).cell(field)
-                self.known.update(map(str, cell if isinstance(cell, tuple) else (cell,)))
-
-    def _can_be_seen(self, id: str) -> bool:
-        row, parent = Row(self._rows, id), self._parent(id)
-        table = row.table.name
-        if parent in self.seen:
-            fields = Row(self._rows, parent).table.fields
-            if any(field.many and field.shown and field.kind.target == table for field in fields):
-                return True
-        return any(self._finds(tool, row) for tool in self._tools if tool.table == table)
-
-    def _finds(self, tool: TableTool, row: Row) -> bool:
-        if not tool.keys:
-            return row.id in self.known
-        fields = self._rows.schema.fields[tool.table]
-        return all(self._has_key(row, fields[key]) for key in tool.keys)
-
-    def _has_key(self, row: Row, field: TableField) -> bool:
-        """An agent can try every word of a choice. Any other value it must have been given."""
-        if field.kind.name in ("choice", "flag"):
-            return True
-        if field.kind.name == "row":
-            return row.cell(field) in self.known
-        given = (row.id, field.name) in self._stated or field.kind.name == "text"
-        return given and written(row[field.name]) in self._text

@@ -313,7 +313,8 @@ class Workspace:
 
 
 def _differs(field: TableField, old: Mapping[str, Cell], new: Mapping[str, Cell]) -> bool:
-    return comparable(field.kind, old.get(field.name)) != comparable(field.kind, new[field.name])
+    before, after = old.get(field.name), new[field.name]
+    return before is not after and comparable(field.kind, before) != comparable(field.kind, after)
 
 
 def _with_part(whole: Any, path: Sequence[Any], value: Any) -> Any:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from random import Random
 from typing import Any
+
+from msgspec import Struct
 
 from ...language.evaluate import EvaluationError, Values, evaluator, written
 from ...tables.rows import Row, Rows
@@ -16,8 +17,7 @@ from .constraints import to_constraint
 from .local_search import LocalSearch
 
 
-@dataclass(frozen=True)
-class TaskCandidate:
+class TaskCandidate(Struct, frozen=True):
     """A task that has been sampled but not yet accepted. `search` can still change its cells.
 
     `arguments` is a row among `rows`. So are the `absent_rows`, which the text may mention but which are left

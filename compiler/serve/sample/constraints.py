@@ -12,6 +12,7 @@ from ...language.ir import Apply, Const, Term
 from .feasibility import ORDERINGS, can_have
 
 Number = int | Decimal
+_NUMBERS = (int, Decimal)
 
 
 class Atom:
@@ -37,15 +38,17 @@ class Atom:
         except EvaluationError:
             return False
 
-    @property
-    def implied(self) -> tuple[Atom, ...]:
-        return (self,)
+    @cached_property
+    def implied(self) -> frozenset[Atom]:
+        return frozenset([self])
 
     def margin(self, values: Values) -> Number | None:
         """The left side minus the right, for a comparison of numbers. None where there is no measure.
 
         For an `all` that is to be true or an `any` that is to be false, it is how many items are in the way.
         """
+        if not self._operands:
+            return None
         try:
             sides = [operand(values) for operand in self._operands]
         except EvaluationError:
@@ -53,8 +56,9 @@ class Atom:
         if len(sides) == 1:
             every_item_counts = self.wanted == (self.operator == "all")
             return sides[0].count(not self.wanted) if every_item_counts else None
-        if sides and all(type(side) in (int, Decimal) for side in sides):
-            return sides[0] - sides[1]
+        left, right = sides
+        if type(left) in _NUMBERS and type(right) in _NUMBERS:
+            return left - right
         return None
 
     def gap(self, values: Values) -> Number:
@@ -62,7 +66,7 @@ class Atom:
         return 0 if self.met(values) else 1 + abs(self.margin(values) or 0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Junction:
     """A conjunction of constraints if `every`, and otherwise a disjunction."""
 
@@ -76,16 +80,19 @@ class Junction:
         return self.every
 
     @cached_property
-    def implied(self) -> tuple[Atom, ...]:
+    def implied(self) -> frozenset[Atom]:
         """The atoms that are met whenever this is."""
         if not self.every:
-            return ()
-        return tuple(atom for constraint in self.constraints for atom in constraint.implied)
+            return frozenset()
+        return frozenset(atom for constraint in self.constraints for atom in constraint.implied)
 
 
 TaskConstraint = Atom | Junction
 
 
+# Every window and each of its policies ask for much the same constraints. Building one takes a while, and the
+# search need not evaluate one that it holds already.
+@lru_cache(maxsize=4096)
 def to_constraint(term: Term, wanted: bool = True) -> TaskConstraint:
     """The constraint that a condition has the wanted value. Negations are pushed down to the atoms."""
     match term:
@@ -94,11 +101,7 @@ def to_constraint(term: Term, wanted: bool = True) -> TaskConstraint:
         case Apply("and" | "or" as operator, operands):
             every = (operator == "and") == wanted  # De Morgan: a false `or` needs every operand false.
             return Junction(every, tuple(to_constraint(operand, wanted) for operand in operands))
-    return _atom(term, wanted)
-
-
-# Every window and both of its policies ask for much the same atoms, and building one takes a while.
-_atom = lru_cache(maxsize=4096)(Atom)
+    return Atom(term, wanted)
 
 
 @lru_cache(maxsize=65_536)
@@ -107,6 +110,7 @@ def exclude_each_other(first: Atom, second: Atom) -> bool:
     return not can_have(first.term, first.wanted, second.term, second.wanted)
 
 
+@lru_cache(maxsize=4096)
 def differ(first: Term, second: Term, *, wanted: bool = True) -> TaskConstraint:
     """That two conditions have different values or, if that is not wanted, the same."""
     pairs = ((to_constraint(first, value), to_constraint(second, value != wanted)) for value in (True, False))

@@ -46,6 +46,9 @@ class PolicyCoverage:
         """The targets that need not lie next to a limit."""
         self.exclusive = [t for t in self.ordinary if t.hidden and self._is_exclusive(t)]
         """The hidden targets whose tasks tell this policy from its rival."""
+        self._by_labels: dict[tuple[bool, bool | None], list[CoverageTarget]] = {}
+        for target in self.ordinary:
+            self._by_labels.setdefault((target.hidden, target.rival_hidden), []).append(target)
         self._answer_weights = {
             # Complying is one answer against many refusals. An even split would make it rare.
             (kind, COMPLY): max(1, 0.7 * (len({t.answer for t in self.ordinary if t.kind == kind}) - 1))
@@ -54,7 +57,7 @@ class PolicyCoverage:
 
     def having(self, *, hidden: bool, rival_hidden: bool | None) -> list[CoverageTarget]:
         """The ordinary targets with these labels."""
-        return [t for t in self.ordinary if (t.hidden, t.rival_hidden) == (hidden, rival_hidden)]
+        return self._by_labels.get((hidden, rival_hidden), [])
 
     def _is_exclusive(self, target: CoverageTarget) -> bool:
         if self.window.is_decoy or target.component in self.window.uncertain:

@@ -48,11 +48,14 @@ class LocalSearch:
         self.moves = 0
         self._row_sampler, self._rows, self._stream = row_sampler, rows, row_sampler.stream
         self._held: list[TaskConstraint] = []
+        self._obstacle: TaskConstraint | None = None
         self._constrained_rows = [Row(rows, id) for id in constrained if self._plan_of(id).requirements]
         self._requirement_cells: set[CellRef] | None = None
 
     def force(self, constraint: TaskConstraint) -> bool:
         """Meet a constraint and hold it. If that fails, the earlier ones are still met and held."""
+        if constraint in self._held:
+            return True
         held_before = len(self._held)
         met = constraint.met(self.values) or self._search(constraint)
         # A junction holds its parts while it is searched. From here on only the whole matters.
@@ -63,8 +66,9 @@ class LocalSearch:
 
     def visit(self, constraint: TaskConstraint) -> None:
         """Meet a constraint if it can be met, but do not hold it."""
-        if self.force(constraint):
-            self._held.pop()
+        held_before = len(self._held)
+        self.force(constraint)
+        del self._held[held_before:]
 
     def approach(self, limit: Atom, *, closest: bool = False) -> None:
         """Bring a comparison that is met near its threshold. `closest` is nearer than other tasks get."""
@@ -85,8 +89,7 @@ class LocalSearch:
             self._resample(ref, distance)
 
     def _search(self, constraint: TaskConstraint) -> bool:
-        held = [atom for each in self._held for atom in each.implied]
-        if any(exclude_each_other(atom, other) for atom in constraint.implied for other in held):
+        if self._is_excluded(constraint):
             return False
         if isinstance(constraint, Atom):
             return self._search_atom(constraint)
@@ -94,6 +97,15 @@ class LocalSearch:
         if constraint.every:
             return all(map(self.force, parts))
         return any(map(self.force, self._stream.sample(parts, len(parts))))
+
+    def _is_excluded(self, constraint: TaskConstraint) -> bool:
+        """Whether it is plain from their terms that a constraint contradicts one that is held."""
+        for atom in constraint.implied:
+            for held in self._held:
+                for other in held.implied:
+                    if exclude_each_other(atom, other):
+                        return True
+        return False
 
     def _search_atom(self, atom: Atom) -> bool:
         """Change each cell that the atom reads, in rounds, for as long as that narrows the gap."""
@@ -133,23 +145,29 @@ class LocalSearch:
         self.moves += 1
         affects_requirements = ref in self._cells_read_by_requirements()
         rows.write(*ref, cell)
-
-        def acceptable() -> bool:
-            return better() and all(constraint.met(self.values) for constraint in self._held)
-
         # Most moves fail at once, so the rows' own requirements, which cost more, are looked at last.
-        if acceptable():
+        if better() and self._held_are_met():
             if not affects_requirements:
                 return True
             before = dict(rows.own)
             with suppress(Unmet):
                 self._row_sampler.pick_again(rows)
-                if acceptable() and self._rows_are_valid():
+                if better() and self._held_are_met() and self._rows_are_valid():
                     self._requirement_cells = None
                     return True
             rows.own = before
         rows.own[ref[0]] = record
         return False
+
+    def _held_are_met(self) -> bool:
+        # One move is much like the last, so the constraint that forbade that one is asked first.
+        if self._obstacle in self._held and not self._obstacle.met(self.values):
+            return False
+        for constraint in self._held:
+            if constraint is not self._obstacle and not constraint.met(self.values):
+                self._obstacle = constraint
+                return False
+        return True
 
     def _rows_are_valid(self) -> bool:
         return not any(map(self._row_sampler.violation, self._constrained_rows))

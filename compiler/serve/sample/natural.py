@@ -24,6 +24,7 @@ from ..episode import ServeEpisode, ServeTask
 from ..labeling import LabeledTask, WindowPolicies
 from ..model import ServePlan, TaskPlan
 from ..shortfalls import natural_certificate
+from ..traced_case import TracedCase
 from .rejection import Rejection, SamplingContext
 
 _ATTEMPTS = 500
@@ -127,12 +128,13 @@ class _NaturalSampler:
             if unmet := row_sampler.violation(Row(candidate.rows, id)):
                 raise unmet
         try:
-            labeled = policies.judge(context.referee.case(candidate.task()))
+            case = TracedCase(context.referee, candidate.task())
+            labeled = policies.judge(case)
         except EvaluationError as error:
             raise Unmet(span, f"the task or a rule had no value, as {error},") from None
         if labeled.flaw:
             raise Unmet(span, labeled.flaw)
-        text = context.reachability.text(candidate, (policies.truth, policies.documents))
+        text = context.reachability.text(candidate, case, (policies.truth, policies.documents))
         if text is None:
             raise Unmet(candidate.plan.says_span, "the text fitted another row as well")
         row_sampler.keep(candidate.rows)

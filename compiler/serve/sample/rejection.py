@@ -7,17 +7,18 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ...language.diagnostics import Span
 from ...language.evaluate import EvaluationError
-from ...tables.rows import Row
 from ...tables.sample import RowSampler, Unmet
 from ..episode import Phase, ServeTask, Visible
 from ..labeling import LabeledTask, Side, WindowPolicies
 from ..model import ServePlan
 from ..outcome import Referee, TaskCase
 from ..reachability import Reachability
+from ..traced_case import TracedCase
 from ..world import World
 from .candidates import CandidateSampler, TaskCandidate
 from .constraint_builder import ConstraintBuilder
@@ -30,8 +31,7 @@ _OWN_HALF_ATTEMPTS = 8
 """For how many candidates a phase keeps to its own half of the tasks. See `SamplingContext.is_free`."""
 
 
-@dataclass(frozen=True)
-class SampledTask:
+class SampledTask(Struct, frozen=True):
     """A task that meets its target. `distances` say how far it lies from each limit that decides it.
 
     `rival` is the same task, labelled under the rival policy. It is None if a decoy has no value for it.
@@ -157,8 +157,9 @@ class RejectionSampler:
             wanted = "hold" if target.holds else "fail"
             cause = f"`{target.component}` could not be made to {wanted} there"
             raise Unmet(context.plan.rule_spans[target.component], cause)
-        for id in candidate.rows.own:
-            unmet = context.candidates.row_sampler.violation(Row(candidate.rows, id))
+        row_sampler = context.candidates.row_sampler
+        for row in row_sampler.checked(candidate.rows, candidate.rows.own):
+            unmet = row_sampler.violation(row)
             if unmet:
                 raise unmet
         task = candidate.task()
@@ -166,7 +167,7 @@ class RejectionSampler:
             raise Unmet(span, "the same task was among both the serving and the test tasks")
 
         try:
-            case = context.referee.case(task)
+            case = TracedCase(context.referee, task)
             sampled = _labeled(task, candidate, case, policies)
             cause = sampled.labeled.flaw or _why_target_missed(sampled, target)
             if cause:
@@ -182,7 +183,7 @@ class RejectionSampler:
             raise Unmet(span, cause)
 
         in_force = self.rival.truth if self.is_decoy else policies.truth
-        text = context.reachability.text(candidate, (in_force, policies.documents))
+        text = context.reachability.text(candidate, case, (in_force, policies.documents))
         if text is None:
             cause = "the text fitted another row as well as the one that was meant"
             raise Unmet(candidate.plan.says_span, cause)

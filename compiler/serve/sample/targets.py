@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 from ...language import ir
 from ...language.ir import Const, Host
@@ -30,7 +31,7 @@ class CoverageTarget:
     rival_hidden: bool | None = None
     """Whether the task must be hidden under the rival policy, or must not be. None leaves that open."""
 
-    @property
+    @cached_property
     def answer(self) -> str:
         """The answer that such a task is likely to have."""
         if self.rule and self.rule.verdict and self.holds:
@@ -40,9 +41,13 @@ class CoverageTarget:
 
 def actions_of(kind: TaskKind) -> list[str]:
     """The actions that a kind of task asks for, or asks about."""
-    inner = (term for outer in (kind.request, kind.answer) if outer for term in ir.walk(outer))
-    names = (term.arguments[0] for term in inner if isinstance(term, Host) and term.function == "call")
-    return [str(name.value) for name in names if isinstance(name, Const)]
+    return [action for term in (kind.request, kind.answer) if term for action in _actions_in(term)]
+
+
+@lru_cache(maxsize=1024)
+def _actions_in(term: ir.Term) -> tuple[str, ...]:
+    calls = (inner for inner in ir.walk(term) if isinstance(inner, Host) and inner.function == "call")
+    return tuple(str(call.arguments[0].value) for call in calls if isinstance(call.arguments[0], Const))
 
 
 def possible_targets(kind: TaskKind, policies: WindowPolicies, rival: Policy) -> Iterator[CoverageTarget]:

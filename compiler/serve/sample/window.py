@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from ...language.diagnostics import Span, SpecError, spec_error
 from ..episode import PHASES, Phase
 from ..labeling import Side, WindowPolicies
+from ..policy import documented
 from .constraints import Number
 from .decoy import Decoy
 from .rejection import RejectionSampler, SampledTask, SamplingContext, Veto
@@ -24,10 +25,11 @@ def window_samplers(context: SamplingContext, decoy: Decoy) -> list[WindowSample
     """Each window's sampler for the true policy, with the decoy's as its `rival`."""
     true_uses: AnswerUses = {phase: Counter() for phase in PHASES}
     decoy_uses: AnswerUses = {phase: Counter() for phase in PHASES}
+    documents = documented(context.visible)
     windows = []
     for index in range(len(context.plan.windows)):
-        true_policies = WindowPolicies(context.visible, context.plan.hidden, index)
-        decoy_policies = WindowPolicies(context.visible, decoy.hidden, index)
+        true_policies = WindowPolicies(context.visible, context.plan.hidden, index, documents)
+        decoy_policies = WindowPolicies(context.visible, decoy.hidden, index, documents)
         for_truth = RejectionSampler(context, true_policies, decoy_policies, is_decoy=False)
         for_decoy = RejectionSampler(context, decoy_policies, true_policies, is_decoy=True)
         window = WindowSampler(for_truth, index, decoy, true_uses)
