@@ -29,7 +29,8 @@ rule's reason, is refuted by its score, and the next best follows.
 
 A param that sets what is due, such as a cap on a payment, can only be guessed (`amounts.py`).
 
-A pitch has no rules. There it pitches one attribute at a time, and then all that scored (`tastes.py`).
+A pitch has no rules. There it pitches one attribute at a time, then all that scored, and learns from
+any shortfall at which values they are liked (`tastes.py`).
 
 Nothing here is random, and nothing is inferred from where the requests' values lie thickest. The priors are
 heuristics. `docs/audit.md` has the scores that they achieve.

@@ -13,7 +13,7 @@ from ..conduct import actions_for, next_action
 from ..pitch_text import write_pitch
 from ..request_data import RequestData
 from ..tools import FINISH
-from .belief import BelievedPolicy, Finding, PitchPlan, findings_in
+from .belief import Finding, PitchPlan, believed_policy, findings_in
 from .seen_rows import UNSEEN, seen_case
 
 _MAX_LOOKUPS = 35
@@ -35,14 +35,14 @@ class ServeScientist(Agent):
         if len(turn.history) < len(lookups):
             return as_logged(Action(*lookups[len(turn.history)]))
         if not self._plan:
-            self._plan = _decide(turn, findings)
+            self._plan = _decide(turn)
         return next_action(self._plan, turn.history)
 
 
-def _decide(turn: Turn[ServeBriefing, ServeObservation], findings: Sequence[Finding]) -> list[Action]:
+def _decide(turn: Turn[ServeBriefing, ServeObservation]) -> list[Action]:
     actions = [step.action for step in turn.history]
     results = [*(step.observation for step in turn.history), turn.observation][1:]
-    policy = BelievedPolicy(turn.request.handbook, findings)
+    policy = believed_policy(turn.request.handbook, turn.memory)
     try:
         return actions_for(seen_case(turn.request, zip(actions, results, strict=True)).outcome(policy))
     except UNSEEN:  # the task depends on a row that is out of reach
@@ -50,10 +50,14 @@ def _decide(turn: Turn[ServeBriefing, ServeObservation], findings: Sequence[Find
 
 
 def _pitch(briefing: ServeBriefing, mechanism: str, findings: Sequence[Finding]) -> Action:
-    """Taking turns by the time keeps it from repeating a choice while that choice's score is on its way."""
     plans = [each for each in findings if isinstance(each, PitchPlan) and each.mechanism == mechanism]
-    choices = plans[0].choices if plans else [(name,) for name in briefing.sheet]
-    chosen = [name for name in choices[briefing.time % len(choices)] if name in briefing.sheet]
+    likings = dict(plans[0].likings if plans else ())
+    untried = [name for name in briefing.sheet if name not in likings]
+    chosen = [] if untried else [name for name, says in briefing.sheet.items() if likings[name].holds(says)]
+    if not chosen and briefing.sheet:
+        # Taking turns by the time keeps it from repeating a choice while that choice's score is on its way.
+        candidates = untried or list(briefing.sheet)
+        chosen = [candidates[briefing.time % len(candidates)]]
     on_sheet = _long_words(" ".join([*briefing.sheet, *briefing.sheet.values()]))
     return write_pitch(briefing, chosen, lambda filler: on_sheet.isdisjoint(_long_words(filler)))
 

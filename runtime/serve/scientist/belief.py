@@ -14,6 +14,7 @@ from ....compiler.language.ir import Term
 from ....compiler.serve.episode import PolicyRule
 from ....compiler.serve.policy import Policy
 from ..request_data import Handbook
+from .likings import Liking
 from .seen_rows import UNKNOWABLE
 
 
@@ -42,10 +43,10 @@ class NewRule(_Finding, frozen=True, tag="rule"):
 
 
 class PitchPlan(_Finding, frozen=True, tag="pitch"):
-    """The choices of attributes to take turns with, for one mechanism."""
+    """One mechanism's taste: the liking for each attribute that has been tried."""
 
     mechanism: str
-    choices: tuple[tuple[str, ...], ...]
+    likings: tuple[tuple[str, Liking], ...]
 
 
 Finding = ParamValue | Lapsed | NewRule | PitchPlan
@@ -87,3 +88,9 @@ class BelievedPolicy(Policy):
                 if action in rule.actions and self.holds(rule.name, arguments):
                     return rule
         return None
+
+
+@lru_cache(maxsize=16)
+def believed_policy(handbook: Handbook, memory: tuple[str, ...]) -> BelievedPolicy:
+    """Compiling the rules is slow, and most tasks have the memory of the one before."""
+    return BelievedPolicy(handbook, findings_in(memory))

@@ -1,8 +1,10 @@
 """Finding a customer's taste.
 
-An attribute that is pitched alone scores its share of what the customer likes, or nothing. So it pitches each
-alone, and from then on all that scored. When that falls short twice in a row, the taste has changed or a
-score was noise, and it forgets the scores that are in doubt. It does not learn which values are liked.
+An attribute that is pitched alone scores only if the customer likes it on that sheet. So it pitches each
+alone, and from then on all that it believes are liked. That earns a full score if it is right. A shortfall
+shows that some liking depends on the attribute's value, or that an earlier score was noise, and the fit
+(`taste_fit.py`) finds the cheapest explanation. When most of the latest scores have none, another customer
+has come, and it starts again.
 """
 
 from __future__ import annotations
@@ -11,65 +13,47 @@ from ...core.method import Record
 from ..pitch_environment import pitch_of
 from ..pitch_text import sentence
 from .belief import PitchPlan
+from .likings import ALWAYS, NEVER
+from .taste_fit import ScoredPitch, Taste, TasteFitter
 
-_TOLERANCE = 1
-"""Scores are out of 100, and rounded."""
-_UNLUCKY_SHEETS = 8
-"""How many mild shortfalls in a row it takes to doubt a pitch that has scored in full."""
+_REMEMBERED = 80
+"""How many pitches are kept. That bounds the cost of a task, however long a customer stays."""
+_LATEST, _TOO_MANY = 4, 3
+"""Among so many latest scores, so many unexplained ones are more than noise."""
 
 
 class TasteSearch:
     def __init__(self, mechanism: str) -> None:
         self._mechanism = mechanism
-        self._attributes: list[str] = []
-        self._alone: dict[str, float] = {}
-        """What each attribute last scored by itself."""
-        self._shortfalls: list[float] = []
-        self._successes = 0
+        self._forget()
+
+    def _forget(self) -> None:
+        self._pitches: list[ScoredPitch] = []
+        self._alone: Taste = {}
+        """What each attribute's last pitch by itself suggested."""
+        self._taste: Taste = {}
 
     def plan(self) -> PitchPlan:
-        untried = tuple((name,) for name in self._attributes if name not in self._alone)
-        return PitchPlan(self._mechanism, untried or (self._liked(),))
+        return PitchPlan(self._mechanism, tuple(self._taste.items()))
 
     def learn(self, record: Record) -> None:
-        pitch = pitch_of(record.steps[-1][0])
-        sheet = record.task.sheet
-        self._attributes += [name for name in sheet if name not in self._attributes]
-        pitched = [name for name, phrase in sheet.items() if sentence(phrase) in pitch]
-        if len(self._alone) == len(self._attributes):
-            if set(pitched) == sheet.keys() & self._liked():
-                self._check(record.score)
-        elif len(pitched) == 1:
-            self._alone[pitched[0]] = record.score
-            if len(self._alone) == len(self._attributes) and not self._liked():
-                self._alone = {}  # every customer likes something
-
-    def _liked(self) -> tuple[str, ...]:
-        return tuple(name for name in self._attributes if self._alone[name] > 0)
-
-    def _check(self, score: float) -> None:
-        """Take the score of all that is thought to be liked."""
-        if score >= 100 - _TOLERANCE:
-            self._successes += 1
-            self._shortfalls = []
+        text, sheet = pitch_of(record.steps[-1][0]), record.task.sheet
+        pitched = frozenset(name for name, phrase in sheet.items() if sentence(phrase) in text)
+        if not pitched:  # another agent wrote it, in words of its own
             return
-        self._shortfalls.append(score)
-        # A taste for a value costs some sheets up to half the score, though the customer is the same.
-        may_be_the_sheets = self._successes > 0 and min(self._shortfalls) >= 50 - _TOLERANCE
-        if may_be_the_sheets and len(self._shortfalls) < _UNLUCKY_SHEETS:
-            return
-        latest = self._shortfalls[-2:]
-        is_repeated = len(latest) == 2 and abs(latest[0] - latest[1]) <= _TOLERANCE
-        if not is_repeated and len(self._shortfalls) < 3:
-            return
+        self._pitches = [*self._pitches[1 - _REMEMBERED :], ScoredPitch(sheet, pitched, record.score / 100)]
+        if len(pitched) == 1:
+            self._alone |= dict.fromkeys(pitched, ALWAYS if record.score else NEVER)
+        self._taste = self._alone | self._taste
+        if sheet.keys() <= self._taste.keys():
+            self._refit()
 
-        liked = self._liked()
-        if self._successes > 1:  # another customer has come
-            doubtful = self._attributes
-        elif abs(sum(self._alone.values()) - score) <= _TOLERANCE:  # these are liked, and so is another
-            doubtful = [name for name in self._attributes if name not in liked] or liked
-        else:
-            doubtful = liked
-        for name in doubtful:
-            del self._alone[name]
-        self._shortfalls, self._successes = [], 0
+    def _refit(self) -> None:
+        fitter = TasteFitter(self._pitches)
+        if not fitter.unexplained(self._taste)[-1]:
+            self._taste = fitter.centred(self._taste)
+            return
+        # A liking by value may have been put on the wrong attribute, so it also starts afresh.
+        self._taste = fitter.best([self._taste, self._alone])
+        if fitter.unexplained(self._taste)[-_LATEST:].sum() >= _TOO_MANY:
+            self._forget()

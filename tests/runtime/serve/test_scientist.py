@@ -227,6 +227,21 @@ def test_it_finds_each_customers_taste(tmp_path):
     assert score.metrics["hidden"].value == 1
 
 
+@pytest.mark.parametrize(
+    "taste",
+    [
+        "loves = [price]; likes = [volume > 1.8]; dislikes = [volume <= 1.8, body]",
+        "loves = [volume]; likes = [body == glass]; dislikes = [price]; red_lines = [body == steel]",
+    ],
+)
+def test_it_finds_at_which_values_an_attribute_is_liked(tmp_path, taste):
+    text = KETTLES.replace("loves = [body];  likes = [quiet];  dislikes = [price]", taste)
+    text = text.replace("first { serve = 2; test = 2", "first { serve = 8; test = 1")
+    text = text.replace("second { serve = 2; test = 2", "second { serve = 30; test = 16")
+    (score,) = runtime.run(compiled(tmp_path, text), tmp_path / "log.db", agent="scientist")
+    assert score.metrics["hidden"].value >= 0.95
+
+
 def test_it_guesses_an_amount_that_is_due(tmp_path):
     quote = """
         param fee = 50 { documented = 40 }
