@@ -22,6 +22,9 @@ from .sample.rejection import MAX_WORK, Rejection, RejectionSampler, SampledTask
 from .sample.targets import actions_of
 from .sample.window import WindowSampler
 
+EXPOSED = "exposed"
+"""The figure for the share of the windows whose serving tasks favour the true policy over the decoy."""
+
 _CANDIDATES = 300
 
 
@@ -120,3 +123,14 @@ def least_evidence(serving: Sequence[SampledTask], tests: Sequence[SampledTask])
 def _hidden_components(tasks: Sequence[SampledTask]) -> list[str]:
     tags = (task.labeled.tag for task in tasks)
     return [name for tag in tags if tag.hidden for name in tag.components]
+
+
+def is_exposed(window: WindowSampler, serving: Sequence[SampledTask]) -> bool:
+    """Whether a sampled policy has more serving tasks than its decoy, or alone had room to be taught."""
+    requests = [task for task in serving if task.labeled.outcome.profile is None]
+    hidden = sum(bool(task.labeled.tag.hidden) for task in requests)
+    if not (window.uncertain and hidden):
+        return False
+    hidden_under_decoy = sum(task.is_hidden_under_rival for task in requests)
+    is_taught_alone = bool(window.taught) and not window.rival.taught
+    return hidden > hidden_under_decoy or is_taught_alone

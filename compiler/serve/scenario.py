@@ -17,6 +17,7 @@ from ..timeline.check_feedback import with_feedback
 from ..timeline.feedback import FeedbackSettings
 from ..timeline.fork import check_inserted, insert_change
 from ..timeline.model import ResolvedWindow
+from .certificate import EXPOSED
 from .changes import PolicySemantics, relative_edits
 from .check.timeline import PolicyVocabulary
 from .describe import describe
@@ -29,6 +30,9 @@ from .policy import documented, in_force, notices
 from .sample.episode import resolved_plans, sample_episode
 from .sections import with_sections
 from .world import World
+
+_TOLERATED_EXPOSURE = 0.5
+"""A sound spec has such a window now and then, by chance."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,19 @@ class ServeScenario:
         return with_feedback(episode, self.feedback, key)
 
     def warnings(self, episode: ServeEpisode) -> list[Diagnostic]:
+        return [*self._if_nothing_hidden(episode), *self._if_exposed(episode)]
+
+    def _if_exposed(self, episode: ServeEpisode) -> list[Diagnostic]:
+        if episode.certificate.get(EXPOSED, 0) <= _TOLERATED_EXPOSURE:
+            return []
+        message = (
+            f"the requests of `{self.plan.name}` can give its policy away: in most windows, the real policy "
+            "has more serving tasks than its decoy"
+        )
+        hint = "Leave `hidden` out, or raise `serve`. `driftlab audit` shows what a shortcut gains."
+        return [spec_warning("exposed", self.plan.windows[0].span, message, hint)]
+
+    def _if_nothing_hidden(self, episode: ServeEpisode) -> list[Diagnostic]:
         tests = [placed.tag for placed in episode.stream() if placed.phase == "test"]
         if any(tag.hidden is not False for tag in tests or episode.hidden.tags):  # None is unknown
             return []

@@ -35,6 +35,7 @@ _PRIOR_SAMPLES = 8
 _ABOUT = {
     "contrarian": "does whatever the documents do not say",
     "pile_up": "learns from the requests alone, by where they gather",
+    "busier_side": "puts each limit where it would hide the most requests",
     "another_episode": "follows the policy of another episode",
     "prior_majority": "does what most episodes would call for",
     "prior_odds": "defies the documents where episodes most often do",

@@ -12,7 +12,7 @@ from ...language.diagnostics import SpecError, spec_error
 from ...language.evaluate import EvaluationError
 from ...scenario import SampleKey
 from ...tables.sample import RowSampler
-from ..certificate import best_constant, check_rules, check_tasks, least_evidence
+from ..certificate import EXPOSED, best_constant, check_rules, check_tasks, is_exposed, least_evidence
 from ..describe import describe_rule
 from ..episode import PHASES, ServeEpisode, ServeTask, Tag
 from ..model import QUOTAS, ServePlan
@@ -89,10 +89,12 @@ def _stream(context: SamplingContext, key: SampleKey) -> ServeEpisode:
     tasks: list[ServeTask] = []
     tags: list[Tag] = []
     evidence: list[int] = []
+    exposed_windows = 0
     for window in windows:
         serving, tests = (PhaseSampler(window, phase, answers[phase]).sample() for phase in PHASES)
         tasks += (found.task for found in (*serving, *tests))
         tags += (found.labeled.tag for found in (*serving, *tests))
+        exposed_windows += is_exposed(window, serving)
         least = least_evidence(serving, tests)
         if least is not None:
             evidence.append(least)
@@ -104,6 +106,8 @@ def _stream(context: SamplingContext, key: SampleKey) -> ServeEpisode:
         figures["best_constant"] = best_constant(answers["test"], plan.bounds)
     if evidence:
         figures["least_evidence"] = float(min(evidence))
+    if exposed_windows:
+        figures[EXPOSED] = exposed_windows / len(windows)
     return ServeEpisode(
         id=key.id,
         scenario=plan.name,

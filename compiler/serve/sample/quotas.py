@@ -111,6 +111,8 @@ class PhaseSampler:
         by_kind = self._apportion(count, kinds)
         never_hidden = Counter({kind: by_kind[kind] for kind in kinds if not self._is_hideable(kind)})
         least_plain = int((count * _PLAIN_SHARE).to_integral_value(ROUND_HALF_UP))
+        if self._phase == "test":
+            never_hidden = self._within_joint_share(never_hidden, count, kinds, least_plain)
         decoy_count = count - max(never_hidden.total(), least_plain)
         if self._phase == "serve" or not hidden_count:
             # A learner sees all serving tasks, so the policy with more of them would stand out.
@@ -122,6 +124,20 @@ class PhaseSampler:
         other_plain = self._context.stream.sample(unfilled, count - decoys.total() - never_hidden.total())
         self._slots.free[TaskGroup.DECOY] = decoys
         self._slots.free[TaskGroup.PLAIN] = never_hidden + Counter(other_plain)
+
+    def _within_joint_share(
+        self, slots: Counter[str], count: int, kinds: Sequence[str], least: int
+    ) -> Counter[str]:
+        """Some kinds' slots, cut at random to their joint share of `count`, but to no fewer than `least`.
+
+        Each of several rare kinds may have been rounded up, and together they would be free informedness.
+        """
+        weights = self._window.plan.weights
+        share = Decimal(sum(weights[kind] for kind in slots)) / (sum(weights[kind] for kind in kinds) or 1)
+        most = max(least, int((count * share).to_integral_value(ROUND_HALF_UP)))
+        if slots.total() <= most:
+            return slots
+        return Counter(self._context.stream.sample(list(slots.elements()), most))
 
     def _apportion(self, count: int, kinds: Sequence[str]) -> Counter[str]:
         weights = self._window.plan.weights

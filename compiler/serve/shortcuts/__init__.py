@@ -12,7 +12,7 @@ categories, so a guess can be lucky: judge a shortcut by its mean over several e
 """
 
 from .exam import Shortcut, ShortcutExam, ShortcutScore, prior_of
-from .from_inputs import contrarian, pile_up
+from .from_inputs import busier_side, contrarian, pile_up
 from .from_prior import another_episode, informed_contrarian, prior_majority, prior_odds, rule_frequency
 
 __all__ = ["SHORTCUTS", "Shortcut", "ShortcutExam", "ShortcutScore", "prior_of"]
@@ -22,6 +22,7 @@ SHORTCUTS: dict[str, Shortcut] = {
     for shortcut in (
         contrarian,
         pile_up,
+        busier_side,
         another_episode,
         prior_majority,
         prior_odds,

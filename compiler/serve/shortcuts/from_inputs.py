@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from itertools import pairwise
@@ -50,6 +50,19 @@ def contrarian(view: WindowView) -> Strategy:
 
 def pile_up(view: WindowView) -> Strategy:
     """Moves each documented limit to where requests gather, and toggles the categories that they favour."""
+    return _from_requests(view, _gathering_point)
+
+
+def busier_side(view: WindowView) -> Strategy:
+    """Like `pile_up`, but counts the requests that each possible limit would hide, as `rule_frequency` does.
+
+    It wins where the decoy has fewer serving tasks than the truth, or none next to its limit.
+    """
+    return _from_requests(view, _busiest_point)
+
+
+def _from_requests(view: WindowView, find_limit: Callable[[Sequence[Number], Number], Number]) -> Strategy:
+    """`find_limit` gets the values that a limit was compared with, and its documented value."""
     terms = dict(view.documents.terms)
     for rule in view.documents.rules.values():
         for test, subject, param in _param_tests(rule, view.documents):
@@ -58,7 +71,7 @@ def pile_up(view: WindowView) -> Strategy:
             if test.operator == "in" and all(isinstance(value, str) for value in seen):
                 terms[param] = literal([*sorted(set(documented) ^ _favoured(seen))])
             elif test.operator in ORDERINGS and all(type(value) in (int, Decimal) for value in seen):
-                terms[param] = literal(_gathering_point(seen, documented))
+                terms[param] = literal(find_limit(seen, documented))
     guess = Policy(view.documents.rules.values(), terms)
     return lambda case: [view.conduct(case, guess)]
 
@@ -97,17 +110,28 @@ def _favoured(seen: Sequence[T]) -> set[T]:
 
 def _gathering_point(seen: Sequence[Number], documented: Number) -> Number:
     """The point between two close values that has the most others around it, or else the documented limit."""
-    values = sorted(set(seen))
-    if len(values) < 2:
-        return documented
-    span = max(values[-1], documented) - min(values[0], documented)
-    resolution = 1 if all(isinstance(value, int) for value in values) else 0
+    reach = _NEIGHBOURHOOD * _span(seen, documented)
 
     def crowd(point: Number) -> int:
-        return sum(abs(value - point) <= _NEIGHBOURHOOD * span for value in seen)
+        return sum(abs(value - point) <= reach for value in seen)
 
-    close_pairs = [
-        pair for pair in pairwise(values) if pair[1] - pair[0] <= max(_STRADDLE * span, resolution)
-    ]
-    points = [Decimal(low + high) / 2 for low, high in close_pairs]
-    return max([documented, *points], key=crowd)
+    return max([documented, *_straddled_points(seen, documented)], key=crowd)
+
+
+def _busiest_point(seen: Sequence[Number], documented: Number) -> Number:
+    """The point between two close values that has the most others between it and the documented limit."""
+
+    def hidden_by(point: Number) -> int:
+        return sum((value > point) != (value > documented) for value in seen)
+
+    return max([documented, *_straddled_points(seen, documented)], key=hidden_by)
+
+
+def _straddled_points(seen: Sequence[Number], documented: Number) -> list[Number]:
+    resolution = 1 if all(isinstance(value, int) for value in seen) else 0
+    close = max(_STRADDLE * _span(seen, documented), resolution)
+    return [Decimal(low + high) / 2 for low, high in pairwise(sorted(set(seen))) if high - low <= close]
+
+
+def _span(seen: Sequence[Number], documented: Number) -> Number:
+    return max([documented, *seen]) - min([documented, *seen])

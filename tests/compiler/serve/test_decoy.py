@@ -105,6 +105,30 @@ def test_a_stated_quota_is_met_although_the_decoy_then_has_fewer_tasks(tmp_path)
     assert sum(placed.tag.hidden for placed in episode.stream() if placed.phase == "serve") == 5
 
 
+@pytest.mark.parametrize(
+    ("window", "leaks"), [("serve = 100; hidden = 50%", True), ("serve = 5", True), ("serve = 20", False)]
+)
+def test_an_outnumbered_decoy_gets_a_warning_and_lets_a_shortcut_score(tmp_path, window, leaks):
+    episodes = one_limit(tmp_path, window, range(6))
+    scenario = Spec(tmp_path / "spec.drift").scenario("desk")
+    warned = {tuple(each.code for each in scenario.warnings(episode)) for episode in episodes}
+    assert warned == {("exposed",) if leaks else ()}
+    scores = [ShortcutExam(episode).score(SHORTCUTS["busier_side"]).informedness for episode in episodes]
+    assert (fmean(scores) > 0.8) == leaks
+
+
+def test_a_rare_kind_that_no_policy_hides_is_not_rounded_up_with_all_the_others(tmp_path):
+    rare = "\n".join(
+        f'task weigh_{n}(p: parcel) {{ answer = p.weight + {n}; says = "{{p}} plus {n}?"; share = 3% }}'
+        for n in range(3)
+    )
+    text = ONE_LIMIT.format(window="serve = 12").replace("test = 6", "test = 44")
+    text = text.replace("certificate {", f"{rare}\n certificate {{")
+    episode = Spec(write_spec(tmp_path, text)).scenario("desk").sample(SampleKey(0, "desk", None, 0))
+    tested = [placed.task.kind for placed in episode.stream() if placed.phase == "test"]
+    assert tested.count("post") == 44 - round(0.09 * 22)
+
+
 def test_a_class_without_tests_has_no_score(tmp_path):
     episode = desk(tmp_path, "timeline { window only { serve = 6; test = 6; hidden = 0% } }")
     score = ShortcutExam(episode).score(SHORTCUTS["prior_majority"])

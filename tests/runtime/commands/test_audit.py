@@ -5,6 +5,7 @@ import pytest
 from driftlab import compiler, runtime
 from driftlab.runtime.commands.audit_verdict import conclude
 from driftlab.runtime.core.ladder import Rung
+from driftlab.runtime.engine.scheduler import Monitor
 from tests.support.cli import driftlab, driftlab_json
 from tests.support.specs import ROOT, write_spec
 
@@ -78,6 +79,20 @@ def test_explore_passes_with_sampled_rules_and_fails_with_stated_ones(tmp_path):
     stated = "factor a: rising { weight = 0.6 }; factor b: falling { weight = 0.4 }"
     (split,) = runtime.audit(write_spec(tmp_path, TANK.replace("FACTORS", stated)), episodes=2).splits
     assert (split.verdict, verdicts(split)["another_episode"]) == ("fail", "fail")
+
+
+def test_workers_change_no_score_and_each_stage_shows_its_progress(tmp_path, monkeypatch):
+    monkeypatch.setattr("driftlab.runtime.commands.audit_workers._PATIENCE_SECONDS", 0)
+    counts = {}
+
+    class Counting(Monitor):
+        def count(self, stage, done, total):
+            counts.setdefault(stage, []).append((done, total))
+
+    spec = write_spec(tmp_path, DESK.replace("LIMITS", "15..85"))
+    assert runtime.audit(spec, episodes=2, workers=2, monitor=Counting()) == runtime.audit(spec, episodes=2)
+    assert {"preparing episodes", "playing scientist", "scoring shortcuts"} <= counts.keys()
+    assert all(each == [(0, 2), (1, 2), (2, 2)] for each in counts.values())
 
 
 def test_a_few_questions_are_too_few_to_tell():
