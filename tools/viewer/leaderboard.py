@@ -56,6 +56,13 @@ class Leaderboard:
         """The first one ranks the runs."""
         return _leading(self.protocol, self.runs)
 
+    @property
+    def floors(self) -> dict[str, float]:
+        """What its metrics come to without any learning, where that is the same for all its runs."""
+        first, *others = (row.headline.floors for row in self.rows)
+        known = (metric for metric in self.metrics if metric in first)
+        return {name: first[name] for name in known if all(each.get(name) == first[name] for each in others)}
+
     def ranking(self) -> Chart:
         """The leaderboard as a figure."""
         lines = _a_category_each([row for row in self.rows if row.lead.value is not None])

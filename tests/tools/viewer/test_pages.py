@@ -42,6 +42,10 @@ def test_the_leaderboard_has_the_numbers_of_score(logs, sites, query, path, epis
         assert rows[run.name].endswith(f"{episodes} of {episodes} none $0.00")
 
 
+def test_the_leaderboard_gives_the_floors(sites):
+    assert "0.000 for informedness" in read(sites["serve"])
+
+
 def test_a_filter_keeps_only_its_episodes(tmp_path):
     runtime.run("card_fraud", log := tmp_path / "runs.db", agent="random", episodes=4)
     (run,) = score(log)
