@@ -10,8 +10,9 @@ context always overflows. What a fenced block does depends on its language:
 - Any block that names a file, as in "```python agent.py", is saved under that name.
 - Other blocks are not run. Use `sh` and `py` for examples that need a real model or an outside file.
 
-In shown output, `...` stands for any text, also for several lines, and the amount of white space does not
-count. An example that shows no output is only run, which should be the exception.
+In shown output, `...` stands for any text, also for several lines, and neither the amount of white space
+nor the length of a table's rule counts. An example that shows no output is only run, which should be the
+exception.
 """
 
 import doctest
@@ -44,7 +45,8 @@ class Example:
 
     def matches(self):
         flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-        return doctest.OutputChecker().check_output(self.shown, self.printed, flags)
+        shown, printed = (re.sub("─+", "─", text) for text in (self.shown, self.printed))
+        return doctest.OutputChecker().check_output(shown, printed, flags)
 
     def __str__(self):
         return f"{self.source}\n--- the page shows:\n{self.shown}--- but it prints:\n{self.printed}"
