@@ -176,7 +176,7 @@ def _breakdown(result: RunScore, kind: str) -> None:
         table(["", *metrics, "faults"], with_faults)
     else:
         table(["", *metrics], ([name, *cells] for name, cells in rows.items()))
-        say(f"Faults in the whole run: {faults_text(result.faults)}")
+        say(f"Faults in the whole run, besides wrong decisions: {faults_text(result.faults)}")
 
 
 def _notes(results: Sequence[RunScore]) -> None:
