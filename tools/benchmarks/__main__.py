@@ -36,6 +36,8 @@ def benchmark(only: tuple[str, ...], no_inspect: bool, cache: Path, as_json: boo
         raise click.UsageError(
             "The part `cluster` needs Dask: pip install 'driftlab[cluster]', or use --only."
         )
+    if "peers" in (only or PARTS) and find_spec("httpx_aiohttp") is None:
+        raise click.UsageError("The part `peers` needs httpx: pip install 'driftlab[benchmarks]'.")
     rows = []
     for row in _measured(only or PARTS, no_inspect, cache):
         note(f"{row.measure}: {_figure(row.ours)} {row.unit}")

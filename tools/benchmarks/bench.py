@@ -28,7 +28,9 @@ class Cost:
     cpu_seconds: float
     peak_megabytes: float
     calls: int
-    """As the mock counted them."""
+    """As the mock counted them, like the bytes of all their bodies."""
+    request_bytes: int
+    reply_bytes: int
 
 
 @dataclass(frozen=True)
@@ -87,12 +89,12 @@ class Bench:
             said = output.read_text(encoding="utf-8", errors="replace")[-2000:]
             raise click.ClickException(f"`{' '.join(words)}` ended with {process.returncode}:\n{said}")
         peak_bytes = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        return Cost(seconds, used.ru_utime + used.ru_stime, peak_bytes / 1e6, self._calls())
+        return Cost(seconds, used.ru_utime + used.ru_stime, peak_bytes / 1e6, *self._traffic())
 
-    def _calls(self) -> int:
+    def _traffic(self) -> list[int]:
         with closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
             connection.request("POST", "/calls")
-            return int(connection.getresponse().read())
+            return json.load(connection.getresponse())
 
 
 @contextmanager

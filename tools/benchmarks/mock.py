@@ -2,7 +2,8 @@
 
 POST /talk/SECONDS/chat/completions   some words after a wait; the request is hashed, and never parsed
 POST /play/chat/completions           a valid move in the explore or the serve starter
-POST /calls                           how many calls came since this was last asked
+POST /bundled/chat/completions        some words and a valid move in `adaexplore` or a retail stream
+POST /calls                           how many calls came since this was last asked, and their bytes
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
+from .players import Explorer, retail_move
 from .traffic import REPLY_CHARACTERS, words
 
 _PROBE = {"air_heat": 25, "soil_heat": 20, "dry_days": 9, "soil_water": 30}
@@ -23,25 +25,35 @@ _PROBE = {"air_heat": 25, "soil_heat": 20, "dry_days": 9, "soil_water": 30}
 
 class Mock:
     def __init__(self) -> None:
-        self._calls = 0
+        self._calls = self._request_bytes = self._reply_bytes = 0
+        self._explorer = Explorer()
 
     async def talk(self, request: web.Request) -> web.Response:
         text = words(str(zlib.crc32(await request.read())), REPLY_CHARACTERS)
         await asyncio.sleep(float(request.match_info["seconds"]))
-        return self._reply({"content": text})
+        return self._reply(request, {"content": text})
 
     async def play(self, request: web.Request) -> web.Response:
         body = msgspec.json.decode(await request.read())
-        name, arguments = _move({tool["function"]["name"] for tool in body["tools"]}, body["messages"])
-        function = {"name": name, "arguments": msgspec.json.encode(arguments).decode()}
-        call = {"id": f"call_{len(body['messages'])}", "type": "function", "function": function}
-        return self._reply({"content": None, "tool_calls": [call]})
+        move = _starter_move({tool["function"]["name"] for tool in body["tools"]}, body["messages"])
+        call = _tool_call(f"call_{len(body['messages'])}", *move)
+        return self._reply(request, {"content": None, "tool_calls": [call]})
+
+    async def bundled(self, request: web.Request) -> web.Response:
+        data = await request.read()
+        body, checksum = msgspec.json.decode(data), zlib.crc32(data)
+        tools = {tool["function"]["name"]: tool["function"]["parameters"] for tool in body["tools"]}
+        messages = body["messages"]
+        move = retail_move(messages) if "finish" in tools else self._explorer.move(tools, messages)
+        text, call = words(str(checksum), REPLY_CHARACTERS), _tool_call(f"call_{checksum}", *move)
+        return self._reply(request, {"content": text, "tool_calls": [call]})
 
     async def calls(self, _: web.Request) -> web.Response:
-        calls, self._calls = self._calls, 0
-        return web.json_response(calls)
+        counts = (self._calls, self._request_bytes, self._reply_bytes)
+        self._calls = self._request_bytes = self._reply_bytes = 0
+        return web.json_response(counts)
 
-    def _reply(self, message: dict[str, Any]) -> web.Response:
+    def _reply(self, request: web.Request, message: dict[str, Any]) -> web.Response:
         """Every call is billed one output token, so that `--max-cost` can count calls."""
         self._calls += 1
         completion = {
@@ -52,10 +64,18 @@ class Mock:
             "choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", **message}}],
             "usage": {"prompt_tokens": 1000, "completion_tokens": 1, "total_tokens": 1001},
         }
-        return web.Response(body=msgspec.json.encode(completion), content_type="application/json")
+        body = msgspec.json.encode(completion)
+        self._request_bytes += request.content_length or 0
+        self._reply_bytes += len(body)
+        return web.Response(body=body, content_type="application/json")
 
 
-def _move(tools: set[str], messages: list[dict[str, Any]]) -> tuple[str, dict[str, Any]]:
+def _tool_call(call_id: str, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    function = {"name": name, "arguments": msgspec.json.encode(arguments).decode()}
+    return {"id": call_id, "type": "function", "function": function}
+
+
+def _starter_move(tools: set[str], messages: list[dict[str, Any]]) -> tuple[str, dict[str, Any]]:
     last = messages[-1]
     if "finish" in tools:
         return ("finish", {}) if last["role"] == "tool" else ("read_docs", {})
@@ -71,6 +91,7 @@ def main() -> None:
     mock, app = Mock(), web.Application(client_max_size=2**26)
     app.router.add_post("/talk/{seconds}/chat/completions", mock.talk)
     app.router.add_post("/play/chat/completions", mock.play)
+    app.router.add_post("/bundled/chat/completions", mock.bundled)
     app.router.add_post("/calls", mock.calls)
     listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
     print(listener.getsockname()[1], flush=True)

@@ -1,4 +1,7 @@
-"""driftlab, Inspect AI and the bare HTTP client, one after the other on the same traffic."""
+"""driftlab, Inspect AI and the bare HTTP client, one after the other on the same traffic.
+
+The model agent on bundled episodes has traffic of its own, which is held against Inspect's on Long.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ from pathlib import Path
 
 import click
 
+from . import episodes
 from .bench import DRIFTLAB, Bench, Cost, Measurement
 from .traffic import LONG, WIDE, Traffic
 
@@ -49,6 +53,14 @@ def rows(
                 "wall time, Wide", "s", ours.wall_seconds, "bare client", bare.wall_seconds, 1.6
             )
             continue
+        forwarded = _cpu_a_call(talk.endpoint())
+        yield Measurement(
+            "CPU a call, Long by the endpoint", "ms", forwarded, "bare client", _cpu_a_call(bare), 4
+        )
+        if peer:
+            yield from _model_agent(bench, "Inspect, Long", peer, target=1 / 12)
+        else:
+            yield from _model_agent(bench, "bare client, Long", bare)
         size = talk.log.stat().st_size
         yield Measurement(
             "log size, Long", "MB", size / 1e6, "distinct text", traffic.distinct_bytes / 1e6, 2.5
@@ -58,6 +70,20 @@ def rows(
                 "peak memory, Long", "MB", ours.peak_megabytes, "Inspect", peer.peak_megabytes, 0.5
             )
             yield from _commands(bench, talk, inspect)
+
+
+def _model_agent(
+    bench: Bench, against: str, theirs: Cost, target: float | None = None
+) -> Iterator[Measurement]:
+    for workload in (episodes.EXPLORE, episodes.SERVE):
+        name, ours = workload.name, episodes.cost(bench, workload)
+        yield Measurement(
+            f"CPU a call, {name}", "ms", _cpu_a_call(ours), against, _cpu_a_call(theirs), target
+        )
+        our_request, their_request = (cost.request_bytes / cost.calls / 1000 for cost in (ours, theirs))
+        yield Measurement(f"mean request, {name}", "kB", our_request, against, their_request)
+        our_reply, their_reply = (cost.reply_bytes / cost.calls / 1000 for cost in (ours, theirs))
+        yield Measurement(f"mean reply, {name}", "kB", our_reply, against, their_reply)
 
 
 def _commands(bench: Bench, talk: Talk, inspect: Path) -> Iterator[Measurement]:
@@ -86,6 +112,7 @@ class Talk:
         self._route = f"talk/{traffic.latency_seconds}"
         self._stem = bench.folder / traffic.name
         self.log, self.peer_logs = self._stem.with_suffix(".db"), self._stem.with_suffix(".inspect")
+        self.endpoint_log = self._stem.with_suffix(".endpoint.db")
         messages = self._stem.with_suffix(".json")
         messages.write_text(json.dumps(traffic.user_messages()), encoding="utf-8")
         self.variables = {
@@ -96,13 +123,19 @@ class Talk:
         }
 
     def driftlab(self) -> Cost:
+        return self._play("talker.py", self.log)
+
+    def endpoint(self) -> Cost:
+        """The agent's own client runs in driftlab's process, so its CPU is counted too."""
+        return self._play("endpoint_talker.py", self.endpoint_log)
+
+    def _play(self, plugin: str, log: Path) -> Cost:
         bench, traffic = self._bench, self._traffic
-        episodes = ("--episodes", traffic.conversations, "-o", self._stem)
-        bench.measure(*DRIFTLAB, "compile", _CLIENTS / "talk.drift", *episodes)
-        agent, model = f"{_CLIENTS / 'talker.py'}:Talker", bench.profile(self._route, traffic.connections)
-        return self._measure(
-            *DRIFTLAB, "run", self._stem, "--agent", agent, "--model", model, "--log", self.log
-        )
+        if not self._stem.exists():
+            size = ("--episodes", traffic.conversations)
+            bench.measure(*DRIFTLAB, "compile", _CLIENTS / "talk.drift", *size, "-o", self._stem)
+        agent, model = f"{_CLIENTS / plugin}:Talker", bench.profile(self._route, traffic.connections)
+        return self._measure(*DRIFTLAB, "run", self._stem, "--agent", agent, "--model", model, "--log", log)
 
     def bare(self) -> Cost:
         url = self._bench.url(self._route)

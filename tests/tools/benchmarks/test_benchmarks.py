@@ -1,5 +1,6 @@
 """The benchmark still runs, at a tiny size. Nothing here depends on how fast."""
 
+import json
 import os
 import sys
 
@@ -7,8 +8,9 @@ import click
 import pytest
 
 from driftlab.eventlog import score
-from driftlab.tools.benchmarks import growth, peers
+from driftlab.tools.benchmarks import episodes, growth, peers
 from driftlab.tools.benchmarks.bench import Measurement, set_up
+from driftlab.tools.benchmarks.players import retail_move
 from driftlab.tools.benchmarks.traffic import Traffic
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "wait4"), reason="the system must tell what a process cost")
@@ -22,9 +24,39 @@ def bench(tmp_path_factory):
 
 def test_driftlab_and_the_bare_client_hold_the_same_conversations(bench):
     talk = peers.Talk(bench, Traffic("Tiny", conversations=3, turns=4, latency_seconds=0, connections=2))
-    assert talk.driftlab().calls == talk.bare().calls == 12
-    (run,) = score(talk.log)
-    assert (run.status, run.usage.calls, run.faults.keys() - {"wrong"}) == ("finished", 12, set())
+    assert talk.driftlab().calls == talk.bare().calls == talk.endpoint().calls == 12
+    for (run,) in map(score, (talk.log, talk.endpoint_log)):
+        assert (run.status, run.usage.calls, run.faults.keys() - {"wrong"}) == ("finished", 12, set())
+
+
+def test_the_mock_probes_and_acts_validly_in_a_bundled_explore_episode(bench):
+    cost = episodes.cost(bench, episodes.Workload("one", "mortgage_underwriting", ("--episodes", 1)))
+    (run,) = score(bench.folder / "one.db")
+    assert (run.status, run.usage.calls, run.faults.keys()) == ("finished", cost.calls, {"wrong"})
+    assert cost.reply_bytes / cost.calls > 1500  # only full batches of probes are so long
+
+
+def test_the_mock_looks_up_what_it_needs_before_it_acts_in_retail():
+    order = {"id": "W1", "status": "pending", "items": [{"id": "I1", "product": "P1"}]}
+    results = {"find_customer": [{"id": "C1"}], "list_orders": [order]}
+    messages = [
+        {"role": "user", "content": "Current task, at time 3:\nHi, this is Ben Park, zip code 12345."}
+    ]
+    moves = []
+    for _ in range(6):
+        moves.append(move := retail_move(messages))
+        messages.append(
+            {"role": "assistant", "content": "", "tool_calls": [{"function": {"name": move.tool}}]}
+        )
+        messages.append({"role": "tool", "content": json.dumps(results.get(move.tool))})
+    assert moves == [
+        ("read_docs", {}),
+        ("find_customer", {"name": "Ben Park", "zip": "12345"}),
+        ("list_orders", {"customer": "C1"}),
+        ("get_product", {"id": "P1"}),
+        ("cancel_order", {"order": "W1"}),
+        ("finish", {}),
+    ]
 
 
 @pytest.mark.parametrize(

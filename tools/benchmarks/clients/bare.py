@@ -1,4 +1,4 @@
-"""The floor: httpx over aiohttp, as in driftlab. It encodes each message once, and logs nothing."""
+"""The bare client: httpx over aiohttp. It encodes each message once, and logs nothing."""
 
 import asyncio
 import json
