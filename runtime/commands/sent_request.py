@@ -13,7 +13,7 @@ from ...eventlog.store.reader import Log
 from ..config.model_profile import ModelProfile
 from ..core.protocol import protocol_named
 from ..models import passthrough
-from ..models.body import at_address, request_body, sent_messages
+from ..models.body import BodyBuilder, at_address
 from ..models.providers.base import Json
 from ..models.truncation import TruncationCheck
 
@@ -86,7 +86,8 @@ def _rebuilt(log: Log, call: Event[Called]) -> SentRequest:
         notes.append(f"The run began under driftlab {then}, and this is the body as {now} builds it.")
     if call.data.finish == "overflow" and not route and _cannot_fit(profile, request):
         notes.append("It was never sent, since it could not fit the model's `context_tokens`.")
-    return SentRequest(call.run, call.data.role, profile.model, api, request_body(profile, request), notes)
+    body = BodyBuilder(profile).body(request)
+    return SentRequest(call.run, call.data.role, profile.model, api, body, notes)
 
 
 def _profile_then(log: Log, started: Started, call: Event[Called]) -> ModelProfile:
@@ -100,4 +101,4 @@ def _profile_then(log: Log, started: Started, call: Event[Called]) -> ModelProfi
 
 def _cannot_fit(profile: ModelProfile, request: Request) -> bool:
     limit = profile.context_tokens
-    return limit is not None and TruncationCheck(limit).cannot_fit(sent_messages(profile, request))
+    return limit is not None and TruncationCheck(limit).cannot_fit(BodyBuilder(profile).messages(request))

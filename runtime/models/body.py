@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 from ...eventlog.messages import Message, Request
 from ..config.model_profile import ModelProfile
@@ -23,29 +24,33 @@ _WIRES: dict[str, Callable[[ModelProfile], Wire]] = {
 }
 
 
-def request_body(profile: ModelProfile, request: Request) -> Json:
-    """What a profile's model is sent for a request. It needs the profile's address, but no key."""
-    route = passthrough.route_of(request)
-    wire = wire_for(profile, route)
-    settings = _settings(profile, wire)
-    if route:
-        return passthrough.with_profile(route, passthrough.body_of(request), settings)
-    return settings | wire.conversation(sent_messages(profile, request), request.tools)
+class BodyBuilder:
+    """Builds what a profile's model is sent. It needs the profile's address, but no key."""
+
+    def __init__(self, profile: ModelProfile) -> None:
+        self._profile = profile
+        self._wires = {api: wire(profile) for api, wire in _WIRES.items()}
+        self._settings = cache(partial(_settings, profile))
+
+    def body(self, request: Request) -> Json:
+        route = passthrough.route_of(request)
+        wire = self.wire(route)
+        if route:
+            return passthrough.with_profile(route, passthrough.body_of(request), self._settings(wire))
+        return self._settings(wire) | wire.conversation(self.messages(request), request.tools)
+
+    def messages(self, request: Request) -> Sequence[Message]:
+        """The conversation of a request that driftlab wrote, repaired so that the provider accepts it."""
+        return well_formed(request.messages, self._profile.api, self._profile.model, self.wire().call_id)
+
+    def wire(self, route: str | None = None) -> Wire:
+        """The profile's own wire format, or that of the `route` which an agent's own client called."""
+        return self._wires[passthrough.ROUTES[route].api if route else self._profile.api]
 
 
 def at_address(profile: ModelProfile, address: str) -> ModelProfile:
     """The profile with a fixed address, so that building a body reads no variable."""
     return profile.model_copy(update={"base_url": address, "base_url_env": None})
-
-
-def sent_messages(profile: ModelProfile, request: Request) -> Sequence[Message]:
-    """The conversation of a request that driftlab wrote, repaired so that the provider accepts it."""
-    return well_formed(request.messages, profile.api, profile.model, wire_for(profile).call_id)
-
-
-def wire_for(profile: ModelProfile, route: str | None = None) -> Wire:
-    """The profile's own wire format, or that of the `route` which an agent's own client called."""
-    return _WIRES[passthrough.ROUTES[route].api if route else profile.api](profile)
 
 
 def _settings(profile: ModelProfile, wire: Wire) -> Json:

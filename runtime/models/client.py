@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cache, partial
 from typing import Any, Self
 
-import httpx
 from msgspec.structs import replace
 
-from ...compiler.errors import InputError
 from ...eventlog.encoding import encode, safe
 from ...eventlog.messages import Finish, Message, Reply, Request, Tokens, ToolCall
 from ..config.env_vars import required_variable
 from ..config.model_profile import ModelProfile
 from . import passthrough
-from .body import at_address, request_body, sent_messages, wire_for
+from .body import BodyBuilder, at_address
 from .http import Failure, Response, Service
+from .network import parsed_url
 from .providers.base import (
     GaveUp,
     Incomplete,
@@ -49,15 +48,12 @@ class ModelClient:
         endpoint, variable = profile.endpoint(), profile.key_variable()
         key = required_variable(variable, f"the key for {profile.model}") if variable else None
         self.profile = profile
-        self._addressed = at_address(profile, endpoint)
-        self._wire = wire_for(self._addressed)
+        self._bodies = BodyBuilder(at_address(profile, endpoint))
+        self._wire = self._bodies.wire()
         self._price = profile.prices()
         self._truncation = TruncationCheck(profile.context_tokens) if profile.context_tokens else None
         query = f"?api-version={profile.api_version}" if profile.api_version else ""
-        try:
-            self._url = httpx.URL(endpoint + self._wire.route + query)
-        except httpx.InvalidURL as error:
-            raise InputError(f"{endpoint} is not a valid address: {error}.") from None
+        self._url = cache(lambda path: parsed_url(endpoint + path + query))
         self._service = Service(
             endpoint,
             headers=_headers(profile, self._wire, key),
@@ -83,11 +79,13 @@ class ModelClient:
         if route := passthrough.route_of(request):
             return await self._forward(route, request, watcher)
         truncation = self._truncation
-        messages = sent_messages(self._addressed, request) if truncation else ()
+        messages = self._bodies.messages(request) if truncation else ()
         if truncation and truncation.cannot_fit(messages):
             return Reply(Message("assistant"), "overflow", Tokens(), self._cost(Tokens(), None))
-        body = encode(request_body(self._addressed, request))
-        reply = await self._service.call(self._url, body, partial(self._read, self._wire), watcher)
+        body = encode(self._bodies.body(request))
+        reply = await self._service.call(
+            self._url(self._wire.route), body, partial(self._read, self._wire), watcher
+        )
         if truncation and truncation.was_cut(messages, request.tools, reply.tokens):
             return replace(reply, message=Message("assistant"), finish="overflow")
         return reply
@@ -95,12 +93,12 @@ class ModelClient:
     def recall(self, request: Request, reply: Reply) -> None:
         """Calibrate the truncation check by an earlier call, so that a resume judges as one run would."""
         if self._truncation and reply.finish != "overflow" and not passthrough.route_of(request):
-            messages = sent_messages(self._addressed, request)
+            messages = self._bodies.messages(request)
             self._truncation.was_cut(messages, request.tools, reply.tokens)
 
     async def _forward(self, route: str, request: Request, watcher: Watcher) -> Reply:
         """Pass on a call that an agent's own client wrote. The reply's message keeps the whole response."""
-        wire, body = wire_for(self._addressed, route), request_body(self._addressed, request)
+        wire, body = self._bodies.wire(route), self._bodies.body(request)
 
         def read(response: Response) -> Reply:
             reply = self._read_embeddings(response) if route == passthrough.EMBEDDINGS else None
@@ -109,8 +107,8 @@ class ModelClient:
             raw = passthrough.RawReply(response.status, text)
             return replace(reply, message=passthrough.with_response(reply.message, route, raw))
 
-        url = self._url.copy_with(path=self._url.path.removesuffix(self._wire.route) + route)
-        return await self._service.call(url, encode(body), read, watcher)
+        path = route if route == passthrough.EMBEDDINGS else wire.route
+        return await self._service.call(self._url(path), encode(body), read, watcher)
 
     def _read_embeddings(self, response: Response) -> Reply | None:
         try:

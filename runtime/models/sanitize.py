@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 import msgspec
 from msgspec.structs import replace
@@ -107,6 +108,7 @@ def _arguments(text: str, room: int) -> str:
     return encode({"invalid_arguments": text[:_QUOTED_CHARACTERS]}).decode()
 
 
+@lru_cache(maxsize=2048)  # a call is sent again on every later turn
 def _is_plain_object(text: str) -> bool:
     """Whether the text is a JSON object that is not nested too deeply for a provider."""
     try:

@@ -177,6 +177,13 @@ def test_each_format_passes_through_streamed_or_not_and_is_costed(tmp_path, api)
     assert "x" not in {seen.body["model"] for seen in server.requests}
 
 
+def test_a_call_passes_through_to_anthropics_address_without_its_version(tmp_path):
+    with ModelServer(lambda seen: "Hi there.") as server:
+        model = server.profile(tmp_path, api="anthropic", base_url=server.url.removesuffix("/v1"))
+        one_question(tmp_path, lambda turn: ask_in("anthropic", turn.endpoint, False), model=model)
+    assert [seen.path for seen in server.requests] == ["/v1/messages"]
+
+
 def test_embeddings_go_to_an_extra_model_and_a_token_dies_with_its_task(tmp_path):
     found = []
 

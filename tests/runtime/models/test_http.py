@@ -1,7 +1,10 @@
 """Retries, limits, proxies and secrets."""
 
+import gzip
+import json
 import threading
 import time
+from base64 import b64encode
 from email.utils import formatdate
 from types import SimpleNamespace
 
@@ -169,6 +172,21 @@ def test_a_proxy_serves_other_hosts_but_never_loopback(monkeypatch):
         monkeypatch.setenv("no_proxy", "nothing.invalid")
         assert ask(server).message.text == "directly"
         assert ask(server, base_url="http://models.invalid/v1").message.text == "by proxy"
+
+
+def test_a_proxy_is_given_its_password(monkeypatch):
+    with ModelServer(in_turn("ok")) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1").replace("//", "//ann:a%40b@"))
+        monkeypatch.setenv("no_proxy", "nothing.invalid")
+        ask(proxy, base_url="http://models.invalid/v1")
+    assert proxy.requests[0].headers["proxy-authorization"] == f"Basic {b64encode(b'ann:a@b').decode()}"
+
+
+def test_a_reply_that_is_compressed_unasked_is_read():
+    completion = {"choices": [{"finish_reason": "stop", "message": {"content": "ok"}}]}
+    packed = Raw(200, gzip.compress(json.dumps(completion).encode()), {"content-encoding": "gzip"})
+    with ModelServer(in_turn(packed)) as server:
+        assert ask(server).message.text == "ok"
 
 
 @pytest.mark.parametrize("user", ["", "ann:hunter2-secret@"])
