@@ -29,6 +29,15 @@ def safe(value: Any) -> Any:
     return value
 
 
+def made_safe(data: Any) -> Any:
+    """As `safe`, but quicker for decoded JSON, which is not copied unless something in it may change."""
+    try:
+        written = _encoder.encode(data)
+    except UnicodeEncodeError:
+        return safe(data)
+    return safe(data) if b"null" in written or b"\\u0000" in written else data  # NaN is written as null
+
+
 def encode(value: Any) -> bytes:
     """Compact UTF-8 JSON for plain data or a struct, whatever text it holds."""
     try:

@@ -6,12 +6,15 @@ A run stores its templates in the log, so it resumes with the words that it bega
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 FOLDER = Path(__file__).parent
+
+_ENCODER = msgspec.json.Encoder(decimal_format="number")
 
 
 class PromptError(Exception):
@@ -36,10 +39,11 @@ class Prompts:
 
     def __init__(self, sources: Mapping[str, str]) -> None:
         from jinja2 import DictLoader, StrictUndefined
-        from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+        from .sandbox import Sandbox
 
         self._sources = sources
-        self._jinja = ImmutableSandboxedEnvironment(
+        self._jinja = Sandbox(
             loader=DictLoader(sources),
             undefined=StrictUndefined,
             trim_blocks=True,
@@ -47,6 +51,7 @@ class Prompts:
             auto_reload=False,
         )
         self._jinja.filters.update(json=_json, number=_number)
+        self._template = cache(self._jinja.get_template)
 
     def check(self) -> None:
         """Raise `PromptError` for the first template that does not parse."""
@@ -60,13 +65,13 @@ class Prompts:
 
     def render(self, template: str, /, **variables: Any) -> str:
         try:
-            return self._jinja.get_template(template).render(variables).strip()
+            return self._template(template).render(variables).strip()
         except Exception as error:
             raise PromptError(f"the prompt {template} cannot be filled in: {error}") from None
 
 
 def _json(value: Any) -> str:
-    return msgspec.json.format(msgspec.json.Encoder(decimal_format="number").encode(value), indent=0).decode()
+    return msgspec.json.format(_ENCODER.encode(value), indent=0).decode()
 
 
 def _number(value: float) -> str:

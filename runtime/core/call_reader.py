@@ -18,11 +18,12 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from ...eventlog.encoding import safe
+from ...eventlog.encoding import made_safe, safe
 from ...eventlog.messages import Reply, Tool, ToolCall
 from ...eventlog.records import Action, Fault, FaultKind
 from .coercion import coerced
 from .reasoning_tags import split_reasoning, without_thinking
+from .schema_types import fits_exactly
 from .written_calls import WrittenCall, calls_in, calls_in_data, offered_name, values_in
 
 T = TypeVar("T")
@@ -133,7 +134,9 @@ def _unwrapped(call: WrittenCall, tools: dict[str, Tool]) -> WrittenCall:
 
 def _distinct_actions(calls: list[WrittenCall], tools: dict[str, Tool]) -> list[Action]:
     """A call that is repeated word for word was made once."""
-    actions = (_fitted(_action(call), tools) for call in calls)
+    actions = [_fitted(_action(call), tools) for call in calls]
+    if len(actions) == 1:
+        return actions
     return list({json.dumps([a.tool, a.arguments], sort_keys=True): a for a in actions}.values())
 
 
@@ -141,6 +144,8 @@ def _fitted(action: Action, tools: dict[str, Tool]) -> Action:
     name = offered_name(action.tool, tools)
     if name is None:
         return action
+    if fits_exactly(action.arguments, tools[name].parameters):
+        return Action(name, action.arguments)
     arguments = coerced(action.arguments, tools[name].parameters)
     return _action(WrittenCall(name, arguments))
 
@@ -184,7 +189,7 @@ def _action(call: WrittenCall) -> Action:
     if not isinstance(tool, str) or not isinstance(arguments, dict | None):
         raise _Unusable("The tool must be a name, and its arguments a JSON object.")
     _limit_nesting(arguments)
-    return Action(safe(tool[:200]), safe(arguments or {}))
+    return Action(safe(tool[:200]), made_safe(arguments or {}))
 
 
 def _limit_length(text: str) -> None:

@@ -38,26 +38,33 @@ class PromptBuilder:
         self._build_messages = build_messages
         self._prompts = prompts
         self._rendered: dict[tuple[object, ...], tuple[str, object]] = {}
+        self._described: dict[tuple[int, int], tuple[tuple[Tool, ...], View]] = {}
         self._carried_out: dict[tuple[int, int], tuple[Message, Step]] = {}
 
     def render(self, template: str, **variables: Any) -> str:
         """Each turn repeats the earlier ones, so a text is cached for as long as its records are the same."""
+        return self._render(f"{self._protocol}/{template}.j2", variables)
+
+    def _render(self, template: str, variables: dict[str, Any]) -> str:
         key = (template, *map(id, variables.values()))
-        if key not in self._rendered:
-            text = self._prompts.render(f"{self._protocol}/{template}.j2", **variables)
-            self._rendered[key] = (text, variables)  # holding them keeps their ids from being reused
-        return self._rendered[key][0]
+        found = self._rendered.get(key)
+        if found is None:  # holding the variables keeps their ids from being reused
+            found = self._rendered[key] = (self._prompts.render(template, **variables), variables)
+        return found[0]
 
     def tools(self, view: View) -> tuple[Tool, ...]:
         """The tools as the protocol's `tools.j2` describes them. It gets the spec's words as `about`."""
-        described = []
-        for tool in view.tools:
-            text = self.render("tools", name=tool.name, about=tool.description, briefing=view.briefing)
-            described.append(replace(tool, description=text))
-        return tuple(described)
+        key = (id(view.tools), id(view.briefing))
+        if key not in self._described:
+            self._described[key] = (tuple(self._describe(tool, view) for tool in view.tools), view)
+        return self._described[key][0]
+
+    def _describe(self, tool: Tool, view: View) -> Tool:
+        text = self.render("tools", name=tool.name, about=tool.description, briefing=view.briefing)
+        return replace(tool, description=text)
 
     def reply_format(self, view: View) -> str:
-        return self._prompts.render("shared/reply_format.j2", native=self.native, tools=self.tools(view))
+        return self._render("shared/reply_format.j2", {"native": self.native, "tools": self.tools(view)})
 
     def messages(self, view: View) -> list[Message]:
         conversation = Conversation(self, view)

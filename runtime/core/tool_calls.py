@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from ...compiler.errors import suggest
-from ...eventlog.encoding import encode, safe
+from ...eventlog.encoding import encode, made_safe
 from ...eventlog.messages import Tool
 from ...eventlog.records import Action, Fault
 from ..errors import PluginError
+from .schema_types import fits_exactly
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -25,7 +26,7 @@ def as_logged(action: Action) -> Action:
     """The action as it will be read back from the log, so that play and replay see the very same."""
     try:
         plain = msgspec.to_builtins(action, enc_hook=lambda array: array.tolist(), builtin_types=(Decimal,))
-        return msgspec.json.decode(encode(safe(plain)), type=Action)
+        return msgspec.json.decode(encode(made_safe(plain)), type=Action)
     except (AttributeError, TypeError, msgspec.DecodeError) as error:
         raise PluginError(f"an Action holds a tool's name and a dict of JSON data: {error}") from None
 
@@ -38,6 +39,8 @@ def fault_of(action: Action, tools: Sequence[Tool]) -> Fault | None:
     if tool is None:
         hint = suggest(action.tool, [tool.name for tool in tools])
         return Fault("invalid", f"There is no tool `{action.tool}` on this turn. {hint}")
+    if fits_exactly(action.arguments, tool.parameters):
+        return None
     errors = list(_validator(encode(tool.parameters)).iter_errors(action.arguments))
     if not errors:
         return None

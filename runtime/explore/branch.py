@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 
 from ...compiler.explore import mechanism
 from ...compiler.explore.episode import Case, ExploreEpisode, HiddenRule
@@ -28,6 +29,7 @@ class BranchSchedule:
         self._windows = windows if self.branch.changes else [0] * len(windows)
         self._cases = hidden.first_cases + hidden.later_cases.get(self.branch.cases, ())
         self._own_ids = hidden.case_ids.get(self.branch.cases)
+        self._truths: dict[int, dict[int, CaseResult]] = {}
 
     def window(self, batch: int) -> int:
         return self._windows[batch - 1]
@@ -51,7 +53,7 @@ class BranchSchedule:
 
     def cases(self, batch: int) -> dict[str, Case]:
         """By the ids that the agent sees."""
-        return {f"case_{index + 1:03d}": self._cases[index] for index in self._indexes(batch)}
+        return {_case_id(index): self._cases[index] for index in self._indexes(batch)}
 
     def utilities(self, batch: int, cases: Sequence[Case]) -> list[tuple[float, ...]]:
         """To two decimals, as they are shown and summed."""
@@ -60,14 +62,25 @@ class BranchSchedule:
 
     def truth(self, batch: int) -> list[CaseResult]:
         """The batch's cases, under an imported episode's own ids, with nothing chosen yet."""
-        shown, window = self.cases(batch), self.window(batch)
-        cases = list(shown.values())
-        ids = [self._own_ids[index] for index in self._indexes(batch)] if self._own_ids else shown
+        window = self.window(batch)
+        if window not in self._truths:
+            self._truths[window] = self._window_truth(window)
+        return [self._truths[window][index] for index in self._indexes(batch)]
+
+    def _window_truth(self, window: int) -> dict[int, CaseResult]:
+        """By the case's index. numpy takes about as long over a whole window as over one batch."""
+        batches = [batch for batch, each in enumerate(self._windows, 1) if each == window]
+        indexes = [index for batch in batches for index in self._indexes(batch)]
+        cases = [self._cases[index] for index in indexes]
         best = mechanism.best_actions(self._rules[window], self.visible, cases).tolist()
-        old = (
-            mechanism.best_actions(self._rules[window - 1], self.visible, cases).tolist() if window else None
-        )
-        return [
-            CaseResult(name, utilities, best[index], old_best=old[index] if old else None)
-            for index, (name, utilities) in enumerate(zip(ids, self.utilities(batch, cases), strict=True))
-        ]
+        old_best = [None] * len(cases)
+        if window:
+            old_best = mechanism.best_actions(self._rules[window - 1], self.visible, cases).tolist()
+        ids = [self._own_ids[index] if self._own_ids else _case_id(index) for index in indexes]
+        rows = zip(indexes, ids, self.utilities(batches[0], cases), best, old_best, strict=True)
+        return {index: CaseResult(name, each, new, old_best=old) for index, name, each, new, old in rows}
+
+
+@cache
+def _case_id(index: int) -> str:
+    return f"case_{index + 1:03d}"

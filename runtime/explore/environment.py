@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from msgspec import Struct
@@ -213,6 +214,7 @@ class ExploreEnvironment(Environment[ExploreState]):
         )
 
 
+@cache
 def _probe_id(index: int) -> str:
     return f"probe_{index + 1:03d}"
 

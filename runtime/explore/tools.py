@@ -109,19 +109,20 @@ def _probe_problems(
         yield f"`{base[:60]}` cannot be a base. Name a probe of an earlier window, {hint}."
     for values in (probe.get("values"), probe.get("changes")):
         if isinstance(values, dict):
-            for field in fields:
-                yield from _value_problems(field, values.get(field.name))
+            yield from _value_problems(fields, values)
 
 
-def _value_problems(field: CaseField, value: object) -> Iterator[str]:
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return
-    if value < field.low:
-        yield f"{field.name} is below its minimum of {field.low:.12g}."
-    if value > field.high:
-        yield f"{field.name} is above its maximum of {field.high:.12g}."
-    if abs(value - round(value, 2)) > 1e-9:
-        yield f"{field.name} has more than two decimals."
+def _value_problems(fields: Sequence[CaseField], values: Mapping[str, object]) -> Iterator[str]:
+    for field in fields:
+        value = values.get(field.name)
+        if type(value) is not float and type(value) is not int:
+            continue
+        if value < field.low:
+            yield f"{field.name} is below its minimum of {field.low:.12g}."
+        if value > field.high:
+            yield f"{field.name} is above its maximum of {field.high:.12g}."
+        if abs(value - round(value, 2)) > 1e-9:
+            yield f"{field.name} has more than two decimals."
 
 
 def _case(probe: Mapping[str, Any], fields: Sequence[CaseField], known: Mapping[str, Case]) -> Case:
