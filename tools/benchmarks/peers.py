@@ -123,18 +123,18 @@ class Talk:
         }
 
     def driftlab(self) -> Cost:
-        return self._play("talker.py", self.log)
+        return self._play("talker.py:Talker", self.log)
 
     def endpoint(self) -> Cost:
         """The agent's own client runs in driftlab's process, so its CPU is counted too."""
-        return self._play("endpoint_talker.py", self.endpoint_log)
+        return self._play("endpoint_talker.py:EndpointTalker", self.endpoint_log)
 
     def _play(self, plugin: str, log: Path) -> Cost:
         bench, traffic = self._bench, self._traffic
         if not self._stem.exists():
             size = ("--episodes", traffic.conversations)
             bench.measure(*DRIFTLAB, "compile", _CLIENTS / "talk.drift", *size, "-o", self._stem)
-        agent, model = f"{_CLIENTS / plugin}:Talker", bench.profile(self._route, traffic.connections)
+        agent, model = _CLIENTS / plugin, bench.profile(self._route, traffic.connections)
         return self._measure(*DRIFTLAB, "run", self._stem, "--agent", agent, "--model", model, "--log", log)
 
     def bare(self) -> Cost:

@@ -14,7 +14,7 @@ from driftlab.runtime import Task
 _waiting = iter(json.loads(Path(os.environ["BENCHMARK_TALK"]).read_bytes()))
 
 
-class Talker:
+class EndpointTalker:
     async def solve(self, task: Task) -> None:
         url = httpx.URL(f"{task.endpoint.base_url}/chat/completions")
         headers = {"content-type": "application/json", "authorization": f"Bearer {task.endpoint.api_key}"}
