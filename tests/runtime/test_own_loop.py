@@ -1,6 +1,7 @@
 """Agents that own their loop and their model client: `solve`, `--agent-command` and the endpoint."""
 
 import asyncio
+import itertools
 import json
 import sys
 import textwrap
@@ -122,6 +123,23 @@ def test_one_that_never_stops_is_stopped_once_its_task_is_over(tmp_path):
     spec = write_spec(tmp_path, clarify.SPEC, "sheds.drift")
     (score,) = runtime.run(spec, tmp_path / "log.db", agent=Endless, episodes=1)
     assert (score.status, dict(score.faults)) == ("finished", {"wrong": 1})
+
+
+def test_one_that_only_ever_calls_its_model_gives_up(tmp_path):
+    class Musing:
+        async def solve(self, task):
+            key = {"authorization": f"Bearer {task.endpoint.api_key}"}
+            async with httpx.AsyncClient(base_url=task.endpoint.base_url, headers=key) as client:
+                for thought in itertools.count():
+                    messages = [{"role": "user", "content": str(thought)}]
+                    await client.post("/chat/completions", json={"model": "any", "messages": messages})
+
+    spec = write_spec(tmp_path, clarify.SPEC, "sheds.drift")
+    with ModelServer(lambda seen: "Hmm.") as server:
+        model = server.profile(tmp_path)
+        (score,) = runtime.run(spec, tmp_path / "log.db", agent=Musing, model=model, episodes=1)
+    assert (score.status, score.faults["gave_up"]) == ("finished", 1)
+    assert score.usage.calls >= 100
 
 
 def test_the_cap_holds_its_calls(tmp_path):

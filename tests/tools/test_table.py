@@ -93,6 +93,18 @@ def test_seeds_of_a_compiled_dataset_are_no_new_episodes(tmp_path):
     assert [table(tmp_path / log)[0]["n"] for log in ("same.db", "new.db")] == [2, 4]
 
 
+def test_an_unfinished_cell_is_marked_as_partial(tmp_path):
+    class Fragile:
+        lives = ["the second episode finds none"]
+
+        async def solve(self, task):
+            self.lives.pop()
+
+    runtime.run(pumps(tmp_path), tmp_path / "runs.db", agent=Fragile, episodes=2)
+    printed = driftlab("table", tmp_path / "runs.db").stdout
+    assert "(partial)" in printed and "1 of 2" in printed
+
+
 def test_any_logs_merge_with_their_forks_and_are_scored_and_exported_together(tmp_path):
     logs = [tmp_path / "one.db", tmp_path / "two.db"]
     for seed, log in enumerate(logs):

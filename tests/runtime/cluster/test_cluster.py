@@ -11,18 +11,20 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from distributed import LocalCluster
 
 from driftlab import runtime
 from driftlab.compiler import InputError
 from driftlab.eventlog import score
 from driftlab.runtime import cluster as cluster_package
-from driftlab.runtime.cluster import executor
+from driftlab.runtime.cluster import coordinator, executor
 from driftlab.runtime.engine.scheduler import Monitor
 from tests.support.cli import DRIFTLAB, driftlab, driftlab_json
 from tests.support.explore import play, pumps, results, sql
 from tests.support.server import ModelServer, Raw
 
 posix_only = pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
+slow = pytest.mark.skipif(not os.environ.get("DRIFTLAB_TEST_ALL"), reason="slow: set DRIFTLAB_TEST_ALL=1")
 PRICE = {"input": 1000, "output": 1000}
 
 
@@ -258,6 +260,50 @@ def test_ctrl_c_lets_local_workers_commit_their_calls_in_flight(tmp_path):
             assert process.stderr.read().endswith(b"--run m --cluster local:2\n")
     assert process.returncode == 1
     assert score(log)[0].usage.calls == len(server.requests) == 5
+
+
+@slow
+def test_an_episode_that_kills_its_workers_pauses_the_run(tmp_path, cluster):
+    fatal = tmp_path / "fatal.py"
+    fatal.write_text("import os\n\nclass Fatal:\n    def act(self, turn):\n        os._exit(1)\n")
+    cluster.staff(5)
+    options = {"agent": f"{fatal}:Fatal", "episodes": 1, "cluster": cluster.address}
+    (result,) = runtime.run(pumps(tmp_path), tmp_path / "runs.db", **options)
+    assert "3 workers in a row died at the same place in pumps-0000" in result.stopped
+
+
+@pytest.mark.parametrize(
+    ("lose", "reason"),
+    [
+        (lambda local: local.scale(0), "the cluster has had no worker"),
+        pytest.param(lambda local: local.sync(local.scheduler.close), "the scheduler was lost", marks=slow),
+    ],
+    ids=["every worker", "the scheduler"],
+)
+def test_a_run_that_loses_its_cluster_pauses_and_resumes_without_one(
+    tmp_path, monkeypatch, alone, lose, reason
+):
+    monkeypatch.setattr(coordinator, "WORKER_WAIT_SECONDS", 0)
+    gate, log = Gate(after=2), tmp_path / "runs.db"
+    loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with (
+        ModelServer(gate) as server,
+        LocalCluster(
+            n_workers=1, processes=False, scheduler_kwargs={"dashboard": False}, **loopback
+        ) as local,
+        ThreadPoolExecutor() as background,
+    ):
+        options = {"model": server.profile(tmp_path), "episodes": 4, "cluster": local.scheduler_address}
+        running = background.submit(runtime.run, pumps(tmp_path), log, **options)
+        try:
+            gate.wait_until_it_holds(4)
+            lose(local)
+            (paused,) = running.result()
+        finally:
+            gate.opened.set()
+        (resumed,) = runtime.resume(log)
+    assert reason in paused.stopped
+    assert results(resumed) == results(alone)
 
 
 def test_a_scheduler_that_does_not_answer(tmp_path, monkeypatch):

@@ -131,6 +131,21 @@ def test_a_closed_terminal_saves_the_call_in_flight(tmp_path):
 
 
 @on_linux
+def test_under_nohup_a_closed_terminal_changes_nothing(tmp_path):
+    def script(seen):
+        process.send_signal(signal.SIGHUP)
+        return play(seen)
+
+    log = tmp_path / "log.db"
+    with ModelServer(script) as server:
+        flags = ["--model", server.profile(tmp_path), "--episodes", "1", "--log", log]
+        command = ["nohup", *DRIFTLAB, "run", pumps(tmp_path), *flags]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            assert process.wait(60) == 0
+    assert score(log)[0].status == "finished"
+
+
+@on_linux
 def test_output_to_a_full_disk_ends_in_one_line():
     with Path("/dev/full").open("w") as full:
         ended = subprocess.run([*DRIFTLAB, "--help"], stdout=full, stderr=subprocess.PIPE, check=False)
