@@ -37,5 +37,9 @@ def explained(path: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.Error as error:
-        kind = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-        raise LogError(f"{path}: {_CAUSES.get(kind, error)}.") from error
+        raise explanation(path, error) from error
+
+
+def explanation(path: Path, error: sqlite3.Error) -> LogError:
+    kind = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+    return LogError(f"{path}: {_CAUSES.get(kind, error)}.")

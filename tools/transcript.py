@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -18,6 +19,8 @@ class TranscriptEntry:
     text: str
     request: str | None = None
     inherited: str | None = None
+    calls: tuple[Event[events.Called], ...] = ()
+    """The task's own calls with that request. It has none if it shares another task's call."""
 
 
 def transcripts(
@@ -37,6 +40,10 @@ def _entries(
     log: Log, run: str, recorded: list[Event[events.Data]], *, with_memory: bool
 ) -> Iterator[TranscriptEntry]:
     behind_actions = {event.data.request for event in recorded if isinstance(event.data, events.Acted)}
+    calls = defaultdict(list)
+    for event in recorded:
+        if isinstance(event.data, events.Called):
+            calls[event.data.request].append(event)
     for event in recorded:
         request = None
         match event.data:
@@ -59,7 +66,8 @@ def _entries(
                 speaker = "error"
             case _:
                 continue
-        yield TranscriptEntry(event.place, speaker, text, request, None if event.run == run else event.run)
+        inherited = None if event.run == run else event.run
+        yield TranscriptEntry(event.place, speaker, text, request, inherited, tuple(calls[request]))
 
 
 def message_text(message: Message) -> str:

@@ -8,23 +8,25 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self, TypeVar, overload
 
 import msgspec
 
 from ..encoding import digest
-from ..errors import EmptyLog, LogError, RunSkipped, explained
+from ..errors import EmptyLog, LogError, RunSkipped, explained, explanation
 from ..events import D, Data, Event, Planned, Restarted, Resumed, Started, Stopped, without_superseded
 from ..messages import Message, Request, Tool
 from ..registry import ProtocolUnavailable, not_installed, protocols, scorer_of
-from . import lock, schema, variants
+from . import lock, queries, schema, variants
 from .decoding import DECODERS
-from .request_delta import Piece, assemble
+from .request_delta import Assembler, Piece
 
 T = TypeVar("T")
 
 BUSY_SECONDS = 30
+_MESSAGES_KEPT = 512
 
 
 class Run(msgspec.Struct, frozen=True):
@@ -49,6 +51,9 @@ class Log:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
+        # What is stored under a hash never changes, and one request mostly repeats the one before.
+        self._assembler = Assembler(self.pieces)
+        self._message = lru_cache(_MESSAGES_KEPT)(partial(self.load, kind=Message))
         with explained(self.path):
             self._connection = self._connect()
 
@@ -89,10 +94,12 @@ class Log:
 
     def query(self, sql: str, *parameters: Any) -> Iterator[Any]:
         """The rows of a plain SQL query."""
-        with explained(self.path):
+        try:
             cursor = self._connection.execute(sql, parameters)
             while rows := cursor.fetchmany(256):
                 yield from rows
+        except sqlite3.Error as error:
+            raise explanation(self.path, error) from error
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -105,7 +112,7 @@ class Log:
 
     def names(self) -> list[str]:
         """The runs' names, oldest first."""
-        return [name for (name,) in self.query(_RUN_NAMES)]
+        return [name for (name,) in self.query(queries.RUN_NAMES)]
 
     def runs(self, name: str | None = None) -> list[Run]:
         """All runs, or only the named one.
@@ -188,16 +195,9 @@ class Log:
         """
         if unknown := where.keys() - {"episode", "repeat", "task", "place"}:
             raise TypeError(f"events cannot be selected by {', '.join(unknown)}")
-        given = {"run": run} | {column: value for column, value in where.items() if value is not None}
-        tests = [f"{column} = ?" for column in given]
-        if kinds:
-            tests.append(f"type IN ({', '.join(repr(kind.__name__.lower()) for kind in kinds)})")
-        # Only ids are sorted, so that a long run is never held in memory.
-        sql = (
-            "SELECT run, episode, repeat, task, place, time, id, type, version, data FROM events "
-            f"WHERE id IN (SELECT id FROM history WHERE {' AND '.join(tests)}) ORDER BY id"
-        )
-        for origin, episode, repeat, task, place, time, number, *stored in self.query(sql, *given.values()):
+        given = {column: value for column, value in where.items() if value is not None}
+        rows = self.query(queries.events(tuple(given), kinds), run, *given.values())
+        for origin, episode, repeat, task, place, time, number, *stored in rows:
             data = self._decode(origin, place, number, *stored)
             yield Event(origin, episode, repeat, task, place, time, data, number)
 
@@ -264,19 +264,10 @@ class Log:
 
     def request(self, key: str) -> Request:
         """A request exactly as it was made."""
-        chain: dict[str, list[Piece]] = {}
-        link = key
-        while link and link not in chain:
-            parent, chain[link] = self.pieces(link)
-            link = parent
-        parts: list[str] = []
-        for pieces in reversed(chain.values()):
-            parts = assemble(parts, pieces)
+        parts = self._assembler.parts(key)
         if digest("".join(parts).encode()) != key:
             raise Damaged(f"{self.path}: the request with hash {key} is altered.")
-        return Request(
-            tuple(self.load(part, Message) for part in parts[1:]), self.load(parts[0], tuple[Tool, ...])
-        )
+        return Request(tuple(map(self._message, parts[1:])), self.load(parts[0], tuple[Tool, ...]))
 
 
 class Damaged(LogError):
@@ -284,16 +275,6 @@ class Damaged(LogError):
 
 
 _VARIANT = "SELECT CAST(body AS BLOB), CAST(borrowed AS BLOB) FROM variants WHERE hash = ?"
-
-# Hops through the index from one name to the next, so it costs the same however long the runs are.
-_RUN_NAMES = """
-WITH RECURSIVE names(run) AS (
-    SELECT min(run) FROM events
-    UNION ALL
-    SELECT (SELECT min(run) FROM events WHERE run > names.run) FROM names WHERE run IS NOT NULL
-)
-SELECT run FROM events WHERE run IN names AND episode = '' AND repeat = 0 AND type = 'started' ORDER BY id
-"""
 
 LogLike = Log | str | os.PathLike[str]
 

@@ -6,7 +6,8 @@ is stored as hashes and `[start, stop]` slices of the parent's list.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..encoding import digest, encode
@@ -61,6 +62,37 @@ def difference(parent: Sequence[str], parts: Sequence[str]) -> list[Piece]:
 
 
 def assemble(parent: Sequence[str], pieces: Sequence[Piece]) -> list[str]:
-    return [
-        part for piece in pieces for part in ([piece] if isinstance(piece, str) else parent[slice(*piece)])
-    ]
+    parts: list[str] = []
+    for piece in pieces:
+        parts += [piece] if isinstance(piece, str) else parent[slice(*piece)]
+    return parts
+
+
+class Assembler:
+    """Puts the lists of stored requests back together. `read` gives a request's parent and pieces.
+
+    A chain of parents is as long as its episode, so walking it for every request would take quadratic time.
+    A parent is nearly always a request that was assembled shortly before, and so the latest lists are kept.
+    """
+
+    _KEPT = 4096
+
+    def __init__(self, read: Callable[[str], tuple[str | None, list[Piece]]]) -> None:
+        self._read = read
+        self._latest: OrderedDict[str, list[str]] = OrderedDict()
+
+    def parts(self, request: str) -> Sequence[str]:
+        chain: dict[str, list[Piece]] = {}
+        link = request
+        while link and link not in self._latest and link not in chain:  # only a damaged chain loops
+            parent, chain[link] = self._read(link)
+            link = parent
+        parts = []
+        if link in self._latest:
+            self._latest.move_to_end(link)
+            parts = self._latest[link]
+        for link, pieces in reversed(chain.items()):
+            parts = self._latest[link] = assemble(parts, pieces)
+            if len(self._latest) > self._KEPT:
+                self._latest.popitem(last=False)
+        return parts

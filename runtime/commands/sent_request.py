@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.metadata import version
 
@@ -62,11 +63,13 @@ def sent_request(
         events = log.events(name, Called, episode=episode, repeat=repeat, task=in_task)
         calls = [event for event in events if event.data.request == request_hash]
         if calls:
-            return _rebuilt(log, max(calls, key=lambda event: (event.place == place, event.id)))
+            return sent_for(log, calls, place)
     return None
 
 
-def _rebuilt(log: Log, call: Event[Called]) -> SentRequest:
+def sent_for(log: Log, calls: Iterable[Event[Called]], place: str | None) -> SentRequest:
+    """What was sent for the one of some calls that was made at a place, or else for the latest."""
+    call = max(calls, key=lambda event: (event.place == place, event.id))
     started, request = log.run(call.run).started, log.request(call.data.request)
     profile, notes = _profile_then(log, started, call), []
     route = passthrough.route_of(request)

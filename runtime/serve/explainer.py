@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from fractions import Fraction
 from itertools import accumulate, pairwise
-from statistics import fmean
-
-from msgspec.structs import replace
 
 from ...compiler.language.evaluate import written
 from ...compiler.serve.describe import (
@@ -45,6 +44,7 @@ class ServeExplainer(Explainer):
     ) -> None:
         self._context, self._outcomes, self._block = context, outcomes, block
         self._served: dict[str, dict[str, ServeJudgement]] = defaultdict(dict)
+        self._reported: dict[tuple[str, tuple[str, ...]], _Reports] = {}
         for task, outcome in outcomes.items():
             if outcome.judgement.phase == "serve":
                 self._served[outcome.judgement.window][task] = outcome.judgement
@@ -118,35 +118,57 @@ class ServeExplainer(Explainer):
                 sentences.append(f"The rule {name} is not in force.")
         return "\n".join(sentences) or "No rule blocks it."
 
-    def _reported_before(self, judgement: ServeJudgement, block: int) -> dict[str, ServeJudgement]:
-        """The serving tasks of a task's window that its method had been told of, with the scores as told."""
-        served = self._served[judgement.window]
-        passed = judgement.position // block * block if judgement.phase == "serve" else len(served)
-        reported = {}
-        for name, each in served.items():
-            score = reported_score(self._context, name, each.score)
-            if score is not None and each.position < passed - self._context.episode.reporting.delay:
-                reported[name] = replace(each, score=score)
-        return reported
+    def _reports(self, window: str, components: tuple[str, ...] = ()) -> _Reports:
+        """Those of a window's serving tasks, or of the ones that turned on any of `components`."""
+        if (window, components) not in self._reported:
+            reports = self._reported[window, components] = _Reports()
+            for name, each in self._served[window].items():
+                score = reported_score(self._context, name, each.score)
+                if score is not None and (not components or set(components) & set(each.components)):
+                    reports.add(name, each.position, score)
+        return self._reported[window, components]
 
     def _evidence(self, judgement: ServeJudgement) -> str:
         if self._block is None:
             return "None: this method remembers no earlier task."
-        earlier = self._reported_before(judgement, self._block)
-        seen = f"Scores seen under this policy: {len(earlier)}."
+        passed = len(self._served[judgement.window])
+        if judgement.phase == "serve":
+            passed = judgement.position // self._block * self._block
+        told_before = passed - self._context.episode.reporting.delay
+        seen = f"Scores seen under this policy: {self._reports(judgement.window).count_before(told_before)}."
         if not judgement.components:
             return seen
-        alike = {
-            n: each.score for n, each in earlier.items() if set(each.components) & set(judgement.components)
-        }
-        topic = " or ".join(judgement.components)
-        if not alike:
+        alike = self._reports(judgement.window, tuple(judgement.components))
+        count, topic = alike.count_before(told_before), " or ".join(judgement.components)
+        if not count:
             return f"{seen} None turned on {topic}."
-        latest = ", ".join(
-            f"{name} scored {score * 100:.0f}" for name, score in list(alike.items())[-_NAMED:]
-        )
-        mean = fmean(alike.values()) * 100
-        return f"{seen} {len(alike)} turned on {topic}, with a mean score of {mean:.0f}. Latest: {latest}."
+        named = alike.scores[max(0, count - _NAMED) : count]
+        latest = ", ".join(f"{name} scored {score * 100:.0f}" for name, score in named)
+        mean = alike.mean_of_first(count) * 100
+        return f"{seen} {count} turned on {topic}, with a mean score of {mean:.0f}. Latest: {latest}."
+
+
+class _Reports:
+    """The scores of some serving tasks as their method was told them, in the order of the stream.
+
+    Every task asks about those before it, so running totals keep a long stream from taking quadratic time.
+    """
+
+    def __init__(self) -> None:
+        self.scores: list[tuple[str, float]] = []
+        self._positions: list[int] = []
+        self._totals = [Fraction(0)]
+
+    def add(self, task: str, position: int, score: float) -> None:
+        self.scores.append((task, score))
+        self._positions.append(position)
+        self._totals.append(self._totals[-1] + Fraction(score))
+
+    def count_before(self, position: int) -> int:
+        return bisect_left(self._positions, position)
+
+    def mean_of_first(self, count: int) -> float:
+        return float(self._totals[count]) / count
 
 
 def _with_values(rule: PolicyRule, policy: Policy) -> str:

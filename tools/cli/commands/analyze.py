@@ -122,14 +122,17 @@ def show(log: str, run: str | None, episode: tuple[str, ...], task: str | None, 
 
 
 def _request(log: Log, run: str, plan: Event[Planned], task: str, entry: TranscriptEntry) -> Iterator[str]:
-    from ....runtime.commands.sent_request import sent_request
+    from ....runtime.commands.sent_request import sent_for, sent_request
     from ..display.console import json_text
 
     if entry.request is None:
         return
-    sent = sent_request(
-        log, run, entry.request, episode=plan.episode, repeat=plan.repeat, task=task, place=entry.place
-    )
+    if entry.calls:  # looking them up would read all the calls of the episode, for each of them
+        sent = sent_for(log, entry.calls, entry.place)
+    else:
+        sent = sent_request(
+            log, run, entry.request, episode=plan.episode, repeat=plan.repeat, task=task, place=entry.place
+        )
     if sent:
         title = f"[{entry.place}] request to {sent.model} ({sent.role}, {sent.api})"
         yield _block(title, "\n".join((*sent.notes, json_text(sent.body))), "bright_black")
