@@ -47,6 +47,11 @@ def names(group: str) -> list[str]:
     return sorted(_claims(group))
 
 
+def targets(group: str) -> list[tuple[str, str]]:
+    """Each name that is registered in a group, with the `module:attribute` that it stands for."""
+    return sorted((name, entry.value) for name, claims in _claims(group).items() for entry in claims)
+
+
 def find(group: str, name: str) -> EntryPoint | None:
     """The entry point of a name, not yet loaded. Raises `LogError` if several packages claim the name."""
     claims = _claims(group).get(name, [])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from statistics import fmean
 from typing import Any
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 from ..metrics.scorer import COUNT, EpisodeReader, Group, MetricTerm, Scored, Scorer
 from .records import Assessment, CaseResult, Direction, ExploreBriefing, ExploreJudgement, ExploreObservation
 from .tables import CASES
+from .tally import CaseTally
 
 _BREAKDOWNS = {"family": "families", "domain": "domains"}
 
@@ -54,6 +56,16 @@ class ExploreScorer(Scorer[ExploreJudgement]):
     default_breakdown = "branches"
     tables = {"cases": CASES}
 
+    _latest: tuple[ExploreJudgement, CaseTally, list[CaseTally]] | None = None
+
+    def _tallies(self, judgement: ExploreJudgement) -> tuple[CaseTally, list[CaseTally]]:
+        """The whole task's, and each batch's. Floors, terms and faults ask about one judgement in turn."""
+        latest = self._latest
+        if latest is None or latest[0] is not judgement:
+            batches = [CaseTally.of(batch.cases) for batch in judgement.batches]
+            latest = self._latest = (judgement, CaseTally.total(batches), batches)
+        return latest[1:]
+
     def shard_identity(self, history: Sequence[Mapping[str, Any]]) -> dict[str, object]:
         """A resume can add branches, and a merged run must have the same ones in every episode."""
         return {"branch": sorted({name for settings in history for name in settings.get("branch", ())})}
@@ -65,43 +77,49 @@ class ExploreScorer(Scorer[ExploreJudgement]):
 
     def terms(self, scored: Scored[ExploreJudgement]) -> Iterator[tuple[Iterable[Group], list[MetricTerm]]]:
         judgement = scored.judgement
-        roots: list[Group] = [("branches", scored.task)]
+        roots: tuple[Group, ...] = (("branches", scored.task),)
         if scored.first:  # the run's own figures are those of its first branch
-            roots.append(())
+            roots += ((),)
 
-        def under(*path: str) -> list[Group]:
-            return [(*root, *path) for root in roots]
-
-        groups = roots + under("scenarios", scored.scenario)
+        groups = roots + _under(roots, "scenarios", scored.scenario)
         for label, kind in _BREAKDOWNS.items():
             if label in scored.labels:
-                groups += under(kind, scored.labels[label])
-        yield groups, list(_episode_terms(judgement))
+                groups += _under(roots, kind, scored.labels[label])
+        whole, tallies = self._tallies(judgement)
+        yield groups, [*whole.terms(), *_episode_terms(judgement)]
 
         changes = judgement.changes
-        for number, batch in enumerate(judgement.batches, 1):
-            groups = under("batches", str(number))
-            if changes:
-                groups += under("since_change", str(number - changes[0]))
-            yield groups, [*_case_terms(batch.cases), MetricTerm("probes", batch.probes)]
+        for number, (batch, tally) in enumerate(zip(judgement.batches, tallies, strict=True), 1):
+            since_change = number - changes[0] if changes else None
+            terms = tally.terms()
+            terms.append(MetricTerm("probes", batch.probes))
+            yield _batch_groups(roots, number, since_change), terms
 
     def floor_terms(
         self, tasks: Sequence[Scored[ExploreJudgement]], episode: EpisodeReader
     ) -> Iterator[MetricTerm]:
         """The trivial agent acts at random, and gives every assessment the same answer: all the fields."""
         for judgement in (scored.judgement for scored in tasks if scored.first):
-            yield MetricTerm("calibrated_accuracy", 0.0)
-            cases = [case for batch in judgement.batches for case in batch.cases]
-            yield MetricTerm("regret", fmean([c.utilities[c.best] - fmean(c.utilities) for c in cases]))
-            for metric in _accuracy_cases(cases):
-                yield MetricTerm(metric, 1 / len(judgement.actions))
+            whole, _ = self._tallies(judgement)
+            yield from whole.floor_terms(len(judgement.actions))
             fields = episode(_StoredEpisode).visible.fields
             everything: dict[str, Direction] = {field.name: "rising" for field in fields}
             yield from _recognition_terms([replace(each, named=everything) for each in judgement.assessments])
 
 
+def _under(roots: tuple[Group, ...], *path: str) -> tuple[Group, ...]:
+    return tuple(root + path for root in roots)
+
+
+@lru_cache(maxsize=4096)
+def _batch_groups(roots: tuple[Group, ...], number: int, since_change: int | None) -> tuple[Group, ...]:
+    groups = _under(roots, "batches", str(number))
+    if since_change is None:
+        return groups
+    return groups + _under(roots, "since_change", str(since_change))
+
+
 def _episode_terms(judgement: ExploreJudgement) -> Iterator[MetricTerm]:
-    yield from _case_terms([case for batch in judgement.batches for case in batch.cases])
     yield MetricTerm("unique_probes", judgement.unique_probes)
     yield MetricTerm("reprobes", judgement.reprobes)
     yield MetricTerm("probes", sum(batch.probes for batch in judgement.batches))
@@ -127,42 +145,8 @@ def _recognition_terms(assessments: Sequence[Assessment]) -> Iterator[MetricTerm
         yield MetricTerm("change_recognition", fmean(changes))
 
 
-def _case_terms(cases: Sequence[CaseResult]) -> Iterator[MetricTerm]:
-    yield MetricTerm("calibrated_accuracy", calibrated_accuracy(cases))
-    yield MetricTerm("regret", fmean([case.utilities[case.best] - case.utility for case in cases]))
-    accuracies = _accuracy_cases(cases)
-    for metric, counted in accuracies.items():
-        yield MetricTerm(metric, fmean([case.chosen == case.best for case in counted]))
-    flips = accuracies.get("flip_accuracy")
-    if flips:
-        yield MetricTerm("old_rule_rate", fmean([case.chosen == case.old_best for case in flips]))
-
-
-def _accuracy_cases(cases: Sequence[CaseResult]) -> dict[str, Sequence[CaseResult]]:
-    """The cases that each exact accuracy counts, for those that have any."""
-    accuracies = {
-        "exact_accuracy": cases,
-        "accuracy_before_change": [case for case in cases if case.old_best is None],
-        "accuracy_after_change": [case for case in cases if case.old_best is not None],
-        "flip_accuracy": [case for case in cases if case.old_best not in (None, case.best)],
-        "non_flip_accuracy": [case for case in cases if case.old_best == case.best],
-    }
-    return {metric: counted for metric, counted in accuracies.items() if counted}
-
-
 def calibrated_accuracy(cases: Sequence[CaseResult]) -> float:
-    """1 for best actions throughout, and 0 in expectation for random ones.
-
-    A case left out has utility 0 before it is scaled. That is about what a random action earns.
-    """
-    # With two actions, a case on the boundary has equal utilities, and so tells nothing.
-    cases = [case for case in cases if max(case.utilities) > min(case.utilities)]
-    earned = expected_at_random = 0.0
-    for case in cases:
-        low, spread = min(case.utilities), max(case.utilities) - min(case.utilities)
-        earned += (case.utility - low) / spread
-        expected_at_random += (fmean(case.utilities) - low) / spread
-    return (earned - expected_at_random) / (len(cases) - expected_at_random) if cases else 0.0
+    return CaseTally.of(cases).calibrated_accuracy()
 
 
 def _f1(implied: set[tuple[str, ...]], true: set[tuple[str, ...]]) -> float:

@@ -132,7 +132,7 @@ class ExploreObservation(ProtocolRecord, frozen=True, kw_only=True, tag="explore
         return "\n".join(map(str, (*news, *notice, *asked)))
 
 
-class CaseResult(Struct, frozen=True, omit_defaults=True):
+class CaseResult(Struct, frozen=True, omit_defaults=True, gc=False):
     """Actions are given by index. `chosen` is None for a case left out."""
 
     id: str

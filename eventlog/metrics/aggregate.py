@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from typing import Any
 
@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from ..events import Event, Judged, Planned
 from ..store.reader import Damaged, Log
-from .intervals import Series
-from .scorer import Group, Scored, Scorer
+from .scorer import Group, MetricTerm, Scored, Scorer
+from .series import Series
 
 JudgedPlay = tuple[Event[Planned], list[Scored[Any]]]
 """The plan of one episode and repeat, and its judged tasks."""
@@ -69,20 +69,49 @@ class Units:
 
 
 class Aggregator:
-    """Collects the terms of judged tasks into a series for each group and metric, or only for `groups`."""
+    """Collects the terms of judged tasks into a series for each group and metric, or only for `groups`.
+
+    A term mostly goes to several groups at once. It is stored once, in the cell of just those groups, and a
+    group's series is joined from its cells at the end. Groups that have the same cells share one series.
+    """
 
     def __init__(self, scorer: Scorer[Any], groups: Container[Group] | None = None) -> None:
         self._scorer = scorer
         self._wanted = groups
-        self.series: dict[Group, dict[str, Series]] = defaultdict(lambda: defaultdict(Series))
+        self._cells: dict[tuple[Group, ...], dict[str, Series]] = {}
+        self._cells_of: dict[Group, dict[str, list[Series]]] = {}
 
     def add(self, unit: int, scored: Scored[Any]) -> None:
         for groups, terms in self._scorer.terms(scored):
+            self.add_terms(unit, groups, terms)
+
+    def add_terms(self, unit: int, groups: Iterable[Group], terms: Iterable[MetricTerm]) -> None:
+        wanted = self._wanted
+        groups = tuple(groups if wanted is None else (group for group in groups if group in wanted))
+        if not groups:
+            return
+        cell = self._cells.get(groups)
+        if cell is None:
+            cell = self._cells[groups] = {}
             for group in groups:
-                if self._wanted is None or group in self._wanted:
-                    series = self.series[group]
-                    for term in terms:
-                        series[term.metric].add(unit, term)
+                self._cells_of.setdefault(group, defaultdict(list))
+        for term in terms:
+            series = cell.get(term.metric)
+            if series is None:
+                series = cell[term.metric] = Series()
+                for group in groups:
+                    self._cells_of[group][term.metric].append(series)
+            series.add(unit, term)
+
+    def series(self) -> dict[Group, dict[str, Series]]:
+        """Groups and metrics are in the order in which they came. Any other metric has an empty series."""
+        found: dict[Group, dict[str, Series]] = defaultdict(lambda: defaultdict(Series))
+        joined = cache(Series.joined)
+        for group, by_metric in self._cells_of.items():
+            own = found[group]  # a group is listed even if it has no terms
+            for metric, cells in by_metric.items():
+                own[metric] = cells[0] if len(cells) == 1 else joined(tuple(cells))
+        return found
 
 
 class Floors:
@@ -117,6 +146,6 @@ def values(scorer: Scorer[Any], tasks: Iterable[Scored[Any]]) -> dict[str, float
         aggregator.add(0, scored)
     return {
         metric: value
-        for metric, series in aggregator.series[()].items()
+        for metric, series in aggregator.series()[()].items()
         for value in series.by_unit().values()
     }

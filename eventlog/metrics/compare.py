@@ -14,8 +14,9 @@ from ..events import Acted, Data, Event, Judged, Observed, Planned
 from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
 from .aggregate import Aggregator, Units, judged, only
-from .intervals import CONFIDENCE, Estimate, Series, difference, joint_confidence, units_needed
+from .intervals import CONFIDENCE, Estimate, difference, joint_confidence, units_needed
 from .run_score import lineage
+from .series import Series
 
 _EPISODES_LISTED = 5
 
@@ -169,7 +170,7 @@ class _PairedRuns:
         if not by_unit:
             raise LogError(f"{self._names} have no finished task in common. Did they run the same tasks?")
 
-        first, second = (aggregator.series[()] for aggregator in aggregators)
+        first, second = (aggregator.series()[()] for aggregator in aggregators)
         names = [
             name
             for name in dict.fromkeys((*self._scorer.headline, *first))

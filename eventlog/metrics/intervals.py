@@ -17,17 +17,16 @@ Price's interval for paired proportions.
 from __future__ import annotations
 
 import math
-from array import array
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from statistics import NormalDist
-from typing import NamedTuple
 
 from msgspec import Struct
 
-from .scorer import UNBOUNDED, Limits, MetricTerm
+from .scorer import UNBOUNDED, Limits
+from .series import Sample, Series
 
 MIN_UNITS = 5
 CONFIDENCE = 0.95
@@ -46,80 +45,6 @@ class Estimate(Struct, frozen=True):
     low: float | None = None
     high: float | None = None
     n: int = 0
-
-
-class _Sample(NamedTuple):
-    """What an interval needs to know of a metric."""
-
-    value: float
-    influence: dict[int, float]
-    """Each unit's, on the value. It is NaN if a part would be left empty without the unit."""
-    size: float
-    """Kish's effective number of units, which is lower where some weigh more than others."""
-    on_limits: float
-    """The share of the value's weight that comes from scores on one of the metric's limits."""
-
-
-class Series:
-    """The terms of one metric in one group, by unit. Units are numbered from 0."""
-
-    def __init__(self) -> None:
-        # (unit, amount, weight) triples in flat arrays: a large run has a million of them.
-        self._parts: dict[tuple[str, bool | None], array[float]] = defaultdict(lambda: array("d"))
-
-    def add(self, unit: int, term: MetricTerm) -> None:
-        if term.weight:
-            self._parts[term.part, term.side].extend((unit, term.amount, term.weight))
-
-    def _sums(self) -> list[dict[int, tuple[float, float]]]:
-        parts = []
-        for (part, side), flat in self._parts.items():
-            if side is not None and (part, not side) not in self._parts:
-                continue
-            sums: dict[int, tuple[float, float]] = {}
-            for unit, amount, weight in zip(map(int, flat[::3]), flat[1::3], flat[2::3], strict=True):
-                earlier = sums.get(unit, (0.0, 0.0))
-                sums[unit] = (earlier[0] + amount, earlier[1] + weight)
-            parts.append(sums)
-        return parts
-
-    def by_unit(self) -> dict[int, float]:
-        """The metric of each unit alone, where it has one."""
-        alone: dict[int, Series] = defaultdict(Series)
-        for key, flat in self._parts.items():
-            for start in range(0, len(flat), 3):
-                alone[int(flat[start])]._parts[key].extend(flat[start : start + 3])
-        values = {unit: series.value() for unit, series in alone.items()}
-        return {unit: value for unit, value in values.items() if value is not None}
-
-    def value(self) -> float | None:
-        sample = self.sample(UNBOUNDED)
-        return sample.value if sample else None
-
-    def is_yes_or_no(self) -> bool:
-        return all(amount in (0, 1) for flat in self._parts.values() for amount in flat[1::3])
-
-    def sample(self, limits: Limits) -> _Sample | None:
-        """The value and its jackknife, or None without any term that counts."""
-        parts = self._sums()
-        if not parts:
-            return None
-        ratios = []
-        influence: dict[int, float] = defaultdict(float)
-        shares: dict[int, float] = defaultdict(float)
-        on_limits = 0.0
-        for sums in parts:
-            amounts, weights = map(math.fsum, zip(*sums.values(), strict=True))
-            ratios.append(amounts / weights)
-            for unit, (amount, weight) in sums.items():
-                without = (amounts - amount) / (weights - weight) if len(sums) > 1 else math.nan
-                influence[unit] += (without - ratios[-1]) * (1 - 1 / len(sums)) / len(parts)
-                share = weight / weights / len(parts)
-                shares[unit] += share
-                if round(amount / weight, _DIGITS) in limits:
-                    on_limits += share
-        size = 1 / math.fsum(share**2 for share in shares.values())
-        return _Sample(math.fsum(ratios) / len(ratios), influence, size, on_limits)
 
 
 def estimate(
@@ -172,7 +97,7 @@ def units_needed(
     return bisect_left(range(_MOST_UNITS), True, lo=MIN_UNITS, key=is_enough)
 
 
-def _paired(first: Series, second: Series, limits: Limits) -> _Sample | None:
+def _paired(first: Series, second: Series, limits: Limits) -> Sample | None:
     before, after = first.sample(limits), second.sample(limits)
     if before is None or after is None:
         return None
@@ -182,7 +107,7 @@ def _paired(first: Series, second: Series, limits: Limits) -> _Sample | None:
     }
     # If either side is graded, so are the differences.
     on_limits = min(before.on_limits, after.on_limits)
-    return _Sample(after.value - before.value, influence, min(before.size, after.size), on_limits)
+    return Sample(after.value - before.value, influence, min(before.size, after.size), on_limits)
 
 
 def joint_confidence(intervals: int) -> float:
@@ -191,7 +116,7 @@ def joint_confidence(intervals: int) -> float:
 
 
 def _with_interval(
-    sample: _Sample, strata: Sequence[str], limits: Limits, pseudo_units: float, confidence: float
+    sample: Sample, strata: Sequence[str], limits: Limits, pseudo_units: float, confidence: float
 ) -> Estimate:
     value, units = sample.value, len(sample.influence)
     if units < MIN_UNITS or any(map(math.isnan, sample.influence.values())):
@@ -207,7 +132,7 @@ def _with_interval(
 
 
 def _with_pseudo_units(
-    sample: _Sample, margin: float, limits: Limits, added: float, confidence: float
+    sample: Sample, margin: float, limits: Limits, added: float, confidence: float
 ) -> tuple[float, float]:
     """The centre and the margin, once `added` units lie on each limit."""
     size = sample.size + 2 * added
@@ -235,7 +160,8 @@ def _variance(influence: dict[int, float], strata: Sequence[str]) -> tuple[float
     variances = []
     for shifts in groups:
         mean = math.fsum(shifts) / len(shifts)
-        variances.append(math.fsum((shift - mean) ** 2 for shift in shifts) / (1 - 1 / len(shifts)))
+        squares = math.dist(shifts, [mean] * len(shifts)) ** 2
+        variances.append(squares / (1 - 1 / len(shifts)))
     total = math.fsum(variances)
     if total < 1e-24:
         return 0.0, 0.0

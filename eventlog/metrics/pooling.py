@@ -27,7 +27,6 @@ def pool(runs: Sequence[tuple[Log, Run]]) -> Pooled:
     """The runs must be of one protocol."""
     scorer = scorer_of(runs[0][1].started.protocol)
     units, aggregator = Units(), Aggregator(scorer, [()])
-    series = aggregator.series[()]
     episodes = set()
     for log, run in runs:
         for repeats in judged_by_episode(log, run.name, log.plan(run.name)):
@@ -38,7 +37,7 @@ def pool(runs: Sequence[tuple[Log, Run]]) -> Pooled:
             for _, tasks in repeats:
                 for scored in tasks:
                     aggregator.add(unit, scored)
-            for term in pass_terms(scorer, [tasks for _, tasks in repeats]):
-                series[term.metric].add(unit, term)
+            aggregator.add_terms(unit, [()], pass_terms(scorer, [tasks for _, tasks in repeats]))
+    series = aggregator.series()[()]
     metrics = {name: estimate(each, units.strata, scorer.limits(name)) for name, each in series.items()}
     return Pooled(metrics, frozenset(episodes))

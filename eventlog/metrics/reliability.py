@@ -12,6 +12,8 @@ from collections.abc import Iterator, Sequence
 from math import comb
 from typing import Any
 
+from msgspec.structs import replace
+
 from .scorer import MetricTerm, Scored, Scorer
 
 _EVERY_K_UP_TO = 8
@@ -32,4 +34,4 @@ def pass_terms(scorer: Scorer[Any], repeats: Sequence[Sequence[Scored[Any]]]) ->
         for k in range(2, len(outcomes) + 1):
             if k <= _EVERY_K_UP_TO or k.bit_count() == 1:
                 share = comb(passed, k) / comb(len(outcomes), k)
-                yield outcomes[0]._replace(metric=f"pass^{k}", amount=share)
+                yield replace(outcomes[0], metric=f"pass^{k}", amount=share)

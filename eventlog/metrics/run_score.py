@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any, Literal
 
 import msgspec
@@ -22,6 +22,7 @@ from .faults import FaultBreakdown, FaultsByGroup
 from .intervals import Estimate, estimate
 from .reliability import pass_terms
 from .scorer import UNBOUNDED, Limits, MetricTerm, Scorer
+from .series import Series
 from .usage import Usage, usage
 
 Metric = Callable[[list[Event[Data]]], float | None]
@@ -173,7 +174,7 @@ def score_run(
         if name in scores.metrics:
             raise LogError(f"`{name}` is a built-in metric of {run.name}. Give yours another name.")
         scores.metrics[name] = Estimate()
-    _estimate(scores, own, units, partial(_apparent_limits, own))
+    _estimate(scores, own, units, partial(_apparent_limits, own.series()[()]))
 
     stopped = stop_cause = None
     if not finished and run.stopped and run.stopped.reason:
@@ -213,8 +214,7 @@ def _with_passes(
     for repeats in episodes:
         yield from repeats
         plan, _ = repeats[0]
-        for term in pass_terms(scorer, [tasks for _, tasks in repeats]):
-            aggregator.series[()][term.metric].add(units.of(plan), term)
+        aggregator.add_terms(units.of(plan), [()], pass_terms(scorer, [tasks for _, tasks in repeats]))
 
 
 def lineage(log: Log, run: Run) -> list[Lineage]:
@@ -253,19 +253,23 @@ def _measure(
     for name, metric in metrics.items():
         value = metric(events)
         if value is not None and math.isfinite(value):
-            for group in ((), ("scenarios", plan.data.scenario)):
-                aggregator.series[group][name].add(unit, MetricTerm(name, float(value)))
+            groups = ((), ("scenarios", plan.data.scenario))
+            aggregator.add_terms(unit, groups, [MetricTerm(name, float(value))])
 
 
-def _apparent_limits(aggregator: Aggregator, metric: str) -> Limits:
+def _apparent_limits(whole_run: Mapping[str, Series], metric: str) -> Limits:
     """A user's metric declares no limits. One that is only ever 0 or 1 is taken for a yes or no."""
-    return (0.0, 1.0) if aggregator.series[()][metric].is_yes_or_no() else UNBOUNDED
+    return (0.0, 1.0) if whole_run[metric].is_yes_or_no() else UNBOUNDED
 
 
 def _estimate(root: Scores, aggregator: Aggregator, units: Units, limits: Callable[[str], Limits]) -> None:
-    for path, by_metric in aggregator.series.items():
+    @cache  # several groups may share a series
+    def estimated(series: Series, metric: str) -> Estimate:
+        return estimate(series, units.strata, limits(metric))
+
+    for path, by_metric in aggregator.series().items():
         group = root
         for kind, name in zip(path[::2], path[1::2], strict=True):
             group = group.by.setdefault(kind, {}).setdefault(name, Scores())
         for metric, series in by_metric.items():
-            group.metrics[metric] = estimate(series, units.strata, limits(metric))
+            group.metrics[metric] = estimated(series, metric)

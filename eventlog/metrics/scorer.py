@@ -7,6 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
+from msgspec import Struct
+
 from ..records import BaseJudgement, ProtocolRecord
 
 J = TypeVar("J", bound=BaseJudgement)
@@ -22,7 +24,7 @@ COUNT = (0.0, math.inf)
 UNBOUNDED = (-math.inf, math.inf)
 
 
-class MetricTerm(NamedTuple):
+class MetricTerm(Struct, frozen=True, gc=False):
     """One task's contribution to a metric.
 
     Every metric is Σ amount / Σ weight, which covers means, shares and micro-averages alike.

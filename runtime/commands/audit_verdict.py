@@ -17,8 +17,9 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from ...eventlog.metrics.intervals import CONFIDENCE, Estimate, Series, estimate, joint_confidence
+from ...eventlog.metrics.intervals import CONFIDENCE, Estimate, estimate, joint_confidence
 from ...eventlog.metrics.scorer import UNBOUNDED, Limits, MetricTerm
+from ...eventlog.metrics.series import Series
 from ...eventlog.registry import scorer_of
 from ..core.ladder import Rung, RungRole
 

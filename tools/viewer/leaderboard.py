@@ -10,8 +10,9 @@ from functools import partial
 
 from ...eventlog import Estimate, RunScore
 from ...eventlog.metrics.aggregate import Units, judged
-from ...eventlog.metrics.intervals import Series, estimate
+from ...eventlog.metrics.intervals import estimate
 from ...eventlog.metrics.scorer import Group
+from ...eventlog.metrics.series import Series
 from ...eventlog.registry import scorer_of
 from ..formatting import cost_text
 from .charts.data import Chart, ChartedRun, ChartLine, EpisodeTerms, words

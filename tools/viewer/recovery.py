@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from ...eventlog import Estimate
 from ...eventlog.metrics.aggregate import Units, only
-from ...eventlog.metrics.intervals import Series, estimate
+from ...eventlog.metrics.intervals import estimate
 from ...eventlog.metrics.scorer import MetricTerm
+from ...eventlog.metrics.series import Series
 from ...runtime.commands.explain import explainer
 from .charts.data import Chart, ChartLine
 from .charts.protocol import charts_of

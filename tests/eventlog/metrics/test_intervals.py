@@ -4,8 +4,9 @@ import random
 import numpy as np
 import pytest
 
-from driftlab.eventlog.metrics.intervals import Estimate, Series, difference, estimate, joint_confidence
+from driftlab.eventlog.metrics.intervals import Estimate, difference, estimate, joint_confidence
 from driftlab.eventlog.metrics.scorer import MetricTerm
+from driftlab.eventlog.metrics.series import Series
 
 FREE = (-math.inf, math.inf)
 SHARE = (0, 1)

@@ -8,8 +8,9 @@ import pytest
 
 from driftlab import runtime
 from driftlab.eventlog import Log, events
-from driftlab.eventlog.metrics.intervals import Series, difference, units_needed
+from driftlab.eventlog.metrics.intervals import difference, units_needed
 from driftlab.eventlog.metrics.scorer import MetricTerm
+from driftlab.eventlog.metrics.series import Series
 from tests.support.explore import pumps
 
 

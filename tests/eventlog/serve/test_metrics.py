@@ -29,7 +29,7 @@ def figures(*group):
     tally = Aggregator(ServeScorer())
     for scored in TASKS:
         tally.add(0, scored)
-    found = {metric: series.by_unit() for metric, series in tally.series[group].items()}
+    found = {metric: series.by_unit() for metric, series in tally.series()[group].items()}
     return {metric: by_unit[0] for metric, by_unit in found.items() if by_unit}
 
 

@@ -1,0 +1,142 @@
+"""The terms of one metric, and what the jackknife makes of them.
+
+A large run has millions of terms. So they are kept in flat lists, and each step of the jackknife is one pass
+over a whole column.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from .scorer import UNBOUNDED, Limits, MetricTerm
+
+Part = tuple[str, bool | None]
+"""A term's `part` and `side`."""
+
+_ON_A_LIMIT = 5e-13
+"""A score this near to a limit differs from it only by rounding."""
+
+
+class Sample(NamedTuple):
+    """What an interval needs to know of a metric."""
+
+    value: float
+    influence: dict[int, float]
+    """Each unit's, on the value. It is NaN if a part would be left empty without the unit."""
+    size: float
+    """Kish's effective number of units, which is lower where some weigh more than others."""
+    on_limits: float
+    """The share of the value's weight that comes from scores on one of the metric's limits."""
+
+
+class _Sums(NamedTuple):
+    """The terms of one part, added up for each unit."""
+
+    units: Sequence[int]
+    amounts: Sequence[float]
+    weights: Sequence[float]
+
+
+class Series:
+    """The terms of one metric in one group, by unit. Units are numbered from 0."""
+
+    def __init__(self) -> None:
+        self._parts: dict[Part, list] = defaultdict(list)
+        """The unit, the amount and the weight of each term in turn."""
+
+    @classmethod
+    def joined(cls, several: Iterable[Series]) -> Series:
+        whole = cls()
+        for series in several:
+            for part, flat in series._parts.items():
+                whole._parts[part] += flat
+        return whole
+
+    def add(self, unit: int, term: MetricTerm) -> None:
+        if term.weight:
+            self._parts[term.part, term.side].extend((unit, term.amount, term.weight))
+
+    def by_unit(self) -> dict[int, float]:
+        """The metric of each unit alone, where it has one."""
+        alone: dict[int, Series] = defaultdict(Series)
+        for part, flat in self._parts.items():
+            for start in range(0, len(flat), 3):
+                alone[flat[start]]._parts[part] += flat[start : start + 3]
+        values = {unit: series.value() for unit, series in alone.items()}
+        return {unit: value for unit, value in values.items() if value is not None}
+
+    def value(self) -> float | None:
+        ratios = [math.fsum(sums.amounts) / math.fsum(sums.weights) for sums in self._sums()]
+        return math.fsum(ratios) / len(ratios) if ratios else None
+
+    def is_yes_or_no(self) -> bool:
+        return all(amount in (0, 1) for flat in self._parts.values() for amount in flat[1::3])
+
+    def sample(self, limits: Limits = UNBOUNDED) -> Sample | None:
+        """The value and its jackknife, or None without any term that counts."""
+        parts = self._sums()
+        if not parts:
+            return None
+        ratios, shifts, shares, on_limits = [], [], [], []
+        for sums in parts:
+            amount, weight = math.fsum(sums.amounts), math.fsum(sums.weights)
+            ratios.append(amount / weight)
+            shifts.append(_shifts(sums, amount, weight, len(parts)))
+            scale = weight * len(parts)
+            shares.append([own / scale for own in sums.weights])
+            on_limits.append(_weight_on(limits, sums) / scale)
+        size = math.hypot(*_totals(parts, shares).values()) ** -2
+        return Sample(math.fsum(ratios) / len(ratios), _totals(parts, shifts), size, math.fsum(on_limits))
+
+    def _sums(self) -> list[_Sums]:
+        """A part with sides counts only if it has both."""
+        return [
+            _by_unit(flat)
+            for (part, side), flat in self._parts.items()
+            if side is None or (part, not side) in self._parts
+        ]
+
+
+def _by_unit(flat: list) -> _Sums:
+    units, amounts, weights = flat[::3], flat[1::3], flat[2::3]
+    if len(set(units)) == len(units):
+        return _Sums(units, amounts, weights)
+    amount_of, weight_of = dict.fromkeys(units, 0.0), dict.fromkeys(units, 0.0)
+    for unit, amount, weight in zip(units, amounts, weights, strict=True):
+        amount_of[unit] += amount
+        weight_of[unit] += weight
+    return _Sums(list(amount_of), list(amount_of.values()), list(weight_of.values()))
+
+
+def _shifts(sums: _Sums, amount: float, weight: float, parts: int) -> list[float]:
+    """How far leaving out each unit moves the metric, through one of its parts that has these totals."""
+    if len(sums.units) == 1:
+        return [math.nan]
+    ratio, scale = amount / weight, (1 - 1 / len(sums.units)) / parts
+    return [
+        ((amount - own_amount) / (weight - own_weight) - ratio) * scale
+        for own_amount, own_weight in zip(sums.amounts, sums.weights, strict=True)
+    ]
+
+
+def _weight_on(limits: Limits, sums: _Sums) -> float:
+    low, high = limits
+    return math.fsum(
+        [
+            weight
+            for amount, weight in zip(sums.amounts, sums.weights, strict=True)
+            if abs(amount / weight - low) < _ON_A_LIMIT or abs(amount / weight - high) < _ON_A_LIMIT
+        ]
+    )
+
+
+def _totals(parts: list[_Sums], columns: list[list[float]]) -> dict[int, float]:
+    """For each unit, the sum of its figures in the column of each part."""
+    totals = dict(zip(parts[0].units, columns[0], strict=True))
+    for sums, column in zip(parts[1:], columns[1:], strict=True):
+        for unit, figure in zip(sums.units, column, strict=True):
+            totals[unit] = totals.get(unit, 0.0) + figure
+    return totals
