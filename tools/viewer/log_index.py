@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -20,6 +21,7 @@ from ...eventlog.registry import ProtocolUnavailable
 from ...eventlog.store.reader import Run
 from .cache import Cache
 from .charts.protocol import charts_of
+from .file_state import FileState, log_state
 from .filters import EVERYTHING, Choices, Filter, choices
 from .run_styles import RunStyles
 
@@ -43,6 +45,7 @@ class RunView:
     colour: int
     running: bool
     last_event: int
+    log_state: FileState | None
     index: LogIndex
 
     @property
@@ -54,7 +57,7 @@ class RunView:
         runs = (self, *others)
         cache = self.index.details if bulky else self.index.summaries
         identity = tuple((each.log.path, each.name, each.run.time) for each in runs)
-        version = tuple((each.last_event, each.running) for each in runs)
+        version = tuple((each.last_event, each.running, each.log_state) for each in runs)
         return cache.get((identity, key), version, build, moving=any(each.running for each in runs))
 
     def plans(self, chosen: Filter = EVERYTHING) -> list[Plan]:
@@ -105,10 +108,22 @@ class RunView:
 class Snapshot:
     """What the logs hold at one moment. `problems` says why a log or a run is not shown."""
 
-    files: list[str]
+    paths: list[Path]
+    states: list[FileState | None] = field(default_factory=list)
+    """Of the logs that could be opened. It is None for one that is being written, or was a moment ago."""
     runs: list[RunView] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     styles: RunStyles = field(default_factory=RunStyles)
+
+    @property
+    def files(self) -> list[str]:
+        return [path.name for path in self.paths]
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether the logs' states alone decide what the pages show."""
+        is_running = any(shown.running for shown in self.runs)
+        return all(self.states) and not self.problems and not is_running
 
     def named(self, name: str) -> RunView:
         for shown in self.runs:
@@ -146,20 +161,20 @@ class LogIndex:
 
     @contextmanager
     def open(self) -> Iterator[Snapshot]:
-        snapshot = Snapshot([path.name for path in self.paths])
+        snapshot = Snapshot(self.paths)
         with ExitStack() as stack:
             for path in self.paths:
                 try:
-                    log = stack.enter_context(Log(path))
-                    stack.enter_context(log.snapshot())
-                    self._add_runs(log, snapshot)
+                    log, state = stack.enter_context(_frozen(path))
+                    snapshot.states.append(state)
+                    self._add_runs(log, state, snapshot)
                 except EmptyLog:
                     snapshot.problems.append(f"{path.name} is empty: no run has started in it.")
                 except LogError as error:
                     snapshot.problems.append(str(error))
             yield snapshot
 
-    def _add_runs(self, log: Log, snapshot: Snapshot) -> None:
+    def _add_runs(self, log: Log, state: FileState | None, snapshot: Snapshot) -> None:
         runs, problems = _viewable_runs(log)
         if not runs and not problems:
             raise EmptyLog
@@ -170,8 +185,18 @@ class LogIndex:
             name = next((n for n in names if all(n != shown.name for shown in snapshot.runs)), names[-1])
             colour = snapshot.styles.next(run.started.protocol, run.name)
             snapshot.runs.append(
-                RunView(log, run, name, colour, log.is_running(run), last_events[run.name], self)
+                RunView(log, run, name, colour, log.is_running(run), last_events[run.name], state, self)
             )
+
+
+@contextmanager
+def _frozen(path: Path) -> Iterator[tuple[Log, FileState | None]]:
+    """A snapshot of a log, and the state of its file if the snapshot is certain to show just that state."""
+    opened_at = time.time()
+    before = log_state(path, opened_at)
+    with Log(path) as log, log.snapshot():
+        log.names()  # a snapshot begins with its first read
+        yield log, before if log_state(path, opened_at) == before else None
 
 
 def _viewable_runs(log: Log) -> tuple[list[Run], list[str]]:

@@ -15,11 +15,12 @@ from markupsafe import Markup
 from ...eventlog.registry import scorer_of
 from ..atomic_write import saving
 from . import episodes
+from .assets import asset
 from .filters import EVERYTHING
 from .leaderboard import boards
 from .log_index import LogIndex, Paths, RunView
 from .plots import picture
-from .templating import asset, render
+from .templating import render
 from .timelines import TimelineFigure, timeline
 
 FORMS = ("png", "pdf", "svg")

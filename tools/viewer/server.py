@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import re
 import socketserver
 import sys
 import threading
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
 from ...compiler import InputError
 from ...eventlog import LogError
-from .log_index import LogIndex, NotFound, Paths
-from .routes import PageRequest, page
-from .templating import asset
+from .assets import asset
+from .log_index import LogIndex, NotFound, Paths, Snapshot
+from .saved_pages import SavedPages
 
 _HOST = "127.0.0.1"
 # A foreign site can point its own name at this address, but the browser then sends that name.
@@ -41,6 +43,8 @@ class Viewer(ThreadingHTTPServer):
         logs: The paths of the logs to show. They are only read, and may still be being written.
         port: The port on 127.0.0.1. The default, 0, picks a free one.
         wait: Accept a log that does not exist yet. The pages say so, and fill in once it does.
+        cache: A folder in which to keep pages of scores, so that the next viewer of the same logs starts at
+            once. By default, nothing is kept on disk.
 
     Raises:
         LogError: One of `logs` is not a log.
@@ -49,8 +53,11 @@ class Viewer(ThreadingHTTPServer):
 
     allow_reuse_address = sys.platform != "win32"  # there it would take a port that is in use
 
-    def __init__(self, logs: Paths, port: int = 0, *, wait: bool = False) -> None:
+    def __init__(
+        self, logs: Paths, port: int = 0, *, wait: bool = False, cache: str | os.PathLike[str] | None = None
+    ) -> None:
         self._index = LogIndex(logs, wait=wait)
+        self._saved = SavedPages(Path(cache)) if cache else None
         self._one_at_a_time = threading.Lock()  # neither the caches nor matplotlib can be shared
         try:
             super().__init__((_HOST, port), _Handler)
@@ -70,16 +77,25 @@ class Viewer(ThreadingHTTPServer):
 
     def page(self, path: str, query: str) -> tuple[HTTPStatus, str]:
         with self._one_at_a_time, self._index.open() as snapshot:
-            request = PageRequest(snapshot, path, dict(parse_qsl(query)))
-            try:
-                return HTTPStatus.OK, page(request)
-            except NotFound as missing:
-                return HTTPStatus.NOT_FOUND, request.render(
-                    "problem", title="Not found", message=str(missing)
-                )
-            except (LogError, InputError) as error:
-                text = request.render("problem", title="The log cannot be read", message=str(error))
-                return HTTPStatus.INTERNAL_SERVER_ERROR, text
+            if self._saved and (html := self._saved.load(snapshot, path, query)):
+                return HTTPStatus.OK, html
+            status, html = _made(snapshot, path, query)
+            if self._saved and status == HTTPStatus.OK:
+                self._saved.save(snapshot, path, query, html)
+            return status, html
+
+
+def _made(snapshot: Snapshot, path: str, query: str) -> tuple[HTTPStatus, str]:
+    from .routes import PageRequest, page  # it imports the runtime, which takes longer than a saved page
+
+    request = PageRequest(snapshot, path, dict(parse_qsl(query)))
+    try:
+        return HTTPStatus.OK, page(request)
+    except NotFound as missing:
+        return HTTPStatus.NOT_FOUND, request.render("problem", title="Not found", message=str(missing))
+    except (LogError, InputError) as error:
+        text = request.render("problem", title="The log cannot be read", message=str(error))
+        return HTTPStatus.INTERNAL_SERVER_ERROR, text
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -29,10 +29,6 @@ def render(template: str, **variables: Any) -> str:
     return _jinja().get_template(f"{template}.j2").render(variables)
 
 
-def asset(name: str) -> str:
-    return (_FOLDER / name).read_text("utf-8")
-
-
 def url(path: str, /, **parameters: object) -> str:
     """Parameters that are empty or 0 are left out, since that is their default."""
     query = urlencode({name: value for name, value in parameters.items() if value}, safe="/")

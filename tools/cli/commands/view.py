@@ -28,18 +28,22 @@ logs = click.argument("logs", nargs=-1, required=True, metavar="LOG...", type=cl
 def view(logs: tuple[str, ...], port: int | None, open_browser: bool, wait: bool) -> None:
     """Browse logs in a web app on 127.0.0.1, also while they are being written."""
     from ....compiler import InputError
+    from ...cache_folder import cache_folder
     from ...viewer import Viewer
     from ..display.console import note, say
 
     for log in logs:
         if not wait and not os.path.exists(log):
             raise InputError(f"{log}: there is no such log. If a run is about to write it, add --wait.")
+    cache = None
+    with suppress(RuntimeError):
+        cache = cache_folder() / "pages"
     try:
-        viewer = Viewer(logs, _USUAL_PORT if port is None else port, wait=wait)
+        viewer = Viewer(logs, _USUAL_PORT if port is None else port, wait=wait, cache=cache)
     except InputError:
         if port is not None:
             raise
-        viewer = Viewer(logs, wait=wait)
+        viewer = Viewer(logs, wait=wait, cache=cache)
     with viewer, suppress(KeyboardInterrupt):
         say(viewer.url)
         note("Open that address in a browser. Ctrl-C stops the viewer.")
