@@ -10,12 +10,14 @@ from pathlib import Path
 
 import click
 
+from ..cache_folder import cache_folder
 from ..cli import options
 from ..cli.display.console import note, say_json, table
-from . import cluster, compile, data, growth, peers
+from . import cluster, compile, data, growth, peers, reading, reasoning, scoring
+from .baseline import install_release
 from .bench import Measurement, set_up
 
-PARTS = ("peers", "drawing", "growth", "data", "cluster")
+PARTS = ("peers", "drawing", "growth", "data", "cluster", "reasoning", "reading", "scoring")
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
@@ -24,7 +26,7 @@ PARTS = ("peers", "drawing", "growth", "data", "cluster")
 @click.option(
     "--cache",
     type=click.Path(file_okay=False, path_type=Path),
-    default=lambda: Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "driftlab"),
+    default=cache_folder,
     help="Where Inspect AI is installed and logs are written.  [default: ~/.cache/driftlab]",
 )
 @options.as_json
@@ -62,6 +64,12 @@ def _measured(parts: tuple[str, ...], no_inspect: bool, cache: Path) -> Iterator
             yield from data.rows(bench)
         if "cluster" in parts:
             yield from cluster.rows(bench)
+        if "reasoning" in parts:
+            yield from reasoning.rows(bench)
+        if "reading" in parts:
+            yield from reading.rows(bench)
+        if "scoring" in parts:
+            yield from scoring.rows(bench, [install_release(cache)])
 
 
 def _cells(row: Measurement) -> list[str | float | None]:

@@ -46,10 +46,15 @@ def episodes_cost(bench: Bench, count: int) -> dict[str, Cost]:
 
 
 def stream_cost(bench: Bench, tasks: int) -> dict[str, Cost]:
-    spec, each = bench.starter("serve", tasks), tasks // _WINDOWS // 2
+    return _steps(bench, stream_spec(bench, tasks, tasks), (), ("--method", "rag"), tasks * _CALLS_A_TASK)
+
+
+def stream_spec(bench: Bench, tasks: int, name: object) -> Path:
+    """The serve starter, with a stream of so many tasks."""
+    spec, each = bench.starter("serve", name), tasks // _WINDOWS // 2
     sized = re.sub(r"serve = \d+; test = \d+", f"serve = {each}; test = {each}", spec.read_text("utf-8"))
     spec.write_text(sized, "utf-8")
-    return _steps(bench, spec, (), ("--method", "rag"), tasks * _CALLS_A_TASK)
+    return spec
 
 
 def _steps(

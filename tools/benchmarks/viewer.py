@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import http.client
 import itertools
+import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from statistics import median
@@ -41,7 +42,7 @@ def rows(protocol: str, few: int = 10**4, many: int = 10**6) -> Iterator[Measure
     """The first request to each page, which builds the caches, and the median of later ones."""
     with tempfile.TemporaryDirectory() as folder:
         small, large = (_log(Path(folder, f"{events}.db"), protocol, events) for events in (few, many))
-        with _viewer(small) as in_small, _viewer(large) as in_large:
+        with serving(small) as in_small, serving(large) as in_large:
             against = f"{few:,} events"
             for page in (*_PAGES, "/episode?episode=copy-0"):
                 yield Measurement(
@@ -85,9 +86,11 @@ def _unseen(path: Path) -> list[str]:
 
 
 @contextmanager
-def _viewer(log: Path) -> Iterator[Opener]:
-    command = [*DRIFTLAB, "view", str(log), "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+def serving(log: Path, driftlab: Sequence[object] = DRIFTLAB) -> Iterator[Opener]:
+    """A viewer of a log. It keeps its pages beside the log, and so apart from the user's."""
+    command = list(map(str, (*driftlab, "view", log, "--port", 0)))
+    variables = os.environ | {"DRIFTLAB_CACHE": str(log.with_suffix(".cache"))}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=variables) as process:
         try:
             assert process.stdout
             address = urlsplit(process.stdout.readline().strip()).netloc
