@@ -11,8 +11,8 @@ context always overflows. What a fenced block does depends on its language:
 - Other blocks are not run. Use `sh` and `py` for examples that need a real model or an outside file.
 
 In shown output, `...` stands for any text, also for several lines, and neither the amount of white space
-nor the length of a table's rule counts. An example that shows no output is only run, which should be the
-exception.
+nor the length of a table's rule counts. An example that shows no output is only run. That is the exception:
+at least four commands in five must show some.
 """
 
 import doctest
@@ -112,6 +112,13 @@ def test_examples(page, tmp_path, monkeypatch):
     wrong = [str(example) for example in examples if example.shown and not example.matches()]
     if wrong:
         pytest.fail("\n".join(wrong), pytrace=False)
+
+
+def test_most_commands_show_their_output():
+    blocks = [text for page in PAGES for kind, _, text in runnable(page) if kind == "console"]
+    examples = [example for block in blocks for example in commands(block)]
+    unchecked = [command for command, shown in examples if shown.strip() in ("", "...")]
+    assert len(unchecked) <= len(examples) / 5, unchecked
 
 
 def anchors(page):
