@@ -74,6 +74,24 @@ def test_an_action_that_is_never_best(tmp_path):
     assert found.message.startswith(("`look`", "`wait`"))
 
 
+@pytest.mark.parametrize(
+    ("body", "is_lost"),
+    [
+        ("for n in amounts { set u.credit = u.credit + n }", True),
+        ("for n in amounts { let v = u; if n > 0 { set v.credit = v.credit + n } }", True),
+        ("for v in users { for n in amounts { set v.credit = v.credit + n } }", True),
+        ("for v in users { set v.credit = v.credit + 1 }", False),
+        ("for v in users { let w = v; set w.credit = w.credit + sum(amounts) }", False),
+        ("for n in amounts { if n > 9 { set u.credit = 9 } }", False),
+        ("set u.credit = u.credit + sum(amounts)", False),
+    ],
+)
+def test_a_running_total_in_a_loop(tmp_path, body, is_lost):
+    action = f"action top_up(u: user, users: list(user), amounts: list(integer)) {{ {body} }}"
+    found = warnings_of(tmp_path, desk("1", more=action))
+    assert [each.line for each in found if each.code == "lost-update"] == ([11] if is_lost else [])
+
+
 def test_each_command_prints_a_warning_once_and_succeeds(tmp_path):
     spec = write_spec(tmp_path, desk(says="Pay {u} 40."))
     for command in (

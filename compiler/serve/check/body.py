@@ -156,10 +156,16 @@ def _calls_host(term: ir.Term) -> bool:
     return any(isinstance(inner, ir.Host) for inner in ir.walk(term))
 
 
-class _BodyChecker:
-    """Checks one block. `scope` grows with each `let`, and with what each `require` establishes."""
+_Loops = tuple[frozenset[str], ...]
 
-    def __init__(self, catalog: Catalog, scope: Scope, loops: int = 0) -> None:
+
+class _BodyChecker:
+    """Checks one block. `scope` grows with each `let`, and with what each `require` establishes.
+
+    `loops` has an entry for each loop around the block: the names whose values change from pass to pass.
+    """
+
+    def __init__(self, catalog: Catalog, scope: Scope, loops: _Loops = ()) -> None:
         self._catalog, self.scope, self._loops = catalog, scope, loops
 
     def steps(self, statements: Sequence[syntax.Statement]) -> list[ActionStep]:
@@ -174,7 +180,9 @@ class _BodyChecker:
         if isinstance(statement, syntax.Require):
             return self._require(statement)
         if isinstance(statement, syntax.Set):
-            return writes.assignment(statement)
+            step = writes.assignment(statement)
+            self._warn_of_running_total(statement, step)
+            return step
         if not isinstance(statement, syntax.Declaration):
             hint = "Move it to the action's own block. A `result` can choose with `if … then … else …`."
             raise spec_error("misplaced", statement.span, "an attribute cannot appear in `if` or `for`", hint)
@@ -187,7 +195,23 @@ class _BodyChecker:
             return self._for(statement, statement.value)
         term, found = self.scope.infer(statement.value)
         self.scope = self._naming(statement.label, found)
+        self._loops = self._varying_with(statement.label.id, term)
         return LetStep(statement.label.id, term)
+
+    def _varying_with(self, name: str, value: ir.Term) -> _Loops:
+        """The loops, where `name` changes in each one in which `value` does."""
+        read = ir.variables(value)
+        return tuple(names if names.isdisjoint(read) else names | {name} for names in self._loops)
+
+    def _warn_of_running_total(self, statement: syntax.Set, step: SetStep) -> None:
+        """`set a.total = a.total + i.price` looks like a sum, but no pass sees the writes of another."""
+        target_names = [name for term in (step.row, *step.path) for name in ir.variables(term)]
+        is_set_again = any(names.isdisjoint(target_names) for names in self._loops)
+        if is_set_again and ir.Get(step.row, step.field) in ir.walk(step.value):
+            target = statement.target.span
+            message = f"each pass of the loop reads `{target.text}` as it was before the call"
+            hint = "Only the last pass counts. Set it once, outside the loop, with `sum(…)` or a whole list."
+            self.scope.report.warn("lost-update", target, message, hint)
 
     def _require(self, require: syntax.Require) -> RequireStep:
         condition = self.scope.check(require.condition, types.FLAG)
@@ -212,14 +236,15 @@ class _BodyChecker:
         )
 
     def _for(self, statement: syntax.Declaration, items: syntax.Expr) -> ForStep:
-        if self._loops == MAX_LOOPS:
+        if len(self._loops) == MAX_LOOPS:
             message = f"loops nest more than {MAX_LOOPS} deep"
             raise spec_error("too-deep", statement.kind.span, message, "Write it with fewer loops.")
         source, item = self.scope.list_of(items)
-        steps = self._block(statement, self._naming(statement.label, item), self._loops + 1)
+        loops = (*self._varying_with(statement.label.id, source), frozenset({statement.label.id}))
+        steps = self._block(statement, self._naming(statement.label, item), loops)
         return ForStep(statement.label.id, source, steps)
 
-    def _block(self, owner: syntax.Declaration, scope: Scope, loops: int) -> tuple[ActionStep, ...]:
+    def _block(self, owner: syntax.Declaration, scope: Scope, loops: _Loops) -> tuple[ActionStep, ...]:
         statements = Block(owner, scope.report, _FORMS).statements
         return tuple(_BodyChecker(self._catalog, scope, loops).steps(statements))
 
