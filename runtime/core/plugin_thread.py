@@ -12,14 +12,13 @@ import inspect
 import os
 import sys
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakSet
 
 from ..config.plugin_errors import users_code
-
-T = TypeVar("T")
+from .crossing import on_loop
 
 _lock = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
@@ -43,11 +42,6 @@ async def call_here(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function, plain or `async`, on this thread."""
     result = function(*arguments)
     return await result if inspect.isawaitable(result) else result
-
-
-async def on_loop(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
-    """Await work on another thread's event loop. Cancelling the wait cancels the work."""
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
 
 
 def is_entry_task() -> bool:

@@ -34,6 +34,7 @@ from ...eventlog.store.request_delta import Addressed
 from ..config.model_profile import ModelProfile
 from ..core import plugin_thread
 from ..core.calls import Endpoint, SearchEngine, Unreadable
+from ..core.crossing import on_loop
 from ..core.tool_calls import as_logged
 from ..errors import CaughtUp, Diverged, Paused, PluginError, ServiceError
 from ..models.rate_limit import Watcher
@@ -203,7 +204,7 @@ class Gateway:
         beginning = self._begin(role, request, is_concurrent=coroutine is not None, coroutine=coroutine)
         if self._loop is None or self._loop is asyncio.get_running_loop():
             return await beginning
-        return await plugin_thread.on_loop(self._loop, beginning)
+        return await on_loop(self._loop, beginning)
 
     async def _begin(
         self, role: str, request: Request, *, is_concurrent: bool, coroutine: object | None

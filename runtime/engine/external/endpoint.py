@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import secrets
+import socket
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import CancelledError
 from functools import cache
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+
+from aiohttp import web
 
 from ...core.calls import Endpoint
+from ...core.crossing import on_loop
 from ...errors import CaughtUp, Diverged, Paused
 from ...models.passthrough import ROUTES, RawReply, error_reply
 
 MAX_REQUEST_BYTES = 64_000_000
+
+_BACKLOG = 1024
+_NO_SUCH_ROUTE = error_reply(404, f"driftlab's endpoint takes only POST to {', '.join(ROUTES)}.")
 
 Forward = Callable[[str, bytes], Coroutine[Any, Any, RawReply]]
 """Makes one call, given its route and its body."""
@@ -34,7 +39,7 @@ _starting = threading.Lock()
 def grant(loop: asyncio.AbstractEventLoop, forward: Forward) -> Endpoint:
     """A new token. Until it is revoked, calls that bear it go to `forward`, which runs on `loop`."""
     with _starting:
-        port = _server().server_port
+        port = _port()
     token = f"driftlab-{secrets.token_urlsafe(24)}"
     _grants[token] = _Grant(loop, forward)
     return Endpoint(f"http://127.0.0.1:{port}/v1", token)
@@ -45,63 +50,52 @@ def revoke(endpoint: Endpoint) -> None:
 
 
 @cache
-def _server() -> ThreadingHTTPServer:
-    server = _EndpointServer(("127.0.0.1", 0), _EndpointHandler)
-    threading.Thread(target=server.serve_forever, name="driftlab-endpoint", daemon=True).start()
-    return server
+def _port() -> int:
+    """Start the server. It has a thread of its own, since it outlives the event loop of any run."""
+    listener = socket.create_server(("127.0.0.1", 0), backlog=_BACKLOG)
+    threading.Thread(target=_serve, args=(listener,), name="driftlab-endpoint", daemon=True).start()
+    return listener.getsockname()[1]
 
 
-class _EndpointServer(ThreadingHTTPServer):
-    request_queue_size = 1024
+def _serve(listener: socket.socket) -> None:
+    # An agent that is stopped leaves its connections broken. Its calls are logged all the same.
+    silent = logging.Logger(__name__)
+    silent.disabled = True
+    app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+    app.router.add_route("*", "/{path:.*}", _handle)
+    runner = web.AppRunner(app, access_log=None, logger=silent)
+    loop = asyncio.new_event_loop()
+    loop.run_until_complete(runner.setup())
+    loop.run_until_complete(web.SockSite(runner, listener, backlog=_BACKLOG).start())
+    loop.run_forever()
 
-    def handle_error(self, request: object, client_address: object) -> None:
-        """An agent that is stopped leaves its connections broken. Its calls are logged all the same."""
+
+async def _handle(request: web.Request) -> web.Response:
+    reply = await _reply_to(request)
+    return web.Response(
+        status=reply.status,
+        body=reply.text.encode(),
+        content_type="text/event-stream" if reply.is_stream else "application/json",
+        headers={"x-should-retry": "false"},  # the gateway has done all retrying
+    )
 
 
-class _EndpointHandler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    wbufsize = -1  # headers and body go out in one packet
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """The log has every call."""
-
-    def do_POST(self) -> None:
-        bearer = self.headers.get("authorization", "").removeprefix("Bearer ")
-        granted = _grants.get(bearer) or _grants.get(self.headers.get("x-api-key", ""))
-        # Anthropic's clients add /v1 to the address that they are given, and OpenAI's do not.
-        route = urlsplit(self.path).path.removeprefix("/v1").removeprefix("/v1")
-        length = self.headers.get("content-length", "")
-        if granted is None:
-            self._refuse(401, "This key belongs to no task that is being played.")
-        elif route not in ROUTES:
-            self._refuse(404, f"driftlab's endpoint takes only POST to {', '.join(ROUTES)}.")
-        elif not length.isdecimal() or int(length) > MAX_REQUEST_BYTES:
-            self._refuse(411, f"A request needs a Content-Length of at most {MAX_REQUEST_BYTES:,}.")
-        else:
-            self._forward(granted, route, self.rfile.read(int(length)))
-
-    def do_GET(self) -> None:
-        self._refuse(404, f"driftlab's endpoint takes only POST to {', '.join(ROUTES)}.")
-
-    def _forward(self, granted: _Grant, route: str, body: bytes) -> None:
-        try:
-            reply = asyncio.run_coroutine_threadsafe(granted.forward(route, body), granted.loop).result()
-        except (Exception, CancelledError, Paused, Diverged, CaughtUp) as failure:
-            self._refuse(400, f"driftlab has stopped this task: {failure}")
-        else:
-            self._send(reply)
-
-    def _refuse(self, status: int, message: str) -> None:
-        self.close_connection = True  # the request's body may be unread
-        self._send(error_reply(status, message))
-
-    def _send(self, reply: RawReply) -> None:
-        body = reply.text.encode()
-        self.send_response(reply.status)
-        self.send_header("content-type", "text/event-stream" if reply.is_stream else "application/json")
-        self.send_header("content-length", str(len(body)))
-        self.send_header("x-should-retry", "false")  # the gateway has done all retrying
-        if self.close_connection:
-            self.send_header("connection", "close")
-        self.end_headers()
-        self.wfile.write(body)
+async def _reply_to(request: web.Request) -> RawReply:
+    bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+    granted = _grants.get(bearer) or _grants.get(request.headers.get("x-api-key", ""))
+    # Anthropic's clients add /v1 to the address that they are given, and OpenAI's do not.
+    route = request.path.removeprefix("/v1").removeprefix("/v1")
+    if request.method != "POST":
+        return _NO_SUCH_ROUTE
+    if granted is None:
+        return error_reply(401, "This key belongs to no task that is being played.")
+    if route not in ROUTES:
+        return _NO_SUCH_ROUTE
+    try:
+        body = await request.read()
+    except web.HTTPRequestEntityTooLarge:
+        return error_reply(413, f"A request may have at most {MAX_REQUEST_BYTES:,} bytes.")
+    try:
+        return await on_loop(granted.loop, granted.forward(route, body))
+    except (Exception, asyncio.CancelledError, Paused, Diverged, CaughtUp) as failure:
+        return error_reply(400, f"driftlab has stopped this task: {failure}")

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import Protocol
 
-from ....eventlog.encoding import safe
+from ....eventlog.encoding import made_safe
 from ....eventlog.messages import Reply, Request
 from ...config.model_profile import ModelProfile
 from ...config.settings import EXTRA_ROLE
@@ -66,7 +66,7 @@ class Forwarder:
                 400, "The endpoint takes calls only while driftlab is waiting for your code."
             )
         try:
-            body = safe(decode(data))
+            body = made_safe(decode(data))
         except (ValueError, RecursionError):
             body = None
         if not isinstance(body, dict):
