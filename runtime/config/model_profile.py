@@ -102,10 +102,10 @@ class ModelProfile(BaseModel):
         """The price in the log's terms. Anthropic bills cache writes at a fixed multiple of input."""
         if self.price is None:
             return None
-        price = self.price.model_dump()
-        if self.api == "anthropic" and self.price.cache_write is None:
-            price["cache_write"] = self.price.input * (2 if self.prompt_cache == "1h" else 1.25)
-        return Price(**price)
+        price, cache_write = self.price, self.price.cache_write
+        if self.api == "anthropic" and cache_write is None:
+            cache_write = price.input * (2 if self.prompt_cache == "1h" else 1.25)
+        return Price(price.input, price.output, price.cached_input, cache_write)
 
     def identity(self) -> dict[str, Any]:
         """The settings that can change a reply. Defaults are left out, so a new key changes no hash."""

@@ -16,6 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from ...eventlog.encoding import made_safe, safe
@@ -31,6 +32,7 @@ T = TypeVar("T")
 MAX_CALL_CHARACTERS = 200_000
 MAX_NESTING = 16
 
+_CONTAINERS = (dict, list)
 _OBJECT_START = re.compile(r'\{\s*"(?:tool|name|arguments)"')
 _ENDINGS: dict[str, tuple[FaultKind, str]] = {
     "length": ("cut_off", "The reply was cut off at the output limit. Be brief, and make the call."),
@@ -158,6 +160,8 @@ def _only(calls: Sequence[T]) -> T:
 
 def _parse(arguments: str) -> Any:
     _limit_length(arguments)
+    with suppress(ValueError, RecursionError):  # quicker, but `json` takes more, and its errors are logged
+        return msgspec.json.decode(arguments)
     try:
         return json.loads(arguments, strict=False)
     except (ValueError, RecursionError) as error:
@@ -200,11 +204,11 @@ def _limit_length(text: str) -> None:
 def _limit_nesting(arguments: Any) -> None:
     level = [arguments]
     for _ in range(MAX_NESTING):
-        containers = [
-            value.values() if isinstance(value, dict) else value
-            for value in level
-            if isinstance(value, dict | list)
-        ]
-        level = [item for container in containers for item in container]
+        containers = [value for value in level if isinstance(value, _CONTAINERS)]
+        if not containers:
+            return
+        level = []
+        for container in containers:
+            level += container.values() if isinstance(container, dict) else container
     if level:
         raise _Unusable(f"The arguments nest more than {MAX_NESTING} deep.")

@@ -6,10 +6,10 @@ model can take over at any turn.
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from ...eventlog.encoding import encode
@@ -108,7 +108,7 @@ class PromptBuilder:
 
 def _is_verbatim(calls: tuple[ToolCall, ...], action: Action) -> bool:
     try:
-        written = [(call.name, json.loads(call.arguments or "{}")) for call in calls]
+        written = [(call.name, msgspec.json.decode(call.arguments or "{}")) for call in calls]
     except ValueError:
         return False
     return written == [(action.tool, action.arguments)]

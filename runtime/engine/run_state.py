@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 
 from ...eventlog.events import Called, Data, Errored, Event, Failed, Judged, Searched, StopCause
 from ...eventlog.metrics.usage import Meter
@@ -98,7 +98,7 @@ class RunState:
 
     def reserved(self, call: PlannedCall) -> AbstractAsyncContextManager[None]:
         """For the block in which a call is made and committed. It waits for room in each budget."""
-        return self._reserved_in_all(call)
+        return self._reserved_in_all(call) if self._budgets else nullcontext()
 
     @asynccontextmanager
     async def _reserved_in_all(self, call: PlannedCall) -> AsyncIterator[None]:

@@ -132,11 +132,7 @@ def _settings_message(route: str, settings: Json, text: str) -> Message:
 def _item_message(route: str, item: Json) -> Message:
     """An item as a message that people can read, with the item itself unless the text says it all."""
     role, content = item.get("role"), item.get("content")
-    if (
-        item.keys() == {"role", "content"}
-        and role in ("system", "user", "assistant")
-        and isinstance(content, str)
-    ):
+    if len(item) == 2 and role in ("system", "user", "assistant") and isinstance(content, str):
         return Message(role, content)
     native = Native(route, "", item)
     if role == "tool" or item.get("type") == "function_call_output":

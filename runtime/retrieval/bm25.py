@@ -65,15 +65,16 @@ class Bm25Index:
         import numpy as np
 
         lengths = np.array(self._lengths)
-        scores = np.zeros(len(lengths))
-        known = [token for token in query if token in self._postings]
-        if not known:
-            return scores
+        postings = [self._postings[token] for token in query if token in self._postings]
+        if not postings:
+            return np.zeros(len(lengths))
         damping = K1 * (1 - B + B * lengths / (int(lengths.sum()) / len(lengths)))
-        for token in known:
-            texts, counts = np.array(self._postings[token]).reshape(-1, 2).T
-            scores[texts] += _rarity(len(texts), len(lengths)) * counts * (K1 + 1) / (counts + damping[texts])
-        return scores
+        # All tokens go through numpy together, since its cost is mostly per call.
+        texts, counts = np.concatenate(postings).reshape(-1, 2).T
+        having = [len(pairs) // 2 for pairs in postings]
+        rarities = np.repeat([_rarity(count, len(lengths)) for count in having], having)
+        terms = rarities * counts * (K1 + 1) / (counts + damping[texts])
+        return np.bincount(texts, terms, minlength=len(lengths))
 
 
 @lru_cache(maxsize=4096)

@@ -221,6 +221,24 @@ def test_embeddings_go_to_an_extra_model_and_a_token_dies_with_its_task(tmp_path
     assert post(found[0], found[0].api_key).status_code == 401
 
 
+def test_the_endpoint_takes_a_body_in_chunks_and_explains_what_it_refuses(tmp_path):
+    replies = []
+
+    def call(turn):
+        headers = {"authorization": f"Bearer {turn.endpoint.api_key}"}
+        with httpx.Client(base_url=turn.endpoint.base_url, headers=headers, trust_env=False) as client:
+            chunks = iter([b'{"messages": [{"role": "user",', b' "content": "Hi"}]}'])
+            replies.append(client.post("chat/completions", content=chunks))
+            replies.append(client.post("chat/completions", content=b"[1"))
+            replies.append(client.post("images", json={}))
+            replies.append(client.get("models"))
+
+    with ModelServer(lambda seen: "Hi there.") as server:
+        one_question(tmp_path, call, model=server.profile(tmp_path))
+    assert [reply.status_code for reply in replies] == [200, 400, 404, 404]
+    assert "takes only POST to /chat/completions" in replies[-1].json()["error"]["message"]
+
+
 PROGRAM = """
     import json, os, subprocess, sys, time, urllib.request
 

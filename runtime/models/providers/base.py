@@ -139,9 +139,10 @@ def openai_tokens(usage: Any, prompt: str, completion: str) -> Tokens | None:
     return Tokens(read - cached - written, cached, written, output)
 
 
-def _first_count(usage: Any, details: str, names: Sequence[str]) -> int:
+def _first_count(usage: Json, details: str, names: Sequence[str]) -> int:
     """A number that services give under various names, among the details or beside them."""
-    counts = (count(usage, *path) for name in names for path in ((details, name), (name,)))
+    places = [place for place in (usage.get(details), usage) if isinstance(place, dict)]
+    counts = (count(place, name) for name in names for place in places if name in place)
     return next(filter(None, counts), 0)
 
 
