@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -49,7 +50,7 @@ class Verdict(NamedTuple):
         return named and ruling.verdict == self.verdict and ruling.reason in self.reasons
 
 
-class CallDecision(NamedTuple):
+class CallDecision(Struct, frozen=True):
     """How one call was judged: by which rule if any, and whether both the rules and the tool allow it."""
 
     call: ActionCall
@@ -168,7 +169,8 @@ class TaskCase:
         self._given = given
         self.rows = rows
         self._world, self._terms = world, terms
-        self._values = {**values, "call()": self._call}
+        # A bound method here would be a cycle, and leave each case to the garbage collector.
+        self._values = {**values, "call()": partial(_action_call, world)}
         self.lines = self._lines_under(world.documented_values)
         """The request's lines, each with its alternatives. A policy can change only their plain arguments."""
         self._known_subjects: dict[int, tuple[str, ...]] = {}
@@ -261,12 +263,6 @@ class TaskCase:
         parameters, rows = self._world.actions[call.action].parameters, rows or self.rows
         return {p.name: rows.value(p.kind, call.arguments[p.name]) for p in parameters}
 
-    def _call(self, action: str, *values: Any) -> ActionCall:
-        pairs = zip(self._world.actions[action].parameters, values, strict=True)
-        return ActionCall(
-            action, {parameter.name: stored(parameter.kind, value) for parameter, value in pairs}
-        )
-
     def _decide(self, call: ActionCall, policy: Policy, rows: Rows) -> CallDecision:
         values = self.values(call, rows)
         rule = policy.decider(call.action, values)
@@ -358,6 +354,11 @@ class TaskCase:
         values = (value for call in calls for value in self.values(call).values())
         items = (item for value in values for item in (value if isinstance(value, list) else [value]))
         return tuple(dict.fromkeys(item.id for item in items if isinstance(item, Row)))
+
+
+def _action_call(world: World, action: str, *values: Any) -> ActionCall:
+    pairs = zip(world.actions[action].parameters, values, strict=True)
+    return ActionCall(action, {parameter.name: stored(parameter.kind, value) for parameter, value in pairs})
 
 
 def _verdict(tried: Sequence[CallDecision], about: tuple[str, ...]) -> Verdict | None:

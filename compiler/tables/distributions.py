@@ -15,6 +15,8 @@ from random import Random
 from ..language.ir import Term
 from .schema import Scalar
 
+_CENT = Decimal("0.01")
+
 
 @dataclass(frozen=True)
 class Numbers:
@@ -27,7 +29,7 @@ class Numbers:
 
     def at(self, position: int) -> Scalar:
         number = self.low + position * self.step
-        return str(Decimal(number).scaleb(-2)) if self.decimal else number
+        return str(number * _CENT) if self.decimal else number
 
     def position(self, cell: object) -> int:
         places = 2 if self.decimal else 0

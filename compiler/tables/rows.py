@@ -16,8 +16,14 @@ from .schema import SELF, Cell, Kind, StoredRow, Table, TableField
 
 _STORED_AS_THEY_ARE = frozenset({"integer", "flag", "text", "choice"})
 
-_Reader = Callable[["Row", Mapping[str, Any]], Any]
-"""Gives the value of one field, from a row and its cells."""
+
+class _Reading(Struct, frozen=True):
+    """How a field is read. That is decided once, since reads are many. By default its cell is its value."""
+
+    compute: Callable[[Row], Any] | None = None
+    """Gives the value of a field that has no cell, or may have none."""
+    convert: Callable[[Rows, Any], Any] | None = None
+    """Gives the value of a cell that is not `none`."""
 
 
 class Schema:
@@ -26,8 +32,8 @@ class Schema:
     def __init__(self, tables: Iterable[Table]) -> None:
         self.tables = {table.name: table for table in tables}
         self.fields = {name: {f.name: f for f in table.fields} for name, table in self.tables.items()}
-        self.readers = {
-            name: {field.name: _reader(table, field) for field in table.fields}
+        self.readings = {
+            name: {field.name: _reading(table, field) for field in table.fields}
             for name, table in self.tables.items()
         }
         every = [(name, field) for name, table in self.tables.items() for field in table.fields]
@@ -36,35 +42,34 @@ class Schema:
         }
 
 
-def _reader(table: Table, field: TableField) -> _Reader | None:
-    """How a field is read, or None if its cell is its value. That is decided once, since reads are many."""
+def _reading(table: Table, field: TableField) -> _Reading:
     name, kind = field.name, field.kind
     if field.computed:
-        return _computed_reader(field, evaluator(field.computed))
+        return _Reading(compute=_computation(field, evaluator(field.computed)))
     if table.given:  # Its rows may lack any field.
         lacking = () if kind.item else None
-        return lambda row, cells: row.rows.value(kind, cells.get(name, lacking))
+        return _Reading(lambda row: row.rows.value(kind, row.rows.record(row.id).cells.get(name, lacking)))
     if kind.name in _STORED_AS_THEY_ARE:
-        return None
+        return _Reading()
     if kind.name == "row":
-        return lambda row, cells: None if cells[name] is None else Row(row.rows, cells[name])
+        return _Reading(convert=Row)
     if kind.name == "decimal":
-        return lambda _, cells: None if cells[name] is None else Decimal(cells[name])
-    return lambda row, cells: row.rows.value(kind, cells[name])
+        return _Reading(convert=lambda _, digits: Decimal(digits))
+    return _Reading(convert=lambda rows, cell: rows.value(kind, cell))
 
 
-def _computed_reader(field: TableField, compute: Evaluator) -> _Reader:
+def _computation(field: TableField, evaluate: Evaluator) -> Callable[[Row], Any]:
     is_decimal = field.kind.name == "decimal"
 
-    def read(row: Row, _: object) -> Any:
+    def compute(row: Row) -> Any:
         if row.rows.shallow and field.shown:
             with row.rows.watching():
-                value = compute({SELF: row})
+                value = evaluate({SELF: row})
         else:
-            value = compute({SELF: row})
+            value = evaluate({SELF: row})
         return cents(value) if is_decimal and value is not None else value
 
-    return read
+    return compute
 
 
 class Row(Struct, eq=False, gc=False):
@@ -79,10 +84,13 @@ class Row(Struct, eq=False, gc=False):
     def __getitem__(self, name: str) -> Any:
         rows = self.rows
         record = rows.own.get(self.id) or rows.record(self.id)
-        read = rows.schema.readers[record.table][name]
+        reading = rows.schema.readings[record.table][name]
         if rows.reads is not None:
             rows.reads.append((self.id, name))
-        return record.cells[name] if read is None else read(self, record.cells)
+        if reading.compute:
+            return reading.compute(self)
+        cell = record.cells[name]
+        return cell if reading.convert is None or cell is None else reading.convert(rows, cell)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Row) and other.id == self.id
@@ -125,7 +133,10 @@ class Rows:
         return Rows(self.schema, records, self)
 
     def __contains__(self, id: str) -> bool:
-        return id in self.own or (self.base is not None and id in self.base)
+        rows = self
+        while id not in rows.own and rows.base is not None:
+            rows = rows.base
+        return id in rows.own
 
     def record(self, id: str) -> StoredRow:
         rows = self
@@ -158,15 +169,13 @@ class Rows:
             return cell
         if name == "decimal":
             return Decimal(cell)
+        if kind.item and kind.item.table:
+            return [Row(self, id) for id in cell]
+        if kind.item:
+            return [self.value(kind.item, item) for item in cell]
         if name in dates.PARSERS:
             return dates.PARSERS[name](cell)
-        if name in ("record", "map"):
-            return RecordValue(map_parts(kind, cell, self.value))
-        if kind.item is None:
-            return cell
-        if kind.item.table:
-            return [Row(self, id) for id in cell]
-        return [self.value(kind.item, item) for item in cell]
+        return RecordValue(map_parts(kind, cell, self.value))
 
     def watching(self, *, shallow: bool = False) -> _Watch:
         """A context that collects the (id, field) of every value that is read inside it.

@@ -97,7 +97,7 @@ class Table(Struct, frozen=True, omit_defaults=True):
         }
 
 
-class StoredRow(Struct, frozen=True, array_like=True):
+class StoredRow(Struct, frozen=True, array_like=True, gc=False):
     """One row. No two rows of an episode have the same id, even in different tables."""
 
     table: str

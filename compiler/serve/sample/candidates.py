@@ -101,3 +101,5 @@ class CandidateSampler:
             return self._says[candidate.plan.kind.name]({**functions, SELF: candidate.arguments}).strip()
         except EvaluationError as error:
             raise Unmet(candidate.plan.says_span, f"the text had no value, as {error},") from None
+        finally:
+            functions.clear()  # `phrase` refers back to it, and a cycle would wait for the garbage collector.

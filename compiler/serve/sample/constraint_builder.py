@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 from random import Random
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from ...language import ir
 from ...language.evaluate import EvaluationError, Evaluator, Values, evaluator
@@ -16,7 +16,7 @@ from ..episode import PolicyRule, TaskKind
 from ..labeling import WindowPolicies
 from ..outcome import Referee
 from ..policy import Policy
-from .constraints import Atom, Junction, TaskConstraint, comparisons, differ, to_constraint
+from .constraints import Junction, TaskConstraint, comparisons, differ, to_atom, to_constraint
 from .feasibility import ORDERINGS
 from .local_search import LocalSearch
 from .ordered_lines import OrderedLines
@@ -26,6 +26,15 @@ T = TypeVar("T")
 
 _NEAR_LIMIT_PROBABILITY = 0.7
 """How often a task that shows a rule with a numeric limit is brought near it."""
+
+
+class _RulePlan(NamedTuple):
+    """The constraints by which a call shows a rule, in the order in which they are forced."""
+
+    near_miss: TaskConstraint | None
+    """That a rule which is to fail holds. It is met first, so that only one part of the condition fails."""
+    essential: list[TaskConstraint]
+    helpful: list[TaskConstraint]
 
 
 class ConstraintBuilder:
@@ -88,6 +97,21 @@ class ConstraintBuilder:
         self, search: LocalSearch, target: CoverageTarget, rule: PolicyRule, call: Host
     ) -> bool:
         """Give the rule the value that the target needs under each policy, with no earlier rule holding."""
+        plan = self._cached((call, target), lambda: self._rule_plan(target, rule, call))
+        if plan.near_miss:
+            search.visit(plan.near_miss)
+        if not all(map(search.force, plan.essential)):
+            return False
+        if not rule.verdict:
+            # A rule that allows only makes a difference where a later one would have refused.
+            _, later = self._rules_around(call, rule)
+            self._block(search, call, later)
+        for constraint in plan.helpful:
+            search.force(constraint)
+        self._move_near_limit(search, target, rule, call)
+        return True
+
+    def _rule_plan(self, target: CoverageTarget, rule: PolicyRule, call: Host) -> _RulePlan:
         policies = self._policies
         wanted = [(policies.truth, target.holds), (policies.documents, target.holds != target.hidden)]
         if target.changed and policies.previous:
@@ -98,31 +122,23 @@ class ConstraintBuilder:
         earlier, later = self._rules_around(call, rule)
 
         essential = [self._rule_constraint(call, rule, policy, holds) for policy, holds in wanted]
-        limit = target.limit
-        if limit:
+        near_miss = None
+        if target.limit:
             # The rest of the rule's condition must leave the decision to this one comparison.
-            decisive = self._cached((call, limit), lambda: differ(*self._bind(call, *limit.either_way)))
-            essential.insert(0, decisive)
+            essential.insert(0, differ(*self._bind(call, *target.limit.either_way)))
         elif not any(holds for _, holds in wanted):
-            # A near miss: the rule is made to hold, and then one part of its condition to fail.
             with_rule = policies.truth if rule.name in policies.truth.rules else policies.documents
-            search.visit(self._rule_constraint(call, rule, with_rule, True))
+            near_miss = self._rule_constraint(call, rule, with_rule, True)
         for other in earlier:
             essential += (self._rule_constraint(call, other, policy, False) for policy, _ in wanted)
-        if not all(map(search.force, essential)):
-            return False
 
-        if not rule.verdict:
-            # A rule that allows only makes a difference where a later one would have refused.
-            self._block(search, call, later)
-        search.force(self._guard_constraint(call))
+        helpful = [self._guard_constraint(call)]
         if rule.verdict:
             # Under a policy where this rule does not refuse, no later one should.
             for other, (policy, holds) in itertools.product(later, wanted):
                 if not holds:
-                    search.force(self._rule_constraint(call, other, policy, False))
-        self._move_near_limit(search, target, rule, call)
-        return True
+                    helpful.append(self._rule_constraint(call, other, policy, False))
+        return _RulePlan(near_miss, list(dict.fromkeys(essential)), helpful)
 
     def _move_near_limit(
         self, search: LocalSearch, target: CoverageTarget, rule: PolicyRule, call: Host
@@ -135,12 +151,8 @@ class ConstraintBuilder:
             if not limits or self._stream.random() >= _NEAR_LIMIT_PROBABILITY:
                 return
         comparison = self._stream.choice(limits)
-
-        def both_sides() -> tuple[Atom, Atom]:
-            (bound,) = self._bind(call, comparison)
-            return Atom(bound, True), Atom(bound, False)
-
-        holds, fails = self._cached((call, comparison), both_sides)
+        (bound,) = self._cached((call, comparison), lambda: self._bind(call, comparison))
+        holds, fails = to_atom(bound, True), to_atom(bound, False)
         side = holds if holds.met(search.values) else fails
         search.approach(side, closest=target.limit is not None)
         search.force(side)
@@ -250,16 +262,20 @@ class ConstraintBuilder:
     def _condition(self, call: Host, rule: PolicyRule, policy: Policy) -> Term:
         if rule.name not in policy.rules:
             return Const(False)
-        (condition,) = self._bind(call, policy.rules[rule.name].when, policy=policy)
+        when = policy.rules[rule.name].when
+        (condition,) = self._cached((call, when, policy), lambda: self._bind(call, when, policy=policy))
         return condition
 
     def _bind(self, call: Host, *conditions: Term, policy: Policy | None = None) -> list[Term]:
         """Rewrite conditions on an action's parameters over the candidate. `policy` defaults to the truth."""
         policy = policy or self._policies.truth
+        meanings = self._cached((call, policy, dict), lambda: self._meanings(call, policy))
+        return [ir.substitute(condition, meanings) for condition in conditions]
+
+    def _meanings(self, call: Host, policy: Policy) -> dict[str, Term]:
         names = (parameter.name for parameter in self._actions[_action(call)].parameters)
         arguments = (ir.substitute(each, self._ordered.under(policy)) for each in call.arguments[1:])
-        meanings = {**policy.terms, **dict(zip(names, arguments, strict=True))}
-        return [ir.substitute(condition, meanings) for condition in conditions]
+        return {**policy.terms, **dict(zip(names, arguments, strict=True))}
 
     def _pick_call(self, lines: list[list[Host]], rule: PolicyRule) -> list[Host]:
         """A random call that the rule covers, last in a list of the alternatives up to it. Empty if none."""
@@ -293,8 +309,8 @@ class ConstraintBuilder:
 
     def _over_arguments(self, kind: TaskKind, term: Term | None) -> Term:
         """A term over a task's parameters, rewritten to read the row of its arguments."""
-        names = [parameter.name for parameter in kind.parameters]
-        return self._cached((kind, term), lambda: of_row(term or Items(()), names))
+        names = (parameter.name for parameter in kind.parameters)
+        return self._cached((kind, term), lambda: of_row(term or Items(()), list(names)))
 
     def _items(self, items: Term, values: Values) -> list[Term]:
         """The terms of a list's items, as far as the candidate's present values select them."""

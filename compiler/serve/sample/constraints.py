@@ -101,7 +101,10 @@ def to_constraint(term: Term, wanted: bool = True) -> TaskConstraint:
         case Apply("and" | "or" as operator, operands):
             every = (operator == "and") == wanted  # De Morgan: a false `or` needs every operand false.
             return Junction(every, tuple(to_constraint(operand, wanted) for operand in operands))
-    return Atom(term, wanted)
+    return to_atom(term, wanted)
+
+
+to_atom = lru_cache(maxsize=4096)(Atom)
 
 
 @lru_cache(maxsize=65_536)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -70,7 +70,7 @@ def _possible_rival_labels(target: CoverageTarget, policies: WindowPolicies, riv
     wanted = [(policies.truth, target.holds), (policies.documents, documented)]
     if target.changed and policies.previous:
         wanted.append((policies.previous, not target.holds))
-    patterns = _patterns(rule, [*(policy for policy, _ in wanted), rival])
+    patterns = _patterns(rule, (*(policy for policy, _ in wanted), rival))
     truths = tuple(holds for _, holds in wanted)
     return [hidden for hidden in (False, True) if (*truths, documented != hidden) in patterns]
 
@@ -116,7 +116,8 @@ def _possible_cases(
     return sorted(cases)
 
 
-def _patterns(rule: PolicyRule, policies: Sequence[Policy], limit: Limit | None = None) -> set[Truths]:
+@lru_cache(maxsize=256)  # Every kind of task on the rule's actions asks the same.
+def _patterns(rule: PolicyRule, policies: tuple[Policy, ...], limit: Limit | None = None) -> set[Truths]:
     """The combinations in which a rule can hold under some policies. It fails under one that lacks it."""
     params = [policy.values for policy in policies if rule.name in policy.rules]
     if not params:
