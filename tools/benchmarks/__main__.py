@@ -17,7 +17,7 @@ from . import cluster, compile, data, growth, peers, reading, reasoning, scoring
 from .baseline import install_release
 from .bench import Measurement, set_up
 
-PARTS = ("peers", "drawing", "growth", "data", "cluster", "reasoning", "reading", "scoring")
+PARTS = ("peers", "drawing", "servelearn", "growth", "data", "cluster", "reasoning", "reading", "scoring")
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
@@ -58,6 +58,8 @@ def _measured(parts: tuple[str, ...], no_inspect: bool, cache: Path) -> Iterator
             yield from peers.rows(bench, None if no_inspect else peers.install_inspect(cache))
         if "drawing" in parts:
             yield from compile.rows()
+        if "servelearn" in parts:
+            yield from compile.against_release(bench, install_release(cache))
         if "growth" in parts:
             yield from growth.rows(bench)
         if "data" in parts:

@@ -1,13 +1,21 @@
-"""The CPU time to sample, certify and encode an `adaexplore` episode, beside numpy's to sample normals."""
+"""The CPU time to sample, certify and encode episodes.
+
+An `adaexplore` episode is held against numpy's time to sample normals, and `servelearn` against release 1.0.
+"""
 
 from __future__ import annotations
 
+import json
 import multiprocessing
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
-from .bench import Measurement
+import click
+
+from .baseline import RELEASE
+from .bench import DRIFTLAB, Bench, Measurement
 
 _NORMALS_AN_EPISODE = 10
 
@@ -17,6 +25,25 @@ def rows(episodes: int | None = None) -> Iterator[Measurement]:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         ours, numpy = pool.submit(_milliseconds, episodes).result()
     yield Measurement("compiling an `adaexplore` episode", "ms", ours, "2,048 × 8 normals", numpy, 100)
+
+
+def against_release(bench: Bench, release: Path, source: str = "servelearn") -> Iterator[Measurement]:
+    """Each release's `driftlab compile`, start-up included, on its own copy of a bundled dataset."""
+    ours, our_episodes = _compile(bench, DRIFTLAB, source, "today")
+    theirs, their_episodes = _compile(bench, [release], source, "release")
+    if our_episodes != their_episodes:
+        raise click.ClickException(
+            f"`{source}` has {our_episodes} episodes, and {their_episodes} in {RELEASE}."
+        )
+    yield Measurement(f"compiling `{source}`, CPU", "s", ours, RELEASE, theirs, 0.5)
+
+
+def _compile(bench: Bench, program: Sequence[object], source: str, name: str) -> tuple[float, int]:
+    """The CPU seconds, and the number of episodes that were written."""
+    folder = bench.folder / f"compiled-{name}"
+    cost = bench.measure(*program, "compile", source, "--workers", 1, "-o", folder)
+    manifest = json.loads((folder / "manifest.json").read_bytes())
+    return cost.cpu_seconds, sum(split["episodes"] for split in manifest["splits"].values())
 
 
 def _milliseconds(episodes: int | None) -> tuple[float, float]:

@@ -8,7 +8,7 @@ import click
 import pytest
 
 from driftlab.eventlog import score
-from driftlab.tools.benchmarks import episodes, growth, peers
+from driftlab.tools.benchmarks import baseline, compile, episodes, growth, peers
 from driftlab.tools.benchmarks.bench import Measurement, set_up
 from driftlab.tools.benchmarks.players import retail_move
 from driftlab.tools.benchmarks.traffic import Traffic
@@ -69,6 +69,21 @@ def test_the_mock_plays_the_starters_validly_and_run_leaves_work_for_resume(benc
     assert (run.status, "invalid" in run.faults) == ("finished", False)
     assert costs["run"].calls + costs["resume"].calls == run.usage.calls
     assert min(costs["run"].calls, costs["resume"].calls) > 0
+
+
+def test_compiling_is_compared_only_on_equally_many_episodes(bench, tmp_path):
+    release = tmp_path / "driftlab"
+    release.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m driftlab.tools "$@" --episodes 2\n')
+    release.chmod(0o755)
+    with pytest.raises(click.ClickException, match=r"has 1 episodes, and 2 in release 1\.0"):
+        list(compile.against_release(bench, release, "servelearn:pitch_l1"))
+
+
+def test_release_1_0_is_not_installed_without_the_history(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_DIR", str(tmp_path / "none"))
+    with pytest.raises(click.ClickException, match="a clone with the whole history"):
+        baseline.install_release(tmp_path)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_command_that_fails_is_not_measured(bench):
