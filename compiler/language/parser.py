@@ -1,4 +1,8 @@
-"""Source text to syntax tree. After a syntax error, parsing goes on with the next statement."""
+"""Source text to syntax tree. After a syntax error, parsing goes on with the next statement.
+
+A file is parsed in pieces, one for each scenario or dataset, and lark's tree of each piece is cached. So when
+an editor sends a file again after a keystroke, only the piece that was edited goes through lark.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +11,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from decimal import Decimal
 from functools import cache, lru_cache
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lark import Lark, Token, Transformer, Tree, v_args
 from lark.exceptions import UnexpectedToken, VisitError
@@ -16,13 +21,14 @@ from lark.lark import PostLex
 from lark.tree import Meta
 
 from . import syntax, syntax_hints
-from .diagnostics import Report, SourceFile, Span, spec_error
+from .diagnostics import Report, SourceFile, Span, SpecError, spec_error
 from .postlexer import BOUNDARIES, KEYWORDS, prepare
 
 MAX_DEPTH = 100
 MAX_DIGITS = 18
 _MAX_SYNTAX_ERRORS = 20
 
+_PIECE_START = re.compile(r"^(?=(?:scenario|dataset) )", re.MULTILINE)
 _ESCAPES = {"n": "\n", "t": "\t", '"': '"', "\\": "\\", "{": "{", "}": "}", "\n": ""}
 _INNER_STRING = r'"(?:[^{}"]|\{[^{}"]*\})*"'
 _HOLE = r'\{(?P<hole>[^{}]*|(?:[^{}"]|' + _INNER_STRING + r")*)\}"
@@ -45,23 +51,63 @@ def _lark() -> Lark:
     return Lark(grammar, start=["file", "expr"], postlex=_KeepUnused(), **options)
 
 
+def lex(text: str) -> Iterator[Token]:
+    """The tokens of any text, comments too. `Lark.lex` would build a new lexer for each call."""
+    return _lark().parse_interactive(text, start="file").lexer_thread.lex(None)
+
+
 @lru_cache(maxsize=32)  # a bundled file is parsed to find a name, and again by each file that uses it
 def parse(file: SourceFile) -> tuple[syntax.Statement, ...]:
     """The statements of a file. Raises `SpecError` with every syntax error that it can tell apart."""
-    tokens = list(_lark().lex(file.text))
-    file = replace(file, code=_without_comments(file.text, tokens))
-    return _Parser(Span(file, 0, len(file.text))).parse(tokens, "file")
+    starts = {0, *(match.start() for match in _PIECE_START.finditer(file.text))}
+    bounds = list(pairwise([*sorted(starts), len(file.text)]))
+    pieces = [_piece(file.text[start:end]) for start, end in bounds]
+    if not all(piece.is_closed for piece in pieces):
+        # Either there is an error, or what looked like a scenario's first line is inside a block or a string.
+        bounds, pieces = [(0, len(file.text))], [_piece(file.text)]
+    file = replace(file, code="".join(piece.code for piece in pieces))
+    report = Report()
+    statements: list[syntax.Statement] = []
+    for (start, end), piece in zip(bounds, pieces, strict=True):
+        parser = _Parser(Span(file, start, end))
+        with report.gathering():
+            statements += parser.build(piece.tree) if piece.tree else parser.parse(piece.tokens, "file")
+    report.raise_if_any()
+    return tuple(statements)
+
+
+class _Piece(NamedTuple):
+    """What lark makes of a stretch of text, wherever in a file it stands."""
+
+    code: str
+    is_closed: bool
+    """Whether its brackets and quotes pair up."""
+    tree: Tree[Token] | None = None
+    tokens: Iterable[Token] = ()
+    """Only without a tree: for finding its errors, once its place is known."""
+
+
+@lru_cache(maxsize=128)
+def _piece(text: str) -> _Piece:
+    tokens = list(lex(text))
+    code, nowhere = _without_comments(text, tokens), Span(SourceFile("", ""), 0, 0)
+    try:
+        return _Piece(code, True, _feed(prepare(tokens, lambda _: nowhere, statements=True), "file"))
+    except SpecError:
+        return _Piece(code, False, tokens=tokens)
+    except UnexpectedToken:
+        return _Piece(code, True, tokens=tokens)
 
 
 def is_name(text: str) -> bool:
     """Whether a spec could declare something of this name."""
-    first = next(_lark().lex(text), None)
+    first = next(lex(text), None)
     return first is not None and first.type == "NAME" and first == text and text not in KEYWORDS
 
 
 def renamed(text: str, old: str, new: str) -> str:
     """A spec's text with one name replaced. Strings and comments stay as they are."""
-    for token in reversed(list(_lark().lex(text))):
+    for token in reversed(list(lex(text))):
         if token.type == "NAME" and token == old:
             text = text[: token.start_pos] + new + text[token.end_pos :]
     return text
@@ -86,8 +132,7 @@ class _Parser(Transformer[Token, Any]):
 
     def parse(self, lexed: Iterable[Token], start: str) -> Any:
         """The tree of the grammar's rule `start`."""
-        code = (token for token in lexed if token.type != "COMMENT")
-        tokens = prepare(code, self._span, statements=start == "file")
+        tokens = prepare(lexed, self._span, statements=start == "file")
         tree = None
         while tree is None and len(self._report) < _MAX_SYNTAX_ERRORS:
             try:
@@ -98,6 +143,10 @@ class _Parser(Transformer[Token, Any]):
                     break
         self._report.raise_if_any()
         assert tree is not None
+        return self.build(tree)
+
+    def build(self, tree: Tree[Token]) -> Any:
+        """The syntax for lark's tree, with spans in this stretch of the file."""
         self._limit_depth(tree)
         try:
             result = self.transform(tree)
@@ -250,5 +299,5 @@ def _string_part(piece: re.Match[str], span: Span, indent: int) -> str | syntax.
         raise spec_error("bad-hole", span, "this brace is not part of a whole hole", hint)
     if piece["hole"]:
         inside = Span(span.file, span.start + 1, span.end - 1)
-        return _Parser(inside).parse(_lark().lex(piece["hole"]), "expr")
+        return _Parser(inside).parse(lex(piece["hole"]), "expr")
     return re.sub(rf"\n[ \t]{{0,{indent}}}", "\n", piece[0])

@@ -24,8 +24,8 @@ _STATEMENT_KEYWORDS = {"require": "_REQUIRE", "set": "_SET", "use": "_USE"}
 BOUNDARIES = {"_END", "LBRACE", "RBRACE"}
 
 _CLOSER = {"(": ")", "[": "]", "{": "}"}
-_CONTINUES_AFTER = {"=", ",", ":", ".", "..", "+", "-", "*", "/", "==", "!=", "<", ">", "<=", ">=", *KEYWORDS}
-_CONTINUES_BEFORE = {"{", "and", "or", "then", "else"}
+CONTINUES_AFTER = {"=", ",", ":", ".", "..", "+", "-", "*", "/", "==", "!=", "<", ">", "<=", ">=", *KEYWORDS}
+CONTINUES_BEFORE = {"{", "and", "or", "then", "else"}
 
 
 def prepare(raw: Iterable[Token], span: Callable[[Token], Span], *, statements: bool) -> list[Token]:
@@ -33,7 +33,7 @@ def prepare(raw: Iterable[Token], span: Callable[[Token], Span], *, statements: 
 
     Without `statements` they are one expression, where `set`, `use` and `require` are plain names.
     """
-    tokens = list(_without_blank_lines(raw))
+    tokens = list(_without_blank_lines(token for token in raw if token.type != "COMMENT"))
     return list(_mark_keywords(list(_join_lines(tokens, span)), statements))
 
 
@@ -56,7 +56,7 @@ def _join_lines(tokens: list[Token], span: Callable[[Token], Span]) -> Iterator[
             ahead = tokens[position + 1 : position + 3]
             # `then = deny` is an attribute, and `limit =` above another attribute lacks its value.
             attribute_follows = len(ahead) == 2 and ahead[1] == "="
-            continues = previous in _CONTINUES_AFTER or (bool(ahead) and ahead[0] in _CONTINUES_BEFORE)
+            continues = previous in CONTINUES_AFTER or (bool(ahead) and ahead[0] in CONTINUES_BEFORE)
             if inside_brackets or (continues and not attribute_follows):
                 continue
         elif token == '"':

@@ -146,3 +146,11 @@ def test_a_file_reached_by_two_paths_or_copied_declares_once_from_disk_and_from_
     stored = compiler.compile(spec).spec
     assert "../a/pumps.drift" not in stored.files
     assert compiler.check(stored) == compiler.check(spec)
+
+
+def test_a_line_that_only_looks_like_a_new_scenario_stays_in_its_string_or_block(tmp_path):
+    spec = tmp_path / "odd.drift"
+    spec.write_text('scenario a: serve {\nrole = """\nscenario b\n"""\ndataset = 1\n}\n', "utf-8")
+    with pytest.raises(compiler.SpecError) as raised:
+        compiler.check(spec)
+    assert [(each.line, each.code) for each in raised.value.diagnostics] == [(5, "unknown-attribute")]
