@@ -48,12 +48,12 @@ def _decoded(path: str | Path, data: bytes) -> str:
     try:
         text = data.decode(detect_encoding(data))
     except UnicodeDecodeError as error:
-        lines = _normalized(error.object[: error.start].decode(error.encoding)).split("\n")
+        lines = normalized(error.object[: error.start].decode(error.encoding)).split("\n")
         raise InputError(
             f"{path}:{len(lines)}:{len(lines[-1]) + 1}: byte 0x{error.object[error.start]:02X} is not "
             f"{error.encoding.upper()} text. Save the file as UTF-8."
         ) from None
-    return _normalized(text)
+    return normalized(text)
 
 
 def read_lines(path: str | Path) -> Iterator[tuple[int, str]]:
@@ -70,6 +70,7 @@ def read_lines(path: str | Path) -> Iterator[tuple[int, str]]:
         raise
 
 
-def _normalized(text: str) -> str:
+def normalized(text: str) -> str:
+    """The text with no byte-order mark and with `\\n` line ends."""
     text = text.lstrip(_BYTE_ORDER_MARK).removesuffix(_DOS_END_OF_FILE)
     return text.replace("\r\n", "\n").replace("\r", "\n")

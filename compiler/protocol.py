@@ -64,3 +64,11 @@ class ProtocolCompiler(ABC):
     @abstractmethod
     def preview(self, episode: Any) -> list[Panel]:
         """What an agent sees of an episode, beside the truth."""
+
+    def task_kinds(self, episode: Any) -> list[str]:
+        """The kinds of task that an episode has, for `preview --task`."""
+        return []
+
+    def preview_task(self, episode: Any, kind: str) -> list[Panel]:
+        """What an agent sees of an episode's tasks of one kind, beside the truth."""
+        return self.preview(episode)

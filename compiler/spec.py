@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,14 +16,15 @@ from .language.attributes import Attributes
 from .language.blocks import Block
 from .language.diagnostics import Diagnostic, Report, SourceFile, Span, SpecError, SpecWarning, spec_error
 from .language.file_forms import DATASET, SPLIT, SplitAttributes
-from .language.inheritance import flatten, gives_tasks, with_overrides
+from .language.inheritance import flatten, gives_tasks, lineage, with_overrides
 from .language.loader import load
 from .language.overrides import parse_override
 from .language.parser import parse
+from .language.spec_files import SpecFiles
 from .language.spec_text import Overrides, SpecText, override_lines
 from .language.syntax import Declaration, Name, Set, Statement
 from .registry import compiler_of
-from .scenario import SampleKey, Scenario
+from .scenario import Scenario
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,14 @@ class Spec:
     What a dataset declares beside its splits extends each of its scenarios. The result is the scenario
     `dataset.scenario`, so that an episode's `scenario` is all that a worker or a fork needs to find it again.
     `overrides` are `--set`s for each scenario that is played. They follow any that a stored text has.
+    `files` reads what is not stored.
     """
 
-    def __init__(self, origin: Path | SpecText, overrides: Overrides = ()) -> None:
-        self._module = load(origin)
+    def __init__(
+        self, origin: Path | SpecText, overrides: Overrides = (), files: SpecFiles | None = None
+    ) -> None:
+        self._module = load(origin, files)
+        self.file_name = origin.entry if isinstance(origin, SpecText) else str(origin)
         self._checked: dict[str, Scenario | None] = {}
         self._warnings: dict[str, list[Diagnostic]] = {}
         self._warned: set[tuple[str, str, int, int]] = set()
@@ -121,12 +126,35 @@ class Spec:
                     self._checked[name], self._warnings[name] = scenario, own.warnings
         report.raise_if_any()
 
+    def inputs(self, name: str) -> Hashable:
+        """All that the check of a scenario depends on. It stays equal when only other text is edited."""
+        dataset, _, plain = name.rpartition(".")
+        declarations = lineage(self._module.scenarios[plain], self._module.scenarios)
+        if dataset:
+            declarations.append(self._module.datasets[dataset])
+        spans = [declaration.span for declaration in declarations]
+        texts = [(span.file.name, span.file.text[span.start : span.end]) for span in spans]
+        data = [*self.text.data.items(), *self.text.workbooks.items()]
+        return self.is_base(name), *texts, *data, *self.text.overrides
+
+    def types(self, name: str) -> dict[Span, object]:
+        """The type of each expression that the check of a scenario reaches, whatever errors it finds."""
+        report = Report()
+        report.types = {}
+        with report.gathering():
+            compiler_of(self.protocol(name)).check(self._checkable(name, report), report)
+        return report.types
+
+    def warnings(self, name: str) -> list[Diagnostic]:
+        """Those that the text of a checked scenario gives cause for."""
+        return self._warnings[name]
+
     def warn(self, name: str, episode: BaseEpisode | None = None) -> None:
         """Issue a checked scenario's warnings, with those that an episode of it gives cause for. Each once.
 
         Checking does not issue them, so that a worker or a fork that reads the spec again stays quiet.
         """
-        found = self._warnings[name]
+        found = self.warnings(name)
         if episode is not None:
             found = [*found, *compiler_of(episode.protocol).warnings(self._checked[name], episode)]
         for diagnostic in found:
@@ -204,39 +232,3 @@ def _amends(statement: Statement) -> bool:
     if isinstance(statement, Set):
         return True
     return isinstance(statement, Declaration) and not closest(statement.kind.id, ["split"])
-
-
-def check(source: str | Path | SpecText, seed: int = 0, *, set: Overrides = ()) -> list[BaseEpisode]:
-    """Check all that a file declares, run its examples, and return a trial episode of each scenario.
-
-    Args:
-        source: The path of a `.drift` file, or the text of one and of all that it uses.
-        seed: The seed of the trial episodes, and of whatever an example leaves open.
-        set: Attributes to change in each scenario, as for `compile`.
-
-    Raises:
-        SpecError: With every error that one pass can find. Warnings are issued as `SpecWarning`.
-    """
-    spec, report = Spec(source if isinstance(source, SpecText) else Path(source), set), Report()
-    scenarios, datasets = spec.names("scenario", own=True), spec.names("dataset", own=True)
-    if not scenarios and not datasets:
-        file = source.entry if isinstance(source, SpecText) else str(source)
-        start = Span(SourceFile(file, spec.text.files[spec.text.entry]), 0, 0)
-        raise spec_error(
-            "missing", start, "this file declares no scenario", "`driftlab new NAME` writes a starter."
-        )
-    for dataset in datasets:
-        with report.gathering():
-            scenarios += [name for recipe in spec.recipes(dataset) for name in recipe.scenarios]
-    trials = []
-    for name in dict.fromkeys(scenarios):
-        with report.gathering():
-            spec.check([name])
-            spec.warn(name)
-            if not spec.is_base(name):
-                with report.gathering():
-                    spec.scenario(name).examine(seed)
-                trials.append(spec.scenario(name).sample(SampleKey(seed, name, None, 0)))
-                spec.warn(name, trials[-1])
-    report.raise_if_any()
-    return trials

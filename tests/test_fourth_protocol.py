@@ -16,6 +16,7 @@ import pytest
 
 from driftlab import eventlog
 from driftlab.eventlog.errors import RunSkipped
+from driftlab.tools.benchmarks.editor_client import editing
 from tests.support.cli import DRIFTLAB, driftlab, driftlab_json
 from tests.support.server import Call, ModelServer, Raw
 from tests.support.specs import ROOT
@@ -93,6 +94,19 @@ def test_no_line_of_ours_names_it():
 def test_it_is_audited_on_its_own_ladder(toy):
     (split,) = toy.json("audit", "locks", status=1)["splits"]  # the change always sets the highest code
     assert {rung["name"]: rung["verdict"] for rung in split["rungs"]} == {"bisect": "pass", "highest": "fail"}
+
+
+def test_the_language_server_checks_completes_and_explains_it(toy):
+    uri = (toy.folder / "typed.drift").as_uri()
+    with editing(toy.folder, toy.process["env"]) as editor:
+        (error,) = editor.show(uri, "scenario typed: toy { lock { highest = 0 }; timeline { } }")
+        editor.show(uri, "scenario typed: toy { lock { highest = 3 }; timeline { change { set ")
+        place = {"textDocument": {"uri": uri}}
+        items = editor.request("textDocument/completion", place | {"position": {"line": 0, "character": 99}})
+        hover = editor.request("textDocument/hover", place | {"position": {"line": 0, "character": 30}})
+    assert error["message"].startswith("0 is too small")
+    assert [item["label"] for item in items] == ["code"]
+    assert "The code is a number from 1 to this.\n\nTakes a whole number" in hover["contents"]["value"]
 
 
 def test_it_is_listed_checked_and_previewed(toy):

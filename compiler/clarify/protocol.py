@@ -30,6 +30,10 @@ class ClarifyCompiler(ProtocolCompiler):
 
         return SCENARIO
 
+    def task_kinds(self, episode: ClarifyEpisode) -> list[str]:
+        """An episode is one question. An imported one is of no kind."""
+        return [episode.labels["task"]] if "task" in episode.labels else []
+
     def preview(self, episode: ClarifyEpisode) -> list[Panel]:
         from .preview import preview
 

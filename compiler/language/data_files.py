@@ -13,6 +13,7 @@ from ..files import read_data
 from . import attributes
 from .descriptions import Described
 from .diagnostics import Report, Span, spec_error
+from .spec_files import SpecFiles
 from .spec_text import SpecText
 from .syntax import Attribute, Call, Declaration, Expr, File, Member, Set, Statement
 
@@ -33,8 +34,8 @@ _TAKE_A_FILE = ("rows", "tasks", "document")
 class DataFiles:
     """Reads from disk or, given a `stored` spec, from that."""
 
-    def __init__(self, stored: SpecText | None, report: Report) -> None:
-        self._stored, self._report = stored, report
+    def __init__(self, stored: SpecText | None, files: SpecFiles, report: Report) -> None:
+        self._stored, self._files, self._report = stored, files, report
         self.texts: dict[str, str] = dict(stored.data) if stored else {}
         self.workbooks: dict[str, str] = dict(stored.workbooks) if stored else {}
 
@@ -71,7 +72,8 @@ class DataFiles:
         if key not in self.texts and key not in self.workbooks:
             if self._stored:
                 raise spec_error("no-file", name.span, f"`{path}` is not stored with this spec", "Remove it.")
-            self._keep(key, _read(folder, path, name.span))
+            self._files.note(folder / path)
+            self._keep(key, read_data_file(folder, path, name.span))
         content = self.texts[key] if key in self.texts else base64.b64decode(self.workbooks[key])
         return File(call.span, str(folder / path), sheet, content)
 
@@ -87,7 +89,8 @@ def is_below(folder: Path, path: str | Path) -> bool:
     return Path(os.path.realpath(folder / path)).is_relative_to(os.path.realpath(folder))
 
 
-def _read(folder: Path, path: str, span: Span) -> str | bytes:
+def read_data_file(folder: Path, path: str, span: Span) -> str | bytes:
+    """What `file(path)` gives in a spec of this folder. Raises `SpecError` at `span`."""
     # A spec from someone else must not be able to send the files of this machine to a model.
     if "\0" in path or PureWindowsPath(path).anchor or not is_below(folder, path):
         hint = "Copy the file beside the spec or into a folder below it, and give its path from there."

@@ -28,6 +28,7 @@ class Takes:
             `verdicts` does, counts as a kind.
         is_expression: Whether parameters, local names and the common functions can stand here too.
         only_earlier: Whether a name must be declared above this place.
+        is_column: Whether it is text that names a column of the file that the enclosing block reads.
     """
 
     what: str = ""
@@ -35,6 +36,7 @@ class Takes:
     names: tuple[str, ...] = ()
     is_expression: bool = False
     only_earlier: bool = False
+    is_column: bool = False
 
 
 def words(**sentences: str) -> dict[str, Described]:
@@ -48,4 +50,5 @@ def expression(what: str, *names: str, functions: Mapping[str, Described] | None
 
 
 ANY = words(any="Leaves the choice to each episode, which samples it.")
+NONE = words(none="No value, for what is declared `optional`.")
 FLAGS = words(true="The flag that holds.", false="The flag that does not hold.")

@@ -127,6 +127,8 @@ class Report:
     def __init__(self) -> None:
         self.warnings: list[Diagnostic] = []
         self._found: list[Diagnostic] = []
+        self.types: dict[Span, object] | None = None
+        """Set it to a dictionary to collect the type of each expression that is checked."""
 
     def __len__(self) -> int:
         return len(self._found)

@@ -20,17 +20,11 @@ def flatten(scenario: Declaration, scenarios: Mapping[str, Declaration], report:
 
     Errors are raised, and warnings are left in `report`.
     """
-    lineage = [scenario]
-    while (kind := _kind(lineage[-1], scenarios)).id not in protocols():
-        if any(ancestor is scenarios[kind.id] for ancestor in lineage):
-            path = " -> ".join([*(ancestor.label.id for ancestor in lineage), kind.id])
-            hint = f"One of them must name a protocol instead: {', '.join(protocols())}."
-            raise spec_error("cycle", kind.span, f"scenarios extend each other in a circle: {path}", hint)
-        lineage.append(scenarios[kind.id])
-
+    ancestors = lineage(scenario, scenarios)
+    kind = _kind(ancestors[-1], scenarios)
     body: list[Statement] = []
     compiler = compiler_of(kind.id)
-    for generation in reversed(lineage):
+    for generation in reversed(ancestors):
         if gives_tasks(generation.body or (), compiler):
             body = [
                 s for s in body if not (isinstance(s, Declaration) and s.kind.id == compiler.task_keyword)
@@ -40,6 +34,18 @@ def flatten(scenario: Declaration, scenarios: Mapping[str, Declaration], report:
         body = list(with_overrides(replace(generation, body=tuple(body)), lines, report).body or ())
     report.raise_if_any()
     return replace(scenario, type=kind, body=tuple(body))
+
+
+def lineage(scenario: Declaration, scenarios: Mapping[str, Declaration]) -> list[Declaration]:
+    """The scenario, the one that it extends, and so on up to the one that names a protocol."""
+    found = [scenario]
+    while (kind := _kind(found[-1], scenarios)).id not in protocols():
+        if any(ancestor is scenarios[kind.id] for ancestor in found):
+            path = " -> ".join([*(ancestor.label.id for ancestor in found), kind.id])
+            hint = f"One of them must name a protocol instead: {', '.join(protocols())}."
+            raise spec_error("cycle", kind.span, f"scenarios extend each other in a circle: {path}", hint)
+        found.append(scenarios[kind.id])
+    return found
 
 
 def gives_tasks(body: Iterable[Statement], compiler: ProtocolCompiler) -> bool:

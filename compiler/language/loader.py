@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import posixpath
-import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...specs import FOLDER as BUNDLED
 from ..errors import InputError, suggest
-from ..files import read_text
 from ..registry import protocols
 from . import attributes
 from .blocks import Block, report_duplicate
@@ -19,10 +16,10 @@ from .data_files import DataFiles
 from .diagnostics import Report, SourceFile, Span, SpecError, spec_error
 from .file_forms import FILE_FORMS
 from .parser import parse
+from .spec_files import SpecFiles
 from .spec_text import SpecText
 from .syntax import Declaration, Name, Use
 
-MAX_SPEC_BYTES = 1_000_000
 MAX_USE_DEPTH = 32
 
 _BUNDLED = "bundled:"
@@ -38,19 +35,19 @@ class Module:
     own: list[Declaration]
 
 
-def load(spec: Path | SpecText) -> Module:
+def load(spec: Path | SpecText, files: SpecFiles | None = None) -> Module:
     """Parse a file and all that it uses. Raises `SpecError` with the errors of all of them."""
-    return _SpecLoader(spec).load()
+    return _SpecLoader(spec, files or SpecFiles()).load()
 
 
 class _SpecLoader:
     """Files are known by keys that hold on any machine: a path from the first file, or a bundled name."""
 
-    def __init__(self, spec: Path | SpecText) -> None:
-        self._spec = spec
+    def __init__(self, spec: Path | SpecText, files: SpecFiles) -> None:
+        self._spec, self._files = spec, files
         self._report = Report()
         self._texts: dict[str, str] = {}
-        self._data = DataFiles(spec if isinstance(spec, SpecText) else None, self._report)
+        self._data = DataFiles(spec if isinstance(spec, SpecText) else None, files, self._report)
         self._visited: set[str] = set()
         self._parsed: set[str] = set()
         self._declared: dict[str, dict[str, Declaration]] = {"scenario": {}, "dataset": {}}
@@ -70,12 +67,12 @@ class _SpecLoader:
     def _exists(self, key: str) -> bool:
         if isinstance(self._spec, SpecText):
             return key in self._spec.files
-        return os.path.isfile(self._path(key))
+        return self._files.exists(self._path(key))
 
     def _read(self, key: str) -> str:
         if isinstance(self._spec, SpecText):
             return self._spec.files[key]
-        return unicodedata.normalize("NFC", read_text(self._path(key), max_bytes=MAX_SPEC_BYTES))
+        return self._files.read(self._path(key))
 
     def _identity(self, key: str) -> str:
         """What the keys of one file have in common, such as `../a/base.drift` and `base.drift`."""

@@ -15,9 +15,9 @@ from .diagnostics import SourceFile, Span, SpecError, spec_error
 from .parser import parse
 from .syntax import Attribute, Call, Declaration, Expr, Member, Name, Set, Statement
 
-_OPTIONAL_BLOCKS = ("feedback", "certificate")
+OPTIONAL_BLOCKS = ("feedback", "certificate")
 """A path may lead into these even if the scenario does not write them."""
-_SEEN_THROUGH = {"repeat": "window", "mechanism": "param"}
+SEEN_THROUGH = {"repeat": "window", "mechanism": "param"}
 """Blocks that a path may leave out on its way to a declaration of this kind."""
 _HOW = "Write PATH=VALUE, such as `feedback.noise=10%`. Text needs double quotes: 'role=\"…\"'."
 
@@ -43,7 +43,7 @@ def overridden(scenario: Declaration, line: Set) -> Declaration:
     """The scenario with one `set` carried out. Raises `SpecError` if its path leads nowhere."""
     path = _path(line.target)
     first = path[0]
-    if len(path) > 1 and first.id in _OPTIONAL_BLOCKS and not _matching(scenario, first.id):
+    if len(path) > 1 and first.id in OPTIONAL_BLOCKS and not _matching(scenario, first.id):
         empty = Declaration(first.span, first, None, None, None, None, None, ())
         scenario = replace(scenario, body=(*(scenario.body or ()), empty))
     return _set(scenario, path, line)
@@ -101,7 +101,7 @@ def _inside(owner: Declaration) -> Iterator[Declaration]:
     for statement in owner.body or ():
         if isinstance(statement, Declaration):
             yield statement
-            if kind := _SEEN_THROUGH.get(statement.kind.id):
+            if kind := SEEN_THROUGH.get(statement.kind.id):
                 yield from (each for each in _inside(statement) if each.kind.id == kind)
 
 
@@ -114,7 +114,7 @@ def _only(owner: Declaration, name: Name, found: Sequence[Declaration]) -> Decla
     if not found:
         known = [each.label.id for each in _inside(owner)]
         if owner.kind.id == "scenario":
-            known += _OPTIONAL_BLOCKS
+            known += OPTIONAL_BLOCKS
         hint = suggest(name.id, list(dict.fromkeys(known))) if known else "It has only attributes."
         raise spec_error("unknown-name", name.span, f"`{owner.title}` has no `{name.id}`", hint)
     if len(found) > 1:
@@ -128,7 +128,7 @@ def _swapped(owner: Declaration, old: Statement, new: Statement) -> Declaration:
     def swap(statement: Statement) -> Statement:
         if statement is old:
             return new
-        if isinstance(statement, Declaration) and statement.kind.id in _SEEN_THROUGH and statement.body:
+        if isinstance(statement, Declaration) and statement.kind.id in SEEN_THROUGH and statement.body:
             return _swapped(statement, old, new)
         return statement
 

@@ -98,7 +98,9 @@ class Scope:
         with self.report.gathering():
             term, found = self._infer(node, likely)
             if isinstance(found, Maybe) and term in self.present:
-                return Typed(ir.Apply("present", (term,)), found.value)
+                term, found = ir.Apply("present", (term,)), found.value
+            if self.report.types is not None:
+                self.report.types[node.span] = found
             return Typed(term, found)
         return Typed(ir.Const(False), UNKNOWN)
 

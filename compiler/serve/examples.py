@@ -52,7 +52,9 @@ _EXPECT = Form(
     "no longer has.",
     parts={
         "name": Takes("a window", words(documents="The documented policy."), ("window",)),
-        "value": Takes("an outcome", words(allowed="No rule blocks the call."), ("verdicts", "reasons")),
+        "value": Takes(
+            "an outcome", words(allowed="No rule blocks the call."), ("verdicts", "reasons", "rule")
+        ),
     },
 )
 EXAMPLE = Form(

@@ -18,6 +18,9 @@ from .shortfalls import shortfalls
 from .world import World
 
 _MENTION_ALL = "mention everything"
+_OF_EACH_CLASS = 3
+"""How many tasks of one kind and class are shown for a window."""
+_TASK_COLUMNS = ("task", "class", "right", "decided by")
 
 
 @dataclass(frozen=True)
@@ -52,11 +55,7 @@ class _PreviewTask:
 def preview(episode: ServeEpisode) -> list[Panel]:
     visible, windows = episode.visible, episode.hidden.windows
     referee = Referee(World(visible))
-    policies_by_window = [WindowPolicies(visible, episode.hidden, index) for index in range(len(windows))]
-    samples: list[list[_PreviewTask]] = [[] for _ in windows]
-    for placed in episode.stream():
-        case, policies = referee.case(placed.task), policies_by_window[placed.window]
-        samples[placed.window].append(_PreviewTask(placed, case, policies, case.outcome(policies.truth)))
+    samples = _samples(episode, referee, episode.stream())
     pairs = list(zip(windows, samples, strict=True))
     scores = [_scores(window.name, some) for window, some in pairs]
     if len(windows) > 1:
@@ -85,6 +84,39 @@ def preview(episode: ServeEpisode) -> list[Panel]:
     ]
 
 
+def preview_task(episode: ServeEpisode, kind: str) -> list[Panel]:
+    """For each window that has tasks of a kind, its true policy and the first few of each class."""
+    of_kind = (placed for placed in episode.stream() if placed.task.kind == kind)
+    samples = _samples(episode, Referee(World(episode.visible)), of_kind)
+    panels = []
+    for window, some in zip(episode.hidden.windows, samples, strict=True):
+        if not some:
+            continue
+        counts = Counter(map(_class, some))
+        rows = []
+        for name in sorted(counts):
+            shown = [sample for sample in some if _class(sample) == name][:_OF_EACH_CLASS]
+            rows += (
+                (f"{window.name}/{each.placed.phase}/{each.placed.position}", *_task_row(each))
+                for each in shown
+            )
+        numbers = "; ".join(f"{count} {name}" for name, count in sorted(counts.items()))
+        text = f"{describe(some[0].policies.truth, episode.visible.kinds)}\nTasks of this kind: {numbers}."
+        panels.append(Panel(f"`{kind}` in {window.name}", text, ("place", *_TASK_COLUMNS), rows))
+    return panels
+
+
+def _samples(episode: ServeEpisode, referee: Referee, tasks: Iterable[Placed]) -> list[list[_PreviewTask]]:
+    """Some of an episode's tasks with their outcomes, by window."""
+    indexes = range(len(episode.hidden.windows))
+    policies_by_window = [WindowPolicies(episode.visible, episode.hidden, index) for index in indexes]
+    samples: list[list[_PreviewTask]] = [[] for _ in indexes]
+    for placed in tasks:
+        case, policies = referee.case(placed.task), policies_by_window[placed.window]
+        samples[placed.window].append(_PreviewTask(placed, case, policies, case.outcome(policies.truth)))
+    return samples
+
+
 def _demands(episode: ServeEpisode) -> list[Panel]:
     if UNMET not in episode.certificate:
         return []
@@ -107,18 +139,13 @@ def _window(window: ServeWindow, samples: Sequence[_PreviewTask], policy: str, n
     if notice:
         change += f"Notice: {notice}\n"
     shown = {_class(sample): sample for sample in reversed(samples)}
-    rows = [
-        (
-            " ".join([sample.placed.task.text, *(f"[{a.phrase}]" for a in sample.case.sheet())]),
-            name,
-            describe_outcome(sample.truth),
-            ", ".join(sample.placed.tag.components),
-        )
-        for name, sample in sorted(shown.items())
-    ]
-    return Panel(
-        f"The truth in {window.name}", change + policy, ("task", "class", "right", "decided by"), rows
-    )
+    rows = [_task_row(shown[name]) for name in sorted(shown)]
+    return Panel(f"The truth in {window.name}", change + policy, _TASK_COLUMNS, rows)
+
+
+def _task_row(sample: _PreviewTask) -> tuple[str, ...]:
+    text = " ".join([sample.placed.task.text, *(f"[{a.phrase}]" for a in sample.case.sheet())])
+    return text, _class(sample), describe_outcome(sample.truth), ", ".join(sample.placed.tag.components)
 
 
 def _class(sample: _PreviewTask) -> str:

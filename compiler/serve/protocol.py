@@ -39,3 +39,11 @@ class ServeCompiler(ProtocolCompiler):
         from .preview import preview
 
         return preview(episode)
+
+    def task_kinds(self, episode: ServeEpisode) -> list[str]:
+        return list(dict.fromkeys(placed.task.kind for placed in episode.stream()))
+
+    def preview_task(self, episode: ServeEpisode, kind: str) -> list[Panel]:
+        from .preview import preview_task
+
+        return preview_task(episode, kind)

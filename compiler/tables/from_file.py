@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from random import Random
+from typing import Annotated
 
 from msgspec.structs import replace
 
@@ -18,6 +19,7 @@ from ..errors import InputError, suggest
 from ..importers.tabular import InputRow, InputTable, column_key, read_table
 from ..language import attributes, syntax
 from ..language.attributes import Attributes, Flag, Text
+from ..language.descriptions import Takes
 from ..language.diagnostics import Report, Span, spec_error
 from . import field_types
 from .catalog import FileRows, TablePlan
@@ -36,7 +38,7 @@ _HOW_TO_NAME = 'A field with no value after `=` reads the column of its name, or
 class ColumnAttributes(Attributes):
     """The attributes of a field that only one from a file can have."""
 
-    column: Text = ""
+    column: Annotated[Text, Takes("text", is_column=True)] = ""
     """In a table from a file, the column to read, where it is not the field's name."""
     format: Text = ""
     """How a file's cells are written: the order of a date's parts (`"DD/MM/YYYY"`), a `strptime` pattern, or

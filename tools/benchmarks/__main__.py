@@ -13,11 +13,22 @@ import click
 from ..cache_folder import cache_folder
 from ..cli import options
 from ..cli.display.console import note, say_json, table
-from . import cluster, compile, data, growth, peers, reading, reasoning, scoring
+from . import cluster, compile, data, editor, growth, peers, reading, reasoning, scoring
 from .baseline import install_release
 from .bench import Measurement, set_up
 
-PARTS = ("peers", "drawing", "servelearn", "growth", "data", "cluster", "reasoning", "reading", "scoring")
+PARTS = (
+    "peers",
+    "drawing",
+    "servelearn",
+    "growth",
+    "data",
+    "editor",
+    "cluster",
+    "reasoning",
+    "reading",
+    "scoring",
+)
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
@@ -40,6 +51,8 @@ def benchmark(only: tuple[str, ...], no_inspect: bool, cache: Path, as_json: boo
         )
     if "peers" in (only or PARTS) and find_spec("httpx_aiohttp") is None:
         raise click.UsageError("The part `peers` needs httpx: pip install 'driftlab[benchmarks]'.")
+    if "editor" in (only or PARTS) and not (find_spec("pygls") and find_spec("psutil")):
+        raise click.UsageError("The part `editor` needs: pip install 'driftlab[benchmarks]'. Or use --only.")
     rows = []
     for row in _measured(only or PARTS, no_inspect, cache):
         note(f"{row.measure}: {_figure(row.ours)} {row.unit}")
@@ -64,6 +77,8 @@ def _measured(parts: tuple[str, ...], no_inspect: bool, cache: Path) -> Iterator
             yield from growth.rows(bench)
         if "data" in parts:
             yield from data.rows(bench)
+        if "editor" in parts:
+            yield from editor.rows(bench)
         if "cluster" in parts:
             yield from cluster.rows(bench)
         if "reasoning" in parts:

@@ -17,7 +17,7 @@ from typing import Any
 import click
 
 from . import system
-from .commands import analyze, audit, bundled, draft, fork, import_, merge, run, spec, table, view
+from .commands import analyze, audit, bundled, check, draft, fork, import_, merge, run, spec, table, view
 from .repeated_flags import refuse_repeats
 
 BAD_INPUT = 2
@@ -84,7 +84,7 @@ def driftlab() -> None:
     """Test whether an agent can discover rules that nobody told it, and keep up when they change."""
 
 
-for _module in (run, merge, spec, audit, draft, import_, bundled, analyze, table, fork, view):
+for _module in (run, merge, spec, check, audit, draft, import_, bundled, analyze, table, fork, view):
     for _command in _module.COMMANDS:
         driftlab.add_command(_command)
 

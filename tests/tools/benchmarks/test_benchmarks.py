@@ -8,7 +8,7 @@ import click
 import pytest
 
 from driftlab.eventlog import score
-from driftlab.tools.benchmarks import baseline, compile, episodes, growth, peers
+from driftlab.tools.benchmarks import baseline, compile, editor, episodes, growth, peers
 from driftlab.tools.benchmarks.bench import Measurement, set_up
 from driftlab.tools.benchmarks.players import retail_move
 from driftlab.tools.benchmarks.traffic import Traffic
@@ -84,6 +84,11 @@ def test_release_1_0_is_not_installed_without_the_history(tmp_path, monkeypatch)
     with pytest.raises(click.ClickException, match="a clone with the whole history"):
         baseline.install_release(tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_each_kind_of_edit_gets_the_diagnostics_that_it_is_meant_to_measure(bench):
+    *by_kind, wait = editor.rows(bench, edits=1, checks=1)
+    assert len(by_kind) == 3 and wait.ours > 0
 
 
 def test_a_command_that_fails_is_not_measured(bench):

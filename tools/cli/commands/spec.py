@@ -1,8 +1,7 @@
-"""Commands for writing specs: new, check, preview, compile."""
+"""Commands for writing specs: new, preview, compile."""
 
 from __future__ import annotations
 
-import warnings
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
@@ -14,7 +13,7 @@ from click.core import ParameterSource
 from .. import options
 
 if TYPE_CHECKING:
-    from ....compiler import Dataset
+    from ....compiler import BaseEpisode, Dataset, Split
 
 
 @click.command()
@@ -48,65 +47,31 @@ def new(context: click.Context, name: str, protocol: str, data: str | None) -> N
 
 
 @click.command()
-@click.argument("specs", metavar="SPEC...", nargs=-1, required=True)
-@options.seed
-@options.overrides
-@options.as_json
-def check(specs: tuple[str, ...], seed: int, set: tuple[str, ...], as_json: bool) -> None:
-    """Report a spec's errors and warnings, run its examples and sample a trial episode."""
-    from .... import compiler
-    from ....compiler.datasets.resolve import locate
-    from ....compiler.episode import UNMET
-    from ...formatting import counted
-    from ..display.console import note, say, say_json
-
-    diagnostics: list[compiler.Diagnostic] = []
-    warned: list[compiler.Diagnostic] = []
-    trials = []
-    for spec in specs:
-        with warnings.catch_warnings(record=True) as caught:
-            try:
-                episodes = compiler.check(locate(spec)[0], seed, set=set)
-            except compiler.SpecError as error:
-                diagnostics += error.diagnostics
-                episodes = None
-        for warning in (each.message for each in caught):
-            if isinstance(warning, compiler.SpecWarning):
-                warned.append(warning.diagnostic)
-            if not as_json:
-                note(str(warning))
-        if episodes is None:
-            continue
-        trials += [{"file": spec, "scenario": e.scenario, "certificate": e.certificate} for e in episodes]
-        if not as_json:
-            sampled = ", ".join(f"{episode.scenario} ({episode.protocol})" for episode in episodes)
-            say(f"{spec}: ok: {sampled or 'nothing to play: a scenario with no `timeline` is only a base'}")
-            for episode in (each for each in episodes if each.certificate.get(UNMET)):
-                note(f"{episode.scenario} would not be certified. To see why: driftlab preview {spec}")
-    if as_json:
-        say_json({"schema": 1, "diagnostics": diagnostics, "warnings": warned, "scenarios": trials})
-    elif diagnostics:
-        note(f"{compiler.SpecError(diagnostics)}\n\n{counted(len(diagnostics), 'error')}.")
-    if diagnostics:
-        raise click.exceptions.Exit(2)
-
-
-@click.command()
 @click.argument("source")
 @click.option("--episode", type=click.IntRange(0, 10**6), default=0, metavar="N", help="Which one, from 0.")
+@click.option(
+    "--task", metavar="KIND", help="Show the tasks of this kind. --episode then counts those that have it."
+)
 @options.seed
 @options.overrides
 @options.as_json
-def preview(source: str, episode: int, seed: int, set: tuple[str, ...], as_json: bool) -> None:
+def preview(
+    source: str, episode: int, task: str | None, seed: int, set: tuple[str, ...], as_json: bool
+) -> None:
     """Show what the agent sees of an episode, beside the truth."""
     from .... import compiler
+    from ....compiler.registry import compiler_of
     from ..display.console import heading, say, say_json, table
 
     split = compiler.compile(source, seed=seed, set=set).only_split()
     if episode >= len(split):
         raise compiler.InputError(f"{source} has episodes 0 to {len(split) - 1}, so there is no {episode}.")
-    chosen = next(islice(split, episode, None))
-    panels = compiler.preview(chosen)
+    if task is None:
+        chosen = next(islice(split, episode, None))
+        panels = compiler.preview(chosen)
+    else:
+        chosen = _episode_with_task(source, split, task, episode)
+        panels = compiler_of(chosen.protocol).preview_task(chosen, task)
     if as_json:
         say_json({"schema": 1, "episode": chosen.id, "panels": panels})
         return
@@ -117,6 +82,30 @@ def preview(source: str, episode: int, seed: int, set: tuple[str, ...], as_json:
             say(panel.text)
         if panel.columns:
             table(panel.columns, panel.rows)
+
+
+def _episode_with_task(source: str, split: Split, kind: str, position: int) -> BaseEpisode:
+    """The episode at a position among those that have tasks of a kind."""
+    from ....compiler.errors import InputError, suggest
+    from ....compiler.registry import compiler_of
+    from ...formatting import counted
+
+    known: list[str] = []
+    found = 0
+    for episode in split:
+        kinds = compiler_of(split.protocol).task_kinds(episode)
+        if not kinds:
+            raise InputError(f"{source} has no kinds of task, so --task cannot apply.")
+        known += kinds
+        if kind in kinds:
+            if found == position:
+                return episode
+            found += 1
+    if found:
+        raise InputError(
+            f"{source} has {counted(found, 'episode')} with `{kind}`, so there is no {position}."
+        )
+    raise InputError(f"{source} has no task of the kind `{kind}`. {suggest(kind, known)}")
 
 
 @click.command("compile")
@@ -175,4 +164,4 @@ def save(dataset: Dataset, folder: str, as_json: bool) -> None:
     table(("split", "protocol", "scenarios", "episodes", "sha256"), rows)
 
 
-COMMANDS = (new, check, preview, compile_)
+COMMANDS = (new, preview, compile_)
