@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from itertools import groupby
@@ -68,16 +68,20 @@ class Units:
         return [scorer.repeats_note] if self.repeated and scorer.repeats_note else []
 
 
+def is_whole_run(group: Group) -> bool:
+    return not group
+
+
 class Aggregator:
-    """Collects the terms of judged tasks into a series for each group and metric, or only for `groups`.
+    """Collects the terms of judged tasks into a series for each metric and each `wanted` group.
 
     A term mostly goes to several groups at once. It is stored once, in the cell of just those groups, and a
     group's series is joined from its cells at the end. Groups that have the same cells share one series.
     """
 
-    def __init__(self, scorer: Scorer[Any], groups: Container[Group] | None = None) -> None:
+    def __init__(self, scorer: Scorer[Any], wanted: Callable[[Group], bool] = lambda _: True) -> None:
         self._scorer = scorer
-        self._wanted = groups
+        self._wanted_of = cache(lambda groups: tuple(filter(wanted, groups)))
         self._cells: dict[tuple[Group, ...], dict[str, Series]] = {}
         self._cells_of: dict[Group, dict[str, list[Series]]] = {}
 
@@ -86,8 +90,7 @@ class Aggregator:
             self.add_terms(unit, groups, terms)
 
     def add_terms(self, unit: int, groups: Iterable[Group], terms: Iterable[MetricTerm]) -> None:
-        wanted = self._wanted
-        groups = tuple(groups if wanted is None else (group for group in groups if group in wanted))
+        groups = self._wanted_of(tuple(groups))
         if not groups:
             return
         cell = self._cells.get(groups)
@@ -141,7 +144,7 @@ class Floors:
 
 def values(scorer: Scorer[Any], tasks: Iterable[Scored[Any]]) -> dict[str, float]:
     """The metrics of one episode's tasks, as if the run had no others."""
-    aggregator = Aggregator(scorer, [()])
+    aggregator = Aggregator(scorer, is_whole_run)
     for scored in tasks:
         aggregator.add(0, scored)
     return {

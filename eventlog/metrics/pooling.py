@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..registry import scorer_of
 from ..store.reader import Log, Run
-from .aggregate import Aggregator, Units, judged_by_episode
+from .aggregate import Aggregator, Units, is_whole_run, judged_by_episode
 from .intervals import Estimate, estimate
 from .reliability import pass_terms
 
@@ -26,7 +26,7 @@ class Pooled(NamedTuple):
 def pool(runs: Sequence[tuple[Log, Run]]) -> Pooled:
     """The runs must be of one protocol."""
     scorer = scorer_of(runs[0][1].started.protocol)
-    units, aggregator = Units(), Aggregator(scorer, [()])
+    units, aggregator = Units(), Aggregator(scorer, is_whole_run)
     episodes = set()
     for log, run in runs:
         for repeats in judged_by_episode(log, run.name, log.plan(run.name)):

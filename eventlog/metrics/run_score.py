@@ -21,7 +21,7 @@ from .coordinates import coordinates
 from .faults import FaultBreakdown, FaultsByGroup
 from .intervals import Estimate, estimate
 from .reliability import pass_terms
-from .scorer import UNBOUNDED, Limits, MetricTerm, Scorer
+from .scorer import UNBOUNDED, Group, Limits, MetricTerm, Scorer
 from .series import Series
 from .usage import Usage, usage
 
@@ -129,13 +129,21 @@ def score_run(
     plans: Iterable[Event[Planned]] | None = None,
     prices: Mapping[str, Price] | None = None,
     metrics: Mapping[str, Metric] | None = None,
+    brief: bool = False,
 ) -> RunScore:
-    """`plans` narrows the metrics and the coverage to some of the run's episodes."""
+    """`plans` narrows the metrics and the coverage to some of the run's episodes.
+
+    `brief` leaves out all breakdowns but the protocol's default one, since they are much of the work.
+    """
     scorer = scorer_of(run.started.protocol)
+
+    def is_wanted(group: Group) -> bool:
+        return not (brief and group) or group[::2] == (scorer.default_breakdown,)
+
     # An error from before the run last resumed has been retried since, or is waiting to be.
     errors = [event for event in log.events(run.name, Errored) if event.id > run.began]
     errored = {(event.episode, event.repeat, event.task) for event in errors}
-    units, aggregator, own = Units(), Aggregator(scorer), Aggregator(scorer)
+    units, aggregator, own = Units(), Aggregator(scorer, is_wanted), Aggregator(scorer, is_wanted)
     floors = Floors(scorer, log)
     states: Counter[str] = Counter()
     faults: Counter[str] = Counter()

@@ -7,8 +7,10 @@ over a whole column.
 from __future__ import annotations
 
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from .scorer import UNBOUNDED, Limits, MetricTerm
@@ -80,15 +82,14 @@ class Series:
         parts = self._sums()
         if not parts:
             return None
-        ratios, shifts, shares, on_limits = [], [], [], []
+        ratios, shifts, scales, on_limits = [], [], [], []
         for sums in parts:
             amount, weight = math.fsum(sums.amounts), math.fsum(sums.weights)
             ratios.append(amount / weight)
             shifts.append(_shifts(sums, amount, weight, len(parts)))
-            scale = weight * len(parts)
-            shares.append([own / scale for own in sums.weights])
-            on_limits.append(_weight_on(limits, sums) / scale)
-        size = math.hypot(*_totals(parts, shares).values()) ** -2
+            scales.append(weight * len(parts))
+            on_limits.append(_weight_on(limits, sums) / scales[-1])
+        size = _effective_size(parts, scales)
         return Sample(math.fsum(ratios) / len(ratios), _totals(parts, shifts), size, math.fsum(on_limits))
 
     def _sums(self) -> list[_Sums]:
@@ -123,14 +124,19 @@ def _shifts(sums: _Sums, amount: float, weight: float, parts: int) -> list[float
 
 
 def _weight_on(limits: Limits, sums: _Sums) -> float:
-    low, high = limits
-    return math.fsum(
-        [
-            weight
-            for amount, weight in zip(sums.amounts, sums.weights, strict=True)
-            if abs(amount / weight - low) < _ON_A_LIMIT or abs(amount / weight - high) < _ON_A_LIMIT
-        ]
-    )
+    under_low, under_high = (limit - _ON_A_LIMIT for limit in limits)
+    over_low, over_high = (limit + _ON_A_LIMIT for limit in limits)
+    scores = map(operator.truediv, sums.amounts, sums.weights)
+    is_on = [under_low <= score <= over_low or under_high <= score <= over_high for score in scores]
+    return math.fsum(compress(sums.weights, is_on))
+
+
+def _effective_size(parts: list[_Sums], scales: list[float]) -> float:
+    """One over the sum of the units' squared shares. A share of a part is a weight over the part's scale."""
+    if len(parts) == 1:
+        return (scales[0] / math.hypot(*parts[0].weights)) ** 2
+    shares = [[weight / scale for weight in sums.weights] for sums, scale in zip(parts, scales, strict=True)]
+    return math.hypot(*_totals(parts, shares).values()) ** -2
 
 
 def _totals(parts: list[_Sums], columns: list[list[float]]) -> dict[int, float]:

@@ -89,11 +89,13 @@ class RunView:
         return self.remember(("first", chosen), lambda: [only(plan, plan.data.tasks[0]) for plan in plans])
 
     def headline_score(self, chosen: Filter) -> RunScore:
-        """The metrics of `score`, with a coverage that counts just the episodes in them."""
+        """The run's own metrics of `score`, with a coverage that counts just the episodes in them."""
         if not self._has_other_branches(chosen):
             return self.score(chosen)
         plans = self.headline_plans(chosen)
-        return self.remember(("headline", chosen), lambda: score_run(self.log, self.run, plans=plans))
+        return self.remember(
+            ("headline", chosen), lambda: score_run(self.log, self.run, plans=plans, brief=True)
+        )
 
     def _has_other_branches(self, chosen: Filter) -> bool:
         return not chosen.branch and len(self.choices()["branch"]) > 1

@@ -70,3 +70,11 @@ def test_a_users_metric_is_a_function_of_typed_events(log, tmp_path):
 
 def test_an_unknown_run_lists_those_that_there_are(log):
     assert "Its runs: priced, free" in driftlab("score", log, "--run", "other", status=2).stderr
+
+
+def test_the_table_is_the_same_whether_or_not_the_other_breakdowns_are_worked_out(tmp_path):
+    log = tmp_path / "log.db"
+    runtime.run(pumps(tmp_path), log, agent="random", episodes=5, branch=["flip_50", "static_iid"])
+    table = driftlab("score", log).stdout
+    assert "by branches" in table
+    assert table == driftlab("score", log, "--by", "branches").stdout

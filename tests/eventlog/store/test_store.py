@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from driftlab import runtime
 from driftlab.eventlog import Log, events, score
 from driftlab.eventlog.messages import Message, Request
-from driftlab.eventlog.store.request_delta import address, assemble, difference
+from driftlab.eventlog.store.request_delta import Assembler, address, assemble, difference
 from driftlab.eventlog.store.writer import Writer
 from tests.support.cli import DRIFTLAB, driftlab
 from tests.support.explore import play, pumps, results, sql
@@ -155,6 +155,20 @@ def test_a_requests_address_does_not_depend_on_the_one_before(before, now):
 
 def test_a_longer_conversation_stores_only_what_is_new():
     assert difference(list("abcdef"), list("acdefgh")) == [(0, 1), (2, 6), "g", "h"]
+
+
+def test_a_chain_of_requests_is_read_once_in_whatever_order_they_are_asked_for():
+    reads = []
+
+    def read(request):
+        reads.append(request)
+        number = int(request)
+        return (str(number - 1), [(0, number), request]) if number else (None, ["0"])
+
+    assembler = Assembler(read)
+    for number in (*range(20), 49, *range(48, 10, -1)):
+        assert assembler.parts(str(number)) == list(map(str, range(number + 1)))
+    assert len(reads) == 50
 
 
 def test_reading_a_log_imports_only_the_standard_library_and_msgspec(log):

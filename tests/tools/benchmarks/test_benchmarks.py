@@ -8,8 +8,8 @@ import click
 import pytest
 
 from driftlab.eventlog import score
-from driftlab.tools.benchmarks import baseline, compile, editor, episodes, growth, peers
-from driftlab.tools.benchmarks.bench import Measurement, set_up
+from driftlab.tools.benchmarks import baseline, compile, editor, episodes, growth, peers, scoring
+from driftlab.tools.benchmarks.bench import DRIFTLAB, Measurement, set_up
 from driftlab.tools.benchmarks.players import retail_move
 from driftlab.tools.benchmarks.traffic import Traffic
 
@@ -89,6 +89,11 @@ def test_release_1_0_is_not_installed_without_the_history(tmp_path, monkeypatch)
 def test_each_kind_of_edit_gets_the_diagnostics_that_it_is_meant_to_measure(bench):
     *by_kind, wait = editor.rows(bench, edits=1, checks=1)
     assert len(by_kind) == 3 and wait.ours > 0
+
+
+def test_the_large_log_is_made_of_whole_episodes(bench):
+    log = scoring.large_log(bench, DRIFTLAB, ("card_fraud", "--episodes", 1), events=350)
+    assert [(run.status, run.coverage.scored) for run in score(log)] == [("finished", 3)] * 2
 
 
 def test_a_command_that_fails_is_not_measured(bench):

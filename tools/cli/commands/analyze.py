@@ -41,6 +41,7 @@ def score(
 ) -> None:
     """Print scores with their 95% intervals, coverage and cost, for the runs of one or more logs."""
     from .... import eventlog
+    from ....eventlog.metrics.run_score import score_run
     from ....eventlog.store.merge import holding
     from ..display.scores import print_scores
 
@@ -54,10 +55,12 @@ def score(
         raise click.BadParameter("two functions have the same name. Rename one.", param_hint="--metric")
     with ExitStack() as stack:
         readers = [stack.enter_context(eventlog.Log(path)) for path in dict.fromkeys(logs)]
+        for log in readers:
+            stack.enter_context(log.snapshot())
         scored = [
-            (log.path, result)
+            (log.path, score_run(log, each, prices=table, metrics=own, brief=not (by or as_json)))
             for log in holding(run, readers)
-            for result in eventlog.score(log, run, prices=table, metrics=own)
+            for each in log.runs(run)
         ]
     uses = Counter(result.name for _, result in scored)
     for log, result in scored:
