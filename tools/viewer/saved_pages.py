@@ -26,8 +26,8 @@ from ...eventlog.encoding import digest
 from .file_state import FileState, settled_state
 from .log_index import Snapshot
 
-_PAGES = ("/", "/diagnostics", "/episodes")
-"""They show scores and no transcript, so no prompt or hidden truth is copied out of a log."""
+_PAGES = ("/", "/episodes")
+"""Other pages would copy transcripts out of a log, or depend on further files, such as the prompts."""
 
 _MOST_PAGES = 128
 _TEMPLATES = Path(__file__).with_name("templates")
