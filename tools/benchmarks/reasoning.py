@@ -74,7 +74,7 @@ def rows(bench: Bench, branch: str = "all") -> Iterator[Measurement]:
 
 def _move(body: Json) -> _Move:
     """It makes no probes, and approves every case."""
-    asked = json.dumps(body.get("messages", body.get("input"))[-1])
+    asked = json.dumps((body.get("messages") or body["input"])[-1])
     if "report_factors" in json.dumps(body["tools"]):
         return _Move("report_factors", {"factors": []})
     if "submit_action_batch" not in asked:
