@@ -10,7 +10,7 @@ from typing import get_args
 from msgspec import Struct, structs
 
 
-class _Term(Struct, frozen=True, omit_defaults=True, tag_field="is", tag=str.lower):
+class _Term(Struct, frozen=True, omit_defaults=True, gc=False, tag_field="is", tag=str.lower):
     pass
 
 

@@ -163,15 +163,15 @@ class RowSampler:
 
     def pick_again(self, rows: Rows) -> None:
         """Give another value to each fresh `one_of` field whose list no longer holds it. Raises `Unmet`."""
-        ids_by_table: dict[str, list[str]] = {}
-        for id, record in rows.own.items():
-            ids_by_table.setdefault(record.table, []).append(id)
+        tables = {record.table for record in rows.own.values()}
         for table, layout in self._layouts.items():
-            if table in ids_by_table:
-                for field, items in layout.picked.items():
-                    for id in ids_by_table[table]:
-                        if not _is_still_listed(Row(rows, id), field, items):
-                            rows.write(id, field, self.value(rows, id, field))
+            if not layout.picked or table not in tables:
+                continue
+            of_table = [Row(rows, id) for id, record in rows.own.items() if record.table == table]
+            for field, items in layout.picked.items():
+                for row in of_table:
+                    if not _is_still_listed(row, field, items):
+                        rows.write(row.id, field, self.value(rows, row.id, field))
 
     def violation(self, row: Row) -> Unmet | None:
         """The first requirement that a row does not meet, or the first field without a value."""

@@ -27,8 +27,9 @@ From the outside in:
     local_search.py         changes the candidate's cells until those constraints are met
 
 `targets.py` lists a window's targets, less those that `feasibility.py` rules out by logic alone.
-`constraints.py` has the form of a constraint. `natural.py` takes the place of all this for a timeline that
-asks for no quotas. `slots.py` and `answers.py` count what a phase has taken.
+`constraints.py` has the form of a constraint, and `call_terms.py` rewrites a rule's condition so that it
+reads a candidate. `natural.py` takes the place of all this for a timeline that asks for no quotas. `slots.py`
+and `answers.py` count what a phase has taken.
 
 Three decisions explain most of the code:
 

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from random import Random
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ...language import ir
-from ...language.evaluate import EvaluationError, Evaluator, Values, evaluator
-from ...language.ir import Apply, Const, Each, Host, If, Items, Term
-from ...tables.check import of_row
+from ...language.evaluate import EvaluationError
+from ...language.ir import Apply, Const, Host, Items, Term
 from ...tables.schema import SELF
 from ..episode import PolicyRule, TaskKind
 from ..labeling import WindowPolicies
 from ..outcome import Referee
 from ..policy import Policy
+from .call_terms import CallTerms, IdentityCache, action_of, has_call
 from .constraints import Junction, TaskConstraint, comparisons, differ, to_atom, to_constraint
 from .feasibility import ORDERINGS
 from .local_search import LocalSearch
 from .ordered_lines import OrderedLines
 from .targets import CoverageTarget
-
-T = TypeVar("T")
 
 _NEAR_LIMIT_PROBABILITY = 0.7
 """How often a task that shows a rule with a numeric limit is brought near it."""
@@ -38,19 +36,16 @@ class _RulePlan(NamedTuple):
 
 
 class ConstraintBuilder:
-    """Applies targets to the candidates of one window.
+    """Applies targets to the candidates of one window."""
 
-    A rule's condition reads an action's parameters, while the search can only change a candidate's cells. So
-    each call that the task asks for is kept as a term over the candidate's arguments, and substituted for the
-    parameters. The resulting condition reads only the candidate, and follows every cell that is changed.
-    """
-
-    def __init__(self, policies: WindowPolicies, rival: Policy, referee: Referee, stream: Random) -> None:
-        self._policies, self._rival, self._stream = policies, rival, stream
-        self._actions = referee.world.actions
+    def __init__(
+        self, policies: WindowPolicies, rival: Policy, referee: Referee, terms: CallTerms, stream: Random
+    ) -> None:
+        self._policies, self._rival, self._terms, self._stream = policies, rival, terms, stream
         every = (policies.truth, policies.documents, policies.previous or policies.truth, rival)
         self._ordered = OrderedLines(referee, every)
-        self._cache: dict[tuple[object, ...], object] = {}
+        self.cache = IdentityCache()
+        self._cached = self.cache.get
 
     def apply(self, search: LocalSearch, kind: TaskKind, target: CoverageTarget) -> bool:
         """Change a candidate to meet a target. False if an essential constraint could not be met.
@@ -125,7 +120,7 @@ class ConstraintBuilder:
         near_miss = None
         if target.limit:
             # The rest of the rule's condition must leave the decision to this one comparison.
-            essential.insert(0, differ(*self._bind(call, *target.limit.either_way)))
+            essential.insert(0, differ(*(self._bind(call, each) for each in target.limit.either_way)))
         elif not any(holds for _, holds in wanted):
             with_rule = policies.truth if rule.name in policies.truth.rules else policies.documents
             near_miss = self._rule_constraint(call, rule, with_rule, True)
@@ -151,7 +146,7 @@ class ConstraintBuilder:
             if not limits or self._stream.random() >= _NEAR_LIMIT_PROBABILITY:
                 return
         comparison = self._stream.choice(limits)
-        (bound,) = self._cached((call, comparison), lambda: self._bind(call, comparison))
+        bound = self._cached((call, comparison), lambda: self._bind(call, comparison))
         holds, fails = to_atom(bound, True), to_atom(bound, False)
         side = holds if holds.met(search.values) else fails
         search.approach(side, closest=target.limit is not None)
@@ -227,7 +222,7 @@ class ConstraintBuilder:
         truth, other = self._policies.truth, self._other_policy(target)
 
         def disagreements() -> list[TaskConstraint]:
-            terms = ir.walk(self._over_arguments(kind, kind.answer))
+            terms = ir.walk(self._terms.over_arguments(kind, kind.answer))
             tests = [term for term in terms if _is_param_test(term, target.component, other)]
             return [differ(ir.substitute(t, truth.terms), ir.substitute(t, other.terms)) for t in tests]
 
@@ -236,7 +231,9 @@ class ConstraintBuilder:
             search.force(self._stream.choice(choices))
 
     def _rules_on(self, call: Host) -> list[PolicyRule]:
-        return self._cached((call,), lambda: [r for r in self._policies.rules if _action(call) in r.actions])
+        return self._cached(
+            (call,), lambda: [r for r in self._policies.rules if action_of(call) in r.actions]
+        )
 
     def _rules_around(self, call: Host, rule: PolicyRule) -> tuple[list[PolicyRule], list[PolicyRule]]:
         """The rules on a call's action that come before a rule, and those that come after it."""
@@ -251,10 +248,10 @@ class ConstraintBuilder:
 
     def _guard_constraint(self, call: Host) -> TaskConstraint:
         """That a call meets its action's `require` lines."""
-        guards = self._actions[_action(call)].guards
+        guards = self._terms.actions[action_of(call)].guards
 
         def build() -> TaskConstraint:
-            conditions = self._bind(call, *(guard.condition for guard in guards))
+            conditions = (self._bind(call, guard.condition) for guard in guards)
             return Junction(every=True, constraints=tuple(map(to_constraint, conditions)))
 
         return self._cached((call, guards), build)
@@ -262,20 +259,12 @@ class ConstraintBuilder:
     def _condition(self, call: Host, rule: PolicyRule, policy: Policy) -> Term:
         if rule.name not in policy.rules:
             return Const(False)
-        when = policy.rules[rule.name].when
-        (condition,) = self._cached((call, when, policy), lambda: self._bind(call, when, policy=policy))
-        return condition
+        return self._bind(call, policy.rules[rule.name].when, policy)
 
-    def _bind(self, call: Host, *conditions: Term, policy: Policy | None = None) -> list[Term]:
-        """Rewrite conditions on an action's parameters over the candidate. `policy` defaults to the truth."""
+    def _bind(self, call: Host, condition: Term, policy: Policy | None = None) -> Term:
+        """`policy` defaults to the truth."""
         policy = policy or self._policies.truth
-        meanings = self._cached((call, policy, dict), lambda: self._meanings(call, policy))
-        return [ir.substitute(condition, meanings) for condition in conditions]
-
-    def _meanings(self, call: Host, policy: Policy) -> dict[str, Term]:
-        names = (parameter.name for parameter in self._actions[_action(call)].parameters)
-        arguments = (ir.substitute(each, self._ordered.under(policy)) for each in call.arguments[1:])
-        return {**policy.terms, **dict(zip(names, arguments, strict=True))}
+        return self._terms.bind(call, condition, policy.terms, self._ordered.under(policy))
 
     def _pick_call(self, lines: list[list[Host]], rule: PolicyRule) -> list[Host]:
         """A random call that the rule covers, last in a list of the alternatives up to it. Empty if none."""
@@ -283,7 +272,7 @@ class ConstraintBuilder:
             line[: position + 1]
             for line in lines
             for position, call in enumerate(line)
-            if _action(call) in rule.actions
+            if action_of(call) in rule.actions
         ]
         return self._stream.choice(options) if options else []
 
@@ -291,88 +280,15 @@ class ConstraintBuilder:
         """The calls that a candidate asks for, and then those that it asks about, a line each."""
         if kind.ordered:
             search.values = {**search.values, **self._ordered.values(kind, search.values)}
-        values = search.values
         try:
-            request = self._items(self._over_arguments(kind, kind.request), values)
-            lines = [
-                [call for item in self._items(line, values) for call in self._calls(item, values)]
-                for line in request
-            ]
-            if kind.ordered:
-                lines[1:] = ([self._on_line(c, n) for c in line] for n, line in enumerate(lines[1:], 1))
-            return lines + [[call] for call in self._calls(self._over_arguments(kind, kind.answer), values)]
+            return self._terms.lines(kind, search.values)
         except EvaluationError:
             return []
-
-    def _on_line(self, call: Host, line: int) -> Host:
-        return self._cached((call, line), lambda: self._ordered.on_line(call, line))
-
-    def _over_arguments(self, kind: TaskKind, term: Term | None) -> Term:
-        """A term over a task's parameters, rewritten to read the row of its arguments."""
-        names = (parameter.name for parameter in kind.parameters)
-        return self._cached((kind, term), lambda: of_row(term or Items(()), list(names)))
-
-    def _items(self, items: Term, values: Values) -> list[Term]:
-        """The terms of a list's items, as far as the candidate's present values select them."""
-        if isinstance(items, Items):
-            return list(items.items)
-        if isinstance(items, Each):
-            unrolled = self._unrolled(items, values)
-            return [item for item, condition in unrolled if self._evaluator(condition)(values)]
-        return []
-
-    def _calls(self, term: Term, values: Values) -> Iterator[Host]:
-        """The calls in a term. Of an `if` that chooses a call, only the branch that is taken counts."""
-        if isinstance(term, Host) and term.function == "call":
-            yield term
-        elif isinstance(term, If) and isinstance(term.then, Host) and term.then.function == "call":
-            yield from self._calls(
-                term.then if self._evaluator(term.condition)(values) else term.otherwise, values
-            )
-        elif isinstance(term, Each):
-            for part in (term.source, *itertools.chain.from_iterable(self._unrolled(term, values))):
-                yield from self._calls(part, values)
-        else:
-            for child in self._cached((term, Host), lambda: list(filter(_has_call, ir.children(term)))):
-                yield from self._calls(child, values)
-
-    def _unrolled(self, each: Each, values: Values) -> list[tuple[Term, Term]]:
-        """A comprehension's item and condition, for each position of its source."""
-
-        def at(position: int) -> tuple[Term, Term]:
-            meanings = {each.variable: Apply("[]", (each.source, Const(position)))}
-            return ir.substitute(each.item, meanings), ir.substitute(each.condition or Const(True), meanings)
-
-        made: list[tuple[Term, Term]] = self._cached((each, Each), list)
-        count = len(self._evaluator(each.source)(values))
-        made += map(at, range(len(made), count))
-        return made[:count]
-
-    def _evaluator(self, term: Term) -> Evaluator:
-        return self._cached((term, evaluator), lambda: evaluator(term))
-
-    def _cached(self, parts: tuple[object, ...], make: Callable[[], T]) -> T:
-        """Memoize `make` by the identity of `parts`, since hashing a term is slow."""
-        key = tuple(map(id, parts))
-        if key not in self._cache:
-            # Keeping `parts` alive stops their ids from being reused.
-            self._cache[key] = make(), parts
-        return self._cache[key][0]  # type: ignore
-
-
-def _action(call: Host) -> str:
-    name = call.arguments[0]
-    assert isinstance(name, Const)
-    return str(name.value)
-
-
-def _has_call(term: Term) -> bool:
-    return any(isinstance(inner, Host) for inner in ir.walk(term))
 
 
 def _is_param_test(term: Term, param: str, policy: Policy) -> bool:
     """Whether a term is a test that reads a param, and otherwise only the candidate."""
-    if not isinstance(term, Apply) or term.operator not in (*ORDERINGS, "in", "==", "!=") or _has_call(term):
+    if not isinstance(term, Apply) or term.operator not in (*ORDERINGS, "in", "==", "!=") or has_call(term):
         return False
     read = ir.variables(term)
     return param in read and all(name == SELF or name in policy.terms for name in read)

@@ -38,9 +38,9 @@ class Atom:
         except EvaluationError:
             return False
 
-    @cached_property
-    def implied(self) -> frozenset[Atom]:
-        return frozenset([self])
+    @property
+    def implied(self) -> tuple[Atom, ...]:
+        return (self,)
 
     def margin(self, values: Values) -> Number | None:
         """The left side minus the right, for a comparison of numbers. None where there is no measure.
@@ -80,11 +80,11 @@ class Junction:
         return self.every
 
     @cached_property
-    def implied(self) -> frozenset[Atom]:
+    def implied(self) -> tuple[Atom, ...]:
         """The atoms that are met whenever this is."""
         if not self.every:
-            return frozenset()
-        return frozenset(atom for constraint in self.constraints for atom in constraint.implied)
+            return ()
+        return tuple(atom for constraint in self.constraints for atom in constraint.implied)
 
 
 TaskConstraint = Atom | Junction
@@ -108,9 +108,11 @@ to_atom = lru_cache(maxsize=4096)(Atom)
 
 
 @lru_cache(maxsize=65_536)
-def exclude_each_other(first: Atom, second: Atom) -> bool:
-    """Whether it is plain from their terms that two atoms cannot both be met."""
-    return not can_have(first.term, first.wanted, second.term, second.wanted)
+def exclude_each_other(first: TaskConstraint, second: TaskConstraint) -> bool:
+    """Whether it is plain from their terms that two constraints cannot both be met."""
+    if isinstance(first, Atom) and isinstance(second, Atom):
+        return not can_have(first.term, first.wanted, second.term, second.wanted)
+    return any(exclude_each_other(ours, theirs) for ours in first.implied for theirs in second.implied)
 
 
 @lru_cache(maxsize=4096)

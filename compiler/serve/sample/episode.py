@@ -95,6 +95,7 @@ def _stream(context: SamplingContext, key: SampleKey) -> ServeEpisode:
         tasks += (found.task for found in (*serving, *tests))
         tags += (found.labeled.tag for found in (*serving, *tests))
         exposed_windows += is_exposed(window, serving)
+        window.finish()
         least = least_evidence(serving, tests)
         if least is not None:
             evidence.append(least)

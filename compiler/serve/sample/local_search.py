@@ -2,7 +2,7 @@
 
 Rejection sampling alone would take too long to find a task just under a limit, in a rare category, that no
 earlier rule blocks. So constraints are taken one at a time. Each is evaluated while its reads are recorded,
-and the cells that it read are sampled again or, if they are numbers, moved by bisection. Once met, a
+and the cells that it read are sampled again or, if they are numbers, moved past their threshold. Once met, a
 constraint is *held*: a later move that breaks it is undone. The search is greedy and never releases an
 earlier constraint for a later one, so callers force the most important first.
 """
@@ -12,6 +12,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 
 from ...language.evaluate import Values
 from ...tables.catalog import TablePlan
@@ -86,10 +87,10 @@ class LocalSearch:
             return 1 + abs(limit.margin(self.values) or 0)
 
         for ref in refs:
-            self._resample(ref, distance)
+            self._resample(ref, distance, distance())
 
     def _search(self, constraint: TaskConstraint) -> bool:
-        if self._is_excluded(constraint):
+        if any(map(partial(exclude_each_other, constraint), self._held)):
             return False
         if isinstance(constraint, Atom):
             return self._search_atom(constraint)
@@ -98,27 +99,19 @@ class LocalSearch:
             return all(map(self.force, parts))
         return any(map(self.force, self._stream.sample(parts, len(parts))))
 
-    def _is_excluded(self, constraint: TaskConstraint) -> bool:
-        """Whether it is plain from their terms that a constraint contradicts one that is held."""
-        for atom in constraint.implied:
-            for held in self._held:
-                for other in held.implied:
-                    if exclude_each_other(atom, other):
-                        return True
-        return False
-
     def _search_atom(self, atom: Atom) -> bool:
         """Change each cell that the atom reads, in rounds, for as long as that narrows the gap."""
+        gap = atom.gap(self.values)
         for _ in range(_ROUNDS):
-            gap_before = atom.gap(self.values)
+            gap_before = gap
             for ref in self._cells_read(atom):
                 numeric = isinstance(self._domain(ref), Numbers) and atom.margin(self.values) is not None
-                crossed = numeric and self._cross_threshold(atom, ref, _NEAR)
-                if not crossed:
-                    self._resample(ref, lambda: atom.gap(self.values), few=numeric)
-                if atom.met(self.values):
+                if numeric and self._cross_threshold(atom, ref, _NEAR):
                     return True
-            if atom.gap(self.values) >= gap_before:
+                gap = self._resample(ref, partial(atom.gap, self.values), gap, few=numeric)
+                if not gap:
+                    return True
+            if gap >= gap_before:
                 break
         return False
 
@@ -134,7 +127,9 @@ class LocalSearch:
         rows = self._rows
         with rows.watching() as reads:
             atom.met(self.values)
-        refs = [p for p in dict.fromkeys(reads) if self._row_sampler.varies(rows, *p)]
+        refs = [ref for ref in dict.fromkeys(reads) if self._row_sampler.varies(rows, *ref)]
+        if len(refs) < 2:
+            return refs
         self._stream.shuffle(refs)
         # A `one_of` cell goes last: another row changes all that is read through it, and seldom helps.
         return sorted(refs, key=lambda ref: isinstance(self._domain(ref), OneOf))
@@ -146,17 +141,26 @@ class LocalSearch:
         affects_requirements = ref in self._cells_read_by_requirements()
         rows.write(*ref, cell)
         # Most moves fail at once, so the rows' own requirements, which cost more, are looked at last.
-        if better() and self._held_are_met():
-            if not affects_requirements:
-                return True
-            before = dict(rows.own)
-            with suppress(Unmet):
-                self._row_sampler.pick_again(rows)
-                if better() and self._held_are_met() and self._rows_are_valid():
-                    self._requirement_cells = None
-                    return True
-            rows.own = before
+        if better() and self._held_are_met() and (not affects_requirements or self._try_repair(better)):
+            return True
         rows.own[ref[0]] = record
+        return False
+
+    def _try_repair(self, better: Callable[[], bool]) -> bool:
+        """Pick the `one_of` cells that a move spoiled again. That is undone unless the move is still good."""
+        rows = self._rows
+        before = dict(rows.own)
+        is_valid = False
+        with rows.watching() as reads, suppress(Unmet):
+            self._row_sampler.pick_again(rows)
+            is_valid = self._rows_are_valid()
+        if is_valid and rows.own == before:
+            self._requirement_cells = set(reads)
+            return True
+        if is_valid and better() and self._held_are_met():
+            self._requirement_cells = None
+            return True
+        rows.own = before
         return False
 
     def _held_are_met(self) -> bool:
@@ -181,18 +185,27 @@ class LocalSearch:
             self._requirement_cells = set(reads)
         return self._requirement_cells
 
-    def _resample(self, ref: CellRef, gap: Callable[[], Number], *, few: bool = False) -> None:
-        """Try other values for a cell, and keep each that narrows the gap."""
-        best = gap()
+    def _resample(
+        self, ref: CellRef, gap: Callable[[], Number], best: Number, *, few: bool = False
+    ) -> Number:
+        """Try other values for a cell, and keep each that narrows the gap from `best`. Gives what is left."""
+        latest = best
+
+        def is_narrower() -> bool:
+            nonlocal latest
+            latest = gap()
+            return latest < best
+
         tried = [self._rows.own[ref[0]].cells[ref[1]]]
         for cell in self._trial_values(ref, few):
             if cell in tried:
                 continue
             tried.append(cell)
-            if self._try_move(ref, cell, lambda best=best: gap() < best):
-                best = gap()
+            if self._try_move(ref, cell, is_narrower):
+                best = latest
                 if not best:
-                    return
+                    break
+        return best
 
     def _trial_values(self, ref: CellRef, few: bool) -> Iterator[Cell]:
         """Values to try in a cell. With `few`, only one random value comes before the extremes."""
@@ -276,8 +289,11 @@ class LocalSearch:
                     return None
             if not at_low:
                 good, bad = bad, good
+            guesses = self._guess_threshold(atom, ref, domain, good, bad)
             while abs(good - bad) > 1:
-                middle = (good + bad) // 2
+                middle = guesses.pop() if guesses else (good + bad) // 2
+                if not min(good, bad) < middle < max(good, bad):
+                    continue
                 if wanted(middle):
                     good = middle
                 else:
@@ -285,3 +301,15 @@ class LocalSearch:
             return good, good - bad
         finally:
             self._rows.own[ref[0]] = record
+
+    def _guess_threshold(self, atom: Atom, ref: CellRef, domain: Numbers, start: int, end: int) -> list[int]:
+        """The positions around the threshold if the margin is linear in the cell, as it mostly is."""
+        margins = []
+        for position in (start, end):
+            self._rows.write(*ref, domain.at(position))
+            margins.append(atom.margin(self.values))
+        first, last = margins
+        if first is None or last is None or first == last:
+            return []
+        zero = start + round((end - start) * first / (first - last))
+        return [zero - 1, zero + 1, zero]

@@ -22,25 +22,27 @@ _POLICY = "policy()"
 """The variable that holds the policy's position in the `policies`. No spec can write its name."""
 
 
+def on_line(call: Host, line: int) -> Host:
+    """A call whose arguments are read after the lines before `line`."""
+    action, *arguments = call.arguments
+    for position, argument in enumerate(arguments):
+        if SELF in variables(argument):  # A constant must stay one, for `feasibility.py` to evaluate.
+            place = (Const(line), action, Const(position))
+            arguments[position] = Host("after", (Var(_POLICY), *place, argument))
+    return Host(call.function, (action, *arguments))
+
+
 class OrderedLines:
     """`policies` are all those that a constraint can be about, the truth first."""
 
     def __init__(self, referee: Referee, policies: Sequence[Policy]) -> None:
         self._referee, self._policies = referee, policies
+        self._substitutions: list[dict[str, Term]] = [{_POLICY: Const(n)} for n in range(len(policies))]
         self._written: dict[tuple[str, int, int, str], list[StoredRow]] = {}
-
-    def on_line(self, call: Host, line: int) -> Host:
-        """A call whose arguments are read after the lines before `line`."""
-        action, *arguments = call.arguments
-        for position, argument in enumerate(arguments):
-            if SELF in variables(argument):  # A constant must stay one, for `feasibility.py` to evaluate.
-                place = (Const(line), action, Const(position))
-                arguments[position] = Host("after", (Var(_POLICY), *place, argument))
-        return Host(call.function, (action, *arguments))
 
     def under(self, policy: Policy) -> dict[str, Term]:
         """The substitution that has the earlier lines judged by a policy, in place of the truth."""
-        return {_POLICY: Const(self._policies.index(policy))}
+        return self._substitutions[self._policies.index(policy)]
 
     def values(self, kind: TaskKind, candidate: Values) -> Values:
         """What the calls of `on_line` read beside a candidate's own values."""

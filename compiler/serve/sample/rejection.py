@@ -20,6 +20,7 @@ from ..outcome import Referee, TaskCase
 from ..reachability import Reachability
 from ..traced_case import TracedCase
 from ..world import World
+from .call_terms import CallTerms
 from .candidates import CandidateSampler, TaskCandidate
 from .constraint_builder import ConstraintBuilder
 from .constraints import Number
@@ -84,6 +85,7 @@ class SamplingContext:
         self.visible: Visible = replace(plan.visible, rows=tuple(row_sampler.shared.own.values()))
         self.referee = Referee(World(self.visible))
         self.candidates = CandidateSampler(plan, row_sampler)
+        self.call_terms = CallTerms(self.referee.world.actions)
         self.reachability = Reachability(self.referee, self.candidates)
         self._owners: dict[str, Phase] = {}
 
@@ -118,7 +120,9 @@ class RejectionSampler:
     ) -> None:
         self.context = context
         self.policies, self.rival, self.is_decoy = policies, rival, is_decoy
-        self.constraints = ConstraintBuilder(policies, rival.truth, context.referee, context.stream)
+        self.constraints = ConstraintBuilder(
+            policies, rival.truth, context.referee, context.call_terms, context.stream
+        )
         self._rejections: dict[CoverageTarget, Counter[tuple[Span, str]]] = {}
 
     def find(self, target: CoverageTarget, phase: Phase, attempts: int, veto: Veto) -> SampledTask | None:

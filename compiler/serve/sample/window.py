@@ -122,6 +122,12 @@ class WindowSampler:
             self.abandoned.add(target)
         return task
 
+    def finish(self) -> None:
+        """Free what only the search needed, which the garbage collector would otherwise go through."""
+        for side in (self, self.rival):
+            side._spare.clear()
+            side.sampler.constraints.cache.clear()
+
     def failure(self, span: Span, message: str, targets: Iterable[CoverageTarget], hint: str) -> SpecError:
         """An error that also gives the commonest cause for which candidates for `targets` were rejected."""
         rejection = self.sampler.rejection(targets)
