@@ -37,7 +37,7 @@ def blocks(episode):
     ("name", "digest"),
     [
         ("card_desk", "4fcb5f328daaf339"),
-        ("shop_support", "642606d7d8bc4c13"),
+        ("shop_support", "66687413ea1792eb"),
         ("bike_pitch", "4bde039541158df2"),
     ],
 )
