@@ -224,7 +224,7 @@ class Service:
             if deadline.expired():
                 response.broken = f"no whole reply within `timeout_seconds` ({self._timeout_seconds:g})"
             else:
-                cause = re.sub(r" ssl:(<.*?>|default)", "", str(error))  # aiohttp names its context object
+                cause = re.sub(r" ssl:(<.*?>|\w+)", "", str(error))  # aiohttp names its context object
                 response.broken = f"the connection failed: {cause or type(error).__name__}"
                 response.sent = not isinstance(error, _NOT_CONNECTED)
         response.body = bytes(received)

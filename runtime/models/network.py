@@ -9,6 +9,7 @@ import ssl
 import urllib.request
 from contextlib import suppress
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import certifi
 from yarl import URL
@@ -24,8 +25,10 @@ class Proxy(NamedTuple):
 
 
 def parsed_url(address: str) -> URL:
+    """Its path keeps its escapes as they were written, since a gateway may route by them."""
     try:
-        return URL(address)
+        url = URL(address)
+        return url.with_path(urlsplit(address).path, encoded=True).with_query(url.query)
     except ValueError as error:
         raise InputError(f"{address} is not a valid address: {error}.") from None
 

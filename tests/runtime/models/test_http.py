@@ -174,6 +174,12 @@ def test_a_proxy_serves_other_hosts_but_never_loopback(monkeypatch):
         assert ask(server, base_url="http://models.invalid/v1").message.text == "by proxy"
 
 
+def test_an_address_is_called_as_it_was_written():
+    with ModelServer(in_turn("ok")) as server:
+        ask(server, base_url=f"{server.url}/arn%3Aa%2Fb", api_version="2024-10-21")
+    assert server.requests[0].path == "/v1/arn%3Aa%2Fb/chat/completions?api-version=2024-10-21"
+
+
 def test_a_proxy_is_given_its_password(monkeypatch):
     with ModelServer(in_turn("ok")) as proxy:
         monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1").replace("//", "//ann:a%40b@"))
