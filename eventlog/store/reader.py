@@ -239,8 +239,8 @@ class Log:
 
     def _variant(self, key: str) -> bytes:
         if self._has_variants():
-            for body, borrowed in self.query(_VARIANT, key):
-                return variants.restore(body, borrowed, self._whole_text)
+            for (pieces,) in self.query("SELECT CAST(pieces AS BLOB) FROM variants WHERE hash = ?", key):
+                return variants.restore(pieces, self._whole_text)
         return b""
 
     def variant_hashes(self) -> Iterator[str]:
@@ -273,8 +273,6 @@ class Log:
 class Damaged(LogError):
     """An event does not fit its type, or a text does not match its hash."""
 
-
-_VARIANT = "SELECT CAST(body AS BLOB), CAST(borrowed AS BLOB) FROM variants WHERE hash = ?"
 
 LogLike = Log | str | os.PathLike[str]
 

@@ -39,9 +39,10 @@ def _create(db: Database) -> None:
 
 def _add_variants(db: Database) -> None:
     """No stored row changes. Their rows are small, so these tables need no row ids beside their keys."""
-    columns = {"variants": "body TEXT NOT NULL, borrowed TEXT NOT NULL", "long_fields": "text TEXT NOT NULL"}
-    for name, others in columns.items():
-        db.execute(f"CREATE TABLE IF NOT EXISTS {name} (hash TEXT PRIMARY KEY, {others}) WITHOUT ROWID")
+    columns = {"variants": "pieces", "long_values": "text"}
+    for name, column in columns.items():
+        layout = f"(hash TEXT PRIMARY KEY, {column} TEXT NOT NULL) WITHOUT ROWID"
+        db.execute(f"CREATE TABLE IF NOT EXISTS {name} {layout}")
 
 
 # A crash can cut a migration short, so each must be safe to apply twice.

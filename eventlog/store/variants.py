@@ -1,9 +1,10 @@
 """Storing a reply's reasoning once, however many forms of the reply are sent back to the model.
 
-A request often quotes a reply with a small change: it is marked `rewritten`, or its call was repaired. Such a
-*variant* has a hash of its own, but its long fields, which hold the reasoning, are those of the reply. So it
-goes into the table `variants` without them, and names the text that has each one. The table `long_fields`
-finds that text by the field's hash, whichever writer stored it.
+A request often quotes a reply with a small change: it is marked `rewritten`, its call was repaired, or an
+agent's own client picked it out of the provider's response. Such a *variant* has a hash of its own, but its
+long JSON values, which hold the reasoning, are those of the reply. So it goes into the table `variants` as a
+list of pieces: its own JSON, and in between a reference to each value that it borrows. The table
+`long_values` finds the text that has a value by the value's hash, whichever writer stored it.
 
 A reply is always stored whole in `texts`, where plain SQL can read it. A variant only ever borrows from a
 whole text, so there are no chains, and it is checked against its hash like any other text.
@@ -12,7 +13,8 @@ whole text, so there are no chains, and it is checked against its hash like any 
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Raw
@@ -20,12 +22,20 @@ from msgspec import Raw
 from ..encoding import digest, encode
 
 _LONG_BYTES = 1024
-"""A shorter field would save little, and most replies without reasoning then cost no further row."""
+"""A shorter value would save little, and most replies without reasoning then cost no further row."""
+
+_DEEPEST = 12
+"""How many levels of a message are searched. No provider puts its reasoning further down."""
 
 _FROM_A_MODEL = b'{"role":"assistant"'
-_NULL = Raw(b"null")
+_CONTAINER = msgspec.json.Decoder(dict[str, Raw] | list[Raw])
 
-_FIELDS = msgspec.json.Decoder(dict[str, Raw])
+
+class _Borrowed(NamedTuple):
+    """Both are hashes."""
+
+    text: str
+    value: str
 
 
 def insert(connection: sqlite3.Connection, texts: Mapping[str, bytes], parts: Mapping[str, bytes]) -> None:
@@ -40,51 +50,71 @@ def insert(connection: sqlite3.Connection, texts: Mapping[str, bytes], parts: Ma
             _insert_part(connection, key, body)
 
 
-def restore(body: bytes, borrowed: bytes, read_whole: Callable[[str], bytes]) -> bytes:
-    """The text that a row of `variants` stands for. It is empty if the row or its source is damaged."""
+def restore(pieces: bytes, read_whole: Callable[[str], bytes]) -> bytes:
+    """The text that a row of `variants` stands for. It is empty if the row or a source of it is damaged."""
     try:
-        fields = _fields(body)
-        for name, source in msgspec.json.decode(borrowed, type=dict[str, str]).items():
-            fields[name] = _fields(read_whole(source))[name]
+        return b"".join(
+            piece.encode() if isinstance(piece, str) else _values_by_hash(read_whole(piece.text))[piece.value]
+            for piece in msgspec.json.decode(pieces, type=list[str | _Borrowed])
+        )
     except (ValueError, KeyError):
         return b""
-    return encode(fields)
-
-
-def _fields(message: bytes) -> dict[str, Raw]:
-    try:
-        return _FIELDS.decode(message)
-    except RecursionError:  # it is then stored whole, since a commit must not fail for what a model wrote
-        return {}
 
 
 def _may_share(body: bytes) -> bool:
     return len(body) > _LONG_BYTES and body.startswith(_FROM_A_MODEL)
 
 
-def _long_field_hashes(fields: Mapping[str, Raw]) -> dict[str, str]:
-    """A hash covers the field's name too, since a field is borrowed under its own name."""
-    return {name: digest(encode({name: value})) for name, value in fields.items() if len(value) > _LONG_BYTES}
-
-
 def _insert_whole(connection: sqlite3.Connection, key: str, body: bytes) -> None:
     connection.execute(_INSERT_TEXT, (key, body))
-    rows = [(field, key) for field in _long_field_hashes(_fields(body)).values()]
-    connection.executemany("INSERT OR IGNORE INTO long_fields VALUES (?, ?)", rows)
+    rows = [(value, key) for value in _values_by_hash(body)]
+    connection.executemany("INSERT OR IGNORE INTO long_values VALUES (?, ?)", rows)
 
 
 def _insert_part(connection: sqlite3.Connection, key: str, body: bytes) -> None:
-    fields, borrowed = _fields(body), {}
-    for name, field in _long_field_hashes(fields).items():
-        for (source,) in connection.execute("SELECT text FROM long_fields WHERE hash = ?", (field,)):
-            borrowed[name] = source
-    if borrowed:
-        rest = fields | dict.fromkeys(borrowed, _NULL)  # the fields keep their order
-        connection.execute(_INSERT_VARIANT, (key, encode(rest), encode(borrowed)))
+    pieces: list[str | _Borrowed] = [body.decode()]
+    for value_hash, value in _values_by_hash(body).items():
+        for (source,) in connection.execute("SELECT text FROM long_values WHERE hash = ?", (value_hash,)):
+            pieces = list(_borrowing(pieces, value.decode(), _Borrowed(source, value_hash)))
+    if len(pieces) > 1:
+        connection.execute("INSERT INTO variants VALUES (?, CAST(? AS TEXT))", (key, encode(pieces)))
     else:
         _insert_whole(connection, key, body)
 
 
+def _borrowing(pieces: list[str | _Borrowed], value: str, borrowed: _Borrowed) -> Iterator[str | _Borrowed]:
+    """The pieces, with the reference wherever they had the value."""
+    for piece in pieces:
+        first, *others = piece.split(value) if isinstance(piece, str) else [piece]
+        yield first
+        for other in others:
+            yield from (borrowed, other)
+
+
+def _values_by_hash(message: bytes) -> dict[str, bytes]:
+    """Stored variants are read through this, so it must go on finding every value that it finds now."""
+    return {digest(value): value for value in _long_values(message, _DEEPEST)}
+
+
+def _long_values(value: bytes, levels: int) -> Iterator[bytes]:
+    """Outer ones come first. A container that is little more than its long items is left out."""
+    items = [bytes(item) for item in _items(value) if len(item) > _LONG_BYTES] if levels else []
+    if value.startswith(b'"') or len(value) - sum(map(len, items)) > _LONG_BYTES:
+        yield value
+    for item in items:
+        yield from _long_values(item, levels - 1)
+
+
+def _items(value: bytes) -> list[Raw]:
+    """What is in an object or an array, or in a string of JSON such as a provider's whole response."""
+    try:
+        if value.startswith(b'"{'):  # encoded anew, since the provider may escape other characters than we do
+            value = encode(msgspec.json.decode(msgspec.json.decode(value)))
+        container = _CONTAINER.decode(value)
+    except (ValueError, RecursionError):  # it is no container, or a model wrote one that is far too deep
+        return []
+    return list(container.values() if isinstance(container, dict) else container)
+
+
 _INSERT_TEXT = "INSERT OR IGNORE INTO texts VALUES (?, CAST(? AS TEXT))"
-_INSERT_VARIANT = "INSERT INTO variants VALUES (?, CAST(? AS TEXT), CAST(? AS TEXT))"
 _IS_STORED = "SELECT 1 FROM texts WHERE hash = :hash UNION ALL SELECT 1 FROM variants WHERE hash = :hash"

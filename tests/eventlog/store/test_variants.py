@@ -6,12 +6,24 @@ import shutil
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from driftlab import runtime
 from driftlab.eventlog import Log, LogError, events, merge, score
+from driftlab.eventlog.encoding import digest, encode
+from driftlab.eventlog.messages import Message, Native, Request
+from driftlab.eventlog.store import variants
+from driftlab.eventlog.store.batch import Batch
+from driftlab.eventlog.store.request_delta import address
+from driftlab.eventlog.store.writer import Writer
 from driftlab.runtime.commands.sent_request import sent_request
+from driftlab.runtime.models import passthrough
+from driftlab.runtime.models.passthrough import RawReply
 from tests.support.explore import play, pumps, sql
 from tests.support.server import APIS, Answer, Call, ModelServer, Raw
+from tests.support.wires import WIRES, Usage
 
 BRANCHES = ["flip_50", "static_iid"]
 
@@ -69,6 +81,85 @@ def test_reasoning_is_stored_once_and_requests_are_rebuilt_as_they_were_sent(tmp
     assert runtime.replay(log)[0].difference is None
 
 
+def stored_with(tmp_path, reply, quoted):
+    """Checks that a request which quotes a reply is read back exactly. Returns the bytes of all texts."""
+    path, request = tmp_path / "log.db", Request((quoted,))
+    path.unlink(missing_ok=True)
+    batch = Batch()
+    batch.add_text(encode(reply))
+    batch.add_request(address(request), None)
+    with Writer(path, create=True) as writer:
+        writer.commit([batch])
+        assert writer.request(address(request).hash) == request
+    sizes = "SELECT length(body) FROM texts UNION ALL SELECT length(pieces) FROM variants"
+    return sum(size for (size,) in sql(path, sizes))
+
+
+def sent_back(response):
+    if "choices" in response:
+        return response["choices"][0]["message"]
+    if "output" in response:
+        return response["output"][0]
+    return {"role": "assistant", "content": response["content"]}
+
+
+@pytest.mark.parametrize("route", ["/chat/completions", "/responses", "/messages"])
+def test_what_an_agents_own_client_sends_back_is_borrowed_from_the_response(tmp_path, route):
+    api, items = passthrough.ROUTES[route]
+    reasoning = 'Déjà vu: "quoted",\nand on a new line. ' * 500
+    response = WIRES[api].whole(Answer("Done.", reasoning=reasoning, usage=Usage(1, 1)), "m")
+    reply = passthrough.with_response(
+        Message("assistant", "Done."), route, RawReply(200, json.dumps(response))
+    )
+    item = sent_back(response)
+    _, quoted = passthrough.as_request(route, {items: [item]}).messages
+    assert stored_with(tmp_path, reply, quoted) < len(encode(reply)) + 1000
+
+
+def test_reasoning_in_many_short_blocks_is_borrowed_too(tmp_path):
+    blocks = [{"text": str(number) * size} for number, size in enumerate([3000, *[200] * 50])]
+    reply = Message("assistant", native=Native("openai-chat", "m", {"reasoning_details": blocks}))
+    assert stored_with(tmp_path, reply, replace(reply, rewritten=True)) < len(encode(reply)) + 1000
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        (["a" * 1023], "a" * 1023),
+        (["a" * 600, "b" * 600], ["a" * 600, "b" * 600]),
+        (json.dumps({"reasoning": "é" * 600}), "é" * 600),
+    ],
+    ids=["string", "container", "in a response"],
+)
+def test_each_kind_of_value_that_logs_refer_to_is_still_found(field, value):
+    pieces = encode(["[", ["source", digest(encode(value))], "]"])
+    assert variants.restore(pieces, lambda _: encode({"role": "assistant", "native": field})) == encode(
+        [value]
+    )
+
+
+long_texts = st.builds(
+    str.__mul__, st.text('{}[]"\\:,é\n0a', min_size=1, max_size=4), st.sampled_from([1, 1100])
+)
+values = st.recursive(
+    long_texts,
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(long_texts, inner, max_size=2).flatmap(
+            lambda d: st.sampled_from([d, json.dumps(d)])
+        )
+    ),
+    max_leaves=5,
+)
+
+
+@settings(derandomize=True, max_examples=30, deadline=None, suppress_health_check=list(HealthCheck))
+@given(long_texts, values, values)
+def test_any_message_is_read_back_exactly(tmp_path, text, shared, own):
+    reply = Message("assistant", text, native=Native("api", "m", shared))
+    stored_with(tmp_path, reply, Message("assistant", text, native=Native("api", "m", [own, shared, text])))
+
+
 @pytest.fixture
 def paused(tmp_path):
     """A log that ends just before the first request that marks earlier replies as rewritten."""
@@ -97,9 +188,9 @@ def test_a_later_writer_and_a_merge_store_no_second_copy(paused, tmp_path):
 @pytest.mark.parametrize(
     "damage",
     [
-        "UPDATE variants SET body = replace(body, 'true', 'false')",
-        "UPDATE variants SET borrowed = '[oops'",
-        "UPDATE variants SET borrowed = replace(borrowed, 'native', 'other')",
+        "UPDATE variants SET pieces = replace(pieces, 'true', 'false')",
+        "UPDATE variants SET pieces = '[oops'",
+        "UPDATE variants SET pieces = json_set(pieces, '$[1][1]', 'other')",
         "DELETE FROM variants",
     ],
 )
