@@ -121,7 +121,8 @@ def test_any_logs_merge_with_their_forks_and_are_scored_and_exported_together(tm
     with pytest.raises(LogError, match="both hold the run `random`"):
         merge(logs[:1], tmp_path / "all.db")
     with pytest.warns(Warning, match="`rescued` is left out"):
-        assert table(tmp_path / "all.db") == table(logs)
+        (joined,), (pooled,) = table(tmp_path / "all.db"), table(logs)
+    assert joined == pooled | {"notes": "it was called `random` before a merge"}
 
     export(tmp_path / "all.db", "episodes", tmp_path / "episodes.csv")
     with (tmp_path / "episodes.csv").open(encoding="utf-8-sig") as file:

@@ -6,7 +6,17 @@ import click
 
 from .repeated_flags import one_value_each
 
-COUNT = click.IntRange(1, 10**9)
+
+class _Count(click.ParamType):
+    """A positive integer. An `IntRange` would print its limits in the help of every such option."""
+
+    name = "integer"
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        return click.IntRange(1, 10**9).convert(value, param, ctx)
+
+
+COUNT = _Count()
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 seed = click.option(

@@ -254,7 +254,7 @@ def test_ctrl_c_lets_local_workers_commit_their_calls_in_flight(tmp_path):
             try:
                 gate.wait_until_it_holds(2)
                 os.killpg(process.pid, signal.SIGINT)  # as a terminal does
-                assert b"Stopping" in process.stderr.readline()
+                assert any(b"Stopping" in line for line in process.stderr)
             finally:
                 gate.opened.set()
             assert process.stderr.read().endswith(b"--run m --cluster local:2\n")

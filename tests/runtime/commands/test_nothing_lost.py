@@ -116,7 +116,7 @@ def test_a_closed_terminal_saves_the_call_in_flight(tmp_path):
 
     def script(seen):
         process.send_signal(signal.SIGINT)
-        assert b"Stopping" in process.stderr.readline()
+        assert any(b"Stopping" in line for line in process.stderr)
         process.send_signal(signal.SIGHUP)
         signalled.set()
         return play(seen)

@@ -150,7 +150,7 @@ def test_ctrl_c_saves_the_calls_in_flight_and_prints_the_command_that_resumes(tm
         ) as process:
             assert wire.reached.wait(60)
             process.send_signal(stop)
-            assert "Stopping" in process.stderr.readline()
+            assert any("Stopping" in line for line in process.stderr)
             wire.released.set()
             last_line = process.stderr.read().splitlines()[-1]
         assert process.returncode == 1

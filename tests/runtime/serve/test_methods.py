@@ -8,7 +8,7 @@ from driftlab import runtime
 from driftlab.compiler import InputError
 from driftlab.runtime import Method
 from driftlab.runtime.commands.dry_run import estimate
-from driftlab.runtime.config.options import Options
+from driftlab.runtime.config.options import Experiment
 from tests.support.explore import sql
 from tests.support.serve import copycat, loans, time_of
 from tests.support.server import Answer, ModelServer, Raw
@@ -110,7 +110,7 @@ def test_embeddings_recall_the_nearest_tasks_and_a_fork_embeds_none_again(tmp_pa
         options |= {"method": "embeddings", "method_args": {"embedder": "small", "retrieved": 1}}
         (score,) = runtime.run(spec, log, **options)
         runtime.fork(log, at="late", name="fork")
-    (estimated,) = estimate(spec, Options.gather(options))
+    (estimated,) = estimate(spec, Experiment.gather(options))
     assert score.usage.by_role["extra:small"].calls == estimated.by_role["extra:small"].calls == 22
     assert len(server.embedded) == 22 + 17
     shelves = [re.findall(r"shelf (\w+)\.", seen.text) for seen in server.requests if time_of(seen) >= 12]
