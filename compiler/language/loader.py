@@ -16,7 +16,7 @@ from .data_files import DataFiles
 from .diagnostics import Report, SourceFile, Span, SpecError, spec_error
 from .file_forms import FILE_FORMS
 from .parser import parse
-from .spec_files import SpecFiles
+from .spec_files import SpecFiles, real_path
 from .spec_text import SpecText
 from .syntax import Declaration, Name, Use
 
@@ -75,11 +75,10 @@ class _SpecLoader:
         return self._files.read(self._path(key))
 
     def _identity(self, key: str) -> str:
-        """What the keys of one file have in common, such as `../a/base.drift` and `base.drift`."""
+        """What the keys of one file have in common."""
         if isinstance(self._spec, SpecText):
             return key
-        path = self._path(key)
-        return str(path.parent.resolve() / path.name)
+        return str(real_path(self._path(key)))
 
     def _visit(self, key: str, users: list[str]) -> list[Declaration]:
         """Load a file after those that it uses, and return what it adds. `users` led here."""

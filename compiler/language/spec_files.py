@@ -56,11 +56,15 @@ class SpecFiles:
 
 
 def real_path(path: str | Path) -> Path:
-    """What all the paths of one file have in common. A path that no file can have stays as it is."""
+    """What the paths of one file have in common, such as `../a/base.drift` and `base.drift`.
+
+    A link to a file is not followed, since a spec uses the files beside the link.
+    """
+    path = Path(path)
     try:
-        return Path(os.path.realpath(path))
-    except ValueError:
-        return Path(path)
+        return Path(os.path.realpath(path.parent), path.name)
+    except ValueError:  # No file can have this path.
+        return path
 
 
 def _stamp(path: Path) -> _Stamp:

@@ -65,7 +65,7 @@ def word_at(path: Path, text: str, offset: int) -> EditorCursor | None:
         position = _touching(statement.head, offset)
         if position is None:
             continue
-        head, parts = statement.head, statement.parts()
+        head, parts = statement.head, statement.parts
         word, after = head[position], head[position + 1 :]
         before = [head[index] for index in range(position) if parts[index] == parts[position]]
         if word.type == "STRING" and (hole := _hole_at(word, offset)) is not None:

@@ -13,11 +13,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from lark import Token
 
+from ...compiler.language.file_forms import FILE_FORMS
 from ...compiler.language.parser import lex
 from ...compiler.language.postlexer import CONTINUES_AFTER, CONTINUES_BEFORE, KEYWORDS, MAX_NESTING
 
@@ -71,8 +72,9 @@ class OutlineNode:
 
     def part(self, name: str) -> list[Token]:
         """The tokens of its `parameters`, `type` or `value`."""
-        return [token for token, part in zip(self.head, self.parts(), strict=True) if part == name]
+        return [token for token, part in zip(self.head, self.parts, strict=True) if part == name]
 
+    @cached_property
     def parts(self) -> list[str]:
         """For each token of the head, the part that it is in. A mark between two parts is in none."""
         parts, depth = ["kind"], 0
@@ -136,7 +138,7 @@ class _OutlineReader:
     def __init__(self, path: Path, text: str) -> None:
         self._text = text
         self._tokens = list(code_tokens(text))
-        self._lacks_braces = self._tokens.count("{") > self._tokens.count("}")  # pyright: ignore
+        self._lacks_braces = sum((token == "{") - (token == "}") for token in self._tokens) > 0
         self._file = self._block = OutlineNode(path, text, [], body=[])
         self._statement: OutlineNode | None = None
         self._brackets = 0
@@ -202,6 +204,8 @@ class _OutlineReader:
     def _is_left(self, block: OutlineNode, first_of_line: Token) -> bool:
         if not block.head:
             return True
+        if block.parent is self._file:  # Its lines may not be indented at all.
+            return first_of_line in FILE_FORMS
         step = self._indent(first_of_line) - self._indent(block.head[0])
         return step < 0 or (step == 0 and first_of_line != "}")
 

@@ -160,26 +160,20 @@ class SymbolTable:
 
         Items are not told from their lists, so `first(o.items)` and `o.items[0]` both give the field `items`.
         """
+        siblings = declared_in(child for block in _inner_blocks(at) for child in block.children)
+        values = _by_name([*scope, *self.local(at), *siblings, *self._top])
+        # In `field customer: customer` the type is the table, and in `one_of(customer.cards)` the field.
+        types = values | _by_name([*scope, *filter(_is_container, self._top)])
+        padded = ["", *tokens, ""]
         for position, token in enumerate(tokens):
-            rest = tokens[position + 1 :]
-            is_variable = token.type == "NAME" and rest[:1] != ["("] and token not in KEYWORDS
-            symbol = self._find(token, at, scope, is_path=rest[:1] == ["."]) if is_variable else None
-            if symbol is None:
+            previous, following = padded[position], padded[position + 2]
+            symbol = (values if following == "." else types).get(token)
+            if symbol is None or previous == "." or following == "(":
                 continue
-            for name in _members_after(rest):
-                members = self.members(symbol, steps + 1) if symbol else ()
-                symbol = next((member for member in members if member.name == name), None)
+            for name in _members_after(tokens[position + 1 :]):
+                symbol = symbol and _by_name(self.members(symbol, steps + 1)).get(name)
             return symbol
         return None
-
-    def _find(
-        self, name: Token, at: OutlineNode, scope: Sequence[SpecSymbol], *, is_path: bool
-    ) -> SpecSymbol | None:
-        """In `field customer: customer` the type is the table, and in `one_of(customer.cards)` the field."""
-        containers = [] if is_path else list(filter(_is_container, self._top))
-        siblings = declared_in(child for block in _inner_blocks(at) for child in block.children)
-        candidates = (*scope, *containers, *self.local(at), *siblings, *self._top)
-        return next((symbol for symbol in candidates if symbol.name == name), None)
 
     def _type_chain(self, symbol: SpecSymbol, steps: int = 0) -> Iterator[SpecSymbol]:
         """A name, what its type refers to, and so on."""
@@ -202,6 +196,11 @@ class SymbolTable:
             for child in parent.statement.children
             if child.part("type")[:3] == ["many", "(", table.name]
         ]
+
+
+def _by_name(symbols: Sequence[SpecSymbol]) -> dict[str, SpecSymbol]:
+    """Of several with one name, the first counts."""
+    return {symbol.name: symbol for symbol in reversed(symbols)}
 
 
 def _is_container(symbol: SpecSymbol) -> bool:
@@ -227,13 +226,13 @@ def _listed_by(attribute: OutlineNode) -> list[SpecSymbol]:
 def _members_after(tokens: Sequence[Token]) -> Iterator[Token]:
     """The names after the dots that continue a path. Indexes and the ends of calls are passed over."""
     depth = 0
-    for previous, token in pairwise([None, *tokens]):
+    for position, token in enumerate(tokens):
         if token == "[":
             depth += 1
         elif depth:
             depth -= token == "]"
-        elif previous == ".":
-            yield token  # pyright: ignore[reportReturnType]
+        elif position and tokens[position - 1] == ".":
+            yield token
         elif token not in (".", *CLOSERS):
             return
 

@@ -123,6 +123,16 @@ def test_a_missing_file_is_found_once_it_is_opened(server, folder):
     server.close(child)
 
 
+def test_a_linked_spec_uses_the_files_beside_the_link_as_check_does(server, folder):
+    (folder.parent / "child.drift").write_text(CHILD, "utf-8")
+    (folder / "base file.drift").write_text(BASE, "utf-8")
+    link = folder / "link.drift"
+    link.symlink_to(folder.parent / "child.drift")
+    driftlab("check", link, "--no-draw")
+    assert server.show(link.as_uri(), CHILD) == []
+    server.close(link.as_uri())
+
+
 def test_a_warning_moves_with_its_line(server, folder):
     uri = (folder / "warned.drift").as_uri()
     text = 'use "card_fraud.drift"\nscenario mine: card_fraud { timeline { cases = 2 } }\n'

@@ -63,6 +63,7 @@ def extending(base, text):
         ("oven", "timeline { change { reverse ‸", "heat any"),
         ("oven", "timeline { change { set heat.‸", "weight threshold typical"),
         ("oven", "timeline { window a {}; change { restore ‸ }; window b {} }", "a any"),
+        ("oven", "\nshow_ranges = ‸", "true false"),
         ("oven", "field ‸", ""),
         ("oven", "# a comment ‸", ""),
         ("oven", 'role = "text ‸', ""),
