@@ -14,10 +14,11 @@ from pygls.lsp.server import LanguageServer
 from .checker import inferred_type
 from .cursor import EditorCursor, word_at, word_being_typed
 from .documents import OpenDocuments
+from .explanations import Suggestion, as_plain_markdown
 from .outline import end_of, start_of
 from .positions import PositionMap
 from .publisher import DiagnosticsPublisher
-from .suggestions import Suggester, Suggestion, as_plain_markdown
+from .suggestions import Suggester
 
 _ITEM_KINDS = {
     "kind": types.CompletionItemKind.Keyword,

@@ -1,55 +1,31 @@
-"""What can be written at a place in a spec, each with its explanation and its definition.
+"""What can be written at a place in a spec.
 
 Completion offers all of these. Hover and go to definition pick the one that is written there already.
 """
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Literal
 
 from ...compiler.datasets.bundled import bundled_files
-from ...compiler.language.attributes import Attributes
 from ...compiler.language.blocks import Form
 from ...compiler.language.built_ins import BUILT_IN
-from ...compiler.language.descriptions import FLAGS, NONE, Described, Takes
+from ...compiler.language.descriptions import FLAGS, NONE, Takes
 from ...compiler.language.file_forms import OVERRIDE, SCENARIO, USE, PlacementAttributes
 from ...compiler.language.spec_files import SpecFiles
 from ...compiler.registry import protocols
 from ...specs import FOLDER as BUNDLED
 from . import symbols
 from .cursor import EditorCursor
+from .explanations import Category, Suggestion, of_attributes, of_kind, of_symbol, of_words
 from .file_names import column_field_name, columns, usable_files
 from .manual import AttributeEntry, attribute_entries
 from .override_paths import OverridePlace
 from .symbols import SpecSymbol, SymbolTable
 from .workspace import SpecOutline, scenario_form, variant
 
-Category = Literal["kind", "attribute", "word", "function", "name", "file"]
-
 _COMPARISONS = ("==", "!=", "in", "=")
-
-
-@dataclass(frozen=True)
-class Suggestion:
-    """One thing that can be written.
-
-    Attributes:
-        signature: How it is written or declared, in the language.
-        about: What it means, in Markdown.
-        symbol: Its declaration, if a spec has one.
-        needs_use: The bundled file that the spec must `use` before it can name this.
-    """
-
-    label: str
-    category: Category
-    signature: str = ""
-    about: str = ""
-    symbol: SpecSymbol | None = None
-    needs_use: str = ""
 
 
 class Suggester:
@@ -114,16 +90,16 @@ class Suggester:
         others = [each for each in self._block.children if each is not self._statement]
         given = {each.kind for each in others if each.is_attribute}
         if not self._statement.name:
-            attributes = [*_attributes(self._block_form.attributes), *self._fields_to_give()]
+            attributes = [*of_attributes(self._block_form.attributes), *self._fields_to_give()]
             if self._can_be_placed():
-                attributes += _attributes(PlacementAttributes)
+                attributes += of_attributes(PlacementAttributes)
             yield from (each for each in attributes if each.label not in given)
         if not self._statement.is_attribute:
             present = {each.kind for each in others if each.body is not None}
             for kind, form in self._block_form.forms.items():
                 is_single = form.needs == "body" and not form.repeats
                 if not (is_single and kind in present):
-                    yield _kind(kind, variant(form, self._statement) if kind == self._cursor.word else form)
+                    yield of_kind(kind, variant(form, self._statement) if kind == self._cursor.word else form)
 
     def _can_be_placed(self) -> bool:
         """Whether the block is a named declaration of a scenario that extends another."""
@@ -161,7 +137,7 @@ class Suggester:
         if part == "link word" and "link" in f"{form.needs} {form.may}":
             return [Suggestion(form.link, "word", form.example, form.about)]
         if part == "name" and cursor.previous == "." and "member" in form.parts:
-            return _words(form.parts["member"].words)
+            return of_words(form.parts["member"].words)
         if part == "name" and part not in form.parts:
             return self._unread_columns()
         is_parameter_name = cursor.previous in ("(", ",") and len(cursor.open_brackets()) == 1
@@ -212,8 +188,8 @@ class Suggester:
             yield from self._taking(entry.takes) if entry else ()
             return
         yield from map(self._named, place.names())
-        yield from (_kind(kind, form, "word") for kind, form in place.kinds().items())
-        yield from _attributes(place.form.attributes)
+        yield from (of_kind(kind, form, "word") for kind, form in place.kinds().items())
+        yield from of_attributes(place.form.attributes)
 
     def _taking(self, takes: Takes, assigned: SpecSymbol | None = None) -> Iterator[Suggestion]:
         """`assigned` is what the value is for, if the spec declares that."""
@@ -237,11 +213,11 @@ class Suggester:
             return
         expected = self._expected_words(local, assigned) if is_expression else []
         yield from map(self._named, [*self._keyword_arguments(), *expected, *local, *named])
-        yield from _words(takes.words)
+        yield from of_words(takes.words)
         if is_expression:
             if not expected:
                 yield from map(self._named, self._symbols.all_choice_words())
-            yield from _words(BUILT_IN | FLAGS | NONE)
+            yield from of_words(BUILT_IN | FLAGS | NONE)
 
     def _names_of(self, kind: str) -> list[SpecSymbol]:
         if kind == "scenario":
@@ -271,41 +247,7 @@ class Suggester:
         return self._symbols.choices(subject) if subject else []
 
     def _named(self, symbol: SpecSymbol, category: Category = "name") -> Suggestion:
-        statement = symbol.statement
-        if symbol.name is not statement.name:
-            is_word = symbol.kind == "word"
-            return Suggestion(
-                str(symbol.name), "word" if is_word else category, statement.written(), "", symbol
-            )
-        # The author's own note comes before the manual's sentence about the kind.
-        notes = [
-            each.part("value") for each in statement.children if each.kind == "about" and each.is_attribute
-        ]
-        form = self.spec.form_of(statement)
-        paragraphs = [as_plain_markdown(note[0].strip('"')) for note in notes if note]
-        paragraphs += [form.about] if form else []
-        return Suggestion(str(symbol.name), category, statement.written(), "\n\n".join(paragraphs), symbol)
-
-
-def _kind(kind: str, form: Form | None, category: Category = "kind") -> Suggestion:
-    assert form
-    return Suggestion(kind, category, form.example, form.about)
-
-
-def _attributes(model: type[Attributes]) -> Iterator[Suggestion]:
-    for entry in sorted(attribute_entries(model).values(), key=lambda entry: not entry.is_required):
-        facts = [f"Takes {entry.takes.what}."] if entry.takes.what else []
-        if entry.is_required:
-            facts.append("It is required.")
-        elif entry.default:
-            facts.append(f"The default is `{entry.default}`.")
-        signature = f"{entry.name} = {entry.default or '…'}"
-        yield Suggestion(entry.name, "attribute", signature, f"{entry.about}\n\n{' '.join(facts)}".strip())
-
-
-def _words(words: Mapping[str, Described]) -> Iterator[Suggestion]:
-    for word, entry in words.items():
-        yield Suggestion(word, "function" if "(" in entry.example else "word", entry.example, entry.about)
+        return of_symbol(symbol, self.spec, category)
 
 
 def _is_callable(suggestion: Suggestion) -> bool:
@@ -313,8 +255,3 @@ def _is_callable(suggestion: Suggestion) -> bool:
     if symbol is None:
         return suggestion.category == "function"
     return symbol.name is symbol.statement.name and symbol.statement.part("parameters") != []
-
-
-def as_plain_markdown(text: str) -> str:
-    """An author's text, which must not become a link, an image or HTML."""
-    return re.sub(r"[\\`*\[\]<>#|~&]|\b_|_\b", r"\\\g<0>", text)

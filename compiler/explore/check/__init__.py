@@ -21,7 +21,8 @@ from ..population import Population, check_feasible
 from ..sample import sample_episode
 from .changes import RuleVocabulary, pin_factors
 from .fields import ACTION, CORRELATE, FIELD, REQUIRE, check_actions, check_world, declared
-from .mechanism import MECHANISM, PARAM, MechanismChecker
+from .mechanism import MechanismChecker
+from .mechanism_forms import MECHANISM, PARAM
 from .timeline import BRANCH, TIMELINE, check_branches, check_timeline, switches
 
 

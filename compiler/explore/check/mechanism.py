@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from decimal import Decimal
-from typing import Annotated, cast
+from typing import cast
 
 from ...language import attributes, syntax
-from ...language.attributes import Attributes, Bounds, Expression, Flag, Words, reader
-from ...language.blocks import Block, Form
-from ...language.descriptions import Takes, expression, words
+from ...language.blocks import Block
 from ...language.diagnostics import spec_error
 from ...language.ir import variables
 from ...language.typecheck import Scope
@@ -21,33 +18,21 @@ from ..episode import Direction, Family
 from ..expressions import numeric_term
 from ..model import FAMILIES, MAX_WEIGHT, Candidate, CaseSpace, ExploreParam, Formula, Interval, Mechanism
 from .fields import MAX_FIELDS, MAX_MAGNITUDE, NUMBER_TYPES, at_most, declared
+from .mechanism_forms import (
+    DIRECTIONS,
+    FORMULA,
+    MECHANISM,
+    MECHANISM_WORDS,
+    FactorAttributes,
+    FactoredAttributes,
+    FormulaAttributes,
+)
 
 _ONLY_IN = {
     "weight": "additive",
     "threshold": "conjunctive, disjunctive or lexicographic",
     "band": "lexicographic",
 }
-
-
-def read_weight(node: syntax.Expr) -> Interval:
-    """A weight or a range of them."""
-    low, high = bounds = attributes.bounds(node)
-    if low <= 0:
-        hint = "Write its size, and `falling` for its sign. To leave a factor out, write `active = false`."
-        raise spec_error("out-of-range", node.span, "a weight must be above 0", hint)
-    if high > 1:
-        hint = f"Weights are shares that add up to 1, and none is above {MAX_WEIGHT}."
-        raise spec_error("out-of-range", node.span, f"a weight cannot be {high}", hint)
-    return Interval.of(bounds)
-
-
-def read_band(node: syntax.Expr) -> Interval:
-    """A band or a range of them."""
-    bounds = attributes.bounds(node)
-    if not Decimal("0.05") <= bounds.low <= bounds.high <= Decimal("0.75"):
-        hint = "It is measured on a scale on which each field's range runs from -1 to 1. Try `0.25`."
-        raise spec_error("out-of-range", node.span, "a band must lie within 0.05..0.75", hint)
-    return Interval.of(bounds)
 
 
 def read_threshold(node: syntax.Expr, name: str, world: CaseSpace) -> Interval:
@@ -76,91 +61,6 @@ def read_formula(node: syntax.Expr, scope: Scope, fields: Sequence[str]) -> Form
     return Formula(term, node.span)
 
 
-def _read_count(node: syntax.Expr) -> Bounds:
-    return attributes.bounds(node, lambda end: attributes.whole(end, 1))
-
-
-class _Factor(Attributes):
-    active: Flag | None = None
-    """With `true` the factor is in force at the start, and with `false` it is held in reserve."""
-    weight: (
-        Annotated[Interval, reader(read_weight, f"a number above 0 and at most {MAX_WEIGHT}, or a range")]
-        | None
-    ) = None
-    """Only in an additive mechanism. Weights add up to 1: drawn ones share what the stated ones leave, and if
-    a drawn set of factors all state theirs, they are scaled."""
-    threshold: Annotated[Expression, Takes("a number or a range")] | None = None
-    """Where the factor's margin is 0, in the field's own units. It is for every family but the additive."""
-
-
-class _Factored(Attributes):
-    active: Annotated[Bounds, reader(_read_count, "a whole number above 0, or a range of them")] | None = None
-    """How many factors are in force at the start. Left out, all are that do not say `active = false`."""
-    band: Annotated[Interval, reader(read_band, "a number from 0.05 to 0.75, or a range")] | None = None
-    """Only in a lexicographic mechanism: how large a margin must be to decide."""
-    irreversible: Annotated[Words, Takes("a list of factors", names=("factor",))] = ()
-    """Factors whose reversal would be absurd, such as more oxygen calling for resuscitation. `reverse any`
-    passes over them, and a `reverse` that names one is an error."""
-
-
-class _Formula(Attributes):
-    evidence: Annotated[Expression, expression("a number", "field", "param")]
-    """An expression over fields, in their own units, and params. It must have a value for every feasible case
-    that is drawn. A probe where it has none scores 0."""
-
-
-FAMILY_WORDS = words(
-    additive="The evidence is bias + Σ weight × n(x), where a `falling` factor subtracts.",
-    conjunctive="The evidence is the least margin.",
-    disjunctive="The evidence is the greatest margin.",
-    lexicographic="In the order of the `factor` lines, the evidence is the first margin whose size exceeds "
-    "`band`, or else the last.",
-)
-_MECHANISMS = FAMILY_WORDS | words(
-    any="The four families in turn, episode by episode. A list such as `[additive, conjunctive]` takes the "
-    "listed ones in turn.",
-    formula="The evidence is the expression `evidence`.",
-)
-_DIRECTIONS = words(
-    rising="Higher values call for a stronger action.",
-    falling="Lower values call for a stronger action.",
-    any="Each episode samples one of the two directions.",
-)
-
-PARAM = Form(
-    "param limit = 40..60",
-    may="type value",
-    about="A number that a formula reads and a change can set. A range is sampled for each episode, and so "
-    "is a type with no value, as in `param n: integer(1..5)`. It is whole if its type is `integer`.",
-    parts={"type": Takes("a type", NUMBER_TYPES)},
-)
-_FACTOR = Form(
-    "factor amount: rising",
-    needs="name type",
-    about="A field that may matter, and its direction. A weight or a threshold that is left out or given as "
-    "a range is drawn for each episode.",
-    attributes=_Factor,
-    parts={"name": Takes("a field", names=("field",)), "type": Takes("a direction", _DIRECTIONS)},
-)
-_FORMULA = Form(
-    "mechanism risk: formula { evidence = abs(heat - 50) }",
-    about="A hidden rule that is written out as an expression. Its factors are the fields that move it.",
-    attributes=_Formula,
-    forms={"param": PARAM},
-)
-MECHANISM = Form(
-    "mechanism risk: additive { factor amount: rising }",
-    needs="name type body",
-    about="The hidden rule, which turns a case into evidence. Let n(x) run from -1 at the low end of a "
-    "field's range to 1 at its high end. A factor's margin is n(x) − n(threshold), negated if the factor is "
-    "`falling`.",
-    attributes=_Factored,
-    forms={"factor": _FACTOR},
-    parts={"type": Takes("a family", _MECHANISMS)},
-    by_type={"formula": _FORMULA},
-)
-
-
 class MechanismChecker:
     """Checks a mechanism, and keeps the names that changes may use even if it has errors."""
 
@@ -175,7 +75,7 @@ class MechanismChecker:
         self._scenario = scenario
         errors = len(self._report)
         # The lines of the other sort of mechanism are let in, so that they get errors of their own.
-        self._block = Block(declaration, self._report, {**MECHANISM.forms, **_FORMULA.forms})
+        self._block = Block(declaration, self._report, {**MECHANISM.forms, **FORMULA.forms})
         self._well_formed = len(self._report) == errors
         self.factors = declared(self._block, "factor")
         names = declared(scenario, "param") + declared(self._block, "param")
@@ -209,7 +109,7 @@ class MechanismChecker:
                 with self._report.gathering():
                     params[line.label.id] = param = self._param(line, params)
                     self.params[line.label.id] = INTEGER if param.whole else DECIMAL
-        formula = read_formula(self._block.read(_Formula).evidence, self.scope, self.fields)
+        formula = read_formula(self._block.read(FormulaAttributes).evidence, self.scope, self.fields)
         return Mechanism(self.name, ("formula",), {}, (0, 0), None, formula, params, formula.span)
 
     def _param(self, line: syntax.Declaration, earlier: dict[str, ExploreParam]) -> ExploreParam:
@@ -230,7 +130,7 @@ class MechanismChecker:
         return param
 
     def _factored(self, switches: bool) -> Mechanism:
-        block, stated = self._block, _Factored()
+        block, stated = self._block, FactoredAttributes()
         families = self._families()
         if "evidence" in block.written:
             hint = f"Write `mechanism {self.name}: formula`, or list `factor` lines instead."
@@ -246,7 +146,7 @@ class MechanismChecker:
 
         errors, usable = len(self._report), FAMILIES if switches else families
         with self._report.gathering():
-            stated = block.read(_Factored)
+            stated = block.read(FactoredAttributes)
             _check_use(block, usable)
             self.irreversible = {attributes.one_of(n, self.factors, "a factor") for n in stated.irreversible}
         candidates: dict[str, Candidate] = {}
@@ -275,7 +175,7 @@ class MechanismChecker:
                 node, lambda item: attributes.one_of(item, FAMILIES, "a family to rotate")
             )
             return cast(tuple[Family, ...], names)
-        name = attributes.one_of(node, _MECHANISMS, "a family")
+        name = attributes.one_of(node, MECHANISM_WORDS, "a family")
         return FAMILIES if name == "any" else (cast(Family, name),)
 
     def _candidate(self, block: Block, families: Sequence[Family]) -> Candidate:
@@ -284,9 +184,9 @@ class MechanismChecker:
             attributes.one_of(line.label, self.fields, "a field")
         with self._report.gathering():
             assert line.type is not None
-            word = attributes.one_of(line.type, _DIRECTIONS, "a direction")
+            word = attributes.one_of(line.type, DIRECTIONS, "a direction")
             direction = None if word == "any" else cast(Direction, word)
-        stated = block.read(_Factor)
+        stated = block.read(FactorAttributes)
         _check_use(block, families)
         if stated.weight and stated.weight.high > MAX_WEIGHT and len(self.factors) > 1:
             hint = "Lower it, so that the other factors can be felt."

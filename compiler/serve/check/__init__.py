@@ -26,8 +26,9 @@ from .actions import check_action, check_tool, check_tool_names
 from .body import check_constants
 from .forms import SCENARIO, CertificateAttributes, DocumentAttributes, ServeAttributes
 from .given import check_given_tasks
-from .rules import Vocabulary, check_mechanism, check_param, check_rule
+from .rules import Vocabulary, check_param, check_rule
 from .tasks import TASK, TaskContext, check_phrase, check_task
+from .tastes import check_mechanism
 from .timeline import PolicyVocabulary, ServeTimeline, check_timeline
 from .today import check_role, check_today, with_today
 from .work import check_work

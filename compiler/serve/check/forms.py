@@ -17,8 +17,9 @@ from ..examples import EXAMPLE
 from .actions import TOOL
 from .body import ACTION, CONSTANT
 from .expressions import serve_expression
-from .rules import MECHANISM, PARAM, RULE
+from .rules import PARAM, RULE
 from .tasks import PHRASE, TASK
+from .tastes import MECHANISM
 from .timeline_forms import TIMELINE
 
 _A_DATE = Takes("a date, with a time or without", {name: BUILT_IN[name] for name in ("date", "datetime")})

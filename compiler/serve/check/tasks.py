@@ -26,7 +26,7 @@ from ..model import Phrase, TaskPlan
 from .actions import Signature, distinct_parameters, read_parameters
 from .expressions import serve_expression
 from .request_params import check_request_params
-from .rules import ServeMechanism, Vocabulary
+from .rules import Vocabulary
 from .task_functions import (
     ANSWER_FUNCTIONS,
     REQUEST_FUNCTIONS,
@@ -35,6 +35,7 @@ from .task_functions import (
     check_says,
     is_ordered,
 )
+from .tastes import ServeMechanism
 
 _WORDINGS = serve_expression("text, or a list of wordings", "phrase", functions=WORDING_FUNCTIONS)
 _REQUEST = serve_expression("a request", "action", "param", functions=REQUEST_FUNCTIONS)
