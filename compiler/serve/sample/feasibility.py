@@ -1,6 +1,7 @@
 """In which combinations a rule can hold under several policies at once, as far as logic alone can tell.
 
-Nothing is above 650 without being above 500. Knowing so spares the sampler a search that would only fail.
+Nothing is above 650 without being above 500, and no choice is in none of some lists that together have all
+its words. Knowing so spares the sampler a search that would only fail.
 """
 
 from __future__ import annotations
@@ -13,11 +14,17 @@ from typing import Any, TypeGuard
 from ...language import ir
 from ...language.evaluate import EXACT, EvaluationError, Values, evaluator
 from ...language.ir import Apply, Term
+from ...tables.schema import Kind
+from ..episode import PolicyRule
+from ..world import World
 
 ORDERINGS = ("<", "<=", ">", ">=")
 
 Truths = tuple[bool, ...]
 """A truth value for each policy."""
+
+Choices = Mapping[Term, Sequence[str]]
+"""The values that some terms are known to be among."""
 
 _MAX_COMBINATIONS = 2_000
 _EPSILON = Decimal("1e-9")
@@ -25,14 +32,16 @@ _ANY_OTHER = object()
 """Represents every value that no policy names."""
 
 
-def truth_patterns(condition: Term, policies: Sequence[Values], pivot: Term | None = None) -> set[Truths]:
+def truth_patterns(
+    condition: Term, policies: Sequence[Values], choices: Choices, pivot: Term | None = None
+) -> set[Truths]:
     """The combinations of values that a condition can have, one value for each policy's params.
 
     The result may include impossible combinations, but leaves out no possible one. With a `pivot`, it has
     only those in which that atom alone decides the condition under the first policy.
     """
     atoms = list(dict.fromkeys(_atoms(condition)))
-    combinations = itertools.product(*(_atom_truths(atom, policies) for atom in atoms))
+    combinations = itertools.product(*(_atom_truths(atom, policies, choices) for atom in atoms))
     found: set[Truths] = set()
     for count, combination in enumerate(combinations):
         if count == _MAX_COMBINATIONS:
@@ -95,7 +104,7 @@ def _value(condition: Term, assignment: Mapping[Term, bool]) -> bool:
     return assignment[condition]
 
 
-def _atom_truths(atom: Term, policies: Sequence[Values]) -> set[Truths]:
+def _atom_truths(atom: Term, policies: Sequence[Values], choices: Choices) -> set[Truths]:
     """The combinations of values that one atom can have under the policies."""
 
     def reads_only_params(term: Term) -> bool:
@@ -109,14 +118,22 @@ def _atom_truths(atom: Term, policies: Sequence[Values]) -> set[Truths]:
             return {tuple(map(evaluator(atom), policies))}
         if isinstance(atom, Apply) and atom.operator in (*ORDERINGS, "in", "==", "!="):
             left, right = atom.arguments
+            compare = EXACT.operators[atom.operator]
             if reads_only_params(right) and reads_no_params(left):
-                return _truths_against_limits(
-                    atom.operator, list(map(evaluator(right), policies)), limit_first=False
-                )
+                limits = list(map(evaluator(right), policies))
+                trials = choices.get(left) or _trials(atom.operator, limits)
+                return {tuple(compare(trial, limit) for limit in limits) for trial in trials}
             if reads_only_params(left) and reads_no_params(right) and atom.operator != "in":
-                return _truths_against_limits(
-                    atom.operator, list(map(evaluator(left), policies)), limit_first=True
-                )
+                limits = list(map(evaluator(left), policies))
+                trials = choices.get(right) or _trials(atom.operator, limits)
+                return {tuple(compare(limit, trial) for limit in limits) for trial in trials}
+            for test, flag in ((left, right), (right, left)):
+                # As in `(x in banned) != reversed`, a param may say which way a test counts.
+                if atom.operator in ("==", "!=") and _is_test(test) and reads_only_params(flag):
+                    flags = list(map(evaluator(flag), policies))
+                    return {
+                        tuple(map(compare, each, flags)) for each in truth_patterns(test, policies, choices)
+                    }
     except EvaluationError:
         pass
     # All that is known of any other atom is that policies with the same params agree on it.
@@ -129,15 +146,33 @@ def _atom_truths(atom: Term, policies: Sequence[Values]) -> set[Truths]:
     }
 
 
-def _truths_against_limits(operator: str, limits: list[Any], *, limit_first: bool) -> set[Truths]:
-    """One unknown value against each policy's limit. Only values at and beside the limits need be tried."""
+def _is_test(term: Term) -> bool:
+    return isinstance(term, Apply) and term.operator in (*ORDERINGS, "in", "==", "!=", "and", "or", "not")
+
+
+def _trials(operator: str, limits: list[Any]) -> list[Any]:
+    """The values to try for an unknown against each policy's limit: only those at and beside the limits."""
     if operator in ORDERINGS:
-        trials = [limit + step for limit in limits for step in (-_EPSILON, 0, _EPSILON)]
-    elif operator == "in":
-        trials = [_ANY_OTHER, *itertools.chain(*limits)]
-    else:
-        trials = [_ANY_OTHER, *limits]
-    compare = EXACT.operators[operator]
-    if limit_first:
-        return {tuple(compare(limit, trial) for limit in limits) for trial in trials}
-    return {tuple(compare(trial, limit) for limit in limits) for trial in trials}
+        return [limit + step for limit in limits for step in (-_EPSILON, 0, _EPSILON)]
+    if operator == "in":
+        return [_ANY_OTHER, *itertools.chain(*limits)]
+    return [_ANY_OTHER, *limits]
+
+
+def choices_in(rule: PolicyRule, world: World) -> Choices:
+    """The words of each parameter and field in a rule's condition that is a choice."""
+
+    def kind_of(term: Term, action: str) -> Kind | None:
+        if isinstance(term, ir.Var):
+            return next((p.kind for p in world.parameters(action) if p.name == term.name), None)
+        if isinstance(term, ir.Get) and (row := kind_of(term.row, action)) and row.table:
+            return world.schema.fields[row.table][term.field].kind
+        return None
+
+    choices = {}
+    for term in ir.walk(rule.when):
+        kinds = [kind_of(term, action) for action in rule.actions]
+        choice_kinds = [kind for kind in kinds if kind and kind.members and not kind.optional]
+        if choice_kinds == kinds:
+            choices[term] = [word for kind in choice_kinds for word in kind.members]
+    return choices

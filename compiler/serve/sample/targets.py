@@ -11,7 +11,8 @@ from ...language.ir import Const, Host
 from ..episode import PolicyRule, TaskKind
 from ..labeling import COMPLY, Limit, WindowPolicies
 from ..policy import Policy
-from .feasibility import Truths, truth_patterns
+from ..world import World
+from .feasibility import Truths, choices_in, truth_patterns
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,18 +51,51 @@ def _actions_in(term: ir.Term) -> tuple[str, ...]:
     return tuple(str(call.arguments[0].value) for call in calls if isinstance(call.arguments[0], Const))
 
 
-def possible_targets(kind: TaskKind, policies: WindowPolicies, rival: Policy) -> Iterator[CoverageTarget]:
+class RuleLogic:
+    """What `feasibility.py` says of the rules of one world. Every kind of task on an action asks the same."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._known: dict[object, set[Truths]] = {}
+
+    def patterns(
+        self, rule: PolicyRule, policies: tuple[Policy, ...], limit: Limit | None = None
+    ) -> set[Truths]:
+        """The combinations in which a rule can hold under some policies. It fails under one that lacks it."""
+        key = rule, policies, limit
+        if key not in self._known:
+            self._known[key] = set(self._patterns(rule, policies, limit))
+        return self._known[key]
+
+    def _patterns(
+        self, rule: PolicyRule, policies: tuple[Policy, ...], limit: Limit | None
+    ) -> Iterator[Truths]:
+        params = [policy.values for policy in policies if rule.name in policy.rules]
+        if not params:
+            yield (False,) * len(policies)
+            return
+        choices = choices_in(rule, self._world)
+        for truths in truth_patterns(rule.when, params, choices, limit and limit.comparison):
+            remaining = iter(truths)
+            yield tuple(rule.name in policy.rules and next(remaining) for policy in policies)
+
+
+def possible_targets(
+    kind: TaskKind, policies: WindowPolicies, rival: Policy, logic: RuleLogic
+) -> Iterator[CoverageTarget]:
     """Every target that logic does not rule out. Only sampling tells which of them can be met."""
-    for target in _open_targets(kind, policies):
+    for target in _open_targets(kind, policies, logic):
         yield target
         if target.limit or kind.pitch:
             continue
-        for rival_hidden in _possible_rival_labels(target, policies, rival):
+        for rival_hidden in _possible_rival_labels(target, policies, rival, logic):
             if target.hidden or not rival_hidden:
                 yield replace(target, rival_hidden=rival_hidden)
 
 
-def _possible_rival_labels(target: CoverageTarget, policies: WindowPolicies, rival: Policy) -> list[bool]:
+def _possible_rival_labels(
+    target: CoverageTarget, policies: WindowPolicies, rival: Policy, logic: RuleLogic
+) -> list[bool]:
     """Whether a target's rule can have its documented value under the rival policy, and whether the other."""
     rule = target.rule
     if rule is None or rival.rules.get(rule.name, rule) != rule:
@@ -70,12 +104,12 @@ def _possible_rival_labels(target: CoverageTarget, policies: WindowPolicies, riv
     wanted = [(policies.truth, target.holds), (policies.documents, documented)]
     if target.changed and policies.previous:
         wanted.append((policies.previous, not target.holds))
-    patterns = _patterns(rule, (*(policy for policy, _ in wanted), rival))
+    patterns = logic.patterns(rule, (*(policy for policy, _ in wanted), rival))
     truths = tuple(holds for _, holds in wanted)
     return [hidden for hidden in (False, True) if (*truths, documented != hidden) in patterns]
 
 
-def _open_targets(kind: TaskKind, policies: WindowPolicies) -> Iterator[CoverageTarget]:
+def _open_targets(kind: TaskKind, policies: WindowPolicies, logic: RuleLogic) -> Iterator[CoverageTarget]:
     """The targets that ask nothing of the rival policy."""
     if kind.pitch:
         profile = policies.truth.profiles[kind.pitch.mechanism].name
@@ -90,7 +124,7 @@ def _open_targets(kind: TaskKind, policies: WindowPolicies) -> Iterator[Coverage
             continue
         limits = [limit for limit in policies.limits if limit.rule.name == rule.name]
         for limit in (None, *limits):
-            for holds, hidden, changed in _possible_cases(rule, policies, limit):
+            for holds, hidden, changed in _possible_cases(rule, policies, limit, logic):
                 yield CoverageTarget(kind.name, hidden, rule.name, rule, holds, changed, limit)
     due = ir.Items(kind.due)
     for param in policies.revised(due, policies.documents):
@@ -102,28 +136,15 @@ def _open_targets(kind: TaskKind, policies: WindowPolicies) -> Iterator[Coverage
 
 
 def _possible_cases(
-    rule: PolicyRule, policies: WindowPolicies, limit: Limit | None
+    rule: PolicyRule, policies: WindowPolicies, limit: Limit | None, logic: RuleLogic
 ) -> list[tuple[bool, bool, bool]]:
     """The values of `(holds, hidden, changed)` that a task which the rule decides can have."""
     versions = (policies.truth, policies.documents, policies.previous or policies.truth)
     if not any(rule.name in policy.rules for policy in versions):
         return []
     cases = set()
-    for holds, documented, before in _patterns(rule, versions, limit):
+    for holds, documented, before in logic.patterns(rule, versions, limit):
         hidden = holds != documented
         cases.add((holds, hidden, False))
         cases.add((holds, hidden, holds != before))
     return sorted(cases)
-
-
-@lru_cache(maxsize=256)  # Every kind of task on the rule's actions asks the same.
-def _patterns(rule: PolicyRule, policies: tuple[Policy, ...], limit: Limit | None = None) -> set[Truths]:
-    """The combinations in which a rule can hold under some policies. It fails under one that lacks it."""
-    params = [policy.values for policy in policies if rule.name in policy.rules]
-    if not params:
-        return {(False,) * len(policies)}
-    patterns = set()
-    for truths in truth_patterns(rule.when, params, limit and limit.comparison):
-        remaining = iter(truths)
-        patterns.add(tuple(rule.name in policy.rules and next(remaining) for policy in policies))
-    return patterns

@@ -12,7 +12,7 @@ from ..policy import documented
 from .constraints import Number
 from .decoy import Decoy
 from .rejection import RejectionSampler, SampledTask, SamplingContext, Veto
-from .targets import CoverageTarget, possible_targets
+from .targets import CoverageTarget, RuleLogic, possible_targets
 
 # How many candidates a target is given: one that has never been met, and one that has.
 _UNPROVEN_ATTEMPTS, _PROVEN_ATTEMPTS = 24, 200
@@ -54,9 +54,12 @@ class WindowSampler:
         kinds = [plan.tasks[name].kind for name in self.plan.weights]
         if self.is_decoy:
             kinds = [kind for kind in kinds if not kind.pitch]  # A pitch's request says nothing of tastes.
-        self.targets = [
-            t for kind in kinds for t in possible_targets(kind, sampler.policies, sampler.rival.truth)
-        ]
+        policies, rival, logic = (
+            sampler.policies,
+            sampler.rival.truth,
+            RuleLogic(sampler.context.referee.world),
+        )
+        self.targets = [t for kind in kinds for t in possible_targets(kind, policies, rival, logic)]
         self.answer_uses = answer_uses
         self.abandoned: set[CoverageTarget] = set()
         """The targets that have been given up."""
