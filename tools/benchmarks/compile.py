@@ -29,13 +29,15 @@ def rows(episodes: int | None = None) -> Iterator[Measurement]:
 
 def against_release(bench: Bench, release: Path, source: str = "servelearn") -> Iterator[Measurement]:
     """Each release's `driftlab compile`, start-up included, on its own copy of a bundled dataset."""
-    ours, our_episodes = _compile(bench, DRIFTLAB, source, "today")
+    before, our_episodes = _compile(bench, DRIFTLAB, source, "today")
     theirs, their_episodes = _compile(bench, [release], source, "release")
     if our_episodes != their_episodes:
         raise click.ClickException(
             f"`{source}` has {our_episodes} episodes, and {their_episodes} in {RELEASE}."
         )
-    yield Measurement(f"compiling `{source}`, CPU", "s", ours, RELEASE, theirs, 0.5)
+    # Ours runs before and after, so that a machine that changes its pace slows both alike.
+    after, _ = _compile(bench, DRIFTLAB, source, "today")
+    yield Measurement(f"compiling `{source}`, CPU", "s", (before + after) / 2, RELEASE, theirs, 0.5)
 
 
 def _compile(bench: Bench, program: Sequence[object], source: str, name: str) -> tuple[float, int]:
