@@ -165,6 +165,9 @@ def evaluator(term: Term, arithmetic: Arithmetic = EXACT) -> Evaluator:
             return _comprehension(build(item), variable, build(source), condition and build(condition))
         case Text(parts):
             return _text(parts, arithmetic)
+        case Host(name, (Const(constant),)):
+            key = f"{name}()"
+            return lambda values: values[key](constant)
         case Host(name, arguments):
             key, given = f"{name}()", _list(arguments, arithmetic)
             return lambda values: values[key](*given(values))

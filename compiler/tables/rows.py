@@ -18,7 +18,7 @@ _STORED_AS_THEY_ARE = frozenset({"integer", "flag", "text", "choice"})
 
 
 class _Reading(Struct, frozen=True):
-    """How a field is read. That is decided once, since reads are many. By default its cell is its value."""
+    """How a field is read, if its cell is not its value. That is decided once, since reads are many."""
 
     compute: Callable[[Row], Any] | None = None
     """Gives the value of a field that has no cell, or may have none."""
@@ -42,7 +42,7 @@ class Schema:
         }
 
 
-def _reading(table: Table, field: TableField) -> _Reading:
+def _reading(table: Table, field: TableField) -> _Reading | None:
     name, kind = field.name, field.kind
     if field.computed:
         return _Reading(compute=_computation(field, evaluator(field.computed)))
@@ -50,11 +50,13 @@ def _reading(table: Table, field: TableField) -> _Reading:
         lacking = () if kind.item else None
         return _Reading(lambda row: row.rows.value(kind, row.rows.record(row.id).cells.get(name, lacking)))
     if kind.name in _STORED_AS_THEY_ARE:
-        return _Reading()
+        return None
     if kind.name == "row":
         return _Reading(convert=Row)
     if kind.name == "decimal":
         return _Reading(convert=lambda _, digits: Decimal(digits))
+    if kind.target:
+        return _Reading(convert=lambda rows, ids: [Row(rows, id) for id in ids])
     return _Reading(convert=lambda rows, cell: rows.value(kind, cell))
 
 
@@ -87,6 +89,8 @@ class Row(Struct, eq=False, gc=False):
         reading = rows.schema.readings[record.table][name]
         if rows.reads is not None:
             rows.reads.append((self.id, name))
+        if reading is None:
+            return record.cells[name]
         if reading.compute:
             return reading.compute(self)
         cell = record.cells[name]
@@ -201,7 +205,7 @@ class _Watch(Struct):
 
 def row_id(prefix: str, stream: Random) -> str:
     """An id that says nothing of its row but the table."""
-    return f"{prefix}{stream.randrange(1_000_000, 10_000_000)}"
+    return f"{prefix}{1_000_000 + stream.randrange(9_000_000)}"
 
 
 def cents(number: int | Decimal) -> Decimal:

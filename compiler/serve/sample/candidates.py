@@ -90,9 +90,11 @@ class CandidateSampler:
 
         def phrase(name: str, *arguments: Any) -> str:
             parameters, text = self._phrases[name]
-            return text({**functions, **dict(zip(parameters, arguments, strict=True))})
+            values = functions.copy()
+            values.update(zip(parameters, arguments, strict=True))
+            return text(values)
 
-        functions = {
+        functions: dict[str, Any] = {
             "one_in()": lambda count: not stream.randrange(count),
             "join()": lambda items, separator: separator.join(map(written, items)),
             "phrase()": phrase,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 
 from ...language import ir
 from ...language.ir import Const, Host
@@ -55,7 +55,7 @@ class RuleLogic:
     """What `feasibility.py` says of the rules of one world. Every kind of task on an action asks the same."""
 
     def __init__(self, world: World) -> None:
-        self._world = world
+        self._choices = cache(partial(choices_in, world=world))
         self._known: dict[object, set[Truths]] = {}
 
     def patterns(
@@ -74,7 +74,7 @@ class RuleLogic:
         if not params:
             yield (False,) * len(policies)
             return
-        choices = choices_in(rule, self._world)
+        choices = self._choices(rule)
         for truths in truth_patterns(rule.when, params, choices, limit and limit.comparison):
             remaining = iter(truths)
             yield tuple(rule.name in policy.rules and next(remaining) for policy in policies)
