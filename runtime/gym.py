@@ -8,7 +8,7 @@ prompt, reward, terminated, truncated, info = env.step('{"tool": "request_next_b
 from __future__ import annotations
 
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -52,6 +52,7 @@ class DriftEnv(gymnasium.Env[str, str]):
         episodes: How many episodes to compile for each scenario.
         set: Attributes to change in each scenario, as for `run`.
         method: The learning method. In serve it is `history` by default, which shows the policy its scores.
+        method_args: Keywords for the method's class.
         **protocol_options: The protocol's own options, such as `branch` or `mode`.
     """
 
@@ -63,6 +64,7 @@ class DriftEnv(gymnasium.Env[str, str]):
         episodes: int | None = None,
         set: Overrides = (),
         method: MethodName | None = None,
+        method_args: Mapping[str, Any] | None = None,
         **protocol_options: str | int | None,
     ) -> None:
         if not isinstance(source, compiler.Dataset):
@@ -73,7 +75,7 @@ class DriftEnv(gymnasium.Env[str, str]):
         self._episodes = list(split)
         method = method or protocol_named(split.protocol).training_method
         self._new_session: Callable[[compiler.BaseEpisode], Session] = partial(
-            Session, method=method, output_format="json", **protocol_options
+            Session, method=method, method_args=method_args, output_format="json", **protocol_options
         )
         self._new_session(self._episodes[0])  # refuses what needs a judge or a responder
         self._session: Session | None = None

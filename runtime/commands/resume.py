@@ -24,7 +24,7 @@ from msgspec.structs import replace
 from ...compiler.errors import InputError
 from ...compiler.registry import decode_episode
 from ...eventlog import RunScore, score
-from ...eventlog.events import Called, Data, Event, Judged, Observed, Restarted, Resumed
+from ...eventlog.events import Called, Data, Event, Judged, Observed, Restarted
 from ...eventlog.store.batch import Batch
 from ...eventlog.store.reader import Log
 from ...eventlog.store.writer import Writer
@@ -99,9 +99,10 @@ def resume(
         "max_total_cost": max_total_cost,
         "cluster": cluster,
     }
-    options = Options.gather({"agent": agent, "method": method, **profiles, **limits, **protocol_options})
-    if options.agent_args or options.method_args:
-        raise InputError("A run resumes with the arguments that it began with. Fork it to give others.")
+    changeable = {"agent": agent, "method": method, **profiles, **limits}
+    options = Options.gather(changeable | protocol_options)
+    if fixed := options.given_besides(*changeable):
+        raise InputError(f"`{fixed[0]}` cannot change when a run resumes. Fork it, or start another.")
     monitor = monitor or Monitor()
     with Writer(log) as writer, run_setup.executor_at(options.cluster, monitor) as executor:
         runs = writer.runs(run)
@@ -115,8 +116,7 @@ def resume(
             for line in run_setup.announcements(config):
                 monitor.announce(line)
             contexts.append(executor.context(config))
-            resumed = Resumed(config.settings.stored(), config.fingerprint())
-            batch.events += [*added, run_setup.event(config.run, resumed)]
+            batch.events += [*added, run_setup.resumed(config)]
             if restart_unfinished:
                 batch.events += _restarts(writer, config.run)
         if contexts:
@@ -152,9 +152,8 @@ def _updated(configs: list[RunConfig], options: Options) -> list[RunConfig]:
         differences = run_setup.profile_differences(logged, profile, "extra model", path)
         for config, difference in zip(configs, differences, strict=True):
             if not difference:
-                changes[config.run].setdefault("extra_models", dict(config.settings.extra_models))[name] = (
-                    profile
-                )
+                extras = changes[config.run].setdefault("extra_models", dict(config.settings.extra_models))
+                extras[name] = profile
 
     for kind, names in {"agent": options.agent, "method": [options.method]}.items():
         for name in filter(None, names):
@@ -194,7 +193,9 @@ def _added_tasks(log: Log, config: RunConfig, options: Options) -> Iterator[Even
         return
     if log.run(config.run).started.lineage:
         name = next(iter(options.own_options))
-        raise InputError(f"`{config.run}` cannot get another {name}: only a run that is no fork can.")
+        raise InputError(
+            f"`{config.run}` cannot get another {name}, since it is a fork. Add it to its parent."
+        )
     protocol = protocol_named(config.protocol)
     for plan in log.plan(config.run):
         episode = decode_episode(config.protocol, log.text(plan.data.content))
@@ -229,7 +230,7 @@ def verify_unfinished(log: Log, contexts: Sequence[RunContext]) -> None:
     if differences:
         lines = ["An unfinished task no longer matches its recording, so no call was made.", differences[0]]
         if len(differences) > 1:
-            lines.append(f"{len(differences) - 1} more tasks differ too.")
+            lines.append(f"Other tasks that differ: {len(differences) - 1:,}.")
         lines.append(
             "Undo the change, or add --restart-unfinished to play unfinished tasks again from their start."
         )

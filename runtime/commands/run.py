@@ -8,7 +8,6 @@ from typing import Any
 
 from ...compiler.language.spec_text import Overrides
 from ...eventlog import RunScore, score
-from ...eventlog.events import Resumed
 from ...eventlog.store.batch import Batch
 from ...eventlog.store.writer import Writer
 from ..config.options import Experiment
@@ -144,9 +143,7 @@ def _play(writer: Writer, grid: Grid, executor: Executor, monitor: Monitor) -> N
         verify_unfinished(writer, resumed)
 
     resumptions = Batch()
-    for config in (context.config for context in resumed):
-        data = Resumed(config.settings.stored(), config.fingerprint())
-        resumptions.events.append(run_setup.event(config.run, data))
+    resumptions.events += (run_setup.resumed(context.config) for context in resumed)
     plans = (planning.plans(writer, cells, monitor) for cells in grid.by_dataset())
     writer.commit(chain(*plans, [resumptions]))
 

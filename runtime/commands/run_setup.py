@@ -13,7 +13,7 @@ from ...compiler.errors import InputError, suggest
 from ...compiler.files import read_text
 from ...compiler.language.spec_text import SpecText
 from ...eventlog.encoding import encode
-from ...eventlog.events import Data, Event, Lineage, Shard, Started
+from ...eventlog.events import Data, Event, Lineage, Resumed, Shard, Started
 from ...eventlog.registry import package_of
 from ...eventlog.store.batch import Batch
 from ...eventlog.store.reader import Log
@@ -132,6 +132,11 @@ def started(
         notes=tuple(dict.fromkeys(notes)),
     )
     return event(config.run, data)
+
+
+def resumed(config: RunConfig) -> Event[Data]:
+    """The event with which a logged run goes on, under these settings."""
+    return event(config.run, Resumed(config.settings.stored(), config.fingerprint()))
 
 
 def profile_differences(

@@ -69,6 +69,7 @@ class Session:
         source: An episode, or a source as for `run`, of which the first episode is taken.
         seed: The seed that a source is compiled with.
         method: The learning method whose memory each task gets. It cannot call a model here.
+        method_args: Keywords for the method's class.
         output_format: `tools` for native tool calls, or `json` for a policy that writes them as text.
         **protocol_options: The protocol's own options, such as `branch` or `mode`.
     """
@@ -79,13 +80,21 @@ class Session:
         *,
         seed: int = 0,
         method: MethodName | None = None,
+        method_args: Mapping[str, Any] | None = None,
         output_format: Literal["tools", "json"] = "tools",
         **protocol_options: str | int | None,
     ) -> None:
+        self._options = {"method": method, "method_args": method_args, **protocol_options}
+        if unused := Options.gather(self._options).given_besides("method", "method_args"):
+            raise InputError(
+                f"A session takes no `{unused[0]}`: it calls no model, uses the bundled prompts, and plays "
+                "one episode. To choose or change that, pass one from `compile`."
+            )
+        if output_format not in ("tools", "json"):
+            raise InputError(f"`output_format` is `tools` or `json`, not {output_format!r}.")
         if not isinstance(source, BaseEpisode | compiler.Dataset):
             source = compiler.compile(source, seed=seed)
         self._episode = source if isinstance(source, BaseEpisode) else next(iter(source.only_split()))
-        self._options = {"method": method, **protocol_options}
         self._native = output_format == "tools"
         self._results: dict[str, TaskResult] = {}
         self._replies: list[Message] = []
@@ -157,6 +166,8 @@ class Session:
             reply: An assistant message in OpenAI's chat format, one tool call such as
                 `{"name": "finish", "arguments": {}}`, or the reply's text.
         """
+        if not isinstance(reply, str | Mapping):
+            raise InputError(f"A reply is text or a dict, not a `{type(reply).__name__}`. Convert it first.")
         rollout = self._rollout
         if rollout.done:
             raise InputError(f"The task {self.task} is over. Call `open` for the next.")

@@ -24,7 +24,7 @@ def _from_flags(given: Any) -> Any:
             raise ValueError("write each argument as NAME=VALUE")
         try:
             arguments[name] = json.loads(value, parse_constant=str)
-        except ValueError:
+        except (ValueError, RecursionError):
             arguments[name] = value
     return arguments
 

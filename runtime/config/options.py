@@ -135,6 +135,10 @@ class Options(_CommonOptions):
         """What was given for the protocol, unchecked."""
         return self.model_extra or {}
 
+    def given_besides(self, *expected: str) -> list[str]:
+        """The options of `run` that were given though the caller has no use for them."""
+        return sorted(self.model_fields_set.difference(expected, self.own_options))
+
     def settings(self, kind: type[Settings], protocol: str) -> dict[str, Any]:
         """The settings that were given, other than who plays. `kind` is the protocol's `Settings`."""
         for role in _OPTIONAL_ROLES:
@@ -239,7 +243,8 @@ class _KnownOptions(Experiment, extra="forbid"):
 
 def _invalid(failure: ValidationError) -> InputError:
     error = failure.errors()[0]
-    return InputError(f"The option `{error['loc'][0]}` is not valid: {error['msg']}.")
+    cause = error["msg"].removeprefix("Value error, ").rstrip(".")
+    return InputError(f"The option `{error['loc'][0]}` is not valid: {cause}.")
 
 
 def _anchored(options: Mapping[str, Any], folder: Path) -> dict[str, Any]:

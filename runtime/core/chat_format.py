@@ -32,7 +32,8 @@ def assistant_message(reply: str | Mapping[str, Any], default_id: str) -> Messag
     """From a reply's text, a whole assistant message, or one tool call with or without its `function`."""
     if isinstance(reply, str):
         return Message("assistant", reply)
-    is_one_call = "function" in reply or "name" in reply
+    is_message = "role" in reply or "tool_calls" in reply  # which may have a `name` too, its author's
+    is_one_call = not is_message and ("function" in reply or "name" in reply)
     written = [reply] if is_one_call else reply.get("tool_calls") or []
     calls = []
     for number, call in enumerate(written):
@@ -41,4 +42,7 @@ def assistant_message(reply: str | Mapping[str, Any], default_id: str) -> Messag
         calls.append(
             ToolCall(call.get("id") or f"{default_id}_{number}", str(function.get("name")), arguments)
         )
-    return Message("assistant", reply.get("content") or "", tuple(calls))
+    content = reply.get("content") or ""
+    if isinstance(content, list):
+        content = "".join(part.get("text", "") for part in content)
+    return Message("assistant", content, tuple(calls))

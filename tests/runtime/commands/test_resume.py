@@ -279,3 +279,9 @@ def test_ctrl_c_saves_the_calls_in_flight_when_it_also_ended_the_reader_of_a_pip
             pumps(tmp_path), tmp_path / "log.db", model=model, episodes=1, monitor=Piped()
         )
     assert stopped.usage.calls == len(server.requests) == 2
+
+
+@pytest.mark.parametrize("option", ["seed=3", "prompts=mine", "agent_command=true", "agent_args=x=1"])
+def test_an_option_that_cannot_change_is_refused_and_not_ignored(tmp_path, option):
+    refused = driftlab("resume", tmp_path / "log.db", "--option", option, status=2)
+    assert f"`{option.partition('=')[0]}` cannot change when a run resumes" in refused.stderr

@@ -110,3 +110,22 @@ def test_closing_it_closes_the_methods_store(tmp_path):
     assert ("100 out of 100" in str(session.messages), len(open_stores)) == (True, 1)
     session.close()
     assert not open_stores
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"set": {"feedback.noise": "10%"}}, {"prompts": "mine"}, {"judge": "j"}, {"output_format": "x"}],
+)
+def test_an_option_that_would_have_no_effect_is_refused(option):
+    with pytest.raises(InputError, match=f"`{next(iter(option))}`"):
+        Session("card_fraud", **option)
+
+
+def test_every_form_of_an_assistant_message_is_read_alike(tmp_path):
+    session = Session(loans(tmp_path), output_format="json")
+    session.open()
+    text = '{"tool": "finish", "arguments": {}}'
+    for message in ({"name": "policy", "content": text}, {"content": [{"type": "text", "text": text}]}):
+        assert copy.copy(session).step({"role": "assistant", **message}).done
+    with pytest.raises(InputError, match="text or a dict"):
+        session.step(object())
