@@ -28,6 +28,9 @@ T = TypeVar("T")
 BUSY_SECONDS = 30
 _MESSAGES_KEPT = 512
 
+EpisodeNames = str | int | Sequence[str | int]
+"""One episode or several, each by its id or its position from 0."""
+
 
 class Run(msgspec.Struct, frozen=True):
     """A run's own events: how it `started`, and the `settings` and the id with which it last began."""
@@ -98,6 +101,8 @@ class Log:
             cursor = self._connection.execute(sql, parameters)
             while rows := cursor.fetchmany(256):
                 yield from rows
+        except UnicodeEncodeError:  # a name with undecodable bytes, from a command line, matches no row
+            return
         except sqlite3.Error as error:
             raise explanation(self.path, error) from error
 
@@ -171,9 +176,10 @@ class Log:
         latest = {(event.episode, event.repeat): event for event in self.events(run, Planned)}
         return sorted(latest.values(), key=lambda event: (event.data.position, event.repeat))
 
-    def episodes(self, run: str, names: Sequence[str] = ()) -> list[Event[Planned]]:
+    def episodes(self, run: str, names: EpisodeNames = ()) -> list[Event[Planned]]:
         """The plan of some episodes, each named by its id or its position from 0. No names means all."""
         plan = self.plan(run)
+        names = [str(names)] if isinstance(names, str | int) else list(map(str, names))
         for name in names:
             if not any(name in (event.episode, str(event.data.position)) for event in plan):
                 first, last = plan[0].episode, plan[-1].episode

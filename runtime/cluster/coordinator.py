@@ -61,9 +61,8 @@ class Coordinator:
     async def _least_busy(self, context: RunContext) -> WorkerProxy | None:
         """None if the run is stopping."""
         while not context.state.reason:
-            if self._may_begin and (
-                ready := [proxy for proxy, _ in self._workers.values() if proxy.is_ready]
-            ):
+            ready = [proxy for proxy, _ in self._workers.values() if proxy.is_ready]
+            if self._may_begin and ready:
                 return min(ready, key=lambda proxy: len(proxy.playing))
             await anyio.sleep(_TICK_SECONDS)
         return None

@@ -7,11 +7,7 @@ import re
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import (
-    ExitStack,
-    asynccontextmanager,
-    contextmanager,
-)
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -109,9 +105,8 @@ class Cluster(Executor):
                     f"`{plugins.label(name)}` is a Python object, which workers cannot load. Put it in a "
                     "file that they have too, and name it as `file.py:Name`."
                 )
-        context = RunContext(
-            config, lambda _: Services(config.protocol)
-        )  # it calls nobody, so it needs no key
+        # The coordinator calls nobody, so it needs no key.
+        context = RunContext(config, lambda _: Services(config.protocol))
         self._check_workers(self._client, [config])
         return context
 

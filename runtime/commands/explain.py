@@ -11,7 +11,7 @@ from msgspec import Struct
 from ...compiler.registry import decode_episode
 from ...eventlog.events import Event, Planned
 from ...eventlog.registry import scorer_of
-from ...eventlog.store.reader import Log, LogLike, Run, opened
+from ...eventlog.store.reader import EpisodeNames, Log, LogLike, Run, opened
 from ..core.explainer import Decision, Explainer, Recovery, WindowSpan
 from ..core.protocol import protocol_named
 from ..engine.recorder import Recorder
@@ -48,7 +48,7 @@ class Explanation(Struct, frozen=True):
 
 
 def explain(
-    log: LogLike, run: str | None = None, *, episode: str | Sequence[str] = (), task: str | None = None
+    log: LogLike, run: str | None = None, *, episode: EpisodeNames = (), task: str | None = None
 ) -> list[Explanation]:
     """Each run's kinds of mistake and its recovery after each change.
 
@@ -58,9 +58,8 @@ def explain(
         episode: Only these episodes, by id or by position from 0, with every decision in them.
         task: Only this task, or this place such as `b7`, with its decisions.
     """
-    names = [episode] if isinstance(episode, str) else episode
     with opened(log) as reader:
-        return [_explain(reader, each, names, task) for each in reader.runs(run)]
+        return [_explain(reader, each, episode, task) for each in reader.runs(run)]
 
 
 def explainer(log: Log, run: Run, plan: Event[Planned]) -> tuple[Explainer, list[str]]:
@@ -72,8 +71,9 @@ def explainer(log: Log, run: Run, plan: Event[Planned]) -> tuple[Explainer, list
     return protocol_named(protocol).explainer(episode, results, logged_settings(run)), list(results)
 
 
-def _explain(log: Log, run: Run, names: Sequence[str], task: str | None) -> Explanation:
+def _explain(log: Log, run: Run, names: EpisodeNames, task: str | None) -> Explanation:
     unit, detail = "", []
+    are_named = isinstance(names, int) or len(names) > 0
     mistakes: Counter[str] = Counter()
     recoveries: dict[tuple[str, str], list[int | None]] = defaultdict(list)
     for plan in log.episodes(run.name, names):
@@ -89,7 +89,7 @@ def _explain(log: Log, run: Run, names: Sequence[str], task: str | None) -> Expl
             mistakes.update(decision.mistakes)
         for recovery in () if task else recovered:
             recoveries[plan.data.scenario, recovery.window].append(recovery.after)
-        if names or (task and decisions):
+        if are_named or (task and decisions):
             detail.append(EpisodeExplanation(plan.episode, plan.repeat, own.eras(), recovered, decisions))
     changes = [_summary(*key, times) for key, times in recoveries.items()]
     return Explanation(run.name, unit, dict(mistakes.most_common()), changes, detail)

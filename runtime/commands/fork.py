@@ -11,7 +11,7 @@ from ...compiler.errors import closest
 from ...compiler.language.spec_text import SpecText
 from ...eventlog import RunScore, events
 from ...eventlog.events import Data, Event, Lineage, Planned
-from ...eventlog.store.reader import Log, Run
+from ...eventlog.store.reader import EpisodeNames, Log, Run
 from ...eventlog.store.writer import Writer
 from ..config import plugins, registry
 from ..config.options import Options
@@ -33,7 +33,7 @@ def fork(
     at: str,
     name: str,
     change: str | None = None,
-    episode: str | Sequence[str] = (),
+    episode: EpisodeNames = (),
     agent: AgentName | Sequence[AgentName] = (),
     model: PathName | Sequence[PathName] = (),
     agent_command: str | Sequence[str] | None = None,
@@ -104,7 +104,7 @@ def fork(
                 with_change(original, point), list(_before(point, config, original, plan, tasks))
             )
 
-        plans = writer.episodes(parent.name, [episode] if isinstance(episode, str) else episode)
+        plans = writer.episodes(parent.name, episode)
         return derive(writer, config, Lineage(parent.name, at, change), plans, inherit, executor, monitor)
 
 
@@ -140,9 +140,7 @@ def _changer(log: Log, parent: Run, change: str | None) -> Callable[[BaseEpisode
     if change is None:
         return lambda episode, _: episode
     if parent.started.spec is None:
-        raise InputError(
-            f"`{parent.name}` plays imported episodes, which have no spec for --change to speak of."
-        )
+        raise InputError(f"`{parent.name}` plays imported episodes, and --change needs a spec.")
     from ...compiler.spec import Spec  # the parser is slow to import, and only this needs it
 
     spec = Spec(log.load(parent.started.spec, SpecText))
@@ -189,9 +187,10 @@ def _before(
                     "first, fork earlier, or choose other episodes with --episode."
                 )
         # An agent that owns its loop makes all its calls at one place, so for those the order in time counts.
-        later_turns = [each.id for each in recorded if _is_turn(each) and not is_before(each.place)]
+        later_turns = (each.id for each in recorded if _is_turn(each) and not is_before(each.place))
+        first_later_turn = min(later_turns, default=math.inf)
         for event in recorded:
-            if is_before(event.place) and event.id < min(later_turns, default=math.inf):
+            if is_before(event.place) and event.id < first_later_turn:
                 yield event
 
 

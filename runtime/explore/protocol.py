@@ -62,7 +62,7 @@ class ExploreRuntime(ProtocolRuntime[ExploreEpisode, ExploreSettings]):
         return ExploreLadder()
 
     def stub_agent(self, environment: ExploreEnvironment) -> Agent:
-        from .scientist.agent import ExploreScientist  # it needs numpy, which most runs do not
+        from .scientist.agent import ExploreScientist  # only a dry run needs what it imports
 
         return ExploreScientist()
 

@@ -70,3 +70,10 @@ def test_review_alone_reports_concerns_and_never_passes_an_unreadable_reply(tmp_
         assert "unfinished" in driftlab(*command, status=1).stdout
         server.script = lambda seen: WORRIED
         assert "field shake (units): It has no unit." in driftlab(*command, status=1).stdout
+
+
+def test_subjects_that_are_named_alike_each_get_a_draft(tmp_path):
+    with ModelServer(lambda seen: "I cannot.") as server:
+        subjects = ("oil well 3", "oil well", "the oil well")
+        printed = driftlab_json("draft", *subjects, "--model", server.profile(tmp_path), status=1)
+    assert len({spec["name"] for spec in printed["specs"]}) == 3

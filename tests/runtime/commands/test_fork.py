@@ -215,3 +215,12 @@ def test_an_agent_that_was_mended_and_resumed_is_still_the_same_one_to_a_fork(tm
     file.write_text(source.replace("% 3", "% 4"))
     (parent,) = runtime.resume(log)
     assert results(runtime.fork(log, at="b2", name="same")) == results(parent)
+
+
+def test_an_episode_can_be_named_by_a_number_and_a_run_by_any_bytes(tmp_path):
+    log = tmp_path / "log.db"
+    runtime.run(pumps(tmp_path), log, agent="random", episodes=2)
+    assert runtime.fork(log, at="b2", name="one", episode=0).coverage.planned == 1
+    assert len(runtime.explain(log, "random", episode=0)[0].episodes) == 1
+    assert len(runtime.explain(log, "random", episode=[0, 1])[0].episodes) == 2
+    assert "has no run" in driftlab("score", log, "--run", "\udcff", status=2).stderr

@@ -50,7 +50,9 @@ def draft(
     named: dict[str, str] = {}
     for subject in dict.fromkeys(subjects):
         name = _name(subject)
-        named[f"{name}_{len(named) + 1}" if name in named else name] = subject
+        while name in named:
+            name += f"_{len(named) + 1}"
+        named[name] = subject
     drafts, drafter = _work(model, log, prompts, lambda drafter: drafter.draft(named, protocol, repairs))
     _report(drafts, [_save(each, Path(output)) for each in drafts], drafter, as_json)
 
