@@ -1,4 +1,4 @@
-"""Counts, estimates and costs as text, for the terminal and the viewer alike."""
+"""Estimates, costs and faults as text, for the terminal and the viewer alike."""
 
 from __future__ import annotations
 
@@ -6,11 +6,7 @@ from collections.abc import Mapping
 
 from ..eventlog import Estimate
 from ..eventlog.metrics.usage import Usage
-
-
-def counted(number: int, noun: str) -> str:
-    """As in `1 row` and `1,200 rows`."""
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+from ..eventlog.wording import counted
 
 
 def estimate_text(estimate: Estimate | None, *, signed: bool = False) -> str:

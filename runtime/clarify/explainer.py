@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from ...compiler.clarify.episode import ClarifyEpisode
 from ...compiler.clarify.pages import lookalikes, words
 from ...eventlog.clarify.records import SAID, ClarifyJudgement
-from ..core.explainer import Decision, Explainer, Mistake, Recovery, WindowSpan, counted
+from ...eventlog.wording import counted
+from ..core.explainer import Decision, Explainer, Mistake, Recovery, WindowSpan
 from ..core.view import TaskResult
 
 

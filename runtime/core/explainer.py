@@ -75,8 +75,3 @@ class Explainer(ABC):
     @abstractmethod
     def recoveries(self) -> list[Recovery]:
         """One for each change of the rule."""
-
-
-def counted(number: int, one: str, several: str = "") -> str:
-    """A number with its noun, whose plural by default adds an `s`."""
-    return f"{number} {one}" if number == 1 else f"{number} {several or one + 's'}"

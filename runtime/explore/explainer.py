@@ -16,7 +16,8 @@ from ...compiler.explore.describe import describe_shift, stated_rules
 from ...compiler.explore.episode import Case, ExploreEpisode
 from ...compiler.explore.mechanism import best_actions
 from ...eventlog.explore.records import BatchResult, CaseResult, ExploreJudgement
-from ..core.explainer import Clause, Decision, Explainer, Mistake, Recovery, WindowSpan, counted
+from ...eventlog.wording import counted
+from ..core.explainer import Clause, Decision, Explainer, Mistake, Recovery, WindowSpan
 from ..core.view import TaskResult
 from .branch import BranchSchedule
 from .feedback import probe_place

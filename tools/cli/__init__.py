@@ -16,11 +16,9 @@ from typing import Any
 
 import click
 
-from . import system
+from . import exit_status, system
 from .commands import analyze, audit, bundled, check, draft, fork, import_, merge, run, spec, table, view
 from .repeated_flags import refuse_repeats
-
-BAD_INPUT = 2
 
 
 @contextmanager
@@ -73,7 +71,7 @@ class _Commands(click.Group):
             if not isinstance(error, InputError | LogError):
                 raise
             note(str(error) if isinstance(error, SpecError) else f"error: {error}")
-            ctx.exit(BAD_INPUT)
+            ctx.exit(exit_status.ERROR)
 
 
 @click.group(

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 import click
 
-SYSTEM_FAULT = 2
+from . import exit_status
 
 
 def interrupt_on_signals() -> None:
@@ -35,7 +35,7 @@ def faults_explained() -> Iterator[None]:
         with suppress(OSError):
             click.echo(f"error: {_describe(fault)}.", err=True)
         _drop_unwritable_output()
-        sys.exit(SYSTEM_FAULT)
+        sys.exit(exit_status.ERROR)
 
 
 def _describe(fault: Exception) -> str:

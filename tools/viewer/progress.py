@@ -14,7 +14,7 @@ from ...eventlog import Event
 from ...eventlog.events import Errored, Failed
 from ...eventlog.metrics.run_score import Coverage
 from ...eventlog.registry import scorer_of
-from ..formatting import counted
+from ...eventlog.wording import counted
 from .log_index import Plan, RunView
 
 State = Literal["errored", "running", "paused", "not started", "scored"]

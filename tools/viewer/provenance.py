@@ -22,11 +22,11 @@ from ...compiler.language.spec_text import SpecText
 from ...eventlog.events import Planned, Started
 from ...eventlog.metrics.run_score import lineage
 from ...eventlog.store.reader import Log, Run
+from ...eventlog.wording import counted
 from ...runtime.config import plugins
 from ...runtime.config.model_profile import OPERATIONAL
 from ...runtime.config.settings import REVISION
 from ...runtime.core.protocol import default_templates, protocol_named
-from ..formatting import counted
 from .log_index import RunView
 
 _PRIVATE = OPERATIONAL | {"extra_headers"}

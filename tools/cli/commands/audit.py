@@ -69,7 +69,8 @@ def audit(
 
 
 def _print_split(split: SplitAudit) -> None:
-    from ...formatting import counted, estimate_text
+    from ....eventlog.wording import counted
+    from ...formatting import estimate_text
     from ..display.console import heading, say, table
 
     heading(f"{split.name} ({split.protocol}, {counted(split.episodes, 'episode')})")

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .. import options
+from .. import exit_status, options
 
 if TYPE_CHECKING:
     from ....compiler import BaseEpisode, Diagnostic
@@ -41,7 +41,7 @@ def check(
         with suppress(KeyboardInterrupt):
             command.watch()
     elif not command.run(SpecFiles()):
-        raise click.exceptions.Exit(2)
+        raise click.exceptions.Exit(exit_status.ERROR)
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class _CheckCommand:
         from ....compiler import SpecError, SpecWarning
         from ....compiler.checking import check_spec
         from ....compiler.spec import Spec
-        from ...formatting import counted
+        from ....eventlog.wording import counted
         from ..display.console import note, say_json
 
         errors: list[Diagnostic] = []

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .. import options
-from .run import INCOMPLETE
+from .. import exit_status, options
 
 if TYPE_CHECKING:
     from ....runtime.commands.draft import SpecDraft, SpecDrafter
@@ -118,6 +117,7 @@ def _save(draft: SpecDraft, folder: Path) -> Path | None:
 def _report(
     drafts: Sequence[SpecDraft], paths: Sequence[Path | None], drafter: SpecDrafter, as_json: bool
 ) -> None:
+    from ....eventlog.wording import counted
     from ...formatting import spending_text
     from ..display.console import note, say, say_json
 
@@ -140,11 +140,11 @@ def _report(
                 say(f"  {concern.where} ({concern.aspect}): {concern.problem}")
             if each.problem:
                 note(each.problem)
-        note(f"{drafter.usage.calls} new calls, cost {spending_text(drafter.usage)}.")
+        note(f"{counted(drafter.usage.calls, 'new call')}, cost {spending_text(drafter.usage)}.")
     if any(each.status == "unfinished" for each in drafts):
         note("Not finished. Run the same command again to go on.")
     if any(each.status != "accepted" for each in drafts):
-        raise click.exceptions.Exit(INCOMPLETE)
+        raise click.exceptions.Exit(exit_status.INCOMPLETE)
 
 
 COMMANDS = (draft, review)

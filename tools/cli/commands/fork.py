@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from .. import options
-from .run import playing
+from ..playing import playing
 
 parent = click.option("--run", metavar="RUN", help="The parent run, if the log has several.")
 

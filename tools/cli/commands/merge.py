@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from .. import options
-from .run import conclude
+from ..playing import conclude
 
 
 @click.command()

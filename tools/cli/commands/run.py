@@ -2,67 +2,19 @@
 
 from __future__ import annotations
 
-import os
-import shlex
-import subprocess
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from .. import options
+from .. import exit_status, options
+from ..playing import playing
 
 if TYPE_CHECKING:
     from ....eventlog import RunScore
     from ....runtime.engine.scheduler import Monitor
-
-INCOMPLETE = 1
-
-_STOPPED_BY_TOTAL = "--max-total-cost"
-"""The reason for a pause names the flag of the budget that ran out."""
-
-
-def playing(log: str | None, play: Callable[[Monitor], list[RunScore]], as_json: bool) -> None:
-    """Play under a progress bar, print the scores, and if work is left, the command that resumes it."""
-    from ....runtime import Mismatch
-    from ..display.console import note
-    from ..display.progress import ProgressBar
-
-    try:
-        with ProgressBar() as bar:
-            results = play(bar)
-    except Mismatch as mismatch:
-        note(str(mismatch))
-        raise click.exceptions.Exit(INCOMPLETE) from None
-    conclude(log, results, as_json)
-
-
-def conclude(log: str | None, results: list[RunScore], as_json: bool) -> None:
-    """Print the scores. If work is left, exit as incomplete, and say how to resume a log that is kept."""
-    from ..display.console import note
-    from ..display.scores import print_scores
-
-    print_scores(results, as_json=as_json, brief=True)
-    if left := [result for result in results if result.status != "finished"]:
-        if log is None:
-            raise click.exceptions.Exit(INCOMPLETE)
-        quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
-        note("Not finished. To go on:")
-        cluster = click.get_current_context().params.get("cluster")
-        where = ["--cluster", cluster] if cluster else []
-        if any(_STOPPED_BY_TOTAL in (result.stopped or "") for result in left):
-            note(f"  {quote(['driftlab', 'resume', log, *where])} {_STOPPED_BY_TOTAL} USD")
-            note("USD is the new cap on all the runs together, and `none` lifts it.")
-            raise click.exceptions.Exit(INCOMPLETE)
-        for result in left:
-            more = " --max-cost USD" if result.stop_cause == "budget" else ""
-            note(f"  {quote(['driftlab', 'resume', log, '--run', result.name, *where])}{more}")
-        if any(result.stop_cause == "budget" for result in left):
-            note("USD is the new cap on the whole run. `--max-cost none` lifts it.")
-        raise click.exceptions.Exit(INCOMPLETE)
 
 
 def _with_protocol_options(given: dict[str, Any]) -> dict[str, Any]:
@@ -161,7 +113,7 @@ def run(
     asked = Experiment.gather(given, config)
     if dry_run:
         from ....runtime.commands.dry_run import estimate
-        from ..display.scores import print_estimates
+        from ..display.dry_run import print_estimates
 
         print_estimates(estimate(sources, asked, run_plugins=run_plugins), as_json=as_json)
         return
@@ -217,7 +169,7 @@ def replay(log: str, run: str | None, as_json: bool) -> None:
             else:
                 say(f"{result.run}: matches ({result.tasks} tasks, {result.steps} steps)")
     if any(result.difference for result in results):
-        raise click.exceptions.Exit(INCOMPLETE)
+        raise click.exceptions.Exit(exit_status.INCOMPLETE)
 
 
 COMMANDS = (demo, run, resume, replay)

@@ -88,7 +88,7 @@ def _episode_with_task(source: str, split: Split, kind: str, position: int) -> B
     """The episode at a position among those that have tasks of a kind."""
     from ....compiler.errors import InputError, suggest
     from ....compiler.registry import compiler_of
-    from ...formatting import counted
+    from ....eventlog.wording import counted
 
     known: list[str] = []
     found = 0

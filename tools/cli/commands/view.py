@@ -12,11 +12,9 @@ from .. import options
 
 _USUAL_PORT = 8321
 
-logs = click.argument("logs", nargs=-1, required=True, metavar="LOG...", type=click.Path())
-
 
 @click.command()
-@logs
+@options.logs
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -53,7 +51,7 @@ def view(logs: tuple[str, ...], port: int | None, open_browser: bool, wait: bool
 
 
 @click.command()
-@logs
+@options.logs
 @click.option("-o", "--output", metavar="FILE", help="The HTML file to write.")
 @click.option("--figures", metavar="DIR", help="Write each chart there, as PNG, PDF and SVG.")
 @click.option(
@@ -91,8 +89,8 @@ def report(logs: tuple[str, ...], output: str | None, figures: str | None, sampl
 @options.run
 def export(log: str, table: str, output: str, run: str | None) -> None:
     """Write a table for analysis, or transcripts for training."""
+    from ....eventlog.wording import counted
     from ...export import export
-    from ...formatting import counted
     from ..display.console import note
 
     _warn_of_protected([log], run, output)

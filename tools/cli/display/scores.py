@@ -6,16 +6,13 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
-from typing import TYPE_CHECKING
 
 from ....eventlog import Estimate, RunScore
 from ....eventlog.metrics.run_score import Scores
 from ....eventlog.registry import scorer_of
-from ...formatting import cost_text, estimate_text, faults_text, spending_text
+from ....eventlog.wording import counted
+from ...formatting import estimate_text, faults_text, spending_text
 from .console import Cell, heading, note, say, say_json, table
-
-if TYPE_CHECKING:
-    from ....runtime.commands.dry_run import RoleEstimate, RunEstimate
 
 _ERRORS_SHOWN = 3
 _MOST_RUNS_AS_COLUMNS = 4
@@ -49,45 +46,6 @@ def print_scores(
         _remarks(result)
         if result.stopped and (brief or not as_json):  # to a reader of a log's JSON, it is no news
             note(f"{result.name} stopped: {result.stopped.rstrip('.')}.")
-
-
-def print_estimates(estimates: Sequence[RunEstimate], *, as_json: bool) -> None:
-    from ....runtime.commands.dry_run import total
-
-    expected, worst_case = total(estimates)
-    if as_json:
-        totals = {"total": expected, "worst_case": worst_case}
-        say_json({"schema": 1, "dry_run": True, "runs": estimates, **totals})
-        return
-    if not estimates:
-        note("Every run is finished, so there is nothing to pay.")
-        return
-
-    def row(run: str, role: str, use: RoleEstimate) -> list[Cell]:
-        counts = (f"{count:,}" for count in (use.calls, use.input_tokens, use.output_tokens))
-        return [run, role, *counts, cost_text(use.cost)]
-
-    rows = []
-    for run in estimates:
-        uses = list(run.by_role.items())
-        totals = [] if len(uses) == 1 else [("all", run)]
-        worst = [("worst case", run.worst_case)] if run.calls else []
-        if len(estimates) > _MOST_RUNS_AS_COLUMNS:
-            rows.append(row(run.name, "all", run))
-        else:
-            rows += [row(run.name, role, use) for role, use in (*uses, *totals, *worst)]
-    if len(estimates) > 1:
-        everything = f"all {len(estimates)} runs"
-        rows += [[], row(everything, "all", expected), row(everything, "worst case", worst_case)]
-    table(("run", "role", "calls", "input tokens", "output tokens", "cost"), rows)
-    first = estimates[0]
-    search_count = sum(run.searches for run in estimates)
-    searches = f" It would make {search_count:,} searches." if search_count else ""
-    note(f"Estimated from a stub agent's run of {first.sampled} of {first.episodes} episodes.{searches}")
-    note("Reasoning and invalid replies add to this, and prompt caching takes from the cost.")
-    note("The worst case is a model that loops in every task, and fills any `max_tokens`. See --max-cost.")
-    for name in dict.fromkeys(name for run in estimates for name in run.left_out):
-        note(f"The plug-in {name} was not run, so what it adds is left out. --run-plugins runs it.")
 
 
 def _floor_text(runs: Sequence[RunScore], metric: str) -> str:
@@ -200,4 +158,4 @@ def _remarks(result: RunScore) -> None:
         note(textwrap.indent(error.message, "  "))
     shown = len(distinct[:_ERRORS_SHOWN])
     if len(result.errors) > shown:
-        note(f"{result.name}: {len(result.errors) - shown} more errors; --json lists them all.")
+        note(f"{result.name}: {counted(len(result.errors) - shown, 'more error')}; --json lists them all.")
