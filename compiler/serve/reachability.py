@@ -2,8 +2,8 @@
 
 Rendering the text records which cells it reads: those are *stated*. Deciding the task records which cells are
 needed. Each needed cell must be stated, or belong to a row that a chain of tool calls can reach from the
-text. The text must also identify its rows: it may not read the same with another row in their place.
-Constants in a request's arguments must be told too, which `untold.py` verifies.
+text (`visibility.py`). The text must also identify its rows: it may not read the same with another row in
+their place. Constants in a request's arguments must be told too, which `untold.py` verifies.
 """
 
 from __future__ import annotations

@@ -129,10 +129,12 @@ class CallTerms:
 
 
 def action_of(call: Host) -> str:
+    """The name of the action that a `call` term calls."""
     name = call.arguments[0]
     assert isinstance(name, Const)
     return str(name.value)
 
 
 def has_call(term: Term) -> bool:
+    """Whether a term calls an action, or asks whether one is allowed."""
     return any(isinstance(inner, Host) for inner in ir.walk(term))

@@ -50,12 +50,13 @@ class LocalSearch:
         self._row_sampler, self._rows, self._stream = row_sampler, rows, row_sampler.stream
         self._held: list[TaskConstraint] = []
         self._obstacle: TaskConstraint | None = None
+        """The held constraint that last forbade a move."""
         self._constrained_rows = [Row(rows, id) for id in constrained if self._plan_of(id).requirements]
         self._requirement_cells: set[CellRef] | None = None
 
     def force(self, constraint: TaskConstraint) -> bool:
         """Meet a constraint and hold it. If that fails, the earlier ones are still met and held."""
-        if constraint in self._held:
+        if constraint in self._held:  # Policies often agree on a rule, and then give the same constraint.
             return True
         held_before = len(self._held)
         met = constraint.met(self.values) or self._search(constraint)
