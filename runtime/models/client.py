@@ -5,8 +5,10 @@ from __future__ import annotations
 from functools import cache, partial
 from typing import Any, Self
 
+import httpx
 from msgspec.structs import replace
 
+from ...compiler.errors import InputError
 from ...eventlog.encoding import encode, safe
 from ...eventlog.messages import Finish, Message, Reply, Request, Tokens, ToolCall
 from ..config.env_vars import required_variable
@@ -14,7 +16,6 @@ from ..config.model_profile import ModelProfile
 from . import passthrough
 from .body import BodyBuilder, at_address
 from .http import Failure, Response, Service
-from .network import parsed_url
 from .providers.base import (
     GaveUp,
     Incomplete,
@@ -53,7 +54,11 @@ class ModelClient:
         self._price = profile.prices()
         self._truncation = TruncationCheck(profile.context_tokens) if profile.context_tokens else None
         query = f"?api-version={profile.api_version}" if profile.api_version else ""
-        self._url = cache(lambda path: parsed_url(endpoint + path + query))
+        self._url = cache(lambda path: httpx.URL(endpoint + path + query))
+        try:
+            self._url(self._wire.route)
+        except httpx.InvalidURL as error:
+            raise InputError(f"{endpoint} is not a valid address: {error}.") from None
         self._service = Service(
             endpoint,
             headers=_headers(profile, self._wire, key),

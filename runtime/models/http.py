@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import asyncio
+import ipaddress
 import random
 import re
+import ssl
 import time
+import urllib.request
 from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
@@ -15,12 +17,13 @@ from typing import Self, TypeVar
 
 import aiohttp
 import anyio
-from yarl import URL
+import httpx
+from httpx_aiohttp import AiohttpTransport
 
+from ...compiler.errors import InputError
 from ...eventlog.messages import Tokens
 from ..config.secrets import Redactor
 from ..errors import Paused, ServiceError
-from .network import parsed_url, proxy_for, trusted_certificates
 from .rate_limit import Limiter, Watcher, wait
 
 __all__ = ["Failure", "Limiter", "Remedy", "Response", "Service", "Watcher", "status_failure"]
@@ -34,7 +37,13 @@ _LONGEST_BACK_OFF_SECONDS = 60
 _CONNECT_SECONDS = 30
 _KEEP_ALIVE_SECONDS = 4  # many servers close an idle connection after 5
 _ERROR_CHARACTERS = 500
-_NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, UnicodeError)
+_NETWORK_ERRORS = (
+    httpx.HTTPError,
+    aiohttp.ClientError,
+    aiohttp.http.HttpProcessingError,
+    OSError,
+    UnicodeError,
+)
 _NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 _GATEWAY_TIMEOUTS = (504, 524)
 _ERROR_BYTES = 20_000
@@ -144,38 +153,29 @@ class Service:
     ) -> None:
         self.endpoint = endpoint
         self.redactor = Redactor(key)
-        self._url = parsed_url(endpoint)
-        self._headers = {"user-agent": "driftlab", "accept": "*/*", "accept-encoding": "identity", **headers}
+        self._headers = httpx.Headers({"user-agent": "driftlab", "accept": "*/*"})
+        self._headers.update(headers)
         self._limiter = limiter
         self._timeout_seconds = timeout_seconds
         self._retries = retries
         self._bills_tokens = bills_tokens
-        self._proxy = proxy_for(self._url)
-        if self._proxy and self._url.scheme == "http":  # with no tunnel, the proxy reads the request itself
-            self._headers |= self._proxy.headers
+        self._proxy = _proxy_for(httpx.URL(endpoint))
         self._jitter = random.Random()
 
     async def __aenter__(self) -> Self:
-        uses_tls = self._proxy is not None or self._url.scheme == "https"
+        # httpx's own pool costs time in proportion to its size on every call; aiohttp's does not.
         # The limiter bounds the connections, so no call waits for one with its clock running.
-        connector = aiohttp.TCPConnector(
-            limit=0,
-            keepalive_timeout=_KEEP_ALIVE_SECONDS,
-            ssl=trusted_certificates() if uses_tls else True,  # they are slow to load
-        )
-        self._session = aiohttp.ClientSession(
-            connector=connector,
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_connect=_CONNECT_SECONDS),
-        )
+        limits = httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS)
+        # A client on top would add only what we must not have: cookies and redirects.
+        self._transport = AiohttpTransport(verify=self._certificates(), limits=limits, proxy=self._proxy)
         return self
 
     async def __aexit__(self, *raised: object) -> None:
         with anyio.CancelScope(shield=True):
-            await self._session.close()
+            await self._transport.aclose()
 
     async def call(
-        self, url: URL, body: bytes | None, read: Callable[[Response], Result], watcher: Watcher
+        self, url: httpx.URL, body: bytes | None, read: Callable[[Response], Result], watcher: Watcher
     ) -> Result:
         """POST a body, or GET with none, until `read` accepts a response instead of raising `Failure`.
 
@@ -207,42 +207,38 @@ class Service:
                 watcher.waiting(seconds, error)
                 await wait(seconds, watcher)
 
-    async def _fetch(self, url: URL, body: bytes | None, response: Response) -> None:
+    async def _fetch(self, url: httpx.URL, body: bytes | None, response: Response) -> None:
         """Fill in `response`. A part of one is kept, since it may hold usage or even the whole reply."""
-        received, deadline = bytearray(), asyncio.timeout(self._timeout_seconds)
+        request = httpx.Request(
+            "GET" if body is None else "POST",
+            url,
+            headers=self._headers,
+            content=body,
+            extensions={"timeout": {"connect": _CONNECT_SECONDS}},
+        )
+        received = bytearray()
         try:
-            async with deadline, self._request(url, body) as incoming:
-                response.status, response.headers = incoming.status, incoming.headers
-                while chunk := await incoming.content.readany():
-                    received += chunk
-                    if len(received) > MAX_REPLY_BYTES:
-                        limit = f"{MAX_REPLY_BYTES:,} bytes"
-                        raise Failure(f"the reply is over the limit of {limit}", Remedy.GIVE_UP)
-        except _NETWORK_ERRORS as error:
-            if isinstance(error, aiohttp.ClientHttpProxyError) and error.status in (401, 403, 407):
-                raise Failure(_proxy_refusal(error.status), Remedy.PAUSE) from None
-            if deadline.expired():
+            with anyio.move_on_after(self._timeout_seconds) as deadline:
+                async with aclosing(await self._transport.handle_async_request(request)) as incoming:
+                    response.status, response.headers = incoming.status_code, incoming.headers
+                    async for chunk in incoming.aiter_bytes():
+                        received += chunk
+                        if len(received) > MAX_REPLY_BYTES:
+                            limit = f"{MAX_REPLY_BYTES:,} bytes"
+                            raise Failure(f"the reply is over the limit of {limit}", Remedy.GIVE_UP)
+            if deadline.cancelled_caught:
                 response.broken = f"no whole reply within `timeout_seconds` ({self._timeout_seconds:g})"
-            else:
-                cause = re.sub(r" ssl:(<.*?>|\w+)", "", str(error))  # aiohttp names its context object
-                response.broken = f"the connection failed: {cause or type(error).__name__}"
-                response.sent = not isinstance(error, _NOT_CONNECTED)
+        except _NETWORK_ERRORS as error:
+            cause = re.sub(r" ssl:<.*?>", "", str(error))  # aiohttp names its context object
+            response.broken = f"the connection failed: {cause or type(error).__name__}"
+            original = error.__cause__ if isinstance(error, httpx.HTTPError) else error
+            response.sent = not isinstance(original, _NOT_CONNECTED)
+            if isinstance(original, aiohttp.ClientHttpProxyError) and original.status in (401, 403, 407):
+                raise Failure(_proxy_refusal(original.status), Remedy.PAUSE) from None
         response.body = bytes(received)
         if not response.status:
             misconfigured = re.search("CERTIFICATE_VERIFY_FAILED|WRONG_VERSION_NUMBER", response.broken)
             raise Failure(response.broken, Remedy.PAUSE if misconfigured else Remedy.RETRY)
-
-    def _request(self, url: URL, body: bytes | None) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
-        proxy, proxy_headers = self._proxy or (None, None)
-        return self._session.request(
-            "GET" if body is None else "POST",
-            url,
-            data=body,
-            headers=self._headers,
-            allow_redirects=False,
-            proxy=proxy,
-            proxy_headers=proxy_headers,
-        )
 
     def _describe(self, failure: Failure, response: Response) -> str:
         """One printable line without the key, which is masked before the line is cut."""
@@ -269,3 +265,34 @@ class Service:
             raise Paused(f"{self.endpoint}: it asks for a wait of {seconds / 60:,.0f} minutes ({error})")
         if attempts > self._retries:
             raise ServiceError(f"{self.endpoint}: {error} (attempt {attempts} of {attempts})")
+
+    def _certificates(self) -> ssl.SSLContext:
+        if self._proxy is None and httpx.URL(self.endpoint).scheme == "http":
+            return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # never used, so spare the loading of roots
+        try:
+            return httpx.create_ssl_context()
+        except OSError as error:
+            raise InputError(f"The certificates in SSL_CERT_FILE cannot be read: {error}.") from None
+
+
+def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
+    """The proxy that the environment names for an address. This machine is never reached through one."""
+    if _is_this_machine(url.host):
+        return None
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(url.netloc.decode()):
+        return None
+    with suppress(ValueError, httpx.InvalidURL):
+        found = httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}")
+        if found.url.scheme in ("http", "https"):
+            return found
+    raise InputError(f"{url.scheme.upper()}_PROXY or ALL_PROXY must be an http:// or https:// address.")
+
+
+def _is_this_machine(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, Self
 
-from yarl import URL
+import httpx
 
 from ...compiler.errors import InputError
 from ...eventlog.encoding import encode, safe
@@ -16,7 +16,6 @@ from ...eventlog.records import Hit
 from ..config.env_vars import required_variable, variable
 from ..config.model_profile import checked_address
 from ..models.http import Failure, Remedy, Response, Service, Watcher, status_failure
-from ..models.network import parsed_url
 from ..models.rate_limit import NewLimiter
 
 _SERPER = "https://google.serper.dev"
@@ -48,7 +47,7 @@ class WebSearch(ABC):
     ) -> None:
         self._results = results
         self._characters = characters
-        self._url = parsed_url(f"{address}/search")
+        self._url = httpx.URL(f"{address}/search")
         limiter = new_limiter(address, _CONCURRENCY, None)
         self._service = Service(
             address,
@@ -70,7 +69,7 @@ class WebSearch(ABC):
         return await self._service.call(*self._request(query[:_QUERY_CHARACTERS]), self._read, watcher)
 
     @abstractmethod
-    def _request(self, query: str) -> tuple[URL, bytes | None]:
+    def _request(self, query: str) -> tuple[httpx.URL, bytes | None]:
         """The address, and the body unless it is a GET."""
 
     @abstractmethod
@@ -96,7 +95,7 @@ class Serper(WebSearch):
         headers = {"x-api-key": key, "content-type": "application/json"}
         super().__init__(address, headers, key, results, characters, new_limiter)
 
-    def _request(self, query: str) -> tuple[URL, bytes]:
+    def _request(self, query: str) -> tuple[httpx.URL, bytes]:
         return self._url, encode({"q": query, "num": self._results})
 
     def _read(self, response: Response) -> list[Hit]:
@@ -119,8 +118,8 @@ class SearXNG(WebSearch):
         words = _SEARXNG_COMMAND.sub("", query)
         return await super().search(words, watcher) if words.strip() else []
 
-    def _request(self, query: str) -> tuple[URL, None]:
-        return self._url.with_query(q=query, format="json"), None
+    def _request(self, query: str) -> tuple[httpx.URL, None]:
+        return self._url.copy_with(params={"q": query, "format": "json"}), None
 
     def _read(self, response: Response) -> list[Hit]:
         if response.status == 403:

@@ -49,8 +49,6 @@ def benchmark(only: tuple[str, ...], no_inspect: bool, cache: Path, as_json: boo
         raise click.UsageError(
             "The part `cluster` needs Dask: pip install 'driftlab[cluster]', or use --only."
         )
-    if "peers" in (only or PARTS) and find_spec("httpx_aiohttp") is None:
-        raise click.UsageError("The part `peers` needs httpx: pip install 'driftlab[benchmarks]'.")
     if "editor" in (only or PARTS) and not (find_spec("pygls") and find_spec("psutil")):
         raise click.UsageError("The part `editor` needs: pip install 'driftlab[benchmarks]'. Or use --only.")
     rows = []
