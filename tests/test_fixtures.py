@@ -1,31 +1,31 @@
 """What a release stored must open, score, replay and resume in every later one.
 
-Each folder of `tests/fixtures/` is from one release, and is never edited. To add the next one:
-
-    python -m tests.test_fixtures tests/fixtures/NAME
+Each folder of `tests/fixtures/` is from one release, and is never edited.
+`tests/support/release_fixtures.py` writes the next one.
 """
 
-import contextlib
 import json
 import shutil
-import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 
-from driftlab import compiler, runtime
+from driftlab import runtime
 from driftlab.eventlog import score
 from tests.support.cli import driftlab
-from tests.support.explore import results, sql
+from tests.support.explore import results
 from tests.support.players import SCRIPTS, small_run
-from tests.support.server import ModelServer, Raw
+from tests.support.release_fixtures import FORK_AT
+from tests.support.server import ModelServer
 
 FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("*/*/"))
-FORK_AT = {"explore": "after", "serve": "late", "clarify": "r2"}
 
 
-@pytest.fixture(params=FIXTURES, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
+def release_and_name(folder):
+    return f"{folder.parent.name}-{folder.name}"
+
+
+@pytest.fixture(params=FIXTURES, ids=release_and_name)
 def stored(request, tmp_path):
     return shutil.copytree(request.param, tmp_path / request.param.name)
 
@@ -60,6 +60,9 @@ def test_the_log_scores_and_replays_as_it_did(stored):
     assert "judgement" in driftlab("show", stored / "log.db", "--requests").stdout
 
 
+@pytest.mark.parametrize(
+    "stored", [folder for folder in FIXTURES if folder.name in SCRIPTS], indirect=True, ids=release_and_name
+)
 def test_its_unfinished_run_resumes_and_its_finished_one_forks(stored):
     log = stored / "log.db"
     with ModelServer(SCRIPTS[stored.name]) as server:
@@ -72,26 +75,4 @@ def test_its_unfinished_run_resumes_and_its_finished_one_forks(stored):
 
 def test_the_dataset_plays(stored):
     (oracle,) = runtime.run(stored / "dataset", stored / "new.db", agent="oracle")
-    assert next(iter(oracle.metrics.values())).value == 1
-
-
-def store(protocol, target):
-    """Everything is made under relative paths, so that the log says nothing of this machine."""
-    script, here, budget = SCRIPTS[protocol], Path(), iter(range(7))
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), ModelServer(script) as server:
-        spec, options = small_run(protocol, here, server.profile(here, concurrency=1))
-        compiler.write(compiler.compile(spec, episodes=options.pop("episodes", None)), "dataset")
-        runtime.run("dataset", "log.db", name="finished", **options)
-        runtime.fork("log.db", at=FORK_AT[protocol], name="fork", seed=1)
-        server.script = lambda seen: Raw(401, "") if next(budget, None) is None else script(seen)
-        runtime.run("dataset", "log.db", name="unfinished", **options)
-        sql("log.db", "VACUUM")
-        shutil.copytree("dataset", target / "dataset")
-        shutil.copy("log.db", target)
-        scores = {run.name: run.as_dict() for run in score("log.db")}
-    (target / "scores.json").write_text(json.dumps(scores) + "\n", "utf-8")
-
-
-if __name__ == "__main__":
-    for name in SCRIPTS:
-        store(name, Path(sys.argv[1]).resolve() / name)
+    assert next(each.value for each in oracle.metrics.values() if each.value is not None) == 1
