@@ -327,3 +327,17 @@ def test_run_and_resume_give_a_plugin_one_event_loop(tmp_path):
     one_question(tmp_path, act)
     (score,) = runtime.resume(tmp_path / "log.db")
     assert (score.status, len(loops) > 3, len(set(loops))) == ("finished", True, 1)
+
+
+def test_a_chat_goes_to_the_runs_model_though_an_extra_one_has_the_same_model_name(tmp_path):
+    def chat(turn):
+        with openai.OpenAI(base_url=turn.endpoint.base_url, api_key=turn.endpoint.api_key) as client:
+            for model in ("local", "small", "small"):
+                client.chat.completions.create(model=model, messages=[{"role": "user", "content": "Hi"}])
+            client.embeddings.create(model="local", input="Hi")
+
+    with ModelServer(lambda seen: "Hello") as server:
+        model, extra = (server.profile(tmp_path, name, model="local") for name in ("main", "small"))
+        score = one_question(tmp_path, chat, model=model, extra_model=extra)
+    calls = {role: usage.calls for role, usage in score.usage.by_role.items()}
+    assert calls == {"agent": 1, "extra:small": 3}

@@ -80,18 +80,13 @@ class Forwarder:
         return passthrough.response_to(route, body, reply.message)
 
     def _role_for(self, route: str, model: object) -> str:
-        """The extra model that a request names, by its file or by itself, or else the run's own."""
-        extras = {role: profile for role, profile in self._profiles.items() if role.startswith(EXTRA_ROLE)}
-        for role, profile in extras.items():
-            if model in (role.removeprefix(EXTRA_ROLE), profile.model):
-                break
-        else:
-            role = self._role
-            if route == passthrough.EMBEDDINGS:
-                raise ServiceError(
-                    f"the {role} asked for embeddings from {model!r:.80}, and the run has no such model. "
-                    "Give its profile with --extra-model."
-                )
+        """Raises `ServiceError` if the run has no model that can take the call."""
+        role = self._extra_named(route, model) or self._role
+        if route == passthrough.EMBEDDINGS and role == self._role:
+            raise ServiceError(
+                f"the {role} asked for embeddings from {model!r:.80}, and the run has no such model. "
+                "Give its profile with --extra-model."
+            )
         if role in self._profiles and not passthrough.serves(self._profiles[role], route):
             profile = self._profiles[role]
             raise ServiceError(
@@ -99,3 +94,14 @@ class Forwarder:
                 "Calls are passed on in their own format, so give a profile that speaks it."
             )
         return role
+
+    def _extra_named(self, route: str, model: object) -> str | None:
+        """The role of the extra model that a request names, by its file or else by its `model`."""
+        extras = {role: profile for role, profile in self._profiles.items() if role.startswith(EXTRA_ROLE)}
+        if f"{EXTRA_ROLE}{model}" in extras:
+            return f"{EXTRA_ROLE}{model}"
+        # Two profiles can have one `model`: local servers take any name, or only their settings differ.
+        own = self._profiles.get(self._role)
+        if own and own.model == model and route != passthrough.EMBEDDINGS:
+            return None
+        return next((role for role, profile in extras.items() if profile.model == model), None)
