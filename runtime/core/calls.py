@@ -52,9 +52,9 @@ class Caller(Protocol):
         ...
 
     async def ask(
-        self, role: str, request: Request, read: Callable[[Reply], T], again: Callable[[str], str]
+        self, role: str, request: Request, read: Callable[[Reply], T], again: Callable[[str], str] | None
     ) -> T:
-        """A reply that `read` accepts. While it raises `Unreadable`, ask again with `again(why)` added."""
+        """A reply that `read` accepts. While it raises `Unreadable`, ask again, with any `again(why)`."""
         ...
 
     async def search(self, engine: SearchEngine, query: str) -> tuple[Hit, ...]: ...

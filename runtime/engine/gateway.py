@@ -257,9 +257,9 @@ class Gateway:
         return exchange
 
     async def ask(
-        self, role: str, request: Request, read: Callable[[Reply], T], again: Callable[[str], str]
+        self, role: str, request: Request, read: Callable[[Reply], T], again: Callable[[str], str] | None
     ) -> T:
-        """A reply that `read` accepts. While it raises `Unreadable`, ask once more with `again(why)` added.
+        """A reply that `read` accepts. While it raises `Unreadable`, ask again, with any `again(why)`.
 
         Recorded tries are free, so each resume gets `READING_TRIES` new ones. Then it is a `ServiceError`.
         """
@@ -272,8 +272,10 @@ class Gateway:
                 if self._live_calls >= limit:
                     excerpt = reply.message.text[:200]
                     raise ServiceError(f"the {role}'s reply was unreadable ({why}): {excerpt!r}") from None
-                repair = (Message("assistant", reply.message.text[:2000]), Message("user", again(str(why))))
-                asked = Request((*request.messages, *repair), request.tools)
+                if again:
+                    said, repair = reply.message.text[:2000], again(str(why))
+                    messages = (*request.messages, Message("assistant", said), Message("user", repair))
+                    asked = Request(messages, request.tools)
 
     async def search(self, engine: SearchEngine, query: str) -> tuple[Hit, ...]:
         place = self._next_place("search")

@@ -37,13 +37,13 @@ def play_tools(briefing: ExploreBriefing) -> tuple[Tool, ...]:
     choice = object_schema(
         {"context_id": _TEXT, "action_id": {"type": "string", "enum": list(briefing.actions)}}
     )
+    probing = []
+    if briefing.probes:
+        probing.append(Tool("probe_batch", object_schema({"probes": probes})))
+        if not briefing.min_probes:
+            probing.append(Tool("request_next_batch", object_schema({})))
     return (
-        *([Tool("probe_batch", object_schema({"probes": probes}))] if briefing.probes else []),
-        *(
-            [Tool("request_next_batch", object_schema({}))]
-            if briefing.probes and not briefing.min_probes
-            else []
-        ),
+        *probing,
         Tool("submit_action_batch", object_schema({"actions": {"type": "array", "items": choice}})),
         Tool("calculator", object_schema({"expression": _TEXT})),
     )

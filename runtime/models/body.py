@@ -35,6 +35,8 @@ class BodyBuilder:
     def body(self, request: Request) -> Json:
         route = passthrough.route_of(request)
         wire = self.wire(route)
+        if route == passthrough.EMBEDDINGS:  # the other settings are for chat
+            return self._profile.extra_body | passthrough.body_of(request) | {"model": self._profile.model}
         if route:
             return passthrough.with_profile(route, passthrough.body_of(request), self._settings(wire))
         return self._settings(wire) | wire.conversation(self.messages(request), request.tools)

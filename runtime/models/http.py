@@ -26,8 +26,6 @@ from ..config.secrets import Redactor
 from ..errors import Paused, ServiceError
 from .rate_limit import Limiter, Watcher, wait
 
-__all__ = ["Failure", "Limiter", "Remedy", "Response", "Service", "Watcher", "status_failure"]
-
 MAX_REPLY_BYTES = 64_000_000
 MAX_WAIT_SECONDS = 900
 """A service that asks for a longer wait is treated as having run out of quota."""

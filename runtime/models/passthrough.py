@@ -89,8 +89,6 @@ def body_of(request: Request) -> Json:
 
 def with_profile(route: str, body: Json, settings: Json) -> Json:
     """The agent's body as it is sent: for the profile's model, with its `settings` as defaults."""
-    if route == EMBEDDINGS:
-        return body | {"model": settings["model"]}
     ignored = {"stream", *_ONLY_FOR_OUR_CONVERSATIONS}
     if body.keys() & _OUTPUT_LIMITS:
         ignored.update(_OUTPUT_LIMITS)

@@ -15,8 +15,8 @@ from ...eventlog.encoding import encode, safe
 from ...eventlog.records import Hit
 from ..config.env_vars import required_variable, variable
 from ..config.model_profile import checked_address
-from ..models.http import Failure, Remedy, Response, Service, Watcher, status_failure
-from ..models.rate_limit import NewLimiter
+from ..models.http import Failure, Remedy, Response, Service, status_failure
+from ..models.rate_limit import NewLimiter, Watcher
 
 _SERPER = "https://google.serper.dev"
 _CONCURRENCY = 5

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -11,11 +12,12 @@ from msgspec import Struct
 from pydantic import PositiveInt
 
 from ...compiler.errors import InputError
+from ...eventlog.messages import Reply
 from ...eventlog.serve.records import ServeBriefing
 from ...prompts import Prompts
 from ..config.settings import EXTRA_ROLE, Settings
+from ..core.calls import Unreadable
 from ..core.method import Record, running_caller
-from ..errors import ServiceError
 from ..models import passthrough
 from .methods import RETRIEVED, BuiltIn, Rag, searchable
 
@@ -87,14 +89,19 @@ class Embeddings(BuiltIn):
     async def _embed(self, tasks: Sequence[ServeBriefing]) -> np.ndarray:
         body = {"input": [searchable(task)[:_EMBEDDED_CHARACTERS] for task in tasks]}
         request = passthrough.as_request(passthrough.EMBEDDINGS, body)
-        reply = await running_caller("embed").chat(self._role, request)
-        response = passthrough.response_to(passthrough.EMBEDDINGS, body, reply.message)
-        try:
-            data = msgspec.json.decode(response.text, type=_EmbeddingsReply).data
-            vectors = np.array([each.embedding for each in sorted(data, key=lambda each: each.index)])
-        except (msgspec.DecodeError, ValueError):
-            vectors = np.empty(0)
-        if len(vectors) != len(tasks):
-            raise ServiceError(f"the embedder did not give a vector for each text: {response.text[:200]}")
-        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-        return vectors / np.where(lengths > 0, lengths, 1)
+        read = partial(_unit_vectors, body=body)
+        # A reply without vectors is logged like any other, so only `ask` lets a resume get past it.
+        return await running_caller("embed").ask(self._role, request, read, again=None)
+
+
+def _unit_vectors(reply: Reply, body: dict[str, list[str]]) -> np.ndarray:
+    response = passthrough.response_to(passthrough.EMBEDDINGS, body, reply.message)
+    try:
+        data = msgspec.json.decode(response.text, type=_EmbeddingsReply).data
+        vectors = np.array([each.embedding for each in sorted(data, key=lambda each: each.index)])
+    except ValueError:
+        vectors = np.empty(0)
+    if len(vectors) != len(body["input"]):
+        raise Unreadable(f"it must hold a vector for each text, and is {response.text[:200]}")
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, 1)

@@ -233,3 +233,16 @@ def test_restarting_also_sets_aside_what_a_method_asked_for_a_task_that_never_be
         runtime.run(loans(tmp_path, 8, 4), log, model=server.profile(tmp_path), method=Curious)
         Curious.question, Curious.answers = "New?", ["None."]
         assert runtime.resume(log, restart_unfinished=True)[0].status == "finished"
+
+
+def test_resume_asks_the_embedder_again_where_it_gave_no_vectors(tmp_path):
+    log = tmp_path / "log.db"
+    with ModelServer(copycat) as server:
+        working, server._embeddings = server._embeddings, lambda body: Raw(200, {"data": []})
+        embedder = server.profile(tmp_path, "embedder", extra_body={"dimensions": 32})
+        options = {"agent": "docs", "method": "embeddings", "extra_model": embedder}
+        (stopped,) = runtime.run(loans(tmp_path, 12, 4), log, **options)
+        assert "a vector for each text" in stopped.errors[0].message
+        server._embeddings = working
+        assert runtime.resume(log)[0].status == "finished"
+    assert {body.get("dimensions") for body in server.embedded} == {32}
