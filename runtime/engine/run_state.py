@@ -27,6 +27,7 @@ class RunState:
         self.warnings: deque[str] = deque()
         """What the user should be told, until the main thread takes it."""
         self._budgets = [budget] if budget else []
+        self._counted_in = list(self._budgets)
         self._outages = OutageDetector()
         self._replies = ReplyCheck()
         self._context_check = ContextCheck()
@@ -36,6 +37,11 @@ class RunState:
     def share(self, budget: Budget) -> None:
         """Spend from a budget of several runs too. Call it before `begin`."""
         self._budgets.append(budget)
+        self.count_towards(budget)
+
+    def count_towards(self, budget: Budget) -> None:
+        """Add the run's costs to a budget, which may be one that cannot pause it. Call it before `begin`."""
+        self._counted_in.append(budget)
 
     def begin(self, planned: int, logged: Iterable[Event[Data]]) -> None:
         """Start from what the log holds of the run."""
@@ -60,7 +66,7 @@ class RunState:
         if isinstance(event.data, Called | Failed | Searched) and event.run == self.run:
             self.meter.add(event.data)
             if not isinstance(event.data, Searched):
-                for budget in self._budgets:
+                for budget in self._counted_in:
                     budget.count(event.data)
         elif isinstance(event.data, Judged | Errored):
             self.judged += isinstance(event.data, Judged)

@@ -84,6 +84,7 @@ def play(writer: Writer, contexts: Sequence[RunContext], executor: Executor, mon
 
 def _share_budgets(log: Log, contexts: Sequence[RunContext]) -> None:
     """Give the runs of each experiment one budget, which begins with what its other runs have cost."""
+    states = {context.config.run: context.state for context in contexts}
     sharing: dict[tuple[float, tuple[str, ...]], list[RunState]] = {}
     for context in contexts:
         cap = context.settings.max_total_cost
@@ -94,6 +95,9 @@ def _share_budgets(log: Log, contexts: Sequence[RunContext]) -> None:
         for state in playing:
             state.share(budget)
         for run in set(runs).difference(state.run for state in playing):
+            if run in states:  # it plays too, under the budget of an overlapping experiment
+                states[run].count_towards(budget)
+                continue
             for event in log.events(run, Called, Failed):
                 if event.run == run and isinstance(event.data, Called | Failed):
                     budget.count(event.data)

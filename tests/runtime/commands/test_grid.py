@@ -11,7 +11,7 @@ from driftlab.eventlog import score
 from tests.support.cli import driftlab, driftlab_json
 from tests.support.explore import pumps, sql
 from tests.support.serve import copycat, loans
-from tests.support.server import ModelServer
+from tests.support.server import ModelServer, Raw
 
 PRICE = {"input": 100, "output": 100}
 
@@ -121,6 +121,21 @@ def test_one_budget_holds_over_cells_and_commands(tmp_path, cluster):
         server.profile(tmp_path, "a", price=PRICE)
         driftlab(*command, *models, "--max-total-cost", 1000)
     assert len({result.usage.calls for result in score(log)}) == 1
+
+
+def test_overlapping_grids_that_are_resumed_together_count_each_others_calls(tmp_path):
+    log = tmp_path / "a.db"
+    with ModelServer(copycat) as server:
+        a, b, c = (server.profile(tmp_path, name, price=PRICE, concurrency=1) for name in "abc")
+        server.script = lambda seen: Raw(401, "")
+        for models in ([a, b], [a, c]):
+            runtime.run(loans(tmp_path, 8, 4), log, model=models, max_total_cost=1)
+        server.script = copycat
+        resumed = runtime.resume(log)
+    (dearest,) = sql(log, "SELECT max(data ->> 'cost') FROM events WHERE type = 'called'")[0]
+    costs = {run.name: run.usage.cost for run in resumed}
+    assert costs["a"] + costs["b"] < 1 + 2 * dearest
+    assert [run.stop_cause for run in resumed] == ["budget"] * 3
 
 
 def test_a_limit_is_spread_over_scenarios_and_their_variants():
