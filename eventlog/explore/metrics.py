@@ -12,7 +12,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..metrics.scorer import COUNT, EpisodeReader, Group, MetricTerm, Scored, Scorer
-from .records import Assessment, CaseResult, Direction, ExploreBriefing, ExploreJudgement, ExploreObservation
+from .records import (
+    Assessment,
+    BatchResult,
+    CaseResult,
+    Direction,
+    ExploreBriefing,
+    ExploreJudgement,
+    ExploreObservation,
+)
 from .tables import CASES
 from .tally import CaseTally
 
@@ -75,7 +83,9 @@ class ExploreScorer(Scorer[ExploreJudgement]):
         for batch in scored.judgement.batches if scored.first else ():
             yield from (MetricTerm("pass", case.chosen == case.best) for case in batch.cases)
 
-    def terms(self, scored: Scored[ExploreJudgement]) -> Iterator[tuple[Iterable[Group], list[MetricTerm]]]:
+    def terms(
+        self, scored: Scored[ExploreJudgement]
+    ) -> Iterator[tuple[Iterable[Group], Iterable[MetricTerm]]]:
         judgement = scored.judgement
         roots: tuple[Group, ...] = (("branches", scored.task),)
         if scored.first:  # the run's own figures are those of its first branch
@@ -91,9 +101,7 @@ class ExploreScorer(Scorer[ExploreJudgement]):
         changes = judgement.changes
         for number, (batch, tally) in enumerate(zip(judgement.batches, tallies, strict=True), 1):
             since_change = number - changes[0] if changes else None
-            terms = tally.terms()
-            terms.append(MetricTerm("probes", batch.probes))
-            yield _batch_groups(roots, number, since_change), terms
+            yield _batch_groups(roots, number, since_change), _batch_terms(batch, tally)
 
     def floor_terms(
         self, tasks: Sequence[Scored[ExploreJudgement]], episode: EpisodeReader
@@ -117,6 +125,11 @@ def _batch_groups(roots: tuple[Group, ...], number: int, since_change: int | Non
     if since_change is None:
         return groups
     return groups + _under(roots, "since_change", str(since_change))
+
+
+def _batch_terms(batch: BatchResult, tally: CaseTally) -> Iterator[MetricTerm]:
+    yield from tally.terms()
+    yield MetricTerm("probes", batch.probes)
 
 
 def _episode_terms(judgement: ExploreJudgement) -> Iterator[MetricTerm]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from itertools import groupby
@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from ..events import Event, Judged, Planned
 from ..store.reader import Damaged, Log
 from .scorer import Group, MetricTerm, Scored, Scorer
+from .selection import ALL_FIGURES, WHOLE_RUN, Selection
 from .series import Series
 
 JudgedPlay = tuple[Event[Planned], list[Scored[Any]]]
@@ -68,43 +69,59 @@ class Units:
         return [scorer.repeats_note] if self.repeated and scorer.repeats_note else []
 
 
-def is_whole_run(group: Group) -> bool:
-    return not group
+_Cell = dict[str, Series | None]
+"""The terms that go to the same groups, by metric. None marks a metric that none of those groups wants."""
 
 
 class Aggregator:
-    """Collects the terms of judged tasks into a series for each metric and each `wanted` group.
+    """Collects the terms of judged tasks into a series for each metric and group of the `selection`.
 
     A term mostly goes to several groups at once. It is stored once, in the cell of just those groups, and a
     group's series is joined from its cells at the end. Groups that have the same cells share one series.
     """
 
-    def __init__(self, scorer: Scorer[Any], wanted: Callable[[Group], bool] = lambda _: True) -> None:
+    def __init__(self, scorer: Scorer[Any], selection: Selection = ALL_FIGURES) -> None:
         self._scorer = scorer
-        self._wanted_of = cache(lambda groups: tuple(filter(wanted, groups)))
-        self._cells: dict[tuple[Group, ...], dict[str, Series]] = {}
+        self._selection = selection
+        self._cells: dict[tuple[Group, ...], _Cell] = {}
         self._cells_of: dict[Group, dict[str, list[Series]]] = {}
+        self._routes: dict[tuple[Group, ...], tuple[tuple[Group, ...], _Cell]] = {}
 
     def add(self, unit: int, scored: Scored[Any]) -> None:
         for groups, terms in self._scorer.terms(scored):
             self.add_terms(unit, groups, terms)
 
     def add_terms(self, unit: int, groups: Iterable[Group], terms: Iterable[MetricTerm]) -> None:
-        groups = self._wanted_of(tuple(groups))
-        if not groups:
+        """`terms` is not iterated if none of the groups is selected."""
+        groups = tuple(groups)
+        route = self._routes.get(groups)
+        if route is None:
+            route = self._routes[groups] = self._route(groups)
+        selected, cell = route
+        if not selected:
             return
-        cell = self._cells.get(groups)
-        if cell is None:
-            cell = self._cells[groups] = {}
-            for group in groups:
-                self._cells_of.setdefault(group, defaultdict(list))
         for term in terms:
-            series = cell.get(term.metric)
-            if series is None:
-                series = cell[term.metric] = Series()
-                for group in groups:
-                    self._cells_of[group][term.metric].append(series)
-            series.add(unit, term)
+            if term.metric not in cell:
+                cell[term.metric] = self._new_series(selected, term.metric)
+            series = cell[term.metric]
+            if series is not None:
+                series.add(unit, term)
+
+    def _route(self, groups: tuple[Group, ...]) -> tuple[tuple[Group, ...], _Cell]:
+        """Those of the groups that are selected, and their cell."""
+        selected = tuple(filter(self._selection.has_group, groups))
+        for group in selected:
+            self._cells_of.setdefault(group, defaultdict(list))
+        return selected, self._cells.setdefault(selected, {})
+
+    def _new_series(self, groups: Iterable[Group], metric: str) -> Series | None:
+        takers = [group for group in groups if self._selection.has_metric(group, metric)]
+        if not takers:
+            return None
+        series = Series()
+        for group in takers:
+            self._cells_of[group][metric].append(series)
+        return series
 
     def series(self) -> dict[Group, dict[str, Series]]:
         """Groups and metrics are in the order in which they came. Any other metric has an empty series."""
@@ -144,7 +161,7 @@ class Floors:
 
 def values(scorer: Scorer[Any], tasks: Iterable[Scored[Any]]) -> dict[str, float]:
     """The metrics of one episode's tasks, as if the run had no others."""
-    aggregator = Aggregator(scorer, is_whole_run)
+    aggregator = Aggregator(scorer, WHOLE_RUN)
     for scored in tasks:
         aggregator.add(0, scored)
     return {

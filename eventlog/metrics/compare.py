@@ -13,9 +13,10 @@ from ..errors import LogError
 from ..events import Acted, Data, Event, Judged, Observed, Planned
 from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
-from .aggregate import Aggregator, Units, is_whole_run, judged, only
+from .aggregate import Aggregator, Units, judged, only
 from .intervals import CONFIDENCE, Estimate, difference, joint_confidence, units_needed
 from .run_score import lineage
+from .selection import WHOLE_RUN
 from .series import Series
 
 _EPISODES_LISTED = 5
@@ -151,7 +152,7 @@ class _PairedRuns:
     def compare(self, detect: float | None) -> Comparison:
         (_, a), (_, b) = self._sides
         pairs, units = self.pairs(), Units()
-        aggregators = (Aggregator(self._scorer, is_whole_run), Aggregator(self._scorer, is_whole_run))
+        aggregators = (Aggregator(self._scorer, WHOLE_RUN), Aggregator(self._scorer, WHOLE_RUN))
         by_unit: dict[int, Pair] = {}
         faults = (Counter[str](), Counter[str]())
         shared = 0

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from ..registry import scorer_of
 from ..store.reader import Log, Run
-from .aggregate import Aggregator, Units, is_whole_run, judged_by_episode
+from .aggregate import Aggregator, Units, judged_by_episode
 from .intervals import Estimate, estimate
 from .reliability import pass_terms
+from .selection import WHOLE_RUN
 
 
 class Pooled(NamedTuple):
@@ -26,7 +27,7 @@ class Pooled(NamedTuple):
 def pool(runs: Sequence[tuple[Log, Run]]) -> Pooled:
     """The runs must be of one protocol."""
     scorer = scorer_of(runs[0][1].started.protocol)
-    units, aggregator = Units(), Aggregator(scorer, is_whole_run)
+    units, aggregator = Units(), Aggregator(scorer, WHOLE_RUN)
     episodes = set()
     for log, run in runs:
         for repeats in judged_by_episode(log, run.name, log.plan(run.name)):

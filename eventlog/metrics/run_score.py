@@ -21,7 +21,8 @@ from .coordinates import coordinates
 from .faults import FaultBreakdown, FaultsByGroup
 from .intervals import Estimate, estimate
 from .reliability import pass_terms
-from .scorer import UNBOUNDED, Group, Limits, MetricTerm, Scorer
+from .scorer import UNBOUNDED, Limits, MetricTerm, Scorer
+from .selection import ALL_FIGURES, Selection
 from .series import Series
 from .usage import Usage, usage
 
@@ -122,6 +123,12 @@ def score(
         return [score_run(reader, each, prices=prices, metrics=metrics) for each in reader.runs(run)]
 
 
+def brief_selection(run: Run) -> Selection:
+    """The figures that the command line prints unasked."""
+    breakdown = scorer_of(run.started.protocol).default_breakdown
+    return Selection((breakdown,) if breakdown else ())
+
+
 def score_run(
     log: Log,
     run: Run,
@@ -129,21 +136,14 @@ def score_run(
     plans: Iterable[Event[Planned]] | None = None,
     prices: Mapping[str, Price] | None = None,
     metrics: Mapping[str, Metric] | None = None,
-    brief: bool = False,
+    selection: Selection = ALL_FIGURES,
 ) -> RunScore:
-    """`plans` narrows the metrics and the coverage to some of the run's episodes.
-
-    `brief` leaves out all breakdowns but the protocol's default one, since they are much of the work.
-    """
+    """`plans` narrows the metrics and the coverage to some episodes, and `selection` the breakdowns."""
     scorer = scorer_of(run.started.protocol)
-
-    def is_wanted(group: Group) -> bool:
-        return not (brief and group) or group[::2] == (scorer.default_breakdown,)
-
     # An error from before the run last resumed has been retried since, or is waiting to be.
     errors = [event for event in log.events(run.name, Errored) if event.id > run.began]
     errored = {(event.episode, event.repeat, event.task) for event in errors}
-    units, aggregator, own = Units(), Aggregator(scorer, is_wanted), Aggregator(scorer, is_wanted)
+    units, aggregator, own = Units(), Aggregator(scorer, selection), Aggregator(scorer, selection)
     floors = Floors(scorer, log)
     states: Counter[str] = Counter()
     faults: Counter[str] = Counter()

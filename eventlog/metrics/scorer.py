@@ -157,5 +157,8 @@ class Scorer(ABC, Generic[J]):
         return True
 
     @abstractmethod
-    def terms(self, scored: Scored[J]) -> Iterable[tuple[Iterable[Group], list[MetricTerm]]]:
-        """A task's terms, in lists that each go to some groups."""
+    def terms(self, scored: Scored[J]) -> Iterable[tuple[Iterable[Group], Iterable[MetricTerm]]]:
+        """A task's terms, in sets that each go to some groups.
+
+        A set is read at most once, and only if one of its groups is wanted. So a generator saves work.
+        """

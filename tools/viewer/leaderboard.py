@@ -12,6 +12,7 @@ from ...eventlog import Estimate, RunScore
 from ...eventlog.metrics.aggregate import Units, judged
 from ...eventlog.metrics.intervals import estimate
 from ...eventlog.metrics.scorer import Group
+from ...eventlog.metrics.selection import ALL_FIGURES, Selection
 from ...eventlog.metrics.series import Series
 from ...eventlog.registry import scorer_of
 from ..formatting import cost_text
@@ -40,7 +41,7 @@ class LeaderboardRow:
 
 @dataclass(frozen=True)
 class Leaderboard:
-    """`alike` says whether all its runs were set the same episodes."""
+    """`runs` have the figures of the main charts. `alike` says whether all were set the same episodes."""
 
     protocol: str
     rows: list[LeaderboardRow]
@@ -95,9 +96,11 @@ class Leaderboard:
         return list(filter(None, (*charts_of(self.protocol).main_charts(self.runs), self.against_cost())))
 
     def diagnostics(self) -> list[Chart]:
-        views = {row.shown.name: row.shown for row in self.rows}
-        recovery = recovery_charts([views[run.name] for run in self.runs], self.chosen)
-        return list(filter(None, (*recovery, *charts_of(self.protocol).diagnostics(self.runs))))
+        by_name = {row.shown.name: row.shown for row in self.rows}
+        views = [by_name[run.name] for run in self.runs]
+        recovery = recovery_charts(views, self.chosen)
+        in_full = [_charted(shown, self.chosen, ALL_FIGURES) for shown in views]
+        return list(filter(None, (*recovery, *charts_of(self.protocol).diagnostics(in_full))))
 
     def across(self, value: float) -> str:
         """Where a value of the leading metric lies on a scale that holds 0, 1 and every interval."""
@@ -116,21 +119,17 @@ def boards(snapshot: Snapshot, chosen: Filter) -> Iterator[Leaderboard]:
 
 
 def _board(protocol: str, runs: Sequence[RunView], chosen: Filter) -> Leaderboard:
-    charted = [
-        ChartedRun(
-            s.name,
-            s.colour,
-            s.score(chosen),
-            s.score(chosen._replace(branch="")),
-            partial(_regrouped, s, chosen),
-        )
-        for s in runs
-    ]
+    charted = [_charted(shown, chosen, charts_of(protocol).main_figures) for shown in runs]
     lead = _leading(protocol, charted)[0]
     rows = [_row(shown, chosen, lead) for shown in runs]
     rows.sort(key=lambda each: math.inf if each.lead.value is None else -each.lead.value)
     alike = len({_episodes_hash(shown, chosen) for shown in runs}) == 1
     return Leaderboard(protocol, rows, charted, alike, chosen)
+
+
+def _charted(shown: RunView, chosen: Filter, selection: Selection) -> ChartedRun:
+    score, all_branches = shown.score(chosen, selection), shown.score(chosen._replace(branch=""), selection)
+    return ChartedRun(shown.name, shown.colour, score, all_branches, partial(_regrouped, shown, chosen))
 
 
 def _row(shown: RunView, chosen: Filter, lead: str) -> LeaderboardRow:

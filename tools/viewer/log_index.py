@@ -17,6 +17,7 @@ from ...eventlog.errors import EmptyLog, RunSkipped
 from ...eventlog.events import Planned
 from ...eventlog.metrics.aggregate import only
 from ...eventlog.metrics.run_score import score_run
+from ...eventlog.metrics.selection import WHOLE_RUN, Selection
 from ...eventlog.registry import ProtocolUnavailable
 from ...eventlog.store.reader import Run
 from .cache import Cache
@@ -94,15 +95,18 @@ class RunView:
             return self.score(chosen)
         plans = self.headline_plans(chosen)
         return self.remember(
-            ("headline", chosen), lambda: score_run(self.log, self.run, plans=plans, brief=True)
+            ("headline", chosen), lambda: score_run(self.log, self.run, plans=plans, selection=WHOLE_RUN)
         )
 
     def _has_other_branches(self, chosen: Filter) -> bool:
         return not chosen.branch and len(self.choices()["branch"]) > 1
 
-    def score(self, chosen: Filter = EVERYTHING) -> RunScore:
+    def score(self, chosen: Filter = EVERYTHING, selection: Selection | None = None) -> RunScore:
+        """By default, it has only the breakdowns that the overview shows."""
+        selection = selection or charts_of(self.protocol).main_figures
         return self.remember(
-            ("score", chosen), lambda: score_run(self.log, self.run, plans=self.plans(chosen))
+            ("score", chosen, selection),
+            lambda: score_run(self.log, self.run, plans=self.plans(chosen), selection=selection),
         )
 
 

@@ -41,7 +41,8 @@ def score(
 ) -> None:
     """Print scores with their 95% intervals, coverage and cost, for the runs of one or more logs."""
     from .... import eventlog
-    from ....eventlog.metrics.run_score import score_run
+    from ....eventlog.metrics.run_score import brief_selection, score_run
+    from ....eventlog.metrics.selection import ALL_FIGURES
     from ....eventlog.store.merge import holding
     from ..display.scores import print_scores
 
@@ -57,11 +58,13 @@ def score(
         readers = [stack.enter_context(eventlog.Log(path)) for path in dict.fromkeys(logs)]
         for log in readers:
             stack.enter_context(log.snapshot())
-        scored = [
-            (log.path, score_run(log, each, prices=table, metrics=own, brief=not (by or as_json)))
-            for log in holding(run, readers)
-            for each in log.runs(run)
-        ]
+        scored = []
+        for log in holding(run, readers):
+            for each in log.runs(run):
+                selection = ALL_FIGURES if by or as_json else brief_selection(each)
+                scored.append(
+                    (log.path, score_run(log, each, prices=table, metrics=own, selection=selection))
+                )
     uses = Counter(result.name for _, result in scored)
     for log, result in scored:
         if uses[result.name] > 1:

@@ -8,12 +8,14 @@ from statistics import fmean
 
 from ....eventlog.explore.records import ExploreJudgement
 from ....eventlog.metrics.scorer import Scored
+from ....eventlog.metrics.selection import Selection
 from .data import Chart, ChartedRun, ChartLine, breakdown_chart, by_group, metrics_chart, names, words
 from .protocol import DecisionSummary, ProtocolCharts
 
 
 class ExploreCharts(ProtocolCharts[ExploreJudgement]):
     about = "The agent probes a hidden rule and acts on batches of cases. The rule may change unannounced."
+    main_figures = Selection(breakdowns=("since_change", "batches"), metrics=("exact_accuracy", "probes"))
 
     def main_charts(self, runs: Sequence[ChartedRun]) -> Iterator[Chart]:
         yield self._curve(runs, "Adaptation", "The share of cases given a best action.", "exact_accuracy")

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Generic, NamedTuple
 from ....eventlog import registry
 from ....eventlog.metrics.aggregate import values
 from ....eventlog.metrics.scorer import J, Scored, Scorer
+from ....eventlog.metrics.selection import ALL_FIGURES, Selection
 from .data import Chart, ChartedRun, breakdown_chart, metrics_chart, words
 
 
@@ -30,6 +31,9 @@ class ProtocolCharts(Generic[J]):
 
     about: ClassVar[str] = ""
     """A sentence or two under the protocol's heading."""
+
+    main_figures: ClassVar[Selection] = ALL_FIGURES
+    """What `main_charts` reads of a run's scores. The overview of a long run comes sooner with less."""
 
     def __init__(self, scorer: Scorer[J]) -> None:
         self.scorer = scorer
