@@ -8,10 +8,7 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
-from msgspec import Struct
-from msgspec.structs import replace
-
-from ..metrics.scorer import COUNT, EpisodeReader, Group, MetricTerm, Scored, Scorer
+from ..metrics.scorer import COUNT, BriefingReader, Group, MetricTerm, Scored, Scorer
 from .records import (
     Assessment,
     BatchResult,
@@ -25,18 +22,6 @@ from .tables import CASES
 from .tally import CaseTally
 
 _BREAKDOWNS = {"family": "families", "domain": "domains"}
-
-
-class _StoredField(Struct):
-    name: str
-
-
-class _StoredVisible(Struct):
-    fields: list[_StoredField]
-
-
-class _StoredEpisode(Struct):
-    visible: _StoredVisible
 
 
 class ExploreScorer(Scorer[ExploreJudgement]):
@@ -104,15 +89,18 @@ class ExploreScorer(Scorer[ExploreJudgement]):
             yield _batch_groups(roots, number, since_change), _batch_terms(batch, tally)
 
     def floor_terms(
-        self, tasks: Sequence[Scored[ExploreJudgement]], episode: EpisodeReader
+        self, tasks: Sequence[Scored[ExploreJudgement]], briefing: BriefingReader
     ) -> Iterator[MetricTerm]:
         """The trivial agent acts at random, and gives every assessment the same answer: all the fields."""
-        for judgement in (scored.judgement for scored in tasks if scored.first):
+        for scored in (scored for scored in tasks if scored.first):
+            judgement, told = scored.judgement, briefing(scored.task)
             whole, _ = self._tallies(judgement)
             yield from whole.floor_terms(len(judgement.actions))
-            fields = episode(_StoredEpisode).visible.fields
-            everything: dict[str, Direction] = {field.name: "rising" for field in fields}
-            yield from _recognition_terms([replace(each, named=everything) for each in judgement.assessments])
+            if isinstance(told, ExploreBriefing):
+                everything: dict[str, Direction] = {field.name: "rising" for field in told.fields}
+                yield from _recognition_terms(
+                    [Assessment(everything, each.truth) for each in judgement.assessments]
+                )
 
 
 def _under(roots: tuple[Group, ...], *path: str) -> tuple[Group, ...]:

@@ -12,7 +12,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..events import Event, Judged, Planned
+from ..events import Briefed, Event, Judged, Planned
+from ..records import ProtocolRecord
 from ..store.reader import Damaged, Log
 from .scorer import Group, MetricTerm, Scored, Scorer
 from .selection import ALL_FIGURES, WHOLE_RUN, Selection
@@ -137,18 +138,25 @@ class Aggregator:
 class Floors:
     """What a trivial agent would score on the tasks that a run has finished."""
 
-    def __init__(self, scorer: Scorer[Any], log: Log) -> None:
+    def __init__(self, scorer: Scorer[Any], log: Log, run: str) -> None:
         self._scorer = scorer
         self._log = log
+        self._run = run
         self._series: dict[str, Series] = defaultdict(Series)
 
     def add(self, plan: Event[Planned], tasks: Sequence[Scored[Any]]) -> None:
         if not tasks:
             return
-        episode = partial(self._log.load, plan.data.content)
-        with suppress(Damaged):  # Scores need only judgements. It is `replay` that reports a damaged episode.
-            for term in self._scorer.floor_terms(tasks, episode):
-                self._series[term.metric].add(0, term)
+        for term in self._scorer.floor_terms(tasks, partial(self._briefing, plan)):
+            self._series[term.metric].add(0, term)
+
+    def _briefing(self, plan: Event[Planned], task: str) -> ProtocolRecord | None:
+        with suppress(Damaged):  # Scores need only judgements. It is `replay` that reports other damage.
+            for event in self._log.events(
+                self._run, Briefed, episode=plan.episode, repeat=plan.repeat, task=task
+            ):
+                return event.data.briefing
+        return None
 
     def values(self) -> dict[str, float]:
         found = {metric: series.value() for metric, series in self._series.items()}

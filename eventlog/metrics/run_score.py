@@ -144,7 +144,7 @@ def score_run(
     errors = [event for event in log.events(run.name, Errored) if event.id > run.began]
     errored = {(event.episode, event.repeat, event.task) for event in errors}
     units, aggregator, own = Units(), Aggregator(scorer, selection), Aggregator(scorer, selection)
-    floors = Floors(scorer, log)
+    floors = Floors(scorer, log, run.name)
     states: Counter[str] = Counter()
     faults: Counter[str] = Counter()
     recovered = 0

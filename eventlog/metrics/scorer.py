@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
 
 from ..records import BaseJudgement, ProtocolRecord
 
 J = TypeVar("J", bound=BaseJudgement)
-T = TypeVar("T")
 
 Group = tuple[str, ...]
 """A path into the scores: `()` is the whole run, and `("scenarios", "a")` one breakdown of it."""
@@ -50,10 +49,8 @@ class Scored(NamedTuple, Generic[J]):
     judgement: J
 
 
-class EpisodeReader(Protocol):
-    def __call__(self, shape: type[T], /) -> T:
-        """The stored episode, as a struct that names only the fields that are needed."""
-        ...
+BriefingReader = Callable[[str], ProtocolRecord | None]
+"""From the name of a task to what its agent was told at the start, if the log has that."""
 
 
 class TaskTable(NamedTuple):
@@ -115,7 +112,7 @@ class Scorer(ABC, Generic[J]):
         first = next((index for index, name in enumerate(self.headline) if name in known), 0)
         return self.headline[first:]
 
-    def floor_terms(self, tasks: Sequence[Scored[J]], episode: EpisodeReader) -> Iterable[MetricTerm]:
+    def floor_terms(self, tasks: Sequence[Scored[J]], briefing: BriefingReader) -> Iterable[MetricTerm]:
         """The terms that a trivial agent would earn on one episode's judged tasks, in the whole run.
 
         An amount of NaN says that the metric's floor is unknown.

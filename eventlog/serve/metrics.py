@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ..metrics.scorer import EpisodeReader, Group, MetricTerm, RunSummary, Scored, Scorer
+from ..metrics.scorer import BriefingReader, Group, MetricTerm, RunSummary, Scored, Scorer
 from .leaderboard import leaderboard_summary
 from .records import ServeBriefing, ServeJudgement, ServeObservation
 
@@ -67,7 +67,7 @@ class ServeScorer(Scorer[ServeJudgement]):
         return leaderboard_summary(labels, values, whole)
 
     def floor_terms(
-        self, tasks: Sequence[Scored[ServeJudgement]], episode: EpisodeReader
+        self, tasks: Sequence[Scored[ServeJudgement]], briefing: BriefingReader
     ) -> Iterator[MetricTerm]:
         """The trivial agent follows the documents. What that earns for a pitch is up to the judge."""
         for scored in tasks:
