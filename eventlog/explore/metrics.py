@@ -130,11 +130,16 @@ def _episode_terms(judgement: ExploreJudgement) -> Iterator[MetricTerm]:
 
 
 def _recognition_terms(assessments: Sequence[Assessment]) -> Iterator[MetricTerm]:
-    """An invalid assessment says nothing of what the agent knew, so it is left out of both."""
+    """An invalid assessment says nothing of what the agent knew, so it is left out of both.
+
+    Its terms have no weight. They only keep the metrics listed, as null, where no assessment is valid.
+    """
     # Counting from the end puts every episode's last assessment in the same part.
     for from_end, assessment in enumerate(reversed(assessments)):
         named, truth = assessment.named, assessment.truth
-        if named is not None:
+        if named is None:
+            yield MetricTerm("factor_recognition", 0, weight=0)
+        else:
             hits = len(named.keys() & truth)
             yield MetricTerm("factor_recognition", 2 * hits, len(named) + len(truth), str(from_end))
     changes = [
@@ -144,6 +149,8 @@ def _recognition_terms(assessments: Sequence[Assessment]) -> Iterator[MetricTerm
     ]
     if changes:
         yield MetricTerm("change_recognition", fmean(changes))
+    elif len(assessments) > 1:
+        yield MetricTerm("change_recognition", 0, weight=0)
 
 
 def calibrated_accuracy(cases: Sequence[CaseResult]) -> float:

@@ -172,11 +172,10 @@ class _PairedRuns:
             raise LogError(f"{self._names} have no finished task in common. Did they run the same tasks?")
 
         first, second = (aggregator.series()[()] for aggregator in aggregators)
-        names = [
-            name
-            for name in dict.fromkeys((*self._scorer.headline, *first))
-            if first[name].value() is not None and second[name].value() is not None
-        ]
+        reported = dict.fromkeys(
+            name for name in (*self._scorer.headline, *first) if name in first and name in second
+        )
+        names = [name for name in reported if None not in (first[name].value(), second[name].value())]
         # With a dozen metrics at 95% each, two runs of one agent would often differ.
         confidence = joint_confidence(len(names))
         metrics = {}
@@ -187,6 +186,8 @@ class _PairedRuns:
                 needed = units_needed(*pilot, detect, confidence)
                 metrics[name] = replace(metrics[name], episodes_needed=needed)
         lead = next(iter(metrics), "")
+        for name in reported:  # what either run has no value for comes last
+            metrics.setdefault(name, Difference(first[name].value(), second[name].value(), Estimate(), None))
         remembered = self._scorer.memory_metric or lead
         return Comparison(
             a=a.name,

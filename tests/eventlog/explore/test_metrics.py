@@ -96,6 +96,15 @@ def test_change_recognition_is_the_f1_of_implied_changes(tmp_path, old, new, f1)
     assert recognition(tmp_path, (old, new))[1] == pytest.approx(f1)
 
 
+def test_without_a_valid_assessment_breakdowns_list_recognition_as_unknown(tmp_path):
+    invalid = judgement(assessments=(Assessment(None, OLD), Assessment(None, NEW)))
+    score = scored(tmp_path, "explore", [invalid])
+    for group in (*score.by["branches"].values(), *score.by["scenarios"].values()):
+        found = values(group)
+        assert (found["factor_recognition"], found["change_recognition"]) == (None, None)
+        assert found["valid_assessments"] == 0
+
+
 def test_a_case_whose_actions_are_all_equal_tells_nothing(tmp_path):
     tied = CaseResult("c", (0.0, 0.0), best=0, chosen=1)
     right = CaseResult("c", (1.0, -1.0), best=0, chosen=0)

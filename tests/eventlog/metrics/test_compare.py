@@ -2,8 +2,10 @@ import pytest
 
 from driftlab import runtime
 from driftlab.eventlog import compare
+from driftlab.eventlog.clarify.records import ClarifyJudgement
 from tests.support.cli import driftlab, driftlab_json
 from tests.support.explore import pumps
+from tests.support.logs import add_run
 from tests.support.serve import copycat, loans
 from tests.support.server import ModelServer
 
@@ -36,6 +38,19 @@ def test_across_logs_it_takes_the_common_episodes_and_gives_no_verdict_without_a
     found = driftlab_json("compare", log, "random", f"{tmp_path / 'other.db'}:oracle")
     assert (found["paired"], found["metrics"]["exact_accuracy"]["verdict"]) == (3, None)
     assert "3 tasks of random are left out" in found["notes"][0]
+
+
+def test_a_metric_that_one_run_has_no_value_for_is_listed_but_widens_no_interval(tmp_path):
+    log = tmp_path / "log.db"
+    answered = {"correct": True, "expected": "x", "answer": "x", "confidence": 50}
+    for name, responses in (("silent", ()), ("asking", ("yes",))):
+        judgement = ClarifyJudgement(**answered, rounds=2, searches=0, responses=responses, faults={})
+        add_run(log, name, "clarify", [judgement] * 5)
+    found = compare(log, "silent", "asking", detect=0.1)
+    share = found.metrics["yes_share"]
+    assert (share.a, share.b, share.difference.value, share.verdict) == (None, 1, None, None)
+    assert found.confidence == pytest.approx(1 - 0.05 / 6)  # all but the three shares
+    assert "all 6 hold together" in driftlab("compare", log, "silent", "asking").stderr
 
 
 def test_it_refuses_to_pair_different_episodes(log, tmp_path):

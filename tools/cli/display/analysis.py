@@ -54,12 +54,13 @@ def print_comparison(found: Comparison, *, as_json: bool, detect: float | None =
         _labelled(found.b, divergence.b)
     else:
         say("\nThey never diverge.")
-    if all(metric.verdict is None for metric in found.metrics.values()):
+    compared = [metric for metric in found.metrics.values() if None not in (metric.a, metric.b)]
+    if all(metric.verdict is None for metric in compared):
         note(f"No verdict: an interval takes {MIN_UNITS} episodes. Play more --episodes.")
-    elif len(found.metrics) > 1:
+    elif len(compared) > 1:
         note(
             f"Each difference has a {found.confidence:.1%} interval, "
-            f"so that all {len(found.metrics)} hold together at 95%."
+            f"so that all {len(compared)} hold together at 95%."
         )
     for remark in found.notes:
         note(remark)
