@@ -114,6 +114,8 @@ class Block:
             hint = suggest(name.id, known) if known else "Remove it: this takes no attributes."
             if name.id in self._forms:
                 hint = f"It is written like this: `{self._forms[name.id].example}`."
+            elif form := self._forms.get(name.id.removesuffix("s")):
+                hint = f"Declare each one by itself: `{form.example}`."
             report.error(
                 "unknown-attribute", name.span, f"`{self.owner.title}` has no attribute `{name.id}`", hint
             )

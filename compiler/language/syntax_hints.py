@@ -69,6 +69,11 @@ _HABITS = [
     ),
     (r"^\w+\s+\w+\s+\w+\s*‸\(", "A colon goes before the type: `field amount: decimal(0..100)`."),
     (r"^\w+\s+\w+\s+\w+\s*‸", "A name is one word, and a colon goes before a type: `kind name: type`."),
+    (
+        r"^(?!(set|param|require)\b)\w+\s+\w+\s*‸([.<>]|[=!]=)[^:]*$",
+        "Put `=` between an attribute and its value: `when = o.age > 30`.",
+    ),
+    (r"\d‸[^\W\d]", 'Write the bare number. A unit is an attribute: `unit = "km"`.'),
     (r"^use\b", 'Name the file in quotes: `use "base.drift"`.'),
     (r"[=:+*/<>.-]\s*‸$", "Something is missing after the operator."),
     (r"\(.*‸[\w\"]|\[.*‸[\w\"]", "Separate the items with commas."),

@@ -211,6 +211,9 @@ class Scope:
         for variable, kind in self.variables.items():
             if isinstance(kind, RowOf) and node.id in self.tables.get(kind.table, ()):
                 return f"Did you mean `{variable}.{node.id}`?"
+        for variable, kind in self.variables.items():
+            if isinstance(kind, RowOf) and kind.table == node.id:
+                return f"That is a table. Its row is called `{variable}` here."
         if node.id == "today":
             return 'A serve scenario can say which day it is: `today = date("2024-05-15")`.'
         if likely == TEXT:
