@@ -1,8 +1,11 @@
 """Each metric of explore, on a case small enough to work out by hand."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
-from driftlab import runtime
+from driftlab import eventlog, runtime
 from driftlab.eventlog.explore.metrics import ExploreScorer
 from driftlab.eventlog.explore.records import Assessment, BatchResult, CaseResult, ExploreJudgement
 from tests.support.logs import scored
@@ -140,3 +143,12 @@ def test_the_floors_are_those_of_acting_at_random_and_naming_all_eight_fields(tm
             "change_recognition": 0,
         }
     )
+
+
+def test_a_damaged_briefing_costs_only_the_floors_that_need_its_fields(tmp_path):
+    (sound,) = runtime.run("emergency_triage", log := tmp_path / "log.db", agent="oracle", episodes=1)
+    with closing(sqlite3.connect(log)) as connection, connection:
+        connection.execute("UPDATE events SET data = '{' WHERE type = 'briefed'")
+    (damaged,) = eventlog.score(log)
+    assert damaged.metrics == sound.metrics
+    assert sound.floors.keys() - damaged.floors.keys() == {"factor_recognition", "change_recognition"}

@@ -8,8 +8,10 @@ from matplotlib.image import imread
 from driftlab import runtime
 from driftlab.eventlog import Estimate, Log
 from driftlab.eventlog.events import Judged
+from driftlab.eventlog.metrics.selection import ALL_FIGURES
 from driftlab.tools.formatting import cost_text, estimate_text
 from driftlab.tools.viewer.charts.data import Chart, ChartLine
+from driftlab.tools.viewer.charts.explore import ExploreCharts
 from driftlab.tools.viewer.plots import picture
 from tests.support import explore, serve
 from tests.support.server import ModelServer
@@ -38,6 +40,14 @@ def test_recovery_is_that_of_explain(logs, sites):
     assert re.search(r"Time to recover .*? window after 0.000", text)
     shares = [run.changes[0].recovered / run.changes[0].episodes for run in runtime.explain(logs["serve"])]
     assert f"oracle docs window late {shares[0]:.3f} {shares[1]:.3f}" in read(f"{sites['serve']}diagnostics")
+
+
+def test_the_overview_is_the_same_as_with_every_figure_worked_out(logs, sites, monkeypatch):
+    selected = fetch(sites["explore"]).text
+    monkeypatch.setattr(ExploreCharts, "main_figures", ALL_FIGURES)
+    with viewing(logs["explore"]) as url:
+        assert fetch(url).text == selected
+    assert "Adaptation" in selected and "Probe use" in selected
 
 
 def test_score_against_cost_leaves_out_what_is_unknown(tmp_path):
