@@ -11,7 +11,6 @@ from string import Template
 
 from ..errors import InputError
 from ..files import read_data
-from ..importers.tabular import column_key, read_table
 from ..language.data_files import MAX_DATA_BYTES, is_below
 from ..language.parser import is_name
 from ..tables.check import MAX_FIELDS
@@ -19,6 +18,7 @@ from ..tables.columns import BadCell, FileColumn
 from ..tables.from_file import read_rows
 from ..tables.inference import InferredColumn, infer
 from ..tables.schema import Kind
+from .tabular import column_key, read_table
 
 PROTOCOL = "serve"
 """The protocol of the specs that it writes."""

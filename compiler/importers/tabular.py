@@ -25,10 +25,14 @@ _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
 _GAP = re.compile(r"[\s,\ufeff]*")
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff]")
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 _Record = tuple[int, list[str]]
 """The line at which a row starts, and its cells."""
+
+
+class MissingColumn(InputError):
+    """No row near the top of a file names all the columns that are wanted."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +53,7 @@ class InputRow:
             raise self.error(f"{value.cause}. {value.HINT}")
         if not isinstance(value, str | None):
             raise self.error(f"`{name}` must be text")
-        if odd := _UNSTORABLE.search(value or ""):
+        if odd := UNSTORABLE.search(value or ""):
             raise self.error(f"`{name}` holds U+{ord(odd[0]):04X}, which is not a character of text")
         return (value or "").strip()
 
@@ -77,7 +81,7 @@ def read_entries(path: str | Path, columns: Sequence[str]) -> Iterator[InputRow]
 
 
 def read_table(path: str, content: str | bytes, columns: Sequence[str], sheet: str = "") -> InputTable:
-    """The rows of a file, whose content tells its form. Raises `InputError` at the first bad line.
+    """The rows of a file, whose format is detected from its content. Raises `InputError` at the first bad line.
 
     Args:
         path: What messages call the file.
@@ -212,7 +216,7 @@ def _find_headers(
     if near := closest(lacking[0], [cell for cell in nearest_cells if cell not in columns]):
         hint += f" It has a column `{near}`."
     names = ", ".join(f"`{name}`" for name in lacking)
-    raise InputError(f"{path}:{nearest + 1}: the header has no column {names}. {hint}")
+    raise MissingColumn(f"{path}:{nearest + 1}: the header has no column {names}. {hint}")
 
 
 def _widest_rows(path: str, readings: Mapping[str, Mapping[int, list[str]]]) -> dict[str, int]:

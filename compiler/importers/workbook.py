@@ -16,9 +16,15 @@ from ..errors import InputError
 
 MAX_UNPACKED_BYTES = 1_000_000_000
 
+_ASKS_TO_BE_CALCULATED = re.compile(rb'fullCalcOnLoad="(1|true)"')
+_LITERAL_IN_FORMAT = re.compile(r'"[^"]*"|[\\_*].')
+
 
 class PlainNumber(str):
-    """A number that its file stores as one, so that a point in it can only be a decimal point."""
+    """A number that its file stores as one, so that a point in it can only be a decimal point.
+
+    A cell that is formatted as a percentage ends in `%`, as it would in a CSV export.
+    """
 
     __slots__ = ()
 
@@ -28,7 +34,7 @@ class UnsavedFormula(str):
 
     __slots__ = ()
 
-    HINT = "Open the workbook in a spreadsheet program, and save it again"
+    HINT = "Recalculate the workbook in a spreadsheet program, and save it again"
 
     @property
     def cause(self) -> str:
@@ -43,13 +49,15 @@ def read_sheets(path: str, content: bytes) -> dict[str, list[list[str]]]:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise InputError(f"{path}: unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes.")
-        # It warns of each feature that it would lose on saving.
+            # openpyxl cannot tell us this: it takes the flag to be set where the file leaves it out.
+            is_uncalculated = bool(_ASKS_TO_BE_CALCULATED.search(archive.read("xl/workbook.xml")))
+        # openpyxl warns of each feature that it would lose on saving.
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             # openpyxl gives a cell's value or its formula, and never both.
             formulas = openpyxl.load_workbook(io.BytesIO(content), read_only=True)
             visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-            return {sheet.title: _rows(sheet, formulas[sheet.title]) for sheet in visible}
+            return {sheet.title: _rows(sheet, formulas[sheet.title], is_uncalculated) for sheet in visible}
     except InputError:
         raise
     except Exception as error:  # A damaged workbook can fail in the zip, XML or cell layer, in any way.
@@ -57,11 +65,13 @@ def read_sheets(path: str, content: bytes) -> dict[str, list[list[str]]]:
         raise InputError(f"{path}: cannot be read as a workbook: {error}. {hint}.") from None
 
 
-def _rows(sheet: Any, formulas: Any) -> list[list[str]]:
+def _rows(sheet: Any, formulas: Any, is_uncalculated: bool) -> list[list[str]]:
     rows, valueless = [], set()
     for row in _cells(sheet):
         rows.append(list(map(_text, row)))
         valueless.update(cell.coordinate for cell in row if _lacks_value(cell))
+        if is_uncalculated:  # XlsxWriter saves 0 in place of each result.
+            valueless.update(cell.coordinate for cell in row if cell.value == 0)
     if valueless:  # Most sheets are spared this second reading.
         for cell in itertools.chain.from_iterable(_cells(formulas)):
             if cell.data_type == "f" and cell.coordinate in valueless:
@@ -86,10 +96,16 @@ def _text(cell: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int | float):
-        # A spreadsheet keeps 15 digits. Any further ones come from binary fractions.
-        number = Decimal(value if isinstance(value, int) else f"{value:.15g}")
-        has_leading_zeros = re.fullmatch("0+", cell.number_format or "")
-        return PlainNumber(f"{number:f}".zfill(len(cell.number_format) if has_leading_zeros else 0))
+        return _number(value, cell.number_format or "")
     if isinstance(value, datetime) and value.time() == time():
         return str(value.date())
     return str(value)
+
+
+def _number(value: float, number_format: str) -> PlainNumber:
+    # A spreadsheet keeps 15 digits. Any further ones come from binary fractions.
+    number = Decimal(value if isinstance(value, int) else f"{value:.15g}")
+    if "%" in _LITERAL_IN_FORMAT.sub("", number_format):
+        return PlainNumber(f"{number.scaleb(2):f}%")
+    has_leading_zeros = re.fullmatch("0+", number_format)
+    return PlainNumber(f"{number:f}".zfill(len(number_format) if has_leading_zeros else 0))

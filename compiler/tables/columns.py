@@ -17,7 +17,7 @@ from decimal import Decimal
 from typing import Any, TypeVar
 
 from ..errors import InputError, suggest
-from ..importers.tabular import InputRow
+from ..importers.tabular import UNSTORABLE, InputRow
 from ..importers.workbook import PlainNumber, UnsavedFormula
 from ..language.dates import in_utc
 from . import spellings
@@ -117,7 +117,7 @@ class FileColumn:
             return ""
         if _FORMULA_ERROR.fullmatch(text):
             raise self.error(row, f"{_quoted(text)} is a spreadsheet's error", "Put the value there.")
-        if re.search("[\0\ud800-\udfff]", text):
+        if UNSTORABLE.search(text):
             raise self.error(row, f"{_quoted(text)} is not text", "Remove the escaped character.")
         return text
 
@@ -160,7 +160,7 @@ class FileColumn:
     def _check_units(self, texts: Mapping[str, InputRow]) -> None:
         first = ""
         for text, row in texts.items():
-            unit = (spellings.split_number(text) or (0, "", ""))[2]
+            _, _, unit = spellings.split_number(text) or (0, "", "")
             first = first or unit
             if unit == "%" and "%" not in self.format:
                 hint = 'To read `15%` as 15, give the field `format = "%"`.'

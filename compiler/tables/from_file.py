@@ -16,7 +16,7 @@ from typing import Annotated
 from msgspec.structs import replace
 
 from ..errors import InputError, suggest
-from ..importers.tabular import InputRow, InputTable, column_key, read_table
+from ..importers.tabular import InputRow, InputTable, MissingColumn, column_key, read_table
 from ..language import attributes, syntax
 from ..language.attributes import Attributes, Flag, Text
 from ..language.descriptions import Takes
@@ -77,10 +77,8 @@ class TableFile:
             table = read_table(file.path, file.content, [given[n].column or n for n in read], file.sheet)
             self.rows = read_rows(file.path, table)
         except InputError as error:
-            is_about_header = "has no column" in str(error)
-            report.error(
-                "bad-data", file.span, str(error), _HOW_TO_NAME if is_about_header else "Repair the file."
-            )
+            hint = _HOW_TO_NAME if isinstance(error, MissingColumn) else "Repair the file."
+            report.error("bad-data", file.span, str(error), hint)
             return
         named = (key for row in self.rows for key in row.values)
         self._keys = list(dict.fromkeys([*named, *(name.casefold() for name in table.header)]))

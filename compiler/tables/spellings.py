@@ -10,7 +10,7 @@ import re
 import unicodedata
 from contextlib import suppress
 from datetime import date, datetime
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 
 from dateutil import parser as dateutil
 
@@ -51,7 +51,8 @@ def split_number(text: str) -> tuple[int, str, str] | None:
 def number_readings(text: str) -> dict[str, Decimal]:
     """A number's value under each of the `NUMBER_FORMATS` that it fits."""
     if isinstance(text, PlainNumber):
-        return dict.fromkeys(NUMBER_FORMATS, Decimal(text))
+        with suppress(InvalidOperation):  # JSON can have an exponent that no `Decimal` holds.
+            return dict.fromkeys(NUMBER_FORMATS, Decimal(text.removesuffix("%")))
     sign, digits, _ = split_number(text) or (0, "", "")
     readings = {}
     for convention, pattern in _DIGITS.items():

@@ -1,7 +1,7 @@
 """What agents are told at a change.
 
-A window stores the notice that is posted at its start, with its holes still open. They are filled from that
-window's params when it is shown, so a true notice stays true after a fork has changed those.
+A window stores the notice that is posted at its start, as a template. It is rendered with that window's
+params when it is shown, so a true notice stays true after a fork has changed those.
 """
 
 from __future__ import annotations
@@ -31,4 +31,4 @@ def check_notice(plan: WindowPlan[ValueT], params: Values) -> None:
     except EvaluationError as error:
         span = next(change.span for change in reversed(plan.changes) if change.notice is not None)
         message = f"the notice before `{plan.name}` has no value: {error}"
-        raise RejectedSample("no-value", span, message, "Mend its holes.") from None
+        raise RejectedSample("no-value", span, message, "Correct the expression in braces.") from None

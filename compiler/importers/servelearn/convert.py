@@ -151,9 +151,7 @@ class _ScenarioReader:
         for function in functions:
             name, takes = function.name, function.parameters.get("properties", {})
             action = self._world.actions.get(name)
-            is_known = action is not None and {parameter.name for parameter in action.parameters} == set(
-                takes
-            )
+            is_known = action is not None and set(takes) == {each.name for each in action.parameters}
             if not is_known and name not in ("read_docs", "finish"):
                 raise InputError(
                     f"{path}: `{name}({', '.join(takes)})` is not a tool of {self._name} as we know it. "

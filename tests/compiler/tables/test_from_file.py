@@ -1,6 +1,8 @@
 """Tables whose rows come from a file, as people save it."""
 
 import json
+import re
+import zipfile
 from datetime import datetime
 
 import openpyxl
@@ -242,3 +244,39 @@ def test_a_formula_with_no_saved_value_is_named_where_its_column_is_read(tmp_pat
     (found,) = diagnostics_of(tmp_path, spec_text(tmp_path, None, name="jobs.xlsx"))
     assert "Sheet!E3 has no saved value" in found.message
     assert "Sheet!F3 has no saved value" in starter_from("jobs", tmp_path / "jobs.xlsx", tmp_path)
+
+
+@pytest.mark.parametrize("is_calculated", [True, False])
+def test_the_saved_zero_of_a_formula_counts_only_if_it_was_calculated(tmp_path, is_calculated):
+    book = openpyxl.Workbook()
+    for row in (["x"], [0], ["=A2*2"]):
+        book.worksheets[0].append(row)
+    book.calculation.fullCalcOnLoad = None if is_calculated else True
+    book.save(tmp_path / "blank.xlsx")
+    with (
+        zipfile.ZipFile(tmp_path / "blank.xlsx") as blank,
+        zipfile.ZipFile(tmp_path / "jobs.xlsx", "w") as saved,
+    ):
+        for name in blank.namelist():
+            saved.writestr(name, re.sub(rb"<v ?/>|<v></v>", b"<v>0</v>", blank.read(name)))
+
+    table = (None, "field x: integer", "jobs.xlsx")
+    if is_calculated:
+        assert [row["x"] for row in cells_of(tmp_path, *table).values()] == [0, 0]
+    else:
+        (found,) = diagnostics_of(tmp_path, spec_text(tmp_path, *table))
+        assert "Sheet!A3 has no saved value" in found.message
+
+
+def test_a_percentage_in_a_workbook_is_read_as_it_is_shown(tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.worksheets[0]
+    sheet.append(["x"])
+    for value, number_format in ((0.155, "0.0%"), (1, "0%"), (15, '0"%"')):
+        sheet.append([value])
+        sheet.cell(sheet.max_row, 1).number_format = number_format
+    book.save(tmp_path / "jobs.xlsx")
+    rows = cells_of(tmp_path, None, 'field x: decimal { format = "%" }', "jobs.xlsx")
+    assert [row["x"] for row in rows.values()] == ["15.50", "100.00", "15.00"]
+    (found,) = diagnostics_of(tmp_path, spec_text(tmp_path, None, "field x: decimal", "jobs.xlsx"))
+    assert "`15.5%` could be a share of 1 or of 100" in found.message
