@@ -71,7 +71,7 @@ class WorldRows:
         declared = {field.name for field in table.fields}
         public = {name: cell for name, cell in fields.items() if name in declared or not name.startswith("_")}
         try:
-            row = read_row(table, public)
+            row = read_row(table, public, rounded=True)
         except WrongCell as error:
             raise InputError(f"{self._path}: in the {table.name} {id}, {error}.") from None
         if row.id != id or id in self._rows:
@@ -112,4 +112,4 @@ class WorldRows:
         lines = _SHEET_LINE.findall(task.instruction)
         if not lines or len(lines) != len(attributes):
             raise WrongCell(f"the sheet has {len(lines)} lines, and the product {len(attributes)} attributes")
-        return read_row(table, {**product, "sheet": dict(zip(attributes, lines, strict=True))})
+        return read_row(table, {**product, "sheet": dict(zip(attributes, lines, strict=True))}, rounded=True)

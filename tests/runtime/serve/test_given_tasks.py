@@ -188,3 +188,15 @@ def test_an_answer_is_a_number_however_it_is_spelt_and_a_code_stays_text(tmp_pat
     context = EpisodeContext(*episodes_of(desk(tmp_path, UNRULED, tasks)))
     scores = [play(context, "late/test/1", ("finish", {"answer": each})).score for each in (right, wrong)]
     assert scores == [1, 0]
+
+
+def test_a_given_row_is_never_rounded_in_silence(tmp_path):
+    def spec_with(rate):
+        spec = desk(tmp_path, UNRULED, [*TASKS[:4], TASKS[4] | {"rows": {"memo": [MEMO | {"rate": rate}]}}])
+        spec.write_text(spec.read_text().replace("key = code;", "key = code; field rate: decimal;"))
+        return spec
+
+    (episode,) = episodes_of(spec_with(0.1 + 0.2))
+    assert episode.visible.tasks[4].rows[0].cells["rate"] == "0.30"
+    with pytest.raises(compiler.SpecError, match=r"tasks.jsonl:5: `rate` is 0.125, which has more than two"):
+        compiler.check(spec_with(0.125))
