@@ -24,7 +24,7 @@ from ..language.diagnostics import Report, Span, spec_error
 from . import field_types
 from .catalog import FileRows, TablePlan
 from .columns import BadCell, FileColumn, date_format, number_format
-from .distributions import Children, Digits
+from .distributions import Children, Dates, Digits, Domain, Several
 from .field_types import Declared
 from .ids import MAX_ID_LENGTH
 from .rows import row_id
@@ -202,11 +202,16 @@ def _fill(
     owners: Mapping[str, str],
 ) -> None:
     assert plan.file is not None
+    _check_kind(field, plan.spans[field.name])
     _check_format(field, column.format, plan.spans[field.name])
     domain, target = plan.domains.get(field.name), field.kind.target
+    if isinstance(domain, Several):
+        domain = domain.item
     first_lines: dict[Cell, int] = {}
 
-    def referred(row: InputRow, written: Cell) -> str:
+    def checked(row: InputRow, written: Cell) -> Cell:
+        if not target:
+            return _in_domain(written, domain, column, row)
         id = f"{files[target].prefix}{written}"
         if owners.get(id) != target:
             raise column.error(
@@ -215,19 +220,42 @@ def _fill(
         return id
 
     for record, row, cell in zip(plan.file.records, column.rows, column.cells(field.kind), strict=True):
-        if isinstance(cell, tuple) and target:
-            cell = tuple(referred(row, item) for item in cell)
-        elif cell is not None and target:
-            cell = referred(row, cell)
-        elif cell is not None and isinstance(domain, Digits):
-            if not re.fullmatch(f"[0-9]{{1,{domain.length}}}", str(cell)):
-                raise column.error(row, f"{cell!r} is not {domain.length} digits", "Make the field `text`.")
-            cell = str(cell).zfill(domain.length)  # Spreadsheets drop leading zeros.
+        if isinstance(cell, tuple):
+            _check_length(len(cell), field.kind, column, row)
+            cell = tuple(checked(row, item) for item in cell)
+        elif cell is not None:
+            cell = checked(row, cell)
         if field.name in plan.unique and cell is not None:
             if cell in first_lines:
                 raise column.error(row, f"{cell!r} is in line {first_lines[cell]} too", "Remove `unique`.")
             first_lines[cell] = row.line
         record.cells[field.name] = cell
+
+
+def _in_domain(cell: Cell, domain: Domain | None, column: FileColumn, row: InputRow) -> Cell:
+    """Holds a cell to the parts of a field's type that its `Kind` does not record."""
+    if isinstance(domain, Dates) and not 0 <= domain.position(cell) < domain.size:
+        cause = f"{cell} is not in {domain.at(0)}..{domain.at(domain.size - 1)}"
+        raise column.error(row, cause, "Correct the cell or the field's range.")
+    if isinstance(domain, Digits):
+        if not re.fullmatch(f"[0-9]{{1,{domain.length}}}", str(cell)):
+            raise column.error(row, f"{cell!r} is not {domain.length} digits", "Make the field `text`.")
+        return str(cell).zfill(domain.length)  # Spreadsheets drop leading zeros.
+    return cell
+
+
+def _check_length(length: int, kind: Kind, column: FileColumn, row: InputRow) -> None:
+    low, high = kind.bounds or (length, length)
+    if not low <= length <= high:
+        cause = f"the list's length is {length}, which is not in {low}..{high}"
+        raise column.error(row, cause, "Correct the cell or the field's range.")
+
+
+def _check_kind(field: TableField, span: Span) -> None:
+    name = (field.kind.item or field.kind).name
+    if name in ("record", "map"):
+        hint = "Give each part a column of its own, or read the cell as `text`."
+        raise spec_error("wrong-type", span, f"a {name} cannot be read from a file's column", hint)
 
 
 def _check_format(field: TableField, written: str, span: Span) -> None:

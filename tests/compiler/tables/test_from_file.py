@@ -113,6 +113,8 @@ def test_a_workbook_gives_the_clean_rows_and_travels_with_the_spec(tmp_path):
         ("decimal { optional = true }", ["N/A", "12,34,567.5", "USD 4"], [None, "1234567.50", "4.00"]),
         ("integer", ["1,250", "007"], [1250, 7]),
         ("digits(5)", ["2134"], ["02134"]),
+        ("list(digits(3), 1..2)", ["1; 20"], [("001", "020")]),
+        ('date("2025-03-01".."2025-03-31")', ["2025-03-01", "2025-03-31"], ["2025-03-01", "2025-03-31"]),
         ("flag", ["Yes", "FALSE"], [True, False]),
         ("choice(on_hold, done)", ["On hold", "DONE"], ["on_hold", "done"]),
         ("list(integer)", ["1; 2", "[3]", ""], [(1, 2), (3,), ()]),
@@ -138,6 +140,8 @@ def test_a_column_is_read_by_its_type(tmp_path, field, values, cells):
         ("decimal", ["1", "0.125"], "more than two decimal places"),
         ("decimal", ["1", "INV12"], "is not a number"),
         ("integer(0..9)", ["1", "10"], "is not in 0..9"),
+        ('date("2025-03-01".."2025-03-31")', ["2025-03-31", "2025-04-01"], "not in 2025-03-01..2025-03-31"),
+        ("list(integer, 1..2)", ["1; 2", "1; 2; 3"], "length is 3, which is not in 1..2"),
         ("text", ["a", " "], "the cell is empty"),
         ("text", ["a", "#REF!"], "spreadsheet's error"),
         ("text { unique = true }", ["a", "a"], "line 2 too"),
@@ -280,3 +284,9 @@ def test_a_percentage_in_a_workbook_is_read_as_it_is_shown(tmp_path):
     assert [row["x"] for row in rows.values()] == ["15.50", "100.00", "15.00"]
     (found,) = diagnostics_of(tmp_path, spec_text(tmp_path, None, "field x: decimal", "jobs.xlsx"))
     assert "`15.5%` could be a share of 1 or of 100" in found.message
+
+
+@pytest.mark.parametrize("kind", ["record(a = integer)", "map(integer)", "list(record(a = integer))"])
+def test_a_column_cannot_hold_records(tmp_path, kind):
+    (found,) = diagnostics_of(tmp_path, spec_text(tmp_path, column(["a"]), f"field x: {kind}"))
+    assert "cannot be read from a file's column" in found.message
