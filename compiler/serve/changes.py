@@ -21,7 +21,7 @@ from ..timeline.priors import Prior, Sampled
 from .episode import Edit, Hidden, PolicyState, ServeWindow
 from .model import NumberRange, ParamValue
 
-_Value = bool | int | str | Decimal | list["_Value"]
+_Value = bool | int | float | str | Decimal | list["_Value"] | dict[str, "_Value"]
 
 _LONGEST_VALUE = 10_000
 """In characters. A value that is computed from itself can double with every change."""
@@ -220,8 +220,12 @@ def literal(value: _Value | Sampled) -> Term:
     """A value as a term."""
     if isinstance(value, list):
         return ir.Items(tuple(map(literal, value)))
+    if isinstance(value, dict):
+        return ir.Apply("record", (literal(list(value)), literal(list(value.values()))))
     if isinstance(value, Decimal):
         return ir.Exact(value)
+    if isinstance(value, float):
+        return ir.Apply("float", (ir.Exact(Decimal(str(value))),))
     if isinstance(value, date):
         return dates.term_of(value)
     return ir.Const(value)

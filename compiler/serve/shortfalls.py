@@ -62,9 +62,10 @@ def shortfalls(certificate: Mapping[str, float]) -> list[str]:
         )
     if certificate.get("least_evidence", 0) < certificate.get("demanded_evidence", 0):
         found.append(
-            f"A test task depends on a hidden rule or param that decides {certificate['least_evidence']:.0f} "
-            f"of its window's serving tasks, where {certificate['demanded_evidence']:.0f} would be demanded."
+            "A test task depends on a hidden rule or param that the agent has too little feedback to learn. "
+            f"It affects {certificate['least_evidence']:.0f} of that window's serving tasks, "
+            f"and a certified stream needs at least {certificate['demanded_evidence']:.0f}."
         )
     if certificate.get("least_changed", 0) < certificate.get("demanded_changed", 0):
-        found.append("A change alters the outcome of none of the test tasks in the window after it.")
+        found.append("A change goes untested: no test task in the window after it has a different outcome.")
     return found

@@ -152,7 +152,8 @@ class _TableChecker:
     def read_picks(self) -> None:
         """Read the `one_of` fields, whose types are those of their lists' items."""
         for name, field in self._declared.items():
-            if field.type and field_types.is_call(field.type, "one_of") and not self.file:
+            is_column = self.file and not field.value
+            if field.type and field_types.is_call(field.type, "one_of") and not is_column:
                 with self._report.gathering():
                     if declared := read_one_of(field.type, self._scope.having(self._types)):
                         self._add(name, declared)

@@ -78,7 +78,8 @@ class MechanismChecker:
         self._block = Block(declaration, self._report, {**MECHANISM.forms, **FORMULA.forms})
         self._well_formed = len(self._report) == errors
         self.factors = declared(self._block, "factor")
-        names = declared(scenario, "param") + declared(self._block, "param")
+        # Only a formula has params. Any other mechanism leaves those of its scenario unused.
+        names = declared(scenario, "param") + declared(self._block, "param") if self.is_formula else []
         self.params: dict[str, Type] = {name: UNKNOWN for name in names if name not in self.fields}
         self.fixed_params: set[str] = set()
         """Those that `redraw` cannot name."""

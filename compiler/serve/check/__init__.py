@@ -67,9 +67,9 @@ class _Checker:
         self._block, self._report = block, block.report
         self._is_base = not self._written("timeline")
         self._given, self._vocabulary = self._attributes()
-        self._constants = check_today(self._given.today, self._report)
-        self._constants = check_constants(block.all("let"), self._constants, self._report)
-        self._role = check_role(self._given.role, self._constants, self._report)
+        self._today = check_today(self._given.today, self._report)
+        self._constants = check_constants(block.all("let"), self._today, self._report)
+        self._role = check_role(self._given.role, self._today, self._report)
         catalog = self._catalog = check_tables(block.all("table"), self._report, self._constants)
         callables = [declaration.label for kind in ("tool", "action") for declaration in block.all(kind)]
         check_tool_names([*self._given.verdicts, *callables], self._report)
@@ -124,6 +124,10 @@ class _Checker:
         check_work(plan)
         check_wording(plan)
         if self._given.tasks:
+            if plan.sampling == "shuffled":
+                message = "given tasks keep the order of their file, so `sampling = shuffled` cannot apply"
+                hint = "Shuffle the file, and remove `sampling`."
+                raise spec_error("misplaced", self._given.tasks.span, message, hint)
             reasons, has_rules = self._vocabulary.reasons, bool(self._rules)
             given = check_given_tasks(self._given.tasks, plan.visible, reasons, has_rules=has_rules)
             plan = replace(plan, given=given)
@@ -165,8 +169,10 @@ class _Checker:
         return ServeBounds(given.constant, given.evidence, at.span)
 
     def _check_shadowing(self) -> None:
-        for action in self._block.all("action"):
-            for name in (p.name for p in action.parameters or () if p.name.id in self._params):
+        names = [let.label for let in self._block.all("let")]
+        names += (each.name for action in self._block.all("action") for each in action.parameters or ())
+        for name in names:
+            if name.id in self._params:
                 self._report.error("duplicate", name.span, f"`{name.id}` is already a param", "Rename one.")
 
     def _document(self, document: syntax.Declaration) -> ir.Term:
@@ -302,7 +308,7 @@ class _Checker:
             hint = "Look at the holes of each `says` and `document`, with the documented values."
             raise spec_error("no-value", self._block.owner.label.span, message, hint) from None
         return Visible(
-            role=with_today(self._role, documents, self._constants),
+            role=with_today(self._role, documents, self._today),
             documents=documents,
             verdicts=tuple(self._vocabulary.verdicts or ()),
             # Sorted, since the order of the rules would show where the hidden ones are.

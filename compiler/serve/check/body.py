@@ -120,6 +120,8 @@ def check_constants(
     constants = dict(known)
     for let in lets:
         assert let.value is not None
+        if let.label.id in known:
+            report.error("duplicate", let.label.span, f"`{let.label.id}` is given already", "Keep only one.")
         constants[let.label.id] = Scope(report, library=LIBRARY, constants=constants).infer(let.value)
     return constants
 

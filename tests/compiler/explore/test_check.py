@@ -212,3 +212,9 @@ def test_checking_tries_every_family_and_the_hint_cures_the_fault(tmp_path):
     assert "of the additive rule, `heat` decides the best action of" in found.message
 
     assert compiler.check(write_spec(tmp_path, spec.replace("# more", found.hint.split("`")[-2])))
+
+
+def test_a_notice_cannot_read_a_param_that_no_formula_uses(tmp_path):
+    spec = SPEC.replace("# more", "param limit = 3").replace(CHANGE, f'{CHANGE}; notice = "Now {{limit}}."')
+    (found,) = diagnostics_of(tmp_path, spec)
+    assert found.message == "`limit` is not defined here"

@@ -290,3 +290,8 @@ def test_a_percentage_in_a_workbook_is_read_as_it_is_shown(tmp_path):
 def test_a_column_cannot_hold_records(tmp_path, kind):
     (found,) = diagnostics_of(tmp_path, spec_text(tmp_path, column(["a"]), f"field x: {kind}"))
     assert "cannot be read from a file's column" in found.message
+
+
+def test_a_field_with_a_value_can_have_the_type_one_of(tmp_path):
+    (row,) = cells_of(tmp_path, column([7]), "field x: integer; field y: one_of([1, 2]) = 2").values()
+    assert row["y"] == 2

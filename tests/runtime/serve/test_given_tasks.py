@@ -200,3 +200,34 @@ def test_a_given_row_is_never_rounded_in_silence(tmp_path):
     assert episode.visible.tasks[4].rows[0].cells["rate"] == "0.30"
     with pytest.raises(compiler.SpecError, match=r"tasks.jsonl:5: `rate` is 0.125, which has more than two"):
         compiler.check(spec_with(0.125))
+
+
+def test_given_tasks_cannot_be_shuffled(tmp_path):
+    with pytest.raises(compiler.SpecError, match="keep the order of their file"):
+        compiler.check(desk(tmp_path, UNRULED.replace("timeline {", "timeline { sampling = shuffled;")))
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("let limit = 5", "`limit` is already a param"),
+        ('today = date("2024-05-15"); let today = 5', "`today` is given already"),
+    ],
+)
+def test_a_constant_cannot_hide_another_name(tmp_path, lines, message):
+    with pytest.raises(compiler.SpecError, match=message):
+        compiler.check(desk(tmp_path, RULED + lines))
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "read"),
+    [
+        ("record(most = 100)", "record(most = limit.most - 50)", "limit.most"),
+        ("100", "float(limit) / 2", "limit"),
+    ],
+)
+def test_a_change_can_compute_a_record_or_a_float(tmp_path, first, later, read):
+    rules = RULED.replace("limit = 100", f"limit = {first}").replace("limit = 50", f"limit = {later}")
+    spec = desk(tmp_path, rules.replace("> limit", f"> {read}"))
+    (docs,) = runtime.run(spec, log=tmp_path / "log.db", agent="docs")
+    assert (docs.metrics["hidden"].value, docs.metrics["stale"].value) == (0, 1)
