@@ -40,7 +40,7 @@ class _ClarifyWindowAttributes(Attributes):
     test: Annotated[int, whole_number(1, MAX_TEST)]
     """How many questions the window has. Each is an episode."""
     tasks: Annotated[Words, Takes("a list of tasks", names=("task",))] | None = None
-    """The tasks that take turns in it. Left out, all do."""
+    """The tasks that alternate in this window. By default, all of them."""
 
 
 _WINDOW = Form(

@@ -24,13 +24,13 @@ _CLUES = {CLUES: Described(CLUES, 'The phrases of the revealed fields, joined wi
 
 class _Task(Attributes):
     reveal: Annotated[Words, Takes("a list of fields", names=("field",))]
-    """The fields that the question tells. Each needs `says`."""
+    """The fields that the question reveals. Each needs `says`."""
     lookalikes: Annotated[Bounds, whole_range(1, MAX_LOOKALIKES)]
     """How many rows fit the clues, the target included."""
     answer: Annotated[Expression, expression("an expression", functions=LIBRARY)]
-    """What names a row. It is also the title of the row's page."""
+    """The correct answer for a row, such as its name. It is also the title of the row's page."""
     says: Annotated[Expression, expression("text", functions=_CLUES | LIBRARY)]
-    """The question, which must tell every revealed field."""
+    """The question, which must state every revealed field."""
 
 
 TASK = Form(

@@ -81,7 +81,7 @@ def read_entries(path: str | Path, columns: Sequence[str]) -> Iterator[InputRow]
 
 
 def read_table(path: str, content: str | bytes, columns: Sequence[str], sheet: str = "") -> InputTable:
-    """The rows of a file, whose format is detected from its content. Raises `InputError` at the first bad line.
+    """The rows of a file, whose content shows its format. Raises `InputError` at the first bad line.
 
     Args:
         path: What messages call the file.

@@ -32,7 +32,7 @@ BUILT_IN = {
     "days": Described(
         "days(start, end)",
         "The days from `start` to `end`, which are negative if `end` is earlier. Days between two dates are "
-        "whole. Beside a time, a date counts as its first midnight.",
+        "whole. A date that is paired with a time counts as 00:00.",
     ),
     "hours": Described("hours(start, end)", "The hours from `start` to `end`, counted as `days` counts."),
     "list": Described("list(value for x in items)", "The list of a comprehension."),
@@ -40,7 +40,8 @@ BUILT_IN = {
     "min": Described("min(a, b) or min(numbers)", "The least of several numbers, or of a list."),
     "round": Described(
         "round(number) or round(number, places)",
-        "The nearest whole number, or the nearest with so many decimal places. Halves round away from zero.",
+        "The nearest whole number, or the nearest with that many decimal places. Halves round away from "
+        "zero.",
     ),
     "sum": Described("sum(a, b) or sum(numbers)", "The total of several numbers, or of a list."),
 }

@@ -51,4 +51,4 @@ def expression(what: str, *names: str, functions: Mapping[str, Described] | None
 
 ANY = words(any="Leaves the choice to each episode, which samples it.")
 NONE = words(none="No value, for what is declared `optional`.")
-FLAGS = words(true="The flag that holds.", false="The flag that does not hold.")
+FLAGS = words(true="The boolean value true.", false="The boolean value false.")

@@ -11,17 +11,16 @@ from .descriptions import Takes
 
 class SplitAttributes(Attributes):
     scenarios: Annotated[Words, Takes("a list of scenarios", names=("scenario",))]
-    """The scenarios of the split, all of one protocol. They take turns, so the first few episodes are a fair
-    sample."""
+    """The scenarios of the split, all of one protocol. Their episodes are interleaved."""
     episodes: Positive | None = None
-    """How many episodes to draw of each scenario. Left out, each scenario has its own number."""
+    """How many episodes to sample of each scenario. By default, each scenario uses its own number."""
 
 
 class PlacementAttributes(Attributes):
     """What any declaration of a scenario can say in its block. Inheritance reads it and takes it out."""
 
     before: Annotated[Word, Takes("a name of the same kind")] | None = None
-    """Puts a declaration in front of this one of its kind. Otherwise a new declaration goes last."""
+    """Moves the declaration in front of the named one. By default, a new declaration goes last."""
 
 
 OVERRIDE = Form(
@@ -46,14 +45,15 @@ DATASET = Form(
 SCENARIO = Form(
     "scenario name: explore { … }",
     needs="name type body",
-    about="A world, what is hidden in it, and a timeline. After the colon stands a protocol, or a scenario "
-    "to extend. What it declares again replaces the inherited declaration whole and in its place, and "
-    "`require` lines add up. Without a timeline it is only a base, which is checked but cannot be played.",
+    about="A world, its hidden rules, and a timeline. The name after the colon is a protocol, or a scenario "
+    "to extend. A declaration with an inherited name replaces the whole inherited one and keeps its "
+    "position, but `require` lines accumulate. Without a timeline it is only a base, which is checked but "
+    "cannot be played.",
     parts={"type": Takes("a protocol or a scenario", names=("scenario",))},
 )
 USE = Form(
     'use "base.drift"',
-    about="Makes the scenarios of another file available. The path starts from the file that uses it. If "
-    "nothing is there, a bundled file of that name is taken.",
+    about="Makes the scenarios of another file available. The path is relative to this file. If there is no "
+    "such file, the bundled file of that name is used.",
 )
 FILE_FORMS = {"scenario": SCENARIO, "dataset": DATASET, "use": USE}

@@ -60,8 +60,8 @@ _EXPECT = Form(
 EXAMPLE = Form(
     "example late { request = cancel(order(age = 40)); expect w0 = allowed }",
     needs="name body",
-    about=f"A test of the rules. `driftlab check` draws the unstated fields {_TRIALS} times, and reports any "
-    "other outcome with the rule that caused it.",
+    about=f"A test of the rules. `driftlab check` samples the unstated fields {_TRIALS} times, and reports "
+    "any other outcome with the rule that caused it.",
     attributes=_ExampleAttributes,
     forms={"expect": _EXPECT},
 )

@@ -35,35 +35,37 @@ MAX_NUMBER = 10**12
 TYPES = {
     "integer": Described(
         "integer(0..60)",
-        "A whole number, drawn evenly. `integer(100..900, step = 50)` draws round ones. A bare `integer` "
-        "draws nothing: it is for a field with a value after `=`, a file's column or an action's parameter.",
+        "A whole number, sampled uniformly. `integer(100..900, step = 50)` gives round ones. A bare "
+        "`integer` is not sampled: it is for a field with a value after `=`, a file's column or an action's "
+        "parameter.",
     ),
     "decimal": Described(
         "decimal(5..1500)",
-        "A number that is exact to the cent, drawn evenly. A bare `decimal` draws nothing.",
+        "A number that is exact to the cent, sampled uniformly. A bare `decimal` is not sampled.",
     ),
     "date": Described(
-        'date("2024-01-01".."2024-06-30")', "A day, drawn evenly. A bare `date` draws nothing."
+        'date("2024-01-01".."2024-06-30")', "A day, sampled uniformly. A bare `date` is not sampled."
     ),
     "datetime": Described(
         'datetime("2024-05-01 08:00".."2024-05-15 18:00")',
-        "A minute, drawn evenly. A bare `datetime` draws nothing.",
+        "A minute, sampled uniformly. A bare `datetime` is not sampled.",
     ),
     "flag": Described(
-        "flag(30%)", "True in this share of draws, and otherwise false. A bare `flag` has even odds."
+        "flag(30%)", "True with this probability, and otherwise false. For a bare `flag`, it is 50%."
     ),
     "choice": Described(
         "choice(good = 85%, poor)",
-        "One of some words. Those without a share divide the rest. A word at 0% is never drawn, but an "
-        "action can set it. In a table from a file, a bare `choice` takes any label in its column.",
+        "One of the listed options. Those without a share divide the rest equally. An option at 0% is never "
+        "sampled, but an action can set it. In a table from a file, a bare `choice` takes any label in its "
+        "column.",
     ),
-    "text": Described('text = "fixed words"', "Text. It draws nothing."),
+    "text": Described('text = "fixed words"', "Text. It is not sampled."),
     "words": Described(
         'words(["Ana", "Bo"], ["Ito", "Khan"])',
         "Text with one item of each part, joined by spaces. A part can also be one text or a range: "
         '`words(1..999, ["Oak", "Elm"], "Street")`.',
     ),
-    "digits": Described("digits(5)", "Text made of so many digits."),
+    "digits": Described("digits(5)", "Text of this many digits."),
     "list": Described(
         "list(product, 1..3)",
         f"A list of at most {MAX_ITEMS} items of any type but a list or `many`. Its items differ where they "
@@ -80,7 +82,7 @@ TYPES = {
     ),
     "record": Described(
         "record(code = digits(4), age = integer(0..99))",
-        "Named values with no id of their own. It is drawn if each of its fields says what to draw.",
+        "Named values with no id of their own. It can be sampled if each of its fields can.",
     ),
     "map": Described(
         "map(decimal)",

@@ -29,14 +29,15 @@ def _rows(node: syntax.Expr) -> int | syntax.File:
 
 class TableAttributes(Attributes):
     rows: Annotated[int | syntax.File | None, reader(_rows, _ROWS)] = None
-    """Makes the table shared: its rows are drawn once for the stream, with their children, or read from a
+    """Makes the table shared: its rows are sampled once for the stream, with their children, or read from a
     file. Any other table gets fresh rows for each task. A shared row can refer only to shared rows."""
     key: Annotated[Word, Takes("a field of text", names=("field",))] | None = None
     """For a table whose rows come with given tasks, the field that holds their ids."""
     about: Text = ""
     """A note for the agent."""
     prefix: Text | None = None
-    """What each row's random id starts with. Left out, the ids of a table `order` are like `ORD-4821937`."""
+    """What each row's random id starts with. By default, the ids of a table `order` are like
+    `ORD-4821937`."""
 
 
 def _empty_share(node: syntax.Expr) -> float | None:
@@ -48,9 +49,9 @@ def _empty_share(node: syntax.Expr) -> float | None:
 
 class FieldAttributes(ColumnAttributes):
     optional: Annotated[float | None, reader(_empty_share, Takes("true, false or a share", FLAGS))] = None
-    """The field can be `none`, as it is in one drawn row of five, or in the share that is given. With nothing
-    to draw from, it starts as `none`. In a file an empty cell is `none`, and so is `N/A`, `NULL` or `-` among
-    numbers, dates and flags."""
+    """The field can be `none`, which it is in 20% of sampled rows unless you give another share. If its type
+    has nothing to sample from, it starts as `none`. In a file an empty cell is `none`, and so is `N/A`,
+    `NULL` or `-` among numbers, dates and flags."""
     about: Text = ""
     """A note for the agent."""
     unit: Text = ""
@@ -59,7 +60,7 @@ class FieldAttributes(ColumnAttributes):
     """The field in words, such as `"weighs {weight} kg"`. It puts the field on a pitch's sheet or a clarify
     page. A flag needs both sides: `if lit then "has lights" else "has no lights"`."""
     step: Annotated[Expression, Takes("a number")] | None = None
-    """Spaces the numbers of a range, counted from its low end."""
+    """The spacing of the numbers that are sampled from a range, starting at its low end."""
     unique: Flag = False
     """No two shared rows, and no two rows of one task, have the same value."""
     shown: Flag = True
@@ -70,21 +71,22 @@ _FIELD = Form(
     "field price: decimal(8..400)",
     needs="name type",
     may="value body",
-    about="A value of each row, which is drawn from its type or read from a file's column. A value after `=` "
-    "is what every row starts with or, if it reads other fields, is computed at each reading. A table's name "
-    "as the type makes a reference: to any row of a shared table, or to a new row of a fresh one.",
+    about="A value of each row, which is sampled from its type or read from a file's column. A value after "
+    "`=` is what every row starts with or, if it reads other fields, is computed whenever it is read. A "
+    "table's name as the type makes a reference: to any row of a shared table, or to a new row of a fresh "
+    "one.",
     attributes=FieldAttributes,
     parts={"type": A_TYPE, "value": _over_fields("a value")},
 )
 _REQUIRE = Form(
     "require balance <= limit",
-    about="A condition that every drawn row meets. A file's row that fails it is an error.",
+    about="A condition that every sampled row meets. A file's row that fails it is an error.",
     parts={"value": _over_fields("a condition")},
 )
 TABLE = Form(
     "table product { field price: decimal(8..400) }",
     needs="name body",
-    about="A kind of row. Every row has an `id` beside its fields.",
+    about="A table of rows. Every row has an `id` as well as its fields.",
     attributes=TableAttributes,
     forms={"field": _FIELD, "require": _REQUIRE},
 )

@@ -18,20 +18,22 @@ EpisodeT = TypeVar("EpisodeT", bound=BaseEpisode)
 
 class _FeedbackAttributes(Attributes):
     noise: Share = Decimal(0)
-    """The probability that a report is a random one: 0 or 100 for a request, 0 to 100 for a pitch, and in
-    explore the utilities of a random score. So half the random scores of requests are right by luck."""
+    """The probability that a reported score is replaced by a random one: 0 or 100 for a request, 0 to 100 for
+    a pitch, and in explore the utilities of a random score. So half the random scores of requests are right
+    by luck."""
     delay: Count = 0
-    """How many serving tasks or batches late a report comes. What is still due at the end never comes."""
+    """The delay of each report, in serving tasks or batches. Reports that are still pending at the end are
+    never shown."""
     share: Share = Decimal(1)
-    """The probability that there is a report at all."""
+    """The probability that a score is reported at all."""
 
 
 FEEDBACK = Form(
     "feedback { noise = 10%; delay = 2; share = 80% }",
     needs="body",
     may="",
-    about="Makes what the agent is told of its results noisy, late or partial. It changes no task and no "
-    "judgement, so metrics use the true scores.",
+    about="Makes the agent's feedback noisy, delayed or partial. It changes no task and no judgement, so "
+    "metrics use the true scores.",
     attributes=_FeedbackAttributes,
 )
 

@@ -26,10 +26,10 @@ CHANGE = Form(
     needs="body",
     may="name",
     repeats=True,
-    about="What happens between two windows. Its steps apply in order, and so do two changes in a row. `any` "
-    "goes with every verb but `set`. It passes over what the same change names or has chosen.",
+    about="What happens between two windows. Its steps apply in order, and so do two changes in a row. Every "
+    "verb but `set` accepts `any`, which samples a target that the same change has not named or chosen.",
 )
-REST = words(rest="What the other windows leave of the timeline's total.")
+REST = words(rest="The timeline's total, minus the lengths of the other windows.")
 EARLIER_WINDOW = Takes("an earlier window", ANY, ("window",), only_earlier=True)
 
 
@@ -37,8 +37,8 @@ class ChangeAttributes(Attributes):
     """What a change can say beside its steps, in a protocol that shows notices."""
 
     notice: Annotated[Expression, expression("text", "param")] | None = None
-    """Shown to the agent until the next notice, and `""` takes it down. Its holes read the params of the
-    window that follows. It may be false, and a change may be nothing but a notice."""
+    """Text that the agent sees until the next notice. `""` removes it. Expressions in braces read the params
+    of the following window. A notice need not be true, and a change can consist of a notice alone."""
 
 
 def verb_form(verb: str, about: str, **parts: Takes) -> dict[str, Form]:

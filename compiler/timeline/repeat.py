@@ -17,7 +17,7 @@ _MAX_LINES = 2000
 
 class _RepeatAttributes(Attributes):
     times: Annotated[int, whole_number(1, _MAX_LINES)]
-    """How often the windows and changes of the block are written out."""
+    """The number of repetitions."""
 
 
 REPEAT = Form(
@@ -25,8 +25,8 @@ REPEAT = Form(
     needs="body",
     may="",
     repeats=True,
-    about="Its windows and changes, so many times. The windows get `_1`, `_2` and so on, and a `restore` "
-    "inside it that names one of them means the same turn's.",
+    about="Repeats the windows and changes inside it. The windows' names get the suffixes `_1`, `_2` and so "
+    "on, and a `restore` that names one of them means the one in the same repetition.",
     attributes=_RepeatAttributes,
 )
 

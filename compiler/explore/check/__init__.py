@@ -46,19 +46,19 @@ class _ExploreAttributes(Attributes):
     show_ranges: Flag = True
     """Whether the agent sees the fields' ranges, their `typical` ranges and the requirements."""
     episodes: Positive = 16
-    """How many episodes to compile when neither a dataset nor `--episodes` says."""
+    """How many episodes to compile unless a dataset or `--episodes` gives a number."""
 
 
 class _Certificate(Attributes):
     action_share: _Shares | None = None
-    """The share of cases for which each action is best. Left out, it is 0.6/k to 1.4/k with k actions, which
-    is `15%..35%` with 4."""
+    """The share of cases for which each action is best. By default, it is 0.6/k to 1.4/k with k actions,
+    which is `15%..35%` with 4."""
     flips: _Shares | None = None
-    """The share of cases whose best action each change alters. Left out, it runs from (1 − 1/k)/3, but at
+    """The share of cases whose best action each change alters. By default, it runs from (1 − 1/k)/3, but at
     most 25%, to 1 − 1/k, but at least 75%. With 4 actions that is `25%..75%`."""
     factor_share: Share | None = None
     """For each factor, the least share of cases whose best action changes when they take that field's value
-    from another case. Left out, it is the lesser of 10% and 30%/f with f factors, and less with under 4
+    from another case. By default, it is the lesser of 10% and 30%/f with f factors, and less with under 4
     actions."""
 
 
@@ -66,7 +66,7 @@ _CERTIFICATE = Form(
     "certificate { flips = 10%..90% }",
     needs="body",
     may="",
-    about="The bounds that every window must meet on a population of 2,048 cases. Rules are drawn again "
+    about="The bounds that every window must meet on a population of 2,048 cases. Rules are sampled again "
     "until they do.",
     attributes=_Certificate,
 )

@@ -30,7 +30,7 @@ _RESERVED = ("any", "true", "false")
 class _Field(Attributes):
     typical: Range | None = None
     """Nine cases in ten lie evenly within this range, and the rest thin out towards the ends of the field's.
-    Left out, cases cover the field's range evenly."""
+    By default, cases cover the field's range evenly."""
     about: Text = ""
     """What the agent is told that the field means."""
     unit: Text = ""

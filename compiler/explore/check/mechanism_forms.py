@@ -46,26 +46,26 @@ class FactorAttributes(Attributes):
         Annotated[Interval, reader(read_weight, f"a number above 0 and at most {MAX_WEIGHT}, or a range")]
         | None
     ) = None
-    """Only in an additive mechanism. Weights add up to 1: drawn ones share what the stated ones leave, and if
-    a drawn set of factors all state theirs, they are scaled."""
+    """Only in an additive mechanism. Weights add up to 1, so sampled weights share what the stated ones
+    leave. If the active factors are sampled and all have stated weights, those are rescaled."""
     threshold: Annotated[Expression, Takes("a number or a range")] | None = None
-    """Where the factor's margin is 0, in the field's own units. It is for every family but the additive."""
+    """Where the factor's margin is 0, in the field's own units. An additive mechanism has none."""
 
 
 class FactoredAttributes(Attributes):
     active: Annotated[Bounds, reader(_read_count, "a whole number above 0, or a range of them")] | None = None
-    """How many factors are in force at the start. Left out, all are that do not say `active = false`."""
+    """How many factors are in force at the start. By default, every factor without `active = false` is."""
     band: Annotated[Interval, reader(read_band, "a number from 0.05 to 0.75, or a range")] | None = None
     """Only in a lexicographic mechanism: how large a margin must be to decide."""
     irreversible: Annotated[Words, Takes("a list of factors", names=("factor",))] = ()
     """Factors whose reversal would be absurd, such as more oxygen calling for resuscitation. `reverse any`
-    passes over them, and a `reverse` that names one is an error."""
+    skips them, and a `reverse` that names one is an error."""
 
 
 class FormulaAttributes(Attributes):
     evidence: Annotated[Expression, expression("a number", "field", "param")]
     """An expression over fields, in their own units, and params. It must have a value for every feasible case
-    that is drawn. A probe where it has none scores 0."""
+    that is sampled. A probe where it has none scores 0."""
 
 
 FAMILY_WORDS = words(
@@ -76,8 +76,8 @@ FAMILY_WORDS = words(
     "`band`, or else the last.",
 )
 MECHANISM_WORDS = FAMILY_WORDS | words(
-    any="The four families in turn, episode by episode. A list such as `[additive, conjunctive]` takes the "
-    "listed ones in turn.",
+    any="Episodes cycle through the four families. With a list such as `[additive, conjunctive]`, they cycle "
+    "through those.",
     formula="The evidence is the expression `evidence`.",
 )
 DIRECTIONS = words(
@@ -97,13 +97,14 @@ _FACTOR = Form(
     "factor amount: rising",
     needs="name type",
     about="A field that may matter, and its direction. A weight or a threshold that is left out or given as "
-    "a range is drawn for each episode.",
+    "a range is sampled for each episode.",
     attributes=FactorAttributes,
     parts={"name": Takes("a field", names=("field",)), "type": Takes("a direction", DIRECTIONS)},
 )
 FORMULA = Form(
     "mechanism risk: formula { evidence = abs(heat - 50) }",
-    about="A hidden rule that is written out as an expression. Its factors are the fields that move it.",
+    about="A hidden rule that is written out as an expression. Its factors are the fields that affect its "
+    "value.",
     attributes=FormulaAttributes,
     forms={"param": PARAM},
 )

@@ -31,7 +31,7 @@ _LENGTH = Takes(f"a whole number from 1 to {MAX_BATCHES:,}, a range of them, or 
 
 class _Timeline(Attributes):
     batches: Annotated[int, whole_number(1, MAX_BATCHES)] | None = None
-    """How many batches an episode has. Left out, it is 12 if a window takes the rest, and otherwise the sum
+    """How many batches an episode has. By default, it is 12 if a window takes the rest, and otherwise the sum
     of the windows."""
     cases: Annotated[int, whole_number(1, MAX_CASES)] = 8
     """How many cases each batch has."""
@@ -45,13 +45,14 @@ def _read_batches(node: syntax.Expr) -> Length | None:
 
 class _ExploreWindowAttributes(Attributes):
     batches: Annotated[Length | None, reader(_read_batches, _LENGTH)] = None
-    """How many batches the window lasts. A range is sampled for each episode. Left out, it is `rest`."""
+    """How many batches the window lasts. A range is sampled for each episode. By default, it is `rest`."""
 
 
 class _Branch(Attributes):
     flips: Share | None = None
-    """The chance that a case after a change is a flip: its best action differs from that of the window
-    before. Branches with equal `flips` share their cases. Left out, the cases are natural ones."""
+    """The probability that a case after a change is a flip, which means that the change altered its best
+    action. Branches with equal `flips` share their cases. By default, cases are sampled without regard to
+    flips."""
     changes: Flag = True
     """With `false`, the first rule holds throughout, and no notice is shown."""
     keep_cases: Flag = False

@@ -97,9 +97,8 @@ _FORMS |= {
 ACTION = Form(
     "action cancel(o: order) { set o.status = cancelled }",
     needs="name parameters body",
-    about="A tool that changes the task's own copy of the tables, whole or not at all. Every statement "
-    "reads the tables as they were before the call. It cannot read params, so no tool enforces or reveals "
-    "the policy.",
+    about="A tool that changes the task's own copy of the tables, atomically. Every statement reads the "
+    "tables as they were before the call. It cannot read params, so no tool enforces or reveals the policy.",
     attributes=_ActionAttributes,
     forms=_FORMS,
     parts={"parameters": A_TYPE},

@@ -33,25 +33,25 @@ class ServeAttributes(Attributes):
     role: Annotated[Expression, Takes("text", names=("today",))] | None = None
     """The text that tells the agent who it is. A scenario that is played must have one."""
     today: Annotated[Expression, _A_DATE] | None = None
-    """Lets every expression read `today`, and `role` have the hole `{today}`. If neither the role nor a
-    document gives that date, a sentence with it is added to the role."""
+    """The current date. Expressions can read it as `today`, and `role` can contain `{today}`. If neither the
+    role nor a document gives that date, a sentence with it is added to the role."""
     domain: Annotated[str, reader(_label, "text or a name")] = ""
     """A label to break scores down by."""
     episodes: Positive = 1
-    """How many streams to compile when neither a dataset nor `--episodes` says."""
+    """How many streams to compile unless a dataset or `--episodes` gives a number."""
     verdicts: Words = ()
     """The ways to turn a request down, such as `[deny, escalate]`. Each becomes a tool."""
     reasons: Words | None = None
-    """The public reason codes, which may hold decoys. Left out, they are every reason that a rule or a task
-    gives."""
+    """The public reason codes, which may include unused ones. By default, they are every reason that a rule
+    or a task gives."""
     tasks: Annotated[Expression, Takes("a file", FILE)] | None = None
     """A file of given tasks, which takes the place of the `task` declarations, inherited ones too."""
 
 
 class DocumentAttributes(Attributes):
     sections: Flag = False
-    """Cuts the document at its `## ` headings. `read_docs` then lists them, and takes `doc` and `section` to
-    give one."""
+    """Splits the document at its `## ` headings. `read_docs` then lists them, and takes `doc` and `section`
+    to give one."""
 
 
 class CertificateAttributes(Attributes):
@@ -65,16 +65,16 @@ class CertificateAttributes(Attributes):
 _DOCUMENT = Form(
     'document workflow = "…"',
     needs="name value",
-    about="Text that the agent can read, and that never changes. Its holes give the documented values of "
-    "params, and a file is taken as it stands. The one called `policy` takes the place of the list of rules "
-    "that the compiler would write.",
+    about="Text that the agent can read, and that never changes. Expressions in braces give the documented "
+    "values of params, but text from a file is used unchanged. The one called `policy` takes the place of "
+    "the list of rules that the compiler would write.",
     attributes=DocumentAttributes,
     parts={"value": serve_expression("text, or a file", "param", functions=FILE)},
 )
 _CERTIFICATE = Form(
     "certificate { constant = 60% }",
     needs="body",
-    about="The bounds that a stream must meet to be written.",
+    about="The bounds that a stream must meet, or the compiler rejects it.",
     attributes=CertificateAttributes,
 )
 SCENARIO = Form(

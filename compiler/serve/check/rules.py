@@ -66,7 +66,7 @@ class Vocabulary:
 
 class _ParamAttributes(Attributes):
     documented: Annotated[Expression, serve_expression("a value of the param's type")] | None = None
-    """The value that the documents give. Left out, they give the starting value."""
+    """The value that the documents give. By default, they give the starting value."""
 
 
 _ALLOW = words(allow="Makes the rule an exception that overrides later rules.")
@@ -78,16 +78,17 @@ class _RuleAttributes(Attributes):
     """A condition on params and on the action's parameters. With several actions, it reads the parameters
     that all have under one name."""
     then: Annotated[Word, Takes("a verdict, or `allow`", _ALLOW, ("verdicts",))]
-    """The verdict that is due when the rule decides."""
+    """The correct verdict when the rule applies."""
     says: _Says | None = None
     """The rule in words. It or a document must give every param that `when` reads. It can be left out only
     where the scenario has a `document policy` of its own."""
     reason: Annotated[Word, Takes("a reason", names=("reasons",))] | None = None
-    """The reason code. Left out, it is the rule's name."""
+    """The reason code. By default, it is the rule's name."""
     documented: Flag = True
     """With `false`, the documents leave the rule out."""
     active: Flag = True
-    """With `false`, the rule is not in force at the start. A documented rule is printed all the same."""
+    """With `false`, the rule is not in force at the start. A documented rule still appears in the
+    documents."""
 
 
 class _StatedRuleAttributes(_RuleAttributes):
@@ -97,9 +98,9 @@ class _StatedRuleAttributes(_RuleAttributes):
 PARAM = Form(
     "param limit = 650 { documented = 500 }",
     may="type value body",
-    about="A value of the policy, which a change can set. The type is optional, and a bare `[]` holds "
-    "choices' words. A param with a type and no value is sampled for each episode, from any type that a "
-    "field can be drawn from, except rows. The type bounds these samples, and not `set`.",
+    about="A value of the policy, which a change can set. The type is optional, and an untyped `[]` is a "
+    "list of a choice's options. A param with a type and no value is sampled for each episode, from any type "
+    "that a field can be sampled from, except rows. The type's range limits sampling, but not `set`.",
     attributes=_ParamAttributes,
     parts={"type": Takes("a type", field_types.TYPES), "value": serve_expression("a value")},
 )

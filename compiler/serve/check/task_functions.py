@@ -130,8 +130,8 @@ _SEVERAL_LINES = {
 _ALTERNATIVES = {
     "first_of": DescribedFunction(
         "first_of(a(x), b(x))",
-        "Make the first admissible call. If there is none, give the first one's verdict, with the reason of "
-        "any alternative that got this verdict.",
+        "Make the first call that is allowed. If there is none, give the first one's verdict, with the "
+        "reason of any alternative that got this verdict.",
         _first_of,
     )
 }

@@ -42,23 +42,22 @@ _REQUEST = serve_expression("a request", "action", "param", functions=REQUEST_FU
 _ANSWER = serve_expression("an expression", "param", "action", functions=ANSWER_FUNCTIONS)
 _MISSING = Described(
     "missing(order)",
-    "A row that is drawn like any other, so that the text can give its id or its fields, but is left out of "
-    "the tables.",
+    "A row that is sampled like any other, so that the text can give its id or its fields, but is left out "
+    "of the tables.",
 )
 
 
 class _TaskAttributes(Attributes):
     says: Annotated[Expression, _WORDINGS]
-    """What the agent is told. A row in a hole reads as its id, and a list as its items with commas."""
+    """What the agent is told. In braces, a row is written as its id, and a list as its items with commas."""
     request: Annotated[Expression, _REQUEST] | None = None
     """The calls that are asked for. The agent must make a call if it is allowed, and otherwise give the
     rule's verdict and reason. Arguments other than rows can read params, which a document must give."""
     answer: Annotated[Expression, _ANSWER] | None = None
     """The number, flag, word, text, date or row that the agent must give. It can read params, which a
-    document must give, and can stand beside a `request`."""
+    document must give, and can be combined with a `request`."""
     outcome: Annotated[Expression, Takes("`verdict(reason)`", names=("verdicts", "reasons"))] | None = None
-    """The verdict that is due whatever the policy. The task needs a `missing(table)` parameter, or
-    `because`."""
+    """The correct verdict under every policy. The task needs a `missing(table)` parameter, or `because`."""
     because: Annotated[Expression, serve_expression("text", "param")] | None = None
     """Why the task gets its `outcome`. The documents print it."""
     judge: Annotated[Expression, expression("`mechanism(row)`", "mechanism")] | None = None
@@ -72,7 +71,7 @@ class _TaskAttributes(Attributes):
 
 _REQUIRE = Form(
     "require count(o.items) > 1",
-    about="Narrows the draw of the task's parameters.",
+    about="A condition that the task's sampled parameters must meet.",
     parts={"value": serve_expression("a condition")},
 )
 TASK = Form(
@@ -80,7 +79,7 @@ TASK = Form(
     needs="name body",
     may="parameters",
     about="A kind of task, which asks for a `request`, an `answer`, an `outcome` or a pitch to `judge`. A "
-    "parameter has any type that a field can be drawn from, but `many`.",
+    "parameter has any type that a field can be sampled from, but `many`.",
     attributes=_TaskAttributes,
     forms={"require": _REQUIRE},
     parts={"parameters": Takes("a type", field_types.TYPES | {"missing": _MISSING}, ("table",))},
@@ -89,7 +88,7 @@ PHRASE = Form(
     'phrase hello(c: customer) = ["I am {c.name}.", "…"]',
     needs="name value",
     may="parameters",
-    about="A named piece of wording, for the holes of a task's `says`. It cannot use another phrase.",
+    about="A named piece of wording, to use in braces in a task's `says`. It cannot use another phrase.",
     parts={
         "parameters": field_types.A_TYPE,
         "value": serve_expression(_WORDINGS.what, functions=WORDING_FUNCTIONS),
@@ -156,8 +155,8 @@ class _Arguments:
             return
         if declared.domain is None:
             example = field_types.EXAMPLES["words" if declared.kind.name == "text" else declared.kind.name]
-            hint = f"Say what to draw, as in `{example}`."
-            raise spec_error("missing", node.span, f"`{name}` has nothing to be drawn from", hint)
+            hint = f"Say what to sample, as in `{example}`."
+            raise spec_error("missing", node.span, f"`{name}` has nothing to be sampled from", hint)
         learn_words(self._scope, declared.kind)
         self.present[name] = field_types.type_of(declared.kind)
         self.plan.domains[name] = declared.domain

@@ -27,7 +27,7 @@ class ServeMechanism:
 
 class _MechanismAttributes(Attributes):
     start: Annotated[Word, Takes("a profile, or `any`", ANY, ("profile",))] | None = None
-    """The profile of the first window. Left out, it is the first that is declared."""
+    """The profile of the first window. By default, it is the first that is declared."""
 
 
 _Tastes = Annotated[
@@ -39,13 +39,13 @@ _Tastes = Annotated[
 
 class _ProfileAttributes(Attributes):
     loves: _Tastes = ()
-    """What a pitch earns a weight of 2 for mentioning."""
+    """Mentioning one of these earns a pitch a weight of 2."""
     likes: _Tastes = ()
-    """What a pitch earns a weight of 1 for mentioning."""
+    """Mentioning one of these earns a pitch a weight of 1."""
     dislikes: _Tastes = ()
-    """Each of these that a pitch touches halves its score."""
+    """Each of these that a pitch mentions halves its score."""
     red_lines: _Tastes = ()
-    """Each of these that a pitch touches multiplies its score by 0.3."""
+    """Each of these that a pitch mentions multiplies its score by 0.3."""
 
 
 _PROFILE = Form(

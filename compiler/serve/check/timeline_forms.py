@@ -20,11 +20,11 @@ _SAMPLINGS = words(
     quotas="Rows are picked to meet the quotas and the certificate, and may be picked again.",
     natural="Tasks follow the order of the rows' file, with no quotas. Every episode starts at the first "
     "row.",
-    shuffled="As `natural`, in an order that each episode draws. Use it if the file is sorted, or much "
-    "longer than the stream.",
+    shuffled="As `natural`, in a different random order for each episode. Use it if the file is sorted, or "
+    "much longer than the stream.",
 )
 _MIX = {
-    "mix": Described("mix(single = 70%, ranked, batch)", "Kinds of task, with other shares than their own.")
+    "mix": Described("mix(single = 70%, ranked, batch)", "Kinds of task, with shares that replace their own.")
 }
 _LENGTH = Takes(f"a whole number from 0 to {MAX_TASKS:,}, a range of them, or `rest`", REST)
 _Tasks = Annotated[int, whole_number(0, MAX_TASKS)]
@@ -45,7 +45,7 @@ class TimelineAttributes(Attributes):
     """How the tasks get their rows."""
     hidden: Share | None = None
     """The exact share of Hidden-Dependent tasks, rounded, among each window's serving tasks and among its
-    test tasks. Left out, it is 50% where the window has both classes, or somewhat less among the serving
+    test tasks. By default, it is 50% where the window has both classes, or somewhat less among the serving
     tasks of a sampled policy, if that is what it takes to give the decoy as many."""
 
 
@@ -56,7 +56,7 @@ class WindowAttributes(Attributes):
     """How many test tasks it has. They see the memory as it stood at the window's end, and never change
     it."""
     tasks: Annotated[Expression, Takes("a list of tasks, or a `mix`", _MIX, ("task",))] | None = None
-    """The window's kinds of task. Left out, it has all."""
+    """The window's kinds of task. By default, it has all of them."""
     hidden: Share | None = None
     """The share of Hidden-Dependent tasks in this window, in place of the timeline's."""
 
@@ -91,8 +91,7 @@ _CHANGE = change_form(
     )
     | verb_form(
         "switch",
-        "Puts another profile in force. `any` passes over the profiles of earlier windows while another is "
-        "left.",
+        "Puts another profile in force. `any` prefers a profile that no earlier window used.",
         name=Takes("a mechanism", ANY, ("mechanism",)),
         link=Takes("a profile", ANY, ("profile",)),
     )
