@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 import re
 import unicodedata
@@ -22,6 +23,8 @@ from ..model import GivenTask, GivenTasks
 from ..world import World
 
 _COLUMNS = ("text", "calls", "answer", "request", "rows", "hidden", "id")
+_SCORING_COLUMNS = ("calls", "answer", "hidden")
+_LIKE_A_TYPO = 0.8
 _NUMBER = re.compile(r"[-−]?[$€£¥]? ?(0|0[.,]\d+|[1-9][\d.,' ]*) ?[$€£¥]?|-?\d\.\d+[eE][+-]\d+")
 """What may be a number. A leading zero or a word marks a code, which stays text."""
 
@@ -59,6 +62,7 @@ class _TaskReader:
         self._ids.add(id)
         if not {"calls", "answer"} & entry.values.keys():
             raise WrongCell(f"it has neither `calls` nor `answer`. A task can have {', '.join(_COLUMNS)}")
+        _refuse_misspelt_columns(entry)
 
         calls, verdicts = [], []
         for tool, arguments in map(_call, _listed(entry, "calls")):
@@ -106,6 +110,16 @@ class _TaskReader:
             if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
                 raise WrongCell(f"`rows.{name}` must be a list of objects")
             yield from (read_row(tables[name], row) for row in rows)
+
+
+def _refuse_misspelt_columns(entry: InputRow) -> None:
+    """A file may have columns of its own. But ignoring a misspelt one of ours would change the scores."""
+    others = [name for name in entry.values if name not in _COLUMNS]
+    for name in _SCORING_COLUMNS:
+        if name in entry.values:
+            continue
+        for typo in difflib.get_close_matches(name, others, n=1, cutoff=_LIKE_A_TYPO):
+            raise WrongCell(f"`{typo}` would be ignored. Rename it to `{name}`, or to something less like it")
 
 
 def _call(given: Any) -> tuple[str, dict[str, Any]]:

@@ -121,6 +121,7 @@ def test_with_rules_the_tags_are_computed_and_a_fork_can_change_them(tmp_path):
         ({"text": "?", "calls": [{"tool": "pay"}]}, "`i` is missing"),
         ({"text": "?", "calls": ["pay"]}, "a call is written"),
         ({"text": "?", "cals": []}, "neither `calls` nor `answer`"),
+        ({"text": "?", "calls": [], "anwser": 1}, "tasks.jsonl:5: `anwser` .* Rename it to `answer`"),
         ({"text": "?", "answer": "1.250"}, "tasks.jsonl:5: the `answer` 1.250 can be read as two numbers"),
         ({"answer": 1}, "tasks.jsonl:5: `text` is missing"),
         ({"text": "?", "answer": 1, "rows": {"memo": [MEMO | {"invoice": "Z"}]}}, "no invoice with the id"),
