@@ -26,10 +26,12 @@ def play(folder, method, serve=8, test=4, script=copycat, arguments=None, **prof
 
 
 def test_a_model_that_can_only_copy_does_better_with_a_memory(tmp_path):
+    # Only before the change: after it, the copier repeats a stale success for as long as it remembers one.
     blind, rag, history = (
-        play(tmp_path, m, 36, 8)[0].metrics["overall"].value for m in ("blind", "rag", "history")
+        play(tmp_path, method, 36, 8)[0].by["windows"]["early"].metrics["overall"].value
+        for method in ("blind", "rag", "history")
     )
-    assert min(rag, history) > blind + 0.2
+    assert rag == history == 1 > blind
 
 
 @pytest.mark.parametrize("method", ["blind", "rag", "history", "notes", "rules"])
