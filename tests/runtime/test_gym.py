@@ -20,22 +20,24 @@ def test_it_passes_gymnasiums_own_checker(tmp_path, source):
     check_env(DriftEnv(source(tmp_path), episodes=2), skip_render_check=True)
 
 
-def test_explore_rewards_each_batch_and_puts_no_side_questions(tmp_path):
-    env, rewards, done = (
-        DriftEnv(pumps(tmp_path, ("probes = 4", "probes = 0"), ("min_probes = 2", "")), episodes=1),
-        [],
-        False,
-    )
+def rewards_for_stopping(env):
+    rewards, done = [], False
     prompt, info = env.reset(seed=0)
     while not done:
         assert "side question" not in prompt
         choices = [{"context_id": case.id, "action_id": "stop"} for case in info["observation"].cases]
         prompt, reward, done, _, info = env.step(call("submit_action_batch", actions=choices))
         rewards.append(reward)
-    assert sum(rewards[:-1]) > 0
-    assert 0 < sum(rewards) < 1
     with pytest.raises(ResetNeeded):
         env.step("again")
+    return rewards
+
+
+def test_explore_rewards_at_the_end_or_each_batch_and_puts_no_side_questions(tmp_path):
+    spec = pumps(tmp_path, ("probes = 4", "probes = 0"), ("min_probes = 2", ""))
+    dense = rewards_for_stopping(DriftEnv(spec, episodes=1, dense_rewards=True))
+    assert 0 < sum(dense[:-1]) <= sum(dense) < 1
+    assert rewards_for_stopping(DriftEnv(spec, episodes=1)) == [0, 0, 0, pytest.approx(sum(dense))]
 
 
 def test_serve_plays_the_serving_tasks_only(tmp_path):
