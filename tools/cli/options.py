@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
 from .repeated_flags import one_value_each
@@ -12,7 +14,7 @@ class _Count(click.ParamType):
 
     name = "integer"
 
-    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> int:
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         return click.IntRange(1, 10**9).convert(value, param, ctx)
 
 
