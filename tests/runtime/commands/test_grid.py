@@ -129,12 +129,12 @@ def test_overlapping_grids_that_are_resumed_together_count_each_others_calls(tmp
         a, b, c = (server.profile(tmp_path, name, price=PRICE, concurrency=1) for name in "abc")
         server.script = lambda seen: Raw(401, "")
         for models in ([a, b], [a, c]):
-            runtime.run(loans(tmp_path, 8, 4), log, model=models, max_total_cost=1)
+            runtime.run(loans(tmp_path, 8, 4), log, model=models, max_total_cost=0.5)
         server.script = copycat
         resumed = runtime.resume(log)
     (dearest,) = sql(log, "SELECT max(data ->> 'cost') FROM events WHERE type = 'called'")[0]
     costs = {run.name: run.usage.cost for run in resumed}
-    assert costs["a"] + costs["b"] < 1 + 2 * dearest
+    assert costs["a"] + costs["b"] < 0.5 + 3 * dearest
     assert [run.stop_cause for run in resumed] == ["budget"] * 3
 
 

@@ -33,6 +33,11 @@ class Site:
 
         monkeypatch.setattr(routes, "page", counted)
         monkeypatch.setattr(file_state, "SETTLING_SECONDS", TICK)
+        # Earlier tests leave plug-ins whose files are gone, and with such a module nothing is saved.
+        for name, module in list(sys.modules.items()):
+            file = getattr(module, "__file__", None)
+            if isinstance(file, str) and not os.path.exists(file):
+                monkeypatch.delitem(sys.modules, name)
 
     def viewer(self, cached=True):
         """As if in a new process, a moment after the last change to any file."""
