@@ -38,7 +38,7 @@ class PromptBuilder:
         self._build_messages = build_messages
         self._prompts = prompts
         self._rendered: dict[tuple[object, ...], tuple[str, object]] = {}
-        self._described: dict[tuple[int, int], tuple[tuple[Tool, ...], View]] = {}
+        self._described: dict[tuple[int, int], tuple[tuple[Tool, ...], object]] = {}
         self._carried_out: dict[tuple[int, int], tuple[Message, Step]] = {}
 
     def render(self, template: str, **variables: Any) -> str:
@@ -56,7 +56,9 @@ class PromptBuilder:
         """The tools as the protocol's `tools.j2` describes them. It gets the spec's words as `about`."""
         key = (id(view.tools), id(view.briefing))
         if key not in self._described:
-            self._described[key] = (tuple(self._describe(tool, view) for tool in view.tools), view)
+            described = tuple(self._describe(tool, view) for tool in view.tools)
+            # Not the view itself: a turn refers to this builder, and the cycle would outlive the task.
+            self._described[key] = (described, (view.tools, view.briefing))
         return self._described[key][0]
 
     def _describe(self, tool: Tool, view: View) -> Tool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import NamedTuple, Protocol, cast
 
 from ...eventlog import events
@@ -70,11 +71,15 @@ class Recorder:
                 self._paid[event.place, event.data.request] = event.data
             elif isinstance(event.data, events.Searched):
                 self._paid[event.place, event.data.query] = event.data
-        index = SnapshotIndex(self.plan.data.tasks, recording.events)
-        self.folders = SavedFolders(index, recording.snapshot_texts, self._append_snapshot)
         self._last_memory: Addressed | None = None
         self._latest: dict[str, dict[str, Addressed]] = defaultdict(dict)
         """By task and role, the request that was logged last. Under no task, the last that began one."""
+
+    @cached_property
+    def folders(self) -> SavedFolders:
+        """Made on first use: it refers back to this, which then lives until a full garbage collection."""
+        index = SnapshotIndex(self.plan.data.tasks, self.recording.events)
+        return SavedFolders(index, self.recording.snapshot_texts, self._append_snapshot)
 
     @property
     def sink(self) -> Sink:

@@ -6,7 +6,6 @@ A random report gives the utilities of a random score, so it cannot be told from
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -31,7 +30,8 @@ class UtilityReports:
         self._schedule = schedule
         self._settings = schedule.feedback
         self._actions = [action.name for action in schedule.visible.actions]
-        self._cases = cache(self._reported_cases)  # each report adds up all the earlier ones
+        self._known: dict[tuple[int, records.BatchResult], list[records.CaseResult]] = {}
+        """Each report adds up all the earlier ones."""
 
     def probes(self, accepted: Sequence[tuple[int, Case]], batch: int) -> dict[int, dict[str, float]]:
         """The utilities that are reported just before a batch, by each probe's position in `accepted`."""
@@ -50,7 +50,7 @@ class UtilityReports:
     def feedback(self, results: Sequence[records.BatchResult], probes: int) -> records.Feedback:
         """What is reported after these batches. True totals would give away more, so these add up reports."""
         due = max(len(results) - self._settings.delay, 0)
-        batches = [self._cases(number, result) for number, result in enumerate(results[:due], 1)]
+        batches = [self._reported_cases(number, result) for number, result in enumerate(results[:due], 1)]
         totals = [rounded(sum(case.utility for case in cases)) for cases in batches]
         if not batches:
             return records.Feedback(0, (), 0.0, 0.0, probes)
@@ -59,11 +59,14 @@ class UtilityReports:
 
     def _reported_cases(self, batch: int, result: records.BatchResult) -> list[records.CaseResult]:
         """Those of a batch that are reported, under the ids that the agent saw."""
-        return [
-            replace(case, id=name, utilities=self._reported(name, case.utilities))
-            for name, case in zip(self._schedule.cases(batch), result.cases, strict=True)
-            if self._settings.is_reported(name)
-        ]
+        reported = self._known.get((batch, result))
+        if reported is None:
+            reported = self._known[batch, result] = [
+                replace(case, id=name, utilities=self._reported(name, case.utilities))
+                for name, case in zip(self._schedule.cases(batch), result.cases, strict=True)
+                if self._settings.is_reported(name)
+            ]
+        return reported
 
     def _earned(self, case: records.CaseResult) -> records.Earned:
         entry = records.Earned(case.id, case.utility, left_out=case.chosen is None)
