@@ -74,7 +74,7 @@ def lint() -> None:
 
 
 def bench(*arguments: str) -> None:
-    install("cluster")
+    install("benchmarks")
     call(program(VENV, "python"), "-m", "driftlab.tools.benchmarks", *arguments)
 
 
