@@ -26,6 +26,7 @@ RUNTIME_LAYERS = [
     {"core"},
     {"retrieval"},
     {"models"},
+    {"replies"},
     {"config"},
     {"errors"},
 ]

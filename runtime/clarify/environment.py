@@ -23,7 +23,7 @@ from ...eventlog.clarify import records
 from ...eventlog.clarify.records import ClarifyBriefing, ClarifyJudgement, ClarifyObservation, Response
 from ...eventlog.records import Action, Fault, FaultKind, Hit
 from ..core.environment import Environment, TimeStep
-from ..core.tool_calls import fault_of
+from ..replies.arguments import fault_of
 from . import tools
 from .modes import LOCAL, ModeRules, rules_of
 from .queries import AskQuery, GradeQuery, Query, SearchQuery

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from ...eventlog.clarify.records import Response
 from ...eventlog.messages import Message, Reply, Request
 from ...prompts import Prompts
-from ..core.calls import Caller, Unreadable
-from ..core.reasoning_tags import split_reasoning
+from ..core.calls import Caller
+from ..replies.verdicts import one_of
 
-T = TypeVar("T")
-
-_DECORATION = " .!*_`\"'“”‘’。"
 _RESPONSES: dict[str, Response] = {
     "yes": "yes",
     "no": "no",
@@ -49,22 +45,12 @@ Query = SearchQuery | AskQuery | GradeQuery
 
 def read_response(reply: Reply) -> Response:
     """Raises `Unreadable` unless the whole reply is yes, no or "I don't know"."""
-    return _one_of(reply, _RESPONSES, "it is not just yes, no or I don't know")
+    return one_of(reply, _RESPONSES, "it is not just yes, no or I don't know")
 
 
 def read_verdict(reply: Reply) -> bool:
     """Raises `Unreadable` unless the whole reply is yes or no."""
-    return _one_of(reply, _VERDICTS, "it is not just yes or no")
-
-
-def _one_of(reply: Reply, meanings: Mapping[str, T], problem: str) -> T:
-    if reply.finish != "stop":  # a cut-off "No" may have been "No idea"
-        endings = {"length": "it was cut off", "refused": "it was a refusal"}
-        raise Unreadable(endings.get(reply.finish, "the request does not fit the model's context"))
-    said = split_reasoning(reply.message.text)[1].casefold().replace("’", "'")
-    if (said := re.sub(r"\s+", " ", said).strip(_DECORATION)) not in meanings:
-        raise Unreadable(problem)
-    return meanings[said]
+    return one_of(reply, _VERDICTS, "it is not just yes or no")
 
 
 READERS: dict[str, Callable[[Reply], Any]] = {"responder": read_response, "judge": read_verdict}

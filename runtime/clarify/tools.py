@@ -12,7 +12,7 @@ from ...compiler.language.evaluate import written
 from ...eventlog.clarify.records import ClarifyBriefing, FieldInfo
 from ...eventlog.messages import Tool
 from ...eventlog.records import Action
-from ..core.tool_calls import object_schema
+from ..replies.arguments import object_schema
 
 MAX_CHARACTERS = 10_000
 

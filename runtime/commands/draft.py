@@ -28,9 +28,6 @@ from ...eventlog.messages import Message, Reply, Request
 from ...eventlog.metrics.usage import Usage
 from ...eventlog.store.writer import Writer
 from ..config.model_profile import load_profile
-from ..core.calls import Unreadable
-from ..core.json_output import only_object
-from ..core.reasoning_tags import without_thinking
 from ..engine.gateway import Gateway
 from ..engine.group_commit import Committer
 from ..engine.recorder import Recorder
@@ -39,6 +36,8 @@ from ..engine.run_state import RunState
 from ..engine.scheduler import Monitor, supervise
 from ..errors import Paused, ServiceError
 from ..models.client import ModelClient
+from ..replies.reasoning import said
+from ..replies.verdicts import Unreadable, only_object
 from . import run_setup
 
 RUN = "drafts"
@@ -187,7 +186,7 @@ def _as_reply(text: str) -> Message:
 
 
 def _spec_in(reply: Reply) -> str:
-    text = without_thinking(reply.message.text)
+    text = said(reply.message)
     return max(_FENCED.findall(text) or [text], key=len).strip() + "\n"
 
 

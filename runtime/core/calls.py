@@ -14,10 +14,6 @@ from ..models.rate_limit import Watcher
 T = TypeVar("T")
 
 
-class Unreadable(Exception):
-    """A judge's or responder's reply is not in the form that was asked for. The message says how."""
-
-
 @dataclass(frozen=True)
 class Endpoint:
     """The address and key of the recording endpoint, for any OpenAI or Anthropic client."""

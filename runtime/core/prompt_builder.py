@@ -16,10 +16,10 @@ from ...eventlog.encoding import encode
 from ...eventlog.messages import Message, Tool, ToolCall
 from ...eventlog.records import Action
 from ...prompts import Prompts
-from .call_reader import CallReader
-from .reasoning_tags import split_reasoning
+from ..replies.calls import CallReader
+from ..replies.reasoning import said
+from ..replies.written_calls import prose_before_call
 from .view import Step, View
-from .written_calls import prose_before_call
 
 
 class PromptBuilder:
@@ -87,7 +87,7 @@ class PromptBuilder:
         message = step.message
         if message is None or (message.calls and not self.native):
             return self.as_reply(step.action, position)
-        if self.reader.revision < 2 or not step.action.tool:
+        if not step.action.tool:
             return message
         key = (id(step), position)
         if key not in self._carried_out:
@@ -102,7 +102,7 @@ class PromptBuilder:
         call = ToolCall(call_id, action.tool, encode(action.arguments).decode())
         if message.calls:
             return replace(message, calls=(call,))
-        prose = prose_before_call(split_reasoning(message.text)[1], action.tool)
+        prose = prose_before_call(said(message), action.tool)
         if self.native:
             return Message("assistant", prose, (call,), native=message.native, rewritten=True)
         return Message("assistant", f"{prose}\n{self.as_reply(action, position).text}".lstrip())

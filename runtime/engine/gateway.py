@@ -27,17 +27,18 @@ from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
 
-from ...eventlog.events import Acted, Failed, Hit, Searched
+from ...eventlog.events import Acted, Failed, Searched
 from ...eventlog.messages import Message, Reply, Request, Tokens
-from ...eventlog.records import Action
+from ...eventlog.records import Action, Hit
 from ...eventlog.store.request_delta import Addressed
 from ..config.model_profile import ModelProfile
 from ..core import plugin_thread
-from ..core.calls import Endpoint, SearchEngine, Unreadable
+from ..core.calls import Endpoint, SearchEngine
 from ..core.crossing import on_loop
-from ..core.tool_calls import as_logged
 from ..errors import CaughtUp, Diverged, Paused, PluginError, ServiceError
 from ..models.rate_limit import Watcher
+from ..replies.calls import as_logged
+from ..replies.verdicts import Unreadable
 from .budget import PlannedCall
 from .external.forwarding import Forwarder
 from .recorder import CallOrder, Exchange, Recorder

@@ -13,9 +13,9 @@ from ..config import plugins, registry
 from ..config.model_profile import ModelProfile
 from ..config.settings import Settings
 from ..core.agent import owns_loop, takes_data
-from ..core.call_reader import CallReader
 from ..core.prompt_builder import PromptBuilder
 from ..core.protocol import default_templates, protocol_named
+from ..replies.calls import CallReader
 
 GIVEN_DATA = "it was given each request and the documents as data, so its scores do not test reading them."
 """Logs hold this very sentence, and a fork looks for it. It cannot be reworded."""
@@ -103,7 +103,7 @@ class RunConfig:
             native = self.settings.model is None or self.settings.model.output_format == "tools"
         build_messages = protocol_named(self.protocol).build_messages
         strict = self.settings.model is not None and self.settings.model.strict_calls
-        reader = CallReader(native, self.settings.revision, strict)
+        reader = CallReader(native, strict or self.settings.revision < 2)
         return PromptBuilder(self.protocol, build_messages, prompts, reader)
 
 

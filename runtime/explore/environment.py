@@ -23,7 +23,7 @@ from ...eventlog.explore.records import ExploreBriefing, ExploreJudgement, Explo
 from ...eventlog.messages import Tool
 from ...eventlog.records import NOT_ASKED, Action, Fault, FaultKind
 from ..core.environment import Environment, TimeStep
-from ..core.tool_calls import fault_of
+from ..replies.arguments import fault_of
 from . import tools
 from .branch import BranchSchedule
 from .calculator import calculate

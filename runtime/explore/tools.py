@@ -11,7 +11,7 @@ from ...compiler.explore.episode import Case, CaseField, Constraint, Visible
 from ...compiler.explore.mechanism import violated
 from ...eventlog.explore.records import Direction, ExploreBriefing
 from ...eventlog.messages import Tool
-from ..core.tool_calls import every_problem, object_schema
+from ..replies.arguments import every_problem, object_schema
 
 _TEXT = {"type": "string"}
 _FAULTS_NAMED = 300

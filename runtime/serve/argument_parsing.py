@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,8 +14,9 @@ from ...compiler.language import dates
 from ...compiler.tables.ids import OwnIds
 from ...compiler.tables.rows import cents, map_parts
 from ...compiler.tables.schema import Cell, Kind, Table
-from ...eventlog.encoding import encode, safe
-from .number_parsing import Unclear, bounded, read_number
+from ...eventlog.encoding import encode, made_safe
+from ..replies.literals import literal
+from ..replies.numbers import Unclear, bounded, read_number
 
 _ID_DIGITS = re.compile(r"\d{7}(?!\d)")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -49,8 +49,8 @@ class CellReader:
 
     def _record(self, kind: Kind, given: Any) -> dict[str, Cell]:
         if isinstance(given, str):
-            with suppress(ValueError, RecursionError):
-                given = safe(json.loads(given))
+            with suppress(ValueError):
+                given = made_safe(literal(given))
         if not isinstance(given, dict):
             raise InvalidArgument(f"must hold JSON objects, not {shown(given)}.")
         parts = dict(kind.fields) if kind.value is None else dict.fromkeys(given, kind.value)
@@ -92,8 +92,8 @@ class CellReader:
     def _items(self, item: Kind, given: Any) -> list[Any]:
         """The items of a list that came as a list, as JSON in a string, or as prose."""
         if isinstance(given, str) and given.lstrip().startswith(("[", "{") if item.fields else "["):
-            with suppress(ValueError, RecursionError):
-                given = safe(json.loads(given))
+            with suppress(ValueError):
+                given = made_safe(literal(given))
         if not isinstance(given, str):
             return given if isinstance(given, list) else [given]
         if _folded(given) in ("", "none") and "none" not in item.members:

@@ -8,7 +8,7 @@ from typing import Any
 from ...compiler.serve.policy import Policy
 from ...eventlog.records import Action
 from ..core.agent import Baseline, Turn
-from ..core.tool_calls import as_logged
+from ..replies.calls import as_logged
 from . import literal_judge
 from .base_environment import BaseServeEnvironment, brief
 from .conduct import actions_for, next_action

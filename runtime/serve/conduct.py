@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from ...compiler.serve.outcome import Outcome
 from ...eventlog.records import Action
-from ..core.tool_calls import as_logged
 from ..core.view import Step
+from ..replies.calls import as_logged
 from .tools import FINISH
 
 

@@ -16,9 +16,9 @@ from ...eventlog.messages import Reply
 from ...eventlog.serve.records import ServeBriefing
 from ...prompts import Prompts
 from ..config.settings import EXTRA_ROLE, Settings
-from ..core.calls import Unreadable
 from ..core.method import Record, running_caller
 from ..models import passthrough
+from ..replies.verdicts import Unreadable
 from .methods import RETRIEVED, BuiltIn, Rag, searchable
 
 _EMBEDDED_CHARACTERS = 8_000

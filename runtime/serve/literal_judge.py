@@ -20,9 +20,9 @@ from ...compiler.language.evaluate import written
 from ...compiler.serve.outcome import SheetAttribute
 from ...eventlog.serve.records import Mark, Review
 from ..config.settings import REVISION
+from ..replies.numbers import plain_value
 from .literal_wording import is_fragments, with_standard_units, with_words_of
 from .model_judge import Submission
-from .number_parsing import plain_value
 
 LITERAL = "literal"
 

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from .number_parsing import plain_value
+from ..replies.numbers import plain_value
 
 
 class _Unit(NamedTuple):

@@ -13,7 +13,7 @@ from ...eventlog.serve.records import ServeBriefing
 from ...prompts import Prompts
 from ..config.settings import Settings
 from ..core.method import Method, Record
-from ..core.reasoning_tags import without_thinking
+from ..replies.reasoning import said
 from ..retrieval.bm25 import Bm25Index
 
 RETRIEVED = 8
@@ -104,8 +104,8 @@ class Notes(BuiltIn):
         system = render("serve/notes_system.j2", role=records[0].task.role, characters=self._characters)
         texts = (*self._shown(state), *(record.text for record in records), render("serve/notes_ask.j2"))
         reply = await self.chat([Message("system", system), *(Message("user", text) for text in texts)])
-        written = without_thinking(reply.message.text).strip() if reply.finish in ("stop", "length") else ""
-        return written[: self._characters] if written and not written.startswith("<think>") else state
+        written = said(reply.message) if reply.finish in ("stop", "length") else ""
+        return written[: self._characters] or state
 
     def context(self, state: str, task: ServeBriefing) -> list[str]:
         return self._shown(state)

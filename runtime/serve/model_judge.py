@@ -11,8 +11,8 @@ from ...eventlog.encoding import safe
 from ...eventlog.messages import Message, Reply, Request
 from ...eventlog.serve.records import Mark, Review
 from ...prompts import Prompts
-from ..core.calls import Caller, Unreadable
-from ..core.json_output import only_object
+from ..core.calls import Caller
+from ..replies.verdicts import Unreadable, only_object
 
 
 class Submission(NamedTuple):

@@ -19,9 +19,8 @@ from ...eventlog.encoding import safe
 from ...eventlog.messages import Message, Reply
 from ...eventlog.serve.records import ServeBriefing
 from ...prompts import Prompts
-from ..core.calls import Unreadable
-from ..core.json_output import only_object
 from ..core.method import Record
+from ..replies.verdicts import Unreadable, only_object
 from .methods import BuiltIn
 
 _RULE_CHARACTERS = 400

@@ -14,7 +14,7 @@ from ...compiler.tables.ids import OwnIds
 from ...compiler.tables.schema import Cell, Kind, TableField
 from ...eventlog.messages import Tool
 from ...eventlog.records import Action, Fault
-from ..core.tool_calls import fault_of, object_schema
+from ..replies.arguments import fault_of, object_schema
 from .argument_parsing import CellReader, InvalidArgument, check_bounds
 
 READ_DOCS = "read_docs"

@@ -23,7 +23,7 @@ from ...eventlog.metrics.usage import Meter
 from ...eventlog.store.reader import Run
 from ...runtime.clarify.modes import DEFAULT_MODE
 from ...runtime.clarify.queries import READERS
-from ...runtime.core.calls import Unreadable
+from ...runtime.replies.verdicts import Unreadable
 from ..atomic_write import saving
 from ..transcript import message_text
 from .spreadsheet import Cell, write_csv

@@ -6,13 +6,12 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ....eventlog.messages import Message
 from ....eventlog.records import Action
 from ....eventlog.serve.records import ServeBriefing
 from ....prompts import Prompts
 from ...core.method import Record
 from ...core.view import TaskResult
-from ...models.reasoning import reasoning_and_reply
+from ...replies.reasoning import reasoning_of, said
 from ...retrieval.bm25 import Bm25Index
 from ..methods import Rag
 
@@ -32,7 +31,9 @@ def full_record(result: TaskResult, score: float, prompts: Prompts) -> str:
     """Every turn in full: with its reasoning, and also where it read a document or was invalid."""
     consequences = [prompts.render("serve/result.j2", observation=s.observation) for s in result.steps[1:]]
     turns = [
-        _RecordedTurn(*reasoning_and_reply(reply or Message("assistant")), step.action, consequence)
+        _RecordedTurn(
+            reasoning_of(reply) if reply else "", said(reply) if reply else "", step.action, consequence
+        )
         for step, reply, consequence in zip(result.steps, result.replies, [*consequences, ""], strict=True)
     ]
     return prompts.render("serve/published_record.j2", task=result.briefing, turns=turns, score=score)

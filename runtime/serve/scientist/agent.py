@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ....eventlog.records import Action
 from ....eventlog.serve.records import ServeBriefing, ServeObservation
 from ...core.agent import Agent, Turn
-from ...core.tool_calls import as_logged
+from ...replies.calls import as_logged
 from ..conduct import actions_for, next_action
 from ..pitch_text import write_pitch
 from ..request_data import RequestData

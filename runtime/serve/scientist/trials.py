@@ -16,7 +16,7 @@ from ....compiler.serve.world import ActionCall, ToolError, Workspace
 from ....compiler.tables.rows import Rows
 from ....eventlog.records import Action
 from ...core.method import Record
-from ...core.tool_calls import as_logged
+from ...replies.calls import as_logged
 from ..request_data import Handbook, RequestData
 from ..tools import FINISH
 

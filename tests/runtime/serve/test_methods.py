@@ -61,11 +61,12 @@ def test_history_keeps_the_latest_tasks_that_fit(tmp_path):
     assert re.findall(r"Earlier task, at time (\d+)", requests[-1].text) == ["13", "14", "15"]
 
 
-def test_notes_stay_when_the_model_writes_none(tmp_path):
+@pytest.mark.parametrize("thought", ["<think>hm</think>", "[THINK]hm[/THINK]", "<thinking>hm</thinking>"])
+def test_notes_hold_no_reasoning_and_stay_when_the_model_writes_none(tmp_path, thought):
     def script(seen):
         if seen.tools:
             return copycat(seen)
-        return Answer("No.", finish="refused") if "Your notes" in seen.text else "<think>hm</think>Mind maps."
+        return Answer("No.", finish="refused") if "Your notes" in seen.text else f"{thought}Mind maps."
 
     score, requests, _ = play(tmp_path, "notes", script=script)
     assert "Your notes:\nMind maps.\n" in requests[-1].text

@@ -15,8 +15,8 @@ from driftlab.runtime.core.explainer import Decision, Explainer, Recovery, Windo
 from driftlab.runtime.core.ladder import Examinee, Ladder, Rung
 from driftlab.runtime.core.prompt_builder import Conversation
 from driftlab.runtime.core.protocol import ForkPoint, ProtocolRuntime
-from driftlab.runtime.core.tool_calls import fault_of
 from driftlab.runtime.core.view import TaskResult, View
+from driftlab.runtime.replies.arguments import fault_of
 
 from .agents import Bisect
 from .episode import ToyEpisode

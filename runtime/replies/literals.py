@@ -8,8 +8,11 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 _MAX_DEPTH = 32
 _SPACE = re.compile(r"\s*")
@@ -19,6 +22,14 @@ _WORD = re.compile(r"[\w.+-]+")
 _NUMBER = re.compile(r"[+-]?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?")
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
 _AS_IN_JSON = {"\\'": "'", '"': '\\"'}
+
+
+def by_key(pairs: Sequence[tuple[str, T]]) -> dict[str, T]:
+    """Raises `ValueError` if a key has two values, since either may be meant."""
+    values = dict(pairs)
+    if len(values) < len(pairs) and any(values[key] != value for key, value in pairs):
+        raise ValueError("a key has two values")
+    return values
 
 
 def literal(text: str) -> Any:
@@ -36,11 +47,19 @@ class LiteralParser:
     def __init__(self, text: str, position: int = 0) -> None:
         self._text = text
         self.position = position
+        self.is_json = False
+        """Whether the last value was an object in plain JSON."""
 
     def value(self, depth: int = 0) -> Any:
         if depth > _MAX_DEPTH:
             raise ValueError("it nests too deeply")
         if self.skip("{"):
+            if depth == 0:
+                with suppress(ValueError, RecursionError):  # most are JSON, which is read much sooner
+                    found, self.position = _JSON.raw_decode(self._text, self.position - 1)
+                    self.is_json = True
+                    return found
+            self.is_json = False
             return self._pairs(":", "}", depth)
         if self.skip("["):
             return [self.value(depth + 1) for _ in self._items("]")]
@@ -64,14 +83,14 @@ class LiteralParser:
         return found
 
     def _pairs(self, separator: str, closing: str, depth: int) -> dict[str, Any]:
-        pairs = {}
+        pairs = []
         for _ in self._items(closing):
             key = self._string()
             if key is None:
                 key = self._word()
             self._expect(separator)
-            pairs[key] = self.value(depth + 1)
-        return pairs
+            pairs.append((key, self.value(depth + 1)))
+        return by_key(pairs)
 
     def _items(self, closing: str) -> Iterator[None]:
         """Yields at the start of each item of a list with commas."""
@@ -113,3 +132,6 @@ def _constant(word: str) -> bool | int | float | None:
     if number is None:
         raise ValueError(f"`{word}` is no value")
     return float(word) if any(number.groups()) else int(word)
+
+
+_JSON = json.JSONDecoder(object_pairs_hook=by_key, parse_constant=_constant, strict=False)

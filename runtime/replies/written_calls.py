@@ -8,8 +8,8 @@ their special tokens, which are passed over here. What remains has one of four s
     <function=look><parameter=at>sky...     the name, then tags, which `tagged_calls.py` reads
     [look(at="sky")]                        a call as in Python: Llama, LFM, OLMo
 
-A call must be complete. A name counts only at the start of a line or after markup, and no prose may
-follow a call as in Python on its line. So a sentence that mentions a tool is no call.
+A call must be complete, and a name counts only at the start of a line or after markup. So a sentence that
+mentions a tool holds no call. One that quotes a call does, and `ends_text` tells it by the words that follow.
 """
 
 from __future__ import annotations
@@ -41,8 +41,8 @@ _BEFORE_OBJECT = re.compile(
     r"""|commentary|analysis|json|code|Action Input:|[\s`"'>=])*+(?=\{)"""
 )
 _BEFORE_BRACKET = re.compile(r"(?:\.call)?\(")
-_PROSE_AFTER_BRACKET = re.compile(r",? +\w+\b(?![.(]\w|\()")
 _FIRST_KEY = re.compile(r"""\{\s*["']\w+["']\s*:""")
+_TAG_OR_TOKEN = re.compile(rf"{_SPECIAL_TOKEN}|<[^<>\n]{{1,60}}>|</\w*\Z")
 _MARKUP = re.compile(rf"{_SPECIAL_TOKEN}|<[|｜]?(?:[\w｜]+[:｜])?(?:tool|function|invoke|start_function)|```")
 
 
@@ -51,15 +51,19 @@ class WrittenCall(NamedTuple):
     arguments: Any
 
 
-def calls_in(text: str, offered: Collection[str]) -> list[WrittenCall]:
-    """The complete calls in a text. One to a tool that is not `offered` is seen only if it is an object."""
-    return [call for _, call in _located(with_plain_tags(text), offered)]
+class FoundCall(NamedTuple):
+    call: WrittenCall
+    start: int
+    is_plain_json: bool
+    """It has the form that `output_format: json` asks for."""
+    ends_text: bool
+    """Only markup follows it."""
 
 
 def prose_before_call(text: str, tool: str) -> str:
     """What a model wrote before it began the markup of its call."""
     text = with_plain_tags(text)
-    start = next((start for start, _ in _located(text, [tool])), 0)
+    start = next((found.start for found in calls_in(text, [tool])), 0)
     markup = _MARKUP.search(text, 0, start + 1)
     return text[: markup.start() if markup else start].rstrip("[ \n")
 
@@ -109,36 +113,45 @@ def _named_call(data: dict[str, Any], name_key: str, offered: Collection[str]) -
     return []
 
 
-def _located(text: str, offered: Collection[str]) -> Iterator[tuple[int, WrittenCall]]:
-    """Each call, with where it starts. What lies inside a call's arguments is not searched."""
-    names = "|".join(map(re.escape, offered))
+def calls_in(text: str, offered: Collection[str]) -> Iterator[FoundCall]:
+    """The complete calls in a text. One to a tool that is not `offered` is seen only if it is an object."""
+    text, names = with_plain_tags(text), "|".join(map(re.escape, offered))
     starts = re.compile(rf"""\{{(?=\s*["'])|{_BEFORE_NAME}(?P<name>{names})(?![\w-])""", re.MULTILINE)
+    prose_end = _end_of_prose(text)
     position = false_starts = 0
     while false_starts < _MAX_FALSE_STARTS and (start := starts.search(text, position)):
-        parser = LiteralParser(text, start.start())
+        parser, plain = LiteralParser(text, start.start()), None
         try:
             if start["name"]:
                 arguments, position = _arguments_after(text, start.end(), start["name"])
                 calls = [WrittenCall(start["name"], arguments)]
             else:
-                calls = calls_in_data(parser.value(), offered)
-                position = parser.position
-        except ValueError:
+                data = parser.value()
+                calls, position = calls_in_data(data, offered), parser.position
+                if parser.is_json:
+                    plain = WrittenCall(data.get("tool", data.get("name")), data.get("arguments", {}))
+        except (ValueError, RecursionError):
             # A part of a broken object is no call, even if it looks like one.
             position = parser.position if _FIRST_KEY.match(text, start.start()) else start.end()
             false_starts += 1
         else:
-            yield from ((start.start(), call) for call in calls)
+            yield from (
+                FoundCall(call, start.start(), call == plain, position >= prose_end) for call in calls
+            )
+
+
+def _end_of_prose(text: str) -> int:
+    """Where the last word or question mark outside markup ends."""
+    blanked = _TAG_OR_TOKEN.sub(lambda markup: " " * len(markup[0]), text)
+    last = re.search(r"[\w?]", blanked[::-1])
+    return len(text) - last.start() if last else 0
 
 
 def _arguments_after(text: str, position: int, name: str) -> tuple[Any, int]:
     """The arguments that follow a tool's name, and where they end. Raises `ValueError` if none do."""
     if bracket := _BEFORE_BRACKET.match(text, position):
         parser = LiteralParser(text, bracket.end())
-        arguments = parser.keyword_arguments()
-        if _PROSE_AFTER_BRACKET.match(text, parser.position):
-            raise ValueError("it is part of a sentence")
-        return arguments, parser.position
+        return parser.keyword_arguments(), parser.position
     if markup := _BEFORE_OBJECT.match(text, position):
         parser = LiteralParser(text, markup.end())
         return parser.value(), parser.position

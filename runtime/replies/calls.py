@@ -1,30 +1,28 @@
 """From a model's reply to an action. Every protocol's calls are read here.
 
-Strict reading takes a call only in the form that was asked for. Lenient reading, the default, also takes what
-has one sensible reading: `written_calls.py` finds a call that was left in the text, and `coercion.py` gives
-arguments their types. Neither ever chooses between two calls, or completes one.
-
-Revision 1 is strict, and knows only `</think>` as the end of reasoning.
+Strict reading takes a call only in the form that was asked for. Lenient reading, the default, also undoes
+what a server did to a native call, takes a call that was left in the text, and gives arguments their types.
+A written call counts only if it ends the reply: one that the model goes on to discuss may be one it rejects.
 """
 
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from ...eventlog.encoding import made_safe, safe
+from ...eventlog.encoding import encode, made_safe, safe
 from ...eventlog.messages import Reply, Tool, ToolCall
 from ...eventlog.records import Action, Fault, FaultKind
-from .coercion import coerced
-from .reasoning_tags import split_reasoning, without_thinking
-from .schema_types import fits_exactly
+from ..errors import PluginError
+from .arguments import coerced, fits_exactly
+from .reasoning import reasoning_of, said
 from .written_calls import WrittenCall, calls_in, calls_in_data, offered_name, values_in
 
 T = TypeVar("T")
@@ -33,7 +31,6 @@ MAX_CALL_CHARACTERS = 200_000
 MAX_NESTING = 16
 
 _CONTAINERS = (dict, list)
-_OBJECT_START = re.compile(r'\{\s*"(?:tool|name|arguments)"')
 _ENDINGS: dict[str, tuple[FaultKind, str]] = {
     "length": ("cut_off", "The reply was cut off at the output limit. Be brief, and make the call."),
     "refused": ("refused", "The reply was a refusal, or was filtered."),
@@ -42,7 +39,7 @@ _ENDINGS: dict[str, tuple[FaultKind, str]] = {
 
 
 class _Unusable(Exception):
-    """A reply holds no single, well-formed call. `prose` is its text, if it held no call at all."""
+    """A reply holds no single, well-formed call. `prose` is its text, if it made no call at all."""
 
     def __init__(self, problem: str, prose: str = "") -> None:
         super().__init__(problem)
@@ -54,56 +51,53 @@ class CallReader:
     """How a run reads replies. `native` is false for a model that was asked for JSON text."""
 
     native: bool
-    revision: int
     strict: bool = False
 
     def read(self, reply: Reply, tools: Sequence[Tool]) -> Action:
         """The call in a reply. A complete one counts even if the reply was cut off after it."""
+        offered = {tool.name: tool for tool in tools}
         try:
-            if self.strict or self.revision < 2:
-                return self._as_asked(reply)
-            return self._leniently(reply, {tool.name: tool for tool in tools})
+            if reply.message.calls:
+                return self._native(reply.message.calls, offered)
+            return self._written(reply, offered)
         except _Unusable as problem:
             fault = Fault(*_ENDINGS.get(reply.finish, ("invalid", str(problem))))
-            return Action("", fault=fault, text=problem.prose if reply.finish == "stop" else "")
+            return Action("", fault=fault, text=safe(problem.prose) if reply.finish == "stop" else "")
 
-    def _as_asked(self, reply: Reply) -> Action:
-        message = reply.message
-        said = without_thinking(message.text) if self.revision < 2 else split_reasoning(message.text)[1]
-        calls = [WrittenCall(call.name, _parse(call.arguments or "{}")) for call in message.calls]
-        if not calls and not self.native:
-            calls = _json_calls(said)
-        if not calls:
-            how = "Call one of the tools." if self.native else 'Write {"tool": "<name>", "arguments": {...}}.'
-            raise _Unusable(f"It held no tool call. {how}", prose=safe(said.strip()))
-        return _action(_only(calls))
+    def _native(self, calls: Sequence[ToolCall], tools: dict[str, Tool]) -> Action:
+        if self.strict:
+            call = _only(calls)
+            return _action(WrittenCall(call.name, _parse(call.arguments or "{}")))
+        return self._one_action([found for call in calls for found in _mended(call, tools)], tools)
 
-    def _leniently(self, reply: Reply, tools: dict[str, Tool]) -> Action:
-        if reply.message.calls:
-            calls = [found for call in reply.message.calls for found in _native_calls(call, tools)]
-            return _only(_distinct_actions(calls, tools))
+    def _written(self, reply: Reply, tools: dict[str, Tool]) -> Action:
+        prose = said(reply.message)
+        # Reasoning holds drafts, so a call in it counts only if the model ended its reply with nothing else.
+        text = (
+            reasoning_of(reply.message) if not prose and reply.finish == "stop" and not self.strict else prose
+        )
+        _limit_length(text)
+        found = list(calls_in(text, tools)) if reply.finish in ("stop", "length") else []
+        as_asked = [each for each in found if each.is_plain_json and prose and not self.native]
+        if self.strict or not any(offered_name(each.call.name, tools) for each in found):
+            found = as_asked
+        how = "Call one of the tools." if self.native else 'Write {"tool": "<name>", "arguments": {...}}.'
+        if not any(each.ends_text for each in found):
+            what = "Text followed the call, so it was not made." if found else "It held no tool call."
+            raise _Unusable(f"{what} {how}", prose)
+        action = self._one_action([each.call for each in found], tools)
+        return action if as_asked else replace(action, recovered=True)
 
-        written = _distinct_actions(calls_in(_text_to_search(reply), tools), tools) if tools else []
-        if not any(action.tool in tools for action in written):
-            return self._as_asked(reply)  # which says what is wrong
-        action = _only(written)
-        with suppress(_Unusable):
-            if _fitted(self._as_asked(reply), tools) == action:
-                return action
-        return replace(action, recovered=True)
-
-
-def _text_to_search(reply: Reply) -> str:
-    """Reasoning holds drafts, so a call in it counts only if the model ended its reply with nothing else."""
-    if reply.finish not in ("stop", "length"):
-        return ""
-    reasoning, text = split_reasoning(reply.message.text)
-    if not text.strip() and reply.finish == "stop":
-        text = reasoning or reply.message.reasoning
-    return text if len(text) <= MAX_CALL_CHARACTERS else ""
+    def _one_action(self, calls: list[WrittenCall], tools: dict[str, Tool]) -> Action:
+        """A call that is repeated word for word was made once."""
+        actions = [_action(call) if self.strict else _fitted(_action(call), tools) for call in calls]
+        if len(actions) > 1:
+            actions = list({json.dumps([a.tool, a.arguments], sort_keys=True): a for a in actions}.values())
+        return _only(actions)
 
 
-def _native_calls(call: ToolCall, tools: dict[str, Tool]) -> list[WrittenCall]:
+def _mended(call: ToolCall, tools: dict[str, Tool]) -> list[WrittenCall]:
+    """A native call, less what a server did to its arguments."""
     _limit_length(call.arguments)
     try:
         values = [_parse(call.arguments.strip() or "{}")]
@@ -134,14 +128,6 @@ def _unwrapped(call: WrittenCall, tools: dict[str, Tool]) -> WrittenCall:
     return call
 
 
-def _distinct_actions(calls: list[WrittenCall], tools: dict[str, Tool]) -> list[Action]:
-    """A call that is repeated word for word was made once."""
-    actions = [_fitted(_action(call), tools) for call in calls]
-    if len(actions) == 1:
-        return actions
-    return list({json.dumps([a.tool, a.arguments], sort_keys=True): a for a in actions}.values())
-
-
 def _fitted(action: Action, tools: dict[str, Tool]) -> Action:
     name = offered_name(action.tool, tools)
     if name is None:
@@ -160,30 +146,12 @@ def _only(calls: Sequence[T]) -> T:
 
 def _parse(arguments: str) -> Any:
     _limit_length(arguments)
-    with suppress(ValueError, RecursionError):  # quicker, but `json` takes more, and its errors are logged
+    with suppress(ValueError, RecursionError):  # quicker, but `json` takes more
         return msgspec.json.decode(arguments)
     try:
         return json.loads(arguments, strict=False)
     except (ValueError, RecursionError) as error:
         raise _Unusable(f"The arguments are not valid JSON: {error}.") from None
-
-
-def _json_calls(text: str) -> list[WrittenCall]:
-    """The distinct calls in the JSON form that is asked for, with or without prose and code fences."""
-    _limit_length(text)
-    decoder, calls, end = json.JSONDecoder(strict=False), [], 0
-    for start in _OBJECT_START.finditer(text):
-        if start.start() < end:
-            continue
-        try:
-            found, end = decoder.raw_decode(text, start.start())
-        except (ValueError, RecursionError) as error:
-            raise _Unusable(f"The call is not valid JSON: {error}.") from None
-        if "tool" in found or {"name", "arguments"} <= found.keys():
-            call = WrittenCall(found.get("tool", found.get("name")), found.get("arguments", {}))
-            if call not in calls:
-                calls.append(call)
-    return calls
 
 
 def _action(call: WrittenCall) -> Action:
@@ -212,3 +180,12 @@ def _limit_nesting(arguments: Any) -> None:
             level += container.values() if isinstance(container, dict) else container
     if level:
         raise _Unusable(f"The arguments nest more than {MAX_NESTING} deep.")
+
+
+def as_logged(action: Action) -> Action:
+    """The action as it will be read back from the log, so that play and replay see the very same."""
+    try:
+        plain = msgspec.to_builtins(action, enc_hook=lambda array: array.tolist(), builtin_types=(Decimal,))
+        return msgspec.json.decode(encode(made_safe(plain)), type=Action)
+    except (AttributeError, TypeError, msgspec.DecodeError) as error:
+        raise PluginError(f"an Action holds a tool's name and a dict of JSON data: {error}") from None

@@ -7,8 +7,8 @@ import pytest
 
 from driftlab.eventlog.messages import Message, Reply, Tool, ToolCall
 from driftlab.eventlog.records import Action
-from driftlab.runtime.core.call_reader import CallReader
-from driftlab.runtime.core.tool_calls import as_logged, fault_of, object_schema
+from driftlab.runtime.replies.arguments import fault_of, object_schema
+from driftlab.runtime.replies.calls import CallReader, as_logged
 
 STOP = object_schema({"town": {"type": "string"}, "nights": {"type": "integer"}}, ["nights"])
 PROPERTIES = {
@@ -25,10 +25,10 @@ ARGS = json.dumps(TRIP)
 CALL = f'{{"name": "book", "arguments": {ARGS}}}'
 
 
-def read(text="", *calls, finish="stop", reasoning="", native=True, revision=2, strict=False):
+def read(text="", *calls, finish="stop", reasoning="", native=True, strict=False):
     made = tuple(ToolCall("id", *call) for call in calls)
     reply = Reply(Message("assistant", text, made, reasoning=reasoning), finish)
-    return CallReader(native, revision, strict).read(reply, TOOLS)
+    return CallReader(native, strict).read(reply, TOOLS)
 
 
 def tags(template):
@@ -117,7 +117,7 @@ NOTATIONS = [
 def test_one_call_in_the_text_is_recovered_unless_reading_is_strict(text):
     assert read(text) == Action("book", TRIP, recovered=True)
     assert read(text, native=False).arguments == TRIP
-    assert read(text, strict=True).fault.kind == read(text, revision=1).fault.kind == "invalid"
+    assert read(text, strict=True).fault.kind == "invalid"
 
 
 @pytest.mark.parametrize(
@@ -181,7 +181,6 @@ def test_reasoning_is_searched_only_if_the_model_ended_with_nothing_else():
 def test_the_json_that_was_asked_for_is_not_counted_as_recovered():
     text = '<thought>As in {"tool": "<name>", "arguments": {...}}</thought>' + CALL.replace("name", "tool")
     assert read(text, native=False) == read(text, native=False, strict=True) == Action("book", TRIP)
-    assert read(text, native=False, revision=1).fault.kind == "invalid"
 
 
 @pytest.mark.parametrize(
@@ -225,7 +224,7 @@ def test_what_a_server_did_to_a_native_call_is_undone(calls):
 def test_arguments_get_the_types_of_the_schema(given, meant):
     call = ("book", json.dumps({"to": "Oslo"} | given))
     assert read("", call) == Action("book", {"to": "Oslo"} | meant)
-    assert read("", call, revision=1).arguments == {"to": "Oslo"} | given
+    assert read("", call, strict=True).arguments == {"to": "Oslo"} | given
 
 
 @pytest.mark.parametrize(
@@ -253,3 +252,23 @@ def test_any_text_gives_an_action_that_the_log_can_hold():
     for text in odd:
         for action in (read(text), read(text, native=False), read("", ("book", text))):
             assert as_logged(action).tool or action.fault
+
+
+@pytest.mark.parametrize("mode", [{}, {"native": False}, {"native": False, "strict": True}])
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Should I call {CALL}? No: I know too little yet.",
+        f"What about {CALL}?",
+        f"```json\n{CALL}\n```\nThat would be a mistake.",
+        f"<tool_call>{CALL}</tool_call> is what a hasty agent would write",
+    ],
+)
+def test_a_call_that_the_model_goes_on_to_discuss_is_not_made(text, mode):
+    action = read(text, **mode)
+    assert (action.tool, action.text) == ("", text)
+    assert action.fault.message.startswith("Text followed the call")
+
+
+def test_nor_is_one_that_its_reasoning_rejects():
+    assert read(reasoning=f"I could make {CALL} but I will not").fault.kind == "invalid"

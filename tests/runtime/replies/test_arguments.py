@@ -5,9 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from driftlab.runtime.core.coercion import coerced
-from driftlab.runtime.core.schema_types import fits_exactly
-from driftlab.runtime.core.tool_calls import object_schema
+from driftlab.runtime.replies.arguments import coerced, fits_exactly, object_schema
 
 ITEM = object_schema({"size": {"type": "number"}, "color": {"type": "string", "enum": ["red", "Red "]}})
 SCHEMA = object_schema(

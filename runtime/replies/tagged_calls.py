@@ -15,6 +15,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from .literals import by_key
+
 _CALL_TAGS = ("function", "invoke", "tool_call", "call")
 _TAG_NAMES = "|".join((*_CALL_TAGS, "tool_calls", "tool_sep", "param", "parameter", "arg_key", "arg_value"))
 _PLAIN_SPELLINGS = (
@@ -110,7 +112,4 @@ def _content(value: str) -> str:
 
 
 def _by_key(tagged: list[_Tagged]) -> dict[str, str]:
-    values = {each.key: each.value for each in tagged}
-    if any(values[each.key] != each.value for each in tagged):
-        raise ValueError("a key has two values")
-    return values
+    return by_key([(each.key, each.value) for each in tagged])

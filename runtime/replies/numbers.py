@@ -20,7 +20,6 @@ _NOTATIONS = (
     (re.compile(r"[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d+)?"), ",", "."),
     (re.compile(r"(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?"), ".", ","),
 )
-_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 
 
 class Unclear(ValueError):
@@ -43,11 +42,16 @@ def bounded(value: Decimal) -> Decimal:
     return value
 
 
+def may_be_thousands(text: str) -> bool:
+    """As text, 1.234 is a thousand and more in much of the world."""
+    return re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text) is not None
+
+
 def _value(numeral: re.Match[str]) -> Decimal:
     if numeral["scale"]:
         raise Unclear(f"has `{numeral['scale'].strip()}` after its number")
     digits = numeral["digits"]
-    if _AMBIGUOUS.fullmatch(digits):
+    if may_be_thousands(digits):
         raise Unclear(f"could mean {digits.replace('.', '')}, or a little over {digits.partition('.')[0]}")
     value = plain_value(re.sub(r"[ '’_]", "", digits))
     if value is None:
