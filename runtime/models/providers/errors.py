@@ -1,63 +1,159 @@
-"""What a provider's error means. Statuses mislead, so its codes and its words are read first.
+"""Whose fault a provider's error is.
 
-The question is whose fault it is. What the model wrote, or the length that the conversation grew to, is the
-model's outcome, and becomes a `Reply`. What no reply could have avoided is a `Failure`, and is never scored.
+What the model wrote, or the length that its conversation grew to, is the model's outcome: it becomes a
+`Reply`, and is scored. What no reply could have avoided is a `Failure`, and never is. `_MEANINGS` tells them
+apart, by three kinds of sign:
+
+- `codes` are whole values of an error's fields. They count also under a 500.
+- `messages` are how a known server begins its own message. So do they.
+- `phrases` may stand anywhere in a message. They count only where the status blames the request, since a
+  failing service may mention anything.
+
+A code or a message outweighs a phrase, which may be a quotation of the model. Between signs of equal weight,
+one that is not scored wins. An error with no sign means what its status says, so a 5xx is the service's.
 """
 
 from __future__ import annotations
 
 import json
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
-from ....eventlog.messages import Message, Reply, Tokens
+from ....eventlog.messages import Finish, Message, Reply, Tokens
 from ..http import Failure, Remedy, Response, status_failure
 
 
-def _any_of(*error_text: str) -> re.Pattern[str]:
-    return re.compile("|".join(error_text), re.IGNORECASE)
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
 
 
-# "You exceeded your current quota" is not here: Gemini says it of a limit that passes in a minute.
-_QUOTA = _any_of(
-    r"insufficient_quota|credit_balance_exhausted|_(spend|usage)_limit_(exceeded|reached)",
-    r"billing_(error|hard_limit)|credit balance is too low|specified (workspace )?api usage limits",
-    r'insufficient (account )?(balance|credits)|"quotaId": "[^"]*PerDay',
+class _Meaning(NamedTuple):
+    """It is scored as a reply with this `finish`, or else it is a failure with this `advice`."""
+
+    finish: Finish | None = None
+    advice: str = ""
+    remedy: Remedy = Remedy.PAUSE
+    codes: re.Pattern[str] = _any_of()
+    messages: re.Pattern[str] = _any_of()
+    phrases: re.Pattern[str] = _any_of()
+
+
+_QUOTA = _Meaning(
+    advice="the quota or credit is spent",
+    codes=_any_of(
+        r"insufficient_quota|credit_balance_exhausted|\w*_(spend|usage)_limit_(exceeded|reached)",
+        r"billing_(error|hard_limit\w*)|\S*PerDay\S*",
+    ),
+    # Not "You exceeded your current quota": Gemini says that of a limit which passes in a minute.
+    messages=_any_of(
+        r"insufficient (account )?(balance|credits)", r'.*"status_msg":"insufficient balance'
+    ),  # MiniMax
+    phrases=_any_of(
+        r"credit balance is too low|specified (workspace )?api usage limits",
+        r"insufficient (account )?(balance|credits)",
+    ),
 )
-# Nor is "Context size has been exceeded", which llama.cpp says when other calls have filled its memory.
-_OVERFLOW = _any_of(
-    r"context_length_exceeded|exceed_context_size|available context size|exceeds? context limit",
-    r"(exceed|maximum|greater than|longer than|larger than|too long|overflow).{0,80}context (length|window)",
-    r"context (length|window).{0,40}(exceed|overflow|is full|is only|too small|not enough)",
-    r"max_new_tokens` must be <=|exceeded model token limit",
-    r"(prompt|input|messages) is too long|exceeds the maximum number of tokens|too many input tokens",
-    r"(maximum|range of) (allowed )?(model|prompt|input) length|reduce the length of the messages",
-    r"(prompt|input) token count.{0,40}exceeds|but the configured context size",
-    r"max_tokens must be at least 1",
+_OVERFLOW = _Meaning(
+    "overflow",
+    codes=_any_of(r"context_length_exceeded|exceed_context_size_error"),
+    # Not llama.cpp's "Context size has been exceeded", which it says when other calls fill its memory.
+    messages=_any_of(
+        r"(the )?request (\(\d+ tokens\) )?exceeds the available context size",  # llama.cpp
+        r"this model's maximum context length is",  # vLLM
+    ),
+    phrases=_any_of(
+        r"context_length_exceeded|available context size|exceeds? context limit|exceeded model token limit",
+        r"(exceed|maximum|(greater|longer|larger) than|too long|overflow).{0,80}context (length|window)",
+        r"context (length|window).{0,40}(exceed|overflow|is full|is only|too small|not enough)",
+        r"(prompt|input|messages) is too long|exceeds the maximum number of tokens|too many input tokens",
+        r"(maximum|range of) (allowed )?(model|prompt|input) length|reduce the length of the messages",
+        r"(prompt|input) token count.{0,40}exceeds|but the configured context size",
+        r"max_tokens must be at least 1|max_new_tokens` must be <=",
+    ),
 )
-_FILTER = _any_of(
-    r"content_filter|policy_?violation|\b(bio|cyber)_policy|content (filtering|management) policy",
-    r"(input|prompt) was flagged|content exists risk|data_?inspection_?failed",
+_MEANINGS = (
+    _QUOTA,
+    _OVERFLOW,
+    _Meaning(
+        "refused",
+        codes=_any_of(r"content_filter|\w*policy_?violation|(bio|cyber)_policy|data_?inspection_?failed"),
+        phrases=_any_of(
+            r"content_filter|policy_?violation|content (filtering|management) policy",
+            r"(input|prompt) was flagged|content exists risk|data_?inspection_?failed",
+        ),
+    ),
+    _Meaning(  # the server could not parse the model's call, which counts as an empty reply
+        "stop",
+        codes=_any_of(r"tool_use_failed|output_parse_failed|harmony_?error"),
+        messages=_any_of(
+            r"the server gave up on the reply: .*(malformed_(function|tool)|unexpected_tool)_call",  # Gemini
+            r"(failed to|could not|unable to|error) pars(e|ing) (the )?(tool|function)[ _]?call",
+            r"(tool|function)[ _]?call (parsing|validation) failed",
+            r"(the )?model produced (output|invalid)|failed to parse input at|invalid diff: ",  # llama.cpp
+            r"xml syntax error|expected element type <",  # Ollama, for calls in tags
+            r"(invalid character '[^<]|unexpected end of json input).* api_error",  # and in JSON
+            r"unexpected tokens? (remaining in message header|\d+ while expecting start token)",  # vLLM
+            r"unknown (channel|recipient)",
+        ),
+    ),
+    _Meaning(
+        advice="the request alone is above the account's rate limit",
+        remedy=Remedy.GIVE_UP,
+        messages=_any_of(r"request too large.{0,200}tokens per min"),
+    ),
+    _Meaning(
+        advice="the server cannot load the model",
+        messages=_any_of(
+            r"(failed|unable) to load (the )?model|error loading (the )?model|model failed to load",
+            r"no models? loaded|model requires more (system|gpu) memory",
+        ),
+        phrases=_any_of(r"(failed|unable) to load (the )?model|insufficient system resources"),
+    ),
+    _Meaning(
+        advice="the server lacks memory",
+        remedy=Remedy.GIVE_UP,
+        phrases=_any_of(r"(out of|not enough|insufficient) (\w+ )?memory|failed to allocate"),
+    ),
+    _Meaning(
+        advice="the server takes no tools. Turn them on there, or start a run with `output_format: json`",
+        messages=_any_of(r"\w+ param requires --jinja"),  # llama.cpp
+        phrases=_any_of(
+            r"(does not|doesn't) support (tool|function)|enable-auto-tool-choice|requires --jinja",
+            r"(tools?|function) (use|calling) is not (supported|enabled)",
+        ),
+    ),
+    _Meaning(
+        advice="the key is missing, wrong or not allowed",
+        codes=_any_of(r"invalid_api_key|authentication_error|api_key_invalid"),
+        phrases=_any_of(r"api key (not valid|expired)|valid api key"),
+    ),
+    _Meaning(
+        advice="there is no such model",
+        codes=_any_of(r"model_not_(found|supported)|DeploymentNotFound|model_decommissioned"),
+        phrases=_any_of(
+            r"not a valid model|(invalid|unknown|unsupported|no such) model|supported (api )?model names",
+            r"model( \S+)? (is |was |does )?not (found|exist)",
+            r"model( \S+)? has been (decommissioned|deprecated|retired|removed)",
+        ),
+    ),
 )
-_UNPARSED_CALL = _any_of(
-    r"tool_use_failed|output_parse_failed|malformed_(function|tool)_call|unexpected_tool_call",
-    r"(failed to|could not|unable to|error) pars(e|ing) (the )?(tool|function)[ _]?call",
-    r"(tool|function)[ _]?call (parsing|validation) failed|model produced (output|invalid)",
-    r"failed to parse input at|invalid diff: ",  # llama.cpp
-    r"xml syntax error|expected element type <",  # Ollama's parsers for calls in tags
-    r"^(invalid character '[^<]|unexpected end of json input).*api_error",  # and for those in JSON
-    r"harmony_?error|remaining in message header|while expecting start token|unknown (channel|recipient)",
+_OUTPUT_LIMIT_TOO_LARGE = _Meaning(
+    advice="`max_tokens` is too large for this server. Give it more context, or start a run with fewer"
 )
-_ABOVE_RATE_LIMIT = _any_of(r"request too large.{0,200}tokens per min")
-_NOT_LOADED = _any_of(
-    r"(failed|unable) to load (the )?model|error loading (the )?model|model failed to load|no models? loaded",
-    r"requires more (system|gpu) memory|insufficient system resources",
-)
-_OUT_OF_MEMORY = _any_of(r"(out of|not enough|insufficient) (\w+ )?memory|failed to allocate")
-_NO_TOOLS = _any_of(
-    r"(does not|doesn't) support (tool|function)|enable-auto-tool-choice|requires --jinja",
-    r"(tools?|function) (use|calling) is not (supported|enabled)",
-)
+_BLAMES_THE_REQUEST = (400, 403, 413, 422)
+_CODE_FIELDS = ("code", "type", "status", "details", "innererror", "metadata")
+
+_STATUS_OF_KIND = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "slow_down": 429,
+    "overloaded_error": 529,
+}
+
 _OUTPUT_LIMIT = r"max_?(?:completion_|output_?|new_)?tokens"
 _OUTPUT_LIMIT_REFUSED = _any_of(
     rf"{_OUTPUT_LIMIT}.{{0,80}}(too (large|high|big)|greater than|less than|at most|exceed|range|maximum)",
@@ -70,69 +166,46 @@ _OUTPUT_ASKED = _any_of(
     rf"\+ (\d+) >|too large: (\d+)|(\d+) `?{_OUTPUT_LIMIT}|{_OUTPUT_LIMIT}\W{{1,4}}(\d+)",
     r"(\d+) (?:tokens )?(?:in|for) the (?:completion|output)|(\d+) output tokens",
 )
-_BAD_KEY = _any_of(
-    r"invalid_api_key|authentication_error|api_key_invalid|api key (not valid|expired)|valid api key"
-)
-_NO_MODEL = _any_of(
-    r"model_not_(found|supported)|DeploymentNotFound|not a valid model",
-    r"(invalid|unknown|unsupported|no such) model",
-    r"model( \S+)? (is |was |does )?not (found|exist)|supported (api )?model names",
-    r"model_decommissioned|model( \S+)? has been (decommissioned|deprecated|retired|removed)",
-)
-
-_STATUS_OF_KIND = {
-    "invalid_request_error": 400,
-    "invalid_prompt": 400,
-    "permission_error": 403,
-    "not_found_error": 404,
-    "rate_limit_error": 429,
-    "rate_limit_exceeded": 429,
-    "slow_down": 429,
-    "overloaded_error": 529,
-}
-_DIAGNOSTIC_FIELDS = ("code", "type", "status", "details", "innererror", "metadata")
 
 
 def interpret(error: Any, response: Response, tokens: Tokens | None) -> Reply | Failure:
-    """An error as the model's own outcome (overflow, refusal, a call beyond parsing), or as a failure."""
+    """An error as the model's own outcome, or as a failure."""
     fields = error if isinstance(error, dict) else {"message": error}
     message = _text(fields.get("message") or fields.get("detail") or error)
-    error_text = f"{message[:2000]} {json.dumps([fields.get(name) for name in _DIAGNOSTIC_FIELDS])[:4000]}"
     status = _status(fields, response)
-
-    # These errors quote what the model wrote, which may hold the words of any other error.
-    if status in (400, 422, 500, 502) and _UNPARSED_CALL.search(error_text):
-        return Reply(Message("assistant"), "stop", tokens)
-    if _QUOTA.search(error_text) and not (status == 402 and response.retry_after() is not None):
-        return Failure(f"the quota or credit is spent (HTTP {response.status}: {message})", Remedy.PAUSE)
-    if _ABOVE_RATE_LIMIT.search(error_text):  # no wait would help, and the limit is the account's
-        return Failure(f"HTTP {response.status}: {message}", Remedy.GIVE_UP)
-    if status in (400, 403, 413, 422, 500):
-        if advice := _setup_advice(error_text):
-            return Failure(f"{advice} (HTTP {response.status}: {message})", Remedy.PAUSE)
-        if _OVERFLOW.search(error_text) and not _OUT_OF_MEMORY.search(error_text):
-            return Reply(Message("assistant"), "overflow", tokens or Tokens())
-        if _FILTER.search(error_text):
-            unbilled = Tokens() if response.status >= 400 else None
-            return Reply(Message("assistant"), "refused", tokens or unbilled)
-    if status in (400, 422, 500) or response.status < 300:
-        # Some providers report a bad key or an unknown model under a general status, or inside a 200.
-        if _BAD_KEY.search(error_text):
-            status = 401
-        elif _NO_MODEL.search(error_text):
-            status = 404
-    return status_failure(response, message, status)
+    codes = [value[:2000] for name in _CODE_FIELDS for value in _strings_in(fields.get(name))]
+    meaning = _meaning(" ".join((message[:2000], *codes)), codes, status)
+    if meaning is None or (meaning is _QUOTA and status == 402 and response.retry_after() is not None):
+        return status_failure(response, message, status)
+    if meaning.finish is None:
+        return Failure(f"{meaning.advice} (HTTP {response.status}: {message})", meaning.remedy)
+    is_unbilled = meaning.finish == "overflow" or (meaning.finish == "refused" and response.status >= 400)
+    return Reply(Message("assistant"), meaning.finish, tokens or (Tokens() if is_unbilled else None))
 
 
-def _setup_advice(error_text: str) -> str | None:
-    """What the user must change, if the error lies in the server's setup or in the profile."""
-    if _NOT_LOADED.search(error_text):
-        return "the server cannot load the model"
-    if _NO_TOOLS.search(error_text):
-        return "the server takes no tools. Turn them on there, or start a run with `output_format: json`"
-    if _output_limit_is_to_blame(error_text):
-        return "`max_tokens` is too large for this server. Give it more context, or start a run with fewer"
-    return None
+def _meaning(text: str, codes: list[str], status: int) -> _Meaning | None:
+    # A server that wraps another's message puts a label of its own before it.
+    beginnings = [label.end() for label in re.finditer(r'\A(?:\{")?|: "?', text[:100])][:3]
+    found = [
+        each
+        for each in _MEANINGS
+        if any(map(each.codes.fullmatch, codes)) or any(each.messages.match(text, at) for at in beginnings)
+    ]
+    if not found and status in _BLAMES_THE_REQUEST:
+        found = [each for each in _MEANINGS if each.phrases.search(text)]
+    if status not in (*_BLAMES_THE_REQUEST, 500, 502):  # it was throttled, or never reached a model
+        found = [each for each in found if each.finish is None]
+    may_be_output_limit = found == [_OVERFLOW] or (not found and status in _BLAMES_THE_REQUEST)
+    if may_be_output_limit and _output_limit_is_to_blame(text):
+        return _OUTPUT_LIMIT_TOO_LARGE
+    return min(found, key=lambda each: each.finish is not None, default=None)
+
+
+def _strings_in(value: Any) -> list[str]:
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return [text for item in items for text in _strings_in(item)]
+    return [value] if isinstance(value, str) else []
 
 
 def _output_limit_is_to_blame(error_text: str) -> bool:
