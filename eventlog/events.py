@@ -49,6 +49,8 @@ class Started(_Data, frozen=True):
     `player` is the hash of the agent's configuration.
     """
 
+    version: ClassVar[int] = 2
+
     protocol: str
     source: str
     agent: str
@@ -61,12 +63,16 @@ class Started(_Data, frozen=True):
     shard: Shard | None = None
     notes: tuple[str, ...] = ()
     """What a reader of its scores must know, such as that it is not certified."""
+    lasting_notes: tuple[str, ...] = ()
+    """Those of `notes` that also hold for any run which is derived from it."""
+    experiment: str = ""
+    """The `--name` that it was given. It tells the cells of two experiments apart."""
     package: str = ""
     """The distribution that brought the protocol, to name to a reader who lacks it."""
     profile: str = ""
     """The name of the file that the model's profile came from, without its extension."""
     selection: dict[str, int] | None = None
-    """Those of `episodes`, `limit` and `repeats` that were given. None if it is derived, or from 1.0."""
+    """Those of `episodes`, `limit` and `repeats` that were given. None if it is derived, or unknown."""
 
 
 class Planned(_Data, frozen=True):
@@ -85,8 +91,12 @@ class Planned(_Data, frozen=True):
 class Resumed(_Data, frozen=True):
     """A run goes on, under these settings. Its `player` differs if a plug-in was edited meanwhile."""
 
+    version: ClassVar[int] = 2
+
     settings: dict[str, Any]
     player: str | None = None
+    release: str = ""
+    """The version of driftlab that plays from here on."""
 
 
 StopCause = Literal["budget", "outage"]
@@ -148,8 +158,6 @@ class Called(_Data, frozen=True):
     tokens: Tokens | None = None
     cost: float | None = None
     reasoning_tokens: int | None = None
-    order: tuple[int, int] | None = None
-    """Of a plug-in's concurrent calls: which of its coroutines made it, and which of that one's it is."""
 
 
 class Searched(_Data, frozen=True):
@@ -169,7 +177,7 @@ class Failed(_Data, frozen=True):
     cost_unknown: bool = False
     """It timed out or broke after the request was sent, so it may have cost more than it reported."""
     status: int | None = None
-    """The HTTP status of the response, if there was one. Release 1.0 did not record it."""
+    """The HTTP status of the response, if there was one and it is known."""
 
 
 class Printed(_Data, frozen=True):
@@ -199,6 +207,9 @@ class Errored(_Data, frozen=True):
 
 class Restarted(_Data, frozen=True):
     """A task begins again: what this run recorded of it before is superseded, though it was paid for."""
+
+    keeps_calls: bool = False
+    """Its agent owns its loop, and is only starting over: it is expected to make the same calls again."""
 
 
 Data = (
@@ -251,6 +262,3 @@ def without_superseded(events: list[Event[Data]]) -> list[Event[Data]]:
     """An episode's events, without those that a later restart of their task supersedes."""
     restarts = {(event.run, event.task): event.id for event in events if isinstance(event.data, Restarted)}
     return [event for event in events if event.id > restarts.get((event.run, event.task), -1)]
-
-
-standing = without_superseded  # its name in release 1.0

@@ -8,6 +8,8 @@ until it is asked for. A protocol has one entry point for each of its parts (`NA
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import TYPE_CHECKING, Any
@@ -98,6 +100,13 @@ def protocol_part(protocol: str, part: str) -> Any:
             f"The protocol `{protocol}` of the package `{package}` cannot be loaded: "
             f"importing {entry.value} raised {type(error).__name__}: {error}"
         ) from error
+
+
+def protocol_parts(part: str) -> Iterator[Any]:
+    """An optional part, of each protocol that has one and can be loaded."""
+    for protocol in protocols():
+        with suppress(ProtocolUnavailable):
+            yield protocol_part(protocol, part)
 
 
 @cache

@@ -7,16 +7,14 @@ from ..eventlog.messages import Message, Reply, Tool
 from ..eventlog.records import Action
 from .commands.audit import audit
 from .commands.explain import explain
-from .commands.fork import fork
-from .commands.rejudge import rejudge
+from .commands.fork import fork, rejudge
 from .commands.replay import replay
 from .commands.resume import Mismatch, resume
 from .commands.run import run
 from .commands.session import Session, Transition
-from .core.agent import Agent, Turn
+from .core.agent import Agent, Task, ToolResult, Turn
+from .core.environment import Step
 from .core.method import Method, Record, StoreMethod
-from .core.task import Task, ToolResult
-from .core.view import Step
 
 __all__ = [
     "Action",

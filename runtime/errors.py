@@ -1,6 +1,15 @@
-"""What ends a task without a score. None of it is the agent's fault, and none of it is dropped."""
+"""What ends a task without a score, and telling a plug-in's exceptions from driftlab's own."""
 
 from __future__ import annotations
+
+import asyncio
+import contextlib
+import importlib
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..prompts import PromptError
 
 
 class ServiceError(Exception):
@@ -24,3 +33,55 @@ class CaughtUp(BaseException):
 
 class PluginError(Exception):
     """A user's agent or method raised an exception, or broke its interface. The task is errored."""
+
+
+class Unfinished(Exception):
+    """A task, or work that belongs to it, ended without a result. The log and the run already know why."""
+
+    def __init__(self, cause: BaseException) -> None:
+        super().__init__(str(cause))
+        self.cause = cause
+
+
+_OUR_FOLDERS = tuple(str(Path(__file__).parents[1] / name) for name in ("runtime", "eventlog", "compiler"))
+_MACHINERY = ("<frozen importlib", importlib.__file__, contextlib.__file__)
+
+
+@contextlib.contextmanager
+def users_code() -> Iterator[None]:
+    """Within the block a plug-in runs, and whatever it raises becomes a `PluginError` with its traceback.
+
+    What is raised outside such a block is driftlab's own bug, and is logged as that.
+    """
+    try:
+        yield
+    except BaseException as raised:
+        error = first_cause(raised)
+        if isinstance(error, ServiceError | Paused | Diverged | CaughtUp | PluginError | PromptError):
+            raise
+        if is_cancellation(raised):
+            raise
+        raise PluginError(own_traceback(error)) from error
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """An exception, out of the groups that task groups wrap it in."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def is_cancellation(error: BaseException) -> bool:
+    """A plug-in may raise anything, even a `CancelledError`. A true one was asked for from outside."""
+    task = asyncio.current_task()
+    return not isinstance(error, Exception) and task is not None and task.cancelling() > 0
+
+
+def own_traceback(error: BaseException) -> str:
+    """A traceback that begins at the user's code. If none of it is theirs, all of ours is shown."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith((*_OUR_FOLDERS, *_MACHINERY)):
+        frames = frames.tb_next
+    if frames is None and not isinstance(error, SyntaxError):
+        frames = error.__traceback__
+    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()

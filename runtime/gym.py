@@ -42,9 +42,9 @@ class AnyText(gymnasium.Space[str]):
 class DriftEnv(gymnasium.Env[str, str]):
     """An observation is the whole prompt, and an action a reply that holds one JSON tool call.
 
-    It is a `Session` in Gymnasium's terms. The reward is each task's score, when the task ends. A serve
-    episode is its stream's serving tasks, never its tests. `info` has the prompt as chat `messages`, and the
-    typed `briefing` and `observation`.
+    It is a `Session` in Gymnasium's terms, with the same rewards. A serve episode is its stream's serving
+    tasks, never its tests. `info` has the prompt as chat `messages`, and the typed `briefing` and
+    `observation`.
 
     Args:
         source: As for `run`.
@@ -53,7 +53,6 @@ class DriftEnv(gymnasium.Env[str, str]):
         set: Attributes to change in each scenario, as for `run`.
         method: The learning method. In serve it is `history` by default, which shows the policy its scores.
         method_args: Keywords for the method's class.
-        dense_rewards: Give each reward as soon as a `Session` does, which in explore is after each batch.
         **protocol_options: The protocol's own options, such as `branch` or `mode`.
     """
 
@@ -66,7 +65,6 @@ class DriftEnv(gymnasium.Env[str, str]):
         set: Overrides = (),
         method: MethodName | None = None,
         method_args: Mapping[str, Any] | None = None,
-        dense_rewards: bool = False,
         **protocol_options: str | int | None,
     ) -> None:
         if not isinstance(source, compiler.Dataset):
@@ -81,8 +79,6 @@ class DriftEnv(gymnasium.Env[str, str]):
         )
         self._new_session(self._episodes[0])  # refuses what needs a judge or a responder
         self._session: Session | None = None
-        self._dense_rewards = dense_rewards
-        self._unpaid = 0.0
         self.observation_space, self.action_space = AnyText(), AnyText()
 
     def reset(
@@ -94,7 +90,6 @@ class DriftEnv(gymnasium.Env[str, str]):
         self.close()
         self._session = self._new_session(self._episodes[index])
         self._session.open()
-        self._unpaid = 0.0
         return _observe(self._session)
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
@@ -103,15 +98,11 @@ class DriftEnv(gymnasium.Env[str, str]):
                 "Call reset() before step(), and again once an episode has ended."
             )
         transition = self._session.step(action)
-        self._unpaid += transition.reward
-        reward = 0.0
-        if transition.done or self._dense_rewards:
-            reward, self._unpaid = self._unpaid, 0.0
         if transition.done and not self._session.open():
             self.close()
-            return "", reward, True, False, {}
+            return "", transition.reward, True, False, {}
         prompt, info = _observe(self._session)
-        return prompt, reward, False, False, info
+        return prompt, transition.reward, False, False, info
 
     def close(self) -> None:
         if self._session is not None:

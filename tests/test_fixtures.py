@@ -70,7 +70,9 @@ def test_its_unfinished_run_resumes_and_its_finished_one_forks(stored):
         roles = {role: options[role] for role in ("model", "judge", "responder") if role in options}
         (resumed,) = runtime.resume(log, "unfinished", **roles)
         forked = runtime.fork(log, "finished", at=FORK_AT[stored.name], name="again", **roles)
-    assert results(resumed) == results(forked) == results(score(log, "finished")[0])
+    (finished,) = score(log, "finished")
+    assert results(resumed) == results(forked) == results(finished)
+    assert resumed.usage.calls == finished.usage.calls
 
 
 def test_the_dataset_plays(stored):

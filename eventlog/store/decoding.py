@@ -41,4 +41,4 @@ def _decoder(event_type: type[Data]) -> Callable[[str], Data]:
 
 
 DECODERS = {(name, event_type.version): _decoder(event_type) for name, event_type in TYPES.items()}
-"""By type and version. When a type changes, its old version gets a decoder here that upgrades it."""
+"""By type and version."""

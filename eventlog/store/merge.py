@@ -261,7 +261,7 @@ def _events(parts: list[_ShardLog]) -> Iterator[tuple[Log, Event[Data]]]:
     for log, run, _ in parts:
         yield from ((log, e) for e in log.events(run.name) if e.episode and e.id < run.began)
     if any(next(log.events(run.name, Resumed, episode=""), None) for log, run, _ in parts):
-        yield own(Resumed(first.settings), time.time())
+        yield own(Resumed(first.settings, release=first.started.versions.get("driftlab", "")), time.time())
     for log, run, _ in parts:
         yield from ((log, e) for e in log.events(run.name) if e.episode and e.id > run.began)
     reasons = (part.run.stopped.reason for part in parts if part.run.stopped)

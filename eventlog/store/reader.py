@@ -14,11 +14,12 @@ from typing import Any, Self, TypeVar, overload
 
 import msgspec
 
-from ..encoding import digest
+from ..encoding import digest, encode
 from ..errors import EmptyLog, LogError, RunSkipped, explained, explanation
 from ..events import D, Data, Event, Planned, Restarted, Resumed, Started, Stopped, without_superseded
 from ..messages import Message, Request, Tool
 from ..registry import ProtocolUnavailable, not_installed, protocols, scorer_of
+from ..upgrades import UPGRADES
 from . import lock, queries, schema, variants
 from .decoding import DECODERS
 from .request_delta import Assembler, Piece
@@ -219,15 +220,17 @@ class Log:
         return {name: found[name] for name in plan.data.tasks if name in found}
 
     def _decode(self, run: str, place: str, number: int, kind: str, version: int, data: str) -> Data:
-        if (kind, version) not in DECODERS:
+        if (kind, version) not in DECODERS and (kind, version) not in UPGRADES:
             message = f"event {number} is `{kind}` of version {version}, from a newer driftlab"
             raise LogError(f"{self.path}: {message}. Upgrade driftlab.")
         try:
+            while upgrade := UPGRADES.get((kind, version)):
+                data, version = encode(upgrade(msgspec.json.decode(data), run)).decode(), version + 1
             return DECODERS[kind, version](data)
         except ProtocolUnavailable:
             self.run(run)  # raises, naming the package, unless the record's tag alone is wrong
             cause = "it is not of the run's protocol"
-        except (msgspec.DecodeError, TypeError) as error:
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
             cause = str(error)
         where = f" at {place}" if place else ""
         raise Damaged(f"{self.path}: event {number} (`{kind}`{where}) is damaged: {cause}.")

@@ -48,7 +48,7 @@ class ClarifyEnvironment(Environment[ClarifyState]):
     def __init__(self, episode: ClarifyEpisode, settings: ClarifySettings) -> None:
         self.hidden = episode.hidden
         self._rules = rules_of(episode, settings)
-        self._can_lose_round = episode.visible.library is not None or settings.revision < 2
+        self._can_lose_round = episode.visible.library is not None or settings.former.lost_rounds
         self._graded = settings.judge is not None
         self.briefing = self._briefing = _brief(episode, self._rules, settings)
         self._tools = tools.play_tools(self._briefing)

@@ -8,8 +8,8 @@ from ...compiler.clarify.episode import ClarifyEpisode
 from ...compiler.clarify.pages import lookalikes, words
 from ...eventlog.clarify.records import SAID, ClarifyJudgement
 from ...eventlog.wording import counted
+from ..core.environment import TaskResult
 from ..core.explainer import Decision, Explainer, Mistake, Recovery, WindowSpan
-from ..core.view import TaskResult
 
 
 class ClarifyExplainer(Explainer):

@@ -11,18 +11,17 @@ from ...compiler.clarify.pages import RESULTS
 from ...compiler.errors import InputError
 from ...eventlog.records import Hit
 from ..core.agent import Agent
-from ..core.calls import Caller
+from ..core.caller import Caller
+from ..core.environment import TaskResult, View
 from ..core.ladder import Ladder
 from ..core.prompt_builder import Conversation
 from ..core.protocol import ForkPoint, Playthrough, ProtocolRuntime
-from ..core.view import TaskResult, View
 from ..models.rate_limit import Limiter, NewLimiter
 from .baselines import Unhurried
 from .environment import TASK, ClarifyEnvironment
 from .explainer import ClarifyExplainer
 from .local_search import EXCERPT_CHARACTERS, corpus_search, library_search
 from .modes import LOCAL, MODES, check_services, mode_of, rules_of
-from .prompt import build_messages
 from .queries import Query, SearchQuery, ask_model
 from .settings import ClarifySettings
 
@@ -100,7 +99,14 @@ class ClarifyRuntime(ProtocolRuntime[ClarifyEpisode, ClarifySettings]):
         return "yes"
 
     def build_messages(self, view: View, conversation: Conversation) -> None:
-        build_messages(view, conversation)
+        """The question and every turn so far. Nothing is ever left out, so each request extends the last."""
+        briefing, render = view.briefing, conversation.render
+        first, *later = [*(step.observation for step in view.history), view.observation]
+        conversation.system(render("system", briefing=briefing))
+        conversation.user(render("question", briefing=briefing))
+        conversation.user(render("result", observation=first, briefing=briefing))
+        for step, observation in zip(view.history, later, strict=True):
+            conversation.exchange(step, render("result", observation=observation, briefing=briefing))
 
     def position(self, episode: ClarifyEpisode, place: str) -> int:
         return int(place.split("/")[1].removeprefix("r"))

@@ -9,7 +9,7 @@ from typing import Any
 from ...eventlog.clarify.records import Response
 from ...eventlog.messages import Message, Reply, Request
 from ...prompts import Prompts
-from ..core.calls import Caller
+from ..core.caller import Caller
 from ..replies.verdicts import one_of
 
 _RESPONSES: dict[str, Response] = {

@@ -6,27 +6,19 @@ from typing import Any
 
 from pydantic import NonNegativeInt
 
-from ..config.options import Count
-from ..config.settings import Settings
+from ..config.settings import Count, Settings, option
 
 
 class ClarifySettings(Settings):
     uses = frozenset({"judge", "responder"})
     files = frozenset({"corpus"})
+    axes = ("mode",)
 
-    mode: str | None = None
-    """Which actions are allowed: one of `modes.MODES`."""
-    rounds: Count | None = None
-    """Rounds for each question, if not those of its spec."""
-    min_asks: NonNegativeInt | None = None
-    """How many asks `forced_ask` demands before an answer."""
-    search: str | None = None
-    """`local`, `serper`, or a SearXNG address."""
-    corpus: str | None = None
-    """A file of pages for the local search."""
-
-    def name_parts(self) -> list[str]:
-        return [self.mode] if self.mode else []
+    mode: str | None = option(None, "M", "Clarify: which actions are allowed, `full` by default.")
+    rounds: Count | None = option(None, "N", "Clarify: rounds for each question, if not those of its spec.")
+    min_asks: NonNegativeInt | None = option(None, "N", "Clarify: asks before an answer, in `forced_ask`.")
+    search: str | None = option(None, "ENGINE", "Clarify: `local`, `serper`, or a SearXNG address.")
+    corpus: str | None = option(None, "FILE", "Clarify: JSON Lines pages for the local search.")
 
     def destinations(self) -> list[str]:
         return [f"searches go to {self.search}"] if self.search else []

@@ -14,7 +14,7 @@ from distributed import KilledWorker
 from ...eventlog.events import Event, Planned
 from ...eventlog.store.reader import Log
 from ..engine.recording import Recording
-from ..engine.run_context import RunContext
+from ..engine.runner import RunContext
 from ..errors import Paused
 from . import messages
 from .worker import code_versions, work

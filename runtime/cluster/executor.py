@@ -17,10 +17,10 @@ from distributed import Client, KilledWorker, LocalCluster
 from ...compiler.errors import InputError
 from ...eventlog.store.reader import Log
 from ..config import plugins
-from ..engine.executor import Executor, PlayEpisode
-from ..engine.group_commit import Committer
+from ..engine.executor import Committer, Executor, PlayEpisode
+from ..engine.players import player_for
 from ..engine.run_config import RunConfig
-from ..engine.run_context import RunContext
+from ..engine.runner import RunContext
 from ..engine.services import Services
 from .coordinator import WORKER_WAIT_SECONDS, Coordinator
 from .worker import code_versions, objection
@@ -106,7 +106,7 @@ class Cluster(Executor):
                     "file that they have too, and name it as `file.py:Name`."
                 )
         # The coordinator calls nobody, so it needs no key.
-        context = RunContext(config, lambda _: Services(config.protocol))
+        context = RunContext(config, player_for(config), lambda _: Services(config.protocol))
         self._check_workers(self._client, [config])
         return context
 

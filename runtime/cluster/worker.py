@@ -15,14 +15,14 @@ from distributed import Client, get_worker, secede
 from ...compiler.errors import InputError
 from ...eventlog.events import StopCause
 from ...eventlog.store.batch import Batch
-from ..config.plugin_errors import own_traceback
 from ..engine.budget import PlannedCall
 from ..engine.executor import play_episode
+from ..engine.players import player_for
 from ..engine.run_config import RunConfig
-from ..engine.run_context import RunContext
 from ..engine.run_state import RunState
+from ..engine.runner import RunContext
 from ..engine.services import Connections
-from ..errors import Paused
+from ..errors import Paused, own_traceback
 from ..models.rate_limit import Limiter, Waiter
 from . import channel, messages
 from .messages import FromCoordinator, FromWorker, RateLimits
@@ -45,7 +45,7 @@ def objection(configs: Sequence[RunConfig], expected: dict[str, str]) -> str:
     try:
         _check(configs, expected)
         for config in configs:
-            RunContext(config, Connections().services)
+            RunContext(config, player_for(config), Connections().services)
     except InputError as error:
         return str(error)
     return ""
@@ -102,7 +102,7 @@ class _Worker:
         for config in configs:
             state, slots = _SharedRunState(self, config), _SharedSlots(self, config.run)
             self._contexts[config.run] = RunContext(
-                config, self._connections.services, state=state, slots=slots
+                config, player_for(config), self._connections.services, state=state, slots=slots
             )
 
     def _new_limiter(self, endpoint: str, concurrency: int, per_minute: float | None) -> Limiter:

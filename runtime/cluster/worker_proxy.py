@@ -12,9 +12,9 @@ import anyio
 from anyio.abc import TaskGroup
 from distributed import Client
 
-from ..engine.group_commit import Committer
+from ..engine.executor import Committer
 from ..engine.recording import Recording
-from ..engine.run_context import RunContext
+from ..engine.runner import RunContext
 from ..errors import Paused
 from ..models.rate_limit import Limiter
 from . import channel, messages

@@ -8,16 +8,18 @@ from __future__ import annotations
 import math
 import os
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
 from msgspec import Struct
 
 from ... import compiler
-from ...compiler.datasets.generate import Workers
+from ...compiler.datasets.generate import Workers, process_pool
 from ...compiler.datasets.resolve import is_compiled
 from ...compiler.language.spec_text import Overrides
 from ...compiler.scenario import Scenario
@@ -29,7 +31,6 @@ from ..core.ladder import AgentMetrics, Ladder
 from ..core.protocol import protocol_named
 from ..engine.scheduler import Monitor
 from .audit_verdict import Finding, SplitAudit, conclude, worst
-from .audit_workers import AuditWorkers
 from .grid import Source
 from .run import run
 
@@ -209,3 +210,32 @@ def _play(
         with Log(path) as log:
             tasks = {plan.episode: aggregate.judged(log, result.name, plan) for plan in log.plan(result.name)}
     return {id: aggregate.values(scorer_of(protocol), judged) for id, judged in tasks.items()}
+
+
+_PATIENCE_SECONDS = 5.0
+"""Each process takes a second or two to start, which is more than a small audit would gain."""
+
+
+class AuditWorkers:
+    """Up to `count` processes, once an audit has turned out to be long. No result depends on them."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._began = time.process_time()
+        self._pool: ProcessPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._pool:
+            self._pool.shutdown(wait=kind is None, cancel_futures=True)
+
+    def map(self, job: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        """The job's result for each item, in order. All three must be picklable."""
+        for position, item in enumerate(items):
+            if self._count > 1 and time.process_time() - self._began > _PATIENCE_SECONDS:
+                self._pool = self._pool or process_pool(self._count)
+                yield from self._pool.map(job, items[position:])
+                return
+            yield job(item)

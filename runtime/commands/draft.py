@@ -28,8 +28,8 @@ from ...eventlog.messages import Message, Reply, Request
 from ...eventlog.metrics.usage import Usage
 from ...eventlog.store.writer import Writer
 from ..config.model_profile import load_profile
+from ..engine.executor import Committer
 from ..engine.gateway import Gateway
-from ..engine.group_commit import Committer
 from ..engine.recorder import Recorder
 from ..engine.recording import Recording
 from ..engine.run_state import RunState

@@ -13,6 +13,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -32,16 +33,18 @@ from ...eventlog.messages import Message, Reply, Request, Tokens
 from ...eventlog.records import Action, Fault
 from ..config import plugins
 from ..config.model_profile import ModelProfile
-from ..config.options import Experiment
+from ..config.options import Options
 from ..core.agent import Agent, Turn
-from ..core.calls import Caller
+from ..core.caller import Caller
 from ..core.protocol import Playthrough, protocol_named
 from ..engine import scheduler
+from ..engine.players import TurnPlayer, player_for
+from ..engine.recorder import MemorySink
 from ..engine.run_config import RunConfig
-from ..engine.run_context import AgentFactory, RunContext
 from ..engine.run_state import RunState
+from ..engine.runner import EpisodeRunner, RunContext
 from ..engine.services import Services
-from ..engine.unlogged import MemorySink, unlogged_runner
+from ..errors import Unfinished
 from ..models import passthrough
 from .grid import Grid, Sources
 
@@ -84,16 +87,16 @@ class RunEstimate(RoleEstimate, frozen=True):
     left_out: list[str]
 
 
-def estimate(sources: Sources, experiment: Experiment, *, run_plugins: bool = False) -> list[RunEstimate]:
+def estimate(sources: Sources, options: Options, *, run_plugins: bool = False) -> list[RunEstimate]:
     """An estimate for each run that the experiment has left to play. It needs no key.
 
     A plug-in may have a paid client of its own, so none is even imported without `run_plugins`.
     """
-    grid = Grid(sources, experiment)
-    unfinished = _unfinished_plays(grid, experiment.log)
+    grid = Grid(sources, options)
+    unfinished = _unfinished_plays(grid, options.log)
     estimates = []
     for cells in grid.by_dataset():
-        dataset, options = cells[0].dataset, cells[0].options
+        dataset = cells[0].dataset
         available = len(dataset.only_split())
         episodes = min(available, options.limit or available)
         _, shards = options.share()
@@ -129,6 +132,10 @@ def _estimate(config: RunConfig, sample: list[BaseEpisode], episodes: int, run_p
     settings = config.settings
     for each in left_out:
         settings = settings.changed({each.kind: None, f"{each.kind}_args": {}})
+    names = [plugins.label(each.name) for each in left_out]
+    if settings.command and not run_plugins:
+        names.insert(0, settings.agent_label)
+        settings = settings.changed({"command": ()})
     config = dataclasses.replace(config, settings=settings)
 
     script, scale = _Script(), episodes / len(sample)
@@ -148,7 +155,7 @@ def _estimate(config: RunConfig, sample: list[BaseEpisode], episodes: int, run_p
         searches=round(sum(isinstance(data, Searched) for data in events) * scale),
         by_role=by_role,
         worst_case=_total(worst.values()),
-        left_out=[plugins.label(each.name) for each in left_out],
+        left_out=names,
     )
 
 
@@ -178,11 +185,12 @@ def _play(
 ) -> list[Called | Searched]:
     """The calls and searches of an episode, or of one of its tasks."""
     sink = MemorySink()
-    runner = unlogged_runner(context, episode, sink)
 
     async def play() -> None:
         async with context.services.opened():
-            await (runner.play_all() if task is None else runner.play(task, memory))
+            runner = EpisodeRunner.unlogged(context, episode, sink)
+            with suppress(Unfinished):
+                await (runner.play_all() if task is None else runner.play(task, memory))
 
     anyio.run(play)
     for event in sink.batch.events:
@@ -237,14 +245,12 @@ class _Script:
 
 def _dry_context(config: RunConfig, script: _Script, stub: Callable[[Agent, _Script], Agent]) -> RunContext:
     protocol = protocol_named(config.protocol)
-    agents = AgentFactory.of(config)  # loads a plug-in, and so checks it
+    player = player_for(config)  # loads a plug-in, and so checks it
     if config.settings.model:
-        agents = AgentFactory(lambda environment: stub(protocol.stub_agent(environment), script))
-    elif config.settings.agent is None:  # a plug-in that was left out
-        agents = AgentFactory(protocol.stub_agent)
-    return RunContext(
-        config, lambda _: _StubServices(config, script), agents=agents, state=RunState(config.run)
-    )
+        player = TurnPlayer(lambda environment: stub(protocol.stub_agent(environment), script))
+    elif not config.settings.agent_label:  # a plug-in that was left out
+        player = TurnPlayer(protocol.stub_agent)
+    return RunContext(config, player, lambda _: _StubServices(config, script), state=RunState(config.run))
 
 
 class _StubServices(Services):

@@ -9,13 +9,12 @@ from statistics import median
 from msgspec import Struct
 
 from ...compiler.registry import decode_episode
-from ...eventlog.events import Event, Planned
+from ...eventlog.events import Acted, Briefed, Event, Judged, Observed, Planned
 from ...eventlog.registry import scorer_of
 from ...eventlog.store.reader import EpisodeNames, Log, LogLike, Run, opened
 from ..core.explainer import Decision, Explainer, Recovery, WindowSpan
 from ..core.protocol import protocol_named
-from ..engine.recorder import Recorder
-from ..engine.recording import Recording
+from ..engine.recording import task_result
 from ..engine.run_config import logged_settings
 
 
@@ -64,10 +63,11 @@ def explain(
 
 def explainer(log: Log, run: Run, plan: Event[Planned]) -> tuple[Explainer, list[str]]:
     """The explainer of one episode and repeat, and the tasks that are finished."""
-    recording = Recording.read(log, run.name, plan)
-    recorder, protocol = Recorder(recording, None), run.started.protocol
-    results = {task: recorder.result(task) for task in plan.data.tasks if recorder.is_finished(task)}
-    episode = decode_episode(protocol, recording.content)
+    protocol, tasks = run.started.protocol, log.tasks(plan, Briefed, Observed, Acted, Judged)
+    results = {
+        task: task_result(events, {}) for task, events in tasks.items() if isinstance(events[-1].data, Judged)
+    }
+    episode = decode_episode(protocol, log.text(plan.data.content))
     return protocol_named(protocol).explainer(episode, results, logged_settings(run)), list(results)
 
 

@@ -1,31 +1,41 @@
-"""`fork`: a new run that inherits a parent's events up to a place, and goes on from there."""
+"""`fork` and `rejudge`: a new run that inherits a parent's events, by reference, and plays the rest."""
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from ...compiler import BaseEpisode, InputError
+from ...compiler.datasets.dataset import encode_episode
 from ...compiler.errors import closest
 from ...compiler.language.spec_text import SpecText
-from ...eventlog import RunScore, events
+from ...compiler.registry import decode_episode
+from ...eventlog import RunScore, events, score
 from ...eventlog.events import Data, Event, Lineage, Planned
+from ...eventlog.store.batch import Batch
 from ...eventlog.store.reader import EpisodeNames, Log, Run
 from ...eventlog.store.writer import Writer
-from ..config import plugins, registry
-from ..config.options import Options
+from ..config import plugins
+from ..config.options import Options, documented
 from ..config.settings import NO_CAPS, Settings
 from ..core.protocol import ForkPoint, protocol_named
-from ..engine.run_config import RunConfig
+from ..engine import scheduler
+from ..engine.executor import Executor
+from ..engine.run_config import RunConfig, played_alike
 from ..engine.scheduler import Monitor
 from . import run_setup
-from .derive import Inheritance, TaskEvents, derive, parent_run
 from .run_setup import AgentName, MethodName, PathName
 
 _PLACES_LISTED = 80
+_UNCERTIFIED = "its rules were changed by a fork, so its episodes are not certified."
 
 
+@documented
 def fork(
     log: PathName,
     run: str | None = None,
@@ -63,32 +73,18 @@ def fork(
         name: The new run's name.
         change: The statements of a change block to insert there, such as `set limit = 300`.
         episode: Fork only these episodes, by id or by position from 0.
-        agent: Another agent, named as for `run`.
-        model: Another model's profile.
-        agent_command: A program as the agent.
-        agent_timeout: After how many seconds without a call an agent that owns its loop is stopped.
-        extra_model: Other profiles for the recording endpoint's further models.
-        method: Another learning method.
         agent_args: Keywords for the agent's class, in place of the parent's. Another agent starts with none.
         method_args: The same for the method's.
         prompts: A folder of templates that override the parent's.
         seed: Another seed for `turn.rng`.
         judge: A profile that says anew how the same judge is reached.
         responder: The same for the responder.
-        concurrency: How many tasks are in play at once.
-        max_cost: Pause the fork once its own calls have cost so many US dollars.
-        cluster: A Dask scheduler's address, or `local:N` for N processes.
         monitor: Shows progress. It serves the command line, and may change.
         **fixed: Any other option of `run` is refused, since the inherited part depends on it.
     """
+    options = Options.of_call(locals(), "log")
     for option in Options.gather(fixed).model_fields_set:
         raise InputError(f"`{option}` cannot change in a fork, since the inherited part depends on it.")
-    who = {"agent": agent, "model": model, "method": method, "prompts": prompts, "seed": seed}
-    who |= {"agent_command": agent_command, "agent_timeout": agent_timeout}
-    who |= {"agent_args": agent_args, "method_args": method_args}
-    services = {"extra_model": extra_model, "judge": judge, "responder": responder}
-    limits = {"concurrency": concurrency, "max_cost": max_cost, "cluster": cluster}
-    options = Options.gather({**who, **services, **limits})
     monitor = monitor or Monitor()
     with Writer(log) as writer, run_setup.executor_at(options.cluster, monitor) as executor:
         parent = parent_run(writer, run)
@@ -109,24 +105,25 @@ def fork(
 
 
 def _settings(old: RunConfig, options: Options) -> Settings:
-    choices = options.agent_choices(old.protocol)
-    if len(choices) > 1:
+    players = [player for _, player in options.players(old.protocol)]
+    if len(players) > 1:
         raise InputError("A fork has one agent and one model. Fork once for each.")
-    changes: dict[str, Any] = NO_CAPS | options.settings(type(old.settings), old.protocol)
+    changes: dict[str, Any] = NO_CAPS | options.only_variant(type(old.settings), old.protocol)
     for role in ("judge", "responder"):
         if role in changes:
             logged = [getattr(old.settings, role)]
             run_setup.profile_differences(logged, changes[role], role, getattr(options, role))
 
-    def is_plugin(agent: str | None) -> bool:
-        return agent is not None and not registry.find("agent", old.protocol, agent).is_built_in
+    def calls_a_model(agent: str | None) -> bool:
+        return agent is None or not plugins.find("agent", old.protocol, agent).is_built_in
 
-    # A plug-in and its model can each be swapped alone. A built-in agent replaces both.
-    for _, agent, model in choices:
-        if agent is not None or not is_plugin(old.settings.agent):
-            changes["agent"] = agent
-        if model is not None or not is_plugin(agent):
-            changes["model"] = model
+    # An agent and its model can each be swapped alone, unless the agent is built in and so has none.
+    for player in players:
+        if player.keys() != {"model"} or not calls_a_model(old.settings.agent):
+            changes |= {"agent": None, "command": ()}
+        if not calls_a_model(player.get("agent")):
+            changes["model"] = None
+        changes |= player
     for kind in ("agent", "method"):
         logged = getattr(old.settings, kind)
         is_another = plugins.label(changes.get(kind, logged) or "") != plugins.label(logged or "")
@@ -196,3 +193,150 @@ def _before(
 
 def _is_turn(event: Event[Data]) -> bool:
     return not isinstance(event.data, events.Called)
+
+
+@documented
+def rejudge(
+    log: PathName,
+    run: str | None = None,
+    *,
+    judge: PathName,
+    name: str | None = None,
+    monitor: Monitor | None = None,
+    concurrency: int | None = None,
+    max_cost: float | None = None,
+) -> RunScore:
+    """Judge a run's answers again with another model, and return the new run's scores. No agent is called.
+
+    Args:
+        log: The log that holds the parent, and gets the new run.
+        run: The parent, if the log has several runs.
+        judge: The profile of the new judge.
+        name: The new run's name. By default it is made of the parent's and the profile's.
+        monitor: Shows progress. It serves the command line, and may change.
+    """
+    options = Options.of_call(locals(), "log")
+    with Writer(log) as writer:
+        parent = parent_run(writer, run)
+        old = RunConfig.read(writer, parent)
+        settings = old.settings.changed(NO_CAPS | options.only_variant(type(old.settings), old.protocol))
+        name = name or f"{parent.name}-{Path(judge).stem}"
+        config = RunConfig(name, old.protocol, settings, old.templates, rejudging=True)
+        lineage, plans = Lineage(parent.name), writer.plan(parent.name)
+        return derive(writer, config, lineage, plans, _all_but_judging, Executor(), monitor or Monitor())
+
+
+def _all_but_judging(episode: BaseEpisode, plan: Event[Planned], tasks: TaskEvents) -> Inheritance:
+    kept = []
+    for recorded in tasks.values():
+        turns = [event.place for event in recorded if isinstance(event.data, events.Observed)]
+        for event in recorded:
+            match event.data:
+                case events.Judged() | events.Called(role="judge"):
+                    continue
+                case events.Answered() if event.place == turns[-1]:  # the old judge's verdict
+                    continue
+            kept.append(event)
+    return Inheritance(episode, kept)
+
+
+_INHERITABLE = (
+    events.Briefed,
+    events.Recalled,
+    events.Observed,
+    events.Acted,
+    events.Answered,
+    events.Judged,
+    events.Called,
+    events.Searched,
+    events.Saved,
+)
+
+TaskEvents = dict[str, list[Event[Data]]]
+
+
+class Inheritance(NamedTuple):
+    """The new run's version of an episode, and the parent's events that it keeps."""
+
+    episode: BaseEpisode
+    events: list[Event[Data]]
+
+
+Inherit = Callable[[BaseEpisode, Event[Planned], TaskEvents], Inheritance]
+
+
+def parent_run(log: Log, name: str | None) -> Run:
+    runs = log.runs(name)
+    if len(runs) != 1:
+        raise InputError(
+            f"Say which run, with --run: {', '.join(run.name for run in runs) or 'there is none'}."
+        )
+    return runs[0]
+
+
+def derive(
+    writer: Writer,
+    config: RunConfig,
+    lineage: Lineage,
+    plans: Sequence[Event[Planned]],
+    inherit: Inherit,
+    executor: Executor,
+    monitor: Monitor,
+) -> RunScore:
+    """Write the new run in one transaction, and play it."""
+    run_setup.claim(writer, [config.run])
+    parent = writer.run(lineage.parent)
+    config = dataclasses.replace(config, same_agent=played_alike(writer, parent, config.fingerprint()))
+    context = executor.context(config)
+    stored = parent.started.spec
+    notes = run_setup.override_notes(writer.load(stored, SpecText) if stored else None)
+    notes += config.notes()
+    lasting = [*parent.started.lasting_notes, *[_UNCERTIFIED] * (lineage.change is not None)]
+
+    def batches() -> Iterator[Batch]:
+        warnings: set[str] = set()
+        for plan in plans:
+            tasks, restarts = _inheritable(writer, plan)
+            original = decode_episode(config.protocol, writer.text(plan.data.content))
+            episode, kept = inherit(original, plan, tasks)
+            context.protocol.tasks(episode, config.settings)  # refuses what cannot be played
+            notes.extend(context.protocol.notes(episode, config.settings))
+            warnings.update(context.protocol.warnings(episode, config.settings))
+
+            batch, planned = Batch(), plan.data
+            if lineage.change is not None:
+                content = batch.add_text(encode_episode(episode))
+                planned = replace(planned, content=content, original=planned.original or planned.content)
+            batch.events.append(run_setup.event(config.run, planned, plan.episode, plan.repeat))
+            for event in (*kept, *restarts):
+                batch.inherited.append((config.run, plan.episode, plan.repeat, event.id))
+            yield batch
+        run_setup.announce_warnings(warnings, monitor)
+
+        batch = Batch()
+        source, spec = parent.started.source, parent.started.spec
+        batch.events.append(run_setup.started(config, batch, source, spec, notes, lasting, lineage=lineage))
+        yield batch
+
+    writer.commit(batches())
+    for line in run_setup.announcements(config):
+        monitor.announce(line)
+    scheduler.play(writer, [context], executor, monitor)
+    return score(writer, config.run)[0]
+
+
+def _inheritable(log: Log, plan: Event[Planned]) -> tuple[TaskEvents, list[Event[Data]]]:
+    """What can be inherited of each task, and the restarts, which always are.
+
+    A call that a restart superseded is among it, since later turns may have used its reply.
+    """
+    tasks = log.tasks(plan, *_INHERITABLE)
+    restarts = list[Event[Data]](
+        log.events(plan.run, events.Restarted, episode=plan.episode, repeat=plan.repeat)
+    )
+    if restarts:
+        valid = {event.id for recorded in tasks.values() for event in recorded}
+        for call in log.events(plan.run, events.Called, episode=plan.episode, repeat=plan.repeat):
+            if call.id not in valid:
+                tasks.setdefault(call.task, []).append(call)
+    return tasks, restarts

@@ -1,31 +1,40 @@
-"""The cells of an experiment: a run for each combination of its options, new or already in the log.
+"""The cells of an experiment, and their plans: a run for each combination of options, new or already logged.
 
-A cell is known by its coordinates: the source, agent, model's profile, method, mode, seed and overrides.
-Its name says only as many of them as it takes to tell it from the others. A grid that grows therefore names
-its cells at greater length than it did before, so a logged cell is looked for under every name that it
-could have had, and must have the same coordinates. All else about it must not have changed.
+A cell is known by its coordinates: the experiment's name, the source, agent, model's profile, method, seed
+and overrides, and the protocol's own axes. Its name says only as many of them as it takes to tell it from the
+others. All else about a logged cell must not have changed.
 """
 
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import os
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
+from msgspec import UNSET
+from msgspec.structs import replace
+
 from ... import compiler
+from ...compiler.datasets.dataset import encode_episode
+from ...compiler.datasets.subset import fair_subset
+from ...compiler.episode import BaseEpisode
 from ...compiler.errors import InputError
 from ...eventlog.encoding import digest, encode, safe
-from ...eventlog.events import Resumed, Started
-from ...eventlog.metrics.coordinates import coordinates, source_label
+from ...eventlog.events import Planned, Resumed, Shard, Started
+from ...eventlog.metrics.coordinates import Coordinates, coordinates, source_label
+from ...eventlog.store.batch import Batch
 from ...eventlog.store.merge import first_difference
 from ...eventlog.store.reader import Log, Run
 from ..config import plugins
-from ..config.options import Experiment, Options
+from ..config.options import Options
 from ..core.protocol import default_templates, protocol_named
-from ..engine.run_config import RunConfig
+from ..engine.run_config import RunConfig, logged_settings
+from ..engine.scheduler import Monitor
 from . import run_setup
 
 if TYPE_CHECKING:
@@ -34,7 +43,7 @@ if TYPE_CHECKING:
 Source = str | os.PathLike[str] | compiler.Dataset
 Sources = Source | Sequence[Source] | None
 
-_ALWAYS_NAMED = ("who", "method", "mode")
+_ALWAYS_NAMED = ("who", "method", "own")
 _LONGEST_NAME_PART = 60
 
 
@@ -45,9 +54,8 @@ class Cell:
     dataset: compiler.Dataset
     options: Options
     config: RunConfig
-    who: str
-    """The agent's name, the profile's, or both."""
     profile: str
+    """The name of its model's profile."""
     logged: Run | None = None
 
     @property
@@ -65,9 +73,11 @@ class Cell:
         if len(overrides) > _LONGEST_NAME_PART or not overrides.isprintable():
             overrides = f"set{digest(encode(self.overrides))[:8]}"
         return {
-            "who": self.who,
+            "who": "-".join(filter(None, (settings.agent_label, self.profile))),
             "method": plugins.label(settings.method or ""),
-            "mode": "-".join(settings.name_parts()),
+            "own": "-".join(
+                str(value) for axis in settings.axes if (value := getattr(settings, axis)) is not None
+            ),
             "source": source_label(self.source).replace(":", "."),
             "set": overrides,
             "seed": f"seed{settings.seed}",
@@ -90,17 +100,15 @@ class Cell:
 class Grid:
     """Building one checks the sources and the options. Nothing is written, and nobody is called."""
 
-    def __init__(self, sources: Sources, experiment: Experiment, workers: Workers = 1) -> None:
+    def __init__(self, sources: Sources, options: Options, workers: Workers = 1) -> None:
         given = (
             [sources] if isinstance(sources, str | os.PathLike | compiler.Dataset) else list(sources or ())
         )
-        if not given and not experiment.source:
+        if not given and not options.source:
             raise InputError("Say what to play: a SOURCE (see `driftlab list`), or `source` in a --config.")
-        self._budget = experiment.max_total_cost
-        self.cells = [
-            cell for source in given or experiment.source for cell in _cells(source, experiment, workers)
-        ]
-        self.goes_on = len(self.cells) > 1 or bool(experiment.source) or self._budget is not None
+        self._budget = options.max_total_cost
+        self.cells = [cell for source in given or options.source for cell in _cells(source, options, workers)]
+        self.goes_on = len(self.cells) > 1 or bool(options.source) or self._budget is not None
         """Whether it takes up the cells that a log has. A plain run refuses a name that is taken."""
 
         parts = [cell.name_parts() for cell in self.cells]
@@ -111,11 +119,11 @@ class Grid:
 
     def locate(self, log: Log) -> None:
         """Find the cells that the log has. Raises `InputError` if the settings of one have changed."""
+        runs = log.readable_runs()[0] if self.goes_on else []
+        logged = [(run, coordinates(log, run)) for run in runs if not run.started.lineage]
         taken = set(log.names())
         for cell in self.cells if self.goes_on else ():
-            names = list(_possible_names(cell, self._varied))
-            runs = (log.run(name) for name in names if name in taken)
-            cell.logged = next((run for run in runs if _is_cell(log, run, cell)), None)
+            cell.logged = next((run for run, found in logged if _is_cell(run, found, cell)), None)
             if cell.logged:
                 cell.rename(cell.logged.name)
                 _adopt(log, cell.logged, cell)
@@ -142,62 +150,48 @@ class Grid:
         return list(groups.values())
 
 
-def _cells(source: Source, experiment: Experiment, workers: Workers) -> Iterator[Cell]:
-    datasets: dict[tuple[int, tuple[str, ...]], compiler.Dataset] = {}
-    for options in experiment.combinations():
-        key = (options.seed, options.set)
-        if key not in datasets:
-            datasets[key] = _compiled(source, options, workers)
-        protocol = datasets[key].only_split().protocol
-        settings_type = protocol_named(protocol).settings_type
-        shared = options.settings(settings_type, protocol)
-        choices = options.agent_choices(protocol)
-        if not choices:
-            raise InputError("Say who plays: --agent NAME (see `driftlab list`) or --model PROFILE.yaml.")
-        templates = run_setup.overridden(default_templates(protocol), options.prompts)
-        for choice in choices:
-            settings = settings_type(agent=choice.agent, model=choice.model, **shared)
-            profile = choice.label
-            if choice.agent:
-                profile = profile.removeprefix(plugins.label(choice.agent)).removeprefix("-")
-            config = RunConfig("", protocol, settings, templates)
-            yield Cell(datasets[key], options, config, choice.label, profile)
+def _cells(source: Source, options: Options, workers: Workers) -> Iterator[Cell]:
+    datasets = [
+        (seed, _compiled(source, seed, overrides, options.episodes, workers))
+        for overrides in dict.fromkeys(options.set or [()])
+        for seed in dict.fromkeys(options.seed or [0])
+    ]
+    protocol = datasets[0][1].only_split().protocol
+    kind = protocol_named(protocol).settings_type
+    variants = list(options.for_protocol(kind, protocol).variants(kind))
+    players = options.players(protocol)
+    if not players:
+        raise InputError("Say who plays: --agent NAME (see `driftlab list`) or --model PROFILE.yaml.")
+    templates = run_setup.overridden(default_templates(protocol), options.prompts)
+    for variant, (seed, dataset), (profile, player) in product(variants, datasets, players):
+        settings = kind(seed=seed, **variant, **player)
+        yield Cell(dataset, options, RunConfig("", protocol, settings, templates), profile)
 
 
-def _compiled(source: Source, options: Options, workers: Workers) -> compiler.Dataset:
+def _compiled(
+    source: Source, seed: int, overrides: Sequence[str], episodes: int | None, workers: Workers
+) -> compiler.Dataset:
     if not isinstance(source, compiler.Dataset):
-        return compiler.compile(
-            source, seed=options.seed, episodes=options.episodes, workers=workers, set=options.set
-        )
-    if options.episodes:
+        return compiler.compile(source, seed=seed, episodes=episodes, workers=workers, set=overrides)
+    if episodes:
         raise InputError("This dataset is compiled already, so `episodes` cannot apply. Use `limit`.")
-    if options.set:
+    if overrides:
         raise InputError("This dataset is compiled already. Give `set` to `compile` instead.")
     return source
 
 
-def _possible_names(cell: Cell, varied: Sequence[str]) -> Iterator[str]:
-    yield cell.name_with(varied)
-    axes = list(cell.name_parts())
-    for count in range(len(axes) + 1):
-        yield from map(cell.name_with, combinations(axes, count))
-
-
-def _is_cell(log: Log, run: Run, cell: Cell) -> bool:
-    if run.started.lineage or run.started.protocol != cell.config.protocol:
+def _is_cell(run: Run, found: Coordinates, cell: Cell) -> bool:
+    if run.started.protocol != cell.config.protocol:
         return False
-    found, settings = coordinates(log, run), cell.config.settings
-    if found.profile:
-        same_model = found.profile == cell.profile
-    else:  # release 1.0 did not store the profile's name, but named the run after it
-        same_model = cell.who in run.name or found.model == (settings.model and settings.model.model)
+    logged, settings = logged_settings(run), cell.config.settings
+    model = settings.model and settings.model.model
     return (
-        same_model
-        and plugins.label(run.settings.get("agent") or "") == plugins.label(settings.agent or "")
+        (run.started.experiment == (cell.options.name or "") or run.name == cell.config.run)
+        and (found.profile == cell.profile if found.profile else found.model == model)
+        and logged.agent_label == settings.agent_label
         and (found.method or "") == plugins.label(settings.method or "")
-        and run.settings.get("mode") == settings.stored().get("mode")
-        and found.source == source_label(cell.source)
-        and found.seed == settings.seed
+        and all(getattr(logged, axis) == getattr(settings, axis) for axis in settings.axes)
+        and (found.source, found.seed) == (source_label(cell.source), settings.seed)
         and sorted(found.overrides) == cell.overrides
     )
 
@@ -205,10 +199,13 @@ def _is_cell(log: Log, run: Run, cell: Cell) -> bool:
 def _adopt(log: Log, run: Run, cell: Cell) -> None:
     """Let a cell go on with its logged run, under its own endpoints and limits."""
     logged = RunConfig.read(log, run)
-    if logged.settings.revision != cell.config.settings.revision:
+    if logged.settings.former != cell.config.settings.former:
         raise changed(cell, "it began under the rules of play of another release")
     # A plug-in may have moved. `check_plugins` compares its text.
-    old, new = (each.settings.identity() | {"agent": None, "method": None} for each in (logged, cell.config))
+    old, new = (
+        each.settings.identity() | {"agent": None, "method": None, "command": None}
+        for each in (logged, cell.config)
+    )
     if difference := first_difference(old, new):
         what, before, now = difference
         raise changed(cell, f"its {what} was {before!r} and is {now!r}")
@@ -219,6 +216,7 @@ def _adopt(log: Log, run: Run, cell: Cell) -> None:
 def check_plugins(log: Log, cell: Cell) -> None:
     """Raises `InputError` if a logged cell's plug-in was edited. A class in memory has no text to compare."""
     plug_ins = [each.name for each in cell.config.components() if not each.is_built_in]
+    plug_ins += [cell.config.settings.agent_label] if cell.config.settings.command else []
     if not plug_ins or any(map(plugins.is_in_memory, plug_ins)):
         return
     beginnings = (event.data for event in log.events(cell.config.run, episode=""))
@@ -233,3 +231,111 @@ def changed(cell: Cell, how: str) -> InputError:
         "Undo the change, or give the experiment another --name or --log. `driftlab resume` finishes the "
         "logged run."
     )
+
+
+_OTHER_EPISODES = "its episodes differ: the spec, --episodes, --limit, --repeats or --shard has changed"
+
+
+def plans(log: Log, cells: Sequence[Cell], monitor: Monitor) -> Iterator[Batch]:
+    """Each episode with its plan for each new cell, one at a time, and last each one's `started` event.
+
+    The cells share a dataset. Raises `InputError` if one that is logged was planned otherwise.
+    """
+    dataset, options = cells[0].dataset, cells[0].options
+    split = dataset.only_split()
+    protocol = protocol_named(split.protocol)
+    share, shares = options.share()
+    plays = min(len(split), options.limit or len(split)) * options.repeats
+    if share >= plays:
+        raise InputError(f"Shard {options.shard} would be empty: there are too few episodes.")
+
+    new = [cell for cell in cells if not cell.logged]
+    logged = [_LoggedPlan(log, cell) for cell in cells if cell.logged]
+    notes: dict[str, set[str]] = defaultdict(set)
+    warnings: set[str] = set()
+    all_episodes = hashlib.sha256()
+    for position, episode in enumerate(fair_subset(dataset, options.limit)):
+        content = encode_episode(episode)
+        if options.shard:
+            all_episodes.update(content)
+        first_play = position * options.repeats
+        repeats = [repeat for repeat in range(options.repeats) if (first_play + repeat) % shares == share]
+        if not repeats:
+            continue
+        for plan in logged:
+            plan.tick_off(episode, digest(content), repeats)
+        batch = Batch()
+        for config in (cell.config for cell in new):
+            tasks = tuple(protocol.tasks(episode, config.settings))
+            stored = batch.add_text(content)
+            planned = Planned(episode.scenario, episode.labels, stored, tasks, position, _original(episode))
+            batch.events += (run_setup.event(config.run, planned, episode.id, repeat) for repeat in repeats)
+            notes[config.run].update(protocol.notes(episode, config.settings))
+            warnings.update(protocol.warnings(episode, config.settings))
+        yield batch
+    for plan in logged:
+        plan.check_nothing_is_left()
+    run_setup.announce_warnings(warnings, monitor)
+
+    batch = Batch()
+    spec = dataset.spec and batch.add_text(encode(dataset.spec))
+    for cell in new:
+        config, shard = cell.config, None
+        if options.shard:
+            whole = _identity(config) | {"repeats": options.repeats, "episodes": all_episodes.hexdigest()}
+            shard = Shard(share + 1, shares, plays, whole)
+        notes[config.run].update(config.notes())
+        remarks = [*run_setup.override_notes(dataset.spec), *sorted(notes[config.run])]
+        selection = options.model_dump(include={"episodes", "limit", "repeats"}, exclude_defaults=True)
+        started = run_setup.started(
+            config,
+            batch,
+            cell.source,
+            spec,
+            remarks,
+            selection=selection,
+            shard=shard,
+            profile=cell.profile,
+            experiment=options.name or "",
+        )
+        batch.events.append(started)
+    yield batch
+
+
+class _LoggedPlan:
+    """What the log has planned for a cell, to hold against what would be planned now."""
+
+    def __init__(self, log: Log, cell: Cell) -> None:
+        self._cell = cell
+        self._left = {(plan.episode, plan.repeat): plan.data for plan in log.plan(cell.config.run)}
+
+    def tick_off(self, episode: BaseEpisode, content: str, repeats: Sequence[int]) -> None:
+        config = self._cell.config
+        tasks = list(protocol_named(config.protocol).tasks(episode, config.settings))
+        for repeat in repeats:
+            planned = self._left.pop((episode.id, repeat), None)
+            if planned is None or planned.content != content:
+                raise changed(self._cell, _OTHER_EPISODES)
+            # A resume may have added tasks. The first one gives the run its figures.
+            if tasks[0] != planned.tasks[0] or not set(tasks) <= set(planned.tasks):
+                options = " or ".join(f"--{name}" for name in sorted(config.settings.adding_tasks))
+                raise changed(self._cell, f"its {options or 'list of tasks'} differs")
+
+    def check_nothing_is_left(self) -> None:
+        if self._left:
+            raise changed(self._cell, _OTHER_EPISODES)
+
+
+def _original(episode: BaseEpisode) -> str | None:
+    """Runs are paired by the hash that an episode would have with perfect feedback. None if it has that."""
+    if episode.feedback is UNSET:
+        return None
+    return digest(encode_episode(replace(episode, feedback=UNSET)))
+
+
+def _identity(config: RunConfig) -> dict[str, Any]:
+    """What all shards of a run have in common, on whichever machine or in whichever process they play."""
+    identity = config.settings.identity()
+    for component in config.components():
+        identity[component.kind] = plugins.describe(component.fingerprint())
+    return identity | {"prompts": digest(encode(config.templates))}

@@ -24,20 +24,19 @@ from msgspec.structs import replace
 from ...compiler.errors import InputError
 from ...compiler.registry import decode_episode
 from ...eventlog import RunScore, score
-from ...eventlog.events import Called, Data, Event, Judged, Observed, Restarted
+from ...eventlog.events import Called, Data, Event, Judged, Observed, Planned, Restarted
 from ...eventlog.store.batch import Batch
 from ...eventlog.store.reader import Log
 from ...eventlog.store.writer import Writer
 from ..config import plugins
 from ..config.model_profile import load_profile
-from ..config.options import Options
+from ..config.options import Options, documented
 from ..core.protocol import protocol_named
 from ..engine import scheduler
-from ..engine.episode_runner import EpisodeRunner
 from ..engine.recorder import Recorder
 from ..engine.recording import Recording
 from ..engine.run_config import RunConfig
-from ..engine.run_context import RunContext
+from ..engine.runner import EpisodeRunner, RunContext
 from ..engine.scheduler import Monitor
 from . import run_setup
 from .run_setup import AgentName, MethodName, PathName
@@ -47,6 +46,7 @@ class Mismatch(Exception):
     """An unfinished task no longer plays as it was recorded. No call was made, and nothing was written."""
 
 
+@documented
 def resume(
     log: PathName,
     run: str | None = None,
@@ -76,13 +76,9 @@ def resume(
         method: The same for the learning method.
         model: A profile that says anew how the same model is reached: its endpoint, key and limits.
         extra_model: The same for extra models, which are matched by their files' names.
-        agent_timeout: After how many seconds without a call an agent that owns its loop is stopped.
         judge: The same for the judge.
         responder: The same for the responder.
-        concurrency: How many tasks each run has in play at once.
-        max_cost: Pause each run once it has cost so many US dollars in all. `math.inf` lifts the cap.
-        max_total_cost: The same for these runs together, with those that they shared a budget with.
-        cluster: A Dask scheduler's address, or `local:N` for N processes.
+        max_total_cost: The cap on these runs together, with those that they shared a budget with.
         monitor: Shows progress. It serves the command line, and may change.
         **protocol_options: Those that add tasks to each episode, such as `branch="all"`.
 
@@ -91,17 +87,8 @@ def resume(
         InputError: An option cannot be used, or a plug-in cannot be found.
         LogError: The log cannot be written.
     """
-    profiles = {"model": model, "extra_model": extra_model, "judge": judge, "responder": responder}
-    limits = {
-        "agent_timeout": agent_timeout,
-        "concurrency": concurrency,
-        "max_cost": max_cost,
-        "max_total_cost": max_total_cost,
-        "cluster": cluster,
-    }
-    changeable = {"agent": agent, "method": method, **profiles, **limits}
-    options = Options.gather(changeable | protocol_options)
-    if fixed := options.given_besides(*changeable):
+    options = Options.of_call(locals(), "log")
+    if fixed := [name for name in protocol_options if name in Options.model_fields]:
         raise InputError(f"`{fixed[0]}` cannot change when a run resumes. Fork it, or start another.")
     monitor = monitor or Monitor()
     with Writer(log) as writer, run_setup.executor_at(options.cluster, monitor) as executor:
@@ -129,7 +116,7 @@ def resume(
 
 def _updated(configs: list[RunConfig], options: Options) -> list[RunConfig]:
     """The logged runs, with each option applied to those that it is meant for."""
-    limits = options.model_dump(include={"agent_timeout", "concurrency", "max_cost"}, exclude_none=True)
+    limits = options.model_dump(include={"agent_timeout", "concurrency", "max_cost"}, exclude_unset=True)
     if options.max_total_cost is not None:
         sharing = {name for config in configs for name in (config.run, *config.settings.budget_runs)}
         limits |= {"max_total_cost": options.max_total_cost, "budget_runs": sorted(sharing)}
@@ -155,8 +142,8 @@ def _updated(configs: list[RunConfig], options: Options) -> list[RunConfig]:
                 extras = changes[config.run].setdefault("extra_models", dict(config.settings.extra_models))
                 extras[name] = profile
 
-    for kind, names in {"agent": options.agent, "method": [options.method]}.items():
-        for name in filter(None, names):
+    for kind, names in {"agent": options.agent, "method": options.method}.items():
+        for name in names:
             for config in _runs_with(configs, kind, name):
                 changes[config.run][kind] = name
 
@@ -164,12 +151,12 @@ def _updated(configs: list[RunConfig], options: Options) -> list[RunConfig]:
 
 
 def _own_options(config: RunConfig, options: Options) -> dict[str, Any]:
-    for name in options.own_options:
+    for name in options.model_extra or ():
         if name not in config.settings.adding_tasks:
             raise InputError(
                 f"`{name}` cannot change when `{config.run}` resumes. Fork it, or start another."
             )
-    return options.own_options
+    return options.model_extra or {}
 
 
 def _runs_with(configs: list[RunConfig], kind: str, name: str) -> list[RunConfig]:
@@ -189,10 +176,10 @@ def _runs_with(configs: list[RunConfig], kind: str, name: str) -> list[RunConfig
 
 def _added_tasks(log: Log, config: RunConfig, options: Options) -> Iterator[Event[Data]]:
     """A new plan for each episode to which the protocol's options add tasks."""
-    if not options.own_options:
+    if not options.model_extra:
         return
     if log.run(config.run).started.lineage:
-        name = next(iter(options.own_options))
+        name = next(iter(options.model_extra))
         raise InputError(
             f"`{config.run}` cannot get another {name}, since it is a fork. Add it to its parent."
         )
@@ -215,22 +202,20 @@ def verify_unfinished(log: Log, contexts: Sequence[RunContext]) -> None:
     """Play every unfinished task as far as it is recorded, before any of them goes live."""
     differences = []
 
+    async def verify_episode(context: RunContext, plan: Event[Planned]) -> None:
+        recording = Recording.read(log, context.config.run, plan)
+        if not differences and any(event.task for event in recording.events):
+            runner = EpisodeRunner(context, Recorder(recording, None))
+            await runner.play_all()
+            differences.extend(f"{recording.run}, {plan.episode}, {each}" for each in runner.differences)
+
     async def verify() -> None:
         for context in contexts:
-            for plan in scheduler.unfinished(log, context.config.run):
-                recording = Recording.read(log, context.config.run, plan)
-                if any(event.task for event in recording.events):
-                    runner = EpisodeRunner(context, Recorder(recording, None, log.request))
-                    await runner.play_all()
-                    differences.extend(
-                        f"{recording.run}, {plan.episode}, {each}" for each in runner.differences
-                    )
+            await scheduler.play_run(log, context, verify_episode)
 
     scheduler.supervise(verify, [context.state for context in contexts], Monitor())
     if differences:
-        lines = ["An unfinished task no longer matches its recording, so no call was made.", differences[0]]
-        if len(differences) > 1:
-            lines.append(f"Other tasks that differ: {len(differences) - 1:,}.")
+        lines = ["An unfinished task no longer matches its recording, so no call was made.", min(differences)]
         lines.append(
             "Undo the change, or add --restart-unfinished to play unfinished tasks again from their start."
         )

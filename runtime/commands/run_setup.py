@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import os
 import platform
+import shlex
 import time
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from ...compiler.errors import InputError, suggest
 from ...compiler.files import read_text
 from ...compiler.language.spec_text import SpecText
 from ...eventlog.encoding import encode
-from ...eventlog.events import Data, Event, Lineage, Resumed, Shard, Started
+from ...eventlog.events import Data, Event, Resumed, Started
 from ...eventlog.registry import package_of
 from ...eventlog.store.batch import Batch
 from ...eventlog.store.reader import Log
 from ...prompts import FOLDER, PromptError, Prompts
 from .. import cluster
 from ..config import plugins
-from ..config.env_vars import variable
 from ..config.model_profile import OPERATIONAL, ModelProfile
+from ..config.secrets import variable
 from ..core.agent import Agent
 from ..core.method import Method
 from ..engine.executor import Executor
@@ -105,38 +107,32 @@ def started(
     source: str,
     spec: str | None,
     notes: Iterable[str],
-    *,
-    selection: dict[str, int] | None = None,
-    lineage: Lineage | None = None,
-    shard: Shard | None = None,
-    profile: str = "",
+    lasting_notes: Iterable[str] = (),
+    **more: Any,
 ) -> Event[Data]:
-    """A run's first event. Its prompts go into `batch`."""
+    """A run's first event, with `more` of its fields. Its prompts go into `batch`."""
     settings = config.settings
-    prompts = batch.add_text(encode(config.templates))
-    names = [settings.agent and plugins.label(settings.agent), settings.model and settings.model.model]
+    lasting = tuple(dict.fromkeys([*config.lasting_notes(), *lasting_notes]))
     data = Started(
         protocol=config.protocol,
         package=package_of(config.protocol),
         source=source,
-        agent=" with ".join(filter(None, names)),
+        agent=" with ".join(filter(None, [settings.agent_label, settings.model and settings.model.model])),
         player=config.fingerprint(),
         settings=settings.stored(),
-        prompts=prompts,
+        prompts=batch.add_text(encode(config.templates)),
         versions={"driftlab": version("driftlab"), "python": platform.python_version()},
-        selection=selection,
         spec=spec,
-        lineage=lineage,
-        shard=shard,
-        profile=profile,
-        notes=tuple(dict.fromkeys(notes)),
+        notes=tuple(dict.fromkeys([*notes, *lasting])),
+        lasting_notes=lasting,
+        **more,
     )
     return event(config.run, data)
 
 
 def resumed(config: RunConfig) -> Event[Data]:
     """The event with which a logged run goes on, under these settings."""
-    return event(config.run, Resumed(config.settings.stored(), config.fingerprint()))
+    return event(config.run, Resumed(config.settings.stored(), config.fingerprint(), version("driftlab")))
 
 
 def profile_differences(
@@ -175,6 +171,8 @@ def announcements(config: RunConfig) -> list[str]:
         if not component.is_built_in:
             lines.append(f"the {component.kind} is the plug-in {plugins.describe(component.reference)}")
     if not config.rejudging:
+        if config.settings.command:
+            lines.append(f"the agent is the program {shlex.join(config.settings.command)}")
         lines += config.settings.destinations()
     return [f"{config.run}: {line}" for line in lines]
 

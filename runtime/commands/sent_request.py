@@ -99,7 +99,7 @@ def _profile_then(log: Log, started: Started, call: Event[Called]) -> ModelProfi
     for event in log.events(call.run, Resumed, episode=""):
         if event.id < call.id:
             stored = event.data.settings
-    return protocol_named(started.protocol).settings_type.from_log(stored).profiles()[call.data.role]
+    return protocol_named(started.protocol).settings_type.model_validate(stored).profiles()[call.data.role]
 
 
 def _cannot_fit(profile: ModelProfile, request: Request) -> bool:

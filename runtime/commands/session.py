@@ -22,27 +22,27 @@ from ... import compiler
 from ...compiler import BaseEpisode, InputError
 from ...compiler.errors import suggest
 from ...eventlog.encoding import safe
-from ...eventlog.events import Errored
 from ...eventlog.messages import Message, Reply
 from ...eventlog.records import NOT_ASKED, Action
 from ...eventlog.registry import scorer_of
 from ..config.options import Options
 from ..core.chat_format import ChatMessage, assistant_message, chat_message, chat_tool
+from ..core.environment import TaskResult
 from ..core.prompt_builder import PromptBuilder, added_messages
-from ..core.protocol import StreamMemory, default_templates, protocol_named
-from ..core.view import TaskResult
-from ..engine.episode_runner import EpisodeRunner
+from ..core.protocol import Memory, default_templates, protocol_named
+from ..engine.players import player_for
+from ..engine.recorder import MemorySink
 from ..engine.rollout import Rollout
 from ..engine.run_config import RunConfig
-from ..engine.run_context import RunContext
+from ..engine.runner import EpisodeRunner, RunContext
 from ..engine.services import Services
-from ..engine.unlogged import MemorySink, unlogged_runner
+from ..errors import Unfinished
 from .grid import Source
 from .run_setup import MethodName
 
 T = TypeVar("T")
 
-_REBUILT = ("_context", "_sink", "_runner", "_rollout", "_prompt", "_stream_memory")
+_REBUILT = ("_context", "_runner", "_rollout", "_prompt", "_remembering")
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,9 @@ class Session:
         **protocol_options: str | int | None,
     ) -> None:
         self._options = {"method": method, "method_args": method_args, **protocol_options}
-        if unused := Options.gather(self._options).given_besides("method", "method_args"):
+        if unused := [
+            name for name, value in protocol_options.items() if value and name in Options.model_fields
+        ]:
             raise InputError(
                 f"A session takes no `{unused[0]}`: it calls no model, uses the bundled prompts, and plays "
                 "one episode. To choose or change that, pass one from `compile`."
@@ -184,8 +186,8 @@ class Session:
 
     def close(self) -> None:
         """Close the method's store, if it has one."""
-        if "_stream_memory" in vars(self):
-            _wait_for(vars(self).pop("_stream_memory").close)
+        if "_remembering" in vars(self):
+            _wait_for(vars(self).pop("_remembering").close)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _REBUILT}
@@ -205,16 +207,12 @@ class Session:
     def _context_with(self, agent: str | None) -> RunContext:
         protocol = self._episode.protocol
         kind = protocol_named(protocol).settings_type
-        settings = kind(agent=agent, **Options.gather(self._options).settings(kind, protocol))
+        settings = kind(agent=agent, **Options.gather(self._options).only_variant(kind, protocol))
         return _shared_context(protocol, settings.model_dump_json(exclude_unset=True))
 
     @cached_property
-    def _sink(self) -> MemorySink:
-        return MemorySink()
-
-    @cached_property
     def _runner(self) -> EpisodeRunner:
-        return unlogged_runner(self._context, self._episode, self._sink)
+        return EpisodeRunner.unlogged(self._context, self._episode, MemorySink())
 
     @cached_property
     def _prompt(self) -> PromptBuilder:
@@ -239,7 +237,7 @@ class Session:
         answer = None
         query = rollout.query(action)
         if query is not None:
-            answer = _wait_for(self._runner.consult, query, self._runner.gateway(self.task, rollout.place))
+            answer = _wait_for(self._runner.consult, query, self.task, rollout.place)
         rollout.step(action, answer, message=message)
 
     def _score(self, result: TaskResult) -> float:
@@ -249,36 +247,27 @@ class Session:
         return fmean(decision.score for decision in explainer.decisions(self.task))
 
     @cached_property
-    def _stream_memory(self) -> StreamMemory:
-        memory = self._context.protocol.stream_memory(self._runner)
+    def _remembering(self) -> Memory:
+        memory = self._context.protocol.memory(self._runner)
         for task, result in self._results.items():
-            self._checked(memory.learn, task, result)
+            _wait_for(memory.learn, task, result)
         return memory
 
     def _recall(self, task: str) -> tuple[str, ...]:
-        return tuple(self._checked(self._stream_memory.recall, task))
+        return tuple(_wait_for(self._remembering.recall, task))
 
     def _finish(self, task: str, result: TaskResult) -> None:
         """A test teaches the method nothing, and neither does a task that is played a second time."""
         if task in self.training_tasks and task not in self._results:
-            if "_stream_memory" in vars(self):
-                self._checked(self._stream_memory.learn, task, result)
+            if "_remembering" in vars(self):
+                _wait_for(self._remembering.learn, task, result)
             self._results[task] = result
 
     def _play_before(self, task: str, agent: str) -> None:
-        runner = unlogged_runner(self._context_with(agent), self._episode, self._sink)
+        runner = EpisodeRunner.unlogged(self._context_with(agent), self._episode, MemorySink())
         for earlier in self.tasks[: self.tasks.index(task)]:
             if earlier in self.training_tasks and earlier not in self._results:
-                self._finish(earlier, self._checked(runner.play, earlier, self._recall(earlier)))
-
-    def _checked(self, work: Callable[..., Awaitable[T | None]], *arguments: object) -> T:
-        """The engine logs the errors of agents and methods. Here nobody reads a log, so they are raised."""
-        result = _wait_for(work, *arguments)
-        errors = [event.data for event in self._sink.batch.events if isinstance(event.data, Errored)]
-        self._sink.clear()
-        if errors or result is None:
-            raise InputError("\n".join(error.message for error in errors))
-        return result
+                self._finish(earlier, _wait_for(runner.play, earlier, self._recall(earlier)))
 
 
 @lru_cache(maxsize=16)
@@ -286,12 +275,15 @@ def _shared_context(protocol: str, settings: str) -> RunContext:
     """Sessions with equal settings share their compiled templates."""
     parsed = protocol_named(protocol).settings_type.model_validate_json(settings)
     config = RunConfig("session", protocol, parsed, default_templates(protocol))
-    return RunContext(config, lambda _: Services(protocol))
+    return RunContext(config, player_for(config), lambda _: Services(protocol))
 
 
 def _wait_for(work: Callable[..., Awaitable[T]], *arguments: object) -> T:
     with ThreadPoolExecutor(1) as thread:  # the caller's thread may have a running loop
-        return thread.submit(anyio.run, work, *arguments).result()
+        try:
+            return thread.submit(anyio.run, work, *arguments).result()
+        except Unfinished as failure:  # nobody reads a log here
+            raise InputError(str(failure)) from None
 
 
 def _answering(reply: Message, news: Sequence[Message]) -> list[ChatMessage]:

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
+from pydantic import Field, JsonValue, RootModel, field_validator, model_validator
 
 from ...compiler.errors import InputError
 from ...eventlog.messages import Price
-from .env_vars import required_variable
-from .secrets import looks_like_key, names_a_key
-from .settings_file import SettingError, read_model
+from .secrets import looks_like_key, names_a_key, required_variable
+from .settings_file import SettingError, SettingsModel, read_model
 
 OPERATIONAL = frozenset(
     {
@@ -50,13 +49,10 @@ _USE_A_VARIABLE = (
     "Profiles are stored in the log: put the key in .env, and name its variable in `api_key_env`."
 )
 _HEADER_NAME = r"^[A-Za-z0-9_-]+$"
-_STRICT = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
 
 
-class ProfilePrice(BaseModel):
+class ProfilePrice(SettingsModel):
     """USD for a million tokens, as a person writes it."""
-
-    model_config = _STRICT
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
@@ -64,10 +60,8 @@ class ProfilePrice(BaseModel):
     cache_write: float | None = Field(None, ge=0)
 
 
-class ModelProfile(BaseModel):
+class ModelProfile(SettingsModel):
     """The settings of one model, as docs/models.md describes them. It never holds a secret."""
-
-    model_config = _STRICT
 
     model: str = Field(min_length=1)
     api: Literal["openai-chat", "openai-responses", "anthropic"] = "openai-chat"
@@ -250,3 +244,9 @@ def _holds_a_key(value: JsonValue) -> bool:
     if isinstance(value, list):
         return any(map(_holds_a_key, value))
     return isinstance(value, str) and value.startswith(("sk-", "Bearer "))
+
+
+def load_prices(path: str | Path) -> dict[str, Price]:
+    """Each model's entry is written like a profile's `price`."""
+    table = read_model(Path(path), RootModel[dict[str, ProfilePrice]]).root
+    return {model: Price(**price.model_dump()) for model, price in table.items()}

@@ -1,46 +1,30 @@
-"""What a person can ask of `run`: as flags, as a YAML file, or as keywords in Python.
+"""What a person can ask of a run. Flags, config files and Python's keywords all come from this one model.
 
-The options of all protocols are fields here. A protocol's own are known only once the source is compiled,
-so they are kept as they were given until `settings` checks them against that protocol's `Settings`.
+A command takes the options that its function's signature names. A protocol's own are known only once the
+source is compiled, so they are kept as they were given until `for_protocol` checks them.
 """
 
 from __future__ import annotations
 
+import inspect
 import itertools
-import math
 import os
 import re
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, ValidationInfo, create_model
 
 from ...compiler.errors import InputError, suggest
 from ...compiler.language.spec_text import override_lines
-from . import plugins, registry
-from .arguments import GivenArguments
+from . import plugins
 from .model_profile import ModelProfile, load_profile
-from .settings import Settings
+from .settings import Count, FilePath, Settings, SharedOptions, listed, option
 from .settings_file import read_model
 
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _text_for_path(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def _infinite_for_none(value: Any) -> Any:
-    return math.inf if isinstance(value, str) and value.lower() == "none" else value
-
-
-def _seeds(value: Any) -> Any:
-    if isinstance(value, bool):  # YAML reads `yes` so, and pydantic would take it for 1
-        raise ValueError("write a number, not true or false.")
-    return list(value) if isinstance(value, range) else _listed(value)
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _variants(given: Any) -> list[tuple[str, ...]]:
@@ -57,103 +41,144 @@ def _variants(given: Any) -> list[tuple[str, ...]]:
     return list(itertools.product(*by_path.values()))
 
 
-FilePath = Annotated[str, BeforeValidator(_text_for_path)]
-Count = Annotated[int, Field(ge=1, le=10**9)]
-Seed = Annotated[int, Field(ge=0, lt=2**63)]
-Cap = Annotated[float, Field(gt=0, allow_inf_nan=True), BeforeValidator(_infinite_for_none)]
-"""US dollars. An infinite one lifts the cap that a log or a file has set."""
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
-"""One name, or several."""
-
-_OPTIONAL_ROLES = ("method", "judge", "responder")
-_NOT_GIVEN = (None, (), [])
+def _source(given: Any, info: ValidationInfo) -> Any:
+    """A bundled name stays as it is, unless a file or folder is called so."""
+    if not isinstance(given, str):
+        return given
+    path = str((info.context or Path()) / os.path.expanduser(given))  # noqa: PTH111
+    before_name = path.rpartition(":")[0] if ":" in given else path
+    return path if os.path.exists(path) or os.path.exists(before_name) or ".drift" in given else given
 
 
-class AgentChoice(NamedTuple):
-    """Who plays one run: an agent, a model, or a plug-in with its model."""
-
-    label: str
-    agent: str | None
-    model: ModelProfile | None
+def _plugin(given: Any, info: ValidationInfo) -> str:
+    return plugins.reference(given, info.context or Path())
 
 
-class _CommonOptions(BaseModel):
-    """`docs/running.md` describes each. In Python, `agent` and `method` may be classes."""
+def _command(given: Any, info: ValidationInfo) -> list[str]:
+    """A program starts in an empty folder, so the files that it names get full paths."""
+    words = shlex.split(given, posix=os.name != "nt") if isinstance(given, str) else map(str, listed(given))
+    folder = info.context or Path()
+    # A link is not followed: a virtual environment's Python is one.
+    command = [str((folder / word).absolute()) if os.path.isfile(folder / word) else word for word in words]
+    if not command:
+        raise ValueError("it is empty")
+    return command
 
-    model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False, hide_input_in_errors=True)
 
-    log: FilePath = "runs.db"
-    name: str | None = None
-    agent: Names = ()
-    model: Annotated[tuple[FilePath, ...], BeforeValidator(_listed)] = ()
-    agent_command: str | None = None
-    agent_timeout: float | None = Field(default=None, gt=0)
-    extra_model: Annotated[tuple[FilePath, ...], BeforeValidator(_listed)] = ()
-    agent_args: GivenArguments = {}
-    method_args: GivenArguments = {}
-    judge: FilePath | None = None
-    responder: FilePath | None = None
-    prompts: FilePath | None = None
-    episodes: Count | None = None
-    limit: Count | None = None
-    repeats: int = Field(default=1, ge=1, le=10_000)
-    shard: str | None = None
-    cluster: str | None = None
-    concurrency: int | None = Field(default=None, ge=1, le=10_000)
-    max_cost: Cap | None = None
-    max_total_cost: Cap | None = None
+def _not_a_flag(given: Any) -> Any:
+    if isinstance(given, bool):  # YAML reads `yes` so, and pydantic would take it for 1
+        raise ValueError("write a number, not true or false.")
+    return given
 
-    _read_from: dict[str, Path] = {}
-    """The config file, for each option that came from it."""
+
+Several = BeforeValidator(listed)
+Plugins = Annotated[tuple[Annotated[str, BeforeValidator(_plugin)], ...], Several]
+Profiles = Annotated[tuple[FilePath, ...], Several]
+Seed = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_a_flag)]
+
+
+class Options(SharedOptions, extra="allow"):
+    """Where an option has several values, each makes a run of its own."""
+
+    source: Annotated[tuple[Annotated[str, BeforeValidator(_source)], ...], Several] = ()
+    log: FilePath = option("runs.db", "FILE", "The log to add to, `runs.db` by default.")
+    name: str | None = option(
+        None, "RUN", "The run's name. By default it is made of the agent's and the method's."
+    )
+
+    agent: Plugins = option(
+        (), "NAME", "A registered agent, `file.py:Name`, `package.module:Name` or a class."
+    )
+    agent_command: Annotated[list[str], BeforeValidator(_command)] | None = option(
+        None, "CMD", "A program that is started for each task, and plays it over MCP."
+    )
+    model: Profiles = option(
+        (), "PROFILE", "A model's profile. With an agent of your own, the model it calls."
+    )
+    extra_model: Profiles = option(
+        (), "PROFILE", "A further model for the recording endpoint, such as an embedder."
+    )
+    method: Plugins = option((), "NAME", "A learning method, named as an agent is.")
+    judge: FilePath | None = option(None, "PROFILE", "The model that judges pitches or grades answers.")
+    responder: FilePath | None = option(None, "PROFILE", "The model that answers the agent's questions.")
+    prompts: FilePath | None = option(None, "DIR", "A folder of templates that override the bundled ones.")
+
+    seed: Annotated[tuple[Seed, ...], Several] = option(
+        (), "N", "The seed of episodes and agents, 0 by default."
+    )
+    episodes: Count | None = option(None, "N", "How many episodes to compile for each scenario.")
+    set: Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_variants)] = option(
+        (), "PATH=VALUE", "Change an attribute of the spec, as in `feedback.noise=10%`."
+    )
+    limit: Count | None = option(None, "N", "Play only a fair sample of so many episodes.")
+    repeats: int = option(1, "N", "How often to play each episode.", ge=1, le=10_000)
+    shard: str | None = option(None, "I/N", "Play one of N shares, which `merge` joins.")
+    cluster: str | None = option(None, "ADDRESS", "A Dask scheduler's address, or `local:N` for N processes.")
+
+    _keywords: dict[str, Any] = {}
+    _config: str | os.PathLike[str] | None = None
 
     @classmethod
     def gather(cls, keywords: Mapping[str, Any], config: str | os.PathLike[str] | None = None) -> Self:
-        """Keywords, over the settings of a file. Paths in the file start from its folder."""
-        given = _anchored(keywords, Path())
-        from_file = {}
-        if config is not None:
-            written = read_model(Path(config), cls).model_dump(exclude_unset=True)
-            from_file = _anchored(written, Path(config).parent)
+        """Keywords, over the options of a file. One that is None or empty was not given."""
+        given = {name: value for name, value in keywords.items() if value not in (None, (), [])}
         try:
-            options = cls.model_validate(from_file | given)
+            options = cls.model_validate(given, context=Path())
         except ValidationError as failure:
-            raise _invalid(failure) from None
+            error = failure.errors()[0]
+            cause = error["msg"].removeprefix("Value error, ").rstrip(".")
+            raise InputError(f"The option `{error['loc'][0]}` is not valid: {cause}.") from None
         if config is not None:
-            options._read_from = dict.fromkeys(from_file.keys() - given.keys(), Path(config))
+            options = read_model(Path(config), cls).model_copy(update=options.given())
+        options._keywords, options._config = given, config
         return options
 
+    @classmethod
+    def of_call(cls, arguments: Mapping[str, Any], *besides: str) -> Self:
+        """The options among a command's `locals()`, `besides` those that mean something else there."""
+        keywords = {name: arguments[name] for name in cls.model_fields.keys() & arguments.keys() - {*besides}}
+        return cls.gather(keywords | arguments.get("protocol_options", {}), arguments.get("config"))
 
-class Options(_CommonOptions):
-    """Those of runs that differ only in who plays."""
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in self if name in self.model_fields_set}
 
-    method: str | None = None
-    seed: Seed = 0
-    set: Annotated[tuple[str, ...], BeforeValidator(override_lines)] = ()
+    def for_protocol(self, kind: type[Settings], protocol: str) -> Options:
+        """The same options, with those of a protocol checked. `kind` is the protocol's `Settings`."""
+        own = kind.own_options()
+        unused = [name for name in ("method", "judge", "responder") if name not in kind.uses]
+        unused += ["method_args"] * ("method" in unused)
+        for name in self._keywords if self.model_extra else ():
+            if name not in (*own, *Options.model_fields):
+                hint = suggest(name, [*Options.model_fields, *own])
+                raise InputError(f"{flag(name)} does not apply to the {protocol} protocol. {hint}")
+        for name in unused:
+            if getattr(self, name):
+                raise InputError(f"{flag(name)} does not apply to the {protocol} protocol.")
+        if not self.model_extra:
+            return self
+        fields: dict[str, Any] = {name: (_own_type(kind, name), None) for name in own}
+        typed = create_model("Options", __base__=Options, __cls_kwargs__={"extra": "forbid"}, **fields)
+        return typed.gather(self._keywords, self._config)
 
-    @property
-    def own_options(self) -> dict[str, Any]:
-        """What was given for the protocol, unchecked."""
-        return self.model_extra or {}
-
-    def given_besides(self, *expected: str) -> list[str]:
-        """The options of `run` that were given though the caller has no use for them."""
-        return sorted(self.model_fields_set.difference(expected, self.own_options))
-
-    def settings(self, kind: type[Settings], protocol: str) -> dict[str, Any]:
-        """The settings that were given, other than who plays. `kind` is the protocol's `Settings`."""
-        for role in _OPTIONAL_ROLES:
-            if getattr(self, role) is not None and role not in kind.uses:
-                raise InputError(f"--{role} does not apply to the {protocol} protocol.")
-        if self.method_args and "method" not in kind.uses:
-            raise InputError(f"--method-arg does not apply to the {protocol} protocol.")
-        as_given = {"method", "agent_args", "method_args", "agent_timeout", "seed", "concurrency", "max_cost"}
-        settings = self.model_dump(include=as_given, exclude_unset=True)
-        for role in ("judge", "responder"):
-            if path := getattr(self, role):
-                settings[role] = load_profile(path)
+    def variants(self, kind: type[Settings]) -> Iterator[dict[str, Any]]:
+        """The settings that were given, but for who plays and the seed: once for each method and own axis."""
+        given = self.given()
+        shared = {
+            name: given[name] for name in (*SharedOptions.model_fields, *kind.own_options()) if name in given
+        }
+        shared |= {role: load_profile(given[role]) for role in ("judge", "responder") if given.get(role)}
         if self.extra_model:
-            settings["extra_models"] = self.extra_models()
-        return settings | self._checked_own_options(kind, protocol)
+            shared["extra_models"] = self.extra_models()
+        axes = {name: dict.fromkeys(given[name]) for name in ("method", *kind.axes) if given.get(name)}
+        for combination in itertools.product(*axes.values()):
+            yield shared | dict(zip(axes, combination, strict=True))
+
+    def only_variant(self, kind: type[Settings], protocol: str) -> dict[str, Any]:
+        """The settings that were given to a command that makes one run."""
+        variant, *others = self.for_protocol(kind, protocol).variants(kind)
+        if others or len(self.seed) > 1:
+            raise InputError("This makes one run, so each option takes one value.")
+        return variant | ({"seed": self.seed[0]} if self.seed else {})
 
     def extra_models(self) -> dict[str, ModelProfile]:
         """Each is named after its file."""
@@ -164,46 +189,18 @@ class Options(_CommonOptions):
             )
         return profiles
 
-    def _checked_own_options(self, kind: type[Settings], protocol: str) -> dict[str, Any]:
-        given = dict(self.own_options)
-        for name in given:
-            if name not in kind.own_options():
-                self._locate_in_file(name, kind)
-                hint = suggest(name, [*Options.model_fields, *kind.own_options()])
-                flag = "--" + name.replace("_", "-")
-                raise InputError(f"{flag} does not apply to the {protocol} protocol. {hint}")
-        for name in kind.files & given.keys():
-            if isinstance(given[name], str | os.PathLike):
-                folder = self._read_from[name].parent if name in self._read_from else Path()
-                given[name] = str(Path(_under(folder, given[name])).resolve())
-        try:
-            return kind.model_validate(given).model_dump(include=set(given))
-        except ValidationError as failure:
-            self._locate_in_file(str(failure.errors()[0]["loc"][0]), kind)
-            raise _invalid(failure) from None
-
-    def _locate_in_file(self, name: str, kind: type[Settings]) -> None:
-        """If a faulty option came from a file, read that again with all fields, for an error with a line."""
-        if name in self._read_from:
-            fields = {own: kind.model_fields[own] for own in kind.own_options() if own != "mode"}
-            typed: dict[str, Any] = {own: (field.annotation, field) for own, field in fields.items()}
-            read_model(self._read_from[name], create_model("Options", __base__=_KnownOptions, **typed))
-
-    def agent_choices(self, protocol: str) -> list[AgentChoice]:
-        """Who plays each run: every agent with every model."""
+    def players(self, protocol: str) -> list[tuple[str, dict[str, Any]]]:
+        """Who plays each run: every agent with every model. Each has its profile's name, and its settings."""
+        agents: list[dict[str, Any]] = [{"agent": name} for name in self.agent]
+        if self.agent_command:
+            agents.append({"command": self.agent_command})
+        if not self.model:
+            return [("", agent) for agent in agents]
+        for name in self.agent:
+            if plugins.find("agent", protocol, name).is_built_in:
+                raise InputError(f"The agent `{name}` uses no model. Give --agent or --model, not both.")
         models = [(Path(path).stem, load_profile(path)) for path in self.model]
-        agents = [*self.agent, self.agent_command] if self.agent_command else self.agent
-        if not agents:
-            return [AgentChoice(label, None, profile) for label, profile in models]
-        if not models:
-            return [AgentChoice(plugins.label(agent), agent, None) for agent in agents]
-        choices = []
-        for agent in agents:
-            if registry.find("agent", protocol, agent).is_built_in:
-                raise InputError(f"The agent `{agent}` uses no model. Give --agent or --model, not both.")
-            for label, profile in models:
-                choices.append(AgentChoice(f"{plugins.label(agent)}-{label}", agent, profile))
-        return choices
+        return [(name, agent | {"model": model}) for agent in agents or [{}] for name, model in models]
 
     def share(self) -> tuple[int, int]:
         """Which of how many shards to play. Counting them from 0 or from 1 covers all alike."""
@@ -216,73 +213,27 @@ class Options(_CommonOptions):
         return (number - 1) % count, count
 
 
-class Experiment(_CommonOptions):
-    """What `run` is asked for. Each of these options may have several values, which make a product."""
-
-    source: Annotated[tuple[FilePath, ...], BeforeValidator(_listed)] = ()
-    method: Names = ()
-    mode: Annotated[tuple[str | int | float, ...], BeforeValidator(_listed)] = ()
-    seed: Annotated[tuple[Seed, ...], BeforeValidator(_seeds)] = ()
-    set: Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_variants)] = ()
-
-    def combinations(self) -> Iterator[Options]:
-        """The options for each method, mode, set of overrides and seed."""
-        values = {"method": self.method, "mode": self.mode, "set": self.set, "seed": self.seed}
-        axes = {name: dict.fromkeys(listed) for name, listed in values.items() if listed}
-        given = self.model_fields_set - {"source", *values}
-        common = {name: value for name, value in self if name in given}
-        for combination in itertools.product(*axes.values()):
-            options = Options.model_validate(common | dict(zip(axes, combination, strict=True)))
-            options._read_from = self._read_from
-            yield options
+def _own_type(kind: type[Settings], name: str) -> Any:
+    if name in kind.files:
+        return Annotated[FilePath, AfterValidator(lambda path: str(Path(path).resolve()))]
+    field = kind.model_fields[name]
+    annotation = Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
+    return Annotated[tuple[annotation, ...], Several] if name in kind.axes else annotation
 
 
-class _KnownOptions(Experiment, extra="forbid"):
-    pass
+def flag(name: str) -> str:
+    """An option on the command line, where a mapping is given one pair at a time."""
+    return "--" + name.replace("_args", "_arg").replace("_", "-")
 
 
-def _invalid(failure: ValidationError) -> InputError:
-    error = failure.errors()[0]
-    cause = error["msg"].removeprefix("Value error, ").rstrip(".")
-    return InputError(f"The option `{error['loc'][0]}` is not valid: {cause}.")
-
-
-def _anchored(options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """The options that were given, with their paths starting from `folder`."""
-    anchored = {}
-    for name, value in options.items():
-        if value in _NOT_GIVEN:
-            continue
-        match name:
-            case "log" | "prompts" | "judge" | "responder":
-                anchored[name] = _under(folder, value)
-            case "model" | "extra_model":
-                anchored[name] = [_under(folder, path) for path in _listed(value)]
-            case "agent":
-                anchored[name] = [plugins.reference(agent, folder) for agent in _listed(value)]
-            case "agent_command":
-                anchored[name] = plugins.command_reference(value, folder)
-            case "source":
-                anchored[name] = [_source_under(folder, source) for source in _listed(value)]
-            case "method" if isinstance(value, list | tuple):
-                anchored[name] = [plugins.reference(method, folder) for method in value]
-            case "method":
-                anchored[name] = plugins.reference(value, folder)
-            case _:
-                anchored[name] = value
-    return anchored
-
-
-def _source_under(folder: Path, source: str) -> str:
-    """A bundled name stays as it is, unless a file or folder is called so."""
-    path = _under(folder, source)
-    before_name = path.rpartition(":")[0] if ":" in source else path
-    if os.path.exists(path) or os.path.exists(before_name) or ".drift" in source:
-        return path
-    return source
-
-
-def _under(folder: Path, path: Any) -> Any:
-    if not isinstance(path, str | os.PathLike):
-        return path  # validation will refuse it
-    return str(folder / os.path.expanduser(path))  # noqa: PTH111 (pathlib raises for an unknown user)
+def documented(command: F) -> F:
+    """Add each option that a function takes to the `Args` of its docstring, unless it is described there."""
+    about, _, rest = (command.__doc__ or "").partition("    Args:\n")
+    lines = [
+        f"        {name}: {Options.model_fields[name].description}\n"
+        for name in inspect.signature(command).parameters
+        if name in Options.model_fields and f" {name}: " not in rest
+    ]
+    own, gap, raises = rest.partition("\n    Raises:")
+    command.__doc__ = f"{about}    Args:\n{own.rstrip(' ')}{''.join(lines)}{gap}{raises}"
+    return command

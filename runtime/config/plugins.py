@@ -1,11 +1,11 @@
-"""Loading a user's own agents, methods and metrics.
+"""Finding and loading agents, learning methods and metrics by the name that a run gives them.
 
-A *reference* is how a log names a plug-in, so that `resume` and `fork` find it again:
-
+    cautious                 an entry point `PROTOCOL.NAME` or `NAME`, of driftlab or of any other package
     /path/to/file.py:Name    a name in a file
     package.module:Name      a name in a module that Python can import
     python:TOKEN:Name        a class that was handed to the Python API, known to this process only
-    command:PROGRAM ARG ...  a program that plays each task
+
+The last three are *references*. The log stores the name, so that `resume` and `fork` find the code again.
 """
 
 from __future__ import annotations
@@ -13,24 +13,84 @@ from __future__ import annotations
 import importlib
 import importlib.abc
 import importlib.util
-import os
-import shlex
+import inspect
 import sys
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import TypeAdapter, ValidationError
 
 from ...compiler.errors import InputError, suggest
+from ...eventlog import registry
 from ...eventlog.encoding import digest
-from .plugin_errors import own_traceback
+from ..errors import own_traceback
 
 _IN_MEMORY = "python:"
-_COMMAND = "command:"
 
 _classes: dict[str, type] = {}
 """The classes that were handed to the Python API, by reference."""
+
+
+Kind = Literal["agent", "method"]
+
+_INTERFACES: dict[Kind, tuple[str, ...]] = {"agent": (), "method": ("update", "context")}
+
+
+@dataclass(frozen=True)
+class Component:
+    """An agent or a method that has been found, and not yet loaded.
+
+    A *built-in* one comes from its protocol's own package. Only such a one may be shown hidden state.
+    Any other is a plug-in: it gets copies of the records, and its exceptions are logged as its own.
+    """
+
+    kind: Kind
+    name: str
+    reference: str
+    is_built_in: bool
+
+    def load(self) -> Any:
+        """Its class. Raises `InputError` if a plug-in cannot be loaded, or lacks a method."""
+        return load(self.reference, () if self.is_built_in else _INTERFACES[self.kind])
+
+    def check_arguments(self, arguments: Mapping[str, Any]) -> None:
+        """Raise `InputError` unless it can be built with these."""
+        check = _check_built_in_arguments if self.is_built_in else _check_arguments
+        check(f"The {self.kind} `{label(self.name)}`", self.load(), arguments)
+
+    def fingerprint(self) -> str:
+        """What tells one version of it from another."""
+        return self.name if self.is_built_in else fingerprint(self.reference)
+
+
+def names(kind: Kind, protocol: str) -> list[str]:
+    """The registered names that a protocol can be played with."""
+    entries = (entry.rpartition(".") for entry in registry.names(_group(kind)))
+    return sorted({name for scope, _, name in entries if scope in (protocol, "")})
+
+
+def find(kind: Kind, protocol: str, name: str) -> Component:
+    """What a registered name or a plug-in's reference stands for. Raises `InputError` if nothing."""
+    if is_reference(name):
+        return Component(kind, name, name, is_built_in=False)
+    known = names(kind, protocol)
+    if name not in known:
+        raise InputError(
+            f"{protocol} has no {kind} `{name}`. {suggest(name, known)} "
+            "Your own is `file.py:Name` or `package.module:Name`."
+        )
+    entry = registry.find(_group(kind), f"{protocol}.{name}") or registry.find(_group(kind), name)
+    assert entry is not None and entry.dist is not None
+    is_built_in = entry.dist.name == registry.package_of(protocol)
+    return Component(kind, name, f"{entry.module}:{entry.attr}", is_built_in)
+
+
+def _group(kind: Kind) -> str:
+    return f"driftlab.{kind}s"
 
 
 def is_reference(name: str) -> bool:
@@ -46,7 +106,7 @@ def reference(plugin: object, folder: Path = Path()) -> str:
     """The reference to a plug-in that a user gave. A file is found from `folder`. A registered name stays."""
     if not isinstance(plugin, str):
         return _class_reference(plugin)
-    if not is_reference(plugin) or is_in_memory(plugin) or command_of(plugin):
+    if not is_reference(plugin) or is_in_memory(plugin):
         return plugin
     where, _, name = plugin.rpartition(":")
     if name.isidentifier() and where.endswith(".py"):
@@ -54,26 +114,6 @@ def reference(plugin: object, folder: Path = Path()) -> str:
     if name.isidentifier() and all(part.isidentifier() for part in where.split(".")):
         return plugin
     raise InputError(f"`{plugin}` is not a plug-in. Write `my_file.py:Name` or `package.module:Name`.")
-
-
-def command_reference(command: str | Sequence[str], folder: Path = Path()) -> str:
-    """The reference to a program. It starts in an empty folder, so the files it names get full paths."""
-    try:
-        words = shlex.split(command, posix=os.name != "nt") if isinstance(command, str) else list(command)
-    except ValueError as error:
-        raise InputError(f"--agent-command cannot be split into words: {error}.") from None
-    if not words:
-        raise InputError("--agent-command is empty.")
-    anchored = []
-    for word in map(str, words):
-        # A link is not followed: a virtual environment's Python is one.
-        anchored.append(str((folder / word).absolute()) if os.path.isfile(folder / word) else word)
-    return _COMMAND + shlex.join(anchored)
-
-
-def command_of(name: str) -> list[str]:
-    """The program and arguments that a reference names, if it is to a program."""
-    return shlex.split(name.removeprefix(_COMMAND)) if name.startswith(_COMMAND) else []
 
 
 def _class_reference(plugin: object) -> str:
@@ -90,17 +130,12 @@ def _class_reference(plugin: object) -> str:
 
 
 def label(name: str) -> str:
-    """A plug-in's own name, without its file or module. A program is named after its script."""
-    if command := command_of(name):
-        scripts = [word for word in command[1:] if Path(word).is_absolute()]
-        return Path([*scripts, command[0]][0]).stem
+    """A plug-in's own name, without its file or module."""
     return name.rpartition(":")[2]
 
 
 def fingerprint(name: str) -> str:
     """What tells one version of a referenced plug-in from another."""
-    if command_of(name):
-        return name
     if is_in_memory(name):
         load(name)  # refuses one that belongs to another process
         return name
@@ -127,8 +162,6 @@ def describe(name: str) -> str:
 
 
 def _find(name: str) -> Any:
-    if command_of(name):
-        raise InputError(f"`{name}` is a program, and only an agent can be one.")
     if is_in_memory(name):
         if name not in _classes:
             raise InputError(
@@ -198,3 +231,32 @@ def _search_also(folder: Path) -> None:
     """A plug-in may import its neighbours. They come last, so that none hides an installed package."""
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
+
+
+def _check_arguments(what: str, build: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
+    """Raise `InputError` unless a plug-in's class can be called with these arguments and no others."""
+    try:
+        signature = inspect.signature(build)
+    except ValueError:  # it derives from a class that is written in C
+        return
+    try:
+        signature.bind(**arguments)
+    except TypeError as error:
+        taken = ", ".join(signature.parameters) or "no arguments"
+        raise InputError(f"{what} cannot be built: {error}. It takes {taken}.") from None
+
+
+def _check_built_in_arguments(what: str, build: type, arguments: Mapping[str, Any]) -> None:
+    """The same for a built-in class. Only its keyword-only parameters can be given, and types are checked."""
+    if not arguments:
+        return
+    parameters = inspect.signature(build, eval_str=True).parameters.values()
+    types = {each.name: each.annotation for each in parameters if each.kind is each.KEYWORD_ONLY}
+    for name, value in arguments.items():
+        if name not in types:
+            raise InputError(f"{what} has no argument `{name}`. {suggest(name, types)}".rstrip())
+        try:
+            TypeAdapter(types[name]).validate_python(value, strict=True)
+        except ValidationError as failure:
+            problem = failure.errors()[0]["msg"]
+            raise InputError(f"{what} cannot take {name}={value!r}: {problem}.") from None

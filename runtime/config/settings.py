@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, JsonValue, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationInfo, field_validator
 
+from . import plugins
 from .model_profile import OPERATIONAL, ModelProfile
+from .secrets import looks_like_key, names_a_key
+from .settings_file import SettingsModel
 
 DEFAULT_CONCURRENCY = 16
-
-REVISION = 2
-"""The revision of the rules of play that new runs get. Raise it once in each release that changes them."""
-
-DEFAULT_AGENT_TIMEOUT = 600.0
 
 EXTRA_ROLE = "extra:"
 """With its name after this, an extra model has a role of its own."""
@@ -33,61 +32,139 @@ NO_CAPS = {"max_cost": None, "max_total_cost": None, "budget_runs": ()}
 """What a derived run begins with, since its parent's caps were on other spending."""
 
 
-class Settings(BaseModel):
+def listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple | range) else [value]
+
+
+def _under_folder(path: Any, info: ValidationInfo) -> Any:
+    """The context of a validation is the folder that its paths start from."""
+    if info.context is None or not isinstance(path, str | os.PathLike):
+        return path
+    return str(info.context / os.path.expanduser(path))  # noqa: PTH111 (pathlib raises for an unknown user)
+
+
+def _infinite_for_none(value: Any) -> Any:
+    return math.inf if isinstance(value, str) and value.lower() == "none" else value
+
+
+def _from_pairs(given: Any) -> Any:
+    """`NAME=VALUE` strings as a mapping. A value is JSON if it can be read as that, and otherwise text."""
+    if not isinstance(given, str | list | tuple):
+        return given
+    arguments = {}
+    for pair in dict.fromkeys(map(str, listed(given))):
+        name, equals, value = pair.partition("=")
+        if not equals or not name.isidentifier():
+            raise ValueError("write each argument as NAME=VALUE")
+        if name in arguments:
+            raise ValueError(f"`{name}` takes one value")
+        try:
+            arguments[name] = json.loads(value, parse_constant=str)
+        except (ValueError, RecursionError):
+            arguments[name] = value
+    return arguments
+
+
+def _holds_secret(name: str, value: JsonValue) -> bool:
+    if isinstance(value, dict):
+        return any(_holds_secret(*entry) for entry in value.items())
+    if isinstance(value, list):
+        return any(_holds_secret(name, item) for item in value)
+    return isinstance(value, str) and bool(value) and (names_a_key(name) or looks_like_key(value))
+
+
+def _without_secrets(arguments: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    for name, value in arguments.items():
+        if _holds_secret(name, value):
+            raise ValueError(
+                f"`{name}` looks like a secret by its name or its value, and arguments are stored in the "
+                "log. Have your code read it from an environment variable"
+            )
+    return dict(sorted(arguments.items()))
+
+
+FilePath = Annotated[str, BeforeValidator(_under_folder)]
+Count = Annotated[int, Field(ge=1, le=10**9)]
+Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
+"""One name, or several."""
+Cap = Annotated[float, Field(gt=0, allow_inf_nan=True), BeforeValidator(_infinite_for_none)]
+"""US dollars. An infinite one lifts the cap that a log or a file has set."""
+Keywords = Annotated[dict[str, JsonValue], BeforeValidator(_from_pairs), AfterValidator(_without_secrets)]
+
+
+def option(default: Any, metavar: str, description: str, **limits: Any) -> Any:
+    """A field that users can set. Its flag's help and the API's docstrings are made from it."""
+    return Field(default, title=metavar, description=description, **limits)
+
+
+class SharedOptions(SettingsModel):
+    """The options that a run's settings store just as they were given."""
+
+    agent_args: Keywords = option({}, "NAME=VALUE", "Keywords for the agent's class, as JSON data.")
+    method_args: Keywords = option({}, "NAME=VALUE", "Keywords for the method's class, as JSON data.")
+    agent_timeout: float = option(
+        600.0, "SECONDS", "Stop an agent that owns its loop once it has been idle for so long.", gt=0
+    )
+    concurrency: int | None = option(None, "N", "How many tasks each run plays at once.", ge=1, le=10_000)
+    max_cost: Cap | None = option(None, "USD", "Pause each run once it has cost this. `none` lifts the cap.")
+    max_total_cost: Cap | None = option(None, "USD", "Pause all the runs once they have cost this together.")
+
+
+class FormerRules(SettingsModel):
+    """Rules of play that new runs no longer get. A run that began under one keeps it, and so do its forks.
+
+    Only `eventlog/upgrades.py` sets them. A change of mere wording needs none: see `engine/matching.py`.
+    """
+
+    strict_calls: bool = False
+    """Replies are read strictly, whatever the profile says."""
+    verbatim_pitches: bool = False
+    """The literal judge knows no units or inflections, and takes any text for a pitch."""
+    lost_rounds: bool = False
+    """Invalid replies cost an imported question one round, where now they end it."""
+
+
+class Settings(SharedOptions):
     """The settings of every protocol. One with options of its own adds them as fields of a subclass.
 
     Such a field is at once a keyword of `run`, a key of a config file, and `--option NAME=VALUE`.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
-
     uses: ClassVar[frozenset[str]] = frozenset()
     """Those of `method`, `judge` and `responder` that the protocol has a use for."""
     files: ClassVar[frozenset[str]] = frozenset()
     """The protocol's options that name a file. They are stored as absolute paths."""
+    axes: ClassVar[tuple[str, ...]] = ()
+    """The protocol's options of which several values make a run each. A value goes into the run's name."""
     adding_tasks: ClassVar[frozenset[str]] = frozenset()
     """The protocol's options that `resume` takes, to give each episode further tasks."""
 
     agent: str | None = None
-    """A registered name or a plug-in's reference. None is the model by itself."""
+    """As `plugins.py` names it. With neither this nor a `command`, the model plays by itself."""
+    command: tuple[str, ...] = ()
+    """The program that plays, with its arguments."""
     model: ModelProfile | None = None
     method: str | None = None
-    agent_args: dict[str, JsonValue] = {}
-    """The keywords that the agent's class is called with."""
-    method_args: dict[str, JsonValue] = {}
     judge: ModelProfile | None = None
     responder: ModelProfile | None = None
     extra_models: dict[str, ModelProfile] = {}
     """Further models that a plug-in or a program can reach through the recording endpoint, by name."""
-    agent_timeout: float = DEFAULT_AGENT_TIMEOUT
-    """The seconds without any call after which an agent that owns its loop is taken to hang."""
     seed: int = 0
-    concurrency: int | None = None
-    max_cost: float | None = None
-    max_total_cost: float | None = None
-    """The cap on what the `budget_runs` may cost together."""
     budget_runs: tuple[str, ...] = ()
-    revision: int = REVISION
-    """How replies are read, and what environments say and judge. A run and its forks keep theirs for good,
-    so that they resume and replay as they began. Release 1.0 had revision 1, and did not store it."""
+    """The runs whose costs count towards `max_total_cost`."""
+    former: FormerRules = FormerRules()
 
-    @field_validator("max_cost", "max_total_cost", mode="before")
+    @field_validator("max_cost", "max_total_cost")
     @classmethod
-    def _no_cap_for_infinity(cls, cap: Any) -> Any:
+    def _no_cap_for_infinity(cls, cap: float | None) -> float | None:
         return None if cap == math.inf else cap
 
     @classmethod
     def own_options(cls) -> list[str]:
         return [name for name in cls.model_fields if name not in Settings.model_fields]
 
-    @classmethod
-    def from_log(cls, stored: Mapping[str, Any]) -> Self:
-        # Release 1.0 could store another protocol's option, if it was given as an empty list.
-        given = {name: value for name, value in stored.items() if value != []}
-        return cls.model_validate({"revision": 1, **given})
-
     def stored(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude_unset=True) | {"revision": self.revision}
+        return self.model_dump(mode="json", exclude_unset=True)
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
         return self.model_validate({**self.stored(), **changes})
@@ -99,6 +176,12 @@ class Settings(BaseModel):
         return {role: profile for role, profile in roles.items() if profile}
 
     @property
+    def agent_label(self) -> str:
+        """The agent's own name, if it has one. A program is named after its script."""
+        scripts = [word for word in self.command[1:] if Path(word).is_absolute()]
+        return Path([*scripts, *self.command][0]).stem if self.command else plugins.label(self.agent or "")
+
+    @property
     def tasks_at_once(self) -> int:
         if self.concurrency:
             return self.concurrency
@@ -107,10 +190,6 @@ class Settings(BaseModel):
     @property
     def is_capped(self) -> bool:
         return self.max_cost is not None or self.max_total_cost is not None
-
-    def name_parts(self) -> list[str]:
-        """What the protocol's options add to a run's default name."""
-        return []
 
     def destinations(self) -> list[str]:
         """Where the protocol's options make the run send data, as sentences for its user."""

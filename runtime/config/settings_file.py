@@ -1,39 +1,60 @@
-"""Validating a file of settings against a pydantic model, so that every fault names its line and cause.
+"""Reading a YAML or JSON file into a pydantic model, so that every fault names its line and cause.
 
-No message quotes a value, which could be a key pasted by mistake.
+PyYAML parses, and we turn its nodes into values. Its own constructor would keep the last of two equal keys in
+silence, read `1e-3` as text and `010` as eight, and expand aliases without a limit. No message quotes a
+value, which could be a key pasted by mistake.
 """
 
 from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, RootModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidatorFunctionWrapHandler, field_validator
 from pydantic_core import ErrorDetails
 from yaml.reader import ReaderError
 
 from ...compiler.errors import InputError, suggest
 from ...compiler.files import read_text
 from .secrets import looks_like_key
-from .yaml_loader import LOOK_ALIKES, Keys, YamlDocument, YamlFault
 
 MAX_BYTES = 250_000
+MAX_DEPTH = 32
+MAX_SIZE = 2_000_000
+"""Of a file with every alias written out. A value counts as its characters, and as at least 40."""
 _MAX_FAULTS = 10
-_SYNTAX_HINTS = {
-    "could not find expected ':'": "Write `key: value`, with a space after the colon.",
-    "mapping values": "Check the line above, indent with spaces, not tabs, and quote text that holds `: `.",
-    "character '`'": "Remove the lines of ``` that came with the pasted text.",
-    "escape": "Put text with backslashes in single quotes.",
-    "end of stream": "A quote is not closed.",
-    "<stream end>": "A bracket is not closed.",
-    "<block end>": "Check the indentation and the quotes.",
+_INTEGER = re.compile(r"[-+]?[0-9]{1,30}(_[0-9]{1,30})*")
+_DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_FROM_A_WORD_PROCESSOR = re.compile(r"^[“”„‘’«»]|[\u00a0\u2000-\u200f\u202f\u2060\u3000\ufeff\uff1a]")
+_EXPECTED = {
+    **dict.fromkeys(("model_type", "dict_type"), "hold `key: value` pairs, with a space after the colon"),
+    "string_type": "be text. Put it in quotes",
+    "int_parsing": "be a whole number such as 4096, with no comma, space or unit",
+    "float_parsing": "be a number such as 0.5, with no comma, space or unit",
 }
 
+Keys = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
+
+
+class SettingsModel(BaseModel):
+    """The base of all that people write settings for."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _refuse_misread_number(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        """Pydantic would take `yes` for 1, and `16.000` for 16."""
+        value = validate(given)
+        if isinstance(given, bool) and type(value) in (int, float):
+            raise ValueError("write a number, not true or false.")
+        if type(value) is int and str(given).endswith((".0", ".000")):
+            raise ValueError("write a whole number, with no point.")
+        return value
 
 
 class SettingError(ValueError):
@@ -45,131 +66,141 @@ class SettingError(ValueError):
 
 
 def read_model(path: str | Path, model: type[Model]) -> Model:
-    """A YAML or JSON file as a `model`, which should forbid extra keys. Any fault is an `InputError`."""
-    text = read_text(path, max_bytes=MAX_BYTES)
+    """A file as a `model`, whose validators get the file's folder as their context. Raises `InputError`."""
+    document = _Document(path)
     try:
-        document = YamlDocument(text)
-    except (yaml.YAMLError, ValueError, OverflowError) as error:
-        raise InputError(_message(path, text, *_syntax_fault(error, text))) from None
-    try:
-        settings = model.model_validate(document.data)
+        return model.model_validate(document.data, context=Path(path).parent)
     except ValidationError as error:
-        faults = [_validation_fault(details, model, document) for details in error.errors()]
-    else:
-        faults = list(_misread(document.data, settings, (), document))
-        if not faults:
-            return settings
-
-    messages: dict[Keys, str] = {}
-    for keys, cause in faults:
-        offset = document.marks[keys].index if keys in document.marks else 0
-        # A union fails once for each of its members; the first is enough.
-        messages.setdefault(keys, _message(path, text, offset, cause))
-    raise InputError("\n".join(list(messages.values())[:_MAX_FAULTS]))
+        # A union fails once for each of its members, and the first is enough.
+        faults = dict(reversed([_fault(details, model, document) for details in error.errors()]))
+    messages = [document.located(document.marks.get(keys), cause) for keys, cause in reversed(faults.items())]
+    raise InputError("\n".join(messages[:_MAX_FAULTS]))
 
 
-def _message(path: str | Path, text: str, offset: int, cause: str) -> str:
-    """The place and the cause. A look-alike character is the likelier cause, and nobody can see it."""
-    lines = text[:offset].split("\n")
-    message = f"{path}:{len(lines)}:{len(lines[-1]) + 1}: {cause}"
-    # PyYAML often trips one line after the cause.
-    for number, line in list(enumerate(text.split("\n"), 1))[: len(lines)][-2:]:
-        if odd := re.search(f"[{LOOK_ALIKES}]", line):
-            name = unicodedata.name(odd[0]).lower()
-            return f"{message} Line {number} has a {name} at column {odd.end()}: type it again."
-    return message
+class _Document:
+    """The `data` of a file, and the `marks` of its keys."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.marks: dict[Keys, yaml.Mark] = {}
+        self._path, self._size = path, 0
+        text = re.sub(r"(?m)^[ \t]+$", "", read_text(path, max_bytes=MAX_BYTES))
+        try:
+            self._check_nesting(text)
+            root = yaml.compose(text, yaml.CSafeLoader)
+        except ReaderError as error:
+            line = text.encode()[: error.position].count(b"\n") + 1
+            raise InputError(
+                f"{path}:{line}: the character U+{error.character:04X} is not allowed."
+            ) from None
+        except yaml.MarkedYAMLError as error:
+            mark = error.problem_mark
+            assert mark is not None
+            cause = f"this is not valid YAML ({', '.join(filter(None, (error.context, error.problem)))})."
+            if text[mark.index : mark.index + 1] == "\t":
+                cause = "this line is indented with a tab. YAML needs spaces."
+            elif error.context_mark and "expected ':'" in cause:
+                mark, cause = error.context_mark, "write `key: value`, with a space after the colon."
+            if odd := _FROM_A_WORD_PROCESSOR.search(text, 0, mark.index + 1):  # nobody can see it
+                line = text.count("\n", 0, odd.start()) + 1
+                cause += f" Line {line} has a {unicodedata.name(odd[0]).lower()}."
+            raise InputError(self.located(mark, cause)) from None
+        self.data = {} if root is None else self._value(root, (), 0)
+
+    def located(self, mark: yaml.Mark | None, cause: str) -> str:
+        return (
+            f"{self._path}:{mark.line + 1}:{mark.column + 1}: {cause}"
+            if mark
+            else f"{self._path}:1:1: {cause}"
+        )
+
+    def _refusal(self, at: yaml.Node | yaml.Event, cause: str) -> InputError:
+        return InputError(self.located(at.start_mark, cause))
+
+    def _check_nesting(self, text: str) -> None:
+        """`compose` is recursive, in C."""
+        depth = 0
+        for event in yaml.parse(text, yaml.CSafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise self._refusal(event, f"nesting is deeper than the limit of {MAX_DEPTH}.")
+
+    def _value(self, node: yaml.Node, keys: Keys, depth: int) -> Any:
+        self._size += max(40, len(node.value))
+        if self._size > MAX_SIZE or depth > MAX_DEPTH:
+            raise self._refusal(node, "with its aliases written out, the file is too large or too deep.")
+        if not re.match(r"tag:yaml.org,2002:(?!python)", node.tag):
+            raise self._refusal(
+                node, "tags such as `!name` are not supported. Quote text that begins with `!`."
+            )
+        self.marks.setdefault(keys, node.start_mark)
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item, (*keys, index), depth + 1) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, keys, depth + 1)
+        return self._scalar(node)
+
+    def _mapping(self, node: yaml.MappingNode, keys: Keys, depth: int) -> dict[str, Any]:
+        merged, own = {}, {}
+        for key, item in node.value:
+            if key.tag.endswith(":merge"):
+                for source in item.value if isinstance(item, yaml.SequenceNode) else [item]:
+                    if not isinstance(source, yaml.MappingNode):
+                        raise self._refusal(key, "`<<` needs a mapping to merge.")
+                    merged = self._value(source, keys, depth) | merged
+                continue
+            if isinstance(self._value(key, keys, depth), list | dict):
+                raise self._refusal(key, "a key must be plain text.")
+            name = key.value
+            if name in own:
+                raise self._refusal(
+                    key, f"this key is already set on line {self.marks[*keys, name].line + 1}."
+                )
+            self.marks[*keys, name] = key.start_mark
+            own[name] = self._value(item, (*keys, name), depth)
+        return merged | own
+
+    def _scalar(self, node: Any) -> Any:
+        """Numbers are read as JSON reads them, and dates and times stay text."""
+        text = node.value
+        if node.style:
+            return text
+        if _FROM_A_WORD_PROCESSOR.search(text):  # it would become part of the text unnoticed
+            raise self._refusal(
+                node, 'this has a curly quote or an odd space. Type it again, or put it in "".'
+            )
+        if node.tag.endswith(":null"):
+            return None
+        if node.tag.endswith(":bool"):
+            return text.lower() in ("true", "yes", "on")
+        if len(text) < 100 and _INTEGER.fullmatch(text):
+            return int(text)
+        return float(text) if _DECIMAL.fullmatch(text) else text
 
 
-def _syntax_fault(error: Exception, text: str) -> tuple[int, str]:
-    """The offset and the cause of an error in loading a text."""
-    if isinstance(error, ReaderError):
-        return error.position, f"the character U+{error.character:04X} is not allowed."
-    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
-        # PyYAML hands an escape such as \UFFFFFFFF straight to chr(), whose error has no place.
-        return max(text.find("\\U"), 0), "an escape or a number is out of range."
-    mark, problem = error.problem_mark, error.problem or ""
-    if isinstance(error, YamlFault):
-        return mark.index, problem
-    if error.context_mark and re.search("expected ':'|stream", problem):
-        mark = error.context_mark
-    hint = next((hint for sign, hint in _SYNTAX_HINTS.items() if sign in problem), "")
-    # PyYAML quotes the aliases and tags that it trips on.
-    problem = re.sub(r" '[^'<]{5,}'", "", ", ".join(filter(None, (error.context, problem))))
-    return mark.index, f"this is not valid YAML ({problem}). {hint}".strip()
-
-
-def _validation_fault(
-    details: ErrorDetails, model: type[BaseModel], document: YamlDocument
-) -> tuple[Keys, str]:
-    kind, location = details["type"], details["loc"]
+def _fault(details: ErrorDetails, model: type[BaseModel], document: _Document) -> tuple[Keys, str]:
+    kind, location, given = details["type"], details["loc"], details["input"]
     keys: Keys = ()
     for key in location:  # pydantic's location also holds the names of union members
         if (*keys, key) in document.marks:
             keys = (*keys, key)
     name = f"`{_dotted(keys)}`" if keys else "the file"
-    raised = details.get("ctx", {}).get("error")
-    if isinstance(raised, SettingError):
+    if isinstance(raised := details.get("ctx", {}).get("error"), SettingError):
         return (*keys, raised.key), str(raised)
-    if raised is not None:
-        return keys, f"{name}: {raised}" if keys else str(raised)
     if kind == "missing":
         return keys, f"`{_dotted((*keys, *location[-1:]))}` is required."
     if kind == "extra_forbidden":
-        return keys, f"unknown key {name}. {_spelling(str(location[-1]), _known_keys(model, keys[:-1]))}"
-    return keys, f"{name} {_expectation(details)}"
-
-
-def _spelling(key: str, known: Iterator[str]) -> str:
-    if key.isdigit():
-        return "Write numbers with a decimal point, and no comma."
-    return "Put a space after the colon." if ":" in key else suggest(key, known)
-
-
-def _expectation(details: ErrorDetails) -> str:
-    kind, given = details["type"], details["input"]
+        if str(location[-1]).isdigit() or ":" in str(location[-1]):
+            return keys, f"unknown key {name}. Write a decimal point, and a space after the colon."
+        schema = model.model_json_schema()
+        known = [
+            key for part in (schema, *schema.get("$defs", {}).values()) for key in part.get("properties", ())
+        ]
+        return keys, f"unknown key {name}. {suggest(str(location[-1]), known)}"
     if given is None:
-        return "has no value."
-    if kind in ("model_type", "dict_type"):
-        return "should hold `key: value` pairs, with a space after each colon."
-    if kind == "string_type" and isinstance(given, int | float):
-        return "should be text. Put it in quotes."
-    if kind in ("int_parsing", "float_parsing"):
-        number = "a whole number such as 4096" if kind == "int_parsing" else "a number such as 0.5"
-        return f"should be {number}, with no comma, space or unit."
-    return re.sub(r"^(Input|String|Value|List|Tuple) ", "", details["msg"]) + "."
-
-
-def _known_keys(annotation: Any, keys: Keys) -> Iterator[str]:
-    """The keys that are allowed under `keys`, found by following the model's annotations."""
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        fields = {field.alias or name: field.annotation for name, field in annotation.model_fields.items()}
-        if issubclass(annotation, RootModel):
-            yield from _known_keys(fields["root"], keys)
-        elif keys:
-            yield from _known_keys(fields.get(str(keys[0])), keys[1:])
-        else:
-            yield from fields
-        return
-    is_container = getattr(annotation, "__origin__", None) in (dict, list, tuple)
-    for argument in get_args(annotation):
-        yield from _known_keys(argument, keys[1:] if is_container else keys)
-
-
-def _misread(given: Any, read: Any, keys: Keys, document: YamlDocument) -> Iterator[tuple[Keys, str]]:
-    """Where pydantic took `yes` for the number 1, or `16.000` for the count 16."""
-    if isinstance(read, RootModel):
-        read = read.root
-    if isinstance(given, bool) and type(read) in (int, float):
-        yield keys, f"`{_dotted(keys)}` should be a number, not true or false."
-    elif type(read) is int and document.written.get(keys, "").endswith(".000"):
-        yield keys, f"`{_dotted(keys)}` should be a whole number, with no point."
-    elif isinstance(given, dict) and isinstance(read, BaseModel | dict):
-        values = dict(read)
-        for key, item in given.items():
-            yield from _misread(item, values.get(key), (*keys, key), document)
-    elif isinstance(given, list) and isinstance(read, list | tuple):
-        for index, pair in enumerate(zip(given, read, strict=False)):
-            yield from _misread(pair[0], pair[1], (*keys, index), document)
+        return keys, f"{name} has no value."
+    if kind in _EXPECTED:
+        return keys, f"{name} should {_EXPECTED[kind]}."
+    return keys, f"{name}: {raised or details['msg'] + '.'}"
 
 
 def _dotted(keys: Keys) -> str:

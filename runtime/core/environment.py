@@ -11,10 +11,12 @@ recorded actions and answers. States are never changed in place.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Generic
 
-from ...eventlog.messages import Tool
+from typing_extensions import TypeVar
+
+from ...eventlog.messages import Message, Tool
 from ...eventlog.records import Action, BaseJudgement, ProtocolRecord
 
 S = TypeVar("S")
@@ -54,3 +56,42 @@ class Environment(ABC, Generic[S]):
     @abstractmethod
     def step(self, state: S, action: Action, answer: Any = None) -> TimeStep[S] | BaseJudgement:
         """Takes any action at all: one that is not valid is the agent's fault, and never an exception."""
+
+
+BriefingT = TypeVar("BriefingT", bound=ProtocolRecord, default=Any, covariant=True)
+ObservationT = TypeVar("ObservationT", bound=ProtocolRecord, default=Any, covariant=True)
+
+
+@dataclass(frozen=True)
+class Step(Generic[ObservationT]):
+    """An earlier turn: what the agent saw and did. `message` is the model's reply, if there was one."""
+
+    observation: ObservationT
+    action: Action
+    message: Message | None = None
+
+
+@dataclass(frozen=True)
+class View(Generic[BriefingT, ObservationT]):
+    """All that an agent is shown on one turn."""
+
+    briefing: BriefingT
+    """What it is told once, before its first turn."""
+    observation: ObservationT
+    """What it sees now."""
+    history: tuple[Step[ObservationT], ...]
+    """The task's earlier turns, also those that another agent played before a fork."""
+    tools: tuple[Tool, ...]
+    memory: tuple[str, ...]
+    """The texts that the learning method supplies."""
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    """A finished task. Its steps carry no messages, so it is the same whether it was played or read."""
+
+    briefing: Any
+    steps: tuple[Step, ...]
+    judgement: Any
+    replies: tuple[Message | None, ...] = field(default=(), compare=False)
+    """For each step, the model's message that its action was read from."""

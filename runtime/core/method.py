@@ -12,8 +12,8 @@ from typing import Any, Generic, Self
 from ...eventlog.messages import Message, Reply, Request
 from ...eventlog.records import Action
 from ..errors import PluginError
-from .calls import Caller, Endpoint, as_messages
-from .view import BriefingT, ObservationT
+from .caller import Caller, Endpoint, as_messages
+from .environment import BriefingT, ObservationT
 
 current_caller: ContextVar[Caller | None] = ContextVar("current_caller", default=None)
 """Set while a method runs. Its tasks run concurrently, so this cannot be an attribute of the method."""

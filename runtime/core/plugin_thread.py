@@ -15,38 +15,27 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
-from weakref import WeakSet
 
-from ..config.plugin_errors import users_code
-from .crossing import on_loop
+from ..errors import users_code
 
 _lock = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
-_entry_tasks: WeakSet[asyncio.Task[Any]] = WeakSet()
 
 
 async def call_plugin(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a user's function, plain or `async`. What it raises comes back as a `PluginError`."""
 
     async def call() -> Any:
-        task = asyncio.current_task()
-        assert task is not None
-        _entry_tasks.add(task)
         with users_code():
             return await call_here(function, *arguments)
 
-    return await on_loop(_plugin_loop(), call())
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call(), _plugin_loop()))
 
 
 async def call_here(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function, plain or `async`, on this thread."""
     result = function(*arguments)
     return await result if inspect.isawaitable(result) else result
-
-
-def is_entry_task() -> bool:
-    """Whether this is the task in which driftlab called a plug-in, and not one that the plug-in started."""
-    return asyncio.current_task() in _entry_tasks
 
 
 def abandon() -> None:

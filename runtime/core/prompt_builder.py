@@ -19,7 +19,7 @@ from ...prompts import Prompts
 from ..replies.calls import CallReader
 from ..replies.reasoning import said
 from ..replies.written_calls import prose_before_call
-from .view import Step, View
+from .environment import Step, View
 
 
 class PromptBuilder:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol
@@ -15,15 +15,15 @@ from ...compiler import BaseEpisode
 from ...eventlog.registry import protocol_part
 from ...prompts import Prompts, bundled
 from ..config.settings import Settings
+from ..errors import Unfinished
 from ..models.rate_limit import NewLimiter
 from .agent import Agent
-from .calls import Caller
-from .environment import Environment
+from .caller import Caller
+from .environment import Environment, TaskResult, View
 from .explainer import Explainer
 from .ladder import Ladder
 from .prompt_builder import Conversation
 from .saved_folders import SavedFolders
-from .view import TaskResult, View
 
 T = TypeVar("T")
 E = TypeVar("E", bound=BaseEpisode)
@@ -37,76 +37,58 @@ class ForkPoint(NamedTuple):
     change_at: str | None = None
 
 
-class Carryover(NamedTuple):
-    """What a task passes on to later ones, if the agent owns its loop. A program then has a memory folder."""
-
-    keeps_folder: bool
-    """Whether later tasks get the folder as this one leaves it."""
-    feedback: Callable[[TaskResult], str] | None = None
-    """What the agent is told in the result of its last call."""
+Debrief = Callable[[TaskResult], str]
+"""What an agent that owns its loop is told in the result of its last call."""
 
 
 class Playthrough(Protocol[E, S]):
-    """One repeat of one episode while it is played, as its protocol sees it.
-
-    Nothing raises out of `play` or `attempt`, so concurrent tasks never cancel each other's paid calls.
-    """
+    """One repeat of one episode while it is played, as its protocol sees it."""
 
     episode: E
     settings: S
     tasks: tuple[str, ...]
-
-    @property
-    def prompts(self) -> Prompts: ...
-
-    @property
-    def resource(self) -> Any:
-        """What the protocol's `resource` opened for the run."""
-
-    @property
-    def is_verifying(self) -> bool:
-        """Whether play is only being compared with the log. Then every unfinished task must be tried."""
-        ...
+    prompts: Prompts
+    resource: Any
+    """What the protocol's `resource` opened for the run."""
+    is_verifying: bool
+    """Whether play is only being compared with the log. Then every unfinished task must be tried."""
+    agent_owns_loop: bool
 
     @property
     def folders(self) -> SavedFolders: ...
 
-    @property
-    def agent_owns_loop(self) -> bool: ...
-
     def is_finished(self, task: str) -> bool: ...
 
-    def has_crashed(self, task: str) -> bool:
-        """Whether the task has just errored through the agent's own fault."""
+    async def play(self, task: str, memory: Sequence[str] = (), debrief: Debrief | None = None) -> TaskResult:
+        """Play a task, or read it if it is finished. Only one with a `debrief` may change a program's memory.
+
+        Raises `Unfinished`. Catch that within the task's own coroutine, or it cancels others' paid calls.
+        """
         ...
 
-    async def play(
-        self, task: str, memory: Sequence[str] = (), carryover: Carryover | None = None
-    ) -> TaskResult | None:
-        """Play a task, or read it if it is finished. None if it errored, or the run is stopping."""
-
     async def attempt(
-        self, task: str, place: str, work: Callable[[Caller], Awaitable[T]], *, alone: bool = False
-    ) -> T | None:
-        """Do work that belongs to a task but is no turn of it, such as a method's. None if that failed.
+        self, task: str, place: str, work: Callable[[Caller], Awaitable[T]], *, needed_by: str, alone: bool
+    ) -> T:
+        """Do work that belongs to a task but is no turn of it, such as a method's. Raises `Unfinished`.
 
-        Work that runs `alone` has the episode's endpoint. Once that is in use, all work runs alone.
+        `needed_by` is the first task that cannot begin without it. Work that runs `alone` has the episode's
+        endpoint, and once that is in use, all work runs alone.
         """
+        ...
 
 
-class StreamMemory:
-    """What a learning method supplies to the tasks of a `Session`. This one supplies nothing."""
+class Memory:
+    """What an episode remembers from task to task. By default, nothing. A step may raise `Unfinished`."""
 
-    async def recall(self, task: str) -> Sequence[str] | None:
-        """None if the method failed."""
+    async def recall(self, task: str) -> Sequence[str]:
+        """The texts that a task is given."""
         return ()
 
-    async def learn(self, task: str, result: TaskResult) -> bool:
-        """False if the method failed."""
-        return True
+    async def learn(self, task: str, result: TaskResult) -> None:
+        """Take in a finished task that is no test."""
 
     async def close(self) -> None:
-        """Release what the method holds."""
+        """Release what it holds."""
 
 
 class ProtocolRuntime(ABC, Generic[E, S]):
@@ -156,11 +138,12 @@ class ProtocolRuntime(ABC, Generic[E, S]):
     async def play(self, playthrough: Playthrough[E, S]) -> None:
         """Play an episode's tasks. One after the other, they pay once for the calls that they share."""
         for task in playthrough.tasks:
-            await playthrough.play(task)
+            with suppress(Unfinished):
+                await playthrough.play(task)
 
-    def stream_memory(self, playthrough: Playthrough[E, S]) -> StreamMemory:
-        """The run's method, for a `Session`, whose caller and not `play` decides the order of tasks."""
-        return StreamMemory()
+    def memory(self, playthrough: Playthrough[E, S]) -> Memory:
+        """The run's learning method. A `Session` steps it in whatever order its caller plays the tasks."""
+        return Memory()
 
     def resource(self, settings: S, new_limiter: NewLimiter) -> AbstractAsyncContextManager[Any]:
         """What a run's episodes share, such as a search engine. Building it checks it, and calls nobody."""

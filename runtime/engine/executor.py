@@ -1,21 +1,74 @@
-"""Where episodes are played. This is the local executor; `cluster/executor.py` has the one for Dask."""
+"""Where episodes are played and committed. This is the local executor; `cluster/` has the one for Dask."""
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Self
 
+from anyio.lowlevel import cancel_shielded_checkpoint
+
+from ...eventlog import LogError
 from ...eventlog.events import Event, Planned
+from ...eventlog.store.batch import Batch
 from ...eventlog.store.reader import Log
+from ...eventlog.store.writer import Writer
 from ..errors import Paused
-from .episode_runner import EpisodeRunner
-from .group_commit import Committer
+from .players import player_for
 from .recorder import Recorder, Sink
 from .recording import Recording
 from .run_config import RunConfig
-from .run_context import RunContext
+from .run_state import RunState
+from .runner import EpisodeRunner, RunContext
 from .services import Connections
+
+
+class Committer:
+    """The `Sink` of all episodes that are played on the writer's machine.
+
+    All that is ready in one turn of the event loop goes to disk in one transaction, on the loop's own thread.
+    Replies that arrive meanwhile make up the next group, so a slow disk gets larger groups, not a longer
+    queue.
+    """
+
+    def __init__(self, writer: Writer, states: Mapping[str, RunState]) -> None:
+        self.batch = Batch()
+        self._writer = writer
+        self._states = states
+
+    async def commit(self) -> None:
+        waiting = self.batch
+        await cancel_shielded_checkpoint()
+        if waiting is self.batch:
+            try:
+                self.flush()
+            except LogError as error:
+                self._stop(str(error))
+                raise Paused(str(error)) from None
+
+    def flush(self) -> None:
+        """Commit now. After a failure the rows stay, and every later commit tries them again."""
+        if self.batch:
+            self._write()
+            committed, self.batch = self.batch, Batch()
+            for event in committed.events:
+                self._states[event.run].count(event)
+
+    def _write(self) -> None:
+        try:
+            self._writer.commit([self.batch])
+        except LogError as error:
+            if not self._writer.release_space():
+                raise
+            self._stop(str(error))
+            self._writer.commit([self.batch])
+        if self._writer.is_displaced:
+            self._stop("its log was moved or deleted")
+
+    def _stop(self, reason: str) -> None:
+        for state in self._states.values():
+            state.stop(reason)
+
 
 if TYPE_CHECKING:
     from ...compiler.datasets.generate import Workers
@@ -40,7 +93,7 @@ class Executor:
 
     def context(self, config: RunConfig) -> RunContext:
         """Raises `InputError` if the run cannot be played here."""
-        return RunContext(config, self._connections.services)
+        return RunContext(config, player_for(config), self._connections.services)
 
     @asynccontextmanager
     async def opened(

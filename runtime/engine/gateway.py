@@ -1,18 +1,12 @@
 """The one way to a model or a search engine.
 
-Every call takes the same steps:
+1. If the log has a call that answers the request (`matching.py`), that is the reply, and nothing is paid.
+2. Otherwise the run's state is asked whether a call may start, its cost is reserved, and the client makes it.
+3. The reply is committed to disk, and only then returned. So a crash loses at most the calls in flight.
 
-1. It gets a key: the episode, the repeat, its place and the hash of its request.
-2. If the recorder has a reply under that key, that is the answer, and nothing is paid.
-3. Otherwise the run's state is asked whether a call may start, its cost is reserved, and the client makes it.
-4. The reply is committed to disk, and only then returned. So a crash loses at most the calls in flight.
-
-A place names a turn, such as `b3/probe/2`, and further calls of that turn extend it: `b3/probe/2/agent/2`,
-`w1/test/4/judge/1`. It is never a counter that tasks share, so the order in which concurrent tasks run
-changes no key, and two branches that ask the same thing at the same place pay once.
-
-A plug-in's concurrent calls come in no fixed order, so their places hold their requests' hashes. If such a
-request is worded otherwise on resume, its recording is found by the coroutine that made it instead.
+A call's place is that of its step, such as `b3/probe/2`, and further calls of the step extend it:
+`b3/probe/2/agent/2`, `w1/test/4/turn/1/judge/1`. No counter is shared between tasks, so concurrency changes
+nothing.
 """
 
 from __future__ import annotations
@@ -32,21 +26,21 @@ from ...eventlog.messages import Message, Reply, Request, Tokens
 from ...eventlog.records import Action, Hit
 from ...eventlog.store.request_delta import Addressed
 from ..config.model_profile import ModelProfile
-from ..core import plugin_thread
-from ..core.calls import Endpoint, SearchEngine
-from ..core.crossing import on_loop
+from ..core.caller import Endpoint, SearchEngine
 from ..errors import CaughtUp, Diverged, Paused, PluginError, ServiceError
 from ..models.rate_limit import Watcher
 from ..replies.calls import as_logged
 from ..replies.verdicts import Unreadable
 from .budget import PlannedCall
-from .external.forwarding import Forwarder
-from .recorder import CallOrder, Exchange, Recorder
+from .endpoint import Access
+from .recorder import Exchange, Recorder
 from .run_state import RunState
 
 T = TypeVar("T")
 
 READING_TRIES = 3
+_PATIENCE_SECONDS = 3
+"""How long verification waits for a step's other coroutines to ask for the rest of what it recorded."""
 
 
 class Model(Protocol):
@@ -59,10 +53,10 @@ class Model(Protocol):
 
 
 class Gateway:
-    """The `Caller` at one place of one task.
+    """The `Caller` of one step of one task.
 
-    `recorded_only` is for a turn that is already over. While the gateway is `supervised`, it also gets the
-    calls of the `forwarder`, and can be called from the plug-ins' thread.
+    `recorded_only` is for a turn that is already over, and `needed_by` for a step that is no turn. While the
+    gateway is `supervised`, it also gets the calls that reach `access`, and can be called from any thread.
     """
 
     def __init__(
@@ -74,7 +68,8 @@ class Gateway:
         place: str,
         *,
         recorded_only: bool = False,
-        forwarder: Forwarder | None = None,
+        needed_by: str = "",
+        access: Access | None = None,
     ) -> None:
         self._recorder = recorder
         self._models = models
@@ -82,17 +77,15 @@ class Gateway:
         self._task = task
         self._place = place
         self._recorded_only = recorded_only
-        self._forwarder = forwarder
+        self._recorded = recorder.calls.of_step(task, place, needed_by)
+        self._access = access
         self._loop: asyncio.AbstractEventLoop | None = None
         self.calls_begun = 0
         self.last_forwarded: Reply | None = None
         self._counts: Counter[str] = Counter()
-        self._orders: dict[object, CallOrder] = {}
-        self._has_matched = False
         self._decisions: list[tuple[Action, Exchange]] = []
         self._live_calls = self._output_tokens = 0
         self._failure: BaseException | None = None
-        self._supervised_task: object = None
         self._in_flight: set[asyncio.Task[Exchange]] | None = None
 
     @asynccontextmanager
@@ -103,10 +96,9 @@ class Gateway:
         What a call raised is raised again, whatever the block made of it: a plug-in that caught it must not
         get a score for playing on, and one that passed it on is not to blame for it.
         """
-        self._supervised_task = asyncio.current_task()
         self._loop = asyncio.get_running_loop()
-        if self._forwarder:
-            self._forwarder.target = self
+        if self._access:
+            self._access.gateway = self
         calls = self._in_flight = set[asyncio.Task[Exchange]]()
         try:
             yield
@@ -114,8 +106,8 @@ class Gateway:
             if self._failure is None:
                 raise
         finally:
-            if self._forwarder:
-                self._forwarder.target = None
+            if self._access:
+                self._access.gateway = None
             try:
                 while calls:
                     await asyncio.wait(calls)
@@ -138,42 +130,14 @@ class Gateway:
 
     @property
     def endpoint(self) -> Endpoint:
-        if self._forwarder is None:
+        if self._access is None:
             raise PluginError("there is no endpoint here")
-        return self._forwarder.endpoint
+        return self._access.endpoint
 
-    def _concurrent_coroutine(self) -> object | None:
-        """The coroutine that is calling, if it is one that the supervised code started."""
-        current = asyncio.current_task()
-        if self._supervised_task in (None, current) or plugin_thread.is_entry_task():
-            return None
-        return current
-
-    def _next_order(self, current: object) -> CallOrder:
-        """Coroutines are numbered by their first calls."""
-        coroutine, calls = self._orders.get(current, (len(self._orders) + 1, 0))
-        self._orders[current] = (coroutine, calls + 1)
-        return self._orders[current]
-
-    def _recorded_place(self, role: str, place: str, addressed: Addressed, order: CallOrder) -> str:
-        """Where the log has a concurrent call, though it was worded otherwise then. By default, `place`."""
-        if self._recorder.has_reply(place, addressed):
-            self._has_matched = True
-            return place
-        # Replies from the log come in another order than they did then. So in work that was cut short, a new
-        # call that follows them could be taken for another's.
-        if self._has_matched and not self._recorder.is_settled(self._task):
-            return place
-        return self._recorder.concurrent_place(self._task, f"{self._place}/{role}/", order) or place
-
-    def _next_place(self, role: str, request_hash: str = "") -> str:
-        """Concurrent calls come in no fixed order, so they give a hash, and only equal ones are counted."""
-        series = f"{role}/{request_hash[:8]}" if request_hash else role
-        self._counts[series] += 1
-        number = self._counts[series]
-        if series == "agent" and number == 1:
-            return self._place
-        return f"{self._place}/{series}/{number}"
+    def _next_place(self, role: str) -> str:
+        self._counts[role] += 1
+        number = self._counts[role]
+        return self._place if (role, number) == ("agent", 1) else f"{self._place}/{role}/{number}"
 
     async def chat(self, role: str, request: Request) -> Reply:
         """The first complete reply of the model that plays `role`."""
@@ -187,8 +151,8 @@ class Gateway:
         return action
 
     async def forward(self, role: str, request: Request) -> Reply:
-        """The reply to a call that came over HTTP. The log answers it only if it is the very same."""
-        self.last_forwarded = (await self._begin(role, request, is_concurrent=True, coroutine=None)).reply
+        """The reply to a call that came over HTTP."""
+        self.last_forwarded = await self.chat(role, request)
         return self.last_forwarded
 
     def acted(self, action: Action) -> Acted:
@@ -201,33 +165,27 @@ class Gateway:
         return Acted(logged)
 
     async def _exchange(self, role: str, request: Request) -> Exchange:
-        coroutine = self._concurrent_coroutine()
-        beginning = self._begin(role, request, is_concurrent=coroutine is not None, coroutine=coroutine)
-        if self._loop is None or self._loop is asyncio.get_running_loop():
-            return await beginning
-        return await on_loop(self._loop, beginning)
-
-    async def _begin(
-        self, role: str, request: Request, *, is_concurrent: bool, coroutine: object | None
-    ) -> Exchange:
+        if self._loop is not None and self._loop is not asyncio.get_running_loop():
+            crossing = asyncio.run_coroutine_threadsafe(self._exchange(role, request), self._loop)
+            return await asyncio.wrap_future(crossing)
         self.calls_begun += 1
-        addressed = self._recorder.address(self._task, role, request)
-        place = self._next_place(role, addressed.hash if is_concurrent else "")
         if self._in_flight is None:
-            return await self._counted(role, request, place, addressed, None)
-        order = self._next_order(coroutine) if coroutine else None
-        call = asyncio.create_task(self._counted(role, request, place, addressed, order))
+            return await self._call(role, request)
+        call = asyncio.create_task(self._call(role, request))
         self._in_flight.add(call)
         call.add_done_callback(self._in_flight.discard)
         return await asyncio.shield(call)
 
-    async def _counted(
-        self, role: str, request: Request, place: str, addressed: Addressed, order: CallOrder | None
-    ) -> Exchange:
+    async def _call(self, role: str, request: Request) -> Exchange:
+        place, addressed = self._next_place(role), self._recorder.address(self._task, role, request)
         try:
-            if order:
-                place = self._recorded_place(role, place, addressed, order)
-            exchange = await self._recorded_or_live(role, request, place, addressed, order)
+            if called := self._recorded.take(role, request, addressed.hash):
+                exchange = self._recorder.exchange(called)
+                if role in self._models:
+                    self._models[role].recall(request, exchange.reply)
+            else:
+                await self._check_it_is_new(role, request)
+                exchange = await self._live(role, request, place, addressed)
         except (Exception, Paused, Diverged, CaughtUp) as failure:
             self._failure = failure
             raise
@@ -235,13 +193,25 @@ class Gateway:
             self._output_tokens += exchange.reply.tokens.output
         return exchange
 
-    async def _recorded_or_live(
-        self, role: str, request: Request, place: str, addressed: Addressed, order: CallOrder | None
-    ) -> Exchange:
-        if exchange := self._recorder.reply(self._task, place, request, addressed):
-            if role in self._models:
-                self._models[role].recall(request, exchange.reply)
-            return exchange
+    async def _check_it_is_new(self, role: str, request: Request) -> None:
+        """Raise `Diverged` if a request that has no recording stands in the place of one that has."""
+        recorded = self._recorded
+        if not self._recorded_only and not self._recorder.is_verifying:
+            return
+        if not self._recorded_only and not recorded.is_settled:
+            # It may have been in flight beside others when the run stopped. Then those will be asked for too.
+            seen, deadline = 0, 0.0
+            while recorded.expects_more(role) and self._in_flight is not None:
+                if self.calls_begun > seen:
+                    seen, deadline = self.calls_begun, time.monotonic() + _PATIENCE_SECONDS
+                elif time.monotonic() > deadline:
+                    break
+                await asyncio.sleep(0.01)
+            if not recorded.expects_more(role):
+                return
+        raise Diverged(f"{self._place}: {recorded.how_it_differs(role, request)}")
+
+    async def _live(self, role: str, request: Request, place: str, addressed: Addressed) -> Exchange:
         if role not in self._models:
             raise ServiceError(f"the {role} asked a model, but this run has none. Start one with --model")
         model = self._models[role]
@@ -251,9 +221,7 @@ class Gateway:
             began = time.monotonic()
             reply = await model.complete(request, watcher)
             seconds = time.monotonic() - began
-            exchange = self._recorder.add_call(
-                self._task, place, role, name, addressed, reply, seconds, order
-            )
+            exchange = self._recorder.add_call(self._task, place, role, name, addressed, reply, seconds)
             await self._recorder.sink.commit()
         return exchange
 
@@ -288,8 +256,6 @@ class Gateway:
         return hits
 
     def _go_live(self, place: str, role: str, model: str) -> Watcher:
-        if self._recorded_only:
-            raise Diverged(f"{place}: the {role} now makes a call that it did not make then")
         if self._recorder.is_verifying:
             raise CaughtUp
         self._state.check()

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple, Protocol, cast
 
@@ -19,13 +19,11 @@ from ...eventlog.events import D, Data, Event
 from ...eventlog.messages import Message, Reply, Request
 from ...eventlog.store.batch import Batch
 from ...eventlog.store.request_delta import Addressed, address
+from ..core.environment import TaskResult
 from ..core.saved_folders import SavedFolders, SnapshotIndex
-from ..core.view import Step, TaskResult
 from ..errors import CaughtUp, Diverged
-from .recording import Recording
-
-CallOrder = tuple[int, int]
-"""The `order` of a `Called` event."""
+from .matching import RecordedCalls
+from .recording import Recording, task_result
 
 
 class Sink(Protocol):
@@ -40,6 +38,16 @@ class Sink(Protocol):
         """Return once all rows so far are on disk. Raises `Paused` if they cannot be put there."""
 
 
+class MemorySink:
+    """For play with no log behind it. It keeps all rows in its one batch."""
+
+    def __init__(self) -> None:
+        self.batch = Batch()
+
+    async def commit(self) -> None:
+        pass
+
+
 class Exchange(NamedTuple):
     """A reply, and the hashes that the log has it and its request under."""
 
@@ -51,26 +59,22 @@ class Exchange(NamedTuple):
 class Recorder:
     """Without a `sink` it verifies: it only compares, and raises `CaughtUp` where the recording ends."""
 
-    def __init__(
-        self, recording: Recording, sink: Sink | None, load_request: Callable[[str], Request] | None = None
-    ) -> None:
+    def __init__(self, recording: Recording, sink: Sink | None) -> None:
         self.run = recording.run
         self.recording = recording
         self.plan = recording.plan
+        self.calls = RecordedCalls(recording)
         self._sink = sink
-        self._load_request = load_request
         self._replies = dict(recording.replies)
         self._recorded: dict[str, dict[tuple[str, type], Event[Data]]] = defaultdict(dict)
-        for event in events.standing(recording.events):
+        for event in events.without_superseded(recording.events):
             self._recorded[event.task][event.place, type(event.data)] = event
         self._finished = {event.task for event in recording.events if isinstance(event.data, events.Judged)}
-        # What was paid for serves any task that asks the same at the same place, even after a restart.
-        self._paid: dict[tuple[str, str], events.Called | events.Searched] = {}
-        for event in recording.events:
-            if isinstance(event.data, events.Called):
-                self._paid[event.place, event.data.request] = event.data
-            elif isinstance(event.data, events.Searched):
-                self._paid[event.place, event.data.query] = event.data
+        self._hits = {
+            (event.place, event.data.query): event.data.hits
+            for event in recording.events
+            if isinstance(event.data, events.Searched)
+        }
         self._last_memory: Addressed | None = None
         self._latest: dict[str, dict[str, Addressed]] = defaultdict(dict)
         """By task and role, the request that was logged last. Under no task, the last that began one."""
@@ -95,21 +99,9 @@ class Recorder:
     def is_finished(self, task: str) -> bool:
         return task in self._finished
 
-    def is_settled(self, task: str) -> bool:
-        """Whether a task was finished and a later one begun, so that all work between them was done."""
-        tasks = self.plan.data.tasks
-        return self.is_finished(task) and any(map(self._recorded.get, tasks[tasks.index(task) + 1 :]))
-
     def result(self, task: str) -> TaskResult:
         """A task that was finished before this play."""
-        records = [event.data for event in self._recorded[task].values()]
-        briefing = next(data.briefing for data in records if isinstance(data, events.Briefed))
-        observations = (data.observation for data in records if isinstance(data, events.Observed))
-        acted = [data for data in records if isinstance(data, events.Acted)]
-        actions = (data.action for data in acted)
-        replies = tuple(self._replies.get(data.reply or "") for data in acted)
-        judgement = next(data.judgement for data in records if isinstance(data, events.Judged))
-        return TaskResult(briefing, tuple(map(Step, observations, actions)), judgement, replies)
+        return task_result(self._recorded[task].values(), self._replies)
 
     def find(self, task: str, place: str, kind: type[D]) -> Event[D] | None:
         return cast("Event[D] | None", self._recorded.get(task, {}).get((place, kind)))
@@ -117,12 +109,13 @@ class Recorder:
     def message(self, key: str) -> Message:
         return self._replies[key]
 
-    def append(self, task: str, place: str, data: Data) -> None:
+    def append(self, task: str, place: str, data: D) -> Event[D]:
         plan = self.plan
         event = Event(self.run, plan.episode, plan.repeat, task, place, round(time.time(), 3), data)
         self.sink.batch.events.append(event)
         if isinstance(data, events.Judged):
             self._latest.pop(task, None)
+        return event
 
     def _append_snapshot(
         self, task: str, place: str, saved: events.Saved, texts: Mapping[str, bytes]
@@ -137,18 +130,26 @@ class Recorder:
         elif problem := difference(recorded.data, data):
             raise Diverged(f"{place}: {problem}")
 
-    def restart(self, task: str) -> None:
+    def start_over(self, task: str) -> None:
         """Supersede the turns that this run recorded of a task, if any. Its replies still serve."""
         recorded = self._recorded[task]
         if any(event.run == self.run and kind is events.Acted for (_, kind), event in recorded.items()):
-            self.append(task, "", events.Restarted())
+            self.append(task, "", events.Restarted(keeps_calls=True))
+            self.calls.start_over(task)
             self._recorded[task] = {key: event for key, event in recorded.items() if event.run != self.run}
 
-    def record_memory(self, task: str, place: str, memory: tuple[str, ...]) -> None:
-        """Append what a method supplies to a task, unless the log says the same already.
+    def memory(self, task: str, memory: tuple[str, ...]) -> tuple[str, ...]:
+        """What a task is given: its method's `memory`, unless it began to play with another."""
+        recorded = self._recorded[task].values()
+        recalled = [event.data.memory for event in recorded if isinstance(event.data, events.Recalled)]
+        if recalled and any(
+            isinstance(event.data, events.Acted) or _is_turn_call(event) for event in recorded
+        ):
+            return tuple(message.text for message in self.recording.requests[recalled[-1]].messages)
+        return memory
 
-        It is not verified: memory that has changed shows in the request or the action, where it matters.
-        """
+    def record_memory(self, task: str, place: str, memory: tuple[str, ...]) -> None:
+        """Append what a task is given, unless the log says the same already."""
         recorded = self.find(task, place, events.Recalled)
         if self.is_verifying or not (memory or recorded):
             return
@@ -165,35 +166,11 @@ class Recorder:
         """A request is like the one before it in its task, and a task's first like the last task's first."""
         return self._latest[task].get(role) or self._latest[""].get(role)
 
-    def has_reply(self, place: str, request: Addressed) -> bool:
-        return (place, request.hash) in self._paid
-
-    def concurrent_place(self, task: str, prefix: str, order: CallOrder) -> str | None:
-        """The place, under a prefix, of the concurrent call that was recorded in this order."""
-        places = {
-            event.data.order: event.place
-            for event in self._recorded[task].values()
-            if isinstance(event.data, events.Called) and event.place.startswith(prefix)
-        }
-        if order not in places and places and self.is_verifying and self.is_settled(task):
-            raise Diverged(f"{prefix.rstrip('/')}: finished work now makes a call that it did not make then")
-        return places.get(order)
-
-    def reply(self, task: str, place: str, request: Request, addressed: Addressed) -> Exchange | None:
-        """The recorded result of a call that need not be made."""
-        called = self._paid.get((place, addressed.hash))
-        if called is None and (event := self.find(task, place, events.Called)):
-            # Settled work is read as it was done, even if it would be asked for in other words now.
-            if event.run == self.run and not self.is_finished(task):
-                problem = self._load_request and difference(self._load_request(event.data.request), request)
-                raise Diverged(f"{place}: the request's {problem or 'hash differs'}")
-            called = event.data
-        if not isinstance(called, events.Called):
-            return None
-        reply = Reply(
-            self._replies[called.reply], called.finish, called.tokens, called.cost, called.reasoning_tokens
+    def exchange(self, called: events.Called) -> Exchange:
+        usage = (called.tokens, called.cost, called.reasoning_tokens)
+        return Exchange(
+            Reply(self._replies[called.reply], called.finish, *usage), called.request, called.reply
         )
-        return Exchange(reply, called.request, called.reply)
 
     def add_call(
         self,
@@ -204,7 +181,6 @@ class Recorder:
         request: Addressed,
         reply: Reply,
         seconds: float,
-        order: CallOrder | None = None,
     ) -> Exchange:
         batch = self.sink.batch
         batch.add_request(request, self._most_like(task, role))
@@ -215,14 +191,14 @@ class Recorder:
         key = batch.add_text(encode(reply.message))
         self._replies[key] = reply.message
         usage = (reply.tokens, reply.cost, reply.reasoning_tokens)
-        called = events.Called(
-            role, model, request.hash, key, round(seconds, 3), reply.finish, *usage, order=order
-        )
-        self._paid[place, request.hash] = called
-        self.append(task, place, called)
+        called = events.Called(role, model, request.hash, key, round(seconds, 3), reply.finish, *usage)
+        self.calls.add(self.append(task, place, called))
         return Exchange(reply, request.hash, key)
 
     def hits(self, place: str, query: str) -> tuple[events.Hit, ...] | None:
         """The results of a search that need not be made."""
-        searched = self._paid.get((place, query))
-        return searched.hits if isinstance(searched, events.Searched) else None
+        return self._hits.get((place, query))
+
+
+def _is_turn_call(event: Event[Data]) -> bool:
+    return isinstance(event.data, events.Called) and event.data.role == "agent"

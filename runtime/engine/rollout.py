@@ -22,8 +22,7 @@ from msgspec.structs import replace
 from ...eventlog.events import Briefed, Judged, Observed
 from ...eventlog.messages import Message
 from ...eventlog.records import Action, BaseJudgement
-from ..core.environment import Environment, TimeStep
-from ..core.view import Step, TaskResult, View
+from ..core.environment import Environment, Step, TaskResult, TimeStep, View
 
 T = TypeVar("T")
 

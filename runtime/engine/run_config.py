@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import dataclass
 
 from ...eventlog.encoding import digest, encode
@@ -9,7 +10,7 @@ from ...eventlog.events import Resumed, Started
 from ...eventlog.metrics.run_score import lineage
 from ...eventlog.store.reader import Log, Run
 from ...prompts import Prompts
-from ..config import plugins, registry
+from ..config import plugins
 from ..config.model_profile import ModelProfile
 from ..config.settings import Settings
 from ..core.agent import owns_loop, takes_data
@@ -17,8 +18,7 @@ from ..core.prompt_builder import PromptBuilder
 from ..core.protocol import default_templates, protocol_named
 from ..replies.calls import CallReader
 
-GIVEN_DATA = "it was given each request and the documents as data, so its scores do not test reading them."
-"""Logs hold this very sentence, and a fork looks for it. It cannot be reworded."""
+_GIVEN_DATA = "it was given each request and the documents as data, so its scores do not test reading them."
 
 
 @dataclass(frozen=True)
@@ -60,33 +60,34 @@ class RunConfig:
             profiles[role] = profile
         return profiles
 
-    def components(self) -> list[registry.Component]:
+    def components(self) -> list[plugins.Component]:
         """The agent and the method that it runs, if it names them."""
-        named: dict[registry.Kind, str | None] = {
+        named: dict[plugins.Kind, str | None] = {
             "agent": self.settings.agent,
             "method": self.settings.method,
         }
         if self.rejudging:
             return []
-        return [registry.find(kind, self.protocol, name) for kind, name in named.items() if name]
+        return [plugins.find(kind, self.protocol, name) for kind, name in named.items() if name]
 
     def notes(self) -> list[str]:
-        """What a reader of the scores must be told about the agent and the method."""
-        classes = [each.load() for each in self.components() if not plugins.command_of(each.name)]
-        notes = []
-        if any(map(takes_data, classes)):
-            notes.append(GIVEN_DATA)
-        is_program = not self.rejudging and plugins.command_of(self.settings.agent or "")
-        solver_note = protocol_named(self.protocol).solver_note
-        if solver_note and (is_program or any(map(owns_loop, classes))):
-            notes.append(solver_note)
-        return notes
+        """What a reader of the scores must be told about the agent."""
+        agents = (each.load() for each in self.components() if each.kind == "agent")
+        has_own_loop = (self.settings.command and not self.rejudging) or any(map(owns_loop, agents))
+        note = protocol_named(self.protocol).solver_note
+        return [note] if note and has_own_loop else []
+
+    def lasting_notes(self) -> list[str]:
+        """The same, of what also holds for a run that inherits this one's play."""
+        return [_GIVEN_DATA] if any(takes_data(each.load()) for each in self.components()) else []
 
     def fingerprint(self) -> str:
         """A hash that is the same for runs with the same agent, method, model, prompts and seed."""
         if self.rejudging:
             return digest(encode([self.run]))
         components = [component.fingerprint() for component in self.components()]
+        if self.settings.command:
+            components.insert(0, f"command:{shlex.join(self.settings.command)}")
         components += [digest(encode(each.identity())) for each in self.settings.extra_models.values()]
         if self.settings.agent_args or self.settings.method_args:
             components.append(digest(encode([self.settings.agent_args, self.settings.method_args])))
@@ -102,13 +103,13 @@ class RunConfig:
         if native is None:
             native = self.settings.model is None or self.settings.model.output_format == "tools"
         build_messages = protocol_named(self.protocol).build_messages
-        strict = self.settings.model is not None and self.settings.model.strict_calls
-        reader = CallReader(native, strict or self.settings.revision < 2)
+        model = self.settings.model
+        reader = CallReader(native, self.settings.former.strict_calls or bool(model and model.strict_calls))
         return PromptBuilder(self.protocol, build_messages, prompts, reader)
 
 
 def logged_settings(run: Run) -> Settings:
-    return protocol_named(run.started.protocol).settings_type.from_log(run.settings)
+    return protocol_named(run.started.protocol).settings_type.model_validate(run.settings)
 
 
 def played_alike(log: Log, parent: Run, fingerprint: str, *, before: int | None = None) -> frozenset[str]:

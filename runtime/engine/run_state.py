@@ -11,9 +11,7 @@ from ...eventlog.events import Called, Data, Errored, Event, Failed, Judged, Sea
 from ...eventlog.metrics.usage import Meter
 from ..errors import Paused
 from .budget import Budget, PlannedCall
-from .context_check import ContextCheck
-from .outage import OutageDetector, TaskKey
-from .reply_check import ReplyCheck
+from .health import ContextCheck, OutageDetector, ReplyCheck, TaskKey
 
 
 class RunState:

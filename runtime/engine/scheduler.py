@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 
@@ -14,13 +14,12 @@ from ...eventlog import LogError
 from ...eventlog.events import Called, Errored, Event, Failed, Judged, Planned, Recalled, Searched, Stopped
 from ...eventlog.store.reader import Log
 from ...eventlog.store.writer import Writer
-from ..config.plugin_errors import first_cause
 from ..core import plugin_thread
+from ..errors import first_cause
 from .budget import Budget
-from .executor import Executor, PlayEpisode
-from .group_commit import Committer
-from .run_context import RunContext
+from .executor import Committer, Executor, PlayEpisode
 from .run_state import RunState
+from .runner import RunContext
 
 INTERRUPTED = "it was interrupted"
 
@@ -54,7 +53,7 @@ def unfinished(log: Log, run: str) -> Iterator[Event[Planned]]:
 def play(writer: Writer, contexts: Sequence[RunContext], executor: Executor, monitor: Monitor) -> None:
     """Play runs concurrently. One Ctrl-C lets the calls in flight commit; a second gives them up."""
     states = {context.config.run: context.state for context in contexts}
-    _share_budgets(writer, contexts)
+    _share_budgets(writer, contexts, states)
     for run, state in states.items():
         planned = sum(len(plan.data.tasks) for plan in writer.plan(run))
         state.begin(planned, writer.events(run, Called, Failed, Searched, Recalled, Judged, Errored))
@@ -65,7 +64,7 @@ def play(writer: Writer, contexts: Sequence[RunContext], executor: Executor, mon
         opened = executor.opened(writer, contexts, committer)
         async with opened as play_episode, anyio.create_task_group() as runs:
             for context in contexts:
-                runs.start_soon(_play_run, writer, context, play_episode)
+                runs.start_soon(play_run, writer, context, play_episode)
 
     try:
         supervise(play_all, list(states.values()), monitor)
@@ -82,9 +81,8 @@ def play(writer: Writer, contexts: Sequence[RunContext], executor: Executor, mon
     _show(monitor, list(states.values()))
 
 
-def _share_budgets(log: Log, contexts: Sequence[RunContext]) -> None:
+def _share_budgets(log: Log, contexts: Sequence[RunContext], states: Mapping[str, RunState]) -> None:
     """Give the runs of each experiment one budget, which begins with what its other runs have cost."""
-    states = {context.config.run: context.state for context in contexts}
     sharing: dict[tuple[float, tuple[str, ...]], list[RunState]] = {}
     for context in contexts:
         cap = context.settings.max_total_cost
@@ -123,7 +121,7 @@ def _show(monitor: Monitor, states: Sequence[RunState]) -> None:
         monitor.update(states)
 
 
-async def _play_run(log: Log, context: RunContext, play_episode: PlayEpisode) -> None:
+async def play_run(log: Log, context: RunContext, play_episode: PlayEpisode) -> None:
     plans = list(unfinished(log, context.config.run))
     queue = iter(plans)
 

@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from typing import TYPE_CHECKING, Any
 
 from ..config.model_profile import ModelProfile
-from ..core.calls import Caller
+from ..core.caller import Caller
 from ..core.protocol import Playthrough, protocol_named
 from ..models.rate_limit import Limiter, NewLimiter
 from .gateway import Model

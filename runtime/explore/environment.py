@@ -55,8 +55,7 @@ Next = TimeStep[ExploreState] | ExploreJudgement
 
 
 class ExploreEnvironment(Environment[ExploreState]):
-    def __init__(self, episode: ExploreEpisode, branch: str, revision: int) -> None:
-        self._revision = revision
+    def __init__(self, episode: ExploreEpisode, branch: str) -> None:
         self.schedule = BranchSchedule(episode, branch)
         self._visible = episode.visible
         self._reports = UtilityReports(self.schedule)
@@ -77,8 +76,7 @@ class ExploreEnvironment(Environment[ExploreState]):
                 return self._execute(state, action.tool, action.arguments)
             except tools.InvalidCall as rejected:
                 fault = Fault("invalid", str(rejected))
-        refused_probes = state.phase == "probe" and action.tool == "probe_batch" and not action.fault
-        if refused_probes and self._revision >= 2:
+        if state.phase == "probe" and action.tool == "probe_batch" and not action.fault:
             fault = self._probe_faults(state, action)
         state = replace(state, faults=(*state.faults, fault.kind))
         if not state.repaired and not fault.is_final:

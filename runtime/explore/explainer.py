@@ -17,8 +17,8 @@ from ...compiler.explore.episode import Case, ExploreEpisode
 from ...compiler.explore.mechanism import best_actions
 from ...eventlog.explore.records import BatchResult, CaseResult, ExploreJudgement
 from ...eventlog.wording import counted
+from ..core.environment import TaskResult
 from ..core.explainer import Clause, Decision, Explainer, Mistake, Recovery, WindowSpan
-from ..core.view import TaskResult
 from .branch import BranchSchedule
 from .feedback import probe_place
 

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from ...compiler.errors import InputError, suggest
 from ...compiler.explore.episode import ExploreEpisode
+from ...eventlog.explore.records import ExploreBriefing, ExploreObservation
 from ..core.agent import Agent
+from ..core.environment import TaskResult, View
 from ..core.ladder import Ladder
 from ..core.prompt_builder import Conversation
 from ..core.protocol import ForkPoint, ProtocolRuntime
-from ..core.view import TaskResult, View
 from .environment import ExploreEnvironment
 from .explainer import ExploreExplainer
-from .prompt import build_messages
 from .settings import ExploreSettings
 
 
@@ -54,7 +55,7 @@ class ExploreRuntime(ProtocolRuntime[ExploreEpisode, ExploreSettings]):
     def environment(
         self, episode: ExploreEpisode, task: str, settings: ExploreSettings
     ) -> ExploreEnvironment:
-        return ExploreEnvironment(episode, task, settings.revision)
+        return ExploreEnvironment(episode, task)
 
     def ladder(self) -> Ladder[ExploreEpisode]:
         from .ladder import ExploreLadder  # no run needs what it imports
@@ -67,7 +68,36 @@ class ExploreRuntime(ProtocolRuntime[ExploreEpisode, ExploreSettings]):
         return ExploreScientist()
 
     def build_messages(self, view: View, conversation: Conversation) -> None:
-        build_messages(view, conversation)
+        """All turns so far, except that of a finished batch only the feedback stays.
+
+        Nothing that stays was ever preceded by what goes, so earlier reasoning stays valid. Only a side
+        question, which offers another tool, changes what came before.
+        """
+        briefing: ExploreBriefing = view.briefing
+        now: ExploreObservation = view.observation
+        render = conversation.render
+
+        def stays(observation: ExploreObservation) -> bool:
+            is_current = (observation.batch, observation.phase) == (now.batch, now.phase)
+            return observation.phase != "act" or is_current or briefing.keep_cases
+
+        def open_phase(observation: ExploreObservation) -> None:
+            if observation.opens and stays(observation):
+                if observation.notice and observation.phase != "assess":
+                    conversation.user(render("notice", notice=observation.notice))
+                conversation.user(render("ask", observation=observation, briefing=briefing))
+
+        observations = [*(step.observation for step in view.history), now]
+        conversation.system(render("system", briefing=briefing))
+        open_phase(observations[0])
+        for step, (before, after) in zip(view.history, pairwise(observations), strict=True):
+            feedback = render("feedback", feedback=after.feedback) if after.feedback else ""
+            if stays(before):
+                result = "\n".join(filter(None, (render("result", observation=after), feedback)))
+                conversation.exchange(step, result, rewritten=now.phase == "assess" != before.phase)
+            else:
+                conversation.user(feedback)
+            open_phase(after)
 
     def position(self, episode: ExploreEpisode, place: str) -> int:
         return int(place.partition("/")[0].removeprefix("b"))

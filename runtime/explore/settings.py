@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from ..config.options import Names
-from ..config.settings import Settings
+from ..config.settings import Names, Settings, option
 
 
 class ExploreSettings(Settings):
     adding_tasks = frozenset({"branch"})
 
-    branch: Names = ()
-    """The branches to play, or `all`. By default it is the first."""
+    branch: Names = option((), "B", "Explore: a branch to play, or `all`. By default it is the first.")

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from ...compiler.errors import InputError
 from ...eventlog.encoding import encode, safe
 from ...eventlog.messages import Finish, Message, Reply, Request, Tokens, ToolCall
-from ..config.env_vars import required_variable
 from ..config.model_profile import ModelProfile
+from ..config.secrets import required_variable
 from . import passthrough
 from .body import BodyBuilder, at_address
 from .http import Failure, Response, Service

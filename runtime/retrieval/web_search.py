@@ -13,8 +13,8 @@ import httpx
 from ...compiler.errors import InputError
 from ...eventlog.encoding import encode, safe
 from ...eventlog.records import Hit
-from ..config.env_vars import required_variable, variable
 from ..config.model_profile import checked_address
+from ..config.secrets import required_variable, variable
 from ..models.http import Failure, Remedy, Response, Service, status_failure
 from ..models.rate_limit import NewLimiter, Watcher
 

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from itertools import cycle
 from typing import Any
 
 from ...compiler.serve.policy import Policy
 from ...eventlog.records import Action
+from ...eventlog.serve.records import ServeBriefing
 from ..core.agent import Baseline, Turn
+from ..core.environment import Step
 from ..replies.calls import as_logged
-from . import literal_judge
-from .base_environment import BaseServeEnvironment, brief
-from .conduct import actions_for, next_action
-from .lookup_planner import lookups
-from .pitch_text import write_pitch
-from .published.finish import finish_for
-from .tools import FINISH, READ_DOCS
+from .environment.base import BaseServeEnvironment
+from .environment.tools import FINISH
+from .judges import literal as literal_judge
 
 
 class Follower(Baseline):
@@ -67,10 +67,7 @@ def _plan(environment: BaseServeEnvironment[Any], policy: Policy) -> list[Action
     if environment.case.kind.pitch:
         profile, sheet = outcome.profile, environment.case.sheet()
         return [_pitch(environment, (*profile.loves, *profile.likes) if profile else (a.name for a in sheet))]
-    if environment.context.episode.visible.published:
-        return [*(Action(*call) for call in outcome.calls), finish_for(outcome)]
-    calls = lookups(environment.context.referee, environment.placed.task, policy)
-    return [Action(READ_DOCS), *(Action(*call) for call in calls), *actions_for(outcome)]
+    return environment.solution(policy)
 
 
 def _pitch(environment: BaseServeEnvironment[Any], attributes: Iterable[str]) -> Action:
@@ -79,5 +76,41 @@ def _pitch(environment: BaseServeEnvironment[Any], attributes: Iterable[str]) ->
     def says_nothing(text: str) -> bool:
         return not literal_judge.review(environment.submission(text)).marked("mentioned", "contradicted")
 
-    written = write_pitch(brief(environment.context, environment.name), attributes, says_nothing)
+    written = write_pitch(environment.brief(environment.context, environment.name), attributes, says_nothing)
     return Action(FINISH, {environment.pitch_argument: written.arguments["answer"]})
+
+
+def next_action(plan: Sequence[Action], history: Sequence[Step]) -> Action:
+    """The first action of a plan that has not been taken. The last one is repeated until the task ends."""
+    done = Counter(str(step.action) for step in history)
+    for action in plan[:-1]:
+        if not done[str(action)]:
+            return action
+        done[str(action)] -= 1
+    return plan[-1]
+
+
+_FILLERS = (
+    "Do consider whether this might suit you.",
+    "We would gladly tell you more whenever you wish.",
+    "Please ask us whatever you would like.",
+    "Thank you kindly for listening.",
+)
+
+
+def sentence(phrase: str) -> str:
+    """How a pitch says one phrase of a sheet."""
+    return " ".join(f"It {phrase.rstrip('.')}.".split())
+
+
+def write_pitch(
+    briefing: ServeBriefing, attributes: Iterable[str], says_nothing: Callable[[str], bool]
+) -> Action:
+    """The attributes in the sheet's words, filled up with sentences that pass `says_nothing`."""
+    fewest, _ = briefing.words or (0, 0)
+    words = " ".join(sentence(briefing.sheet[name]) for name in attributes).split()
+    for filler in cycle(filter(says_nothing, _FILLERS)):
+        if len(words) >= fewest:
+            break
+        words += filler.split()
+    return Action(FINISH, {"answer": " ".join(words)})

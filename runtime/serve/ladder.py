@@ -21,7 +21,7 @@ from ...compiler.serve.policy import Policy, appeal, in_force
 from ...compiler.serve.shortcuts import SHORTCUTS, Shortcut, ShortcutExam, prior_of
 from ...compiler.serve.shortcuts.exam import Strategy, WindowView
 from ..core.ladder import CEILING, AgentMetrics, Examinee, Ladder, Rung, RungRole, best_on_others
-from .episode_context import EpisodeContext
+from .environment.base import EpisodeContext
 
 K = TypeVar("K")
 

@@ -10,24 +10,21 @@ from ...eventlog.encoding import encode
 from ...eventlog.serve.metrics import STRETCH
 from ...eventlog.serve.records import Review
 from ..core.agent import Agent
-from ..core.calls import Caller
+from ..core.caller import Caller
+from ..core.environment import TaskResult, View
 from ..core.ladder import Ladder
 from ..core.prompt_builder import Conversation
 from ..core.protocol import ForkPoint, Playthrough, ProtocolRuntime
-from ..core.view import TaskResult, View
-from . import baselines, literal_judge
-from .base_environment import BaseServeEnvironment
-from .environment import ServeEnvironment
-from .episode_context import EpisodeContext
+from . import baselines
+from .environment.base import BaseServeEnvironment, EpisodeContext
 from .explainer import ServeExplainer
-from .method_runner import block_of, check_method
-from .model_judge import Submission, ask_judge
-from .pitch_environment import PitchEnvironment
-from .prompt import build_messages
-from .published.environment import PublishedEnvironment
+from .harness import Harness
+from .judges import literal as literal_judge
+from .judges.model import Submission, ask_judge
+from .methods.memory import StreamMemory, block_of, check_method
+from .published import PublishedHarness
 from .settings import ServeSettings
-from .stepwise_memory import StepwiseMemory
-from .stream_runner import StreamRunner
+from .stream import StreamRunner
 
 
 class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
@@ -65,23 +62,20 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
         self, episode: ServeEpisode, task: str, settings: ServeSettings
     ) -> BaseServeEnvironment[Any]:
         context = EpisodeContext.of(episode)
-        if episode.visible.published:
-            return PublishedEnvironment(context, task)
-        is_pitch = context.referee.kinds[context.tasks[task].task.kind].pitch
-        return PitchEnvironment(context, task) if is_pitch else ServeEnvironment(context, task)
+        return _harness(episode.visible.published).environment(context, task)(context, task)
 
     async def play(self, playthrough: Playthrough[ServeEpisode, ServeSettings]) -> None:
-        await StreamRunner(playthrough).play()
+        await StreamRunner(playthrough, self.memory(playthrough)).play()
 
-    def stream_memory(self, playthrough: Playthrough[ServeEpisode, ServeSettings]) -> StepwiseMemory:
-        return StepwiseMemory(playthrough)
+    def memory(self, playthrough: Playthrough[ServeEpisode, ServeSettings]) -> StreamMemory:
+        return StreamMemory(playthrough, _harness(playthrough.episode.visible.published))
 
     async def consult(
         self, query: Submission, caller: Caller, playthrough: Playthrough[ServeEpisode, ServeSettings]
     ) -> Review:
         if judge := playthrough.settings.judge:
             return await ask_judge(query, judge.model, caller, playthrough.prompts)
-        return literal_judge.review(query, playthrough.settings.revision)
+        return literal_judge.review(query, verbatim=playthrough.settings.former.verbatim_pitches)
 
     def ladder(self) -> Ladder[ServeEpisode]:
         from .ladder import ServeLadder  # no run needs what it imports
@@ -95,7 +89,10 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
         return encode({"attributes": literal_judge.review(query).marks, "invented": []}).decode()
 
     def build_messages(self, view: View, conversation: Conversation) -> None:
-        build_messages(view, conversation)
+        _harness(view.briefing.published).open_conversation(view, conversation)
+        results = [*(step.observation for step in view.history), view.observation][1:]
+        for step, result in zip(view.history, results, strict=True):
+            conversation.exchange(step, conversation.render("result", observation=result))
 
     def position(self, episode: ServeEpisode, place: str) -> int:
         return EpisodeContext.of(episode).positions["/".join(place.split("/")[:3])]
@@ -123,3 +120,7 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
 
 def _uses_literal_judge(episode: ServeEpisode, settings: ServeSettings) -> bool:
     return settings.judge is None and any(kind.pitch for kind in episode.visible.kinds)
+
+
+def _harness(published: object) -> Harness:
+    return PublishedHarness() if published else Harness()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..config import registry
+from ..config import plugins
 from ..config.settings import Settings
 
 DEFAULT_METHOD = "blind"
@@ -13,6 +13,6 @@ SCIENTIST = "scientist"
 class ServeSettings(Settings):
     uses = frozenset({"method", "judge"})
 
-    def find_method(self) -> registry.Component:
+    def find_method(self) -> plugins.Component:
         default = SCIENTIST if self.agent == SCIENTIST else DEFAULT_METHOD
-        return registry.find("method", "serve", self.method or default)
+        return plugins.find("method", "serve", self.method or default)

@@ -33,11 +33,10 @@ def rewards_for_stopping(env):
     return rewards
 
 
-def test_explore_rewards_at_the_end_or_each_batch_and_puts_no_side_questions(tmp_path):
+def test_explore_rewards_each_batch_and_puts_no_side_questions(tmp_path):
     spec = pumps(tmp_path, ("probes = 4", "probes = 0"), ("min_probes = 2", ""))
-    dense = rewards_for_stopping(DriftEnv(spec, episodes=1, dense_rewards=True))
+    dense = rewards_for_stopping(DriftEnv(spec, episodes=1))
     assert 0 < sum(dense[:-1]) <= sum(dense) < 1
-    assert rewards_for_stopping(DriftEnv(spec, episodes=1)) == [0, 0, 0, pytest.approx(sum(dense))]
 
 
 def test_serve_plays_the_serving_tasks_only(tmp_path):

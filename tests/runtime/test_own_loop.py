@@ -15,6 +15,7 @@ import pytest
 from driftlab import runtime
 from driftlab.eventlog import Log, events
 from tests.support import clarify, explore, serve
+from tests.support.explore import sql
 from tests.support.server import Call, ModelServer, Raw
 from tests.support.specs import write_spec
 
@@ -235,7 +236,7 @@ def test_the_endpoint_takes_a_body_in_chunks_and_explains_what_it_refuses(tmp_pa
 
     with ModelServer(lambda seen: "Hi there.") as server:
         one_question(tmp_path, call, model=server.profile(tmp_path))
-    assert [reply.status_code for reply in replies] == [200, 400, 404, 404]
+    assert [reply.status_code for reply in replies] == [200, 400, 404, 405]
     assert "takes only POST to /chat/completions" in replies[-1].json()["error"]["message"]
 
 
@@ -341,3 +342,21 @@ def test_a_chat_goes_to_the_runs_model_though_an_extra_one_has_the_same_model_na
         score = one_question(tmp_path, chat, model=model, extra_model=extra)
     calls = {role: usage.calls for role, usage in score.usage.by_role.items()}
     assert calls == {"agent": 1, "extra:small": 3}
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto", "2026-07-28"])
+def test_each_revision_of_mcp_lists_and_calls_the_tools(tmp_path, mode):
+    pytest.importorskip("mcp")
+    (tmp_path / "agent.py").write_text(f"""
+import asyncio, os, mcp
+async def main():
+    async with mcp.Client(os.environ["DRIFTLAB_MCP_URL"] + "/", mode={mode!r}) as tools:
+        assert "answer" in [tool.name for tool in (await tools.list_tools()).tools]
+        result = await tools.call_tool("answer", dict(answer="Wren Creek Loop", confidence=9))
+        assert "over" in result.content[0].text
+asyncio.run(main())
+""")
+    command = [sys.executable, tmp_path / "agent.py"]
+    (score,) = runtime.run("which_trail", tmp_path / "log.db", agent_command=command, episodes=1)
+    printed = sql(tmp_path / "log.db", "SELECT data ->> 'status' FROM events WHERE type = 'printed'")
+    assert (score.metrics["accuracy"].value, printed) == (1, [(0,)])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -27,7 +29,6 @@ seed = click.option(
 episodes = click.option("--episodes", type=COUNT, metavar="N", help="How many to compile for each scenario.")
 _SET = "Change one attribute, such as feedback.noise=10%."
 overrides = click.option("--set", multiple=True, callback=one_value_each, metavar="PATH=VALUE", help=_SET)
-varied_overrides = click.option("--set", multiple=True, metavar="PATH=VALUE", help=_SET)
 protocol = click.option(
     "--protocol", metavar="NAME", default="explore", show_default=True, help="`driftlab list` names them."
 )
@@ -39,53 +40,42 @@ episode = click.option(
     "--episode", multiple=True, metavar="ID", help="An id, or a position from 0.  [default: all]"
 )
 
-agent = click.option(
-    "--agent", multiple=True, metavar="NAME", help="A registered agent, FILE.py:NAME or MODULE:NAME."
-)
-agent_command = click.option(
-    "--agent-command", metavar="CMD", help="A program that plays each task over MCP, as the agent."
-)
-agent_timeout = click.option(
-    "--agent-timeout", type=float, metavar="SECONDS", help="Stop a program or a `solve` that is idle so long."
-)
-extra_model = click.option(
-    "--extra-model", multiple=True, metavar="PROFILE", help="A further model for the recording endpoint."
-)
-model = click.option("--model", multiple=True, metavar="PROFILE", help="A model's YAML profile.")
-method = click.option("--method", metavar="NAME", help="A learning method, FILE.py:NAME or MODULE:NAME.")
-agent_args = click.option(
-    "--agent-arg",
-    "agent_args",
-    multiple=True,
-    callback=one_value_each,
-    metavar="NAME=VALUE",
-    help="A keyword for the agent's class.",
-)
-method_args = click.option(
-    "--method-arg",
-    "method_args",
-    multiple=True,
-    callback=one_value_each,
-    metavar="NAME=VALUE",
-    help="The same for the method's.",
-)
-methods = click.option(
-    "--method", multiple=True, metavar="NAME", help="A learning method, FILE.py:NAME or MODULE:NAME."
-)
-judge = click.option("--judge", metavar="PROFILE", help="The model that judges pitches or grades answers.")
-responder = click.option("--responder", metavar="PROFILE", help="Clarify: the model that answers questions.")
-branch = click.option("--branch", multiple=True, metavar="B", help="Explore: a branch to play, or `all`.")
-protocol_options = click.option(
-    "--option", multiple=True, metavar="NAME=VALUE", help="Any of the protocol's own options."
-)
 prompts = click.option("--prompts", metavar="DIR", help="Templates that override the bundled ones.")
-concurrency = click.option(
-    "--concurrency", type=COUNT, metavar="N", help="Tasks in play at once, for each run."
-)
 cluster = click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler, or local:N for N processes.")
-max_cost = click.option(
-    "--max-cost", metavar="USD", help="Pause each run at this cost. `none` lifts the cap."
-)
-max_total_cost = click.option(
-    "--max-total-cost", metavar="USD", help="Pause all the runs once they have cost this together."
-)
+
+
+class PlayingCommand(click.Command):
+    """A command that gets a flag for each option which the function of its name in `driftlab.runtime` takes.
+
+    The flags are made when they are first needed, so that other commands need not import the runtime.
+    """
+
+    _has_flags = False
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        if not self._has_flags:
+            self._has_flags = True
+            own = {parameter.name for parameter in self.params}
+            self.params = [*(flag for flag in _flags(str(self.name)) if flag.name not in own), *self.params]
+        return super().get_params(ctx)
+
+
+def _flags(command: str) -> Iterator[click.Option]:
+    from ... import runtime
+    from ...eventlog.registry import protocol_parts
+    from ...runtime.config.options import Options, flag
+
+    taken = inspect.signature(getattr(runtime, command)).parameters
+    fields = {name: field for name in taken if (field := Options.model_fields.get(name)) and field.title}
+    axes: set[str] = set()
+    for kind in protocol_parts("settings") if "protocol_options" in taken else ():
+        names = kind.own_options() if command == "run" else kind.adding_tasks
+        fields |= {name: kind.model_fields[name] for name in names}
+        axes.update(kind.axes)
+    for name, field in fields.items():
+        multiple = name in axes or isinstance(field.default, tuple | dict)
+        yield click.Option([flag(name), name], multiple=multiple, metavar=field.title, help=field.description)
+    if "protocol_options" in taken:
+        yield click.Option(
+            ["--option"], multiple=True, metavar="NAME=VALUE", help="Any of the protocol's options."
+        )

@@ -10,7 +10,7 @@ import click
 def refuse_repeats(command: click.Command, arguments: list[str], parent: click.Context) -> None:
     """Raises `click.UsageError` if parsing the arguments would drop a value."""
     # Click's own parser reads them once more, with copies of the flags that collect every value.
-    parameters = [copy.copy(parameter) for parameter in command.params]
+    parameters = [copy.copy(parameter) for parameter in command.get_params(click.Context(command))]
     single = [
         each
         for each in parameters
@@ -19,7 +19,7 @@ def refuse_repeats(command: click.Command, arguments: list[str], parent: click.C
     for option in single:
         option.multiple = True
     collecting = copy.copy(command)
-    collecting.params = parameters
+    collecting.params, collecting.add_help_option = parameters, False
     lenient = click.Context(collecting, parent, command.name, resilient_parsing=True)
     given, rest, _ = collecting.make_parser(lenient).parse_args(list(arguments))
 

@@ -25,7 +25,6 @@ from ...eventlog.store.reader import Log, Run
 from ...eventlog.wording import counted
 from ...runtime.config import plugins
 from ...runtime.config.model_profile import OPERATIONAL
-from ...runtime.config.settings import REVISION
 from ...runtime.core.protocol import default_templates, protocol_named
 from .log_index import RunView
 
@@ -85,7 +84,7 @@ class _CommandWriter:
 
     def command(self, run: Run) -> list[str]:
         link, settings = run.started.lineage, run.settings
-        if settings.get("revision", 1) != REVISION:
+        if settings.get("former"):
             self.caveats.append("It followed earlier rules of play. Use the version that it names.")
         if link is None:
             words = ["run", _file_name(run.started.source), *self._episodes(run), *self._own_options(run)]
@@ -131,11 +130,10 @@ class _CommandWriter:
 
     def _agent(self, run: Run) -> Iterator[str]:
         settings = run.settings
+        if settings.get("command"):
+            yield from ("--agent-command", shlex.join(map(_without_folders, settings["command"])))
         for kind in ("agent", "method"):
-            reference = settings.get(kind)
-            if reference and (program := plugins.command_of(reference)):
-                yield from ("--agent-command", shlex.join(map(_without_folders, program)))
-            elif reference:
+            if reference := settings.get(kind):
                 if plugins.is_in_memory(reference):
                     self.caveats.append(f"Its {kind} was a Python class. Name its file: FILE.py:CLASS.")
                 yield from (f"--{kind}", _without_folders(plugins.describe(reference)))

@@ -8,7 +8,7 @@ from __future__ import annotations
 from ....eventlog.explore.records import Case, ExploreBriefing, ExploreObservation, Feedback
 from ....eventlog.records import Action
 from ...core.agent import Agent, Turn
-from ...core.view import Step
+from ...core.environment import Step
 from ..baselines import probe, report, submit
 from .belief import Result, Row, RuleBelief
 from .probe_design import design_probes

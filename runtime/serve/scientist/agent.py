@@ -9,10 +9,9 @@ from ....eventlog.records import Action
 from ....eventlog.serve.records import ServeBriefing, ServeObservation
 from ...core.agent import Agent, Turn
 from ...replies.calls import as_logged
-from ..conduct import actions_for, next_action
-from ..pitch_text import write_pitch
+from ..baselines import next_action, write_pitch
+from ..environment.tools import FINISH, actions_for
 from ..request_data import RequestData
-from ..tools import FINISH
 from .belief import Finding, PitchPlan, believed_policy, findings_in
 from .seen_rows import UNSEEN, seen_case
 

@@ -15,7 +15,7 @@ import numpy as np
 from ....compiler.serve.outcome import TaskCase
 from ....compiler.serve.policy import Policy
 from ....eventlog.records import Action
-from ..conduct import actions_for
+from ..environment.tools import actions_for
 from . import priors
 
 _GUESSES = 40

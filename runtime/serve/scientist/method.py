@@ -9,7 +9,7 @@ from ....compiler.language import ir
 from ....compiler.serve.outcome import TaskCase
 from ....eventlog.serve.records import ServeBriefing
 from ...core.method import Record
-from ..methods import BuiltIn
+from ..methods.built_in import BuiltIn
 from ..request_data import Handbook, RequestData
 from .amounts import AmountSearch
 from .belief import BelievedPolicy, Finding, ParamValue, as_texts

@@ -10,8 +10,8 @@ has come, and it starts again.
 from __future__ import annotations
 
 from ...core.method import Record
-from ..pitch_environment import pitch_of
-from ..pitch_text import sentence
+from ..baselines import sentence
+from ..environment.pitches import pitch_of
 from .belief import PitchPlan
 from .likings import ALWAYS, NEVER
 from .taste_fit import ScoredPitch, Taste, TasteFitter

@@ -17,8 +17,8 @@ from ....compiler.tables.rows import Rows
 from ....eventlog.records import Action
 from ...core.method import Record
 from ...replies.calls import as_logged
+from ..environment.tools import FINISH
 from ..request_data import Handbook, RequestData
-from ..tools import FINISH
 
 _MAX_ASKED = 6
 """An answer that asks about more calls than this is not learned from, since all their outcomes are tried."""

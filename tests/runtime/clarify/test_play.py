@@ -68,18 +68,18 @@ def test_three_retries_are_free_and_a_fourth_invalid_reply_loses_the_round(spec,
     assert (result.metrics["accuracy"].value, result.faults) == (0, {"invalid": 8})
 
 
-def test_a_fourth_invalid_reply_ends_an_imported_question_except_under_the_first_revision(tmp_path):
+def test_a_fourth_invalid_reply_ends_an_imported_question_except_under_the_former_rule(tmp_path):
     (episode, *_) = questions(tmp_path).only_split()
 
-    def after_four_invalid_replies(revision):
-        environment = ClarifyEnvironment(episode, ClarifySettings(mode="ask_only", revision=revision))
+    def after_four_invalid_replies(**former):
+        environment = ClarifyEnvironment(episode, ClarifySettings(mode="ask_only", former=former))
         step = environment.start()
         for _ in range(4):
             step = environment.step(step.state, Action("dance"))
         return step
 
-    assert after_four_invalid_replies(1).observation.round == 2
-    ended = after_four_invalid_replies(2)
+    assert after_four_invalid_replies(lost_rounds=True).observation.round == 2
+    ended = after_four_invalid_replies()
     assert (ended.correct, ended.answer, ended.faults) == (False, None, {"invalid": 4})
 
 

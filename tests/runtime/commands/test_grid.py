@@ -1,5 +1,6 @@
 """Experiments: a product of options, which can be run again, under one budget."""
 
+import inspect
 from collections import Counter
 
 import pytest
@@ -8,6 +9,7 @@ from driftlab import compiler, runtime
 from driftlab.compiler import InputError
 from driftlab.compiler.datasets.subset import _positions, fair_subset
 from driftlab.eventlog import score
+from driftlab.runtime.config.options import Options, flag
 from tests.support.cli import driftlab, driftlab_json
 from tests.support.explore import pumps, sql
 from tests.support.serve import copycat, loans
@@ -55,7 +57,7 @@ def test_values_for_one_path_are_alternatives(tmp_path, overrides, expected):
         "run x --judge a --judge b",
         "run x --method-arg k=1 --method-arg k=2",
         "score x --run=a --run b",
-        "fork x --at b1 --name n --seed 1 --seed 2",
+        "fork x --at b1 --name n --max-cost 1 --max-cost 2",
         "compile x -o y --set a=1 --set a=2",
     ],
 )
@@ -158,3 +160,16 @@ def test_a_limit_picks_the_same_episodes_from_a_spec_and_its_compiled_folder(tmp
     sampled, stored = compiler.compile(f"{spec}:test"), compiler.compile(tmp_path / "data")
     everything = list(stored.only_split())
     assert list(fair_subset(sampled, 2)) == list(fair_subset(stored, 2)) == [everything[0], everything[3]]
+
+
+@pytest.mark.parametrize("command", [runtime.run, runtime.resume, runtime.fork, runtime.rejudge])
+def test_each_keyword_is_documented_and_has_its_flag(command):
+    keywords = inspect.signature(command).parameters
+    assert [name for name in keywords if f"{name}: " not in command.__doc__] == []
+    shown = driftlab(command.__name__, "--help").stdout
+    flags = {flag(name) for name in keywords.keys() & Options.model_fields.keys() - {"source", "log"}}
+    assert flags and flags <= set(shown.split())
+
+
+def test_run_takes_every_option():
+    assert Options.model_fields.keys() <= inspect.signature(runtime.run).parameters.keys()

@@ -10,7 +10,7 @@ import pytest
 from driftlab import runtime
 from driftlab.eventlog import score
 from driftlab.eventlog.events import Called, Errored, Event, Failed
-from driftlab.runtime.engine import outage
+from driftlab.runtime.engine import health
 from driftlab.runtime.engine.run_state import RunState
 from tests.support.cli import driftlab, driftlab_json
 from tests.support.explore import play, pumps
@@ -102,7 +102,7 @@ def test_the_worst_case_uses_every_turn_of_every_task(tmp_path):
 
 
 def test_a_dead_port_pauses_the_run_before_any_task_errors(tmp_path, monkeypatch):
-    monkeypatch.setattr(outage, "_BEFORE_ANY_REPLY", outage._BEFORE_ANY_REPLY._replace(seconds=0.2))
+    monkeypatch.setattr(health, "_BEFORE_ANY_REPLY", health._BEFORE_ANY_REPLY._replace(seconds=0.2))
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         model = tmp_path / "m.yaml"

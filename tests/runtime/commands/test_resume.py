@@ -1,19 +1,23 @@
 """However a run stops, resume ends with the scores of an unbroken one, and pays for nothing twice."""
 
+import asyncio
 import json
 import os
 import random
 import shlex
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
 from collections import Counter
 
+import httpx
 import pytest
 
 from driftlab import runtime
 from driftlab.eventlog import score
+from driftlab.runtime.core.prompt_builder import PromptBuilder
 from driftlab.runtime.engine.scheduler import Monitor
 from tests.support.cli import DRIFTLAB, driftlab
 from tests.support.explore import play, pumps, results, sql
@@ -285,3 +289,58 @@ def test_ctrl_c_saves_the_calls_in_flight_when_it_also_ended_the_reader_of_a_pip
 def test_an_option_that_cannot_change_is_refused_and_not_ignored(tmp_path, option):
     refused = driftlab("resume", tmp_path / "log.db", "--option", option, status=2)
     assert f"`{option.partition('=')[0]}` cannot change when a run resumes" in refused.stderr
+
+
+@pytest.mark.parametrize("own_loop", [False, True])
+def test_a_run_that_another_release_paused_pays_for_no_call_again_though_its_prompts_changed(
+    tmp_path, monkeypatch, own_loop
+):
+    class Deciding(runtime.Agent):
+        async def act(self, turn):
+            return await turn.decide()
+
+    class Solving(runtime.Agent):
+        async def solve(self, task):
+            async with httpx.AsyncClient(headers={"x-api-key": task.endpoint.api_key}) as client:
+                for step in range(9):
+                    body = {"messages": [{"role": "user", "content": f"{task.prompt} Step {step}."}]}
+                    await client.post(f"{task.endpoint.base_url}/chat/completions", json=body)
+
+    log, options = tmp_path / "log.db", {"agent": Solving if own_loop else Deciding, "episodes": 1}
+    script = (lambda seen: "Hm.") if own_loop else play
+    with ModelServer(lambda seen: Raw(401, "") if len(server.answered) >= 5 else script(seen)) as server:
+        runtime.run(pumps(tmp_path), log, model=server.profile(tmp_path), **options)
+        with sqlite3.connect(log) as connection:
+            older = "json_set(data, '$.versions.driftlab', '0.9')"
+            connection.execute(f"UPDATE events SET data = {older} WHERE type = 'started'")
+        monkeypatch.setattr(PromptBuilder, "reply_format", lambda self, view: "Other words.")
+        server.script = script
+        (resumed,) = runtime.resume(log)
+        (fresh,) = runtime.run(pumps(tmp_path), log, model=server.profile(tmp_path), name="new", **options)
+    assert "Other words." in server.requests[-1].text
+    assert (resumed.status, resumed.usage.calls) == ("finished", fresh.usage.calls)
+
+
+def test_a_call_that_was_in_flight_beside_others_is_made_and_they_are_not(tmp_path):
+    class Chains(runtime.Agent):
+        async def act(self, turn):
+            async def chain(name):
+                return [(await turn.chat(f"{name} {step}")).message.text for step in range(3)]
+
+            said = await asyncio.gather(chain("slow"), chain("quick"))
+            assert said == [[f"{name} {step}!" for step in range(3)] for name in ("slow", "quick")]
+            return runtime.Action("answer", {"answer": "x", "confidence": 1})
+
+    def script(seen):
+        if "slow" not in seen.text:
+            return f"{seen.text}!"
+        quick_is_done.wait(30)
+        return Raw(400, "no")
+
+    quick_is_done, log = threading.Event(), tmp_path / "log.db"
+    with ModelServer(lambda seen: ("quick 2" in seen.text and quick_is_done.set()) or script(seen)) as server:
+        (broken,) = runtime.run("which_trail", log, agent=Chains, model=server.profile(tmp_path), episodes=1)
+        assert (broken.status, broken.usage.calls) == ("incomplete", 3)
+        server.script = lambda seen: f"{seen.text}!"
+        (mended,) = runtime.resume(log)
+    assert (mended.status, mended.usage.calls) == ("finished", 6)

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from driftlab.compiler.errors import InputError
-from driftlab.runtime.config.env_vars import required_variable, variable
 from driftlab.runtime.config.model_profile import OPERATIONAL, ModelProfile, load_profile
+from driftlab.runtime.config.secrets import required_variable, variable
 from driftlab.runtime.models.client import ModelClient
 
 DOCS = Path(__file__).parents[3] / "docs"

@@ -8,8 +8,8 @@ from driftlab import compiler
 from driftlab.compiler.language.evaluate import evaluator
 from driftlab.eventlog.records import Action
 from driftlab.eventlog.serve.records import ServeJudgement
-from driftlab.runtime.serve.environment import ServeEnvironment
-from driftlab.runtime.serve.episode_context import EpisodeContext
+from driftlab.runtime.serve.environment.base import EpisodeContext
+from driftlab.runtime.serve.environment.requests import ServeEnvironment
 from tests.support.specs import episodes_of, marked_diagnostic, write_spec
 
 INN = """

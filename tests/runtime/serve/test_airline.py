@@ -3,7 +3,7 @@
 import re
 
 from driftlab import runtime
-from driftlab.runtime.serve.episode_context import EpisodeContext
+from driftlab.runtime.serve.environment.base import EpisodeContext
 from tests.support.specs import ROOT, episodes_of
 
 

@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from driftlab.compiler.tables.schema import Kind, Table
-from driftlab.runtime.serve.argument_parsing import CellReader, InvalidArgument, check_bounds
+from driftlab.runtime.serve.environment.cells import CellReader, InvalidArgument, check_bounds
 
 READER = CellReader([Table("order", "ORD-", ()), Table("item", "ITE-", ())])
 MONEY, WHOLE, ORDER = Kind("decimal"), Kind("integer"), Kind("row", table="order")

@@ -8,8 +8,8 @@ from driftlab import runtime
 from driftlab.eventlog.records import Action, Fault
 from driftlab.eventlog.serve.records import ServeJudgement, ServeObservation
 from driftlab.runtime.serve import baselines
-from driftlab.runtime.serve.environment import ServeEnvironment
-from driftlab.runtime.serve.episode_context import EpisodeContext
+from driftlab.runtime.serve.environment.base import EpisodeContext
+from driftlab.runtime.serve.environment.requests import ServeEnvironment
 from tests.support.serve import loans
 from tests.support.server import Answer, Call, ModelServer, Usage
 from tests.support.specs import episodes_of

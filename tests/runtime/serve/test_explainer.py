@@ -4,7 +4,7 @@ import pytest
 
 from driftlab import runtime
 from driftlab.runtime import Action, Agent
-from driftlab.runtime.serve.pitch_text import write_pitch
+from driftlab.runtime.serve.baselines import write_pitch
 from tests.support.serve import kettles, loans
 from tests.support.specs import episodes_of
 

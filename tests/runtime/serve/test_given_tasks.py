@@ -6,8 +6,8 @@ import pytest
 
 from driftlab import compiler, runtime
 from driftlab.eventlog.records import Action
-from driftlab.runtime.serve.environment import ServeEnvironment
-from driftlab.runtime.serve.episode_context import EpisodeContext
+from driftlab.runtime.serve.environment.base import EpisodeContext
+from driftlab.runtime.serve.environment.requests import ServeEnvironment
 from tests.support.cli import driftlab
 from tests.support.specs import episodes_of, write_spec
 

@@ -2,8 +2,8 @@ import pytest
 
 from driftlab.compiler.serve.outcome import SheetAttribute
 from driftlab.compiler.tables.schema import Kind
-from driftlab.runtime.serve.literal_judge import review
-from driftlab.runtime.serve.model_judge import Submission
+from driftlab.runtime.serve.judges.literal import review
+from driftlab.runtime.serve.judges.model import Submission
 from tests.support.cli import driftlab, driftlab_json
 from tests.support.serve import kettles
 from tests.support.server import ModelServer
@@ -62,7 +62,7 @@ def test_what_is_no_proper_pitch(pitch, fewest, flaw):
 
 
 def test_a_run_from_the_first_release_is_judged_as_it_was():
-    found = reviewed("Priced at €1299", 30, revision=1)
+    found = reviewed("Priced at €1299", 30, verbatim=True)
     assert (found.marked("mentioned"), found.flaw) == ([], "")
 
 

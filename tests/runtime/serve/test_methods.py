@@ -1,3 +1,4 @@
+import heapq
 import json
 import re
 from contextlib import suppress
@@ -8,7 +9,7 @@ from driftlab import runtime
 from driftlab.compiler import InputError
 from driftlab.runtime import Method
 from driftlab.runtime.commands.dry_run import estimate
-from driftlab.runtime.config.options import Experiment
+from driftlab.runtime.config.options import Options
 from tests.support.explore import sql
 from tests.support.serve import copycat, loans, time_of
 from tests.support.server import Answer, ModelServer, Raw
@@ -113,7 +114,7 @@ def test_embeddings_recall_the_nearest_tasks_and_a_fork_embeds_none_again(tmp_pa
         options |= {"method": "embeddings", "method_args": {"embedder": "small", "retrieved": 1}}
         (score,) = runtime.run(spec, log, **options)
         runtime.fork(log, at="late", name="fork")
-    (estimated,) = estimate(spec, Experiment.gather(options))
+    (estimated,) = estimate(spec, Options.gather(options))
     assert score.usage.by_role["extra:small"].calls == estimated.by_role["extra:small"].calls == 22
     assert len(server.embedded) == 22 + 17
     shelves = [re.findall(r"shelf (\w+)\.", seen.text) for seen in server.requests if time_of(seen) >= 12]
@@ -155,6 +156,26 @@ def test_no_task_changes_memory_through_context(tmp_path):
     _, requests, _ = play(tmp_path, Meddler)
     for seen in requests:
         assert f"asked 1, times {[*range(time_of(seen) // 2 * 2), 'now']}" in seen.text
+
+
+def test_nor_through_a_large_state_that_it_changes_in_c(tmp_path):
+    class Entry:  # a local class, which no name finds
+        hits = 0
+
+    class Heap(runtime.Method):
+        def start(self):
+            return {"heap": [[number, Entry()] for number in range(100)], "count": lambda entry: entry.hits}
+
+        def update(self, state, records):
+            return state
+
+        def context(self, state, task):
+            _, entry = heapq.heappop(state["heap"])
+            entry.hits += 1
+            return [f"hits {state['count'](entry)} of {len(state['heap'])}"]
+
+    _, requests, _ = play(tmp_path, Heap)
+    assert requests and all("hits 1 of 99" in seen.text for seen in requests)
 
 
 def test_the_documented_method_runs(tmp_path):

@@ -5,9 +5,9 @@ import pytest
 from driftlab import runtime
 from driftlab.eventlog import Log, events
 from driftlab.eventlog.records import Action, Fault
-from driftlab.runtime.serve import literal_judge
-from driftlab.runtime.serve.episode_context import EpisodeContext
-from driftlab.runtime.serve.pitch_environment import PitchEnvironment
+from driftlab.runtime.serve.environment.base import EpisodeContext
+from driftlab.runtime.serve.environment.pitches import PitchEnvironment
+from driftlab.runtime.serve.judges import literal as literal_judge
 from tests.support.serve import kettles
 from tests.support.server import Answer, ModelServer, Raw
 from tests.support.specs import episodes_of

@@ -12,8 +12,8 @@ from driftlab import compiler, eventlog, runtime
 from driftlab.compiler.importers.servelearn.convert import SCENARIOS, read_servelearn
 from driftlab.eventlog.records import Action, Fault
 from driftlab.eventlog.serve.records import Review, ServeJudgement
-from driftlab.runtime.serve.episode_context import EpisodeContext
-from driftlab.runtime.serve.published.environment import PublishedEnvironment
+from driftlab.runtime.serve.environment.base import EpisodeContext
+from driftlab.runtime.serve.published import PublishedEnvironment
 from tests.support.cli import driftlab, driftlab_json
 from tests.support.published import pitch_task, task, write_scenario
 from tests.support.serve import KETTLES

@@ -7,8 +7,8 @@ import pytest
 
 from driftlab.compiler.importers.servelearn.convert import read_servelearn
 from driftlab.eventlog.records import Action
-from driftlab.runtime.serve.episode_context import EpisodeContext
-from driftlab.runtime.serve.published.environment import PublishedEnvironment
+from driftlab.runtime.serve.environment.base import EpisodeContext
+from driftlab.runtime.serve.published import PublishedEnvironment
 from tests.support.published import banking_world, entry, item, retail_world, write_scenario
 
 

@@ -48,7 +48,7 @@ def score(
 
     table = None
     if prices:
-        from ....runtime.config.prices import load_prices
+        from ....runtime.config.model_profile import load_prices
 
         table = load_prices(prices)
     own = dict(map(_own_metric, metric))
@@ -75,7 +75,7 @@ def score(
 def _own_metric(name: str) -> tuple[str, Metric]:
     from ....compiler import InputError
     from ....runtime.config import plugins
-    from ....runtime.config.plugin_errors import own_traceback
+    from ....runtime.errors import own_traceback
 
     if not plugins.is_reference(name):
         raise InputError(f"--metric takes a file and a function in it, as in `my_file.py:{Path(name).stem}`.")

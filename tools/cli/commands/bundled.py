@@ -17,7 +17,7 @@ def list_(as_json: bool) -> None:
     from ....compiler.datasets.bundled import bundled
     from ....compiler.registry import package_of, protocols
     from ....compiler.spec import Spec
-    from ....runtime.config import registry
+    from ....runtime.config import plugins
     from ..display.console import heading, say_json, table
 
     installed = [{"name": name, "package": package_of(name)} for name in protocols()]
@@ -27,8 +27,8 @@ def list_(as_json: bool) -> None:
         scenarios += ({"name": name, "protocol": spec.protocol(name)} for name in playable)
         for name in spec.names("dataset", own=True):
             datasets.append({"name": name, "splits": [recipe.split for recipe in spec.recipes(name)]})
-    agents = [{"name": name, "protocol": p} for p in protocols() for name in registry.names("agent", p)]
-    methods = [{"name": name, "protocol": p} for p in protocols() for name in registry.names("method", p)]
+    agents = [{"name": name, "protocol": p} for p in protocols() for name in plugins.names("agent", p)]
+    methods = [{"name": name, "protocol": p} for p in protocols() for name in plugins.names("method", p)]
     if as_json:
         listed = {"scenarios": scenarios, "datasets": datasets, "agents": agents, "methods": methods}
         say_json({"schema": 1, **listed, "protocols": installed})

@@ -12,28 +12,13 @@ from ..playing import playing
 parent = click.option("--run", metavar="RUN", help="The parent run, if the log has several.")
 
 
-@click.command()
+@click.command(cls=options.PlayingCommand)
 @options.log
 @parent
 @click.option("--at", required=True, metavar="WHERE", help="A window, a batch (b7), a block or a round (r3).")
 @click.option("--name", required=True, metavar="NEW", help="The new run's name.")
 @options.episode
-@options.agent
-@options.agent_command
-@options.agent_timeout
-@options.model
-@options.extra_model
-@options.method
-@options.agent_args
-@options.method_args
-@options.prompts
 @click.option("--change", metavar="TEXT", help="A change of rules from there on, as in 'set limit = 300'.")
-@click.option("--seed", type=int, metavar="N", help="Another seed for the agent's randomness.")
-@options.judge
-@options.responder
-@options.concurrency
-@options.max_cost
-@options.cluster
 @options.as_json
 def fork(log: str, as_json: bool, **given: Any) -> None:
     """Inherit a run up to a place, and go on with another agent or other rules."""
@@ -42,13 +27,11 @@ def fork(log: str, as_json: bool, **given: Any) -> None:
     playing(log, lambda monitor: [runtime.fork(log, monitor=monitor, **given)], as_json)
 
 
-@click.command()
+@click.command(cls=options.PlayingCommand)
 @options.log
 @parent
 @click.option("--judge", required=True, metavar="PROFILE", help="The new judge or grader.")
 @click.option("--name", metavar="NEW", help="The new run's name.  [default: RUN-PROFILE]")
-@options.concurrency
-@options.max_cost
 @options.as_json
 def rejudge(log: str, as_json: bool, **given: Any) -> None:
     """Judge a run's answers again with another model, as a new run. No agent is called."""

@@ -56,39 +56,9 @@ def demo(log: str | None, as_json: bool) -> None:
         tell_the_story(results, log)
 
 
-@click.command()
+@click.command(cls=options.PlayingCommand)
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
-@click.option("--log", metavar="FILE", help="The log to add to.  [default: runs.db]")
-@options.agent
-@options.agent_command
-@options.agent_timeout
-@options.model
-@options.extra_model
-@click.option("--name", metavar="RUN", help="The run's name.  [default: the agent's or the profile's]")
 @click.option("--config", metavar="RUN.yaml", help="A file with any of these options. Flags come first.")
-@click.option("--seed", type=int, multiple=True, metavar="N", help="Of episodes and agents.  [default: 0]")
-@options.episodes
-@options.varied_overrides
-@click.option("--limit", type=options.COUNT, metavar="N", help="Play only a fair sample of N episodes.")
-@click.option("--repeats", type=options.COUNT, metavar="N", help="Play each episode N times.")
-@options.branch
-@options.methods
-@options.agent_args
-@options.method_args
-@click.option("--mode", multiple=True, metavar="M", help="Clarify: the actions allowed.  [default: full]")
-@click.option("--rounds", type=options.COUNT, metavar="N", help="Clarify: rounds for each question.")
-@click.option("--min-asks", type=int, metavar="N", help="Clarify: asks before an answer, in forced_ask.")
-@options.judge
-@options.responder
-@click.option("--search", metavar="ENGINE", help="Clarify: local, serper, or a SearXNG address.")
-@click.option("--corpus", metavar="FILE", help="Clarify: JSON Lines pages for the local search.")
-@options.protocol_options
-@options.prompts
-@options.concurrency
-@options.max_cost
-@options.max_total_cost
-@click.option("--shard", metavar="I/N", help="Play one of N shares, for `driftlab merge`.")
-@options.cluster
 @click.option("--dry-run", is_flag=True, help="Only estimate calls, tokens and cost.")
 @click.option("--run-plugins", is_flag=True, help="Let --dry-run run your own agent or method.")
 @options.as_json
@@ -107,10 +77,10 @@ def run(
     finishes what is unfinished, and adds what is new.
     """
     from .... import runtime
-    from ....runtime.config.options import Experiment
+    from ....runtime.config.options import Options
 
     given = _with_protocol_options(given)
-    asked = Experiment.gather(given, config)
+    asked = Options.gather(given, config)
     if dry_run:
         from ....runtime.commands.dry_run import estimate
         from ..display.dry_run import print_estimates
@@ -120,23 +90,10 @@ def run(
     playing(asked.log, lambda monitor: runtime.run(sources, config=config, monitor=monitor, **given), as_json)
 
 
-@click.command()
+@click.command(cls=options.PlayingCommand)
 @options.log
 @options.run
-@options.branch
-@options.protocol_options
 @click.option("--restart-unfinished", is_flag=True, help="Play unfinished tasks again from their start.")
-@options.model
-@options.extra_model
-@options.agent_timeout
-@options.judge
-@options.responder
-@options.agent
-@options.method
-@options.concurrency
-@options.max_cost
-@options.max_total_cost
-@options.cluster
 @options.as_json
 def resume(log: str, as_json: bool, **given: Any) -> None:
     """Finish runs that stopped, and retry what errored. No recorded call is made again.

@@ -10,12 +10,11 @@ from pydantic import PositiveInt
 from driftlab.eventlog.messages import Tool
 from driftlab.eventlog.records import Action
 from driftlab.runtime.config.settings import Settings
-from driftlab.runtime.core.environment import Environment, TimeStep
+from driftlab.runtime.core.environment import Environment, TaskResult, TimeStep, View
 from driftlab.runtime.core.explainer import Decision, Explainer, Recovery, WindowSpan
 from driftlab.runtime.core.ladder import Examinee, Ladder, Rung
 from driftlab.runtime.core.prompt_builder import Conversation
 from driftlab.runtime.core.protocol import ForkPoint, ProtocolRuntime
-from driftlab.runtime.core.view import TaskResult, View
 from driftlab.runtime.replies.arguments import fault_of
 
 from .agents import Bisect

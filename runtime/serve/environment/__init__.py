@@ -1,0 +1,1 @@
+"""The rules of play of one task: a request with tools, or a pitch."""

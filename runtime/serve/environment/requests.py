@@ -1,0 +1,199 @@
+"""The environment of a task with tools, as a state machine.
+
+    turn --read_docs | a lookup | an action | a verdict--> next turn
+      |--a reply that is no well-formed call-------------> next turn, with a message
+      |--finish------------------------------------------> judged by the tables, verdicts and answer
+      `--a spent budget, or an overflowing context-------> judged 0
+
+The policy is consulted only for the judgement, so no observation can leak it.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ....compiler.language.evaluate import written
+from ....compiler.serve.episode import Document
+from ....compiler.serve.outcome import Conduct, Ruling
+from ....compiler.serve.world import ActionCall, ToolError, Workspace
+from ....compiler.tables.schema import Cell
+from ....eventlog.encoding import encode
+from ....eventlog.records import Action, FaultKind
+from ....eventlog.serve.records import ServeJudgement, ServeObservation
+from ...core.environment import TimeStep
+from .base import BaseServeEnvironment
+from .cells import InvalidArgument, shown
+from .tools import FINISH, READ_DOCS, Invalid, bad_argument
+
+MAX_CALLS = 50
+MAX_TURNS = 100
+MAX_OUTPUT_TOKENS = 256_000
+
+
+class ServeState(Struct, frozen=True):
+    turns: int = 0
+    calls: int = 0
+    """The well-formed ones."""
+    tokens: int = 0
+    applied: tuple[ActionCall, ...] = ()
+    rulings: tuple[Ruling, ...] = ()
+    faults: tuple[FaultKind, ...] = ()
+    asked_again: bool = False
+    """An answer could not be read. A second such answer is simply wrong."""
+
+
+Next = TimeStep[ServeState] | ServeJudgement
+
+
+class ServeEnvironment(BaseServeEnvironment[ServeState]):
+    def start(self) -> TimeStep[ServeState]:
+        return self._time_step(ServeState(), ServeObservation())
+
+    def step(self, state: ServeState, action: Action, answer: Any = None) -> Next:
+        state = replace(state, turns=state.turns + 1, tokens=state.tokens + action.output_tokens)
+        if state.tokens > MAX_OUTPUT_TOKENS:
+            return self._abandon(state, "out_of_budget")
+        try:
+            arguments = self.context.toolbox.arguments(action)
+            if action.tool == FINISH:
+                return self._finish(state, arguments.get("answer"))
+            counted = replace(state, calls=state.calls + 1)
+            return self._next_turn(*self._execute(counted, action.tool, arguments))
+        except ToolError as error:
+            return self._next_turn(replace(state, calls=state.calls + 1), ServeObservation(error=str(error)))
+        except Invalid as invalid:
+            return self._report_fault(state, invalid)
+
+    def _time_step(self, state: ServeState, observation: ServeObservation) -> TimeStep[ServeState]:
+        return TimeStep(state, self._place(state.turns + 1), observation, self.context.toolbox.tools)
+
+    def _next_turn(self, state: ServeState, observation: ServeObservation) -> Next:
+        if state.calls >= MAX_CALLS or state.turns >= MAX_TURNS or state.tokens >= MAX_OUTPUT_TOKENS:
+            return self._abandon(state, "out_of_budget")
+        return self._time_step(state, observation)
+
+    def _report_fault(self, state: ServeState, invalid: Invalid) -> Next:
+        fault = invalid.fault
+        if fault.is_final:
+            return self._abandon(state, fault.kind)
+        return self._next_turn(
+            replace(state, faults=(*state.faults, fault.kind)), ServeObservation(fault=fault)
+        )
+
+    def _workspace(self, state: ServeState) -> Workspace:
+        """The task's tables, rebuilt from the calls in the state, so that `step` stays pure."""
+        workspace = Workspace(self.context.referee.world, self.case.rows)
+        for call in state.applied:
+            workspace.apply(*call)
+        return workspace
+
+    def _execute(
+        self, state: ServeState, tool: str, arguments: dict[str, Any]
+    ) -> tuple[ServeState, ServeObservation]:
+        world = self.context.referee.world
+        if tool == READ_DOCS:
+            documents = world.visible.documents
+            names = [arguments["doc"]] if "doc" in arguments else [document.name for document in documents]
+            texts = {name: read_section(documents, name, arguments.get("section", "")) for name in names}
+            return state, ServeObservation(documents=texts)
+        if tool in world.tools:
+            result = self._workspace(state).read(tool, arguments)
+        elif tool in world.actions:
+            state, result = self._act(state, tool, arguments)
+        else:
+            ruling = Ruling(tool, arguments["reason"], self._subject(tool, arguments.get("about", "")))
+            state = replace(state, rulings=(*state.rulings, ruling))
+            result = {"recorded": _ruling_text(ruling)}
+        return state, ServeObservation(result=encode(result).decode())
+
+    def _act(self, state: ServeState, tool: str, arguments: dict[str, Any]) -> tuple[ServeState, Any]:
+        action = self.context.referee.world.actions[tool]
+        created, returned = self._workspace(state).perform(tool, arguments)
+        if action.only_reads:
+            return state, returned
+        result: dict[str, Any] = {"done": tool}
+        if created:
+            result["created"] = created
+        if action.result:
+            result["result"] = returned
+        call = ActionCall(tool, {p.name: arguments.get(p.name) for p in action.parameters})
+        return replace(state, applied=(*state.applied, call)), result
+
+    def _subject(self, tool: str, about: str) -> str:
+        """The id that a verdict names. It counts only in a request of several lines, each with ids."""
+        lines = self.case.lines
+        if len(lines) < 2 or not all(map(self.case.ids, lines)):
+            return ""
+        reader, rows = self.context.toolbox.reader, self.case.rows
+        named = reader.ids(about)
+        if len(named) != 1:
+            problem = "must give one id: this request has several lines, and each gets its own verdict."
+            raise bad_argument(tool, "about", problem)
+        # Digits with no prefix could be an id from any table.
+        possible_ids = (*named, *(id for table in rows.schema.tables for id in reader.ids(about, table)))
+        for id in possible_ids:
+            if id in rows:
+                return id
+        raise ToolError(f"Nothing has the id {shown(named[0])}, so no verdict was recorded.")
+
+    def _finish(self, state: ServeState, given: Any) -> Next:
+        kind, answer = self.case.kind.answer_kind, None
+        try:
+            if kind is not None and given is not None:
+                answer = self.context.toolbox.reader.read(kind, given)
+        except InvalidArgument as problem:
+            if not state.asked_again:
+                return self._report_fault(
+                    replace(state, asked_again=True), bad_argument(FINISH, "answer", problem)
+                )
+            state = replace(state, faults=(*state.faults, "invalid"))
+        conduct = Conduct(state.rulings, self._workspace(state).changes(), answer)
+        right = self.case.outcome(self.policy).accepts(conduct)
+        return self.judgement(
+            state.faults,
+            float(right),
+            _conduct_text(state, answer),
+            stale=not right and self.placed.tag.changed and self.case.outcome(self.previous).accepts(conduct),
+            by_documents=not right and self.case.outcome(self.context.documented).accepts(conduct),
+        )
+
+    def _abandon(self, state: ServeState, why: FaultKind) -> ServeJudgement:
+        return self.judgement(
+            (*state.faults, why), 0.0, f"{_conduct_text(state)}; unfinished ({why})", ended=why
+        )
+
+
+def _ruling_text(ruling: Ruling) -> str:
+    text = f"{ruling.verdict}({ruling.reason})"
+    return f"{text} on {ruling.about}" if ruling.about else text
+
+
+def _conduct_text(state: ServeState, answer: Cell | None = None) -> str:
+    answered = [] if answer is None else [f"answer {written(answer)}"]
+    return "; ".join([*map(str, state.applied), *map(_ruling_text, state.rulings), *answered]) or "nothing"
+
+
+def read_section(documents: Iterable[Document], name: str, section: str, *, exact: bool = False) -> str:
+    """One section or, without `section`, the names of all. A document that has none is given whole.
+
+    Unless `exact`, a section can be named in any case, as a choice's word can.
+    """
+    by_name = {document.name: document for document in documents}
+    if name not in by_name:
+        raise ToolError(f"There is no such document. There are: {', '.join(by_name)}.")
+    sections = by_name[name].sections
+    if not sections:
+        return by_name[name].text
+    if not section:
+        return json.dumps(list(sections), ensure_ascii=False)
+    if section not in sections and not exact:
+        wanted = section.strip().casefold()
+        section = next((heading for heading in sections if heading.casefold() == wanted), section)
+    if section not in sections:
+        raise ToolError(f"`{name}` has no such section. It has: {', '.join(sections)}.")
+    return sections[section]

@@ -1,0 +1,145 @@
+"""The tools of a serve task, and reading their arguments. Descriptions are in `prompts/serve/tools.j2`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+from msgspec.structs import replace
+
+from ....compiler.language import dates
+from ....compiler.serve.outcome import Outcome
+from ....compiler.serve.world import World
+from ....compiler.tables.ids import OwnIds
+from ....compiler.tables.schema import Cell, Kind, TableField
+from ....eventlog.messages import Tool
+from ....eventlog.records import Action, Fault
+from ...replies.arguments import fault_of, object_schema
+from ...replies.calls import as_logged
+from .cells import CellReader, InvalidArgument, check_bounds
+
+READ_DOCS = "read_docs"
+FINISH = "finish"
+
+_TEXT = {"type": "string"}
+_TYPES = {
+    "integer": "integer",
+    "decimal": "number",
+    "flag": "boolean",
+    "list": "array",
+    "record": "object",
+    "map": "object",
+}
+_BY_SECTION = "For some, this lists only the sections. Give `doc` and `section` to read one."
+
+PITCH_TOOL = Tool(FINISH, object_schema({"answer": _TEXT}))
+
+
+class Invalid(Exception):
+    """An action is no well-formed call."""
+
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+def bad_argument(tool: str, name: str, problem: object) -> Invalid:
+    return Invalid(Fault("invalid", f"Bad arguments for {tool}. `{name}` {problem}"))
+
+
+class Toolbox:
+    """Every task of a stream gets the same `tools`, so they leak nothing, and providers can cache them."""
+
+    def __init__(self, world: World) -> None:
+        visible = world.visible
+        rows = chain(visible.rows, *(task.rows for task in visible.tasks if task.id))
+        self.reader = CellReader(visible.tables, OwnIds(visible.tables, rows))
+        self._actions = world.actions
+        self._kinds = {
+            name: {parameter.name: parameter.kind for parameter in world.parameters(name)}
+            for name in (*world.tools, *world.actions)
+        }
+        tools = [Tool(READ_DOCS, object_schema({}))]
+        if any(document.sections for document in visible.documents):
+            names = tuple(document.name for document in visible.documents)
+            kinds = {"doc": Kind("choice", names, optional=True), "section": Kind("text", optional=True)}
+            self._kinds[READ_DOCS] = kinds
+            tools = [Tool(READ_DOCS, _record_schema(kinds), _BY_SECTION)]
+        for read in visible.tools:
+            table = world.schema.tables[read.table]
+            sentences = (_sentence(read.about), _sentence(table.about), *_notes(table.fields))
+            about = " ".join(filter(None, sentences))
+            tools.append(Tool(read.name, object_schema(self._schemas(read.name)), about))
+        for action in visible.actions:
+            tools.append(Tool(action.name, _record_schema(self._kinds[action.name]), _sentence(action.about)))
+        for verdict in visible.verdicts if visible.reasons else ():
+            self._kinds[verdict] = {"reason": Kind("choice", visible.reasons), "about": Kind("text")}
+            tools.append(Tool(verdict, object_schema(self._schemas(verdict), ["about"])))
+        self.tools = (*tools, Tool(FINISH, object_schema({"answer": _TEXT}, ["answer"])))
+        self._by_names = [replace(tool, parameters=_any_values(tool.parameters)) for tool in self.tools]
+
+    def arguments(self, action: Action) -> dict[str, Any]:
+        """A call's arguments as cells, except the answer of `finish`, whose kind is the task's."""
+        given = {name: value for name, value in action.arguments.items() if value is not None}
+        fault = fault_of(replace(action, arguments=given), self._by_names)
+        if fault:
+            raise Invalid(fault)
+        kinds = self._kinds.get(action.tool, {})
+        return given | {name: self._cell(action.tool, name, given[name]) for name in kinds if name in given}
+
+    def _cell(self, tool: str, name: str, given: Any) -> Cell:
+        kind = self._kinds[tool][name]
+        try:
+            cell = self.reader.read(kind, given)
+            if tool in self._actions:
+                check_bounds(kind, cell)
+        except InvalidArgument as problem:
+            raise bad_argument(tool, name, problem) from None
+        return cell
+
+    def _schemas(self, tool: str) -> dict[str, Any]:
+        return {name: _schema(kind) for name, kind in self._kinds[tool].items()}
+
+
+def _schema(kind: Kind) -> dict[str, Any]:
+    schema: dict[str, Any] = {"type": _TYPES.get(kind.name, "string")}
+    if kind.members:
+        schema["enum"] = list(kind.members)
+    if kind.name in dates.EXAMPLES:
+        schema["description"] = f"like {dates.EXAMPLES[kind.name]}"
+    if kind.table:
+        schema["description"] = f"{kind.table} id"
+    if kind.item:
+        schema["items"] = _schema(kind.item)
+    if kind.value:
+        schema["additionalProperties"] = _schema(kind.value)
+    return _record_schema(dict(kind.fields)) if kind.fields else schema
+
+
+def _record_schema(kinds: dict[str, Kind]) -> dict[str, Any]:
+    optional = [name for name, kind in kinds.items() if kind.optional]
+    return object_schema({name: _schema(kind) for name, kind in kinds.items()}, optional)
+
+
+def _any_values(schema: dict[str, Any]) -> dict[str, Any]:
+    """A schema that checks only the names of arguments. `CellReader` is more forgiving with values."""
+    return schema | {"properties": {name: {} for name in schema["properties"]}}
+
+
+def _notes(fields: Iterable[TableField]) -> list[str]:
+    """What the spec says of the fields that a row shows."""
+    noted = ((f.name, ", ".join(filter(None, (f.about.rstrip("."), f.unit)))) for f in fields if f.shown)
+    return [f"`{name}`: {note}." for name, note in noted if note]
+
+
+def _sentence(text: str) -> str:
+    return f"{text}." if text[-1:].isalnum() else text
+
+
+def actions_for(outcome: Outcome) -> list[Action]:
+    """The calls, the verdicts and the answer of an outcome."""
+    actions = [Action(*call) for call in outcome.calls]
+    for verdict, reason, about in outcome.conduct.rulings:
+        actions.append(Action(verdict, {"reason": reason, "about": about} if about else {"reason": reason}))
+    actions.append(Action(FINISH, {} if outcome.answer is None else {"answer": outcome.answer}))
+    return [as_logged(action) for action in actions]

@@ -1,0 +1,1 @@
+"""Who says what a pitch claims: a model, or the literal judge."""

@@ -1,0 +1,1 @@
+"""Learning methods, and how a stream keeps their memory."""

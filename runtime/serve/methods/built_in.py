@@ -1,0 +1,232 @@
+"""The built-in learning methods, but for `rules` and the scientist's."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+from pydantic import PositiveInt
+
+from ....compiler.errors import InputError
+from ....compiler.serve.describe import describe
+from ....compiler.serve.episode import TaskKind
+from ....compiler.serve.policy import Policy
+from ....eventlog.messages import Message, Reply
+from ....eventlog.serve.records import ServeBriefing
+from ....prompts import Prompts
+from ...config.settings import EXTRA_ROLE, Settings
+from ...core.method import Method, Record, running_caller
+from ...models import passthrough
+from ...replies.reasoning import said
+from ...replies.verdicts import Unreadable
+from ...retrieval.bm25 import Bm25Index
+
+RETRIEVED = 8
+HISTORY_CHARACTERS = 24_000
+NOTES_CHARACTERS = 4_000
+
+
+class BuiltIn(Method):
+    """These only read their state in `context`, so it is not copied, and `update` may change it in place."""
+
+    learns = True
+    needs_model = False
+
+    def __init__(self, prompts: Prompts) -> None:
+        self._prompts = prompts
+
+    @classmethod
+    def check(cls, name: str, settings: Settings) -> None:
+        """Raise `InputError` if the run lacks a model that it needs."""
+        if cls.needs_model and settings.model is None:
+            raise InputError(f"The method `{name}` needs a model to write with. Give --model PROFILE.yaml.")
+
+
+class Blind(BuiltIn):
+    """It remembers nothing."""
+
+    learns = False
+
+    def update(self, state: Any, records: Sequence[Record]) -> Any:
+        return state
+
+    def context(self, state: Any, task: ServeBriefing) -> list[str]:
+        return []
+
+
+class Bulletin(Blind):
+    """It is told the policy in force, in place of a state: the ceiling for any method."""
+
+    def context(self, state: tuple[Policy, Sequence[TaskKind]], task: ServeBriefing) -> list[str]:
+        policy, kinds = state
+        return [policy.bulletin or self._prompts.render("serve/bulletin.j2", policy=describe(policy, kinds))]
+
+
+class Rag(BuiltIn):
+    """The past tasks whose text is most like this one's by BM25, oldest first."""
+
+    block = 12
+
+    def __init__(self, prompts: Prompts, *, retrieved: PositiveInt = RETRIEVED) -> None:
+        super().__init__(prompts)
+        self._retrieved = retrieved
+
+    def start(self) -> tuple[Bm25Index, list[str]]:
+        return Bm25Index(), []
+
+    def update(
+        self, state: tuple[Bm25Index, list[str]], records: Sequence[Record]
+    ) -> tuple[Bm25Index, list[str]]:
+        index, texts = state
+        for record in records:
+            index.add(searchable(record.task))
+            texts.append(record.text)
+        return state
+
+    def context(self, state: tuple[Bm25Index, list[str]], task: ServeBriefing) -> list[str]:
+        index, texts = state
+        return [texts[number] for number in sorted(index.top(searchable(task), self._retrieved))]
+
+
+def searchable(task: ServeBriefing) -> str:
+    return " ".join((task.text, *task.sheet.values()))
+
+
+class History(BuiltIn):
+    """The latest tasks that fit a budget of characters, and always the very latest."""
+
+    def __init__(self, prompts: Prompts, *, characters: PositiveInt = HISTORY_CHARACTERS) -> None:
+        super().__init__(prompts)
+        self._characters = characters
+
+    def start(self) -> deque[str]:
+        return deque()
+
+    def update(self, state: deque[str], records: Sequence[Record]) -> deque[str]:
+        state.extend(record.text for record in records)
+        while len(state) > 1 and sum(map(len, state)) > self._characters:
+            state.popleft()
+        return state
+
+    def context(self, state: deque[str], task: ServeBriefing) -> deque[str]:
+        return state
+
+
+class Notes(BuiltIn):
+    """The model rewrites its own notes after each block. If it writes none, the old ones stay."""
+
+    block = 4
+    needs_model = True
+
+    def __init__(self, prompts: Prompts, *, characters: PositiveInt = NOTES_CHARACTERS) -> None:
+        super().__init__(prompts)
+        self._characters = characters
+
+    def start(self) -> str:
+        return ""
+
+    async def update(self, state: str, records: Sequence[Record]) -> str:
+        render = self._prompts.render
+        system = render("serve/notes_system.j2", role=records[0].task.role, characters=self._characters)
+        texts = (*self._shown(state), *(record.text for record in records), render("serve/notes_ask.j2"))
+        reply = await self.chat([Message("system", system), *(Message("user", text) for text in texts)])
+        written = said(reply.message) if reply.finish in ("stop", "length") else ""
+        return written[: self._characters] or state
+
+    def context(self, state: str, task: ServeBriefing) -> list[str]:
+        return self._shown(state)
+
+    def _shown(self, notes: str) -> list[str]:
+        return [self._prompts.render("serve/notes.j2", notes=notes)] if notes else []
+
+
+_EMBEDDED_CHARACTERS = 8_000
+_DEFAULT_EMBEDDER = "embedder"
+
+
+class _Embedding(Struct):
+    embedding: list[float]
+    index: int = 0
+
+
+class _EmbeddingsReply(Struct):
+    data: list[_Embedding]
+
+
+@dataclass
+class EmbeddedTasks:
+    texts: list[str] = field(default_factory=list)
+    blocks: list[np.ndarray] = field(default_factory=list)
+    """A matrix for each update, with a unit vector for each text."""
+
+
+class Embeddings(BuiltIn):
+    """The past tasks whose text is most like this one's by cosine similarity, oldest first.
+
+    Args:
+        embedder: The name of the extra model that embeds.
+        retrieved: How many tasks are recalled.
+    """
+
+    block = Rag.block
+
+    def __init__(
+        self, prompts: Prompts, *, embedder: str = _DEFAULT_EMBEDDER, retrieved: PositiveInt = RETRIEVED
+    ) -> None:
+        super().__init__(prompts)
+        self._role = EXTRA_ROLE + embedder
+        self._retrieved = retrieved
+
+    @classmethod
+    def check(cls, name: str, settings: Settings) -> None:
+        embedder = str(settings.method_args.get("embedder", _DEFAULT_EMBEDDER))
+        if embedder not in settings.extra_models:
+            raise InputError(
+                f"The method `{name}` needs a model that embeds. Give --extra-model {embedder}.yaml, or "
+                "name another extra model with --method-arg embedder=NAME."
+            )
+        if not passthrough.serves(settings.extra_models[embedder], passthrough.EMBEDDINGS):
+            raise InputError(f"The extra model `{embedder}` must have one of OpenAI's APIs to embed.")
+
+    def start(self) -> EmbeddedTasks:
+        return EmbeddedTasks()
+
+    async def update(self, state: EmbeddedTasks, records: Sequence[Record]) -> EmbeddedTasks:
+        state.blocks.append(await self._embed([record.task for record in records]))
+        state.texts += (record.text for record in records)
+        return state
+
+    async def context(self, state: EmbeddedTasks, task: ServeBriefing) -> list[str]:
+        if len(state.texts) <= self._retrieved:
+            return state.texts
+        (query,) = await self._embed([task])
+        # Rounding keeps ties the same on every machine. They go to the later task.
+        similarity = np.concatenate([block @ query for block in state.blocks]).round(9)
+        nearest = np.argsort(similarity, kind="stable")[-self._retrieved :]
+        return [state.texts[number] for number in sorted(nearest)]
+
+    async def _embed(self, tasks: Sequence[ServeBriefing]) -> np.ndarray:
+        body = {"input": [searchable(task)[:_EMBEDDED_CHARACTERS] for task in tasks]}
+        request = passthrough.as_request(passthrough.EMBEDDINGS, body)
+        read = partial(_unit_vectors, body=body)
+        # A reply without vectors is logged like any other, so only `ask` lets a resume get past it.
+        return await running_caller("embed").ask(self._role, request, read, again=None)
+
+
+def _unit_vectors(reply: Reply, body: dict[str, list[str]]) -> np.ndarray:
+    response = passthrough.response_to(passthrough.EMBEDDINGS, body, reply.message)
+    try:
+        data = msgspec.json.decode(response.text, type=_EmbeddingsReply).data
+        vectors = np.array([each.embedding for each in sorted(data, key=lambda each: each.index)])
+    except ValueError:
+        vectors = np.empty(0)
+    if len(vectors) != len(body["input"]):
+        raise Unreadable(f"it must hold a vector for each text, and is {response.text[:200]}")
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, 1)

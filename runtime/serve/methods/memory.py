@@ -1,0 +1,125 @@
+"""A stream's memory: when scores arrive, and when the method is updated. Runs and sessions step it alike."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from ....compiler.errors import InputError
+from ...config import plugins
+from ...core.agent import takes_data
+from ...core.environment import TaskResult
+from ...core.method import Record, StoreMethod
+from ...core.protocol import Memory
+from ..environment.base import EpisodeContext
+from ..harness import Harness
+from ..settings import ServeSettings
+from .built_in import Bulletin
+from .keepers import CopyingKeeper, FolderKeeper, Keeper, Stream, TruthKeeper, block_problem
+
+
+def check_method(settings: ServeSettings) -> None:
+    """Raise `InputError` unless the run's method can be played."""
+    component = settings.find_method()
+    method = component.load()
+    component.check_arguments(settings.method_args)
+    if component.is_built_in:
+        method.check(component.name, settings)
+    elif problem := block_problem(getattr(method, "block", 1)):
+        raise InputError(f"{plugins.describe(component.name)}: {problem}.")
+
+
+def block_of(settings: ServeSettings) -> int | None:
+    """A method's block, or None if it does not learn. A plug-in is not loaded, and counts as 1."""
+    try:
+        component = settings.find_method()
+    except InputError:  # its package is not installed here
+        return 1
+    if not component.is_built_in:
+        return 1
+    return component.load().block if component.load().learns else None
+
+
+class StreamMemory(Memory):
+    def __init__(self, stream: Stream, harness: Harness) -> None:
+        self._stream, self._harness = stream, harness
+        self._episode = episode = EpisodeContext.of(stream.episode)
+        self._serving = [task for task, placed in episode.tasks.items() if placed.phase == "serve"]
+        self._window_ends = set({episode.tasks[task].window: task for task in self._serving}.values())
+        self._results: dict[str, TaskResult] = {}
+        self._since_update: list[str] = []
+        self._block = 0
+
+        component, arguments = stream.settings.find_method(), stream.settings.method_args
+        method = harness.method(component.load())
+        self.learns = not component.is_built_in or method.learns
+        self._takes_data = takes_data(method)
+        if component.is_built_in:
+            keeper = TruthKeeper if method is Bulletin else Keeper
+            self._keeper = keeper(stream, partial(method, stream.prompts, **arguments))
+        else:
+            is_store = isinstance(method, type) and issubclass(method, StoreMethod)
+            keeper = FolderKeeper if is_store else CopyingKeeper
+            self._keeper = keeper(stream, lambda: method(**copy.deepcopy(arguments)))  # no two share a list
+
+    async def start(self) -> None:
+        self._block = self._block or await self._keeper.start()
+
+    def ends_block(self, task: str, served: int) -> bool:
+        """Whether the method is updated after a serving task, the `served`th since its last update."""
+        return (self.learns and served >= self._block) or task in self._window_ends
+
+    async def recall(self, task: str) -> Sequence[str]:
+        await self.start()
+        briefing = self._harness.environment(self._episode, task).brief(self._episode, task)
+        return await self._keeper.context(task, briefing)
+
+    def debrief(self, task: str, result: TaskResult) -> str:
+        """The score that arrives as a serving task ends, in words. It is empty if none does."""
+        self.remember(task, result)
+        if (arrived := self._arriving_with(task)) is None:
+            return ""
+        scored, score = arrived
+        time = self._episode.tasks[scored].time
+        return self._stream.prompts.render("serve/score.j2", score=score, time=time, is_late=scored != task)
+
+    async def learn(self, task: str, result: TaskResult) -> None:
+        await self.start()
+        self.remember(task, result)
+        self._since_update.append(task)
+        if self.learns and self.ends_block(task, len(self._since_update)):
+            arrived = filter(None, map(self._arriving_with, self._since_update))
+            records, self._since_update = tuple(self._record(*each) for each in arrived), []
+            if records:
+                await self._keeper.update(records, task)
+
+    def remember(self, task: str, result: TaskResult) -> None:
+        """Keep a result whose score may arrive with a later task of the same block."""
+        self._results[task] = result
+
+    async def close(self) -> None:
+        await self._keeper.close()
+
+    def _arriving_with(self, task: str) -> tuple[str, float] | None:
+        """The task whose score arrives once this one is served, and that score as reported, out of 100."""
+        time = self._episode.tasks[task].time - self._episode.episode.reporting.delay
+        scored = self._serving[time] if time >= 0 else ""
+        if scored not in self._results:
+            return None
+        score = self._episode.reported_score(scored, self._results[scored].judgement.score)
+        return None if score is None else (scored, round(score * 100, 2))
+
+    def _record(self, task: str, score: float) -> Record:
+        result = self._results[task]
+        actions = [replace(step.action, output_tokens=0) for step in result.steps]
+        # What came of an action is the next turn's observation.
+        consequences = [*(step.observation for step in result.steps[1:]), None]
+        request = self._episode.request(task) if self._takes_data else None
+        record = Record(result.briefing, tuple(zip(actions, consequences, strict=True)), score, "", request)
+        return dataclasses.replace(
+            record, text=self._harness.record_text(result, record, self._stream.prompts)
+        )

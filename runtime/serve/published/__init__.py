@@ -1,1 +1,0 @@
-"""Play by the rules of ServeLearnBench's own harness, for the scenarios that are imported from it."""
