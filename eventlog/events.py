@@ -1,4 +1,4 @@
-"""Every kind of event. `docs/log.md` describes how they are stored.
+"""Every kind of event. `docs/architecture.md` describes how they are stored.
 
 A *task* is one play of an environment: a branch of an explore episode, one request of a serve stream,
 a clarify question. It is `briefed`, then `observed` and `acted` take turns, and it ends `judged`.

@@ -90,7 +90,7 @@ def samples(target):
             for name in ("card_fraud", "card_desk", "shop_support")
         ]
         texts += re.findall(
-            r"```drift.*?\n(.*?)```", (ROOT / "docs" / "explore-scenarios.md").read_text("utf-8"), re.DOTALL
+            r"```drift.*?\n(.*?)```", (ROOT / "docs" / "explore.md").read_text("utf-8"), re.DOTALL
         )
         return [
             ("sample.drift", re.sub(r"(serve|test) = \d\d+", r"\1 = 12", text), compile_spec)

@@ -11,7 +11,7 @@ a limit. So yes/no data get them in full, graded scores get none, and their effe
 with no variance at all get them in full too. A paired difference gets one at each end, as in Bonett and
 Price's interval for paired proportions.
 
-`docs/running.md` has the coverage, and `tests/eventlog/metrics/test_intervals.py` checks it.
+`docs/results.md` has the coverage, and `tests/eventlog/metrics/test_intervals.py` checks it.
 """
 
 from __future__ import annotations

@@ -3,6 +3,9 @@
 A snapshot is a list of parts. Each folder and file has a heading, such as `file notes/today.txt`, and a
 file's is followed by the hashes of its chunks. Like a request, the list is stored as its difference from an
 earlier one. That difference and each chunk are texts of the log, under their hashes.
+
+Chunks start at fixed offsets. So a file that is appended to, or a SQLite database, adds little, while one
+whose contents shift adds its whole size again.
 """
 
 from __future__ import annotations

@@ -8,6 +8,10 @@ list of pieces: its own JSON, and in between a reference to each value that it b
 
 A reply is always stored whole in `texts`, where plain SQL can read it. A variant only ever borrows from a
 whole text, so there are no chains, and it is checked against its hash like any other text.
+
+Reasoning inside a longer value is not found, and so is stored again. The recording endpoint keeps a response
+verbatim beside the reply's text, which repeats `<think>` tags and a stream's pieces. And in ServeLearnBench's
+published tasks, a method's memory quotes past reasoning inside its own text.
 """
 
 from __future__ import annotations

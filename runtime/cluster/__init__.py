@@ -1,4 +1,4 @@
-"""Compiling and playing on Dask workers. `docs/cluster.md` describes it for users.
+"""Compiling and playing on Dask workers. `docs/running.md` describes it for users.
 
 The process that was given `--cluster` is the *coordinator*. It alone writes the log and keeps the limits.
 Each worker runs one long task, which plays the episodes that it is sent. A worker asks the coordinator before

@@ -46,61 +46,31 @@ def compile_scenario(folder, protocol, more):
     return compiler.compile(path)  # this checks the spec, and samples nothing yet
 
 
-# Each has a page, a protocol, the limit, and the lines that bring a scenario to a given size.
+# Each has a protocol, the limit, and the lines that bring a scenario to a given size.
 LIMITS = {
-    "fields of a case": (
-        "explore-scenarios",
-        "explore",
-        64,
-        lambda n: copies("field f#: integer(0..9)", n - 1),
-    ),
-    "actions": ("explore-scenarios", "explore", 16, lambda n: copies("action a#", n - 2)),
-    "branches": ("explore-scenarios", "explore", 32, lambda n: copies("branch b# { min_probes = 1 }", n)),
-    "batches": ("explore-scenarios", "explore", 1_000, lambda n: f"timeline {{ batches = {n} }}"),
-    "cases": ("explore-scenarios", "explore", 10_000, lambda n: f"timeline {{ batches = 1; cases = {n} }}"),
-    "probes": ("explore-scenarios", "explore", 256, lambda n: f"timeline {{ batches = 1; probes = {n} }}"),
-    "tables": ("serve-scenarios", "serve", 50, lambda n: copies("table t# { field f: flag }", n - 1)),
-    "fields of a table": (
-        "serve-scenarios",
-        "serve",
-        100,
-        lambda n: f"table t {{ {copies('field f#: flag', n)} }}",
-    ),
-    "declarations": ("serve-scenarios", "serve", 200, lambda n: copies("param p# = 1", n)),
-    "tasks": (
-        "serve-scenarios",
-        "serve",
-        100_000,
-        lambda n: f"timeline {{ window w {{ serve = 1; test = {n - 1} }} }}",
-    ),
-    "items": (
-        "serve-scenarios",
-        "serve",
-        50,
-        lambda n: f"table t {{ field f: list(integer(0..99), 1..{n}) }}",
-    ),
-    "wordings": (
-        "serve-scenarios",
-        "serve",
-        60,
-        lambda n: f"phrase hello(p: parcel) = [{copies(WORDING, n)}]",
-    ),
-    "shared rows": ("serve-scenarios", "serve", 20_000, lambda n: f"table t {{ rows = {n}; field f: flag }}"),
-    "kinds of question": ("clarify-scenarios", "clarify", 50, lambda n: copies(QUESTION, n - 1)),
+    "fields of a case": ("explore", 64, lambda n: copies("field f#: integer(0..9)", n - 1)),
+    "actions": ("explore", 16, lambda n: copies("action a#", n - 2)),
+    "branches": ("explore", 32, lambda n: copies("branch b# { min_probes = 1 }", n)),
+    "batches": ("explore", 1_000, lambda n: f"timeline {{ batches = {n} }}"),
+    "cases": ("explore", 10_000, lambda n: f"timeline {{ batches = 1; cases = {n} }}"),
+    "probes": ("explore", 256, lambda n: f"timeline {{ batches = 1; probes = {n} }}"),
+    "tables": ("serve", 50, lambda n: copies("table t# { field f: flag }", n - 1)),
+    "fields of a table": ("serve", 100, lambda n: f"table t {{ {copies('field f#: flag', n)} }}"),
+    "declarations": ("serve", 200, lambda n: copies("param p# = 1", n)),
+    "tasks": ("serve", 100_000, lambda n: f"timeline {{ window w {{ serve = 1; test = {n - 1} }} }}"),
+    "items": ("serve", 50, lambda n: f"table t {{ field f: list(integer(0..99), 1..{n}) }}"),
+    "wordings": ("serve", 60, lambda n: f"phrase hello(p: parcel) = [{copies(WORDING, n)}]"),
+    "shared rows": ("serve", 20_000, lambda n: f"table t {{ rows = {n}; field f: flag }}"),
+    "kinds of question": ("clarify", 50, lambda n: copies(QUESTION, n - 1)),
 } | {
-    f"{protocol} windows": (
-        "timelines",
-        protocol,
-        200,
-        lambda n, line=line: f"timeline {{ {copies(line, n)} }}",
-    )
+    f"{protocol} windows": (protocol, 200, lambda n, line=line: f"timeline {{ {copies(line, n)} }}")
     for protocol, line in WINDOWS.items()
 }
 
 
-@pytest.mark.parametrize(("page", "protocol", "limit", "lines"), LIMITS.values(), ids=LIMITS)
-def test_a_limit_can_be_reached_but_not_passed(tmp_path, page, protocol, limit, lines):
-    assert f" {limit:,} " in (ROOT / "docs" / f"{page}.md").read_text("utf-8")
+@pytest.mark.parametrize(("protocol", "limit", "lines"), LIMITS.values(), ids=LIMITS)
+def test_a_limit_can_be_reached_but_not_passed(tmp_path, protocol, limit, lines):
+    assert f" {limit:,} " in (ROOT / "docs" / "language.md").read_text("utf-8")
     compile_scenario(tmp_path, protocol, lines(limit))
     with pytest.raises(compiler.SpecError, match=f"{limit:,}"):
         compile_scenario(tmp_path, protocol, lines(limit + 1))

@@ -1,4 +1,4 @@
-"""Any sequence of run, crash, resume, fork, rejudge and replay keeps the promises of `docs/faults.md`.
+"""Any sequence of run, crash, resume, fork, rejudge and replay keeps the promises of `docs/running.md`.
 
 Hypothesis chooses the commands, the fault that each meets, and the call at which it does. The model of a
 run is its recipe: the same run, made in another log where nothing goes wrong, says which requests it needs

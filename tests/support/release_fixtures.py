@@ -73,9 +73,9 @@ FIXTURES = {
     **{protocol: partial(protocol_runs, protocol) for protocol in SCRIPTS},
     "reasoning": reasoning,
     "program": program,
-    "actions": partial(example, "actions.md", "airline.drift", set=["feedback.noise=10%"]),
+    "actions": partial(example, "serve.md", "airline.drift", set=["feedback.noise=10%"]),
     "file_rows": partial(example, "guides/bring-your-data.md", "returns.drift"),
-    "given_tasks": partial(example, "data.md", "invoices.drift"),
+    "given_tasks": partial(example, "serve.md", "invoices.drift"),
 }
 
 

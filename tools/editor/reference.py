@@ -26,7 +26,7 @@ _OPENING = f"""<!-- Do not edit. To write it again from the checker's tables: {C
 # Reference
 
 This page lists every declaration, attribute, type and function of a `.drift` spec. It is written from the \
-tables that the checker uses, and [an editor](editor.md) shows the same sentences. \
+tables that the checker uses, and [an editor](language.md#in-an-editor) shows the same sentences. \
 [The language](language.md) explains the syntax.
 
 An attribute with no default can be left out unless it is marked as required."""

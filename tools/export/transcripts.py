@@ -3,6 +3,9 @@
 A protocol may drop earlier turns from the context, so a task is not always one conversation. Calls share a
 row as long as each request extends the one before. A reply has `weight` 1 in the one row where what
 precedes it is just what the model saw, and 0 wherever else it is quoted.
+
+So a serve task is one row, and an explore branch has about one for each batch. Each branch repeats the turns
+that it shares with others.
 """
 
 from __future__ import annotations

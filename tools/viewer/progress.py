@@ -1,4 +1,8 @@
-"""Where a run stands: the state of each task that has no score, and whether its calls are getting through."""
+"""Where a run stands: the state of each task that has no score, and whether its calls are getting through.
+
+Pages warn of a model whose last three attempts failed, or half of its last 40, and of a run that has recorded
+nothing for two minutes.
+"""
 
 from __future__ import annotations
 

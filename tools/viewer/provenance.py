@@ -1,6 +1,9 @@
 """What a run was: its episodes, settings and versions, and the command that repeats it.
 
 A report is made to be shared, so paths are cut to their last part, and how a model is reached is left out.
+
+A log may not record how a run's episodes were chosen, as when it was given more later. The flags are then
+inferred, and the report says so.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""The viewer's web server. It listens on 127.0.0.1 alone, and only ever reads."""
+"""The viewer's web server. It listens on 127.0.0.1 alone, and only ever reads.
+
+It answers only `GET` and `HEAD`, and refuses any `Host` but this machine. It has no login.
+"""
 
 from __future__ import annotations
 

@@ -26,5 +26,5 @@ What it believes depends only on the observations and their order. Fitting seeds
 number of observations, and probing uses `turn.rng`. So an agent that is built afresh for a resume or a fork
 reaches the same belief, and acts as the original would have.
 
-The thresholds and costs in these modules are heuristics. `docs/explore.md` has the scores that they achieve.
+The thresholds and costs in these modules are heuristics. `docs/benchmarks.md` has the scores that they earn.
 """

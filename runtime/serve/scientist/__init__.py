@@ -33,5 +33,5 @@ A pitch has no rules. There it pitches one attribute at a time, then all that sc
 any shortfall at which values they are liked (`tastes.py`).
 
 Nothing here is random, and nothing is inferred from where the requests' values lie thickest. The priors are
-heuristics. `docs/audit.md` has the scores that they achieve.
+heuristics. `docs/benchmarks.md` has the scores that they achieve.
 """

@@ -8,7 +8,7 @@ from tests.support.specs import ROOT, episodes_of
 
 
 def test_the_airline_desk(tmp_path):
-    page = (ROOT / "docs" / "actions.md").read_text("utf-8")
+    page = (ROOT / "docs" / "serve.md").read_text("utf-8")
     for name, text in re.findall(r"^```\w+ (\S+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE):
         (tmp_path / name).write_text(text, "utf-8")
     spec = tmp_path / "airline.drift"

@@ -179,7 +179,7 @@ def test_nor_through_a_large_state_that_it_changes_in_c(tmp_path):
 
 
 def test_the_documented_method_runs(tmp_path):
-    manual = (ROOT / "docs" / "memory.md").read_text("utf-8")
+    manual = (ROOT / "docs" / "agents.md").read_text("utf-8")
     (source,) = (code for code in re.findall(r"```python.*?\n(.*?)```", manual, re.S) if "(Method)" in code)
     (tmp_path / "lessons.py").write_text(source, "utf-8")
     score, requests, _ = play(tmp_path, f"{tmp_path}/lessons.py:Lessons")
