@@ -8,7 +8,7 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
-from ..metrics.scorer import COUNT, BriefingReader, Group, MetricTerm, Scored, Scorer
+from ..metrics.scorer import COUNT, BriefingReader, Group, MetricTerm, Scored, Scorer, TaskTable
 from .records import (
     Assessment,
     BatchResult,
@@ -18,10 +18,44 @@ from .records import (
     ExploreJudgement,
     ExploreObservation,
 )
-from .tables import CASES
 from .tally import CaseTally
 
 _BREAKDOWNS = {"family": "families", "domain": "domains"}
+
+
+def _case_rows(scored: Scored[ExploreJudgement]) -> Iterator[dict[str, object]]:
+    action_names: dict[int | None, str] = dict(enumerate(scored.judgement.actions))
+    for number, batch in enumerate(scored.judgement.batches, 1):
+        for case in batch.cases:
+            yield {
+                "branch": scored.task,
+                "batch": number,
+                "window": batch.window,
+                "case": case.id,
+                "best_action": action_names[case.best],
+                "chosen_action": action_names.get(case.chosen),
+                "old_best_action": action_names.get(case.old_best),
+                "correct": case.chosen == case.best,
+                "utility": case.utility,
+                "best_utility": case.utilities[case.best],
+            }
+
+
+CASES = TaskTable(
+    columns={
+        "branch": str,
+        "batch": int,
+        "window": int,
+        "case": str,
+        "best_action": str,
+        "chosen_action": str,
+        "old_best_action": str,
+        "correct": bool,
+        "utility": float,
+        "best_utility": float,
+    },
+    rows=_case_rows,
+)
 
 
 class ExploreScorer(Scorer[ExploreJudgement]):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,11 +16,31 @@ from ..events import Briefed, Event, Judged, Planned
 from ..records import ProtocolRecord
 from ..store.reader import Damaged, Log
 from .scorer import Group, MetricTerm, Scored, Scorer
-from .selection import ALL_FIGURES, WHOLE_RUN, Selection
 from .series import Series
 
 JudgedPlay = tuple[Event[Planned], list[Scored[Any]]]
 """The plan of one episode and repeat, and its judged tasks."""
+
+
+class Selection(NamedTuple):
+    """Every metric of the whole run, and some `metrics` of some `breakdowns`. None means all of them.
+
+    A breakdown that is named comes without those that lie within it.
+    """
+
+    breakdowns: tuple[str, ...] | None = None
+    metrics: tuple[str, ...] | None = None
+
+    def has_group(self, group: Group) -> bool:
+        if not group or self.breakdowns is None:
+            return True
+        return len(group) == 2 and group[0] in self.breakdowns
+
+    def has_metric(self, group: Group, metric: str) -> bool:
+        return not group or self.metrics is None or metric in self.metrics
+
+
+ALL_FIGURES = Selection()
 
 
 def judged(log: Log, run: str, plan: Event[Planned]) -> list[Scored[Any]]:
@@ -177,3 +197,6 @@ def values(scorer: Scorer[Any], tasks: Iterable[Scored[Any]]) -> dict[str, float
         for metric, series in aggregator.series()[()].items()
         for value in series.by_unit().values()
     }
+
+
+WHOLE_RUN = Selection(breakdowns=())

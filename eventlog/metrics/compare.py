@@ -13,10 +13,9 @@ from ..errors import LogError
 from ..events import Acted, Data, Event, Judged, Observed, Planned
 from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
-from .aggregate import Aggregator, Units, judged, only
+from .aggregate import WHOLE_RUN, Aggregator, Units, judged, only
 from .intervals import CONFIDENCE, Estimate, difference, joint_confidence, units_needed
 from .run_score import lineage
-from .selection import WHOLE_RUN
 from .series import Series
 
 _EPISODES_LISTED = 5

@@ -12,10 +12,9 @@ from typing import NamedTuple
 
 from ..registry import scorer_of
 from ..store.reader import Log, Run
-from .aggregate import Aggregator, Units, judged_by_episode
+from .aggregate import WHOLE_RUN, Aggregator, Units, judged_by_episode
 from .intervals import Estimate, estimate
 from .reliability import pass_terms
-from .selection import WHOLE_RUN
 
 
 class Pooled(NamedTuple):

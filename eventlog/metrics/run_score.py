@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
 from typing import Any, Literal
@@ -16,13 +16,11 @@ from ..events import Data, Errored, Event, Lineage, Planned, StopCause, without_
 from ..messages import Price
 from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
-from .aggregate import Aggregator, Floors, JudgedPlay, Units, judged_by_episode
+from .aggregate import ALL_FIGURES, Aggregator, Floors, JudgedPlay, Selection, Units, judged_by_episode
 from .coordinates import coordinates
-from .faults import FaultBreakdown, FaultsByGroup
 from .intervals import Estimate, estimate
 from .reliability import pass_terms
-from .scorer import UNBOUNDED, Limits, MetricTerm, Scorer
-from .selection import ALL_FIGURES, Selection
+from .scorer import UNBOUNDED, Limits, MetricTerm, Scored, Scorer
 from .series import Series
 from .usage import Usage, usage
 
@@ -281,3 +279,37 @@ def _estimate(root: Scores, aggregator: Aggregator, units: Units, limits: Callab
             group = group.by.setdefault(kind, {}).setdefault(name, Scores())
         for metric, series in by_metric.items():
             group.metrics[metric] = estimated(series, metric)
+
+
+FaultsByGroup = dict[str, dict[str, dict[str, int]]]
+"""By breakdown, group and kind of fault. Wrong decisions are left out, since the metrics count them."""
+
+
+class FaultBreakdown:
+    """A judgement counts the faults of a whole task, so a breakdown that splits such a task has none."""
+
+    def __init__(self, scorer: Scorer[Any]) -> None:
+        self._scorer = scorer
+        self._counts: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+        self._splitting: set[str] = set()
+
+    def add(self, scored: Scored[Any]) -> None:
+        faults = {kind: count for kind, count in scored.judgement.faults.items() if kind != "wrong" and count}
+        if not faults:
+            return
+        names: dict[str, set[str]] = defaultdict(set)
+        for groups, _ in self._scorer.terms(scored):
+            for group in groups:
+                if len(group) == 2:
+                    names[group[0]].add(group[1])
+        for breakdown, (name, *others) in names.items():
+            self._counts[breakdown][name].update(faults)
+            if others:
+                self._splitting.add(breakdown)
+
+    def counts(self) -> FaultsByGroup:
+        return {
+            breakdown: {name: dict(faults) for name, faults in groups.items()}
+            for breakdown, groups in self._counts.items()
+            if breakdown not in self._splitting
+        }

@@ -6,9 +6,9 @@ import os
 import sqlite3
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, Self, TypeVar, overload
 
@@ -16,12 +16,25 @@ import msgspec
 
 from ..encoding import digest, encode
 from ..errors import EmptyLog, LogError, RunSkipped, explained, explanation
-from ..events import D, Data, Event, Planned, Restarted, Resumed, Started, Stopped, without_superseded
+from ..events import (
+    TYPES,
+    Briefed,
+    D,
+    Data,
+    Event,
+    Judged,
+    Observed,
+    Planned,
+    Restarted,
+    Resumed,
+    Started,
+    Stopped,
+    without_superseded,
+)
 from ..messages import Message, Request, Tool
 from ..registry import ProtocolUnavailable, not_installed, protocols, scorer_of
 from ..upgrades import UPGRADES
 from . import lock, queries, schema, variants
-from .decoding import DECODERS
 from .request_delta import Assembler, Piece
 
 T = TypeVar("T")
@@ -295,3 +308,34 @@ def opened(log: LogLike) -> Iterator[Log]:
     else:
         with Log(log) as own, own.snapshot():
             yield own
+
+
+_RECORD_FIELDS: dict[type[Data], str] = {Briefed: "briefing", Observed: "observation", Judged: "judgement"}
+"""The field that holds the record. A scorer names the record's type in an attribute of the same name."""
+
+
+class _Tag(msgspec.Struct):
+    protocol: str
+
+
+@cache
+def _holder(field: str, record_type: type) -> msgspec.json.Decoder:
+    """A decoder for an object that holds one record in `field`."""
+    return msgspec.json.Decoder(msgspec.defstruct("Holder", [(field, record_type)]))
+
+
+def _decode_record(event_type: Callable[..., Data], field: str, stored: str) -> Data:
+    """Only its protocol knows a record's type, so its JSON is first read for nothing but the tag."""
+    tag = getattr(_holder(field, _Tag).decode(stored), field)
+    record_type = getattr(scorer_of(tag.protocol), field)
+    return event_type(getattr(_holder(field, record_type).decode(stored), field))
+
+
+def _decoder(event_type: type[Data]) -> Callable[[str], Data]:
+    if event_type in _RECORD_FIELDS:
+        return partial(_decode_record, event_type, _RECORD_FIELDS[event_type])
+    return msgspec.json.Decoder(event_type).decode
+
+
+DECODERS = {(name, event_type.version): _decoder(event_type) for name, event_type in TYPES.items()}
+"""By type and version."""

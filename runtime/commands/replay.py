@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from ...compiler.registry import decode_episode
 from ...eventlog import events
-from ...eventlog.diff import difference
+from ...eventlog.encoding import difference
 from ...eventlog.events import D, Data, Event
 from ...eventlog.store import snapshots
 from ...eventlog.store.reader import Damaged, Log, LogLike, Run, opened

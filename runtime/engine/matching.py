@@ -20,8 +20,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import cast
 
-from ...eventlog.diff import difference
-from ...eventlog.encoding import encode
+from ...eventlog.encoding import difference, encode
 from ...eventlog.events import Briefed, Called, Event, Restarted
 from ...eventlog.messages import Request
 from .recording import Recording

@@ -13,8 +13,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol, cast
 
 from ...eventlog import events
-from ...eventlog.diff import difference
-from ...eventlog.encoding import encode
+from ...eventlog.encoding import difference, encode
 from ...eventlog.events import D, Data, Event
 from ...eventlog.messages import Message, Reply, Request
 from ...eventlog.store.batch import Batch

@@ -25,9 +25,8 @@ from ...eventlog.records import NOT_ASKED, Action, Fault, FaultKind
 from ..core.environment import Environment, TimeStep
 from ..replies.arguments import fault_of
 from . import tools
-from .branch import BranchSchedule
+from .branch import BranchSchedule, UtilityReports
 from .calculator import calculate
-from .feedback import UtilityReports
 
 _ENDS_PHASE = {
     "probe": ("probe_batch", "request_next_batch"),

@@ -19,8 +19,7 @@ from ...eventlog.explore.records import BatchResult, CaseResult, ExploreJudgemen
 from ...eventlog.wording import counted
 from ..core.environment import TaskResult
 from ..core.explainer import Clause, Decision, Explainer, Mistake, Recovery, WindowSpan
-from .branch import BranchSchedule
-from .feedback import probe_place
+from .branch import BranchSchedule, probe_place
 
 RECOVERED = 0.75
 """The exact accuracy of the batch that counts as the recovery."""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from driftlab.tools.export.spreadsheet import write_csv
+from driftlab.tools.export.formats import write_csv
 
 
 @pytest.mark.parametrize(

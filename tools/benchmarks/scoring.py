@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from ..viewer.file_state import SETTLING_SECONDS
+from ..viewer.cache import SETTLING_SECONDS
 from .baseline import RELEASE
 from .bench import DRIFTLAB, Bench, Measurement
 from .viewer import serving

@@ -17,8 +17,8 @@ from typing import Any
 import click
 
 from . import exit_status, system
-from .commands import analyze, audit, bundled, check, draft, fork, import_, merge, run, spec, table, view
-from .repeated_flags import refuse_repeats
+from .commands import analyze, audit, bundled, check, draft, import_, run, spec, table, view
+from .options import refuse_repeats
 
 
 @contextmanager
@@ -82,7 +82,7 @@ def driftlab() -> None:
     """Test whether an agent can discover rules that nobody told it, and keep up when they change."""
 
 
-for _module in (run, merge, spec, check, audit, draft, import_, bundled, analyze, table, fork, view):
+for _module in (run, spec, check, audit, draft, import_, bundled, analyze, table, view):
     for _command in _module.COMMANDS:
         driftlab.add_command(_command)
 

@@ -26,7 +26,7 @@ from ...runtime.clarify.queries import READERS
 from ...runtime.replies.verdicts import Unreadable
 from ..atomic_write import saving
 from ..transcript import message_text
-from .spreadsheet import Cell, write_csv
+from .formats import Cell, write_csv
 
 _ROLES = ("agent", "responder", "judge")
 _METRICS = ("asks", "searches", "yes_share", "no_share", "unknown_share", "confidence", "brier")

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from ...eventlog import Estimate, RunScore
-from ...eventlog.metrics.aggregate import Units, judged
+from ...eventlog.metrics.aggregate import ALL_FIGURES, Selection, Units, judged
 from ...eventlog.metrics.intervals import estimate
 from ...eventlog.metrics.scorer import Group
-from ...eventlog.metrics.selection import ALL_FIGURES, Selection
 from ...eventlog.metrics.series import Series
 from ...eventlog.registry import scorer_of
 from ..formatting import cost_text

@@ -15,14 +15,12 @@ from typing import TypeVar
 from ...eventlog import Event, Log, LogError, RunScore
 from ...eventlog.errors import EmptyLog, RunSkipped
 from ...eventlog.events import Planned
-from ...eventlog.metrics.aggregate import only
+from ...eventlog.metrics.aggregate import WHOLE_RUN, Selection, only
 from ...eventlog.metrics.run_score import score_run
-from ...eventlog.metrics.selection import WHOLE_RUN, Selection
 from ...eventlog.registry import ProtocolUnavailable
 from ...eventlog.store.reader import Run
-from .cache import Cache
+from .cache import Cache, FileState, log_state
 from .charts.protocol import charts_of
-from .file_state import FileState, log_state
 from .filters import EVERYTHING, Choices, Filter, choices
 from .run_styles import RunStyles
 

@@ -15,12 +15,11 @@ from markupsafe import Markup
 from ...eventlog.registry import scorer_of
 from ..atomic_write import saving
 from . import episodes
-from .assets import asset
 from .filters import EVERYTHING
 from .leaderboard import boards
 from .log_index import LogIndex, Paths, RunView
 from .plots import picture
-from .templating import render
+from .templating import asset, render
 from .timelines import TimelineFigure, timeline
 
 FORMS = ("png", "pdf", "svg")

@@ -23,7 +23,7 @@ import msgspec
 
 from ...eventlog import registry
 from ...eventlog.encoding import digest
-from .file_state import FileState, settled_state
+from .cache import FileState, settled_state
 from .log_index import Snapshot
 
 _PAGES = ("/", "/episodes")

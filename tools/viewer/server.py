@@ -18,9 +18,9 @@ from urllib.parse import parse_qsl
 
 from ...compiler import InputError
 from ...eventlog import LogError
-from .assets import asset
 from .log_index import LogIndex, NotFound, Paths, Snapshot
 from .saved_pages import SavedPages
+from .templating import asset
 
 _HOST = "127.0.0.1"
 # A foreign site can point its own name at this address, but the browser then sends that name.

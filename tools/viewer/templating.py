@@ -79,3 +79,7 @@ def _long_texts(value: object, path: str = "") -> Iterator[tuple[str, str]]:
 def _folded(text: str) -> bool:
     """Whether a text is long enough to start out cut short."""
     return text.count("\n") >= _LINES_SHOWN or len(text) > _CHARACTERS_SHOWN
+
+
+def asset(name: str) -> str:
+    return Path(__file__).with_name(name).read_text("utf-8")

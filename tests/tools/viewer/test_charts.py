@@ -8,7 +8,7 @@ from matplotlib.image import imread
 from driftlab import runtime
 from driftlab.eventlog import Estimate, Log
 from driftlab.eventlog.events import Judged
-from driftlab.eventlog.metrics.selection import ALL_FIGURES
+from driftlab.eventlog.metrics.aggregate import ALL_FIGURES
 from driftlab.tools.formatting import cost_text, estimate_text
 from driftlab.tools.viewer.charts.data import Chart, ChartLine
 from driftlab.tools.viewer.charts.explore import ExploreCharts

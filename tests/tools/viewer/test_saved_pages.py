@@ -11,7 +11,8 @@ import pytest
 from driftlab import runtime
 from driftlab.eventlog import merge
 from driftlab.eventlog.store.writer import Writer
-from driftlab.tools.viewer import Viewer, file_state, routes, saved_pages
+from driftlab.tools.viewer import Viewer, routes, saved_pages
+from driftlab.tools.viewer import cache as file_state
 from tests.support.explore import pumps, sql
 
 PAGE = "/episodes"

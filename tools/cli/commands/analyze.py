@@ -41,8 +41,8 @@ def score(
 ) -> None:
     """Print scores with their 95% intervals, coverage and cost, for the runs of one or more logs."""
     from .... import eventlog
+    from ....eventlog.metrics.aggregate import ALL_FIGURES
     from ....eventlog.metrics.run_score import brief_selection, score_run
-    from ....eventlog.metrics.selection import ALL_FIGURES
     from ....eventlog.store.merge import holding
     from ..display.scores import print_scores
 

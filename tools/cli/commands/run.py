@@ -1,4 +1,4 @@
-"""Commands that play: demo, run, resume, replay."""
+"""Commands that make or continue runs: demo, run, resume, replay, fork, rejudge, merge."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .. import exit_status, options
-from ..playing import playing
+from ..playing import conclude, playing
 
 if TYPE_CHECKING:
     from ....eventlog import RunScore
@@ -129,4 +129,47 @@ def replay(log: str, run: str | None, as_json: bool) -> None:
         raise click.exceptions.Exit(exit_status.INCOMPLETE)
 
 
-COMMANDS = (demo, run, resume, replay)
+parent = click.option("--run", metavar="RUN", help="The parent run, if the log has several.")
+
+
+@click.command(cls=options.PlayingCommand)
+@options.log
+@parent
+@click.option("--at", required=True, metavar="WHERE", help="A window, a batch (b7), a block or a round (r3).")
+@click.option("--name", required=True, metavar="NEW", help="The new run's name.")
+@options.episode
+@click.option("--change", metavar="TEXT", help="A change of rules from there on, as in 'set limit = 300'.")
+@options.as_json
+def fork(log: str, as_json: bool, **given: Any) -> None:
+    """Inherit a run up to a place, and go on with another agent or other rules."""
+    from .... import runtime
+
+    playing(log, lambda monitor: [runtime.fork(log, monitor=monitor, **given)], as_json)
+
+
+@click.command(cls=options.PlayingCommand)
+@options.log
+@parent
+@click.option("--judge", required=True, metavar="PROFILE", help="The new judge or grader.")
+@click.option("--name", metavar="NEW", help="The new run's name.  [default: RUN-PROFILE]")
+@options.as_json
+def rejudge(log: str, as_json: bool, **given: Any) -> None:
+    """Judge a run's answers again with another model, as a new run. No agent is called."""
+    from .... import runtime
+
+    playing(log, lambda monitor: [runtime.rejudge(log, monitor=monitor, **given)], as_json)
+
+
+@click.command()
+@click.argument("shards", nargs=-1, required=True, type=click.Path(), metavar="LOG...")
+@click.option("-o", "--output", metavar="LOG", required=True, help="The log to make, or to add to.")
+@options.run
+@options.as_json
+def merge(shards: tuple[str, ...], output: str, run: str | None, as_json: bool) -> None:
+    """Join logs into one. Runs are copied, and the shards of `run --shard I/N` become whole runs."""
+    from .... import eventlog
+
+    conclude(output, eventlog.merge(shards, output, run), as_json)
+
+
+COMMANDS = (demo, run, resume, replay, fork, rejudge, merge)

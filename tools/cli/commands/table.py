@@ -36,7 +36,7 @@ def table(
     """
     from ... import export
     from ...export import results_text
-    from ...export.spreadsheet import write_rows
+    from ...export.formats import write_rows
     from ..display.console import say, say_json
 
     if as_json and form:

@@ -7,8 +7,8 @@ from dataclasses import replace
 from statistics import fmean
 
 from ....eventlog.explore.records import ExploreJudgement
+from ....eventlog.metrics.aggregate import Selection
 from ....eventlog.metrics.scorer import Scored
-from ....eventlog.metrics.selection import Selection
 from .data import Chart, ChartedRun, ChartLine, breakdown_chart, by_group, metrics_chart, names, words
 from .protocol import DecisionSummary, ProtocolCharts
 

@@ -8,9 +8,8 @@ from functools import cache
 from typing import Any, ClassVar, Generic, NamedTuple
 
 from ....eventlog import registry
-from ....eventlog.metrics.aggregate import values
+from ....eventlog.metrics.aggregate import ALL_FIGURES, Selection, values
 from ....eventlog.metrics.scorer import J, Scored, Scorer
-from ....eventlog.metrics.selection import ALL_FIGURES, Selection
 from .data import Chart, ChartedRun, breakdown_chart, metrics_chart, words
 
 
