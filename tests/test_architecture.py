@@ -30,6 +30,15 @@ RUNTIME_LAYERS = [
     {"config"},
     {"errors"},
 ]
+SERVE_COMPILER_LAYERS = [
+    {"__init__", "protocol"},
+    {"preview"},
+    {"check"},
+    {"sample"},
+    {"world"},
+    {"model"},
+    {"episode"},
+]
 PROTOCOLS = {"explore", "serve", "clarify"}
 
 # A module is known by the parts of its path, such as ("runtime", "engine", "rollout").
@@ -80,13 +89,17 @@ def test_a_folder_imports_only_what_it_may():
     assert breaches(lambda module, imported: imported[0] in {module[0], *MAY_IMPORT[module[0]]}) == []
 
 
-def test_the_runtime_imports_only_downwards():
-    depth = {name: index for index, layer in enumerate(RUNTIME_LAYERS) for name in layer}
+@pytest.mark.parametrize(
+    ("package", "layers"), [(("runtime",), RUNTIME_LAYERS), (("compiler", "serve"), SERVE_COMPILER_LAYERS)]
+)
+def test_a_layered_package_imports_only_downwards(package, layers):
+    depth = {name: index for index, layer in enumerate(layers) for name in layer}
+    level = len(package)
 
     def is_allowed(module, imported):
-        if not module[0] == imported[0] == "runtime" or module[1] == imported[1]:
+        if not module[:level] == imported[:level] == package or module[level] == imported[level]:
             return True
-        return depth[module[1]] < depth[imported[1]]
+        return depth[module[level]] < depth[imported[level]]
 
     assert breaches(is_allowed) == []
 

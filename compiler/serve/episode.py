@@ -1,11 +1,11 @@
 """A serve episode, as datasets and logs store it: one whole stream.
 
-`world.py` gives tools and actions their meaning, `policy.py` rules, and `outcome.py` tasks.
+`world/` gives its tools, actions, rules and tasks their meaning.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple, get_args
 
 from msgspec import Struct
@@ -13,7 +13,6 @@ from msgspec import Struct
 from ..episode import BaseEpisode
 from ..language.ir import Term
 from ..tables.schema import Cell, Kind, StoredRow, Table
-from .steps import ActionStep, has_writes
 
 Phase = Literal["serve", "test"]
 PHASES: tuple[Phase, ...] = ("serve", "test")
@@ -50,6 +49,60 @@ class Assignment(_Stored, frozen=True):
     row: Term
     field: str
     value: Term
+
+
+class _Step(Struct, frozen=True, omit_defaults=True, tag_field="step"):
+    pass
+
+
+class LetStep(_Step, frozen=True, tag="let"):
+    name: str
+    value: Term
+
+
+class RequireStep(_Step, frozen=True, tag="require"):
+    condition: Term
+    message: Term
+
+
+class SetStep(_Step, frozen=True, tag="set"):
+    """`path` leads from the field to the part of it that is set, by names, keys and positions."""
+
+    row: Term
+    field: str
+    value: Term
+    path: tuple[Term, ...] = ()
+
+
+class CreateStep(_Step, frozen=True, tag="create"):
+    row: Term
+
+
+class IfStep(_Step, frozen=True, tag="if"):
+    condition: Term
+    then: tuple[ActionStep, ...]
+    otherwise: tuple[ActionStep, ...] = ()
+
+
+class ForStep(_Step, frozen=True, tag="for"):
+    variable: str
+    source: Term
+    steps: tuple[ActionStep, ...]
+
+
+ActionStep = LetStep | RequireStep | SetStep | CreateStep | IfStep | ForStep
+
+
+def has_writes(steps: Iterable[ActionStep]) -> bool:
+    for step in steps:
+        match step:
+            case SetStep() | CreateStep():
+                return True
+            case IfStep(_, then, otherwise) if has_writes((*then, *otherwise)):
+                return True
+            case ForStep(_, _, inner) if has_writes(inner):
+                return True
+    return False
 
 
 class ServeAction(_Stored, frozen=True):

@@ -9,13 +9,13 @@ from itertools import chain
 
 from ..episode import UNMET
 from ..scenario import Panel
-from .describe import describe, describe_edit, describe_outcome
 from .episode import Placed, ServeEpisode, ServeWindow
-from .labeling import WindowPolicies, constant_answers
-from .outcome import Outcome, Referee, TaskCase
-from .policy import appeal, notices
-from .shortfalls import shortfalls
-from .world import World
+from .sample.shortfalls import shortfalls
+from .world.describe import describe, describe_edit, describe_outcome
+from .world.labeling import WindowPolicies, constant_answers
+from .world.outcome import Outcome, Referee, TaskCase
+from .world.policy import appeal, notices
+from .world.workspace import World
 
 _MENTION_ALL = "mention everything"
 _OF_EACH_CLASS = 3

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ..language.blocks import Form
     from ..language.diagnostics import Diagnostic, Report
     from ..language.syntax import Declaration
-    from .scenario import ServeScenario
+    from .check.scenario import ServeScenario
 
 
 class ServeCompiler(ProtocolCompiler):
@@ -28,7 +28,7 @@ class ServeCompiler(ProtocolCompiler):
         return check(scenario, report)
 
     def scenario_form(self) -> Form:
-        from .check import SCENARIO
+        from .check.forms import SCENARIO
 
         return SCENARIO
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import cycle
 from typing import Any
 
-from ...compiler.serve.policy import Policy
+from ...compiler.serve.world.policy import Policy
 from ...eventlog.records import Action
 from ...eventlog.serve.records import ServeBriefing
 from ..core.agent import Baseline, Turn

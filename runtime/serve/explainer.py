@@ -11,7 +11,8 @@ from itertools import accumulate, pairwise
 
 from ...compiler.language.evaluate import written
 from ...compiler.language.ir import variables
-from ...compiler.serve.describe import (
+from ...compiler.serve.episode import PolicyRule, TasteProfile
+from ...compiler.serve.world.describe import (
     describe,
     describe_outcome,
     describe_profile,
@@ -20,9 +21,8 @@ from ...compiler.serve.describe import (
     due_params,
     unsaid,
 )
-from ...compiler.serve.episode import PolicyRule, TasteProfile
-from ...compiler.serve.outcome import CallDecision, TaskCase
-from ...compiler.serve.policy import Policy, appeal
+from ...compiler.serve.world.outcome import CallDecision, TaskCase
+from ...compiler.serve.world.policy import Policy, appeal
 from ...compiler.tables.rows import Row
 from ...eventlog.serve.records import Review, ServeJudgement
 from ..core.environment import TaskResult

@@ -1,6 +1,6 @@
 """Serve's ladder. Requests are held to their informedness. Every pitch is hidden, so pitches have none.
 
-`compiler/serve/shortcuts` has the shortcuts for requests, and scores them without playing.
+`audit/shortcuts.py` has the shortcuts for requests, and scores them without playing.
 """
 
 from __future__ import annotations
@@ -14,13 +14,12 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from ...compiler.errors import InputError
-from ...compiler.serve.check import ServeScenario
+from ...compiler.serve.check.scenario import ServeScenario
 from ...compiler.serve.episode import Hidden, ServeEpisode, TasteProfile
-from ...compiler.serve.outcome import Conduct, Ruling, TaskCase
-from ...compiler.serve.policy import Policy, appeal, in_force
-from ...compiler.serve.shortcuts import SHORTCUTS, Shortcut, ShortcutExam, prior_of
-from ...compiler.serve.shortcuts.exam import Strategy, WindowView
+from ...compiler.serve.world.outcome import Conduct, Ruling, TaskCase
+from ...compiler.serve.world.policy import Policy, appeal, in_force
 from ..core.ladder import CEILING, AgentMetrics, Examinee, Ladder, Rung, RungRole, best_on_others
+from .audit.shortcuts import SHORTCUTS, Shortcut, ShortcutExam, Strategy, WindowView, prior_of
 from .environment.base import EpisodeContext
 
 K = TypeVar("K")

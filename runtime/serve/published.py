@@ -18,8 +18,9 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ...compiler.serve.policy import Policy
-from ...compiler.serve.world import ActionCall, ToolError
+from ...compiler.serve.world.policy import Policy
+from ...compiler.serve.world.steps import ToolError
+from ...compiler.serve.world.workspace import ActionCall
 from ...compiler.tables.json_cells import WrongCell, read_arguments
 from ...compiler.tables.schema import Cell, Kind
 from ...eventlog.messages import Message, Tool

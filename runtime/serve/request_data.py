@@ -19,9 +19,9 @@ from msgspec.structs import astuple, replace
 from ...compiler.language import ir
 from ...compiler.language.evaluate import EvaluationError, written
 from ...compiler.serve.episode import ServeTask, TableTool, TaskKind, Visible
-from ...compiler.serve.outcome import Referee, TaskCase
-from ...compiler.serve.policy import Policy, documented
-from ...compiler.serve.world import ActionCall, World
+from ...compiler.serve.world.outcome import Referee, TaskCase
+from ...compiler.serve.world.policy import Policy, documented
+from ...compiler.serve.world.workspace import ActionCall, World
 from ...compiler.tables.rows import Row, Rows
 from ...compiler.tables.schema import Cell, StoredRow, Table
 

@@ -11,7 +11,7 @@ import pytest
 
 from driftlab import compiler
 from driftlab.compiler.datasets.bundled import bundled
-from driftlab.compiler.serve.policy import in_force
+from driftlab.compiler.serve.world.policy import in_force
 from tests.support.cli import driftlab, driftlab_json
 from tests.support.serve_specs import judged
 from tests.support.server import Call, ModelServer

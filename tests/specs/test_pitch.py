@@ -5,7 +5,7 @@ from statistics import mean
 
 import pytest
 
-from driftlab.compiler.serve.policy import appeal, on_sheet
+from driftlab.compiler.serve.world.policy import appeal, on_sheet
 from tests.support import servelearn
 
 TIERS = ["pitch_l1", "pitch_l2", "pitch_l3"]

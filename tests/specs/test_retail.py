@@ -2,7 +2,7 @@
 
 import pytest
 
-from driftlab.compiler.serve.policy import documented
+from driftlab.compiler.serve.world.policy import documented
 from tests.support import servelearn
 
 TIERS = ["retail_l1", "retail_l2", "retail_l3"]

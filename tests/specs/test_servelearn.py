@@ -7,8 +7,8 @@ import pytest
 
 from driftlab import compiler
 from driftlab.compiler.datasets.bundled import bundled
-from driftlab.compiler.serve.shortcuts import SHORTCUTS, ShortcutExam
 from driftlab.compiler.spec import Spec
+from driftlab.runtime.serve.audit.shortcuts import SHORTCUTS, ShortcutExam
 from tests.support import servelearn
 from tests.support.servelearn import PUBLISHED
 

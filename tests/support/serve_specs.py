@@ -1,8 +1,8 @@
 """A small serve scenario for tests to vary, and what they ask of its episodes."""
 
-from driftlab.compiler.serve.outcome import Referee
-from driftlab.compiler.serve.policy import in_force
-from driftlab.compiler.serve.world import World
+from driftlab.compiler.serve.world.outcome import Referee
+from driftlab.compiler.serve.world.policy import in_force
+from driftlab.compiler.serve.world.workspace import World
 from tests.support.specs import episodes_of, write_spec
 
 PARCELS = """

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from driftlab import runtime
 from driftlab.compiler.datasets.bundled import bundled
 from driftlab.compiler.datasets.dataset import imported
-from driftlab.compiler.serve import shortcuts
-from driftlab.compiler.serve.outcome import Referee
-from driftlab.compiler.serve.policy import documented, in_force
-from driftlab.compiler.serve.world import World
+from driftlab.compiler.serve.world.outcome import Referee
+from driftlab.compiler.serve.world.policy import documented, in_force
+from driftlab.compiler.serve.world.workspace import World
 from driftlab.compiler.spec import Spec
+from driftlab.runtime.serve.audit import shortcuts
 from tests.support.specs import episodes_of
 
 PUBLISHED = {

@@ -33,9 +33,9 @@ from ...serve.episode import (
     TaskKind,
     ToolSchema,
 )
-from ...serve.given import answer_kinds, kind_name, read_call, replay
-from ...serve.sections import split_sections
-from ...serve.world import World
+from ...serve.sample.given import answer_kinds, kind_name, read_call, replay
+from ...serve.world.sections import split_sections
+from ...serve.world.workspace import World
 from ...tables.json_cells import WrongCell
 from ...tables.schema import Cell, Kind
 from .schema import DueRefusal, DueValue, PublishedTool, PublishedWindow, TaskLine, read_json, read_tasks

@@ -14,19 +14,19 @@ from ...language.evaluate import EvaluationError
 from ...tables.check import check_tables
 from ...tables.dependencies import check_structure
 from ...timeline.check_feedback import check_feedback
-from ..documents import POLICY, REQUESTS, write_documents
 from ..episode import Hidden, PolicyState, TasteProfile, Visible
-from ..examples import check_example
 from ..model import PolicyStart, ServeBounds, ServePlan, TaskPlan
-from ..policy import Policy
 from ..sample.episode import check_wording
-from ..sample_timeline import sample_timeline
-from ..scenario import ServeScenario
+from ..sample.timeline import sample_timeline
+from ..world.documents import POLICY, REQUESTS, write_documents
+from ..world.policy import Policy
 from .actions import check_action, check_tool, check_tool_names
 from .body import check_constants
+from .examples import check_example
 from .forms import SCENARIO, CertificateAttributes, DocumentAttributes, ServeAttributes
 from .given import check_given_tasks
 from .rules import Vocabulary, check_param, check_rule
+from .scenario import ServeScenario
 from .tasks import TASK, TaskContext, check_phrase, check_task
 from .tastes import check_mechanism
 from .timeline import PolicyVocabulary, ServeTimeline, check_timeline

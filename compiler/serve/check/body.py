@@ -15,8 +15,19 @@ from ...language.library import LIBRARY
 from ...language.typecheck import MAX_LOOPS, DescribedFunction, Scope, Typed
 from ...tables.catalog import Catalog
 from ...tables.field_types import A_TYPE
-from ..episode import ActionParameter, Assignment, Guard, ServeAction
-from ..steps import ActionStep, CreateStep, ForStep, IfStep, LetStep, RequireStep, SetStep
+from ..episode import (
+    ActionParameter,
+    ActionStep,
+    Assignment,
+    CreateStep,
+    ForStep,
+    Guard,
+    IfStep,
+    LetStep,
+    RequireStep,
+    ServeAction,
+    SetStep,
+)
 from .expressions import serve_expression
 from .writes import WriteChecker
 

@@ -13,9 +13,9 @@ from ...language.data_files import FILE
 from ...language.descriptions import Takes
 from ...tables.forms import TABLE
 from ...timeline.check_feedback import FEEDBACK
-from ..examples import EXAMPLE
 from .actions import TOOL
 from .body import ACTION, CONSTANT
+from .examples import EXAMPLE
 from .expressions import serve_expression
 from .rules import PARAM, RULE
 from .tasks import PHRASE, TASK

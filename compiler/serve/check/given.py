@@ -18,9 +18,9 @@ from ...tables.columns import AmbiguousCell, BadCell, FileColumn
 from ...tables.json_cells import WrongCell, read_cell, read_row
 from ...tables.schema import Cell, Kind, StoredRow
 from ..episode import DueVerdict, GivenCall, Intended, ServeTask, Visible
-from ..given import TASK_HINT, kind_name, read_call
 from ..model import GivenTask, GivenTasks
-from ..world import World
+from ..sample.given import TASK_HINT, kind_name, read_call
+from ..world.workspace import World
 
 _COLUMNS = ("text", "calls", "answer", "request", "rows", "hidden", "id")
 _SCORING_COLUMNS = ("calls", "answer", "hidden")

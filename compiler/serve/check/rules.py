@@ -18,8 +18,8 @@ from ...language.ir import Term
 from ...language.typecheck import Scope
 from ...tables import field_types
 from ...timeline.priors import Prior, read_listed_prior, read_prior, without_value
-from ..changes import literal
 from ..episode import PolicyRule
+from ..world.changes import literal
 from .actions import Signature
 from .expressions import serve_expression
 

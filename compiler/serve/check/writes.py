@@ -13,7 +13,7 @@ from ...language.typecheck import Scope, Typed
 from ...tables import field_types
 from ...tables.catalog import Catalog
 from ...tables.schema import Table, TableField
-from ..steps import SetStep
+from ..episode import SetStep
 
 
 def named_values(table: str, given: Sequence[syntax.Node], catalog: Catalog) -> dict[TableField, syntax.Expr]:

@@ -34,7 +34,7 @@ and `answers.py` count what a phase has taken.
 Three decisions explain most of the code:
 
 - The search is a heuristic, and is not trusted. Every candidate is labelled afterwards by the
-  evaluator that scores agents (`../labeling.py`), and is rejected if it misses its target. A weak
+  evaluator that scores agents (`../world/labeling.py`), and is rejected if it misses its target. A weak
   search can cost time or refuse a scenario, but cannot produce a wrong label.
 - Every search has a budget, counted in work and not in seconds, so that a seed gives the same stream on
   any machine. Each rejection is counted under its cause and its place in the spec. When a quota cannot

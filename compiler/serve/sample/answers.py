@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from decimal import Decimal
 
-from ..labeling import constant_answers
-from ..outcome import Outcome
+from ..world.labeling import constant_answers
+from ..world.outcome import Outcome
 
 
 class AnswerCounts:

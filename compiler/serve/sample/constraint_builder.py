@@ -12,12 +12,11 @@ from ...language.evaluate import EvaluationError
 from ...language.ir import Apply, Const, Host, Items, Term
 from ...tables.schema import SELF
 from ..episode import PolicyRule, TaskKind
-from ..labeling import WindowPolicies
-from ..outcome import Referee
-from ..policy import Policy
+from ..world.labeling import ORDERINGS, WindowPolicies, comparisons
+from ..world.outcome import Referee
+from ..world.policy import Policy
 from .call_terms import CallTerms, IdentityCache, action_of, has_call
-from .constraints import Junction, TaskConstraint, comparisons, differ, to_atom, to_constraint
-from .feasibility import ORDERINGS
+from .constraints import Junction, TaskConstraint, differ, to_atom, to_constraint
 from .local_search import LocalSearch
 from .ordered_lines import OrderedLines
 from .targets import CoverageTarget

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property, lru_cache
 
 from ...language.evaluate import EvaluationError, Values, evaluator
 from ...language.ir import Apply, Const, Term
-from .feasibility import ORDERINGS, can_have
+from ..world.labeling import ORDERINGS, Number
+from .feasibility import can_have
 
-Number = int | Decimal
 _NUMBERS = (int, Decimal)
 
 
@@ -120,23 +119,3 @@ def differ(first: Term, second: Term, *, wanted: bool = True) -> TaskConstraint:
     """That two conditions have different values or, if that is not wanted, the same."""
     pairs = ((to_constraint(first, value), to_constraint(second, value != wanted)) for value in (True, False))
     return Junction(False, tuple(Junction(True, pair) for pair in pairs))
-
-
-def comparisons(condition: Term) -> Iterator[Apply]:
-    """The numeric limits in a condition, however they are joined by `and`, `or` and `not`."""
-    if isinstance(condition, Apply) and condition.operator in ORDERINGS:
-        yield condition
-    elif isinstance(condition, Apply) and condition.operator in ("and", "or", "not"):
-        for operand in condition.arguments:
-            yield from comparisons(operand)
-
-
-def assuming(condition: Term, comparison: Apply, value: bool) -> Term:
-    """A condition with one of its comparisons replaced by a constant."""
-    if condition == comparison:
-        return Const(value)
-    if isinstance(condition, Apply) and condition.operator in ("and", "or", "not"):
-        return Apply(
-            condition.operator, tuple(assuming(part, comparison, value) for part in condition.arguments)
-        )
-    return condition

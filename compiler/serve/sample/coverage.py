@@ -10,8 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..labeling import COMPLY, constant_answers
-from .constraints import Number
+from ..world.labeling import COMPLY, Number, constant_answers
 from .rejection import SampledTask, Veto
 from .slots import PhaseSlots, TaskGroup
 from .targets import CoverageTarget

@@ -27,12 +27,11 @@ from ...language import ir
 from ...language.diagnostics import SpecError
 from ...language.evaluate import evaluator
 from ...language.ir import Apply, Const, Exact, Items, Term
-from ..changes import literal
 from ..episode import Hidden, PolicyRule, PolicyState, Visible
 from ..model import ServePlan
-from ..sample_timeline import is_random, sample_timeline
-from .constraints import Number
-from .feasibility import ORDERINGS
+from ..world.changes import literal
+from ..world.labeling import ORDERINGS, Number
+from .timeline import is_random, sample_timeline
 
 _PRIOR_SAMPLES = 16
 

@@ -12,18 +12,18 @@ from ...language.diagnostics import SpecError, spec_error
 from ...language.evaluate import EvaluationError
 from ...scenario import SampleKey
 from ...tables.sample import RowSampler
-from ..certificate import EXPOSED, best_constant, check_rules, check_tasks, is_exposed, least_evidence
-from ..describe import describe_rule
 from ..episode import PHASES, ServeEpisode, ServeTask, Tag
 from ..model import QUOTAS, ServePlan
-from ..policy import in_force
-from ..sample_timeline import is_random, sample_timeline
+from ..world.describe import describe_rule
+from ..world.policy import in_force
 from .answers import AnswerCounts
+from .certificate import EXPOSED, best_constant, check_rules, check_tasks, is_exposed, least_evidence
 from .decoy import sample_decoy
 from .given import given_episode
 from .natural import natural_stream
 from .quotas import PhaseSampler
 from .rejection import SamplingContext
+from .timeline import is_random, sample_timeline
 from .window import window_samplers
 
 _WORLDS = 3

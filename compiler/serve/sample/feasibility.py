@@ -16,9 +16,8 @@ from ...language.evaluate import EXACT, EvaluationError, Values, evaluator
 from ...language.ir import Apply, Term
 from ...tables.schema import Kind
 from ..episode import PolicyRule
-from ..world import World
-
-ORDERINGS = ("<", "<=", ">", ">=")
+from ..world.labeling import ORDERINGS
+from ..world.workspace import World
 
 Truths = tuple[bool, ...]
 """A truth value for each policy."""

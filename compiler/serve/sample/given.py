@@ -1,27 +1,65 @@
-"""Lays given tasks along the timeline, in the order of their file.
+"""Tasks that come with their intended calls, from a spec's file or from an importer.
 
-A task whose request is known is put to the rules. They must call for just what the file intends, and from
-then on it is tagged and judged like a sampled one. Any other is judged by replaying its intended calls.
+They are laid along the timeline in the order of their file. A task whose request is known is put to the
+rules. They must call for just what the file intends, and from then on it is tagged and judged like a sampled
+one. Any other is judged by replaying its intended calls.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
+from typing import Any
+
 from msgspec.structs import replace
 
+from ...errors import suggest
 from ...language.diagnostics import spec_error
 from ...language.evaluate import EvaluationError
 from ...scenario import SampleKey
-from ...tables.json_cells import WrongCell, references
+from ...tables.json_cells import WrongCell, read_arguments, references
 from ...tables.sample import RowSampler
-from ..describe import describe_outcome
-from ..documents import with_rule_documents
-from ..episode import ServeEpisode, ServeTask, Tag, Visible
-from ..given import TASK_HINT, answer_kinds, replay
-from ..labeling import WindowPolicies
+from ...tables.schema import Kind
+from ..episode import GivenCall, Intended, ServeEpisode, ServeTask, Tag, TaskKind, Visible
 from ..model import GivenTask, GivenTasks, ServePlan
-from ..outcome import Outcome, Referee
-from ..policy import documented
-from ..world import World
+from ..world.describe import describe_outcome
+from ..world.documents import with_rule_documents
+from ..world.labeling import WindowPolicies
+from ..world.outcome import Outcome, Referee
+from ..world.policy import documented
+from ..world.steps import ToolError
+from ..world.workspace import World
+
+TASK_HINT = "Repair that task. The manual has the form under `Given tasks`."
+
+
+def kind_name(answer: Kind | None) -> str:
+    return "given" if answer is None else f"given_{answer.name}"
+
+
+def answer_kinds(answers: Iterable[Kind]) -> tuple[TaskKind, ...]:
+    """Given tasks have one kind for each type of answer, and one for none."""
+    return tuple(TaskKind(kind_name(kind), (), answer_kind=kind, ordered=True) for kind in (None, *answers))
+
+
+def read_call(world: World, name: str, arguments: Mapping[str, Any]) -> GivenCall:
+    """A call of an action, as JSON gives it. Raises `WrongCell`."""
+    if name not in world.actions:
+        raise WrongCell(f"there is no action `{name[:60]}`. {suggest(name, world.actions).rstrip('.')}")
+    try:
+        return GivenCall(name, read_arguments({p.name: p.kind for p in world.parameters(name)}, arguments))
+    except WrongCell as error:
+        raise WrongCell(f"in `{name}`, {error}") from None
+
+
+def replay(world: World, task: ServeTask, intended: Intended) -> tuple[str, ...]:
+    """What the intended calls change. Raises `WrongCell` if one of them fails."""
+    workspace = world.open(task)
+    for call in intended.calls:
+        try:
+            workspace.apply(call.action, call.arguments)
+        except ToolError as error:
+            raise WrongCell(f"the intended call of `{call.action}` fails: {str(error).rstrip('.')}") from None
+    return workspace.changes()
 
 
 def given_episode(plan: ServePlan, given: GivenTasks, rows: RowSampler, key: SampleKey) -> ServeEpisode:

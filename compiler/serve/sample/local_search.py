@@ -20,8 +20,8 @@ from ...tables.distributions import Domain, Numbers, OneOf, Reference, Weighted
 from ...tables.rows import Row, Rows
 from ...tables.sample import RowSampler, Unmet
 from ...tables.schema import Cell
-from .constraints import Atom, Number, TaskConstraint, exclude_each_other
-from .feasibility import ORDERINGS
+from ..world.labeling import ORDERINGS, Number
+from .constraints import Atom, TaskConstraint, exclude_each_other
 
 CellRef = tuple[str, str]
 """A row's id and a field."""

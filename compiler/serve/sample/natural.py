@@ -21,11 +21,11 @@ from ...tables.distributions import Reference
 from ...tables.rows import Row
 from ...tables.sample import Unmet
 from ..episode import ServeEpisode, ServeTask
-from ..labeling import LabeledTask, WindowPolicies
 from ..model import ServePlan, TaskPlan
-from ..shortfalls import natural_certificate
-from ..traced_case import TracedCase
+from ..world.labeling import LabeledTask, WindowPolicies
 from .rejection import Rejection, SamplingContext
+from .shortfalls import natural_certificate
+from .traced_case import TracedCase
 
 _ATTEMPTS = 500
 """How many candidates in a row may fail, for a task with no subject."""

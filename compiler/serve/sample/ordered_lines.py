@@ -14,8 +14,8 @@ from ...language.ir import Const, Host, Term, Var, variables
 from ...tables.rows import Row, stored
 from ...tables.schema import SELF, StoredRow
 from ..episode import ServeTask, TaskKind
-from ..outcome import Referee
-from ..policy import Policy
+from ..world.outcome import Referee
+from ..world.policy import Policy
 
 _MOST_REMEMBERED = 4096
 _POLICY = "policy()"

@@ -14,17 +14,16 @@ from ...language.diagnostics import Span
 from ...language.evaluate import EvaluationError
 from ...tables.sample import RowSampler, Unmet
 from ..episode import Phase, ServeTask, Visible
-from ..labeling import LabeledTask, Side, WindowPolicies
 from ..model import ServePlan
-from ..outcome import Referee, TaskCase
-from ..reachability import Reachability
-from ..traced_case import TracedCase
-from ..world import World
+from ..world.labeling import LabeledTask, Number, Side, WindowPolicies
+from ..world.outcome import Referee, TaskCase
+from ..world.workspace import World
 from .call_terms import CallTerms
 from .candidates import CandidateSampler, TaskCandidate
 from .constraint_builder import ConstraintBuilder
-from .constraints import Number
+from .reachability import Reachability
 from .targets import CoverageTarget
+from .traced_case import TracedCase
 
 MAX_WORK = 30_000
 """The most `CandidateSampler.work` that goes into the search for one task."""

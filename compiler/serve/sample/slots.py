@@ -8,7 +8,7 @@ from decimal import Decimal
 from enum import Enum
 
 from ..episode import Phase
-from ..labeling import constant_answers
+from ..world.labeling import constant_answers
 from .answers import AnswerCounts
 from .rejection import SampledTask, SamplingContext
 

@@ -9,9 +9,9 @@ from functools import cache, cached_property, lru_cache, partial
 from ...language import ir
 from ...language.ir import Const, Host
 from ..episode import PolicyRule, TaskKind
-from ..labeling import COMPLY, Limit, WindowPolicies
-from ..policy import Policy
-from ..world import World
+from ..world.labeling import COMPLY, Limit, WindowPolicies
+from ..world.policy import Policy
+from ..world.workspace import World
 from .feasibility import Truths, choices_in, truth_patterns
 
 

@@ -7,9 +7,8 @@ from collections.abc import Iterable
 
 from ...language.diagnostics import Span, SpecError, spec_error
 from ..episode import PHASES, Phase
-from ..labeling import Side, WindowPolicies
-from ..policy import documented
-from .constraints import Number
+from ..world.labeling import Number, Side, WindowPolicies
+from ..world.policy import documented
 from .decoy import Decoy
 from .rejection import RejectionSampler, SampledTask, SamplingContext, Veto
 from .targets import CoverageTarget, RuleLogic, possible_targets

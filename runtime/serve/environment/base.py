@@ -10,11 +10,11 @@ from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
-from ....compiler.serve.describe import describe_outcome
 from ....compiler.serve.episode import Placed, ServeEpisode
-from ....compiler.serve.outcome import Referee
-from ....compiler.serve.policy import Policy, documented, in_force, notices
-from ....compiler.serve.world import World
+from ....compiler.serve.world.describe import describe_outcome
+from ....compiler.serve.world.outcome import Referee
+from ....compiler.serve.world.policy import Policy, documented, in_force, notices
+from ....compiler.serve.world.workspace import World
 from ....eventlog.records import Action, FaultKind
 from ....eventlog.serve.records import ServeBriefing, ServeJudgement
 from ...core.environment import Environment

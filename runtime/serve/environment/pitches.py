@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from ....compiler.serve.policy import Policy, appeal
+from ....compiler.serve.world.policy import Policy, appeal
 from ....eventlog.records import Action, FaultKind
 from ....eventlog.serve.records import Review, ServeJudgement, ServeObservation
 from ...core.environment import TimeStep

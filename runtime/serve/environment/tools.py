@@ -9,8 +9,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from ....compiler.language import dates
-from ....compiler.serve.outcome import Outcome
-from ....compiler.serve.world import World
+from ....compiler.serve.world.outcome import Outcome
+from ....compiler.serve.world.workspace import World
 from ....compiler.tables.ids import OwnIds
 from ....compiler.tables.schema import Cell, Kind, TableField
 from ....eventlog.messages import Tool

@@ -17,7 +17,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from ....compiler.language.evaluate import written
-from ....compiler.serve.outcome import SheetAttribute
+from ....compiler.serve.world.outcome import SheetAttribute
 from ....eventlog.serve.records import Mark, Review
 from ...replies.numbers import plain_value
 from .model import Submission

@@ -6,7 +6,7 @@ import re
 from functools import partial
 from typing import Any, NamedTuple, get_args
 
-from ....compiler.serve.outcome import SheetAttribute
+from ....compiler.serve.world.outcome import SheetAttribute
 from ....eventlog.encoding import safe
 from ....eventlog.messages import Message, Reply, Request
 from ....eventlog.serve.records import Mark, Review

@@ -14,9 +14,9 @@ from msgspec import Struct
 from pydantic import PositiveInt
 
 from ....compiler.errors import InputError
-from ....compiler.serve.describe import describe
 from ....compiler.serve.episode import TaskKind
-from ....compiler.serve.policy import Policy
+from ....compiler.serve.world.describe import describe
+from ....compiler.serve.world.policy import Policy
 from ....eventlog.messages import Message, Reply
 from ....eventlog.serve.records import ServeBriefing
 from ....prompts import Prompts

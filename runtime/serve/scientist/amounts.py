@@ -12,8 +12,8 @@ from decimal import Decimal
 
 import numpy as np
 
-from ....compiler.serve.outcome import TaskCase
-from ....compiler.serve.policy import Policy
+from ....compiler.serve.world.outcome import TaskCase
+from ....compiler.serve.world.policy import Policy
 from ....eventlog.records import Action
 from ..environment.tools import actions_for
 from . import priors

@@ -12,7 +12,7 @@ from msgspec import Struct
 from ....compiler.language.evaluate import Values
 from ....compiler.language.ir import Term
 from ....compiler.serve.episode import PolicyRule
-from ....compiler.serve.policy import Policy
+from ....compiler.serve.world.policy import Policy
 from ..request_data import Handbook
 from .likings import Liking
 from .seen_rows import UNKNOWABLE

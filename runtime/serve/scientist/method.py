@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ....compiler.language import ir
-from ....compiler.serve.outcome import TaskCase
+from ....compiler.serve.world.outcome import TaskCase
 from ....eventlog.serve.records import ServeBriefing
 from ...core.method import Record
 from ..methods.built_in import BuiltIn

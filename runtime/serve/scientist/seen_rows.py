@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ....compiler.language.evaluate import EvaluationError
 from ....compiler.serve.episode import GivenCall, ServeTask
-from ....compiler.serve.outcome import TaskCase
+from ....compiler.serve.world.outcome import TaskCase
 from ....compiler.tables.rows import Schema
 from ....compiler.tables.schema import Cell, StoredRow
 from ....eventlog.records import Action

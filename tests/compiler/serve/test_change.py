@@ -5,7 +5,7 @@ import pytest
 from driftlab.compiler import InputError, SpecError
 from driftlab.compiler.language.spec_text import SpecText
 from driftlab.compiler.scenario import SampleKey
-from driftlab.compiler.serve.policy import in_force
+from driftlab.compiler.serve.world.policy import in_force
 from driftlab.compiler.spec import Spec
 from tests.support.serve_specs import extended, judged
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from driftlab.compiler.serve.world import World
+from driftlab.compiler.serve.world.workspace import World
 from tests.support.serve_specs import judged
 from tests.support.specs import episodes_of, marked_diagnostic, write_spec
 

@@ -8,9 +8,9 @@ import pytest
 from msgspec.structs import replace
 
 from driftlab.compiler.scenario import SampleKey
-from driftlab.compiler.serve.policy import in_force
-from driftlab.compiler.serve.shortcuts import SHORTCUTS, ShortcutExam, prior_of
+from driftlab.compiler.serve.world.policy import in_force
 from driftlab.compiler.spec import Spec
+from driftlab.runtime.serve.audit.shortcuts import SHORTCUTS, ShortcutExam, prior_of
 from tests.support.serve_specs import desk, extended, judged
 from tests.support.specs import write_spec
 

@@ -7,7 +7,7 @@ import pytest
 from driftlab.compiler.language.evaluate import evaluator
 from driftlab.compiler.language.ir import Apply, Var
 from driftlab.compiler.serve.sample.feasibility import choices_in, truth_patterns
-from driftlab.compiler.serve.world import World
+from driftlab.compiler.serve.world.workspace import World
 from tests.support.serve_specs import extended
 from tests.support.specs import episodes_of, write_spec
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from driftlab.compiler.serve.describe import describe, describe_outcome
 from driftlab.compiler.serve.episode import ServeTask
-from driftlab.compiler.serve.outcome import Conduct, Referee, Ruling, Verdict
-from driftlab.compiler.serve.policy import documented, in_force
-from driftlab.compiler.serve.world import World
+from driftlab.compiler.serve.world.describe import describe, describe_outcome
+from driftlab.compiler.serve.world.outcome import Conduct, Referee, Ruling, Verdict
+from driftlab.compiler.serve.world.policy import documented, in_force
+from driftlab.compiler.serve.world.workspace import World
 from driftlab.compiler.tables.schema import StoredRow
 from tests.support.serve_specs import desk
 

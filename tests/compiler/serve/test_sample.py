@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from driftlab import compiler
 from driftlab.compiler.serve.episode import ServeEpisode
-from driftlab.compiler.serve.policy import documented, in_force
-from driftlab.compiler.serve.world import World
+from driftlab.compiler.serve.world.policy import documented, in_force
+from driftlab.compiler.serve.world.workspace import World
 from tests.support.serve_specs import desk, judged
 from tests.support.specs import ROOT, episodes_of
 

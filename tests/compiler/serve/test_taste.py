@@ -1,9 +1,9 @@
 """A taste that attaches to an attribute's value."""
 
-from driftlab.compiler.serve.describe import describe
-from driftlab.compiler.serve.outcome import Referee
-from driftlab.compiler.serve.policy import in_force
-from driftlab.compiler.serve.world import World
+from driftlab.compiler.serve.world.describe import describe
+from driftlab.compiler.serve.world.outcome import Referee
+from driftlab.compiler.serve.world.policy import in_force
+from driftlab.compiler.serve.world.workspace import World
 from tests.support.specs import episodes_of, marked_diagnostic, write_spec
 
 MUGS = """

@@ -4,7 +4,8 @@ from decimal import Decimal
 
 import pytest
 
-from driftlab.compiler.serve.world import ToolError, World
+from driftlab.compiler.serve.world.steps import ToolError
+from driftlab.compiler.serve.world.workspace import World
 from tests.support.serve_specs import desk
 
 STATEMENTS = """

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from driftlab.compiler import SpecError
 from driftlab.compiler.language.spec_text import SpecText
 from driftlab.compiler.scenario import SampleKey
-from driftlab.compiler.serve.policy import in_force
+from driftlab.compiler.serve.world.policy import in_force
 from driftlab.compiler.spec import Spec
 
 FIELDS = """

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from driftlab import compiler
 from driftlab.compiler.datasets.dataset import encode_episode
 from driftlab.compiler.explore import mechanism
-from driftlab.compiler.serve import policy
+from driftlab.compiler.serve.world import policy
 from driftlab.compiler.spec import Spec
 from tests.compiler.timeline.test_changes import FACTORS, FORMULA, SERVE, compiled, values
 from tests.support.serve import KETTLES

@@ -1,6 +1,6 @@
 import pytest
 
-from driftlab.compiler.serve.outcome import SheetAttribute
+from driftlab.compiler.serve.world.outcome import SheetAttribute
 from driftlab.compiler.tables.schema import Kind
 from driftlab.runtime.serve.judges.literal import review
 from driftlab.runtime.serve.judges.model import Submission

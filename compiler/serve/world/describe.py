@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from ..language.evaluate import evaluator, written
-from ..language.ir import Text, Var, variables
-from .episode import FEELINGS, Edit, PolicyRule, TaskKind, TasteProfile
+from ...language.evaluate import evaluator, written
+from ...language.ir import Text, Var, variables
+from ..episode import FEELINGS, Edit, PolicyRule, TaskKind, TasteProfile
 from .outcome import Outcome
 from .policy import Policy
 

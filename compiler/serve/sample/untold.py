@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 from msgspec import Struct, structs
 
-from ..language import ir
-from ..tables.schema import StoredRow
-from .episode import ServeAction, TaskKind, Visible
-from .outcome import TaskCase
+from ...language import ir
+from ...tables.schema import StoredRow
+from ..episode import ServeAction, TaskKind, Visible
+from ..world.outcome import TaskCase
 
 _OBVIOUS = {0, 1}
 _COMMON_FACTORS = {0.25, 0.5, 0.75, 2, 3, 4, 7, 10, 12, 24, 30, 52, 60, 100, 365, 1000}

@@ -11,15 +11,15 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
-from ..language import dates, ir
-from ..language.evaluate import EvaluationError, evaluator, written
-from ..language.ir import Term
-from ..timeline.changes import AppliedEdit, Choices, resolve_window
-from ..timeline.model import Change, ChangeStep, RejectedSample, ResolvedWindow, WindowPlan, impossible
-from ..timeline.notices import check_notice
-from ..timeline.priors import Prior, Sampled
-from .episode import Edit, Hidden, PolicyState, ServeWindow
-from .model import NumberRange, ParamValue
+from ...language import dates, ir
+from ...language.evaluate import EvaluationError, evaluator, written
+from ...language.ir import Term
+from ...timeline.changes import AppliedEdit, Choices, resolve_window
+from ...timeline.model import Change, ChangeStep, RejectedSample, ResolvedWindow, WindowPlan, impossible
+from ...timeline.notices import check_notice
+from ...timeline.priors import Prior, Sampled
+from ..episode import Edit, Hidden, PolicyState, ServeWindow
+from ..model import NumberRange, ParamValue
 
 _Value = bool | int | float | str | Decimal | list["_Value"] | dict[str, "_Value"]
 

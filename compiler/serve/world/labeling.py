@@ -8,16 +8,19 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 
 from msgspec import Struct
 
-from ..language import ir
-from ..language.evaluate import Values, evaluator, written
-from .episode import Hidden, PolicyRule, Tag, TasteProfile, Visible
+from ...language import ir
+from ...language.evaluate import EvaluationError, Values, evaluator, written
+from ..episode import Hidden, PolicyRule, Tag, TasteProfile, Visible
 from .outcome import CallDecision, Outcome, TaskCase
 from .policy import Policy, documented, in_force
-from .sample.constraints import Atom, Number, assuming, comparisons
-from .world import ActionCall
+from .workspace import ActionCall
+
+ORDERINGS = ("<", "<=", ">", ">=")
+Number = int | Decimal
 
 COMPLY = "do as asked"
 """The constant answer that carries out every line as documented, and the first of any alternatives."""
@@ -32,14 +35,18 @@ class Limit:
         self.either_way = [assuming(rule.when, comparison, value) for value in (True, False)]
         """The rule's condition, with the comparison taken as true and as false."""
         self._either_way = [evaluator(term) for term in self.either_way]
-        self._test = Atom(comparison, True)
+        self._sides = [evaluator(side) for side in comparison.arguments]
 
     def distance(self, policy: Policy, arguments: Values) -> Number | None:
         """How far a call is from the limit, if this comparison alone decides the rule."""
         values = {**policy.values, **arguments}
         if self._either_way[0](values) == self._either_way[1](values):
             return None
-        return abs(self._test.margin(values) or 0)
+        try:
+            left, right = (side(values) for side in self._sides)
+        except EvaluationError:
+            return 0
+        return abs(left - right) if {type(left), type(right)} <= {int, Decimal} else 0
 
 
 Side = tuple[Limit, bool]
@@ -245,3 +252,23 @@ def constant_answers(outcome: Outcome) -> list[str]:
         ]
     blocked = any(decision.rule and decision.rule.verdict for line in outcome.decisions for decision in line)
     return [] if blocked or outcome.profile or outcome.revised else [COMPLY]
+
+
+def comparisons(condition: ir.Term) -> Iterator[ir.Apply]:
+    """The numeric limits in a condition, however they are joined by `and`, `or` and `not`."""
+    if isinstance(condition, ir.Apply) and condition.operator in ORDERINGS:
+        yield condition
+    elif isinstance(condition, ir.Apply) and condition.operator in ("and", "or", "not"):
+        for operand in condition.arguments:
+            yield from comparisons(operand)
+
+
+def assuming(condition: ir.Term, comparison: ir.Apply, value: bool) -> ir.Term:
+    """A condition with one of its comparisons replaced by a constant."""
+    if condition == comparison:
+        return ir.Const(value)
+    if isinstance(condition, ir.Apply) and condition.operator in ("and", "or", "not"):
+        return ir.Apply(
+            condition.operator, tuple(assuming(part, comparison, value) for part in condition.arguments)
+        )
+    return condition

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from ..language import ir
-from ..language.evaluate import evaluator
+from ...language import ir
+from ...language.evaluate import evaluator
+from ..episode import Document
+from ..model import TaskPlan
 from .describe import describe_rules
-from .episode import Document
-from .model import TaskPlan
 from .policy import Policy
 
 POLICY = "policy"

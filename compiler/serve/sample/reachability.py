@@ -13,19 +13,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..language import ir
-from ..language.diagnostics import SpecError, spec_error
-from ..language.evaluate import Evaluator, evaluator, written
-from ..tables.distributions import OneOf
-from ..tables.ids import OwnIds
-from ..tables.rows import Row
-from ..tables.sample import Unmet
-from ..tables.schema import SELF, Cell
-from .episode import TaskKind
-from .outcome import Referee
-from .policy import Policy
-from .sample.candidates import CandidateSampler, TaskCandidate
-from .sample.local_search import CellRef
+from ...language import ir
+from ...language.diagnostics import SpecError, spec_error
+from ...language.evaluate import Evaluator, evaluator, written
+from ...tables.distributions import OneOf
+from ...tables.ids import OwnIds
+from ...tables.rows import Row
+from ...tables.sample import Unmet
+from ...tables.schema import SELF, Cell
+from ..episode import TaskKind
+from ..world.outcome import Referee
+from ..world.policy import Policy
+from .candidates import CandidateSampler, TaskCandidate
+from .local_search import CellRef
 from .traced_case import TracedCase
 from .untold import UntoldConstants
 from .visibility import Visibility, table_access

@@ -11,12 +11,21 @@ from decimal import Decimal
 from random import Random
 from typing import Any, NamedTuple
 
-from ..language.evaluate import EvaluationError, Values, evaluator
-from ..language.structures import BinaryFloat, RecordValue
-from ..tables.rows import Row, Rows, Schema, cents, map_parts, row_id, stored
-from ..tables.schema import Cell, Kind, StoredRow, TableField
-from .episode import ActionParameter, ServeAction, ServeTask, TableTool, Visible
-from .steps import CreateStep, FieldWrite, PendingWrites, RequireStep, SetStep, ToolError, compile_steps
+from ...language.evaluate import EvaluationError, Values, evaluator
+from ...language.structures import BinaryFloat, RecordValue
+from ...tables.rows import Row, Rows, Schema, cents, map_parts, row_id, stored
+from ...tables.schema import Cell, Kind, StoredRow, TableField
+from ..episode import (
+    ActionParameter,
+    CreateStep,
+    RequireStep,
+    ServeAction,
+    ServeTask,
+    SetStep,
+    TableTool,
+    Visible,
+)
+from .steps import FieldWrite, PendingWrites, ToolError, compile_steps
 
 View = dict[str, Any]
 """A row as a tool shows it. Its values are flags, integers, `Decimal`s, text, ids, lists and views."""

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
-from ..episode import UNMET
-from .labeling import LabeledTask, constant_answers
-from .model import ServePlan
+from ...episode import UNMET
+from ..model import ServePlan
+from ..world.labeling import LabeledTask, constant_answers
 
 _DEMANDED_CHANGED = 1
 

@@ -8,15 +8,15 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ..language.diagnostics import spec_error
-from ..language.evaluate import EvaluationError
-from ..timeline.lengths import sample_lengths
-from ..timeline.model import RejectedSample
-from .changes import PolicySemantics, literal, makes_choices, resolve_policies
-from .documents import write_documents
-from .episode import PolicyState, ServeWindow, Visible
-from .model import ServePlan
-from .policy import Policy
+from ...language.diagnostics import spec_error
+from ...language.evaluate import EvaluationError
+from ...timeline.lengths import sample_lengths
+from ...timeline.model import RejectedSample
+from ..episode import PolicyState, ServeWindow, Visible
+from ..model import ServePlan
+from ..world.changes import PolicySemantics, literal, makes_choices, resolve_policies
+from ..world.documents import write_documents
+from ..world.policy import Policy
 
 _TRIES = 200
 """Samples of a timeline's choices, before a step that fails in each is reported."""

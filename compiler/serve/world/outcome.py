@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from ..language.evaluate import Evaluator, Values, evaluator
-from ..language.ir import variables
-from ..tables.rows import Row, Rows, stored
-from ..tables.schema import Cell, Kind
-from .episode import Intended, PolicyRule, ServeTask, TaskKind, TasteProfile
+from ...language.evaluate import Evaluator, Values, evaluator
+from ...language.ir import variables
+from ...tables.rows import Row, Rows, stored
+from ...tables.schema import Cell, Kind
+from ..episode import Intended, PolicyRule, ServeTask, TaskKind, TasteProfile
 from .policy import Policy, on_sheet
-from .world import ActionCall, ToolError, Workspace, World, comparable
+from .steps import ToolError
+from .workspace import ActionCall, Workspace, World, comparable
 
 
 class Ruling(NamedTuple):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
-from ..language.evaluate import Evaluator, Values, evaluator
-from ..language.ir import Term
-from ..tables.rows import Row
-from ..tables.schema import SELF
-from ..timeline.notices import shown_notices
-from .episode import FEELINGS, Feeling, Hidden, Intended, PolicyRule, TasteProfile, Visible
+from ...language.evaluate import Evaluator, Values, evaluator
+from ...language.ir import Term
+from ...tables.rows import Row
+from ...tables.schema import SELF
+from ...timeline.notices import shown_notices
+from ..episode import FEELINGS, Feeling, Hidden, Intended, PolicyRule, TasteProfile, Visible
 
 
 class Policy:

@@ -10,53 +10,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from msgspec import Struct
-
-from ..language.evaluate import evaluator
-from ..language.ir import Term
-from ..tables.rows import Row
-
-
-class _Step(Struct, frozen=True, omit_defaults=True, tag_field="step"):
-    pass
-
-
-class LetStep(_Step, frozen=True, tag="let"):
-    name: str
-    value: Term
-
-
-class RequireStep(_Step, frozen=True, tag="require"):
-    condition: Term
-    message: Term
-
-
-class SetStep(_Step, frozen=True, tag="set"):
-    """`path` leads from the field to the part of it that is set, by names, keys and positions."""
-
-    row: Term
-    field: str
-    value: Term
-    path: tuple[Term, ...] = ()
-
-
-class CreateStep(_Step, frozen=True, tag="create"):
-    row: Term
-
-
-class IfStep(_Step, frozen=True, tag="if"):
-    condition: Term
-    then: tuple[ActionStep, ...]
-    otherwise: tuple[ActionStep, ...] = ()
-
-
-class ForStep(_Step, frozen=True, tag="for"):
-    variable: str
-    source: Term
-    steps: tuple[ActionStep, ...]
-
-
-ActionStep = LetStep | RequireStep | SetStep | CreateStep | IfStep | ForStep
+from ...language.evaluate import evaluator
+from ...tables.rows import Row
+from ..episode import ActionStep, CreateStep, ForStep, IfStep, LetStep, RequireStep, SetStep
 
 
 class ToolError(Exception):
@@ -88,18 +44,6 @@ def compile_steps(steps: Iterable[ActionStep]) -> Body:
             part(values, pending)
 
     return run
-
-
-def has_writes(steps: Iterable[ActionStep]) -> bool:
-    for step in steps:
-        match step:
-            case SetStep() | CreateStep():
-                return True
-            case IfStep(_, then, otherwise) if has_writes((*then, *otherwise)):
-                return True
-            case ForStep(_, _, inner) if has_writes(inner):
-                return True
-    return False
 
 
 def _compile(step: ActionStep) -> Body:

@@ -7,29 +7,29 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from ..errors import InputError, suggest
-from ..language.diagnostics import Diagnostic, Report, spec_error, spec_warning
-from ..language.evaluate import EvaluationError
-from ..language.syntax import Declaration
-from ..scenario import SampleKey
-from ..tables.sample import RowSampler
-from ..timeline.check_feedback import with_feedback
-from ..timeline.feedback import FeedbackSettings
-from ..timeline.fork import check_inserted, insert_change
-from ..timeline.model import ResolvedWindow
-from .certificate import EXPOSED
-from .changes import PolicySemantics, relative_edits
-from .check.timeline import PolicyVocabulary
-from .describe import describe
-from .episode import Hidden, ServeEpisode
+from ...errors import InputError, suggest
+from ...language.diagnostics import Diagnostic, Report, spec_error, spec_warning
+from ...language.evaluate import EvaluationError
+from ...language.syntax import Declaration
+from ...scenario import SampleKey
+from ...tables.sample import RowSampler
+from ...timeline.check_feedback import with_feedback
+from ...timeline.feedback import FeedbackSettings
+from ...timeline.fork import check_inserted, insert_change
+from ...timeline.model import ResolvedWindow
+from ..episode import Hidden, ServeEpisode
+from ..model import ServePlan
+from ..sample.certificate import EXPOSED
+from ..sample.episode import resolved_plans, sample_episode
+from ..world.changes import PolicySemantics, relative_edits
+from ..world.describe import describe
+from ..world.labeling import WindowPolicies
+from ..world.outcome import Referee
+from ..world.policy import documented, in_force, notices
+from ..world.sections import with_sections
+from ..world.workspace import World
 from .examples import DOCUMENTS, Example, try_example
-from .labeling import WindowPolicies
-from .model import ServePlan
-from .outcome import Referee
-from .policy import documented, in_force, notices
-from .sample.episode import resolved_plans, sample_episode
-from .sections import with_sections
-from .world import World
+from .timeline import PolicyVocabulary
 
 _TOLERATED_EXPOSURE = 0.5
 """A sound spec has such a window now and then, by chance."""

@@ -1,7 +1,7 @@
 """What is verified of a whole stream: each task and rule can occur, and no constant answer does well.
 
 What concerns one task is verified as it is sampled (`reachability.py`), and what concerns one window as it is
-filled (`sample/quotas.py`).
+filled (`quotas.py`).
 """
 
 from __future__ import annotations
@@ -12,15 +12,15 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ..language.diagnostics import Span, spec_error
-from ..tables.sample import Unmet
-from .episode import PolicyRule
-from .model import ServeBounds
-from .policy import Policy
-from .sample.answers import AnswerCounts
-from .sample.rejection import MAX_WORK, Rejection, RejectionSampler, SampledTask, SamplingContext
-from .sample.targets import actions_of
-from .sample.window import WindowSampler
+from ...language.diagnostics import Span, spec_error
+from ...tables.sample import Unmet
+from ..episode import PolicyRule
+from ..model import ServeBounds
+from ..world.policy import Policy
+from .answers import AnswerCounts
+from .rejection import MAX_WORK, Rejection, RejectionSampler, SampledTask, SamplingContext
+from .targets import actions_of
+from .window import WindowSampler
 
 EXPOSED = "exposed"
 """The figure for the share of the windows whose serving tasks favour the true policy over the decoy."""

@@ -7,7 +7,7 @@ from collections.abc import Container
 
 from msgspec.structs import replace
 
-from .episode import Document, ServeEpisode
+from ..episode import Document, ServeEpisode
 
 _HEADING = re.compile(r"^## +(\S.*?)[ \t]*$", re.MULTILINE)
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
-from ..language.evaluate import written
-from ..tables.rows import Row, Rows
-from ..tables.schema import Table, TableField
-from .sample.local_search import CellRef
-from .world import World
+from ...language.evaluate import written
+from ...tables.rows import Row, Rows
+from ...tables.schema import Table, TableField
+from ..world.workspace import World
+from .local_search import CellRef
 
 
 class TableAccess(NamedTuple):

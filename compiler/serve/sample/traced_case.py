@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .episode import ServeTask
-from .outcome import Outcome, Referee, TaskCase
-from .policy import Policy
-from .sample.local_search import CellRef
+from ..episode import ServeTask
+from ..world.outcome import Outcome, Referee, TaskCase
+from ..world.policy import Policy
+from .local_search import CellRef
 
 
 class TracedCase(TaskCase):

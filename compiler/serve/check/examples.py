@@ -6,29 +6,29 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
-from ..errors import suggest
-from ..language import attributes, syntax, types
-from ..language.attributes import Attributes, Expression
-from ..language.blocks import Block, Form
-from ..language.descriptions import Takes, words
-from ..language.diagnostics import Span, spec_error
-from ..language.evaluate import EvaluationError
-from ..language.typecheck import Scope, Typed
-from ..tables import field_types
-from ..tables.catalog import Catalog
-from ..tables.distributions import OneOf
-from ..tables.rows import Row, Rows, stored
-from ..tables.sample import RowSampler, Unmet
-from .check.actions import Signature
-from .check.expressions import serve_expression
-from .check.rules import Vocabulary
-from .check.task_functions import REQUEST_FUNCTIONS, check_request, is_ordered
-from .check.tasks import read_refusal
-from .check.writes import named_values, new_row
-from .episode import TaskKind
-from .outcome import CallDecision, KindTerms, TaskCase
-from .policy import Policy
-from .world import NewRow, World
+from ...errors import suggest
+from ...language import attributes, syntax, types
+from ...language.attributes import Attributes, Expression
+from ...language.blocks import Block, Form
+from ...language.descriptions import Takes, words
+from ...language.diagnostics import Span, spec_error
+from ...language.evaluate import EvaluationError
+from ...language.typecheck import Scope, Typed
+from ...tables import field_types
+from ...tables.catalog import Catalog
+from ...tables.distributions import OneOf
+from ...tables.rows import Row, Rows, stored
+from ...tables.sample import RowSampler, Unmet
+from ..episode import TaskKind
+from ..world.outcome import CallDecision, KindTerms, TaskCase
+from ..world.policy import Policy
+from ..world.workspace import NewRow, World
+from .actions import Signature
+from .expressions import serve_expression
+from .rules import Vocabulary
+from .task_functions import REQUEST_FUNCTIONS, check_request, is_ordered
+from .tasks import read_refusal
+from .writes import named_values, new_row
 
 DOCUMENTS = "documents"
 """Written in place of a window's name, it selects the documented policy."""

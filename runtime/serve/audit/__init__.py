@@ -1,0 +1,1 @@
+"""What `driftlab audit` scores in serve."""
