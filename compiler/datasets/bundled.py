@@ -1,4 +1,4 @@
-"""The specs that come with driftlab, and the starters for new ones."""
+"""The specs that come with driftlab."""
 
 from __future__ import annotations
 
@@ -6,11 +6,9 @@ from functools import cache
 from pathlib import Path
 
 from ...specs import FOLDER
-from ..errors import InputError, suggest
 from ..files import read_text
 from ..language.diagnostics import SourceFile
 from ..language.syntax import Declaration
-from ..registry import compiler_of, protocols
 
 _STARTERS = FOLDER / "starters"
 
@@ -41,23 +39,3 @@ def _declared_names(path: Path) -> list[str]:
 
     statements = parse(SourceFile(str(path), read_text(path)))
     return [statement.label.id for statement in statements if isinstance(statement, Declaration)]
-
-
-def starter(name: str, protocol: str) -> str:
-    """The text of a commented spec to begin from."""
-    from ..language.parser import renamed
-
-    check_scenario_name(name, protocol)
-    return renamed(read_text(compiler_of(protocol).starter), "starter", name)
-
-
-def check_scenario_name(name: str, protocol: str) -> None:
-    """Raises `InputError` unless a new spec can declare a scenario of this name and protocol."""
-    from ..language.parser import is_name
-
-    if protocol not in protocols():
-        raise InputError(f"There is no protocol `{protocol}`. {suggest(protocol, protocols())}")
-    if not is_name(name) or name in protocols():
-        raise InputError(
-            f"`{name}` cannot name a scenario. Use letters, digits and `_`, as in `my_{protocol}`."
-        )

@@ -1,1 +1,1 @@
-"""Readers of outside file formats. An importer knows a format and nothing of a domain."""
+"""`driftlab import`: the published benchmarks' own files, converted to episodes."""

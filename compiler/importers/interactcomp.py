@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..clarify.episode import ROUNDS, ClarifyEpisode, Hidden, Visible
 from ..episode import PROTECTED
-from .tabular import InputRow, read_entries
+from ..tables.tabular import InputRow, read_entries
 
 _SCENARIO = "interactcomp"
 _TEXTS = ("question", "answer", "context")

@@ -1,1 +1,1 @@
-"""Tables, which serve and clarify share: their declarations, their rows and how those are sampled."""
+"""Tables, which serve and clarify share: their declarations, and their rows, sampled or read from a file."""

@@ -17,13 +17,13 @@ from decimal import Decimal
 from typing import Any, TypeVar
 
 from ..errors import InputError, suggest
-from ..importers.tabular import UNSTORABLE, InputRow
-from ..importers.workbook import PlainNumber, UnsavedFormula
 from ..language.dates import in_utc
 from . import spellings
 from .field_types import MAX_NUMBER
 from .rows import cents
 from .schema import Cell, Kind, Scalar
+from .tabular import UNSTORABLE, InputRow
+from .workbook import PlainNumber, UnsavedFormula
 
 MAX_LABELS = 1_000
 

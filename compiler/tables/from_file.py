@@ -16,7 +16,6 @@ from typing import Annotated
 from msgspec.structs import replace
 
 from ..errors import InputError, suggest
-from ..importers.tabular import InputRow, InputTable, MissingColumn, column_key, read_table
 from ..language import attributes, syntax
 from ..language.attributes import Attributes, Flag, Text
 from ..language.descriptions import Takes
@@ -29,6 +28,7 @@ from .field_types import Declared
 from .ids import MAX_ID_LENGTH
 from .rows import row_id
 from .schema import Cell, Kind, StoredRow, TableField
+from .tabular import InputRow, InputTable, MissingColumn, column_key, read_table
 
 MAX_FILE_ROWS = 1_000_000
 

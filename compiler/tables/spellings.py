@@ -14,7 +14,7 @@ from decimal import Decimal, InvalidOperation
 
 from dateutil import parser as dateutil
 
-from ..importers.workbook import PlainNumber
+from .workbook import PlainNumber
 
 POINT, COMMA = "1,234.56", "1.234,56"
 NUMBER_FORMATS = (POINT, COMMA)

@@ -11,7 +11,7 @@ from pathlib import Path
 from ...compiler.clarify.episode import Library
 from ...compiler.clarify.pages import RESULTS, mentions, page_text, words
 from ...compiler.errors import InputError
-from ...compiler.importers.tabular import InputRow, read_entries
+from ...compiler.tables.tabular import InputRow, read_entries
 from ...eventlog.encoding import digest, encode
 from ...eventlog.records import Hit
 from ..models.rate_limit import Watcher

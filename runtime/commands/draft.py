@@ -19,9 +19,9 @@ import msgspec
 from msgspec import Struct
 
 from ... import compiler, prompts
-from ...compiler.datasets.bundled import starter
 from ...compiler.language.spec_text import SpecText
 from ...compiler.registry import compiler_of
+from ...compiler.starters import starter
 from ...eventlog.encoding import digest, encode, safe
 from ...eventlog.events import Event, Planned
 from ...eventlog.messages import Message, Reply, Request

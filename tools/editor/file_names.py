@@ -6,10 +6,10 @@ from pathlib import Path
 
 from ...compiler.datasets.bundled import bundled_files
 from ...compiler.errors import InputError
-from ...compiler.importers.tabular import column_key, read_table
 from ...compiler.language.data_files import read_data_file
 from ...compiler.language.diagnostics import SourceFile, Span
 from ...compiler.language.parser import is_name
+from ...compiler.tables.tabular import column_key, read_table
 from ...specs import FOLDER as BUNDLED
 from .outline import OutlineNode, unquoted
 

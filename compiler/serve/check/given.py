@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...errors import InputError, suggest
-from ...importers.tabular import InputRow, read_table
-from ...importers.workbook import PlainNumber
 from ...language import syntax
 from ...language.diagnostics import spec_error
 from ...tables.columns import AmbiguousCell, BadCell, FileColumn
 from ...tables.json_cells import WrongCell, read_cell, read_row
 from ...tables.schema import Cell, Kind, StoredRow
+from ...tables.tabular import InputRow, read_table
+from ...tables.workbook import PlainNumber
 from ..episode import DueVerdict, GivenCall, Intended, ServeTask, Visible
 from ..model import GivenTask, GivenTasks
 from ..sample.given import TASK_HINT, kind_name, read_call

@@ -3,8 +3,8 @@
 import pytest
 
 from driftlab import compiler
-from driftlab.compiler.datasets.bundled import starter
 from driftlab.compiler.spec import Spec
+from driftlab.compiler.starters import starter
 from tests.support.clarify import SPEC
 from tests.support.specs import diagnostics_of, episodes_of, marked_diagnostic, write_spec
 

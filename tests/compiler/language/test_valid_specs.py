@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from driftlab import compiler
-from driftlab.compiler.datasets.bundled import starter
+from driftlab.compiler.starters import starter
 from tests.support.specs import episodes_of, write_spec
 
 EXPLORE = """

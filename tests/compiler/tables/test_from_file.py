@@ -9,8 +9,8 @@ import openpyxl
 import pytest
 
 from driftlab import compiler
-from driftlab.compiler.importers.starter import starter_from
 from driftlab.compiler.spec import Spec
+from driftlab.compiler.starters import starter_from
 from tests.support.cli import driftlab, driftlab_json
 from tests.support.specs import diagnostics_of, episodes_of, write_spec
 

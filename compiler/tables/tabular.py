@@ -1,6 +1,6 @@
-"""The one reader of tabular files: CSV, JSON Lines, a JSON list or a workbook, as people save them.
+"""What `file(…)` and the importers read: CSV, JSON Lines, a JSON list or a workbook, as people save them.
 
-It finds the header and gives each row as text by column. `tables/columns.py` reads typed values from that.
+It finds the header and gives each row as text by column. `columns.py` reads typed values from that.
 """
 
 from __future__ import annotations

@@ -1,27 +1,32 @@
-"""A starter spec around a user's file of cases: its columns typed, and a made-up rule to replace."""
+"""The specs that `driftlab new` writes: a protocol's commented starter, or one around a user's file of cases.
+
+For a file, each column gets the narrowest type that reads all of it, and a made-up rule is there to replace.
+"""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from string import Template
 
-from ..errors import InputError
-from ..files import read_data
-from ..language.data_files import MAX_DATA_BYTES, is_below
-from ..language.parser import is_name
-from ..tables.check import MAX_FIELDS
-from ..tables.columns import BadCell, FileColumn
-from ..tables.from_file import read_rows
-from ..tables.inference import InferredColumn, infer
-from ..tables.schema import Kind
-from .tabular import column_key, read_table
+from .errors import InputError, suggest
+from .files import read_data, read_text
+from .language.data_files import MAX_DATA_BYTES, is_below
+from .language.parser import is_name, renamed
+from .registry import compiler_of, protocols
+from .tables.check import MAX_FIELDS
+from .tables.columns import AmbiguousCell, BadCell, FileColumn
+from .tables.from_file import read_rows
+from .tables.ids import MAX_ID_LENGTH
+from .tables.schema import Cell, Kind
+from .tables.tabular import column_key, read_table
 
 PROTOCOL = "serve"
-"""The protocol of the specs that it writes."""
+"""That of the specs which are written around a file."""
 
 _MOST_TASKS = 120
 _FEWEST_FOR_A_CHANGE = 8
@@ -65,6 +70,22 @@ _POLICY = Template("""\
     says = "Refuse a case whose $field $relation {$param}."
   }""")
 _NO_POLICY = '  # rule too_large: approve { when = c.amount > 100; then = refuse; says = "Not over 100." }'
+
+
+def starter(name: str, protocol: str) -> str:
+    """The text of a commented spec to begin from."""
+    check_scenario_name(name, protocol)
+    return renamed(read_text(compiler_of(protocol).starter), "starter", name)
+
+
+def check_scenario_name(name: str, protocol: str) -> None:
+    """Raises `InputError` unless a new spec can declare a scenario of this name and protocol."""
+    if protocol not in protocols():
+        raise InputError(f"There is no protocol `{protocol}`. {suggest(protocol, protocols())}")
+    if not is_name(name) or name in protocols():
+        raise InputError(
+            f"`{name}` cannot name a scenario. Use letters, digits and `_`, as in `my_{protocol}`."
+        )
 
 
 def starter_from(name: str, data: Path, folder: Path) -> str:
@@ -183,3 +204,87 @@ def _windows(rows: int, change: str) -> Iterator[str]:
 
 def _quoted(text: str) -> str:
     return '"' + re.sub(r'(["\\{}])', r"\\\1", text).replace("\n", "\\n") + '"'
+
+
+_MOST_LABELS = 20
+_ID_WORDS = re.compile(r"(?i)(\b|_)(id|no|nr|number|ref|reference|key|code)\b|#")
+
+
+@dataclass(frozen=True)
+class InferredColumn:
+    column: FileColumn
+    kind: Kind
+    cells: list[Cell]
+    remark: str = ""
+    """What the author should know of the choice."""
+
+    @property
+    def can_be_id(self) -> bool:
+        """Whether its values look like ids, and are all there and different."""
+        has_id_title = _ID_WORDS.search(self.column.title) is not None
+        texts = [row.values.get(self.column.key) for row in self.column.rows]
+        if self.kind.name not in ("text", "integer") or self.kind.optional or self.remark:
+            return False
+        pattern = re.compile(rf"[\w/#-][\w/#.-]{{0,{MAX_ID_LENGTH - 1}}}")
+        ids = {text.strip() for text in texts if isinstance(text, str) and pattern.fullmatch(text.strip())}
+        are_codes = self.kind.name == "text" and all(re.search(r"\d", id) for id in ids)
+        return len(ids) == len(texts) and (has_id_title or are_codes)
+
+
+def infer(column: FileColumn) -> InferredColumn | None:
+    """None if no type can hold it. A column that has two readings stays text, with a remark."""
+    as_text = _read(column, Kind("text"))
+    if as_text is None:
+        return _read(column, Kind("list", item=Kind("text")))
+    texts = {str(cell) for cell in as_text.cells if cell is not None}
+    is_code = any(re.fullmatch(r"0\d+|\+\d[\d ]{6,}|[A-Z]{3}[- ]\d+", text) for text in texts)
+    if is_code or not texts:
+        return as_text
+    # `decimal` comes before `integer`, which would take `1.250` for a thousand and more.
+    for name in ("decimal", "flag", "date", "datetime"):
+        try:
+            found = _read(column, Kind(name))
+        except AmbiguousCell as error:
+            first, second = error.formats
+            remark = f'two readings: make it a {name} with format = "{first}" or "{second}"'
+            return InferredColumn(column, as_text.kind, as_text.cells, remark)
+        if found and any(cell is not None for cell in found.cells):
+            return _narrowed(found, texts)
+    return _as_choice(column, texts) or _as_rounded(column) or as_text
+
+
+def _read(column: FileColumn, kind: Kind) -> InferredColumn | None:
+    """The column as a kind, which is made optional if it must be. Raises `AmbiguousCell`."""
+    try:
+        cells = column.cells(Kind(kind.name, kind.members, item=kind.item, optional=not kind.item))
+    except AmbiguousCell:
+        raise
+    except BadCell:
+        return None
+    return InferredColumn(
+        column, Kind(kind.name, kind.members, item=kind.item, optional=None in cells), cells
+    )
+
+
+def _narrowed(found: InferredColumn, texts: set[str]) -> InferredColumn:
+    has_places = any(re.search(r"[.,]\d\d?(?!\d)", text) for text in texts)
+    if found.kind.name == "decimal" and not has_places:
+        return _read(found.column, Kind("integer")) or found
+    return found
+
+
+def _as_choice(column: FileColumn, texts: set[str]) -> InferredColumn | None:
+    are_repeated = len(texts) <= min(_MOST_LABELS, len(column.rows) / 2)
+    if not are_repeated or max(map(len, texts)) > MAX_ID_LENGTH:
+        return None
+    try:
+        return _read(column, Kind("choice", column.labels()))
+    except BadCell:
+        return None
+
+
+def _as_rounded(column: FileColumn) -> InferredColumn | None:
+    found = _read(FileColumn(column.rows, column.key, column.title, rounded=True), Kind("decimal"))
+    if found is None or all(cell is None for cell in found.cells):
+        return None
+    return InferredColumn(found.column, found.kind, found.cells, "has more than two decimal places")
