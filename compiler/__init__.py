@@ -18,7 +18,7 @@ from .language.diagnostics import Diagnostic, SpecError, SpecWarning
 from .registry import preview
 
 if TYPE_CHECKING:
-    from .checking import check
+    from .spec import check
 
 __all__ = [
     "BaseEpisode",
@@ -38,5 +38,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """`check` needs the parser and pydantic, which playing a compiled episode does not."""
     if name == "check":
-        return import_module(".checking", __name__).check
+        return import_module(".spec", __name__).check
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -21,7 +21,7 @@ from .registry import compiler_of, protocols
 from .tables.check import MAX_FIELDS
 from .tables.columns import AmbiguousCell, BadCell, FileColumn
 from .tables.from_file import read_rows
-from .tables.ids import MAX_ID_LENGTH
+from .tables.rows import MAX_ID_LENGTH
 from .tables.schema import Cell, Kind
 from .tables.tabular import column_key, read_table
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from driftlab import compiler
 from driftlab.compiler.datasets.dataset import imported
-from driftlab.compiler.importers.adaexplore.convert import read_adaexplore
+from driftlab.compiler.importers.adaexplore import read_adaexplore
 from driftlab.compiler.importers.interactcomp import read_interactcomp
 from driftlab.compiler.starters import starter
 from tests.compiler.importers.test_adaexplore import HEAT, LOAD, dynamic

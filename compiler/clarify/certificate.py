@@ -9,9 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from .episode import Library
+from .library import RESULTS, asks_needed, mentions, page_text, words
 from .model import QuestionKind
-from .pages import RESULTS, mentions, page_text, words
-from .questions import asks_needed
 
 
 class RejectedQuestion(Exception):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..episode import PROTECTED, PROTECTED_WARNING
 from ..scenario import Panel
 from .episode import ClarifyEpisode, Library
-from .pages import lookalikes
+from .library import lookalikes
 
 
 def preview(episode: ClarifyEpisode) -> list[Panel]:

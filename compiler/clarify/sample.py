@@ -20,8 +20,8 @@ from ..tables.sample import RowSampler
 from ..tables.schema import TableField
 from .certificate import Certifier, RejectedQuestion, explained
 from .episode import ClarifyEpisode, Column, Fact, Hidden, Library, Visible
+from .library import page_text
 from .model import CLUES, ClarifyPlan, ClarifyWindow, QuestionKind
-from .pages import page_text
 
 _MAX_ROWS = 2_000
 """Rows sampled, without one good question among them, before the search gives up."""

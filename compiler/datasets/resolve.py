@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ...specs import FOLDER
 from ..errors import InputError, closest, suggest
+from ..files import read_text
+from ..language.diagnostics import SourceFile
 from ..language.spec_text import Overrides
+from ..language.syntax import Declaration
 from . import storage
-from .bundled import bundled, bundled_file
 from .dataset import Dataset
 
 if TYPE_CHECKING:
@@ -132,3 +136,34 @@ def _pick(spec: Spec, base: str, declared: str | None, name: str | None) -> list
         raise InputError(f"{base}: declares no scenario. `driftlab new NAME` writes a starter.")
     playable = [scenario for scenario in declared_here if not spec.is_base(scenario)]
     return [Recipe(None, (scenario,)) for scenario in playable or declared_here]
+
+
+_STARTERS = FOLDER / "starters"
+
+
+@cache
+def bundled() -> dict[str, Path]:
+    """The file of each bundled scenario and dataset."""
+    return {name: path for path in bundled_files() for name in _declared_names(path)}
+
+
+def bundled_file(name: str) -> Path | None:
+    """The bundled file that declares a name, found without parsing the files that never mention it."""
+    likeliest_first = sorted(bundled_files(), key=lambda path: path.stem != name)
+    for path in likeliest_first:
+        if name in read_text(path) and name in _declared_names(path):
+            return path
+    return None
+
+
+def bundled_files() -> list[Path]:
+    """The files that a spec can `use` by name alone, or by their path from the bundled folder."""
+    return sorted(path for path in FOLDER.rglob("*.drift") if path.parent != _STARTERS)
+
+
+@cache
+def _declared_names(path: Path) -> list[str]:
+    from ..language.parser import parse  # slow to import, and a compiled folder does not need it
+
+    statements = parse(SourceFile(str(path), read_text(path)))
+    return [statement.label.id for statement in statements if isinstance(statement, Declaration)]

@@ -1,22 +1,88 @@
-"""A dataset on disk: `manifest.json`, one JSON Lines file a split, and the schema of their lines."""
+"""A dataset on disk: one JSON Lines file a split, the schema of their lines, and `manifest.json`.
+
+The manifest says what the folder holds, and has the hashes that identify it.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import tempfile
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from operator import or_
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from ..episode import BaseEpisode
 from ..errors import InputError, suggest
 from ..files import read_lines, read_text
-from ..registry import decode_episode, episode_type, not_installed, protocols
+from ..language.spec_text import SpecText
+from ..registry import decode_episode, episode_type, not_installed, package_of, protocols
 from .dataset import Dataset, Split, encode_episode
-from .manifest import FORMAT, Manifest, SplitCounter, SplitEntry
+
+FORMAT = 1
+
+
+class Extent(Struct, frozen=True):
+    min: float
+    max: float
+
+
+class SplitEntry(Struct, frozen=True, omit_defaults=True):
+    """`sha256` is that of the split's lines, each ended by a line feed."""
+
+    protocol: str
+    episodes: int
+    sha256: str
+    composition: dict[str, dict[str, int]]
+    """Episodes by scenario, and by each of their labels."""
+    certificates: dict[str, dict[str, Extent]]
+    """For each scenario, the least and the greatest of each certified figure."""
+    package: str = ""
+    """The distribution that brought the protocol, unless it is built in."""
+
+
+class Manifest(Struct, frozen=True):
+    format: int
+    seed: int | None
+    splits: dict[str, SplitEntry]
+    spec: SpecText | None
+
+
+class SplitCounter:
+    """Builds a split's entry as its episodes go by."""
+
+    def __init__(self, protocol: str) -> None:
+        self._protocol = protocol
+        self._hash = hashlib.sha256()
+        self._composition: dict[str, Counter[str]] = defaultdict(Counter)
+        self._certificates: dict[str, dict[str, Extent]] = defaultdict(dict)
+
+    def add(self, episode: BaseEpisode, line: bytes) -> None:
+        self._hash.update(line)
+        for label, value in {"scenario": episode.scenario, **episode.labels}.items():
+            self._composition[label][value] += 1
+        extents = self._certificates[episode.scenario]
+        for name, figure in episode.certificate.items():
+            known = extents.get(name, Extent(figure, figure))
+            extents[name] = Extent(min(known.min, figure), max(known.max, figure))
+
+    def entry(self) -> SplitEntry:
+        composition = {label: dict(counts) for label, counts in self._composition.items()}
+        episodes = self._composition["scenario"].total()
+        package = package_of(self._protocol)
+        return SplitEntry(
+            self._protocol,
+            episodes,
+            self._hash.hexdigest(),
+            composition,
+            dict(self._certificates),
+            package="" if package == "driftlab" else package,
+        )
+
 
 MANIFEST = "manifest.json"
 SCHEMA = "schema.json"

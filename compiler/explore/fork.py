@@ -11,8 +11,7 @@ from ..language.diagnostics import spec_error
 from ..language.evaluate import EvaluationError
 from ..scenario import SampleKey
 from ..timeline.fork import insert_change
-from ..timeline.lengths import locate
-from ..timeline.model import Change, ResolvedWindow, WindowPlan
+from ..timeline.model import Change, ResolvedWindow, WindowPlan, locate
 from .changes import RuleSemantics
 from .episode import ExploreEpisode, ExploreWindow, Hidden
 from .implied_edits import implied_edits

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..language.vectorized import column_evaluator
-from ..timeline.notices import shown_notices
+from ..timeline.model import shown_notices
 from .episode import Case, CaseField, Constraint, ExploreWindow, Factor, HiddenRule, Visible
 
 Floats = NDArray[np.float64]

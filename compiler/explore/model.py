@@ -14,8 +14,7 @@ from msgspec.structs import replace
 from ..language.attributes import Bounds
 from ..language.diagnostics import Span
 from ..language.ir import Term
-from ..timeline.lengths import Length
-from ..timeline.model import ChangeStep, WindowPlan
+from ..timeline.model import ChangeStep, Length, WindowPlan
 from ..timeline.priors import Prior
 from .episode import Branch, CaseField, Constraint, Direction, ExploreAction, Family, Settable
 

@@ -28,9 +28,7 @@ from msgspec.structs import replace
 from ..language.diagnostics import SpecError, spec_error
 from ..scenario import SampleKey
 from ..timeline.changes import resolve_window
-from ..timeline.lengths import sample_lengths
-from ..timeline.model import RejectedSample, ResolvedWindow, WindowPlan
-from ..timeline.notices import check_notice
+from ..timeline.model import RejectedSample, ResolvedWindow, WindowPlan, check_notice, sample_lengths
 from .certificate import Certified, Certifier, figures
 from .changes import RuleSemantics
 from .episode import Case, ExploreEpisode, ExploreWindow, Family, Hidden, HiddenRule, RuleEdit, Visible

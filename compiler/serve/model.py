@@ -10,8 +10,7 @@ from ..language.diagnostics import Span
 from ..language.ir import Term
 from ..tables.catalog import TablePlan
 from ..tables.schema import Kind
-from ..timeline.lengths import Length
-from ..timeline.model import WindowPlan
+from ..timeline.model import Length, WindowPlan
 from ..timeline.priors import Prior
 from .episode import Hidden, Intended, PolicyState, ServeTask, TaskKind, Visible
 

@@ -10,11 +10,10 @@ from itertools import chain
 from ..episode import UNMET
 from ..scenario import Panel
 from .episode import Placed, ServeEpisode, ServeWindow
-from .sample.shortfalls import shortfalls
-from .world.describe import describe, describe_edit, describe_outcome
+from .sample.natural import shortfalls
 from .world.labeling import WindowPolicies, constant_answers
-from .world.outcome import Outcome, Referee, TaskCase
-from .world.policy import appeal, notices
+from .world.outcome import Outcome, Referee, TaskCase, describe_outcome
+from .world.policy import appeal, describe, describe_edit, notices
 from .world.workspace import World
 
 _MENTION_ALL = "mention everything"

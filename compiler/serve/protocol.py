@@ -28,7 +28,7 @@ class ServeCompiler(ProtocolCompiler):
         return check(scenario, report)
 
     def scenario_form(self) -> Form:
-        from .check.forms import SCENARIO
+        from .check import SCENARIO
 
         return SCENARIO
 

@@ -9,8 +9,7 @@ from ..language import ir
 from ..language.diagnostics import spec_error
 from ..language.ir import Term
 from ..language.typecheck import MAX_LOOPS
-from .catalog import TablePlan
-from .distributions import Children, OneOf, Reference, Several
+from .catalog import Children, OneOf, Reference, Several, TablePlan
 from .schema import SELF
 
 MAX_ROWS = 20_000

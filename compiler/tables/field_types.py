@@ -14,7 +14,7 @@ from ..language import attributes, dates, syntax, types
 from ..language.descriptions import Described, Takes
 from ..language.diagnostics import SpecError, spec_error
 from ..language.library import record_fields
-from .distributions import (
+from .catalog import (
     Children,
     Dates,
     Digits,

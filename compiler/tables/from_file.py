@@ -21,12 +21,10 @@ from ..language.attributes import Attributes, Flag, Text
 from ..language.descriptions import Takes
 from ..language.diagnostics import Report, Span, spec_error
 from . import field_types
-from .catalog import FileRows, TablePlan
+from .catalog import Children, Dates, Digits, Domain, FileRows, Several, TablePlan
 from .columns import BadCell, FileColumn, date_format, number_format
-from .distributions import Children, Dates, Digits, Domain, Several
 from .field_types import Declared
-from .ids import MAX_ID_LENGTH
-from .rows import row_id
+from .rows import MAX_ID_LENGTH, row_id
 from .schema import Cell, Kind, StoredRow, TableField
 from .tabular import InputRow, InputTable, MissingColumn, column_key, read_table
 

@@ -18,8 +18,7 @@ from random import Random
 from ..language.diagnostics import Span, spec_error
 from ..language.evaluate import EvaluationError, Evaluator, evaluator
 from ..language.ir import Apply, Const, Get, Items, Term, Var, walk
-from .catalog import TablePlan
-from .distributions import Children, Domain, OneOf, Plain, Records, Reference, Several, Weighted
+from .catalog import Children, Domain, OneOf, Plain, Records, Reference, Several, TablePlan, Weighted
 from .rows import Row, Rows, Schema, row_id, stored
 from .schema import SELF, Cell, Scalar, StoredRow
 

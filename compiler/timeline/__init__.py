@@ -10,7 +10,6 @@ A change passes through three forms:
 Because edits are relative, a fork can insert a change and apply the later edits on top of it (`fork.py`).
 
 A protocol says what a step can name (`check.ChangeVocabulary`) and what its verbs mean (`changes.Semantics`).
-The table of verbs, the order of windows and changes, the limits, `any`, `restore` and the lengths of
-windows (`lengths.py`) are all here. So are `repeat.py`, `notices.py`, the `priors.py` of sampled params, and
-imperfect `feedback.py`.
+The table of verbs and `repeat` (`forms.py`), the order and lengths of windows, the limits, `any`, `restore`
+and notices are all here. So are the `priors.py` of sampled params, and imperfect `feedback.py`.
 """

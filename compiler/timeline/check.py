@@ -1,4 +1,7 @@
-"""Checking a `timeline` block: the order of its windows and changes, and the steps of each change."""
+"""Checking a `timeline` block: the order and the lengths of its windows, and the steps of each change.
+
+The unit of a length is the protocol's, such as explore's batches.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +15,8 @@ from ..language.blocks import Block, Form
 from ..language.diagnostics import Report, spec_error
 from ..language.ir import Term
 from ..language.typecheck import Scope
-from .forms import CHANGE, VERBS
-from .model import Change, ChangeStep, ValueT, Verb, WindowPlan
-from .repeat import REPEAT, written_out
+from .forms import CHANGE, REPEAT, VERBS, written_out
+from .model import Change, ChangeStep, Length, ValueT, Verb, WindowPlan
 
 MAX_WINDOWS = 200
 MAX_STEPS = 1000
@@ -180,3 +182,52 @@ def _flag(line: syntax.Attribute, known: Collection[str]) -> bool:
         raise spec_error("unknown-attribute", name.span, message, f"Did you mean `{meant}`?")
     message = "each line of a change starts with a verb"
     raise spec_error("misplaced", name.span, message, f"Write `set {name.id} = …`.")
+
+
+def read_length(node: syntax.Expr, unit: str, limit: int, *, least: int = 1) -> Length | None:
+    """A number or a range of them, or None for `rest`."""
+    if isinstance(node, syntax.Name):
+        attributes.one_of(node, ["rest"], f"a number of {unit}, a range or `rest`")
+        return None
+    low, high = attributes.bounds(node, lambda end: attributes.whole(end, least, limit))
+    return Length(int(low), int(high))
+
+
+def fit_lengths(
+    block: TimelineBlock,
+    written: Mapping[str, Length | None],
+    total: int | None,
+    unit: str,
+    *,
+    noun: str = "",
+) -> tuple[Length, ...]:
+    """The windows' lengths, with `rest` as the range that the others leave of `total`.
+
+    `unit` is the attribute that states a length, and `noun` what messages call it, if that differs.
+    Raises `SpecError` if the lengths cannot add up.
+    """
+    noun = noun or unit
+    rest = [window.label for window in block.windows if written[window.label.id] is None]
+    if len(rest) > 1:
+        message = f"`{rest[0].id}` and `{rest[1].id}` both take the rest of the {noun}"
+        raise spec_error("bad-length", rest[1].span, message, f"Give all windows but one `{unit} = …`.")
+    stated = [length for length in written.values() if length]
+    if total is None and rest:
+        message = f"`{rest[0].id}` takes the rest, but the timeline has no total"
+        raise spec_error("bad-length", rest[0].span, message, f"Give the timeline `{unit} = …`.")
+    if total is None:
+        return tuple(stated)
+
+    least = sum(length.least for length in stated)
+    most = sum(length.most for length in stated)
+    taken = f"{least}" if least == most else f"{least} to {most}"
+    span = block.written[unit].value.span if unit in block.written else block.owner.label.span
+    if rest and most >= total:
+        message = f"the other windows take {taken} of {total} {noun}, leaving none for `{rest[0].id}`"
+        hint = f"Shorten them, or give the timeline `{unit} = {most + 4}`."
+        raise spec_error("bad-length", span, message, hint)
+    if len(stated) == len(written) and not least <= total <= most:
+        message = f"the timeline has {total} {noun}, but its windows have {taken}"
+        hint = f"Make them agree, or give the last window `{unit} = rest`."
+        raise spec_error("bad-length", span, message, hint)
+    return tuple(length or Length(total - most, total - least) for length in written.values())

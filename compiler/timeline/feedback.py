@@ -1,38 +1,54 @@
-"""How imperfectly an episode reports scores. It never touches a task or a judgement."""
+"""Checking a scenario's `feedback` block, and giving its settings to an episode."""
 
 from __future__ import annotations
 
-import random
+from decimal import Decimal
+from typing import TypeVar
 
-from msgspec import Struct
+from msgspec.structs import replace
+
+from ..episode import PERFECT, BaseEpisode, FeedbackSettings
+from ..language.attributes import Attributes, Count, Share
+from ..language.blocks import Block, Form
+from ..scenario import SampleKey
+
+EpisodeT = TypeVar("EpisodeT", bound=BaseEpisode)
 
 
-class FeedbackSettings(Struct, frozen=True):
-    """A `feedback` block. What becomes of a score depends only on `seed` and its place.
-
-    Each decision has a stream of its own. So the scores that are random at a `noise` of 5% are among those
-    that are at 10%, whatever the `share`, and runs at several levels differ by no more than they must.
-    """
-
-    noise: float = 0.0
-    """The probability that a reported score is a random one."""
-    delay: int = 0
-    """By how many serving tasks or batches a report is late."""
-    share: float = 1.0
+class _FeedbackAttributes(Attributes):
+    noise: Share = Decimal(0)
+    """The probability that a reported score is replaced by a random one: 0 or 100 for a request, 0 to 100 for
+    a pitch, and in explore the utilities of a random score. So half the random scores of requests are right
+    by luck."""
+    delay: Count = 0
+    """The delay of each report, in serving tasks or batches. Reports that are still pending at the end are
+    never shown."""
+    share: Share = Decimal(1)
     """The probability that a score is reported at all."""
-    seed: int = 0
-
-    def is_reported(self, place: str) -> bool:
-        return self.share == 1 or self._uniform("share", place) < self.share
-
-    def random_value(self, place: str) -> float | None:
-        """A number from 0 to 1 to make a random score of, or None if the true score is reported here."""
-        if self.noise and self._uniform("noise", place) < self.noise:
-            return self._uniform("value", place)
-        return None
-
-    def _uniform(self, purpose: str, place: str) -> float:
-        return random.Random(f"{self.seed}/{purpose}/{place}").random()
 
 
-PERFECT = FeedbackSettings()
+FEEDBACK = Form(
+    "feedback { noise = 10%; delay = 2; share = 80% }",
+    needs="body",
+    may="",
+    about="Makes the agent's feedback noisy, delayed or partial. It changes no task and no judgement, so "
+    "metrics use the true scores.",
+    attributes=_FeedbackAttributes,
+)
+
+
+def check_feedback(scenario: Block) -> FeedbackSettings:
+    """The settings that a scenario states. Errors go to its report."""
+    for declaration in scenario.all("feedback"):
+        with scenario.report.gathering():
+            stated = Block(declaration, scenario.report).read(_FeedbackAttributes)
+            return FeedbackSettings(float(stated.noise), stated.delay, float(stated.share))
+    return PERFECT
+
+
+def with_feedback(episode: EpisodeT, settings: FeedbackSettings, key: SampleKey) -> EpisodeT:
+    """Perfect feedback is not stored, so it gives the same bytes whether or not it is written."""
+    if settings == PERFECT:
+        return episode
+    # Every reader of JSON keeps an integer of this size exact.
+    return replace(episode, feedback=replace(settings, seed=key.entropy("feedback") % 2**53))

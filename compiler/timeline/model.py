@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import random
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from itertools import accumulate
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from ..language.diagnostics import Span, SpecError, spec_error
+from ..language.evaluate import EvaluationError, Values, evaluator, written
 from ..language.ir import Term
 
 Verb = Literal["set", "introduce", "remove", "replace", "reverse", "switch", "restore", "redraw"]
@@ -94,3 +99,53 @@ class RejectedSample(Exception):
 def impossible(step: ChangeStep[ValueT], cause: str, hint: str) -> RejectedSample:
     """The rejection of a step that cannot be carried out in the state that it meets."""
     return RejectedSample("bad-change", step.span, f"`{step.span.text}` cannot be done: {cause}", hint)
+
+
+def shown_notices(windows: Iterable[tuple[Term | None, Values]]) -> list[str]:
+    """The text on show in each window, given what each posts and its params. Empty where there is none.
+
+    A notice is stored as a template, so that a true one stays true after a fork has changed the params.
+    """
+    texts: list[str] = []
+    text = ""
+    for posted, params in windows:
+        if posted is not None:
+            text = written(evaluator(posted)(params))
+        texts.append(text)
+    return texts
+
+
+def check_notice(plan: WindowPlan[ValueT], params: Values) -> None:
+    """Raise `RejectedSample` if a window's notice has no text with these params."""
+    try:
+        shown_notices([(plan.notice, params)])
+    except EvaluationError as error:
+        span = next(change.span for change in reversed(plan.changes) if change.notice is not None)
+        message = f"the notice before `{plan.name}` has no value: {error}"
+        raise RejectedSample("no-value", span, message, "Correct the expression in braces.") from None
+
+
+class Length(NamedTuple):
+    """The least and the greatest length of a window."""
+
+    least: int
+    most: int
+
+
+def sample_lengths(ranges: Sequence[Length], total: int | None, rng: random.Random) -> list[int]:
+    """Each window's length, within its range and such that the later ones can still make up the total."""
+    lengths: list[int] = []
+    for position, (least, most) in enumerate(ranges):
+        if total is not None:
+            left, later = total - sum(lengths), ranges[position + 1 :]
+            least = max(least, left - sum(length.most for length in later))
+            most = min(most, left - sum(length.least for length in later))
+        lengths.append(rng.randint(least, most))
+    return lengths
+
+
+def locate(lengths: Sequence[int], offset: int) -> tuple[int, int]:
+    """The position of the window that an offset falls in, and the offset within it. All count from 0."""
+    starts = list(accumulate(lengths[:-1], initial=0))
+    position = bisect_right(starts, offset) - 1
+    return position, offset - starts[position]

@@ -12,7 +12,7 @@ from ..language.diagnostics import Report, SpecError, spec_error
 from ..language.evaluate import EvaluationError, evaluator
 from ..language.typecheck import Scope
 from ..tables import field_types
-from ..tables.distributions import Dates, Numbers, Plain, Several, Weighted
+from ..tables.catalog import Dates, Numbers, Plain, Several, Weighted
 
 Single = bool | int | str | Decimal | date
 Sampled = Single | list[Single]

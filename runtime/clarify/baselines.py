@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...compiler.clarify.questions import Question
+from ...compiler.clarify.library import Question
 from ...eventlog.clarify.records import ClarifyBriefing, ClarifyObservation
 from ...eventlog.records import Action
 from ..core.agent import Agent, Baseline, Turn

@@ -18,7 +18,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...compiler.clarify.episode import ClarifyEpisode
-from ...compiler.clarify.pages import words
+from ...compiler.clarify.library import words
 from ...eventlog.clarify import records
 from ...eventlog.clarify.records import ClarifyBriefing, ClarifyJudgement, ClarifyObservation, Response
 from ...eventlog.records import Action, Fault, FaultKind, Hit

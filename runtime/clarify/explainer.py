@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from ...compiler.clarify.episode import ClarifyEpisode
-from ...compiler.clarify.pages import lookalikes, words
+from ...compiler.clarify.library import lookalikes, words
 from ...eventlog.clarify.records import SAID, ClarifyJudgement
 from ...eventlog.wording import counted
 from ..core.environment import TaskResult

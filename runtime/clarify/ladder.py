@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from statistics import fmean
 
 from ...compiler.clarify.episode import ClarifyEpisode, Library
-from ...compiler.clarify.pages import lookalikes
+from ...compiler.clarify.library import lookalikes
 from ...compiler.errors import InputError
 from ..core.ladder import CEILING, Examinee, Ladder, Rung
 

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from ...compiler.clarify.episode import Library
-from ...compiler.clarify.pages import RESULTS, mentions, page_text, words
+from ...compiler.clarify.library import RESULTS, mentions, page_text, words
 from ...compiler.errors import InputError
 from ...compiler.tables.tabular import InputRow, read_entries
 from ...eventlog.encoding import digest, encode

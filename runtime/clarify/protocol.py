@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 from ...compiler.clarify.episode import ClarifyEpisode
-from ...compiler.clarify.pages import RESULTS
+from ...compiler.clarify.library import RESULTS
 from ...compiler.errors import InputError
 from ...eventlog.records import Hit
 from ..core.agent import Agent

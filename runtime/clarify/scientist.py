@@ -23,8 +23,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...compiler.clarify.episode import FieldKind
-from ...compiler.clarify.pages import RESULTS, fits, read_page
-from ...compiler.clarify.questions import Question, Values, most_telling, number
+from ...compiler.clarify.library import RESULTS, Question, Values, fits, most_telling, number, read_page
 from ...eventlog.clarify.records import ClarifyBriefing, ClarifyObservation, Response
 from ...eventlog.records import Action, Hit
 from ..core.agent import Agent, Turn

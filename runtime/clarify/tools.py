@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from ...compiler.clarify.pages import words
-from ...compiler.clarify.questions import COMPARISONS, Question
+from ...compiler.clarify.library import COMPARISONS, Question, words
 from ...compiler.language.evaluate import written
 from ...eventlog.clarify.records import ClarifyBriefing, FieldInfo
 from ...eventlog.messages import Tool

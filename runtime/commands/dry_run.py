@@ -24,7 +24,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from ...compiler import BaseEpisode, InputError
-from ...compiler.datasets.subset import fair_subset
+from ...compiler.datasets.dataset import fair_subset
 from ...eventlog import Log
 from ...eventlog.encoding import encode
 from ...eventlog.errors import EmptyLog

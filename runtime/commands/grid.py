@@ -20,8 +20,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from ... import compiler
-from ...compiler.datasets.dataset import encode_episode
-from ...compiler.datasets.subset import fair_subset
+from ...compiler.datasets.dataset import encode_episode, fair_subset
 from ...compiler.episode import BaseEpisode
 from ...compiler.errors import InputError
 from ...eventlog.encoding import digest, encode, safe

@@ -16,8 +16,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ...compiler.episode import PERFECT
 from ...compiler.explore.episode import Case, ExploreEpisode
-from ...compiler.timeline.feedback import PERFECT
 from ...eventlog.explore import records
 from ...eventlog.explore.records import ExploreBriefing, ExploreJudgement, ExploreObservation, Phase
 from ...eventlog.messages import Tool

@@ -10,10 +10,10 @@ from statistics import fmean
 import numpy as np
 from msgspec.structs import replace
 
+from ...compiler.episode import FeedbackSettings
 from ...compiler.explore.check import ExploreScenario
 from ...compiler.explore.episode import ExploreEpisode
 from ...compiler.explore.mechanism import Floats, Ints, best_actions
-from ...compiler.timeline.feedback import FeedbackSettings
 from ...eventlog.explore.metrics import calibrated_accuracy
 from ..core.ladder import CEILING, Examinee, Ladder, Rung, best_on_others
 from .branch import BranchSchedule

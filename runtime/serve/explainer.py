@@ -12,17 +12,17 @@ from itertools import accumulate, pairwise
 from ...compiler.language.evaluate import written
 from ...compiler.language.ir import variables
 from ...compiler.serve.episode import PolicyRule, TasteProfile
-from ...compiler.serve.world.describe import (
+from ...compiler.serve.world.outcome import CallDecision, TaskCase, describe_outcome
+from ...compiler.serve.world.policy import (
+    Policy,
+    appeal,
     describe,
-    describe_outcome,
     describe_profile,
     describe_rule,
     describe_values,
     due_params,
     unsaid,
 )
-from ...compiler.serve.world.outcome import CallDecision, TaskCase
-from ...compiler.serve.world.policy import Policy, appeal
 from ...compiler.tables.rows import Row
 from ...eventlog.serve.records import Review, ServeJudgement
 from ..core.environment import TaskResult

@@ -19,8 +19,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ...compiler.serve.world.policy import Policy
-from ...compiler.serve.world.steps import ToolError
-from ...compiler.serve.world.workspace import ActionCall
+from ...compiler.serve.world.workspace import ActionCall, ToolError
 from ...compiler.tables.json_cells import WrongCell, read_arguments
 from ...compiler.tables.schema import Cell, Kind
 from ...eventlog.messages import Message, Tool

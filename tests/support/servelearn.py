@@ -6,8 +6,8 @@ from functools import cache
 from msgspec.structs import replace
 
 from driftlab import runtime
-from driftlab.compiler.datasets.bundled import bundled
 from driftlab.compiler.datasets.dataset import imported
+from driftlab.compiler.datasets.resolve import bundled
 from driftlab.compiler.serve.world.outcome import Referee
 from driftlab.compiler.serve.world.policy import documented, in_force
 from driftlab.compiler.serve.world.workspace import World

@@ -6,12 +6,11 @@ import logging
 from collections.abc import Hashable
 from pathlib import Path
 
-from ...compiler.checking import scenarios_to_check
 from ...compiler.errors import InputError
 from ...compiler.language.diagnostics import Diagnostic, Report, SpecError
 from ...compiler.language.spec_files import SpecFiles, real_path
 from ...compiler.language.types import UNKNOWN
-from ...compiler.spec import Spec
+from ...compiler.spec import Spec, scenarios_to_check
 
 _log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ...compiler.datasets.bundled import bundled_files
+from ...compiler.datasets.resolve import bundled_files
 from ...compiler.errors import InputError
 from ...compiler.language.data_files import read_data_file
 from ...compiler.language.diagnostics import SourceFile, Span

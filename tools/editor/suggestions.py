@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from ...compiler.datasets.bundled import bundled_files
+from ...compiler.datasets.resolve import bundled_files
 from ...compiler.language.blocks import Form
 from ...compiler.language.built_ins import BUILT_IN
 from ...compiler.language.descriptions import FLAGS, NONE, Takes

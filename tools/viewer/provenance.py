@@ -20,7 +20,7 @@ from typing import Any
 
 import yaml
 
-from ...compiler.datasets.bundled import bundled_file
+from ...compiler.datasets.resolve import bundled_file
 from ...compiler.language.spec_text import SpecText
 from ...eventlog.events import Planned, Started
 from ...eventlog.metrics.run_score import lineage

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Annotated
 
+from ...episode import FeedbackSettings
 from ...language import attributes, syntax
 from ...language.attributes import Attributes, Flag, Positive, Share, Text, reader
 from ...language.blocks import Block, Form
 from ...language.diagnostics import Diagnostic, Report, spec_error, spec_warning
 from ...scenario import SampleKey
-from ...timeline.check_feedback import FEEDBACK, check_feedback, with_feedback
-from ...timeline.feedback import FeedbackSettings
+from ...timeline.feedback import FEEDBACK, check_feedback, with_feedback
 from ...timeline.fork import check_inserted
 from ..episode import ExploreEpisode
 from ..fork import batch_number, with_change
@@ -21,8 +21,7 @@ from ..population import Population, check_feasible
 from ..sample import sample_episode
 from .changes import RuleVocabulary, pin_factors
 from .fields import ACTION, CORRELATE, FIELD, REQUIRE, check_actions, check_world, declared
-from .mechanism import MechanismChecker
-from .mechanism_forms import MECHANISM, PARAM
+from .mechanism import MECHANISM, PARAM, MechanismChecker
 from .timeline import BRANCH, TIMELINE, check_branches, check_timeline, switches
 
 

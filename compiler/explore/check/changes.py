@@ -19,8 +19,15 @@ from ...timeline.priors import without_prior
 from ..expressions import numeric_term
 from ..model import FAMILIES, ExploreTimeline, Formula, Interval, Mechanism, Setting
 from .fields import read_typical
-from .mechanism import MechanismChecker, read_formula, read_param, read_threshold
-from .mechanism_forms import FAMILY_WORDS, read_band, read_weight
+from .mechanism import (
+    FAMILY_WORDS,
+    MechanismChecker,
+    read_band,
+    read_formula,
+    read_param,
+    read_threshold,
+    read_weight,
+)
 
 
 class _ExploreChangeAttributes(ChangeAttributes):

@@ -9,10 +9,9 @@ from ...language.attributes import Attributes, Count, Flag, Share, reader, whole
 from ...language.blocks import Block, Form
 from ...language.descriptions import Takes
 from ...language.diagnostics import Report, spec_error
-from ...timeline.check import TimelineBlock
+from ...timeline.check import TimelineBlock, fit_lengths, read_length
 from ...timeline.forms import REST, timeline_forms
-from ...timeline.lengths import Length, fit_lengths, read_length
-from ...timeline.model import WindowPlan
+from ...timeline.model import Length, WindowPlan
 from ..episode import Branch
 from ..model import ExploreTimeline, Variant
 from .changes import CHANGE, RuleVocabulary

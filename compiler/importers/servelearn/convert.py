@@ -34,12 +34,21 @@ from ...serve.episode import (
     ToolSchema,
 )
 from ...serve.sample.given import answer_kinds, kind_name, read_call, replay
-from ...serve.world.sections import split_sections
+from ...serve.world.documents import split_sections
 from ...serve.world.workspace import World
 from ...tables.json_cells import WrongCell
 from ...tables.schema import Cell, Kind
-from .schema import DueRefusal, DueValue, PublishedTool, PublishedWindow, TaskLine, read_json, read_tasks
-from .views import TESTS, WorldRows
+from .download import (
+    TESTS,
+    DueRefusal,
+    DueValue,
+    PublishedTool,
+    PublishedWindow,
+    TaskLine,
+    WorldRows,
+    read_json,
+    read_tasks,
+)
 
 BENCHMARK = "ServeLearnBench"
 SCENARIOS = tuple(f"{domain}_l{tier}" for domain in ("retail", "banking", "pitch") for tier in (1, 2, 3))

@@ -1,37 +1,119 @@
-"""Checks a serve scenario."""
+"""Checks a serve scenario. Most kinds of declaration have their forms and checks in a module beside this."""
 
 from __future__ import annotations
 
 import random
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import TypeVar
+from decimal import Decimal
+from typing import Annotated, TypeVar
 
-from ...language import ir, syntax, types
-from ...language.blocks import Block
+from ...language import attributes, ir, syntax, types
+from ...language.attributes import Attributes, Expression, Flag, Positive, Share, Words, reader, whole_number
+from ...language.blocks import Block, Form
+from ...language.built_ins import BUILT_IN
+from ...language.data_files import FILE
+from ...language.descriptions import Takes
 from ...language.diagnostics import Report, spec_error
 from ...language.evaluate import EvaluationError
-from ...tables.check import check_tables
+from ...tables.check import TABLE, check_tables
 from ...tables.dependencies import check_structure
-from ...timeline.check_feedback import check_feedback
+from ...timeline.feedback import FEEDBACK, check_feedback
 from ..episode import Hidden, PolicyState, TasteProfile, Visible
 from ..model import PolicyStart, ServeBounds, ServePlan, TaskPlan
-from ..sample.episode import check_wording
-from ..sample.timeline import sample_timeline
+from ..sample.timeline import check_wording, sample_timeline
 from ..world.documents import POLICY, REQUESTS, write_documents
 from ..world.policy import Policy
-from .actions import check_action, check_tool, check_tool_names
-from .body import check_constants
-from .examples import check_example
-from .forms import SCENARIO, CertificateAttributes, DocumentAttributes, ServeAttributes
+from .actions import TOOL, check_action, check_tool, check_tool_names
+from .body import ACTION
+from .constants import CONSTANT, check_constants, check_role, check_today, serve_expression, with_today
+from .examples import EXAMPLE, check_example
 from .given import check_given_tasks
-from .rules import Vocabulary, check_param, check_rule
+from .rules import PARAM, RULE, Vocabulary, check_param, check_rule
 from .scenario import ServeScenario
-from .tasks import TASK, TaskContext, check_phrase, check_task
-from .tastes import check_mechanism
-from .timeline import PolicyVocabulary, ServeTimeline, check_timeline
-from .today import check_role, check_today, with_today
+from .tasks import PHRASE, TASK, TaskContext, check_phrase, check_task
+from .tastes import MECHANISM, check_mechanism
+from .timeline import TIMELINE, PolicyVocabulary, ServeTimeline, check_timeline
 from .work import check_work
+
+_A_DATE = Takes("a date, with a time or without", {name: BUILT_IN[name] for name in ("date", "datetime")})
+
+
+def _label(node: syntax.Expr) -> str:
+    return node.id if isinstance(node, syntax.Name) else attributes.text(node)
+
+
+class ServeAttributes(Attributes):
+    role: Annotated[Expression, Takes("text", names=("today",))] | None = None
+    """The text that tells the agent who it is. A scenario that is played must have one."""
+    today: Annotated[Expression, _A_DATE] | None = None
+    """The current date. Expressions can read it as `today`, and `role` can contain `{today}`. If neither the
+    role nor a document gives that date, a sentence with it is added to the role."""
+    domain: Annotated[str, reader(_label, "text or a name")] = ""
+    """A label to break scores down by."""
+    episodes: Positive = 1
+    """How many streams to compile unless a dataset or `--episodes` gives a number."""
+    verdicts: Words = ()
+    """The ways to turn a request down, such as `[deny, escalate]`. Each becomes a tool."""
+    reasons: Words | None = None
+    """The public reason codes, which may include unused ones. By default, they are every reason that a rule
+    or a task gives."""
+    tasks: Annotated[Expression, Takes("a file", FILE)] | None = None
+    """A file of given tasks, which takes the place of the `task` declarations, inherited ones too."""
+
+
+class DocumentAttributes(Attributes):
+    sections: Flag = False
+    """Splits the document at its `## ` headings. `read_docs` then lists them, and takes `doc` and `section`
+    to give one."""
+
+
+class CertificateAttributes(Attributes):
+    constant: Share = Decimal("0.8")
+    """The largest share of the test tasks, rounded up, that one constant answer may get right."""
+    evidence: Annotated[int, whole_number(0, 100)] = 1
+    """How many of a window's serving tasks each hidden component that it tests must decide alone. 0 drops
+    this check, and the one that serving tasks lie on both sides of a hidden limit."""
+
+
+_DOCUMENT = Form(
+    'document workflow = "…"',
+    needs="name value",
+    about="Text that the agent can read, and that never changes. Expressions in braces give the documented "
+    "values of params, but text from a file is used unchanged. The one called `policy` takes the place of "
+    "the list of rules that the compiler would write.",
+    attributes=DocumentAttributes,
+    parts={"value": serve_expression("text, or a file", "param", functions=FILE)},
+)
+_CERTIFICATE = Form(
+    "certificate { constant = 60% }",
+    needs="body",
+    about="The bounds that a stream must meet, or the compiler rejects it.",
+    attributes=CertificateAttributes,
+)
+SCENARIO = Form(
+    "scenario name: serve { … }",
+    about="The agent works through a stream of tasks with tools, and learns only a score after each. Its "
+    "documents are out of date, and the real policy changes between windows.",
+    attributes=ServeAttributes,
+    forms={
+        "table": TABLE,
+        "let": CONSTANT,
+        "tool": TOOL,
+        "action": ACTION,
+        "param": PARAM,
+        "document": _DOCUMENT,
+        "rule": RULE,
+        "mechanism": MECHANISM,
+        "phrase": PHRASE,
+        "task": TASK,
+        "certificate": _CERTIFICATE,
+        "feedback": FEEDBACK,
+        "timeline": TIMELINE,
+        "example": EXAMPLE,
+    },
+)
+
 
 MAX_DECLARATIONS = 200
 """Of each kind."""

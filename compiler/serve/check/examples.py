@@ -15,8 +15,7 @@ from ...language.diagnostics import Span, spec_error
 from ...language.evaluate import EvaluationError
 from ...language.typecheck import Scope, Typed
 from ...tables import field_types
-from ...tables.catalog import Catalog
-from ...tables.distributions import OneOf
+from ...tables.catalog import Catalog, OneOf
 from ...tables.rows import Row, Rows, stored
 from ...tables.sample import RowSampler, Unmet
 from ..episode import TaskKind
@@ -24,11 +23,10 @@ from ..world.outcome import CallDecision, KindTerms, TaskCase
 from ..world.policy import Policy
 from ..world.workspace import NewRow, World
 from .actions import Signature
-from .expressions import serve_expression
+from .body import named_values, new_row
+from .constants import serve_expression
 from .rules import Vocabulary
-from .task_functions import REQUEST_FUNCTIONS, check_request, is_ordered
-from .tasks import read_refusal
-from .writes import named_values, new_row
+from .tasks import REQUEST_FUNCTIONS, check_request, is_ordered, read_refusal
 
 DOCUMENTS = "documents"
 """Written in place of a window's name, it selects the documented policy."""

@@ -21,7 +21,7 @@ from ...timeline.priors import Prior, read_listed_prior, read_prior, without_val
 from ..episode import PolicyRule
 from ..world.changes import literal
 from .actions import Signature
-from .expressions import serve_expression
+from .constants import serve_expression
 
 
 @dataclass(frozen=True)

@@ -7,26 +7,26 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from ...episode import FeedbackSettings
 from ...errors import InputError, suggest
 from ...language.diagnostics import Diagnostic, Report, spec_error, spec_warning
 from ...language.evaluate import EvaluationError
 from ...language.syntax import Declaration
 from ...scenario import SampleKey
 from ...tables.sample import RowSampler
-from ...timeline.check_feedback import with_feedback
-from ...timeline.feedback import FeedbackSettings
+from ...timeline.feedback import with_feedback
 from ...timeline.fork import check_inserted, insert_change
 from ...timeline.model import ResolvedWindow
 from ..episode import Hidden, ServeEpisode
 from ..model import ServePlan
 from ..sample.certificate import EXPOSED
-from ..sample.episode import resolved_plans, sample_episode
+from ..sample.episode import sample_episode
+from ..sample.timeline import resolved_plans
 from ..world.changes import PolicySemantics, relative_edits
-from ..world.describe import describe
+from ..world.documents import with_sections
 from ..world.labeling import WindowPolicies
 from ..world.outcome import Referee
-from ..world.policy import documented, in_force, notices
-from ..world.sections import with_sections
+from ..world.policy import describe, documented, in_force, notices
 from ..world.workspace import World
 from .examples import DOCUMENTS, Example, try_example
 from .timeline import PolicyVocabulary

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from ...language import ir
 from ...language.diagnostics import Span, spec_error
-from ...tables.distributions import Children, Several
+from ...tables.catalog import Children, Several
 from ..model import ServePlan
 
 MAX_STEPS = 20_000

@@ -29,7 +29,7 @@ From the outside in:
 `targets.py` lists a window's targets, less those that `feasibility.py` rules out by logic alone.
 `constraints.py` has the form of a constraint, and `call_terms.py` rewrites a rule's condition so that it
 reads a candidate. `natural.py` takes the place of all this for a timeline that asks for no quotas. `slots.py`
-and `answers.py` count what a phase has taken.
+counts what a phase has taken.
 
 Three decisions explain most of the code:
 

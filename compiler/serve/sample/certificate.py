@@ -17,8 +17,8 @@ from ...tables.sample import Unmet
 from ..episode import PolicyRule
 from ..model import ServeBounds
 from ..world.policy import Policy
-from .answers import AnswerCounts
 from .rejection import MAX_WORK, Rejection, RejectionSampler, SampledTask, SamplingContext
+from .slots import AnswerCounts
 from .targets import actions_of
 from .window import WindowSampler
 

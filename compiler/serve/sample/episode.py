@@ -2,36 +2,27 @@
 
 from __future__ import annotations
 
-import random
-from collections.abc import Iterator
 from itertools import islice
 
 from msgspec.structs import replace
 
-from ...language.diagnostics import SpecError, spec_error
-from ...language.evaluate import EvaluationError
+from ...language.diagnostics import SpecError
 from ...scenario import SampleKey
 from ...tables.sample import RowSampler
 from ..episode import PHASES, ServeEpisode, ServeTask, Tag
 from ..model import QUOTAS, ServePlan
-from ..world.describe import describe_rule
-from ..world.policy import in_force
-from .answers import AnswerCounts
 from .certificate import EXPOSED, best_constant, check_rules, check_tasks, is_exposed, least_evidence
 from .decoy import sample_decoy
 from .given import given_episode
 from .natural import natural_stream
 from .quotas import PhaseSampler
 from .rejection import SamplingContext
-from .timeline import is_random, sample_timeline
+from .slots import AnswerCounts
+from .timeline import check_wording, resolved_plans
 from .window import window_samplers
 
 _WORLDS = 3
 """How often the shared rows are sampled, since by bad luck they may lack a row that some rule needs."""
-_TIMELINES = 12
-"""How often a timeline's choices are sampled, since some may lead to a change that no task shows."""
-_SAMPLED_STARTS = 40
-"""The same where the first policy is sampled too, so that every window can be unlucky."""
 
 
 def sample_episode(plan: ServePlan, key: SampleKey) -> ServeEpisode:
@@ -51,31 +42,6 @@ def sample_episode(plan: ServePlan, key: SampleKey) -> ServeEpisode:
             except SpecError as failure:
                 failures.append(failure)
     raise failures[0]
-
-
-def resolved_plans(plan: ServePlan, rng: random.Random) -> Iterator[ServePlan]:
-    """The plan with several distinct samples of its timeline's choices, or as it is if there are none."""
-    if not is_random(plan):
-        yield plan
-        return
-    seen = []
-    for _ in range(_SAMPLED_STARTS if plan.start.sampled else _TIMELINES):
-        sampled = sample_timeline(plan, rng)
-        if sampled.hidden not in seen:
-            seen.append(sampled.hidden)
-            yield sampled
-
-
-def check_wording(plan: ServePlan) -> None:
-    """Each rule's text must have a value in each window, since a run may have to state the true policy."""
-    for index, window in enumerate(plan.hidden.windows):
-        policy = in_force(plan.hidden, index)
-        for rule in policy.rules.values():
-            try:
-                describe_rule(rule, policy)
-            except EvaluationError as error:
-                message = f"in `{window.name}`, what `{rule.name}` says has no value: {error}"
-                raise spec_error("no-value", plan.rule_spans[rule.name], message, "Mend its holes.") from None
 
 
 def _stream(context: SamplingContext, key: SampleKey) -> ServeEpisode:

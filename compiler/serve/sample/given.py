@@ -21,13 +21,11 @@ from ...tables.sample import RowSampler
 from ...tables.schema import Kind
 from ..episode import GivenCall, Intended, ServeEpisode, ServeTask, Tag, TaskKind, Visible
 from ..model import GivenTask, GivenTasks, ServePlan
-from ..world.describe import describe_outcome
 from ..world.documents import with_rule_documents
 from ..world.labeling import WindowPolicies
-from ..world.outcome import Outcome, Referee
+from ..world.outcome import Outcome, Referee, describe_outcome
 from ..world.policy import documented
-from ..world.steps import ToolError
-from ..world.workspace import World
+from ..world.workspace import ToolError, World
 
 TASK_HINT = "Repair that task. The manual has the form under `Given tasks`."
 

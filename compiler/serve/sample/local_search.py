@@ -15,8 +15,7 @@ from decimal import Decimal
 from functools import partial
 
 from ...language.evaluate import Values
-from ...tables.catalog import TablePlan
-from ...tables.distributions import Domain, Numbers, OneOf, Reference, Weighted
+from ...tables.catalog import Domain, Numbers, OneOf, Reference, TablePlan, Weighted
 from ...tables.rows import Row, Rows
 from ...tables.sample import RowSampler, Unmet
 from ...tables.schema import Cell

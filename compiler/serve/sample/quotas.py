@@ -21,10 +21,9 @@ from decimal import ROUND_HALF_UP, Decimal
 from ...language import ir
 from ...language.diagnostics import SpecError, spec_error
 from ..episode import Phase
-from .answers import AnswerCounts
 from .coverage import PolicyCoverage
 from .rejection import SampledTask
-from .slots import PhaseSlots, TaskGroup, apportion
+from .slots import AnswerCounts, PhaseSlots, TaskGroup, apportion
 from .targets import CoverageTarget, actions_of
 from .window import WindowSampler
 

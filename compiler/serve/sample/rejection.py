@@ -21,9 +21,8 @@ from ..world.workspace import World
 from .call_terms import CallTerms
 from .candidates import CandidateSampler, TaskCandidate
 from .constraint_builder import ConstraintBuilder
-from .reachability import Reachability
+from .reachability import Reachability, TracedCase
 from .targets import CoverageTarget
-from .traced_case import TracedCase
 
 MAX_WORK = 30_000
 """The most `CandidateSampler.work` that goes into the search for one task."""

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import dataclasses
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from ...language.diagnostics import spec_error
 from ...language.evaluate import EvaluationError
-from ...timeline.lengths import sample_lengths
-from ...timeline.model import RejectedSample
+from ...timeline.model import RejectedSample, sample_lengths
 from ..episode import PolicyState, ServeWindow, Visible
 from ..model import ServePlan
 from ..world.changes import PolicySemantics, literal, makes_choices, resolve_policies
 from ..world.documents import write_documents
-from ..world.policy import Policy
+from ..world.policy import Policy, describe_rule, in_force
 
 _TRIES = 200
 """Samples of a timeline's choices, before a step that fails in each is reported."""
+_TIMELINES = 12
+"""How often a timeline's choices are sampled, since some may lead to a change that no task shows."""
+_SAMPLED_STARTS = 40
+"""The same where the first policy is sampled too, so that every window can be unlucky."""
 
 
 def is_random(plan: ServePlan) -> bool:
@@ -79,3 +82,28 @@ def _documenting(plan: ServePlan, first: PolicyState) -> Visible:
         hint = "Narrow the params' types, or give each a `documented` value."
         raise spec_error("no-value", plan.windows[0].span, message, hint) from None
     return replace(visible, documents=documents, values={name: values[name] for name in visible.values})
+
+
+def resolved_plans(plan: ServePlan, rng: random.Random) -> Iterator[ServePlan]:
+    """The plan with several distinct samples of its timeline's choices, or as it is if there are none."""
+    if not is_random(plan):
+        yield plan
+        return
+    seen = []
+    for _ in range(_SAMPLED_STARTS if plan.start.sampled else _TIMELINES):
+        sampled = sample_timeline(plan, rng)
+        if sampled.hidden not in seen:
+            seen.append(sampled.hidden)
+            yield sampled
+
+
+def check_wording(plan: ServePlan) -> None:
+    """Each rule's text must have a value in each window, since a run may have to state the true policy."""
+    for index, window in enumerate(plan.hidden.windows):
+        policy = in_force(plan.hidden, index)
+        for rule in policy.rules.values():
+            try:
+                describe_rule(rule, policy)
+            except EvaluationError as error:
+                message = f"in `{window.name}`, what `{rule.name}` says has no value: {error}"
+                raise spec_error("no-value", plan.rule_spans[rule.name], message, "Mend its holes.") from None

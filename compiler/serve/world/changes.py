@@ -15,8 +15,15 @@ from ...language import dates, ir
 from ...language.evaluate import EvaluationError, evaluator, written
 from ...language.ir import Term
 from ...timeline.changes import AppliedEdit, Choices, resolve_window
-from ...timeline.model import Change, ChangeStep, RejectedSample, ResolvedWindow, WindowPlan, impossible
-from ...timeline.notices import check_notice
+from ...timeline.model import (
+    Change,
+    ChangeStep,
+    RejectedSample,
+    ResolvedWindow,
+    WindowPlan,
+    check_notice,
+    impossible,
+)
 from ...timeline.priors import Prior, Sampled
 from ..episode import Edit, Hidden, PolicyState, ServeWindow
 from ..model import NumberRange, ParamValue

@@ -1,15 +1,17 @@
-"""The documents, written once from the documented policy."""
+"""The documents: written once from the documented policy, and cut into sections where the spec asks."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Container, Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
 
 from ...language import ir
 from ...language.evaluate import evaluator
-from ..episode import Document
+from ..episode import Document, ServeEpisode
 from ..model import TaskPlan
-from .describe import describe_rules
-from .policy import Policy
+from .policy import Policy, describe_rules
 
 POLICY = "policy"
 """The document that lists the rules. The compiler writes it, unless the author has."""
@@ -87,3 +89,28 @@ def _line_terms(request: ir.Term) -> tuple[ir.Term, ...]:
 
 def _has_one_item(items: ir.Term) -> bool:
     return isinstance(items, ir.Items) and len(items.items) == 1
+
+
+_HEADING = re.compile(r"^## +(\S.*?)[ \t]*$", re.MULTILINE)
+
+
+def split_sections(text: str) -> tuple[str, list[tuple[str, str]]]:
+    """What comes before the first `## ` heading, and then each heading with the text under it."""
+    opening, *parts = _HEADING.split(text)
+    bodies = (body.strip("\n") for body in parts[1::2])
+    return opening.strip(), list(zip(parts[::2], bodies, strict=True))
+
+
+def with_sections(episode: ServeEpisode, names: Container[str]) -> ServeEpisode:
+    """The episode with some of its documents cut into sections."""
+    documents = (_cut(each) if each.name in names else each for each in episode.visible.documents)
+    return replace(episode, visible=replace(episode.visible, documents=tuple(documents)))
+
+
+def _cut(document: Document) -> Document:
+    """What precedes the first heading is a section too, and a repeated heading has both parts."""
+    opening, parts = split_sections(document.text)
+    sections = {"Introduction": opening} if opening else {}
+    for heading, body in parts:
+        sections[heading] = f"{sections.get(heading, '')}\n\n{body}".strip("\n")
+    return replace(document, sections=sections)

@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from ...language.evaluate import Evaluator, Values, evaluator
+from ...language.evaluate import Evaluator, Values, evaluator, written
 from ...language.ir import variables
 from ...tables.rows import Row, Rows, stored
 from ...tables.schema import Cell, Kind
 from ..episode import Intended, PolicyRule, ServeTask, TaskKind, TasteProfile
-from .policy import Policy, on_sheet
-from .steps import ToolError
-from .workspace import ActionCall, Workspace, World, comparable
+from .policy import Policy, describe_profile, on_sheet
+from .workspace import ActionCall, ToolError, Workspace, World, comparable
 
 
 class Ruling(NamedTuple):
@@ -369,3 +368,16 @@ def _verdict(tried: Sequence[CallDecision], about: tuple[str, ...]) -> Verdict |
         return None
     reasons = (d.rule.reason for d in tried if d.rule and d.rule.verdict == first.verdict)
     return Verdict(first.verdict, tuple(dict.fromkeys(reasons)), about)
+
+
+def describe_outcome(outcome: Outcome) -> str:
+    """What to do, on one line."""
+    if outcome.profile:
+        return describe_profile(outcome.profile)
+    steps = [str(call) for call in outcome.calls]
+    for verdict in outcome.verdicts:
+        about = f" on {verdict.about[0]}" if verdict.about else ""
+        steps.append(f"{verdict.verdict}({' or '.join(verdict.reasons)}){about}")
+    if outcome.answer is not None:
+        steps.append(f"answer {written(outcome.answer)}")
+    return "; ".join(steps) or "nothing"

@@ -1,4 +1,8 @@
-"""What tools and actions do. Nothing here knows the true policy, so nothing here can leak it."""
+"""What tools and actions do. Nothing here knows the true policy, so nothing here can leak it.
+
+Running an action's body changes nothing. It only collects the writes, so every step reads the tables as they
+were before the call, and a `require` that fails late leaves nothing to undo.
+"""
 
 from __future__ import annotations
 
@@ -11,13 +15,19 @@ from decimal import Decimal
 from random import Random
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from ...language.evaluate import EvaluationError, Values, evaluator
 from ...language.structures import BinaryFloat, RecordValue
 from ...tables.rows import Row, Rows, Schema, cents, map_parts, row_id, stored
 from ...tables.schema import Cell, Kind, StoredRow, TableField
 from ..episode import (
     ActionParameter,
+    ActionStep,
     CreateStep,
+    ForStep,
+    IfStep,
+    LetStep,
     RequireStep,
     ServeAction,
     ServeTask,
@@ -25,7 +35,98 @@ from ..episode import (
     TableTool,
     Visible,
 )
-from .steps import FieldWrite, PendingWrites, ToolError, compile_steps
+
+
+class ToolError(Exception):
+    """A call did nothing. The message is for the agent."""
+
+
+class FieldWrite(NamedTuple):
+    row: Row
+    field: str
+    path: list[Any]
+    value: Any
+
+
+class PendingWrites(Struct):
+    sets: list[FieldWrite] = []
+    creations: list[Any] = []
+
+
+Body = Callable[[dict[str, Any], PendingWrites], None]
+"""Adds its local names to the values, and its writes to the rest. A failed `require` raises `ToolError`."""
+
+
+def compile_steps(steps: Iterable[ActionStep]) -> Body:
+    parts = [_compile(step) for step in steps]
+
+    def run(values: dict[str, Any], pending: PendingWrites) -> None:
+        for part in parts:
+            part(values, pending)
+
+    return run
+
+
+def _compile(step: ActionStep) -> Body:
+    match step:
+        case LetStep():
+            value = evaluator(step.value)
+            return lambda values, _: values.update({step.name: value(values)})
+        case RequireStep():
+            return _require(step)
+        case SetStep():
+            return _set(step)
+        case CreateStep():
+            row = evaluator(step.row)
+            return lambda values, pending: pending.creations.append(row(values))
+        case IfStep():
+            return _if(step)
+        case ForStep():
+            return _for(step)
+
+
+def _require(step: RequireStep) -> Body:
+    holds, message = evaluator(step.condition), evaluator(step.message)
+
+    def run(values: dict[str, Any], _: PendingWrites) -> None:
+        if not holds(values):
+            raise ToolError(message(values))
+
+    return run
+
+
+def _set(step: SetStep) -> Body:
+    row, value, path = evaluator(step.row), evaluator(step.value), [evaluator(key) for key in step.path]
+
+    def run(values: dict[str, Any], pending: PendingWrites) -> None:
+        pending.sets.append(FieldWrite(row(values), step.field, [key(values) for key in path], value(values)))
+
+    return run
+
+
+def _if(step: IfStep) -> Body:
+    holds, then, otherwise = (
+        evaluator(step.condition),
+        compile_steps(step.then),
+        compile_steps(step.otherwise),
+    )
+
+    def run(values: dict[str, Any], pending: PendingWrites) -> None:
+        branch = then if holds(values) else otherwise
+        branch(dict(values), pending)
+
+    return run
+
+
+def _for(step: ForStep) -> Body:
+    source, body = evaluator(step.source), compile_steps(step.steps)
+
+    def run(values: dict[str, Any], pending: PendingWrites) -> None:
+        for item in source(values):
+            body({**values, step.variable: item}, pending)
+
+    return run
+
 
 View = dict[str, Any]
 """A row as a tool shows it. Its values are flags, integers, `Decimal`s, text, ids, lists and views."""

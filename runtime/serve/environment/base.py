@@ -11,8 +11,7 @@ from weakref import WeakValueDictionary
 from msgspec.structs import replace
 
 from ....compiler.serve.episode import Placed, ServeEpisode
-from ....compiler.serve.world.describe import describe_outcome
-from ....compiler.serve.world.outcome import Referee
+from ....compiler.serve.world.outcome import Referee, describe_outcome
 from ....compiler.serve.world.policy import Policy, documented, in_force, notices
 from ....compiler.serve.world.workspace import World
 from ....eventlog.records import Action, FaultKind

@@ -11,8 +11,7 @@ from typing import Any
 
 from ....compiler.errors import suggest
 from ....compiler.language import dates
-from ....compiler.tables.ids import OwnIds
-from ....compiler.tables.rows import cents, map_parts
+from ....compiler.tables.rows import OwnIds, cents, map_parts
 from ....compiler.tables.schema import Cell, Kind, Table
 from ....eventlog.encoding import encode, made_safe
 from ...replies.literals import literal

@@ -20,8 +20,7 @@ from msgspec.structs import replace
 from ....compiler.language.evaluate import written
 from ....compiler.serve.episode import Document
 from ....compiler.serve.world.outcome import Conduct, Ruling
-from ....compiler.serve.world.steps import ToolError
-from ....compiler.serve.world.workspace import ActionCall, Workspace
+from ....compiler.serve.world.workspace import ActionCall, ToolError, Workspace
 from ....compiler.tables.schema import Cell
 from ....eventlog.encoding import encode
 from ....eventlog.records import Action, FaultKind

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ....compiler.language import dates
 from ....compiler.serve.world.outcome import Outcome
 from ....compiler.serve.world.workspace import World
-from ....compiler.tables.ids import OwnIds
+from ....compiler.tables.rows import OwnIds
 from ....compiler.tables.schema import Cell, Kind, TableField
 from ....eventlog.messages import Tool
 from ....eventlog.records import Action, Fault

@@ -15,8 +15,7 @@ from pydantic import PositiveInt
 
 from ....compiler.errors import InputError
 from ....compiler.serve.episode import TaskKind
-from ....compiler.serve.world.describe import describe
-from ....compiler.serve.world.policy import Policy
+from ....compiler.serve.world.policy import Policy, describe
 from ....eventlog.messages import Message, Reply
 from ....eventlog.serve.records import ServeBriefing
 from ....prompts import Prompts

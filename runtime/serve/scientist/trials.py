@@ -12,8 +12,7 @@ from ....compiler.language.ir import Const
 from ....compiler.serve.episode import PolicyRule, Visible
 from ....compiler.serve.world.outcome import Ruling, TaskCase
 from ....compiler.serve.world.policy import Policy
-from ....compiler.serve.world.steps import ToolError
-from ....compiler.serve.world.workspace import ActionCall, Workspace
+from ....compiler.serve.world.workspace import ActionCall, ToolError, Workspace
 from ....compiler.tables.rows import Rows
 from ....eventlog.records import Action
 from ...core.method import Record

@@ -2,7 +2,7 @@
 
 import pytest
 
-from driftlab.compiler.clarify.pages import words
+from driftlab.compiler.clarify.library import words
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from driftlab.compiler import InputError
 from driftlab.compiler.explore import mechanism
 from driftlab.compiler.explore.episode import ExploreEpisode
-from driftlab.compiler.importers.adaexplore.convert import read_adaexplore
+from driftlab.compiler.importers.adaexplore import read_adaexplore
 from tests.support.specs import outside_data
 
 HEAT, LOAD = {"field": "heat"}, {"field": "load"}

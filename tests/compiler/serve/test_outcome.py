@@ -3,9 +3,8 @@
 import pytest
 
 from driftlab.compiler.serve.episode import ServeTask
-from driftlab.compiler.serve.world.describe import describe, describe_outcome
-from driftlab.compiler.serve.world.outcome import Conduct, Referee, Ruling, Verdict
-from driftlab.compiler.serve.world.policy import documented, in_force
+from driftlab.compiler.serve.world.outcome import Conduct, Referee, Ruling, Verdict, describe_outcome
+from driftlab.compiler.serve.world.policy import describe, documented, in_force
 from driftlab.compiler.serve.world.workspace import World
 from driftlab.compiler.tables.schema import StoredRow
 from tests.support.serve_specs import desk

@@ -1,8 +1,7 @@
 """A taste that attaches to an attribute's value."""
 
-from driftlab.compiler.serve.world.describe import describe
 from driftlab.compiler.serve.world.outcome import Referee
-from driftlab.compiler.serve.world.policy import in_force
+from driftlab.compiler.serve.world.policy import describe, in_force
 from driftlab.compiler.serve.world.workspace import World
 from tests.support.specs import episodes_of, marked_diagnostic, write_spec
 

@@ -4,8 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from driftlab.compiler.serve.world.steps import ToolError
-from driftlab.compiler.serve.world.workspace import World
+from driftlab.compiler.serve.world.workspace import ToolError, World
 from tests.support.serve_specs import desk
 
 STATEMENTS = """

@@ -1,7 +1,7 @@
 import pytest
 
 from driftlab import runtime
-from driftlab.compiler.clarify.pages import lookalikes
+from driftlab.compiler.clarify.library import lookalikes
 from tests.support import clarify
 from tests.support.specs import episodes_of, write_spec
 

@@ -7,7 +7,7 @@ import pytest
 
 from driftlab import compiler, runtime
 from driftlab.compiler import InputError
-from driftlab.compiler.datasets.subset import _positions, fair_subset
+from driftlab.compiler.datasets.dataset import _positions, fair_subset
 from driftlab.eventlog import score
 from driftlab.runtime.config.options import Options, flag
 from tests.support.cli import driftlab, driftlab_json

@@ -14,7 +14,7 @@ from .. import options
 @options.as_json
 def list_(as_json: bool) -> None:
     """List the installed protocols, agents and methods, and the bundled scenarios and datasets."""
-    from ....compiler.datasets.bundled import bundled
+    from ....compiler.datasets.resolve import bundled
     from ....compiler.registry import package_of, protocols
     from ....compiler.spec import Spec
     from ....runtime.config import plugins

@@ -73,8 +73,7 @@ class _CheckCommand:
     def run(self, files: SpecFiles) -> bool:
         """Check each spec and print what is found. True if none has an error."""
         from ....compiler import SpecError, SpecWarning
-        from ....compiler.checking import check_spec
-        from ....compiler.spec import Spec
+        from ....compiler.spec import Spec, check_spec
         from ....eventlog.wording import counted
         from ..display.console import note, say_json
 

@@ -33,7 +33,7 @@ def import_(format: str, file: str, output: str, as_json: bool) -> None:
         save(read_servelearn(file), output, as_json)
         return
     if format == "adaexplore":
-        from ....compiler.importers.adaexplore.convert import read_adaexplore as read
+        from ....compiler.importers.adaexplore import read_adaexplore as read
     else:
         from ....compiler.importers.interactcomp import read_interactcomp as read
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def new(context: click.Context, name: str, protocol: str, data: str | None) -> None:
     """Write a commented starter spec to NAME.drift."""
     from ....compiler import InputError
-    from ....compiler.starters import check_scenario_name, starter
+    from ....compiler.starters import PROTOCOL, check_scenario_name, starter, starter_from
     from ..display.console import note
 
     path = Path(name.removesuffix(".drift") + ".drift")
@@ -32,8 +32,6 @@ def new(context: click.Context, name: str, protocol: str, data: str | None) -> N
     if data is None:
         text = starter(scenario, protocol)
     else:
-        from ....compiler.starters import PROTOCOL, starter_from
-
         if protocol != PROTOCOL and context.get_parameter_source("protocol") != ParameterSource.DEFAULT:
             raise click.UsageError(f"--from writes a {PROTOCOL} spec. Leave out --protocol.")
         check_scenario_name(scenario, PROTOCOL)

@@ -1,15 +1,23 @@
-"""A scenario's `today`, and its `role`, which may mention it."""
+"""What every expression of a serve scenario can name: `today`, the constants of `let`, and the library."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from ...language import attributes, dates, syntax, types
+from ...language.blocks import Form
+from ...language.descriptions import Described, Takes, expression
 from ...language.diagnostics import Report, spec_error
 from ...language.evaluate import evaluator
 from ...language.ir import Const
+from ...language.library import LIBRARY
 from ...language.typecheck import Scope, Typed
 from ..episode import Document
+
+
+def serve_expression(what: str, *names: str, functions: Mapping[str, Described] | None = None) -> Takes:
+    """Beside the kinds in `names` and its own `functions`, each can use constants and the library."""
+    return expression(what, *names, "let", "today", functions={**(functions or {}), **LIBRARY})
 
 
 def check_today(node: syntax.Expr | None, report: Report) -> dict[str, Typed]:
@@ -50,3 +58,25 @@ def with_today(role: str, documents: Iterable[Document], constants: Mapping[str,
     if any(today in text for text in (role, *(document.text for document in documents))):
         return role
     return f"{role} Today is {today}."
+
+
+CONSTANT = Form(
+    "let fee = 25",
+    needs="name value",
+    may="",
+    about="A constant that expressions can read, and that an extension can replace.",
+    parts={"value": serve_expression("an expression")},
+)
+
+
+def check_constants(
+    lets: Sequence[syntax.Declaration], known: Mapping[str, Typed], report: Report
+) -> dict[str, Typed]:
+    """The `known` constants, and those that a scenario names with `let`."""
+    constants = dict(known)
+    for let in lets:
+        assert let.value is not None
+        if let.label.id in known:
+            report.error("duplicate", let.label.span, f"`{let.label.id}` is given already", "Keep only one.")
+        constants[let.label.id] = Scope(report, library=LIBRARY, constants=constants).infer(let.value)
+    return constants

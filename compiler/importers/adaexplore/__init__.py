@@ -1,1 +1,0 @@
-"""AdaExploreBench's published episodes, converted to explore episodes."""
