@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import Struct
 
 UNMET = "unmet_demands"
 """In a certificate that is only reported: how many of its demands the episode does not meet."""
@@ -48,7 +48,7 @@ class FeedbackSettings(Struct, frozen=True):
 PERFECT = FeedbackSettings()
 
 
-class BaseEpisode(Struct, frozen=True, kw_only=True, tag_field="protocol"):
+class BaseEpisode(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True, tag_field="protocol"):
     """What one agent memory lives through, as self-contained data.
 
     Each protocol adds `visible`, from which observations are built, and `hidden`, which judges them.
@@ -61,13 +61,8 @@ class BaseEpisode(Struct, frozen=True, kw_only=True, tag_field="protocol"):
     """What scores can be broken down by, such as `domain` and `family`."""
     certificate: dict[str, float]
     """The figures that showed it to be valid and learnable. Empty for an imported episode."""
-    feedback: FeedbackSettings | UnsetType = UNSET
-    """Stored only if it is imperfect. Episodes that differ in nothing else have the same tasks."""
-
-    @property
-    def reporting(self) -> FeedbackSettings:
-        """How scores are reported, whether or not that is stored."""
-        return PERFECT if self.feedback is UNSET else self.feedback
+    feedback: FeedbackSettings = PERFECT
+    """Episodes that differ in nothing else have the same tasks."""
 
     @property
     def protocol(self) -> str:

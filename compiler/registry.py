@@ -8,8 +8,6 @@ from __future__ import annotations
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
-import msgspec
-
 from .episode import BaseEpisode
 from .errors import InputError
 from .protocol import ProtocolCompiler
@@ -75,10 +73,6 @@ def compiler_of(protocol: str) -> ProtocolCompiler:
 
 def episode_type(protocol: str) -> type[BaseEpisode]:
     return compiler_of(protocol).episode_type
-
-
-def decode_episode(protocol: str, line: bytes | str) -> BaseEpisode:
-    return msgspec.json.decode(line, type=episode_type(protocol))
 
 
 def preview(episode: BaseEpisode) -> list[Panel]:

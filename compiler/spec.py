@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from .encoding import decode_episode, encode_episode
 from .episode import BaseEpisode
 from .errors import closest
 from .language import attributes
@@ -224,7 +225,9 @@ class Spec:
         file = SourceFile("--change", change)
         whole = Span(file, 0, len(change))
         block = Declaration(whole, Name(whole, "change"), None, None, None, None, None, parse(file))
-        return self.scenario(episode.scenario).change(episode, at, block)
+        scenario = self.scenario(episode.scenario)
+        # Read again with its scenario, which supplies what its line may have left out.
+        return scenario.change(decode_episode(episode.protocol, encode_episode(episode), scenario), at, block)
 
 
 def _amends(statement: Statement) -> bool:

@@ -17,6 +17,7 @@ BUILT_IN = {"clarify", "explore", "serve"}
 MAY_NAME_A_PROTOCOL = (
     "compiler/importers/",  # each reads one benchmark's published files
     "compiler/starters.py",  # `new --from` writes a serve spec
+    "compiler/upgrades.py",  # knows each protocol's old episodes
     "tools/export/interactcomp.py",  # writes one benchmark's outputs
     "tools/cli/options.py",  # the default of --protocol
     "tools/benchmarks/",

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain
 
-import msgspec
-
 from ..episode import BaseEpisode
 from ..errors import InputError
 from ..language.spec_text import SpecText
@@ -89,11 +87,6 @@ def imported(source: str, episodes: Iterable[BaseEpisode], split: str = "test") 
     if not held:
         raise InputError(f"{source}: holds no episodes.")
     return Dataset(source, (Split(split, held[0].protocol, len(held), lambda: iter(held)),))
-
-
-def encode_episode(episode: BaseEpisode) -> bytes:
-    """The episode as one line of JSON: the bytes that identify it."""
-    return msgspec.json.encode(episode)
 
 
 def fair_subset(dataset: Dataset, size: int | None) -> Iterator[BaseEpisode]:

@@ -12,13 +12,13 @@ from functools import lru_cache, partial
 
 import msgspec
 
+from ..encoding import decode_episode, encode_episode
 from ..episode import BaseEpisode
 from ..language.diagnostics import SpecError
 from ..language.spec_text import SpecText
-from ..registry import decode_episode
 from ..scenario import SampleKey
 from ..spec import Recipe, Spec
-from .dataset import Split, SplitIndex, encode_episode
+from .dataset import Split, SplitIndex
 
 Workers = int | Callable[[Callable[[SampleKey], bytes | None], list[SampleKey]], Iterable[bytes | None]]
 """A number of local processes, or a `map` that runs elsewhere and keeps the order."""

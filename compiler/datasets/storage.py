@@ -16,14 +16,16 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from ..encoding import decode_episode, encode_episode
 from ..episode import BaseEpisode
 from ..errors import InputError, suggest
 from ..files import read_lines, read_text
 from ..language.spec_text import SpecText
-from ..registry import decode_episode, episode_type, not_installed, package_of, protocols
-from .dataset import Dataset, Split, encode_episode
+from ..registry import episode_type, not_installed, package_of, protocols
+from .dataset import Dataset, Split
 
-FORMAT = 1
+FORMAT = 2
+"""Of the folder. Each of its lines has a format of its own, which `encoding.py` reads."""
 
 
 class Extent(Struct, frozen=True):
@@ -31,7 +33,7 @@ class Extent(Struct, frozen=True):
     max: float
 
 
-class SplitEntry(Struct, frozen=True, omit_defaults=True):
+class SplitEntry(Struct, frozen=True):
     """`sha256` is that of the split's lines, each ended by a line feed."""
 
     protocol: str
@@ -42,7 +44,7 @@ class SplitEntry(Struct, frozen=True, omit_defaults=True):
     certificates: dict[str, dict[str, Extent]]
     """For each scenario, the least and the greatest of each certified figure."""
     package: str = ""
-    """The distribution that brought the protocol, unless it is built in."""
+    """The distribution that brought the protocol."""
 
 
 class Manifest(Struct, frozen=True):
@@ -73,14 +75,13 @@ class SplitCounter:
     def entry(self) -> SplitEntry:
         composition = {label: dict(counts) for label, counts in self._composition.items()}
         episodes = self._composition["scenario"].total()
-        package = package_of(self._protocol)
         return SplitEntry(
             self._protocol,
             episodes,
             self._hash.hexdigest(),
             composition,
             dict(self._certificates),
-            package="" if package == "driftlab" else package,
+            package_of(self._protocol),
         )
 
 
@@ -204,8 +205,10 @@ def _episodes(path: Path, entry: SplitEntry, scenario: str | None) -> Iterator[B
         )
     for number, line in read_lines(path):
         try:
-            episode = decode_episode(entry.protocol, line)
+            episode = decode_episode(entry.protocol, line.encode())
         except msgspec.DecodeError as error:
             raise InputError(f"{path}:{number}: is not an episode of {entry.protocol}: {error}.") from None
+        except InputError as error:
+            raise InputError(f"{path}:{number}: {error}") from None
         if scenario in (None, episode.scenario):
             yield episode

@@ -175,7 +175,8 @@ class _Resolver:
         assert self.step.value is not None
         name, (what, value) = self.step.name or "", self.step.value
         if isinstance(value, Formula):
-            return formula_edit(name, self.step.value)
+            text = value.span.text if what == "evidence" else ""
+            return RuleEdit("set", name, what=what, expression=value.term, text=text)
         if what == "typical":
             return RuleEdit("set", name, what=what, typical=(value.low, value.high))
         if what == "param":
@@ -234,14 +235,6 @@ def refitting(change: Change[Setting]) -> tuple[RuleEdit, ...]:
     if {"switch", "introduce", "remove"}.intersection(verbs):
         return (RuleEdit("recalibrate"),)
     return (RuleEdit("refit"),)
-
-
-def formula_edit(name: str, setting: Setting) -> RuleEdit:
-    """The edit that sets a param or the evidence to an expression, which leaves nothing to choose."""
-    what, formula = setting
-    assert isinstance(formula, Formula)
-    text = formula.span.text if what == "evidence" else ""
-    return RuleEdit("set", name, what=what, expression=formula.term, text=text)
 
 
 def param_value(expression: Term, params: dict[str, float]) -> float:

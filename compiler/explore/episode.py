@@ -111,12 +111,12 @@ class RuleEdit(Struct, frozen=True, omit_defaults=True):
     typical: tuple[float, float] | None = None
 
 
-class ExploreWindow(Struct, frozen=True, omit_defaults=True):
+class ExploreWindow(Struct, frozen=True):
     name: str
     batches: int
     rule: HiddenRule
-    edits: tuple[RuleEdit, ...] | None = None
-    """They lead from the window before to `rule`. None stands for those that `implied_edits` gives."""
+    edits: tuple[RuleEdit, ...] = ()
+    """They lead from the window before to `rule`. An imported episode has none."""
     notice: Term | None = None
     """What is posted at its start. `mechanism.notices` gives the text on show."""
 

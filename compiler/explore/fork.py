@@ -11,10 +11,9 @@ from ..language.diagnostics import spec_error
 from ..language.evaluate import EvaluationError
 from ..scenario import SampleKey
 from ..timeline.fork import insert_change
-from ..timeline.model import Change, ResolvedWindow, WindowPlan, locate
+from ..timeline.model import Change, ResolvedWindow, locate
 from .changes import RuleSemantics
 from .episode import ExploreEpisode, ExploreWindow, Hidden
-from .implied_edits import implied_edits
 from .mechanism import notices
 from .model import ExplorePlan, Setting, is_shift
 from .population import Population
@@ -36,15 +35,14 @@ def with_change(
     for step in filter(is_shift, change.steps):
         hint = "Put the shift in the spec's timeline, and run that."
         raise spec_error("bad-change", step.span, "a fork keeps its cases, so they cannot shift", hint)
-    hidden, position = _split(_with_edits(plan, episode.hidden), batch, episode.visible.cases)
+    hidden, position = _split(episode.hidden, batch, episode.visible.cases)
     key = SampleKey(0, episode.id, None, batch)
     population = Population(plan.world, key.entropy("population"))
     rng = key.stream("fork")
     sampler = RuleSampler(plan.world, plan.mechanism, population, rng, prefers_correlated=True)
 
     original = [
-        ResolvedWindow(window.name, window.rule, window.edits or (), window.notice)
-        for window in hidden.windows
+        ResolvedWindow(window.name, window.rule, window.edits, window.notice) for window in hidden.windows
     ]
     semantics = RuleSemantics(sampler, change.span)
     changed = insert_change(semantics, original, position, change, rng, episode=episode.id)
@@ -60,18 +58,6 @@ def with_change(
     return replace(episode, certificate={}, hidden=replace(hidden, windows=windows))
 
 
-def _with_edits(plan: ExplorePlan, hidden: Hidden) -> Hidden:
-    """Every window with its edits spelt out, since the rules that imply them are about to change."""
-    plans = {window.name: window for window in plan.timeline.windows}
-    windows: list[ExploreWindow] = []
-    for window in hidden.windows:
-        edits = window.edits
-        if edits is None:
-            edits = implied_edits(plans.get(window.name, WindowPlan(window.name)), window.rule, windows)
-        windows.append(replace(window, edits=edits))
-    return replace(hidden, windows=tuple(windows))
-
-
 def _split(hidden: Hidden, batch: int, cases: int) -> tuple[Hidden, int]:
     """The same rules and cases with a window that starts at the batch, and that window's position."""
     windows = list(hidden.windows)
@@ -83,7 +69,7 @@ def _split(hidden: Hidden, batch: int, cases: int) -> tuple[Hidden, int]:
         name += "_"
     whole = windows[position]
     windows[position] = replace(whole, batches=played)
-    windows.insert(position + 1, ExploreWindow(name, whole.batches - played, whole.rule, ()))
+    windows.insert(position + 1, ExploreWindow(name, whole.batches - played, whole.rule))
     hidden = replace(hidden, windows=tuple(windows))
     if position == 0:
         kept, moved = hidden.first_cases[: played * cases], hidden.first_cases[played * cases :]

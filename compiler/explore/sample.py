@@ -33,7 +33,6 @@ from .certificate import Certified, Certifier, figures
 from .changes import RuleSemantics
 from .episode import Case, ExploreEpisode, ExploreWindow, Family, Hidden, HiddenRule, RuleEdit, Visible
 from .expressions import cost
-from .implied_edits import implied_edits
 from .mechanism import Floats, best_actions, exact_params
 from .model import ExplorePlan, Formula, Setting, Variant
 from .population import Population, sample
@@ -58,7 +57,10 @@ def sample_episode(plan: ExplorePlan, sample_key: SampleKey) -> ExploreEpisode:
     found = _RuleSearch(plan, sample_key).run()
     rules = [window.certified for window in found]
     lengths = sample_lengths(plan.timeline.lengths, plan.timeline.batches, sample_key.stream("windows"))
-    windows = _stored_windows(plan, found, lengths)
+    windows = tuple(
+        ExploreWindow(window.name, length, window.state, window.edits, window.notice)
+        for (window, _), length in zip(found, lengths, strict=True)
+    )
     fields = list(plan.world.fields)
     sample_key.stream("fields").shuffle(fields)
     visible = Visible(
@@ -88,17 +90,6 @@ def sample_episode(plan: ExplorePlan, sample_key: SampleKey) -> ExploreEpisode:
         visible=visible,
         hidden=hidden,
     )
-
-
-def _stored_windows(
-    plan: ExplorePlan, found: Sequence[_CertifiedWindow], lengths: Sequence[int]
-) -> tuple[ExploreWindow, ...]:
-    windows: list[ExploreWindow] = []
-    for planned, (resolved, _), length in zip(plan.timeline.windows, found, lengths, strict=True):
-        is_implied = resolved.edits == implied_edits(planned, resolved.state, windows)
-        edits = None if is_implied else resolved.edits
-        windows.append(ExploreWindow(resolved.name, length, resolved.state, edits, resolved.notice))
-    return tuple(windows)
 
 
 class _RuleSearch:

@@ -5,13 +5,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, get_args
 
 from msgspec import Struct
 
 from ..episode import BaseEpisode
-from ..language.ir import Term
+from ..language.ir import Host, Term, walk
 from ..tables.schema import Cell, Kind, StoredRow, Table
 
 Phase = Literal["serve", "test"]
@@ -34,21 +34,6 @@ class TableTool(_Stored, frozen=True):
     table: str
     keys: tuple[str, ...] = ()
     about: str = ""
-
-
-class Guard(_Stored, frozen=True):
-    """An action's `require` line, with the error that the agent gets."""
-
-    condition: Term
-    message: Term
-
-
-class Assignment(_Stored, frozen=True):
-    """An action's `set` line."""
-
-    row: Term
-    field: str
-    value: Term
 
 
 class _Step(Struct, frozen=True, omit_defaults=True, tag_field="step"):
@@ -93,33 +78,43 @@ class ForStep(_Step, frozen=True, tag="for"):
 ActionStep = LetStep | RequireStep | SetStep | CreateStep | IfStep | ForStep
 
 
-def has_writes(steps: Iterable[ActionStep]) -> bool:
-    for step in steps:
-        match step:
-            case SetStep() | CreateStep():
-                return True
-            case IfStep(_, then, otherwise) if has_writes((*then, *otherwise)):
-                return True
-            case ForStep(_, _, inner) if has_writes(inner):
-                return True
-    return False
+def _has_step(step: ActionStep, *kinds: type[ActionStep]) -> bool:
+    """Whether a step, or any inside it, is of one of these kinds."""
+    match step:
+        case IfStep(_, then, otherwise):
+            return any(_has_step(inner, *kinds) for inner in (*then, *otherwise))
+        case ForStep(_, _, steps):
+            return any(_has_step(inner, *kinds) for inner in steps)
+    return isinstance(step, kinds)
 
 
 class ServeAction(_Stored, frozen=True):
     name: str
     parameters: tuple[ActionParameter, ...]
     about: str = ""
-    guards: tuple[Guard, ...] = ()
-    assignments: tuple[Assignment, ...] = ()
-    creations: tuple[Term, ...] = ()
     steps: tuple[ActionStep, ...] = ()
-    """What follows the `guards` in an action that has more than plain `set` and `create` lines."""
     result: Term | None = None
     """What it returns. It reads the tables as the action leaves them."""
 
     @property
+    def guards(self) -> list[RequireStep]:
+        """The `require` lines that open it and read nothing but its parameters."""
+        guards = []
+        for step in self.steps:
+            if not isinstance(step, RequireStep) or any(isinstance(t, Host) for t in walk(step.condition)):
+                break
+            guards.append(step)
+        return guards
+
+    @property
+    def checks(self) -> tuple[ActionStep, ...]:
+        """Its steps up to the last `require`: all that decides whether a call goes through."""
+        counts = (count for count, step in enumerate(self.steps, 1) if _has_step(step, RequireStep))
+        return self.steps[: max(counts, default=0)]
+
+    @property
     def only_reads(self) -> bool:
-        return not (self.assignments or self.creations or has_writes(self.steps))
+        return not any(_has_step(step, SetStep, CreateStep) for step in self.steps)
 
 
 class PolicyRule(_Stored, frozen=True):
@@ -339,7 +334,7 @@ class Placed(NamedTuple):
     tag: Tag
 
 
-class ServeEpisode(BaseEpisode, frozen=True, tag="serve"):
+class ServeEpisode(BaseEpisode, frozen=True, kw_only=True, tag="serve"):
     visible: Visible
     hidden: Hidden
 

@@ -47,7 +47,7 @@ def check_feedback(scenario: Block) -> FeedbackSettings:
 
 
 def with_feedback(episode: EpisodeT, settings: FeedbackSettings, key: SampleKey) -> EpisodeT:
-    """Perfect feedback is not stored, so it gives the same bytes whether or not it is written."""
+    """Perfect feedback needs no seed, so an episode is the same whether or not its spec writes it."""
     if settings == PERFECT:
         return episode
     # Every reader of JSON keeps an integer of this size exact.

@@ -8,7 +8,7 @@ from statistics import median
 
 from msgspec import Struct
 
-from ...compiler.registry import decode_episode
+from ...compiler.encoding import decode_episode
 from ...eventlog.events import Acted, Briefed, Event, Judged, Observed, Planned
 from ...eventlog.registry import scorer_of
 from ...eventlog.store.reader import EpisodeNames, Log, LogLike, Run, opened

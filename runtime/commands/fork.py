@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from ...compiler import BaseEpisode, InputError
-from ...compiler.datasets.dataset import encode_episode
+from ...compiler.encoding import decode_episode, encode_episode
 from ...compiler.errors import closest
 from ...compiler.language.spec_text import SpecText
-from ...compiler.registry import decode_episode
 from ...eventlog import RunScore, events, score
 from ...eventlog.events import Data, Event, Lineage, Planned
 from ...eventlog.store.batch import Batch

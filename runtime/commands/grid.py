@@ -16,12 +16,10 @@ from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
-from msgspec import UNSET
-from msgspec.structs import replace
-
 from ... import compiler
-from ...compiler.datasets.dataset import encode_episode, fair_subset
-from ...compiler.episode import BaseEpisode
+from ...compiler.datasets.dataset import fair_subset
+from ...compiler.encoding import encode_episode, without_feedback
+from ...compiler.episode import PERFECT, BaseEpisode
 from ...compiler.errors import InputError
 from ...eventlog.encoding import digest, encode, safe
 from ...eventlog.events import Planned, Resumed, Shard, Started
@@ -263,11 +261,11 @@ def plans(log: Log, cells: Sequence[Cell], monitor: Monitor) -> Iterator[Batch]:
             continue
         for plan in logged:
             plan.tick_off(episode, digest(content), repeats)
-        batch = Batch()
+        batch, original = Batch(), _original(episode, content)
         for config in (cell.config for cell in new):
             tasks = tuple(protocol.tasks(episode, config.settings))
             stored = batch.add_text(content)
-            planned = Planned(episode.scenario, episode.labels, stored, tasks, position, _original(episode))
+            planned = Planned(episode.scenario, episode.labels, stored, tasks, position, original)
             batch.events += (run_setup.event(config.run, planned, episode.id, repeat) for repeat in repeats)
             notes[config.run].update(protocol.notes(episode, config.settings))
             warnings.update(protocol.warnings(episode, config.settings))
@@ -325,11 +323,11 @@ class _LoggedPlan:
             raise changed(self._cell, _OTHER_EPISODES)
 
 
-def _original(episode: BaseEpisode) -> str | None:
+def _original(episode: BaseEpisode, content: bytes) -> str | None:
     """Runs are paired by the hash that an episode would have with perfect feedback. None if it has that."""
-    if episode.feedback is UNSET:
+    if episode.feedback == PERFECT:
         return None
-    return digest(encode_episode(replace(episode, feedback=UNSET)))
+    return digest(without_feedback(content))
 
 
 def _identity(config: RunConfig) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from msgspec import Struct
 
-from ...compiler.registry import decode_episode
+from ...compiler.encoding import decode_episode
 from ...eventlog import events
 from ...eventlog.encoding import difference
 from ...eventlog.events import D, Data, Event

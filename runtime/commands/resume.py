@@ -21,8 +21,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ...compiler.encoding import decode_episode
 from ...compiler.errors import InputError
-from ...compiler.registry import decode_episode
 from ...eventlog import RunScore, score
 from ...eventlog.events import Called, Data, Event, Judged, Observed, Planned, Restarted
 from ...eventlog.store.batch import Batch

@@ -16,9 +16,9 @@ import anyio
 import msgspec
 from msgspec.structs import replace
 
+from ...compiler.encoding import decode_episode
 from ...compiler.episode import BaseEpisode
 from ...compiler.errors import InputError
-from ...compiler.registry import decode_episode
 from ...eventlog.encoding import encode, safe
 from ...eventlog.events import Acted, Answered, Data, Errored, Event, Judged, Planned
 from ...prompts import PromptError

@@ -27,7 +27,7 @@ class BranchSchedule:
         hidden = episode.hidden
         self.visible = episode.visible
         self.branch = next(each for each in hidden.branches if each.name == branch)
-        self.feedback = episode.reporting
+        self.feedback = episode.feedback
         self._notices = mechanism.notices(hidden.windows)
         self._rules = [window.rule for window in hidden.windows]
         windows = [index for index, window in enumerate(hidden.windows) for _ in range(window.batches)]

@@ -138,7 +138,7 @@ class ServeExplainer(Explainer):
         passed = len(self._served[judgement.window])
         if judgement.phase == "serve":
             passed = judgement.position // self._block * self._block
-        told_before = passed - self._context.episode.reporting.delay
+        told_before = passed - self._context.episode.feedback.delay
         seen = f"Scores seen under this policy: {self._reports(judgement.window).count_before(told_before)}."
         if not judgement.components:
             return seen

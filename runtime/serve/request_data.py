@@ -36,7 +36,7 @@ class Handbook:
     def __init__(self, whole: Visible) -> None:
         actions = whole.actions
         if not any(kind.ordered for kind in whole.kinds):  # only then does a line depend on what another did
-            actions = tuple(replace(each, assignments=(), creations=(), result=None) for each in actions)
+            actions = tuple(replace(each, steps=each.checks, result=None) for each in actions)
         terms = list(_terms_in((whole.rules, whole.kinds, actions)))
         params = {name for term in terms for name in ir.variables(term)}
         fields = _fields_read(terms, whole.tables)

@@ -28,7 +28,7 @@ class StreamRunner:
     def __init__(self, stream: Stream, memory: StreamMemory) -> None:
         self._stream, self._memory = stream, memory
         self._at_once = stream.settings.tasks_at_once
-        has_late_scores = stream.agent_owns_loop and stream.episode.reporting.delay > 0
+        has_late_scores = stream.agent_owns_loop and stream.episode.feedback.delay > 0
         self._serving_at_once = 1 if stream.settings.command or has_late_scores else self._at_once
 
     async def play(self) -> None:

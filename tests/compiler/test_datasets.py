@@ -44,7 +44,7 @@ def test_the_manifest_describes_the_files(folder):
     written = files(folder)
     manifest = json.loads(written["manifest.json"])
     test = manifest["splits"]["test"]
-    assert (manifest["format"], manifest["seed"], test["episodes"]) == (1, 3, 4)
+    assert (manifest["format"], manifest["seed"], test["episodes"]) == (2, 3, 4)
     assert test["sha256"] == hashlib.sha256(written["test.jsonl"]).hexdigest()
     assert test["composition"]["scenario"] == {"pumps": 2, "twin": 2}
     assert all(figure["min"] <= figure["max"] for figure in test["certificates"]["twin"].values())

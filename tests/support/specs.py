@@ -1,11 +1,13 @@
 """Writing specs in tests, and reading what the compiler makes of them."""
 
+import json
 import textwrap
 from pathlib import Path
 
 import pytest
 
 from driftlab import compiler
+from driftlab.compiler.encoding import decode_episode, encode_episode
 
 ROOT = Path(__file__).parents[2]
 
@@ -19,6 +21,15 @@ def write_spec(folder, text, name="spec.drift"):
 
 def episodes_of(source, **options):
     return list(compiler.compile(source, **options).only_split())
+
+
+def from_format_1(episode):
+    """An explore episode, read from the line without edits that release 1.0 would have stored."""
+    old = json.loads(encode_episode(episode))
+    del old["episode_format"]
+    for window in old["hidden"]["windows"]:
+        del window["edits"]
+    return decode_episode("explore", json.dumps(old).encode())
 
 
 def diagnostics_of(folder, text):

@@ -53,7 +53,7 @@ def _milliseconds(episodes: int | None) -> tuple[float, float]:
     import numpy as np
 
     from ... import compiler
-    from ...compiler.datasets.dataset import encode_episode
+    from ...compiler.encoding import encode_episode
 
     split = compiler.compile("adaexplore:test", episodes=episodes).only_split()
     generator, sampled = np.random.default_rng(0), iter(split)

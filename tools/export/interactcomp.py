@@ -6,11 +6,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 
 from ...compiler.clarify.episode import ClarifyEpisode
+from ...compiler.encoding import decode_episode
 from ...compiler.episode import PROTECTED
 from ...compiler.errors import InputError
 from ...eventlog import Event, Log, events
@@ -134,7 +135,8 @@ class _Play:
     def __init__(self, log: Log, run: Run, plan: Event[events.Planned]) -> None:
         self._log = log
         self._key = (run.name, plan.episode, plan.repeat)
-        self._episode = log.load(plan.data.content, ClarifyEpisode)
+        episode = decode_episode(run.started.protocol, log.text(plan.data.content))
+        self._episode = cast(ClarifyEpisode, episode)
         recorded = list(log.events(run.name, episode=plan.episode, repeat=plan.repeat))
         self._meter = Meter()
         for event in recorded:

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ...compiler.registry import decode_episode
+from ...compiler.encoding import decode_episode
 from ...eventlog import Event, Log
 from ...eventlog.events import Acted, Answered, Called, Data, Planned, Recalled
 from ...eventlog.messages import Message, Request, Tool

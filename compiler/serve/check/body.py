@@ -20,10 +20,8 @@ from ...tables.schema import Table, TableField
 from ..episode import (
     ActionParameter,
     ActionStep,
-    Assignment,
     CreateStep,
     ForStep,
-    Guard,
     IfStep,
     LetStep,
     RequireStep,
@@ -263,22 +261,7 @@ def check_body(
     body = _BodyChecker(catalog, replace(scope, functions=_FUNCTIONS))
     steps = body.steps(statements)
     result = given.result and body.scope.infer(given.result).term
-
-    # The sampler steers by the guards, so they may read nothing but the parameters.
-    guards = []
-    while steps and isinstance(steps[0], RequireStep) and not _calls_host(steps[0].condition):
-        guards.append(Guard(steps[0].condition, steps[0].message))
-        del steps[0]
-    name, about = declaration.label.id, given.about
-    sets = [Assignment(s.row, s.field, s.value) for s in steps if isinstance(s, SetStep) and not s.path]
-    creations = [step.row for step in steps if isinstance(step, CreateStep)]
-    if len(sets) + len(creations) == len(steps):
-        return ServeAction(name, parameters, about, tuple(guards), tuple(sets), tuple(creations), (), result)
-    return ServeAction(name, parameters, about, tuple(guards), steps=tuple(steps), result=result)
-
-
-def _calls_host(term: ir.Term) -> bool:
-    return any(isinstance(inner, ir.Host) for inner in ir.walk(term))
+    return ServeAction(declaration.label.id, parameters, given.about, tuple(steps), result)
 
 
 _Loops = tuple[frozenset[str], ...]

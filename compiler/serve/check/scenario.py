@@ -22,7 +22,7 @@ from ..model import ServePlan
 from ..sample.certificate import EXPOSED
 from ..sample.episode import sample_episode
 from ..sample.timeline import resolved_plans
-from ..world.changes import PolicySemantics, relative_edits
+from ..world.changes import PolicySemantics
 from ..world.documents import with_sections
 from ..world.labeling import WindowPolicies
 from ..world.outcome import Referee
@@ -116,8 +116,7 @@ class ServeScenario:
             raise InputError(f"`{episode.scenario}` has no window `{at}`. {suggest(at, names)}")
         checked = check_inserted(change, self.vocabulary, names)
         original = [
-            ResolvedWindow(window.name, window.state, relative_edits(plan, window), window.notice)
-            for plan, window in zip(self.plan.timeline, stored, strict=True)
+            ResolvedWindow(window.name, window.state, window.edits, window.notice) for window in stored
         ]
         position = names.index(at)
         rng = SampleKey(0, episode.id, None, position).stream("fork")

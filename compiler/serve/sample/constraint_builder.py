@@ -247,13 +247,13 @@ class ConstraintBuilder:
 
     def _guard_constraint(self, call: Host) -> TaskConstraint:
         """That a call meets its action's `require` lines."""
-        guards = self._terms.actions[action_of(call)].guards
 
         def build() -> TaskConstraint:
+            guards = self._terms.actions[action_of(call)].guards
             conditions = (self._bind(call, guard.condition) for guard in guards)
             return Junction(every=True, constraints=tuple(map(to_constraint, conditions)))
 
-        return self._cached((call, guards), build)
+        return self._cached((call, "guards"), build)
 
     def _condition(self, call: Host, rule: PolicyRule, policy: Policy) -> Term:
         if rule.name not in policy.rules:

@@ -123,7 +123,7 @@ def _constants(kind: TaskKind, actions: dict[str, ServeAction]) -> Iterator[Cons
         name, *arguments = term.arguments
         assert isinstance(name, ir.Const)
         action = actions[str(name.value)]
-        effects = set(_leaves((action.assignments, action.creations, action.steps), keep=ir.Var))
+        effects = set(_leaves(action.steps[len(action.guards) :], keep=ir.Var))
         for parameter, argument in zip(action.parameters, arguments, strict=True):
             if parameter.kind.name in ("integer", "decimal", "text") and ir.Var(parameter.name) in effects:
                 yield from _in_argument(argument, Constant(action.name, parameter.name, ""))

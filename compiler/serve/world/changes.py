@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -67,7 +67,7 @@ class PolicySemantics:
             case "reverse":
                 flags = [name for name, value in _values(state).items() if isinstance(value, bool)]
                 name = chosen(step.name, flags, "param", "true or false")
-                return [_computed(name, _negation(name), state)]
+                return [_computed(name, ir.Apply("not", (ir.Var(name),)), state)]
             case "switch":
                 name = step.name if step.name in state.profiles else None
                 name = chosen(name, self._switchable(), "mechanism", "given several profiles")
@@ -155,38 +155,9 @@ def resolve_policies(
         state = resolved[-1].state
         check_notice(plan, _values(state))
     return [
-        replace(window, state=found.state, edits=_without_implied(plan, found.edits), notice=found.notice)
-        for window, plan, found in zip(semantics.hidden.windows, timeline, resolved, strict=True)
+        replace(window, state=found.state, edits=found.edits, notice=found.notice)
+        for window, found in zip(semantics.hidden.windows, resolved, strict=True)
     ]
-
-
-def relative_edits(plan: WindowPlan[ParamValue], window: ServeWindow) -> tuple[Edit, ...]:
-    """A window's stored edits, with the expression of each that the spec wrote as `reverse`."""
-    edits = list(window.edits)
-    for position in _reversals(plan):
-        edits[position] = replace(edits[position], expression=_negation(edits[position].name))
-    return tuple(edits)
-
-
-def _without_implied(plan: WindowPlan[ParamValue], edits: Sequence[Edit]) -> tuple[Edit, ...]:
-    """The inverse of `relative_edits`.
-
-    Release 1.0 stored a spec's `reverse` as a plain `set`. An episode is identified by its bytes, and runs
-    can be compared only on the same episodes, so that form stays.
-    """
-    stored = list(edits)
-    for position in _reversals(plan):
-        stored[position] = replace(stored[position], expression=None)
-    return tuple(stored)
-
-
-def _reversals(plan: WindowPlan[ParamValue]) -> Iterator[int]:
-    """The positions, among a window's edits, of those that come from `reverse`."""
-    position = 0
-    for step in plan.steps:
-        if step.verb == "reverse":
-            yield position
-        position += 2 if step.verb == "replace" else 1
 
 
 def _assignment(step: ChangeStep[ParamValue], state: PolicyState, rng: random.Random) -> Edit:
@@ -201,10 +172,6 @@ def _assignment(step: ChangeStep[ParamValue], state: PolicyState, rng: random.Ra
 
 def _computed(name: str, expression: Term, state: PolicyState) -> Edit:
     return Edit("set", name, _evaluated(expression, state), expression=expression)
-
-
-def _negation(name: str) -> Term:
-    return ir.Apply("not", (ir.Var(name),))
 
 
 def _values(state: PolicyState) -> Mapping[str, _Value]:

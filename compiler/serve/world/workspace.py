@@ -190,11 +190,8 @@ class _Effects:
     """An action's terms, ready to evaluate."""
 
     def __init__(self, action: ServeAction) -> None:
-        checks = [*(RequireStep(guard.condition, guard.message) for guard in action.guards), *action.steps]
-        sets = (SetStep(each.row, each.field, each.value) for each in action.assignments)
-        self.check = compile_steps(checks)
-        """Runs every step that can raise `ToolError`."""
-        self.run = compile_steps([*checks, *sets, *map(CreateStep, action.creations)])
+        self.check = compile_steps(action.checks)
+        self.run = compile_steps(action.steps)
         self.result = action.result and evaluator(action.result)
 
 

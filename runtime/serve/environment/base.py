@@ -64,7 +64,7 @@ class EpisodeContext:
 
     def reported_score(self, task: str, score: float) -> float | None:
         """The score that is reported for a serving task, if any. A random one is one that it could have."""
-        feedback = self.episode.reporting
+        feedback = self.episode.feedback
         if not feedback.is_reported(task):
             return None
         value = feedback.random_value(task)

@@ -106,7 +106,7 @@ class StreamMemory(Memory):
 
     def _arriving_with(self, task: str) -> tuple[str, float] | None:
         """The task whose score arrives once this one is served, and that score as reported, out of 100."""
-        time = self._episode.tasks[task].time - self._episode.episode.reporting.delay
+        time = self._episode.tasks[task].time - self._episode.episode.feedback.delay
         scored = self._serving[time] if time >= 0 else ""
         if scored not in self._results:
             return None

@@ -250,7 +250,7 @@ def test_any_sensible_spec_gives_feasible_cases_and_balanced_actions(
 
 
 def test_the_bytes_are_the_same_everywhere(fraud):
-    assert hashlib.sha256(msgspec.json.encode(fraud)).hexdigest()[:16] == "ee4e40c12577764c"
+    assert hashlib.sha256(msgspec.json.encode(fraud)).hexdigest()[:16] == "ffeba58b05a377e4"
 
 
 def test_a_preview_sets_the_truth_beside_what_is_shown():

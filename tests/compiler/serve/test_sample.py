@@ -36,9 +36,9 @@ def blocks(episode):
 @pytest.mark.parametrize(
     ("name", "digest"),
     [
-        ("card_desk", "4fcb5f328daaf339"),
-        ("shop_support", "66687413ea1792eb"),
-        ("bike_pitch", "4bde039541158df2"),
+        ("card_desk", "3a601d181df2f03a"),
+        ("shop_support", "3aaa671fb075a69b"),
+        ("bike_pitch", "265888a78388bf6d"),
     ],
 )
 def test_the_same_spec_and_seed_give_the_same_bytes(name, digest):

@@ -1,13 +1,13 @@
 """Explore and serve take the same forms of change, and a fork's change survives the later ones."""
 
 import pytest
-from msgspec.structs import replace
 
 from driftlab.compiler import SpecError
 from driftlab.compiler.language.spec_text import SpecText
 from driftlab.compiler.scenario import SampleKey
 from driftlab.compiler.serve.world.policy import in_force
 from driftlab.compiler.spec import Spec
+from tests.support.specs import from_format_1
 
 FIELDS = """
   field heat: decimal(0..100); field load: decimal(0..100); field damp: decimal(0..100)
@@ -53,11 +53,6 @@ def values(episode, name):
     return [in_force(episode.hidden, index).values[name] for index in range(len(windows))]
 
 
-def as_release_one(episode):
-    windows = tuple(replace(window, edits=None) for window in episode.hidden.windows)
-    return replace(episode, hidden=replace(episode.hidden, windows=windows))
-
-
 def test_a_later_reverse_turns_the_forks_value_round():
     spec, episode = compiled(SERVE, "set most = 30", "reverse careful")
     assert values(spec.changed(episode, "w1", "reverse careful"), "careful") == [False, True, False]
@@ -96,7 +91,7 @@ def test_any_passes_over_what_a_serve_change_names():
     assert forked.hidden.windows[1].state.active == ()
 
 
-@pytest.mark.parametrize("stored", [lambda episode: episode, as_release_one], ids=["now", "1.0"])
+@pytest.mark.parametrize("stored", [lambda episode: episode, from_format_1], ids=["now", "1.0"])
 @pytest.mark.parametrize("later", ["reverse heat", "replace heat with damp", "introduce damp", "remove heat"])
 def test_a_forks_family_survives_a_later_change(later, stored):
     spec, episode = compiled(FACTORS, later)
@@ -107,7 +102,7 @@ def test_a_forks_family_survives_a_later_change(later, stored):
     assert [(f.field, f.direction) for f in last.factors] == [(f.field, f.direction) for f in expected]
 
 
-@pytest.mark.parametrize("stored", [lambda episode: episode, as_release_one], ids=["now", "1.0"])
+@pytest.mark.parametrize("stored", [lambda episode: episode, from_format_1], ids=["now", "1.0"])
 def test_a_forks_factors_survive_a_later_switch(stored):
     spec, episode = compiled(FACTORS, "switch m to disjunctive")
     last = spec.changed(stored(episode), "b2", "reverse heat; introduce damp").hidden.windows[-1].rule

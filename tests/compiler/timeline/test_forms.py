@@ -3,11 +3,11 @@
 import statistics
 
 import pytest
-from msgspec import UNSET
 from msgspec.structs import replace
 
 from driftlab import compiler
-from driftlab.compiler.datasets.dataset import encode_episode
+from driftlab.compiler.encoding import encode_episode
+from driftlab.compiler.episode import PERFECT
 from driftlab.compiler.explore import mechanism
 from driftlab.compiler.serve.world import policy
 from driftlab.compiler.spec import Spec
@@ -123,7 +123,7 @@ def test_feedback_changes_nothing_else_of_an_episode(tmp_path, text):
     (plain,), (perfect,) = sampled(tmp_path, text), sampled(tmp_path, text, set="feedback.noise=0%")
     (noisy,) = sampled(tmp_path, text, set={"feedback": {"noise": 0.1, "delay": 2}, "feedback.share": "80%"})
     assert b"feedback" not in encode_episode(plain)
-    assert plain == perfect == replace(noisy, feedback=UNSET)
+    assert plain == perfect == replace(noisy, feedback=PERFECT)
     assert (noisy.feedback.noise, noisy.feedback.delay, noisy.feedback.share) == (0.1, 2, 0.8)
 
 
