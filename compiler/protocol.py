@@ -42,7 +42,7 @@ class ProtocolCompiler(ABC):
 
     @abstractmethod
     def check(self, scenario: Declaration, report: Report) -> Scenario | None:
-        """Check a scenario, with all that it inherits, and add its errors to `report`.
+        """Check a scenario, with all that it inherits, and add its errors to `report`, or raise the last.
 
         Returns None if it has errors, or if it is only a base. A base comes without its timeline.
         """

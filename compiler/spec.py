@@ -121,8 +121,9 @@ class Spec:
         for name in names:
             with report.gathering():
                 if name not in self._checked:
-                    own = Report()
-                    scenario = compiler_of(self.protocol(name)).check(self._checkable(name, own), own)
+                    own, scenario = Report(), None
+                    with own.gathering():
+                        scenario = compiler_of(self.protocol(name)).check(self._checkable(name, own), own)
                     own.raise_if_any()
                     self._checked[name], self._warnings[name] = scenario, own.warnings
         report.raise_if_any()
@@ -177,8 +178,7 @@ class Spec:
         report, declared = Report(), self._module.datasets[dataset]
         own = tuple(statement for statement in declared.body or () if not _amends(statement))
         block = Block(replace(declared, body=own), report, DATASET.forms)
-        with report.gathering():
-            block.read(Attributes)
+        block.read_or_default(Attributes)
         recipes = []
         for split in block.all("split"):
             with report.gathering():

@@ -132,6 +132,17 @@ def test_the_engine_the_log_and_the_viewer_know_no_protocol_by_name():
     assert named == []
 
 
+def test_the_compiler_has_no_branch_for_published_play():
+    readers = [
+        module
+        for module in MODULES
+        if module[0] == "compiler" and "importers" not in module
+        for node in nodes(module)
+        if isinstance(node, ast.Attribute) and node.attr == "published"
+    ]
+    assert readers == []
+
+
 def test_only_the_rollout_tells_a_next_turn_from_a_judgement():
     """Any other loop over an environment would have to, and so would need `TimeStep`."""
     users = {

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 from ..errors import InputError
 from ..language import attributes, ir, syntax, types
 from ..language.attributes import Attributes, Bounds, Expression, Text, Words, whole_number, whole_range
-from ..language.blocks import Block, Form
+from ..language.blocks import Block, Form, at_most
 from ..language.descriptions import Described, Takes, expression
 from ..language.diagnostics import Report, Span, spec_error
 from ..language.ir import Term
@@ -226,17 +226,16 @@ class ClarifyScenario:
 def check(scenario: syntax.Declaration, report: Report) -> ClarifyScenario | None:
     """The checked scenario. None if it has errors, which go to the report, or if it is only a base."""
     errors_before = len(report)
-    block, stated = Block(scenario, report, SCENARIO.forms), _ClarifyAttributes()
+    block = Block(scenario, report, SCENARIO.forms)
     well_formed = len(report) == errors_before
-    with report.gathering():
-        stated = block.read(_ClarifyAttributes)
+    stated = block.read_or_default(_ClarifyAttributes)
     before = len(report)
     catalog = check_tables(block.all("table"), report)
     sound = len(report) == before
     rounds = block.written["rounds"].value.span if "rounds" in block.written else None
     tasks = {
         line.label.id: check_task(line, catalog, rounds, sound=sound)
-        for line in _at_most(block, "task", MAX_TASKS)
+        for line in at_most(MAX_TASKS, block.all("task"))
     }
     if not block.all("timeline"):
         return None
@@ -251,18 +250,9 @@ def check(scenario: syntax.Declaration, report: Report) -> ClarifyScenario | Non
     return ClarifyScenario(plan, scenario.label.id)
 
 
-def _at_most(block: Block, kind: str, most: int) -> list[syntax.Declaration]:
-    lines = block.all(kind)
-    for extra in lines[most:][:1]:
-        hint = "Put some in another scenario."
-        block.report.error("too-many", extra.label.span, f"there are over {most} {kind}s", hint)
-    return lines[:most]
-
-
 def _windows(timeline: syntax.Declaration, tasks: list[str], report: Report) -> tuple[ClarifyWindow, ...]:
     block, windows = TimelineBlock(timeline, report, _WINDOW.example), []
-    with report.gathering():
-        block.read(Attributes)
+    block.read_or_default(Attributes)
     for change in block.all("change"):
         message = "a clarify timeline has no changes"
         report.error("misplaced", change.kind.span, message, f"Remove it: {NO_CHANGE}.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from ..errors import closest, suggest
 from .attributes import Attributes, BadValue
 from .descriptions import Takes
-from .diagnostics import Report, SpecError
+from .diagnostics import Report, SpecError, spec_error
 from .syntax import Attribute, Declaration, Require, Set, Statement, Use
 
 A = TypeVar("A", bound=Attributes)
@@ -106,6 +106,12 @@ class Block:
         """The attributes as they are written, by name."""
         return {s.name.id: s for s in self.statements if isinstance(s, Attribute)}
 
+    def read_or_default(self, model: type[A]) -> A:
+        """The attributes of a model that needs none. After an error, which is reported, its defaults."""
+        with self.report.gathering():
+            return self.read(model)
+        return model()
+
     def read(self, model: type[A]) -> A:
         """The attributes, validated. Raises `SpecError` with every bad, unknown and missing one."""
         report, written, known = Report(), self.written, list(model.model_fields)
@@ -195,3 +201,12 @@ def report_duplicate(report: Report, again: Statement, first: Statement) -> None
         f"`{title}` is given twice",
         f"Remove or rename it; the first is at {first.span}.",
     )
+
+
+def at_most(
+    most: int, declarations: Sequence[Declaration], hint: str = "Split it into several scenarios."
+) -> Sequence[Declaration]:
+    """Declarations of one kind. Too many raise `SpecError`, since to check them all could take very long."""
+    for extra in declarations[most:]:
+        raise spec_error("too-many", extra.label.span, f"there are over {most:,} of `{extra.kind.id}`", hint)
+    return declarations

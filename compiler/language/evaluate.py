@@ -11,12 +11,14 @@ shapes, such as a chain of fields or a comparison with a constant, each become o
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import ROUND_HALF_EVEN, ROUND_HALF_UP, Decimal
 from typing import Any
 
 from . import dates, structures
+from .diagnostics import Span, spec_error
 from .ir import Apply, Const, Each, Exact, Get, Host, If, Items, Term, Text, Var
 
 Values = Mapping[str, Any]
@@ -27,6 +29,15 @@ _CENT = Decimal("0.01")
 
 class EvaluationError(Exception):
     """A well-typed expression has no value here: it divides by zero, or reads past a list's end."""
+
+
+@contextmanager
+def needing_value(span: Span, message: str, hint: str) -> Iterator[None]:
+    """Makes an `EvaluationError` inside it a diagnostic, in which the cause follows the message."""
+    try:
+        yield
+    except EvaluationError as error:
+        raise spec_error("no-value", span, f"{message}: {error}", hint) from None
 
 
 @dataclass(frozen=True)

@@ -263,6 +263,7 @@ class Visible(_Stored, frozen=True):
     views: dict[str, tuple[StoredRow, ...]] = {}
     """Rows that take the place of shared ones for some tasks."""
     published: PublishedPlay | None = None
+    """Its importer sets this, and nothing else in the compiler reads it."""
 
 
 class PolicyState(_Stored, frozen=True):
@@ -295,7 +296,7 @@ class ServeWindow(_Stored, frozen=True):
     notice: Term | None = None
     """What is posted at its start. `policy.notices` gives the text on show."""
     bulletin: str = ""
-    """Its policy in its publisher's words."""
+    """Its policy in words, where the tasks are given and no rules state it."""
 
 
 class Tag(_Stored, frozen=True):

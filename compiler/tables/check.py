@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from ..language import attributes, ir, syntax, types
 from ..language.attributes import Attributes, Expression, Flag, Text, Word, reader
-from ..language.blocks import Block, Form
+from ..language.blocks import Block, Form, at_most
 from ..language.data_files import FILE
 from ..language.descriptions import FLAGS, Takes, expression
 from ..language.diagnostics import Report, Span, spec_error
-from ..language.evaluate import EvaluationError, evaluator
+from ..language.evaluate import evaluator, needing_value
 from ..language.ir import Term
 from ..language.library import LIBRARY
 from ..language.typecheck import Scope, Typed
@@ -111,9 +111,7 @@ def check_tables(
     declarations: Sequence[syntax.Declaration], report: Report, constants: Mapping[str, Typed] | None = None
 ) -> Catalog:
     """The tables of a scenario, whose expressions may name the `constants`. Errors go to the report."""
-    if len(declarations) > MAX_TABLES:
-        extra = declarations[MAX_TABLES]
-        report.error("too-many", extra.label.span, f"there are over {MAX_TABLES} tables", "Merge some.")
+    at_most(MAX_TABLES, declarations, "Merge some.")
     before = len(report)
     scope = Scope(
         report,
@@ -186,19 +184,15 @@ class _TableChecker:
         self._scope, self._report = scope, scope.report
         self._block = Block(declaration, scope.report, TABLE.forms)
         self._types: dict[str, types.Type] = scope.tables[name]  # type: ignore
-        self._declared = {field.label.id: field for field in self._block.all("field")}
+        fields = at_most(MAX_FIELDS, self._block.all("field"), "Split it into several tables.")
+        self._declared = {field.label.id: field for field in fields}
         self._fields: dict[str, TableField] = {}
         self._given: dict[str, FieldAttributes] = {}
-        given = TableAttributes()
-        with self._report.gathering():
-            given = self._block.read(TableAttributes)
+        given = self._block.read_or_default(TableAttributes)
         prefix = f"{name[:3].upper()}-" if given.prefix is None else given.prefix
         self.plan = TablePlan(Table(name, prefix, (), given.about), declaration.label.span)
         if name in field_types.EXAMPLES and name not in field_types.LATER_TYPES:
             self._report.error("reserved", self.plan.span, f"`{name}` is a type", "Choose another name.")
-        if len(self._declared) > MAX_FIELDS:
-            message = f"`{name}` has over {MAX_FIELDS} fields"
-            self._report.error("too-many", self.plan.span, message, "Split it into several tables.")
         for field in self._declared.values():
             self._read_attributes(field, from_file=isinstance(given.rows, syntax.File))
         self.file: TableFile | None = None
@@ -256,12 +250,10 @@ class _TableChecker:
     def _read_attributes(self, field: syntax.Declaration, from_file: bool) -> None:
         name = field.label.id
         self.plan.spans[name] = field.label.span
-        self._given[name] = FieldAttributes()
         if name == "id" and not from_file:
             self._report.error("reserved", field.label.span, "every row has an `id` already", "Remove it.")
         block = Block(field, self._report)
-        with self._report.gathering():
-            self._given[name] = block.read(FieldAttributes)
+        self._given[name] = block.read_or_default(FieldAttributes)
         for word, attribute in block.written.items():
             if word in ColumnAttributes.model_fields and (field.value or not from_file):
                 hint = 'It is for a field with no value after `=`, in a table with `rows = file("…")`.'
@@ -345,12 +337,8 @@ class _TableChecker:
         term = scope.check(value, self._types[field.name])
         if len(self._report) > before or ir.variables(term):
             return replace(field, computed=of_row(term, list(self._types)))
-        try:
+        with needing_value(value.span, "this has no value", "Write the value."):
             return replace(field, fixed=stored(field.kind, evaluator(term)({})))
-        except EvaluationError as error:
-            raise spec_error(
-                "no-value", value.span, f"this has no value: {error}", "Write the value."
-            ) from None
 
 
 def _is_fixed_text(node: syntax.Expr) -> bool:

@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar, cast
 
 from ..errors import closest
 from ..language import attributes, syntax, types
-from ..language.blocks import Block, Form
+from ..language.blocks import Block, Form, at_most
 from ..language.diagnostics import Report, spec_error
 from ..language.ir import Term
 from ..language.typecheck import Scope
@@ -63,12 +63,8 @@ class TimelineBlock(Block):
         super().__init__(declaration, report, {"window": Form(example), "change": CHANGE, "repeat": REPEAT})
         self._example = example
         self._well_formed_lines = len(report) == errors
-        windows = self.all("window")
-        self.windows = windows[:MAX_WINDOWS]
-        if len(windows) > MAX_WINDOWS:
-            message = f"a timeline has at most {MAX_WINDOWS} windows"
-            hint = "Shorten it, and compile more episodes instead."
-            report.error("too-many", windows[MAX_WINDOWS].label.span, message, hint)
+        hint = "Shorten the timeline, and compile more episodes instead."
+        self.windows = at_most(MAX_WINDOWS, self.all("window"), hint)
 
     def require_window(self) -> None:
         """Report a timeline with no window, for a protocol that has no default one."""
@@ -82,8 +78,6 @@ class TimelineBlock(Block):
         plans: list[WindowPlan[ValueT]] = []
         pending: list[Change[ValueT]] = []
         for line in self._lines():
-            if len(plans) == MAX_WINDOWS:
-                break
             if line.kind.id == "window":
                 plans.append(WindowPlan(line.label.id, tuple(pending)))
                 pending = []

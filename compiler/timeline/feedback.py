@@ -40,9 +40,8 @@ FEEDBACK = Form(
 def check_feedback(scenario: Block) -> FeedbackSettings:
     """The settings that a scenario states. Errors go to its report."""
     for declaration in scenario.all("feedback"):
-        with scenario.report.gathering():
-            stated = Block(declaration, scenario.report).read(_FeedbackAttributes)
-            return FeedbackSettings(float(stated.noise), stated.delay, float(stated.share))
+        stated = Block(declaration, scenario.report).read_or_default(_FeedbackAttributes)
+        return FeedbackSettings(float(stated.noise), stated.delay, float(stated.share))
     return PERFECT
 
 

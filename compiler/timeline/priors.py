@@ -9,7 +9,7 @@ from decimal import Decimal
 
 from ..language import dates, syntax, types
 from ..language.diagnostics import Report, SpecError, spec_error
-from ..language.evaluate import EvaluationError, evaluator
+from ..language.evaluate import evaluator, needing_value
 from ..language.typecheck import Scope
 from ..tables import field_types
 from ..tables.catalog import Dates, Numbers, Plain, Several, Weighted
@@ -78,10 +78,8 @@ def read_listed_prior(node: syntax.Call, scope: Scope) -> tuple[types.Type, Prio
     report = Report()
     term, item = replace(scope, report=report).list_of(node.arguments[0])
     report.raise_if_any()
-    try:
+    with needing_value(node.span, "this has no value", "Write the values."):
         values = evaluator(term)({})
-    except EvaluationError as error:
-        raise spec_error("no-value", node.span, f"this has no value: {error}", "Write the values.") from None
     if not values or isinstance(item, types.ListOf | types.Maybe):
         raise field_types.bad_arguments(node, "one_of")
     return item, Prior(Weighted(tuple(values), (1.0,) * len(values)))

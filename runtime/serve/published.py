@@ -141,7 +141,7 @@ class PublishedEnvironment(ServeEnvironment):
             doc, section = read_arguments(_READ_DOCS_TAKES, action.arguments).values()
             return state, read_section(world.visible.documents, str(doc), str(section or ""), exact=True)
         arguments = read_arguments({p.name: p.kind for p in world.parameters(action.tool)}, action.arguments)
-        result = self._workspace(state).perform(action.tool, arguments).result
+        result = self._workspace(state).apply(action.tool, arguments).result
         if not world.actions[action.tool].only_reads:
             state = replace(state, applied=(*state.applied, ActionCall(action.tool, arguments)))
         return state, result if isinstance(result, str) else json.dumps(result, default=float)

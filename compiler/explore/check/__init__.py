@@ -13,8 +13,8 @@ from ...language.diagnostics import Diagnostic, Report, spec_error, spec_warning
 from ...scenario import SampleKey
 from ...timeline.feedback import FEEDBACK, check_feedback, with_feedback
 from ...timeline.fork import check_inserted
+from ..changes import batch_number, with_change
 from ..episode import ExploreEpisode
-from ..fork import batch_number, with_change
 from ..mechanism import best_at, scores
 from ..model import ExploreBounds, ExplorePlan, Interval
 from ..population import Population, check_feasible
@@ -95,7 +95,8 @@ class ExploreScenario:
 
     plan: ExplorePlan
     episodes: int
-    declaration: syntax.Declaration
+    declared: Block
+    vocabulary: RuleVocabulary
     feedback: FeedbackSettings
 
     def sample(self, key: SampleKey) -> ExploreEpisode:
@@ -116,7 +117,7 @@ class ExploreScenario:
         )
         return [
             spec_warning("never-best", name.span, f"`{name.id}` is best for no case of {episode.id}", hint)
-            for name in (line.label for line in Block(self.declaration, Report(), _FORMS).all("action"))
+            for name in (line.label for line in self.declared.all("action"))
             if name.id not in used
         ]
 
@@ -124,25 +125,21 @@ class ExploreScenario:
         """Explore has no examples. But one trial episode would meet only the first of several families."""
         if len(families := self.plan.mechanism.families) > 1:
             for index in range(len(families)):
-                self.sample(SampleKey(seed, self.declaration.label.id, None, index))
+                self.sample(SampleKey(seed, self.declared.owner.label.id, None, index))
 
     def change(self, episode: ExploreEpisode, at: str, change: syntax.Declaration) -> ExploreEpisode:
         """`at` is a batch, such as `b7`."""
         batch = batch_number(episode, at)
-        block = Block(self.declaration, Report(), _FORMS)
-        mechanism = MechanismChecker(block, block.all("mechanism")[0], *check_world(block))
-        mechanism.check(switches=True)
         windows = [window.name for window in episode.hidden.windows]
-        checked = check_inserted(change, RuleVocabulary(mechanism), windows)
+        checked = check_inserted(change, self.vocabulary, windows)
         return with_change(self.plan, episode, batch, checked)
 
 
 def check(scenario: syntax.Declaration, report: Report) -> ExploreScenario | None:
     """The checked scenario. None if it has errors, which go to the report, or if it is only a base."""
     errors = len(report)
-    block, stated = Block(scenario, report, _FORMS), _ExploreAttributes()
-    with report.gathering():
-        stated = block.read(_ExploreAttributes)
+    block = Block(scenario, report, _FORMS)
+    stated = block.read_or_default(_ExploreAttributes)
     world, scope = check_world(block)
     if len(report) == errors and world.requirements:
         with report.gathering():
@@ -155,12 +152,13 @@ def check(scenario: syntax.Declaration, report: Report) -> ExploreScenario | Non
     line = block.one("mechanism") if block.all("mechanism") else None
     checker = line and MechanismChecker(block, line, world, scope)
     mechanism = checker and checker.check(switches=written is None or switches(written))
-    timeline = written and check_timeline(written, checker, report)
+    vocabulary = checker and RuleVocabulary(checker)
+    timeline = written and check_timeline(written, vocabulary, report)
     variants = check_branches(block, timeline.probes if timeline else None)
     if mechanism and timeline:
         with report.gathering():
             mechanism = pin_factors(mechanism, timeline)
-    if not (mechanism and timeline) or len(report) > errors:
+    if not (mechanism and vocabulary and timeline) or len(report) > errors:
         return None
     plan = ExplorePlan(
         stated.domain,
@@ -174,7 +172,7 @@ def check(scenario: syntax.Declaration, report: Report) -> ExploreScenario | Non
         variants,
         limits,
     )
-    return ExploreScenario(plan, stated.episodes, scenario, feedback)
+    return ExploreScenario(plan, stated.episodes, block, vocabulary, feedback)
 
 
 def _check_complete(block: Block) -> None:
@@ -193,8 +191,7 @@ def _check_complete(block: Block) -> None:
 
 def _limits(scenario: Block) -> ExploreBounds:
     for line in scenario.all("certificate"):
-        with scenario.report.gathering():
-            stated = Block(line, scenario.report).read(_Certificate)
-            least = None if stated.factor_share is None else float(stated.factor_share)
-            return ExploreBounds(stated.action_share, stated.flips, least)
+        stated = Block(line, scenario.report).read_or_default(_Certificate)
+        least = None if stated.factor_share is None else float(stated.factor_share)
+        return ExploreBounds(stated.action_share, stated.flips, least)
     return ExploreBounds()

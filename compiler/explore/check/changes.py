@@ -171,9 +171,7 @@ class RuleVocabulary:
         if name.id in self._mechanism.fields and name.id not in self._mechanism.factors:
             hint = f"Add it to the mechanism, with its direction: `factor {name.id}: rising`."
             raise spec_error("unknown-name", name.span, f"`{name.id}` is a field but not a factor", hint)
-        if name.id == "any":
-            return None
-        return attributes.one_of(name, self._mechanism.factors, "a factor")
+        return name_or_any(name, self._mechanism.factors, "a factor")
 
 
 def pin_factors(mechanism: Mechanism, timeline: ExploreTimeline) -> Mechanism:

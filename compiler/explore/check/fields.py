@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ...errors import closest
 from ...language import attributes, syntax
 from ...language.attributes import Attributes, Bounds, Range, Text
-from ...language.blocks import Block, Form
+from ...language.blocks import Block, Form, at_most
 from ...language.descriptions import Described, Takes, expression
 from ...language.diagnostics import spec_error
 from ...language.ir import variables
@@ -90,19 +90,10 @@ def declared(block: Block, kind: str) -> list[str]:
     ]
 
 
-def at_most(block: Block, kind: str, most: int) -> list[syntax.Declaration]:
-    """The declarations of a kind, up to a limit."""
-    found = block.all(kind)
-    if len(found) > most:
-        message = f"`{block.owner.title}` has {len(found):,} of `{kind}`"
-        block.report.error("too-large", found[most].label.span, message, f"The limit is {most}.")
-    return found[:most]
-
-
 def check_world(block: Block) -> tuple[CaseSpace, Scope]:
     """The world, without whatever is wrong in it, and the scope of expressions over its fields."""
     fields: list[CaseField] = []
-    for declaration in at_most(block, "field", MAX_FIELDS):
+    for declaration in at_most(MAX_FIELDS, block.all("field")):
         with block.report.gathering():
             fields.append(_field(Block(declaration, block.report)))
     types: dict[str, Type] = dict.fromkeys(declared(block, "field"), UNKNOWN)
@@ -112,10 +103,8 @@ def check_world(block: Block) -> tuple[CaseSpace, Scope]:
 
 
 def _field(block: Block) -> CaseField:
-    name, written, stated = block.owner.label, block.owner.type, _Field()
+    name, written, stated = block.owner.label, block.owner.type, block.read_or_default(_Field)
     assert written is not None
-    with block.report.gathering():
-        stated = block.read(_Field)
     if name.id in _RESERVED:
         raise spec_error(
             "duplicate", name.span, f"`{name.id}` has a meaning of its own", "Choose another name."
@@ -200,7 +189,7 @@ def _requirements(block: Block, scope: Scope) -> tuple[CaseRequirement, ...]:
 def _correlations(block: Block, names: list[str]) -> dict[frozenset[str], float]:
     stated: dict[frozenset[str], float] = {}
     lines: list[syntax.Declaration] = []
-    for line in at_most(block, "correlate", 4 * MAX_FIELDS):
+    for line in at_most(4 * MAX_FIELDS, block.all("correlate")):
         with block.report.gathering():
             assert line.link and line.value
             pair = frozenset(
@@ -246,10 +235,7 @@ def _consistent(names: list[str], stated: dict[frozenset[str], float]) -> dict[f
 
 def check_actions(block: Block) -> tuple[ExploreAction, ...]:
     """The actions, weakest first."""
-    actions: list[ExploreAction] = []
-    for declaration in at_most(block, "action", MAX_ACTIONS):
-        with block.report.gathering():
-            actions.append(
-                ExploreAction(declaration.label.id, Block(declaration, block.report).read(_Action).about)
-            )
-    return tuple(actions)
+    return tuple(
+        ExploreAction(line.label.id, Block(line, block.report).read_or_default(_Action).about)
+        for line in at_most(MAX_ACTIONS, block.all("action"), "Merge some.")
+    )

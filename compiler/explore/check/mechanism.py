@@ -9,7 +9,7 @@ from typing import Annotated, cast
 
 from ...language import attributes, syntax
 from ...language.attributes import Attributes, Bounds, Expression, Flag, Words, reader
-from ...language.blocks import Block, Form
+from ...language.blocks import Block, Form, at_most
 from ...language.descriptions import Takes, expression, words
 from ...language.diagnostics import spec_error
 from ...language.ir import variables
@@ -20,7 +20,7 @@ from ..changes import takes
 from ..episode import Direction, Family
 from ..expressions import numeric_term
 from ..model import FAMILIES, MAX_WEIGHT, Candidate, CaseSpace, ExploreParam, Formula, Interval, Mechanism
-from .fields import MAX_FIELDS, MAX_MAGNITUDE, NUMBER_TYPES, at_most, declared
+from .fields import MAX_FIELDS, MAX_MAGNITUDE, NUMBER_TYPES, declared
 
 
 def read_weight(node: syntax.Expr) -> Interval:
@@ -208,7 +208,7 @@ class MechanismChecker:
             self._report.error("misplaced", factor.kind.span, "a formula has no `factor` lines", hint)
         params: dict[str, ExploreParam] = {}
         for block in (self._scenario, self._block):
-            for line in at_most(block, "param", MAX_FIELDS):
+            for line in at_most(MAX_FIELDS, block.all("param")):
                 with self._report.gathering():
                     params[line.label.id] = param = self._param(line, params)
                     self.params[line.label.id] = INTEGER if param.whole else DECIMAL
@@ -253,7 +253,7 @@ class MechanismChecker:
             _check_use(block, usable)
             self.irreversible = {attributes.one_of(n, self.factors, "a factor") for n in stated.irreversible}
         candidates: dict[str, Candidate] = {}
-        for line in at_most(block, "factor", MAX_FIELDS):
+        for line in at_most(MAX_FIELDS, block.all("factor")):
             with self._report.gathering():
                 candidates[line.label.id] = self._candidate(Block(line, self._report), usable)
         if stated.active is None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from ...language import syntax
 from ...language.attributes import Attributes, Count, Flag, Share, reader, whole_number
-from ...language.blocks import Block, Form
+from ...language.blocks import Block, Form, at_most
 from ...language.descriptions import Takes
 from ...language.diagnostics import Report, spec_error
 from ...timeline.check import TimelineBlock, fit_lengths, read_length
@@ -15,8 +15,6 @@ from ...timeline.model import Length, WindowPlan
 from ..episode import Branch
 from ..model import ExploreTimeline, Variant
 from .changes import CHANGE, RuleVocabulary
-from .fields import at_most
-from .mechanism import MechanismChecker
 
 MAX_BATCHES = 1000
 MAX_CASES = 10_000
@@ -89,24 +87,23 @@ def switches(timeline: syntax.Declaration) -> bool:
 
 
 def check_timeline(
-    declaration: syntax.Declaration, mechanism: MechanismChecker | None, report: Report
+    declaration: syntax.Declaration, vocabulary: RuleVocabulary | None, report: Report
 ) -> ExploreTimeline | None:
     """The timeline, unless it has errors. Without a mechanism its changes cannot be checked."""
     errors = len(report)
-    block, stated = TimelineBlock(declaration, report, _WINDOW.example), _Timeline()
-    with report.gathering():
-        stated = block.read(_Timeline)
-    written: dict[str, Length | None] = {}
-    for window in block.windows:
-        with report.gathering():
-            written[window.label.id] = Block(window, report).read(_ExploreWindowAttributes).batches
+    block = TimelineBlock(declaration, report, _WINDOW.example)
+    stated = block.read_or_default(_Timeline)
+    written = {
+        window.label.id: Block(window, report).read_or_default(_ExploreWindowAttributes).batches
+        for window in block.windows
+    }
     total, lengths = None, ()
     if len(report) == errors:
         with report.gathering():
             total, lengths = _lengths(block, stated, written or {"all": None})
-    if mechanism is None:
+    if vocabulary is None:
         return None
-    windows = block.plans(RuleVocabulary(mechanism)) or (WindowPlan("all"),)
+    windows = block.plans(vocabulary) or (WindowPlan("all"),)
     if len(report) > errors:
         return None
     return ExploreTimeline(total, stated.cases, stated.probes, windows, lengths)
@@ -131,7 +128,7 @@ def _lengths(
 def check_branches(scenario: Block, probes: int | None) -> tuple[Variant, ...]:
     """The branches, or the one that there is when none is declared. `probes` is the timeline's, if known."""
     variants: list[Variant] = []
-    for line in at_most(scenario, "branch", MAX_BRANCHES):
+    for line in at_most(MAX_BRANCHES, scenario.all("branch")):
         with scenario.report.gathering():
             block, name = Block(line, scenario.report), line.label
             stated = block.read(_Branch)

@@ -10,12 +10,12 @@ from typing import Annotated, TypeVar
 
 from ...language import attributes, ir, syntax, types
 from ...language.attributes import Attributes, Expression, Flag, Positive, Share, Words, reader, whole_number
-from ...language.blocks import Block, Form
+from ...language.blocks import Block, Form, at_most
 from ...language.built_ins import BUILT_IN
 from ...language.data_files import FILE
 from ...language.descriptions import Takes
 from ...language.diagnostics import Report, spec_error
-from ...language.evaluate import EvaluationError
+from ...language.evaluate import needing_value
 from ...tables.check import TABLE, check_tables
 from ...tables.dependencies import check_structure
 from ...timeline.feedback import FEEDBACK, check_feedback
@@ -125,13 +125,8 @@ def check(scenario: syntax.Declaration, report: Report) -> ServeScenario | None:
     """The checked scenario. None if it has errors, which go to the report, or is only a base."""
     block = Block(scenario, report, SCENARIO.forms)
     for kind in SCENARIO.forms:
-        for extra in block.all(kind)[MAX_DECLARATIONS:][:1]:
-            message = f"a scenario has at most {MAX_DECLARATIONS} of `{kind}`"
-            report.error("too-many", extra.label.span, message, "Split it into several scenarios.")
-            return None
-    with report.gathering():
-        return _Checker(block).scenario()
-    return None
+        at_most(MAX_DECLARATIONS, block.all(kind))
+    return _Checker(block).scenario()
 
 
 def check_base(scenario: syntax.Declaration) -> tuple[Visible, dict[str, tuple[TasteProfile, ...]]]:
@@ -147,7 +142,9 @@ class _Checker:
 
     def __init__(self, block: Block) -> None:
         self._block, self._report = block, block.report
-        self._is_base = not self._written("timeline")
+        self._is_base = not any(
+            isinstance(s, syntax.Declaration) and s.kind.id == "timeline" for s in block.owner.body or ()
+        )
         self._given, self._vocabulary = self._attributes()
         self._today = check_today(self._given.today, self._report)
         self._constants = check_constants(block.all("let"), self._today, self._report)
@@ -222,11 +219,6 @@ class _Checker:
             frozenset(self._sectioned),
         )
 
-    def _written(self, kind: str) -> bool:
-        return any(
-            isinstance(s, syntax.Declaration) and s.kind.id == kind for s in self._block.owner.body or ()
-        )
-
     def _each(self, kind: str, check: Callable[[syntax.Declaration], T]) -> dict[str, T | None]:
         checked: dict[str, T | None] = {}
         for declaration in self._block.all(kind):
@@ -246,8 +238,8 @@ class _Checker:
     def _certificate(self) -> ServeBounds:
         given, at = CertificateAttributes(), self._block.owner.label
         for certificate in self._block.all("certificate"):
-            with self._report.gathering():
-                given, at = Block(certificate, self._report).read(CertificateAttributes), certificate.label
+            given = Block(certificate, self._report).read_or_default(CertificateAttributes)
+            at = certificate.label
         return ServeBounds(given.constant, given.evidence, at.span)
 
     def _check_shadowing(self) -> None:
@@ -382,13 +374,9 @@ class _Checker:
         given = {each.rule.reason for each in every}
         given |= {task.kind.refusal[1] for task in tasks if task.kind.refusal}
         values = {name: param.documented or param.value for name, param in params.items()}
-        try:
-            policy = Policy(rules, values)
-            documents = write_documents(_valid(self._documents), policy, tasks)
-        except EvaluationError as error:
-            message = f"the documents cannot be written: in a hole, {error}"
-            hint = "Look at the holes of each `says` and `document`, with the documented values."
-            raise spec_error("no-value", self._block.owner.label.span, message, hint) from None
+        hint = "Look at the holes of each `says` and `document`, with the documented values."
+        with needing_value(self._block.owner.label.span, "a hole in the documents has no value", hint):
+            documents = write_documents(_valid(self._documents), Policy(rules, values), tasks)
         return Visible(
             role=with_today(self._role, documents, self._today),
             documents=documents,

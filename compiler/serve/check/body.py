@@ -251,9 +251,8 @@ def check_body(
     declaration: syntax.Declaration, parameters: tuple[ActionParameter, ...], scope: Scope, catalog: Catalog
 ) -> ServeAction:
     """`scope` holds the parameters."""
-    block, given = Block(declaration, scope.report, _FORMS), _ActionAttributes()
-    with scope.report.gathering():
-        given = block.read(_ActionAttributes)
+    block = Block(declaration, scope.report, _FORMS)
+    given = block.read_or_default(_ActionAttributes)
     statements = [statement for statement in block.statements if not isinstance(statement, syntax.Attribute)]
     if not any(block.all(kind) for kind in ("let", "if", "for")):
         # Where nothing is named along the way, a `require` holds for the lines above it too.

@@ -13,7 +13,7 @@ from ...language.attributes import Attributes, Expression, Flag, Word
 from ...language.blocks import Block, Form
 from ...language.descriptions import Takes, words
 from ...language.diagnostics import Span, spec_error
-from ...language.evaluate import EvaluationError, evaluator
+from ...language.evaluate import evaluator, needing_value
 from ...language.ir import Term
 from ...language.typecheck import Scope
 from ...tables import field_types
@@ -118,12 +118,10 @@ def constant(node: syntax.Expr, wanted: types.Type, scope: Scope) -> Term:
     """A param's value, which reads no variable."""
     errors_before = len(scope.report)
     term = scope.check(node, wanted)
-    try:
+    with scope.report.gathering(), needing_value(node.span, "this has no value", "Write the value itself."):
         if len(scope.report) == errors_before:
             evaluator(term)({})
             return term
-    except EvaluationError as error:
-        scope.report.error("no-value", node.span, f"this has no value: {error}", "Write the value itself.")
     return ir.Const(False)
 
 

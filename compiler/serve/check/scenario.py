@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from ...episode import FeedbackSettings
 from ...errors import InputError, suggest
-from ...language.diagnostics import Diagnostic, Report, spec_error, spec_warning
-from ...language.evaluate import EvaluationError
+from ...language.diagnostics import Diagnostic, Report, spec_warning
+from ...language.evaluate import needing_value
 from ...language.syntax import Declaration
 from ...scenario import SampleKey
 from ...tables.sample import RowSampler
@@ -126,16 +126,11 @@ class ServeScenario:
             replace(window, state=resolved.state, edits=resolved.edits, notice=resolved.notice)
             for window, resolved in zip(stored, changed, strict=True)
         )
-        try:
+        hint = "Choose another value."
+        with needing_value(change.span, "after this change, a rule has no value for some task", hint):
             hidden = _relabeled(episode, replace(episode.hidden, windows=windows))
-        except EvaluationError as error:
-            message = f"after this change, a rule has no value for some task: {error}"
-            raise spec_error("no-value", change.span, message, "Choose another value.") from None
-        try:
+        with needing_value(change.span, "after this change, a notice has no value", hint):
             notices(hidden)
-        except EvaluationError as error:
-            message = f"after this change, a notice has no value: {error}"
-            raise spec_error("no-value", change.span, message, "Choose another value.") from None
         return replace(episode, certificate={}, hidden=hidden)
 
 

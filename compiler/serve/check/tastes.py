@@ -76,9 +76,7 @@ def check_mechanism(declaration: syntax.Declaration, catalog: Catalog) -> ServeM
     table = attributes.one_of(node.arguments[0], catalog.plans, "a table")
     block = Block(declaration, report, MECHANISM.forms)
     profiles = []
-    given = _MechanismAttributes()
-    with report.gathering():
-        given = block.read(_MechanismAttributes)
+    given = block.read_or_default(_MechanismAttributes)
     for profile in block.all("profile"):
         # If the profile has an error, an empty one keeps its name known to the timeline.
         profiles.append(TasteProfile(profile.label.id))

@@ -221,10 +221,9 @@ def check_timeline(
     """`start` is the policy of the first window, and `shares` has each task's own `share`."""
     report = names.scope.report
     errors = len(report)
-    block, given = TimelineBlock(declaration, report, WINDOW.example), TimelineAttributes()
+    block = TimelineBlock(declaration, report, WINDOW.example)
     block.require_window()
-    with report.gathering():
-        given = block.read(TimelineAttributes)
+    given = block.read_or_default(TimelineAttributes)
     changes = block.plans(names)
     stated: dict[str, WindowAttributes] = {}
     plans: list[ServeWindowPlan] = []

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ...language.diagnostics import spec_error
-from ...language.evaluate import EvaluationError
+from ...language.evaluate import needing_value
 from ...timeline.model import RejectedSample, sample_lengths
 from ..episode import PolicyState, ServeWindow, Visible
 from ..model import ServePlan
@@ -75,12 +74,10 @@ def _documenting(plan: ServePlan, first: PolicyState) -> Visible:
     if all(name in start.documented for name in start.params):
         return visible
     values = first.values | start.documented
-    try:
+    message = "with some sampled values, a hole in the documents has no value"
+    hint = "Narrow the params' types, or give each a `documented` value."
+    with needing_value(plan.windows[0].span, message, hint):
         documents = write_documents(start.documents, Policy(visible.rules, values), list(plan.tasks.values()))
-    except EvaluationError as error:
-        message = f"with some sampled values, the documents cannot be written: in a hole, {error}"
-        hint = "Narrow the params' types, or give each a `documented` value."
-        raise spec_error("no-value", plan.windows[0].span, message, hint) from None
     return replace(visible, documents=documents, values={name: values[name] for name in visible.values})
 
 
@@ -102,8 +99,6 @@ def check_wording(plan: ServePlan) -> None:
     for index, window in enumerate(plan.hidden.windows):
         policy = in_force(plan.hidden, index)
         for rule in policy.rules.values():
-            try:
+            message = f"in `{window.name}`, what `{rule.name}` says has no value"
+            with needing_value(plan.rule_spans[rule.name], message, "Mend its holes."):
                 describe_rule(rule, policy)
-            except EvaluationError as error:
-                message = f"in `{window.name}`, what `{rule.name}` says has no value: {error}"
-                raise spec_error("no-value", plan.rule_spans[rule.name], message, "Mend its holes.") from None

@@ -294,11 +294,7 @@ class Workspace:
         """The tables as they are now. Later calls do not change this copy."""
         return self._start.over(self._rows.own.values())
 
-    def apply(self, action: str, arguments: Mapping[str, Any]) -> list[str]:
-        """Carry out an action, and give the ids of the rows that `create` made."""
-        return self.perform(action, arguments).created
-
-    def perform(self, action: str, arguments: Mapping[str, Any]) -> Performed:
+    def apply(self, action: str, arguments: Mapping[str, Any]) -> Performed:
         """Carry out an action, whole or not at all."""
         effects, before = self._world.effects[action], dict(self._rows.own)
         try:

@@ -113,7 +113,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
 
     def _act(self, state: ServeState, tool: str, arguments: dict[str, Any]) -> tuple[ServeState, Any]:
         action = self.context.referee.world.actions[tool]
-        created, returned = self._workspace(state).perform(tool, arguments)
+        created, returned = self._workspace(state).apply(tool, arguments)
         if action.only_reads:
             return state, returned
         result: dict[str, Any] = {"done": tool}

@@ -97,7 +97,7 @@ def test_new_rows_compare_by_content_in_any_order(opened, parcel):
 
 def test_a_new_child_joins_its_parent(opened, parcel):
     tables = opened()
-    (id,) = tables.apply("add", {"s": parcel["sender"], "weight": 0.1 + 0.2})
+    (id,) = tables.apply("add", {"s": parcel["sender"], "weight": 0.1 + 0.2}).created
     newest = tables.read("get_sender", {"id": parcel["sender"]})["parcels"][-1]
     assert (newest["id"], newest["weight"], newest["status"]) == (id, Decimal("0.30"), "waiting")
 
