@@ -71,6 +71,9 @@ _POLICY = Template("""\
   }""")
 _NO_POLICY = '  # rule too_large: approve { when = c.amount > 100; then = refuse; says = "Not over 100." }'
 
+_MOST_LABELS = 20
+_ID_WORDS = re.compile(r"(?i)(\b|_)(id|no|nr|number|ref|reference|key|code)\b|#")
+
 
 def starter(name: str, protocol: str) -> str:
     """The text of a commented spec to begin from."""
@@ -204,10 +207,6 @@ def _windows(rows: int, change: str) -> Iterator[str]:
 
 def _quoted(text: str) -> str:
     return '"' + re.sub(r'(["\\{}])', r"\\\1", text).replace("\n", "\\n") + '"'
-
-
-_MOST_LABELS = 20
-_ID_WORDS = re.compile(r"(?i)(\b|_)(id|no|nr|number|ref|reference|key|code)\b|#")
 
 
 @dataclass(frozen=True)

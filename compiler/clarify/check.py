@@ -28,6 +28,11 @@ MAX_PAGES = 5_000
 
 _CLUES = {CLUES: Described(CLUES, 'The phrases of the revealed fields, joined with commas and "and".')}
 
+MAX_ROUNDS = 200
+MAX_TASKS = 50
+MAX_TEST = 10_000
+NO_CHANGE = "every question is an episode of its own, so nothing lasts that could change"
+
 
 class _Task(Attributes):
     reveal: Annotated[Words, Takes("a list of fields", names=("field",))]
@@ -154,13 +159,6 @@ def _says(node: syntax.Expr, scope: Scope, variable: str, reveal: Sequence[str])
                 hint = f"Put `{{{CLUES}}}` in it: that tells every revealed field."
                 raise spec_error("missing", node.span, f"this question does not tell `{name}`", hint)
     return term
-
-
-MAX_ROUNDS = 200
-MAX_TASKS = 50
-MAX_TEST = 10_000
-
-NO_CHANGE = "every question is an episode of its own, so nothing lasts that could change"
 
 
 class _ClarifyAttributes(Attributes):

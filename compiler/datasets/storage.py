@@ -27,6 +27,9 @@ from .dataset import Dataset, Split
 FORMAT = 2
 """Of the folder. Each of its lines has a format of its own, which `encoding.py` reads."""
 
+MANIFEST = "manifest.json"
+SCHEMA = "schema.json"
+
 
 class Extent(Struct, frozen=True):
     min: float
@@ -83,10 +86,6 @@ class SplitCounter:
             dict(self._certificates),
             package_of(self._protocol),
         )
-
-
-MANIFEST = "manifest.json"
-SCHEMA = "schema.json"
 
 
 class _Versioned(msgspec.Struct):

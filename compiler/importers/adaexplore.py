@@ -39,6 +39,28 @@ STATIC = "adaexplorebench_episode_v7"
 
 Name = Annotated[str, Meta(min_length=1)]
 
+T = TypeVar("T")
+_PROBES = 16
+"""The published runs allow this many before each batch, whatever budgets an episode states."""
+_BRANCHES = (
+    Branch("flip_50", "flip_50"),
+    Branch("flip_25", "flip_25"),
+    Branch("flip_75", "flip_75"),
+    Branch("static_iid", "static_iid", changes=False),
+    Branch("flip_50_no_change_control", "flip_50", changes=False),
+    Branch("flip_50_eval_case_given", "flip_50", keep_cases=True),
+    Branch("flip_50_probe_required", "flip_50", min_probes=4),
+)
+_FAMILIES: dict[str, Family] = {
+    "additive_aggregation": "additive",
+    "conjunctive_gating": "conjunctive",
+    "disjunctive_sufficiency": "disjunctive",
+    "lexicographic_priority": "lexicographic",
+}
+_ARITHMETIC = {"add": "+", "mul": "*", "sub": "-", "div": "/"}
+_COMPARISONS = {"le": "<=", "lt": "<", "ge": ">=", "gt": ">", "eq": "=="}
+_MAX_DEPTH = 50
+
 
 class Unsound(Exception):
     """A line is JSON with the right keys, but they do not add up to an episode."""
@@ -174,27 +196,6 @@ class Static(Episode):
     evaluation: StaticEvaluation
     cases: list[PublishedCase]
     batches: list[PublishedBatch]
-
-
-T = TypeVar("T")
-
-_PROBES = 16
-"""The published runs allow this many before each batch, whatever budgets an episode states."""
-_BRANCHES = (
-    Branch("flip_50", "flip_50"),
-    Branch("flip_25", "flip_25"),
-    Branch("flip_75", "flip_75"),
-    Branch("static_iid", "static_iid", changes=False),
-    Branch("flip_50_no_change_control", "flip_50", changes=False),
-    Branch("flip_50_eval_case_given", "flip_50", keep_cases=True),
-    Branch("flip_50_probe_required", "flip_50", min_probes=4),
-)
-_FAMILIES: dict[str, Family] = {
-    "additive_aggregation": "additive",
-    "conjunctive_gating": "conjunctive",
-    "disjunctive_sufficiency": "disjunctive",
-    "lexicographic_priority": "lexicographic",
-}
 
 
 def read_adaexplore(path: str | Path) -> Iterator[ExploreEpisode]:
@@ -386,11 +387,6 @@ def _knots(calibration: Calibration, where: str) -> tuple[float, float, float]:
     if calibration.score_knots != (-0.5, 0.0, 0.5):
         raise Unsound(f"the score_knots of {where} are not [-0.5, 0, 0.5]")
     return knots
-
-
-_ARITHMETIC = {"add": "+", "mul": "*", "sub": "-", "div": "/"}
-_COMPARISONS = {"le": "<=", "lt": "<", "ge": ">=", "gt": ">", "eq": "=="}
-_MAX_DEPTH = 50
 
 
 def translated(constraint: PublishedConstraint, fields: Collection[str]) -> Constraint:

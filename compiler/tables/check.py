@@ -29,6 +29,9 @@ USUALLY_EMPTY = 0.2
 
 _ROWS = Takes(f"a whole number from 1 to {MAX_ROWS:,}, or a file", FILE)
 
+MAX_TABLES = 50
+MAX_FIELDS = 100
+
 
 def _over_fields(what: str) -> Takes:
     return expression(what, "field", "let", functions=LIBRARY)
@@ -101,10 +104,6 @@ TABLE = Form(
     attributes=TableAttributes,
     forms={"field": _FIELD, "require": _REQUIRE},
 )
-
-
-MAX_TABLES = 50
-MAX_FIELDS = 100
 
 
 def check_tables(

@@ -31,6 +31,9 @@ POINT, COMMA = "1,234.56", "1.234,56"
 NUMBER_FORMATS = (POINT, COMMA)
 DATE_FORMATS = ("DD/MM/YYYY", "MM/DD/YYYY", "YYYY/MM/DD")
 
+MAX_LABELS = 1_000
+T = TypeVar("T")
+
 
 def _digits_pattern(mark: str, separator: str) -> re.Pattern[str]:
     # The middle groups have two digits in India.
@@ -128,10 +131,6 @@ def _parsed(text: str) -> datetime | None:
     except (ValueError, OverflowError):
         return None
 
-
-MAX_LABELS = 1_000
-
-T = TypeVar("T")
 
 _FLAGS: dict[str, bool] = dict.fromkeys(("true", "yes", "y", "t", "1"), True)
 _FLAGS |= dict.fromkeys(("false", "no", "n", "f", "0"), False)

@@ -17,6 +17,10 @@ from .schema import SELF, Cell, Kind, StoredRow, Table, TableField
 
 _STORED_AS_THEY_ARE = frozenset({"integer", "flag", "text", "choice"})
 
+MAX_ID_LENGTH = 60
+_WORD = re.compile(r"[^\W_]+|\S")
+_AROUND = " \t\n\"'`"
+
 
 class _Reading(Struct, frozen=True):
     """How a field is read, if its cell is not its value. That is decided once, since reads are many."""
@@ -239,12 +243,6 @@ def stored(kind: Kind, value: Any) -> Any:
         case "list" if kind.item:
             return tuple(stored(kind.item, item) for item in value)
     return value
-
-
-MAX_ID_LENGTH = 60
-
-_WORD = re.compile(r"[^\W_]+|\S")
-_AROUND = " \t\n\"'`"
 
 
 class OwnIds:

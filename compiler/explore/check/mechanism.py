@@ -22,6 +22,12 @@ from ..expressions import numeric_term
 from ..model import FAMILIES, MAX_WEIGHT, Candidate, CaseSpace, ExploreParam, Formula, Interval, Mechanism
 from .fields import MAX_FIELDS, MAX_MAGNITUDE, NUMBER_TYPES, declared
 
+_ONLY_IN = {
+    "weight": "additive",
+    "threshold": "conjunctive, disjunctive or lexicographic",
+    "band": "lexicographic",
+}
+
 
 def read_weight(node: syntax.Expr) -> Interval:
     """A weight or a range of them."""
@@ -128,13 +134,6 @@ MECHANISM = Form(
     parts={"type": Takes("a family", MECHANISM_WORDS)},
     by_type={"formula": FORMULA},
 )
-
-
-_ONLY_IN = {
-    "weight": "additive",
-    "threshold": "conjunctive, disjunctive or lexicographic",
-    "band": "lexicographic",
-}
 
 
 def read_threshold(node: syntax.Expr, name: str, world: CaseSpace) -> Interval:

@@ -25,6 +25,10 @@ T = TypeVar("T")
 
 _Count = Annotated[int, Meta(ge=0)]
 
+TESTS = "tests"
+"""The name of the view."""
+_SHEET_LINE = re.compile(r"^ *- (.+)$", re.MULTILINE)
+
 
 class PublishedCall(Struct):
     name: str
@@ -121,12 +125,6 @@ def _decoded(text: str, shape: type[T], place: str) -> T:
         raise InputError(f"{place}: is not in ServeLearnBench's format: {error}.") from None
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{place}: is not valid JSON: {error}. Download it again.") from None
-
-
-TESTS = "tests"
-"""The name of the view."""
-
-_SHEET_LINE = re.compile(r"^ *- (.+)$", re.MULTILINE)
 
 
 class WorldRows:

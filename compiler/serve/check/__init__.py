@@ -38,6 +38,10 @@ from .work import check_work
 
 _A_DATE = Takes("a date, with a time or without", {name: BUILT_IN[name] for name in ("date", "datetime")})
 
+MAX_DECLARATIONS = 200
+"""Of each kind."""
+T = TypeVar("T")
+
 
 def _label(node: syntax.Expr) -> str:
     return node.id if isinstance(node, syntax.Name) else attributes.text(node)
@@ -113,12 +117,6 @@ SCENARIO = Form(
         "example": EXAMPLE,
     },
 )
-
-
-MAX_DECLARATIONS = 200
-"""Of each kind."""
-
-T = TypeVar("T")
 
 
 def check(scenario: syntax.Declaration, report: Report) -> ServeScenario | None:

@@ -38,6 +38,8 @@ _MIX = {
 _LENGTH = Takes(f"a whole number from 0 to {MAX_TASKS:,}, a range of them, or `rest`", REST)
 _Tasks = Annotated[int, whole_number(0, MAX_TASKS)]
 
+_LARGEST_END = 10**15
+
 
 def _read_sampling(node: syntax.Expr) -> str:
     return attributes.one_of(node, _SAMPLINGS, "a way to sample")
@@ -126,9 +128,6 @@ TIMELINE = Form(
     attributes=TimelineAttributes,
     forms=timeline_forms(WINDOW, _CHANGE),
 )
-
-
-_LARGEST_END = 10**15
 
 
 @dataclass(frozen=True)

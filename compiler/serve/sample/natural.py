@@ -35,6 +35,8 @@ _ATTEMPTS_PER_ROW = 10
 
 _Found = tuple[ServeTask, LabeledTask]
 
+_DEMANDED_CHANGED = 1
+
 
 def natural_stream(context: SamplingContext, key: SampleKey) -> ServeEpisode:
     """Raises `SpecError` if the rows run out before the windows are full."""
@@ -140,9 +142,6 @@ class _NaturalSampler:
             raise Unmet(candidate.plan.says_span, "the text fitted another row as well")
         row_sampler.keep(candidate.rows)
         return candidate.task(text), labeled
-
-
-_DEMANDED_CHANGED = 1
 
 
 def natural_certificate(plan: ServePlan, tasks: Sequence[LabeledTask], skipped_rows: int) -> dict[str, float]:

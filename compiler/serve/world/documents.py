@@ -38,6 +38,8 @@ _IN_ORDER = (
 )
 _QUESTION = "Answer a question from the records as they stood at its start. A question alone changes nothing."
 
+_HEADING = re.compile(r"^## +(\S.*?)[ \t]*$", re.MULTILINE)
+
 
 def write_documents(
     authored: Mapping[str, ir.Term], policy: Policy, tasks: Iterable[TaskPlan]
@@ -89,9 +91,6 @@ def _line_terms(request: ir.Term) -> tuple[ir.Term, ...]:
 
 def _has_one_item(items: ir.Term) -> bool:
     return isinstance(items, ir.Items) and len(items.items) == 1
-
-
-_HEADING = re.compile(r"^## +(\S.*?)[ \t]*$", re.MULTILINE)
 
 
 def split_sections(text: str) -> tuple[str, list[tuple[str, str]]]:

@@ -12,6 +12,11 @@ from ...tables.schema import SELF
 from ...timeline.model import shown_notices
 from ..episode import FEELINGS, Edit, Feeling, Hidden, Intended, PolicyRule, TaskKind, TasteProfile, Visible
 
+_ORDER = (
+    "For each action, go through the rules on it in this order. The first that applies decides. "
+    "An action that no rule blocks is allowed."
+)
+
 
 class Policy:
     """Rules in the order in which they are tried, the values of params, and each mechanism's profile."""
@@ -99,12 +104,6 @@ def appeal(profile: TasteProfile, mentioned: Iterable[str], touched: Iterable[st
     penalty = Decimal("0.5") ** len(touched.intersection(profile.dislikes))
     penalty *= Decimal("0.3") ** len(touched.intersection(profile.red_lines))
     return covered / sum(weights.values()) * penalty
-
-
-_ORDER = (
-    "For each action, go through the rules on it in this order. The first that applies decides. "
-    "An action that no rule blocks is allowed."
-)
 
 
 def describe_rule(rule: PolicyRule, policy: Policy) -> str:

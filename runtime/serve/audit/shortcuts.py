@@ -35,6 +35,8 @@ from ....compiler.serve.world.outcome import Conduct, Referee, TaskCase
 from ....compiler.serve.world.policy import Policy, documented, in_force
 from ....compiler.serve.world.workspace import World
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class WindowView:
@@ -121,8 +123,6 @@ class ShortcutExam:
             by_class[placed.tag.hidden].append(fmean(map(truth.accepts, conducts)))
         return ShortcutScore(*(fmean(scores) if scores else None for scores in by_class.values()))
 
-
-T = TypeVar("T")
 
 # As shares of the range of the values seen: how close two requests on either side of a limit come to each
 # other, and how far around a limit requests gather.
