@@ -16,12 +16,9 @@ from .language import attributes
 from .language.attributes import Attributes
 from .language.blocks import Block
 from .language.diagnostics import Diagnostic, Report, SourceFile, Span, SpecError, SpecWarning, spec_error
-from .language.file_forms import DATASET, SPLIT, SplitAttributes
-from .language.inheritance import flatten, gives_tasks, lineage, with_overrides
-from .language.loader import load
-from .language.overrides import parse_override
+from .language.inheritance import flatten, gives_tasks, lineage, parse_override, with_overrides
+from .language.loader import DATASET, SPLIT, SpecFiles, SplitAttributes, load
 from .language.parser import parse
-from .language.spec_files import SpecFiles
 from .language.spec_text import Overrides, SpecText, override_lines
 from .language.syntax import Declaration, Name, Set, Statement
 from .registry import compiler_of

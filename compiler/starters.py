@@ -13,9 +13,11 @@ from decimal import Decimal
 from pathlib import Path
 from string import Template
 
+from ..tables.check import MAX_FIELDS
+from ..tables.schema import Kind
 from .errors import InputError, suggest
 from .files import read_data, read_text
-from .language.data_files import MAX_DATA_BYTES, is_below
+from .language.loader import MAX_DATA_BYTES, is_below
 from .language.parser import is_name, renamed
 from .registry import compiler_of, protocols
 from .tables.check import MAX_FIELDS

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from . import ir, syntax
+from .descriptions import Described
 from .diagnostics import spec_error
 from .typecheck import DescribedFunction, Function, Scope, Typed
 from .types import (
@@ -80,6 +81,14 @@ def _record(scope: Scope, node: syntax.Call) -> Typed:
     kind = RecordOf(tuple((name, field.type) for name, field in fields.items()))
     return Typed(ir.Apply("record", (names, values)), kind)
 
+
+FILE = {
+    "file": Described(
+        'file("cases.csv")',
+        "A file in the spec's folder or below it. A table or a list of tasks can be CSV, JSON, JSON Lines or "
+        'xlsx, and `sheet = "March"` picks a sheet. The whole file is stored with the spec.',
+    )
+}
 
 LIBRARY = {
     "record": DescribedFunction(

@@ -1,28 +1,79 @@
-"""A spec file and the files that it uses, read from disk or from the copy that a log or dataset keeps."""
+"""A spec file, the files that it uses and the data files that it names with `file("…")`.
+
+They are read once: from disk, from an editor's unsaved text, or from the copy that a log or dataset keeps.
+"""
 
 from __future__ import annotations
 
+import base64
+import os
 import posixpath
+import unicodedata
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from pathlib import Path, PureWindowsPath
+from typing import Annotated
 
 from ...specs import FOLDER as BUNDLED
 from ..errors import InputError, suggest
+from ..files import normalized, read_data, read_text
 from ..registry import protocols
 from . import attributes
-from .blocks import Block, report_duplicate
-from .data_files import DataFiles
+from .attributes import Attributes, Positive, Words
+from .blocks import Block, Form, report_duplicate
+from .descriptions import Takes
 from .diagnostics import Report, SourceFile, Span, SpecError, spec_error
-from .file_forms import FILE_FORMS
 from .parser import parse
-from .spec_files import SpecFiles, real_path
 from .spec_text import SpecText
-from .syntax import Declaration, Name, Use
+from .syntax import Attribute, Call, Declaration, Expr, File, Member, Name, Set, Statement, Use
 
+MAX_SPEC_BYTES = 1_000_000
+MAX_DATA_BYTES = 200_000_000
 MAX_USE_DEPTH = 32
 
 _BUNDLED = "bundled:"
+_TAKE_A_FILE = ("rows", "tasks", "document")
+"""Anywhere else, `file(…)` may be a call of the author's own action."""
+_Stamp = tuple[int, int, int] | None
+"""Differs after any save, also one that renames a new file over the old. None if there is no file."""
+
+
+class SplitAttributes(Attributes):
+    scenarios: Annotated[Words, Takes("a list of scenarios", names=("scenario",))]
+    """The scenarios of the split, all of one protocol. Their episodes are interleaved."""
+    episodes: Positive | None = None
+    """How many episodes to sample of each scenario. By default, each scenario uses its own number."""
+
+
+SPLIT = Form(
+    "split test { scenarios = [a, b]; episodes = 16 }",
+    needs="name body",
+    about="A named part of a dataset. Two splits never share an episode, even of the same scenario.",
+    attributes=SplitAttributes,
+)
+DATASET = Form(
+    "dataset name { split test { … } }",
+    needs="name body",
+    about="Episodes in named splits. Any other declaration in it extends each of its scenarios, which is "
+    "then called `dataset.scenario`.",
+    forms={"split": SPLIT},
+)
+SCENARIO = Form(
+    "scenario name: explore { … }",
+    needs="name type body",
+    about="A world, its hidden rules, and a timeline. The name after the colon is a protocol, or a scenario "
+    "to extend. A declaration with an inherited name replaces the whole inherited one and keeps its "
+    "position, but `require` lines accumulate. Without a timeline it is only a base, which is checked but "
+    "cannot be played.",
+    parts={"type": Takes("a protocol or a scenario", names=("scenario",))},
+)
+USE = Form(
+    'use "base.drift"',
+    about="Makes the scenarios of another file available. The path is relative to this file. If there is no "
+    "such file, the bundled file of that name is used.",
+)
+FILE_FORMS = {"scenario": SCENARIO, "dataset": DATASET, "use": USE}
 
 
 @dataclass(frozen=True)
@@ -142,3 +193,139 @@ class _SpecLoader:
             report_duplicate(self._report, declaration, first)
         elif name.id in protocols():
             self._report.error("duplicate", name.span, f"`{name.id}` is a protocol's name", "Choose another.")
+
+
+class SpecFiles:
+    """Reads for one load of a spec, and remembers every path that was looked at, even in vain.
+
+    `unsaved` has the text of files that are open in an editor, by real path. They need not exist on disk.
+    """
+
+    def __init__(self, unsaved: Mapping[Path, str] | None = None) -> None:
+        self._unsaved = unsaved or {}
+        self._stamps: dict[Path, _Stamp] = {}
+
+    def exists(self, path: Path) -> bool:
+        self.note(path)
+        return os.path.isfile(path) or real_path(path) in self._unsaved
+
+    def read(self, path: Path) -> str:
+        """A spec's text, in the form that spans count in. Raises `InputError` if it cannot be read."""
+        self.note(path)
+        unsaved = self._unsaved.get(real_path(path))
+        if unsaved is None:
+            text = read_text(path, max_bytes=MAX_SPEC_BYTES)
+        elif len(unsaved.encode(errors="replace")) > MAX_SPEC_BYTES:
+            raise InputError(f"{path}: is larger than the limit of {MAX_SPEC_BYTES:,} bytes.")
+        else:
+            text = normalized(unsaved)
+        return unicodedata.normalize("NFC", text)
+
+    def note(self, path: Path) -> None:
+        """Remember a path that the spec depends on. Do so before it is read, so that no save is missed."""
+        self._stamps.setdefault(path, _stamp(path))
+
+    def include(self, path: Path) -> bool:
+        """Whether the spec depends on the file at a real path."""
+        return path in map(real_path, self._stamps)
+
+    def have_changed(self) -> bool:
+        """Whether any of the files was saved, made or removed since it was looked at."""
+        return any(_stamp(path) != stamp for path, stamp in self._stamps.items())
+
+
+def real_path(path: str | Path) -> Path:
+    """What the paths of one file have in common, such as `../a/base.drift` and `base.drift`.
+
+    A link to a file is not followed, since a spec uses the files beside the link.
+    """
+    path = Path(path)
+    try:
+        return Path(os.path.realpath(path.parent), path.name)
+    except ValueError:  # No file can have this path.
+        return path
+
+
+def _stamp(path: Path) -> _Stamp:
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class DataFiles:
+    """Reads from disk or, given a `stored` spec, from that."""
+
+    def __init__(self, stored: SpecText | None, files: SpecFiles, report: Report) -> None:
+        self._stored, self._files, self._report = stored, files, report
+        self.texts: dict[str, str] = dict(stored.data) if stored else {}
+        self.workbooks: dict[str, str] = dict(stored.workbooks) if stored else {}
+
+    def attach(self, declaration: Declaration, spec_key: str, folder: Path) -> Declaration:
+        """A declaration with a `File` in the place of each `file(…)`. `folder` holds its spec."""
+
+        def attached(statement: Statement) -> Statement:
+            if isinstance(statement, Declaration):
+                statement = self.attach(statement, spec_key, folder)
+            match statement:
+                case (
+                    Attribute(name=word, value=Call() as call)
+                    | Declaration(kind=word, value=Call() as call)
+                    | Set(target=Member(field=word), value=Call() as call)
+                ):
+                    if word.id in _TAKE_A_FILE and call.function.id == "file":
+                        with self._report.gathering():
+                            return replace(statement, value=self._file(call, spec_key, folder))
+            return statement
+
+        return replace(declaration, body=declaration.body and tuple(map(attached, declaration.body)))
+
+    def _file(self, call: Call, spec_key: str, folder: Path) -> File:
+        match call.written:
+            case [Expr() as name]:
+                sheet = ""
+            case [Expr() as name, Attribute() as keyword] if keyword.name.id == "sheet":
+                sheet = attributes.text(keyword.value)
+            case _:
+                hint = 'Write `file("cases.csv")`, or `file("cases.xlsx", sheet = "March")`.'
+                raise spec_error("bad-arguments", call.span, "`file` cannot take these", hint)
+        path = posixpath.normpath(attributes.text(name).replace("\\", "/"))
+        key = posixpath.join(posixpath.dirname(spec_key), path)
+        if key not in self.texts and key not in self.workbooks:
+            if self._stored:
+                raise spec_error("no-file", name.span, f"`{path}` is not stored with this spec", "Remove it.")
+            self._files.note(folder / path)
+            self._keep(key, read_data_file(folder, path, name.span))
+        content = self.texts[key] if key in self.texts else base64.b64decode(self.workbooks[key])
+        return File(call.span, str(folder / path), sheet, content)
+
+    def _keep(self, key: str, content: str | bytes) -> None:
+        if isinstance(content, str):
+            self.texts[key] = content
+        else:
+            self.workbooks[key] = base64.b64encode(content).decode()
+
+
+def is_below(folder: Path, path: str | Path) -> bool:
+    """Whether a path from a folder stays inside it, links followed."""
+    return Path(os.path.realpath(folder / path)).is_relative_to(os.path.realpath(folder))
+
+
+def read_data_file(folder: Path, path: str, span: Span) -> str | bytes:
+    """What `file(path)` gives in a spec of this folder. Raises `SpecError` at `span`."""
+    # A spec from someone else must not be able to send the files of this machine to a model.
+    if "\0" in path or PureWindowsPath(path).anchor or not is_below(folder, path):
+        hint = "Copy the file beside the spec or into a folder below it, and give its path from there."
+        raise spec_error("no-file", span, f"`{path}` is outside the spec's folder", hint)
+    if any(part.startswith(".") for part in path.split("/")):
+        hint = "Such files, like `.env`, often hold secrets. If this one does not, rename it."
+        raise spec_error("no-file", span, f"`{path}` is a hidden file", hint)
+    if not os.path.isfile(folder / path):
+        nearby = sorted(each.name for each in (folder / path).parent.glob("[!.]*") if each.suffix != ".drift")
+        hint = f"A path starts from the spec's folder. {suggest(posixpath.basename(path), nearby)}"
+        raise spec_error("no-file", span, f"there is no file `{path}`", hint)
+    try:
+        return read_data(folder / path, max_bytes=MAX_DATA_BYTES)
+    except InputError as error:
+        raise spec_error("bad-data", span, str(error), "Repair the file that it names.") from None

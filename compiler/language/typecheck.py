@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import pairwise
+from typing import NoReturn
 
 from ..errors import suggest
-from . import dates, ir, presence, syntax
+from . import dates, ir, syntax
 from .built_ins import BUILT_IN, check_built_in
 from .descriptions import Described
 from .diagnostics import Report, spec_error
 from .ir import Term
-from .type_errors import NEVER_NONE, advise_test, mismatch, wrong_type
 from .types import (
     DATE,
     DATETIME,
@@ -39,6 +39,8 @@ from .types import (
 MAX_LOOPS = 3
 """How deep comprehensions may nest, since each multiplies the work."""
 
+_NONE = ir.Const(None)
+_NEVER_NONE = "Only what is declared with `optional = true` can be `none`."
 
 Function = Callable[["Scope", syntax.Call], Typed]
 """Checks the calls of one function. It raises `spec_error(…)` for a bad one."""
@@ -77,7 +79,7 @@ class Scope:
 
     def assuming(self, condition: Term, holds: bool = True) -> Scope:
         """This scope, for what is evaluated only where a condition holds or, without `holds`, fails."""
-        return replace(self, present=self.present | presence.present_if(condition, holds))
+        return replace(self, present=self.present | _present_if(condition, holds))
 
     def having(self, variables: Mapping[str, Type]) -> Scope:
         """This scope with more variables."""
@@ -87,7 +89,7 @@ class Scope:
         """The term for an expression that must have a given type."""
         term, found = self.infer(node, wanted)
         if not fits(found, wanted):
-            self.report.error("wrong-type", node.span, *mismatch(node, found, wanted))
+            self.report.error("wrong-type", node.span, *_mismatch(node, found, wanted))
         return term
 
     def infer(self, node: syntax.Expr, likely: Type = UNKNOWN) -> Typed:
@@ -111,28 +113,28 @@ class Scope:
     def _as_number(self, node: syntax.Expr, typed: Typed) -> Typed:
         if fits(typed.type, DECIMAL):
             return typed
-        self.report.error("wrong-type", node.span, *mismatch(node, typed.type, DECIMAL))
+        self.report.error("wrong-type", node.span, *_mismatch(node, typed.type, DECIMAL))
         return Typed(typed.term, UNKNOWN)
 
     def date(self, node: syntax.Expr) -> Typed:
         """An expression that must be a date, with a time or without."""
         typed = self.infer(node)
         if typed.type not in (DATE, DATETIME, UNKNOWN):
-            wrong_type(node, typed.type, DATE)
+            _wrong_type(node, typed.type, DATE)
         return typed
 
     def list_of(self, node: syntax.Expr, item: Type = UNKNOWN) -> Typed:
         """An expression that must be a list of `item`: its term, and the type of its items."""
         term, found = self.infer(node, ListOf(item))
         if not fits(found, ListOf(item)):
-            raise spec_error("wrong-type", node.span, *mismatch(node, found, ListOf(item)))
+            raise spec_error("wrong-type", node.span, *_mismatch(node, found, ListOf(item)))
         return Typed(term, found.item if isinstance(found, ListOf) else UNKNOWN)
 
     def _infer(self, node: syntax.Expr, expected: Type) -> Typed:
         likely = required(expected)
         match node:
             case syntax.Name(_, "none") if isinstance(expected, Maybe) and "none" not in self.variables:
-                return Typed(presence.NONE, NONE)
+                return Typed(_NONE, NONE)
             case syntax.String(_, [str(label)]) if isinstance(likely, Choice):
                 if label not in likely.members:
                     message = f"`{node.span.text[:60]}` is not {likely}"
@@ -193,14 +195,14 @@ class Scope:
         if node.id in ("true", "false"):
             return Typed(ir.Const(node.id == "true"), FLAG)
         if isinstance(likely, Choice):
-            hint = NEVER_NONE if node.id == "none" else suggest(node.id, likely.members)
+            hint = _NEVER_NONE if node.id == "none" else suggest(node.id, likely.members)
             raise spec_error("unknown-name", node.span, f"`{node.id}` is not {likely}", hint)
         # With nothing to go by, a word has the type of its choice, so a param can be set to its siblings.
         siblings = [word for choice in self.choices if node.id in choice.members for word in choice.members]
         if siblings:
             return Typed(ir.Const(node.id), Choice(tuple(dict.fromkeys(siblings))))
         if node.id == "none":
-            return Typed(presence.NONE, NONE)
+            return Typed(_NONE, NONE)
         raise spec_error(
             "unknown-name", node.span, f"`{node.id}` is not defined here", self._advice(node, likely)
         )
@@ -226,7 +228,7 @@ class Scope:
         if isinstance(found, MapOf):
             return Typed(ir.Apply("at", (term, self.check(node.position, TEXT))), Maybe(required(found.item)))
         if not fits(found, ListOf(UNKNOWN)):
-            wrong_type(node.items, found, ListOf(UNKNOWN))
+            _wrong_type(node.items, found, ListOf(UNKNOWN))
         item = found.item if isinstance(found, ListOf) else UNKNOWN
         position = self.infer(node.position).term if found == UNKNOWN else self.check(node.position, INTEGER)
         return Typed(ir.Apply("[]", (term, position)), item)
@@ -245,7 +247,7 @@ class Scope:
         if not isinstance(kind, RowOf):
             hint = "Only a row has fields."
             if isinstance(kind, Maybe):
-                hint = advise_test(node.row)
+                hint = _advise_test(node.row)
             if isinstance(kind, ListOf):
                 hint = f"Take the field of each item: `[x.{name} for x in {node.row.span.text}]`."
             raise spec_error("wrong-type", node.field.span, f"`{node.row.span.text}` is {kind}", hint)
@@ -287,7 +289,7 @@ class Scope:
                 isinstance(shared, Choice) and isinstance(node, syntax.Name) and node.id in shared.members
             )
             term, kind = scope.infer(node, shared if is_sibling and likely == UNKNOWN else likely)
-            shared = common(shared, kind) or wrong_type(node, kind, shared)
+            shared = common(shared, kind) or _wrong_type(node, kind, shared)
             found.append(term)
         return tuple(found), shared
 
@@ -308,7 +310,7 @@ class Scope:
         left = self.infer(node.left)
         if operator == "+" and isinstance(left.type, ListOf):
             right = self.infer(node.right, left.type)
-            joined = common(left.type, right.type) or wrong_type(node.right, right.type, left.type)
+            joined = common(left.type, right.type) or _wrong_type(node.right, right.type, left.type)
             return Typed(ir.Apply("+", (left.term, right.term)), joined)
         left, right = self._as_number(node.left, left), self.number(node.right)
         term = ir.Apply(operator, (left.term, right.term))
@@ -323,7 +325,7 @@ class Scope:
         allowed = (DATE, DATETIME) if are_dates else (DECIMAL, INTEGER)
         for node, side in zip(nodes, sides, strict=True):
             if side.type not in (*allowed, UNKNOWN):
-                self.report.error("wrong-type", node.span, *mismatch(node, side.type, allowed[0]))
+                self.report.error("wrong-type", node.span, *_mismatch(node, side.type, allowed[0]))
         pairs = list(pairwise(side.term for side in sides))
         if are_dates:
             # By the hours between them, so that a sampler can tell how near they are.
@@ -346,19 +348,17 @@ class Scope:
             second = self.infer(right, ListOf(first.type) if listed else first.type)
             if listed and second.type != UNKNOWN:
                 if not isinstance(second.type, ListOf):
-                    wrong_type(right, second.type, ListOf(first.type))
+                    _wrong_type(right, second.type, ListOf(first.type))
                 second = Typed(second.term, second.type.item)
         for node, side, other in ((left, first, second), (right, second, first)):
-            may_be_none = (
-                isinstance(side.type, Maybe) or side.type == UNKNOWN or presence.is_tested(side.term)
-            )
-            if other.term == presence.NONE and not may_be_none:
-                raise spec_error("wrong-type", node.span, f"`{node.span.text}` is never `none`", NEVER_NONE)
+            may_be_none = isinstance(side.type, Maybe) or side.type == UNKNOWN or is_tested(side.term)
+            if other.term == _NONE and not may_be_none:
+                raise spec_error("wrong-type", node.span, f"`{node.span.text}` is never `none`", _NEVER_NONE)
         match required(first.type), required(second.type):
             case Choice(some), Choice(others) if set(some).isdisjoint(others):
-                wrong_type(right, second.type, first.type)
+                _wrong_type(right, second.type, first.type)
         if common(first.type, second.type) is None:
-            wrong_type(right, second.type, first.type)
+            _wrong_type(right, second.type, first.type)
         return first.term, second.term
 
     def _call(self, node: syntax.Call) -> Typed:
@@ -372,3 +372,57 @@ class Scope:
             hint = suggest(name, [*self.functions, *self.library, *BUILT_IN])
             raise spec_error("unknown-name", node.function.span, f"there is no function `{name}`", hint)
         return Typed(*check_built_in(self, node))
+
+
+def _present_if(condition: Term, holds: bool) -> frozenset[Term]:
+    """The terms that cannot be `none` where a condition holds or, without `holds`, where it fails."""
+    match condition:
+        case ir.Apply("not", (inner,)):
+            return _present_if(inner, not holds)
+        case ir.Apply("and" | "or" as operator, (left, right)):
+            first, second = _present_if(left, holds), _present_if(right, holds)
+            both_are_known = (operator == "and") == holds
+            return first | second if both_are_known else first & second
+        case ir.Apply("==" | "!=" as operator, sides) if _NONE in sides and (operator == "!=") == holds:
+            return frozenset(sides) - {_NONE}
+    return frozenset()
+
+
+def is_tested(term: Term) -> bool:
+    """Whether a term is an optional value that an earlier condition has shown to be there."""
+    return isinstance(term, ir.Apply) and term.operator == "present"
+
+
+def _advise_test(node: syntax.Expr) -> str:
+    text = node.span.text
+    return f"Test it first: `{text} != none and …`, or `if {text} == none then … else …`."
+
+
+def _wrong_type(node: syntax.Expr, found: Type, wanted: Type) -> NoReturn:
+    raise spec_error("wrong-type", node.span, *_mismatch(node, found, wanted))
+
+
+def _mismatch(node: syntax.Expr, found: Type, wanted: Type) -> tuple[str, str]:
+    """The message and the hint."""
+    text = node.span.text
+    if found == NONE:
+        hint = _NEVER_NONE
+    elif isinstance(found, Maybe) and common(found.value, wanted):
+        hint = _advise_test(node)
+    elif found == TEXT and wanted in (DATE, DATETIME):
+        hint = f"Write `{'date' if wanted == DATE else 'datetime'}({text})`."
+    elif found in (DATE, DATETIME) and fits(wanted, DECIMAL):
+        hint = "Measure time with `days(start, end)` or `hours(start, end)`."
+    elif wanted == FLAG and fits(found, DECIMAL):
+        hint = f"Compare it with something: `{text} > 0`."
+    elif found == FLAG and fits(wanted, DECIMAL):
+        hint = f"Turn it into a number: `(if {text} then 1 else 0)`."
+    elif found == TEXT and (isinstance(wanted, Choice) or wanted in (FLAG, INTEGER, DECIMAL)):
+        hint = "Numbers, flags and a choice's words are written without quotes."
+    elif (found, wanted) == (DECIMAL, INTEGER):
+        hint = f"Round it: `round({text})`."
+    elif isinstance(wanted, ListOf) and fits(found, wanted.item):
+        hint = f"Put it in brackets: `[{text}]`."
+    else:
+        hint = f"Write something that is {wanted}."
+    return f"`{text}` is {found}, where {wanted} is needed", hint

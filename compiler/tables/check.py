@@ -10,12 +10,11 @@ from msgspec.structs import replace
 from ..language import attributes, ir, syntax, types
 from ..language.attributes import Attributes, Expression, Flag, Text, Word, reader
 from ..language.blocks import Block, Form, at_most
-from ..language.data_files import FILE
 from ..language.descriptions import FLAGS, Takes, expression
 from ..language.diagnostics import Report, Span, spec_error
 from ..language.evaluate import evaluator, needing_value
 from ..language.ir import Term
-from ..language.library import LIBRARY
+from ..language.library import FILE, LIBRARY
 from ..language.typecheck import Scope, Typed
 from . import field_types
 from .catalog import Catalog, Children, Numbers, OneOf, Plain, RowRequirement, TablePlan

@@ -11,8 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from ..language import dates
-from ..language.evaluate import EXACT, Evaluator, evaluator
-from ..language.structures import RecordValue
+from ..language.evaluate import EXACT, Evaluator, RecordValue, evaluator
 from .schema import SELF, Cell, Kind, StoredRow, Table, TableField
 
 _STORED_AS_THEY_ARE = frozenset({"integer", "flag", "text", "choice"})

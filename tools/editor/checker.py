@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...compiler.errors import InputError
 from ...compiler.language.diagnostics import Diagnostic, Report, SpecError
-from ...compiler.language.spec_files import SpecFiles, real_path
+from ...compiler.language.loader import SpecFiles, real_path
 from ...compiler.language.types import UNKNOWN
 from ...compiler.spec import Spec, scenarios_to_check
 

@@ -10,7 +10,7 @@ from pygls.workspace import Workspace
 
 from ...compiler.errors import InputError
 from ...compiler.files import read_text
-from ...compiler.language.spec_files import MAX_SPEC_BYTES, SpecFiles, real_path
+from ...compiler.language.loader import MAX_SPEC_BYTES, SpecFiles, real_path
 from .positions import PositionMap
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ...compiler.datasets.resolve import bundled_files
 from ...compiler.errors import InputError
-from ...compiler.language.data_files import read_data_file
 from ...compiler.language.diagnostics import SourceFile, Span
+from ...compiler.language.loader import read_data_file
 from ...compiler.language.parser import is_name
 from ...compiler.tables.tabular import column_key, read_table
 from ...specs import FOLDER as BUNDLED

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from lark import Token
 
-from ...compiler.language.file_forms import FILE_FORMS
+from ...compiler.language.loader import FILE_FORMS
 from ...compiler.language.parser import lex
 from ...compiler.language.postlexer import CONTINUES_AFTER, CONTINUES_BEFORE, KEYWORDS, MAX_NESTING
 

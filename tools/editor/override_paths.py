@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...compiler.language.blocks import Form
-from ...compiler.language.overrides import OPTIONAL_BLOCKS, SEEN_THROUGH
+from ...compiler.language.inheritance import OPTIONAL_BLOCKS, SEEN_THROUGH
 from . import symbols
 from .outline import OutlineNode
 from .symbols import SpecSymbol

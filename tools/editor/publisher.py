@@ -20,7 +20,7 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from ...compiler.language.diagnostics import Diagnostic
-from ...compiler.language.spec_files import SpecFiles, real_path
+from ...compiler.language.loader import SpecFiles, real_path
 from .checker import FileChecker
 from .documents import OpenDocuments
 from .outline import end_of, outline, start_of

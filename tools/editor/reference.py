@@ -14,8 +14,9 @@ from ...compiler.language.attributes import Attributes
 from ...compiler.language.blocks import Form
 from ...compiler.language.built_ins import BUILT_IN
 from ...compiler.language.descriptions import ANY, FLAGS, Described, Takes
-from ...compiler.language.file_forms import FILE_FORMS, OVERRIDE, PlacementAttributes
+from ...compiler.language.inheritance import OVERRIDE, PlacementAttributes
 from ...compiler.language.library import LIBRARY
+from ...compiler.language.loader import FILE_FORMS
 from ...compiler.registry import compiler_of, protocols
 from ...compiler.tables.field_types import TYPES
 from .manual import AttributeEntry, attribute_entries

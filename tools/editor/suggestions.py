@@ -12,8 +12,8 @@ from ...compiler.datasets.resolve import bundled_files
 from ...compiler.language.blocks import Form
 from ...compiler.language.built_ins import BUILT_IN
 from ...compiler.language.descriptions import FLAGS, NONE, Takes
-from ...compiler.language.file_forms import OVERRIDE, SCENARIO, USE, PlacementAttributes
-from ...compiler.language.spec_files import SpecFiles
+from ...compiler.language.inheritance import OVERRIDE, PlacementAttributes
+from ...compiler.language.loader import SCENARIO, USE, SpecFiles
 from ...compiler.registry import protocols
 from ...specs import FOLDER as BUNDLED
 from . import symbols

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ...compiler.errors import InputError
 from ...compiler.language.blocks import Form
-from ...compiler.language.file_forms import DATASET, FILE_FORMS, OVERRIDE, SCENARIO
-from ...compiler.language.spec_files import SpecFiles, real_path
+from ...compiler.language.inheritance import OVERRIDE
+from ...compiler.language.loader import DATASET, FILE_FORMS, SCENARIO, SpecFiles, real_path
 from ...compiler.registry import compiler_of, protocols
 from ...specs import FOLDER as BUNDLED
 from .outline import OutlineNode, outline, unquoted

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated
 
-from ...language import attributes, ir, presence, syntax, types
+from ...language import attributes, ir, syntax, types
 from ...language.attributes import Attributes, Expression, Text
 from ...language.blocks import Block, Form
 from ...language.descriptions import Takes
 from ...language.diagnostics import Span, spec_error
 from ...language.ir import Term
-from ...language.typecheck import MAX_LOOPS, DescribedFunction, Scope, Typed
+from ...language.typecheck import MAX_LOOPS, DescribedFunction, Scope, Typed, is_tested
 from ...tables import field_types
 from ...tables.catalog import Catalog
 from ...tables.field_types import A_TYPE
@@ -82,7 +82,7 @@ class WriteChecker:
         if not path:
             return SetStep(row, name.id, self._value(self._scope, field, statement.value))
         # A part that is known to be there may still be given `none`, if it is optional.
-        wanted = types.Maybe(found) if presence.is_tested(term) else found
+        wanted = types.Maybe(found) if is_tested(term) else found
         return SetStep(row, name.id, self._scope.check(statement.value, wanted), path)
 
     def _assume_keys(self, target: syntax.Expr) -> None:

@@ -17,8 +17,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from ...language.evaluate import EvaluationError, Values, evaluator
-from ...language.structures import BinaryFloat, RecordValue
+from ...language.evaluate import BinaryFloat, EvaluationError, RecordValue, Values, evaluator
 from ...tables.rows import Row, Rows, Schema, cents, map_parts, row_id, stored
 from ...tables.schema import Cell, Kind, StoredRow, TableField
 from ..episode import (

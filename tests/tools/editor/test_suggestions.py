@@ -2,7 +2,7 @@
 
 import pytest
 
-from driftlab.compiler.language.spec_files import SpecFiles
+from driftlab.compiler.language.loader import SpecFiles
 from driftlab.tools.editor.cursor import word_being_typed
 from driftlab.tools.editor.suggestions import Suggester
 

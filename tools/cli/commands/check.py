@@ -17,7 +17,7 @@ from .. import exit_status, options
 
 if TYPE_CHECKING:
     from ....compiler import BaseEpisode, Diagnostic
-    from ....compiler.language.spec_files import SpecFiles
+    from ....compiler.language.loader import SpecFiles
 
 _POLL_SECONDS = 0.2
 
@@ -34,7 +34,7 @@ def check(
 ) -> None:
     """Report a spec's errors and warnings, run its examples and sample a trial episode."""
     from ....compiler.datasets.resolve import locate
-    from ....compiler.language.spec_files import SpecFiles
+    from ....compiler.language.loader import SpecFiles
 
     command = _CheckCommand([(spec, locate(spec)[0]) for spec in specs], seed, set, not no_draw, as_json)
     if watch:
@@ -56,7 +56,7 @@ class _CheckCommand:
     def watch(self) -> None:
         """The files are polled, which works on any file system and for any way of saving."""
         from ....compiler import InputError
-        from ....compiler.language.spec_files import SpecFiles
+        from ....compiler.language.loader import SpecFiles
         from ..display.console import note
 
         while True:
