@@ -13,8 +13,6 @@ from decimal import Decimal
 from pathlib import Path
 from string import Template
 
-from ..tables.check import MAX_FIELDS
-from ..tables.schema import Kind
 from .errors import InputError, suggest
 from .files import read_data, read_text
 from .language.loader import MAX_DATA_BYTES, is_below

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import pairwise
@@ -10,10 +10,10 @@ from typing import NoReturn
 
 from ..errors import suggest
 from . import dates, ir, syntax
-from .built_ins import BUILT_IN, check_built_in
 from .descriptions import Described
 from .diagnostics import Report, spec_error
 from .ir import Term
+from .library import BUILT_IN, check_call
 from .types import (
     DATE,
     DATETIME,
@@ -68,10 +68,8 @@ class Scope:
     """Every declared choice, whose words may be written bare."""
     functions: Mapping[str, Function] = field(default_factory=dict)
     """A protocol's own functions, beside the built-in ones."""
-    library: Mapping[str, Function] = field(default_factory=dict)
-    """The functions that hold throughout a scenario. Those in `functions` come first."""
-    likely: Type = UNKNOWN
-    """For a function of the library: the type that is expected of its result."""
+    library: Collection[str] = ()
+    """The functions of `LIBRARY` that can be called here. Those in `functions` come first."""
     constants: Mapping[str, Typed] = field(default_factory=dict)
     """Names that stand for a fixed value, such as `today`."""
     present: frozenset[Term] = frozenset()
@@ -155,10 +153,8 @@ class Scope:
                 return self._member(node)
             case syntax.Index():
                 return self._index(node)
-            case syntax.Call(function=syntax.Name(_, name)) if name in self.library.keys() - self.functions:
-                return self.library[name](replace(self, likely=likely), node)
             case syntax.Call():
-                return self._call(node)
+                return self._call(node, likely)
             case syntax.ListLiteral(_, items):
                 each, item = self._alike(items, likely.item if isinstance(likely, ListOf) else UNKNOWN)
                 return Typed(ir.Items(each), ListOf(item))
@@ -361,17 +357,17 @@ class Scope:
             _wrong_type(right, second.type, first.type)
         return first.term, second.term
 
-    def _call(self, node: syntax.Call) -> Typed:
+    def _call(self, node: syntax.Call, likely: Type) -> Typed:
         name = node.function.id
         if name in self.functions:
             return self.functions[name](self, node)
         if name == "file":
             hint = 'Write `rows = file("…")` in a table, or `document NAME = file("…")`.'
             raise spec_error("misplaced", node.function.span, "a file cannot be read here", hint)
-        if name not in BUILT_IN:
+        if name not in BUILT_IN and name not in self.library:
             hint = suggest(name, [*self.functions, *self.library, *BUILT_IN])
             raise spec_error("unknown-name", node.function.span, f"there is no function `{name}`", hint)
-        return Typed(*check_built_in(self, node))
+        return Typed(*check_call(self, node, likely))
 
 
 def _present_if(condition: Term, holds: bool) -> frozenset[Term]:

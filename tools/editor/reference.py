@@ -12,10 +12,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ...compiler.language.attributes import Attributes
 from ...compiler.language.blocks import Form
-from ...compiler.language.built_ins import BUILT_IN
 from ...compiler.language.descriptions import ANY, FLAGS, Described, Takes
 from ...compiler.language.inheritance import OVERRIDE, PlacementAttributes
-from ...compiler.language.library import LIBRARY
+from ...compiler.language.library import BUILT_IN, LIBRARY
 from ...compiler.language.loader import FILE_FORMS
 from ...compiler.registry import compiler_of, protocols
 from ...compiler.tables.field_types import TYPES

@@ -10,9 +10,9 @@ from functools import cached_property
 
 from ...compiler.datasets.resolve import bundled_files
 from ...compiler.language.blocks import Form
-from ...compiler.language.built_ins import BUILT_IN
 from ...compiler.language.descriptions import FLAGS, NONE, Takes
 from ...compiler.language.inheritance import OVERRIDE, PlacementAttributes
+from ...compiler.language.library import BUILT_IN
 from ...compiler.language.loader import SCENARIO, USE, SpecFiles
 from ...compiler.registry import protocols
 from ...specs import FOLDER as BUNDLED

@@ -11,11 +11,10 @@ from typing import Annotated, TypeVar
 from ...language import attributes, ir, syntax, types
 from ...language.attributes import Attributes, Expression, Flag, Positive, Share, Words, reader, whole_number
 from ...language.blocks import Block, Form, at_most
-from ...language.built_ins import BUILT_IN
 from ...language.descriptions import Takes
 from ...language.diagnostics import Report, spec_error
 from ...language.evaluate import needing_value
-from ...language.library import FILE
+from ...language.library import BUILT_IN, FILE
 from ...tables.check import TABLE, check_tables
 from ...tables.dependencies import check_structure
 from ...timeline.feedback import FEEDBACK, check_feedback

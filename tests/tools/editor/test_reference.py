@@ -4,7 +4,7 @@ import pytest
 
 from driftlab.compiler.language.attributes import Attributes
 from driftlab.compiler.language.blocks import Block
-from driftlab.compiler.language.built_ins import BUILT_IN
+from driftlab.compiler.language.library import BUILT_IN
 from driftlab.compiler.language.loader import FILE_FORMS
 from driftlab.compiler.registry import compiler_of, protocols
 from driftlab.compiler.spec import Spec
