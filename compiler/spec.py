@@ -136,14 +136,6 @@ class Spec:
         data = [*self.text.data.items(), *self.text.workbooks.items()]
         return self.is_base(name), *texts, *data, *self.text.overrides
 
-    def types(self, name: str) -> dict[Span, object]:
-        """The type of each expression that the check of a scenario reaches, whatever errors it finds."""
-        report = Report()
-        report.types = {}
-        with report.gathering():
-            compiler_of(self.protocol(name)).check(self._checkable(name, report), report)
-        return report.types
-
     def warnings(self, name: str) -> list[Diagnostic]:
         """Those that the text of a checked scenario gives cause for."""
         return self._warnings[name]
@@ -221,7 +213,7 @@ class Spec:
         """An episode of this spec with the statements of one more change block in force from `at` on."""
         file = SourceFile("--change", change)
         whole = Span(file, 0, len(change))
-        block = Declaration(whole, Name(whole, "change"), None, None, None, None, None, parse(file))
+        block = Declaration(whole, Name(whole, "change"), body=parse(file))
         scenario = self.scenario(episode.scenario)
         # Read again with its scenario, which supplies what its line may have left out.
         return scenario.change(decode_episode(episode.protocol, encode_episode(episode), scenario), at, block)

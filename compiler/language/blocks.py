@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
@@ -12,7 +13,7 @@ from ..errors import closest, suggest
 from .attributes import Attributes, BadValue
 from .descriptions import Takes
 from .diagnostics import Report, SpecError, spec_error
-from .syntax import Attribute, Declaration, Require, Set, Statement, Use
+from .syntax import Attribute, Declaration, Name, Require, Statement
 
 A = TypeVar("A", bound=Attributes)
 
@@ -24,7 +25,6 @@ _PARTS = {
     "value": "a value after `=`",
     "body": "a block in braces",
 }
-_KEYWORDS = {Require: "require", Set: "set", Use: "use"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +114,8 @@ class Block:
 
     def read(self, model: type[A]) -> A:
         """The attributes, validated. Raises `SpecError` with every bad, unknown and missing one."""
+        if self._is_being_typed(self.owner):
+            return self._read_unfinished(model)
         report, written, known = Report(), self.written, list(model.model_fields)
         unknown = [attribute.name for name, attribute in written.items() if name not in known]
         for name in unknown:
@@ -146,16 +148,30 @@ class Block:
         report.raise_if_any()
         return attributes
 
+    def _is_being_typed(self, declaration: Declaration) -> bool:
+        return self.report.focus is not None and self.report.focus.is_in(declaration.span)
+
+    def _read_unfinished(self, model: type[A]) -> A:
+        """The attributes that are valid, and stand-ins for missing ones, so that the check goes on."""
+        blank = Name(self.owner.label.span, "")
+        values: dict[str, Any] = {
+            name: blank for name, each in model.model_fields.items() if each.is_required()
+        }
+        attributes = model.model_construct(**values)
+        values |= {name: attribute.value for name, attribute in self.written.items()}
+        for name, value in values.items():
+            with suppress(ValidationError):
+                model.__pydantic_validator__.validate_assignment(attributes, name, value)
+        return attributes
+
     def _belongs(self, statement: Statement) -> bool:
         if isinstance(statement, Attribute):
             return True
-        if isinstance(statement, Declaration):
-            kind, at = statement.kind.id, statement.kind
-        else:
-            kind, at = _KEYWORDS[type(statement)], statement
+        kind = statement.kind.id
         if kind not in self._forms:
             message = f"`{kind}` cannot appear in `{self.owner.title}`"
             hint = suggest(kind, self._forms) if self._forms else "Only attributes go here: `name = value`."
+            at = statement.kind if isinstance(statement, Declaration) else statement
             self.report.error("misplaced", at.span, message, hint)
             return False
         return not isinstance(statement, Declaration) or self._well_formed(statement, self._forms[kind])
@@ -164,7 +180,7 @@ class Block:
         needed, optional = form.needs.split(), form.may.split()
         problems = []
         for part, description in _PARTS.items():
-            if part in optional:
+            if part in optional or (part == "body" and self._is_being_typed(declaration)):
                 continue
             written = getattr(declaration, part) is not None
             if part in needed and not written:

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct, structs
 
@@ -121,14 +121,25 @@ def spec_warning(code: str, span: Span, message: str, hint: str) -> Diagnostic:
     return structs.replace(diagnostic, severity="warning")
 
 
+@dataclass(frozen=True)
+class Focus:
+    """The word that an editor asks about, and what a check finds out around it."""
+
+    word: Span
+    scopes: dict[Span, tuple[Any, Any]] = field(default_factory=dict)
+    """The `Scope` of each node that holds the word, and the type that is expected of that node."""
+
+    def is_in(self, span: Span) -> bool:
+        return span.start <= self.word.start and self.word.end <= span.end and span.file == self.word.file
+
+
 class Report:
     """Collects errors, so that one pass shows all that it can. Its length counts no warnings."""
 
-    def __init__(self) -> None:
+    def __init__(self, focus: Focus | None = None) -> None:
+        self.focus = focus
         self.warnings: list[Diagnostic] = []
         self._found: list[Diagnostic] = []
-        self.types: dict[Span, object] | None = None
-        """Set it to a dictionary to collect the type of each expression that is checked."""
 
     def __len__(self) -> int:
         return len(self._found)

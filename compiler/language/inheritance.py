@@ -27,7 +27,7 @@ from .syntax import Attribute, Call, Declaration, Expr, Member, Name, Set, State
 
 OPTIONAL_BLOCKS = ("feedback", "certificate")
 """A path may lead into these even if the scenario does not write them."""
-SEEN_THROUGH = {"repeat": "window", "mechanism": "param"}
+_SEEN_THROUGH = {"repeat": "window", "mechanism": "param"}
 """Blocks that a path may leave out on its way to a declaration of this kind."""
 _HOW = "Write PATH=VALUE, such as `feedback.noise=10%`. Text needs double quotes: 'role=\"…\"'."
 
@@ -52,6 +52,13 @@ def flatten(scenario: Declaration, scenarios: Mapping[str, Declaration], report:
 
     Errors are raised, and warnings are left in `report`.
     """
+    flat = merged(scenario, scenarios, report)
+    report.raise_if_any()
+    return flat
+
+
+def merged(scenario: Declaration, scenarios: Mapping[str, Declaration], report: Report) -> Declaration:
+    """As `flatten`, but a statement with an error is only reported and left out."""
     ancestors = lineage(scenario, scenarios)
     kind = _kind(ancestors[-1], scenarios)
     body: list[Statement] = []
@@ -64,7 +71,6 @@ def flatten(scenario: Declaration, scenarios: Mapping[str, Declaration], report:
         _merge(body, generation, report)
         lines = [line for line in generation.body or () if isinstance(line, Set)]
         body = list(with_overrides(replace(generation, body=tuple(body)), lines, report).body or ())
-    report.raise_if_any()
     return replace(scenario, type=kind, body=tuple(body))
 
 
@@ -192,31 +198,37 @@ def parse_override(text: str) -> Set:
 
 def overridden(scenario: Declaration, line: Set) -> Declaration:
     """The scenario with one `set` carried out. Raises `SpecError` if its path leads nowhere."""
-    path = _path(line.target)
+    path = path_of(line.target)
     first = path[0]
     if len(path) > 1 and first.id in OPTIONAL_BLOCKS and not _matching(scenario, first.id):
-        empty = Declaration(first.span, first, None, None, None, None, None, ())
+        empty = Declaration(first.span, first, body=())
         scenario = replace(scenario, body=(*(scenario.body or ()), empty))
     return _set(scenario, path, line)
 
 
-def _path(target: Expr) -> list[Name]:
+def path_of(target: Expr) -> list[Name]:
+    """The parts of a `set` line's target."""
     if isinstance(target, Name):
         return [target]
     if isinstance(target, Member):
-        return [*_path(target.row), target.field]
+        return [*path_of(target.row), target.field]
     hint = "Write names with dots between them, such as `timeline.probes`."
     raise spec_error("bad-form", target.span, f"`{target.span.text[:60]}` is not a path", hint)
 
 
-def _set(owner: Declaration, path: Sequence[Name], line: Set) -> Declaration:
+def step_into(owner: Declaration, path: Sequence[Name]) -> tuple[Declaration, Sequence[Name]]:
+    """The block that a path starts with, and the rest of the path. Raises `SpecError` unless there is one."""
     first, *rest = path
-    if not rest:
-        return _set_last(owner, first, line)
     found = _matching(owner, first.id)
-    if named := [each for each in found if each.kind.id == first.id and each.label.id == rest[0].id]:
+    if named := [each for each in found if rest and (each.kind.id, each.label.id) == (first.id, rest[0].id)]:
         found, rest = named, rest[1:]
-    block = _only(owner, first, found)
+    return _only(owner, first, found), rest
+
+
+def _set(owner: Declaration, path: Sequence[Name], line: Set) -> Declaration:
+    if len(path) == 1:
+        return _set_last(owner, path[0], line)
+    block, rest = step_into(owner, path)
     return _swapped(owner, block, _set(block, rest, line) if rest else _with_value(block, line))
 
 
@@ -225,8 +237,8 @@ def _set_last(owner: Declaration, name: Name, line: Set) -> Declaration:
     for statement in body:
         if isinstance(statement, Attribute) and statement.name.id == name.id:
             return _swapped(owner, statement, attribute)
-    params = [each.label.id for each in _inside(owner) if each.kind.id == "param"]
-    found = [each for each in _inside(owner) if each.label.id == name.id]
+    params = [each.label.id for each in reachable(owner) if each.kind.id == "param"]
+    found = [each for each in reachable(owner) if each.label.id == name.id]
     if found:
         declaration = _only(owner, name, list(filter(_takes_a_value, found)) or found)
         return _swapped(owner, declaration, _with_value(declaration, line))
@@ -247,23 +259,23 @@ def _takes_a_value(declaration: Declaration) -> bool:
     return declaration.kind.id == "param" or declaration.value is not None
 
 
-def _inside(owner: Declaration) -> Iterator[Declaration]:
+def reachable(owner: Declaration) -> Iterator[Declaration]:
     """The declarations that the next part of a path can name."""
     for statement in owner.body or ():
         if isinstance(statement, Declaration):
             yield statement
-            if kind := SEEN_THROUGH.get(statement.kind.id):
-                yield from (each for each in _inside(statement) if each.kind.id == kind)
+            if kind := _SEEN_THROUGH.get(statement.kind.id):
+                yield from (each for each in reachable(statement) if each.kind.id == kind)
 
 
 def _matching(owner: Declaration, word: str) -> list[Declaration]:
-    by_kind = [each for each in _inside(owner) if each.kind.id == word]
-    return by_kind or [each for each in _inside(owner) if each.label.id == word]
+    by_kind = [each for each in reachable(owner) if each.kind.id == word]
+    return by_kind or [each for each in reachable(owner) if each.label.id == word]
 
 
 def _only(owner: Declaration, name: Name, found: Sequence[Declaration]) -> Declaration:
     if not found:
-        known = [each.label.id for each in _inside(owner)]
+        known = [each.label.id for each in reachable(owner)]
         if owner.kind.id == "scenario":
             known += OPTIONAL_BLOCKS
         hint = suggest(name.id, list(dict.fromkeys(known))) if known else "It has only attributes."
@@ -279,7 +291,7 @@ def _swapped(owner: Declaration, old: Statement, new: Statement) -> Declaration:
     def swap(statement: Statement) -> Statement:
         if statement is old:
             return new
-        if isinstance(statement, Declaration) and statement.kind.id in SEEN_THROUGH and statement.body:
+        if isinstance(statement, Declaration) and statement.kind.id in _SEEN_THROUGH and statement.body:
             return _swapped(statement, old, new)
         return statement
 

@@ -9,7 +9,7 @@ import base64
 import os
 import posixpath
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
@@ -25,6 +25,7 @@ from .blocks import Block, Form, report_duplicate
 from .descriptions import Takes
 from .diagnostics import Report, SourceFile, Span, SpecError, spec_error
 from .parser import parse
+from .recovery import parse_unfinished
 from .spec_text import SpecText
 from .syntax import Attribute, Call, Declaration, Expr, File, Member, Name, Set, Statement, Use
 
@@ -35,6 +36,7 @@ MAX_USE_DEPTH = 32
 _BUNDLED = "bundled:"
 _TAKE_A_FILE = ("rows", "tasks", "document")
 """Anywhere else, `file(…)` may be a call of the author's own action."""
+_Parse = Callable[[SourceFile], tuple[Statement, ...]]
 _Stamp = tuple[int, int, int] | None
 """Differs after any save, also one that renames a new file over the old. None if there is no file."""
 
@@ -84,19 +86,29 @@ class Module:
     scenarios: dict[str, Declaration]
     datasets: dict[str, Declaration]
     own: list[Declaration]
+    uses: dict[Span, Path]
+    """The file that each `use` line leads to, by the span of its quoted path."""
 
 
 def load(spec: Path | SpecText, files: SpecFiles | None = None) -> Module:
     """Parse a file and all that it uses. Raises `SpecError` with the errors of all of them."""
-    return _SpecLoader(spec, files or SpecFiles()).load()
+    report = Report()
+    module = _SpecLoader(spec, files or SpecFiles(), parse, report).load()
+    report.raise_if_any()
+    return module
+
+
+def load_unfinished(spec: Path, files: SpecFiles) -> Module:
+    """As much of a spec as can be made out while someone types it."""
+    return _SpecLoader(spec, files, parse_unfinished, Report()).load()
 
 
 class _SpecLoader:
     """Files are known by keys that hold on any machine: a path from the first file, or a bundled name."""
 
-    def __init__(self, spec: Path | SpecText, files: SpecFiles) -> None:
-        self._spec, self._files = spec, files
-        self._report = Report()
+    def __init__(self, spec: Path | SpecText, files: SpecFiles, parse: _Parse, report: Report) -> None:
+        self._spec, self._files, self._parse, self._report = spec, files, parse, report
+        self._uses: dict[Span, Path] = {}
         self._texts: dict[str, str] = {}
         self._data = DataFiles(spec if isinstance(spec, SpecText) else None, files, self._report)
         self._visited: set[str] = set()
@@ -106,9 +118,8 @@ class _SpecLoader:
     def load(self) -> Module:
         entry = self._spec.entry if isinstance(self._spec, SpecText) else self._spec.name
         own = self._visit(entry, [])
-        self._report.raise_if_any()
         text = SpecText(entry, self._texts, self._data.texts, self._data.workbooks)
-        return Module(text, self._declared["scenario"], self._declared["dataset"], own)
+        return Module(text, self._declared["scenario"], self._declared["dataset"], own, self._uses)
 
     def _path(self, key: str) -> Path:
         if key.startswith(_BUNDLED):
@@ -142,7 +153,7 @@ class _SpecLoader:
         self._parsed.add(file.text)
 
         start = Span(file, 0, 0)
-        whole = Declaration(start, Name(start, "the file"), None, None, None, None, None, parse(file))
+        whole = Declaration(start, Name(start, "the file"), body=self._parse(file))
         block = Block(whole, self._report, FILE_FORMS)
         for attribute in block.written.values():
             message = f"`{attribute.name.id}` is outside any scenario"
@@ -173,6 +184,7 @@ class _SpecLoader:
             nearby = sorted(path.name for path in on_disk)
             hint = f"A path starts from the file that uses it. {suggest(posixpath.basename(target), nearby)}"
             raise spec_error("no-file", use.path.span, f"there is no file `{target}`", hint)
+        self._uses[use.path.span] = self._path(key)
         if key in users:
             message = f"files use each other in a circle: {' -> '.join([*users, key])}"
             raise spec_error("cycle", use.span, message, "Move what they share to a third file.")
@@ -296,7 +308,7 @@ class DataFiles:
             if self._stored:
                 raise spec_error("no-file", name.span, f"`{path}` is not stored with this spec", "Remove it.")
             self._files.note(folder / path)
-            self._keep(key, read_data_file(folder, path, name.span))
+            self._keep(key, _read_data_file(folder, path, name.span))
         content = self.texts[key] if key in self.texts else base64.b64decode(self.workbooks[key])
         return File(call.span, str(folder / path), sheet, content)
 
@@ -312,7 +324,7 @@ def is_below(folder: Path, path: str | Path) -> bool:
     return Path(os.path.realpath(folder / path)).is_relative_to(os.path.realpath(folder))
 
 
-def read_data_file(folder: Path, path: str, span: Span) -> str | bytes:
+def _read_data_file(folder: Path, path: str, span: Span) -> str | bytes:
     """What `file(path)` gives in a spec of this folder. Raises `SpecError` at `span`."""
     # A spec from someone else must not be able to send the files of this machine to a model.
     if "\0" in path or PureWindowsPath(path).anchor or not is_below(folder, path):

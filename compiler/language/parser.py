@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from lark import Lark, Token, Transformer, Tree, v_args
 from lark.exceptions import UnexpectedToken, VisitError
 from lark.lark import PostLex
+from lark.parsers.lalr_interactive_parser import InteractiveParser
 from lark.tree import Meta
 
 from . import syntax, syntax_hints
@@ -31,14 +32,15 @@ _MAX_SYNTAX_ERRORS = 20
 _PIECE_START = re.compile(r"^(?=(?:scenario|dataset) )", re.MULTILINE)
 _ESCAPES = {"n": "\n", "t": "\t", '"': '"', "\\": "\\", "{": "{", "}": "}", "\n": ""}
 _INNER_STRING = r'"(?:[^{}"]|\{[^{}"]*\})*"'
-_HOLE = r'\{(?P<hole>[^{}]*|(?:[^{}"]|' + _INNER_STRING + r")*)\}"
-_STRING_PIECE = re.compile(r"\\(?P<escape>.)|" + _HOLE + r"|(?P<brace>[{}])|[^\\{}]+", re.DOTALL)
+_CLOSED_HOLE = r'(?:[^{}]*|(?:[^{}"]|' + _INNER_STRING + r")*)(?=\})"
+_HOLE = r"\{(?P<hole>" + _CLOSED_HOLE + r"|[^{}]*)\}?"
+_STRING_PIECE = re.compile(r"\\(?P<escape>.)|" + _HOLE + r"|\}|[^\\{}]+", re.DOTALL)
 
 
 class _KeepUnused(PostLex):
     """No rule uses these terminals, so lark would drop them without this."""
 
-    always_accept = ("COMMENT", "STRAY")
+    always_accept = ("COMMENT", "UNCLOSED", "STRAY")
 
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
         return stream
@@ -49,6 +51,11 @@ def _lark() -> Lark:
     grammar = Path(__file__).with_name("grammar.lark").read_text("utf-8")
     options = {"parser": "lalr", "lexer": "basic", "propagate_positions": True}
     return Lark(grammar, start=["file", "expr"], postlex=_KeepUnused(), **options)
+
+
+def begin(start: str) -> InteractiveParser:
+    """Lark's parser for one of the grammar's rules, to be fed with tokens."""
+    return _lark().parse_interactive("", start=start)
 
 
 def lex(text: str) -> Iterator[Token]:
@@ -69,7 +76,7 @@ def parse(file: SourceFile) -> tuple[syntax.Statement, ...]:
     report = Report()
     statements: list[syntax.Statement] = []
     for (start, end), piece in zip(bounds, pieces, strict=True):
-        parser = _Parser(Span(file, start, end))
+        parser = SpecParser(Span(file, start, end))
         with report.gathering():
             statements += parser.build(piece.tree) if piece.tree else parser.parse(piece.tokens, "file")
     report.raise_if_any()
@@ -122,7 +129,7 @@ def _without_comments(text: str, tokens: list[Token]) -> str:
     return "".join(characters)
 
 
-class _Parser(Transformer[Token, Any]):
+class SpecParser(Transformer[Token, Any]):
     """Parses one stretch of a file: all of it, or a hole in a string. Methods are the grammar's rules."""
 
     def __init__(self, whole: Span) -> None:
@@ -197,12 +204,32 @@ class _Parser(Transformer[Token, Any]):
         for piece in _STRING_PIECE.finditer(inner):
             piece_span = Span(span.file, start + piece.start(), start + piece.end())
             with self._report.gathering():
-                part = _string_part(piece, piece_span, indent)
+                part = self._string_part(piece, piece_span, indent)
                 if isinstance(part, str) and parts and isinstance(parts[-1], str):
                     parts[-1] += part
                 else:
                     parts.append(part)
         return syntax.String(span, tuple(parts))
+
+    def _string_part(self, piece: re.Match[str], span: Span, indent: int) -> str | syntax.Expr:
+        if piece["escape"] is not None:
+            if piece["escape"] not in _ESCAPES:
+                hint = r"The escapes are \n, \t, \", \\, \{ and \}."
+                raise spec_error("bad-escape", span, f"`{piece[0]}` is not an escape", hint)
+            return _ESCAPES[piece["escape"]]
+        if piece["hole"] is not None:
+            return self._hole(piece, span)
+        if piece[0] == "}":
+            raise _bad_hole(span)
+        return re.sub(rf"\n[ \t]{{0,{indent}}}", "\n", piece[0])
+
+    def _hole(self, piece: re.Match[str], span: Span) -> str | syntax.Expr:
+        if not piece[0].endswith("}"):
+            raise _bad_hole(Span(span.file, span.start, span.start + 1))
+        if not piece["hole"].strip():
+            raise _bad_hole(span)
+        inside = Span(span.file, span.start + 1, span.end - 1)
+        return SpecParser(inside).parse(lex(piece["hole"]), "expr")
 
     def file(self, statements: list[syntax.Statement]) -> tuple[syntax.Statement, ...]:
         return tuple(statements)
@@ -227,7 +254,7 @@ class _Parser(Transformer[Token, Any]):
     @v_args(meta=True)
     def nameless(self, meta: Meta, children: list[Any]) -> syntax.Declaration:
         kind, body = children
-        return syntax.Declaration(self._span(meta), self._name(kind), None, None, None, None, None, body)
+        return syntax.Declaration(self._span(meta), self._name(kind), body=body)
 
     @v_args(meta=True)
     def branch(self, meta: Meta, children: list[Any]) -> syntax.Declaration:
@@ -252,7 +279,7 @@ class _Parser(Transformer[Token, Any]):
     ) -> syntax.Declaration:
         span = self._span(meta)
         kind = syntax.Name(Span(span.file, span.start, span.start + len(keyword)), keyword)
-        return syntax.Declaration(span, kind, name, None, None, None, value, body)
+        return syntax.Declaration(span, kind, name, value=value, body=body)
 
     @v_args(meta=True)
     def call(self, meta: Meta, children: list[Any]) -> syntax.Call:
@@ -282,22 +309,12 @@ class _Parser(Transformer[Token, Any]):
 
 
 def _feed(tokens: list[Token], start: str) -> Tree[Token]:
-    parser = _lark().parse_interactive("", start=start)
+    parser = begin(start)
     for token in tokens:
         parser.feed_token(token)
     return parser.feed_eof(tokens[-1] if tokens else None)
 
 
-def _string_part(piece: re.Match[str], span: Span, indent: int) -> str | syntax.Expr:
-    if piece["escape"] is not None:
-        if piece["escape"] not in _ESCAPES:
-            hint = r"The escapes are \n, \t, \", \\, \{ and \}."
-            raise spec_error("bad-escape", span, f"`{piece[0]}` is not an escape", hint)
-        return _ESCAPES[piece["escape"]]
-    if piece["brace"] or (piece["hole"] is not None and not piece["hole"].strip()):
-        hint = r"A hole is `{expression}`. For a literal brace, write `\{` or `\}`."
-        raise spec_error("bad-hole", span, "this brace is not part of a whole hole", hint)
-    if piece["hole"]:
-        inside = Span(span.file, span.start + 1, span.end - 1)
-        return _Parser(inside).parse(lex(piece["hole"]), "expr")
-    return re.sub(rf"\n[ \t]{{0,{indent}}}", "\n", piece[0])
+def _bad_hole(span: Span) -> SpecError:
+    hint = r"A hole is `{expression}`. For a literal brace, write `\{` or `\}`."
+    return spec_error("bad-hole", span, "this brace is not part of a whole hole", hint)

@@ -23,9 +23,9 @@ KEYWORDS = {
 _STATEMENT_KEYWORDS = {"require": "_REQUIRE", "set": "_SET", "use": "_USE"}
 BOUNDARIES = {"_END", "LBRACE", "RBRACE"}
 
-_CLOSER = {"(": ")", "[": "]", "{": "}"}
-CONTINUES_AFTER = {"=", ",", ":", ".", "..", "+", "-", "*", "/", "==", "!=", "<", ">", "<=", ">=", *KEYWORDS}
-CONTINUES_BEFORE = {"{", "and", "or", "then", "else"}
+CLOSER = {"(": ")", "[": "]", "{": "}"}
+_CONTINUES_AFTER = {"=", ",", ":", ".", "..", "+", "-", "*", "/", "==", "!=", "<", ">", "<=", ">=", *KEYWORDS}
+_CONTINUES_BEFORE = {"{", "and", "or", "then", "else"}
 
 
 def prepare(raw: Iterable[Token], span: Callable[[Token], Span], *, statements: bool) -> list[Token]:
@@ -56,10 +56,10 @@ def _join_lines(tokens: list[Token], span: Callable[[Token], Span]) -> Iterator[
             ahead = tokens[position + 1 : position + 3]
             # `then = deny` is an attribute, and `limit =` above another attribute lacks its value.
             attribute_follows = len(ahead) == 2 and ahead[1] == "="
-            continues = previous in CONTINUES_AFTER or (bool(ahead) and ahead[0] in CONTINUES_BEFORE)
+            continues = previous in _CONTINUES_AFTER or (bool(ahead) and ahead[0] in _CONTINUES_BEFORE)
             if inside_brackets or (continues and not attribute_follows):
                 continue
-        elif token == '"':
+        elif token.type == "UNCLOSED":
             hint = 'End it with `"`. For text of several lines, use `"""` at both ends.'
             raise spec_error("unclosed-string", span(token), "this string is never closed", hint)
         elif token == "\x1b":  # the `[` after it would be reported as never closed
@@ -67,21 +67,21 @@ def _join_lines(tokens: list[Token], span: Callable[[Token], Span]) -> Iterator[
             raise spec_error("syntax", span(token), "this is a terminal's colour code", hint)
         elif inside_brackets and token.type in BOUNDARIES:
             break
-        elif token in _CLOSER:
+        elif token in CLOSER:
             opened.append(token)
             if len(opened) > MAX_NESTING:
                 message = f"brackets nest more than {MAX_NESTING} deep"
                 raise spec_error("too-deep", span(token), message, "Write it in a flatter way.")
-        elif token in _CLOSER.values():
-            if inside_brackets and _CLOSER[opened[-1]] != token:
+        elif token in CLOSER.values():
+            if inside_brackets and CLOSER[opened[-1]] != token:
                 break
-            if not opened or _CLOSER[opened.pop()] != token:
+            if not opened or CLOSER[opened.pop()] != token:
                 hint = "Remove it, or add the bracket that it should close."
                 raise spec_error("unmatched-bracket", span(token), f"this `{token}` closes nothing", hint)
         previous = str(token)
         yield token
     if opened:
-        hint = f"Add the matching `{_CLOSER[opened[-1]]}`."
+        hint = f"Add the matching `{CLOSER[opened[-1]]}`."
         raise spec_error("unclosed-bracket", span(opened[-1]), f"this `{opened[-1]}` is never closed", hint)
 
 

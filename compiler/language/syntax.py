@@ -131,12 +131,12 @@ class Declaration(Node):
     """`kind name link(parameters): type = value { body }`. What is not written is None."""
 
     kind: Name
-    name: Name | None
-    link: Link | None
-    parameters: tuple[Parameter, ...] | None
-    type: Expr | None
-    value: Expr | None
-    body: tuple[Statement, ...] | None
+    name: Name | None = None
+    link: Link | None = None
+    parameters: tuple[Parameter, ...] | None = None
+    type: Expr | None = None
+    value: Expr | None = None
+    body: tuple[Statement, ...] | None = None
 
     @property
     def label(self) -> Name:
@@ -149,17 +149,26 @@ class Declaration(Node):
         return f"{self.kind.id} {self.name.id}" if self.name else self.kind.id
 
 
-class Require(Node):
+class KeywordLine(Node):
+    """A statement that the grammar knows by its first word."""
+
+    @property
+    def kind(self) -> Name:
+        word = type(self).__name__.lower()
+        return Name(Span(self.span.file, self.span.start, self.span.start + len(word)), word)
+
+
+class Require(KeywordLine):
     condition: Expr
     message: String | None
 
 
-class Set(Node):
+class Set(KeywordLine):
     target: Expr
     value: Expr
 
 
-class Use(Node):
+class Use(KeywordLine):
     path: String
 
 

@@ -83,6 +83,18 @@ class Scope:
         """This scope with more variables."""
         return replace(self, variables={**self.variables, **variables})
 
+    def record(self, node: syntax.Node, likely: Type = UNKNOWN) -> None:
+        """Let an editor know that a node stands in this scope. Checking an expression does so too."""
+        focus = self.report.focus
+        if focus and focus.is_in(node.span):
+            focus.scopes[node.span] = self, likely
+
+    def fields_of(self, kind: Type) -> Mapping[str, Type]:
+        """What can follow a value of a type and a dot."""
+        if isinstance(kind, RowOf):
+            return self.tables[kind.table]
+        return dict(kind.fields) if isinstance(kind, RecordOf) else {}
+
     def check(self, node: syntax.Expr, wanted: Type) -> Term:
         """The term for an expression that must have a given type."""
         term, found = self.infer(node, wanted)
@@ -95,12 +107,11 @@ class Scope:
 
         An error goes to the report and gives `UNKNOWN`, so that it causes no further ones.
         """
+        self.record(node, likely)
         with self.report.gathering():
             term, found = self._infer(node, likely)
             if isinstance(found, Maybe) and term in self.present:
                 term, found = ir.Apply("present", (term,)), found.value
-            if self.report.types is not None:
-                self.report.types[node.span] = found
             return Typed(term, found)
         return Typed(ir.Const(False), UNKNOWN)
 
@@ -234,27 +245,21 @@ class Scope:
         name = node.field.id
         if kind == UNKNOWN:
             return Typed(row, UNKNOWN)
-        if isinstance(kind, RecordOf):
-            known = dict(kind.fields)
-            if name not in known:
-                message = f"`{node.row.span.text}` has no field `{name}`"
-                raise spec_error("unknown-name", node.field.span, message, suggest(name, known))
-            return Typed(ir.Get(row, name), known[name])
-        if not isinstance(kind, RowOf):
-            hint = "Only a row has fields."
-            if isinstance(kind, Maybe):
-                hint = _advise_test(node.row)
-            if isinstance(kind, ListOf):
-                hint = f"Take the field of each item: `[x.{name} for x in {node.row.span.text}]`."
-            raise spec_error("wrong-type", node.field.span, f"`{node.row.span.text}` is {kind}", hint)
-        fields = self.tables[kind.table]
-        if name not in fields:
-            message = f"`{kind.table}` has no field `{name}`"
-            alone = f"A row stands for its own id: write `{node.row.span.text}` alone."
-            raise spec_error(
-                "unknown-name", node.field.span, message, alone if name == "id" else suggest(name, fields)
-            )
-        return Typed(ir.Get(row, name), fields[name])
+        if name in (fields := self.fields_of(kind)):
+            return Typed(ir.Get(row, name), fields[name])
+        owner = node.row.span.text
+        if isinstance(kind, RowOf | RecordOf):
+            hint = suggest(name, fields)
+            if isinstance(kind, RowOf) and name == "id":
+                hint = f"A row stands for its own id: write `{owner}` alone."
+            message = f"`{kind.table if isinstance(kind, RowOf) else owner}` has no field `{name}`"
+            raise spec_error("unknown-name", node.field.span, message, hint)
+        hint = "Only a row has fields."
+        if isinstance(kind, Maybe):
+            hint = _advise_test(node.row)
+        if isinstance(kind, ListOf):
+            hint = f"Take the field of each item: `[x.{name} for x in {owner}]`."
+        raise spec_error("wrong-type", node.field.span, f"`{owner}` is {kind}", hint)
 
     def _comprehension(self, node: syntax.Comprehension, likely: Type) -> Typed:
         source, element = self.list_of(node.source)

@@ -73,6 +73,8 @@ class TableFile:
         read = [name for name, f in fields.items() if not f.value and not field_types.is_call(f.type, "many")]
         try:
             table = read_table(file.path, file.content, [given[n].column or n for n in read], file.sheet)
+            if report.focus:  # An editor waits for the fields' types, which the first rows give.
+                table = InputTable(islice(table.rows, 1000), table.header)
             self.rows = read_rows(file.path, table)
         except InputError as error:
             hint = _HOW_TO_NAME if isinstance(error, MissingColumn) else "Repair the file."

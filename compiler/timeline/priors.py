@@ -75,7 +75,7 @@ def read_listed_prior(node: syntax.Call, scope: Scope) -> tuple[types.Type, Prio
     """`one_of([50, 75, 100])`: the type of the values, each of which is as likely as the next."""
     if len(node.arguments) != 1 or node.keywords:
         raise field_types.bad_arguments(node, "one_of")
-    report = Report()
+    report = Report(scope.report.focus)
     term, item = replace(scope, report=report).list_of(node.arguments[0])
     report.raise_if_any()
     with needing_value(node.span, "this has no value", "Write the values."):

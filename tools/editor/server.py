@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import asyncio
 import re
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
 from importlib.metadata import version
-from pathlib import Path
+from typing import Any, TypeVar
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from .checker import inferred_type
-from .cursor import EditorCursor, word_at, word_being_typed
+from ...compiler.language import syntax
+from ...compiler.language.recovery import parse_unfinished
+from ...compiler.language.types import UNKNOWN, Type
+from .cursor import EditorCursor, WordPlace, cursor_at
+from .diagnostics import DiagnosticsPublisher
 from .documents import OpenDocuments
-from .explanations import Suggestion, as_plain_markdown
-from .outline import end_of, start_of
-from .positions import PositionMap
-from .publisher import DiagnosticsPublisher
-from .suggestions import Suggester
+from .suggestions import Suggestion, as_plain_markdown, meaning, suggestions
+
+_Answer = TypeVar("_Answer")
+_Request = types.CompletionParams | types.HoverParams | types.DefinitionParams
 
 _ITEM_KINDS = {
     "kind": types.CompletionItemKind.Keyword,
@@ -39,49 +41,51 @@ class SpecServer(LanguageServer):
         for method in _CHANGES:
             self.feature(method)(_changed)
         triggers = types.CompletionOptions(trigger_characters=[".", '"'])
-        self.feature(types.TEXT_DOCUMENT_COMPLETION, triggers)(_complete)
-        self.feature(types.TEXT_DOCUMENT_HOVER)(_hover)
-        self.feature(types.TEXT_DOCUMENT_DEFINITION)(_definition)
-
-
-@dataclass(frozen=True)
-class _RequestPlace:
-    documents: OpenDocuments
-    path: Path
-    positions: PositionMap
-    offset: int
-
-    @classmethod
-    def of(cls, server: SpecServer, uri: str, position: types.Position) -> _RequestPlace:
-        documents = OpenDocuments(server.workspace)
-        path = documents.path(uri)
-        positions = documents.positions(path)
-        return cls(documents, path, positions, positions.offset(position))
-
-    def word(self) -> EditorCursor | None:
-        return word_at(self.path, self.positions.text, self.offset)
+        self.feature(types.TEXT_DOCUMENT_COMPLETION, triggers)(_in_a_thread(_complete))
+        self.feature(types.TEXT_DOCUMENT_HOVER)(_in_a_thread(_hover))
+        self.feature(types.TEXT_DOCUMENT_DEFINITION)(_in_a_thread(_definition))
 
 
 def _changed(ls: SpecServer, params: types.DidOpenTextDocumentParams) -> None:
     ls.publisher.note_change(params.text_document.uri)
 
 
-def _complete(ls: SpecServer, params: types.CompletionParams) -> list[types.CompletionItem]:
-    place = _RequestPlace.of(ls, params.text_document.uri, params.position)
-    cursor = word_being_typed(place.path, place.positions.text, place.offset)
-    if cursor is None or not _is_invited(cursor, params.context):
+def _in_a_thread(answer: Callable[[OpenDocuments, Any], _Answer]) -> Callable[..., Awaitable[_Answer]]:
+    """An answer may need a check, during which edits must still come in and diagnostics go out."""
+
+    async def handle(ls: SpecServer, params: Any) -> _Answer:
+        return await asyncio.to_thread(answer, OpenDocuments(ls.workspace), params)
+
+    return handle
+
+
+def _cursor(documents: OpenDocuments, params: _Request, *, typing: bool = False) -> EditorCursor | None:
+    path = documents.path(params.text_document.uri)
+    positions = documents.positions(path)
+    offset = positions.offset(params.position)
+    return cursor_at(path, {**documents.texts, path: positions.text}, offset, typing=typing)
+
+
+def _complete(documents: OpenDocuments, params: types.CompletionParams) -> list[types.CompletionItem]:
+    cursor = _cursor(documents, params, typing=True)
+    if cursor is None or not _is_invited(cursor.place, params.context):
         return []
-    quote = 1 if cursor.word.type == "STRING" else 0
-    typed = place.positions.range(start_of(cursor.word) + quote, place.offset)
-    top = place.positions.range(_first_code_line(cursor), _first_code_line(cursor))
+    place, positions = cursor.place, documents.positions(cursor.path)
+    is_text = isinstance(place.word, syntax.String)
+    typed = positions.range(place.word.span.start + is_text, positions.offset(params.position))
+    is_alone = place.statement.span == place.word.span
+    # A new `use` line goes below the comments that open the file.
+    top = parse_unfinished(place.word.span.file)[0].span.start
     items = []
-    for rank, suggestion in enumerate(Suggester(cursor, place.documents.files()).suggestions()):
+    for rank, suggestion in enumerate(suggestions(cursor)):
         text = suggestion.label
-        if suggestion.category == "attribute" and cursor.part == "kind" and not cursor.after:
+        if suggestion.category == "attribute" and is_alone:
             text += " = "
-        if quote:
+        if is_text:
             text = re.sub(r'["\\{}]', r"\\\g<0>", text)
-        use_lines = [types.TextEdit(top, f'use "{suggestion.needs_use}"\n')] if suggestion.needs_use else None
+        use_lines = None
+        if suggestion.needs_use:
+            use_lines = [types.TextEdit(positions.range(top, top), f'use "{suggestion.needs_use}"\n')]
         items.append(
             types.CompletionItem(
                 suggestion.label,
@@ -96,40 +100,28 @@ def _complete(ls: SpecServer, params: types.CompletionParams) -> list[types.Comp
     return items
 
 
-def _is_invited(cursor: EditorCursor, context: types.CompletionContext | None) -> bool:
+def _is_invited(place: WordPlace, context: types.CompletionContext | None) -> bool:
     """The dots of a range and a closing quote are trigger characters too, but begin no word."""
     if context is None or not context.trigger_character:
         return True
-    return cursor.previous == "." or cursor.word.type == "STRING"
+    return place.member is not None or isinstance(place.word, syntax.String)
 
 
-def _first_code_line(cursor: EditorCursor) -> int:
-    """Where a new `use` line goes: below the comments that open the file."""
-    starts = (start_of(statement.head[0]) for statement in cursor.file.children if statement.head)
-    return next(starts, 0)
-
-
-async def _hover(ls: SpecServer, params: types.HoverParams) -> types.Hover | None:
-    place = _RequestPlace.of(ls, params.text_document.uri, params.position)
-    cursor = place.word()
-    written = cursor and Suggester(cursor, place.documents.files()).written()
+def _hover(documents: OpenDocuments, params: types.HoverParams) -> types.Hover | None:
+    cursor = _cursor(documents, params)
+    written = cursor and meaning(cursor)
     if not (cursor and written):
         return None
-    start, end = start_of(cursor.word), end_of(cursor.word)
-    scenario = [cursor.statement, *cursor.statement.ancestors()][-2].name
-    found = None
-    if scenario and cursor.part != "kind":
-        files = place.documents.files()
-        found = await asyncio.to_thread(inferred_type, place.path, files, str(scenario), start, end)
-    return types.Hover(_markdown(_explanation(written, found)), place.positions.range(start, end))
+    word = documents.location(cursor.place.word.span).range
+    return types.Hover(_markdown(_explanation(written, cursor.type)), word)
 
 
-def _explanation(written: Suggestion, found_type: str | None) -> str:
+def _explanation(written: Suggestion, found: Type) -> str:
     # The fence is longer than any run of backticks in the author's text.
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", written.signature)), default=0))
     paragraphs = [f"{fence}drift\n{written.signature}\n{fence}"]
-    if found_type:
-        paragraphs.append(f"Type: {as_plain_markdown(found_type.replace('`', ''))}.")
+    if found != UNKNOWN:
+        paragraphs.append(f"Type: {as_plain_markdown(str(found).replace('`', ''))}.")
     return "\n\n".join(filter(None, [*paragraphs, written.about]))
 
 
@@ -137,16 +129,12 @@ def _markdown(text: str) -> types.MarkupContent:
     return types.MarkupContent(types.MarkupKind.Markdown, text)
 
 
-def _definition(ls: SpecServer, params: types.DefinitionParams) -> types.Location | None:
-    place = _RequestPlace.of(ls, params.text_document.uri, params.position)
-    cursor, documents = place.word(), place.documents
+def _definition(documents: OpenDocuments, params: types.DefinitionParams) -> types.Location | None:
+    cursor = _cursor(documents, params)
     if cursor is None:
         return None
-    suggester = Suggester(cursor, documents.files())
-    if used := suggester.spec.used_file(cursor.statement):
-        return types.Location(documents.uri(used.path), documents.positions(used.path).range(0, 0))
-    written = suggester.written()
-    if written is None or written.symbol is None:
-        return None
-    path, name = written.symbol.statement.path, written.symbol.name
-    return types.Location(documents.uri(path), documents.positions(path).range(start_of(name), end_of(name)))
+    line = cursor.place.statement
+    if isinstance(line, syntax.Use) and (used := cursor.module.uses.get(line.path.span)):
+        return types.Location(documents.uri(used), documents.positions(used).range(0, 0))
+    written = meaning(cursor)
+    return documents.location(written.definition) if written and written.definition else None

@@ -283,6 +283,7 @@ class _BodyChecker:
         return steps
 
     def _step(self, statement: syntax.Statement) -> ActionStep:
+        self.scope.record(statement)
         writes = WriteChecker(self._catalog, self.scope)
         if isinstance(statement, syntax.Require):
             return self._require(statement)

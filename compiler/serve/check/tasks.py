@@ -327,13 +327,13 @@ def check_task(declaration: syntax.Declaration, context: TaskContext) -> TaskPla
         arguments.plan.requirements.append(RowRequirement(of_row(condition, names), require.condition.span))
         scope = scope.assuming(condition)
     given = block.read(_TaskAttributes)
+    absent = {name: types.RowOf(table) for name, table in arguments.missing.items()}
+    says = of_row(check_says(given.says, scope.having(absent), context.phrases), names)
     _check_combination(block, bool(arguments.missing))
     kind = TaskKind(declaration.label.id, tuple(arguments.parameters))
     with report.gathering():
         kind = _kind(kind, given, scope, context)
     kind = structs.replace(kind, ordered=is_ordered(given.request, context.actions))
-    absent = {name: types.RowOf(table) for name, table in arguments.missing.items()}
-    says = of_row(check_says(given.says, scope.having(absent), context.phrases), names)
     because = given.because and context.scope.having(context.params).check(given.because, types.TEXT)
     composed = kind.ordered or any(field_types.is_call(given.request, f) for f in ("first_of", "each_of"))
     single = given.request is not None and not composed

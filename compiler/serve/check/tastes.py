@@ -120,7 +120,7 @@ def _taste(node: syntax.Expr, table: str, catalog: Catalog) -> tuple[str, Term |
     """The attribute that an item of a profile is about, and its condition if it is not a bare name."""
     fields, when = catalog.scope.tables[table], None
     if isinstance(node, syntax.Binary | syntax.Unary):
-        report = Report()
+        report = Report(catalog.scope.report.focus)
         condition = replace(catalog.scope, report=report).having(fields).check(node, types.FLAG)
         report.raise_if_any()
         read = ir.variables(condition)

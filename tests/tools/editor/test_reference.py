@@ -8,8 +8,7 @@ from driftlab.compiler.language.library import BUILT_IN
 from driftlab.compiler.language.loader import FILE_FORMS
 from driftlab.compiler.registry import compiler_of, protocols
 from driftlab.compiler.spec import Spec
-from driftlab.tools.editor.manual import attribute_entries
-from driftlab.tools.editor.reference import COMMAND, reference
+from driftlab.tools.editor.reference import COMMAND, attribute_entries, reference
 from tests.support.specs import ROOT
 
 # With the bundled specs below, this uses every kind of block.

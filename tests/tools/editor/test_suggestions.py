@@ -2,9 +2,8 @@
 
 import pytest
 
-from driftlab.compiler.language.loader import SpecFiles
-from driftlab.tools.editor.cursor import word_being_typed
-from driftlab.tools.editor.suggestions import Suggester
+from driftlab.tools.editor.cursor import cursor_at
+from driftlab.tools.editor.suggestions import meaning, suggestions
 
 BASES = """
 scenario desk: serve {
@@ -40,8 +39,9 @@ def offered(tmp_path):
 
     def labels(text):
         before, after = text.split("‸")
-        cursor = word_being_typed(tmp_path / "mine.drift", before + after, len(before))
-        return [each.label for each in Suggester(cursor, SpecFiles()).suggestions()] if cursor else []
+        path = tmp_path / "mine.drift"
+        cursor = cursor_at(path, {path: before + after}, len(before), typing=True)
+        return [each.label for each in suggestions(cursor)] if cursor else []
 
     return labels
 
@@ -88,6 +88,27 @@ def extending(base, text):
         ("desk", "example e { expect ‸", "w0 w1 documents"),
         ("desk", "example e { request = cancel(order(status = ‸", "pending shipped …"),
         ("desk", "rule r: cancel { when = o.customer.tier in [plain, ‸", "plain gold o limit fee today …"),
+        ("desk", "rule r: cancel { when = ‸ == o.status", "pending shipped o …"),
+        ("desk", "rule r: cancel { wehn = 1; active = 7; when = if o.to.‸", "city zip"),
+        ("desk", "rule r: cancel { when = days(o.to.‸", "city zip"),
+        ("desk", "rule r: cancel { when = first(o.items).‸", "price order"),
+        ("desk", "rule r: cancel { when = o.items.‸", ""),
+        ("desk", "task t(o: order) { request = ‸", "limit o fee cancel …"),
+        ("desk", 'task t(o: order) { says = "{o.to.‸, or {o}" }', "city zip"),
+        ("desk", "task t(o: order, i: one_of(o.to.‸\n    request = cancel(o)", "city zip"),
+        ("desk", "action a(o: order) { set ‸", "o today fee …"),
+        (
+            "desk",
+            "action a(o: order) { if true { } else { let c = o.customer; set c.tier = ‸",
+            "plain gold …",
+        ),
+        ("desk", "action a(o: order) { create item { ‸", "price order"),
+        ("desk", "mechanism m: preference(customer) { profile p { loves = [tier == ‸", "plain gold …"),
+        ("desk", "set too_late.when = o.to.‸", "city zip"),
+        ("desk", "set table.‸", "customer item order"),
+        ("desk", "set certificate.‸", "constant evidence"),
+        ("desk", "set rule.too_late.then = ‸", "refuse escalate allow"),
+        ("clarify", "table t { rows = 9; field a: flag }; task q(x: t) { answer = x.‸", "a"),
         ("desk", "set timeline.w1.‸", "serve test tasks hidden …"),
         ("desk", "set rule.too_late.active = ‸", "true false"),
         (
@@ -140,3 +161,25 @@ def test_a_dataset_has_splits_and_the_declarations_of_its_scenarios(offered):
     assert offered('use "bases.drift"\ndataset d { split a { scenarios = [‸') == ["desk", "oven"]
     found = offered('use "bases.drift"\ndataset d { split a { scenarios = [oven] }; ‸')
     assert {"split", "branch"} <= set(found) and "role" not in found
+
+
+@pytest.mark.parametrize(
+    ("text", "declared", "found_type"),
+    [
+        ("rule r: cancel { when = ‸o.status ==", "action cancel(‸o", "a row of `order`"),
+        ("rule r: cancel { when = (o.to.‸zip +", "‸zip = digits", "text"),
+        ("rule r: cancel { when = o.status == ‸shipped and", "pending, ‸shipped", "one of shipped"),
+        ("rule r: cancel { when = any(‸i.price > for i in o.items", "for ‸i in", "a row of `item`"),
+        ("rule r: cancel { when = o.items[0].‸order", "table ‸order", "a row of `order`"),
+        ("rule r: cancel { when = days(‸today", "‸today = date", "a date"),
+        ("rule r: cancel { then = ‸escalate", "refuse, ‸escalate", "anything"),
+        ("task t(o: order) { request = ‸cancel(o)", "action ‸cancel", "a call of an action"),
+    ],
+)
+def test_a_name_in_an_unfinished_statement_has_its_definition_and_type(tmp_path, text, declared, found_type):
+    path, (before, after) = tmp_path / "mine.drift", extending("desk", text).split("‸")
+    cursor = cursor_at(path, {path: before + after, tmp_path / "bases.drift": BASES}, len(before))
+    definition, (left, right) = meaning(cursor).definition, declared.split("‸")
+    assert definition.file.text[: definition.start].endswith(left)
+    assert definition.file.text[definition.start :].startswith(right)
+    assert str(cursor.type) == found_type

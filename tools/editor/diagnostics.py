@@ -1,4 +1,4 @@
-"""Keeps the editor's diagnostics current.
+"""Keeps the editor's diagnostics current. They are those of `check --no-draw`.
 
 Each open document is checked with all that it uses, so its findings may lie in other files. What a file shows
 is the union of what all open documents find in it. A document is checked again when it is edited, when a
@@ -11,7 +11,9 @@ are covered by the one check that follows.
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,13 +21,13 @@ from pathlib import Path
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from ...compiler.language.diagnostics import Diagnostic
-from ...compiler.language.loader import SpecFiles, real_path
-from .checker import FileChecker
-from .documents import OpenDocuments
-from .outline import end_of, outline, start_of
-from .positions import PositionMap
-from .workspace import SpecOutline
+from ...compiler.errors import InputError
+from ...compiler.language.diagnostics import Diagnostic, Report, Span, SpecError
+from ...compiler.language.loader import SpecFiles, load_unfinished, real_path
+from ...compiler.spec import Spec, scenarios_to_check
+from .documents import OpenDocuments, PositionMap
+
+_log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1.0
 _SEVERITIES = {"error": types.DiagnosticSeverity.Error, "warning": types.DiagnosticSeverity.Warning}
@@ -35,7 +37,7 @@ _ByUri = dict[str, list[types.Diagnostic]]
 
 @dataclass
 class _CheckedDocument:
-    checker: FileChecker
+    checker: _FileChecker
     files: SpecFiles = field(default_factory=SpecFiles)
     """What the last check read."""
     found: _ByUri = field(default_factory=dict)
@@ -67,12 +69,13 @@ class DiagnosticsPublisher:
 
     async def _update(self, documents: OpenDocuments, edited: set[Path]) -> None:
         self._documents = {
-            path: self._documents.get(path) or _CheckedDocument(FileChecker(path)) for path in documents.texts
+            path: self._documents.get(path) or _CheckedDocument(_FileChecker(path))
+            for path in documents.texts
         }
         for path in sorted(self._documents, key=lambda path: path not in edited):
             document = self._documents[path]
             if path in edited or any(map(document.files.include, edited)) or document.files.have_changed():
-                document.files = documents.files()
+                document.files = SpecFiles(documents.texts)
                 document.found = await asyncio.to_thread(_check, path, document, documents)
         self._publish(documents, edited)
 
@@ -112,31 +115,80 @@ def _converted(diagnostic: Diagnostic, positions: PositionMap) -> types.Diagnost
     return types.Diagnostic(types.Range(start, end), message, severity, diagnostic.code, source="driftlab")
 
 
-def _at_use_lines(path: Path, found: _ByUri, documents: OpenDocuments) -> list[types.Diagnostic]:
+def _at_use_lines(path: Path, found: _ByUri, documents: OpenDocuments) -> Iterator[types.Diagnostic]:
     """An error in a used file may be out of sight, so the `use` line that leads to it is marked too."""
-    positions = documents.positions(path)
-    spec = SpecOutline(outline(path, positions.text), documents.files())
-    marks = []
-    for line in spec.file.children:
-        used = spec.used_file(line)
-        reached = [documents.uri(file.path) for file in (spec.reached_from(used) if used else ())]
+    uses = load_unfinished(path, SpecFiles(documents.texts)).uses
+    for line, used in uses.items():
+        if real_path(line.file.name) != path:
+            continue
         errors = [
             types.DiagnosticRelatedInformation(types.Location(uri, each.range), each.message)
-            for uri in reached
+            for uri in (documents.uri(file) for file in _reached(used, uses) if file != path)
             for each in found.get(uri, ())
-            if uri != documents.uri(path) and each.severity == types.DiagnosticSeverity.Error
+            if each.severity == types.DiagnosticSeverity.Error
         ]
         if errors:
             first = errors[0]
             place = f"{documents.path(first.location.uri).name}:{first.location.range.start.line + 1}"
-            marks.append(
-                types.Diagnostic(
-                    positions.range(start_of(line.head[1]), end_of(line.head[1])),
-                    f"{place}: {first.message}",
-                    types.DiagnosticSeverity.Error,
-                    "in-used-file",
-                    source="driftlab",
-                    related_information=errors,
-                )
+            yield types.Diagnostic(
+                documents.location(line).range,
+                f"{place}: {first.message}",
+                types.DiagnosticSeverity.Error,
+                "in-used-file",
+                source="driftlab",
+                related_information=errors,
             )
-    return marks
+
+
+def _reached(file: Path, uses: Mapping[Span, Path]) -> list[Path]:
+    """A file, and all that it uses at any depth."""
+    found = [real_path(file)]
+    for user in found:
+        for line, used in uses.items():
+            if real_path(line.file.name) == user and real_path(used) not in found:
+                found.append(real_path(used))
+    return found
+
+
+class _FileChecker:
+    """Checks one file again and again. It passes over scenarios that were faultless and are untouched."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._faultless: set[Hashable] = set()
+
+    def diagnostics(self, files: SpecFiles) -> list[Diagnostic]:
+        """Those of the file, and of the files that it uses."""
+        try:
+            return self._check(Spec(self._path, files=files))
+        except SpecError as error:
+            return error.diagnostics
+        except InputError as error:
+            return [self._at_the_start("no-file", str(error), "")]
+        except Exception as error:  # A protocol's checker is any package's code, and the editor must go on.
+            _log.exception("checking %s failed", self._path)
+            message = f"the checker failed with {type(error).__name__}: {error}"
+            return [
+                self._at_the_start("internal", message, "This is a bug. The server's log has the details.")
+            ]
+
+    def _check(self, spec: Spec) -> list[Diagnostic]:
+        report, faultless = Report(), set()
+        for name in scenarios_to_check(spec, report):
+            with report.gathering():
+                inputs = spec.inputs(name)
+                if inputs not in self._faultless:
+                    spec.check([name])
+                    report.warnings += spec.warnings(name)
+                    if spec.warnings(name):
+                        continue  # Their places move with the text above them.
+                faultless.add(inputs)
+        self._faultless = faultless
+        try:
+            report.raise_if_any()
+        except SpecError as error:
+            return error.diagnostics + report.warnings
+        return report.warnings
+
+    def _at_the_start(self, code: str, message: str, hint: str) -> Diagnostic:
+        return Diagnostic(code, str(self._path), 1, 1, 1, 1, message, hint, "")
