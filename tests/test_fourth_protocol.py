@@ -16,8 +16,8 @@ import pytest
 
 from driftlab import eventlog
 from driftlab.eventlog.errors import RunSkipped
-from driftlab.tools.benchmarks.editor_client import editing
 from tests.support.cli import DRIFTLAB, driftlab, driftlab_json
+from tests.support.editor import editing
 from tests.support.server import Call, ModelServer, Raw
 from tests.support.specs import ROOT
 from tests.support.viewer import read, viewing, words

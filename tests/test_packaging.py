@@ -13,7 +13,7 @@ EXTRAS = PYPROJECT["project"]["optional-dependencies"]
 SOURCE_FOLDERS = PYPROJECT["tool"]["setuptools"]["package-dir"].values()
 
 # The peer benchmark runs this file in a virtual environment of its own, where it installs a pinned Inspect.
-RUN_ELSEWHERE = ROOT / "tools/benchmarks/clients/inspect_task.py"
+RUN_ELSEWHERE = ROOT / "tests/benchmarks/clients/inspect_task.py"
 
 
 def normalized(requirement):

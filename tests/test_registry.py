@@ -20,7 +20,6 @@ MAY_NAME_A_PROTOCOL = (
     "compiler/upgrades.py",  # knows each protocol's old episodes
     "tools/export/interactcomp.py",  # writes one benchmark's outputs
     "tools/cli/options.py",  # the default of --protocol
-    "tools/benchmarks/",
     "tools/dev.py",
 )
 

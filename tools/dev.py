@@ -4,7 +4,7 @@
     python3 tools/dev.py test [ARGS...]  run the tests; arguments go to pytest
     python3 tools/dev.py lint            ruff on all code, pyright on the source
     python3 tools/dev.py wheel           build a wheel, and try it outside the checkout
-    python3 tools/dev.py bench [ARGS...] measure speed, memory and growth against their targets
+    python3 tools/dev.py bench [ARGS...] measure speed, memory and growth; --help says how
 
 Each makes the virtual environment `.venv` first, if it is missing or out of date.
 """
@@ -74,8 +74,8 @@ def lint() -> None:
 
 
 def bench(*arguments: str) -> None:
-    install("benchmarks")
-    call(program(VENV, "python"), "-m", "driftlab.tools.benchmarks", *arguments)
+    install("test")
+    call(program(VENV, "python"), "-m", "tests.benchmarks", *arguments)
 
 
 def wheel() -> None:

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from driftlab.specs import FOLDER
-from driftlab.tools.benchmarks.editor_client import editing
 from tests.support.cli import driftlab
+from tests.support.editor import editing
 
 BASE = """scenario oven: explore {
   field heat: decimal(0..100) { about = "How hot <b>it</b> is" }

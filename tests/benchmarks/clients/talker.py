@@ -1,14 +1,11 @@
 """driftlab: a plug-in agent that holds one conversation in each episode of `talk.drift`, and then answers."""
 
-# pyright: reportMissingImports=false
-
 import json
-import os
 from pathlib import Path
 
 from driftlab.runtime import Action, Message, Turn
 
-_waiting = iter(json.loads(Path(os.environ["BENCHMARK_TALK"]).read_bytes()))
+_waiting = iter(json.loads(Path("conversations.json").read_bytes()))
 
 
 class Talker:

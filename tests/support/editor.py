@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import subprocess
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from .bench import DRIFTLAB
+_OWN_DRIFTLAB = (sys.executable, "-m", "driftlab.tools")
 
 
 class EditorClient:
@@ -75,9 +76,9 @@ class EditorClient:
 
 
 @contextmanager
-def editing(folder: Path, environment: Mapping[str, str] | None = None) -> Iterator[EditorClient]:
+def editing(folder: Path, environment=None, program=_OWN_DRIFTLAB) -> Iterator[EditorClient]:
     """A server for a workspace folder, which is shut down in good order at the end."""
-    command = [*DRIFTLAB, "lsp"]
+    command = [*program, "lsp"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment) as process:
         client = EditorClient(process)
         client.request("initialize", {"processId": None, "rootUri": folder.as_uri(), "capabilities": {}})

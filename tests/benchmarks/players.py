@@ -3,8 +3,6 @@
 It does not try to be right: a wrong answer costs the runner as much as a right one.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from typing import Any, NamedTuple
@@ -53,7 +51,14 @@ def _item_properties(schema: Json, array: str) -> Json:
     return schema["properties"][array]["items"]["properties"]
 
 
-def retail_move(messages: list[Json]) -> Move:
+def serve_move(tools: dict[str, Json], messages: list[Json]) -> Move:
+    """In any stream but retail's, it only reads the documents."""
+    if "find_customer" in tools:
+        return _retail_move(messages)
+    return Move("finish" if messages[-1]["role"] == "tool" else "read_docs", {})
+
+
+def _retail_move(messages: list[Json]) -> Move:
     """Read the documents, look up the customer, the orders and a product, then act or refuse, and finish."""
     task = next(message["content"] for message in messages if "Current task" in message["content"])
     task = task.rpartition("Current task")[2].partition("\n")[2]

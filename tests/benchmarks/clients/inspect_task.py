@@ -1,9 +1,6 @@
 """The peer: an Inspect AI task with a sample for each conversation."""
 
-# pyright: reportMissingImports=false
-
 import json
-import os
 from pathlib import Path
 
 from inspect_ai import Task, task
@@ -12,7 +9,7 @@ from inspect_ai.model import ChatMessageUser
 from inspect_ai.scorer import match
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
-CONVERSATIONS = json.loads(Path(os.environ["BENCHMARK_TALK"]).read_bytes())
+CONVERSATIONS = json.loads(Path("conversations.json").read_bytes())
 
 
 @solver
