@@ -13,11 +13,12 @@ from decimal import Decimal
 from pathlib import Path
 from string import Template
 
+from ..eventlog.registry import protocols
 from .errors import InputError, suggest
 from .files import read_data, read_text
 from .language.loader import MAX_DATA_BYTES, is_below
 from .language.parser import is_name, renamed
-from .registry import compiler_of, protocols
+from .registry import compiler_of
 from .tables.check import MAX_FIELDS
 from .tables.columns import AmbiguousCell, BadCell, FileColumn
 from .tables.from_file import read_rows

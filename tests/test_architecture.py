@@ -86,7 +86,11 @@ def breaches(is_allowed):
 
 
 def test_a_folder_imports_only_what_it_may():
-    assert breaches(lambda module, imported: imported[0] in {module[0], *MAY_IMPORT[module[0]]}) == []
+    def is_allowed(module, imported):
+        is_the_registry = module[0] == "compiler" and imported == ("eventlog", "registry")
+        return is_the_registry or imported[0] in {module[0], *MAY_IMPORT[module[0]]}
+
+    assert breaches(is_allowed) == []
 
 
 @pytest.mark.parametrize(

@@ -16,12 +16,13 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from ...eventlog.registry import not_installed, package_of, protocols
 from ..encoding import decode_episode, encode_episode
 from ..episode import BaseEpisode
 from ..errors import InputError, suggest
 from ..files import read_lines, read_text
 from ..language.spec_text import SpecText
-from ..registry import episode_type, not_installed, package_of, protocols
+from ..registry import episode_type
 from .dataset import Dataset, Split
 
 FORMAT = 2

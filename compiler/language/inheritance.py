@@ -14,9 +14,10 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated
 
+from ...eventlog.registry import protocols
 from ..errors import closest, suggest
 from ..protocol import ProtocolCompiler
-from ..registry import compiler_of, protocols
+from ..registry import compiler_of
 from . import attributes
 from .attributes import Attributes, Word
 from .blocks import Form, identity, report_duplicate

@@ -15,10 +15,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import Annotated
 
+from ...eventlog.registry import protocols
 from ...specs import FOLDER as BUNDLED
 from ..errors import InputError, suggest
 from ..files import normalized, read_data, read_text
-from ..registry import protocols
 from . import attributes
 from .attributes import Attributes, Positive, Words
 from .blocks import Block, Form, report_duplicate

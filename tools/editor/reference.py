@@ -27,8 +27,9 @@ from ...compiler.language.descriptions import ANY, FLAGS, Described, Takes
 from ...compiler.language.inheritance import OVERRIDE, PlacementAttributes
 from ...compiler.language.library import BUILT_IN, LIBRARY
 from ...compiler.language.loader import FILE_FORMS
-from ...compiler.registry import compiler_of, protocols
+from ...compiler.registry import compiler_of
 from ...compiler.tables.field_types import TYPES
+from ...eventlog.registry import protocols
 
 COMMAND = "python -m driftlab.tools.editor.reference > docs/reference.md"
 

@@ -35,8 +35,9 @@ from ...compiler.language.recovery import Identifier
 from ...compiler.language.syntax import Attribute, Declaration, Name, Statement
 from ...compiler.language.typecheck import Scope
 from ...compiler.language.types import Choice, Type, fits, required
-from ...compiler.registry import compiler_of, protocols
+from ...compiler.registry import compiler_of
 from ...compiler.tables.tabular import column_key, read_table
+from ...eventlog.registry import protocols
 from ...specs import FOLDER as BUNDLED
 from .cursor import NO_FORM, EditorCursor, form_in, head_of, names_in, nested, place_at
 from .reference import attribute_entries

@@ -82,7 +82,7 @@ def test_explore_passes_with_sampled_rules_and_fails_with_stated_ones(tmp_path):
 
 
 def test_workers_change_no_score_and_each_stage_shows_its_progress(tmp_path, monkeypatch):
-    monkeypatch.setattr("driftlab.runtime.commands.audit_workers._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("driftlab.runtime.commands.audit._PATIENCE_SECONDS", 0)
     counts = {}
 
     class Counting(Monitor):

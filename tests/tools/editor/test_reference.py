@@ -6,8 +6,9 @@ from driftlab.compiler.language.attributes import Attributes
 from driftlab.compiler.language.blocks import Block
 from driftlab.compiler.language.library import BUILT_IN
 from driftlab.compiler.language.loader import FILE_FORMS
-from driftlab.compiler.registry import compiler_of, protocols
+from driftlab.compiler.registry import compiler_of
 from driftlab.compiler.spec import Spec
+from driftlab.eventlog.registry import protocols
 from driftlab.tools.editor.reference import COMMAND, attribute_entries, reference
 from tests.support.specs import ROOT
 

@@ -15,8 +15,8 @@ from .. import options
 def list_(as_json: bool) -> None:
     """List the installed protocols, agents and methods, and the bundled scenarios and datasets."""
     from ....compiler.datasets.resolve import bundled
-    from ....compiler.registry import package_of, protocols
     from ....compiler.spec import Spec
+    from ....eventlog.registry import package_of, protocols
     from ....runtime.config import plugins
     from ..display.console import heading, say_json, table
 
