@@ -64,7 +64,7 @@ def test_a_missing_protocol_and_a_missing_part_are_told_apart():
         ),
         (
             "from driftlab.compiler import compile; list(compile('dataset').only_split())",
-            ("driftlab.eventlog", "driftlab.runtime", "driftlab.compiler.explore", "lark"),
+            ("driftlab.eventlog.serve", "driftlab.runtime", "driftlab.compiler.explore", "lark"),
         ),
     ],
     ids=["scoring", "reading a dataset"],

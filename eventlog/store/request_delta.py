@@ -11,31 +11,34 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..encoding import digest, encode
-from ..messages import Message, Request
+from ..messages import Request
 
 Piece = str | tuple[int, int]
 
 
 class Addressed(NamedTuple):
-    """A request as its hash, the hashes and bodies of its parts, and the messages that those came from."""
+    """A request as its hash, the hashes and bodies of its parts, and the request that those came from."""
 
     hash: str
     parts: list[str]
     bodies: list[bytes]
-    messages: tuple[Message, ...]
+    request: Request
 
 
 def address(request: Request, earlier: Addressed | None = None) -> Addressed:
-    """The messages that it begins with in common with `earlier` are not encoded and hashed again."""
-    messages, tools = tuple(request.messages), encode(request.tools)
-    parts, bodies = [digest(tools)], [tools]
+    """The parts that it begins with in common with `earlier` are not encoded and hashed again."""
+    if earlier and earlier.request.tools is request.tools:
+        parts, bodies = earlier.parts[:1], earlier.bodies[:1]
+    else:
+        bodies = [encode(request.tools)]
+        parts = [digest(bodies[0])]
     if earlier:
-        kept = 1 + _common_start(earlier.messages, messages)
+        kept = 1 + _common_start(earlier.request.messages, request.messages)
         parts += earlier.parts[1:kept]
         bodies += earlier.bodies[1:kept]
-    bodies += map(encode, messages[len(parts) - 1 :])
+    bodies += map(encode, request.messages[len(parts) - 1 :])
     parts += map(digest, bodies[len(parts) :])
-    return Addressed(digest("".join(parts).encode()), parts, bodies, messages)
+    return Addressed(digest("".join(parts).encode()), parts, bodies, request)
 
 
 def _common_start(first: Sequence[object], second: Sequence[object]) -> int:

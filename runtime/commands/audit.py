@@ -19,7 +19,6 @@ from typing import TYPE_CHECKING, Generic, Self, TypeVar
 from msgspec import Struct
 
 from ... import compiler
-from ...compiler.datasets.generate import Workers, process_pool
 from ...compiler.datasets.resolve import is_compiled
 from ...compiler.language.spec_text import Overrides
 from ...compiler.scenario import Scenario
@@ -35,6 +34,7 @@ from .grid import Source
 from .run import run
 
 if TYPE_CHECKING:
+    from ...compiler.datasets.generate import Workers
     from ...compiler.spec import Spec
 
 E = TypeVar("E", bound=compiler.BaseEpisode)
@@ -235,6 +235,8 @@ class AuditWorkers:
         """The job's result for each item, in order. All three must be picklable."""
         for position, item in enumerate(items):
             if self._count > 1 and time.process_time() - self._began > _PATIENCE_SECONDS:
+                from ...compiler.datasets.generate import process_pool  # it imports the parser
+
                 self._pool = self._pool or process_pool(self._count)
                 yield from self._pool.map(job, items[position:])
                 return

@@ -15,6 +15,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
+from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
@@ -86,7 +87,7 @@ class Gateway:
         self._decisions: list[tuple[Action, Exchange]] = []
         self._live_calls = self._output_tokens = 0
         self._failure: BaseException | None = None
-        self._in_flight: set[asyncio.Task[Exchange]] | None = None
+        self._in_flight: set[Future[Exchange]] = set()
 
     @asynccontextmanager
     async def supervised(self) -> AsyncIterator[None]:
@@ -99,7 +100,6 @@ class Gateway:
         self._loop = asyncio.get_running_loop()
         if self._access:
             self._access.gateway = self
-        calls = self._in_flight = set[asyncio.Task[Exchange]]()
         try:
             yield
         except Exception:
@@ -108,12 +108,9 @@ class Gateway:
         finally:
             if self._access:
                 self._access.gateway = None
-            try:
-                while calls:
-                    await asyncio.wait(calls)
-            finally:
-                for call in calls:  # the user has given them up
-                    call.cancel()
+            # Cancelling this wait, as a second Ctrl-C does, cancels the calls.
+            while calls := list(self._in_flight):
+                await asyncio.gather(*map(asyncio.wrap_future, calls), return_exceptions=True)
         self.raise_if_failed()
 
     def fail(self, failure: BaseException) -> None:
@@ -165,18 +162,15 @@ class Gateway:
         return Acted(logged)
 
     async def _exchange(self, role: str, request: Request) -> Exchange:
-        if self._loop is not None and self._loop is not asyncio.get_running_loop():
-            crossing = asyncio.run_coroutine_threadsafe(self._exchange(role, request), self._loop)
-            return await asyncio.wrap_future(crossing)
-        self.calls_begun += 1
-        if self._in_flight is None:
+        if self._loop is None:
             return await self._call(role, request)
-        call = asyncio.create_task(self._call(role, request))
+        call = asyncio.run_coroutine_threadsafe(self._call(role, request), self._loop)
         self._in_flight.add(call)
         call.add_done_callback(self._in_flight.discard)
-        return await asyncio.shield(call)
+        return await asyncio.shield(asyncio.wrap_future(call))
 
     async def _call(self, role: str, request: Request) -> Exchange:
+        self.calls_begun += 1
         place, addressed = self._next_place(role), self._recorder.address(self._task, role, request)
         try:
             if called := self._recorded.take(role, request, addressed.hash):
@@ -201,7 +195,7 @@ class Gateway:
         if not self._recorded_only and not recorded.is_settled:
             # It may have been in flight beside others when the run stopped. Then those will be asked for too.
             seen, deadline = 0, 0.0
-            while recorded.expects_more(role) and self._in_flight is not None:
+            while recorded.expects_more(role) and self._loop is not None:
                 if self.calls_begun > seen:
                     seen, deadline = self.calls_begun, time.monotonic() + _PATIENCE_SECONDS
                 elif time.monotonic() > deadline:

@@ -1,7 +1,7 @@
 """The one HTTP server through which agents reach driftlab: a task's tools, and the recording endpoint.
 
-It listens on loopback, on a thread of its own, since it outlives the event loop of any run. It admits a
-caller by a token, which comes as the API key or as the first part of the path.
+It listens on loopback, and runs on the engine's event loop for as long as that does. It admits a caller by a
+token, which comes as the API key or as the first part of the path.
 """
 
 from __future__ import annotations
@@ -12,9 +12,11 @@ import secrets
 import socket
 import threading
 from collections.abc import Callable, Coroutine
-from functools import cache
+from concurrent.futures import Future
 from typing import Any
+from weakref import WeakKeyDictionary
 
+import anyio
 from aiohttp import web
 
 from ..errors import CaughtUp, Diverged, Paused
@@ -26,41 +28,43 @@ _BACKLOG = 1024
 Answer = Callable[[str, bytes], Coroutine[Any, Any, RawReply]]
 """Answers one POST, given its path and its body."""
 
-_grants: dict[str, tuple[asyncio.AbstractEventLoop, Answer]] = {}
+_grants: dict[str, Answer] = {}
+_ports: WeakKeyDictionary[asyncio.AbstractEventLoop, int] = WeakKeyDictionary()
+_servers: set[Future[None]] = set()
 _starting = threading.Lock()
 
 
 def grant(loop: asyncio.AbstractEventLoop, answer: Answer) -> tuple[str, str]:
     """The server's address, and a new token. Requests that bear it go to `answer`, which runs on `loop`."""
     with _starting:
-        port = _port()
+        if loop not in _ports:
+            listener = socket.create_server(("127.0.0.1", 0), backlog=_BACKLOG)
+            _ports[loop] = listener.getsockname()[1]
+            server = asyncio.run_coroutine_threadsafe(_serve(listener), loop)
+            _servers.add(server)  # a loop keeps no strong reference to its tasks
+            server.add_done_callback(_servers.discard)
     token = f"driftlab-{secrets.token_urlsafe(24)}"
-    _grants[token] = (loop, answer)
-    return f"http://127.0.0.1:{port}", token
+    _grants[token] = answer
+    return f"http://127.0.0.1:{_ports[loop]}", token
 
 
 def revoke(token: str) -> None:
     del _grants[token]
 
 
-@cache
-def _port() -> int:
-    listener = socket.create_server(("127.0.0.1", 0), backlog=_BACKLOG)
-    threading.Thread(target=_serve, args=(listener,), name="driftlab-loopback", daemon=True).start()
-    return listener.getsockname()[1]
-
-
-def _serve(listener: socket.socket) -> None:
+async def _serve(listener: socket.socket) -> None:
     # An agent that is stopped leaves its connections broken. Its calls are logged all the same.
     silent = logging.Logger(__name__)
     silent.disabled = True
     app = web.Application(client_max_size=MAX_REQUEST_BYTES)
     app.router.add_route("*", "/{path:.*}", _handle)
-    runner = web.AppRunner(app, access_log=None, logger=silent)
-    loop = asyncio.new_event_loop()
-    loop.run_until_complete(runner.setup())
-    loop.run_until_complete(web.SockSite(runner, listener, backlog=_BACKLOG).start())
-    loop.run_forever()
+    runner = web.AppRunner(app, access_log=None, logger=silent, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener, backlog=_BACKLOG).start()
+        await anyio.sleep_forever()
+    finally:
+        await runner.cleanup()
 
 
 async def _handle(request: web.Request) -> web.Response:
@@ -82,15 +86,14 @@ async def _reply_to(request: web.Request) -> RawReply:
         request.headers.get("x-api-key"),
     )
     token = next((each for each in (first, *keys) if each and each in _grants), "")
-    if not (granted := _grants.get(token)):
+    if not (answer := _grants.get(token)):
         return error_reply(401, "This key or address belongs to no task that is being played.")
     try:
         body = await request.read()
     except web.HTTPRequestEntityTooLarge:
         return error_reply(413, f"A request may have at most {MAX_REQUEST_BYTES:,} bytes.")
-    loop, answer = granted
     path = f"/{rest}" if token == first else request.path
     try:
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(answer(path, body), loop))
+        return await answer(path, body)
     except (Exception, asyncio.CancelledError, Paused, Diverged, CaughtUp) as failure:
         return error_reply(400, f"driftlab has stopped this task: {failure}")

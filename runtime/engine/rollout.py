@@ -13,7 +13,7 @@ agent sees at each turn, and on the events that the environment's side of a task
 
 from __future__ import annotations
 
-import copy
+import pickle
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -130,4 +130,5 @@ class Rollout:
             self._listener(self._now.place, data)
 
     def _shown(self, records: T) -> T:
-        return copy.deepcopy(records) if self._copies else records
+        """A copy through pickle is much quicker than `copy.deepcopy`."""
+        return pickle.loads(pickle.dumps(records)) if self._copies else records
