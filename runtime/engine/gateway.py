@@ -87,7 +87,7 @@ class Gateway:
         self._decisions: list[tuple[Action, Exchange]] = []
         self._live_calls = self._output_tokens = 0
         self._failure: BaseException | None = None
-        self._in_flight: set[Future[Exchange]] = set()
+        self._in_flight: set[Future[Exchange] | asyncio.Task[Exchange]] = set()
 
     @asynccontextmanager
     async def supervised(self) -> AsyncIterator[None]:
@@ -164,7 +164,8 @@ class Gateway:
     async def _exchange(self, role: str, request: Request) -> Exchange:
         if self._loop is None:
             return await self._call(role, request)
-        call = asyncio.run_coroutine_threadsafe(self._call(role, request), self._loop)
+        work, is_here = self._call(role, request), self._loop is asyncio.get_running_loop()
+        call = asyncio.create_task(work) if is_here else asyncio.run_coroutine_threadsafe(work, self._loop)
         self._in_flight.add(call)
         call.add_done_callback(self._in_flight.discard)
         return await asyncio.shield(asyncio.wrap_future(call))

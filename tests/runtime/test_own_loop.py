@@ -203,7 +203,7 @@ def test_a_call_passes_through_to_anthropics_address_without_its_version(tmp_pat
     assert [seen.path for seen in server.requests] == ["/v1/messages"]
 
 
-def test_embeddings_go_to_an_extra_model_and_a_token_dies_with_its_task(tmp_path):
+def test_embeddings_go_to_an_extra_model_and_the_endpoint_ends_with_the_run(tmp_path):
     found = []
 
     def embed(turn):
@@ -219,7 +219,8 @@ def test_embeddings_go_to_an_extra_model_and_a_token_dies_with_its_task(tmp_path
         extra = server.profile(tmp_path, "embedder", price={"input": 2_000_000, "output": 0})
         score = one_question(tmp_path, embed, extra_model=extra)
     assert (found[1:], score.usage.cost) == ([{"prompt_tokens": 1}, 401], 2)
-    assert post(found[0], found[0].api_key).status_code == 401
+    with pytest.raises(httpx.ConnectError):
+        post(found[0], found[0].api_key)
 
 
 def test_the_endpoint_takes_a_body_in_chunks_and_explains_what_it_refuses(tmp_path):
@@ -360,3 +361,17 @@ asyncio.run(main())
     (score,) = runtime.run("which_trail", tmp_path / "log.db", agent_command=command, episodes=1)
     printed = sql(tmp_path / "log.db", "SELECT data ->> 'status' FROM events WHERE type = 'printed'")
     assert (score.metrics["accuracy"].value, printed) == (1, [(0,)])
+
+
+def test_a_token_dies_with_its_task(tmp_path):
+    endpoints, statuses = [], []
+
+    class Keeper(runtime.Agent):
+        async def solve(self, task):
+            endpoints.append(task.endpoint)
+            if len(endpoints) > 1:
+                headers = {"x-api-key": endpoints[0].api_key}
+                statuses.append(httpx.post(f"{endpoints[0].base_url}/messages", headers=headers).status_code)
+
+    runtime.run("which_trail", tmp_path / "log.db", agent=Keeper, episodes=2, concurrency=1)
+    assert statuses == [401]
