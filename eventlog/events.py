@@ -65,6 +65,8 @@ class Started(_Data, frozen=True):
     """What a reader of its scores must know, such as that it is not certified."""
     lasting_notes: tuple[str, ...] = ()
     """Those of `notes` that also hold for any run which is derived from it."""
+    reads: dict[str, str] = {}
+    """By its name, a hash of each file that its play depends on, such as a program's script."""
     experiment: str = ""
     """The `--name` that it was given. It tells the cells of two experiments apart."""
     package: str = ""
@@ -95,6 +97,7 @@ class Resumed(_Data, frozen=True):
 
     settings: dict[str, Any]
     player: str | None = None
+    reads: dict[str, str] = {}
     release: str = ""
     """The version of driftlab that plays from here on."""
 

@@ -16,6 +16,8 @@ class Tool(Struct, frozen=True, omit_defaults=True):
     name: str
     parameters: dict[str, Any]
     description: str = ""
+    exclusive: bool = False
+    """A reply that holds another call beside it is invalid, so the provider is asked for one at a time."""
 
 
 class ToolCall(Struct, frozen=True):

@@ -7,6 +7,7 @@ import contextlib
 import importlib
 import traceback
 from collections.abc import Iterator
+from enum import Enum, auto
 from pathlib import Path
 
 from ..prompts import PromptError
@@ -85,3 +86,29 @@ def own_traceback(error: BaseException) -> str:
     if frames is None and not isinstance(error, SyntaxError):
         frames = error.__traceback__
     return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+
+
+class Remedy(Enum):
+    """What to do about a failed attempt."""
+
+    RETRY = auto()
+    HOLD_OFF = auto()
+    """Retry, and meanwhile start nothing else at this endpoint."""
+    GIVE_UP = auto()
+    """This request will never be accepted, though others may be."""
+    PAUSE = auto()
+    """No request will be accepted until the user has done something."""
+    DROP_REASONING = auto()
+    """The earlier reasoning that was sent back cannot be read there."""
+    DROP_ONE_CALL = auto()
+    """The model cannot be asked for one call at a time."""
+    DROP_INCLUDE = auto()
+    """The model has no encrypted reasoning to include."""
+
+
+class PartRefused(ServiceError):
+    """A request can be made again without a part that is only helpful."""
+
+    def __init__(self, message: str, remedy: Remedy) -> None:
+        super().__init__(message)
+        self.remedy = remedy

@@ -1,7 +1,7 @@
 """The manual's examples run as written, page by page and in order, and print what the page shows.
 
 Each page starts in an empty folder that holds only `model.yaml`, the profile of a scripted model whose
-context always overflows. What a fenced block does depends on its language:
+context overflows after one reply. What a fenced block does depends on its language:
 
 - `console`: each line that starts with `$ driftlab` is run. The lines under it must match what a terminal
   would show, which is stdout and stderr together. A command that should fail ends in `# exits with 2`.
@@ -106,7 +106,7 @@ def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)  # for `python agent.py`
     overflowing = Raw(400, {"error": {"code": "context_length_exceeded"}})  # ends any task in few turns
-    with ModelServer(lambda seen: overflowing) as server:
+    with ModelServer(lambda seen: overflowing if "assistant" in str(seen.body) else "Hm.") as server:
         server.profile(tmp_path, "model")
         examples = list(run_blocks(runnable(page)))
     wrong = [str(example) for example in examples if example.shown and not example.matches()]

@@ -240,6 +240,9 @@ def _copies(log: Log, names: dict[tuple[Log, str], str]) -> Iterator[tuple[Log, 
 
     for event in heapq.merge(*map(own_events, renamed), key=lambda event: event.id):
         data, name = event.data, renamed[event.run]
+        if isinstance(data, Started | Resumed) and (sharing := data.settings.get("budget_runs")):
+            budget_runs = [renamed[run] for run in sharing if run in renamed]
+            data = replace(data, settings=data.settings | {"budget_runs": budget_runs})
         if isinstance(data, Started):
             if data.lineage:
                 parent = renamed.get(data.lineage.parent, data.lineage.parent)
@@ -261,7 +264,12 @@ def _events(parts: list[_ShardLog]) -> Iterator[tuple[Log, Event[Data]]]:
     for log, run, _ in parts:
         yield from ((log, e) for e in log.events(run.name) if e.episode and e.id < run.began)
     if any(next(log.events(run.name, Resumed, episode=""), None) for log, run, _ in parts):
-        yield own(Resumed(first.settings, release=first.started.versions.get("driftlab", "")), time.time())
+        yield own(
+            Resumed(
+                first.settings, reads=first.started.reads, release=first.started.versions.get("driftlab", "")
+            ),
+            time.time(),
+        )
     for log, run, _ in parts:
         yield from ((log, e) for e in log.events(run.name) if e.episode and e.id > run.began)
     reasons = (part.run.stopped.reason for part in parts if part.run.stopped)

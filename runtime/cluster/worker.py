@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing, nullcontext
 from importlib.metadata import version
 from typing import Any
@@ -37,6 +37,7 @@ def code_versions(configs: Sequence[RunConfig]) -> dict[str, str]:
     for config in configs:
         for component in config.components():
             versions[component.name] = component.fingerprint()
+        versions |= config.files_read()
     return versions
 
 
@@ -53,7 +54,7 @@ def objection(configs: Sequence[RunConfig], expected: dict[str, str]) -> str:
 
 def _check(configs: Sequence[RunConfig], expected: dict[str, str]) -> None:
     for name, found in code_versions(configs).items():
-        if found != expected[name]:
+        if found != expected.get(name):
             raise InputError(f"{name} is not the same there as here.")
 
 
@@ -206,10 +207,10 @@ class _SharedRunState(RunState):
         self._worker, self._send = worker, worker.send
         self._is_capped = config.settings.is_capped
 
-    def reserved(self, call: PlannedCall) -> AbstractAsyncContextManager[None]:
+    def reserved(self, plan: Callable[[], PlannedCall]) -> AbstractAsyncContextManager[None]:
         if not self._is_capped:
             return nullcontext()
-        return self._worker.holding(messages.Reserve(next(self._worker.tickets), self.run, call))
+        return self._worker.holding(messages.Reserve(next(self._worker.tickets), self.run, plan()))
 
     def advance(self, episode: str, repeat: int, task: str, share: float) -> None:
         self._send(messages.Advanced(self.run, episode, repeat, task, share))

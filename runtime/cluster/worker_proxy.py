@@ -133,7 +133,7 @@ class WorkerProxy:
     ) -> None:
         context = self._shared.contexts[take.run]
         if isinstance(take, messages.Reserve):
-            slot = context.state.reserved(take.call)
+            slot = context.state.reserved(lambda: take.call)
         elif take.limits:
             slot = self._shared.limiter(take.limits).slot(context.state)
         else:

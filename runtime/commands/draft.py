@@ -28,6 +28,7 @@ from ...eventlog.messages import Message, Reply, Request
 from ...eventlog.metrics.usage import Usage
 from ...eventlog.store.writer import Writer
 from ..config.model_profile import load_profile
+from ..config.secrets import Redactor, known_keys
 from ..engine.executor import Committer
 from ..engine.gateway import Gateway
 from ..engine.recorder import Recorder
@@ -156,7 +157,7 @@ class SpecDrafter:
         async def do(draft: SpecDraft, subject: object, job: Job) -> None:
             key = digest(encode((setting, subject)))
             plan = Event(RUN, key, 0, "", "", 0, Planned(draft.name, {}, "", (), 0))
-            recorder = Recorder(Recording.read(writer, RUN, plan), committer)
+            recorder = Recorder(Recording.read(writer, RUN, plan), committer, Redactor(known_keys()))
             try:
                 await job(Gateway(recorder, models, state, draft.name, "draft"), draft)
                 state.judged += 1

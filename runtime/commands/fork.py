@@ -109,8 +109,10 @@ def _settings(old: RunConfig, options: Options) -> Settings:
         raise InputError("A fork has one agent and one model. Fork once for each.")
     changes: dict[str, Any] = NO_CAPS | options.only_variant(type(old.settings), old.protocol)
     for role in ("judge", "responder"):
-        if role in changes:
-            logged = [getattr(old.settings, role)]
+        logged = [getattr(old.settings, role)]
+        if role in changes and changes[role] is None and logged != [None]:
+            raise InputError("A fork keeps its parent's judge. For another, rejudge the run.")
+        if changes.get(role):
             run_setup.profile_differences(logged, changes[role], role, getattr(options, role))
 
     def calls_a_model(agent: str | None) -> bool:
@@ -293,14 +295,12 @@ def derive(
     lasting = [*parent.started.lasting_notes, *[_UNCERTIFIED] * (lineage.change is not None)]
 
     def batches() -> Iterator[Batch]:
-        warnings: set[str] = set()
         for plan in plans:
             tasks, restarts = _inheritable(writer, plan)
             original = decode_episode(config.protocol, writer.text(plan.data.content))
             episode, kept = inherit(original, plan, tasks)
             context.protocol.tasks(episode, config.settings)  # refuses what cannot be played
             notes.extend(context.protocol.notes(episode, config.settings))
-            warnings.update(context.protocol.warnings(episode, config.settings))
 
             batch, planned = Batch(), plan.data
             if lineage.change is not None:
@@ -310,7 +310,6 @@ def derive(
             for event in (*kept, *restarts):
                 batch.inherited.append((config.run, plan.episode, plan.repeat, event.id))
             yield batch
-        run_setup.announce_warnings(warnings, monitor)
 
         batch = Batch()
         source, spec = parent.started.source, parent.started.spec

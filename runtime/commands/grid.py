@@ -11,7 +11,7 @@ import dataclasses
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -31,7 +31,6 @@ from ..config import plugins
 from ..config.options import Options
 from ..core.protocol import default_templates, protocol_named
 from ..engine.run_config import RunConfig, logged_settings
-from ..engine.scheduler import Monitor
 from . import run_setup
 
 if TYPE_CHECKING:
@@ -103,9 +102,8 @@ class Grid:
         )
         if not given and not options.source:
             raise InputError("Say what to play: a SOURCE (see `driftlab list`), or `source` in a --config.")
-        self._budget = options.max_total_cost
         self.cells = [cell for source in given or options.source for cell in _cells(source, options, workers)]
-        self.goes_on = len(self.cells) > 1 or bool(options.source) or self._budget is not None
+        self.goes_on = len(self.cells) > 1 or bool(options.source) or options.max_total_cost is not None
         """Whether it takes up the cells that a log has. A plain run refuses a name that is taken."""
 
         parts = [cell.name_parts() for cell in self.cells]
@@ -129,22 +127,29 @@ class Grid:
         run_setup.check_names([cell.config.run for cell in self.cells])
         run_setup.claim(log, [cell.config.run for cell in self.cells if not cell.logged])
 
-    def share_budget(self) -> None:
-        """Put the cells under one cap. Runs that shared it earlier still count, though they left the grid."""
-        if self._budget is None:
-            return
-        names = {cell.config.run for cell in self.cells}
+    def set_caps(self) -> None:
+        """Give the cells their caps. Those in the log stay, and cover new cells too, unless others are given.
+
+        Runs that shared the total earlier still count towards it, though they have left the grid.
+        """
+        logged = [logged_settings(cell.logged) for cell in self.cells if cell.logged]
+        names = {cell.config.run for cell in self.cells}.union(*(each.budget_runs for each in logged))
         for cell in self.cells:
-            if cell.logged:
-                names.update(cell.logged.settings.get("budget_runs", ()))
-        for cell in self.cells:
-            cell.change({"max_total_cost": self._budget, "budget_runs": sorted(names)})
+            given, own = cell.options, [logged_settings(cell.logged)] if cell.logged else logged
+            total = given.max_total_cost or _lowest(each.max_total_cost for each in logged)
+            cell.change({"max_cost": given.max_cost or _lowest(each.max_cost for each in own)})
+            if total:
+                cell.change({"max_total_cost": total, "budget_runs": sorted(names)})
 
     def by_dataset(self) -> list[list[Cell]]:
         groups: dict[int, list[Cell]] = {}
         for cell in self.cells:
             groups.setdefault(id(cell.dataset), []).append(cell)
         return list(groups.values())
+
+
+def _lowest(caps: Iterable[float | None]) -> float | None:
+    return min(filter(None, caps), default=None)
 
 
 def _cells(source: Source, options: Options, workers: Workers) -> Iterator[Cell]:
@@ -210,8 +215,10 @@ def _adopt(log: Log, run: Run, cell: Cell) -> None:
         raise changed(cell, "its prompts differ")
 
 
-def check_plugins(log: Log, cell: Cell) -> None:
-    """Raises `InputError` if a logged cell's plug-in was edited. A class in memory has no text to compare."""
+def check_files(log: Log, cell: Cell) -> None:
+    """Raises `InputError` if a logged cell's files were edited. A class in memory has no text to compare."""
+    if files := run_setup.changed_files(log, cell.config):
+        raise changed(cell, f"{' and '.join(files)} was edited")
     plug_ins = [each.name for each in cell.config.components() if not each.is_built_in]
     plug_ins += [cell.config.settings.agent_label] if cell.config.settings.command else []
     if not plug_ins or any(map(plugins.is_in_memory, plug_ins)):
@@ -233,7 +240,7 @@ def changed(cell: Cell, how: str) -> InputError:
 _OTHER_EPISODES = "its episodes differ: the spec, --episodes, --limit, --repeats or --shard has changed"
 
 
-def plans(log: Log, cells: Sequence[Cell], monitor: Monitor) -> Iterator[Batch]:
+def plans(log: Log, cells: Sequence[Cell]) -> Iterator[Batch]:
     """Each episode with its plan for each new cell, one at a time, and last each one's `started` event.
 
     The cells share a dataset. Raises `InputError` if one that is logged was planned otherwise.
@@ -249,7 +256,6 @@ def plans(log: Log, cells: Sequence[Cell], monitor: Monitor) -> Iterator[Batch]:
     new = [cell for cell in cells if not cell.logged]
     logged = [_LoggedPlan(log, cell) for cell in cells if cell.logged]
     notes: dict[str, set[str]] = defaultdict(set)
-    warnings: set[str] = set()
     all_episodes = hashlib.sha256()
     for position, episode in enumerate(fair_subset(dataset, options.limit)):
         content = encode_episode(episode)
@@ -268,11 +274,9 @@ def plans(log: Log, cells: Sequence[Cell], monitor: Monitor) -> Iterator[Batch]:
             planned = Planned(episode.scenario, episode.labels, stored, tasks, position, original)
             batch.events += (run_setup.event(config.run, planned, episode.id, repeat) for repeat in repeats)
             notes[config.run].update(protocol.notes(episode, config.settings))
-            warnings.update(protocol.warnings(episode, config.settings))
         yield batch
     for plan in logged:
         plan.check_nothing_is_left()
-    run_setup.announce_warnings(warnings, monitor)
 
     batch = Batch()
     spec = dataset.spec and batch.add_text(encode(dataset.spec))
@@ -335,4 +339,4 @@ def _identity(config: RunConfig) -> dict[str, Any]:
     identity = config.settings.identity()
     for component in config.components():
         identity[component.kind] = plugins.describe(component.fingerprint())
-    return identity | {"prompts": digest(encode(config.templates))}
+    return identity | {"files": config.files_read(), "prompts": digest(encode(config.templates))}

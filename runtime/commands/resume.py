@@ -17,6 +17,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -100,6 +101,7 @@ def resume(
             added = list(_added_tasks(writer, config, options))
             if not added and not any(scheduler.unfinished(writer, config.run)):
                 continue
+            _check_data_files(writer, config)
             for line in run_setup.announcements(config):
                 monitor.announce(line)
             contexts.append(executor.context(config))
@@ -114,6 +116,13 @@ def resume(
         return score(writer, run)
 
 
+def _check_data_files(log: Log, config: RunConfig) -> None:
+    """Code may have been mended, which verification watches over. Data would change the scores unnoticed."""
+    paths = filter(None, (getattr(config.settings, name) for name in config.settings.files))
+    for path in (path for path in paths if Path(path).name in run_setup.changed_files(log, config)):
+        raise InputError(f"{path}: has changed since `{config.run}` last played. Undo that, or start anew.")
+
+
 def _updated(configs: list[RunConfig], options: Options) -> list[RunConfig]:
     """The logged runs, with each option applied to those that it is meant for."""
     limits = options.model_dump(include={"agent_timeout", "concurrency", "max_cost"}, exclude_unset=True)
@@ -124,7 +133,11 @@ def _updated(configs: list[RunConfig], options: Options) -> list[RunConfig]:
         config.run: limits | _own_options(config, options) for config in configs
     }
 
-    profiles = {"model": options.model, "judge": [options.judge], "responder": [options.responder]}
+    profiles = {
+        "model": options.model,
+        "judge": [options.judge] * (options.judge != "literal"),
+        "responder": [options.responder],
+    }
     for role, paths in profiles.items():
         for path in filter(None, paths):
             profile = load_profile(path)
@@ -205,7 +218,7 @@ def verify_unfinished(log: Log, contexts: Sequence[RunContext]) -> None:
     async def verify_episode(context: RunContext, plan: Event[Planned]) -> None:
         recording = Recording.read(log, context.config.run, plan)
         if not differences and any(event.task for event in recording.events):
-            runner = EpisodeRunner(context, Recorder(recording, None))
+            runner = EpisodeRunner(context, Recorder(recording, None, context.redactor))
             await runner.play_all()
             differences.extend(f"{recording.run}, {plan.episode}, {each}" for each in runner.differences)
 

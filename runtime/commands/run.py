@@ -15,7 +15,7 @@ from ..engine import scheduler
 from ..engine.executor import Executor
 from ..engine.scheduler import Monitor
 from . import run_setup
-from .grid import Grid, Sources, check_plugins, plans
+from .grid import Grid, Sources, check_files, plans
 from .resume import verify_unfinished
 from .run_setup import AgentName, MethodName, PathName
 
@@ -75,7 +75,7 @@ def run(
         grid = Grid(source, options, executor.workers)
         with Writer(options.log, create=True) as writer:
             grid.locate(writer)
-            grid.share_budget()
+            grid.set_caps()
             _play(writer, grid, executor, monitor)
             return [result for cell in grid.cells for result in score(writer, cell.config.run)]
 
@@ -87,7 +87,7 @@ def _play(writer: Writer, grid: Grid, executor: Executor, monitor: Monitor) -> N
         if not cell.logged:
             started.append(executor.context(cell.config))
             continue
-        check_plugins(writer, cell)
+        check_files(writer, cell)
         if any(scheduler.unfinished(writer, cell.config.run)):
             resumed.append(executor.context(cell.config))
     if resumed:
@@ -95,7 +95,7 @@ def _play(writer: Writer, grid: Grid, executor: Executor, monitor: Monitor) -> N
 
     resumptions = Batch()
     resumptions.events += (run_setup.resumed(context.config) for context in resumed)
-    planned = (plans(writer, cells, monitor) for cells in grid.by_dataset())
+    planned = (plans(writer, cells) for cells in grid.by_dataset())
     writer.commit(chain(*planned, [resumptions]))
 
     if len(started) < len(grid.cells):

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ...compiler.errors import InputError, suggest
 from ...compiler.files import read_text
@@ -23,7 +23,7 @@ from ...prompts import FOLDER, PromptError, Prompts
 from .. import cluster
 from ..config import plugins
 from ..config.model_profile import OPERATIONAL, ModelProfile
-from ..config.secrets import variable
+from ..config.secrets import masked_command, variable
 from ..core.agent import Agent
 from ..core.method import Method
 from ..engine.executor import Executor
@@ -89,11 +89,6 @@ def overridden(prompts: dict[str, str], folder: str | None) -> dict[str, str]:
     return prompts | texts
 
 
-def announce_warnings(warnings: Iterable[str], monitor: Monitor) -> None:
-    for warning in sorted(warnings):
-        monitor.announce(f"warning: {warning}")
-
-
 def override_notes(spec: SpecText | None) -> list[str]:
     """What a run's scores say of the `--set`s that its episodes were compiled with."""
     if spec is None or not spec.overrides:
@@ -112,6 +107,13 @@ def started(
 ) -> Event[Data]:
     """A run's first event, with `more` of its fields. Its prompts go into `batch`."""
     settings = config.settings
+    if masked_command(settings.command) != list(settings.command) or config.redactor().finds(
+        encode([settings.stored(), config.templates])
+    ):
+        raise InputError(
+            f"`{config.run}` has a key in its command, options or prompts, and those are stored in the log. "
+            "Put it in an environment variable."
+        )
     lasting = tuple(dict.fromkeys([*config.lasting_notes(), *lasting_notes]))
     data = Started(
         protocol=config.protocol,
@@ -125,6 +127,7 @@ def started(
         spec=spec,
         notes=tuple(dict.fromkeys([*notes, *lasting])),
         lasting_notes=lasting,
+        reads=config.files_read(),
         **more,
     )
     return event(config.run, data)
@@ -132,7 +135,10 @@ def started(
 
 def resumed(config: RunConfig) -> Event[Data]:
     """The event with which a logged run goes on, under these settings."""
-    return event(config.run, Resumed(config.settings.stored(), config.fingerprint(), version("driftlab")))
+    return event(
+        config.run,
+        Resumed(config.settings.stored(), config.fingerprint(), config.files_read(), version("driftlab")),
+    )
 
 
 def profile_differences(
@@ -156,7 +162,7 @@ def profile_differences(
         }
         raise InputError(
             f"{path}: is not the {role} that was logged: {min(differences, key=len)}. Only its endpoint, "
-            f"key, limits, timeout and retries may change.{instead.get(role, '')}"
+            f"key, context, limits, timeout and retries may change.{instead.get(role, '')}"
         )
     return differences
 
@@ -182,3 +188,10 @@ def _destination(profile: ModelProfile) -> str:
     where = f"the address in {profile.base_url_env}" if only_workers_know else profile.endpoint()
     key = profile.key_variable()
     return f"{where}, with the key in {key}" if key else where
+
+
+def changed_files(log: Log, config: RunConfig) -> list[str]:
+    """Those that a logged run read when it last began, and that differ now."""
+    *_, last = (event.data for event in log.events(config.run, Started, Resumed, episode=""))
+    then, now = cast("Started | Resumed", last).reads, config.files_read()
+    return sorted(name for name in then.keys() | now.keys() if then and then.get(name) != now.get(name))

@@ -14,12 +14,9 @@ from ...eventlog.store.reader import Log
 from ..config.model_profile import ModelProfile
 from ..core.protocol import protocol_named
 from ..models import passthrough
-from ..models.body import BodyBuilder, at_address
+from ..models.body import SOME_SERVER, BodyBuilder, at_address
 from ..models.providers.base import Json
 from ..models.truncation import TruncationCheck
-
-_SOME_SERVER = "http://localhost/v1"
-"""For a profile whose address is not known here. It is never called."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +80,7 @@ def sent_for(log: Log, calls: Iterable[Event[Called]], place: str | None) -> Sen
     try:
         profile.endpoint()
     except InputError:
-        profile = at_address(profile, _SOME_SERVER)
+        profile = at_address(profile, SOME_SERVER)
     then, now = started.versions.get("driftlab"), version("driftlab")
     if then != now:
         notes.append(f"The run began under driftlab {then}, and this is the body as {now} builds it.")

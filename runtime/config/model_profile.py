@@ -19,6 +19,7 @@ OPERATIONAL = frozenset(
     {
         *("base_url", "base_url_env", "api_version", "api_key_env", "api_key_header", "max_tokens_name"),
         *("stream", "concurrency", "requests_per_minute", "timeout_seconds", "retries"),
+        *("context_tokens", "check_prompt_tokens"),
     }
 )
 """The keys that say how a model is reached, not what it is asked. A resume may change them."""
@@ -82,6 +83,7 @@ class ModelProfile(SettingsModel):
     thinking: Literal["adaptive", "disabled"] | int | None = None
     prompt_cache: Literal["5m", "1h", "none"] | None = None
     context_tokens: int | None = Field(default=None, ge=1)
+    check_prompt_tokens: bool = True
     extra_body: dict[str, JsonValue] = {}
     extra_headers: dict[Annotated[str, Field(pattern=_HEADER_NAME)], str] = {}
 
@@ -103,7 +105,7 @@ class ModelProfile(SettingsModel):
 
     def identity(self) -> dict[str, Any]:
         """The settings that can change a reply. Defaults are left out, so a new key changes no hash."""
-        ignored = {*OPERATIONAL, "price", "prompt_cache"}
+        ignored = {*OPERATIONAL, "price", "prompt_cache"} - {"context_tokens"}
         settings = self.model_dump(mode="json", exclude=ignored, exclude_defaults=True)
         return json.loads(json.dumps(settings, sort_keys=True))
 

@@ -13,16 +13,24 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, ValidationInfo, create_model
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    create_model,
+    model_validator,
+)
 
 from ...compiler.errors import InputError, suggest
 from ...compiler.language.spec_text import override_lines
 from . import plugins
 from .model_profile import ModelProfile, load_profile
 from .settings import Count, FilePath, Settings, SharedOptions, listed, option
-from .settings_file import read_model
+from .settings_file import SettingError, read_model
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -99,7 +107,9 @@ class Options(SharedOptions, extra="allow"):
         (), "PROFILE", "A further model for the recording endpoint, such as an embedder."
     )
     method: Plugins = option((), "NAME", "A learning method, named as an agent is.")
-    judge: FilePath | None = option(None, "PROFILE", "The model that judges pitches or grades answers.")
+    judge: Annotated[Literal["literal"] | FilePath | None, Field(union_mode="left_to_right")] = option(
+        None, "PROFILE", "The model that judges pitches or grades answers, or for pitches `literal`."
+    )
     responder: FilePath | None = option(None, "PROFILE", "The model that answers the agent's questions.")
     prompts: FilePath | None = option(None, "DIR", "A folder of templates that override the bundled ones.")
 
@@ -117,6 +127,15 @@ class Options(SharedOptions, extra="allow"):
 
     _keywords: dict[str, Any] = {}
     _config: str | os.PathLike[str] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_empty_value(cls, given: Any) -> Any:
+        """A file's `max_cost:` with its value left out must not mean that there is no cap."""
+        for name in given if isinstance(given, dict) else ():
+            if given[name] is None:
+                raise SettingError(name, f"`{name}` has no value. Give it one, or remove the line.")
+        return given
 
     @classmethod
     def gather(cls, keywords: Mapping[str, Any], config: str | os.PathLike[str] | None = None) -> Self:
@@ -154,6 +173,8 @@ class Options(SharedOptions, extra="allow"):
         for name in unused:
             if getattr(self, name):
                 raise InputError(f"{flag(name)} does not apply to the {protocol} protocol.")
+        if self.judge == "literal" and "literal_judge" not in kind.uses:
+            raise InputError(f"The {protocol} protocol has no literal judge. Give --judge PROFILE, or none.")
         if not self.model_extra:
             return self
         fields: dict[str, Any] = {name: (_own_type(kind, name), None) for name in own}
@@ -166,6 +187,9 @@ class Options(SharedOptions, extra="allow"):
         shared = {
             name: given[name] for name in (*SharedOptions.model_fields, *kind.own_options()) if name in given
         }
+        if self.judge == "literal":
+            shared |= {"literal_judge": True, "judge": None}
+            del given["judge"]
         shared |= {role: load_profile(given[role]) for role in ("judge", "responder") if given.get(role)}
         if self.extra_model:
             shared["extra_models"] = self.extra_models()

@@ -139,9 +139,17 @@ def fingerprint(name: str) -> str:
     if is_in_memory(name):
         load(name)  # refuses one that belongs to another process
         return name
+    file = file_of(name)
+    return f"{label(name)}@{digest(_source(file))}" if file else name
+
+
+def file_of(name: str) -> Path | None:
+    """The file that defines a referenced plug-in, if one does."""
     where = name.rpartition(":")[0]
+    if is_in_memory(name):
+        return None
     file = where if where.endswith(".py") else getattr(_imported(where), "__file__", None)
-    return f"{label(name)}@{digest(_source(Path(file)))}" if file else name
+    return Path(file) if file else None
 
 
 def load(name: str, needs: tuple[str, ...] = ()) -> Any:

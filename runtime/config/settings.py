@@ -131,7 +131,7 @@ class Settings(SharedOptions):
     """
 
     uses: ClassVar[frozenset[str]] = frozenset()
-    """Those of `method`, `judge` and `responder` that the protocol has a use for."""
+    """Those of `method`, `judge`, `literal_judge` and `responder` that the protocol has a use for."""
     files: ClassVar[frozenset[str]] = frozenset()
     """The protocol's options that name a file. They are stored as absolute paths."""
     axes: ClassVar[tuple[str, ...]] = ()
@@ -146,6 +146,8 @@ class Settings(SharedOptions):
     model: ModelProfile | None = None
     method: str | None = None
     judge: ModelProfile | None = None
+    literal_judge: bool = False
+    """The judge that needs no model was asked for by name."""
     responder: ModelProfile | None = None
     extra_models: dict[str, ModelProfile] = {}
     """Further models that a plug-in or a program can reach through the recording endpoint, by name."""
@@ -197,7 +199,7 @@ class Settings(SharedOptions):
 
     def identity(self) -> dict[str, Any]:
         """What makes the shards of a run alike, whatever the paths, endpoints and limits of each machine."""
-        identity = self.model_dump(mode="json", exclude={*LIMITS, *self.adding_tasks})
+        identity = self.model_dump(mode="json", exclude={*LIMITS, *self.adding_tasks, "literal_judge"})
         identity["extra_models"] = {name: each.identity() for name, each in self.extra_models.items()}
         for name in MODEL_SETTINGS:
             if profile := getattr(self, name):

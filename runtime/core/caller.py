@@ -39,8 +39,8 @@ class Caller(Protocol):
         """Where a plug-in's own model client reaches this caller."""
         ...
 
-    async def chat(self, role: str, request: Request) -> Reply:
-        """The first complete reply of the model that plays `role`."""
+    async def chat(self, role: str, request: Request, *, must_fit: bool = False) -> Reply:
+        """The first complete reply of the model that plays `role`. If it `must_fit`, an overflow pauses."""
         ...
 
     async def decide(self, request: Request, read: Callable[[Reply], Action]) -> Action:

@@ -63,7 +63,7 @@ class PromptBuilder:
 
     def _describe(self, tool: Tool, view: View) -> Tool:
         text = self.render("tools", name=tool.name, about=tool.description, briefing=view.briefing)
-        return replace(tool, description=text)
+        return replace(tool, description=text, exclusive=True)
 
     def reply_format(self, view: View) -> str:
         return self._render("shared/reply_format.j2", {"native": self.native, "tools": self.tools(view)})

@@ -124,10 +124,6 @@ class ProtocolRuntime(ABC, Generic[E, S]):
         """What a reader of the scores must be told, such as that no model was the judge."""
         return []
 
-    def warnings(self, episode: E, settings: S) -> list[str]:
-        """What a user must be told before any call is paid for."""
-        return []
-
     @abstractmethod
     def environment(self, episode: E, task: str, settings: S) -> Environment[Any]: ...
 

@@ -6,6 +6,7 @@ an earlier task of the plan left. So resume, fork, merge and a cluster's workers
 
 from __future__ import annotations
 
+import io
 import os
 import stat
 import tempfile
@@ -63,6 +64,7 @@ class SavedFolders:
         index: Those that the log has.
         texts: All that it takes to restore those of them that an unfinished task is given.
         append: Logs an event of a task at a place, along with some texts.
+        masked: Gives a file's bytes without any key.
     """
 
     def __init__(
@@ -70,10 +72,11 @@ class SavedFolders:
         index: SnapshotIndex,
         texts: Mapping[str, bytes],
         append: Callable[[str, str, Saved, Mapping[str, bytes]], None],
+        masked: Callable[[bytes], bytes],
     ) -> None:
         self.index = index
         self._texts = dict(texts)
-        self._append = append
+        self._append, self._masked = append, masked
         self._latest: tuple[str | None, list[str]] = (None, [])
         self._chunk_keys: dict[str, str] = {}
         """By the hash of a chunk, that of its text. It saves compressing what has not changed."""
@@ -115,7 +118,7 @@ class SavedFolders:
             name = quote_from_bytes(os.fsencode(path.relative_to(folder).as_posix()))
             contents.parts.append(f"{kind} {name}")
             if kind != "folder":
-                with path.open("rb") as file:
+                with io.BytesIO(self._masked(path.read_bytes())) as file:
                     while chunk := file.read(snapshots.CHUNK_BYTES):
                         contents.parts.append(self._address(chunk, contents.texts))
         return contents

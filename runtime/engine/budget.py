@@ -1,12 +1,11 @@
 """A cap on what calls may cost. It knows no run, so several can share one.
 
-A call's cost is known only once it is paid. So each call first reserves what it is expected to cost, and
+A call's cost is known only once it is paid. So each attempt first reserves the most that it can cost, and
 starts only while the spending and the other reservations together are below the cap. Far from the cap that
-delays nothing. Near it calls start one by one, and the last may pass the cap by its own cost.
+delays nothing. Near it calls start one by one, so the bill passes it by at most the last call's cost.
 
-Until a model has reported a cost, a reply is expected to be as long as it may be. From then on, it is
-expected to be twice the longest so far, and a call to cost no less than the dearest so far. A call whose cost
-never becomes known counts as the dearest.
+An attempt that broke off counts at the most that it can have cost. A whole reply that reports no usage counts
+as the dearest so far.
 """
 
 from __future__ import annotations
@@ -20,51 +19,55 @@ import anyio
 from msgspec import Struct
 
 from ...eventlog.events import Called, Failed
-from ...eventlog.messages import Price, Tokens
+from ...eventlog.messages import Price, Request, Tokens
 from ...eventlog.metrics.usage import Meter
 from ..config.model_profile import ModelProfile
+from ..models.body import SOME_SERVER, BodyBuilder, at_address
+from ..models.passthrough import EMBEDDINGS, route_of
 
-_BYTES_PER_TOKEN = 3
-_ASSUMED_MAX_TOKENS = 8192
+_LONGEST_REPLY = 128_000
+"""The tokens that a reply is taken to be able to have, if nothing limits it."""
+_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 class PlannedCall(Struct, frozen=True):
-    """What is known of a call's cost before it is made."""
+    """A call that is about to be made, and the most that it can cost."""
 
     role: str
     model: str
-    price: Price
-    input_tokens: int
-    max_tokens: int
+    most: float
 
     @classmethod
-    def of(cls, role: str, profile: ModelProfile, request_bytes: int) -> PlannedCall:
-        price = profile.prices() or Price(0, 0)
-        max_tokens = profile.max_tokens or _ASSUMED_MAX_TOKENS
-        return cls(role, profile.model, price, request_bytes // _BYTES_PER_TOKEN, max_tokens)
-
-    def cost(self, output_tokens: int) -> float:
-        return self.price.of(Tokens(self.input_tokens, output=min(output_tokens, self.max_tokens)))
+    def of(cls, role: str, profile: ModelProfile, request: Request, request_bytes: int) -> PlannedCall:
+        """No token is shorter than a byte."""
+        body, price = (
+            BodyBuilder(at_address(profile, SOME_SERVER)).body(request),
+            profile.prices() or Price(0, 0),
+        )
+        limits = [body[name] for name in _OUTPUT_LIMITS if isinstance(body.get(name), int | float)]
+        replies = body["n"] if isinstance(body.get("n"), int) else 1
+        output = 0 if route_of(request) == EMBEDDINGS else int(max(limits, default=_LONGEST_REPLY)) * replies
+        uncached, written = (
+            Tokens(request_bytes, output=output),
+            Tokens(cache_write=request_bytes, output=output),
+        )
+        return cls(role, profile.model, max(price.of(uncached), price.of(written)))
 
 
 @dataclass
 class _ModelCosts:
-    """What the calls to one model in one role have cost."""
+    """What the calls to one model in one role have cost, and the `most` that one could have."""
 
     dearest: float = 0.0
-    longest_reply: int = 0
-    dearest_expected: float = 0.0
-    calls_without_cost: int = 0
-
-    def expected(self, call: PlannedCall) -> float:
-        if not self.dearest:
-            return call.cost(call.max_tokens)
-        return max(self.dearest, call.cost(2 * self.longest_reply))
+    most: float = 0.0
+    replies_without_cost: int = 0
+    broken_attempts: int = 0
 
     @property
     def assumed(self) -> float:
         """What its calls of unknown cost count for."""
-        return self.calls_without_cost * (self.dearest or self.dearest_expected)
+        unknown_reply = self.dearest or self.most
+        return self.replies_without_cost * unknown_reply + self.broken_attempts * max(self.most, self.dearest)
 
 
 class Budget:
@@ -84,10 +87,12 @@ class Budget:
         missing_before = self._meter.calls_without_cost
         self._meter.add(data)
         costs = self._models[data.role, data.model]
-        costs.calls_without_cost += self._meter.calls_without_cost - missing_before
-        if isinstance(data, Called) and data.cost:  # a failed attempt says little about a whole reply
-            costs.dearest = max(costs.dearest, data.cost)
-            costs.longest_reply = max(costs.longest_reply, data.tokens.output if data.tokens else 0)
+        is_unknown = self._meter.calls_without_cost > missing_before
+        if isinstance(data, Called):
+            costs.dearest = max(costs.dearest, data.cost or 0)
+            costs.replies_without_cost += is_unknown
+        else:
+            costs.broken_attempts += is_unknown
 
     @property
     def spent(self) -> float:
@@ -111,13 +116,13 @@ class Budget:
         """
         costs, key = self._models[call.role, call.model], object()
         async with self._queue:
-            costs.dearest_expected = max(costs.dearest_expected, costs.expected(call))
+            costs.most = max(costs.most, call.most)
             check()
             while self._reservations and self.spent + sum(self._reservations.values()) >= self.cap:
                 self._released = anyio.Event()
                 await self._released.wait()
                 check()
-            self._reservations[key] = costs.expected(call)
+            self._reservations[key] = max(call.most, costs.dearest)  # a server may ignore its limit
         try:
             yield
         finally:

@@ -107,6 +107,6 @@ class Executor:
 
 
 async def play_episode(context: RunContext, recording: Recording, sink: Sink) -> None:
-    await EpisodeRunner(context, Recorder(recording, sink)).play_all()
+    await EpisodeRunner(context, Recorder(recording, sink, context.redactor)).play_all()
     with suppress(Paused):  # the run has been told why it stops
         await sink.commit()

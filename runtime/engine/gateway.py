@@ -16,8 +16,9 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import Future
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
@@ -30,6 +31,7 @@ from ..config.model_profile import ModelProfile
 from ..core.caller import Endpoint, SearchEngine
 from ..errors import CaughtUp, Diverged, Paused, PluginError, ServiceError
 from ..models.rate_limit import Watcher
+from ..models.truncation import MORE_CONTEXT
 from ..replies.calls import as_logged
 from ..replies.verdicts import Unreadable
 from .budget import PlannedCall
@@ -56,8 +58,9 @@ class Model(Protocol):
 class Gateway:
     """The `Caller` of one step of one task.
 
-    `recorded_only` is for a turn that is already over, and `needed_by` for a step that is no turn. While the
-    gateway is `supervised`, it also gets the calls that reach `access`, and can be called from any thread.
+    `opens_task` is for a task's first turn, `recorded_only` for one that is already over, and `needed_by` for
+    a step that is no turn. While the gateway is `supervised`, it also gets the calls that reach `access`, and
+    can be called from any thread.
     """
 
     def __init__(
@@ -68,6 +71,7 @@ class Gateway:
         task: str,
         place: str,
         *,
+        opens_task: bool = False,
         recorded_only: bool = False,
         needed_by: str = "",
         access: Access | None = None,
@@ -77,8 +81,9 @@ class Gateway:
         self._state = state
         self._task = task
         self._place = place
+        self._opens_task = opens_task
         self._recorded_only = recorded_only
-        self._recorded = recorder.calls.of_step(task, place, needed_by)
+        self._recorded = recorder.calls_of(task, place, needed_by)
         self._access = access
         self._loop: asyncio.AbstractEventLoop | None = None
         self.calls_begun = 0
@@ -136,9 +141,9 @@ class Gateway:
         number = self._counts[role]
         return self._place if (role, number) == ("agent", 1) else f"{self._place}/{role}/{number}"
 
-    async def chat(self, role: str, request: Request) -> Reply:
+    async def chat(self, role: str, request: Request, *, must_fit: bool = False) -> Reply:
         """The first complete reply of the model that plays `role`."""
-        return (await self._exchange(role, request)).reply
+        return (await self._exchange(role, request, must_fit)).reply
 
     async def decide(self, request: Request, read: Callable[[Reply], Action]) -> Action:
         """The action that the agent's model chooses."""
@@ -154,25 +159,26 @@ class Gateway:
 
     def acted(self, action: Action) -> Acted:
         """The event for an action. It names the call that the action was read from, if there is one."""
-        logged = as_logged(replace(action, output_tokens=self._output_tokens))
+        logged = self._recorder.redactor.record(as_logged(replace(action, output_tokens=self._output_tokens)))
         self._output_tokens = 0
         for decided, exchange in self._decisions:
             if decided is action:
                 return Acted(logged, exchange.request_hash, exchange.reply_hash)
         return Acted(logged)
 
-    async def _exchange(self, role: str, request: Request) -> Exchange:
+    async def _exchange(self, role: str, request: Request, must_fit: bool = False) -> Exchange:
         if self._loop is None:
-            return await self._call(role, request)
-        work, is_here = self._call(role, request), self._loop is asyncio.get_running_loop()
+            return await self._call(role, request, must_fit)
+        work, is_here = self._call(role, request, must_fit), self._loop is asyncio.get_running_loop()
         call = asyncio.create_task(work) if is_here else asyncio.run_coroutine_threadsafe(work, self._loop)
         self._in_flight.add(call)
         call.add_done_callback(self._in_flight.discard)
         return await asyncio.shield(asyncio.wrap_future(call))
 
-    async def _call(self, role: str, request: Request) -> Exchange:
+    async def _call(self, role: str, request: Request, must_fit: bool) -> Exchange:
         self.calls_begun += 1
         place, addressed = self._next_place(role), self._recorder.address(self._task, role, request)
+        request, must_fit = addressed.request, must_fit or (self._opens_task and place == self._place)
         try:
             if called := self._recorded.take(role, request, addressed.hash):
                 exchange = self._recorder.exchange(called)
@@ -180,7 +186,7 @@ class Gateway:
                     self._models[role].recall(request, exchange.reply)
             else:
                 await self._check_it_is_new(role, request)
-                exchange = await self._live(role, request, place, addressed)
+                exchange = await self._live(role, place, addressed, must_fit)
         except (Exception, Paused, Diverged, CaughtUp) as failure:
             self._failure = failure
             raise
@@ -206,15 +212,19 @@ class Gateway:
                 return
         raise Diverged(f"{self._place}: {recorded.how_it_differs(role, request)}")
 
-    async def _live(self, role: str, request: Request, place: str, addressed: Addressed) -> Exchange:
+    async def _live(self, role: str, place: str, addressed: Addressed, must_fit: bool) -> Exchange:
         if role not in self._models:
             raise ServiceError(f"the {role} asked a model, but this run has none. Start one with --model")
-        model = self._models[role]
-        name = model.profile.model
-        watcher = self._go_live(place, role, name)
-        async with self._state.reserved(PlannedCall.of(role, model.profile, sum(map(len, addressed.bodies)))):
+        model, request = self._models[role], addressed.request
+        name, size = model.profile.model, sum(map(len, addressed.bodies))
+        attempts = self._go_live(place, role, name)
+        async with attempts.reserving(lambda: PlannedCall.of(role, model.profile, request, size)):
             began = time.monotonic()
-            reply = await model.complete(request, watcher)
+            reply = await model.complete(request, attempts)
+            if must_fit and reply.finish == "overflow":
+                why = f"the {role}'s request at {place} does not fit in the context of {name}"
+                await attempts.failed(why, reply.tokens, reply.cost, False, 400)
+                raise Paused(f"{why}, which no reply could have avoided. {MORE_CONTEXT}")
             seconds = time.monotonic() - began
             exchange = self._recorder.add_call(self._task, place, role, name, addressed, reply, seconds)
             await self._recorder.sink.commit()
@@ -229,7 +239,7 @@ class Gateway:
         """
         asked, limit = request, self._live_calls + READING_TRIES
         while True:
-            reply = await self.chat(role, asked)
+            reply = await self.chat(role, asked, must_fit=True)
             try:
                 return read(reply)
             except Unreadable as why:
@@ -250,7 +260,7 @@ class Gateway:
             await self._recorder.sink.commit()
         return hits
 
-    def _go_live(self, place: str, role: str, model: str) -> Watcher:
+    def _go_live(self, place: str, role: str, model: str) -> _Attempts:
         if self._recorder.is_verifying:
             raise CaughtUp
         self._state.check()
@@ -258,7 +268,7 @@ class Gateway:
         return _Attempts(self._recorder, self._state, self._task, place, role, model)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Attempts:
     """Watches the attempts at one call."""
 
@@ -268,6 +278,20 @@ class _Attempts:
     place: str
     role: str
     model: str
+    _reserve: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
+    _reservation: AsyncExitStack = field(default_factory=AsyncExitStack)
+
+    @asynccontextmanager
+    async def reserving(self, plan: Callable[[], PlannedCall]) -> AsyncIterator[None]:
+        """Within the block, each attempt has room under the caps. A failed one may have used up its own."""
+        self._reserve = partial(self.state.reserved, plan)
+        async with self._reservation:
+            await self.retrying()
+            yield
+
+    async def retrying(self) -> None:
+        await self._reservation.aclose()
+        await self._reservation.enter_async_context(self._reserve())
 
     @property
     def run(self) -> str:

@@ -6,7 +6,8 @@ order. Each recorded call of a step answers one request:
 
 1. A request gets a call that was the very same. That may be another task's, as with the branches of an
 episode.
-2. Otherwise it gets the most similar call of its own task, where wording no longer matters. That is so if a
+2. Otherwise it gets the most similar call of its own task, or of one that went alike, where wording no longer
+matters. That is so if a
    later task has built on the step, if a fork inherited it, or if another release of driftlab made it. So a
    release can reword prompts and tools, and still finish a paused run without paying again.
 3. Otherwise it is a new call. If the step then never asks for all that it recorded, it has diverged.
@@ -16,7 +17,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import cast
 
@@ -62,14 +63,15 @@ class RecordedCalls:
         """What a service said was about an action, which may be another one this time."""
         self._superseded.update(call.id for call in calls if not keeps_calls or call.data.role in _SERVICES)
 
-    def of_step(self, task: str, place: str, needed_by: str = "") -> StepCalls:
-        """`needed_by` is the first task that builds on the step, if the step is no turn."""
+    def of_step(self, task: str, place: str, needed_by: str, twins: Collection[str]) -> StepCalls:
+        """`needed_by` is the first task that builds on the step, if any. `twins` went alike up to it."""
         recording, calls = self._recording, self._by_step.get(place, [])
-        own = [call for call in calls if call.id and call.task == task and call.id not in self._superseded]
+        standing = [call for call in calls if call.id and call.id not in self._superseded]
+        own = [call for call in standing if call.task == task]
         is_settled = bool(own) and self._briefed_at.get(needed_by, 0) > own[-1].id
         in_any_words = [
             call
-            for call in own
+            for call in own or (call for call in standing if call.task in twins)
             if is_settled or call.run != recording.run or call.id < recording.this_release_from
         ]
         return StepCalls(list(calls), own, in_any_words, is_settled, recording.requests)
@@ -115,7 +117,7 @@ class StepCalls:
         asked = _words(request)
 
         def distance(call: Event[Called]) -> int:
-            recorded = _words(self._requests[call.data.request])
+            recorded = _words(self._requests.get(call.data.request, Request(())))
             return ((asked - recorded) + (recorded - asked)).total()
 
         return min(calls, key=distance)

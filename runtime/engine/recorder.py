@@ -18,10 +18,11 @@ from ...eventlog.events import D, Data, Event
 from ...eventlog.messages import Message, Reply, Request
 from ...eventlog.store.batch import Batch
 from ...eventlog.store.request_delta import Addressed, address
+from ..config.secrets import Redactor
 from ..core.environment import TaskResult
 from ..core.saved_folders import SavedFolders, SnapshotIndex
 from ..errors import CaughtUp, Diverged
-from .matching import RecordedCalls
+from .matching import RecordedCalls, StepCalls
 from .recording import Recording, task_result
 
 
@@ -56,13 +57,18 @@ class Exchange(NamedTuple):
 
 
 class Recorder:
-    """Without a `sink` it verifies: it only compares, and raises `CaughtUp` where the recording ends."""
+    """Without a `sink` it verifies: it only compares, and raises `CaughtUp` where the recording ends.
 
-    def __init__(self, recording: Recording, sink: Sink | None) -> None:
+    All that an agent, a method or a service wrote goes through its `redactor`, so no known key reaches the
+    log.
+    """
+
+    def __init__(self, recording: Recording, sink: Sink | None, redactor: Redactor | None = None) -> None:
+        self.redactor = redactor or Redactor()
         self.run = recording.run
         self.recording = recording
         self.plan = recording.plan
-        self.calls = RecordedCalls(recording)
+        self._calls = RecordedCalls(recording)
         self._sink = sink
         self._replies = dict(recording.replies)
         self._recorded: dict[str, dict[tuple[str, type], Event[Data]]] = defaultdict(dict)
@@ -74,6 +80,8 @@ class Recorder:
             for event in recording.events
             if isinstance(event.data, events.Searched)
         }
+        self._twins: dict[str, list[str]] = {}
+        """By task, the recorded ones that went as it has so far, as an episode's branches do at first."""
         self._last_memory: Addressed | None = None
         self._latest: dict[str, dict[str, Addressed]] = defaultdict(dict)
         """By task and role, the request that was logged last. Under no task, the last that began one."""
@@ -82,7 +90,7 @@ class Recorder:
     def folders(self) -> SavedFolders:
         """Made on first use: it refers back to this, which then lives until a full garbage collection."""
         index = SnapshotIndex(self.plan.data.tasks, self.recording.events)
-        return SavedFolders(index, self.recording.snapshot_texts, self._append_snapshot)
+        return SavedFolders(index, self.recording.snapshot_texts, self._append_snapshot, self.redactor.file)
 
     @property
     def sink(self) -> Sink:
@@ -105,11 +113,16 @@ class Recorder:
     def find(self, task: str, place: str, kind: type[D]) -> Event[D] | None:
         return cast("Event[D] | None", self._recorded.get(task, {}).get((place, kind)))
 
+    def calls_of(self, task: str, place: str, needed_by: str) -> StepCalls:
+        return self._calls.of_step(task, place, needed_by, self._twins.get(task, ()))
+
     def message(self, key: str) -> Message:
         return self._replies[key]
 
     def append(self, task: str, place: str, data: D) -> Event[D]:
         plan = self.plan
+        if isinstance(data, events.Errored | events.Printed | events.Failed | events.Searched):
+            data = self.redactor.record(data)
         event = Event(self.run, plan.episode, plan.repeat, task, place, round(time.time(), 3), data)
         self.sink.batch.events.append(event)
         if isinstance(data, events.Judged):
@@ -124,6 +137,10 @@ class Recorder:
 
     def record(self, task: str, place: str, data: Data) -> None:
         """Append an event, unless it is recorded. Raises `Diverged` if another is recorded in its stead."""
+        if self.recording.this_release_from:  # otherwise their requests are the very same
+            others = list(self._recorded) if isinstance(data, events.Briefed) else self._twins.get(task, ())
+            found = (self.find(other, place, type(data)) for other in others)
+            self._twins[task] = [event.task for event in found if event and not difference(event.data, data)]
         if (recorded := self.find(task, place, type(data))) is None:
             self.append(task, place, data)
         elif problem := difference(recorded.data, data):
@@ -134,7 +151,7 @@ class Recorder:
         recorded = self._recorded[task]
         if any(event.run == self.run and kind is events.Acted for (_, kind), event in recorded.items()):
             self.append(task, "", events.Restarted(keeps_calls=True))
-            self.calls.start_over(task)
+            self._calls.start_over(task)
             self._recorded[task] = {key: event for key, event in recorded.items() if event.run != self.run}
 
     def memory(self, task: str, memory: tuple[str, ...]) -> tuple[str, ...]:
@@ -145,7 +162,7 @@ class Recorder:
             isinstance(event.data, events.Acted) or _is_turn_call(event) for event in recorded
         ):
             return tuple(message.text for message in self.recording.requests[recalled[-1]].messages)
-        return memory
+        return tuple(self.redactor.reply(memory))
 
     def record_memory(self, task: str, place: str, memory: tuple[str, ...]) -> None:
         """Append what a task is given, unless the log says the same already."""
@@ -159,7 +176,17 @@ class Recorder:
             self.append(task, place, events.Recalled(stored.hash))
 
     def address(self, task: str, role: str, request: Request) -> Addressed:
-        return address(request, self._most_like(task, role))
+        """A key in a request is neither sent nor stored."""
+        earlier = self._most_like(task, role)
+        addressed, known = address(request, earlier), set(earlier.parts if earlier else ())
+        new = (
+            body for part, body in zip(addressed.parts, addressed.bodies, strict=True) if part not in known
+        )
+        return (
+            address(self.redactor.record(request), earlier)
+            if any(map(self.redactor.finds, new))
+            else addressed
+        )
 
     def _most_like(self, task: str, role: str) -> Addressed | None:
         """A request is like the one before it in its task, and a task's first like the last task's first."""
@@ -191,7 +218,7 @@ class Recorder:
         self._replies[key] = reply.message
         usage = (reply.tokens, reply.cost, reply.reasoning_tokens)
         called = events.Called(role, model, request.hash, key, round(seconds, 3), reply.finish, *usage)
-        self.calls.add(self.append(task, place, called))
+        self._calls.add(self.append(task, place, called))
         return Exchange(reply, request.hash, key)
 
     def hits(self, place: str, query: str) -> tuple[events.Hit, ...] | None:

@@ -53,7 +53,8 @@ class Recording:
         for event in events:
             if isinstance(event.data, Called | Acted) and event.data.reply:
                 replies.add(event.data.reply)
-            if isinstance(event.data, Called) and (event.task not in finished or event.data.role != "agent"):
+            is_turn = isinstance(event.data, Called) and event.data.role == "agent"
+            if isinstance(event.data, Called) and not (is_turn and event.task in finished):
                 requests.add(event.data.request)
             elif isinstance(event.data, Recalled) and event.task not in finished:
                 requests.add(event.data.memory)

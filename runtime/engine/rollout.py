@@ -69,6 +69,11 @@ class Rollout:
         return self.judgement is not None
 
     @property
+    def turns(self) -> int:
+        """How many have been played."""
+        return len(self._steps)
+
+    @property
     def place(self) -> str:
         """The current turn's place. Once the task is done, it is that of the last turn."""
         return self._now.place

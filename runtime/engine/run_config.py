@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import shlex
+import shutil
 from dataclasses import dataclass
+from pathlib import Path
 
 from ...eventlog.encoding import digest, encode
 from ...eventlog.events import Resumed, Started
@@ -12,12 +15,16 @@ from ...eventlog.store.reader import Log, Run
 from ...prompts import Prompts
 from ..config import plugins
 from ..config.model_profile import ModelProfile
+from ..config.own_code import file_digests, own_code
+from ..config.secrets import Redactor, known_keys
 from ..config.settings import Settings
 from ..core.agent import owns_loop, takes_data
 from ..core.prompt_builder import PromptBuilder
 from ..core.protocol import default_templates, protocol_named
 from ..replies.calls import CallReader
 
+_INTERPRETER = re.compile(r"python[\d.]*|node|bun|deno|ruby|uv|(ba|z)?sh")
+"""Like a library, it may be updated, and may differ between the machines of one run."""
 _GIVEN_DATA = "it was given each request and the documents as data, so its scores do not test reading them."
 
 
@@ -93,6 +100,23 @@ class RunConfig:
             components.append(digest(encode([self.settings.agent_args, self.settings.method_args])))
         model = self.settings.model and self.settings.model.identity()
         return digest(encode([*components, model, digest(encode(self.templates)), self.settings.seed]))
+
+    def files_read(self) -> dict[str, str]:
+        """A hash of each file outside the log that the run's play depends on."""
+        if self.rejudging:
+            return {}
+        settings = self.settings
+        named = [plugins.file_of(each.reference) for each in self.components() if not each.is_built_in]
+        program, *arguments = settings.command or [""]
+        if not _INTERPRETER.fullmatch(Path(program).name):
+            arguments.append(shutil.which(program) or "")
+        named += map(Path, arguments)
+        named += (Path(path) for name in settings.files if (path := getattr(settings, name)))
+        return file_digests(own_code(filter(None, named)))
+
+    def redactor(self) -> Redactor:
+        """It knows the run's own keys, and all others that this process can see."""
+        return Redactor(known_keys(*(each.key_variable() for each in self.profiles().values())))
 
     def prompts(self) -> Prompts:
         """The run's own templates, and the installed ones where a later release added some."""

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 
 from ...eventlog.events import Called, Data, Errored, Event, Failed, Judged, Searched, StopCause
 from ...eventlog.metrics.usage import Meter
 from ..errors import Paused
 from .budget import Budget, PlannedCall
-from .health import ContextCheck, OutageDetector, ReplyCheck, TaskKey
+from .health import OutageDetector, ReplyCheck, TaskKey
 
 
 class RunState:
@@ -28,7 +28,6 @@ class RunState:
         self._counted_in = list(self._budgets)
         self._outages = OutageDetector()
         self._replies = ReplyCheck()
-        self._context_check = ContextCheck()
         self._under_way: dict[TaskKey, float] = {}
         self._wait = (0.0, "")
 
@@ -60,7 +59,6 @@ class RunState:
             self._replies.observe(event)
 
     def _add(self, event: Event[Data]) -> None:
-        self._warn(self._context_check.observe(event))
         if isinstance(event.data, Called | Failed | Searched) and event.run == self.run:
             self.meter.add(event.data)
             if not isinstance(event.data, Searched):
@@ -73,10 +71,7 @@ class RunState:
 
     def review_replies(self, *, is_over: bool = False) -> None:
         """Add a warning if many replies were unusable."""
-        self._warn(self._replies.take_warning(is_over=is_over))
-
-    def _warn(self, warning: str) -> None:
-        if warning:
+        if warning := self._replies.take_warning(is_over=is_over):
             self.warnings.append(f"warning: {self.run}: {warning}")
 
     def advance(self, episode: str, repeat: int, task: str, share: float) -> None:
@@ -100,9 +95,9 @@ class RunState:
         if self.reason:
             raise Paused(self.reason)
 
-    def reserved(self, call: PlannedCall) -> AbstractAsyncContextManager[None]:
+    def reserved(self, plan: Callable[[], PlannedCall]) -> AbstractAsyncContextManager[None]:
         """For the block in which a call is made and committed. It waits for room in each budget."""
-        return self._reserved_in_all(call) if self._budgets else nullcontext()
+        return self._reserved_in_all(plan()) if self._budgets else nullcontext()
 
     @asynccontextmanager
     async def _reserved_in_all(self, call: PlannedCall) -> AsyncIterator[None]:

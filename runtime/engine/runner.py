@@ -73,7 +73,7 @@ class RunContext:
     ) -> None:
         self.config, self.settings, self.player = config, config.settings, player
         self.protocol = protocol_named(config.protocol)
-        self.prompts = config.prompts()
+        self.prompts, self.redactor = config.prompts(), config.redactor()
         for profile in config.profiles().values():
             if self.settings.is_capped and profile.price is None:
                 flag = "--max-total-cost" if self.settings.max_cost is None else "--max-cost"
@@ -222,7 +222,8 @@ class TaskRunner:
         return self.recorder.find(self.name, self.place, Acted)
 
     def gateway(self, *, recorded_only: bool = False) -> Gateway:
-        return self._episode.gateway(self.name, self.place, recorded_only=recorded_only, access=self.access)
+        how = {"opens_task": self.rollout.turns == 0, "recorded_only": recorded_only, "access": self.access}
+        return self._episode.gateway(self.name, self.place, **how)
 
     async def take(self, acted: Acted) -> None:
         """Record an action, and step the rollout with it. Raises `Diverged` if the log has another."""

@@ -11,7 +11,7 @@ from contextlib import suppress
 import anyio
 
 from ...eventlog import LogError
-from ...eventlog.events import Called, Errored, Event, Failed, Judged, Planned, Recalled, Searched, Stopped
+from ...eventlog.events import Called, Errored, Event, Failed, Judged, Planned, Searched, Stopped
 from ...eventlog.store.reader import Log
 from ...eventlog.store.writer import Writer
 from ..core import plugin_thread
@@ -56,7 +56,7 @@ def play(writer: Writer, contexts: Sequence[RunContext], executor: Executor, mon
     _share_budgets(writer, contexts, states)
     for run, state in states.items():
         planned = sum(len(plan.data.tasks) for plan in writer.plan(run))
-        state.begin(planned, writer.events(run, Called, Failed, Searched, Recalled, Judged, Errored))
+        state.begin(planned, writer.events(run, Called, Failed, Searched, Judged, Errored))
     _reserve_space(writer, contexts)
     committer = Committer(writer, states)
 

@@ -5,14 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 
+from msgspec.structs import replace
+
+from ...eventlog.encoding import encode
 from ...eventlog.messages import Message, Request
 from ..config.model_profile import ModelProfile
+from ..errors import Remedy
 from . import passthrough
 from .providers.anthropic import AnthropicMessages
 from .providers.base import Json, Wire
 from .providers.openai_chat import OpenAIChat
 from .providers.openai_responses import OpenAIResponses
 from .sanitize import well_formed
+
+SOME_SERVER = "http://localhost/v1"
+"""For a profile whose address is not known here. It is never called."""
 
 STREAM_ABOVE_TOKENS = 16_384
 """A longer reply leaves a connection silent for long enough to be dropped."""
@@ -31,6 +38,8 @@ class BodyBuilder:
         self._profile = profile
         self._wires = {api: wire(profile) for api, wire in _WIRES.items()}
         self._settings = cache(partial(_settings, profile))
+        self._refused: set[Remedy] = set()
+        self._unreadable: set[bytes] = set()
 
     def body(self, request: Request) -> Json:
         route = passthrough.route_of(request)
@@ -39,11 +48,28 @@ class BodyBuilder:
             return self._profile.extra_body | passthrough.body_of(request) | {"model": self._profile.model}
         if route:
             return passthrough.with_profile(route, passthrough.body_of(request), self._settings(wire))
-        return self._settings(wire) | wire.conversation(self.messages(request), request.tools)
+        is_exclusive = (
+            any(tool.exclusive for tool in request.tools) and Remedy.DROP_ONE_CALL not in self._refused
+        )
+        body = (wire.one_call if is_exclusive else {}) | self._settings(wire)
+        if Remedy.DROP_INCLUDE in self._refused:
+            body.pop("include", None)
+        return body | wire.conversation(self.messages(request), request.tools)
+
+    def drop(self, remedy: Remedy, request: Request) -> None:
+        """From now on, leave out the part of a request that its provider refused."""
+        self._refused.add(remedy)
+        if remedy is Remedy.DROP_REASONING:
+            self._unreadable.update(encode(message.native) for message in request.messages if message.native)
 
     def messages(self, request: Request) -> Sequence[Message]:
         """The conversation of a request that driftlab wrote, repaired so that the provider accepts it."""
-        return well_formed(request.messages, self._profile.api, self._profile.model, self.wire().call_id)
+        messages = request.messages
+        if self._unreadable:
+            messages = [
+                replace(m, rewritten=True) if encode(m.native) in self._unreadable else m for m in messages
+            ]
+        return well_formed(messages, self._profile.api, self._profile.model, self.wire().call_id)
 
     def wire(self, route: str | None = None) -> Wire:
         """The profile's own wire format, or that of the `route` which an agent's own client called."""

@@ -13,6 +13,7 @@ from ...eventlog.encoding import encode, safe
 from ...eventlog.messages import Finish, Message, Reply, Request, Tokens, ToolCall
 from ..config.model_profile import ModelProfile
 from ..config.secrets import required_variable
+from ..errors import PartRefused, Remedy
 from . import passthrough
 from .body import BodyBuilder, at_address
 from .http import Failure, Response, Service
@@ -30,7 +31,7 @@ from .providers.base import (
 from .providers.errors import interpret
 from .providers.fragments import only_json_object
 from .rate_limit import Limiter, NewLimiter, Watcher
-from .truncation import TruncationCheck
+from .truncation import TruncationCheck, unread_part
 
 _REASONING_TOKENS = (
     ("completion_tokens_details", "reasoning_tokens"),
@@ -87,13 +88,21 @@ class ModelClient:
         messages = self._bodies.messages(request) if truncation else ()
         if truncation and truncation.cannot_fit(messages):
             return Reply(Message("assistant"), "overflow", Tokens(), self._cost(Tokens(), None))
-        body = encode(self._bodies.body(request))
-        reply = await self._service.call(
-            self._url(self._wire.route), body, partial(self._read, self._wire), watcher
-        )
+        reply = await self._call(request, watcher)
         if truncation and truncation.was_cut(messages, request.tools, reply.tokens):
             return replace(reply, message=Message("assistant"), finish="overflow")
         return reply
+
+    async def _call(self, request: Request, watcher: Watcher) -> Reply:
+        body, read = encode(self._bodies.body(request)), partial(self._read, self._wire, request)
+        while True:
+            try:
+                return await self._service.call(self._url(self._wire.route), body, read, watcher)
+            except PartRefused as refused:
+                self._bodies.drop(refused.remedy, request)
+                sent, body = body, encode(self._bodies.body(request))
+                if body == sent:
+                    raise
 
     def recall(self, request: Request, reply: Reply) -> None:
         """Calibrate the truncation check by an earlier call, so that a resume judges as one run would."""
@@ -107,7 +116,9 @@ class ModelClient:
 
         def read(response: Response) -> Reply:
             reply = self._read_embeddings(response) if route == passthrough.EMBEDDINGS else None
-            reply = reply or self._read(wire, response)  # which raises for embeddings that did not come
+            reply = reply or self._read(
+                wire, request, response
+            )  # which raises for embeddings that did not come
             text = self._service.redactor.reply(response.body.decode(errors="replace"))
             raw = passthrough.RawReply(response.status, text)
             return replace(reply, message=passthrough.with_response(reply.message, route, raw))
@@ -126,7 +137,7 @@ class ModelClient:
         message = Message("assistant", f"embeddings: {vectors}")
         return Reply(message, tokens=tokens, cost=self._cost(tokens, body.get("usage")))
 
-    def _read(self, wire: Wire, response: Response) -> Reply:
+    def _read(self, wire: Wire, request: Request, response: Response) -> Reply:
         body: Json = {}
         try:
             outcome = self._outcome(wire, response, body)
@@ -148,8 +159,16 @@ class ModelClient:
             stream_failed = response.status < 300 and is_event_stream(response.body)
             unfinished = outcome.unfinished or (stream_failed and tokens is None)
             raise Failure(outcome.message, outcome.remedy, tokens, cost, unfinished)
+        if problem := self._unread_part(request, tokens):
+            raise Failure(problem, Remedy.PAUSE, tokens, cost)
         finish = "length" if self._hit_output_limit(outcome, tokens) else outcome.finish
         return Reply(self._clean(outcome.message, finish), finish, tokens, cost, _reasoning_tokens(usage))
+
+    def _unread_part(self, request: Request, tokens: Tokens | None) -> str:
+        problem = unread_part(request, tokens) if self.profile.check_prompt_tokens else ""
+        if problem and not passthrough.route_of(request):  # our own repairs may have shortened it
+            return unread_part(Request(tuple(self._bodies.messages(request))), tokens)
+        return problem
 
     def _hit_output_limit(self, reply: Reply, tokens: Tokens | None) -> bool:
         """Some servers call a reply complete although `max_tokens` ended it before its call did."""

@@ -12,7 +12,6 @@ from collections.abc import Callable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from enum import Enum, auto
 from typing import Self, TypeVar
 
 import aiohttp
@@ -22,8 +21,8 @@ from httpx_aiohttp import AiohttpTransport
 
 from ...compiler.errors import InputError
 from ...eventlog.messages import Tokens
-from ..config.secrets import Redactor
-from ..errors import Paused, ServiceError
+from ..config.secrets import Redactor, known_keys
+from ..errors import PartRefused, Paused, Remedy, ServiceError
 from .rate_limit import Limiter, Watcher, wait
 
 MAX_REPLY_BYTES = 64_000_000
@@ -49,18 +48,6 @@ _ERROR_BYTES = 20_000
 _RETRY_DELAY = re.compile(rb"""retry_?delay[\\"':\s]+([0-9]+(?:\.[0-9]+)?)s""", re.IGNORECASE)
 
 Result = TypeVar("Result")
-
-
-class Remedy(Enum):
-    """What to do about a failed attempt."""
-
-    RETRY = auto()
-    HOLD_OFF = auto()
-    """Retry, and meanwhile start nothing else at this endpoint."""
-    GIVE_UP = auto()
-    """This request will never be accepted, though others may be."""
-    PAUSE = auto()
-    """No request will be accepted until the user has done something."""
 
 
 @dataclass(eq=False)
@@ -133,7 +120,7 @@ def _proxy_refusal(status: int) -> str:
 
 
 class Service:
-    """A pool of connections to one endpoint. `key` is masked in errors; `headers` are what carry it.
+    """A pool of connections to one endpoint. `headers` carry its `key`, which is masked in errors.
 
     `bills_tokens` is for a model, whose failed attempts can have a cost that nobody reported.
     """
@@ -150,7 +137,7 @@ class Service:
         bills_tokens: bool = False,
     ) -> None:
         self.endpoint = endpoint
-        self.redactor = Redactor(key)
+        self.redactor = Redactor([key, *known_keys()])
         self._headers = httpx.Headers({"user-agent": "driftlab", "accept": "*/*"})
         self._headers.update(headers)
         self._limiter = limiter
@@ -204,6 +191,7 @@ class Service:
             if not holds_endpoint:
                 watcher.waiting(seconds, error)
                 await wait(seconds, watcher)
+            await watcher.retrying()
 
     async def _fetch(self, url: httpx.URL, body: bytes | None, response: Response) -> None:
         """Fill in `response`. A part of one is kept, since it may hold usage or even the whole reply."""
@@ -259,6 +247,8 @@ class Service:
             raise Paused(f"{self.endpoint}: {error}")
         if remedy is Remedy.GIVE_UP:
             raise ServiceError(f"{self.endpoint}: {error}")
+        if remedy not in (Remedy.RETRY, Remedy.HOLD_OFF):
+            raise PartRefused(f"{self.endpoint}: {error}", remedy)
         if seconds > MAX_WAIT_SECONDS:
             raise Paused(f"{self.endpoint}: it asks for a wait of {seconds / 60:,.0f} minutes ({error})")
         if attempts > self._retries:

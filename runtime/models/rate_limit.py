@@ -40,6 +40,9 @@ class Watcher(Waiter, Protocol):
         `status` is that of the HTTP response, if there was one.
         """
 
+    async def retrying(self) -> None:
+        """Wait until another attempt may be made."""
+
 
 @dataclass
 class _Hold:

@@ -15,7 +15,8 @@ from ...eventlog.encoding import encode, safe
 from ...eventlog.records import Hit
 from ..config.model_profile import checked_address
 from ..config.secrets import required_variable, variable
-from ..models.http import Failure, Remedy, Response, Service, status_failure
+from ..errors import Remedy
+from ..models.http import Failure, Response, Service, status_failure
 from ..models.rate_limit import NewLimiter, Watcher
 
 _SERPER = "https://google.serper.dev"

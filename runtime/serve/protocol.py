@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ...compiler.errors import InputError
 from ...compiler.serve.episode import ServeEpisode
 from ...eventlog.encoding import encode
 from ...eventlog.serve.metrics import STRETCH
@@ -32,6 +33,11 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
     training_method = "history"
 
     def tasks(self, episode: ServeEpisode, settings: ServeSettings) -> list[str]:
+        if settings.model and not settings.literal_judge and _uses_literal_judge(episode, settings):
+            raise InputError(
+                f"{episode.scenario} has pitches, so say who judges them: --judge PROFILE for a model, or "
+                "--judge literal for one that only matches words and values, and so misses paraphrases."
+            )
         return list(EpisodeContext.of(episode).tasks)
 
     def notes(self, episode: ServeEpisode, settings: ServeSettings) -> list[str]:
@@ -46,14 +52,6 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
                 "this agent cannot read given tasks that no rules judge, so its score on those says nothing."
             )
         return notes
-
-    def warnings(self, episode: ServeEpisode, settings: ServeSettings) -> list[str]:
-        if settings.model and _uses_literal_judge(episode, settings):
-            return [
-                "a model's pitches are about to go to the literal judge, which misses paraphrases. "
-                "Give --judge PROFILE, or `driftlab rejudge` the run later."
-            ]
-        return []
 
     def check(self, settings: ServeSettings) -> None:
         check_method(settings)

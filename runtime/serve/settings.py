@@ -11,7 +11,7 @@ SCIENTIST = "scientist"
 
 
 class ServeSettings(Settings):
-    uses = frozenset({"method", "judge"})
+    uses = frozenset({"method", "judge", "literal_judge"})
 
     def find_method(self) -> plugins.Component:
         default = SCIENTIST if self.agent == SCIENTIST else DEFAULT_METHOD

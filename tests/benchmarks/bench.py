@@ -47,7 +47,13 @@ class Bench:
     def profile(self) -> Path:
         """A profile of the mock, at which a call costs one dollar."""
         price = {"input": 0, "output": 10**6}
-        settings = {"model": "mock", "base_url": self.url, "concurrency": CONNECTIONS, "price": price}
+        settings = {
+            "model": "mock",
+            "base_url": self.url,
+            "concurrency": CONNECTIONS,
+            "price": price,
+            "max_tokens": 1,
+        }
         path = self.folder / "mock.yaml"
         path.write_text(json.dumps(settings), encoding="utf-8")
         return path

@@ -36,7 +36,7 @@ def _completion(request: bytes, explorer: Explorer) -> bytes:
         "created": 0,
         "model": "mock",
         "choices": [{"index": 0, "finish_reason": "stop", "message": message}],
-        "usage": {"prompt_tokens": 1000, "completion_tokens": 1, "total_tokens": 1001},
+        "usage": {"prompt_tokens": len(request) // 2, "completion_tokens": 1},
     }
     return msgspec.json.encode(completion)
 

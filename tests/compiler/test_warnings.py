@@ -6,7 +6,7 @@ import pytest
 
 from driftlab import compiler, runtime
 from tests.support.cli import driftlab, driftlab_json
-from tests.support.server import ModelServer, Raw
+from tests.support.server import Call, ModelServer
 from tests.support.specs import diagnostics_of, episodes_of, marked_diagnostic, write_spec
 
 TANK = """
@@ -131,7 +131,7 @@ def test_an_amount_that_is_told_is_reachable(tmp_path, told):
 def test_a_bulletin_gives_a_limit_that_its_rule_leaves_to_a_document(tmp_path):
     timeline = "window a { serve = 1; test = 1 }; change { set limit = 37 }; window b { serve = 8; test = 2 }"
     spec = write_spec(tmp_path, desk("1", timeline=timeline))
-    with ModelServer(lambda seen: Raw(400, {"error": {"code": "context_length_exceeded"}})) as server:
+    with ModelServer(lambda seen: Call("finish")) as server:
         runtime.run(spec, tmp_path / "log.db", model=server.profile(tmp_path), method="bulletin")
     assert any("limit = 60" in seen.text for seen in server.requests)
     assert sum("limit = 37" in seen.text for seen in server.requests) >= 2

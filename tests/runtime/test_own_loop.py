@@ -75,12 +75,15 @@ def test_its_calls_are_logged_and_a_pause_repeats_none(tmp_path):
 
 
 def test_an_overflow_that_it_does_not_survive_is_scored(tmp_path):
-    with ModelServer(lambda seen: Raw(400, {"error": {"code": "context_length_exceeded"}})) as server:
+    overflow = Raw(400, {"error": {"code": "context_length_exceeded"}})
+    with ModelServer(
+        lambda seen: overflow if server.answered else [Call("calculator", {"expression": "1"})]
+    ) as server:
         model = server.profile(tmp_path)
         (score,) = runtime.run(
             explore.pumps(tmp_path), tmp_path / "l.db", agent=ChatLoop, model=model, episodes=1
         )
-    assert (score.status, score.faults["overflow"] > 0, len(server.requests)) == ("finished", True, 1)
+    assert (score.status, score.faults["overflow"] > 0, len(server.requests)) == ("finished", True, 2)
 
 
 def test_calls_made_at_once_are_carried_out_in_order_and_the_agent_is_closed(tmp_path):

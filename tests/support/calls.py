@@ -31,6 +31,9 @@ class Recorder:
     def waiting(self, seconds, why):
         self.waits.append((seconds, why))
 
+    async def retrying(self):
+        pass
+
     async def failed(self, error, tokens, cost, cost_unknown, status):
         self.statuses.append(status)
         self.failures.append((error, tokens, cost))

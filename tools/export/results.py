@@ -64,6 +64,7 @@ class _ScoredRun:
             **{name: started.settings.get(name) for name in settings.adding_tasks},
             "seed": None,
             "spec": started.spec,
+            "code or data files": started.reads,
             "prompts": started.prompts,
             "lineage": list(map(str, self.score.lineage)),
         }

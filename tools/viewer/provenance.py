@@ -28,6 +28,7 @@ from ...eventlog.store.reader import Log, Run
 from ...eventlog.wording import counted
 from ...runtime.config import plugins
 from ...runtime.config.model_profile import OPERATIONAL
+from ...runtime.config.secrets import masked_command
 from ...runtime.core.protocol import default_templates, protocol_named
 from .log_index import RunView
 
@@ -134,7 +135,10 @@ class _CommandWriter:
     def _agent(self, run: Run) -> Iterator[str]:
         settings = run.settings
         if settings.get("command"):
-            yield from ("--agent-command", shlex.join(map(_without_folders, settings["command"])))
+            yield from (
+                "--agent-command",
+                shlex.join(map(_without_folders, masked_command(settings["command"]))),
+            )
         for kind in ("agent", "method"):
             if reference := settings.get(kind):
                 if plugins.is_in_memory(reference):

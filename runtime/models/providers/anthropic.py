@@ -45,6 +45,7 @@ class AnthropicMessages:
     """The `anthropic` wire format."""
 
     call_id = re.compile(r"[A-Za-z0-9_-]{1,64}")
+    one_call = {"tool_choice": {"type": "auto", "disable_parallel_tool_use": True}}
 
     def __init__(self, profile: ModelProfile) -> None:
         self._profile = profile

@@ -39,6 +39,8 @@ class Wire(Protocol):
     route: str
     call_id: re.Pattern[str]
     """The tool-call ids that the API accepts."""
+    one_call: Json
+    """What asks for at most one tool call in a reply."""
 
     def headers(self, key: str | None) -> dict[str, str]:
         """The headers that the API demands, the key's among them."""

@@ -20,7 +20,8 @@ import re
 from typing import Any, NamedTuple
 
 from ....eventlog.messages import Finish, Message, Reply, Tokens
-from ..http import Failure, Remedy, Response, status_failure
+from ...errors import Remedy
+from ..http import Failure, Response, status_failure
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -121,6 +122,26 @@ _MEANINGS = (
             r"(does not|doesn't) support (tool|function)|enable-auto-tool-choice|requires --jinja",
             r"(tools?|function) (use|calling) is not (supported|enabled)",
         ),
+    ),
+    _Meaning(
+        advice="the provider cannot read the reasoning that was sent back",
+        remedy=Remedy.DROP_REASONING,
+        codes=_any_of(r"invalid_encrypted_content"),
+        phrases=_any_of(
+            r"encrypted content.{0,200}could not be (verified|decrypted)|invalid `?signature`? in `?thinking",
+            r"invalid `?data`? in `?redacted_thinking|(corrupted|invalid) thought.signature",
+            r"thought.signature is not valid",
+        ),
+    ),
+    _Meaning(
+        advice="the model cannot be asked for one call at a time",
+        remedy=Remedy.DROP_ONE_CALL,
+        phrases=_any_of(r"parallel_tool_(calls|use)"),
+    ),
+    _Meaning(
+        advice="the model has no encrypted reasoning",
+        remedy=Remedy.DROP_INCLUDE,
+        phrases=_any_of(r"encrypted content is not supported"),
     ),
     _Meaning(
         advice="the key is missing, wrong or not allowed",

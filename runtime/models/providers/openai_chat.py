@@ -101,6 +101,7 @@ class OpenAIChat:
 
     route = "/chat/completions"
     call_id = OPENAI_CALL_ID
+    one_call = {"parallel_tool_calls": False}
 
     def __init__(self, profile: ModelProfile) -> None:
         self._profile = profile

@@ -53,6 +53,7 @@ class OpenAIResponses:
 
     route = "/responses"
     call_id = OPENAI_CALL_ID
+    one_call = {"parallel_tool_calls": False}
 
     def __init__(self, profile: ModelProfile) -> None:
         self._profile = profile

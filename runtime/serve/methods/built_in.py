@@ -16,10 +16,11 @@ from pydantic import PositiveInt
 from ....compiler.errors import InputError
 from ....compiler.serve.episode import TaskKind
 from ....compiler.serve.world.policy import Policy, describe
-from ....eventlog.messages import Message, Reply
+from ....eventlog.messages import Message, Reply, Request
 from ....eventlog.serve.records import ServeBriefing
 from ....prompts import Prompts
 from ...config.settings import EXTRA_ROLE, Settings
+from ...core.caller import as_messages
 from ...core.method import Method, Record, running_caller
 from ...models import passthrough
 from ...replies.reasoning import said
@@ -45,6 +46,10 @@ class BuiltIn(Method):
         """Raise `InputError` if the run lacks a model that it needs."""
         if cls.needs_model and settings.model is None:
             raise InputError(f"The method `{name}` needs a model to write with. Give --model PROFILE.yaml.")
+
+    async def chat(self, messages: str | Sequence[Message]) -> Reply:
+        """An overflow pauses the run, which would otherwise go on without the memory that it claims."""
+        return await running_caller("chat").chat("method", Request(as_messages(messages)), must_fit=True)
 
 
 class Blind(BuiltIn):

@@ -14,9 +14,14 @@ def log(tmp_path_factory):
     with ModelServer(
         lambda seen: Answer(calls=(play(seen),), usage=Usage(100, 10, cached_input=50))
     ) as server:
-        priced = server.profile(folder, "priced", price={"input": 2, "cached_input": 1, "output": 5})
+        priced = server.profile(
+            folder, "priced", check_prompt_tokens=False, price={"input": 2, "cached_input": 1, "output": 5}
+        )
         runtime.run(
-            pumps(folder), folder / "log.db", model=[priced, server.profile(folder, "free")], episodes=5
+            pumps(folder),
+            folder / "log.db",
+            model=[priced, server.profile(folder, "free", check_prompt_tokens=False)],
+            episodes=5,
         )
     return folder / "log.db"
 

@@ -1,32 +1,95 @@
-"""What a run makes of a context that is too small."""
+"""What a setting gets wrong is never scored as the model's fault."""
 
 import pytest
 
 from driftlab import runtime
 from driftlab.eventlog import Log
-from driftlab.eventlog.events import Called, Event, Recalled
-from driftlab.runtime.engine.run_state import RunState
+from driftlab.eventlog.events import Called
 from tests.support.cli import driftlab
 from tests.support.explore import play, pumps
-from tests.support.server import Answer, ModelServer, Raw, Usage
+from tests.support.serve import loans
+from tests.support.server import Answer, Call, ModelServer, Raw, Usage
+
+OVERFLOW = Raw(400, {"error": {"code": "context_length_exceeded"}})
 
 
-def test_a_first_request_that_cannot_fit_is_announced_once(tmp_path):
+def test_a_first_request_that_cannot_fit_pauses_the_run_until_it_has_more_context(tmp_path):
+    log = tmp_path / "log.db"
     with ModelServer(play) as server:
-        model = server.profile(tmp_path, context_tokens=50)
-        flags = ["--episodes", 1, "--repeats", 2, "--log", tmp_path / "log.db"]
-        run = driftlab("run", pumps(tmp_path), "--model", model, *flags)
-    assert run.stderr.count("the first request of a task does not fit") == 1
+        (paused,) = runtime.run(
+            pumps(tmp_path), log, model=server.profile(tmp_path, context_tokens=50), episodes=2
+        )
+        assert (paused.coverage.scored, paused.faults.get("overflow", 0)) == (0, 0)
+        assert "more context" in paused.stopped
+        (resumed,) = runtime.resume(log, model=server.profile(tmp_path, context_tokens=500_000))
+    assert (resumed.status, resumed.faults.get("overflow", 0)) == ("finished", 0)
 
 
-@pytest.mark.parametrize("earlier", [Recalled("notes"), Called("agent", "m", "", "", 0)])
-def test_an_overflow_after_memory_or_a_reply_is_not_blamed_on_the_setup(earlier):
-    state, overflow = RunState("run"), Called("agent", "m", "", "", 0, "overflow")
-    state.begin(2, [Event("run", "episode", 0, "grown", "", 0, earlier)])
-    state.count(Event("run", "episode", 0, "grown", "", 0, overflow))
-    assert not state.warnings
-    state.count(Event("run", "episode", 0, "new", "", 0, overflow))
-    assert len(state.warnings) == 1
+def test_a_conversation_that_outgrows_the_context_is_scored(tmp_path):
+    with ModelServer(lambda seen: OVERFLOW if server.answered else play(seen)) as server:
+        (score,) = runtime.run(
+            pumps(tmp_path), tmp_path / "log.db", model=server.profile(tmp_path), episodes=1
+        )
+    assert score.status == "finished" and score.faults["overflow"]
+
+
+def test_notes_whose_writer_overflows_pause_the_run(tmp_path):
+    log = tmp_path / "log.db"
+    with ModelServer(lambda seen: Answer(calls=[Call("finish", {})]) if seen.tools else OVERFLOW) as server:
+        (paused,) = runtime.run(loans(tmp_path, 4, 2), log, model=server.profile(tmp_path), method="notes")
+    assert paused.coverage.scored == 0 and "the method's request" in paused.stopped
+
+
+def test_a_server_that_counts_far_too_few_tokens_pauses_the_run_and_its_call_is_billed(tmp_path):
+    log, price = tmp_path / "log.db", {"input": 10**6, "output": 0}
+    with ModelServer(lambda seen: Answer(calls=[play(seen)], usage=Usage(64, 9))) as server:
+        (paused,) = runtime.run(pumps(tmp_path), log, model=server.profile(tmp_path, price=price), episodes=1)
+        assert (paused.coverage.scored, paused.usage.cost) == (0, 64)
+        assert "check_prompt_tokens: false" in paused.stopped
+        trusted = server.profile(tmp_path, price=price, check_prompt_tokens=False)
+        assert runtime.resume(log, model=trusted)[0].status == "finished"
+
+
+@pytest.mark.parametrize(
+    ("api", "refused", "error"),
+    [
+        ("openai-responses", "encrypted_content':", {"code": "invalid_encrypted_content"}),
+        ("anthropic", "'signature'", {"message": "messages.1: Invalid `signature` in `thinking` block"}),
+        ("openai-chat", "parallel_tool_calls", {"message": "Unsupported parameter: 'parallel_tool_calls'"}),
+        ("openai-responses", "'include'", {"message": "Encrypted content is not supported with this model."}),
+    ],
+)
+def test_a_part_that_the_provider_refuses_is_left_out(tmp_path, api, refused, error):
+    def script(seen):
+        if refused in str(seen.body):
+            return Raw(400, {"error": error})
+        return Answer(calls=[play(seen)], reasoning="" if server.answered else "Hm.")
+
+    with ModelServer(script) as server:
+        model = server.profile(tmp_path, api=api)
+        (score,) = runtime.run(pumps(tmp_path), tmp_path / "log.db", model=model, episodes=1)
+    assert (score.status, score.usage.failed_attempts) == ("finished", 1)
+
+
+@pytest.mark.parametrize("api", ["openai-chat", "openai-responses", "anthropic"])
+def test_the_provider_is_asked_for_one_call_at_a_time(tmp_path, api):
+    with ModelServer(play) as server:
+        runtime.run(pumps(tmp_path), tmp_path / "log.db", model=server.profile(tmp_path, api=api), episodes=1)
+    for body in (seen.body for seen in server.requests):
+        assert body.get("parallel_tool_calls") is False or body["tool_choice"]["disable_parallel_tool_use"]
+
+
+def test_a_models_pitches_need_a_chosen_judge(tmp_path):
+    log, short = tmp_path / "log.db", ["--episodes", 1, "--max-cost", 1e-9]
+    with ModelServer(lambda seen: "A fine bike.") as server:
+        flags = ["--model", server.profile(tmp_path, price={"input": 1, "output": 1}), "--log", log, *short]
+        assert "--judge literal" in driftlab("run", "bike_pitch", *flags, status=2).stderr
+        assert not server.requests
+        assert "literal judge" in driftlab("run", "bike_pitch", *flags, "--judge", "literal", status=1).output
+        assert (
+            "no literal judge"
+            in driftlab("run", "which_trail", *flags, "--judge", "literal", status=2).stderr
+        )
 
 
 def test_a_resume_notices_the_same_silent_cut_as_one_run(tmp_path):

@@ -1,7 +1,9 @@
 """Experiments: a product of options, which can be run again, under one budget."""
 
 import inspect
+import sys
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -173,3 +175,36 @@ def test_each_keyword_is_documented_and_has_its_flag(command):
 
 def test_run_takes_every_option():
     assert Options.model_fields.keys() <= inspect.signature(runtime.run).parameters.keys()
+
+
+@pytest.mark.parametrize("kind", ["agent", "agent_command"])
+def test_a_cell_is_refused_once_a_module_that_its_agent_imports_was_edited(tmp_path, kind):
+    helper = f"helper_of_{kind}"
+    (tmp_path / "mine.py").write_text(
+        f"import {helper}\nclass Mine:\n    async def solve(self, task): pass\n"
+    )
+    (tmp_path / f"{helper}.py").write_text("STYLE = 1\n")
+    agent = {"agent": f"{tmp_path}/mine.py:Mine", "agent_command": [sys.executable, tmp_path / "mine.py"]}
+    grid = partial(
+        runtime.run, "which_trail", tmp_path / "log.db", episodes=1, seed=[0, 1], **{kind: agent[kind]}
+    )
+    grid()
+    (tmp_path / "analysis.py").write_text("unrelated = True\n")
+    grid()
+    (tmp_path / f"{helper}.py").write_text("STYLE = 2\n")
+    with pytest.raises(InputError, match=f"{helper}.py was edited"):
+        grid()
+
+
+def test_a_corpus_that_was_edited_is_refused_by_run_and_by_resume(tmp_path):
+    corpus, log = tmp_path / "pages.jsonl", tmp_path / "log.db"
+    corpus.write_text('{"title": "A", "text": "a trail"}\n')
+    with ModelServer(lambda seen: Raw(401, "")) as server:
+        grid = partial(
+            runtime.run, "which_trail", log, model=server.profile(tmp_path), corpus=corpus, seed=[0, 1]
+        )
+        grid(episodes=1)
+        corpus.write_text('{"title": "B", "text": "a path"}\n')
+        for command in (partial(grid, episodes=1), partial(runtime.resume, log)):
+            with pytest.raises(InputError, match=r"pages\.jsonl"):
+                command()

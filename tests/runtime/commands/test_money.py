@@ -4,11 +4,13 @@ import json
 import math
 import socket
 import threading
+import time
+from functools import partial
 
 import pytest
 
 from driftlab import runtime
-from driftlab.eventlog import score
+from driftlab.eventlog import merge, score
 from driftlab.eventlog.events import Called, Errored, Event, Failed
 from driftlab.runtime.engine import health
 from driftlab.runtime.engine.run_state import RunState
@@ -21,7 +23,7 @@ PRICE = {"input": 0, "output": 100}
 
 
 def a_cent_each(seen):
-    return Answer(calls=[play(seen)], usage=Usage(10, 100))
+    return Answer(calls=[play(seen)], usage=Usage(len(seen.text), 100))
 
 
 def test_calls_in_flight_count_against_the_cap_and_resume_can_lift_it(tmp_path):
@@ -85,7 +87,7 @@ def test_a_dry_run_imports_a_plug_in_only_if_asked(tmp_path):
         "    def context(self, state, task): return []\n"
     )
     (model := tmp_path / "m.yaml").write_text("model: m")
-    command = ["run", kettles(tmp_path), "--dry-run"]
+    command = ["run", kettles(tmp_path), "--dry-run", "--judge", "literal"]
     for flags in (["--agent", f"{plugin}:Mine"], ["--model", model, "--method", f"{plugin}:Mine"]):
         assert "Mine was not run" in driftlab(*command, *flags).stderr
         assert not trace.exists()
@@ -170,3 +172,50 @@ def test_a_model_that_plays_validly_gets_no_warning(tmp_path):
             "unusable"
             not in driftlab("run", pumps(tmp_path), "--model", server.profile(tmp_path), *flags).stderr
         )
+
+
+@pytest.mark.parametrize("limit", [{"max_tokens": 16_000}, {"extra_body": {"max_tokens": 16_000}}, {}])
+def test_replies_that_suddenly_grow_pass_the_cap_by_at_most_one_call(tmp_path, limit):
+    def script(seen):
+        is_first = "assistant" not in str(seen.body)
+        time.sleep(0 if is_first else 0.2)
+        return Answer(calls=[play(seen)], usage=Usage(len(seen.text), 20 if is_first else 16_000))
+
+    with ModelServer(script) as server:
+        model = server.profile(tmp_path, price={"input": 0, "output": 15}, **limit)
+        (paused,) = runtime.run(pumps(tmp_path), tmp_path / "log.db", model=model, episodes=12, max_cost=0.5)
+    assert 0.5 <= paused.usage.cost <= 0.5 + 0.24
+
+
+def test_billed_attempts_that_are_retried_stay_under_the_cap(tmp_path):
+    billed = {
+        "error": {"message": "upstream failed"},
+        "usage": {"prompt_tokens": 1, "completion_tokens": 100},
+    }
+    with ModelServer(lambda seen: time.sleep(0.1) or Raw(500, billed)) as server:
+        model = server.profile(tmp_path, price={"input": 0, "output": 10_000}, max_tokens=100)
+        (paused,) = runtime.run(pumps(tmp_path), tmp_path / "log.db", model=model, episodes=4, max_cost=4.5)
+    assert paused.usage.cost == pytest.approx(5)
+
+
+@pytest.mark.parametrize("cap", ["max_cost", "max_total_cost"])
+def test_a_grids_cap_stays_until_it_is_lifted_also_after_a_merge(tmp_path, cap):
+    with ModelServer(play) as server:
+        model = server.profile(tmp_path, price={"input": 100, "output": 100}, max_tokens=100)
+        grid = partial(runtime.run, pumps(tmp_path), model=model, seed=[0, 1], episodes=1)
+        runtime.run("which_trail", tmp_path / "a.db", agent="random", name="m-seed0", episodes=1)
+        grid(log=tmp_path / "b.db", **{cap: 0.3})
+        paid = len(server.requests)
+        merge([tmp_path / "a.db", tmp_path / "b.db"], log := tmp_path / "all.db")
+        assert {run.stop_cause for run in grid(log=log)} == {"budget"}
+        assert [run.stop_cause for run in runtime.resume(log, "m-seed1")] == ["budget"]
+        assert len(server.requests) == paid
+        assert {run.status for run in grid(log=log, **{cap: "none"})} == {"finished"}
+
+
+def test_a_cap_with_its_value_left_out_is_refused(tmp_path):
+    (tmp_path / "run.yaml").write_text("source: which_trail\nagent: random\nmax_total_cost:\n")
+    assert (
+        "run.yaml:3:1: `max_total_cost` has no value"
+        in driftlab("run", "--config", tmp_path / "run.yaml", status=2).stderr
+    )

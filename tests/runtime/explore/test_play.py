@@ -119,7 +119,7 @@ def test_a_case_left_out_earns_nothing(tmp_path):
     ],
 )
 def test_the_agents_faults_are_scored_and_counted_by_kind(tmp_path, reply, kind):
-    score, _ = played(tmp_path, reply)
+    score, _ = played(tmp_path, Call("calculator", {"expression": "1"}), reply)
     assert (score.status, score.faults[kind]) == ("finished", 1)
 
 

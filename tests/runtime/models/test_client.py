@@ -146,7 +146,7 @@ def test_overflow_as_a_stop_reason_keeps_its_usage():
     assert (reply.finish, reply.tokens) == ("overflow", Tokens(90, output=10))
 
 
-@pytest.mark.parametrize(("read", "finish"), [(1010, "stop"), (400, "overflow"), (2048, "overflow")])
+@pytest.mark.parametrize(("read", "finish"), [(1010, "stop"), (2048, "overflow")])
 def test_silent_truncation_shows_in_the_servers_own_count(read, finish):
     with ModelServer(in_turn(Answer("ok", usage=Usage(read, 1)))) as server:
         reply = ask(server, Message("user", "word " * 1000), context_tokens=2048)

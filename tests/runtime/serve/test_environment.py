@@ -119,8 +119,8 @@ def test_a_models_faults_are_told_to_it_and_counted_by_kind(tmp_path):
         [Call("read_docs"), Call("finish")],
         Answer("I think", finish="length"),
         Answer("No.", finish="refused"),
-        Answer(calls=(Call("read_docs"),), usage=Usage(10, 200_000)),
-        Answer(calls=(Call("finish"),), usage=Usage(10, 56_000)),
+        Answer(calls=(Call("read_docs"),), usage=Usage(9_000, 200_000)),
+        Answer(calls=(Call("finish"),), usage=Usage(9_000, 56_000)),
     ]
     with ModelServer(lambda seen: replies[sum(m.role == "assistant" for m in seen.messages)]) as server:
         (score,) = runtime.run(loans(tmp_path, 8, 4), tmp_path / "log.db", model=server.profile(tmp_path))

@@ -4,9 +4,6 @@ from driftlab.compiler.serve.world.outcome import SheetAttribute
 from driftlab.compiler.tables.schema import Kind
 from driftlab.runtime.serve.judges.literal import review
 from driftlab.runtime.serve.judges.model import Submission
-from tests.support.cli import driftlab, driftlab_json
-from tests.support.serve import kettles
-from tests.support.server import ModelServer
 
 SHEET = tuple(
     SheetAttribute(name, value, phrase.format(value), Kind("integer"))
@@ -64,12 +61,3 @@ def test_what_is_no_proper_pitch(pitch, fewest, flaw):
 def test_a_run_from_the_first_release_is_judged_as_it_was():
     found = reviewed("Priced at €1299", 30, verbatim=True)
     assert (found.marked("mentioned"), found.flaw) == ([], "")
-
-
-def test_a_run_warns_before_a_models_pitches_go_to_it(tmp_path):
-    spec, log = kettles(tmp_path), tmp_path / "log.db"
-    with ModelServer(lambda seen: "Buy it.") as server:
-        warned = driftlab("run", spec, "--log", log, "--model", server.profile(tmp_path))
-    assert warned.stderr.count("warning: a model's pitches") == 1
-    assert "warning" not in driftlab("run", spec, "--log", log, "--agent", "oracle").stderr
-    assert driftlab_json("score", log, "--run", "oracle")["runs"][0]["metrics"]["hidden"]["value"] == 1

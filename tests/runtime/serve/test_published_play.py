@@ -160,7 +160,8 @@ def test_the_whole_suite_gets_the_leaderboards_figures(tmp_path):
         return Call("finish", {"pitch": "Hello."} if "pitch" in seen.messages[0].text else {})
 
     with ModelServer(model) as server:
-        driftlab("run", out, "--model", server.profile(tmp_path), "--method", "bulletin", "--log", log)
+        flags = ["--method", "bulletin", "--judge", "literal"]
+        driftlab("run", out, "--model", server.profile(tmp_path), *flags, "--log", log)
     assert "You work in pitch.\n\nBulletin 1." in seen_prompts
     (run,) = driftlab_json("score", log)["runs"]
     assert (run["metrics"]["avg_h"]["value"], run["metrics"]["avg_f"]["value"]) == (pytest.approx(3 / 9), 1)
@@ -263,10 +264,12 @@ def test_the_published_sample(tmp_path):
     price = {"input": 1000, "output": 1000}
     with ModelServer(model) as server:
         right, wrong = (server.profile(tmp_path, name, price=price) for name in ("right", "wrong"))
-        (paused,) = runtime.run(out, log=log, model=right, method="rag", name="right", max_cost=0.01)
+        (paused,) = runtime.run(
+            out, log=log, model=right, method="rag", name="right", max_cost=0.01, judge="literal"
+        )
         assert paused.status == "incomplete"
         runtime.resume(log, "right", max_cost=10**6)
-        runtime.run(out, log=log, model=wrong, name="wrong")
+        runtime.run(out, log=log, model=wrong, name="wrong", judge="literal")
         runtime.fork(log, "right", at="w3", name="forked", method="bulletin")
     for name, score in (("right", 1), ("wrong", 0), ("forked", 1)):
         (run,) = eventlog.score(log, name)

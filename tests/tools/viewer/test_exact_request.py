@@ -12,8 +12,7 @@ from driftlab.eventlog import Log
 from tests.support import explore
 from tests.support.cli import driftlab
 from tests.support.players import SCRIPTS, small_run
-from tests.support.serve import loans
-from tests.support.server import APIS, ModelServer
+from tests.support.server import APIS, Answer, Call, ModelServer, Usage
 from tests.support.viewer import fetch, viewing
 
 
@@ -100,10 +99,9 @@ def test_so_are_calls_through_the_recording_endpoint(tmp_path, api, route, items
 
 
 def test_a_request_that_could_not_fit_is_said_never_to_have_been_sent(tmp_path):
-    with ModelServer(lambda _: "Hello.") as server:
-        model = server.profile(tmp_path, context_tokens=5)
-        runtime.run(loans(tmp_path, serve=8, test=4), tmp_path / "log.db", model=model)
-    assert not server.requests
-    assert (
-        "never sent" in driftlab("show", tmp_path / "log.db", "--requests", "--task", "early/test/0").stdout
-    )
+    searching = Answer(calls=[Call("search", {"query": "Falls Creek Loop Path"})], usage=Usage(0, 1))
+    with ModelServer(lambda _: searching) as server:
+        model = server.profile(tmp_path, context_tokens=600)
+        runtime.run("which_trail", tmp_path / "log.db", model=model, episodes=1)
+    shown = driftlab("show", tmp_path / "log.db", "--requests").stdout
+    assert server.requests and shown.count("never sent") == 1

@@ -1,0 +1,56 @@
+"""Which files make up a user's program or plug-in: those named, and the neighbours that they import.
+
+The text is searched, not parsed, so that one rule serves every language. A cell is refused if one of these
+files changes, and a program's sandbox shows them.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import product
+from pathlib import Path
+
+_CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
+_IMPORTED = re.compile(r"\b(?:import|from|require|require_relative|source)\b[ (]*([^\n;]*)")
+_NAME = re.compile(r"[\w-]+")
+_FILE = re.compile(rf"([\w-]+)(?:{'|'.join(map(re.escape, _CODE))})\b")
+
+
+def own_code(named: Iterable[Path]) -> list[Path]:
+    found = dict.fromkeys(path for path in named if path.is_absolute() and os.path.isfile(path))
+    waiting = [(path, path.parent) for path in found if _is_script(path)]
+    while waiting:
+        path, root = waiting.pop()
+        text = path.read_text("utf-8", "replace")
+        names = {*_FILE.findall(text), *_NAME.findall(" ".join(_IMPORTED.findall(text)))}
+        for folder, name in product({root, path.parent}, sorted(names)):
+            for neighbour in _called(folder, name[:200]):
+                if neighbour not in found:
+                    found[neighbour] = None
+                    waiting.append((neighbour, root))
+    return sorted(found)
+
+
+def _is_script(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.suffix in _CODE or file.read(2) == b"#!"
+
+
+def _called(folder: Path, name: str) -> Iterator[Path]:
+    """The module, or the package's code, that a name means in a folder."""
+    yield from (path for suffix in _CODE if (path := folder / f"{name}{suffix}").is_file())
+    if name not in ("driftlab", "node_modules") and not (folder / name / "pyvenv.cfg").exists():
+        yield from (path for path in (folder / name).rglob("*") if path.suffix in _CODE and path.is_file())
+
+
+def file_digests(paths: Iterable[Path]) -> dict[str, str]:
+    """By each file's name, so that a folder may move. Files of one name are hashed together."""
+    hashes = defaultdict(hashlib.sha256)
+    for path in paths:
+        with path.open("rb") as file:
+            hashes[path.name].update(hashlib.file_digest(file, "sha256").digest())
+    return {name: found.hexdigest()[:32] for name, found in sorted(hashes.items())}
