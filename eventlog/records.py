@@ -8,7 +8,9 @@ from msgspec import Struct
 
 from .encoding import encode
 
-FaultKind = Literal["wrong", "invalid", "cut_off", "refused", "out_of_budget", "overflow", "gave_up"]
+FaultKind = Literal[
+    "wrong", "invalid", "cut_off", "refused", "out_of_budget", "overflow", "gave_up", "crashed"
+]
 """The agent's own faults. They are scored, and counted by kind."""
 
 
@@ -21,7 +23,7 @@ class Fault(Struct, frozen=True):
     @property
     def is_final(self) -> bool:
         """Another try is of no use: the conversation would only be longer, or the agent is gone."""
-        return self.kind in ("overflow", "gave_up")
+        return self.kind in ("overflow", "gave_up", "crashed")
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"

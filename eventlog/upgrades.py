@@ -23,6 +23,7 @@ def _settings_1(stored: Json) -> Json:
         settings["former"] = {"strict_calls": True, "verbatim_pitches": True, "lost_rounds": True}
     if (settings.get("agent") or "").startswith("command:"):
         settings["command"] = shlex.split(settings.pop("agent").removeprefix("command:"))
+        settings["sandbox"] = "none"
     return settings
 
 

@@ -10,11 +10,20 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from pathlib import Path
 
+from ..eventlog.messages import Reply
 from ..prompts import PromptError
 
 
 class ServiceError(Exception):
     """A model, judge or search engine gave no usable reply. The task is errored; resume retries it."""
+
+
+class Rejected(ServiceError):
+    """The provider blames a call that an agent's own client wrote. The client gets that `reply`."""
+
+    def __init__(self, message: str, reply: Reply) -> None:
+        super().__init__(message)
+        self.reply = reply
 
 
 class Paused(BaseException):
@@ -34,6 +43,10 @@ class CaughtUp(BaseException):
 
 class PluginError(Exception):
     """A user's agent or method raised an exception, or broke its interface. The task is errored."""
+
+
+class CrashWithoutMemory(PluginError):
+    """A program that keeps nothing has crashed, so the tasks after it need not wait."""
 
 
 class Unfinished(Exception):

@@ -29,6 +29,7 @@ import pytest
 
 from driftlab import compiler
 from tests.support.cli import driftlab
+from tests.support.programs import SANDBOX
 from tests.support.server import ModelServer, Raw
 from tests.support.specs import ROOT
 
@@ -71,6 +72,7 @@ def commands(block):
 def run_command(command):
     program, *arguments = shlex.split(command, comments=True)
     assert program == "driftlab"
+    arguments += ["--sandbox", SANDBOX] if "--agent-command" in arguments else []
     failure = re.search(r"# exits with (\d+)$", command)
     return driftlab(*arguments, status=int(failure[1]) if failure else 0).output
 

@@ -6,13 +6,13 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import msgspec
 from msgspec import Struct
 
 from ..errors import LogError
-from ..events import Data, Errored, Event, Lineage, Planned, StopCause, without_superseded
+from ..events import Data, Errored, Event, Lineage, Planned, Resumed, Started, StopCause, without_superseded
 from ..messages import Price
 from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
@@ -21,6 +21,7 @@ from .coordinates import coordinates
 from .intervals import Estimate, estimate
 from .reliability import pass_terms
 from .scorer import UNBOUNDED, Limits, MetricTerm, Scored, Scorer
+from .seal import Seal
 from .series import Series
 from .usage import Usage, usage
 
@@ -28,6 +29,8 @@ Metric = Callable[[list[Event[Data]]], float | None]
 """A user's metric: from the events of one episode and repeat to a number, or None to leave it out."""
 
 Status = Literal["running", "incomplete", "finished"]
+
+_CRASHES_WERE_SCORED = "any tasks in which its agent crashed count as lost (--score-crashes)."
 
 
 class Coverage(Struct, frozen=True):
@@ -43,6 +46,8 @@ class TaskError(Struct, frozen=True):
     repeat: int
     place: str
     message: str
+    cause: str
+    """`service`, `plugin` for an agent or a method, or `internal`."""
 
 
 class Scores(Struct):
@@ -83,6 +88,8 @@ class RunScore(Scores, kw_only=True):
     """What a trivial agent scores on the same tasks, for the metrics where that means something."""
     recovered_calls: int = 0
     """Calls that were carried out although the model did not make them in the form that was asked for."""
+    sandbox: str | None = None
+    """What sealed its program in, if one played: `bubblewrap` or `none`."""
     source: str = ""
     """This and the following are its `Coordinates`."""
     model: str | None = None
@@ -185,6 +192,9 @@ def score_run(
     stopped = stop_cause = None
     if not finished and run.stopped and run.stopped.reason:
         stopped, stop_cause = run.stopped.reason, run.stopped.cause
+    all_settings = list(_all_settings(log, run))
+    seal = Seal.of(all_settings)
+    crashes = [_CRASHES_WERE_SCORED] if any(each.get("score_crashes") for each in all_settings) else []
     return RunScore(
         name=run.name,
         protocol=run.started.protocol,
@@ -197,7 +207,7 @@ def score_run(
         faults=dict(sorted((+faults).items())),
         recovered_calls=recovered,
         errors=[
-            TaskError(event.episode, event.repeat, event.place, event.data.message)
+            TaskError(event.episode, event.repeat, event.place, event.data.message, event.data.cause)
             for event in errors
             if (event.episode, event.repeat, event.task) in errored
         ],
@@ -205,7 +215,8 @@ def score_run(
         stopped=stopped,
         stop_cause=stop_cause,
         lineage=lineage(log, run),
-        notes=(*run.started.notes, *units.notes(scorer), *summary.notes),
+        sandbox=seal.sandbox,
+        notes=(*run.started.notes, *seal.notes(), *crashes, *units.notes(scorer), *summary.notes),
         floors=floors.values(),
         metrics=scores.metrics,
         by=scores.by,
@@ -227,6 +238,12 @@ def lineage(log: Log, run: Run) -> list[Lineage]:
     """How a run derives from its parent, that one from its own, and so on."""
     link = run.started.lineage
     return [link, *lineage(log, log.run(link.parent))] if link else []
+
+
+def _all_settings(log: Log, run: Run) -> Iterator[dict[str, Any]]:
+    for name in (run.name, *(link.parent for link in lineage(log, run))):
+        for event in log.events(name, Started, Resumed, episode=""):
+            yield cast("Started | Resumed", event.data).settings
 
 
 def _status(log: Log, run: Run, finished: bool) -> Status:

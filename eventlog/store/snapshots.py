@@ -4,8 +4,8 @@ A snapshot is a list of parts. Each folder and file has a heading, such as `file
 file's is followed by the hashes of its chunks. Like a request, the list is stored as its difference from an
 earlier one. That difference and each chunk are texts of the log, under their hashes.
 
-Chunks start at fixed offsets. So a file that is appended to, or a SQLite database, adds little, while one
-whose contents shift adds its whole size again.
+Where a chunk ends depends on its bytes (FastCDC), so a change adds a chunk or two wherever in a file it is.
+A link is stored like a file that holds its target.
 """
 
 from __future__ import annotations
@@ -15,12 +15,12 @@ from collections.abc import Callable
 
 import msgspec
 from msgspec import Struct
+from pyfastcdc import FastCDC
 
 from ..encoding import encode
 from .request_delta import Piece, assemble
 
-CHUNK_BYTES = 4096
-"""The size of a page of SQLite, which most stores are built on."""
+_CHUNKER = FastCDC(avg_size=2048)
 
 ReadText = Callable[[str], bytes]
 
@@ -36,6 +36,10 @@ class SnapshotDelta(Struct, frozen=True):
 
 def is_heading(part: str) -> bool:
     return " " in part
+
+
+def chunks(data: bytes) -> list[bytes]:
+    return [bytes(chunk.data) for chunk in _CHUNKER.cut_buf(data)] if data else []
 
 
 def chunk_text(chunk: bytes) -> bytes:

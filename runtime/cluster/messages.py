@@ -89,6 +89,8 @@ class Stop(Struct, frozen=True):
 class Play(Struct, frozen=True):
     ticket: int
     recording: Recording
+    judged: int
+    """How many tasks of the run have a score."""
 
 
 class Answer(Struct, frozen=True):

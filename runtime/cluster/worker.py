@@ -46,7 +46,7 @@ def objection(configs: Sequence[RunConfig], expected: dict[str, str]) -> str:
     try:
         _check(configs, expected)
         for config in configs:
-            RunContext(config, player_for(config), Connections().services)
+            RunContext(config, player_for(config), Connections().services).player.check()
     except InputError as error:
         return str(error)
     return ""
@@ -135,7 +135,9 @@ class _Worker:
         group.cancel_scope.cancel()
 
     async def _play(self, play: messages.Play) -> None:
-        await play_episode(self._contexts[play.recording.run], play.recording, self)
+        context = self._contexts[play.recording.run]
+        context.state.judged = play.judged
+        await play_episode(context, play.recording, self)
         self.send(messages.Played(play.ticket))
 
     async def commit(self) -> None:

@@ -57,7 +57,7 @@ class WorkerProxy:
         """Have an episode played. False if the worker was lost meanwhile."""
         ticket = next(self._tickets)
         self.playing[ticket] = ended = anyio.Event()
-        self.send(messages.Play(ticket, recording))
+        self.send(messages.Play(ticket, recording, self._shared.contexts[recording.run].state.judged))
         await ended.wait()
         return self.playing.pop(ticket, None) is None
 

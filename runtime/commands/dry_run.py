@@ -275,7 +275,7 @@ class _CountingModel:
     def recall(self, request: Request, reply: Reply) -> None:
         """It keeps nothing from one call to the next."""
 
-    async def complete(self, request: Request, watcher: object) -> Reply:
+    async def complete(self, request: Request, watcher: object, call: object = None) -> Reply:
         if passthrough.route_of(request) == passthrough.EMBEDDINGS:
             return _stub_embeddings(passthrough.body_of(request)["input"])
         said = _next_reply.get()

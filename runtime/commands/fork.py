@@ -21,7 +21,7 @@ from ...eventlog.store.reader import EpisodeNames, Log, Run
 from ...eventlog.store.writer import Writer
 from ..config import plugins
 from ..config.options import Options, documented
-from ..config.settings import NO_CAPS, Settings
+from ..config.settings import NO_CAPS, UNSEALING, Settings
 from ..core.protocol import ForkPoint, protocol_named
 from ..engine import scheduler
 from ..engine.executor import Executor
@@ -47,6 +47,11 @@ def fork(
     model: PathName | Sequence[PathName] = (),
     agent_command: str | Sequence[str] | None = None,
     agent_timeout: float | None = None,
+    stateless: bool | None = None,
+    sandbox: str | None = None,
+    allow_path: PathName | Sequence[PathName] = (),
+    allow_env: str | Sequence[str] = (),
+    allow_network: bool | None = None,
     extra_model: PathName | Sequence[PathName] = (),
     method: MethodName | None = None,
     agent_args: Mapping[str, Any] | None = None,
@@ -121,7 +126,7 @@ def _settings(old: RunConfig, options: Options) -> Settings:
     # An agent and its model can each be swapped alone, unless the agent is built in and so has none.
     for player in players:
         if player.keys() != {"model"} or not calls_a_model(old.settings.agent):
-            changes |= {"agent": None, "command": ()}
+            changes = {**UNSEALING, "stateless": False, **changes, "agent": None, "command": ()}
         if not calls_a_model(player.get("agent")):
             changes["model"] = None
         changes |= player

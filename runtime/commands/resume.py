@@ -17,6 +17,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ from ...eventlog.store.writer import Writer
 from ..config import plugins
 from ..config.model_profile import load_profile
 from ..config.options import Options, documented
+from ..config.settings import LIMITS, UNSEALING
 from ..core.protocol import protocol_named
 from ..engine import scheduler
 from ..engine.recorder import Recorder
@@ -53,11 +55,16 @@ def resume(
     run: str | None = None,
     *,
     restart_unfinished: bool = False,
+    score_crashes: bool = False,
     agent: AgentName | Sequence[AgentName] = (),
     method: MethodName | None = None,
     model: PathName | Sequence[PathName] = (),
     extra_model: PathName | Sequence[PathName] = (),
     agent_timeout: float | None = None,
+    sandbox: str | None = None,
+    allow_path: PathName | Sequence[PathName] = (),
+    allow_env: str | Sequence[str] = (),
+    allow_network: bool | None = None,
     judge: PathName | None = None,
     responder: PathName | None = None,
     concurrency: int | None = None,
@@ -73,6 +80,7 @@ def resume(
         log: The log that holds the runs.
         run: One run's name. By default, all.
         restart_unfinished: Play unfinished tasks again from their start, whatever was recorded of them.
+        score_crashes: Count a task in which the agent crashes again as lost, and not as an error.
         agent: Where the same plug-in is now. A class must be passed again in each new process.
         method: The same for the learning method.
         model: A profile that says anew how the same model is reached: its endpoint, key and limits.
@@ -97,7 +105,7 @@ def resume(
         if not runs:
             raise InputError(f"{log}: holds no run: it was stopped before one began. Start it again.")
         batch, contexts = Batch(), []
-        for config in _updated([RunConfig.read(writer, each) for each in runs], options):
+        for config in _updated([RunConfig.read(writer, each) for each in runs], options, score_crashes):
             added = list(_added_tasks(writer, config, options))
             if not added and not any(scheduler.unfinished(writer, config.run)):
                 continue
@@ -123,15 +131,18 @@ def _check_data_files(log: Log, config: RunConfig) -> None:
         raise InputError(f"{path}: has changed since `{config.run}` last played. Undo that, or start anew.")
 
 
-def _updated(configs: list[RunConfig], options: Options) -> list[RunConfig]:
+def _updated(configs: list[RunConfig], options: Options, score_crashes: bool) -> list[RunConfig]:
     """The logged runs, with each option applied to those that it is meant for."""
-    limits = options.model_dump(include={"agent_timeout", "concurrency", "max_cost"}, exclude_unset=True)
+    limits = options.model_dump(include={*LIMITS, *UNSEALING}, exclude_unset=True)
+    limits["score_crashes"] = score_crashes
     if options.max_total_cost is not None:
         sharing = {name for config in configs for name in (config.run, *config.settings.budget_runs)}
         limits |= {"max_total_cost": options.max_total_cost, "budget_runs": sorted(sharing)}
     changes: dict[str, dict[str, Any]] = {
         config.run: limits | _own_options(config, options) for config in configs
     }
+    for config, name in product(configs, limits.keys() & {"allow_path", "allow_env"}):
+        changes[config.run][name] = list(dict.fromkeys([*getattr(config.settings, name), *limits[name]]))
 
     profiles = {
         "model": options.model,

@@ -16,6 +16,7 @@ from ...compiler.files import read_text
 from ...compiler.language.spec_text import SpecText
 from ...eventlog.encoding import encode
 from ...eventlog.events import Data, Event, Resumed, Started
+from ...eventlog.metrics.seal import Seal
 from ...eventlog.registry import package_of
 from ...eventlog.store.batch import Batch
 from ...eventlog.store.reader import Log
@@ -178,7 +179,8 @@ def announcements(config: RunConfig) -> list[str]:
             lines.append(f"the {component.kind} is the plug-in {plugins.describe(component.reference)}")
     if not config.rejudging:
         if config.settings.command:
-            lines.append(f"the agent is the program {shlex.join(config.settings.command)}")
+            sealed = Seal.of([config.settings.stored()])
+            lines += [f"the agent is the program {shlex.join(config.settings.command)}", *sealed.notes()]
         lines += config.settings.destinations()
     return [f"{config.run}: {line}" for line in lines]
 

@@ -29,7 +29,7 @@ from ...compiler.errors import InputError, suggest
 from ...compiler.language.spec_text import override_lines
 from . import plugins
 from .model_profile import ModelProfile, load_profile
-from .settings import Count, FilePath, Settings, SharedOptions, listed, option
+from .settings import UNSEALING, Count, FilePath, Settings, SharedOptions, listed, option
 from .settings_file import SettingError, read_model
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -218,6 +218,8 @@ class Options(SharedOptions, extra="allow"):
         agents: list[dict[str, Any]] = [{"agent": name} for name in self.agent]
         if self.agent_command:
             agents.append({"command": self.agent_command})
+        elif self.agent and (unused := self.model_fields_set & {"stateless", *UNSEALING}):
+            raise InputError(f"{flag(min(unused))} is for an --agent-command. A class runs inside driftlab.")
         if not self.model:
             return [("", agent) for agent in agents]
         for name in self.agent:

@@ -14,33 +14,40 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 from pathlib import Path
 
+INTERPRETER = re.compile(r"python[\d.]*|node|bun|deno|ruby|uv|(ba|z)?sh")
+"""Like a library, it may be updated, and may differ between the machines of one run."""
+
 _CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 _IMPORTED = re.compile(r"\b(?:import|from|require|require_relative|source)\b[ (]*([^\n;]*)")
 _NAME = re.compile(r"[\w-]+")
+_RELATIVE = re.compile(r"\.\./[\w./-]+")
 _FILE = re.compile(rf"([\w-]+)(?:{'|'.join(map(re.escape, _CODE))})\b")
 
 
-def own_code(named: Iterable[Path]) -> list[Path]:
+def own_code(named: Iterable[Path], import_roots: Iterable[Path] = ()) -> list[Path]:
     found = dict.fromkeys(path for path in named if path.is_absolute() and os.path.isfile(path))
-    waiting = [(path, path.parent) for path in found if _is_script(path)]
+    waiting = [(path, path.parent) for path in found if is_script(path)]
     while waiting:
         path, root = waiting.pop()
         text = path.read_text("utf-8", "replace")
-        names = {*_FILE.findall(text), *_NAME.findall(" ".join(_IMPORTED.findall(text)))}
-        for folder, name in product({root, path.parent}, sorted(names)):
-            for neighbour in _called(folder, name[:200]):
+        imports = " ".join(_IMPORTED.findall(text))
+        names = {*_FILE.findall(text), *_NAME.findall(imports)}
+        places = list(product({root, path.parent, *import_roots}, sorted(names)))
+        above = (Path(os.path.normpath(path.parent / name[:200])) for name in _RELATIVE.findall(imports))
+        for folder, name in (*places, *((each.parent, each.stem) for each in above if each.stem)):
+            for neighbour in modules_called(folder, name[:200]):
                 if neighbour not in found:
                     found[neighbour] = None
                     waiting.append((neighbour, root))
     return sorted(found)
 
 
-def _is_script(path: Path) -> bool:
+def is_script(path: Path) -> bool:
     with path.open("rb") as file:
         return path.suffix in _CODE or file.read(2) == b"#!"
 
 
-def _called(folder: Path, name: str) -> Iterator[Path]:
+def modules_called(folder: Path, name: str) -> Iterator[Path]:
     """The module, or the package's code, that a name means in a folder."""
     yield from (path for suffix in _CODE if (path := folder / f"{name}{suffix}").is_file())
     if name not in ("driftlab", "node_modules") and not (folder / name / "pyvenv.cfg").exists():

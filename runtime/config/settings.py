@@ -8,7 +8,7 @@ import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationInfo, field_validator
 
@@ -25,10 +25,13 @@ EXTRA_ROLE = "extra:"
 MODEL_SETTINGS = ("model", "judge", "responder")
 """The settings that hold a model's profile."""
 
-LIMITS = ("concurrency", "agent_timeout", "max_cost", "max_total_cost", "budget_runs")
-"""The settings that no result depends on."""
+LIMITS = ("concurrency", "agent_timeout", "score_crashes", "max_cost", "max_total_cost", "budget_runs")
+"""The settings that may differ between the parts of one run."""
 
-NO_CAPS = {"max_cost": None, "max_total_cost": None, "budget_runs": ()}
+UNSEALING = {"sandbox": "bubblewrap", "allow_path": (), "allow_env": (), "allow_network": False}
+"""The settings that open a program's sandbox, as they are while it is shut."""
+
+NO_CAPS = {"max_cost": None, "max_total_cost": None, "budget_runs": (), "score_crashes": False}
 """What a derived run begins with, since its parent's caps were on other spending."""
 
 
@@ -84,6 +87,7 @@ def _without_secrets(arguments: dict[str, JsonValue]) -> dict[str, JsonValue]:
 
 
 FilePath = Annotated[str, BeforeValidator(_under_folder)]
+AbsolutePath = Annotated[FilePath, AfterValidator(os.path.abspath)]
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
 """One name, or several."""
@@ -105,9 +109,27 @@ class SharedOptions(SettingsModel):
     agent_timeout: float = option(
         600.0, "SECONDS", "Stop an agent that owns its loop once it has been idle for so long.", gt=0
     )
+    stateless: bool = option(False, "FLAG", "The program keeps no memory, so its serving tasks play at once.")
+    sandbox: Literal["bubblewrap", "none"] = option(
+        "bubblewrap", "KIND", "What seals the program in: `bubblewrap`, the default, or `none`."
+    )
+    allow_path: Annotated[tuple[AbsolutePath, ...], BeforeValidator(listed)] = option(
+        (), "PATH", "A file or folder that the program may read."
+    )
+    allow_env: Names = option((), "NAME", "A variable that the program gets, from the environment or `.env`.")
+    allow_network: bool = option(
+        False, "FLAG", "Let the program reach the network, and so go around the log."
+    )
     concurrency: int | None = option(None, "N", "How many tasks each run plays at once.", ge=1, le=10_000)
     max_cost: Cap | None = option(None, "USD", "Pause each run once it has cost this. `none` lifts the cap.")
     max_total_cost: Cap | None = option(None, "USD", "Pause all the runs once they have cost this together.")
+
+    @field_validator("allow_env")
+    @classmethod
+    def _only_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(name.isidentifier() and not looks_like_key(name) for name in names):
+            raise ValueError("give the variable's name, and set its value in the environment or in .env")
+        return names
 
 
 class FormerRules(SettingsModel):
@@ -152,6 +174,8 @@ class Settings(SharedOptions):
     extra_models: dict[str, ModelProfile] = {}
     """Further models that a plug-in or a program can reach through the recording endpoint, by name."""
     seed: int = 0
+    score_crashes: bool = False
+    """A task in which the agent crashes is lost to it. Each `resume` says so anew."""
     budget_runs: tuple[str, ...] = ()
     """The runs whose costs count towards `max_total_cost`."""
     former: FormerRules = FormerRules()

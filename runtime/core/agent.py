@@ -140,6 +140,8 @@ class ToolResult:
     """What a model would be told."""
     done: bool = False
     """The task is over, and `solve` should return."""
+    is_error: bool = False
+    """The call was not valid, and `text` says why."""
 
     def __str__(self) -> str:
         return self.text

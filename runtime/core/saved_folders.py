@@ -6,7 +6,6 @@ an earlier task of the plan left. So resume, fork, merge and a cluster's workers
 
 from __future__ import annotations
 
-import io
 import os
 import stat
 import tempfile
@@ -85,10 +84,13 @@ class SavedFolders:
         """Fill an empty folder."""
         await to_thread.run_sync(_write_folder, folder, self._parts(snapshot), self._texts)
 
-    async def read(self, folder: Path) -> FolderContents:
-        """Raises `PluginError` if the folder is too large, or cannot be read."""
+    def is_empty(self, snapshot: str | None) -> bool:
+        return not self._parts(snapshot)
+
+    async def read(self, folder: Path, known_as: Path | None = None) -> FolderContents:
+        """`known_as` is its path in a sandbox. Raises `PluginError` if it is too large, or unreadable."""
         try:
-            return await to_thread.run_sync(self._read, folder)
+            return await to_thread.run_sync(self._read, folder, known_as)
         except OSError as error:
             raise PluginError(f"the memory folder cannot be saved: {error}") from None
 
@@ -112,15 +114,13 @@ class SavedFolders:
             self._latest = (snapshot, snapshots.parts_of(snapshot, self._texts.__getitem__))
         return self._latest[1]
 
-    def _read(self, folder: Path) -> FolderContents:
+    def _read(self, folder: Path, known_as: Path | None) -> FolderContents:
         contents = FolderContents([], {})
-        for kind, path in _entries(folder):
+        for kind, path, target in _entries(folder, known_as or folder):
             name = quote_from_bytes(os.fsencode(path.relative_to(folder).as_posix()))
             contents.parts.append(f"{kind} {name}")
-            if kind != "folder":
-                with io.BytesIO(self._masked(path.read_bytes())) as file:
-                    while chunk := file.read(snapshots.CHUNK_BYTES):
-                        contents.parts.append(self._address(chunk, contents.texts))
+            data = target if kind in ("folder", "link") else self._masked(path.read_bytes())
+            contents.parts.extend(self._address(chunk, contents.texts) for chunk in snapshots.chunks(data))
         return contents
 
     def _address(self, chunk: bytes, new_texts: dict[str, bytes]) -> str:
@@ -138,8 +138,8 @@ def temporary_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="driftlab-memory-", ignore_cleanup_errors=True)
 
 
-def _entries(folder: Path) -> Iterator[tuple[str, Path]]:
-    """Each folder, file and executable, after its parent. Links, sockets and the like are left out."""
+def _entries(folder: Path, known_as: Path) -> Iterator[tuple[str, Path, bytes]]:
+    """The kind of each entry, after its parent, and any link's target. What leads outside is left out."""
     waiting = [folder] if folder.is_dir() and not folder.is_symlink() else []
     count = size = 0
     while waiting:
@@ -153,9 +153,14 @@ def _entries(folder: Path) -> Iterator[tuple[str, Path]]:
                 )
             if stat.S_ISDIR(status.st_mode):
                 waiting.append(path)
-                yield "folder", path
+                yield "folder", path, b""
             elif stat.S_ISREG(status.st_mode):
-                yield "executable" if status.st_mode & stat.S_IXUSR else "file", path
+                yield "executable" if status.st_mode & stat.S_IXUSR else "file", path, b""
+            elif stat.S_ISLNK(status.st_mode):
+                parent = known_as / path.parent.relative_to(folder)
+                target = os.path.normpath(parent / path.readlink())
+                if Path(target).is_relative_to(known_as):
+                    yield "link", path, os.fsencode(os.path.relpath(target, parent))
 
 
 def _write_folder(folder: Path, parts: Sequence[str], texts: Mapping[str, bytes]) -> None:
@@ -170,13 +175,23 @@ def _write_folder(folder: Path, parts: Sequence[str], texts: Mapping[str, bytes]
     root = folder.resolve()
     for heading, keys in chunks.items():
         kind, _, name = heading.partition(" ")
-        path = (root / os.fsdecode(unquote_to_bytes(name))).resolve()
-        if root not in path.parents:  # a log may come from anyone
+        path = Path(os.path.realpath(root / os.fsdecode(unquote_to_bytes(name))))
+        data = b"".join(snapshots.chunk_of(texts[key]) for key in keys)
+        target = os.fsdecode(data) if kind == "link" else ""
+        # A log may come from anyone. A link that only climbs first, as ours do, ends where it seems to.
+        is_plain = not target or target == os.path.normpath(target)
+        if root not in path.parents or not is_plain or not _leads_within(root, path.parent / target):
             raise PluginError(f"the log's snapshot names {name!r}, which is outside the memory folder")
         if kind == "folder":
             path.mkdir()
-            continue
-        with path.open("xb") as file:
-            file.writelines(snapshots.chunk_of(texts[key]) for key in keys)
-        if kind == "executable":
-            path.chmod(0o700)
+        elif kind == "link":
+            path.symlink_to(target)
+        else:
+            with path.open("xb") as file:
+                file.write(data)
+            if kind == "executable":
+                path.chmod(0o700)
+
+
+def _leads_within(root: Path, path: Path) -> bool:
+    return Path(os.path.normpath(path)).is_relative_to(root)

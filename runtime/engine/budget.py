@@ -23,11 +23,11 @@ from ...eventlog.messages import Price, Request, Tokens
 from ...eventlog.metrics.usage import Meter
 from ..config.model_profile import ModelProfile
 from ..models.body import SOME_SERVER, BodyBuilder, at_address
+from ..models.overlay import OUTPUT_LIMITS
 from ..models.passthrough import EMBEDDINGS, route_of
 
 _LONGEST_REPLY = 128_000
 """The tokens that a reply is taken to be able to have, if nothing limits it."""
-_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 class PlannedCall(Struct, frozen=True):
@@ -44,7 +44,7 @@ class PlannedCall(Struct, frozen=True):
             BodyBuilder(at_address(profile, SOME_SERVER)).body(request),
             profile.prices() or Price(0, 0),
         )
-        limits = [body[name] for name in _OUTPUT_LIMITS if isinstance(body.get(name), int | float)]
+        limits = [body[name] for name in OUTPUT_LIMITS if isinstance(body.get(name), int | float)]
         replies = body["n"] if isinstance(body.get("n"), int) else 1
         output = 0 if route_of(request) == EMBEDDINGS else int(max(limits, default=_LONGEST_REPLY)) * replies
         uncached, written = (

@@ -93,7 +93,9 @@ class Executor:
 
     def context(self, config: RunConfig) -> RunContext:
         """Raises `InputError` if the run cannot be played here."""
-        return RunContext(config, player_for(config), self._connections.services)
+        context = RunContext(config, player_for(config), self._connections.services)
+        context.player.check()
+        return context
 
     @asynccontextmanager
     async def opened(

@@ -19,7 +19,7 @@ from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from msgspec.structs import replace
 
@@ -29,7 +29,8 @@ from ...eventlog.records import Action, Hit
 from ...eventlog.store.request_delta import Addressed
 from ..config.model_profile import ModelProfile
 from ..core.caller import Endpoint, SearchEngine
-from ..errors import CaughtUp, Diverged, Paused, PluginError, ServiceError
+from ..errors import CaughtUp, Diverged, Paused, PluginError, Rejected, ServiceError
+from ..models.passthrough import EMBEDDINGS, ClientCall, route_of
 from ..models.rate_limit import Watcher
 from ..models.truncation import MORE_CONTEXT
 from ..replies.calls import as_logged
@@ -49,18 +50,31 @@ _PATIENCE_SECONDS = 3
 class Model(Protocol):
     profile: ModelProfile
 
-    async def complete(self, request: Request, watcher: Watcher) -> Reply: ...
+    async def complete(self, request: Request, watcher: Watcher, call: ClientCall | None = None) -> Reply: ...
 
     def recall(self, request: Request, reply: Reply) -> None:
         """Take note of a call that the log answered, to go on as if it had been made."""
 
 
+class _Rejection(NamedTuple):
+    """A call that its provider rejected. The task errors, unless the client's next call mends it."""
+
+    place: str
+    role: str
+    addressed: Addressed
+    error: Rejected
+
+    def is_mended_by(self, role: str, request: Request) -> bool:
+        asked = self.addressed.request.messages[-1].text
+        return role == self.role and bool(asked) and request.messages[-1].text == asked
+
+
 class Gateway:
     """The `Caller` of one step of one task.
 
-    `opens_task` is for a task's first turn, `recorded_only` for one that is already over, and `needed_by` for
-    a step that is no turn. While the gateway is `supervised`, it also gets the calls that reach `access`, and
-    can be called from any thread.
+    `opens_task` is for a task's first turn, `recorded_only` for one that is already over, `starts_over` for
+    an agent's own loop, and `needed_by` for a step that is no turn. While the gateway is `supervised`, it
+    also gets the calls that reach `access`, and can be called from any thread.
     """
 
     def __init__(
@@ -73,6 +87,7 @@ class Gateway:
         *,
         opens_task: bool = False,
         recorded_only: bool = False,
+        starts_over: bool = False,
         needed_by: str = "",
         access: Access | None = None,
     ) -> None:
@@ -83,16 +98,18 @@ class Gateway:
         self._place = place
         self._opens_task = opens_task
         self._recorded_only = recorded_only
+        self._starts_over = starts_over
         self._recorded = recorder.calls_of(task, place, needed_by)
         self._access = access
         self._loop: asyncio.AbstractEventLoop | None = None
-        self.calls_begun = 0
+        self.calls_begun = self.embeddings_begun = 0
         self.last_forwarded: Reply | None = None
         self._counts: Counter[str] = Counter()
         self._decisions: list[tuple[Action, Exchange]] = []
         self._live_calls = self._output_tokens = 0
         self._failure: BaseException | None = None
-        self._in_flight: set[Future[Exchange] | asyncio.Task[Exchange]] = set()
+        self._rejection: _Rejection | None = None
+        self._in_flight: set[Future[Any] | asyncio.Task[Any]] = set()
 
     @asynccontextmanager
     async def supervised(self) -> AsyncIterator[None]:
@@ -104,11 +121,11 @@ class Gateway:
         """
         self._loop = asyncio.get_running_loop()
         if self._access:
-            self._access.gateway = self
+            self._access.direct_to(self)
         try:
             yield
         except Exception:
-            if self._failure is None:
+            if self._failure is None and self._rejection is None:
                 raise
         finally:
             if self._access:
@@ -117,6 +134,13 @@ class Gateway:
             while calls := list(self._in_flight):
                 await asyncio.gather(*map(asyncio.wrap_future, calls), return_exceptions=True)
         self.raise_if_failed()
+        self._raise_if_rejected()
+        if self._access and (why := self._access.why_unserved(has_given_up=False)):
+            raise ServiceError(why)
+
+    def _raise_if_rejected(self) -> None:
+        if self._rejection:
+            raise self._rejection.error
 
     def fail(self, failure: BaseException) -> None:
         """Have the supervised block end with this, whatever its code makes of it."""
@@ -125,6 +149,11 @@ class Gateway:
     def raise_if_failed(self) -> None:
         if self._failure:
             raise self._failure
+
+    @property
+    def has_caught_up(self) -> bool:
+        """Whether all that the step recorded has been asked for again."""
+        return not self._recorded.expects_more()
 
     @property
     def is_busy(self) -> bool:
@@ -152,13 +181,27 @@ class Gateway:
         self._decisions.append((action, exchange))
         return action
 
-    async def forward(self, role: str, request: Request) -> Reply:
-        """The reply to a call that came over HTTP."""
-        self.last_forwarded = await self.chat(role, request)
-        return self.last_forwarded
+    def forward(self, role: str, request: Request, call: ClientCall) -> asyncio.Task[Reply]:
+        """Begin a call that came over HTTP."""
+
+        async def reply() -> Reply:
+            try:
+                self.last_forwarded = (await self._call(role, request, False, call)).reply
+            except Rejected as rejected:
+                return rejected.reply
+            return self.last_forwarded
+
+        self.embeddings_begun += route_of(request) == EMBEDDINGS
+        self._track(begun := asyncio.create_task(reply()))
+        return begun
+
+    def _track(self, call: Future[Any] | asyncio.Task[Any]) -> None:
+        self._in_flight.add(call)
+        call.add_done_callback(self._in_flight.discard)
 
     def acted(self, action: Action) -> Acted:
         """The event for an action. It names the call that the action was read from, if there is one."""
+        self._raise_if_rejected()
         logged = self._recorder.redactor.record(as_logged(replace(action, output_tokens=self._output_tokens)))
         self._output_tokens = 0
         for decided, exchange in self._decisions:
@@ -171,22 +214,31 @@ class Gateway:
             return await self._call(role, request, must_fit)
         work, is_here = self._call(role, request, must_fit), self._loop is asyncio.get_running_loop()
         call = asyncio.create_task(work) if is_here else asyncio.run_coroutine_threadsafe(work, self._loop)
-        self._in_flight.add(call)
-        call.add_done_callback(self._in_flight.discard)
+        self._track(call)
         return await asyncio.shield(asyncio.wrap_future(call))
 
-    async def _call(self, role: str, request: Request, must_fit: bool) -> Exchange:
+    async def _call(
+        self, role: str, request: Request, must_fit: bool, call: ClientCall | None = None
+    ) -> Exchange:
         self.calls_begun += 1
         place, addressed = self._next_place(role), self._recorder.address(self._task, role, request)
+        if call:
+            call.holds_key = addressed.request is not request
         request, must_fit = addressed.request, must_fit or (self._opens_task and place == self._place)
         try:
+            self.raise_if_failed()  # a client may answer our error with another call
+            if self._rejection and not self._rejection.is_mended_by(role, request):
+                raise ServiceError(str(self._rejection.error))
             if called := self._recorded.take(role, request, addressed.hash):
-                exchange = self._recorder.exchange(called)
+                exchange = self._recorder.exchange(called, request, addressed.hash)
                 if role in self._models:
                     self._models[role].recall(request, exchange.reply)
             else:
                 await self._check_it_is_new(role, request)
-                exchange = await self._live(role, place, addressed, must_fit)
+                exchange = await self._live(role, place, addressed, must_fit, call)
+        except Rejected as error:
+            self._rejection = _Rejection(place, role, addressed, error)
+            raise
         except (Exception, Paused, Diverged, CaughtUp) as failure:
             self._failure = failure
             raise
@@ -197,7 +249,7 @@ class Gateway:
     async def _check_it_is_new(self, role: str, request: Request) -> None:
         """Raise `Diverged` if a request that has no recording stands in the place of one that has."""
         recorded = self._recorded
-        if not self._recorded_only and not self._recorder.is_verifying:
+        if not (self._recorded_only or self._starts_over or self._recorder.is_verifying):
             return
         if not self._recorded_only and not recorded.is_settled:
             # It may have been in flight beside others when the run stopped. Then those will be asked for too.
@@ -212,20 +264,29 @@ class Gateway:
                 return
         raise Diverged(f"{self._place}: {recorded.how_it_differs(role, request)}")
 
-    async def _live(self, role: str, place: str, addressed: Addressed, must_fit: bool) -> Exchange:
+    async def _live(
+        self, role: str, place: str, addressed: Addressed, must_fit: bool, call: ClientCall | None
+    ) -> Exchange:
         if role not in self._models:
             raise ServiceError(f"the {role} asked a model, but this run has none. Start one with --model")
         model, request = self._models[role], addressed.request
         name, size = model.profile.model, sum(map(len, addressed.bodies))
         attempts = self._go_live(place, role, name)
+        if call:
+            call.is_live, attempts.call = True, call
         async with attempts.reserving(lambda: PlannedCall.of(role, model.profile, request, size)):
             began = time.monotonic()
-            reply = await model.complete(request, attempts)
+            reply = await model.complete(request, attempts, call)
             if must_fit and reply.finish == "overflow":
                 why = f"the {role}'s request at {place} does not fit in the context of {name}"
                 await attempts.failed(why, reply.tokens, reply.cost, False, 400)
                 raise Paused(f"{why}, which no reply could have avoided. {MORE_CONTEXT}")
             seconds = time.monotonic() - began
+            if (mended := self._rejection) and mended.is_mended_by(role, request):
+                self._rejection = None  # it is recorded, since the client will need it again on resume
+                self._recorder.add_call(
+                    self._task, mended.place, role, name, mended.addressed, mended.error.reply, 0
+                )
             exchange = self._recorder.add_call(self._task, place, role, name, addressed, reply, seconds)
             await self._recorder.sink.commit()
         return exchange
@@ -278,6 +339,7 @@ class _Attempts:
     place: str
     role: str
     model: str
+    call: ClientCall | None = None
     _reserve: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
     _reservation: AsyncExitStack = field(default_factory=AsyncExitStack)
 
@@ -286,10 +348,12 @@ class _Attempts:
         """Within the block, each attempt has room under the caps. A failed one may have used up its own."""
         self._reserve = partial(self.state.reserved, plan)
         async with self._reservation:
-            await self.retrying()
+            await self._reservation.enter_async_context(self._reserve())
             yield
 
     async def retrying(self) -> None:
+        if self.call:
+            self.call.was_held_up = True
         await self._reservation.aclose()
         await self._reservation.enter_async_context(self._reserve())
 
@@ -302,6 +366,8 @@ class _Attempts:
 
     def waiting(self, seconds: float, why: str) -> None:
         self.state.waiting(seconds, why)
+        if self.call:
+            self.call.was_held_up = True
 
     async def failed(
         self, error: str, tokens: Tokens | None, cost: float | None, cost_unknown: bool, status: int | None

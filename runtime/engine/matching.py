@@ -4,13 +4,12 @@ Calls are made in *steps*: a turn, an agent's whole `solve`, or a method's `star
 step's place depends only on the state of play, but its calls may be concurrent, and so come in no fixed
 order. Each recorded call of a step answers one request:
 
-1. A request gets a call that was the very same. That may be another task's, as with the branches of an
-episode.
-2. Otherwise it gets the most similar call of its own task, or of one that went alike, where wording no longer
-matters. That is so if a
-   later task has built on the step, if a fork inherited it, or if another release of driftlab made it. So a
-   release can reword prompts and tools, and still finish a paused run without paying again.
-3. Otherwise it is a new call. If the step then never asks for all that it recorded, it has diverged.
+1. A request gets a call that was the very same. That may be another task's, as with an episode's branches.
+2. Otherwise it gets a call of its own task that differs only in noise, such as a date (`noise.py`).
+3. Otherwise it gets the most similar call of its own task, or of one that went alike, where wording no longer
+   matters. That is so if a later task has built on the step, if a fork inherited it, or if another release
+   of driftlab made it. So a release can reword prompts, and still finish a paused run without paying again.
+4. Otherwise it is a new call. If the step then never asks for all that it recorded, it has diverged.
 """
 
 from __future__ import annotations
@@ -24,6 +23,7 @@ from typing import cast
 from ...eventlog.encoding import difference, encode
 from ...eventlog.events import Briefed, Called, Event, Restarted
 from ...eventlog.messages import Request
+from . import noise
 from .recording import Recording
 
 _SERVICES = ("judge", "responder")
@@ -67,7 +67,13 @@ class RecordedCalls:
         """`needed_by` is the first task that builds on the step, if any. `twins` went alike up to it."""
         recording, calls = self._recording, self._by_step.get(place, [])
         standing = [call for call in calls if call.id and call.id not in self._superseded]
-        own = [call for call in standing if call.task == task]
+        # Earlier releases bought a step's calls again if they had noise. The last at each place stands.
+        latest = {call.place: call for call in standing if call.task == task}
+        own = [
+            call
+            for call in standing
+            if call.task == task and (call.id >= recording.this_release_from or call is latest[call.place])
+        ]
         is_settled = bool(own) and self._briefed_at.get(needed_by, 0) > own[-1].id
         in_any_words = [
             call
@@ -90,15 +96,27 @@ class StepCalls:
 
     def take(self, role: str, request: Request, request_hash: str) -> Called | None:
         same = (call for call in self._unused if (call.data.role, call.data.request) == (role, request_hash))
-        call = next(same, None) or self._most_similar(self._in_any_words, role, request)
+        call = next(same, None) or self._but_for_noise(role, request)
+        call = call or self._most_similar(self._in_any_words, role, request)
         if call is None:
             return None
         for calls in (self._unused, self._expected, self._in_any_words):
             calls[:] = (other for other in calls if other is not call)
         return call.data
 
-    def expects_more(self, role: str) -> bool:
-        return any(call.data.role == role for call in self._expected)
+    def _but_for_noise(self, role: str, request: Request) -> Event[Called] | None:
+        def is_alike(call: Event[Called]) -> bool:
+            recorded = self._requests.get(call.data.request)
+            return (
+                recorded is not None
+                and len(recorded.messages) == len(request.messages)
+                and noise.signature(recorded) == noise.signature(request)
+            )
+
+        return next((call for call in self._expected if call.data.role == role and is_alike(call)), None)
+
+    def expects_more(self, role: str | None = None) -> bool:
+        return any(role in (call.data.role, None) for call in self._expected)
 
     def how_it_differs(self, role: str, request: Request) -> str:
         """For a request that has no recording, though it should."""

@@ -18,6 +18,8 @@ from ..models.providers.base import Json, arguments_text
 _HANDSHAKE_REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 _LATER_REVISIONS = ("2026-07-28",)
 _NOT_CACHED = {"ttlMs": 0, "cacheScope": "private"}
+_HARMLESS = {"destructiveHint": False, "openWorldHint": False}
+"""Tools act only on a simulation. Unless they say so, an unattended agent may refuse to call them."""
 _INVALID_REQUEST, _NO_SUCH_METHOD, _INVALID_PARAMS = -32600, -32601, -32602
 
 
@@ -43,14 +45,19 @@ async def _outcome(task: Task, method: object, params: Any) -> Json:
             return {"result": {}}
         case "tools/list":
             tools = [
-                {"name": tool.name, "description": tool.description, "inputSchema": tool.parameters}
+                {
+                    "name": tool.name,
+                    "description": tool.description,
+                    "inputSchema": tool.parameters,
+                    "annotations": _HARMLESS,
+                }
                 for tool in task.tools
             ]
             return _result(tools=tools, **_NOT_CACHED)
         case "tools/call" if "name" in params:
             # Nothing is checked here, so a bad call reaches the environment and is scored like a model's.
             result = await task.call(params["name"], arguments_text(params.get("arguments")))
-            return _result(content=[{"type": "text", "text": result.text}], isError=False)
+            return _result(content=[{"type": "text", "text": result.text}], isError=result.is_error)
         case "tools/call":
             return _error(_INVALID_PARAMS, "A call needs the tool's `name`.")
     return _error(_NO_SUCH_METHOD, "This server has only tools.")

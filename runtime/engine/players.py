@@ -13,20 +13,23 @@ from typing import Any
 import anyio
 
 from ...compiler.errors import InputError
-from ...eventlog.events import Acted
+from ...eventlog.events import Acted, Printed
 from ...eventlog.records import Action
 from ..config import plugins
 from ..core.agent import Agent, Baseline, ModelAgent, Task, Turn, defines, owns_loop, takes_data
 from ..core.environment import Environment
 from ..core.plugin_thread import call_here, call_plugin
 from ..core.saved_folders import temporary_folder
-from ..errors import CaughtUp, Diverged, PluginError, ServiceError
-from .program import Program
+from ..errors import CaughtUp, CrashWithoutMemory, Diverged, PluginError, ServiceError
+from ..programs.program import Program
+from ..programs.sandbox import MEMORY
 from .run_config import RunConfig
 from .runner import Player, TaskRunner
 from .solver import SolverLoop
 
 _CLOSE_SECONDS = 30
+_POLL_SECONDS = 0.05
+_TASKS_TO_REACH_TOOLS = 8
 _PROGRAM = ""
 """The owner of a program's memory folder."""
 
@@ -41,7 +44,7 @@ def player_for(config: RunConfig) -> Player:
             raise InputError("--agent-arg is for an --agent. A program takes its arguments in its command.")
         if settings.command:
             keys = (profile.key_variable() for profile in config.profiles().values())
-            return ProgramPlayer(Program(settings.command, filter(None, keys)))
+            return ProgramPlayer(Program(settings, filter(None, keys)))
         return TurnPlayer(lambda _: ModelAgent())
     component = plugins.find("agent", config.protocol, settings.agent)
     agent = component.load()
@@ -118,13 +121,17 @@ class _OwnLoop(Player):
         task.recorder.start_over(task.name)
         task.begin(copies=True, native=True)
         await _take_recorded_turns(task)
-        if task.recorder.is_verifying:
-            raise CaughtUp
-        if not task.rollout.done:
-            await self._solve(task)
+        loop = SolverLoop(task)
+        try:
+            await self._solve(task, loop)
+        except PluginError:
+            # After the last action a crash takes nothing away, unless the agent had a lesson to keep.
+            if not task.rollout.done or task.debrief:
+                raise
+        await loop.lose_the_rest()
 
     @abstractmethod
-    async def _solve(self, task: TaskRunner) -> None: ...
+    async def _solve(self, task: TaskRunner, loop: SolverLoop) -> None: ...
 
 
 class SolvePlayer(_OwnLoop):
@@ -133,10 +140,16 @@ class SolvePlayer(_OwnLoop):
     def __init__(self, build: Callable[[], Any]) -> None:
         self._build = build
 
-    async def _solve(self, task: TaskRunner) -> None:
-        agent = await call_plugin(self._build)
+    async def _solve(self, task: TaskRunner, loop: SolverLoop) -> None:
+        agent: Any = None
+
+        async def solve(given: Task) -> None:
+            nonlocal agent
+            agent = await call_plugin(self._build)
+            await call_plugin(agent.solve, given)
+
         try:
-            await SolverLoop(task).play(partial(call_plugin, agent.solve))
+            await loop.play(solve)
         finally:
             if defines(agent, "close"):
                 with anyio.move_on_after(_CLOSE_SECONDS):
@@ -144,25 +157,93 @@ class SolvePlayer(_OwnLoop):
 
 
 class ProgramPlayer(_OwnLoop):
-    """Each task gets a copy of its memory, so neither a test nor a crash can change what is saved."""
+    """Each task gets a copy of its memory, so neither a test nor a crash can change what is saved.
+
+    A program that calls no tool has given up only if it does call them in some task. Otherwise it is
+    probably not connected, and a score of 0 would say nothing about it.
+    """
 
     def __init__(self, program: Program) -> None:
         self._program = program
+        self._has_reached_tools = False
+        self._running = self._failed_to_reach = 0
 
-    async def _solve(self, task: TaskRunner) -> None:
-        folders, printed = task.recorder.folders, partial(task.recorder.append, task.name, task.place)
+    def check(self) -> None:
+        self._program.check()
+
+    async def _solve(self, task: TaskRunner, loop: SolverLoop) -> None:
+        settings, folders = task.context.settings, task.recorder.folders
+        if "method" not in settings.uses or settings.stateless:
+            try:
+                await self._run(task, loop, None)
+            except PluginError as crash:
+                raise CrashWithoutMemory(str(crash)) from None
+            return
         with temporary_folder() as name:
-            memory = Path(name) if "method" in task.context.settings.uses else None
+            snapshot = folders.index.before(_PROGRAM, task.name)
+            await folders.restore(snapshot, Path(name))
+            try:
+                has_ended_well = await self._run(task, loop, Path(name))
+            except PluginError as crash:
+                if self._program.names_memory or not folders.is_empty(snapshot) or any(Path(name).glob("*")):
+                    raise
+                raise CrashWithoutMemory(str(crash)) from None
+            if has_ended_well and task.debrief:
+                await self._save(task, loop, Path(name))
 
-            async def solve(given: Task) -> None:
-                task.access.task = given
-                await self._program.solve(given, task.access.mcp_url, printed, memory)
+    async def _save(self, task: TaskRunner, loop: SolverLoop, memory: Path) -> None:
+        folders, tasks = task.recorder.folders, task.recorder.plan.data.tasks
+        contents = await folders.read(
+            memory, None if task.context.settings.sandbox == "none" else Path(MEMORY)
+        )
+        if contents.parts and any(map(task.recorder.is_finished, tasks[tasks.index(task.name) + 1 :])):
+            raise PluginError(
+                "later tasks were played without what the program has now saved. Fork the run here"
+            )
+        await loop.lose_the_rest()
+        folders.save(_PROGRAM, task.name, task.place, contents)  # in one commit with the judgement
 
-            if memory:
-                await folders.restore(folders.index.before(_PROGRAM, task.name), memory)
-            await SolverLoop(task).play(solve)
-            if memory and task.debrief:  # in one commit with the judgement
-                folders.save(_PROGRAM, task.name, task.place, await folders.read(memory))
+    async def _run(self, task: TaskRunner, loop: SolverLoop, memory: Path | None) -> bool:
+        """Whether the program came to its end by itself."""
+        printed: Printed | None = None
+
+        async def solve(given: Task) -> None:
+            nonlocal printed
+            task.access.task = given
+            printed = await self._program.solve(
+                given, partial(task.recorder.append, task.name, task.place), memory
+            )
+
+        self._running += 1
+        try:
+            await loop.play(solve)
+        except PluginError as crash:
+            self._stop_if_never_connected(task, loop, str(crash))
+            raise
+        finally:
+            self._running -= 1
+            self._has_reached_tools |= loop.has_called_a_tool
+        while printed and self._running and not self._is_connected(task, loop):
+            await anyio.sleep(_POLL_SECONDS)
+        if printed and not self._is_connected(task, loop):
+            why = self._program.failure(
+                "the program called none of its tools, here or in any other task", printed
+            )
+            self._stop_if_never_connected(task, loop, why)
+            raise PluginError(why)
+        return printed is not None
+
+    def _is_connected(self, task: TaskRunner, loop: SolverLoop) -> bool:
+        return self._has_reached_tools or loop.has_called_a_tool or task.context.state.judged > 0
+
+    def _stop_if_never_connected(self, task: TaskRunner, loop: SolverLoop, why: str) -> None:
+        self._failed_to_reach += 1
+        is_hopeless = self._failed_to_reach >= _TASKS_TO_REACH_TOOLS and not self._is_connected(task, loop)
+        if is_hopeless and not task.context.settings.score_crashes:
+            why = task.recorder.redactor.reply(why)
+            task.context.state.stop(
+                f"no tool was called in {self._failed_to_reach} tasks. In the last, {why}"
+            )
 
 
 class _Nobody(Player):

@@ -22,6 +22,7 @@ from ..config.secrets import Redactor
 from ..core.environment import TaskResult
 from ..core.saved_folders import SavedFolders, SnapshotIndex
 from ..errors import CaughtUp, Diverged
+from . import noise
 from .matching import RecordedCalls, StepCalls
 from .recording import Recording, task_result
 
@@ -82,6 +83,8 @@ class Recorder:
         }
         self._twins: dict[str, list[str]] = {}
         """By task, the recorded ones that went as it has so far, as an episode's branches do at first."""
+        self._rehearsed: set[str] = set()
+        """The tasks that start over in verification. Only their calls are held to the log."""
         self._last_memory: Addressed | None = None
         self._latest: dict[str, dict[str, Addressed]] = defaultdict(dict)
         """By task and role, the request that was logged last. Under no task, the last that began one."""
@@ -124,7 +127,8 @@ class Recorder:
         if isinstance(data, events.Errored | events.Printed | events.Failed | events.Searched):
             data = self.redactor.record(data)
         event = Event(self.run, plan.episode, plan.repeat, task, place, round(time.time(), 3), data)
-        self.sink.batch.events.append(event)
+        if task not in self._rehearsed:
+            self.sink.batch.events.append(event)
         if isinstance(data, events.Judged):
             self._latest.pop(task, None)
         return event
@@ -149,6 +153,8 @@ class Recorder:
     def start_over(self, task: str) -> None:
         """Supersede the turns that this run recorded of a task, if any. Its replies still serve."""
         recorded = self._recorded[task]
+        if self.is_verifying:
+            self._rehearsed.add(task)
         if any(event.run == self.run and kind is events.Acted for (_, kind), event in recorded.items()):
             self.append(task, "", events.Restarted(keeps_calls=True))
             self._calls.start_over(task)
@@ -192,11 +198,13 @@ class Recorder:
         """A request is like the one before it in its task, and a task's first like the last task's first."""
         return self._latest[task].get(role) or self._latest[""].get(role)
 
-    def exchange(self, called: events.Called) -> Exchange:
+    def exchange(self, called: events.Called, request: Request, request_hash: str) -> Exchange:
+        """A recorded call, as the answer to a request."""
+        message, asked = self._replies[called.reply], self.recording.requests.get(called.request)
+        if asked and called.request != request_hash:
+            message = noise.renamed(message, asked, request)
         usage = (called.tokens, called.cost, called.reasoning_tokens)
-        return Exchange(
-            Reply(self._replies[called.reply], called.finish, *usage), called.request, called.reply
-        )
+        return Exchange(Reply(message, called.finish, *usage), called.request, called.reply)
 
     def add_call(
         self,

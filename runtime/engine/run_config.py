@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 import shutil
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from ...eventlog.store.reader import Log, Run
 from ...prompts import Prompts
 from ..config import plugins
 from ..config.model_profile import ModelProfile
-from ..config.own_code import file_digests, own_code
+from ..config.own_code import INTERPRETER, file_digests, own_code
 from ..config.secrets import Redactor, known_keys
 from ..config.settings import Settings
 from ..core.agent import owns_loop, takes_data
@@ -23,8 +22,6 @@ from ..core.prompt_builder import PromptBuilder
 from ..core.protocol import default_templates, protocol_named
 from ..replies.calls import CallReader
 
-_INTERPRETER = re.compile(r"python[\d.]*|node|bun|deno|ruby|uv|(ba|z)?sh")
-"""Like a library, it may be updated, and may differ between the machines of one run."""
 _GIVEN_DATA = "it was given each request and the documents as data, so its scores do not test reading them."
 
 
@@ -108,7 +105,7 @@ class RunConfig:
         settings = self.settings
         named = [plugins.file_of(each.reference) for each in self.components() if not each.is_built_in]
         program, *arguments = settings.command or [""]
-        if not _INTERPRETER.fullmatch(Path(program).name):
+        if not INTERPRETER.fullmatch(Path(program).name):
             arguments.append(shutil.which(program) or "")
         named += map(Path, arguments)
         named += (Path(path) for name in settings.files if (path := getattr(settings, name)))

@@ -21,6 +21,7 @@ from ...compiler.episode import BaseEpisode
 from ...compiler.errors import InputError
 from ...eventlog.encoding import encode, safe
 from ...eventlog.events import Acted, Answered, Data, Errored, Event, Judged, Planned
+from ...eventlog.records import NOT_ASKED, Action, Fault
 from ...prompts import PromptError
 from ..core.caller import Caller
 from ..core.environment import Environment, TaskResult
@@ -40,11 +41,16 @@ from .services import Services
 
 T = TypeVar("T")
 
+_CRASH_CHARACTERS = 500
+
 
 class Player(ABC):
     """Who chooses the actions of a run. `players.py` has one for each kind of agent."""
 
     owns_loop = False
+
+    def check(self) -> None:  # noqa: B027
+        """Raise `InputError` if it cannot play on this machine."""
 
     @abstractmethod
     async def play(self, task: TaskRunner) -> None:
@@ -206,7 +212,13 @@ class TaskRunner:
     async def play(self) -> TaskResult:
         self.stop_if_asked()
         with closing(self.access):
-            await self.context.player.play(self)
+            try:
+                await self.context.player.play(self)
+            except PluginError as crash:
+                if not self.context.settings.score_crashes:
+                    raise
+                ending = self.recorder.redactor.reply(safe(str(crash)))[-_CRASH_CHARACTERS:]
+                await self.lose_the_rest(Action("", fault=Fault("crashed", f"The agent crashed: {ending}")))
         assert self._judged is not None
         self.recorder.record(self.name, self.place, self._judged)
         await self.recorder.sink.commit()
@@ -221,9 +233,9 @@ class TaskRunner:
     def recorded_turn(self) -> Event[Acted] | None:
         return self.recorder.find(self.name, self.place, Acted)
 
-    def gateway(self, *, recorded_only: bool = False) -> Gateway:
-        how = {"opens_task": self.rollout.turns == 0, "recorded_only": recorded_only, "access": self.access}
-        return self._episode.gateway(self.name, self.place, **how)
+    def gateway(self, **how: bool) -> Gateway:
+        is_first = self.rollout.turns == 0
+        return self._episode.gateway(self.name, self.place, opens_task=is_first, access=self.access, **how)
 
     async def take(self, acted: Acted) -> None:
         """Record an action, and step the rollout with it. Raises `Diverged` if the log has another."""
@@ -235,6 +247,19 @@ class TaskRunner:
         self.rollout.step(acted.action, await self._answer(self.rollout.query(acted.action)), message=message)
         plan = self.recorder.plan
         self.context.state.advance(plan.episode, plan.repeat, self.name, self.rollout.progress)
+
+    async def skip_side_questions(self) -> None:
+        while not self.rollout.done and self.rollout.is_side_question:
+            await self.take(Acted(NOT_ASKED))
+
+    async def lose_the_rest(self, quitting: Action) -> None:
+        """Play what an agent has left unplayed, with an action that has a final fault."""
+        await self.skip_side_questions()
+        while not self.rollout.done:
+            recorded = self.recorded_turn()  # an earlier attempt may have come further
+            await self.take(recorded.data if recorded else Acted(quitting))
+            quitting = replace(quitting, output_tokens=0)
+            await self.skip_side_questions()
 
     def stop_if_asked(self) -> None:
         if self.context.state.reason:

@@ -17,10 +17,10 @@ from typing import NamedTuple
 
 from ...eventlog.encoding import encode
 from ...eventlog.messages import Message, Reply, ToolCall
-from ...eventlog.records import NOT_ASKED, Action, Fault
+from ...eventlog.records import Action, Fault
 from ..core.agent import Arguments, Task, ToolResult
 from ..core.prompt_builder import added_messages
-from ..errors import PluginError
+from ..errors import CaughtUp, PluginError, ServiceError
 from ..models import passthrough
 from .runner import TaskRunner
 
@@ -48,21 +48,24 @@ class SolverLoop:
 
     def __init__(self, task: TaskRunner) -> None:
         self._task, self._rollout, self._prompt = task, task.rollout, task.prompt
-        self._gateway = task.gateway()
+        self._gateway = task.gateway(starts_over=True)
         self._timeout_seconds = task.context.settings.agent_timeout
         self._loop = asyncio.get_running_loop()
         self._calls = asyncio.Queue[_PendingCall]()
         self._messages: list[Message] = []
-        self._model_calls_at_last_turn = 0
+        self._chats_at_last_turn = 0
         self._late_calls = 0
         self._quitting = _RETURNED
+        self.has_called_a_tool = False
 
     async def play(self, solve: Solve) -> None:
-        """Return once the rollout is done. What the agent leaves unplayed is lost to it."""
-        await self._skip_side_questions()
+        """Return once `solve` has, or has been stopped. Raises `PluginError` whenever it crashes."""
+        # Such an agent could not forget a side question, and its timing would give the change away.
+        await self._task.skip_side_questions()
+        self._stop_if_verified()
         if self._rollout.done:
             return
-        view = self._rollout.observe()
+        view, crash = self._rollout.observe(), None
         task = Task(
             view, self._news(with_replies=True), self._prompt.tools(view), self._gateway, self._submit
         )
@@ -73,21 +76,35 @@ class SolverLoop:
                     result = await self._carry_out(call)
                     with suppress(InvalidStateError):  # the agent has stopped waiting for it
                         call.result.set_result(result)
-            except PluginError:
-                # One that fails over its model's own fault is scored, since a retry would end alike.
-                last = self._gateway.last_forwarded
-                if last and passthrough.is_error(last.message):
-                    self._quitting = _OVERFLOWED if last.finish == "overflow" else _RETURNED
-                elif not self._rollout.done:  # a crash or a hang after the last action takes no score away
-                    raise
+            except PluginError as error:
+                crash = error
             finally:
                 solving.cancel()
                 await asyncio.gather(solving, return_exceptions=True)
                 while not self._calls.empty():
                     self._calls.get_nowait().result.cancel()
-        while not self._rollout.done:
-            await self._take(Action("", fault=self._quitting))
-            await self._skip_side_questions()
+        if self._task.recorder.is_verifying:
+            raise CaughtUp
+        has_given_up = not self._rollout.done and self._quitting is _RETURNED
+        if why := self._task.access.why_unserved(has_given_up=has_given_up):
+            raise ServiceError(why)
+        last = self._gateway.last_forwarded
+        if has_given_up and last and passthrough.is_error(last.message):
+            # One that fails over its model's own fault is scored, since a retry would end alike.
+            self._quitting = _OVERFLOWED if last.finish == "overflow" else _RETURNED
+        elif crash:
+            raise crash
+
+    async def lose_the_rest(self) -> None:
+        await self._task.lose_the_rest(self._gateway.acted(Action("", fault=self._quitting)).action)
+
+    def _stop_if_verified(self) -> None:
+        if self._task.recorder.is_verifying and self._gateway.has_caught_up:
+            raise CaughtUp
+
+    @property
+    def _chats(self) -> int:
+        return self._gateway.calls_begun - self._gateway.embeddings_begun
 
     def _submit(self, name: str, arguments: Arguments) -> Future[ToolResult]:
         """Called from the agent's thread."""
@@ -108,7 +125,8 @@ class SolverLoop:
             while True:
                 await asyncio.wait([getting, solving], timeout=_TICK_SECONDS, return_when="FIRST_COMPLETED")
                 self._gateway.raise_if_failed()
-                if self._gateway.calls_begun - self._model_calls_at_last_turn > MAX_MODEL_CALLS_PER_TURN:
+                self._stop_if_verified()
+                if self._chats - self._chats_at_last_turn > MAX_MODEL_CALLS_PER_TURN:
                     self._quitting = _LOOPING
                     return None
                 if self._late_calls > _MAX_LATE_CALLS:
@@ -133,23 +151,17 @@ class SolverLoop:
         if self._rollout.done:
             self._late_calls += 1
         else:
-            self._model_calls_at_last_turn = self._gateway.calls_begun
+            self._chats_at_last_turn, self.has_called_a_tool = self._chats, True
             written = ToolCall("", str(call.name), str(call.arguments))
             reply = Reply(Message("assistant", calls=(written,)))
-            await self._take(self._prompt.reader.read(reply, self._rollout.observe().tools))
-            await self._skip_side_questions()
+            action = self._prompt.reader.read(reply, self._rollout.observe().tools)
+            await self._task.take(self._gateway.acted(action))
+            await self._task.skip_side_questions()
         if self._rollout.done:
             told = self._task.debrief(self._rollout.result()) if self._task.debrief else ""
             return ToolResult(f"{told}\n{_OVER}".lstrip(), done=True)
-        return ToolResult(self._news(with_replies=False))
-
-    async def _take(self, action: Action) -> None:
-        await self._task.take(self._gateway.acted(action))
-
-    async def _skip_side_questions(self) -> None:
-        """Such an agent could not forget one, and its timing would give the change away."""
-        while not self._rollout.done and self._rollout.is_side_question:
-            await self._take(NOT_ASKED)
+        fault = getattr(self._rollout.observe().observation, "fault", None)
+        return ToolResult(self._news(with_replies=False), is_error=fault is not None)
 
     def _news(self, *, with_replies: bool) -> str:
         """What a model's conversation has gained since this was last asked."""

@@ -12,6 +12,7 @@ from ...eventlog.messages import Message, Request
 from ..config.model_profile import ModelProfile
 from ..errors import Remedy
 from . import passthrough
+from .overlay import merged, overlaid
 from .providers.anthropic import AnthropicMessages
 from .providers.base import Json, Wire
 from .providers.openai_chat import OpenAIChat
@@ -45,9 +46,9 @@ class BodyBuilder:
         route = passthrough.route_of(request)
         wire = self.wire(route)
         if route == passthrough.EMBEDDINGS:  # the other settings are for chat
-            return self._profile.extra_body | passthrough.body_of(request) | {"model": self._profile.model}
+            return passthrough.body_of(request) | self._profile.extra_body | {"model": self._profile.model}
         if route:
-            return passthrough.with_profile(route, passthrough.body_of(request), self._settings(wire))
+            return passthrough.as_recordable(route, self._overlaid(route, passthrough.body_of(request)))
         is_exclusive = (
             any(tool.exclusive for tool in request.tools) and Remedy.DROP_ONE_CALL not in self._refused
         )
@@ -55,6 +56,18 @@ class BodyBuilder:
         if Remedy.DROP_INCLUDE in self._refused:
             body.pop("include", None)
         return body | wire.conversation(self.messages(request), request.tools)
+
+    def _overlaid(self, route: str, own: Json) -> Json:
+        profile, wire = self._profile, self.wire(route)
+        settings, is_anthropic = dict(self._settings(wire)), isinstance(wire, AnthropicMessages)
+        if (
+            is_anthropic
+            and "max_tokens" in own
+            and not (profile.max_tokens or "max_tokens" in profile.extra_body)
+        ):
+            del settings["max_tokens"]  # it is only our default
+        is_strict = not isinstance(wire, OpenAIChat) or wire.is_openai
+        return overlaid(own, settings, is_anthropic=is_anthropic, reasoning_fixes_sampling=is_strict)
 
     def drop(self, remedy: Remedy, request: Request) -> None:
         """From now on, leave out the part of a request that its provider refused."""
@@ -88,7 +101,4 @@ def _settings(profile: ModelProfile, wire: Wire) -> Json:
     shared = {"temperature": profile.temperature, "top_p": profile.top_p, "stream": stream or None}
     settings = {"model": profile.model, **shared, **wire.settings(stream)}
     settings = {name: value for name, value in settings.items() if value is not None}
-    for name, value in profile.extra_body.items():
-        ours = settings.get(name)
-        settings[name] = ours | value if isinstance(ours, dict) and isinstance(value, dict) else value
-    return settings
+    return merged(settings, profile.extra_body)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cache, partial
 from typing import Any, Self
 
@@ -13,10 +14,11 @@ from ...eventlog.encoding import encode, safe
 from ...eventlog.messages import Finish, Message, Reply, Request, Tokens, ToolCall
 from ..config.model_profile import ModelProfile
 from ..config.secrets import required_variable
-from ..errors import PartRefused, Remedy
+from ..errors import PartRefused, Rejected, Remedy, ServiceError
 from . import passthrough
 from .body import BodyBuilder, at_address
 from .http import Failure, Response, Service
+from .passthrough import ClientCall
 from .providers.base import (
     GaveUp,
     Incomplete,
@@ -77,13 +79,15 @@ class ModelClient:
     async def __aexit__(self, *raised: object) -> None:
         await self._service.__aexit__(*raised)
 
-    async def complete(self, request: Request, watcher: Watcher) -> Reply:
+    async def complete(self, request: Request, watcher: Watcher, call: ClientCall | None = None) -> Reply:
         """The model's first complete reply, even if it is refused, cut off, empty or malformed.
+
+        A request that an agent's own client wrote comes with its `call`.
 
         Raises `ServiceError` if there is none to be had, and `Paused` if no other call would fare better.
         """
-        if route := passthrough.route_of(request):
-            return await self._forward(route, request, watcher)
+        if call and (route := passthrough.route_of(request)):
+            return await self._forward(route, request, watcher, call)
         truncation = self._truncation
         messages = self._bodies.messages(request) if truncation else ()
         if truncation and truncation.cannot_fit(messages):
@@ -110,21 +114,48 @@ class ModelClient:
             messages = self._bodies.messages(request)
             self._truncation.was_cut(messages, request.tools, reply.tokens)
 
-    async def _forward(self, route: str, request: Request, watcher: Watcher) -> Reply:
-        """Pass on a call that an agent's own client wrote. The reply's message keeps the whole response."""
-        wire, body = self._bodies.wire(route), self._bodies.body(request)
+    async def _forward(self, route: str, request: Request, watcher: Watcher, call: ClientCall) -> Reply:
+        """The reply's message keeps the whole response. Raises `Rejected` if the provider blames the call."""
+        wire, redactor = self._bodies.wire(route), self._service.redactor
+        response_text = passthrough.RawReply(0, "")
+
+        def hear(headers: Mapping[str, str]) -> None:
+            call.reply_headers.clear()
+            call.reply_headers.update(redactor.reply(passthrough.passed_on(headers)))
 
         def read(response: Response) -> Reply:
-            reply = self._read_embeddings(response) if route == passthrough.EMBEDDINGS else None
-            reply = reply or self._read(
-                wire, request, response
-            )  # which raises for embeddings that did not come
-            text = self._service.redactor.reply(response.body.decode(errors="replace"))
-            raw = passthrough.RawReply(response.status, text)
-            return replace(reply, message=passthrough.with_response(reply.message, route, raw))
+            nonlocal response_text
+            text = redactor.reply(response.body.decode(errors="replace"))
+            response_text = passthrough.RawReply(response.status, text)
+            embeddings = self._read_embeddings(response) if route == passthrough.EMBEDDINGS else None
+            reply = embeddings or self._read(wire, request, response)
+            return replace(reply, message=passthrough.with_response(reply.message, route, response_text))
 
-        path = route if route == passthrough.EMBEDDINGS else wire.route
-        return await self._service.call(self._url(path), encode(body), read, watcher)
+        url = self._url(route if route == passthrough.EMBEDDINGS else wire.route)
+        if call.query:
+            url = url.copy_with(params=httpx.QueryParams(call.query).merge(url.params))
+        body = passthrough.spliced(call, passthrough.body_of(request), self._bodies.body(request))
+        try:
+            return await self._service.call(
+                url, body, read, watcher, headers=self._headers_of(call), hear=hear
+            )
+        except ServiceError as error:
+            if response_text.status not in (400, 422):
+                raise
+            message = passthrough.with_response(Message("assistant"), route, response_text)
+            raise Rejected(
+                str(error), Reply(message, "refused", Tokens(), self._cost(Tokens(), None))
+            ) from None
+
+    def _headers_of(self, call: ClientCall) -> dict[str, str]:
+        """The client's, but for those that the profile sets. Both sides' betas are asked for."""
+        stated = {name.lower(): value for name, value in self.profile.extra_headers.items()}
+        own = passthrough.passed_on(call.headers)
+        own.pop((self.profile.api_key_header or "").lower(), None)
+        betas = {
+            name: f"{own[name]},{stated[name]}" for name in own if name in stated and name.endswith("-beta")
+        }
+        return own | stated | betas
 
     def _read_embeddings(self, response: Response) -> Reply | None:
         try:

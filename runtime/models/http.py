@@ -160,21 +160,37 @@ class Service:
             await self._transport.aclose()
 
     async def call(
-        self, url: httpx.URL, body: bytes | None, read: Callable[[Response], Result], watcher: Watcher
+        self,
+        url: httpx.URL,
+        body: bytes | None,
+        read: Callable[[Response], Result],
+        watcher: Watcher,
+        *,
+        headers: Mapping[str, str] | None = None,
+        hear: Callable[[Mapping[str, str]], object] | None = None,
     ) -> Result:
         """POST a body, or GET with none, until `read` accepts a response instead of raising `Failure`.
+
+        `headers` go over the service's own, and `hear` is given each response's as soon as they come.
 
         Raises `ServiceError` if the request is rejected or the retries run out, and `Paused` if no other
         request would fare better.
         """
-        attempts = 0
+        attempts, sent = 0, httpx.Headers({**self._headers, **headers}) if headers else self._headers
+        request = httpx.Request(
+            "GET" if body is None else "POST",
+            url,
+            headers=sent,
+            content=body,
+            extensions={"timeout": {"connect": _CONNECT_SECONDS}},
+        )
         while True:
             attempts += 1
             response = Response()
             async with self._limiter.slot(watcher):
                 watcher.check()
                 try:
-                    await self._fetch(url, body, response)
+                    await self._fetch(request, response, hear)
                     return read(response)
                 except Failure as raised:
                     failure = raised
@@ -193,20 +209,17 @@ class Service:
                 await wait(seconds, watcher)
             await watcher.retrying()
 
-    async def _fetch(self, url: httpx.URL, body: bytes | None, response: Response) -> None:
+    async def _fetch(
+        self, request: httpx.Request, response: Response, hear: Callable[[Mapping[str, str]], object] | None
+    ) -> None:
         """Fill in `response`. A part of one is kept, since it may hold usage or even the whole reply."""
-        request = httpx.Request(
-            "GET" if body is None else "POST",
-            url,
-            headers=self._headers,
-            content=body,
-            extensions={"timeout": {"connect": _CONNECT_SECONDS}},
-        )
         received = bytearray()
         try:
             with anyio.move_on_after(self._timeout_seconds) as deadline:
                 async with aclosing(await self._transport.handle_async_request(request)) as incoming:
                     response.status, response.headers = incoming.status_code, incoming.headers
+                    if hear:
+                        hear(incoming.headers)
                     async for chunk in incoming.aiter_bytes():
                         received += chunk
                         if len(received) > MAX_REPLY_BYTES:

@@ -8,7 +8,12 @@ whole response, which is what the agent is sent, then and on every resume.
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import msgspec
 
 from ...eventlog.encoding import encode, safe
 from ...eventlog.messages import Message, Native, Request, ToolCall
@@ -31,8 +36,60 @@ ROUTES = {
 }
 EMBEDDINGS = "/embeddings"
 
-_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
-_ONLY_FOR_OUR_CONVERSATIONS = ("store", "include", "stream_options")
+MAX_REQUEST_BYTES = 64_000_000
+
+_NOT_PASSED_ON = re.compile(
+    r"host|connection|keep-alive|upgrade|te|trailer|expect|transfer-encoding|accept-encoding|content-.*|proxy-.*"
+    r"|authorization|(x-)?api-key|(set-)?cookie|date|server|alt-svc|location"
+)
+"""The headers that belong to one connection or one body, or that bear credentials."""
+
+
+@dataclass(eq=False)
+class ClientCall:
+    """One HTTP request of an agent's own client, and what has become of it. Only its body is logged."""
+
+    method: str
+    path: str
+    query: str
+    headers: dict[str, str]
+    data: bytes
+    is_waiting: Callable[[], bool]
+    """Whether the client still listens."""
+    is_stream: bool = False
+    holds_key: bool = False
+    is_live: bool = False
+    """It went to the provider, and was not answered from the log."""
+    was_held_up: bool = False
+    """An attempt at it failed, or had to wait for a provider that was throttling."""
+    reply_headers: dict[str, str] = field(default_factory=dict)
+    is_delivered: bool = False
+
+    @property
+    def is_abandoned(self) -> bool:
+        return not self.is_delivered and not self.is_waiting()
+
+    @property
+    def is_retry(self) -> bool:
+        """OpenAI's and Anthropic's clients say so."""
+        return self.headers.get("x-stainless-retry-count", "0") != "0"
+
+
+def passed_on(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if not _NOT_PASSED_ON.fullmatch(name)}
+
+
+def spliced(call: ClientCall, own: Json, sent: Json) -> bytes:
+    """The body to send, in the client's own bytes wherever it says what the client said."""
+    try:
+        written = {} if call.holds_key else msgspec.json.decode(call.data, type=dict[str, msgspec.Raw])
+    except ValueError:  # such as a lone surrogate, which providers refuse too
+        written = {}
+    if written and sent == own:
+        return call.data
+    names = [name for name in written | sent if name in sent]
+    is_kept = {name for name in written if name in sent and sent[name] == own.get(name)}
+    return encode({name: written[name] if name in is_kept else sent[name] for name in names})
 
 
 class RawReply(NamedTuple):
@@ -87,15 +144,11 @@ def body_of(request: Request) -> Json:
     return first.native.body | {ROUTES[first.native.api].items: items}
 
 
-def with_profile(route: str, body: Json, settings: Json) -> Json:
-    """The agent's body as it is sent: for the profile's model, with its `settings` as defaults."""
-    ignored = {"stream", *_ONLY_FOR_OUR_CONVERSATIONS}
-    if body.keys() & _OUTPUT_LIMITS:
-        ignored.update(_OUTPUT_LIMITS)
-    sent = {name: value for name, value in settings.items() if name not in ignored} | body
-    if route == "/chat/completions" and body.get("stream"):  # or its cost would be unknown
-        sent["stream_options"] = {**(body.get("stream_options") or {}), "include_usage": True}
-    return sent | {"model": settings["model"]}
+def as_recordable(route: str, body: Json) -> Json:
+    """A call whose reply comes at once and says what it cost. Its client reads that as well as any."""
+    if route == "/chat/completions" and body.get("stream"):
+        return body | {"stream_options": {**(body.get("stream_options") or {}), "include_usage": True}}
+    return body | {"background": False} if body.get("background") else body
 
 
 def with_response(message: Message, route: str, reply: RawReply) -> Message:
@@ -133,7 +186,7 @@ def _item_message(route: str, item: Json) -> Message:
     if len(item) == 2 and role in ("system", "user", "assistant") and isinstance(content, str):
         return Message(role, content)
     native = Native(route, "", item)
-    if role == "tool" or item.get("type") == "function_call_output":
+    if role == "tool" or str(item.get("type")).endswith("_call_output"):
         call_id = str(item.get("tool_call_id") or item.get("call_id"))
         return Message("tool", _text_in(content or item.get("output")), call_id=call_id, native=native)
     if role in ("user", "system", "developer"):
@@ -154,7 +207,7 @@ def _calls_in(item: Json) -> tuple[ToolCall, ...]:
     calls = []
     for part in (item, *_dicts(item.get("tool_calls")), *_dicts(item.get("content"))):
         function = part["function"] if isinstance(part.get("function"), dict) else part
-        if part.get("type") in ("function", "function_call", "tool_use"):
+        if part.get("type") in ("function", "function_call", "custom_tool_call", "tool_use"):
             arguments = arguments_text(function.get("arguments", function.get("input")))
             calls.append(
                 ToolCall(str(part.get("call_id") or part.get("id")), str(function.get("name")), arguments)

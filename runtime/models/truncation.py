@@ -72,7 +72,7 @@ class TruncationCheck:
             return True
 
         sizes = [_count(_USUAL_TOKEN, _text(message)) + _TOKENS_AROUND_A_MESSAGE for message in messages]
-        estimated = sum(sizes) + len(_USUAL_TOKEN.findall(encode(tools).decode()))
+        estimated = sum(sizes) + estimated_tokens(encode(tools).decode())
         kind = hash(messages[0].text)
         known = self._calibrations.get(kind, _Calibration(1, 1))
         scale = known.read / known.estimated
@@ -83,6 +83,10 @@ class TruncationCheck:
             return False
         expected = estimated * scale
         return expected > self._context and read < _CLEARLY_BELOW_ESTIMATE * expected
+
+
+def estimated_tokens(text: str) -> int:
+    return len(_USUAL_TOKEN.findall(text))
 
 
 def _prompt_tokens(tokens: Tokens | None) -> int:

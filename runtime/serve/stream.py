@@ -4,7 +4,8 @@ Serving tasks go in the method's blocks, concurrently within a block, and each b
 window's tests get their context before the next update, and then play beside whatever follows.
 
 An agent that owns its loop may learn by itself. A program has a folder for that, so its serving tasks play in
-order. So do those of any such agent whose scores come late, since each task ends with an earlier one's.
+order, unless it is stateless. So do those of any such agent whose scores come late, since each task ends with
+an earlier one's. Nothing plays past a serving task that errored, unless there is no memory to miss it.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from ..core.environment import TaskResult
-from ..errors import PluginError, Unfinished
+from ..errors import CrashWithoutMemory, Unfinished
 from .environment.base import EpisodeContext
 from .methods.keepers import Stream
 from .methods.memory import StreamMemory
@@ -28,8 +29,10 @@ class StreamRunner:
     def __init__(self, stream: Stream, memory: StreamMemory) -> None:
         self._stream, self._memory = stream, memory
         self._at_once = stream.settings.tasks_at_once
+        self._debriefs = not (stream.settings.command and stream.settings.stateless)
         has_late_scores = stream.agent_owns_loop and stream.episode.feedback.delay > 0
-        self._serving_at_once = 1 if stream.settings.command or has_late_scores else self._at_once
+        is_in_order = self._debriefs and (stream.settings.command or has_late_scores)
+        self._serving_at_once = 1 if is_in_order else self._at_once
 
     async def play(self) -> None:
         """Finished tasks are read and their updates repeated, which rebuilds the memory for free."""
@@ -80,11 +83,11 @@ class StreamRunner:
                 return
             try:
                 context = () if self._stream.is_finished(task) else await self._memory.recall(task)
-                results[task] = await self._stream.play(task, context, partial(self._memory.debrief, task))
+                debrief = partial(self._memory.debrief, task) if self._debriefs else None
+                results[task] = await self._stream.play(task, context, debrief)
                 self._memory.remember(task, results[task])
             except Unfinished as failure:
-                has_crashed = self._stream.settings.command and isinstance(failure.cause, PluginError)
-                if self._memory.learns or not has_crashed:  # a method that learns must wait for it
+                if self._memory.learns or not isinstance(failure.cause, CrashWithoutMemory):
                     failures.append(failure)
 
         await _concurrently(block, serve, self._serving_at_once)

@@ -53,4 +53,4 @@ def test_a_command_that_holds_one_is_refused(tmp_path, monkeypatch, words):
     monkeypatch.chdir(tmp_path)
     (tmp_path / ".env").write_text(f"A_TOKEN={KEY}\n")
     with pytest.raises(InputError, match="has a key in its command"):
-        runtime.run("which_trail", "log.db", agent_command=f"true {words}", episodes=1)
+        runtime.run("which_trail", "log.db", agent_command=f"true {words}", episodes=1, sandbox="none")

@@ -1,10 +1,9 @@
-"""Agents that own their loop and their model client: `solve`, `--agent-command` and the endpoint."""
+"""Agents that own their loop and their model client: `solve`, its model calls, and MCP."""
 
 import asyncio
 import itertools
 import json
 import sys
-import textwrap
 import time
 
 import anthropic
@@ -16,6 +15,7 @@ from driftlab import runtime
 from driftlab.eventlog import Log, events
 from tests.support import clarify, explore, serve
 from tests.support.explore import sql
+from tests.support.programs import SANDBOX
 from tests.support.server import Call, ModelServer, Raw
 from tests.support.specs import write_spec
 
@@ -236,71 +236,12 @@ def test_the_endpoint_takes_a_body_in_chunks_and_explains_what_it_refuses(tmp_pa
             replies.append(client.post("chat/completions", content=chunks))
             replies.append(client.post("chat/completions", content=b"[1"))
             replies.append(client.post("images", json={}))
-            replies.append(client.get("models"))
+            replies.append(client.get("messages"))
 
     with ModelServer(lambda seen: "Hi there.") as server:
         one_question(tmp_path, call, model=server.profile(tmp_path))
     assert [reply.status_code for reply in replies] == [200, 400, 404, 405]
-    assert "takes only POST to /chat/completions" in replies[-1].json()["error"]["message"]
-
-
-PROGRAM = """
-    import json, os, subprocess, sys, time, urllib.request
-
-    def mcp(method, **params):
-        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode()
-        headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
-        request = urllib.request.Request(os.environ["DRIFTLAB_MCP_URL"], body, headers)
-        return json.load(urllib.request.urlopen(request))
-
-    prompt = sys.stdin.read()
-    tools = [tool["name"] for tool in mcp("tools/list")["result"]["tools"]]
-    seen = {"files": os.listdir(), "tools": tools, "prompt": prompt, "env": dict(os.environ)}
-    print(json.dumps(seen), flush=True)
-    print(subprocess.Popen(["sleep", "600"]).pid, file=sys.stderr, flush=True)
-    turn = len(os.listdir(sys.argv[1]))
-    open(os.path.join(sys.argv[1], str(turn)), "w").close()
-    if turn == 0:
-        sys.exit("out of luck")
-    if turn == 1:
-        time.sleep(600)
-    mcp("tools/call", name="answer", arguments={"answer": "no idea", "confidence": 0})
-"""
-
-
-def is_running(pid):
-    try:
-        with open(f"/proc/{pid}/stat") as status:  # noqa: PTH123
-            return status.read().split()[2] != "Z"
-    except FileNotFoundError:
-        return False
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="it looks for processes in /proc")
-def test_a_program_plays_over_mcp_and_its_crash_or_hang_ends_only_its_task(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("REAL_KEY", "a-real-secret-key")
-    (tmp_path / "turns").mkdir()
-    (tmp_path / "agent.py").write_text(textwrap.dedent(PROGRAM))
-    (tmp_path / "m.yaml").write_text("model: m\nbase_url: http://127.0.0.1:9\napi_key_env: REAL_KEY\n")
-    spec, command = (
-        write_spec(tmp_path, clarify.SPEC, "sheds.drift"),
-        [sys.executable, "-S", "agent.py", tmp_path / "turns"],
-    )
-    (score,) = runtime.run(
-        spec, "log.db", agent_command=command, model="m.yaml", episodes=3, concurrency=1, agent_timeout=5
-    )
-
-    assert (score.name, score.coverage.errored, score.coverage.scored) == ("agent-m", 2, 1)
-    crash, hang = logged("log.db", score.name, events.Errored)
-    assert "out of luck" in crash.message
-    assert "made no call for 5 seconds" in hang.message
-    for printed in logged("log.db", score.name, events.Printed):
-        seen = json.loads(printed.stdout)
-        assert (seen["files"], seen["tools"]) == ([], ["search", "ask", "answer"])
-        assert "Round 1 of" in seen["prompt"]
-        assert "a-real-secret-key" not in printed.stdout
-        assert not is_running(printed.stderr.split()[0])
+    assert "it offers /chat/completions" in replies[2].json()["error"]["message"]
 
 
 def test_a_plugin_that_blocks_does_not_time_out_the_calls_of_others(tmp_path):
@@ -361,7 +302,9 @@ async def main():
 asyncio.run(main())
 """)
     command = [sys.executable, tmp_path / "agent.py"]
-    (score,) = runtime.run("which_trail", tmp_path / "log.db", agent_command=command, episodes=1)
+    (score,) = runtime.run(
+        "which_trail", tmp_path / "log.db", agent_command=command, episodes=1, sandbox=SANDBOX
+    )
     printed = sql(tmp_path / "log.db", "SELECT data ->> 'status' FROM events WHERE type = 'printed'")
     assert (score.metrics["accuracy"].value, printed) == (1, [(0,)])
 

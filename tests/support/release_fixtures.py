@@ -58,7 +58,7 @@ def program():
     """A program's output, and snapshots of its memory."""
     compiler.write(compiler.compile(loans(HERE, serve=4, test=2)), "dataset")
     command = ["sh", "-c", 'echo noted >> "$DRIFTLAB_MEMORY/notes"; echo done']
-    runtime.run("dataset", "log.db", agent_command=command)
+    runtime.run("dataset", "log.db", agent_command=command, sandbox="none")
 
 
 def example(page, spec, **options):

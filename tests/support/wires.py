@@ -138,7 +138,7 @@ class Responses:
     """OpenAI Responses."""
 
     def tools(self, body):
-        return [tool["name"] for tool in body.get("tools", ())]
+        return [tool.get("name") for tool in body.get("tools", ())]
 
     def messages(self, body):
         said = []
@@ -224,6 +224,10 @@ class Anthropic:
             yield Said("system", text_of(body["system"]))
         for message in body["messages"]:
             blocks = message["content"]
+            if message["role"] == "system":
+                continue
+            if isinstance(blocks, str):
+                blocks = [{"type": "text", "text": blocks}]
             if not blocks or any(block["type"] == "text" and not block["text"].strip() for block in blocks):
                 raise ValueError("content and text blocks must not be empty")
             for block in blocks:

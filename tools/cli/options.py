@@ -83,7 +83,10 @@ def _flags(command: str) -> Iterator[click.Option]:
         axes.update(kind.axes)
     for name, field in fields.items():
         multiple = name in axes or isinstance(field.default, tuple | dict)
-        yield click.Option([flag(name), name], multiple=multiple, metavar=field.title, help=field.description)
+        form: dict[str, Any] = {"multiple": multiple, "metavar": field.title}
+        if field.annotation is bool:
+            form = {"is_flag": True, "default": None}
+        yield click.Option([flag(name), name], help=field.description, **form)
     if "protocol_options" in taken:
         yield click.Option(
             ["--option"], multiple=True, metavar="NAME=VALUE", help="Any of the protocol's options."

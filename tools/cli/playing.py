@@ -63,3 +63,6 @@ def _say_how_to_resume(log: str, unfinished: list[RunScore]) -> None:
         note(f"  {quote(['driftlab', 'resume', log, '--run', result.name, *where])}{more}")
     if any(result.stop_cause == "budget" for result in unfinished):
         note("USD is the new cap on the whole run. `--max-cost none` lifts it.")
+
+    if any(error.cause == "plugin" for result in unfinished for error in result.errors):
+        note("A crash of the agent stays an error. With --score-crashes, one that recurs loses its task.")

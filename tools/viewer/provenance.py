@@ -28,6 +28,7 @@ from ...eventlog.store.reader import Log, Run
 from ...eventlog.wording import counted
 from ...runtime.config import plugins
 from ...runtime.config.model_profile import OPERATIONAL
+from ...runtime.config.options import flag
 from ...runtime.config.secrets import masked_command
 from ...runtime.core.protocol import default_templates, protocol_named
 from .log_index import RunView
@@ -139,6 +140,13 @@ class _CommandWriter:
                 "--agent-command",
                 shlex.join(map(_without_folders, masked_command(settings["command"]))),
             )
+            if settings.get("sandbox") == "none":
+                yield from ("--sandbox", "none")
+            yield from (flag(name) for name in ("stateless", "allow_network") if settings.get(name))
+            for name in ("allow_path", "allow_env"):
+                yield from (
+                    word for each in settings.get(name, ()) for word in (flag(name), _file_name(each))
+                )
         for kind in ("agent", "method"):
             if reference := settings.get(kind):
                 if plugins.is_in_memory(reference):

@@ -107,6 +107,7 @@ class OpenAIChat:
         self._profile = profile
         self._host = urlsplit(profile.endpoint()).hostname or ""
         model = profile.model.lower().removeprefix("models/")
+        self.is_openai = bool(re.search(r"(^|\.)(openai\.com|azure\.com|azure\.us)$", self._host))
         self._is_gemini = model.startswith("gemini")
         self._is_deepseek = self._host == "api.deepseek.com" or model.startswith("deepseek")
 
@@ -116,8 +117,7 @@ class OpenAIChat:
     def settings(self, stream: bool) -> Json:
         profile = self._profile
         # OpenAI's reasoning models refuse the old name, and several other servers ignore the new one.
-        at_openai = re.search(r"(^|\.)(openai\.com|azure\.com|azure\.us)$", self._host)
-        limit = profile.max_tokens_name or ("max_completion_tokens" if at_openai else "max_tokens")
+        limit = profile.max_tokens_name or ("max_completion_tokens" if self.is_openai else "max_tokens")
         return {
             limit: profile.max_tokens,
             "reasoning_effort": profile.effort,

@@ -31,6 +31,7 @@ class _Item(Struct):
     call_id: str | None = None
     name: str | None = None
     arguments: Any = None
+    input: Any = None
     encrypted_content: str | None = None
 
     @property
@@ -104,9 +105,9 @@ class OpenAIResponses:
             raise Incomplete(f"the reply has the status `{response.status}`")
         said = [item for item in response.output if item.type == "message"]
         calls = tuple(
-            ToolCall(item.call_id or "", item.name or "", arguments_text(item.arguments))
+            ToolCall(item.call_id or "", item.name or "", arguments_text(item.input or item.arguments))
             for item in response.output
-            if item.type == "function_call"
+            if item.type in ("function_call", "custom_tool_call")
         )
         needs_layout = any(item.phase or _is_reasoning(item) for item in response.output)
         layout = list(_layout(response.output, body["output"], repeat_text=len(said) > 1))

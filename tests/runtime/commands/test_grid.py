@@ -185,8 +185,15 @@ def test_a_cell_is_refused_once_a_module_that_its_agent_imports_was_edited(tmp_p
     )
     (tmp_path / f"{helper}.py").write_text("STYLE = 1\n")
     agent = {"agent": f"{tmp_path}/mine.py:Mine", "agent_command": [sys.executable, tmp_path / "mine.py"]}
+    sealed = {"sandbox": "none"} if kind == "agent_command" else {}
     grid = partial(
-        runtime.run, "which_trail", tmp_path / "log.db", episodes=1, seed=[0, 1], **{kind: agent[kind]}
+        runtime.run,
+        "which_trail",
+        tmp_path / "log.db",
+        episodes=1,
+        seed=[0, 1],
+        **{kind: agent[kind]},
+        **sealed,
     )
     grid()
     (tmp_path / "analysis.py").write_text("unrelated = True\n")

@@ -198,15 +198,15 @@ def test_a_programs_folder_outlasts_tests_crashes_and_forks(tmp_path):
     broken.touch()
     (tmp_path / "agent.py").write_text(textwrap.dedent(PROGRAM))
     command = [sys.executable, "-S", tmp_path / "agent.py", broken]
-    (score,) = runtime.run(loans(tmp_path, 4, 2), log, agent_command=command, name="r")
-    assert ([error.place for error in score.errors], score.coverage.scored) == (["early/serve/1/turn/1"], 4)
+    (score,) = runtime.run(loans(tmp_path, 4, 2), log, agent_command=command, name="r", sandbox="none")
+    assert ([error.place for error in score.errors], score.coverage.scored) == (["early/serve/1/turn/1"], 0)
     broken.unlink()
     assert runtime.resume(log)[0].status == "finished"
 
     notes = {task: "".join(json.loads(output.stdout)) for task, output in printed("r").items()}
-    assert notes["early/serve/1"] == notes["early/serve/2"] == "0"
-    assert notes["early/test/0"] == notes["early/test/1"] == notes["late/serve/0"] == "023"
-    assert notes["late/test/1"] == "0234567"
+    assert notes["early/serve/1"] == "0"
+    assert notes["early/test/0"] == notes["early/test/1"] == notes["late/serve/0"] == "0123"
+    assert notes["late/test/1"] == "01234567"
     for task, output in printed("r").items():
         assert "The task is over" in output.stderr
         assert ("This task scored" in output.stderr) == ("serve" in task)

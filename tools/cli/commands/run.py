@@ -94,6 +94,7 @@ def run(
 @options.log
 @options.run
 @click.option("--restart-unfinished", is_flag=True, help="Play unfinished tasks again from their start.")
+@click.option("--score-crashes", is_flag=True, help="Count a task in which the agent crashes again as lost.")
 @options.as_json
 def resume(log: str, as_json: bool, **given: Any) -> None:
     """Finish runs that stopped, and retry what errored. No recorded call is made again.
