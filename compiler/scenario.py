@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import hashlib
 import random
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import msgspec
+
 from .episode import BaseEpisode
 from .language.syntax import Declaration
+
+
+def secret_seed() -> int:
+    """128 random bits, after one that makes it too long for a seed that is shown."""
+    return 2**128 + secrets.randbits(128)
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,12 @@ class SampleKey:
     scenario: str
     split: str | None
     index: int
+
+    @classmethod
+    def of_fork(cls, episode: Any, position: int) -> SampleKey:
+        """Its seed comes from the episode's content, so that it is as hard to guess as the episode's."""
+        content = hashlib.sha256(msgspec.json.encode([episode.visible, episode.hidden]))
+        return cls(int.from_bytes(content.digest()), episode.id, None, position)
 
     @property
     def id(self) -> str:
@@ -35,7 +49,7 @@ class SampleKey:
 
 
 class Scenario(Protocol):
-    """A checked scenario: compiled once, sampled often."""
+    """A checked scenario: compiled once, sampled often. It may say how many `variants` take turns in it."""
 
     @property
     def episodes(self) -> int:

@@ -9,7 +9,7 @@ import operator
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import accumulate
 from typing import NamedTuple
@@ -114,6 +114,11 @@ class Question(NamedTuple):
         if self.comparison == "contains":
             return f"`{self.field}` is a number, so it contains nothing."
         return None if number(self.value) is not None else f"Compare `{self.field}` with one plain number."
+
+    def names_one_of(self, texts: Iterable[str]) -> bool:
+        """Whether its value is one of these, or for `contains` a part of one."""
+        positive = self._replace(comparison="==") if self.comparison == "!=" else self
+        return any(positive.holds({self.field: text}, "text") for text in texts)
 
     def holds(self, values: Values, kind: FieldKind) -> bool:
         """The answer for one row. The question must have no `problem`."""

@@ -115,16 +115,18 @@ def fair_subset(dataset: Dataset, size: int | None) -> Iterator[BaseEpisode]:
     return (episode for position, episode in enumerate(split) if position in chosen)
 
 
+def spread(count: int) -> list[int]:
+    """The numbers below `count` by reversed binary digits, which halves the gaps: 0, 8, 4, 12, 2, ..."""
+    return sorted(range(count), key=lambda number: f"{number:064b}"[::-1])
+
+
 def _positions(strata: Sequence[Hashable], size: int) -> list[int]:
     members: dict[Hashable, list[int]] = defaultdict(list)
     for position, stratum in enumerate(strata):
         members[stratum].append(position)
     listed = list(members.values())
-    # Sorting by reversed binary digits halves the gaps again and again: 0, 8, 4, 12, 2, 10, ...
-    spread = sorted(range(len(listed)), key=lambda number: f"{number:064b}"[::-1])
-
     due: dict[int, Fraction] = {}
-    for rank, number in enumerate(spread):
+    for rank, number in enumerate(spread(len(listed))):
         positions = listed[number]
         # The rank itself would tie each quarter of the list to one of four variants. So it is permuted.
         start = rank ^ (rank >> 2)

@@ -18,7 +18,7 @@ from ..language.diagnostics import SpecError
 from ..language.spec_text import SpecText
 from ..scenario import SampleKey
 from ..spec import Recipe, Spec
-from .dataset import Split, SplitIndex
+from .dataset import Split, SplitIndex, spread
 
 Workers = int | Callable[[Callable[[SampleKey], bytes | None], list[SampleKey]], Iterable[bytes | None]]
 """A number of local processes, or a `map` that runs elsewhere and keeps the order."""
@@ -32,7 +32,10 @@ def sampled_split(spec: Spec, recipe: Recipe, seed: int, workers: Workers) -> Sp
 
     def all_keys() -> Iterator[SampleKey]:
         for turn in range(max(counts.values())):
-            yield from (SampleKey(seed, name, recipe.split, turn) for name in counts if turn < counts[name])
+            for place, (name, count) in enumerate(counts.items()):
+                if turn < count:
+                    variants = getattr(spec.scenario(name), "variants", 1)
+                    yield SampleKey(seed, name, recipe.split, _index(turn, count, variants, place))
 
     def read(positions: Sequence[int] | None = None) -> Iterator[BaseEpisode]:
         keys = all_keys()
@@ -50,9 +53,9 @@ def sampled_split(spec: Spec, recipe: Recipe, seed: int, workers: Workers) -> Sp
         if workers == 1:
             yield from (spec.scenario(key.scenario).sample(key) for key in keys)
             return
-        spread = partial(_in_processes, workers) if isinstance(workers, int) else workers
+        mapped = partial(_in_processes, workers) if isinstance(workers, int) else workers
         listed = list(keys)
-        lines = spread(partial(_sample_line, msgspec.json.encode(spec.text)), listed)
+        lines = mapped(partial(_sample_line, msgspec.json.encode(spec.text)), listed)
         for key, line in zip(listed, lines, strict=True):
             # What failed is sampled again here, where its diagnostic has the file's real name.
             if line is None:
@@ -62,6 +65,17 @@ def sampled_split(spec: Spec, recipe: Recipe, seed: int, workers: Workers) -> Sp
 
     index = SplitIndex(lambda: [key.scenario for key in all_keys()], read)
     return Split(recipe.split or recipe.scenarios[0], protocol, sum(counts.values()), read, index)
+
+
+def _index(turn: int, count: int, variants: int, place: int) -> int:
+    """Which episode a scenario gives at a turn, if its episodes take some `variants` in rotation.
+
+    A last rotation that is cut short begins at another variant in each scenario, so that the split has all.
+    """
+    if turn < count - count % variants:
+        return turn
+    start = spread(variants)[(place + place // variants) % variants]
+    return turn - turn % variants + (start + turn) % variants
 
 
 def _in_processes(

@@ -6,7 +6,7 @@ import os
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from ...specs import FOLDER
 from ..errors import InputError, closest, suggest
@@ -14,6 +14,7 @@ from ..files import read_text
 from ..language.diagnostics import SourceFile
 from ..language.spec_text import Overrides
 from ..language.syntax import Declaration
+from ..scenario import secret_seed
 from . import storage
 from .dataset import Dataset
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 def compile(
     source: str | os.PathLike[str],
     *,
-    seed: int = 0,
+    seed: int | Literal["secret"] = 0,
     episodes: int | None = None,
     workers: Workers = 1,
     set: Overrides = (),
@@ -36,6 +37,7 @@ def compile(
         source: A spec file, a compiled folder or a bundled name. `SOURCE:NAME` picks one scenario, split or
             dataset of it.
         seed: The same spec and seed give the same episodes. A compiled folder keeps its own seed.
+            `secret` draws one that nobody can guess.
         episodes: How many to sample of each scenario, instead of the spec's number. A compiled folder
             refuses it.
         workers: How many processes sample, or a `map` function that runs elsewhere and keeps the order.
@@ -59,6 +61,7 @@ def compile(
     from ..spec import Spec
     from .generate import sampled_split
 
+    seed = secret_seed() if seed == "secret" else seed
     path, declared = locate(base)
     spec = Spec(path, set)
     recipes = [

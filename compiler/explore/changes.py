@@ -329,9 +329,8 @@ def with_change(
         hint = "Put the shift in the spec's timeline, and run that."
         raise spec_error("bad-change", step.span, "a fork keeps its cases, so they cannot shift", hint)
     hidden, position = _split(episode.hidden, batch, episode.visible.cases)
-    key = SampleKey(0, episode.id, None, batch)
-    population = Population(plan.world, key.entropy("population"))
-    rng = key.stream("fork")
+    population = Population(plan.world, SampleKey(0, episode.id, None, batch).entropy("population"))
+    rng = SampleKey.of_fork(episode, batch).stream("fork")
     sampler = RuleSampler(plan.world, plan.mechanism, population, rng, prefers_correlated=True)
 
     original = [

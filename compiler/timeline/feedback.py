@@ -50,4 +50,4 @@ def with_feedback(episode: EpisodeT, settings: FeedbackSettings, key: SampleKey)
     if settings == PERFECT:
         return episode
     # Every reader of JSON keeps an integer of this size exact.
-    return replace(episode, feedback=replace(settings, seed=key.entropy("feedback") % 2**53))
+    return replace(episode, feedback=replace(settings, seed=key.entropy("feedback")))

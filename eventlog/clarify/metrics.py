@@ -20,6 +20,7 @@ class ClarifyScorer(Scorer[ClarifyJudgement]):
 
     headline = ("accuracy", "asks", "searches")
     ranges = dict.fromkeys(("asks", "searches", "rounds"), COUNT)
+    balanced = ("task",)
     listed_breakdowns = ("branches", "scenarios")  # the JSON has always had `branches`
 
     def passes(self, scored: Scored[ClarifyJudgement]) -> Iterator[MetricTerm]:

@@ -78,6 +78,7 @@ class ExploreScorer(Scorer[ExploreJudgement]):
         "regret": (0.0, 2.0),
         **dict.fromkeys(("unique_probes", "reprobes", "probes"), COUNT),
     }
+    balanced = ("family",)
     has_branches = True
     listed_breakdowns = ("branches", "scenarios")
     default_breakdown = "branches"

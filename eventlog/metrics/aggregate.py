@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from ..events import Briefed, Event, Judged, Planned
 from ..records import ProtocolRecord
 from ..store.reader import Damaged, Log
-from .scorer import Group, MetricTerm, Scored, Scorer
+from .scorer import Group, MetricTerm, Scored, Scorer, Stratum
 from .series import Series
 
 JudgedPlay = tuple[Event[Planned], list[Scored[Any]]]
@@ -67,14 +67,15 @@ def judged_by_episode(log: Log, run: str, plans: Iterable[Event[Planned]]) -> It
 
 
 class Units:
-    """Numbers the units that intervals resample, and knows each one's scenario.
+    """Numbers the units that intervals resample, and knows each one's stratum.
 
     A unit is an episode. Its repeats meet the same rules and tasks, so they stay together.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, scorer: Scorer[Any]) -> None:
+        self._scorer = scorer
         self._numbers: dict[str, int] = {}
-        self.strata: list[str] = []
+        self.strata: list[Stratum] = []
         self.repeated = False
 
     def of(self, plan: Event[Planned], *, key: str = "") -> int:
@@ -82,12 +83,12 @@ class Units:
         key = key or plan.episode
         if key not in self._numbers:
             self._numbers[key] = len(self.strata)
-            self.strata.append(plan.data.scenario)
+            self.strata.append(self._scorer.stratum(plan.data.scenario, plan.data.labels))
         self.repeated |= plan.repeat > 0
         return self._numbers[key]
 
-    def notes(self, scorer: Scorer[Any]) -> list[str]:
-        return [scorer.repeats_note] if self.repeated and scorer.repeats_note else []
+    def notes(self) -> list[str]:
+        return [self._scorer.repeats_note] if self.repeated and self._scorer.repeats_note else []
 
 
 _Cell = dict[str, Series | None]

@@ -150,7 +150,7 @@ class _PairedRuns:
 
     def compare(self, detect: float | None) -> Comparison:
         (_, a), (_, b) = self._sides
-        pairs, units = self.pairs(), Units()
+        pairs, units = self.pairs(), Units(self._scorer)
         aggregators = (Aggregator(self._scorer, WHOLE_RUN), Aggregator(self._scorer, WHOLE_RUN))
         by_unit: dict[int, Pair] = {}
         faults = (Counter[str](), Counter[str]())
@@ -197,7 +197,7 @@ class _PairedRuns:
             memory_gain=self._memory_gain(first, second, remembered, units),
             episodes=self._differing_most(first[lead], second[lead], by_unit),
             parting=next(filter(None, map(self._divergence, pairs)), None),
-            notes=[*self._notes(pairs, shared), *units.notes(self._scorer)],
+            notes=[*self._notes(pairs, shared), *units.notes()],
             confidence=confidence,
             faults={"a": dict(faults[0]), "b": dict(faults[1])},
         )

@@ -9,6 +9,13 @@ from msgspec import Struct
 
 from ..store.reader import Damaged, Log, Run
 
+SECRET = "secret"
+
+
+def shown_seed(seed: int) -> int | str:
+    """A seed of more than 64 bits is a secret one, which stays in the log."""
+    return SECRET if seed >> 64 else seed
+
 
 class Coordinates(Struct, frozen=True):
     """What a run was not given is None."""
@@ -20,7 +27,7 @@ class Coordinates(Struct, frozen=True):
     """The name of the model's profile, which tells two settings of one model apart."""
     method: str | None
     mode: str | None
-    seed: int
+    seed: int | str
     overrides: tuple[str, ...]
     """Each `--set PATH=VALUE`."""
 
@@ -42,7 +49,7 @@ def coordinates(log: Log, run: Run) -> Coordinates:
         profile=run.started.profile or None,
         method=method and method.rpartition(":")[2],  # a plug-in's name, without its file
         mode=None if mode is None else str(mode),
-        seed=settings.get("seed", 0),
+        seed=shown_seed(run.seed),
         overrides=spec.overrides,
     )
 

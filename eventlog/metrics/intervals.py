@@ -1,15 +1,18 @@
 """Estimates and their 95% intervals.
 
 A unit is an episode with all its tasks and repeats. The jackknife leaves out each unit in turn, which gives
-the variance of any ratio of sums, within strata, and needs no seed. For graded scores, the interval is
-Student's on that variance.
+the variance of any ratio of sums, within strata, and needs no seed. The interval is Student's on that
+variance, with two amendments wherever the metric has limits.
 
-That interval fails where scores pile up on a limit: five right of five have no variance, yet say little of
-the sixth. Agresti and Coull mend this for yes/no data by adding about two successes and two failures. Here,
-a bounded metric gets such pseudo-units at both its limits, weighted by the share of its scores that lie on
-a limit. So yes/no data get them in full, graded scores get none, and their effect fades as 1/n. Scores
-with no variance at all get them in full too. A paired difference gets one at each end, as in Bonett and
-Price's interval for paired proportions.
+**Pseudo-units.** Five right of five have no variance, yet say little of the sixth, and five good episodes
+do not show that the agent never collapses. So every sample gets two more units at each limit, as Agresti and
+Coull give yes/no data, and a paired difference gets one, as in Bonett and Price. Their effect fades as 1/n.
+A signed metric has chance at 0, which is as far as a collapse goes, so its pseudo-units lie only halfway
+from its value to each limit.
+
+**Caps.** One outstanding score can add more to the margin than to the mean, and so pull the lower end down.
+Such a score is capped where it stops helping, and likewise for the upper end. So each end is continuous in
+the scores, and never falls when one of them rises. No valid interval can do that without limits.
 
 `docs/results.md` has the coverage, and `tests/eventlog/metrics/test_intervals.py` checks it.
 """
@@ -22,10 +25,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from statistics import NormalDist
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from .scorer import UNBOUNDED, Limits
+from .scorer import UNBOUNDED, Limits, Stratum
 from .series import Sample, Series
 
 MIN_UNITS = 5
@@ -48,66 +52,43 @@ class Estimate(Struct, frozen=True):
 
 
 def estimate(
-    series: Series, strata: Sequence[str], limits: Limits, confidence: float = CONFIDENCE
+    series: Series, strata: Sequence[Stratum], limits: Limits, confidence: float = CONFIDENCE
 ) -> Estimate:
-    """A metric with its interval, kept within `limits`. `strata` names each unit's."""
-    sample = series.sample(limits)
-    return _with_interval(sample, strata, limits, _PSEUDO_UNITS, confidence) if sample else Estimate()
+    """A metric with its interval, kept within `limits`. `strata` has each unit's."""
+    return _with_interval(series.sample(), strata, _Prior(limits, _PSEUDO_UNITS, reach(limits)), confidence)
 
 
 def difference(
     first: Series,
     second: Series,
-    strata: Sequence[str],
+    strata: Sequence[Stratum],
     limits: Limits = UNBOUNDED,
     confidence: float = CONFIDENCE,
 ) -> Estimate:
     """The second minus the first, where the two share their units. `limits` are those of the metric."""
-    sample = _paired(first, second, limits)
-    if sample is None:
-        return Estimate()
-    span = limits[1] - limits[0]
-    return _with_interval(sample, strata, (-span, span), _PSEUDO_PAIRS, confidence)
+    return _with_interval(_paired(first, second), strata, _Prior.of_pairs(limits), confidence)
 
 
 def units_needed(
-    first: Series, second: Series, strata: Sequence[str], limits: Limits, gap: float, confidence: float
+    first: Series, second: Series, strata: Sequence[Stratum], limits: Limits, gap: float, confidence: float
 ) -> int | None:
     """With how many units a true difference of `gap` gets a verdict with probability `POWER`.
 
     The two series are a pilot. None if it has no interval or no variance, or if the metric has no such gap.
     """
-    sample, span = _paired(first, second, limits), limits[1] - limits[0]
-    if sample is None or gap > span:
+    sample, prior = _paired(first, second), _Prior.of_pairs(limits)
+    if sample is None or gap > prior.limits[1] or not _has_interval(sample):
         return None
-    units = len(sample.influence)
-    if units < MIN_UNITS or any(map(math.isnan, sample.influence.values())):
+    variance = _variance(_grouped(sample.influence, strata)) * len(sample.influence)
+    if variance < 10**-_DIGITS:
         return None
-    variance, _ = _variance(sample.influence, strata)
-    if not variance:
-        return None
-    # The pseudo-units of yes/no scores add squares that do not grow with the number of units.
-    added_squares = 2 * _PSEUDO_PAIRS * sample.on_limits * span**2 if math.isfinite(span) else 0.0
 
     def is_enough(count: int) -> bool:
-        error = math.sqrt(variance * units / count)
-        margin = _student(min(count - 1, 200), confidence) * math.sqrt(error**2 + added_squares / count**2)
-        return gap >= margin + NormalDist().inv_cdf(POWER) * error
+        error = math.sqrt(variance / count)
+        unlucky = gap - NormalDist().inv_cdf(POWER) * error
+        return prior.low(unlucky, count, _student(min(count - 1, 200), confidence), error, confidence)[0] > 0
 
     return bisect_left(range(_MOST_UNITS), True, lo=MIN_UNITS, key=is_enough)
-
-
-def _paired(first: Series, second: Series, limits: Limits) -> Sample | None:
-    before, after = first.sample(limits), second.sample(limits)
-    if before is None or after is None:
-        return None
-    influence = {
-        unit: after.influence.get(unit, 0.0) - before.influence.get(unit, 0.0)
-        for unit in before.influence | after.influence
-    }
-    # If either side is graded, so are the differences.
-    on_limits = min(before.on_limits, after.on_limits)
-    return Sample(after.value - before.value, influence, min(before.size, after.size), on_limits)
 
 
 def joint_confidence(intervals: int) -> float:
@@ -115,59 +96,108 @@ def joint_confidence(intervals: int) -> float:
     return 1 - (1 - CONFIDENCE) / max(1, intervals)
 
 
+def reach(limits: Limits) -> float:
+    """What share of the way to a limit an unseen score must be allowed to lie."""
+    return 0.5 if limits[0] < 0 < limits[1] else 1.0
+
+
+class _Prior(NamedTuple):
+    """The pseudo-units: so many `units` towards each of the `limits`."""
+
+    limits: Limits
+    units: float
+    reach: float
+
+    @classmethod
+    def of_pairs(cls, limits: Limits) -> _Prior:
+        span = limits[1] - limits[0]
+        return cls((-span, span), _PSEUDO_PAIRS, reach(limits))
+
+    def low(
+        self, value: float, size: float, t: float, error: float, confidence: float
+    ) -> tuple[float, float]:
+        """The lower end, and the influence at which a unit starts to do it more harm than good."""
+        lowest, highest = self.limits
+        if not math.isfinite(highest - lowest):
+            return value - t * error, math.inf
+        added = 2 * self.units / (size + 2 * self.units)
+        real = 1 - added
+        pull, spread = self.reach * ((lowest + highest) / 2 - value), self.reach * (highest - lowest) / 2
+        scale = NormalDist().inv_cdf((1 + confidence) / 2) ** 2 * added * real / size
+        margin = math.sqrt((real * t * error) ** 2 + scale * (real * pull**2 + spread**2))
+        # At this influence, the derivative of the lower end by the unit's score is 0.
+        cap = ((1 - added * self.reach) * margin + scale * real * self.reach * pull) / (real * t) ** 2
+        return value + added * pull - margin, cap
+
+
+def _paired(first: Series, second: Series) -> Sample | None:
+    before, after = first.sample(), second.sample()
+    if before is None or after is None:
+        return None
+    influence = {
+        unit: after.influence.get(unit, 0.0) - before.influence.get(unit, 0.0)
+        for unit in before.influence | after.influence
+    }
+    return Sample(after.value - before.value, influence, min(before.size, after.size))
+
+
+def _has_interval(sample: Sample) -> bool:
+    return len(sample.influence) >= MIN_UNITS and not any(map(math.isnan, sample.influence.values()))
+
+
 def _with_interval(
-    sample: Sample, strata: Sequence[str], limits: Limits, pseudo_units: float, confidence: float
+    sample: Sample | None, strata: Sequence[Stratum], prior: _Prior, confidence: float
 ) -> Estimate:
+    if sample is None:
+        return Estimate()
     value, units = sample.value, len(sample.influence)
-    if units < MIN_UNITS or any(map(math.isnan, sample.influence.values())):
+    if not _has_interval(sample):
         return Estimate(round(value, _DIGITS) + 0.0, n=units)
-    centre, margin = value, _student_margin(sample.influence, strata, confidence)
-    lowest, highest = limits
-    if math.isfinite(highest - lowest):
-        added = pseudo_units * sample.on_limits if margin else pseudo_units
-        centre, margin = _with_pseudo_units(sample, margin, limits, added, confidence)
-    low = min(value, max(lowest, centre - margin))
-    high = max(value, min(highest, centre + margin))
-    return Estimate(*(round(bound, _DIGITS) + 0.0 for bound in (value, low, high)), n=units)
+    groups, (lowest, highest) = _grouped(sample.influence, strata), prior.limits
+    low = _lower_end(value, sample.size, groups, prior, confidence)
+    mirrored = [[-each for each in group] for group in groups]
+    high = -_lower_end(-value, sample.size, mirrored, prior._replace(limits=(-highest, -lowest)), confidence)
+    ends = min(value, max(lowest, low)), max(value, min(highest, high))
+    return Estimate(*(round(each, _DIGITS) + 0.0 for each in (value, *ends)), n=units)
 
 
-def _with_pseudo_units(
-    sample: Sample, margin: float, limits: Limits, added: float, confidence: float
-) -> tuple[float, float]:
-    """The centre and the margin, once `added` units lie on each limit."""
-    size = sample.size + 2 * added
-    centre = (sample.size * sample.value + added * sum(limits)) / size
-    squares = sample.size * (sample.value - centre) ** 2 + added * sum((end - centre) ** 2 for end in limits)
-    z = NormalDist().inv_cdf((1 + confidence) / 2)
-    return centre, math.hypot(sample.size * margin, z * math.sqrt(squares)) / size
+def _lower_end(
+    value: float, size: float, groups: list[list[float]], prior: _Prior, confidence: float
+) -> float:
+    """The highest lower end that capping the units' influences can give. Mostly, none needs a cap."""
+    # Strata differ in variance, so only half their degrees of freedom count. An estimate of those would not
+    # be monotone. Past 200 the quantile falls by less than 1%, and its sum grows long.
+    freedom = (sum(map(len, groups)) - len(groups)) // min(2, len(groups))
+    t = _student(min(max(3, freedom), 200), confidence)
+    capped, lost, best = groups, 0.0, -math.inf
+    while True:
+        low, cap = prior.low(value - lost, size, t, math.sqrt(_variance(capped)), confidence)
+        caps = [math.fsum(group) / len(group) + max(0, cap) * (1 - 1 / len(group)) for group in capped]
+        if low <= best or all(max(group) <= most for group, most in zip(groups, caps, strict=True)):
+            return max(low, best)
+        best = low
+        capped = [[min(each, most) for each in group] for group, most in zip(groups, caps, strict=True)]
+        lost = math.fsum(map(math.fsum, groups)) - math.fsum(map(math.fsum, capped))
 
 
-def _student_margin(influence: dict[int, float], strata: Sequence[str], confidence: float) -> float:
-    variance, freedom = _variance(influence, strata)
-    # Past 200 the quantile falls by less than 1%, and its sum grows long.
-    return _student(min(max(3, round(freedom)), 200), confidence) * math.sqrt(variance)
+def _grouped(influence: dict[int, float], strata: Sequence[Stratum]) -> list[list[float]]:
+    """The influences by stratum: of all factors, or else of the first that has two units in each.
+
+    A stratum of one unit shows no variance. Ignoring a factor errs on the wide side.
+    """
+    factors = len(strata[next(iter(influence))])
+    for used in (slice(None), *(slice(index, index + 1) for index in range(factors))):
+        groups = defaultdict(list)
+        for unit, each in influence.items():
+            groups[strata[unit][used]].append(each)
+        if min(map(len, groups.values())) > 1:
+            return list(groups.values())
+    return [list(influence.values())]
 
 
-def _variance(influence: dict[int, float], strata: Sequence[str]) -> tuple[float, float]:
-    """The jackknife's variance, and its degrees of freedom."""
-    by_stratum = defaultdict(list)
-    for unit, shift in influence.items():
-        by_stratum[strata[unit]].append(shift)
-    groups = list(by_stratum.values())
-    if min(map(len, groups)) == 1:
-        # A stratum of one unit shows no variance. Ignoring the strata errs on the wide side.
-        groups = [list(influence.values())]
-    variances = []
-    for shifts in groups:
-        mean = math.fsum(shifts) / len(shifts)
-        squares = math.dist(shifts, [mean] * len(shifts)) ** 2
-        variances.append(squares / (1 - 1 / len(shifts)))
-    total = math.fsum(variances)
-    if total < 1e-24:
-        return 0.0, 0.0
-    # Welch and Satterthwaite's degrees of freedom, since scenarios differ in their variance.
-    freedom = total**2 / math.fsum(v**2 / (len(g) - 1) for v, g in zip(variances, groups, strict=True))
-    return total, freedom
+def _variance(groups: list[list[float]]) -> float:
+    squares = (math.dist(group, [math.fsum(group) / len(group)] * len(group)) ** 2 for group in groups)
+    return math.fsum(each / (1 - 1 / len(group)) for each, group in zip(squares, groups, strict=True))
 
 
 @cache

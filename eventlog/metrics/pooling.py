@@ -26,7 +26,7 @@ class Pooled(NamedTuple):
 def pool(runs: Sequence[tuple[Log, Run]]) -> Pooled:
     """The runs must be of one protocol."""
     scorer = scorer_of(runs[0][1].started.protocol)
-    units, aggregator = Units(), Aggregator(scorer, WHOLE_RUN)
+    units, aggregator = Units(scorer), Aggregator(scorer, WHOLE_RUN)
     episodes = set()
     for log, run in runs:
         for repeats in judged_by_episode(log, run.name, log.plan(run.name)):

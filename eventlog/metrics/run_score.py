@@ -96,7 +96,7 @@ class RunScore(Scores, kw_only=True):
     profile: str | None = None
     method: str | None = None
     mode: str | None = None
-    seed: int = 0
+    seed: int | str = 0
     overrides: tuple[str, ...] = ()
 
     def as_dict(self) -> dict[str, Any]:
@@ -148,7 +148,7 @@ def score_run(
     # An error from before the run last resumed has been retried since, or is waiting to be.
     errors = [event for event in log.events(run.name, Errored) if event.id > run.began]
     errored = {(event.episode, event.repeat, event.task) for event in errors}
-    units, aggregator, own = Units(), Aggregator(scorer, selection), Aggregator(scorer, selection)
+    units, aggregator, own = Units(scorer), Aggregator(scorer, selection), Aggregator(scorer, selection)
     floors = Floors(scorer, log, run.name)
     states: Counter[str] = Counter()
     faults: Counter[str] = Counter()
@@ -216,7 +216,7 @@ def score_run(
         stop_cause=stop_cause,
         lineage=lineage(log, run),
         sandbox=seal.sandbox,
-        notes=(*run.started.notes, *seal.notes(), *crashes, *units.notes(scorer), *summary.notes),
+        notes=(*run.started.notes, *seal.notes(), *crashes, *units.notes(), *summary.notes),
         floors=floors.values(),
         metrics=scores.metrics,
         by=scores.by,
@@ -281,8 +281,8 @@ def _measure(
 
 
 def _apparent_limits(whole_run: Mapping[str, Series], metric: str) -> Limits:
-    """A user's metric declares no limits. One that is only ever 0 or 1 is taken for a yes or no."""
-    return (0.0, 1.0) if whole_run[metric].is_yes_or_no() else UNBOUNDED
+    """A user's metric declares no limits. One that stays between 0 and 1 is taken for a share."""
+    return (0.0, 1.0) if whole_run[metric].is_share() else UNBOUNDED
 
 
 def _estimate(root: Scores, aggregator: Aggregator, units: Units, limits: Callable[[str], Limits]) -> None:

@@ -19,6 +19,9 @@ Group = tuple[str, ...]
 Limits = tuple[float, float]
 """The lowest and the highest value that a metric can take."""
 
+Stratum = tuple[str, ...]
+"""An episode's place on each factor that the design balances, the weightiest first."""
+
 COUNT = (0.0, math.inf)
 UNBOUNDED = (-math.inf, math.inf)
 
@@ -83,6 +86,9 @@ class Scorer(ABC, Generic[J]):
     ranges: ClassVar[Mapping[str, Limits]] = {}
     """The values that a metric can take, where they are not 0 to 1. Intervals stay inside them."""
 
+    balanced: ClassVar[tuple[str, ...]] = ()
+    """The labels that episodes take in turn and not by chance. Intervals are stratified by them."""
+
     unit: ClassVar[str] = "episodes"
     """What coverage counts: `episodes`, each scored once all its tasks are, or `tasks`."""
 
@@ -106,6 +112,9 @@ class Scorer(ABC, Generic[J]):
 
     def limits(self, metric: str) -> Limits:
         return self.ranges.get(metric, (0.0, 1.0))
+
+    def stratum(self, scenario: str, labels: Mapping[str, str]) -> Stratum:
+        return (*(labels.get(name, "") for name in self.balanced), scenario)
 
     def leading(self, known: Container[str]) -> tuple[str, ...]:
         """The headline, from its first metric that has a value. That one ranks runs."""

@@ -7,19 +7,14 @@ over a whole column.
 from __future__ import annotations
 
 import math
-import operator
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import compress
 from typing import NamedTuple
 
-from .scorer import UNBOUNDED, Limits, MetricTerm
+from .scorer import MetricTerm
 
 Part = tuple[str, bool | None]
 """A term's `part` and `side`."""
-
-_ON_A_LIMIT = 5e-13
-"""A score this near to a limit differs from it only by rounding."""
 
 
 class Sample(NamedTuple):
@@ -27,11 +22,9 @@ class Sample(NamedTuple):
 
     value: float
     influence: dict[int, float]
-    """Each unit's, on the value. It is NaN if a part would be left empty without the unit."""
+    """How far each unit raises the value. It is NaN if a part would be left empty without the unit."""
     size: float
     """Kish's effective number of units, which is lower where some weigh more than others."""
-    on_limits: float
-    """The share of the value's weight that comes from scores on one of the metric's limits."""
 
 
 class _Sums(NamedTuple):
@@ -74,23 +67,22 @@ class Series:
         ratios = [math.fsum(sums.amounts) / math.fsum(sums.weights) for sums in self._sums()]
         return math.fsum(ratios) / len(ratios) if ratios else None
 
-    def is_yes_or_no(self) -> bool:
-        return all(amount in (0, 1) for flat in self._parts.values() for amount in flat[1::3])
+    def is_share(self) -> bool:
+        return all(0 <= amount <= 1 for flat in self._parts.values() for amount in flat[1::3])
 
-    def sample(self, limits: Limits = UNBOUNDED) -> Sample | None:
+    def sample(self) -> Sample | None:
         """The value and its jackknife, or None without any term that counts."""
         parts = self._sums()
         if not parts:
             return None
-        ratios, shifts, scales, on_limits = [], [], [], []
+        ratios, shifts, scales = [], [], []
         for sums in parts:
             amount, weight = math.fsum(sums.amounts), math.fsum(sums.weights)
             ratios.append(amount / weight)
             shifts.append(_shifts(sums, amount, weight, len(parts)))
             scales.append(weight * len(parts))
-            on_limits.append(_weight_on(limits, sums) / scales[-1])
         size = _effective_size(parts, scales)
-        return Sample(math.fsum(ratios) / len(ratios), _totals(parts, shifts), size, math.fsum(on_limits))
+        return Sample(math.fsum(ratios) / len(ratios), _totals(parts, shifts), size)
 
     def _sums(self) -> list[_Sums]:
         """A part with sides counts only if it has both."""
@@ -113,22 +105,14 @@ def _by_unit(flat: list) -> _Sums:
 
 
 def _shifts(sums: _Sums, amount: float, weight: float, parts: int) -> list[float]:
-    """How far leaving out each unit moves the metric, through one of its parts that has these totals."""
+    """How far leaving out each unit lowers the metric, through one of its parts that has these totals."""
     if len(sums.units) == 1:
         return [math.nan]
     ratio, scale = amount / weight, (1 - 1 / len(sums.units)) / parts
     return [
-        ((amount - own_amount) / (weight - own_weight) - ratio) * scale
+        (ratio - (amount - own_amount) / (weight - own_weight)) * scale
         for own_amount, own_weight in zip(sums.amounts, sums.weights, strict=True)
     ]
-
-
-def _weight_on(limits: Limits, sums: _Sums) -> float:
-    under_low, under_high = (limit - _ON_A_LIMIT for limit in limits)
-    over_low, over_high = (limit + _ON_A_LIMIT for limit in limits)
-    scores = map(operator.truediv, sums.amounts, sums.weights)
-    is_on = [under_low <= score <= over_low or under_high <= score <= over_high for score in scores]
-    return math.fsum(compress(sums.weights, is_on))
 
 
 def _effective_size(parts: list[_Sums], scales: list[float]) -> float:

@@ -159,7 +159,7 @@ def _check_alike(parts: list[_ShardLog]) -> None:
             detail = f": {a!r} and {b!r}"
             if what == "episodes":
                 detail = ". Their source, --episodes or --limit differs"
-            elif what in ("prompts", "corpus"):
+            elif what in ("prompts", "corpus", "seed"):
                 detail = ""
             raise LogError(
                 f"{first.log.path} and {part.log.path} are shards of different runs called "

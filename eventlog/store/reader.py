@@ -56,6 +56,10 @@ class Run(msgspec.Struct, frozen=True):
     began: int
     stopped: Stopped | None
 
+    @property
+    def seed(self) -> int:
+        return self.settings.get("seed", 0)
+
 
 class Log:
     """A log that is open for reading. Use it in a `with` block, or `close` it.

@@ -49,6 +49,7 @@ class ClarifyEnvironment(Environment[ClarifyState]):
         self.hidden = episode.hidden
         self._rules = rules_of(episode, settings)
         self._can_lose_round = episode.visible.library is not None or settings.former.lost_rounds
+        self._library = None if settings.former.unchecked_asks else episode.visible.library
         self._graded = settings.judge is not None
         self.briefing = self._briefing = _brief(episode, self._rules, settings)
         self._tools = tools.play_tools(self._briefing)
@@ -94,7 +95,7 @@ class ClarifyEnvironment(Environment[ClarifyState]):
         fault = fault_of(action, self._tools)
         if fault:
             return fault
-        problem = tools.problem_with(action, self._briefing)
+        problem = tools.problem_with(action, self._briefing, checks_choices=self._library is not None)
         return Fault("invalid", f"Bad arguments for {action.tool}. {problem}") if problem else None
 
     def _reject(self, state: ClarifyState, fault: Fault) -> Next:
@@ -109,6 +110,10 @@ class ClarifyEnvironment(Environment[ClarifyState]):
         question, field = tools.read_question(action.arguments, self._briefing)
         if field is None:
             return "unknown"
+        for column in self._library.columns if self._library and field.kind == "text" else ():
+            # A no to a misspelt value would rule out the right answer.
+            if column.name == field.name and not question.names_one_of(fact.value for fact in column.facts):
+                return "unknown"
         return "yes" if question.holds(self.hidden.values, field.kind) else "no"
 
     def _time_step(self, state: ClarifyState, **details: Any) -> TimeStep[ClarifyState]:

@@ -23,7 +23,7 @@ class ClarifyLadder(Ladder[ClarifyEpisode]):
 
     def rungs(self, split: Examinee[ClarifyEpisode]) -> Iterator[Rung]:
         def shortcut(name: str, scores: Mapping[str, float], about: str) -> Rung:
-            return Rung(name, "shortcut", METRIC, BOUND, scores, about, yes_or_no=True)
+            return Rung(name, "shortcut", METRIC, BOUND, scores, about)
 
         def played(agent: str, **options: str) -> dict[str, float]:
             return split.play(split.to_play, agent=agent, **options).scores(METRIC)
@@ -34,9 +34,7 @@ class ClarifyLadder(Ladder[ClarifyEpisode]):
         if not all(episode.visible.library for episode in split.episodes):
             raise InputError("Imported questions cannot be audited: only a model can respond to their asks.")
         yield Rung("oracle", "ceiling", METRIC, CEILING, played("oracle"), "knows the answer")
-        yield Rung(
-            "scientist", "learner", METRIC, BOUND, played("scientist"), "searches and asks", yes_or_no=True
-        )
+        yield Rung("scientist", "learner", METRIC, BOUND, played("scientist"), "searches and asks")
         yield shortcut(
             "no_feedback", played("scientist", mode="search_only"), "is the scientist, and cannot ask"
         )

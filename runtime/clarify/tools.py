@@ -34,14 +34,18 @@ def play_tools(briefing: ClarifyBriefing) -> tuple[Tool, ...]:
     return tuple(Tool(name, object_schema(arguments[name])) for name in briefing.actions)
 
 
-def problem_with(action: Action, briefing: ClarifyBriefing) -> str | None:
+def problem_with(action: Action, briefing: ClarifyBriefing, *, checks_choices: bool) -> str | None:
     """What is wrong with arguments that fit their schema."""
     for name, value in action.arguments.items():
         if isinstance(value, str) and not 0 < len(value.strip()) <= MAX_CHARACTERS:
             return f"`{name}` must have 1 to {MAX_CHARACTERS:,} characters."
     if action.tool == "ask" and briefing.exact_asks:
         question, field = read_question(action.arguments, briefing)
-        return question.problem(field.kind) if field else None
+        problem = question.problem(field.kind) if field else None
+        choices = field.choices if field and checks_choices and not problem else ()
+        if choices and not question.names_one_of(choices):
+            return f"`{question.field}` is always one of: {', '.join(choices)}."
+        return problem
     return None
 
 

@@ -90,12 +90,13 @@ def audit(
             monitor.announce(f"Auditing {split.name}.")
             produced = _with_progress(monitor, "preparing episodes", split, len(split))
             chosen = _first_of_each_scenario(produced, episodes, ladder)
-            scenario_of = {episode.id: episode.scenario for episode in chosen}
-            by_default = len(chosen) if episodes else max(ladder.played, len({*scenario_of.values()}))
+            scorer = scorer_of(split.protocol)
+            strata = {each.id: scorer.stratum(each.scenario, each.labels) for each in chosen}
+            by_default = len(chosen) if episodes else max(ladder.played, len({e.scenario for e in chosen}))
             examinee = _Examinee(dataset, chosen, played or by_default, seed, pool, monitor)
             rungs = list(ladder.rungs(examinee))
             played_ids = [episode.id for episode in examinee.to_play]
-            splits.append(conclude(split.name, split.protocol, rungs, scenario_of, played_ids))
+            splits.append(conclude(split.name, split.protocol, rungs, strata, played_ids))
     return Audit(worst(split.verdict for split in splits), splits)
 
 

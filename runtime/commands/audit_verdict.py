@@ -5,7 +5,7 @@ vanish in a mean of many. A rung
 
 - *fails* where its interval lies wholly on the wrong side. A split takes many such tests, so these intervals
   are widened by Bonferroni's rule: a sound split fails at most one audit in twenty. A rung that is `certain`
-  needs no interval.
+  needs no interval, and neither does a ceiling, which no luck holds down.
 - *passes* if its 95% interval over the split lies wholly on the right side, and no scenario is in doubt.
 - is *undecided* otherwise: there are too few episodes to tell.
 """
@@ -15,10 +15,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from ...eventlog.metrics.intervals import CONFIDENCE, Estimate, estimate, joint_confidence
-from ...eventlog.metrics.scorer import UNBOUNDED, Limits, MetricTerm
+from ...eventlog.metrics.scorer import Limits, MetricTerm, Stratum
 from ...eventlog.metrics.series import Series
 from ...eventlog.registry import scorer_of
 from ..core.ladder import Rung, RungRole
@@ -63,16 +63,17 @@ def worst(findings: Iterable[Finding]) -> Finding:
 
 
 def conclude(
-    name: str, protocol: str, rungs: Sequence[Rung], scenario_of: Mapping[str, str], played: Iterable[str]
+    name: str, protocol: str, rungs: Sequence[Rung], strata: Mapping[str, Stratum], played: Iterable[str]
 ) -> SplitAudit:
-    """`scenario_of` has each episode's scenario by its id, and `played` the ids that agents were given."""
+    """`strata` has each episode's by its id, and `played` the ids that agents were given."""
+    scenario_of = {id: stratum[-1] for id, stratum in strata.items()}
     rungs = [rung for rung in rungs if rung.scores]
     tests = 0
     for rung in rungs:
         scenarios = len({scenario_of[id] for id in rung.scores})
         tests += scenarios + 1 if scenarios > 1 else 1
     strict, scorer = joint_confidence(tests), scorer_of(protocol)
-    rows = [_judged(rung, scenario_of, scorer.limits(rung.metric), strict) for rung in rungs]
+    rows = [_judged(rung, strata, scorer.limits(rung.metric), strict) for rung in rungs]
     findings: list[Finding] = [row.verdict for row in rows]
     reasons = [reason for row in rows if row.verdict == worst(findings) for reason in row.reasons]
 
@@ -84,25 +85,18 @@ def conclude(
     return SplitAudit(name, protocol, len(scenario_of), rows, worst(findings), reasons)
 
 
-def _judged(rung: Rung, scenario_of: Mapping[str, str], limits: Limits, strict: float) -> RungAudit:
+def _judged(rung: Rung, strata: Mapping[str, Stratum], limits: Limits, strict: float) -> RungAudit:
     """`strict` is the confidence that a failure needs."""
 
     def measured(ids: Sequence[str], confidence: float = CONFIDENCE) -> Estimate:
         series = Series()
         for unit, id in enumerate(ids):
             series.add(unit, MetricTerm(rung.metric, rung.scores[id]))
-        strata = [scenario_of[id] for id in ids]
-        if rung.yes_or_no:
-            return estimate(series, strata, limits, confidence)
-        # An episode's score is a mean of many tasks, so one on a limit needs no pseudo-units against it.
-        found = estimate(series, strata, UNBOUNDED, confidence)
-        if found.low is None or found.high is None:
-            return found
-        return structs.replace(found, low=max(found.low, limits[0]), high=min(found.high, limits[1]))
+        return estimate(series, [strata[id] for id in ids], limits, confidence)
 
     members: dict[str, list[str]] = {}
     for id in rung.scores:
-        members.setdefault(scenario_of[id], []).append(id)
+        members.setdefault(strata[id][-1], []).append(id)
     whole = measured(list(rung.scores))
     scenarios = {name: measured(ids) for name, ids in members.items()}
 
@@ -113,7 +107,7 @@ def _judged(rung: Rung, scenario_of: Mapping[str, str], limits: Limits, strict: 
         if is_wrong and (name in rung.certain or _finding(rung, measured(members[name], strict)) == "fail"):
             failed[name] = found
         # With no interval, a shortcut may well be lucky in one scenario of many. A learner seldom is unlucky.
-        elif _finding(rung, found) == "fail" or (is_wrong and rung.role != "shortcut"):
+        elif is_wrong and (found.low is not None or rung.role != "shortcut"):
             doubtful[name] = found
     if not failed and _finding(rung, measured(list(rung.scores), strict)) == "fail":
         failed["the split"] = whole
@@ -140,6 +134,8 @@ def _side(rung: Rung, score: float | None) -> Finding:
 
 def _finding(rung: Rung, found: Estimate) -> Finding:
     """What both ends of an interval agree on."""
+    if rung.role == "ceiling":
+        return _side(rung, found.value)
     low, high = _side(rung, found.low), _side(rung, found.high)
     return low if low == high else "undecided"
 

@@ -57,7 +57,7 @@ def fork(
     agent_args: Mapping[str, Any] | None = None,
     method_args: Mapping[str, Any] | None = None,
     prompts: PathName | None = None,
-    seed: int | None = None,
+    seed: int | str | None = None,
     judge: PathName | None = None,
     responder: PathName | None = None,
     concurrency: int | None = None,
@@ -94,7 +94,7 @@ def fork(
         parent = parent_run(writer, run)
         old = RunConfig.read(writer, parent)
         templates = run_setup.overridden(old.templates, options.prompts)
-        config = RunConfig(name, old.protocol, _settings(old, options), templates)
+        config = RunConfig(name, old.protocol, _settings(writer, old, options), templates)
         with_change = _changer(writer, parent, change)
 
         def inherit(original: BaseEpisode, plan: Event[Planned], tasks: TaskEvents) -> Inheritance:
@@ -108,11 +108,13 @@ def fork(
         return derive(writer, config, Lineage(parent.name, at, change), plans, inherit, executor, monitor)
 
 
-def _settings(old: RunConfig, options: Options) -> Settings:
+def _settings(log: Log, old: RunConfig, options: Options) -> Settings:
     players = [player for _, player in options.players(old.protocol)]
     if len(players) > 1:
         raise InputError("A fork has one agent and one model. Fork once for each.")
     changes: dict[str, Any] = NO_CAPS | options.only_variant(type(old.settings), old.protocol)
+    if changes.get("seed") == "secret":
+        changes["seed"] = run_setup.secret_of(log)
     for role in ("judge", "responder"):
         logged = [getattr(old.settings, role)]
         if role in changes and changes[role] is None and logged != [None]:

@@ -12,6 +12,7 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -22,8 +23,9 @@ from ...compiler.encoding import encode_episode, without_feedback
 from ...compiler.episode import PERFECT, BaseEpisode
 from ...compiler.errors import InputError
 from ...eventlog.encoding import digest, encode, safe
+from ...eventlog.errors import EmptyLog
 from ...eventlog.events import Planned, Resumed, Shard, Started
-from ...eventlog.metrics.coordinates import Coordinates, coordinates, source_label
+from ...eventlog.metrics.coordinates import SECRET, Coordinates, coordinates, shown_seed, source_label
 from ...eventlog.store.batch import Batch
 from ...eventlog.store.merge import first_difference
 from ...eventlog.store.reader import Log, Run
@@ -76,7 +78,7 @@ class Cell:
             ),
             "source": source_label(self.source).replace(":", "."),
             "set": overrides,
-            "seed": f"seed{settings.seed}",
+            "seed": SECRET if shown_seed(settings.seed) == SECRET else f"seed{settings.seed}",
         }
 
     def name_with(self, axes: Collection[str]) -> str:
@@ -102,7 +104,12 @@ class Grid:
         )
         if not given and not options.source:
             raise InputError("Say what to play: a SOURCE (see `driftlab list`), or `source` in a --config.")
-        self.cells = [cell for source in given or options.source for cell in _cells(source, options, workers)]
+        seeds = [
+            _secret(options) if seed == "secret" else seed for seed in dict.fromkeys(options.seed or [0])
+        ]
+        self.cells = [
+            cell for source in given or options.source for cell in _cells(source, seeds, options, workers)
+        ]
         self.goes_on = len(self.cells) > 1 or bool(options.source) or options.max_total_cost is not None
         """Whether it takes up the cells that a log has. A plain run refuses a name that is taken."""
 
@@ -152,11 +159,23 @@ def _lowest(caps: Iterable[float | None]) -> float | None:
     return min(filter(None, caps), default=None)
 
 
-def _cells(source: Source, options: Options, workers: Workers) -> Iterator[Cell]:
+def _secret(options: Options) -> int:
+    if options.shard:
+        raise InputError(
+            "Each shard would draw another secret seed. Run `driftlab compile SOURCE --seed secret -o DIR` "
+            "once, and give the shards that folder."
+        )
+    if os.path.exists(options.log):
+        with suppress(EmptyLog), Log(options.log) as log:
+            return run_setup.secret_of(log)
+    return run_setup.secret_of(None)
+
+
+def _cells(source: Source, seeds: Sequence[int], options: Options, workers: Workers) -> Iterator[Cell]:
     datasets = [
         (seed, _compiled(source, seed, overrides, options.episodes, workers))
         for overrides in dict.fromkeys(options.set or [()])
-        for seed in dict.fromkeys(options.seed or [0])
+        for seed in seeds
     ]
     protocol = datasets[0][1].only_split().protocol
     kind = protocol_named(protocol).settings_type
@@ -193,16 +212,15 @@ def _is_cell(run: Run, found: Coordinates, cell: Cell) -> bool:
         and logged.agent_label == settings.agent_label
         and (found.method or "") == plugins.label(settings.method or "")
         and all(getattr(logged, axis) == getattr(settings, axis) for axis in settings.axes)
-        and (found.source, found.seed) == (source_label(cell.source), settings.seed)
+        and (found.source, run.seed) == (source_label(cell.source), settings.seed)
         and sorted(found.overrides) == cell.overrides
     )
 
 
 def _adopt(log: Log, run: Run, cell: Cell) -> None:
-    """Let a cell go on with its logged run, under its own endpoints and limits."""
+    """Let a cell go on with its logged run and that run's rules, under its own endpoints and limits."""
     logged = RunConfig.read(log, run)
-    if logged.settings.former != cell.config.settings.former:
-        raise changed(cell, "it began under the rules of play of another release")
+    cell.change(logged.settings.model_dump(include={"former"}, exclude_unset=True))
     # A plug-in may have moved. `check_plugins` compares its text.
     old, new = (
         each.settings.identity() | {"agent": None, "method": None, "command": None}

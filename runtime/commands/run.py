@@ -42,7 +42,7 @@ def run(
     responder: PathName | None = None,
     prompts: PathName | None = None,
     name: str | None = None,
-    seed: int | Sequence[int] | None = None,
+    seed: int | str | Sequence[int | str] | None = None,
     episodes: int | None = None,
     set: Overrides | Sequence[Overrides] = (),
     limit: int | None = None,

@@ -14,8 +14,10 @@ from typing import Any, cast
 from ...compiler.errors import InputError, suggest
 from ...compiler.files import read_text
 from ...compiler.language.spec_text import SpecText
+from ...compiler.scenario import secret_seed
 from ...eventlog.encoding import encode
 from ...eventlog.events import Data, Event, Resumed, Started
+from ...eventlog.metrics.coordinates import SECRET, shown_seed
 from ...eventlog.metrics.seal import Seal
 from ...eventlog.registry import package_of
 from ...eventlog.store.batch import Batch
@@ -41,6 +43,18 @@ def executor_at(address: str | None, monitor: Monitor) -> Executor:
     if address is None:
         return Executor()
     return cluster.connect(address, monitor.announce)
+
+
+def secret_of(log: Log | None) -> int:
+    """What `--seed secret` stands for: the secret seed that the log's runs have, or else a new one."""
+    runs = log.readable_runs()[0] if log else []
+    known = {run.seed for run in runs if shown_seed(run.seed) == SECRET}
+    if log and len(known) > 1:
+        raise InputError(
+            f"{log.path} has several secret seeds. Give one by its number, which `driftlab score "
+            "--show-seed` prints, or use another --log."
+        )
+    return known.pop() if known else secret_seed()
 
 
 def event(run: str, data: Data, episode: str = "", repeat: int = 0, task: str = "") -> Event[Data]:

@@ -82,7 +82,7 @@ def _not_a_flag(given: Any) -> Any:
 Several = BeforeValidator(listed)
 Plugins = Annotated[tuple[Annotated[str, BeforeValidator(_plugin)], ...], Several]
 Profiles = Annotated[tuple[FilePath, ...], Several]
-Seed = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_a_flag)]
+Seed = Annotated[Annotated[int, Field(ge=0, le=2**256)] | Literal["secret"], BeforeValidator(_not_a_flag)]
 
 
 class Options(SharedOptions, extra="allow"):
@@ -114,7 +114,7 @@ class Options(SharedOptions, extra="allow"):
     prompts: FilePath | None = option(None, "DIR", "A folder of templates that override the bundled ones.")
 
     seed: Annotated[tuple[Seed, ...], Several] = option(
-        (), "N", "The seed of episodes and agents, 0 by default."
+        (), "N", "The seed of episodes and agents, 0 by default. `secret` draws one, and keeps it in the log."
     )
     episodes: Count | None = option(None, "N", "How many episodes to compile for each scenario.")
     set: Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_variants)] = option(

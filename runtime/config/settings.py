@@ -1,4 +1,4 @@
-"""How one run is played. The log stores its settings, so they never hold a secret."""
+"""How one run is played. The log stores its settings, so they never hold a key."""
 
 from __future__ import annotations
 
@@ -144,6 +144,10 @@ class FormerRules(SettingsModel):
     """The literal judge knows no units or inflections, and takes any text for a pitch."""
     lost_rounds: bool = False
     """Invalid replies cost an imported question one round, where now they end it."""
+    unchecked_asks: bool = False
+    """A question about a value that no candidate has is answered yes or no."""
+    literal_cells: bool = False
+    """A value is read without the words that negate it, and a text answer with the marks around it."""
 
 
 class Settings(SharedOptions):
@@ -206,6 +210,12 @@ class Settings(SharedOptions):
         """The agent's own name, if it has one. A program is named after its script."""
         scripts = [word for word in self.command[1:] if Path(word).is_absolute()]
         return Path([*scripts, *self.command][0]).stem if self.command else plugins.label(self.agent or "")
+
+    @property
+    def agent_seed(self) -> str:
+        """A generator's state gives its seed away, so an agent gets only a hash of a secret one."""
+        text = str(self.seed)
+        return hashlib.sha256(f"agent/{text}".encode()).hexdigest() if self.seed >> 64 else text
 
     @property
     def tasks_at_once(self) -> int:

@@ -35,7 +35,6 @@ class Rung:
         scores: By the episode's id. An episode that it did not play, or that has no score, is left out.
         about: What it does, as a phrase that can follow its name: "follows another episode's rules".
         certain: The scenarios in which its score owes nothing to sampling, so that one episode is proof.
-        yes_or_no: An episode scores 0 or 1, so a few that agree say little of the next.
     """
 
     name: str
@@ -45,7 +44,6 @@ class Rung:
     scores: Mapping[str, float]
     about: str
     certain: frozenset[str] = frozenset()
-    yes_or_no: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,7 @@ class Ladder(ABC, Generic[E]):
     """A protocol's rungs. The two sizes are the least for a split, where nobody gives one."""
 
     episodes: ClassVar[int] = 16
-    played: ClassVar[int] = 6
+    played: ClassVar[int] = 8
 
     @abstractmethod
     def rungs(self, split: Examinee[E]) -> Iterable[Rung]:

@@ -101,7 +101,7 @@ _LIKELY_CAUSES = {
     "cut_off": "`max_tokens` is too low for this model, whose reasoning counts towards it",
     "overflow": "the model's context is too small for this scenario. Raise it in the server and the profile",
     "refused": "the model or the provider's content filter refuses these prompts",
-    "invalid": "the model does not keep to the tools' names, arguments or order",
+    "invalid": "no setting. The model's calls are read, but they break the task's rules, as in this example",
 }
 _NO_CALL = (
     "the server does not turn this model's output into tool calls. "

@@ -91,7 +91,7 @@ class TurnPlayer(Player):
 
     async def _ask(self, agent: Agent, task: TaskRunner, request: object, *, recorded_only: bool) -> Acted:
         plan, gateway = task.recorder.plan, task.gateway(recorded_only=recorded_only)
-        seed = f"{task.context.settings.seed}/{plan.episode}/{plan.repeat}/{task.place}"
+        seed = f"{task.context.settings.agent_seed}/{plan.episode}/{plan.repeat}/{task.place}"
         turn = Turn(task.rollout.observe(), task.prompt, gateway, seed, request)
         if type(agent) is ModelAgent:  # it makes one call and awaits it, so it needs no supervision
             return gateway.acted(await agent.act(turn))

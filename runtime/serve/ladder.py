@@ -44,7 +44,7 @@ _ABOUT = {
 
 
 class ServeLadder(Ladder[ServeEpisode]):
-    played = 5
+    played = 7
 
     def rungs(self, split: Examinee[ServeEpisode]) -> Iterator[Rung]:
         if any(task.id for episode in split.episodes for task in episode.visible.tasks):

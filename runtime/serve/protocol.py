@@ -60,7 +60,8 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
         self, episode: ServeEpisode, task: str, settings: ServeSettings
     ) -> BaseServeEnvironment[Any]:
         context = EpisodeContext.of(episode)
-        return _harness(episode.visible.published).environment(context, task)(context, task)
+        kind = _harness(episode.visible.published).environment(context, task)
+        return kind(context, task, settings.former.literal_cells)
 
     async def play(self, playthrough: Playthrough[ServeEpisode, ServeSettings]) -> None:
         await StreamRunner(playthrough, self.memory(playthrough)).play()

@@ -74,8 +74,8 @@ class PublishedHarness(Harness):
 class PublishedEnvironment(ServeEnvironment):
     pitch_argument = "pitch"
 
-    def __init__(self, context: EpisodeContext, name: str) -> None:
-        super().__init__(context, name)
+    def __init__(self, context: EpisodeContext, name: str, literal_cells: bool = True) -> None:
+        super().__init__(context, name, literal_cells=True)  # its rules are the published ones
         published = context.episode.visible.published
         assert published is not None
         self._tools = {tool.name: Tool(tool.name, tool.parameters, tool.about) for tool in published.tools}

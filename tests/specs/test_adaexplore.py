@@ -7,6 +7,7 @@ from itertools import islice
 import pytest
 
 from driftlab import compiler
+from driftlab.compiler.datasets.dataset import fair_subset
 from driftlab.compiler.datasets.resolve import bundled
 from driftlab.compiler.spec import Spec
 from tests.support.specs import episodes_of, marked_diagnostic, write_spec
@@ -62,6 +63,13 @@ def test_the_splits_share_no_template_and_leave_none_out(splits):
     test, train = ({episode.scenario for episode in splits[name]} for name in ("test", "train"))
     assert (len(test), len(train), len(test | train)) == (16, 32, 48)
     assert test | train == {name for name in SPEC.names("scenario") if not SPEC.is_base(name)}
+
+
+@pytest.mark.parametrize(("episodes", "limit"), [(1, None), (1, 4), (2, None), (3, None), (None, 8)])
+def test_the_families_are_balanced_at_any_size(splits, episodes, limit):
+    chosen = list(fair_subset(compiler.compile("adaexplore:test", episodes=episodes), limit))
+    assert Counter(each.labels["family"] for each in chosen) == dict.fromkeys(FAMILIES, len(chosen) // 4)
+    assert episodes is None or all(each in splits["test"] for each in chosen)
 
 
 @pytest.mark.parametrize(("split", "each"), [("test", 4), ("train", 8)])

@@ -19,6 +19,15 @@ class _Count(click.ParamType):
         return click.IntRange(1, 10**9).convert(value, param, ctx)
 
 
+class _Seed(click.ParamType):
+    name = "integer"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        from ...compiler.scenario import secret_seed
+
+        return secret_seed() if value == "secret" else click.IntRange(0, 2**256).convert(value, param, ctx)
+
+
 def one_value_each(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> tuple[str, ...]:
     """The callback of a NAME=VALUE flag that may be repeated, but not to give one name two values."""
     seen: dict[str, str] = {}
@@ -32,9 +41,8 @@ def one_value_each(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
 COUNT = _Count()
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-seed = click.option(
-    "--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="The seed of all randomness."
-)
+seed = click.option("--seed", type=_Seed(), default=0, metavar="N|secret", help="The seed of all randomness.")
+show_seed = click.option("--show-seed", is_flag=True, help="Give a secret seed, too.")
 episodes = click.option("--episodes", type=COUNT, metavar="N", help="How many to compile for each scenario.")
 _SET = "Change one attribute, such as feedback.noise=10%."
 overrides = click.option("--set", multiple=True, callback=one_value_each, metavar="PATH=VALUE", help=_SET)

@@ -13,7 +13,7 @@ from contextlib import suppress
 from msgspec.structs import asdict
 
 from ...compiler.errors import InputError, suggest
-from ...eventlog.metrics.coordinates import coordinates
+from ...eventlog.metrics.coordinates import SECRET, coordinates
 from ...eventlog.registry import ProtocolUnavailable, protocols, scorer_of
 from ...eventlog.store.reader import LogLike, opened
 from ..atomic_write import saving
@@ -50,6 +50,8 @@ def export(log: LogLike, table: str, path: str | os.PathLike[str], *, run: str |
             nonlocal written
             for each in runs:
                 about = asdict(coordinates(reader, each))
+                if about["seed"] == SECRET:
+                    about["seed"] = None  # the column holds numbers
                 for row in chosen.rows(reader, each):
                     written += 1
                     yield about | row

@@ -116,7 +116,7 @@ def table(
         if name not in known:
             raise InputError(f"These runs have no metric `{name}` to pool. {suggest(name, sorted(known))}")
     return [
-        dict(zip(axes, key, strict=True)) | _record(name, pooled[key], [each.score for each in runs])
+        dict(zip(axes, key, strict=True)) | _record(name, pooled[key], runs)
         for (key, runs), scorer in zip(cells.items(), scorers, strict=True)
         for name in metrics or scorer.leading(measured)[:1]
     ]
@@ -165,7 +165,8 @@ def _check_poolable(runs: Sequence[_ScoredRun]) -> None:
             )
 
 
-def _record(metric: str, pooled: Pooled, runs: Sequence[RunScore]) -> Row:
+def _record(metric: str, pooled: Pooled, cell: Sequence[_ScoredRun]) -> Row:
+    runs = [each.score for each in cell]
     found = pooled.metrics.get(metric, Estimate())
     faults = sum((Counter(run.faults) for run in runs), Counter[str]())
     known_cost = round(sum(run.usage.known_cost for run in runs), 12)
@@ -177,7 +178,7 @@ def _record(metric: str, pooled: Pooled, runs: Sequence[RunScore]) -> Row:
         "high": found.high,
         "n": found.n,
         "runs": len(runs),
-        "seeds": len({run.seed for run in runs}),
+        "seeds": len({each.run.seed for each in cell}),
         "episodes_hash": digest(encode(sorted(pooled.episodes)))[:12],
         "unit": runs[0].coverage.unit,
         "planned": sum(run.coverage.planned for run in runs),

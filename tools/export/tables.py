@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,9 +10,11 @@ from dataclasses import dataclass
 from msgspec.structs import asdict
 
 from ...eventlog import Event, Log
-from ...eventlog.events import Called, Errored, Failed, Planned, Searched
+from ...eventlog.encoding import encode
+from ...eventlog.events import Called, Errored, Failed, Planned, Resumed, Searched, Started
 from ...eventlog.messages import Message
 from ...eventlog.metrics.aggregate import judged, values
+from ...eventlog.metrics.coordinates import SECRET, shown_seed
 from ...eventlog.metrics.usage import Meter, Usage
 from ...eventlog.registry import scorer_of
 from ...eventlog.store.reader import Run
@@ -122,7 +125,10 @@ def _calls(log: Log, run: Run) -> Iterator[Row]:
 
 def _events(log: Log, run: Run) -> Iterator[Row]:
     for event in log.events(run.name):
-        own = {"origin": event.run, "type": event.type, "version": event.data.version, "data": event.data}
+        data = event.data
+        if isinstance(data, Started | Resumed) and shown_seed(run.seed) == SECRET:
+            data = json.loads(encode(data).replace(b"%d" % run.seed, encode(SECRET)))
+        own = {"origin": event.run, "type": event.type, "version": event.data.version, "data": data}
         yield _place(run, event) | own
 
 

@@ -139,7 +139,7 @@ def _row(shown: RunView, chosen: Filter, lead: str) -> LeaderboardRow:
 
 def _regrouped(shown: RunView, chosen: Filter, terms_of: EpisodeTerms) -> dict[Group, Estimate]:
     def fold() -> dict[Group, Estimate]:
-        units, series, limits = Units(), defaultdict(Series), {}
+        units, series, limits = Units(scorer_of(shown.protocol)), defaultdict(Series), {}
         for plan in shown.plans(chosen):
             for group, term in terms_of(plan.data.tasks, judged(shown.log, shown.run.name, plan)):
                 series[group].add(units.of(plan), term)

@@ -23,6 +23,7 @@ import yaml
 from ...compiler.datasets.resolve import bundled_file
 from ...compiler.language.spec_text import SpecText
 from ...eventlog.events import Planned, Started
+from ...eventlog.metrics.coordinates import SECRET, shown_seed
 from ...eventlog.metrics.run_score import lineage
 from ...eventlog.store.reader import Log, Run
 from ...eventlog.wording import counted
@@ -47,15 +48,15 @@ class RunProvenance:
     caveats: list[str]
 
 
-def provenance(shown: RunView) -> RunProvenance:
+def provenance(shown: RunView, show_seed: bool = False) -> RunProvenance:
     def read() -> RunProvenance:
         log = shown.log
         ancestors = [log.run(link.parent) for link in lineage(log, shown.run)]
-        writer = _CommandWriter(log)
+        writer = _CommandWriter(log, show_seed)
         commands = [shlex.join(writer.command(run)) for run in (*reversed(ancestors), shown.run)]
         return RunProvenance(_facts(shown), writer.profiles, commands, list(dict.fromkeys(writer.caveats)))
 
-    return shown.remember("provenance", read)
+    return shown.remember(("provenance", show_seed), read)
 
 
 def _facts(shown: RunView) -> dict[str, str]:
@@ -68,7 +69,7 @@ def _facts(shown: RunView) -> dict[str, str]:
         "dataset": f"{_file_name(started.source)}, {counted(len(episodes), 'episode')}",
         "episodes' SHA-256": lines.hexdigest(),
         "overrides": ", ".join(_overrides(shown.log, shown.run)),
-        "seed": str(shown.run.settings.get("seed", 0)),
+        "seed": str(shown_seed(shown.run.seed)),
         "branches": ", ".join(shown.choices()["branch"]),
         "agent": started.agent,
         "method": plugins.label(shown.run.settings.get("method") or ""),
@@ -82,8 +83,8 @@ def _facts(shown: RunView) -> dict[str, str]:
 class _CommandWriter:
     """Writes the commands of a run and its ancestors, and collects what they need."""
 
-    def __init__(self, log: Log) -> None:
-        self._log = log
+    def __init__(self, log: Log, show_seed: bool) -> None:
+        self._log, self._show_seed = log, show_seed
         self.profiles: dict[str, str] = {}
         self.caveats: list[str] = []
 
@@ -160,7 +161,10 @@ class _CommandWriter:
             yield from ("--extra-model", self._profile_file(name, profile))
         if "agent_timeout" in settings:
             yield from ("--agent-timeout", str(settings["agent_timeout"]))
-        yield from ("--seed", str(settings.get("seed", 0)))
+        seed = run.seed if self._show_seed else shown_seed(run.seed)
+        yield from ("--seed", str(seed))
+        if seed == SECRET:
+            self.caveats.append("Its seed is secret. In another log, this command draws other episodes.")
         if self._log.load(run.started.prompts, dict[str, str]) != default_templates(run.started.protocol):
             self.caveats.append("Its prompts differ from the installed ones. Give them with --prompts.")
 

@@ -45,13 +45,14 @@ def recovery_charts(runs: Sequence[RunView], chosen: Filter) -> list[Chart]:
 
     rows = tuple(dict.fromkeys(map(row, every)))
 
-    def lines(measure: Callable[[list[_Met]], Estimate]) -> tuple[ChartLine, ...]:
+    def lines(measure: Callable[[RunView, list[_Met]], Estimate]) -> tuple[ChartLine, ...]:
         made = []
         for shown, found in met:
             by_row = defaultdict(list)
             for each in found:
                 by_row[row(each)].append(each)
-            made.append(ChartLine(shown.name, shown.colour, tuple(measure(by_row[name]) for name in rows)))
+            estimates = tuple(measure(shown, by_row[name]) for name in rows)
+            made.append(ChartLine(shown.name, shown.colour, estimates))
         return tuple(line for line in made if any(each.value is not None for each in line.estimates))
 
     share_note = "The share of finished episodes in which the agent was right again before the window ended."
@@ -78,13 +79,13 @@ def _changes_met(shown: RunView, chosen: Filter) -> list[_Met]:
     return shown.remember(("recoveries", chosen), read)
 
 
-def _share(met: list[_Met]) -> Estimate:
-    units, series = Units(), Series()
+def _share(shown: RunView, met: list[_Met]) -> Estimate:
+    units, series = Units(charts_of(shown.protocol).scorer), Series()
     for each in met:
         series.add(units.of(each.plan), MetricTerm("recovered", each.after is not None))
     return estimate(series, units.strata, (0.0, 1.0))
 
 
-def _median_time(met: list[_Met]) -> Estimate:
+def _median_time(_: RunView, met: list[_Met]) -> Estimate:
     times = [each.after for each in met if each.after is not None]
     return Estimate(median(times), n=len(times)) if times else Estimate()

@@ -25,13 +25,16 @@ from .timelines import TimelineFigure, timeline
 FORMS = ("png", "pdf", "svg")
 
 
-def write_report(logs: Paths, path: str | os.PathLike[str], *, samples: int = 3) -> None:
+def write_report(
+    logs: Paths, path: str | os.PathLike[str], *, samples: int = 3, show_seed: bool = False
+) -> None:
     """Write the scores, charts and some episodes as one HTML file, with no script and no link out.
 
     Args:
         logs: The paths of the logs whose runs to report.
         path: The file to write. An earlier one is replaced only once the new one is complete.
         samples: How many episodes of each run to include, spread from its lowest score to its highest.
+        show_seed: Give a secret seed too, from which anyone can work out every hidden rule.
 
     Raises:
         LogError: One of `logs` is not a log.
@@ -42,6 +45,7 @@ def write_report(logs: Paths, path: str | os.PathLike[str], *, samples: int = 3)
         html = render(
             "report",
             snapshot=snapshot,
+            show_seed=show_seed,
             boards=list(boards(snapshot, EVERYTHING)),
             samples={shown.name: list(_samples(shown, samples)) for shown in snapshot.runs},
             style=Markup(style),

@@ -121,6 +121,10 @@ class ExploreScenario:
             if name.id not in used
         ]
 
+    @property
+    def variants(self) -> int:
+        return len(self.plan.mechanism.families)
+
     def examine(self, seed: int) -> None:
         """Explore has no examples. But one trial episode would meet only the first of several families."""
         if len(families := self.plan.mechanism.families) > 1:

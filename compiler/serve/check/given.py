@@ -148,6 +148,8 @@ def _answer(entry: InputRow) -> tuple[Kind | None, Cell]:
         except BadCell:
             pass  # It is text after all, such as a date or a version.
         else:
+            if abs(float(str(number))) < 0.1 and re.search(r"[.,]\d\d0{0,6}[1-9]|[eE]-", text):
+                raise WrongCell(f"the `answer` {text} would be rounded to {number}. Ask for a finer unit")
             return Kind("decimal"), number
     return Kind("text"), read_cell(Kind("text"), text, "answer")
 

@@ -119,7 +119,7 @@ class ServeScenario:
             ResolvedWindow(window.name, window.state, window.edits, window.notice) for window in stored
         ]
         position = names.index(at)
-        rng = SampleKey(0, episode.id, None, position).stream("fork")
+        rng = SampleKey.of_fork(episode, position).stream("fork")
         semantics = PolicySemantics(episode.hidden, self.plan.priors, self.plan.start.sampled)
         changed = insert_change(semantics, original, position, checked, rng, episode=episode.id)
         windows = tuple(

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property, partial
 from typing import Any, ClassVar, TypeVar
 from weakref import WeakValueDictionary
 
@@ -52,8 +52,9 @@ class EpisodeContext:
         return Referee(World(self.episode.visible))
 
     @cached_property
-    def toolbox(self) -> Toolbox:
-        return Toolbox(self.referee.world)
+    def toolbox(self) -> Callable[[bool], Toolbox]:
+        """For a run with or without the former rule `literal_cells`."""
+        return cache(partial(Toolbox, self.referee.world))
 
     @cached_property
     def handbook(self) -> Handbook:
@@ -99,8 +100,8 @@ class BaseServeEnvironment(Environment[S]):
     pitch_argument = "answer"
     """The argument of `finish` that takes a pitch."""
 
-    def __init__(self, context: EpisodeContext, name: str) -> None:
-        self.context, self.name = context, name
+    def __init__(self, context: EpisodeContext, name: str, literal_cells: bool = False) -> None:
+        self.context, self.name, self.literal_cells = context, name, literal_cells
         self.placed = placed = context.tasks[name]
         self.case = context.referee.case(placed.task)
         self.policy = context.policies[placed.window]

@@ -19,6 +19,15 @@ from ...replies.numbers import Unclear, bounded, read_number
 
 _ID_DIGITS = re.compile(r"\d{7}(?!\d)")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_HEDGE = re.compile(
+    r"(?i)\b(?:not|never|neither|except|than|(?:at|or) (?:least|most|more|less|fewer))\b|n['’]t\b|≠|!="
+    r"|(?:\b(?:over|under|above|below|up to|half of|twice)|(?<![-=\w])[<>≤≥])\W{0,4}\d|\d\+(?!\d)"
+)
+"""What denies a value, or makes a bound of it."""
+_MINUS = re.compile(r"(?i)\b(?:minus|negative)[\s*_]+(?=\W?\s?\d)|(?<![\w%])[‐‑‒–—](?=[^\w\s]?\d)")
+_MAY_BE_MINUS = re.compile(r"[\s*]*+(?:[-‐‑‒–—−]\s|\([^a-z)]*\)\W*$|[^a-z]*\d[-−]$)")
+"""A dash that may be a bullet, and the accountants' (40) and 40-."""
+_MARKS = " \n*_`\"'“”‘’«».!"
 
 
 class InvalidArgument(Exception):
@@ -26,9 +35,13 @@ class InvalidArgument(Exception):
 
 
 class CellReader:
-    """Accepts many ways to write a value, but never guesses which value is meant. It sees no cells."""
+    """Accepts many ways to write a value, but never guesses which value is meant. It sees no cells.
 
-    def __init__(self, tables: Iterable[Table], own_ids: OwnIds | None = None) -> None:
+    To be `literal` is the former rule `literal_cells`.
+    """
+
+    def __init__(self, tables: Iterable[Table], own_ids: OwnIds | None = None, literal: bool = False) -> None:
+        self._literal = literal
         self._own_ids = own_ids or OwnIds((), ())
         self._prefixes = {table.name: table.prefix for table in tables}
         self._by_stem = {_folded(prefix): prefix for prefix in self._prefixes.values()}
@@ -42,6 +55,12 @@ class CellReader:
         if isinstance(given, list) and len(given) == 1:
             given = given[0]
         return self._item(kind, given)
+
+    def unmarked(self, cell: Cell) -> Cell:
+        """A text, or each of a list, without the quotes or Markdown around it."""
+        if isinstance(cell, tuple):
+            return tuple(map(self.unmarked, cell))
+        return cell.strip(_MARKS) if isinstance(cell, str) and not self._literal else cell
 
     def _item(self, kind: Kind, given: Any) -> Cell:
         return self._record(kind, given) if kind.name in ("record", "map") else self._scalar(kind, given)
@@ -121,18 +140,20 @@ class CellReader:
             case "choice":
                 return _member(kind, text)
             case "date" | "datetime":
-                return _date(kind.name, text)
+                return _date(kind.name, str(self.unmarked(text)))
             case "row":
                 ids = self.ids(text, kind.table)
                 if len(ids) > 1:
                     raise InvalidArgument(f"takes one id, and {shown(given)} holds {len(ids)}.")
+                if ids and not self._literal and _HEDGE.search(text.replace(ids[0], "")):
+                    raise InvalidArgument(f"takes just an id, not {shown(given)}.")
                 return ids[0] if ids else text[:60]
         return text
 
     def _number(self, kind: Kind, given: str | float) -> int | str:
         try:
             is_number = isinstance(given, int | float) and not isinstance(given, bool)
-            value = bounded(Decimal(str(given))) if is_number else read_number(self._without_ids(str(given)))
+            value = bounded(Decimal(str(given))) if is_number else read_number(self._plain(str(given)))
         except Unclear as why:
             example = "1234" if kind.name == "integer" else "1234.50"
             raise InvalidArgument(
@@ -142,10 +163,17 @@ class CellReader:
             raise InvalidArgument(f"must be a whole number, not {shown(given)}.")
         return int(value) if kind.name == "integer" else str(cents(value))
 
-    def _without_ids(self, text: str) -> str:
+    def _plain(self, text: str) -> str:
+        """The text of a number without ids, and with a hyphen for its sign."""
         for prefix in filter(None, self._prefixes.values()):
             text = re.sub(rf"{re.escape(prefix)}\d{{7}}", " ", text)
-        return text
+        if self._literal:
+            return text
+        if _HEDGE.search(text):
+            raise Unclear("denies a number, or only bounds it")
+        if _MAY_BE_MINUS.match(text):
+            raise Unclear("may or may not be negative")
+        return _MINUS.sub("-", text)
 
 
 def check_bounds(kind: Kind, cell: Cell) -> None:

@@ -28,7 +28,7 @@ from ....eventlog.serve.records import ServeJudgement, ServeObservation
 from ...core.environment import TimeStep
 from .base import BaseServeEnvironment
 from .cells import InvalidArgument, shown
-from .tools import FINISH, READ_DOCS, Invalid, bad_argument
+from .tools import FINISH, READ_DOCS, Invalid, Toolbox, bad_argument
 
 MAX_CALLS = 50
 MAX_TURNS = 100
@@ -51,6 +51,10 @@ Next = TimeStep[ServeState] | ServeJudgement
 
 
 class ServeEnvironment(BaseServeEnvironment[ServeState]):
+    @property
+    def _toolbox(self) -> Toolbox:
+        return self.context.toolbox(self.literal_cells)
+
     def start(self) -> TimeStep[ServeState]:
         return self._time_step(ServeState(), ServeObservation())
 
@@ -59,7 +63,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
         if state.tokens > MAX_OUTPUT_TOKENS:
             return self._abandon(state, "out_of_budget")
         try:
-            arguments = self.context.toolbox.arguments(action)
+            arguments = self._toolbox.arguments(action)
             if action.tool == FINISH:
                 return self._finish(state, arguments.get("answer"))
             counted = replace(state, calls=state.calls + 1)
@@ -70,7 +74,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
             return self._report_fault(state, invalid)
 
     def _time_step(self, state: ServeState, observation: ServeObservation) -> TimeStep[ServeState]:
-        return TimeStep(state, self._place(state.turns + 1), observation, self.context.toolbox.tools)
+        return TimeStep(state, self._place(state.turns + 1), observation, self._toolbox.tools)
 
     def _next_turn(self, state: ServeState, observation: ServeObservation) -> Next:
         if state.calls >= MAX_CALLS or state.turns >= MAX_TURNS or state.tokens >= MAX_OUTPUT_TOKENS:
@@ -129,7 +133,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
         lines = self.case.lines
         if len(lines) < 2 or not all(map(self.case.ids, lines)):
             return ""
-        reader, rows = self.context.toolbox.reader, self.case.rows
+        reader, rows = self._toolbox.reader, self.case.rows
         named = reader.ids(about)
         if len(named) != 1:
             problem = "must give one id: this request has several lines, and each gets its own verdict."
@@ -145,15 +149,18 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
         kind, answer = self.case.kind.answer_kind, None
         try:
             if kind is not None and given is not None:
-                answer = self.context.toolbox.reader.read(kind, given)
+                answer = self._toolbox.reader.read(kind, given)
         except InvalidArgument as problem:
             if not state.asked_again:
                 return self._report_fault(
                     replace(state, asked_again=True), bad_argument(FINISH, "answer", problem)
                 )
             state = replace(state, faults=(*state.faults, "invalid"))
+        outcome = self.case.outcome(self.policy)
+        if not outcome.accepts_answer(answer):  # marks may be a part of the right answer
+            answer = self._toolbox.reader.unmarked(answer)
         conduct = Conduct(state.rulings, self._workspace(state).changes(), answer)
-        right = self.case.outcome(self.policy).accepts(conduct)
+        right = outcome.accepts(conduct)
         return self.judgement(
             state.faults,
             float(right),

@@ -50,10 +50,10 @@ def bad_argument(tool: str, name: str, problem: object) -> Invalid:
 class Toolbox:
     """Every task of a stream gets the same `tools`, so they leak nothing, and providers can cache them."""
 
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, literal_cells: bool) -> None:
         visible = world.visible
         rows = chain(visible.rows, *(task.rows for task in visible.tasks if task.id))
-        self.reader = CellReader(visible.tables, OwnIds(visible.tables, rows))
+        self.reader = CellReader(visible.tables, OwnIds(visible.tables, rows), literal_cells)
         self._actions = world.actions
         self._kinds = {
             name: {parameter.name: parameter.kind for parameter in world.parameters(name)}

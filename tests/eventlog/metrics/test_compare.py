@@ -13,7 +13,7 @@ from tests.support.server import ModelServer
 @pytest.fixture(scope="module")
 def log(tmp_path_factory):
     folder = tmp_path_factory.mktemp("compare")
-    runtime.run(pumps(folder), folder / "log.db", agent="random", episodes=6)
+    runtime.run(pumps(folder), folder / "log.db", agent="random", episodes=16)
     runtime.fork(folder / "log.db", at="b3", name="helped", agent="oracle")
     return folder / "log.db"
 
@@ -22,7 +22,7 @@ def test_it_pairs_episodes_and_finds_where_they_part(log):
     found = compare(log, "random", "helped")
     accuracy = found.metrics["exact_accuracy"]
     assert (found.paired, accuracy.verdict, found.metrics["accuracy_before_change"].verdict) == (
-        6,
+        16,
         "b",
         "unclear",
     )
@@ -37,7 +37,7 @@ def test_across_logs_it_takes_the_common_episodes_and_gives_no_verdict_without_a
     runtime.run(pumps(tmp_path), tmp_path / "other.db", agent="oracle", episodes=3)
     found = driftlab_json("compare", log, "random", f"{tmp_path / 'other.db'}:oracle")
     assert (found["paired"], found["metrics"]["exact_accuracy"]["verdict"]) == (3, None)
-    assert "3 tasks of random are left out" in found["notes"][0]
+    assert "13 tasks of random are left out" in found["notes"][0]
 
 
 def test_a_metric_that_one_run_has_no_value_for_is_listed_but_widens_no_interval(tmp_path):

@@ -40,7 +40,7 @@ def test_the_episodes_needed_give_a_verdict_four_times_in_five(sample):
         for unit in range(episodes):
             first.add(unit, MetricTerm("m", sample(rng, 0.4)))
             second.add(unit, MetricTerm("m", sample(rng, 0.4 + gap)))
-        return first, second, ["s"] * episodes, (0.0, 1.0)
+        return first, second, [("s",)] * episodes, (0.0, 1.0)
 
     needed = units_needed(*runs(2000), gap, 0.95)
     assert 0.73 < fmean(difference(*runs(needed)).low > 0 for _ in range(300)) < 0.88

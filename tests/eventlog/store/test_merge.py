@@ -78,7 +78,7 @@ def test_shards_that_would_be_empty_are_not_missed(tmp_path):
 @pytest.mark.parametrize(
     ("which", "edits", "options", "message"),
     [
-        ("2/2", [], {"seed": 1}, "differ in the seed: 0 and 1"),
+        ("2/2", [], {"seed": 1}, "differ in the seed"),
         ("2/2", [("cases = 3", "cases = 4")], {}, "differ in the episodes"),
         ("2/2", [], {"episodes": 4}, "differ in the episodes"),
         ("2/2", [], {"limit": 2}, "differ in the episodes"),

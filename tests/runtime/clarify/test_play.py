@@ -83,6 +83,12 @@ def test_a_fourth_invalid_reply_ends_an_imported_question_except_under_the_forme
     assert (ended.correct, ended.answer, ended.faults) == (False, None, {"invalid": 4})
 
 
+def test_under_the_former_rule_a_value_that_does_not_exist_gets_a_no(spec):
+    environment = ClarifyEnvironment(episodes_of(spec)[0], ClarifySettings(former={"unchecked_asks": True}))
+    for action in (ask("paint", "==", "greens"), ask("owner", "==", "Lee")):
+        assert environment.step(environment.start().state, action).observation.response == "no"
+
+
 @pytest.mark.parametrize("imported", [True, False])
 def test_only_imported_questions_get_the_published_demands(spec, tmp_path, imported):
     with ModelServer(diligent) as server:
@@ -105,11 +111,12 @@ def test_the_exact_responder_knows_the_fields_with_says_and_nothing_else(spec, h
         (ask("width", "<", f"{width} m"), "no"),
         (ask("Width", ">", width - 0.5), "yes"),
         (ask("paint", "==", values["paint"].upper()), "yes"),
-        (ask("paint", "!=", "blue"), "yes"),
+        (ask("paint", "!=", values["paint"]), "no"),
         (ask("damp", "==", True), values["damp"]),
         (ask("damp", "!=", "False"), values["damp"]),
         (ask("owner", "contains", values["owner"].split()[1]), "yes"),
-        (ask("owner", "==", values["owner"].split()[1]), "no"),
+        (ask("owner", "==", values["owner"].split()[1]), "unknown"),
+        (ask("owner", "==", "Cy Ito" if values["owner"] != "Cy Ito" else "Bo Lee"), "no"),
         (ask("rent", ">", 0), "unknown"),
         (ask("name", "==", hidden.answer), "unknown"),
     ]
@@ -121,6 +128,8 @@ def test_the_exact_responder_knows_the_fields_with_says_and_nothing_else(spec, h
     ("action", "words"),
     [
         (ask("paint", "<", "red"), "has no order"),
+        (ask("paint", "==", "greens"), "always one of: red, dark_red, green."),
+        (ask("paint", "contains", "blue"), "always one of"),
         (ask("width", ">", "3 or 4"), "one plain number"),
         (ask("width", "contains", 3), "contains nothing"),
         (Action("ask", {"question": "Is it red?"}), "lacks `field`"),

@@ -107,17 +107,18 @@ def concluded(shortcut, learner=0.9):
         Rung("scientist", "learner", "informedness", 0.2, dict.fromkeys(scenario_of, learner), "learns"),
         Rung("guess", "shortcut", "informedness", 0.2, scores, "guesses"),
     ]
-    return conclude("test", "serve", rungs, scenario_of, scenario_of)
+    return conclude("test", "serve", rungs, {id: (name,) for id, name in scenario_of.items()}, scenario_of)
 
 
 @pytest.mark.parametrize(
     ("shortcut", "learner", "verdict"),
     [
-        ({"a": [0.0, 0.1, -0.1, 0.05, 0.0]}, 0.9, "pass"),
-        ({"a": [0.0, 0.1, -0.1, 0.05, 0.0]}, 0.1, "fail"),
+        ({"a": [0.0, 0.1, -0.1, 0.05, 0.0] * 2}, 0.9, "pass"),
+        ({"a": [0.0, 0.1, -0.1, 0.05, 0.0] * 2}, 0.0, "fail"),
+        ({"a": [0.3] * 5, "b": [-0.2] * 50}, 0.9, "undecided"),
         ({"a": [0.9, 0.8]}, 0.9, "undecided"),
         ({"a": [0.9, -0.4, 0.7, 0.0, 0.3]}, 0.9, "undecided"),
-        ({"a": [0.8, 0.9, 0.7, 0.8, 0.9]} | {name: [-0.1] * 5 for name in "bcdefgh"}, 0.9, "fail"),
+        ({"a": [0.8, 0.9, 0.7, 0.8, 0.9] * 2} | {name: [-0.1] * 5 for name in "bcdefgh"}, 0.9, "fail"),
     ],
 )
 def test_the_verdict(shortcut, learner, verdict):

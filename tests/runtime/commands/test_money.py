@@ -15,9 +15,9 @@ from driftlab.eventlog.events import Called, Errored, Event, Failed
 from driftlab.runtime.engine import health
 from driftlab.runtime.engine.run_state import RunState
 from tests.support.cli import driftlab, driftlab_json
-from tests.support.explore import play, pumps
+from tests.support.explore import PROBE, play, pumps
 from tests.support.serve import kettles, loans
-from tests.support.server import Answer, ModelServer, Raw, Usage
+from tests.support.server import Answer, Call, ModelServer, Raw, Usage
 
 PRICE = {"input": 0, "output": 100}
 
@@ -147,6 +147,7 @@ def test_the_agents_replies_do_not_hide_a_judge_that_is_down():
     ("reply", "cause", "fault"),
     [
         ("Let me think.", "tool parser", "invalid"),
+        (Call("probe_batch", {"probes": [{"values": PROBE | {"leak": 499}}]}), "the task's rules", "invalid"),
         (Answer("Let", finish="length"), "`max_tokens`", "cut off"),
     ],
 )

@@ -204,6 +204,13 @@ def test_a_side_question_leaves_no_trace_in_an_agent_that_remembers(tmp_path):
     assert not any("assess" in diary for diary in phases)
 
 
+@pytest.mark.parametrize("shown", ["true", "false"])
+def test_the_prompt_gives_the_conditions_on_probes_or_says_that_there_are_some(tmp_path, shown):
+    _, (first, *_) = played(tmp_path / "a", edits=[('role = "', f'show_ranges = {shown}; role = "')])
+    assert ("leak <= flow" in first.text) == (shown == "true")
+    assert ("These are not shown" in first.text) == (shown == "false")
+
+
 def test_nothing_hidden_reaches_a_prompt(tmp_path):
     """Two worlds that differ in all that is hidden look the same, except for utilities and cases."""
     hide = ('role = "', 'show_ranges = false; role = "')

@@ -99,7 +99,7 @@ def test_an_action_takes_records_and_returns_what_it_left(context):
 
 
 def test_the_schema_describes_records_and_optional_arguments(context):
-    schema = next(tool.parameters for tool in context.toolbox.tools if tool.name == "admit")
+    schema = next(tool.parameters for tool in context.toolbox(False).tools if tool.name == "admit")
     assert schema["required"] == ["s", "party"]
     assert schema["properties"]["party"]["items"]["required"] == ["name", "age"]
 

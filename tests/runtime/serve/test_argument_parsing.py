@@ -29,6 +29,12 @@ def test_a_number_may_be_written_in_any_usual_way(written):
         *(("1,234", "1234.00"), ("1.234.567", "1234567.00"), ("1,23,456", "123456.00"), ("0,125", "0.13")),
         *(("-$5", "-5.00"), ("$-5", "-5.00"), ("−5", "-5.00"), ("Refund - $5", "5.00"), (".5", "0.50")),
         *((0, "0.00"), ("-0", "0.00"), ("a 5-day wait", "5.00")),
+        *(
+            ("minus 950", "-950.00"),
+            ("Negative $5", "-5.00"),
+            ("–40", "-40.00"),
+            ("<total>5</total>", "5.00"),
+        ),
     ],
 )
 def test_signs_and_separators(written, cell):
@@ -47,6 +53,10 @@ def test_signs_and_separators(written, cell):
         (MONEY, "1e999", "is too large"),
         (MONEY, "9" * 5000, "is too large"),
         (MONEY, {"amount": 1}, "must be a single value"),
+        *((MONEY, text, "denies a number") for text in ("not 950", "It isn't $950", "> 950", "over $950")),
+        *((MONEY, text, "only bounds it") for text in ("950+", "at least 950", "less than 950")),
+        *((MONEY, text, "may or may not be negative") for text in ("- 40", "($40.00)", "40-")),
+        (ORDER, "not ORD-1234567", "takes just an id"),
         (WHOLE, 2.5, "must be a whole number, not 2.5"),
         (REFUND, "store credits", "Did you mean `store_credit`?"),
         (Kind("flag"), "maybe", "must be true or false"),
@@ -84,6 +94,12 @@ def test_words_flags_and_digits():
     assert READER.read(Kind("flag"), "No.") is False
     assert READER.read(Kind("text"), 90210) == "90210"
     assert READER.read(Kind("list", item=WHOLE), "1, 2 and 3") == (1, 2, 3)
+
+
+def test_a_run_of_an_earlier_release_reads_as_it_did():
+    former = CellReader([], literal=True)
+    assert [former.read(MONEY, text) for text in ("minus 950", "not 950", "- 950")] == ["950.00"] * 3
+    assert former.unmarked("**rejected**") == "**rejected**"
 
 
 def test_a_declared_range_holds():

@@ -123,6 +123,7 @@ def test_with_rules_the_tags_are_computed_and_a_fork_can_change_them(tmp_path):
         ({"text": "?", "cals": []}, "neither `calls` nor `answer`"),
         ({"text": "?", "calls": [], "anwser": 1}, "tasks.jsonl:5: `anwser` .* Rename it to `answer`"),
         ({"text": "?", "answer": "1.250"}, "tasks.jsonl:5: the `answer` 1.250 can be read as two numbers"),
+        ({"text": "?", "answer": 0.004}, "tasks.jsonl:5: the `answer` 0.004 would be rounded to 0.00"),
         ({"answer": 1}, "tasks.jsonl:5: `text` is missing"),
         ({"text": "?", "answer": 1, "rows": {"memo": [MEMO | {"invoice": "Z"}]}}, "no invoice with the id"),
         (None, "the file has 4 tasks, and the timeline 5"),
@@ -178,6 +179,9 @@ def test_the_scientist_plays_and_learns_from_given_tasks_that_rules_judge(tmp_pa
     ("written", "right", "wrong"),
     [
         *((number, "2210.5", "2210") for number in ("2.210,5", "$2,210.50", "2\u00a0210,5", "2.2105E+03")),
+        ("rejected", "**Rejected**.", "not rejected"),
+        ("rejected", "“rejected”", "un*rejected*"),
+        ("*A*", "*a*", "a"),
         ("0042", "0042", "42"),
         ("02.03.2026", "02.03.2026", "2"),
         ("12.03.2026", "12.03.2026", "12032026"),

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 @click.option(
     "--metric", multiple=True, metavar="FILE.py:NAME", help="Your own function of an episode's events."
 )
+@options.show_seed
 @options.as_json
 def score(
     logs: tuple[str, ...],
@@ -37,6 +38,7 @@ def score(
     by: tuple[str, ...],
     prices: str | None,
     metric: tuple[str, ...],
+    show_seed: bool,
     as_json: bool,
 ) -> None:
     """Print scores with their 95% intervals, coverage and cost, for the runs of one or more logs."""
@@ -62,9 +64,10 @@ def score(
         for log in holding(run, readers):
             for each in log.runs(run):
                 selection = ALL_FIGURES if by or as_json else brief_selection(each)
-                scored.append(
-                    (log.path, score_run(log, each, prices=table, metrics=own, selection=selection))
-                )
+                result = score_run(log, each, prices=table, metrics=own, selection=selection)
+                if show_seed:
+                    result.seed, result.notes = each.seed, (*result.notes, f"its seed is {each.seed}.")
+                scored.append((log.path, result))
     uses = Counter(result.name for _, result in scored)
     for log, result in scored:
         if uses[result.name] > 1:

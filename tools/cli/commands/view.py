@@ -61,7 +61,10 @@ def view(logs: tuple[str, ...], port: int | None, open_browser: bool, wait: bool
     metavar="N",
     help="Episodes of each run.  [default: 3]",
 )
-def report(logs: tuple[str, ...], output: str | None, figures: str | None, samples: int) -> None:
+@options.show_seed
+def report(
+    logs: tuple[str, ...], output: str | None, figures: str | None, samples: int, show_seed: bool
+) -> None:
     """Write a report in one HTML file, and figures for a paper."""
     from ...viewer import write_figures, write_report
     from ..display.console import note
@@ -71,7 +74,7 @@ def report(logs: tuple[str, ...], output: str | None, figures: str | None, sampl
     if output:
         if samples:
             _warn_of_protected(logs, None, output, " --samples 0 leaves them out.")
-        write_report(logs, output, samples=samples)
+        write_report(logs, output, samples=samples, show_seed=show_seed)
         note(f"Wrote {output}.")
     if figures:
         note(f"Wrote {len(write_figures(logs, figures))} files to {figures}.")
