@@ -89,6 +89,10 @@ class Planned(_Data, frozen=True):
     original: str | None = None
     """What pairs it with other runs: its hash before a fork changed its rules, and with perfect feedback."""
 
+    @property
+    def pairing(self) -> str:
+        return self.original or self.content
+
 
 class Resumed(_Data, frozen=True):
     """A run goes on, under these settings. Its `player` differs if a plug-in was edited meanwhile."""
@@ -102,7 +106,8 @@ class Resumed(_Data, frozen=True):
     """The version of driftlab that plays from here on."""
 
 
-StopCause = Literal["budget", "outage"]
+StopCause = Literal["budget", "outage", "until"]
+"""The first two pause a run. With `until` it is finished, since it has played enough."""
 
 
 class Stopped(_Data, frozen=True):

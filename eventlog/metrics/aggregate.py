@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from itertools import groupby
+from itertools import dropwhile, groupby
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from ..events import Briefed, Event, Judged, Planned
 from ..records import ProtocolRecord
-from ..store.reader import Damaged, Log
-from .scorer import Group, MetricTerm, Scored, Scorer, Stratum
+from ..registry import scorer_of
+from ..store.reader import Damaged, Log, Run
+from .intervals import CONFIDENCE, Estimate, difference, estimate, reach
+from .scorer import Group, Limits, MetricTerm, Scored, Scorer, Stratum
+from .sequential import anytime, fair_turns
 from .series import Series
 
 JudgedPlay = tuple[Event[Planned], list[Scored[Any]]]
@@ -66,29 +69,75 @@ def judged_by_episode(log: Log, run: str, plans: Iterable[Event[Planned]]) -> It
         yield [(plan, judged(log, run, plan)) for plan in repeats]
 
 
+def turns(log: Log, run: Run) -> dict[str, float]:
+    """When each episode is due under `--until`, by its `pairing`. A fork keeps its ancestor's order."""
+    while run.started.lineage:
+        run = log.run(run.started.lineage.parent)
+    scorer, plans = scorer_of(run.started.protocol), (plan.data for plan in log.plan(run.name))
+    return fair_turns({each.pairing: scorer.stratum(each.scenario, each.labels) for each in plans})
+
+
 class Units:
-    """Numbers the units that intervals resample, and knows each one's stratum.
+    """Numbers the units of some runs, and gives the intervals that suit how those were played.
 
     A unit is an episode. Its repeats meet the same rules and tasks, so they stay together.
     """
 
-    def __init__(self, scorer: Scorer[Any]) -> None:
-        self._scorer = scorer
+    def __init__(self, *runs: tuple[Log, Run]) -> None:
+        self._scorer = scorer_of(runs[0][1].started.protocol)
         self._numbers: dict[str, int] = {}
         self.strata: list[Stratum] = []
-        self.repeated = False
+        self._repeated = False
+        self.is_sequential = any(run.is_sequential for _, run in runs)
+        self._order = _order_of_play(runs) if self.is_sequential else []
 
-    def of(self, plan: Event[Planned], *, key: str = "") -> int:
-        """`key` tells episodes apart where their ids do not, as among several runs."""
-        key = key or plan.episode
-        if key not in self._numbers:
-            self._numbers[key] = len(self.strata)
+    def of(self, plan: Event[Planned]) -> int:
+        if plan.data.pairing not in self._numbers:
+            self._numbers[plan.data.pairing] = len(self.strata)
             self.strata.append(self._scorer.stratum(plan.data.scenario, plan.data.labels))
-        self.repeated |= plan.repeat > 0
-        return self._numbers[key]
+        self._repeated |= plan.repeat > 0
+        return self._numbers[plan.data.pairing]
+
+    def estimate(self, series: Series, limits: Limits) -> Estimate:
+        if not self.is_sequential or (value := series.value()) is None:
+            return estimate(series, self.strata, limits)
+        return anytime(value, self._scores(value, series.deviations()), limits, CONFIDENCE)
+
+    def difference(
+        self, first: Series, second: Series, limits: Limits, confidence: float = CONFIDENCE
+    ) -> Estimate:
+        """The second minus the first."""
+        if not self.is_sequential or (a := first.value()) is None or (b := second.value()) is None:
+            return difference(first, second, self.strata, limits, confidence)
+        before, after = first.deviations(), second.deviations()
+        deviations = {unit: after.get(unit, 0.0) - before.get(unit, 0.0) for unit in before | after}
+        # For a signed metric this is the gap from chance to perfect, until a wider one has been seen.
+        widest = reach(limits) * (limits[1] - limits[0])
+        return anytime(b - a, self._scores(b - a, deviations), (-widest, widest), confidence)
+
+    def _scores(self, value: float, deviations: Mapping[int, float]) -> list[float]:
+        """In the order of play. Where units weigh alike, these are their own scores."""
+        units = (self._numbers.get(episode, -1) for episode in self._order)
+        return [value + len(deviations) * deviations[unit] for unit in units if unit in deviations]
 
     def notes(self) -> list[str]:
-        return [self._scorer.repeats_note] if self.repeated and self._scorer.repeats_note else []
+        repeats = self._scorer.repeats_note if self._repeated else None
+        return [note for note in (repeats, _SEQUENTIAL if self.is_sequential else None) if note]
+
+
+_SEQUENTIAL = "since --until watched the scores, intervals are wider, and counts have none."
+
+
+def _order_of_play(runs: Iterable[tuple[Log, Run]]) -> list[str]:
+    """Each run's episodes up to its first unfinished one, since finishing may depend on the score."""
+    due: dict[str, float] = {}
+    beyond: set[str] = set()
+    for log, run in sorted(runs, key=lambda each: each[1].is_sequential):
+        own = turns(log, run)
+        due |= own
+        plans = sorted(log.plan(run.name), key=lambda plan: own[plan.data.pairing])
+        beyond.update(plan.data.pairing for plan in dropwhile(log.is_played, plans))
+    return sorted(due.keys() - beyond, key=due.__getitem__)
 
 
 _Cell = dict[str, Series | None]

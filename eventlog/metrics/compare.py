@@ -14,7 +14,7 @@ from ..events import Acted, Data, Event, Judged, Observed, Planned
 from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
 from .aggregate import WHOLE_RUN, Aggregator, Units, judged, only
-from .intervals import CONFIDENCE, Estimate, difference, joint_confidence, units_needed
+from .intervals import CONFIDENCE, LEAD_CONFIDENCE, Estimate, joint_confidence, units_needed
 from .run_score import lineage
 from .series import Series
 
@@ -70,6 +70,8 @@ class Comparison(Struct, frozen=True):
     notes: list[str]
     confidence: float = CONFIDENCE
     """The level of each interval in `metrics`, chosen so that all hold together 95 times in 100."""
+    lead_confidence: float = CONFIDENCE
+    """That of the first one. It differs if `--until` watched it."""
     faults: dict[Literal["a", "b"], dict[str, int]] = {}
     """Each agent's, by kind, in the tasks that are compared."""
 
@@ -139,7 +141,7 @@ class _PairedRuns:
         )
         pairs = [(first[key], second[key]) for key in first if key in second]
         for one, other in pairs:
-            if (one.data.original or one.data.content) != (other.data.original or other.data.content):
+            if one.data.pairing != other.data.pairing:
                 raise LogError(
                     f"{self._names} played different episodes under the id {one.episode}, so they cannot be "
                     "paired. Run both on one compiled dataset, or on the same spec and seed."
@@ -150,7 +152,7 @@ class _PairedRuns:
 
     def compare(self, detect: float | None) -> Comparison:
         (_, a), (_, b) = self._sides
-        pairs, units = self.pairs(), Units(self._scorer)
+        pairs, units = self.pairs(), Units(*self._sides)
         aggregators = (Aggregator(self._scorer, WHOLE_RUN), Aggregator(self._scorer, WHOLE_RUN))
         by_unit: dict[int, Pair] = {}
         faults = (Counter[str](), Counter[str]())
@@ -176,13 +178,17 @@ class _PairedRuns:
         )
         names = [name for name in reported if None not in (first[name].value(), second[name].value())]
         # With a dozen metrics at 95% each, two runs of one agent would often differ.
-        confidence = joint_confidence(len(names))
+        confidence = lead_confidence = joint_confidence(len(names))
+        if units.is_sequential:
+            lead_confidence = LEAD_CONFIDENCE
+            confidence = 1 - (LEAD_CONFIDENCE - CONFIDENCE) / max(1, len(names) - 1)
         metrics = {}
         for name in names:
-            pilot = (first[name], second[name], units.strata, self._scorer.limits(name))
-            metrics[name] = _with_verdict(first[name], second[name], difference(*pilot, confidence))
+            sides, limits = (first[name], second[name]), self._scorer.limits(name)
+            found = units.difference(*sides, limits, confidence if metrics else lead_confidence)
+            metrics[name] = _with_verdict(*sides, found)
             if detect:
-                needed = units_needed(*pilot, detect, confidence)
+                needed = units_needed(*sides, units.strata, limits, detect, joint_confidence(len(names)))
                 metrics[name] = replace(metrics[name], episodes_needed=needed)
         lead = next(iter(metrics), "")
         for name in reported:  # what either run has no value for comes last
@@ -199,6 +205,7 @@ class _PairedRuns:
             parting=next(filter(None, map(self._divergence, pairs)), None),
             notes=[*self._notes(pairs, shared), *units.notes()],
             confidence=confidence,
+            lead_confidence=lead_confidence,
             faults={"a": dict(faults[0]), "b": dict(faults[1])},
         )
 
@@ -209,7 +216,7 @@ class _PairedRuns:
         if a_remembers == b_remembers:
             return None
         without, with_memory = (first, second) if b_remembers else (second, first)
-        return difference(without[metric], with_memory[metric], units.strata, self._scorer.limits(metric))
+        return units.difference(without[metric], with_memory[metric], self._scorer.limits(metric))
 
     def _differing_most(
         self, first: Series, second: Series, pairs: dict[int, Pair]
@@ -227,8 +234,9 @@ class _PairedRuns:
 
     def _notes(self, pairs: list[Pair], shared: int) -> Iterator[str]:
         for log, run in self._sides:
-            left = sum(len(plan.data.tasks) for plan in self._plans(log, run)) - shared
-            if left:
+            plans = (plan for plan in self._plans(log, run) if not run.is_settled or log.is_played(plan))
+            left = sum(len(plan.data.tasks) for plan in plans) - shared
+            if left > 0:
                 yield f"{left} tasks of {run.name} are left out, since they are not finished in both runs."
         if all(one.data.content == other.data.content for one, other in pairs):
             return

@@ -34,6 +34,8 @@ from .series import Sample, Series
 
 MIN_UNITS = 5
 CONFIDENCE = 0.95
+LEAD_CONFIDENCE = 0.96
+"""For the difference that `--until` watches. The other metrics of a comparison share the last hundredth."""
 POWER = 0.8
 
 _PSEUDO_UNITS = 2.0
@@ -49,6 +51,13 @@ class Estimate(Struct, frozen=True):
     low: float | None = None
     high: float | None = None
     n: int = 0
+
+
+def rounded(value: float, low: float | None = None, high: float | None = None, *, n: int) -> Estimate:
+    """The value and any interval, without the noise of floating point."""
+    return Estimate(
+        *(None if each is None else round(each, _DIGITS) + 0.0 for each in (value, low, high)), n=n
+    )
 
 
 def estimate(
@@ -152,13 +161,12 @@ def _with_interval(
         return Estimate()
     value, units = sample.value, len(sample.influence)
     if not _has_interval(sample):
-        return Estimate(round(value, _DIGITS) + 0.0, n=units)
+        return rounded(value, n=units)
     groups, (lowest, highest) = _grouped(sample.influence, strata), prior.limits
     low = _lower_end(value, sample.size, groups, prior, confidence)
     mirrored = [[-each for each in group] for group in groups]
     high = -_lower_end(-value, sample.size, mirrored, prior._replace(limits=(-highest, -lowest)), confidence)
-    ends = min(value, max(lowest, low)), max(value, min(highest, high))
-    return Estimate(*(round(each, _DIGITS) + 0.0 for each in (value, *ends)), n=units)
+    return rounded(value, min(value, max(lowest, low)), max(value, min(highest, high)), n=units)
 
 
 def _lower_end(

@@ -7,14 +7,15 @@ dataset play the same ones again, and count as repeats do: they make no interval
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from ..registry import scorer_of
 from ..store.reader import Log, Run
 from .aggregate import WHOLE_RUN, Aggregator, Units, judged_by_episode
-from .intervals import Estimate, estimate
+from .intervals import Estimate
 from .reliability import pass_terms
+from .series import Series
 
 
 class Pooled(NamedTuple):
@@ -25,19 +26,26 @@ class Pooled(NamedTuple):
 
 def pool(runs: Sequence[tuple[Log, Run]]) -> Pooled:
     """The runs must be of one protocol."""
+    scorer, units = scorer_of(runs[0][1].started.protocol), Units(*runs)
+    episodes = frozenset(plan.data.pairing for log, run in runs for plan in log.plan(run.name))
+    series = pooled_series(runs, units, episodes)
+    return Pooled(
+        {name: units.estimate(each, scorer.limits(name)) for name, each in series.items()}, episodes
+    )
+
+
+def pooled_series(
+    runs: Sequence[tuple[Log, Run]], units: Units, episodes: Container[str]
+) -> dict[str, Series]:
+    """Each metric of the runs, on some of their episodes."""
     scorer = scorer_of(runs[0][1].started.protocol)
-    units, aggregator = Units(scorer), Aggregator(scorer, WHOLE_RUN)
-    episodes = set()
+    aggregator = Aggregator(scorer, WHOLE_RUN)
     for log, run in runs:
-        for repeats in judged_by_episode(log, run.name, log.plan(run.name)):
-            plan, _ = repeats[0]
-            content = plan.data.original or plan.data.content
-            episodes.add(content)
-            unit = units.of(plan, key=content)
+        plans = (plan for plan in log.plan(run.name) if plan.data.pairing in episodes)
+        for repeats in judged_by_episode(log, run.name, plans):
+            unit = units.of(repeats[0][0])
             for _, tasks in repeats:
                 for scored in tasks:
                     aggregator.add(unit, scored)
             aggregator.add_terms(unit, [()], pass_terms(scorer, [tasks for _, tasks in repeats]))
-    series = aggregator.series()[()]
-    metrics = {name: estimate(each, units.strata, scorer.limits(name)) for name, each in series.items()}
-    return Pooled(metrics, frozenset(episodes))
+    return aggregator.series()[()]

@@ -18,7 +18,7 @@ from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
 from .aggregate import ALL_FIGURES, Aggregator, Floors, JudgedPlay, Selection, Units, judged_by_episode
 from .coordinates import coordinates
-from .intervals import Estimate, estimate
+from .intervals import Estimate
 from .reliability import pass_terms
 from .scorer import UNBOUNDED, Limits, MetricTerm, Scored, Scorer
 from .seal import Seal
@@ -148,7 +148,7 @@ def score_run(
     # An error from before the run last resumed has been retried since, or is waiting to be.
     errors = [event for event in log.events(run.name, Errored) if event.id > run.began]
     errored = {(event.episode, event.repeat, event.task) for event in errors}
-    units, aggregator, own = Units(scorer), Aggregator(scorer, selection), Aggregator(scorer, selection)
+    units, aggregator, own = Units((log, run)), Aggregator(scorer, selection), Aggregator(scorer, selection)
     floors = Floors(scorer, log, run.name)
     states: Counter[str] = Counter()
     faults: Counter[str] = Counter()
@@ -190,7 +190,7 @@ def score_run(
     _estimate(scores, own, units, partial(_apparent_limits, own.series()[()]))
 
     stopped = stop_cause = None
-    if not finished and run.stopped and run.stopped.reason:
+    if (run.is_settled or not finished) and run.stopped and run.stopped.reason:
         stopped, stop_cause = run.stopped.reason, run.stopped.cause
     all_settings = list(_all_settings(log, run))
     seal = Seal.of(all_settings)
@@ -247,7 +247,7 @@ def _all_settings(log: Log, run: Run) -> Iterator[dict[str, Any]]:
 
 
 def _status(log: Log, run: Run, finished: bool) -> Status:
-    if finished:
+    if finished or run.is_settled:
         return "finished"
     return "running" if log.is_running(run) else "incomplete"
 
@@ -288,7 +288,7 @@ def _apparent_limits(whole_run: Mapping[str, Series], metric: str) -> Limits:
 def _estimate(root: Scores, aggregator: Aggregator, units: Units, limits: Callable[[str], Limits]) -> None:
     @cache  # several groups may share a series
     def estimated(series: Series, metric: str) -> Estimate:
-        return estimate(series, units.strata, limits(metric))
+        return units.estimate(series, limits(metric))
 
     for path, by_metric in aggregator.series().items():
         group = root

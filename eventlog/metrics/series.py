@@ -67,6 +67,16 @@ class Series:
         ratios = [math.fsum(sums.amounts) / math.fsum(sums.weights) for sums in self._sums()]
         return math.fsum(ratios) / len(ratios) if ratios else None
 
+    def deviations(self) -> dict[int, float]:
+        """What each unit adds to the value beyond its weight's worth. They sum to 0."""
+        parts, value = self._sums(), self.value() or 0.0
+        columns = []
+        for sums in parts:
+            scale = math.fsum(sums.weights) * len(parts)
+            terms = zip(sums.amounts, sums.weights, strict=True)
+            columns.append([(amount - value * weight) / scale for amount, weight in terms])
+        return _totals(parts, columns) if parts else {}
+
     def is_share(self) -> bool:
         return all(0 <= amount <= 1 for flat in self._parts.values() for amount in flat[1::3])
 

@@ -60,6 +60,16 @@ class Run(msgspec.Struct, frozen=True):
     def seed(self) -> int:
         return self.settings.get("seed", 0)
 
+    @property
+    def is_sequential(self) -> bool:
+        """Whether its scores decide how many episodes it has, as with `--until`."""
+        return bool(self.settings.get("until"))
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether `--until` has ended it."""
+        return self.stopped is not None and self.stopped.cause == "until"
+
 
 class Log:
     """A log that is open for reading. Use it in a `with` block, or `close` it.
@@ -193,6 +203,11 @@ class Log:
         """Each episode and repeat of a run, in order."""
         latest = {(event.episode, event.repeat): event for event in self.events(run, Planned)}
         return sorted(latest.values(), key=lambda event: (event.data.position, event.repeat))
+
+    def is_played(self, plan: Event[Planned]) -> bool:
+        """Whether each task of an episode and repeat has a judgement."""
+        sql = "SELECT count(*) FROM history WHERE run = ? AND episode = ? AND repeat = ? AND type = 'judged'"
+        return next(self.query(sql, plan.run, plan.episode, plan.repeat))[0] >= len(plan.data.tasks)
 
     def episodes(self, run: str, names: EpisodeNames = ()) -> list[Event[Planned]]:
         """The plan of some episodes, each named by its id or its position from 0. No names means all."""

@@ -294,6 +294,8 @@ def derive(
     """Write the new run in one transaction, and play it."""
     run_setup.claim(writer, [config.run])
     parent = writer.run(lineage.parent)
+    if parent.is_settled:
+        plans = list(filter(writer.is_played, plans)) or plans
     config = dataclasses.replace(config, same_agent=played_alike(writer, parent, config.fingerprint()))
     context = executor.context(config)
     stored = parent.started.spec

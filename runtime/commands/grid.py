@@ -110,7 +110,7 @@ class Grid:
         self.cells = [
             cell for source in given or options.source for cell in _cells(source, seeds, options, workers)
         ]
-        self.goes_on = len(self.cells) > 1 or bool(options.source) or options.max_total_cost is not None
+        self.goes_on = len(self.cells) > 1 or bool(options.source or options.max_total_cost or options.until)
         """Whether it takes up the cells that a log has. A plain run refuses a name that is taken."""
 
         parts = [cell.name_parts() for cell in self.cells]
@@ -137,7 +137,8 @@ class Grid:
     def set_caps(self) -> None:
         """Give the cells their caps. Those in the log stay, and cover new cells too, unless others are given.
 
-        Runs that shared the total earlier still count towards it, though they have left the grid.
+        Runs that shared the total earlier still count towards it, though they have left the grid. A logged
+        cell keeps its `until` likewise.
         """
         logged = [logged_settings(cell.logged) for cell in self.cells if cell.logged]
         names = {cell.config.run for cell in self.cells}.union(*(each.budget_runs for each in logged))
@@ -147,6 +148,10 @@ class Grid:
             cell.change({"max_cost": given.max_cost or _lowest(each.max_cost for each in own)})
             if total:
                 cell.change({"max_total_cost": total, "budget_runs": sorted(names)})
+            if given.until:
+                cell.change(given.stopping(each.config.run for each in self.cells))
+            elif cell.logged:
+                cell.change(own[0].model_dump(include={"until", "until_runs"}, exclude_unset=True))
 
     def by_dataset(self) -> list[list[Cell]]:
         groups: dict[int, list[Cell]] = {}

@@ -17,7 +17,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ from ...compiler.errors import InputError
 from ...eventlog import RunScore, score
 from ...eventlog.events import Called, Data, Event, Judged, Observed, Planned, Restarted
 from ...eventlog.store.batch import Batch
-from ...eventlog.store.reader import Log
+from ...eventlog.store.reader import Log, Run
 from ...eventlog.store.writer import Writer
 from ..config import plugins
 from ..config.model_profile import load_profile
@@ -67,6 +67,7 @@ def resume(
     allow_network: bool | None = None,
     judge: PathName | None = None,
     responder: PathName | None = None,
+    until: str | float | None = None,
     concurrency: int | None = None,
     max_cost: float | None = None,
     max_total_cost: float | None = None,
@@ -78,7 +79,7 @@ def resume(
 
     Args:
         log: The log that holds the runs.
-        run: One run's name. By default, all.
+        run: One run's name. By default, all. Those that `until` watches with it resume too.
         restart_unfinished: Play unfinished tasks again from their start, whatever was recorded of them.
         score_crashes: Count a task in which the agent crashes again as lost, and not as an error.
         agent: Where the same plug-in is now. A class must be passed again in each new process.
@@ -104,10 +105,14 @@ def resume(
         runs = writer.runs(run)
         if not runs:
             raise InputError(f"{log}: holds no run: it was stopped before one began. Start it again.")
+        together = runs[0].settings.get("until_runs")
+        if run is not None and together and options.until is None and not runs[0].is_settled:
+            runs = [each for each in writer.runs() if each.settings.get("until_runs") == together]
         batch, contexts = Batch(), []
-        for config in _updated([RunConfig.read(writer, each) for each in runs], options, score_crashes):
+        for logged, config in zip(runs, _updated(writer, runs, options, score_crashes), strict=True):
             added = list(_added_tasks(writer, config, options))
-            if not added and not any(scheduler.unfinished(writer, config.run)):
+            is_done = logged.is_settled or not any(scheduler.unfinished(writer, config.run))
+            if is_done and not added and not (logged.is_settled and options.until):
                 continue
             _check_data_files(writer, config)
             for line in run_setup.announcements(config):
@@ -119,9 +124,9 @@ def resume(
         if contexts:
             if not restart_unfinished:
                 verify_unfinished(writer, contexts)
-            writer.commit([batch])
+            writer.commit(chain([batch], run_setup.checking_rules(writer, contexts)))
             scheduler.play(writer, contexts, executor, monitor)
-        return score(writer, run)
+        return [result for each in runs for result in score(writer, each.name)]
 
 
 def _check_data_files(log: Log, config: RunConfig) -> None:
@@ -131,8 +136,9 @@ def _check_data_files(log: Log, config: RunConfig) -> None:
         raise InputError(f"{path}: has changed since `{config.run}` last played. Undo that, or start anew.")
 
 
-def _updated(configs: list[RunConfig], options: Options, score_crashes: bool) -> list[RunConfig]:
+def _updated(log: Log, runs: Sequence[Run], options: Options, score_crashes: bool) -> list[RunConfig]:
     """The logged runs, with each option applied to those that it is meant for."""
+    configs = [RunConfig.read(log, each) for each in runs]
     limits = options.model_dump(include={*LIMITS, *UNSEALING}, exclude_unset=True)
     limits["score_crashes"] = score_crashes
     if options.max_total_cost is not None:
@@ -143,6 +149,9 @@ def _updated(configs: list[RunConfig], options: Options, score_crashes: bool) ->
     }
     for config, name in product(configs, limits.keys() & {"allow_path", "allow_env"}):
         changes[config.run][name] = list(dict.fromkeys([*getattr(config.settings, name), *limits[name]]))
+    watched = [each.name for each in runs if options.until and not each.started.lineage]
+    for name in watched:
+        changes[name] |= options.stopping(watched)
 
     profiles = {
         "model": options.model,

@@ -13,6 +13,7 @@ from ...eventlog.store.writer import Writer
 from ..config.options import Options, documented
 from ..engine import scheduler
 from ..engine.executor import Executor
+from ..engine.run_config import logged_settings
 from ..engine.scheduler import Monitor
 from . import run_setup
 from .grid import Grid, Sources, check_files, plans
@@ -47,6 +48,7 @@ def run(
     set: Overrides | Sequence[Overrides] = (),
     limit: int | None = None,
     repeats: int | None = None,
+    until: str | float | None = None,
     concurrency: int | None = None,
     max_cost: float | None = None,
     max_total_cost: float | None = None,
@@ -93,7 +95,9 @@ def _play(writer: Writer, grid: Grid, executor: Executor, monitor: Monitor) -> N
             started.append(executor.context(cell.config))
             continue
         check_files(writer, cell)
-        if any(scheduler.unfinished(writer, cell.config.run)):
+        old, new = logged_settings(cell.logged), cell.config.settings
+        is_settled = cell.logged.is_settled and (old.until, old.until_runs) == (new.until, new.until_runs)
+        if not is_settled and any(scheduler.unfinished(writer, cell.config.run)):
             resumed.append(executor.context(cell.config))
     if resumed:
         verify_unfinished(writer, resumed)
@@ -101,7 +105,7 @@ def _play(writer: Writer, grid: Grid, executor: Executor, monitor: Monitor) -> N
     resumptions = Batch()
     resumptions.events += (run_setup.resumed(context.config) for context in resumed)
     planned = (plans(writer, cells) for cells in grid.by_dataset())
-    writer.commit(chain(*planned, [resumptions]))
+    writer.commit(chain(*planned, [resumptions], run_setup.checking_rules(writer, [*resumed, *started])))
 
     if len(started) < len(grid.cells):
         finished = len(grid.cells) - len(started) - len(resumed)

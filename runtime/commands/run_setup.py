@@ -6,7 +6,7 @@ import os
 import platform
 import shlex
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, cast
@@ -30,7 +30,9 @@ from ..config.secrets import masked_command, variable
 from ..core.agent import Agent
 from ..core.method import Method
 from ..engine.executor import Executor
+from ..engine.rounds import rules_of
 from ..engine.run_config import RunConfig
+from ..engine.runner import RunContext
 from ..engine.scheduler import Monitor
 
 PathName = str | os.PathLike[str]
@@ -154,6 +156,12 @@ def resumed(config: RunConfig) -> Event[Data]:
         config.run,
         Resumed(config.settings.stored(), config.fingerprint(), config.files_read(), version("driftlab")),
     )
+
+
+def checking_rules(log: Log, contexts: Sequence[RunContext]) -> Iterator[Batch]:
+    """The end of the transaction that begins some runs, so that a refused `--until` writes nothing."""
+    for _ in rules_of(log, contexts):
+        yield Batch()
 
 
 def profile_differences(

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import inspect
 import itertools
+import math
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -79,6 +81,13 @@ def _not_a_flag(given: Any) -> Any:
     return given
 
 
+def _goal(given: Any) -> Any:
+    with suppress(ValueError, TypeError):
+        if given in ("verdict", "end") or 0 < float(_not_a_flag(given)) < math.inf:
+            return given
+    raise ValueError("write `verdict`, `end`, or a width above 0 such as 0.2")
+
+
 Several = BeforeValidator(listed)
 Plugins = Annotated[tuple[Annotated[str, BeforeValidator(_plugin)], ...], Several]
 Profiles = Annotated[tuple[FilePath, ...], Several]
@@ -122,6 +131,11 @@ class Options(SharedOptions, extra="allow"):
     )
     limit: Count | None = option(None, "N", "Play only a fair sample of so many episodes.")
     repeats: int = option(1, "N", "How often to play each episode.", ge=1, le=10_000)
+    until: Annotated[Literal["verdict", "end"] | float, BeforeValidator(_goal)] | None = option(
+        None,
+        "GOAL",
+        "Stop at a `verdict`, or once the headline's interval is this wide. `end` lifts it.",
+    )
     shard: str | None = option(None, "I/N", "Play one of N shares, which `merge` joins.")
     cluster: str | None = option(None, "ADDRESS", "A Dask scheduler's address, or `local:N` for N processes.")
 
@@ -227,6 +241,11 @@ class Options(SharedOptions, extra="allow"):
                 raise InputError(f"The agent `{name}` uses no model. Give --agent or --model, not both.")
         models = [(Path(path).stem, load_profile(path)) for path in self.model]
         return [(name, agent | {"model": model}) for agent in agents or [{}] for name, model in models]
+
+    def stopping(self, runs: Iterable[str]) -> dict[str, Any]:
+        """The settings that put some runs under `until`, or free them from it."""
+        until = None if self.until == "end" else self.until
+        return {"until": until, "until_runs": sorted(runs) if until else []}
 
     def share(self) -> tuple[int, int]:
         """Which of how many shards to play. Counting them from 0 or from 1 covers all alike."""

@@ -31,7 +31,13 @@ LIMITS = ("concurrency", "agent_timeout", "score_crashes", "max_cost", "max_tota
 UNSEALING = {"sandbox": "bubblewrap", "allow_path": (), "allow_env": (), "allow_network": False}
 """The settings that open a program's sandbox, as they are while it is shut."""
 
-NO_CAPS = {"max_cost": None, "max_total_cost": None, "budget_runs": (), "score_crashes": False}
+NO_CAPS = {
+    "max_cost": None,
+    "max_total_cost": None,
+    "budget_runs": (),
+    "until_runs": (),
+    "score_crashes": False,
+}
 """What a derived run begins with, since its parent's caps were on other spending."""
 
 
@@ -182,6 +188,10 @@ class Settings(SharedOptions):
     """A task in which the agent crashes is lost to it. Each `resume` says so anew."""
     budget_runs: tuple[str, ...] = ()
     """The runs whose costs count towards `max_total_cost`."""
+    until: Literal["verdict"] | float | None = None
+    """A derived run keeps it, since its parent's scores chose its episodes."""
+    until_runs: tuple[str, ...] = ()
+    """The runs that `until` watches together."""
     former: FormerRules = FormerRules()
 
     @field_validator("max_cost", "max_total_cost")
@@ -233,7 +243,9 @@ class Settings(SharedOptions):
 
     def identity(self) -> dict[str, Any]:
         """What makes the shards of a run alike, whatever the paths, endpoints and limits of each machine."""
-        identity = self.model_dump(mode="json", exclude={*LIMITS, *self.adding_tasks, "literal_judge"})
+        identity = self.model_dump(
+            mode="json", exclude={*LIMITS, "until", "until_runs", *self.adding_tasks, "literal_judge"}
+        )
         identity["extra_models"] = {name: each.identity() for name, each in self.extra_models.items()}
         for name in MODEL_SETTINGS:
             if profile := getattr(self, name):

@@ -87,6 +87,10 @@ class RunState:
         if not self.reason:
             self.reason, self.cause = reason, cause
 
+    def settle(self, reason: str) -> None:
+        """It has played enough, so any reason to pause no longer matters."""
+        self.reason, self.cause = reason, "until"
+
     def check(self) -> None:
         """Raise `Paused` unless another call may start."""
         for budget in self._budgets:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
 
 import anyio
 
@@ -18,6 +19,7 @@ from ..core import plugin_thread
 from ..errors import first_cause
 from .budget import Budget
 from .executor import Committer, Executor, PlayEpisode
+from .rounds import play_rounds, rules_of
 from .run_state import RunState
 from .runner import RunContext
 
@@ -44,10 +46,7 @@ class Monitor:
 
 def unfinished(log: Log, run: str) -> Iterator[Event[Planned]]:
     """The episodes and repeats that have a task with no judgement."""
-    sql = "SELECT count(*) FROM history WHERE run = ? AND episode = ? AND repeat = ? AND type = 'judged'"
-    for plan in log.plan(run):
-        if next(log.query(sql, run, plan.episode, plan.repeat))[0] < len(plan.data.tasks):
-            yield plan
+    return (plan for plan in log.plan(run) if not log.is_played(plan))
 
 
 def play(writer: Writer, contexts: Sequence[RunContext], executor: Executor, monitor: Monitor) -> None:
@@ -64,7 +63,10 @@ def play(writer: Writer, contexts: Sequence[RunContext], executor: Executor, mon
         opened = executor.opened(writer, contexts, committer)
         async with opened as play_episode, anyio.create_task_group() as runs:
             for context in contexts:
-                runs.start_soon(play_run, writer, context, play_episode)
+                if not context.settings.until_runs:
+                    runs.start_soon(play_run, writer, context, play_episode)
+            for rule, own in rules_of(writer, contexts):
+                runs.start_soon(play_rounds, writer, rule, own, partial(_play_some, play_episode))
 
     try:
         supervise(play_all, list(states.values()), monitor)
@@ -122,7 +124,10 @@ def _show(monitor: Monitor, states: Sequence[RunState]) -> None:
 
 
 async def play_run(log: Log, context: RunContext, play_episode: PlayEpisode) -> None:
-    plans = list(unfinished(log, context.config.run))
+    await _play_some(play_episode, context, list(unfinished(log, context.config.run)))
+
+
+async def _play_some(play_episode: PlayEpisode, context: RunContext, plans: Sequence[Event[Planned]]) -> None:
     queue = iter(plans)
 
     async def work() -> None:

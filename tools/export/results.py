@@ -180,6 +180,7 @@ def _record(metric: str, pooled: Pooled, cell: Sequence[_ScoredRun]) -> Row:
         "runs": len(runs),
         "seeds": len({each.run.seed for each in cell}),
         "episodes_hash": digest(encode(sorted(pooled.episodes)))[:12],
+        "finished": all(run.status == "finished" for run in runs),
         "unit": runs[0].coverage.unit,
         "planned": sum(run.coverage.planned for run in runs),
         "scored": sum(run.coverage.scored for run in runs),

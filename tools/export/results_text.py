@@ -77,7 +77,7 @@ def laid_out(records: Sequence[Row], rows: Sequence[str], columns: Sequence[str]
 
 def _estimate(record: Row) -> str:
     text = estimate_text(Estimate(record["value"], record["low"], record["high"]))
-    is_partial = record["value"] is not None and record["scored"] < record["planned"]
+    is_partial = record["value"] is not None and not record["finished"]
     return f"{text} (partial)" if is_partial else text
 
 

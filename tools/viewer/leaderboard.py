@@ -10,7 +10,6 @@ from functools import partial
 
 from ...eventlog import Estimate, RunScore
 from ...eventlog.metrics.aggregate import ALL_FIGURES, Selection, Units, judged
-from ...eventlog.metrics.intervals import estimate
 from ...eventlog.metrics.scorer import Group
 from ...eventlog.metrics.series import Series
 from ...eventlog.registry import scorer_of
@@ -139,12 +138,12 @@ def _row(shown: RunView, chosen: Filter, lead: str) -> LeaderboardRow:
 
 def _regrouped(shown: RunView, chosen: Filter, terms_of: EpisodeTerms) -> dict[Group, Estimate]:
     def fold() -> dict[Group, Estimate]:
-        units, series, limits = Units(scorer_of(shown.protocol)), defaultdict(Series), {}
+        units, series, limits = Units((shown.log, shown.run)), defaultdict(Series), {}
         for plan in shown.plans(chosen):
             for group, term in terms_of(plan.data.tasks, judged(shown.log, shown.run.name, plan)):
                 series[group].add(units.of(plan), term)
                 limits[group] = scorer_of(shown.protocol).limits(term.metric)
-        return {group: estimate(terms, units.strata, limits[group]) for group, terms in series.items()}
+        return {group: units.estimate(terms, limits[group]) for group, terms in series.items()}
 
     return shown.remember((terms_of, chosen), fold)
 

@@ -71,7 +71,7 @@ def progress(shown: RunView) -> RunProgress:
                 found.states[key], found.errors[key] = "errored", error
         return found
 
-    if shown.score().status == "finished":
+    if shown.score().status == "finished" and not shown.run.is_settled:
         return RunProgress(is_finished=True)
     return shown.remember("progress", read)
 

@@ -120,6 +120,10 @@ class _CommandWriter:
                 selection["episodes"] = max(counts.values())
         for name, number in selection.items():
             yield from (f"--{name}", str(number))
+        if run.is_sequential:
+            yield from ("--until", str(run.settings["until"]))
+            if len(together := run.settings["until_runs"]) > 1:
+                self.caveats.append(f"One command must play {', '.join(together)}, since they stop together.")
         for override in _overrides(self._log, run):
             yield from ("--set", override)
         if started.shard:

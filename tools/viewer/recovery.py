@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from ...eventlog import Estimate
 from ...eventlog.metrics.aggregate import Units, only
-from ...eventlog.metrics.intervals import estimate
 from ...eventlog.metrics.scorer import MetricTerm
 from ...eventlog.metrics.series import Series
 from ...runtime.commands.explain import explainer
@@ -80,10 +79,10 @@ def _changes_met(shown: RunView, chosen: Filter) -> list[_Met]:
 
 
 def _share(shown: RunView, met: list[_Met]) -> Estimate:
-    units, series = Units(charts_of(shown.protocol).scorer), Series()
+    units, series = Units((shown.log, shown.run)), Series()
     for each in met:
         series.add(units.of(each.plan), MetricTerm("recovered", each.after is not None))
-    return estimate(series, units.strata, (0.0, 1.0))
+    return units.estimate(series, (0.0, 1.0))
 
 
 def _median_time(_: RunView, met: list[_Met]) -> Estimate:

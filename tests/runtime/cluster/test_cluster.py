@@ -325,3 +325,11 @@ def test_without_dask_it_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setattr(cluster_package, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"pip install 'driftlab\[cluster\]'"):
         runtime.run(pumps(tmp_path), tmp_path / "runs.db", agent="random", cluster="local:2")
+
+
+def test_runs_with_a_secret_seed_stop_at_the_same_verdict_as_on_one_machine(cluster, tmp_path):
+    options = {"agent": ["oracle", "random"], "episodes": 32, "seed": 2**128 + 1, "until": "verdict"}
+    alone = runtime.run(pumps(tmp_path), tmp_path / "alone.db", **options)
+    spread = runtime.run(pumps(tmp_path), tmp_path / "spread.db", cluster=cluster.address, **options)
+    assert spread == alone
+    assert spread[0].coverage.scored < 32

@@ -84,7 +84,7 @@ def _remarks(records: Sequence[dict[str, Any]], axes: Sequence[str]) -> None:
             cells_by_notes[record["notes"]]["/".join(str(record[axis]) for axis in axes)] = None
     for notes, cells in cells_by_notes.items():
         note(f"{', '.join(cells)}: {notes}.")
-    if any(record["scored"] < record["planned"] for record in records):
+    if any(not record["finished"] for record in records):
         note("Some runs are unfinished. Their cells cover only what is scored.")
     if any(record["value"] is not None and record["low"] is None for record in records):
         note(f"An interval takes {MIN_UNITS} different episodes, and some cells have too few.")

@@ -58,8 +58,11 @@ def print_comparison(found: Comparison, *, as_json: bool, detect: float | None =
     if all(metric.verdict is None for metric in compared):
         note(f"No verdict: an interval takes {MIN_UNITS} episodes. Play more --episodes.")
     elif len(compared) > 1:
+        first = f", and the first a {found.lead_confidence:.0%} one" * (
+            found.lead_confidence != found.confidence
+        )
         note(
-            f"Each difference has a {found.confidence:.1%} interval, "
+            f"Each difference has a {found.confidence:.1%} interval{first}, "
             f"so that all {len(compared)} hold together at 95%."
         )
     for remark in found.notes:
