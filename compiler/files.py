@@ -10,6 +10,7 @@ import io
 from collections.abc import Iterator
 from json import detect_encoding
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from .errors import InputError
 
@@ -74,3 +75,9 @@ def normalized(text: str) -> str:
     """The text with no byte-order mark and with `\\n` line ends."""
     text = text.lstrip(_BYTE_ORDER_MARK).removesuffix(_DOS_END_OF_FILE)
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def scratch_folder(folder: Path) -> TemporaryDirectory[str]:
+    """Where to write what will be moved into a folder, which need not be made until that has succeeded."""
+    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    return TemporaryDirectory(dir=nearest, prefix=".writing-")

@@ -17,7 +17,11 @@ class EmptyLog(LogError):
 
 
 class RunSkipped(UserWarning):
-    """One of a log's runs was left out, since its protocol cannot be loaded. The message says why."""
+    """One of a log's runs was left out. The message says why."""
+
+
+class RunUnreadable(RunSkipped):
+    """It was wanted, but its protocol cannot be loaded."""
 
 
 _CAUSES = {

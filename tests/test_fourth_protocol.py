@@ -220,7 +220,7 @@ def test_a_package_that_cannot_be_imported_is_named_with_the_cause(toy, tmp_path
 
 def test_charts_that_cannot_be_imported_spare_the_other_runs(toy, tmp_path):
     broken = toy.edited(tmp_path, "driftlab_toy/charts.py", "class ToyCharts", "class Renamed")
-    warned = broken("report", "runs.db", "-o", tmp_path / "report.html", "--samples", 0).stderr
+    warned = broken("report", "runs.db", "-o", tmp_path / "report.html", "--samples", 0, status=1).stderr
     assert "the run `bisect` cannot be shown" in warned
     assert "<h3>Adaptation</h3>" in (tmp_path / "report.html").read_text("utf-8")
 
@@ -265,6 +265,7 @@ def test_once_it_is_gone_a_command_names_the_package(uninstalled, command):
     "command",
     [
         "score runs.db",
+        "table runs.db",
         "show runs.db",
         "explain runs.db",
         "resume runs.db",
@@ -273,13 +274,16 @@ def test_once_it_is_gone_a_command_names_the_package(uninstalled, command):
         "report runs.db -o report.html --samples 1",
     ],
 )
-def test_once_it_is_gone_the_other_runs_stay_usable(uninstalled, command):
-    assert driftlab(*command.split()).stderr.count(MISSING) == 2  # once for each of its runs
+def test_once_it_is_gone_the_other_runs_stay_usable_but_the_command_is_not_done(uninstalled, command):
+    assert driftlab(*command.split(), status=1).stderr.count(MISSING) == 2  # once for each of its runs
 
 
 def test_once_it_is_gone_the_library_warns_and_the_viewer_says_so(uninstalled):
     driftlab("run", "card_fraud", "--agent", "oracle", "--episodes", 1, "--log", "runs.db")
-    assert [run["name"] for run in driftlab_json("score", "runs.db")["runs"]] == ["random", "oracle"]
+    assert [run["name"] for run in driftlab_json("score", "runs.db", status=1)["runs"]] == [
+        "random",
+        "oracle",
+    ]
     with pytest.warns(RunSkipped, match="driftlab-toy"):
         assert len(eventlog.score("runs.db")) == 2
     with eventlog.Log("runs.db") as log, pytest.raises(eventlog.LogError, match="driftlab-toy"):

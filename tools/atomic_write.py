@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ..compiler import InputError
+from ..compiler.files import scratch_folder
 
 _BESIDE_A_LOG = ("", "-wal", "-shm")
 
@@ -23,10 +23,10 @@ def saving(path: str | os.PathLike[str], logs: Iterable[str | os.PathLike[str]])
     if os.path.exists(target) and not os.path.isfile(target):
         raise InputError(f"{path}: is a folder or a device. Name a file.")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".writing-") as folder:
+        with scratch_folder(target.parent) as folder:
             scratch = Path(folder, target.name)
             yield scratch
+            target.parent.mkdir(parents=True, exist_ok=True)
             scratch.replace(target)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}.") from None

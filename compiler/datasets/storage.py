@@ -6,7 +6,6 @@ The manifest says what the folder holds, and has the hashes that identify it.
 from __future__ import annotations
 
 import hashlib
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
@@ -20,7 +19,7 @@ from ...eventlog.registry import not_installed, package_of, protocols
 from ..encoding import decode_episode, encode_episode
 from ..episode import BaseEpisode
 from ..errors import InputError, suggest
-from ..files import read_lines, read_text
+from ..files import read_lines, read_text, scratch_folder
 from ..language.spec_text import SpecText
 from ..registry import episode_type
 from .dataset import Dataset, Split
@@ -113,9 +112,9 @@ def write(dataset: Dataset, folder: str | Path, progress: Callable[[], None] = l
         if name not in earlier and (folder / name).exists():
             raise InputError(f"{folder / name}: exists, and is not part of a dataset. Choose another folder.")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".compiling-") as scratch:
+        with scratch_folder(folder) as scratch:
             manifest = _write_files(dataset, Path(scratch), progress)
+            folder.mkdir(parents=True, exist_ok=True)
             for name in earlier.difference(files):
                 (folder / name).unlink(missing_ok=True)
             for name in files:

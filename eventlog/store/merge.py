@@ -11,7 +11,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from itertools import chain, count, islice
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -22,10 +22,10 @@ from ..events import Data, Event, Resumed, Shard, Started, Stopped
 from ..metrics.run_score import RunScore, lineage, score
 from ..registry import scorer_of
 from .batch import Batch
+from .contents import Contents
 from .reader import Log, Run
 from .writer import Writer
 
-_ROWS_AT_ONCE = 1000
 _SHARDS_LISTED = 20
 
 
@@ -62,11 +62,12 @@ def merge(
         shards: Any logs. Every shard of a run must be given once. A whole run whose name is taken gets its
             log's name after it.
         output: The log to add the runs to. It is made if need be, and unfinished runs can be resumed there.
-        run: The name of the one run to merge, with those that it derives from. By default, all are merged.
+        run: The name of the one run to merge, with those that it derives from. Nothing of any other is
+            copied. By default, all are merged.
 
     Raises:
-        LogError: A run is given twice or still running, or a shard is missing or of another run. Nothing is
-            written.
+        LogError: A run is given twice or still running, a shard is missing or of another run, or a log
+            is damaged. Nothing is written.
     """
     with ExitStack() as stack:
         logs = [stack.enter_context(Log(path)) for path in shards]
@@ -76,6 +77,7 @@ def merge(
             if os.path.exists(output) and log.path.samefile(output):
                 raise LogError(f"{output}: is one of the shards. Merge into another file.")
             stack.enter_context(log.snapshot())
+            log.check_whole()  # the copy would hide it
         for log in holding(run, logs):
             for each in _stopped_runs(log, run):
                 if each.started.shard:
@@ -203,16 +205,7 @@ def _check_complete(name: str, parts: list[_ShardLog], others: list[str]) -> Non
 def _batches(
     output: Log, logs: list[Log], runs: list[list[_ShardLog]], names: dict[tuple[Log, str], str]
 ) -> Iterator[Batch]:
-    for log in logs:
-        for (key,) in log.query("SELECT hash FROM texts"):
-            yield Batch(texts={key: log.text(key)})
-        for key in log.variant_hashes():
-            yield Batch(parts={key: log.text(key)})
-        # The first log to have a request also gave all its ancestors, so no chain of parents can loop.
-        requests = log.query("SELECT hash, parent, CAST(parts AS BLOB) FROM requests")
-        while rows := list(islice(requests, _ROWS_AT_ONCE)):
-            yield Batch(requests=rows)
-
+    contents = {log: Contents(log) for log in logs}
     inherited = [
         (log, name, *row)
         for (log, old_name), name in names.items()
@@ -221,11 +214,12 @@ def _batches(
     new_ids = {(log, event): 0 for log, *_, event in inherited}
     (last_id,) = next(output.query("SELECT coalesce(max(id), 0) FROM events"))
     events = enumerate(chain(*map(_events, runs), *(_copies(log, names) for log in logs)), last_id + 1)
-    while rows := list(islice(events, _ROWS_AT_ONCE)):
-        for new_id, (log, event) in rows:
-            if (log, event.id) in new_ids:
-                new_ids[log, event.id] = new_id
-        yield Batch(events=[event for _, (_, event) in rows])
+    for new_id, (log, event) in events:
+        if (log, event.id) in new_ids:
+            new_ids[log, event.id] = new_id
+        batch = Batch([event])
+        contents[log].add_to(batch, event.data)
+        yield batch
     yield Batch(
         inherited=[(run, episode, repeat, new_ids[log, old]) for log, run, episode, repeat, old in inherited]
     )

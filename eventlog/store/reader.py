@@ -7,7 +7,7 @@ import sqlite3
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, Self, TypeVar, overload
@@ -15,7 +15,7 @@ from typing import Any, Self, TypeVar, overload
 import msgspec
 
 from ..encoding import digest, encode
-from ..errors import EmptyLog, LogError, RunSkipped, explained, explanation
+from ..errors import EmptyLog, LogError, RunUnreadable, explained, explanation
 from ..events import (
     TYPES,
     Briefed,
@@ -34,6 +34,7 @@ from ..events import (
 from ..messages import Message, Request, Tool
 from ..registry import ProtocolUnavailable, not_installed, protocols, scorer_of
 from ..upgrades import UPGRADES
+from ..wording import counted
 from . import lock, queries, schema, variants
 from .request_delta import Assembler, Piece
 
@@ -150,7 +151,7 @@ class Log:
     def runs(self, name: str | None = None) -> list[Run]:
         """All runs, or only the named one.
 
-        Among all runs, one whose protocol is not installed is left out with a `RunSkipped` warning, so
+        Among all runs, one whose protocol is not installed is left out with a `RunUnreadable` warning, so
         that the others stay usable. If that leaves none, it is an error.
         """
         if name is not None:
@@ -159,7 +160,7 @@ class Log:
         if problems and not runs:
             raise ProtocolUnavailable("\n".join(problems))
         for problem in problems:
-            warnings.warn(problem, RunSkipped, stacklevel=2)
+            warnings.warn(problem, RunUnreadable, stacklevel=2)
         return runs
 
     def readable_runs(self) -> tuple[list[Run], list[str]]:
@@ -279,19 +280,11 @@ class Log:
         return body
 
     def _variant(self, key: str) -> bytes:
-        if self._has_variants():
+        # A log of format 1 lacks their table until it is written to, which may be while it is read.
+        if any(self.query("SELECT 1 FROM sqlite_master WHERE name = 'variants'")):
             for (pieces,) in self.query("SELECT CAST(pieces AS BLOB) FROM variants WHERE hash = ?", key):
                 return variants.restore(pieces, self._whole_text)
         return b""
-
-    def variant_hashes(self) -> Iterator[str]:
-        """The hashes of the texts that are not stored whole."""
-        if self._has_variants():
-            yield from (key for (key,) in self.query("SELECT hash FROM variants"))
-
-    def _has_variants(self) -> bool:
-        """A log of format 1 lacks their table until a writer opens it, which may be while it is read."""
-        return any(self.query("SELECT 1 FROM sqlite_master WHERE name = 'variants'"))
 
     def load(self, key: str, kind: type[T]) -> T:
         """A stored text as a value: a `Message`, for instance."""
@@ -300,19 +293,35 @@ class Log:
     def pieces(self, request: str) -> tuple[str | None, list[Piece]]:
         """How a request is stored: its parent's hash, and its difference from that."""
         for parent, pieces in self.query("SELECT parent, parts FROM requests WHERE hash = ?", request):
-            return parent, msgspec.json.decode(pieces, type=list[Piece])
-        raise Damaged(f"{self.path}: the request with hash {request} is missing.")
+            with suppress(msgspec.DecodeError):
+                return parent, msgspec.json.decode(pieces, type=list[Piece])
+        raise Damaged(f"{self.path}: the request with hash {request} is missing or unreadable.")
+
+    def parts(self, request: str) -> Sequence[str]:
+        """The hashes of a request's tools and messages, checked against its own."""
+        parts = self._assembler.parts(request)
+        if digest("".join(parts).encode()) != request:
+            raise Damaged(f"{self.path}: the request with hash {request} is altered.")
+        return parts
 
     def request(self, key: str) -> Request:
         """A request exactly as it was made."""
-        parts = self._assembler.parts(key)
-        if digest("".join(parts).encode()) != key:
-            raise Damaged(f"{self.path}: the request with hash {key} is altered.")
-        return Request(tuple(map(self._message, parts[1:])), self.load(parts[0], tuple[Tool, ...]))
+        tools, *messages = self.parts(key)
+        return Request(tuple(map(self._message, messages)), self.load(tools, tuple[Tool, ...]))
+
+    def check_whole(self) -> None:
+        """Raises `Damaged` if the file is, or if rows are gone: they are numbered as they are appended."""
+        (verdict,) = next(self.query("PRAGMA integrity_check(1)"))
+        if verdict != "ok":
+            raise Damaged(f"{self.path}: is damaged: {verdict}.")
+        for table in ("events", "inherited"):
+            (lost,) = next(self.query(f"SELECT max(rowid) - count(*) FROM {table}"))
+            if lost:
+                raise Damaged(f"{self.path}: is damaged: `{table}` has lost {counted(lost, 'row')}.")
 
 
 class Damaged(LogError):
-    """An event does not fit its type, or a text does not match its hash."""
+    """An event is missing or does not fit its type, or a text does not match its hash."""
 
 
 LogLike = Log | str | os.PathLike[str]

@@ -45,7 +45,8 @@ def _add_variants(db: Database) -> None:
         db.execute(f"CREATE TABLE IF NOT EXISTS {name} {layout}")
 
 
-# A crash can cut a migration short, so each must be safe to apply twice.
+# A crash can cut a migration short, so each must be safe to apply twice. Those after the first run inside a
+# writer's first transaction, and must not commit it.
 MIGRATIONS: list[Callable[[Database], None]] = [_create, _add_variants]
 
 
@@ -64,8 +65,9 @@ def version(connection: sqlite3.Connection, path: Path) -> int:
     return applied
 
 
-def migrate(connection: sqlite3.Connection, applied: int) -> None:
-    """Apply the migrations after the first `applied`."""
+def migrate(connection: sqlite3.Connection, path: Path) -> None:
+    """Apply the migrations that the file has not had."""
+    applied = version(connection, path)
     for number, migration in enumerate(MIGRATIONS[applied:], applied + 1):
         from sqlite_utils import Database  # slow to import, and most commands find nothing to do
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import sqlite3
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing, suppress
+from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import IO
 
@@ -17,48 +19,56 @@ from .batch import Batch
 from .lock import WriterLock, file_identity
 from .reader import BUSY_SECONDS, Log
 
+_MARK_OPENING = "REPLACE INTO meta SELECT 'writer_opened_at', coalesce(max(id), 0) FROM events"
+"""Tells the runs that this writer plays from those that an earlier one left by crashing."""
+
 
 class Writer(Log):
-    """A log that is open for writing. With `create`, a missing one is made, and kept once it has a run."""
+    """A log that is open for writing. With `create`, a missing one is made.
+
+    Until its first commit succeeds, closing it leaves all as it was found, so a refused command changes
+    nothing.
+    """
 
     def __init__(self, path: str | os.PathLike[str], *, create: bool = False) -> None:
-        self._is_new = create and not os.path.exists(path)
+        self._create = create
+        self._has_written = False
         self._reserve: IO[bytes] | None = None
         super().__init__(path)
         self._file = self.path.resolve()
         self._identity = file_identity(self._file)
 
     def _connect(self) -> sqlite3.Connection:
-        if not self._is_new and not os.path.isfile(self.path):
+        if not os.path.isfile(self.path) and (not self._create or os.path.exists(self.path)):
             return super()._connect()  # says what is wrong with the path
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise LogError(f"{self.path}: its folder cannot be made: {error.strerror}.") from None
         with ExitStack() as undo:
+            for folder in filterfalse(os.path.isdir, reversed(self.path.parents)):
+                try:
+                    folder.mkdir(exist_ok=True)
+                except OSError as error:
+                    raise LogError(f"{self.path}: its folder cannot be made: {error.strerror}.") from None
+                undo.callback(self._unless_written, folder.rmdir)
             undo.callback(WriterLock(self.path).release)
-            if self._is_new and not os.path.exists(self.path):
-                undo.callback(self._remove_if_unused)
+            if not os.path.exists(self.path):
+                for suffix in ("", "-wal", "-shm"):
+                    undo.callback(self._unless_written, Path(f"{self.path.resolve()}{suffix}").unlink)
+            elif not self.path.stat().st_size:
+                undo.callback(self._unless_written, partial(os.truncate, self.path, 0))
             connection = sqlite3.connect(
                 self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             undo.callback(connection.close)
-            applied = schema.version(connection, self.path)
-            connection.execute("PRAGMA journal_mode = WAL")
+            if not schema.version(connection, self.path):
+                connection.execute("PRAGMA journal_mode = WAL")
+                schema.migrate(connection, self.path)
             connection.execute("PRAGMA synchronous = FULL")
-            schema.migrate(connection, applied)
-            # Tells the runs that this writer plays from those that an earlier one left by crashing.
-            connection.execute(
-                "REPLACE INTO meta SELECT 'writer_opened_at', coalesce(max(id), 0) FROM events"
-            )
             self._close = undo.pop_all().close
         return connection
 
-    def _remove_if_unused(self) -> None:
-        if self._is_new:
-            for suffix in ("", "-wal", "-shm"):
-                with suppress(OSError):
-                    self.path.with_name(self.path.name + suffix).unlink()
+    def _unless_written(self, undo: Callable[[], None]) -> None:
+        if not self._has_written:
+            with suppress(OSError):
+                undo()
 
     def close(self) -> None:
         """Raises `LogError` if the file was moved or deleted meanwhile, and says where its contents are."""
@@ -123,6 +133,9 @@ class Writer(Log):
         with explained(self.path):
             self._connection.execute("BEGIN IMMEDIATE")
             try:
+                if not self._has_written:
+                    schema.migrate(self._connection, self.path)
+                    self._connection.execute(_MARK_OPENING)
                 for batch in batches:
                     self._insert(batch)
                 self._connection.execute("COMMIT")
@@ -130,7 +143,9 @@ class Writer(Log):
                 if self._connection.in_transaction:
                     self._connection.execute("ROLLBACK")
                 raise
-        self._is_new = False
+            if not self._has_written:
+                self._has_written = True
+                self._connection.execute("PRAGMA journal_mode = WAL")  # a copy of a log may have lost it
         if self.is_displaced:
             self._checkpoint()
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
 from typing import Any, cast
 
 from msgspec import Struct
@@ -11,8 +10,10 @@ from msgspec import Struct
 from ...compiler.encoding import decode_episode
 from ...eventlog import events
 from ...eventlog.encoding import difference
+from ...eventlog.errors import EmptyLog
 from ...eventlog.events import D, Data, Event
-from ...eventlog.store import snapshots
+from ...eventlog.store.batch import Batch
+from ...eventlog.store.contents import Contents
 from ...eventlog.store.reader import Damaged, Log, LogLike, Run, opened
 from ..core.environment import Environment
 from ..core.protocol import protocol_named
@@ -63,23 +64,33 @@ def replay(log: LogLike, run: str | None = None) -> list[Replay]:
     Args:
         log: The path of a log, or an open `Log`.
         run: One run's name. By default, all.
+
+    Raises:
+        LogError: The log's file is damaged, has lost events, or holds no run.
     """
     with opened(log) as reader:
-        return [_replay_run(reader, each) for each in reader.runs(run)]
+        results = [_replay_run(reader, each) for each in reader.runs(run)]
+        if not any(result.difference for result in results):  # which would say better where the damage is
+            reader.check_whole()
+        if not results:
+            raise EmptyLog(f"{reader.path}: holds no run to replay.")
+        return results
 
 
 def _replay_run(log: Log, run: Run) -> Replay:
-    result = Replay(run.name)
+    result, contents = Replay(run.name), Contents(log)
     protocol, settings = protocol_named(run.started.protocol), logged_settings(run)
     for plan in log.plan(run.name):
         task = ""
         try:
+            _check_contents(contents, run.started, "")
+            for event in log.events(run.name, episode=plan.episode, repeat=plan.repeat):
+                task = event.task
+                _check_contents(contents, event.data, event.place)
             episode = decode_episode(run.started.protocol, log.text(plan.data.content))
-            for task, recorded in log.tasks(plan).items():
-                _check_texts(log, recorded)
-                played = deque(event for event in recorded if isinstance(event.data, _PLAY))
-                result.steps += sum(isinstance(event.data, events.Acted) for event in played)
-                _replay_task(protocol.environment(episode, task, settings), played)
+            for task, recorded in log.tasks(plan, *_PLAY).items():
+                result.steps += sum(isinstance(event.data, events.Acted) for event in recorded)
+                _replay_task(protocol.environment(episode, task, settings), deque(recorded))
                 result.tasks += 1
         except (_Differs, Damaged) as found:
             place, message = found.args if isinstance(found, _Differs) else ("", str(found))
@@ -88,31 +99,11 @@ def _replay_run(log: Log, run: Run) -> Replay:
     return result
 
 
-def _check_texts(log: Log, recorded: list[Event[Data]]) -> None:
-    """What a model was sent and what it said must still match their hashes."""
-    for event in recorded:
-        try:
-            for key in _hashes_in(log, event.data):
-                log.text(key)
-        except Damaged as error:
-            raise _Differs(event.place, str(error)) from None
-
-
-def _hashes_in(log: Log, data: Data) -> Sequence[str]:
-    if isinstance(data, events.Recalled):
-        return _new_parts(log, data.memory)
-    if isinstance(data, events.Called):
-        return [*_new_parts(log, data.request), data.reply]
-    if isinstance(data, events.Saved):
-        pieces = snapshots.SnapshotDelta.decode(log.text(data.snapshot)).pieces
-        return [piece for piece in pieces if isinstance(piece, str) and not snapshots.is_heading(piece)]
-    return ()
-
-
-def _new_parts(log: Log, request: str) -> list[str]:
-    """The parts of a request that it does not take over from an earlier one."""
-    _, pieces = log.pieces(request)
-    return [piece for piece in pieces if isinstance(piece, str)]
+def _check_contents(contents: Contents, data: Data, place: str) -> None:
+    try:
+        contents.add_to(Batch(), data)
+    except Damaged as error:
+        raise _Differs(place, str(error)) from None
 
 
 def _replay_task(environment: Environment[Any], recorded: deque[Event[Data]]) -> None:

@@ -23,26 +23,31 @@ from .options import refuse_repeats
 
 @contextmanager
 def _warnings_noted() -> Iterator[None]:
-    """Print the library's warnings, about a spec or a run that it left out, as plain notes and only once."""
-    from ...eventlog.errors import RunSkipped
+    """Print the library's warnings, about a spec or a run that it left out, as plain notes and only once.
+
+    A command that left out a run which it could not read has not done all that was asked.
+    """
+    from ...eventlog.errors import RunSkipped, RunUnreadable
     from .display.console import note
 
-    noted: set[str] = set()
+    noted: dict[str, type[Warning]] = {}
     show_other = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *where: Any) -> None:
         # A `SpecWarning` is known by its attribute, so that reading a log need not import the compiler.
         is_about_a_spec = hasattr(message, "diagnostic")
-        if category is not RunSkipped and not is_about_a_spec:
+        if not issubclass(category, RunSkipped) and not is_about_a_spec:
             show_other(message, category, *where)
         elif str(message) not in noted:
-            noted.add(str(message))
+            noted[str(message)] = category
             note(str(message) if is_about_a_spec else f"warning: {message}")
 
     with warnings.catch_warnings(action="always", category=RunSkipped):
         warnings.filterwarnings("always", category=UserWarning, module=r"driftlab\.compiler")
         warnings.showwarning = show  # pyright: ignore[reportAttributeAccessIssue]
         yield
+    if RunUnreadable in noted.values():
+        raise click.exceptions.Exit(exit_status.INCOMPLETE)
 
 
 class _Commands(click.Group):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -98,10 +99,10 @@ def write_summary(log: Log, runs: Sequence[Run], folder: Path) -> list[dict[str,
         "mismatches.csv": (MismatchRow._fields, mismatches),
         "models_summary.csv": (list(models[0]), [list(row.values()) for row in models]),
     }
-    for name, (columns, rows) in tables.items():
-        with saving(folder / name, [log.path]) as path:
-            write_csv(path, columns, rows)
-    with saving(folder / "models_summary.json", [log.path]) as path:
+    with ExitStack() as files:
+        for name, (columns, rows) in tables.items():
+            write_csv(files.enter_context(saving(folder / name, [log.path])), columns, rows)
+        path = files.enter_context(saving(folder / "models_summary.json", [log.path]))
         path.write_bytes(msgspec.json.format(encode({"schema": 1, "runs": models})) + b"\n")
     return models
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ...eventlog import Event, Log, LogError, RunScore
-from ...eventlog.errors import EmptyLog, RunSkipped
+from ...eventlog.errors import EmptyLog, RunUnreadable
 from ...eventlog.events import Planned
 from ...eventlog.metrics.aggregate import WHOLE_RUN, Selection, only
 from ...eventlog.metrics.run_score import score_run
@@ -161,7 +161,7 @@ class LogIndex:
             except EmptyLog:
                 continue
             for problem in problems:
-                warnings.warn(problem, RunSkipped, stacklevel=2)
+                warnings.warn(problem, RunUnreadable, stacklevel=2)
 
     @contextmanager
     def open(self) -> Iterator[Snapshot]:

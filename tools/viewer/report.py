@@ -7,6 +7,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
+from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 
@@ -67,15 +68,14 @@ def write_figures(logs: Paths, folder: str | os.PathLike[str]) -> list[Path]:
         InputError: A file cannot be written.
     """
     written = []
-    with LogIndex(logs).open() as snapshot:
+    with LogIndex(logs).open() as snapshot, ExitStack() as files:
         for board in boards(snapshot, EVERYTHING):
             for chart in filter(None, (board.ranking(), *board.main_charts(), *board.diagnostics())):
                 name = re.sub(r"\W+", "-", f"{board.protocol} {chart.title}").lower()
                 for form in FORMS:
                     path = Path(folder, f"{name}.{form}")
                     written.append(path)
-                    with saving(path, logs) as scratch:
-                        scratch.write_bytes(picture(chart, form))
+                    files.enter_context(saving(path, logs)).write_bytes(picture(chart, form))
     return written
 
 

@@ -3,10 +3,15 @@
 import pytest
 
 from driftlab import runtime
-from driftlab.eventlog import Log, LogError, events, merge, score
+from driftlab.eventlog import Event, Log, LogError, events, merge, score
+from driftlab.eventlog.messages import Message, Request
+from driftlab.eventlog.store.batch import Batch
+from driftlab.eventlog.store.request_delta import address
+from driftlab.eventlog.store.writer import Writer
 from tests.support.cli import driftlab, driftlab_json
-from tests.support.explore import play, pumps, results
-from tests.support.server import ModelServer, Raw
+from tests.support.explore import play, pumps, results, sql
+from tests.support.serve import loans
+from tests.support.server import Answer, ModelServer, Raw
 
 
 def shard(folder, which, *edits, **options):
@@ -124,3 +129,74 @@ def test_nothing_is_overwritten(tmp_path):
     merge(shards, tmp_path / "all.db")
     with pytest.raises(LogError, match="has a run called `random` already"):
         merge(shards, tmp_path / "all.db")
+
+
+def stored(log):
+    tables = ("texts", "requests", "variants", "long_values")
+    return {table: {key for (key,) in sql(log, f"SELECT hash FROM {table}")} for table in tables}
+
+
+def test_one_run_is_copied_as_if_the_log_had_never_held_another(tmp_path):
+    def thinking(seen):
+        """A second call makes later requests quote the reply in another form, which borrows its reasoning."""
+        said = "CONFIDENTIAL" if seen.model == "private" else ""
+        return Answer(said, [play(seen), play(seen)], reasoning=f"{len(seen.messages)} " * 1000)
+
+    both, alone, shared = (tmp_path / f"{name}.db" for name in ("both", "alone", "shared"))
+    with ModelServer(thinking) as server:
+        runtime.run(pumps(tmp_path), both, model=server.profile(tmp_path, "private"), episodes=3)
+        runtime.run(loans(tmp_path, 4, 2), both, agent="oracle", method=Jotter)
+        for log in (both, alone):
+            runtime.run(pumps(tmp_path), log, model=server.profile(tmp_path), episodes=1)
+        assert merge([both], shared, "m") == score(both, "m")
+        assert stored(shared) == stored(alone)
+        assert b"CONFIDENTIAL" not in shared.read_bytes()
+        assert requests_of(shared) == requests_of(alone)
+        assert runtime.fork(shared, at="b3", name="again").status == "finished"
+    assert [each.difference for each in runtime.replay(shared)] == [None, None]
+
+
+class Jotter(runtime.StoreMethod):
+    block = 1
+
+    def start(self):
+        return self.folder / "notes.txt"
+
+    def update(self, notes, records):
+        (self.folder / f"{records[0].task.time}.txt").write_text(records[0].text)
+        return notes
+
+    def context(self, notes, task):
+        return sorted(path.read_text() for path in self.folder.iterdir())
+
+
+def test_a_fork_brings_its_parent_and_their_saved_memory(tmp_path):
+    log, shared = tmp_path / "log.db", tmp_path / "shared.db"
+    runtime.run(loans(tmp_path, 4, 2), log, agent="oracle", method=Jotter, name="parent")
+    runtime.fork(log, at="w1", name="child", agent="docs", method=Jotter)
+    expected = stored(log)
+    runtime.run(loans(tmp_path, 4, 2), log, agent="random", method=Jotter, seed=1)
+    assert [run.name for run in merge([log], shared, "child")] == ["parent", "child"]
+    assert stored(shared) == expected
+    assert runtime.fork(shared, "child", at="w1", name="again", method=Jotter).status == "finished"
+
+
+def test_a_request_does_not_bring_along_the_one_that_it_was_stored_after(tmp_path):
+    tools, secret, common = (), Message("user", "CONFIDENTIAL"), Message("user", "Hello.")
+    first, second = (address(Request(messages, tools)) for messages in ((secret, common), (common,)))
+    log = shard(tmp_path, None, episodes=1)
+    batch = Batch([Event("random", "pumps-0000", 0, "flip_50", "", 0, events.Recalled(second.hash))])
+    batch.add_request(first, None)
+    batch.add_request(second, first)
+    with Writer(log) as writer:
+        writer.commit([batch])
+    merge([log], shared := tmp_path / "shared.db", "random")
+    assert b"CONFIDENTIAL" not in shared.read_bytes()
+    with Log(shared) as reader:
+        assert reader.request(second.hash) == second.request
+
+
+def test_a_log_that_has_lost_events_is_not_passed_off_as_whole(tmp_path):
+    sql(log := shard(tmp_path, None), "DELETE FROM events WHERE id = 9")
+    with pytest.raises(LogError, match="has lost 1 row"):
+        merge([log], tmp_path / "all.db")

@@ -96,7 +96,7 @@ def test_workers_change_no_score_and_each_stage_shows_its_progress(tmp_path, mon
 
 
 def test_a_few_questions_are_too_few_to_tell():
-    assert "too few episodes to tell" in driftlab("audit", FIXTURES / "clarify/dataset").stdout
+    assert "too few episodes to tell" in driftlab("audit", FIXTURES / "clarify/dataset", status=1).stdout
 
 
 def concluded(shortcut, learner=0.9):

@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import pytest
 
 from driftlab import runtime
@@ -58,3 +61,37 @@ def test_an_altered_observation_is_named_with_its_episode_place_and_difference(l
 def test_any_other_alteration_is_found_too(log, statement, message):
     sql(log, statement)
     assert message in driftlab("replay", log, status=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("statement", "status", "message"),
+    [
+        ("UPDATE requests SET parts = '[]'", 1, "is altered"),
+        ("UPDATE requests SET parts = '[' WHERE parent IS NULL", 1, "unreadable"),
+        ("UPDATE requests SET parent = hash WHERE parent IS NOT NULL", 1, "is altered"),
+        *(
+            (
+                f"DELETE FROM texts WHERE hash IN (SELECT json_extract(data, '$.{key}') FROM events)",
+                1,
+                "missing",
+            )
+            for key in ("spec", "prompts", "reply")
+        ),
+        (f"DELETE FROM events WHERE type = 'called' AND {AT}", 2, "`events` has lost 1 row"),
+        *(
+            (f"DELETE FROM events WHERE type = '{kind}'", 2, "`events` has lost")
+            for kind in ("judged", "planned", "started")
+        ),
+        ("DELETE FROM events", 2, "holds no run"),
+    ],
+)
+def test_so_is_damage_to_anything_else_that_the_run_stored(log, statement, status, message):
+    sql(log, statement)
+    assert message in driftlab("replay", log, status=status).output
+
+
+@pytest.mark.parametrize("start", ['{"parent"', '"'], ids=["list of files", "chunk"])
+def test_so_is_damage_to_what_a_program_left(tmp_path, start):
+    log = shutil.copy(Path(__file__).parents[2] / "fixtures/1.1/program/log.db", tmp_path)
+    sql(log, "UPDATE texts SET body = body || ' ' WHERE instr(body, ?) = 1", start)
+    assert "is altered" in driftlab("replay", log, status=1).stdout

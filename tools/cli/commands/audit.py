@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .. import options
+from .. import exit_status, options
 
 if TYPE_CHECKING:
     from ....runtime.commands.audit_verdict import SplitAudit
-
-FAILED = 1
 
 _MOST_WORKERS_BY_DEFAULT = 8
 
@@ -48,7 +46,7 @@ def audit(
 ) -> None:
     """Check that a benchmark can be learned, and that no shortcut scores.
 
-    No model is called. It exits with 1 if a shortcut scores or nothing can learn.
+    No model is called. It exits with 0 only if the verdict is `pass`.
     """
     from .... import runtime
     from ..display.console import say, say_json
@@ -64,8 +62,8 @@ def audit(
         for split in result.splits:
             _print_split(split)
         say(_VERDICTS[result.verdict])
-    if result.verdict == "fail":
-        raise click.exceptions.Exit(FAILED)
+    if result.verdict != "pass":
+        raise click.exceptions.Exit(exit_status.INCOMPLETE)
 
 
 def _print_split(split: SplitAudit) -> None:

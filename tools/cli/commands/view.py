@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import click
 
@@ -66,18 +66,21 @@ def report(
     logs: tuple[str, ...], output: str | None, figures: str | None, samples: int, show_seed: bool
 ) -> None:
     """Write a report in one HTML file, and figures for a paper."""
+    from ...atomic_write import saving
     from ...viewer import write_figures, write_report
     from ..display.console import note
 
     if not output and not figures:
         raise click.UsageError("Give -o FILE for the report, --figures DIR for the figures, or both.")
+    with ExitStack() as pending:  # the report is put in place only if the figures are
+        if output:
+            if samples:
+                _warn_of_protected(logs, None, output, " --samples 0 leaves them out.")
+            write_report(logs, pending.enter_context(saving(output, logs)), samples=samples, show_seed=show_seed)
+        if figures:
+            note(f"Wrote {len(write_figures(logs, figures))} files to {figures}.")
     if output:
-        if samples:
-            _warn_of_protected(logs, None, output, " --samples 0 leaves them out.")
-        write_report(logs, output, samples=samples, show_seed=show_seed)
         note(f"Wrote {output}.")
-    if figures:
-        note(f"Wrote {len(write_figures(logs, figures))} files to {figures}.")
 
 
 @click.command()
