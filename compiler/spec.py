@@ -55,6 +55,10 @@ class Spec:
         self.text = structs.replace(self._module.text, overrides=stored + override_lines(overrides))
         self._overrides = [parse_override(line) for line in self.text.overrides]
 
+    def stored(self) -> SpecText:
+        """What a log or a dataset keeps: of the data files, only the columns that checked scenarios read."""
+        return self._module.data.narrowed(self.text)
+
     def names(self, kind: str, *, own: bool = False) -> list[str]:
         """The names of each `scenario` or `dataset` that the file can name, or declares itself."""
         if own:

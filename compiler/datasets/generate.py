@@ -55,7 +55,7 @@ def sampled_split(spec: Spec, recipe: Recipe, seed: int, workers: Workers) -> Sp
             return
         mapped = partial(_in_processes, workers) if isinstance(workers, int) else workers
         listed = list(keys)
-        lines = mapped(partial(_sample_line, msgspec.json.encode(spec.text)), listed)
+        lines = mapped(partial(_sample_line, msgspec.json.encode(spec.stored())), listed)
         for key, line in zip(listed, lines, strict=True):
             # What failed is sampled again here, where its diagnostic has the file's real name.
             if line is None:

@@ -70,7 +70,7 @@ def compile(
     scenarios = dict.fromkeys(scenario for recipe in recipes for scenario in recipe.scenarios)
     spec.check(scenarios)
     splits = tuple(sampled_split(spec, recipe, seed, workers) for recipe in recipes)
-    return Dataset(base, splits, seed, spec.text, also=tuple(scenarios) if len(scenarios) <= 12 else ())
+    return Dataset(base, splits, seed, spec.stored(), also=tuple(scenarios) if len(scenarios) <= 12 else ())
 
 
 def is_compiled(source: str) -> bool:

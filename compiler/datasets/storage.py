@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial, reduce
 from operator import or_
 from pathlib import Path
@@ -20,6 +21,7 @@ from ..encoding import decode_episode, encode_episode
 from ..episode import BaseEpisode
 from ..errors import InputError, suggest
 from ..files import read_lines, read_text, scratch_folder
+from ..language.diagnostics import SpecError
 from ..language.spec_text import SpecText
 from ..registry import episode_type
 from .dataset import Dataset, Split
@@ -166,7 +168,20 @@ def read(folder: Path, name: str | None = None) -> Dataset:
                 raise InputError(f"{folder}: the split `{split}` cannot be read. {cause}")
             episodes = partial(_episodes, folder / f"{split}.jsonl", entry, scenario)
             splits.append(Split(split, entry.protocol, size, episodes))
-    return Dataset(str(folder), tuple(splits), manifest.seed, manifest.spec)
+    spec = manifest.spec
+    if spec and manifest.format == 1 and (spec.data or spec.workbooks):
+        spec = _narrowed(spec, list(dict.fromkeys(scenarios)))
+    return Dataset(str(folder), tuple(splits), manifest.seed, spec)
+
+
+def _narrowed(text: SpecText, scenarios: list[str]) -> SpecText:
+    """A folder of format 1 has whole data files, which must not get into a log."""
+    from ..spec import Spec  # slow to import
+
+    spec = Spec(text)
+    with suppress(SpecError):  # its episodes can be played all the same
+        spec.check(scenarios)
+    return spec.stored()
 
 
 def _manifest(folder: Path) -> Manifest:

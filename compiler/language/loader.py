@@ -6,6 +6,7 @@ They are read once: from disk, from an editor's unsaved text, or from the copy t
 from __future__ import annotations
 
 import base64
+import json
 import os
 import posixpath
 import unicodedata
@@ -14,6 +15,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import Annotated
+
+from msgspec import structs
 
 from ...eventlog.registry import protocols
 from ...specs import FOLDER as BUNDLED
@@ -88,6 +91,7 @@ class Module:
     own: list[Declaration]
     uses: dict[Span, Path]
     """The file that each `use` line leads to, by the span of its quoted path."""
+    data: DataFiles
 
 
 def load(spec: Path | SpecText, files: SpecFiles | None = None) -> Module:
@@ -119,7 +123,9 @@ class _SpecLoader:
         entry = self._spec.entry if isinstance(self._spec, SpecText) else self._spec.name
         own = self._visit(entry, [])
         text = SpecText(entry, self._texts, self._data.texts, self._data.workbooks)
-        return Module(text, self._declared["scenario"], self._declared["dataset"], own, self._uses)
+        return Module(
+            text, self._declared["scenario"], self._declared["dataset"], own, self._uses, self._data
+        )
 
     def _path(self, key: str) -> Path:
         if key.startswith(_BUNDLED):
@@ -273,6 +279,17 @@ class DataFiles:
         self._stored, self._files, self._report = stored, files, report
         self.texts: dict[str, str] = dict(stored.data) if stored else {}
         self.workbooks: dict[str, str] = dict(stored.workbooks) if stored else {}
+        self._documents: set[str] = set()
+        self._tables: dict[str, File] = {}
+
+    def narrowed(self, text: SpecText) -> SpecText:
+        """A spec's text with its documents, and with only as much of its other files as has been read."""
+        data = {key: content for key, content in self.texts.items() if key in self._documents}
+        extracts = {
+            place: json.dumps(file.extract, separators=(",", ":"), sort_keys=True)
+            for place, file in self._tables.items()
+        }
+        return structs.replace(text, data=data, workbooks={}, extracts=extracts)
 
     def attach(self, declaration: Declaration, spec_key: str, folder: Path) -> Declaration:
         """A declaration with a `File` in the place of each `file(…)`. `folder` holds its spec."""
@@ -288,12 +305,12 @@ class DataFiles:
                 ):
                     if word.id in _TAKE_A_FILE and call.function.id == "file":
                         with self._report.gathering():
-                            return replace(statement, value=self._file(call, spec_key, folder))
+                            return replace(statement, value=self._file(word.id, call, spec_key, folder))
             return statement
 
         return replace(declaration, body=declaration.body and tuple(map(attached, declaration.body)))
 
-    def _file(self, call: Call, spec_key: str, folder: Path) -> File:
+    def _file(self, word: str, call: Call, spec_key: str, folder: Path) -> File:
         match call.written:
             case [Expr() as name]:
                 sheet = ""
@@ -304,13 +321,21 @@ class DataFiles:
                 raise spec_error("bad-arguments", call.span, "`file` cannot take these", hint)
         path = posixpath.normpath(attributes.text(name).replace("\\", "/"))
         key = posixpath.join(posixpath.dirname(spec_key), path)
+        place = f"{spec_key}:{call.span.start}"
+        if self._stored and place in self._stored.extracts:
+            extract = json.loads(self._stored.extracts[place])
+            return self._tables.setdefault(place, File(call.span, str(folder / path), sheet, None, extract))
         if key not in self.texts and key not in self.workbooks:
             if self._stored:
                 raise spec_error("no-file", name.span, f"`{path}` is not stored with this spec", "Remove it.")
             self._files.note(folder / path)
             self._keep(key, _read_data_file(folder, path, name.span))
         content = self.texts[key] if key in self.texts else base64.b64decode(self.workbooks[key])
-        return File(call.span, str(folder / path), sheet, content)
+        file = File(call.span, str(folder / path), sheet, content)
+        if word == "document":
+            self._documents.add(key)
+            return file
+        return self._tables.setdefault(place, file)
 
     def _keep(self, key: str, content: str | bytes) -> None:
         if isinstance(content, str):

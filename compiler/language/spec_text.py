@@ -17,11 +17,13 @@ class SpecText(Struct, frozen=True, omit_defaults=True):
     entry: str
     files: dict[str, str]
     data: dict[str, str] = {}
-    """The text of each file that a `file("…")` names."""
+    """The text of each file that a `file("…")` names. Only documents are stored so, but 1.1 stored all."""
     workbooks: dict[str, str] = {}
     """Those that are not text, in Base64."""
     overrides: tuple[str, ...] = ()
     """Each `--set PATH=VALUE` that it is compiled with, in order."""
+    extracts: dict[str, str] = {}
+    """What was read of each file of rows or tasks, as JSON, by the place of its `file("…")`."""
 
 
 def override_lines(given: Overrides) -> tuple[str, ...]:

@@ -66,11 +66,15 @@ class Call(Expr):
 
 
 class File(Expr):
-    """`file("cases.csv")`, once the loader has read it. `content` is text, or the bytes of a workbook."""
+    """`file("cases.csv")`, once the loader has read it. `content` is text, or the bytes of a workbook.
+
+    `extract` fills as columns are read: see `tables/extract.py`. A stored spec has that, and no `content`.
+    """
 
     path: str
     sheet: str
-    content: str | bytes = field(repr=False)
+    content: str | bytes | None = field(repr=False)
+    extract: dict[str, list[object]] = field(repr=False, compare=False, default_factory=dict)
 
 
 class ListLiteral(Expr):

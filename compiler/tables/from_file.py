@@ -23,10 +23,11 @@ from ..language.diagnostics import Report, Span, spec_error
 from . import field_types
 from .catalog import Children, Dates, Digits, Domain, FileRows, Several, TablePlan
 from .columns import BadCell, FileColumn, date_format, number_format
+from .extract import keep, read_file
 from .field_types import Declared
 from .rows import MAX_ID_LENGTH, row_id
 from .schema import Cell, Kind, StoredRow, TableField
-from .tabular import InputRow, InputTable, MissingColumn, column_key, read_table
+from .tabular import InputRow, InputTable, MissingColumn, column_key
 
 MAX_FILE_ROWS = 1_000_000
 
@@ -67,12 +68,12 @@ class TableFile:
         report: Report,
     ) -> None:
         self.path, self.prefix, self.has_ids = file.path, prefix, "id" in fields
-        self._span, self._fields, self._given = file.span, fields, given
+        self._file, self._fields, self._given = file, fields, given
         self.rows: list[InputRow] = []
         self._keys: list[str] = []
         read = [name for name, f in fields.items() if not f.value and not field_types.is_call(f.type, "many")]
         try:
-            table = read_table(file.path, file.content, [given[n].column or n for n in read], file.sheet)
+            table = read_file(file, [given[n].column or n for n in read])
             if report.focus:  # An editor waits for the fields' types, which the first rows give.
                 table = InputTable(islice(table.rows, 1000), table.header)
             self.rows = read_rows(file.path, table)
@@ -80,6 +81,7 @@ class TableFile:
             hint = _HOW_TO_NAME if isinstance(error, MissingColumn) else "Repair the file."
             report.error("bad-data", file.span, str(error), hint)
             return
+        keep(file, self.rows)
         named = (key for row in self.rows for key in row.values)
         self._keys = list(dict.fromkeys([*named, *(name.casefold() for name in table.header)]))
 
@@ -109,13 +111,14 @@ class TableFile:
             message = f"{self.path}: has {'several columns like' if alike else 'no column'} `{title}`"
             hint = f"{_HOW_TO_NAME} {suggest(title, alike or self._keys)}"
             raise spec_error("bad-data", span, message, hint)
+        keep(self._file, self.rows, alike[0])
         try:
             yield FileColumn(self.rows, alike[0], title, given.format, given.rounded)
         except BadCell as error:
             raise spec_error("bad-data", span, error.message, error.hint) from None
 
     def span(self, field: str) -> Span:
-        return self._fields[field].label.span if field in self._fields else self._span
+        return self._fields[field].label.span if field in self._fields else self._file.span
 
     def is_read(self, field: TableField) -> bool:
         """Whether a field has a column. One that refers back to a parent does, declared or not."""

@@ -36,7 +36,8 @@ from ...compiler.language.syntax import Attribute, Declaration, Name, Statement
 from ...compiler.language.typecheck import Scope
 from ...compiler.language.types import Choice, Type, fits, required
 from ...compiler.registry import compiler_of
-from ...compiler.tables.tabular import column_key, read_table
+from ...compiler.tables.extract import read_file
+from ...compiler.tables.tabular import column_key
 from ...eventlog.registry import protocols
 from ...specs import FOLDER as BUNDLED
 from .cursor import NO_FORM, EditorCursor, form_in, head_of, names_in, nested, place_at
@@ -209,7 +210,7 @@ class _Suggester:
         loaded = next((each for each in self._declared(block.kind.id) if each.span == block.span), block)
         if isinstance(file := _attribute(loaded, "rows"), syntax.File):
             with suppress(InputError):
-                table = read_table(file.path, file.content, (), file.sheet)
+                table = read_file(file, ())
                 first = next(table.rows, None)
                 return list(filter(None, table.header or (first.values if first else ())))
         return []

@@ -13,9 +13,10 @@ from ...errors import InputError, suggest
 from ...language import syntax
 from ...language.diagnostics import spec_error
 from ...tables.columns import AmbiguousCell, BadCell, FileColumn
+from ...tables.extract import keep, read_file
 from ...tables.json_cells import WrongCell, read_cell, read_row
 from ...tables.schema import Cell, Kind, StoredRow
-from ...tables.tabular import InputRow, read_table
+from ...tables.tabular import InputRow
 from ...tables.workbook import PlainNumber
 from ..episode import DueVerdict, GivenCall, Intended, ServeTask, Visible
 from ..model import GivenTask, GivenTasks
@@ -38,7 +39,8 @@ def check_given_tasks(
         raise spec_error("wrong-type", node.span, f"`{node.span.text[:60]}` is not a file", hint)
     reader = _TaskReader(visible, reasons, has_rules)
     try:
-        entries = read_table(node.path, node.content, ("text",), node.sheet).rows
+        entries = list(read_file(node, ("text",)).rows)
+        keep(node, entries, *_COLUMNS)
         return GivenTasks(tuple(map(reader.read, entries)), node.span)
     except InputError as error:
         raise spec_error("bad-data", node.span, str(error).rstrip("."), TASK_HINT) from None

@@ -1,5 +1,6 @@
 """Tables whose rows come from a file, as people save it."""
 
+import csv
 import json
 import re
 import zipfile
@@ -9,10 +10,11 @@ import openpyxl
 import pytest
 
 from driftlab import compiler
+from driftlab.compiler.scenario import SampleKey
 from driftlab.compiler.spec import Spec
 from driftlab.compiler.starters import starter_from
 from tests.support.cli import driftlab, driftlab_json
-from tests.support.specs import diagnostics_of, episodes_of, write_spec
+from tests.support.specs import ROOT, diagnostics_of, episodes_of, write_spec
 
 FIELDS = """
     field id: text { column = "Job No" }
@@ -295,3 +297,52 @@ def test_a_column_cannot_hold_records(tmp_path, kind):
 def test_a_field_with_a_value_can_have_the_type_one_of(tmp_path):
     (row,) = cells_of(tmp_path, column([7]), "field x: integer; field y: one_of([1, 2]) = 2").values()
     assert row["y"] == 2
+
+
+SECRET = "FAKE-4111"
+EXPORT = [
+    {"Job No": "007", "Card": SECRET, "Kind": "Paint", "Net cost": 1.25, "Day": "2025-03-04", "Note": "a\nb"},
+    {"Job No": "008", "Card": SECRET, "Kind": "Tiles", "Net cost": 1250, "Day": "2025-03-25"},
+]
+
+
+def write_export(path):
+    header = list(EXPORT[0])
+    rows = [[f"Cards like {SECRET}"], header, *([row.get(name) for name in header] for row in EXPORT)]
+    if path.suffix == ".xlsx":
+        book = openpyxl.Workbook()
+        book.active.append([SECRET])
+        sheet = book.create_sheet("Jobs")
+        for row in rows:
+            sheet.append(row)
+        book.save(path)
+    elif path.suffix == ".csv":
+        with path.open("w", newline="") as file:
+            csv.writer(file).writerows(rows)
+    else:
+        path.write_text("\n\n".join(map(json.dumps, EXPORT)))
+
+
+@pytest.mark.parametrize(("name", "lines"), [("j.csv", [3, 5]), ("j.jsonl", [1, 3]), ("j.xlsx", [3, 4])])
+def test_only_what_the_spec_reads_is_stored(tmp_path, name, lines):
+    write_export(tmp_path / name)
+    other = f'scenario other: jobs {{ table card {{ rows = file("{name}"); field card: text }} }}'
+    source = f"{write_spec(tmp_path, spec_text(tmp_path, None, name=name) + other)}:jobs"
+    driftlab("compile", source, "-o", tmp_path / "out")
+    driftlab("run", source, "--agent", "oracle", "--log", tmp_path / "out/log.db")
+    for path in (tmp_path / "out").iterdir():
+        assert not re.search(f"{SECRET}|UEsD", path.read_bytes().decode("latin-1"))  # or a zip in Base64
+
+    stored = Spec(compiler.compile(tmp_path / "out").spec)
+    assert stored.scenario("jobs").sample(SampleKey(0, "jobs", None, 0)) == next(iter(episodes_of(source)))
+    stricter = Spec(stored.stored(), ["job.note.optional=false"])
+    with pytest.raises(compiler.SpecError, match=f"{name}:{lines[1]}: in the column `note`"):
+        stricter.check(["jobs"])
+
+
+def test_nor_does_an_old_folders_whole_file_get_into_a_log(tmp_path):
+    old = ROOT / "tests/fixtures/1.1/file_rows/dataset"
+    assert "Returns, April 2026" in (old / "manifest.json").read_text("utf-8")
+    driftlab("run", old, "--agent", "oracle", "--log", log := tmp_path / "log.db")
+    assert b"Returns, April 2026" not in log.read_bytes()
+    driftlab("fork", log, "--at", "after", "--name", "free", "--change", "set fee = 1")

@@ -236,3 +236,13 @@ def test_a_change_can_compute_a_record_or_a_float(tmp_path, first, later, read):
     spec = desk(tmp_path, rules.replace("> limit", f"> {read}"))
     (docs,) = runtime.run(spec, log=tmp_path / "log.db", agent="docs")
     assert (docs.metrics["hidden"].value, docs.metrics["stale"].value) == (0, 1)
+
+
+def test_a_tasks_other_keys_are_not_stored(tmp_path):
+    (tmp_path / "invoices.csv").write_text("id,amount\nA,10\nB,80\n")
+    tasks = [{"text": "Pay.", "calls": [pay("B")], "rows": {"memo": [MEMO]}, "by": "CONFIDENTIAL"}] * 5
+    (tmp_path / "tasks.jsonl").write_text("\n\n".join(map(json.dumps, tasks)))
+    spec = write_spec(tmp_path, DESK.replace("RULES", UNRULED))
+    runtime.run(spec, log := tmp_path / "log.db", agent="oracle")
+    assert b"CONFIDENTIAL" not in log.read_bytes()
+    assert compiler.check(compiler.compile(spec).spec) == compiler.check(spec)
