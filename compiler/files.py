@@ -7,12 +7,16 @@ first character. It never guesses a legacy code page, so such a file gives an er
 from __future__ import annotations
 
 import io
+import os
 from collections.abc import Iterator
+from functools import partial
 from json import detect_encoding
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from .errors import InputError
+
+MAX_DATA_BYTES = 200_000_000
 
 _BYTE_ORDER_MARK = "\ufeff"
 _DOS_END_OF_FILE = "\x1a"
@@ -20,7 +24,7 @@ _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 """Of .xlsx, and of .xls and workbooks with a password, which the reader then asks to have saved again."""
 
 
-def read_text(path: str | Path, *, max_bytes: int | None = None) -> str:
+def read_text(path: str | Path, *, max_bytes: int = MAX_DATA_BYTES) -> str:
     """The text of a file, with no byte-order mark and with `\\n` line ends.
 
     Raises `InputError` if the file cannot be read, is longer than `max_bytes`, or is not Unicode text.
@@ -28,21 +32,27 @@ def read_text(path: str | Path, *, max_bytes: int | None = None) -> str:
     return _decoded(path, _read_bytes(path, max_bytes))
 
 
-def read_data(path: str | Path, *, max_bytes: int | None = None) -> str | bytes:
+def read_data(path: str | Path) -> str | bytes:
     """The text of a file as `read_text` gives it or, if it is a workbook, its bytes."""
-    data = _read_bytes(path, max_bytes)
+    data = _read_bytes(path, MAX_DATA_BYTES)
     return data if data.startswith(_WORKBOOK_SIGNATURES) else _decoded(path, data)
 
 
-def _read_bytes(path: str | Path, max_bytes: int | None) -> bytes:
+def _read_bytes(path: str | Path, max_bytes: int) -> bytes:
     try:
         with Path(path).open("rb") as file:
-            data = file.read(-1 if max_bytes is None else max_bytes + 1)
+            size = _within(path, os.fstat(file.fileno()).st_size, max_bytes)
+            data = file.read() if size else file.read(max_bytes + 1)  # a pipe or a device has no size
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', error)}.") from None
-    if max_bytes is not None and len(data) > max_bytes:
-        raise InputError(f"{path}: is larger than the limit of {max_bytes:,} bytes.")
+    _within(path, len(data), max_bytes)
     return data
+
+
+def _within(path: str | Path, size: int, max_bytes: int) -> int:
+    if size > max_bytes:
+        raise InputError(f"{path}: is larger than the limit of {max_bytes:,} bytes.")
+    return size
 
 
 def _decoded(path: str | Path, data: bytes) -> str:
@@ -57,17 +67,20 @@ def _decoded(path: str | Path, data: bytes) -> str:
     return normalized(text)
 
 
-def read_lines(path: str | Path) -> Iterator[tuple[int, str]]:
+def read_lines(path: str | Path, *, max_bytes: int = MAX_DATA_BYTES) -> Iterator[tuple[int, str]]:
     """The numbered lines of a file that may be too large to hold, stripped, and without the blank ones."""
     try:
         with Path(path).open("rb") as file:
-            for number, line in enumerate(io.TextIOWrapper(file, detect_encoding(file.peek(4))), 1):
+            _within(path, os.fstat(file.fileno()).st_size, max_bytes)
+            text, read = io.TextIOWrapper(file, detect_encoding(file.peek(4))), 0
+            for number, line in enumerate(iter(partial(text.readline, max_bytes + 1), ""), 1):
+                read = _within(path, read + len(line), max_bytes)
                 # Files that were concatenated have these marks in the middle too.
                 content = line.strip(f" \t\n{_BYTE_ORDER_MARK}{_DOS_END_OF_FILE}")
                 if content:
                     yield number, content
     except (OSError, ValueError):
-        read_text(path)  # raises the error that names the place
+        read_text(path, max_bytes=max_bytes)  # raises the error that names the place
         raise
 
 

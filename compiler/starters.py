@@ -16,7 +16,7 @@ from string import Template
 from ..eventlog.registry import protocols
 from .errors import InputError, suggest
 from .files import read_data, read_text
-from .language.loader import MAX_DATA_BYTES, is_below
+from .language.loader import is_below
 from .language.parser import is_name, renamed
 from .registry import compiler_of
 from .tables.check import MAX_FIELDS
@@ -94,7 +94,7 @@ def check_scenario_name(name: str, protocol: str) -> None:
 
 def starter_from(name: str, data: Path, folder: Path) -> str:
     """The text of a spec for the file `data`, to be saved in `folder`. Raises `InputError`."""
-    table = read_table(str(data), read_data(data, max_bytes=MAX_DATA_BYTES), ())
+    table = read_table(str(data), read_data(data), ())
     path = Path(os.path.relpath(data, folder))
     if not is_below(folder, path) or any(part.startswith(".") for part in path.parts):
         raise InputError(

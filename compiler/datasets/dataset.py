@@ -6,11 +6,14 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, islice
 
 from ..episode import BaseEpisode
 from ..errors import InputError
 from ..language.spec_text import SpecText
+
+MAX_EPISODES = 100_000
+"""In a split."""
 
 
 @dataclass(frozen=True)
@@ -83,9 +86,11 @@ class Dataset:
 
 def imported(source: str, episodes: Iterable[BaseEpisode], split: str = "test") -> Dataset:
     """A dataset of episodes that no spec describes."""
-    held = list(episodes)
+    held = list(islice(episodes, MAX_EPISODES + 1))
     if not held:
         raise InputError(f"{source}: holds no episodes.")
+    if len(held) > MAX_EPISODES:
+        raise InputError(f"{source}: holds more than the limit of {MAX_EPISODES:,} episodes.")
     return Dataset(source, (Split(split, held[0].protocol, len(held), lambda: iter(held)),))
 
 

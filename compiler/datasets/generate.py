@@ -14,11 +14,12 @@ import msgspec
 
 from ..encoding import decode_episode, encode_episode
 from ..episode import BaseEpisode
+from ..errors import InputError
 from ..language.diagnostics import SpecError
 from ..language.spec_text import SpecText
 from ..scenario import SampleKey
 from ..spec import Recipe, Spec
-from .dataset import Split, SplitIndex, spread
+from .dataset import MAX_EPISODES, Split, SplitIndex, spread
 
 Workers = int | Callable[[Callable[[SampleKey], bytes | None], list[SampleKey]], Iterable[bytes | None]]
 """A number of local processes, or a `map` that runs elsewhere and keeps the order."""
@@ -28,7 +29,9 @@ def sampled_split(spec: Spec, recipe: Recipe, seed: int, workers: Workers) -> Sp
     """The split that a recipe describes. Its scenarios are checked now, and sampled when it is read."""
     spec.check(recipe.scenarios)
     counts = {name: recipe.episodes or spec.scenario(name).episodes for name in recipe.scenarios}
-    protocol = spec.protocol(recipe.scenarios[0])
+    protocol, size = spec.protocol(recipe.scenarios[0]), sum(counts.values())
+    if not 0 < size <= MAX_EPISODES:
+        raise InputError(f"{spec.file_name}: a split can have 1 to {MAX_EPISODES:,} episodes, not {size:,}.")
 
     def all_keys() -> Iterator[SampleKey]:
         for turn in range(max(counts.values())):
@@ -64,7 +67,7 @@ def sampled_split(spec: Spec, recipe: Recipe, seed: int, workers: Workers) -> Sp
                 yield decode_episode(protocol, line)
 
     index = SplitIndex(lambda: [key.scenario for key in all_keys()], read)
-    return Split(recipe.split or recipe.scenarios[0], protocol, sum(counts.values()), read, index)
+    return Split(recipe.split or recipe.scenarios[0], protocol, size, read, index)
 
 
 def _index(turn: int, count: int, variants: int, place: int) -> int:

@@ -31,6 +31,7 @@ FORMAT = 2
 
 MANIFEST = "manifest.json"
 SCHEMA = "schema.json"
+_MAX_FILE_BYTES = 100_000_000_000
 
 
 class Extent(Struct, frozen=True):
@@ -188,7 +189,7 @@ def _manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     if not path.is_file():
         raise InputError(f"{folder}: has no {MANIFEST}, so it is not a compiled dataset.")
-    text = read_text(path)
+    text = read_text(path, max_bytes=_MAX_FILE_BYTES)
     try:
         # The version is read alone first, since a later format may not fit our `Manifest`.
         found = msgspec.json.decode(text, type=_Versioned).format
@@ -210,14 +211,14 @@ def _manifest(folder: Path) -> Manifest:
 
 def _episodes(path: Path, entry: SplitEntry, scenario: str | None) -> Iterator[BaseEpisode]:
     found = hashlib.sha256()
-    for _, line in read_lines(path):
+    for _, line in read_lines(path, max_bytes=_MAX_FILE_BYTES):
         found.update(line.encode() + b"\n")
     if found.hexdigest() != entry.sha256:
         raise InputError(
             f"{path}: does not match its manifest: its hash is {found.hexdigest()[:16]}, not "
             f"{entry.sha256[:16]}. It was edited or cut short. Compile or import the dataset again."
         )
-    for number, line in read_lines(path):
+    for number, line in read_lines(path, max_bytes=_MAX_FILE_BYTES):
         try:
             episode = decode_episode(entry.protocol, line.encode())
         except msgspec.DecodeError as error:

@@ -40,6 +40,7 @@ STATIC = "adaexplorebench_episode_v7"
 Name = Annotated[str, Meta(min_length=1)]
 
 T = TypeVar("T")
+_MAX_BYTES = 2_000_000_000
 _PROBES = 16
 """The published runs allow this many before each batch, whatever budgets an episode states."""
 _BRANCHES = (
@@ -201,7 +202,7 @@ class Static(Episode):
 def read_adaexplore(path: str | Path) -> Iterator[ExploreEpisode]:
     """The episodes of a published JSON Lines file. Raises `InputError` at the first bad line."""
     lines: dict[str, int] = {}
-    for number, line in read_lines(path):
+    for number, line in read_lines(path, max_bytes=_MAX_BYTES):
         try:
             episode = _episode(line)
         except (msgspec.ValidationError, Unsound) as error:

@@ -33,7 +33,6 @@ from .spec_text import SpecText
 from .syntax import Attribute, Call, Declaration, Expr, File, Member, Name, Set, Statement, Use
 
 MAX_SPEC_BYTES = 1_000_000
-MAX_DATA_BYTES = 200_000_000
 MAX_USE_DEPTH = 32
 
 _BUNDLED = "bundled:"
@@ -363,6 +362,6 @@ def _read_data_file(folder: Path, path: str, span: Span) -> str | bytes:
         hint = f"A path starts from the spec's folder. {suggest(posixpath.basename(path), nearby)}"
         raise spec_error("no-file", span, f"there is no file `{path}`", hint)
     try:
-        return read_data(folder / path, max_bytes=MAX_DATA_BYTES)
+        return read_data(folder / path)
     except InputError as error:
         raise spec_error("bad-data", span, str(error), "Repair the file that it names.") from None

@@ -29,8 +29,6 @@ from .rows import MAX_ID_LENGTH, row_id
 from .schema import Cell, Kind, StoredRow, TableField
 from .tabular import InputRow, InputTable, MissingColumn, column_key
 
-MAX_FILE_ROWS = 1_000_000
-
 _HOW_TO_NAME = 'A field with no value after `=` reads the column of its name, or its `{ column = "…" }`.'
 
 
@@ -48,11 +46,9 @@ class ColumnAttributes(Attributes):
 
 def read_rows(path: str, table: InputTable) -> list[InputRow]:
     """All of a file's rows. Raises `InputError` if there are none, or too many."""
-    rows = list(islice(table.rows, MAX_FILE_ROWS + 1))
+    rows = list(table.rows)
     if not rows:
         raise InputError(f"{path}: has no rows.")
-    if len(rows) > MAX_FILE_ROWS:
-        raise InputError(f"{path}: has more than the limit of {MAX_FILE_ROWS:,} rows.")
     return rows
 
 

@@ -13,6 +13,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from typing import Any
 from ..errors import InputError, closest, suggest
 from ..files import read_data
 from .workbook import PlainNumber, UnsavedFormula, read_sheets
+
+MAX_FILE_ROWS = 1_000_000
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
@@ -95,8 +98,14 @@ def read_table(path: str, content: str | bytes, columns: Sequence[str], sheet: s
         return InputTable(iter(()))
     is_named_json = Path(path).suffix.lower() in (".jsonl", ".json", ".ndjson")
     if is_named_json or re.match(r"\s*(\{|\[\s*[{\]])", content):
-        return InputTable(_objects(path, content))
+        return InputTable(_limited(_objects(path, content)))
     return _delimited(path, content, columns)
+
+
+def _limited(rows: Iterator[InputRow]) -> Iterator[InputRow]:
+    yield from islice(rows, MAX_FILE_ROWS)
+    if more := next(rows, None):
+        raise InputError(f"{more.path}: has more than the limit of {MAX_FILE_ROWS:,} rows.")
 
 
 @lru_cache(maxsize=4096)  # Each row has the same names.
@@ -259,4 +268,4 @@ def _table(path: str, records: Iterator[_Record], too_wide_hint: str) -> InputTa
                 raise InputError(f"{path}:{line}: {error}.") from None
             yield InputRow(path, line, values)
 
-    return InputTable(rows(), [_INVISIBLE.sub("", cell).strip() for cell in header if _name(cell)])
+    return InputTable(_limited(rows()), [_INVISIBLE.sub("", cell).strip() for cell in header if _name(cell)])

@@ -21,6 +21,7 @@ MODES = {
     "full_with_context": _ALL,
     "forced_ask": _ALL,
 }
+_MOST_ROUNDS = 1_000
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ def rules_of(episode: ClarifyEpisode, settings: ClarifySettings) -> ModeRules:
 
 def check_services(episode: ClarifyEpisode, rules: ModeRules, settings: ClarifySettings) -> None:
     """A generated question brings its own pages, responder and grading. An imported one needs them given."""
+    if rules.rounds > _MOST_ROUNDS:
+        raise InputError(f"--rounds can be at most {_MOST_ROUNDS:,}.")
     if episode.visible.library:
         return
     if settings.agent == "scientist":

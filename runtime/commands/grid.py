@@ -43,6 +43,7 @@ Sources = Source | Sequence[Source] | None
 
 _ALWAYS_NAMED = ("who", "method", "own")
 _LONGEST_NAME_PART = 60
+_MOST_PLAYS = 1_000_000
 
 
 @dataclass
@@ -273,6 +274,8 @@ def plans(log: Log, cells: Sequence[Cell]) -> Iterator[Batch]:
     protocol = protocol_named(split.protocol)
     share, shares = options.share()
     plays = min(len(split), options.limit or len(split)) * options.repeats
+    if plays > _MOST_PLAYS:
+        raise InputError(f"Episodes times --repeats can be at most {_MOST_PLAYS:,}, not {plays:,}.")
     if share >= plays:
         raise InputError(f"Shard {options.shard} would be empty: there are too few episodes.")
 

@@ -36,6 +36,8 @@ from .settings_file import SettingError, read_model
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_MOST_VARIANTS = 1_000
+
 
 def _variants(given: Any) -> list[tuple[str, ...]]:
     """The overrides of each variant of a spec.
@@ -48,6 +50,8 @@ def _variants(given: Any) -> list[tuple[str, ...]]:
     by_path: dict[str, list[str]] = {}
     for line in override_lines(given):
         by_path.setdefault(line.partition("=")[0].strip(), []).append(line)
+    if math.prod(map(len, by_path.values())) > _MOST_VARIANTS:
+        raise ValueError(f"its values make more than the limit of {_MOST_VARIANTS:,} combinations")
     return list(itertools.product(*by_path.values()))
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from driftlab import compiler
+from driftlab import compiler, runtime
+from tests.support.cli import driftlab
 from tests.support.specs import ROOT
 
 EXPLORE = """
@@ -74,3 +75,34 @@ def test_a_limit_can_be_reached_but_not_passed(tmp_path, protocol, limit, lines)
     compile_scenario(tmp_path, protocol, lines(limit))
     with pytest.raises(compiler.SpecError, match=f"{limit:,}"):
         compile_scenario(tmp_path, protocol, lines(limit + 1))
+
+
+@pytest.mark.parametrize(
+    ("command", "limit"),
+    [
+        ("import interactcomp huge -o out", "200,000,000 bytes"),
+        ("import interactcomp /dev/zero -o out", "200,000,000 bytes"),
+        ("import adaexplore huge -o out", "2,000,000,000 bytes"),
+        ("run which_trail --agent random --corpus huge", "200,000,000 bytes"),
+        ("run which_trail --agent random --episodes 100001", "100,000 episodes"),
+        ("compile card_fraud:card_fraud --episodes 1000000000 -o out", "100,000 episodes"),
+        ("audit kiln_study --episodes 100001", "100,000 episodes"),
+        ("preview kiln_study --set episodes=100001", "100,000 episodes"),
+        ("run which_trail --agent random --episodes 101 --repeats 10000", "1,000,000"),
+        ("run which_trail --agent random --rounds 1001", "1,000"),
+        (f"run which_trail {' '.join(f'--set {a}={n}' for a in 'abcd' for n in range(6))}", "1,000 comb"),
+    ],
+)
+def test_every_other_input_has_one_too(tmp_path, monkeypatch, command, limit):
+    monkeypatch.chdir(tmp_path)
+    with (tmp_path / "huge").open("wb") as sparse:
+        sparse.truncate(2_000_000_001)
+    assert limit in driftlab(*command.split(), status=2).stderr
+
+
+@pytest.mark.parametrize("text", ["text\na\nb\nc", '{"text": "a"}\n' * 3])
+def test_whatever_reads_a_files_rows_stops_at_their_limit(tmp_path, monkeypatch, text):
+    monkeypatch.setattr("driftlab.compiler.tables.tabular.MAX_FILE_ROWS", 2)
+    (pages := tmp_path / "pages").write_text(text)
+    with pytest.raises(compiler.InputError, match="more than the limit of 2 rows"):
+        runtime.run("which_trail", tmp_path / "log.db", agent="random", corpus=pages)
