@@ -10,7 +10,7 @@ UNMET = "unmet_demands"
 """In a certificate that is only reported: how many of its demands the episode does not meet."""
 
 PROTECTED = "protected"
-"""The label of an episode that was published encrypted. Whatever writes out its text should warn first."""
+"""The label of an episode that was published encrypted. No report or export quotes it unasked."""
 PROTECTED_WARNING = (
     "Its authors encrypt it to keep it out of training data, so do not publish, share or commit it."
 )

@@ -86,9 +86,9 @@ def test_mismatches_list_wrong_answers_parse_faults_and_errors(tmp_path):
 
 
 @pytest.mark.parametrize("protected", [True, False])
-def test_writing_out_encrypted_questions_warns(tmp_path, protected):
-    said = summarised(tmp_path, map(encrypted, QUESTIONS) if protected else QUESTIONS, diligent)
-    assert ["training data" in text for text in said] == [protected] * 2
+def test_importing_encrypted_questions_warns_and_a_summary_says_what_it_leaves_out(tmp_path, protected):
+    imported, summary = summarised(tmp_path, map(encrypted, QUESTIONS) if protected else QUESTIONS, diligent)
+    assert ["training data" in imported, "--include-protected" in summary] == [protected] * 2
 
 
 def test_a_bad_file_writes_nothing(tmp_path):

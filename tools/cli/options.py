@@ -57,6 +57,9 @@ episode = click.option(
     "--episode", multiple=True, metavar="ID", help="An id, or a position from 0.  [default: all]"
 )
 
+include_protected = click.option(
+    "--include-protected", is_flag=True, help="Also write protected questions, and all that quotes them."
+)
 prompts = click.option("--prompts", metavar="DIR", help="Templates that override the bundled ones.")
 cluster = click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler, or local:N for N processes.")
 

@@ -17,6 +17,7 @@ from ...eventlog.metrics.coordinates import SECRET, coordinates
 from ...eventlog.registry import ProtocolUnavailable, protocols, scorer_of
 from ...eventlog.store.reader import LogLike, opened
 from ..atomic_write import saving
+from ..protected import protected_episodes, without_text
 from .formats import Row, writer_for
 from .results import table
 from .tables import COORDINATES, TABLES, protocol_table
@@ -24,7 +25,14 @@ from .tables import COORDINATES, TABLES, protocol_table
 __all__ = ["export", "table"]
 
 
-def export(log: LogLike, table: str, path: str | os.PathLike[str], *, run: str | None = None) -> int:
+def export(
+    log: LogLike,
+    table: str,
+    path: str | os.PathLike[str],
+    *,
+    run: str | None = None,
+    include_protected: bool = False,
+) -> int:
     """Write a table of a log to a file, and return how many rows it has.
 
     Args:
@@ -33,6 +41,7 @@ def export(log: LogLike, table: str, path: str | os.PathLike[str], *, run: str |
         path: The file to write. Its extension picks the format: `.csv`, `.jsonl` or `.parquet`.
             An earlier file there is replaced only once the new one is complete.
         run: The name of the one run to export. By default, all are exported.
+        include_protected: Also write the text of protected questions, and of all that may quote them.
 
     Raises:
         InputError: There is no such table or format, or the file cannot be written.
@@ -52,7 +61,13 @@ def export(log: LogLike, table: str, path: str | os.PathLike[str], *, run: str |
                 about = asdict(coordinates(reader, each))
                 if about["seed"] == SECRET:
                     about["seed"] = None  # the column holds numbers
+                withheld = set() if include_protected else protected_episodes(reader, each.name)
                 for row in chosen.rows(reader, each):
+                    # Why a run stopped may quote an error.
+                    if row["episode"] in withheld or (withheld and row.get("type") == "stopped"):
+                        if table == "transcripts":
+                            continue
+                        row = without_text(row)
                     written += 1
                     yield about | row
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeVar, cast
 
 import msgspec
 
@@ -27,6 +27,7 @@ from ...runtime.clarify.modes import DEFAULT_MODE
 from ...runtime.clarify.queries import READERS
 from ...runtime.replies.verdicts import Unreadable
 from ..atomic_write import saving
+from ..protected import without_text
 from ..transcript import message_text
 from .formats import Cell, write_csv
 
@@ -69,6 +70,9 @@ class MismatchRow(NamedTuple):
     cause: str = ""
 
 
+R = TypeVar("R", TaskRow, MismatchRow)
+
+
 def clarify_runs(log: Log, name: str | None) -> list[Run]:
     """The log's clarify runs, or the named one."""
     if runs := [run for run in log.runs(name) if run.started.protocol == "clarify"]:
@@ -77,20 +81,18 @@ def clarify_runs(log: Log, name: str | None) -> list[Run]:
     raise InputError(f"{log.path}: {which}, and only those have a summary. Try `driftlab score`.")
 
 
-def is_protected(log: Log, runs: Sequence[Run]) -> bool:
-    """Whether some run has a question that was published encrypted."""
-    return any(PROTECTED in plan.data.labels for run in runs for plan in log.plan(run.name))
-
-
-def write_summary(log: Log, runs: Sequence[Run], folder: Path) -> list[dict[str, Cell]]:
+def write_summary(
+    log: Log, runs: Sequence[Run], folder: Path, *, include_protected: bool
+) -> list[dict[str, Cell]]:
     """Write `tasks.csv`, `mismatches.csv` and `models_summary.csv` and `.json`. Returns the last's rows."""
     tasks, mismatches, models = [], [], []
     for run in runs:
         own, judgements = [], []
         for plan in log.plan(run.name):
             play = _Play(log, run, plan)
-            own.append(play.row())
-            mismatches += play.mismatches()
+            shown = _withheld if PROTECTED in plan.data.labels and not include_protected else lambda row: row
+            own.append(shown(play.row()))
+            mismatches += map(shown, play.mismatches())
             judgements += [play.judgement] if play.judgement else []
         tasks += own
         models.append(_model_row(log, run, own, judgements))
@@ -105,6 +107,10 @@ def write_summary(log: Log, runs: Sequence[Run], folder: Path) -> list[dict[str,
         path = files.enter_context(saving(folder / "models_summary.json", [log.path]))
         path.write_bytes(msgspec.json.format(encode({"schema": 1, "runs": models})) + b"\n")
     return models
+
+
+def _withheld(row: R) -> R:
+    return row._replace(**without_text(row._asdict()))
 
 
 def _model_row(

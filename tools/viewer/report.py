@@ -15,6 +15,7 @@ from markupsafe import Markup
 
 from ...eventlog.registry import scorer_of
 from ..atomic_write import saving
+from ..protected import protected_episodes
 from . import episodes
 from .filters import EVERYTHING
 from .leaderboard import boards
@@ -27,7 +28,12 @@ FORMS = ("png", "pdf", "svg")
 
 
 def write_report(
-    logs: Paths, path: str | os.PathLike[str], *, samples: int = 3, show_seed: bool = False
+    logs: Paths,
+    path: str | os.PathLike[str],
+    *,
+    samples: int = 3,
+    show_seed: bool = False,
+    include_protected: bool = False,
 ) -> None:
     """Write the scores, charts and some episodes as one HTML file, with no script and no link out.
 
@@ -36,6 +42,7 @@ def write_report(
         path: The file to write. An earlier one is replaced only once the new one is complete.
         samples: How many episodes of each run to include, spread from its lowest score to its highest.
         show_seed: Give a secret seed too, from which anyone can work out every hidden rule.
+        include_protected: Also show protected questions, and the errors that may quote them.
 
     Raises:
         LogError: One of `logs` is not a log.
@@ -43,12 +50,19 @@ def write_report(
     """
     style = asset("style.css")
     with LogIndex(logs).open() as snapshot, saving(path, logs) as scratch:
+        withheld = {
+            shown.name: set() if include_protected else protected_episodes(shown.log, shown.run.name)
+            for shown in snapshot.runs
+        }
         html = render(
             "report",
             snapshot=snapshot,
             show_seed=show_seed,
             boards=list(boards(snapshot, EVERYTHING)),
-            samples={shown.name: list(_samples(shown, samples)) for shown in snapshot.runs},
+            samples={
+                shown.name: list(_samples(shown, samples, withheld[shown.name])) for shown in snapshot.runs
+            },
+            withheld=withheld,
             style=Markup(style),
             style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
             version=version("driftlab"),
@@ -79,9 +93,15 @@ def write_figures(logs: Paths, folder: str | os.PathLike[str]) -> list[Path]:
     return written
 
 
-def _samples(shown: RunView, count: int) -> Iterator[tuple[episodes.TaskView, TimelineFigure | None]]:
+def _samples(
+    shown: RunView, count: int, withheld: set[str]
+) -> Iterator[tuple[episodes.TaskView, TimelineFigure | None]]:
     """Episodes spread evenly from the lowest score to the highest, so that none is cherry-picked."""
-    ranked = [row for row in episodes.rows(shown, EVERYTHING, "lowest first") if row.judged]
+    ranked = [
+        row
+        for row in episodes.rows(shown, EVERYTHING, "lowest first")
+        if row.judged and row.plan.episode not in withheld
+    ]
     for rank, place in enumerate(_spread(count, len(ranked))):
         plan = ranked[place].plan
         scores = episodes.decision_scores(shown, plan)

@@ -2,10 +2,7 @@
 
 import re
 
-from driftlab import runtime
-from tests.support import clarify
 from tests.support.cli import driftlab
-from tests.support.server import ModelServer
 from tests.support.viewer import read, words
 
 
@@ -41,16 +38,3 @@ def test_an_empty_log_makes_a_report_that_says_so(tmp_path):
 def test_it_needs_somewhere_to_write_that_is_not_the_log(logs):
     assert "Give -o FILE" in driftlab("report", logs["serve"], status=2).stderr
     assert "is the log itself" in driftlab("report", logs["serve"], "-o", logs["serve"], status=2).stderr
-
-
-def test_protected_questions_bring_a_warning_unless_samples_are_left_out(tmp_path):
-    questions = clarify.questions(tmp_path, list(map(clarify.encrypted, clarify.QUESTIONS)))
-    with ModelServer(lambda _: "yes") as grader:
-        options = {"agent": "oracle", "mode": "answer_only", "judge": grader.profile(tmp_path)}
-        runtime.run(questions, log := tmp_path / "runs.db", **options)
-    command = ("report", log, "-o", report := tmp_path / "report.html")
-    assert "warning" in driftlab(*command).stderr
-    assert "Quill Bridge" in report.read_text("utf-8")
-    assert "warning" not in driftlab(*command, "--samples", 0).stderr
-    assert not re.search("Quill Bridge|Which bridge", report.read_text("utf-8"))
-    assert "warning" in driftlab("export", log, "--table", "tasks", "-o", tmp_path / "tasks.csv").stderr

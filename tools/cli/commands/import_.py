@@ -8,6 +8,7 @@ import click
 
 from .. import options
 from .spec import save
+from .view import tell_of_protected
 
 
 @click.command("import")
@@ -50,25 +51,24 @@ def import_(format: str, file: str, output: str, as_json: bool) -> None:
 @options.log
 @click.option("-o", "--output", metavar="DIR", required=True, help="The folder to write.")
 @options.run
+@options.include_protected
 @options.as_json
-def summary(log: str, output: str, run: str | None, as_json: bool) -> None:
+def summary(log: str, output: str, run: str | None, include_protected: bool, as_json: bool) -> None:
     """Write InteractComp's outputs for clarify runs: tasks, a summary of models, and mismatches."""
-    from ....compiler.episode import PROTECTED_WARNING
     from ....eventlog.store.reader import opened
-    from ...export.interactcomp import clarify_runs, is_protected, write_summary
+    from ...export.interactcomp import clarify_runs, write_summary
     from ..display.console import note, say_json, table
 
     with opened(log) as reader:
         runs = clarify_runs(reader, run)
-        if is_protected(reader, runs):
-            note(f"warning: {output} will hold the plain text of protected data. {PROTECTED_WARNING}")
-        models = write_summary(reader, runs, Path(output))
+        models = write_summary(reader, runs, Path(output), include_protected=include_protected)
     if as_json:
         say_json({"schema": 1, "runs": models})
     else:
         shown = ("run", "scored", "errored", "pending", "average_score", "calibration_error", "total_cost")
         table(shown, ([row[column] for column in shown] for row in models))
     note(f"Wrote tasks.csv, mismatches.csv, models_summary.csv and models_summary.json to {output}")
+    tell_of_protected([log], run, include_protected)
 
 
 COMMANDS = (import_, summary)

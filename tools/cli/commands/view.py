@@ -62,8 +62,14 @@ def view(logs: tuple[str, ...], port: int | None, open_browser: bool, wait: bool
     help="Episodes of each run.  [default: 3]",
 )
 @options.show_seed
+@options.include_protected
 def report(
-    logs: tuple[str, ...], output: str | None, figures: str | None, samples: int, show_seed: bool
+    logs: tuple[str, ...],
+    output: str | None,
+    figures: str | None,
+    samples: int,
+    show_seed: bool,
+    include_protected: bool,
 ) -> None:
     """Write a report in one HTML file, and figures for a paper."""
     from ...atomic_write import saving
@@ -74,13 +80,15 @@ def report(
         raise click.UsageError("Give -o FILE for the report, --figures DIR for the figures, or both.")
     with ExitStack() as pending:  # the report is put in place only if the figures are
         if output:
-            if samples:
-                _warn_of_protected(logs, None, output, " --samples 0 leaves them out.")
-            write_report(logs, pending.enter_context(saving(output, logs)), samples=samples, show_seed=show_seed)
+            scratch = pending.enter_context(saving(output, logs))
+            write_report(
+                logs, scratch, samples=samples, show_seed=show_seed, include_protected=include_protected
+            )
         if figures:
             note(f"Wrote {len(write_figures(logs, figures))} files to {figures}.")
     if output:
         note(f"Wrote {output}.")
+        tell_of_protected(logs, None, include_protected)
 
 
 @click.command()
@@ -93,29 +101,34 @@ def report(
 )
 @click.option("-o", "--output", required=True, metavar="FILE", help="Ends in .csv, .jsonl or .parquet.")
 @options.run
-def export(log: str, table: str, output: str, run: str | None) -> None:
+@options.include_protected
+def export(log: str, table: str, output: str, run: str | None, include_protected: bool) -> None:
     """Write a table for analysis, or transcripts for training."""
     from ....eventlog.wording import counted
     from ...export import export
     from ..display.console import note
 
-    _warn_of_protected([log], run, output)
-    rows = export(log, table, output, run=run)
+    rows = export(log, table, output, run=run, include_protected=include_protected)
     note(f"Wrote {counted(rows, 'row')} to {output}.")
+    tell_of_protected([log], run, include_protected)
 
 
-def _warn_of_protected(logs: Sequence[str], run: str | None, output: str, way_out: str = "") -> None:
-    from ....compiler.episode import PROTECTED, PROTECTED_WARNING
+def tell_of_protected(logs: Sequence[str], run: str | None, included: bool) -> None:
+    from ....compiler.episode import PROTECTED_WARNING
     from ....eventlog.errors import EmptyLog
     from ....eventlog.store.reader import opened
+    from ...protected import protected_episodes
     from ..display.console import note
 
     for path in logs:
         with suppress(EmptyLog), opened(path) as log:
-            names = log.names() if run is None else [run]
-            if any(PROTECTED in plan.data.labels for name in names for plan in log.plan(name)):
-                danger = f"{output} may hold a protected dataset as plain text."
-                note(f"warning: {danger} {PROTECTED_WARNING}{way_out}")
+            if any(protected_episodes(log, name) for name in (log.names() if run is None else [run])):
+                fate = (
+                    f"is included. {PROTECTED_WARNING}"
+                    if included
+                    else "is left out. See --include-protected."
+                )
+                note(f"The text of the protected dataset in {path} {fate}")
 
 
 COMMANDS = (view, report, export)
