@@ -39,9 +39,13 @@ _SCHEMA_TYPES = {
 }
 
 
+class Advisory(dict[str, Any]):
+    """A part of a schema that is only shown, since providers demand it. No call is read by it."""
+
+
 def coerced(value: Any, schema: Schema | bool) -> Any:
     """The value as `schema` wants it, or else unchanged."""
-    if isinstance(schema, bool):
+    if isinstance(schema, bool | Advisory):
         return value
     options = schema.get("anyOf") or schema.get("oneOf") or [schema]
     for reading in _readings(value, schema):
@@ -102,7 +106,7 @@ def _stands_for_absence(value: Any, schema: Schema | bool) -> bool:
 
 
 def _types(schema: Schema | bool) -> set[str]:
-    if not isinstance(schema, Mapping):
+    if isinstance(schema, Advisory) or not isinstance(schema, Mapping):
         return set()
     named = schema.get("type", ())
     options = schema.get("anyOf") or schema.get("oneOf") or ()

@@ -42,7 +42,7 @@ from .environment.requests import (
     ServeState,
     read_section,
 )
-from .environment.tools import FINISH, READ_DOCS, Invalid
+from .environment.tools import FINISH, READ_DOCS, Invalid, mended
 from .harness import Harness
 from .judges.model import Submission
 from .methods.built_in import Rag
@@ -79,6 +79,14 @@ class PublishedEnvironment(ServeEnvironment):
         published = context.episode.visible.published
         assert published is not None
         self._tools = {tool.name: Tool(tool.name, tool.parameters, tool.about) for tool in published.tools}
+        self._offered = tuple(map(self._mended, self._tools.values()))
+
+    def _mended(self, tool: Tool) -> Tool:
+        action = self.context.referee.world.actions.get(tool.name)
+        fields = tuple((each.name, each.kind) for each in action.parameters) if action else ()
+        return replace(
+            tool, parameters=mended(tool.parameters | {"type": "object"}, Kind("record", fields=fields))
+        )
 
     @staticmethod
     def brief(context: EpisodeContext, name: str) -> ServeBriefing:
@@ -117,7 +125,7 @@ class PublishedEnvironment(ServeEnvironment):
         return self._next_turn(state, ServeObservation(result=result))
 
     def _time_step(self, state: ServeState, observation: ServeObservation) -> TimeStep[ServeState]:
-        return TimeStep(state, self._place(state.turns + 1), observation, tuple(self._tools.values()))
+        return TimeStep(state, self._place(state.turns + 1), observation, self._offered)
 
     def _next_turn(self, state: ServeState, observation: ServeObservation) -> Next:
         if state.turns >= MAX_TURNS or state.tokens >= MAX_OUTPUT_TOKENS:

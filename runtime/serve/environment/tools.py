@@ -15,7 +15,7 @@ from ....compiler.tables.rows import OwnIds
 from ....compiler.tables.schema import Cell, Kind, TableField
 from ....eventlog.messages import Tool
 from ....eventlog.records import Action, Fault
-from ...replies.arguments import fault_of, object_schema
+from ...replies.arguments import Advisory, fault_of, object_schema
 from ...replies.calls import as_logged
 from .cells import CellReader, InvalidArgument, check_bounds
 
@@ -119,6 +119,25 @@ def _schema(kind: Kind) -> dict[str, Any]:
 def _record_schema(kinds: dict[str, Kind]) -> dict[str, Any]:
     optional = [name for name, kind in kinds.items() if kind.optional]
     return object_schema({name: _schema(kind) for name, kind in kinds.items()}, optional)
+
+
+def mended(schema: Any, kind: Kind) -> dict[str, Any]:
+    """A published schema with what providers insist on: each part's type, and its items or properties."""
+    given = dict(schema) if isinstance(schema, dict) else {}
+    if given.keys() & {"anyOf", "oneOf", "allOf", "$ref"}:
+        return given
+    own = given if "type" in given else Advisory(given, type=_TYPES.get(kind.name, "string"))
+    if own["type"] == "array":
+        own["items"] = mended(own.get("items"), kind.item or Kind("text"))
+    elif own["type"] == "object":
+        kinds = dict(kind.fields)
+        parts = own.get("properties") or dict.fromkeys(kinds)
+        own["properties"] = {
+            name: mended(part, kinds.get(name, Kind("text"))) for name, part in parts.items()
+        }
+        if "required" in own:
+            own["required"] = [name for name in own["required"] if name in parts]
+    return own
 
 
 def _any_values(schema: dict[str, Any]) -> dict[str, Any]:
