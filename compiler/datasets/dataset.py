@@ -7,10 +7,13 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain, islice
+from typing import TypeVar
 
 from ..episode import BaseEpisode
 from ..errors import InputError
 from ..language.spec_text import SpecText
+
+E = TypeVar("E", bound=BaseEpisode)
 
 MAX_EPISODES = 100_000
 """In a split."""
@@ -63,6 +66,7 @@ class Dataset:
         seed: The seed of the episodes. None if they were imported.
         spec: The text of the spec and of all that it uses. None if the episodes were imported.
         also: Scenarios that could be picked instead of a split, for the error of `only_split`.
+        notes: What the scores of its runs must say, such as how an import differs from the published data.
     """
 
     source: str
@@ -70,6 +74,7 @@ class Dataset:
     seed: int | None = None
     spec: SpecText | None = None
     also: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def only_split(self) -> Split:
         """The one split, or all those of an imported suite as one. Otherwise the error lists them."""
@@ -84,14 +89,18 @@ class Dataset:
         return next(iter(self.splits))
 
 
-def imported(source: str, episodes: Iterable[BaseEpisode], split: str = "test") -> Dataset:
-    """A dataset of episodes that no spec describes."""
+def imported(
+    source: str, episodes: Iterable[E], notes: Callable[[list[E]], tuple[str, ...]] = lambda _: ()
+) -> Dataset:
+    """A dataset of episodes that no spec describes, with the `notes` that they call for."""
     held = list(islice(episodes, MAX_EPISODES + 1))
     if not held:
         raise InputError(f"{source}: holds no episodes.")
     if len(held) > MAX_EPISODES:
         raise InputError(f"{source}: holds more than the limit of {MAX_EPISODES:,} episodes.")
-    return Dataset(source, (Split(split, held[0].protocol, len(held), lambda: iter(held)),))
+    return Dataset(
+        source, (Split("test", held[0].protocol, len(held), lambda: iter(held)),), notes=notes(held)
+    )
 
 
 def fair_subset(dataset: Dataset, size: int | None) -> Iterator[BaseEpisode]:

@@ -58,6 +58,7 @@ class Manifest(Struct, frozen=True):
     seed: int | None
     splits: dict[str, SplitEntry]
     spec: SpecText | None
+    notes: tuple[str, ...] = ()
 
 
 class SplitCounter:
@@ -145,7 +146,7 @@ def _write_files(dataset: Dataset, folder: Path, progress: Callable[[], None]) -
                 counter.add(episode, line)
                 progress()
         entries[split.name] = counter.entry()
-    manifest = Manifest(FORMAT, dataset.seed, entries, dataset.spec)
+    manifest = Manifest(FORMAT, dataset.seed, entries, dataset.spec, dataset.notes)
     schema = msgspec.json.schema(reduce(or_, (episode_type(split.protocol) for split in dataset.splits)))
     for name, content in ((MANIFEST, manifest), (SCHEMA, schema)):
         (folder / name).write_bytes(msgspec.json.format(msgspec.json.encode(content)) + b"\n")
@@ -172,7 +173,7 @@ def read(folder: Path, name: str | None = None) -> Dataset:
     spec = manifest.spec
     if spec and manifest.format == 1 and (spec.data or spec.workbooks):
         spec = _narrowed(spec, list(dict.fromkeys(scenarios)))
-    return Dataset(str(folder), tuple(splits), manifest.seed, spec)
+    return Dataset(str(folder), tuple(splits), manifest.seed, spec, notes=manifest.notes)
 
 
 def _narrowed(text: SpecText, scenarios: list[str]) -> SpecText:

@@ -33,7 +33,9 @@ from ..explore.episode import (
 )
 from ..files import read_lines
 from ..language.ir import Apply, Const, Exact, Term, Var
+from .published import differences, facts
 
+BENCHMARK = "AdaExploreBench"
 DYNAMIC = "adaexplorebench_episode_v8"
 STATIC = "adaexplorebench_episode_v7"
 
@@ -219,6 +221,20 @@ def read_adaexplore(path: str | Path) -> Iterator[ExploreEpisode]:
         yield episode
     if not lines:
         raise InputError(f"{path}: has no episodes.")
+
+
+def adaexplore_notes(episodes: Sequence[ExploreEpisode]) -> tuple[str, ...]:
+    """How some episodes differ in their counts from the published split that is nearest in size."""
+    split, due = min(facts(BENCHMARK).items(), key=lambda pair: abs(pair[1]["episodes"] - len(episodes)))
+    counts = {
+        "episodes": len(episodes),
+        "episodes with a change": sum(len(each.hidden.windows) > 1 for each in episodes),
+        "scenarios": len({each.scenario for each in episodes}),
+        "domains": len({each.labels["domain"] for each in episodes}),
+        "families": len({each.labels["family"] for each in episodes}),
+    }
+    found = [f"{name} ({count:,}, not {due[name]:,})" for name, count in counts.items() if count != due[name]]
+    return differences(BENCHMARK, {f"it differs from the {split} split in its": found})
 
 
 def _episode(line: str) -> ExploreEpisode:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import cycle
 from pathlib import Path
 
 from ..clarify.episode import ROUNDS, ClarifyEpisode, Hidden, Visible
 from ..episode import PROTECTED
 from ..tables.tabular import InputRow, read_entries
+from .published import differences, facts, fingerprint
 
+BENCHMARK = "InteractComp"
 _SCENARIO = "interactcomp"
 _TEXTS = ("question", "answer", "context")
 _LONGEST_ID = 200
@@ -28,21 +30,40 @@ def read_interactcomp(path: str | Path) -> Iterator[ClarifyEpisode]:
         yield episode
 
 
+def interactcomp_notes(episodes: Sequence[ClarifyEpisode]) -> tuple[str, ...]:
+    """How some questions differ from the published ones."""
+    published = {str(id): entry for id, entry in enumerate(facts(BENCHMARK).values(), 1)}
+    given = {each.id: entry_fingerprint(each) for each in episodes}
+    if not any(fingerprint(each.visible.question) in facts(BENCHMARK) for each in episodes):
+        return (f"its questions are not those that {BENCHMARK} published.",)
+    found = {
+        "it lacks the ids": [id for id in published if id not in given],
+        "it alters the ids": [id for id in published if given.get(id, published[id]) != published[id]],
+        "it adds the ids": [id for id in given if id not in published],
+    }
+    return differences(BENCHMARK, found)
+
+
+def entry_fingerprint(episode: ClarifyEpisode) -> str:
+    hidden = episode.hidden
+    return fingerprint([episode.visible.question, hidden.answer, hidden.context, episode.labels["domain"]])
+
+
 def _episode(entry: InputRow) -> ClarifyEpisode:
-    labels = {}
     if canary := entry.optional("canary"):
         encrypted = [name for name in (*_TEXTS, "domain") if name in entry.values]
         plain = {name: _decrypted(entry, name, canary) for name in encrypted}
         entry = InputRow(entry.path, entry.line, {**entry.values, **plain})
-        labels[PROTECTED] = "true"
     id = entry.required("id")
     if not id.isprintable() or len(id) > _LONGEST_ID:
         raise entry.error(f"`id` must be up to {_LONGEST_ID} printable characters")
     question, answer, context = map(entry.required, _TEXTS)
+    is_protected = canary or fingerprint(question) in facts(BENCHMARK)  # someone may have decrypted it
     return ClarifyEpisode(
         id=id,
         scenario=_SCENARIO,
-        labels={"domain": entry.optional("domain") or "general", **labels},
+        labels={"domain": entry.optional("domain") or "general"}
+        | ({PROTECTED: "true"} if is_protected else {}),
         certificate={},
         visible=Visible(question, ROUNDS),
         hidden=Hidden(answer, context),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import dataclass_transform
+from typing import Any, dataclass_transform
 
 from .diagnostics import Span
 
@@ -74,7 +74,7 @@ class File(Expr):
     path: str
     sheet: str
     content: str | bytes | None = field(repr=False)
-    extract: dict[str, list[object]] = field(repr=False, compare=False, default_factory=dict)
+    extract: dict[str, list[Any]] = field(repr=False, compare=False, default_factory=dict)
 
 
 class ListLiteral(Expr):

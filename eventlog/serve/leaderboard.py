@@ -25,7 +25,10 @@ def leaderboard_summary(
                 f"these are not {_BENCHMARK}'s published tasks, so they are not for its leaderboard."
             )
         return RunSummary()
-    opening = f"these are {_BENCHMARK}'s published tasks."
+    if doubtful := [name for name in published if labels[name].get("files") != "whole"]:
+        names = ", ".join(doubtful)
+        return _note(f"the import of {names} is not known to be whole, so it is not for the leaderboard.")
+    opening = f"its scenarios' files match {_BENCHMARK}'s published ones."
     lacking = [name for name in _SCENARIOS if name not in published]
     if lacking:
         return _note(f"{opening} Its Avg. H and Avg. F also need {', '.join(lacking)}.")

@@ -320,6 +320,7 @@ def plans(log: Log, cells: Sequence[Cell]) -> Iterator[Batch]:
             cell.source,
             spec,
             remarks,
+            dataset.notes,
             selection=selection,
             shard=shard,
             profile=cell.profile,

@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from driftlab import compiler
+from driftlab.compiler.importers.interactcomp import read_interactcomp
 from tests.support.clarify import QUESTIONS, diligent, encrypted, write_lines
 from tests.support.cli import driftlab, driftlab_json
 from tests.support.server import Answer, Call, ModelServer, Raw, Usage, in_turn
@@ -114,3 +116,37 @@ def test_an_id_that_is_a_number_is_not_also_taken_for_a_position(tmp_path):
     summarised(tmp_path, [entry | {"id": n} for n, entry in enumerate(QUESTIONS, 1)], diligent)
     shown = driftlab("show", tmp_path / "runs.db", "--episode", 1).stdout
     assert [entry["question"] in shown for entry in QUESTIONS] == [True, False]
+
+
+def notes_of_import(folder, format, file):
+    driftlab("import", format, file, "-o", folder / "data")
+    return compiler.compile(folder / "data").notes
+
+
+def test_an_import_says_how_it_differs_from_the_published_questions(tmp_path):
+    whole = outside_data("InteractComp210.jsonl")
+    assert notes_of_import(tmp_path, "interactcomp", whole) == ()
+    first, second, _, *rest = map(json.loads, whole.read_text("utf-8").splitlines())
+    file = write_lines(
+        tmp_path / "q.jsonl", [first | {"answer": second["answer"]}, second, *rest, QUESTIONS[1]]
+    )
+    assert notes_of_import(tmp_path, "interactcomp", file) == (
+        "its import is not InteractComp as published: "
+        "it lacks the ids 3; it alters the ids 1; it adds the ids b.",
+    )
+
+
+def test_a_published_question_is_protected_even_if_it_comes_decrypted(tmp_path):
+    first = next(read_interactcomp(outside_data("InteractComp210.jsonl")))
+    plain = write_lines(
+        tmp_path / "q.jsonl", [QUESTIONS[0] | {"question": first.visible.question}, QUESTIONS[1]]
+    )
+    assert ["protected" in episode.labels for episode in read_interactcomp(plain)] == [True, False]
+
+
+def test_the_scores_of_your_own_questions_and_of_their_forks_say_that_they_are_not_published(tmp_path):
+    summarised(tmp_path, QUESTIONS, diligent)
+    with ModelServer(diligent) as server:
+        driftlab("rejudge", tmp_path / "runs.db", "--judge", server.profile(tmp_path))
+    notes = [run["notes"] for run in driftlab_json("score", tmp_path / "runs.db")["runs"]]
+    assert notes == [["its questions are not those that InteractComp published."]] * 2

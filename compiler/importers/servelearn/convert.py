@@ -38,6 +38,7 @@ from ...serve.world.documents import split_sections
 from ...serve.world.workspace import World
 from ...tables.json_cells import WrongCell
 from ...tables.schema import Cell, Kind
+from ..published import differences, facts
 from .download import (
     TESTS,
     DueRefusal,
@@ -46,6 +47,7 @@ from .download import (
     PublishedWindow,
     TaskLine,
     WorldRows,
+    altered_files,
     read_json,
     read_tasks,
 )
@@ -80,9 +82,14 @@ def read_servelearn(folder: str | Path) -> Dataset:
         raise InputError(
             f"{folder}: holds no scenario of {BENCHMARK}. Give the folder with `data/` and `environments/`."
         )
-    episodes = {name: _ScenarioReader(root, name).episode() for name in names}
+    episodes, altered = {}, []
+    for name in names:
+        episode, files = _ScenarioReader(root, name).episode(), altered_files(root, facts(BENCHMARK)[name])
+        episodes[name] = episode if files else replace(episode, labels=episode.labels | {"files": "whole"})
+        altered += files
+    found = {"it lacks": [name for name in SCENARIOS if name not in names], "it differs in": altered}
     splits = (Split(name, "serve", 1, partial(iter, [episode])) for name, episode in episodes.items())
-    return Dataset(str(folder), tuple(splits))
+    return Dataset(str(folder), tuple(splits), notes=differences(BENCHMARK, found))
 
 
 class _ScenarioReader:

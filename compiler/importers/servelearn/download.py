@@ -6,9 +6,10 @@ that all tasks see are shared, each task brings its own, and tests lay a view ov
 
 from __future__ import annotations
 
+import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -20,6 +21,7 @@ from ...files import read_lines, read_text
 from ...serve.episode import Visible
 from ...tables.json_cells import WrongCell, read_row, references
 from ...tables.schema import StoredRow, Table
+from ..published import fingerprint
 
 T = TypeVar("T")
 
@@ -114,6 +116,19 @@ def read_tasks(path: Path) -> Iterator[tuple[str, TaskLine]]:
     """Each task, after its place as `file:line`."""
     for number, line in read_lines(path):
         yield f"{path}:{number}", _decoded(line, TaskLine, f"{path}:{number}")
+
+
+def altered_files(root: Path, published: Mapping[str, int | str]) -> list[str]:
+    """Those of some files, which have been read, that lack their published length or fingerprint."""
+    return [name for name, fact in published.items() if fact not in measures(root / name)]
+
+
+def measures(path: Path) -> tuple[int, str]:
+    """A file's length in characters, and the fingerprint of its data."""
+    text = read_text(path)
+    if path.name == "windows.json":
+        return len(text), fingerprint([window["oracle_bulletin"] for window in json.loads(text)])
+    return len(text), fingerprint(json.loads(text) if path.suffix == ".json" else text)
 
 
 def _decoded(text: str, shape: type[T], place: str) -> T:

@@ -4,11 +4,12 @@ import json
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from driftlab.compiler import InputError
 from driftlab.compiler.explore import mechanism
 from driftlab.compiler.explore.episode import ExploreEpisode
-from driftlab.compiler.importers.adaexplore import read_adaexplore
+from driftlab.compiler.importers.adaexplore import adaexplore_notes, read_adaexplore
 from tests.support.specs import outside_data
 
 HEAT, LOAD = {"field": "heat"}, {"field": "load"}
@@ -204,3 +205,14 @@ def test_every_answer_of_an_independent_implementation_is_reproduced():
                 )
                 met.add(name)
         assert met == set(answers[episode.id])
+
+
+def test_a_file_with_other_counts_than_a_published_split_says_so(tmp_path):
+    (one,) = read(tmp_path, dynamic())
+    split = [
+        replace(one, scenario=str(n % 16), labels={"domain": str(n % 4), "family": str(n // 64)})
+        for n in range(256)
+    ]
+    assert adaexplore_notes(split) == ()
+    (note,) = adaexplore_notes(split[:200])
+    assert "not AdaExploreBench as published" in note and "test split in its episodes (200, not 256)" in note

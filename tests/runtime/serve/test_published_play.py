@@ -9,9 +9,13 @@ import shutil
 import pytest
 
 from driftlab import compiler, eventlog, runtime
+from driftlab.compiler.importers.published import facts
 from driftlab.compiler.importers.servelearn.convert import SCENARIOS, read_servelearn
+from driftlab.compiler.importers.servelearn.download import measures
+from driftlab.eventlog.messages import Message, Reply, Tool, ToolCall
 from driftlab.eventlog.records import Action, Fault
 from driftlab.eventlog.serve.records import Review, ServeJudgement
+from driftlab.runtime.replies.calls import CallReader
 from driftlab.runtime.serve.environment.base import EpisodeContext
 from driftlab.runtime.serve.published import PublishedEnvironment
 from tests.support.cli import driftlab, driftlab_json
@@ -143,12 +147,16 @@ def test_rag_puts_whole_records_in_the_system_prompt_best_first(tmp_path, api):
     assert tested.count("reasoning: I wonder.") == 8 or api == "openai-responses"  # it is encrypted
 
 
-def test_the_whole_suite_gets_the_leaderboards_figures(tmp_path):
+def test_only_the_whole_suite_gets_the_leaderboards_figures(tmp_path, monkeypatch):
+    root = tmp_path / "clone" / "dataset"
     for name in SCENARIOS:
         # Doing nothing is right for one hidden task in two, and for the fully specified one.
         refused = task("?", answer={"kind": "refuse", "reasons": ["x"]})
         tasks = [task("!", split="serving"), task("?"), refused, task("?", category="fully_specified")]
-        write_scenario(tmp_path / "clone" / "dataset", name, None if "pitch" in name else tasks)
+        write_scenario(root, name, None if "pitch" in name else tasks)
+        files = facts("ServeLearnBench")[name]
+        for file, fact in list(files.items()):  # let these be the published ones
+            monkeypatch.setitem(files, file, measures(root / file)[isinstance(fact, str)])
     out, log = tmp_path / "out", tmp_path / "log.db"
     assert list(driftlab_json("import", "servelearn", tmp_path / "clone", "-o", out)["splits"]) == list(
         SCENARIOS
@@ -168,6 +176,51 @@ def test_the_whole_suite_gets_the_leaderboards_figures(tmp_path):
     assert "Avg. H 33.3, Avg. F 100.0" in driftlab("score", log).output
     part = driftlab("run", f"{out}:retail_l2", "--agent", "oracle", "--log", tmp_path / "part.db").output
     assert "also need retail_l1, retail_l3" in " ".join(part.split()) and "avg_h" not in part
+
+    (root / "environments/pitch_l2/system_prompt.txt").write_text("You work in PITCH.")
+    told = driftlab("import", "servelearn", root, "-o", out).stderr
+    (run,) = runtime.run(out, tmp_path / "altered.db", agent="oracle")
+    note = "not ServeLearnBench as published: it differs in environments/pitch_l2/system_prompt.txt."
+    assert note in told and f"its import is {note}" in run.notes and "avg_h" not in run.metrics
+    assert not any("Avg. H" in note for note in run.notes)
+
+
+def test_of_a_published_excerpt_just_the_files_that_were_cut_are_named():
+    (note,) = read_servelearn(outside_data("servelearn_sample")).notes
+    assert "it lacks retail_l1, retail_l2, banking_l1, banking_l2, pitch_l1, pitch_l3;" in note
+    assert set(re.findall(r"\w+\.\w+", note)) == {"serving.jsonl", "test.jsonl", "world.json"}
+
+
+def assert_complete(schema):
+    """As Gemini, the strictest provider, demands it."""
+    parts = schema["properties"] if schema["type"] == "object" else {}
+    assert set(schema.get("required", ())) <= parts.keys()
+    for part in [schema["items"]] if schema["type"] == "array" else parts.values():
+        assert part["type"] != "object" or part["properties"]
+        assert_complete(part)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"decisions": [{"line": 1, "action": "approve"}]},
+        {"decisions": '[{"line": "1", "action": 2, "reason": null, "more": 1}]'},
+        {"decisions": {"line": 1, "action": "approve"}, "case_id": 7},
+        {"decisions": ["{}"], "case_id": ""},
+    ],
+)
+def test_a_schema_is_mended_for_providers_and_calls_are_read_as_before(tmp_path, arguments):
+    path = write_scenario(tmp_path, "banking_l2") / "environments/banking_l2/tools.json"
+    incomplete = '"decisions": {"type": "array"}}, "required": ["decisions", "gone"]'
+    path.write_text(path.read_text().replace('"decisions": {}}, "required": []', incomplete))
+    (episode,) = read_servelearn(tmp_path).only_split()
+    offered = PublishedEnvironment(EpisodeContext(episode), "w0/serve/0").start().tools
+    for tool in offered:
+        assert_complete(tool.parameters)
+    published = [Tool(tool.name, tool.parameters) for tool in episode.visible.published.tools]
+    assert published[-2].parameters["properties"]["decisions"] == {"type": "array"}
+    reply = Reply(Message("assistant", "", (ToolCall("1", "decide_batch", json.dumps(arguments)),)))
+    assert CallReader(native=True).read(reply, offered) == CallReader(native=True).read(reply, published)
 
 
 @pytest.mark.parametrize(

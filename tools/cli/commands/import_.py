@@ -31,14 +31,17 @@ def import_(format: str, file: str, output: str, as_json: bool) -> None:
     if format == "servelearn":
         from ....compiler.importers.servelearn.convert import read_servelearn
 
-        save(read_servelearn(file), output, as_json)
-        return
-    if format == "adaexplore":
-        from ....compiler.importers.adaexplore import read_adaexplore as read
-    else:
-        from ....compiler.importers.interactcomp import read_interactcomp as read
+        dataset = read_servelearn(file)
+    elif format == "adaexplore":
+        from ....compiler.importers.adaexplore import adaexplore_notes, read_adaexplore
 
-    dataset = imported(file, read(file))
+        dataset = imported(file, read_adaexplore(file), adaexplore_notes)
+    else:
+        from ....compiler.importers.interactcomp import interactcomp_notes, read_interactcomp
+
+        dataset = imported(file, read_interactcomp(file), interactcomp_notes)
+    for remark in dataset.notes:
+        note(f"{output}: {remark}")
     if any(PROTECTED in episode.labels for episode in dataset.only_split()):
         note(
             f"warning: {output}, and any log that plays it, will hold the plain text of {file}. "
