@@ -1,6 +1,7 @@
 """The viewer's web server. It listens on 127.0.0.1 alone, and only ever reads.
 
-It answers only `GET` and `HEAD`, and refuses any `Host` but this machine. It has no login.
+It answers only `GET` and `HEAD`, and refuses any `Host` but this machine. It has no login, but on Linux
+it answers no other user.
 """
 
 from __future__ import annotations
@@ -73,6 +74,15 @@ class Viewer(ThreadingHTTPServer):
 
     def server_bind(self) -> None:
         socketserver.TCPServer.server_bind(self)  # HTTPServer would also look up a host name
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        """The pages show the hidden truth, which a log's own permissions would keep from other users."""
+        ports = [f"{port:04X}" for port in (client_address[1], self.server_address[1])]
+        tables = (path.read_text() for path in Path("/proc/net").glob("tcp*"))
+        for _, near, far, _, _, _, _, user, *_ in map(str.split, "".join(tables).splitlines()):
+            if [near[-4:], far[-4:]] == ports and int(user) not in (os.geteuid(), 0):
+                return False
+        return True
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), ConnectionError):  # a reader who moved on

@@ -83,3 +83,4 @@ def test_the_table_is_the_same_whether_or_not_the_other_breakdowns_are_worked_ou
     table = driftlab("score", log).stdout
     assert "by branches" in table
     assert table == driftlab("score", log, "--by", "branches").stdout
+    assert "no breakdown by moons" in driftlab("score", log, "--by", "moons", status=1).stderr

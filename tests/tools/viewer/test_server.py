@@ -1,6 +1,10 @@
 """`driftlab view`: how it starts, and whom it answers."""
 
+import os
+import socket
 import subprocess
+import sys
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import pytest
@@ -31,6 +35,22 @@ def test_view_prints_its_url_and_leaves_the_log_as_it_was(logs):
 )
 def test_only_this_machines_own_names_are_answered(sites, path, host, status):
     assert fetch(sites["serve"] + path, headers={"Host": host}).status_code == status
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="only root can be another user")
+@pytest.mark.parametrize("user", [0, 65534])
+def test_no_other_user_is_answered(sites, user):
+    os.seteuid(user)
+    try:
+        client = socket.socket()
+    finally:
+        os.seteuid(0)
+    answer = b""
+    with client, suppress(ConnectionError):
+        client.connect(("127.0.0.1", urlsplit(sites["serve"]).port))
+        client.sendall(b"GET /style.css HTTP/1.0\r\nHost: localhost\r\n\r\n")
+        answer = client.recv(12)
+    assert answer == (b"" if user else b"HTTP/1.0 200")
 
 
 @pytest.mark.parametrize("method", ["POST", "PUT", "PATCH", "DELETE"])

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .. import options
+from .. import exit_status, options
 
 if TYPE_CHECKING:
     from ....eventlog import Log
@@ -73,6 +73,8 @@ def score(
         if uses[result.name] > 1:
             result.name = f"{log}:{result.name}"
     print_scores([result for _, result in scored], as_json=as_json, by=by)
+    if not all(any(kind in result.by for _, result in scored) for kind in by):
+        raise click.exceptions.Exit(exit_status.INCOMPLETE)
 
 
 def _own_metric(name: str) -> tuple[str, Metric]:
