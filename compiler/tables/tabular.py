@@ -194,13 +194,14 @@ def _workbook(path: str, content: bytes, columns: Sequence[str], sheet: str) -> 
     if sheet and sheet not in sheets:
         raise InputError(f"{path}: has no sheet `{sheet}`. {suggest(sheet, sheets)}")
     tops = {
-        name: dict(enumerate(sheets[name][:_LINES_ABOVE_HEADER])) for name in ([sheet] if sheet else sheets)
+        name: {line - 1: cells for line, cells in islice(sheets[name].rows(), _LINES_ABOVE_HEADER)}
+        for name in ([sheet] if sheet else sheets)
     }
     (name, skipped), *others = _find_headers(path, tops, columns).items()
     if others:
         hint = f'Keep one, or name it in the spec: `file("…", sheet = "{name}")`'
         raise InputError(f"{path}: the sheets `{name}` and `{others[0][0]}` both have such rows. {hint}.")
-    return _table(path, enumerate(sheets[name][skipped:], skipped + 1), "Give every column a name")
+    return _table(path, sheets[name].rows(skipped + 1), "Give every column a name")
 
 
 def _find_headers(

@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import io
-import itertools
 import re
 import warnings
 import zipfile
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from datetime import datetime, time
 from decimal import Decimal
-from typing import Any
+from typing import IO, Any
 
 from ..errors import InputError
+from ..files import normalized
 
-MAX_UNPACKED_BYTES = 1_000_000_000
-
+_MOST_BYTES = 10_000_000_000
 _ASKS_TO_BE_CALCULATED = re.compile(rb'fullCalcOnLoad="(1|true)"')
 _LITERAL_IN_FORMAT = re.compile(r'"[^"]*"|[\\_*].')
+_ESCAPES = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
+_FOR_OPENPYXL = {
+    # "Strict Open XML" has other namespaces.
+    b"purl.oclc.org/ooxml/spreadsheetml/main": b"schemas.openxmlformats.org/spreadsheetml/2006/main",
+    b"purl.oclc.org/ooxml/officeDocument/": b"schemas.openxmlformats.org/officeDocument/2006/",
+    # It would undo this escape alone, and what is left would look like another.
+    b"_x005F_": b"_x005f_",
+}
 
 
 class PlainNumber(str):
@@ -41,52 +49,97 @@ class UnsavedFormula(str):
         return f"the formula in the cell {self} has no saved value"
 
 
-def read_sheets(path: str, content: bytes) -> dict[str, list[list[str]]]:
-    """The rows of each sheet that is not hidden. A formula gives the value that was saved with it."""
-    import openpyxl  # slow to import, and few specs need it
+class _Archive(zipfile.ZipFile):
+    """A workbook's parts, and a rough account of the memory that reading them takes.
+
+    A few bytes can unpack to millions of cells, or have them all share one long text.
+    """
+
+    def __init__(self, path: str, content: bytes) -> None:
+        super().__init__(io.BytesIO(content))
+        self._path, self._left = path, min(20_000_000 + 1_000 * len(content), _MOST_BYTES)
+
+    def spend(self, size: int) -> None:
+        self._left -= size
+        if self._left < 0:
+            raise InputError(
+                f"{self._path}: expands beyond the limit for a workbook of its size. Save it as CSV."
+            )
+
+    def open(self, name: Any, *_: Any, **__: Any) -> IO[bytes]:
+        self.spend(5 * self.getinfo(name).file_size)
+        with super().open(name) as part:
+            xml = part.read()
+        for written, known in _FOR_OPENPYXL.items():
+            xml = xml.replace(written, known)
+        return io.BytesIO(xml)
+
+
+class Sheet:
+    """Only the cells that have a value, since a sheet can have billions of others."""
+
+    def __init__(self, sheet: Any, archive: _Archive, is_uncalculated: bool) -> None:
+        from openpyxl.cell.read_only import ReadOnlyCell
+        from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
+
+        class Parser(WorkSheetParser):
+            """openpyxl's public rows are padded to any size, and tell neither of merges nor of formulas."""
+
+            def parse_cell(self, element: Any) -> Any:
+                cell = ReadOnlyCell(sheet, **super().parse_cell(element))
+                # Empty text has the type `str`. XlsxWriter saves 0 in place of each result.
+                lacks_value = (cell.value is None and cell.data_type != "str") or (
+                    is_uncalculated and cell.value == 0
+                )
+                if lacks_value and element.find(FORMULA_TAG) is not None:
+                    return cell.column, UnsavedFormula(f"{sheet.title}!{cell.coordinate}")
+                text = _text(cell)
+                archive.spend(len(text))
+                return cell.column, text
+
+        book, self._archive = sheet.parent, archive
+        formats = (book.epoch, book._date_formats, book._timedelta_formats)
+        parser: Any = Parser(sheet._get_source(), sheet._shared_strings, True, *formats)
+        rows = ((line, {column: text for column, text in cells if text}) for line, cells in parser.parse())
+        self._rows = {line: cells for line, cells in rows if cells}
+        self._merged = [each.bounds for each in parser.merged_cells.mergeCell] if parser.merged_cells else []
+
+    def rows(self, header: int | None = None) -> Iterator[tuple[int, list[str]]]:
+        """The rows with their lines. Below a `header`, a merged cell's value is in each that it covers."""
+        lines = sorted(line for line in self._rows if line >= (header or 0))
+        columns = sorted({column for line in lines for column in self._rows[line]})
+        for left, top, right, bottom in self._merged:
+            if header and top > header and (text := self._rows.get(top, {}).get(left)):
+                covered = columns[bisect_left(columns, left) : bisect_right(columns, right)]
+                for line in lines[bisect_left(lines, top) : bisect_right(lines, bottom)]:
+                    self._archive.spend((8 + len(text)) * len(covered))
+                    self._rows[line].update(dict.fromkeys(covered, text))
+        for line in lines:
+            cells = self._rows[line]
+            width = bisect_right(columns, max(cells))
+            self._archive.spend(8 * width)
+            yield line, [cells.get(column, "") for column in columns[:width]]
+
+
+def read_sheets(path: str, content: bytes) -> dict[str, Sheet]:
+    """Each sheet that is not hidden. A formula gives the value that was saved with it."""
+    from openpyxl.reader.excel import ExcelReader  # slow to import, and few specs need it
 
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise InputError(f"{path}: unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes.")
-            # openpyxl cannot tell us this: it takes the flag to be set where the file leaves it out.
-            is_uncalculated = bool(_ASKS_TO_BE_CALCULATED.search(archive.read("xl/workbook.xml")))
+        reader = ExcelReader(io.BytesIO(content), read_only=True, keep_links=False)
+        reader.archive = archive = _Archive(path, content)
+        # openpyxl cannot tell us this: it takes the flag to be set where the file leaves it out.
+        is_uncalculated = bool(_ASKS_TO_BE_CALCULATED.search(archive.read("xl/workbook.xml")))
         # openpyxl warns of each feature that it would lose on saving.
         with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            # openpyxl gives a cell's value or its formula, and never both.
-            formulas = openpyxl.load_workbook(io.BytesIO(content), read_only=True)
-            visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-            return {sheet.title: _rows(sheet, formulas[sheet.title], is_uncalculated) for sheet in visible}
+            reader.read()
+            visible = (sheet for sheet in reader.wb.worksheets if sheet.sheet_state == "visible")
+            return {sheet.title: Sheet(sheet, archive, is_uncalculated) for sheet in visible}
     except InputError:
         raise
     except Exception as error:  # A damaged workbook can fail in the zip, XML or cell layer, in any way.
         hint = "Save it as .xlsx with no password, or as CSV"
         raise InputError(f"{path}: cannot be read as a workbook: {error}. {hint}.") from None
-
-
-def _rows(sheet: Any, formulas: Any, is_uncalculated: bool) -> list[list[str]]:
-    rows, valueless = [], set()
-    for row in _cells(sheet):
-        rows.append(list(map(_text, row)))
-        valueless.update(cell.coordinate for cell in row if _lacks_value(cell))
-        if is_uncalculated:  # XlsxWriter saves 0 in place of each result.
-            valueless.update(cell.coordinate for cell in row if cell.value == 0)
-    if valueless:  # Most sheets are spared this second reading.
-        for cell in itertools.chain.from_iterable(_cells(formulas)):
-            if cell.data_type == "f" and cell.coordinate in valueless:
-                rows[cell.row - 1][cell.column - 1] = UnsavedFormula(f"{sheet.title}!{cell.coordinate}")
-    return rows
-
-
-def _cells(sheet: Any) -> Iterator[tuple[Any, ...]]:
-    sheet.reset_dimensions()  # Some programs record a wrong size, which would cut rows off.
-    return sheet.iter_rows()
-
-
-def _lacks_value(cell: Any) -> bool:
-    """Whether the file has a cell, but no value for it. A formula that gave empty text has the type `str`."""
-    return cell.value is None and hasattr(cell, "coordinate") and cell.data_type != "str"
 
 
 def _text(cell: Any) -> str:
@@ -99,7 +152,12 @@ def _text(cell: Any) -> str:
         return _number(value, cell.number_format or "")
     if isinstance(value, datetime) and value.time() == time():
         return str(value.date())
-    return str(value)
+    return normalized(_ESCAPES.sub(_unescaped, str(value)))
+
+
+def _unescaped(run: re.Match[str]) -> str:
+    """`_x000D_` stands for a unit of UTF-16, so one character can take two."""
+    return bytes.fromhex(re.sub("[_x]", "", run[0])).decode("utf-16-be", "surrogatepass")
 
 
 def _number(value: float, number_format: str) -> PlainNumber:

@@ -1,10 +1,12 @@
 """Tables whose rows come from a file, as people save it."""
 
 import csv
+import io
 import json
 import re
 import zipfile
 from datetime import datetime
+from functools import reduce
 
 import openpyxl
 import pytest
@@ -13,6 +15,7 @@ from driftlab import compiler
 from driftlab.compiler.scenario import SampleKey
 from driftlab.compiler.spec import Spec
 from driftlab.compiler.starters import starter_from
+from driftlab.compiler.tables.tabular import read_entries
 from tests.support.cli import driftlab, driftlab_json
 from tests.support.specs import ROOT, diagnostics_of, episodes_of, write_spec
 
@@ -346,3 +349,77 @@ def test_nor_does_an_old_folders_whole_file_get_into_a_log(tmp_path):
     driftlab("run", old, "--agent", "oracle", "--log", log := tmp_path / "log.db")
     assert b"Returns, April 2026" not in log.read_bytes()
     driftlab("fork", log, "--at", "after", "--name", "free", "--change", "set fee = 1")
+
+
+def write_workbook(path, rows, merged=(), edits=()):
+    """`edits` replace bytes in its XML, for what openpyxl would not write."""
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    for cells in merged:
+        book.active.merged_cells.add(cells)
+    book.save(saved)
+    with zipfile.ZipFile(saved) as source, zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as target:
+        for name in source.namelist():
+            target.writestr(name, reduce(lambda xml, edit: xml.replace(*edit), edits, source.read(name)))
+
+
+def rows_of(path):
+    return [(row.line, *row.values.values()) for row in read_entries(path, ())]
+
+
+def test_a_merged_cell_belongs_to_each_row_and_column_that_it_covers(tmp_path):
+    rows = [
+        ["Claims"],
+        ["no", "region", "zone"],
+        [1, "north", "a"],
+        [2, None, "b"],
+        [3, "abroad"],
+        [4, "east"],
+    ]
+    write_workbook(path := tmp_path / "w.xlsx", rows, merged=["A1:C1", "B3:B4", "B5:C5", "B6:XFD1048576"])
+    assert rows_of(path) == [
+        (3, "1", "north", "a"),
+        (4, "2", "north", "b"),
+        (5, "3", "abroad", "abroad"),
+        (6, "4", "east", "east"),
+    ]
+
+
+def test_escapes_are_read_as_the_spreadsheet_shows_them(tmp_path):
+    escaped = ["two_x000D_\nlines", "_xD83D__xDE42_", "not_x005F_x0041_", "box005F_1"]
+    write_workbook(path := tmp_path / "w.xlsx", [["x"], *([text] for text in escaped)])
+    assert [text for _, text in rows_of(path)] == ["two\nlines", "🙂", "not_x0041_", "box005F_1"]
+
+
+def test_a_strict_workbook_reads_like_any_other(tmp_path):
+    edits = [
+        (b"schemas.openxmlformats.org/spreadsheetml/2006", b"purl.oclc.org/ooxml/spreadsheetml"),
+        (b"schemas.openxmlformats.org/officeDocument/2006", b"purl.oclc.org/ooxml/officeDocument"),
+    ]
+    write_workbook(path := tmp_path / "w.xlsx", [["x", "y"], ["a", datetime(2025, 3, 4)]], edits=edits)
+    assert rows_of(path) == [(2, "a", "2025-03-04")]
+
+
+def test_empty_rows_and_columns_cost_nothing(tmp_path):
+    edits = [
+        (b'r="3"', b'r="2000000000"'),
+        (b'r="A3"', b'r="A2000000000"'),
+        (b"</row>", b'<c r="XFD1"/></row>'),
+    ]
+    write_workbook(path := tmp_path / "w.xlsx", [["x"], [1], [2]], edits=edits)
+    assert rows_of(path) == [(2, "1"), (2_000_000_000, "2")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "options"),
+    [
+        ([["x"], [1]], {"edits": [(b"</row>", b"<c/>" * 3_000_000 + b"</row>")]}),
+        ([["x", "y"], [0, "long" * 8000], *([n] for n in range(2000))], {"merged": ["B2:B2002"]}),
+    ],
+    ids=["cells", "text"],
+)
+def test_a_tiny_workbook_cannot_expand_without_limit(tmp_path, rows, options):
+    write_workbook(path := tmp_path / "w.xlsx", rows, **options)
+    with pytest.raises(compiler.InputError, match="expands beyond the limit"):
+        rows_of(path)
