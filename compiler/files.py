@@ -24,6 +24,10 @@ _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 """Of .xlsx, and of .xls and workbooks with a password, which the reader then asks to have saved again."""
 
 
+class WrongEncoding(InputError):
+    """A file is not text in the encoding that it was read in."""
+
+
 def read_text(path: str | Path, *, max_bytes: int = MAX_DATA_BYTES) -> str:
     """The text of a file, with no byte-order mark and with `\\n` line ends.
 
@@ -32,10 +36,10 @@ def read_text(path: str | Path, *, max_bytes: int = MAX_DATA_BYTES) -> str:
     return _decoded(path, _read_bytes(path, max_bytes))
 
 
-def read_data(path: str | Path) -> str | bytes:
-    """The text of a file as `read_text` gives it or, if it is a workbook, its bytes."""
+def read_data(path: str | Path, encoding: str = "") -> str | bytes:
+    """The text of a file as `read_text` gives it, or in a stated `encoding`. Of a workbook, its bytes."""
     data = _read_bytes(path, MAX_DATA_BYTES)
-    return data if data.startswith(_WORKBOOK_SIGNATURES) else _decoded(path, data)
+    return data if data.startswith(_WORKBOOK_SIGNATURES) else _decoded(path, data, encoding)
 
 
 def _read_bytes(path: str | Path, max_bytes: int) -> bytes:
@@ -55,15 +59,17 @@ def _within(path: str | Path, size: int, max_bytes: int) -> int:
     return size
 
 
-def _decoded(path: str | Path, data: bytes) -> str:
+def _decoded(path: str | Path, data: bytes, encoding: str = "") -> str:
     try:
-        text = data.decode(detect_encoding(data))
+        text = data.decode(encoding or detect_encoding(data))
     except UnicodeDecodeError as error:
-        lines = normalized(error.object[: error.start].decode(error.encoding)).split("\n")
-        raise InputError(
+        lines = normalized(error.object[: error.start].decode(encoding or error.encoding)).split("\n")
+        raise WrongEncoding(
             f"{path}:{len(lines)}:{len(lines[-1]) + 1}: byte 0x{error.object[error.start]:02X} is not "
-            f"{error.encoding.upper()} text. Save the file as UTF-8."
+            f"{(encoding or error.encoding).upper()} text. Save the file as UTF-8."
         ) from None
+    except (LookupError, ValueError):
+        raise WrongEncoding(f"`{encoding}` is not an encoding of text.") from None
     return normalized(text)
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -20,7 +21,7 @@ from .language.loader import is_below
 from .language.parser import is_name, renamed
 from .registry import compiler_of
 from .tables.check import MAX_FIELDS
-from .tables.columns import AmbiguousCell, BadCell, FileColumn
+from .tables.columns import AmbiguousCell, BadCell, FileColumn, folded, totals_row
 from .tables.from_file import read_rows
 from .tables.rows import MAX_ID_LENGTH
 from .tables.schema import Cell, Kind
@@ -108,6 +109,8 @@ def starter_from(name: str, data: Path, folder: Path) -> str:
     lines = _field_lines(fields)
     read = {found.column.key for found in typed}
     lines += (f"    # {_why_left_out(column)}" for column in columns if column.key not in read)
+    if total := totals_row(rows, (each.cells for each in typed if each.kind.name in ("integer", "decimal"))):
+        lines.append(f"    # {' '.join(total.split())}. If it is one, remove it from the file.")
     policy, change = _example_policy(fields)
     return _SPEC.substitute(
         name=name,
@@ -157,6 +160,8 @@ def _field_lines(fields: dict[str, InferredColumn]) -> list[str]:
         if found.column.rounded:
             attributes.append("rounded = true")
         kind = "list(text)" if found.kind.item else found.kind.name
+        if found.kind.members and found.remark:
+            kind = f"choice({', '.join(map(_quoted, found.kind.members))})"
         line = f"    field {name + ':':{width}} {'text' if name == 'id' else kind:8}"
         if attributes:
             line += f" {{ {'; '.join(attributes)} }}"
@@ -250,7 +255,7 @@ def infer(column: FileColumn) -> InferredColumn | None:
             return InferredColumn(column, as_text.kind, as_text.cells, remark)
         if found and any(cell is not None for cell in found.cells):
             return _narrowed(found, texts)
-    return _as_choice(column, texts) or _as_rounded(column) or as_text
+    return _as_choice(column, as_text.cells) or _as_rounded(column) or as_text
 
 
 def _read(column: FileColumn, kind: Kind) -> InferredColumn | None:
@@ -273,14 +278,17 @@ def _narrowed(found: InferredColumn, texts: set[str]) -> InferredColumn:
     return found
 
 
-def _as_choice(column: FileColumn, texts: set[str]) -> InferredColumn | None:
-    are_repeated = len(texts) <= min(_MOST_LABELS, len(column.rows) / 2)
-    if not are_repeated or max(map(len, texts)) > MAX_ID_LENGTH:
+def _as_choice(column: FileColumn, cells: list[Cell]) -> InferredColumn | None:
+    texts = [text for text, _ in Counter(str(cell) for cell in cells if cell).most_common()]
+    labels = {folded(text): text for text in reversed(texts)}  # each as it is most often spelt
+    if len(labels) > min(_MOST_LABELS, len(column.rows) / 2) or max(map(len, texts)) > MAX_ID_LENGTH:
         return None
-    try:
-        return _read(column, Kind("choice", column.labels()))
-    except BadCell:
-        return None
+    found = _read(column, Kind("choice", tuple(sorted(labels.values()))))
+    if found and len(labels) < len(texts):
+        return InferredColumn(
+            column, found.kind, found.cells, "listed, since the file spells some in several cases"
+        )
+    return found
 
 
 def _as_rounded(column: FileColumn) -> InferredColumn | None:

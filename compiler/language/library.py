@@ -77,7 +77,7 @@ FILE = {
     "file": Described(
         'file("cases.csv")',
         "A file in the spec's folder or below it. A table or a list of tasks can be CSV, JSON, JSON Lines or "
-        'xlsx, and `sheet = "March"` picks a sheet. The whole file is stored with the spec.',
+        'xlsx, and `sheet = "March"` picks a sheet. Text that is not Unicode needs an `encoding = "cp1252"`.',
     )
 }
 """The loader carries it out, before any expression is checked."""

@@ -21,7 +21,7 @@ from msgspec import structs
 from ...eventlog.registry import protocols
 from ...specs import FOLDER as BUNDLED
 from ..errors import InputError, suggest
-from ..files import normalized, read_data, read_text
+from ..files import WrongEncoding, normalized, read_data, read_text
 from . import attributes
 from .attributes import Attributes, Positive, Words
 from .blocks import Block, Form, report_duplicate
@@ -30,7 +30,7 @@ from .diagnostics import Report, SourceFile, Span, SpecError, spec_error
 from .parser import parse
 from .recovery import parse_unfinished
 from .spec_text import SpecText
-from .syntax import Attribute, Call, Declaration, Expr, File, Member, Name, Set, Statement, Use
+from .syntax import Attribute, Call, Declaration, File, Member, Name, Set, Statement, Use
 
 MAX_SPEC_BYTES = 1_000_000
 MAX_USE_DEPTH = 32
@@ -310,16 +310,13 @@ class DataFiles:
         return replace(declaration, body=declaration.body and tuple(map(attached, declaration.body)))
 
     def _file(self, word: str, call: Call, spec_key: str, folder: Path) -> File:
-        match call.written:
-            case [Expr() as name]:
-                sheet = ""
-            case [Expr() as name, Attribute() as keyword] if keyword.name.id == "sheet":
-                sheet = attributes.text(keyword.value)
-            case _:
-                hint = 'Write `file("cases.csv")`, or `file("cases.xlsx", sheet = "March")`.'
-                raise spec_error("bad-arguments", call.span, "`file` cannot take these", hint)
+        given = {keyword.name.id: attributes.text(keyword.value) for keyword in call.keywords}
+        if len(call.arguments) != 1 or len(given.keys() & {"sheet", "encoding"}) < len(call.keywords):
+            hint = 'Write `file("cases.csv")`, and perhaps add `sheet = "March"` or `encoding = "cp1252"`.'
+            raise spec_error("bad-arguments", call.span, "`file` cannot take these", hint)
+        (name,), sheet, encoding = call.arguments, given.get("sheet", ""), given.get("encoding", "")
         path = posixpath.normpath(attributes.text(name).replace("\\", "/"))
-        key = posixpath.join(posixpath.dirname(spec_key), path)
+        key = posixpath.join(posixpath.dirname(spec_key), path) + (encoding and f" in {encoding}")
         place = f"{spec_key}:{call.span.start}"
         if self._stored and place in self._stored.extracts:
             extract = json.loads(self._stored.extracts[place])
@@ -328,7 +325,7 @@ class DataFiles:
             if self._stored:
                 raise spec_error("no-file", name.span, f"`{path}` is not stored with this spec", "Remove it.")
             self._files.note(folder / path)
-            self._keep(key, _read_data_file(folder, path, name.span))
+            self._keep(key, _read_data_file(folder, path, encoding, name.span))
         content = self.texts[key] if key in self.texts else base64.b64decode(self.workbooks[key])
         file = File(call.span, str(folder / path), sheet, content)
         if word == "document":
@@ -348,7 +345,7 @@ def is_below(folder: Path, path: str | Path) -> bool:
     return Path(os.path.realpath(folder / path)).is_relative_to(os.path.realpath(folder))
 
 
-def _read_data_file(folder: Path, path: str, span: Span) -> str | bytes:
+def _read_data_file(folder: Path, path: str, encoding: str, span: Span) -> str | bytes:
     """What `file(path)` gives in a spec of this folder. Raises `SpecError` at `span`."""
     # A spec from someone else must not be able to send the files of this machine to a model.
     if "\0" in path or PureWindowsPath(path).anchor or not is_below(folder, path):
@@ -362,6 +359,9 @@ def _read_data_file(folder: Path, path: str, span: Span) -> str | bytes:
         hint = f"A path starts from the spec's folder. {suggest(posixpath.basename(path), nearby)}"
         raise spec_error("no-file", span, f"there is no file `{path}`", hint)
     try:
-        return read_data(folder / path)
+        return read_data(folder / path, encoding)
+    except WrongEncoding as error:
+        hint = f'Or name its encoding. For Excel in Western Europe: `file("{path}", encoding = "cp1252")`.'
+        raise spec_error("bad-data", span, str(error), hint) from None
     except InputError as error:
         raise spec_error("bad-data", span, str(error), "Repair the file that it names.") from None

@@ -339,6 +339,14 @@ class ServeEpisode(BaseEpisode, frozen=True, kw_only=True, tag="serve"):
     visible: Visible
     hidden: Hidden
 
+    def distinct_tests(self) -> list[int]:
+        """How many of each window's tests differ in more than their wording."""
+        seen: list[set[str]] = [set() for _ in self.hidden.windows]
+        for window, phase, _, _, task, _ in self.stream():
+            if phase == "test":
+                seen[window].add(repr((task.kind, task.arguments, task.rows, task.id and task.text)))
+        return list(map(len, seen))
+
     def stream(self) -> Iterator[Placed]:
         """Every task, in order."""
         pairs, time = zip(self.visible.tasks, self.hidden.tags, strict=True), 0

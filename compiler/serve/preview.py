@@ -70,8 +70,18 @@ def preview(episode: ServeEpisode) -> list[Panel]:
         ),
         Panel(
             "Tasks by window",
-            columns=("window", "serve", "test", "hidden", "changed", "calls allowed", "kinds", "hidden by"),
-            rows=[_mix(window, some) for window, some in pairs],
+            columns=(
+                "window",
+                "serve",
+                "test",
+                "distinct tests",
+                "hidden",
+                "changed",
+                "calls allowed",
+                "kinds",
+                "hidden by",
+            ),
+            rows=[_mix(*pair, count) for pair, count in zip(pairs, episode.distinct_tests(), strict=True)],
         ),
         Panel(
             "What simple policies score on the test tasks",
@@ -154,12 +164,15 @@ def _class(sample: _PreviewTask) -> str:
     return ("hidden" if tag.hidden else "fully specified") + (", changed" if tag.changed else "")
 
 
-def _mix(window: ServeWindow, samples: Sequence[_PreviewTask]) -> tuple[str | int | float | None, ...]:
+def _mix(
+    window: ServeWindow, samples: Sequence[_PreviewTask], distinct: int
+) -> tuple[str | int | float | None, ...]:
     tags = [sample.placed.tag for sample in samples]
     return (
         window.name,
         window.serve,
         window.test,
+        distinct,
         _mean(tag.hidden for tag in tags),
         _mean(tag.changed for tag in tags),
         _mean(decision.admissible for s in samples for line in s.truth.decisions for decision in line),

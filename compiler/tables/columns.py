@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal, InvalidOperation
+from itertools import islice
 from typing import Any, TypeVar
 
 from dateutil import parser as dateutil
@@ -22,9 +23,10 @@ from dateutil import parser as dateutil
 from ..errors import InputError, suggest
 from ..language.dates import in_utc
 from .field_types import MAX_NUMBER
+from .json_cells import WrongCell, read_cell
 from .rows import cents
 from .schema import Cell, Kind, Scalar
-from .tabular import UNSTORABLE, InputRow
+from .tabular import JSON, UNSTORABLE, InputRow, column_key, plain
 from .workbook import PlainNumber, UnsavedFormula
 
 POINT, COMMA = "1,234.56", "1.234,56"
@@ -132,8 +134,17 @@ def _parsed(text: str) -> datetime | None:
         return None
 
 
-_FLAGS: dict[str, bool] = dict.fromkeys(("true", "yes", "y", "t", "1"), True)
-_FLAGS |= dict.fromkeys(("false", "no", "n", "f", "0"), False)
+# What spreadsheets write for a flag in their users' languages, and those languages' yes and no.
+_FLAG_WORDS = """
+    true/false yes/no y/n t/f 1/0 wahr/falsch ja/nein vrai/faux oui/non verdadero/falso sí/no si/no vero/falso
+    sì/no verdadeiro/falso sim/não waar/onwaar ja/nee sant/falskt sand/falsk ja/nej sann/usann ja/nei
+    tosi/epätosi kyllä/ei prawda/fałsz tak/nie pravda/nepravda ano/ne igaz/hamis igen/nem doğru/yanlış
+    evet/hayır истина/ложь да/нет 是/否 はい/いいえ 예/아니요
+"""
+_FLAGS = {word: not side for pair in _FLAG_WORDS.split() for side, word in enumerate(pair.split("/"))}
+_TOTAL = re.compile(
+    r"(?i)(grand |sub-?|zwischen)?(total[se]?|totaal|sum|summ?[ae]|somme|gesamt\w*|итого|[合总]计|合計):?"
+)
 _NO_VALUE = ("n/a", "#n/a", "na", "nan", "null", "none", "-", "–", "—")
 """What stands for an empty cell in a column of numbers, dates or flags."""
 _UNBREAKABLE_SPACE = re.compile("[\u00a0\u2007\u202f]")
@@ -164,26 +175,44 @@ class FileColumn:
     def labels(self) -> tuple[str, ...]:
         """The words of a `choice` that lists none."""
         first_rows = self._first_rows(self._items(row, Kind("text", optional=True)) for row in self.rows)
-        spelt: dict[str, str] = {}
-        for label, row in first_rows.items():
-            other = spelt.setdefault(_folded(label), label)
-            if other != label:
-                hint = "Spell them alike, or list the labels in `choice(…)`, which reads them in any case."
-                cause = f"{_quoted(label)} is nearly {_quoted(other)} of line {first_rows[other].line}"
-                raise self.error(row, cause, hint)
-            if len(spelt) > MAX_LABELS:
-                raise self.error(row, f"there are over {MAX_LABELS:,} labels", "Make the field `text`.")
-        if not spelt:
+        if variant := self.case_variant(first_rows.items()):
+            raise variant
+        for row in islice(first_rows.values(), MAX_LABELS, None):
+            raise self.error(row, f"there are over {MAX_LABELS:,} labels", "Make the field `text`.")
+        if not first_rows:
             raise self.error(self.rows[0], "every cell is empty", "List the labels: `choice(a, b)`.")
         return tuple(sorted(map(str, first_rows)))
 
+    def case_variant(self, labels: Iterable[tuple[str, InputRow]]) -> BadCell | None:
+        """The first label that differs from an earlier one only in case or spacing."""
+        spelt: dict[str, tuple[str, InputRow]] = {}
+        for label, row in labels:
+            other, first = spelt.setdefault(folded(label), (label, row))
+            if other != label:
+                hint = "Spell them alike, or list the labels in `choice(…)`, which reads them in any case."
+                return self.error(
+                    row, f"{_quoted(label)} is nearly {_quoted(other)} of line {first.line}", hint
+                )
+        return None
+
     def cells(self, kind: Kind) -> list[Cell]:
         """A cell for each row. An id is given as the file writes it. Raises `BadCell`."""
+        if is_nested(kind):
+            return [self._nested(row, kind) for row in self.rows]
         items = [self._items(row, kind) for row in self.rows]
         values = self._values(kind.item or kind, self._first_rows(items))
         if kind.item:
             return [tuple(values[text] for text in texts) for texts in items]
         return [values[texts[0]] if texts else None for texts in items]
+
+    def _nested(self, row: InputRow, kind: Kind) -> Cell:
+        given = plain(declared_parts(kind, row.values.get(self.key)))
+        try:
+            return read_cell(
+                kind, [] if kind.item and given is None else given, self.title, rounded=self.rounded
+            )
+        except WrongCell as error:
+            raise self.error(row, str(error), "Correct the cell or the field's type.") from None
 
     def _first_rows(self, items: Iterable[list[str]]) -> dict[str, InputRow]:
         """Each distinct text, which is then read only once, with the first row that has it."""
@@ -212,7 +241,9 @@ class FileColumn:
         if isinstance(given, bool | float):
             given = str(given).lower()
         if not isinstance(given, str):
-            raise self.error(row, "there are several values", "Give one, or make the field a `list(…)`.")
+            raise self.error(
+                row, "there are several values", "Give one, or make the field a `list(…)` or `record(…)`."
+            )
         text = _UNBREAKABLE_SPACE.sub(" ", unicodedata.normalize("NFC", given)).strip().strip("\u200b\ufeff")
         if text.startswith('="') and text.endswith('"'):  # How exports keep Excel from dropping zeros.
             text = text[2:-1]
@@ -239,7 +270,7 @@ class FileColumn:
     def _words(self, meanings: Mapping[str, Scalar], texts: Mapping[str, InputRow]) -> dict[str, Scalar]:
         values = {}
         for text, row in texts.items():
-            alike = [text] if text in meanings else [w for w in meanings if _folded(w) == _folded(text)]
+            alike = [text] if text in meanings else [w for w in meanings if folded(w) == folded(text)]
             if len(alike) != 1:
                 raise self.error(
                     row, f"{_quoted(text)} is not a value of this field", suggest(text, meanings)
@@ -371,6 +402,42 @@ def date_format(written: str) -> str | None:
     return by_letter.get(written.lstrip("%-")[:1].upper())
 
 
+def is_nested(kind: Kind) -> bool:
+    return (kind.item or kind).name in ("record", "map")
+
+
+def declared_parts(kind: Kind, given: Any) -> Any:
+    """Nested data, or a cell with its JSON, without the keys that a kind lacks. Those match as columns do."""
+    if isinstance(given, str) and (kind.item or is_nested(kind)):
+        with suppress(ValueError, RecursionError):
+            given = JSON.decode(given.strip() or "null")
+    if isinstance(given, list) and kind.item:
+        return [declared_parts(kind.item, item) for item in given]
+    if isinstance(given, tuple) and kind.value:
+        return tuple((key, declared_parts(kind.value, part)) for key, part in given)
+    if isinstance(given, tuple) and kind.fields:
+        parts = {column_key(key): part for key, part in given}
+        return tuple((name, declared_parts(part, parts.get(column_key(name)))) for name, part in kind.fields)
+    return given
+
+
+def totals_row(rows: Sequence[InputRow], columns: Iterable[Sequence[Cell]]) -> str:
+    """Names a row that sums up others, if one seems to. `columns` has the cells of those with numbers."""
+    titles = [next(filter(None, row.values.values()), "") for row in rows]
+    found = [
+        n for n, title in enumerate(titles) if isinstance(title, str) and _TOTAL.fullmatch(title.strip())
+    ]
+    for *above, last in columns:
+        amounts = [Decimal(str(cell)) for cell in above if cell]
+        if len(amounts) > 2 and sum(amounts) == Decimal(str(last or 0)) != 0:
+            found.append(len(above))
+    return (
+        f"{rows[0].path}:{rows[found[0]].line}: this row looks like a total of others, but is read as a case"
+        if found
+        else ""
+    )
+
+
 def _listed(text: str) -> list[Any]:
     """A list in one cell of text: JSON, or items between semicolons."""
     if text.lstrip().startswith("["):
@@ -379,7 +446,7 @@ def _listed(text: str) -> list[Any]:
     return text.split(";")
 
 
-def _folded(label: str) -> str:
+def folded(label: str) -> str:
     return re.sub(r"[\s_]+", " ", label.casefold())
 
 

@@ -21,10 +21,11 @@ from ..language.attributes import Attributes, Flag, Text
 from ..language.descriptions import Takes
 from ..language.diagnostics import Report, Span, spec_error
 from . import field_types
-from .catalog import Children, Dates, Digits, Domain, FileRows, Several, TablePlan
-from .columns import BadCell, FileColumn, date_format, number_format
+from .catalog import Children, Dates, Digits, Domain, FileRows, TablePlan
+from .columns import BadCell, FileColumn, date_format, declared_parts, is_nested, number_format, totals_row
 from .extract import keep, read_file
 from .field_types import Declared
+from .json_cells import references
 from .rows import MAX_ID_LENGTH, row_id
 from .schema import Cell, Kind, StoredRow, TableField
 from .tabular import InputRow, InputTable, MissingColumn, column_key
@@ -93,10 +94,13 @@ class TableFile:
                 table = attributes.one_of(child, tables, "a table")
                 return Declared(Kind("list", item=Kind("row", table=table)), Children(table, 0, 0))
         assert field.type is not None
-        return field_types.read_type(field.type, tables)
+        kind, item = field_types.read_type(field.type, tables).kind, field.type
+        while isinstance(item, syntax.Call) and item.function.id in ("optional", "list"):
+            item = item.arguments[0]
+        return Declared(kind, field_types.read_type(item, tables).domain)  # which each item is held to
 
     @contextmanager
-    def reading(self, field: str) -> Iterator[FileColumn]:
+    def reading(self, field: str, kind: Kind | None = None) -> Iterator[FileColumn]:
         """The column of a field. An error in one of its cells is located at the field."""
         given = self._given.get(field, ColumnAttributes())
         title, span = given.column or field, self.span(field)
@@ -107,9 +111,15 @@ class TableFile:
             message = f"{self.path}: has {'several columns like' if alike else 'no column'} `{title}`"
             hint = f"{_HOW_TO_NAME} {suggest(title, alike or self._keys)}"
             raise spec_error("bad-data", span, message, hint)
-        keep(self._file, self.rows, alike[0])
+        key, kept = alike[0], self.rows
+        readers = [
+            name for name in self._fields if column_key(self._given[name].column or name) == column_key(key)
+        ]
+        if kind and is_nested(kind) and readers == [field]:
+            kept = [InputRow(r.path, r.line, {key: declared_parts(kind, r.values.get(key))}) for r in kept]
+        keep(self._file, kept, key)
         try:
-            yield FileColumn(self.rows, alike[0], title, given.format, given.rounded)
+            yield FileColumn(self.rows, key, title, given.format, given.rounded)
         except BadCell as error:
             raise spec_error("bad-data", span, error.message, error.hint) from None
 
@@ -134,12 +144,31 @@ def link_files(files: Mapping[str, TableFile], plans: Mapping[str, TablePlan], r
         return
     for name, file in files.items():
         for field in filter(file.is_read, plans[name].table.fields):
-            with report.gathering(), file.reading(field.name) as column:
+            with report.gathering(), file.reading(field.name, field.kind) as column:
                 _fill(plans[name], field, column, files, owners)
         plans[name].domains.clear()
     if len(report) == before:
-        for name in files:
+        for name, file in files.items():
             _list_children(plans[name], plans)
+            _warn_of_oddities(plans[name], file, report)
+
+
+def _warn_of_oddities(plan: TablePlan, file: TableFile, report: Report) -> None:
+    """What is read without an error, but would be scored otherwise than its author thinks."""
+    assert plan.file is not None
+    numbers = []
+    for field in filter(file.is_read, plan.table.fields):
+        cells = [record.cells[field.name] for record in plan.file.records]
+        if field.kind.name in ("integer", "decimal"):
+            numbers.append(cells)
+        elif field.kind.name == "text":
+            with file.reading(field.name) as column:
+                labels = ((str(c), row) for c, row in zip(cells, file.rows, strict=True) if c)
+                if variant := column.case_variant(labels):
+                    message = f"{variant.message}, but `==` tells them apart"
+                    report.warn("case-variants", file.span(field.name), message, variant.hint)
+    if total := totals_row(file.rows, numbers):
+        report.warn("totals-row", file.span(""), total, "If it is one, remove it from the file.")
 
 
 def _check_relatives(plan: TablePlan, files: Mapping[str, TableFile]) -> None:
@@ -201,15 +230,15 @@ def _fill(
     owners: Mapping[str, str],
 ) -> None:
     assert plan.file is not None
-    _check_kind(field, plan.spans[field.name])
     _check_format(field, column.format, plan.spans[field.name])
     domain, target = plan.domains.get(field.name), field.kind.target
-    if isinstance(domain, Several):
-        domain = domain.item
-    first_lines: dict[Cell, int] = {}
+    first_lines: dict[str, int] = {}
 
     def checked(row: InputRow, written: Cell) -> Cell:
         if not target:
+            for table, id in references(field.kind.item or field.kind, written):
+                if owners.get(id) != table:
+                    raise column.error(row, f"no `{table}` has the id {id!r}", "Add it to that table's file.")
             return _in_domain(written, domain, column, row)
         id = f"{files[target].prefix}{written}"
         if owners.get(id) != target:
@@ -225,9 +254,11 @@ def _fill(
         elif cell is not None:
             cell = checked(row, cell)
         if field.name in plan.unique and cell is not None:
-            if cell in first_lines:
-                raise column.error(row, f"{cell!r} is in line {first_lines[cell]} too", "Remove `unique`.")
-            first_lines[cell] = row.line
+            if str(cell) in first_lines:
+                raise column.error(
+                    row, f"{cell!r} is in line {first_lines[str(cell)]} too", "Remove `unique`."
+                )
+            first_lines[str(cell)] = row.line
         record.cells[field.name] = cell
 
 
@@ -248,13 +279,6 @@ def _check_length(length: int, kind: Kind, column: FileColumn, row: InputRow) ->
     if not low <= length <= high:
         cause = f"the list's length is {length}, which is not in {low}..{high}"
         raise column.error(row, cause, "Correct the cell or the field's range.")
-
-
-def _check_kind(field: TableField, span: Span) -> None:
-    name = (field.kind.item or field.kind).name
-    if name in ("record", "map"):
-        hint = "Give each part a column of its own, or read the cell as `text`."
-        raise spec_error("wrong-type", span, f"a {name} cannot be read from a file's column", hint)
 
 
 def _check_format(field: TableField, written: str, span: Span) -> None:

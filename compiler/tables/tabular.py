@@ -28,7 +28,13 @@ _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
 _GAP = re.compile(r"[\s,\ufeff]*")
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff]")
+_JSON_NUMBER = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d+)?([eE][-+]?\d+)?")
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+JSON = json.JSONDecoder(
+    object_pairs_hook=tuple, parse_int=PlainNumber, parse_float=PlainNumber, parse_constant=str
+)
+"""Objects decode as tuples of pairs, so that only the outermost is held to having each name once."""
 
 _Record = tuple[int, list[str]]
 """The line at which a row starts, and its cells."""
@@ -127,11 +133,16 @@ def _named(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
     return values
 
 
+def plain(given: Any) -> Any:
+    """A row's value as ordinary JSON data."""
+    if isinstance(given, tuple):
+        return {name: plain(value) for name, value in given}
+    if isinstance(given, list):
+        return [plain(item) for item in given]
+    return json.loads(given) if isinstance(given, PlainNumber) and _JSON_NUMBER.fullmatch(given) else given
+
+
 def _objects(path: str, text: str) -> Iterator[InputRow]:
-    # Objects decode as tuples of pairs, so that only the outermost is held to having each name once.
-    decoder = json.JSONDecoder(
-        object_pairs_hook=tuple, parse_int=PlainNumber, parse_float=PlainNumber, parse_constant=str
-    )
     # Without its brackets a JSON list reads like JSON Lines, and each object still has its own line number.
     if listed := re.fullmatch(r"(\s*)\[(.*)\]\s*", text, re.DOTALL):
         text = f"{listed[1]} {listed[2]}"
@@ -140,7 +151,7 @@ def _objects(path: str, text: str) -> Iterator[InputRow]:
         line += text.count("\n", start, gap.end())
         start = gap.end()
         try:
-            found, end = decoder.raw_decode(text, start)
+            found, end = JSON.raw_decode(text, start)
             if not isinstance(found, tuple):
                 raise ValueError('it is not an object, such as {"name": "value"}')
             entry = InputRow(path, line, _named(found))

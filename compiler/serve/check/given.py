@@ -16,7 +16,7 @@ from ...tables.columns import AmbiguousCell, BadCell, FileColumn
 from ...tables.extract import keep, read_file
 from ...tables.json_cells import WrongCell, read_cell, read_row
 from ...tables.schema import Cell, Kind, StoredRow
-from ...tables.tabular import InputRow
+from ...tables.tabular import InputRow, plain
 from ...tables.workbook import PlainNumber
 from ..episode import DueVerdict, GivenCall, Intended, ServeTask, Visible
 from ..model import GivenTask, GivenTasks
@@ -167,18 +167,9 @@ def _structure(entry: InputRow, name: str) -> Any:
     """A column as JSON data. In a CSV file or a workbook, it is JSON in the cell."""
     given = entry.values.get(name)
     if not isinstance(given, str):
-        return _plain(given)
+        return plain(given)
     text = entry.optional(name)
     try:
         return json.loads(text.lower() if name == "hidden" else text) if text else None
     except (ValueError, RecursionError) as error:
         raise WrongCell(f"`{name}` is not valid JSON: {error}") from None
-
-
-def _plain(given: Any) -> Any:
-    """The tabular reader gives an object as pairs, and a number as its digits."""
-    if isinstance(given, tuple):
-        return {name: _plain(value) for name, value in given}
-    if isinstance(given, list):
-        return [_plain(item) for item in given]
-    return json.loads(given) if isinstance(given, PlainNumber) else given

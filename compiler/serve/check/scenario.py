@@ -52,7 +52,7 @@ class ServeScenario:
         return with_feedback(episode, self.feedback, key)
 
     def warnings(self, episode: ServeEpisode) -> list[Diagnostic]:
-        return [*self._if_nothing_hidden(episode), *self._if_exposed(episode)]
+        return [*self._if_nothing_hidden(episode), *self._if_repeated(episode), *self._if_exposed(episode)]
 
     def _if_exposed(self, episode: ServeEpisode) -> list[Diagnostic]:
         if episode.certificate.get(EXPOSED, 0) <= _TOLERATED_EXPOSURE:
@@ -76,6 +76,16 @@ class ServeScenario:
             "Add a `change`, a rule with `documented = false`, or a param whose `documented` value is wrong."
         )
         return [spec_warning("nothing-hidden", self.plan.windows[0].span, message, hint)]
+
+    def _if_repeated(self, episode: ServeEpisode) -> list[Diagnostic]:
+        for window, distinct in zip(episode.hidden.windows, episode.distinct_tests(), strict=True):
+            if 2 * distinct < window.test:
+                message = (
+                    f"most tests of `{window.name}` are repeats: {distinct} of {window.test} are distinct"
+                )
+                hint = "Give the tables more rows, or the window fewer tests."
+                return [spec_warning("repeated-tests", self.plan.windows[0].span, message, hint)]
+        return []
 
     def examine(self, seed: int) -> None:
         """Where the timeline leaves choices open, the examples must hold in several samples of them."""

@@ -291,10 +291,97 @@ def test_a_percentage_in_a_workbook_is_read_as_it_is_shown(tmp_path):
     assert "`15.5%` could be a share of 1 or of 100" in found.message
 
 
-@pytest.mark.parametrize("kind", ["record(a = integer)", "map(integer)", "list(record(a = integer))"])
-def test_a_column_cannot_hold_records(tmp_path, kind):
-    (found,) = diagnostics_of(tmp_path, spec_text(tmp_path, column(["a"]), f"field x: {kind}"))
-    assert "cannot be read from a file's column" in found.message
+LEGS = "field x: list(record(no = text, net_price = decimal, seat = optional(text)))"
+
+
+@pytest.mark.parametrize("name", ["jobs.jsonl", "jobs.csv"])
+def test_nested_json_is_read_and_stored_as_far_as_it_is_declared(tmp_path, name):
+    legs = [{"No": "007", "Net price": 10.5, "card": "FAKE-4111"}, {"no": "X", "net_price": 2, "seat": "4A"}]
+    written = {
+        "jobs.jsonl": json.dumps({"x": legs}),
+        "jobs.csv": column([json.dumps(legs).replace('"', '""')]),
+    }
+    (row,) = cells_of(tmp_path, written[name], LEGS, name).values()
+    assert list(row["x"]) == [
+        {"no": "007", "net_price": "10.50", "seat": None},
+        {"no": "X", "net_price": "2.00", "seat": "4A"},
+    ]
+    stored = compiler.compile(tmp_path / "spec.drift").spec
+    assert "FAKE" not in str(stored)
+    assert compiler.check(stored) == compiler.check(tmp_path / "spec.drift")
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "cause"),
+    [
+        (LEGS, [{"no": "X", "net_price": "dear"}], r"`x\[0\].net_price` must be a number"),
+        (LEGS, "[{", "`x` must be a list"),
+        ("field x: map(integer)", {"a": 1.5}, "`x.a` must be a whole number"),
+        ("field x: record(next = job)", {"next": "J-9"}, "no `job` has the id 'J-9'"),
+    ],
+)
+def test_a_bad_nested_cell_is_named(tmp_path, field, value, cause):
+    (found,) = diagnostics_of(tmp_path, spec_text(tmp_path, json.dumps({"x": value}), field, "jobs.jsonl"))
+    assert re.search(f"jobs.jsonl:1: in the column `x`, {cause}", found.message)
+
+
+@pytest.mark.parametrize(
+    ("field", "values", "cells"),
+    [
+        ("optional(digits(3))", ["7", ""], ["007", None]),
+        ("list(digits(3))", ["7;42"], [("007", "042")]),
+        (
+            "flag",
+            ["WAHR", "FALSCH", "ja", "Nein", "Sí", "FAUX", "ЛОЖЬ"],
+            [True, False, True, False, True, False, False],
+        ),
+    ],
+)
+def test_dropped_zeros_and_flags_in_other_languages(tmp_path, field, values, cells):
+    assert [row["x"] for row in cells_of(tmp_path, column(values), f"field x: {field}").values()] == cells
+
+
+def test_a_legacy_encoding_is_read_once_it_is_named(tmp_path):
+    (tmp_path / "jobs.csv").write_bytes("x\r\nMöbel €\r\n".encode("cp1252"))
+    text = spec_text(tmp_path, None, "field x: text")
+    (found,) = diagnostics_of(tmp_path, text)
+    suggested = re.search("`(file.*)`", found.hint)[1]
+    (episode,) = episodes_of(write_spec(tmp_path, text.replace('file("jobs.csv")', suggested)))
+    assert episode.visible.rows[0].cells["x"] == "Möbel €"
+    for wrong, cause in {"ascii": "2:2: byte 0xF6 is not ASCII", "zip": "`zip` is not an encoding"}.items():
+        (found,) = diagnostics_of(tmp_path, text.replace('.csv"', f'.csv", encoding = "{wrong}"'))
+        assert cause in found.message
+
+
+def warned(spec):
+    return {each["code"]: each["message"] for each in driftlab_json("check", spec)["warnings"]}
+
+
+@pytest.mark.parametrize(
+    ("last", "is_total"), [("Summe:,paint,1", True), ("Yhteensä,,42", True), ("Totally new,paint,41", False)]
+)
+def test_a_totals_row_and_labels_that_differ_in_case_are_named(tmp_path, last, is_total):
+    content = f"job,kind,cost\nA,Paint,10\nB,PAINT,20\nC,Paint,12\n{last}"
+    fields = "field kind: text { optional = true }; field cost: integer"
+    found = warned(write_spec(tmp_path, spec_text(tmp_path, content, fields)))
+    assert "jobs.csv:3: in the column `kind`, `PAINT` is nearly `Paint` of line 2" in found["case-variants"]
+    assert ("jobs.csv:5: " in found.get("totals-row", "")) == is_total
+
+    starter = starter_from("jobs", tmp_path / "jobs.csv", tmp_path)
+    assert 'choice("Paint")' in starter and ("jobs.csv:5: " in starter) == is_total
+    assert "case-variants" not in warned(write_spec(tmp_path, starter))
+
+
+@pytest.mark.parametrize("rows", [3, 400])
+def test_tests_that_repeat_are_counted(tmp_path, rows):
+    text = spec_text(tmp_path, column(range(rows)), "field x: integer")
+    picked = "certificate { constant = 100% }; timeline { window only { test = 10 } }"
+    spec = write_spec(tmp_path, re.sub("timeline .*", picked, text))
+    (episode,) = episodes_of(spec)
+    distinct = len({task.text for task in episode.visible.tasks})
+    (panel,) = (each for each in compiler.preview(episode) if each.title == "Tasks by window")
+    assert panel.rows[0][panel.columns.index("distinct tests")] == distinct
+    assert (f"{distinct} of 10 are distinct" in warned(spec).get("repeated-tests", "")) == (rows == 3)
 
 
 def test_a_field_with_a_value_can_have_the_type_one_of(tmp_path):
