@@ -286,7 +286,7 @@ def _as_choice(column: FileColumn, cells: list[Cell]) -> InferredColumn | None:
     found = _read(column, Kind("choice", tuple(sorted(labels.values()))))
     if found and len(labels) < len(texts):
         return InferredColumn(
-            column, found.kind, found.cells, "listed, since the file spells some in several cases"
+            column, found.kind, found.cells, "listed, since the file spells some in several ways"
         )
     return found
 

@@ -175,7 +175,7 @@ class FileColumn:
     def labels(self) -> tuple[str, ...]:
         """The words of a `choice` that lists none."""
         first_rows = self._first_rows(self._items(row, Kind("text", optional=True)) for row in self.rows)
-        if variant := self.case_variant(first_rows.items()):
+        if variant := self.variant(first_rows.items(), _caseless):
             raise variant
         for row in islice(first_rows.values(), MAX_LABELS, None):
             raise self.error(row, f"there are over {MAX_LABELS:,} labels", "Make the field `text`.")
@@ -183,11 +183,11 @@ class FileColumn:
             raise self.error(self.rows[0], "every cell is empty", "List the labels: `choice(a, b)`.")
         return tuple(sorted(map(str, first_rows)))
 
-    def case_variant(self, labels: Iterable[tuple[str, InputRow]]) -> BadCell | None:
-        """The first label that differs from an earlier one only in case or spacing."""
+    def variant(self, labels: Iterable[tuple[str, InputRow]], fold: Callable[[str], str]) -> BadCell | None:
+        """The first label that is spelt otherwise than an earlier one, but folds to the same."""
         spelt: dict[str, tuple[str, InputRow]] = {}
         for label, row in labels:
-            other, first = spelt.setdefault(folded(label), (label, row))
+            other, first = spelt.setdefault(fold(label), (label, row))
             if other != label:
                 hint = "Spell them alike, or list the labels in `choice(…)`, which reads them in any case."
                 return self.error(
@@ -207,6 +207,8 @@ class FileColumn:
 
     def _nested(self, row: InputRow, kind: Kind) -> Cell:
         given = plain(declared_parts(kind, row.values.get(self.key)))
+        if UNSTORABLE.search(json.dumps(given, ensure_ascii=False)):
+            raise self.error(row, "some part is not text", "Remove the escaped character.")
         try:
             return read_cell(
                 kind, [] if kind.item and given is None else given, self.title, rounded=self.rounded
@@ -244,7 +246,7 @@ class FileColumn:
             raise self.error(
                 row, "there are several values", "Give one, or make the field a `list(…)` or `record(…)`."
             )
-        text = _UNBREAKABLE_SPACE.sub(" ", unicodedata.normalize("NFC", given)).strip().strip("\u200b\ufeff")
+        text = _tidied(given)
         if text.startswith('="') and text.endswith('"'):  # How exports keep Excel from dropping zeros.
             text = text[2:-1]
         if kind.optional and kind.name not in ("text", "choice", "row") and text.casefold() in _NO_VALUE:
@@ -418,7 +420,11 @@ def declared_parts(kind: Kind, given: Any) -> Any:
     if isinstance(given, tuple) and kind.fields:
         parts = {column_key(key): part for key, part in given}
         return tuple((name, declared_parts(part, parts.get(column_key(name)))) for name, part in kind.fields)
-    return given
+    return _tidied(given) if type(given) is str else given
+
+
+def _tidied(text: str) -> str:
+    return _UNBREAKABLE_SPACE.sub(" ", unicodedata.normalize("NFC", text)).strip().strip("\u200b\ufeff")
 
 
 def totals_row(rows: Sequence[InputRow], columns: Iterable[Sequence[Cell]]) -> str:
@@ -447,6 +453,11 @@ def _listed(text: str) -> list[Any]:
 
 
 def folded(label: str) -> str:
+    """What the spellings of one label have in common, with a full stop or in full-width letters too."""
+    return _caseless(unicodedata.normalize("NFKC", label)).removesuffix(".")
+
+
+def _caseless(label: str) -> str:
     return re.sub(r"[\s_]+", " ", label.casefold())
 
 

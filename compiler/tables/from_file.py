@@ -22,7 +22,16 @@ from ..language.descriptions import Takes
 from ..language.diagnostics import Report, Span, spec_error
 from . import field_types
 from .catalog import Children, Dates, Digits, Domain, FileRows, TablePlan
-from .columns import BadCell, FileColumn, date_format, declared_parts, is_nested, number_format, totals_row
+from .columns import (
+    BadCell,
+    FileColumn,
+    date_format,
+    declared_parts,
+    folded,
+    is_nested,
+    number_format,
+    totals_row,
+)
 from .extract import keep, read_file
 from .field_types import Declared
 from .json_cells import references
@@ -161,10 +170,10 @@ def _warn_of_oddities(plan: TablePlan, file: TableFile, report: Report) -> None:
         cells = [record.cells[field.name] for record in plan.file.records]
         if field.kind.name in ("integer", "decimal"):
             numbers.append(cells)
-        elif field.kind.name == "text":
+        elif field.kind.name in ("text", "choice"):
             with file.reading(field.name) as column:
                 labels = ((str(c), row) for c, row in zip(cells, file.rows, strict=True) if c)
-                if variant := column.case_variant(labels):
+                if variant := column.variant(labels, folded):
                     message = f"{variant.message}, but `==` tells them apart"
                     report.warn("case-variants", file.span(field.name), message, variant.hint)
     if total := totals_row(file.rows, numbers):

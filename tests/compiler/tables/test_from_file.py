@@ -296,7 +296,7 @@ LEGS = "field x: list(record(no = text, net_price = decimal, seat = optional(tex
 
 @pytest.mark.parametrize("name", ["jobs.jsonl", "jobs.csv"])
 def test_nested_json_is_read_and_stored_as_far_as_it_is_declared(tmp_path, name):
-    legs = [{"No": "007", "Net price": 10.5, "card": "FAKE-4111"}, {"no": "X", "net_price": 2, "seat": "4A"}]
+    legs = [{"No": "007", "Net price": 10.5, "card": "FAKE-4111"}, {"no": "X", "net_price": 2, "seat": " 4A"}]
     written = {
         "jobs.jsonl": json.dumps({"x": legs}),
         "jobs.csv": column([json.dumps(legs).replace('"', '""')]),
@@ -315,6 +315,7 @@ def test_nested_json_is_read_and_stored_as_far_as_it_is_declared(tmp_path, name)
     ("field", "value", "cause"),
     [
         (LEGS, [{"no": "X", "net_price": "dear"}], r"`x\[0\].net_price` must be a number"),
+        (LEGS, [{"no": "\ud800", "net_price": 1}], "some part is not text"),
         (LEGS, "[{", "`x` must be a list"),
         ("field x: map(integer)", {"a": 1.5}, "`x.a` must be a whole number"),
         ("field x: record(next = job)", {"next": "J-9"}, "no `job` has the id 'J-9'"),
@@ -372,6 +373,16 @@ def test_a_totals_row_and_labels_that_differ_in_case_are_named(tmp_path, last, i
     assert "case-variants" not in warned(write_spec(tmp_path, starter))
 
 
+@pytest.mark.parametrize("odd", ["north.", "ｎｏｒｔｈ"])
+def test_so_is_a_label_with_a_full_stop_or_in_full_width(tmp_path, odd):
+    content = column(["north", odd])
+    assert "case-variants" in warned(write_spec(tmp_path, spec_text(tmp_path, content, "field x: choice")))
+    assert [row["x"] for row in cells_of(tmp_path, content, "field x: choice(north, east)").values()] == [
+        "north"
+    ] * 2
+
+
+@pytest.mark.filterwarnings("ignore:.*repeated-tests")
 @pytest.mark.parametrize("rows", [3, 400])
 def test_tests_that_repeat_are_counted(tmp_path, rows):
     text = spec_text(tmp_path, column(range(rows)), "field x: integer")
