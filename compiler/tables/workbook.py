@@ -23,8 +23,9 @@ _FOR_OPENPYXL = {
     # "Strict Open XML" has other namespaces.
     b"purl.oclc.org/ooxml/spreadsheetml/main": b"schemas.openxmlformats.org/spreadsheetml/2006/main",
     b"purl.oclc.org/ooxml/officeDocument/": b"schemas.openxmlformats.org/officeDocument/2006/",
-    # It would undo this escape alone, and what is left would look like another.
+    # It deletes `x005F_` from shared text, which spoils both the escape of `_` and any other text with that.
     b"_x005F_": b"_x005f_",
+    b"x005F_": b"x005_x0046__",
 }
 
 
