@@ -15,12 +15,9 @@ from collections.abc import Callable
 
 import msgspec
 from msgspec import Struct
-from pyfastcdc import FastCDC
 
 from ..encoding import encode
 from .request_delta import Piece, assemble
-
-_CHUNKER = FastCDC(avg_size=2048)
 
 ReadText = Callable[[str], bytes]
 
@@ -39,7 +36,9 @@ def is_heading(part: str) -> bool:
 
 
 def chunks(data: bytes) -> list[bytes]:
-    return [bytes(chunk.data) for chunk in _CHUNKER.cut_buf(data)] if data else []
+    from pyfastcdc import FastCDC  # reading a log needs only the standard library and msgspec
+
+    return [bytes(chunk.data) for chunk in FastCDC(avg_size=2048).cut_buf(data)] if data else []
 
 
 def chunk_text(chunk: bytes) -> bytes:
