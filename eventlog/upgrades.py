@@ -19,7 +19,7 @@ _LASTING_NOTES = ("it was given each request and the documents as data", "its ru
 def _settings_1(stored: Json) -> Json:
     # Release 1.0 could store another protocol's option, if it was given as an empty list.
     settings = {name: value for name, value in stored.items() if value != []}
-    settings["former"] = {"unchecked_asks": True, "literal_cells": True}
+    settings["former"] = {"blocks_by_window": True, "unchecked_asks": True, "literal_cells": True}
     if settings.pop("revision", 1) == 1:
         settings["former"] |= {"strict_calls": True, "verbatim_pitches": True, "lost_rounds": True}
     if (settings.get("agent") or "").startswith("command:"):

@@ -40,10 +40,10 @@ class Prompts:
     def __init__(self, sources: Mapping[str, str]) -> None:
         from jinja2 import DictLoader, StrictUndefined
 
-        from .sandbox import Sandbox
+        from .sandbox import TemplateSandbox
 
         self._sources = sources
-        self._jinja = Sandbox(
+        self._jinja = TemplateSandbox(
             loader=DictLoader(sources),
             undefined=StrictUndefined,
             trim_blocks=True,

@@ -9,7 +9,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from msgspec import Struct
 
 
-class Sandbox(ImmutableSandboxedEnvironment):
+class TemplateSandbox(ImmutableSandboxedEnvironment):
     """Allows what its base allows. A record's public fields are data, so they need none of its checks."""
 
     def getattr(self, obj: Any, attribute: str) -> Any:

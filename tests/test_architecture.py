@@ -23,6 +23,7 @@ RUNTIME_LAYERS = [
     {"commands"},
     {"explore", "serve", "clarify", "cluster"},
     {"engine"},
+    {"programs"},
     {"core"},
     {"retrieval"},
     {"models"},

@@ -49,5 +49,4 @@ def with_feedback(episode: EpisodeT, settings: FeedbackSettings, key: SampleKey)
     """Perfect feedback needs no seed, so an episode is the same whether or not its spec writes it."""
     if settings == PERFECT:
         return episode
-    # Every reader of JSON keeps an integer of this size exact.
     return replace(episode, feedback=replace(settings, seed=key.entropy("feedback")))

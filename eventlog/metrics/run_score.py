@@ -194,7 +194,8 @@ def score_run(
         stopped, stop_cause = run.stopped.reason, run.stopped.cause
     all_settings = list(_all_settings(log, run))
     seal = Seal.of(all_settings)
-    crashes = [_CRASHES_WERE_SCORED] if any(each.get("score_crashes") for each in all_settings) else []
+    remarks = [] if run.settings.get("former") else seal.notes()  # a released score keeps its notes
+    remarks += [_CRASHES_WERE_SCORED] if any(each.get("score_crashes") for each in all_settings) else []
     return RunScore(
         name=run.name,
         protocol=run.started.protocol,
@@ -216,7 +217,7 @@ def score_run(
         stop_cause=stop_cause,
         lineage=lineage(log, run),
         sandbox=seal.sandbox,
-        notes=(*run.started.notes, *seal.notes(), *crashes, *units.notes(), *summary.notes),
+        notes=(*run.started.notes, *remarks, *units.notes(), *summary.notes),
         floors=floors.values(),
         metrics=scores.metrics,
         by=scores.by,

@@ -150,6 +150,8 @@ class FormerRules(SettingsModel):
     """The literal judge knows no units or inflections, and takes any text for a pitch."""
     lost_rounds: bool = False
     """Invalid replies cost an imported question one round, where now they end it."""
+    blocks_by_window: bool = False
+    """A method's blocks start afresh in each window."""
     unchecked_asks: bool = False
     """A question about a value that no candidate has is answered yes or no."""
     literal_cells: bool = False

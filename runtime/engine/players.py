@@ -43,8 +43,10 @@ def player_for(config: RunConfig) -> Player:
         if arguments:
             raise InputError("--agent-arg is for an --agent. A program takes its arguments in its command.")
         if settings.command:
+            from .loopback import serving  # other runs need no server
+
             keys = (profile.key_variable() for profile in config.profiles().values())
-            return ProgramPlayer(Program(settings, filter(None, keys)))
+            return ProgramPlayer(Program(settings, filter(None, keys), serving))
         return TurnPlayer(lambda _: ModelAgent())
     component = plugins.find("agent", config.protocol, settings.agent)
     agent = component.load()

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import signal
 import threading
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 import anyio
@@ -169,22 +171,47 @@ def supervise(work: Callable[[], Awaitable[None]], states: Sequence[RunState], m
         except BaseException as error:
             ended.set_exception(first_cause(error))
 
-    threading.Thread(target=main, name="driftlab", daemon=True).start()
-    interrupted = False
-    while not ended.done():
-        try:
+    with _interrupts() as interrupts:
+        threading.Thread(target=main, name="driftlab", daemon=True).start()
+        interrupted = False
+        while not ended.done():
             wait([ended], _TICK_SECONDS)
+            while interrupts:
+                for state in states:
+                    state.stop(INTERRUPTED)
+                if interrupts.popleft().args == ("SIGHUP",):  # a closed terminal is no wish to give calls up
+                    continue
+                if interrupted:
+                    give_up.set()
+                    plugin_thread.abandon()
+                else:
+                    with suppress(Exception):  # the same Ctrl-C may have ended the reader of a pipe
+                        monitor.announce(_STOPPING)
+                interrupted = True
             _show(monitor, states)
-        except KeyboardInterrupt as interrupt:
-            for state in states:
-                state.stop(INTERRUPTED)
-            if interrupt.args == ("SIGHUP",):  # a closed terminal is nobody's wish to give calls up
-                continue
-            if interrupted:
-                give_up.set()
-                plugin_thread.abandon()
-            else:
-                with suppress(Exception):  # the same Ctrl-C may have ended the reader of a pipe
-                    monitor.announce(_STOPPING)
-            interrupted = True
     ended.result()
+
+
+@contextmanager
+def _interrupts() -> Iterator[deque[KeyboardInterrupt]]:
+    """Collect what signals would raise. Raised, a second could strike while the first is being handled."""
+    collected = deque[KeyboardInterrupt]()
+
+    def collect(handler: Callable[..., object], *arguments: object) -> None:
+        try:
+            handler(*arguments)
+        except KeyboardInterrupt as interrupt:
+            collected.append(interrupt)
+
+    def restore(number: int, handler: Callable[..., object]) -> None:
+        if callable(signal.getsignal(number)):  # or its handler has switched it off
+            signal.signal(number, handler)
+
+    with ExitStack() as restoring:
+        for number in signal.Signals if threading.current_thread() is threading.main_thread() else ():
+            if number.name in ("SIGINT", "SIGTERM", "SIGHUP") and callable(
+                handler := signal.getsignal(number)
+            ):
+                signal.signal(number, partial(collect, handler))
+                restoring.callback(restore, number, handler)
+        yield collected

@@ -86,8 +86,8 @@ class ModelClient:
 
         Raises `ServiceError` if there is none to be had, and `Paused` if no other call would fare better.
         """
-        if call and (route := passthrough.route_of(request)):
-            return await self._forward(route, request, watcher, call)
+        if route := passthrough.route_of(request):  # a built-in method writes its embeddings so too
+            return await self._forward(route, request, watcher, call or ClientCall())
         truncation = self._truncation
         messages = self._bodies.messages(request) if truncation else ()
         if truncation and truncation.cannot_fit(messages):
@@ -140,7 +140,7 @@ class ModelClient:
                 url, body, read, watcher, headers=self._headers_of(call), hear=hear
             )
         except ServiceError as error:
-            if response_text.status not in (400, 422):
+            if response_text.status not in (400, 422) or not call.data:
                 raise
             message = passthrough.with_response(Message("assistant"), route, response_text)
             raise Rejected(

@@ -49,12 +49,12 @@ _NOT_PASSED_ON = re.compile(
 class ClientCall:
     """One HTTP request of an agent's own client, and what has become of it. Only its body is logged."""
 
-    method: str
-    path: str
-    query: str
-    headers: dict[str, str]
-    data: bytes
-    is_waiting: Callable[[], bool]
+    method: str = "POST"
+    path: str = ""
+    query: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+    data: bytes = b""
+    is_waiting: Callable[[], bool] = lambda: True
     """Whether the client still listens."""
     is_stream: bool = False
     holds_key: bool = False

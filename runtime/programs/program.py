@@ -10,7 +10,7 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
@@ -37,6 +37,8 @@ _ERROR_CHARACTERS = 2_000
 _DRAIN_SECONDS = 2
 _POLL_SECONDS = 0.1
 
+Serving = Callable[[socket.socket], AbstractAsyncContextManager[None]]
+
 
 class Program:
     """Raises `InputError` if it is not found.
@@ -44,9 +46,11 @@ class Program:
     Args:
         settings: They have its command, and say how it is sealed in.
         key_variables: The variables that hold the run's real keys. The program gets none of their values.
+        serving: Answers the program on a socket that listens inside its sandbox.
     """
 
-    def __init__(self, settings: Settings, key_variables: Iterable[str]) -> None:
+    def __init__(self, settings: Settings, key_variables: Iterable[str], serving: Serving) -> None:
+        self._serving = serving
         self._settings, self._command = settings, settings.command
         if shutil.which(self._command[0]) is None:
             raise InputError(f"--agent-command: `{self._command[0]}` is not found, or is not executable.")
@@ -95,8 +99,6 @@ class Program:
     async def _start_sealed(
         self, prompt: IO[bytes], endpoint: Endpoint, memory: Path | None
     ) -> AsyncIterator[Process]:
-        from ..engine import loopback
-
         box = self._sandbox
         assert box
         if box.port:
@@ -117,7 +119,7 @@ class Program:
             why = bytearray()
             await _wait_for(process, bytearray(), why)
             raise ServiceError(f"the program's sandbox did not start: {_text(why).strip()}")
-        async with loopback.serving(socket.socket(fileno=listeners[0])) if listeners else nullcontext():
+        async with self._serving(socket.socket(fileno=listeners[0])) if listeners else nullcontext():
             yield process
 
     @asynccontextmanager

@@ -29,6 +29,7 @@ from ..core.environment import TaskResult
 from ..core.explainer import Clause, Decision, Explainer, Mistake, Recovery, WindowSpan
 from .environment.base import SPARE_WORDS, EpisodeContext
 from .environment.pitches import CAP, count_false_claims
+from .methods.memory import Schedule
 
 RECOVERED = 0.75
 """The least score of a task that counts toward a recovery."""
@@ -39,14 +40,14 @@ _NAMED = 3
 
 
 class ServeExplainer(Explainer):
-    """`block` is the method's, or None if it passes no score on."""
+    """`schedule` is the method's, or None if it passes no score on."""
 
     unit = "serving tasks"
 
     def __init__(
-        self, context: EpisodeContext, outcomes: Mapping[str, TaskResult], block: int | None
+        self, context: EpisodeContext, outcomes: Mapping[str, TaskResult], schedule: Schedule | None
     ) -> None:
-        self._context, self._outcomes, self._block = context, outcomes, block
+        self._context, self._outcomes, self._schedule = context, outcomes, schedule
         self._served: dict[str, dict[str, ServeJudgement]] = defaultdict(dict)
         self._reported: dict[tuple[str, tuple[str, ...]], _Reports] = {}
         for task, outcome in outcomes.items():
@@ -133,11 +134,12 @@ class ServeExplainer(Explainer):
         return self._reported[window, components]
 
     def _evidence(self, judgement: ServeJudgement) -> str:
-        if self._block is None:
+        if self._schedule is None:
             return "None: this method remembers no earlier task."
         passed = len(self._served[judgement.window])
         if judgement.phase == "serve":
-            passed = judgement.position // self._block * self._block
+            task = self._context.tasks[f"{judgement.window}/serve/{judgement.position}"]
+            passed = max(0, task.position - self._schedule.served_in_block(task))
         told_before = passed - self._context.episode.feedback.delay
         seen = f"Scores seen under this policy: {self._reports(judgement.window).count_before(told_before)}."
         if not judgement.components:

@@ -22,7 +22,7 @@ from .explainer import ServeExplainer
 from .harness import Harness
 from .judges import literal as literal_judge
 from .judges.model import Submission, ask_judge
-from .methods.memory import StreamMemory, block_of, check_method
+from .methods.memory import Schedule, StreamMemory, block_of, check_method
 from .published import PublishedHarness
 from .settings import ServeSettings
 from .stream import StreamRunner
@@ -101,20 +101,25 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
         indexes = {window.name: index for index, window in enumerate(windows)}
         indexes |= {f"w{index}": index for index in range(len(windows)) if f"w{index}" not in indexes}
         starts, blocks = {}, {}
-        block_size = block_of(settings) or STRETCH
+        block = block_of(settings)
+        schedule = Schedule.of(block, episode, settings) if block else Schedule(STRETCH, is_by_window=True)
+        stream = list(EpisodeContext.of(episode).tasks.values())
         for name, index in indexes.items():
             window = windows[index]
             start = sum(earlier.serve + earlier.test for earlier in windows[:index])
-            starts[name] = ForkPoint(start, window.name)
-            for first in range(0, window.serve, block_size):
-                # A change can go only between windows.
-                blocks[f"{name}/serve/{first}"] = ForkPoint(start + first) if first else starts[name]
+            starts[name] = ForkPoint(start, window.name)  # a change can go only between windows
+            for task in stream[start : start + window.serve]:
+                if 0 in (task.position % schedule.block, schedule.served_in_block(task)):
+                    point = ForkPoint(start + task.position) if task.position else starts[name]
+                    blocks[f"{name}/serve/{task.position}"] = point
         return starts | blocks
 
     def explainer(
         self, episode: ServeEpisode, results: Mapping[str, TaskResult], settings: ServeSettings
     ) -> ServeExplainer:
-        return ServeExplainer(EpisodeContext.of(episode), results, block_of(settings))
+        block = block_of(settings)
+        schedule = Schedule.of(block, episode, settings) if block else None
+        return ServeExplainer(EpisodeContext.of(episode), results, schedule)
 
 
 def _uses_literal_judge(episode: ServeEpisode, settings: ServeSettings) -> bool:

@@ -67,7 +67,7 @@ class StreamRunner:
             block = []
             for task in tasks:
                 block.append(task)
-                if phase == "serve" and self._memory.ends_block(task, len(block)):
+                if phase == "serve" and self._memory.ends_block(task):
                     yield phase, block
                     block = []
             if block:
@@ -101,9 +101,9 @@ class StreamRunner:
         async def recall(task: str) -> None:
             contexts[task] = await self._memory.recall(task)
 
-        await _concurrently(
-            [task for task in tests if not self._stream.is_finished(task)], recall, self._at_once
-        )
+        if unfinished := [task for task in tests if not self._stream.is_finished(task)]:
+            await self._memory.prepare_tests()
+            await _concurrently(unfinished, recall, self._at_once)
         return contexts
 
     async def _test(self, contexts: dict[str, Sequence[str]]) -> None:

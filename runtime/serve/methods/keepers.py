@@ -94,6 +94,20 @@ class Keeper:
 
         await self._step(after, "update", update)
 
+    async def branch(self, records: Sequence[Record], after: str) -> Keeper:
+        """Another keeper, whose state is this one's after an update."""
+
+        async def copied() -> tuple[Any, Any]:
+            return self._copied(after)
+
+        other = copy.copy(self)
+        other._method, other._state = await self._step(after, "copy", partial(self._call, copied))
+        await other.update(records, after)
+        return other
+
+    def _copied(self, task: str) -> tuple[Any, Any]:
+        return self._method, copy.deepcopy(self._state)
+
     async def close(self) -> None:
         """Release what it holds."""
 
@@ -131,6 +145,9 @@ class CopyingKeeper(Keeper):
     async def update(self, records: Sequence[Record], after: str) -> None:
         self._frozen = None
         await super().update(records, after)
+
+    def _copied(self, task: str) -> tuple[Any, Any]:
+        return self._for_reading(task)
 
     def _for_reading(self, task: str) -> tuple[Any, Any]:
         try:
@@ -188,6 +205,9 @@ class FolderKeeper(Keeper):
     def __init__(self, stream: Stream, build: Callable[[], Any]) -> None:
         super().__init__(stream, build)
         self._folders = stream.folders
+        self._owner = self._label
+        self._trunk: FolderKeeper | None = None
+        """For a branch that has yet to be saved, the keeper whose store it starts from."""
         self._one_at_a_time = anyio.Lock()
         self._cleanup = ExitStack()
         self._opened_for: str | None = None
@@ -217,17 +237,30 @@ class FolderKeeper(Keeper):
     async def update(self, records: Sequence[Record], after: str) -> None:
         async def save() -> None:
             place = f"{after}/save/{self._label}"
-            self._saved = self._folders.save(self._label, after, place, await self._contents())
+            self._saved = self._folders.save(self._owner, after, place, await self._contents())
 
         async with self._one_at_a_time:
             try:
-                if self._saved or not self._folders.index.has_any_since(self._label, after):
+                if self._saved or not self._folders.index.has_any_since(self._owner, after):
                     await self._open(after)
                     await super().update(records, after)
                     # A step of its own, since a store may catch a failed call and go on without it.
                     await self._step(after, "save", save)
             finally:
                 await self.close()
+
+    async def branch(self, records: Sequence[Record], after: str) -> Keeper:
+        await self.close()
+        other = FolderKeeper(self._stream, self._build)
+        other._owner, other._trunk = f"{self._label}/tests", self
+        await other.update(records, after)
+        other._trunk = None
+        return other
+
+    def _snapshot_for(self, task: str) -> str | None:
+        if self._trunk:
+            return self._trunk._snapshot_for(task)
+        return self._saved or self._folders.index.before(self._owner, task)
 
     async def close(self) -> None:
         task, self._opened_for = self._opened_for, None
@@ -239,7 +272,7 @@ class FolderKeeper(Keeper):
         """Open the store as the tasks before this one left it, unless it is open."""
         if self._opened_for is not None:
             return
-        snapshot = self._saved or self._folders.index.before(self._label, task)
+        snapshot = self._snapshot_for(task)
 
         async def load() -> None:
             self._folder = Path(self._cleanup.enter_context(temporary_folder()))

@@ -6,10 +6,12 @@ import copy
 import dataclasses
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ....compiler.errors import InputError
+from ....compiler.serve.episode import Placed, ServeEpisode
 from ...config import plugins
 from ...core.agent import takes_data
 from ...core.environment import TaskResult
@@ -44,7 +46,25 @@ def block_of(settings: ServeSettings) -> int | None:
     return component.load().block if component.load().learns else None
 
 
+class Schedule(NamedTuple):
+    """When a method is updated. Blocks run across windows, or a short one would mark each change."""
+
+    block: int
+    is_by_window: bool
+    """Blocks start afresh in each window, as ServeLearnBench's do."""
+
+    @classmethod
+    def of(cls, block: int, episode: ServeEpisode, settings: ServeSettings) -> Schedule:
+        return cls(block, settings.former.blocks_by_window or episode.visible.published is not None)
+
+    def served_in_block(self, task: Placed) -> int:
+        """How many tasks of its block come before a serving task."""
+        return (task.position if self.is_by_window else task.time) % self.block
+
+
 class StreamMemory(Memory):
+    """Tests within a block get a `_branch` of the state, which has learned the block's tasks so far."""
+
     def __init__(self, stream: Stream, harness: Harness) -> None:
         self._stream, self._harness = stream, harness
         self._episode = episode = EpisodeContext.of(stream.episode)
@@ -52,7 +72,8 @@ class StreamMemory(Memory):
         self._window_ends = set({episode.tasks[task].window: task for task in self._serving}.values())
         self._results: dict[str, TaskResult] = {}
         self._since_update: list[str] = []
-        self._block = 0
+        self._schedule: Schedule | None = None
+        self._branch: Keeper | None = None
 
         component, arguments = stream.settings.find_method(), stream.settings.method_args
         method = harness.method(component.load())
@@ -67,16 +88,28 @@ class StreamMemory(Memory):
             self._keeper = keeper(stream, lambda: method(**copy.deepcopy(arguments)))  # no two share a list
 
     async def start(self) -> None:
-        self._block = self._block or await self._keeper.start()
+        if self._schedule is None:
+            self._schedule = Schedule.of(
+                await self._keeper.start(), self._stream.episode, self._stream.settings
+            )
 
-    def ends_block(self, task: str, served: int) -> bool:
-        """Whether the method is updated after a serving task, the `served`th since its last update."""
-        return (self.learns and served >= self._block) or task in self._window_ends
+    def ends_block(self, task: str) -> bool:
+        """Whether the method is updated after a serving task."""
+        schedule = self._schedule
+        assert schedule is not None
+        is_full = schedule.served_in_block(self._episode.tasks[task]) == schedule.block - 1
+        return self.learns and (is_full or (schedule.is_by_window and task in self._window_ends))
+
+    async def prepare_tests(self) -> Keeper:
+        if self._branch is None and (records := self._new_records()):
+            self._branch = await self._keeper.branch(records, self._since_update[-1])
+        return self._branch or self._keeper
 
     async def recall(self, task: str) -> Sequence[str]:
         await self.start()
         briefing = self._harness.environment(self._episode, task).brief(self._episode, task)
-        return await self._keeper.context(task, briefing)
+        keeper = await self.prepare_tests() if self._episode.tasks[task].phase == "test" else self._keeper
+        return await keeper.context(task, briefing)
 
     def debrief(self, task: str, result: TaskResult) -> str:
         """The score that arrives as a serving task ends, in words. It is empty if none does."""
@@ -90,12 +123,17 @@ class StreamMemory(Memory):
     async def learn(self, task: str, result: TaskResult) -> None:
         await self.start()
         self.remember(task, result)
-        self._since_update.append(task)
-        if self.learns and self.ends_block(task, len(self._since_update)):
-            arrived = filter(None, map(self._arriving_with, self._since_update))
-            records, self._since_update = tuple(self._record(*each) for each in arrived), []
+        self._branch = None
+        self._since_update += [task] if self.learns else []
+        if self.ends_block(task):
+            records, self._since_update = self._new_records(), []
             if records:
                 await self._keeper.update(records, task)
+
+    def _new_records(self) -> tuple[Record, ...]:
+        return tuple(
+            self._record(*each) for each in filter(None, map(self._arriving_with, self._since_update))
+        )
 
     def remember(self, task: str, result: TaskResult) -> None:
         """Keep a result whose score may arrive with a later task of the same block."""

@@ -7,6 +7,7 @@ import sqlite3
 import sys
 import textwrap
 import uuid
+from collections import Counter
 
 import httpx
 import pytest
@@ -16,7 +17,7 @@ from driftlab.eventlog import Log, events
 from driftlab.runtime.core import saved_folders
 from tests.support.explore import sql
 from tests.support.serve import loans
-from tests.support.server import ModelServer, Raw
+from tests.support.server import Call, ModelServer, Raw
 
 
 def recalled(log, run, episode=0):
@@ -241,3 +242,35 @@ def test_an_agent_that_owns_its_loop_is_told_the_scores_that_a_method_gets(tmp_p
     (score,) = runtime.run(spec, tmp_path / "log.db", agent=Listener, set=feedback)
     assert score.status == "finished"
     assert {time: score for time, (_, score) in told.items()} == given != {}
+
+
+@pytest.mark.parametrize("base", [runtime.Method, runtime.StoreMethod])
+def test_blocks_run_across_windows_and_what_tests_learn_of_a_block_is_dropped(tmp_path, base):
+    class Sizes(base):
+        block = 7
+
+        def start(self):
+            saved = self.folder / "sizes" if base is runtime.StoreMethod else None
+            return json.loads(saved.read_text()) if saved and saved.exists() else []
+
+        def update(self, state, records):
+            return [*state, len(records)]
+
+        def save(self, state):
+            (self.folder / "sizes").write_text(json.dumps(state))
+
+        def context(self, state, task):
+            return [f"sizes {state}"]
+
+    def model(seen):
+        if len(server.requests) == 12:  # the second test
+            return Raw(402, "")
+        given.append(re.search(r"sizes (.*)", seen.text)[1])
+        return Call("finish")
+
+    given = []
+    with ModelServer(model) as server:
+        options = {"model": server.profile(tmp_path), "method": Sizes, "concurrency": 1}
+        runtime.run(loans(tmp_path, 9, 3), tmp_path / "log.db", **options)
+        assert runtime.resume(tmp_path / "log.db")[0].status == "finished"
+    assert Counter(given) == {"[]": 7, "[7]": 7, "[7, 2]": 3, "[7, 7]": 4, "[7, 7, 4]": 3}
