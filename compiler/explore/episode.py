@@ -13,6 +13,9 @@ Family = Literal["additive", "conjunctive", "disjunctive", "lexicographic", "for
 Direction = Literal["rising", "falling"]
 Settable = Literal["param", "weight", "threshold", "band", "evidence", "typical"]
 
+FIXED_RULES = "fixed_rules"
+"""In the certificate of an episode whose spec leaves none of its factors or params open."""
+
 Case = tuple[float, ...]
 """A value for each field, in the order of `Visible.fields`, with at most two decimals."""
 

@@ -171,3 +171,24 @@ class ExplorePlan:
     timeline: ExploreTimeline
     variants: tuple[Variant, ...]
     limits: ExploreBounds
+
+    @property
+    def has_fixed_rules(self) -> bool:
+        """Whether every episode has the same factors and directions, or the same formula, in each window."""
+        mechanism = self.mechanism
+        possible = [each for each in mechanism.candidates.values() if each.active is not False]
+        is_chosen = mechanism.active[0] < len(possible) and any(each.active is None for each in possible)
+        if is_chosen or any(each.direction is None for each in mechanism.candidates.values()):
+            return False
+        if any(
+            param.value is None or param.value.low < param.value.high for param in mechanism.params.values()
+        ):
+            return False
+        return not any(map(_is_open, (step for window in self.timeline.windows for step in window.steps)))
+
+
+def _is_open(step: ChangeStep[Setting]) -> bool:
+    """Whether a step samples a factor, an earlier window, or the value of a param."""
+    if step.value and step.value.what == "param" and isinstance(step.value.value, Interval):
+        return step.value.value.low < step.value.value.high
+    return step.name is None or step.verb == "redraw" or (step.verb == "replace" and step.target is None)

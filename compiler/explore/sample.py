@@ -31,7 +31,17 @@ from ..timeline.changes import resolve_window
 from ..timeline.model import RejectedSample, ResolvedWindow, WindowPlan, check_notice, sample_lengths
 from .certificate import Certified, Certifier, figures
 from .changes import RuleSemantics
-from .episode import Case, ExploreEpisode, ExploreWindow, Family, Hidden, HiddenRule, RuleEdit, Visible
+from .episode import (
+    FIXED_RULES,
+    Case,
+    ExploreEpisode,
+    ExploreWindow,
+    Family,
+    Hidden,
+    HiddenRule,
+    RuleEdit,
+    Visible,
+)
 from .expressions import cost
 from .mechanism import Floats, best_actions, exact_params
 from .model import ExplorePlan, Formula, Setting, Variant
@@ -86,7 +96,7 @@ def sample_episode(plan: ExplorePlan, sample_key: SampleKey) -> ExploreEpisode:
         id=sample_key.id,
         scenario=sample_key.scenario,
         labels={"domain": plan.domain, "family": windows[0].rule.family},
-        certificate=figures(rules),
+        certificate=figures(rules) | ({FIXED_RULES: 1.0} if plan.has_fixed_rules else {}),
         visible=visible,
         hidden=hidden,
     )

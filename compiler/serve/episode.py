@@ -17,6 +17,11 @@ from ..tables.schema import Cell, Kind, StoredRow, Table
 Phase = Literal["serve", "test"]
 PHASES: tuple[Phase, ...] = ("serve", "test")
 
+UNEARNED = "unearned"
+"""In a certificate: the most informedness that an agent can expect without scores, if that was proved."""
+MOST_UNEARNED = 0.2
+"""Above this, `audit` fails a scenario, and its scores carry a note."""
+
 
 class _Stored(Struct, frozen=True, omit_defaults=True):
     pass

@@ -79,6 +79,8 @@ class ServeBounds:
     """What the certificate asks for."""
 
     constant: Decimal
+    is_constant_stated: bool
+    """Then it binds each timeline of a pair, and otherwise their mean."""
     evidence: int
     span: Span
 

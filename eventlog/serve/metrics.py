@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..metrics.scorer import BriefingReader, Group, MetricTerm, RunSummary, Scored, Scorer
@@ -19,7 +19,7 @@ class ServeScorer(Scorer[ServeJudgement]):
     observation = ServeObservation
     judgement = ServeJudgement
 
-    headline = ("informedness", "hidden", "fully_specified", "overall", "stale")
+    headline = ("informedness", "adaptation", "hidden", "fully_specified", "overall", "stale")
     ranges = {"informedness": (-1.0, 1.0)}
     memory_metric = "hidden"
     unit = "tasks"
@@ -28,6 +28,11 @@ class ServeScorer(Scorer[ServeJudgement]):
         "interval counts them as one. Use --episodes to sample more streams."
     )
     listed_breakdowns = ("branches", "scenarios")  # the JSON has always had `branches`
+
+    def leading(self, known: Container[str]) -> tuple[str, ...]:
+        """`adaptation` stands beside the metric that ranks runs, and never is that one."""
+        first, *rest = super().leading({name for name in self.headline if name in known} - {"adaptation"})
+        return first, "adaptation", *(name for name in rest if name != "adaptation")
 
     def has_memory(self, settings: Mapping[str, Any]) -> bool:
         return settings.get("method") not in (None, "blind")
@@ -81,11 +86,11 @@ class ServeScorer(Scorer[ServeJudgement]):
 def _score_terms(scored: Scored[ServeJudgement], score: float) -> list[MetricTerm]:
     # With each scenario as a part, a figure is the plain mean over scenarios, whatever their sizes.
     hidden, part = scored.judgement.hidden, scored.scenario
-    if hidden is None:
-        return [MetricTerm("overall", score, part=part)]
-    return [
+    terms = [MetricTerm("overall", score, part=part)]
+    if scored.judgement.changed:
+        terms.append(MetricTerm("adaptation", score, part=part))
+    if hidden is not None:
         # The mean of 2h - 1 and 2f - 1 is h + f - 1.
-        MetricTerm("informedness", 2 * score - 1, part=part, side=hidden),
-        MetricTerm("hidden" if hidden else "fully_specified", score, part=part),
-        MetricTerm("overall", score, part=part),
-    ]
+        terms.append(MetricTerm("informedness", 2 * score - 1, part=part, side=hidden))
+        terms.append(MetricTerm("hidden" if hidden else "fully_specified", score, part=part))
+    return terms

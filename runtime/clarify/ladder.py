@@ -14,6 +14,8 @@ METRIC = "accuracy"
 BOUND = 0.5
 """What a guess earns between two pages, the least that makes a question ambiguous."""
 
+_REMEDY = "Raise `lookalikes`, or add rows to the table, so that more pages fit each question."
+
 _Merit = Callable[[Library, int, list[int]], float]
 """How much a shortcut favours a page among its lookalikes."""
 
@@ -22,10 +24,10 @@ class ClarifyLadder(Ladder[ClarifyEpisode]):
     episodes = played = 60
 
     def rungs(self, split: Examinee[ClarifyEpisode]) -> Iterator[Rung]:
-        def shortcut(name: str, scores: Mapping[str, float], about: str) -> Rung:
-            return Rung(name, "shortcut", METRIC, BOUND, scores, about)
+        def shortcut(name: str, scores: Mapping[str, float | None], about: str) -> Rung:
+            return Rung(name, "shortcut", METRIC, BOUND, scores, about, remedy=_REMEDY)
 
-        def played(agent: str, **options: str) -> dict[str, float]:
+        def played(agent: str, **options: str) -> dict[str, float | None]:
             return split.play(split.to_play, agent=agent, **options).scores(METRIC)
 
         def picking(merit: _Merit) -> dict[str, float]:

@@ -88,7 +88,8 @@ def audit(
         for dataset, split in _splits(source, seed, episodes, set, pool.map if workers > 1 else 1):
             ladder = _ladder_of(split.protocol)
             monitor.announce(f"Auditing {split.name}.")
-            produced = _with_progress(monitor, "preparing episodes", split, len(split))
+            wanted = split if episodes or played else _until_proven(split, ladder)
+            produced = _with_progress(monitor, "preparing episodes", wanted, len(split))
             chosen = _first_of_each_scenario(produced, episodes, ladder)
             scorer = scorer_of(split.protocol)
             strata = {each.id: scorer.stratum(each.scenario, each.labels) for each in chosen}
@@ -137,6 +138,23 @@ def _splits(
     counts = [_default_episodes(_ladder_of(split.protocol), len(split)) for split in dataset.splits]
     sized = {count: compile_with(episodes=count) for count in dict.fromkeys(counts)}
     return [(sized[count], sized[count].splits[index]) for index, count in enumerate(counts)]
+
+
+def _until_proven(split: compiler.Split, ladder: Ladder) -> Iterator[compiler.BaseEpisode]:
+    """In a suite, a scenario needs no interval of its own if its first episodes come with a proof."""
+    if split.index is None:
+        yield from split
+        return
+    scenarios = split.index.scenarios()
+    count = len({*scenarios})
+    first = count * max(2, math.ceil(ladder.episodes / count))
+    unproven = set()
+    for episode in split.index.read(range(first)):
+        yield episode
+        if not ladder.is_proven(episode):
+            unproven.add(episode.scenario)
+    if rest := [position for position in range(first, len(split)) if scenarios[position] in unproven]:
+        yield from split.index.read(rest)
 
 
 def _first_of_each_scenario(

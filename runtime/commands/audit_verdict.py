@@ -8,11 +8,14 @@ vanish in a mean of many. A rung
   needs no interval, and neither does a ceiling, which no luck holds down.
 - *passes* if its 95% interval over the split lies wholly on the right side, and no scenario is in doubt.
 - is *undecided* otherwise: there are too few episodes to tell.
+
+A reference has no bound and always passes. A rung that only checks a proof passes unless it fails.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from msgspec import Struct
@@ -21,6 +24,7 @@ from ...eventlog.metrics.intervals import CONFIDENCE, Estimate, estimate, joint_
 from ...eventlog.metrics.scorer import Limits, MetricTerm, Stratum
 from ...eventlog.metrics.series import Series
 from ...eventlog.registry import scorer_of
+from ...eventlog.wording import counted
 from ..core.ladder import Rung, RungRole
 
 Finding = Literal["pass", "undecided", "fail"]
@@ -31,16 +35,22 @@ _FAILURES: dict[RungRole, str] = {
     "learner": "nothing can learn",
     "shortcut": "a shortcut scores",
 }
+_REMEDIES: dict[RungRole, str] = {
+    "ceiling": "Run it, and see with `driftlab explain` where it loses points.",
+    "learner": "Lengthen the windows, cut the noise, or simplify rules that are beyond this learner.",
+    "shortcut": "Sample what it relies on anew for each episode.",
+}
+_MOST_NAMED = 5
 
 
 class RungAudit(Struct, frozen=True):
-    """A row of the table. `scenarios` has the score in each."""
+    """A row of the table. `scenarios` has the score in each, and a reference has no `bound`."""
 
     name: str
     role: RungRole
     about: str
     metric: str
-    bound: float
+    bound: float | None
     score: Estimate
     scenarios: dict[str, Estimate]
     verdict: Finding
@@ -48,7 +58,7 @@ class RungAudit(Struct, frozen=True):
 
 
 class SplitAudit(Struct, frozen=True):
-    """`reasons` say, in sentences, why the verdict is not `pass`."""
+    """`reasons` say, in sentences, why the verdict is not `pass`, and `notes` which episodes had no score."""
 
     name: str
     protocol: str
@@ -56,6 +66,7 @@ class SplitAudit(Struct, frozen=True):
     rungs: list[RungAudit]
     verdict: Finding
     reasons: list[str]
+    notes: list[str]
 
 
 def worst(findings: Iterable[Finding]) -> Finding:
@@ -67,9 +78,10 @@ def conclude(
 ) -> SplitAudit:
     """`strata` has each episode's by its id, and `played` the ids that agents were given."""
     scenario_of = {id: stratum[-1] for id, stratum in strata.items()}
-    rungs = [rung for rung in rungs if rung.scores]
+    notes = _left_out(rungs)
+    rungs = [replace(rung, scores=scores) for rung in rungs if (scores := _scored(rung))]
     tests = 0
-    for rung in rungs:
+    for rung in (rung for rung in rungs if rung.role != "reference"):
         scenarios = len({scenario_of[id] for id in rung.scores})
         tests += scenarios + 1 if scenarios > 1 else 1
     strict, scorer = joint_confidence(tests), scorer_of(protocol)
@@ -82,16 +94,36 @@ def conclude(
     if unscored:
         findings.append("fail")
         reasons.insert(0, f"{_FAILURES['learner']}: no learner gets a score in {', '.join(unscored)}.")
-    return SplitAudit(name, protocol, len(scenario_of), rows, worst(findings), reasons)
+    return SplitAudit(name, protocol, len(scenario_of), rows, worst(findings), reasons, notes)
+
+
+def _scored(rung: Rung) -> dict[str, float]:
+    return {id: score for id, score in rung.scores.items() if score is not None}
+
+
+def _left_out(rungs: Sequence[Rung]) -> list[str]:
+    """A sentence for each cause that left episodes without a score."""
+    by_cause: dict[tuple[str, str], dict[str, None]] = {}
+    for rung in rungs:
+        for id in (id for id, score in rung.scores.items() if score is None):
+            by_cause.setdefault((rung.metric, rung.why_unscored), {})[id] = None
+    notes = []
+    for (metric, why), ids in by_cause.items():
+        named = ", ".join([*sorted(ids)[:_MOST_NAMED], *["…"] * (len(ids) > _MOST_NAMED)])
+        notes.append(
+            f"left out where they have no `{metric}`: {counted(len(ids), 'episode')} ({named}). {why}".strip()
+        )
+    return notes
 
 
 def _judged(rung: Rung, strata: Mapping[str, Stratum], limits: Limits, strict: float) -> RungAudit:
     """`strict` is the confidence that a failure needs."""
+    scores = _scored(rung)
 
     def measured(ids: Sequence[str], confidence: float = CONFIDENCE) -> Estimate:
         series = Series()
         for unit, id in enumerate(ids):
-            series.add(unit, MetricTerm(rung.metric, rung.scores[id]))
+            series.add(unit, MetricTerm(rung.metric, scores[id]))
         return estimate(series, [strata[id] for id in ids], limits, confidence)
 
     members: dict[str, list[str]] = {}
@@ -99,6 +131,9 @@ def _judged(rung: Rung, strata: Mapping[str, Stratum], limits: Limits, strict: f
         members.setdefault(strata[id][-1], []).append(id)
     whole = measured(list(rung.scores))
     scenarios = {name: measured(ids) for name, ids in members.items()}
+
+    if rung.role == "reference":
+        return RungAudit(rung.name, rung.role, rung.about, rung.metric, None, whole, scenarios, "pass", [])
 
     failed: dict[str, Estimate] = {}
     doubtful: dict[str, Estimate] = {}
@@ -117,8 +152,9 @@ def _judged(rung: Rung, strata: Mapping[str, Stratum], limits: Limits, strict: f
     verdict: Finding = "pass"
     reasons = []
     if failed:
-        verdict, reasons = "fail", [f"{_FAILURES[rung.role]}: {_told(rung, failed)}"]
-    elif doubtful:
+        remedy = rung.remedy or _REMEDIES[rung.role]
+        verdict, reasons = "fail", [f"{_FAILURES[rung.role]}: {_told(rung, failed)} {remedy}"]
+    elif doubtful and not rung.is_check:
         verdict, reasons = "undecided", [f"too few episodes to tell: {_told(rung, doubtful)}"]
     return RungAudit(
         rung.name, rung.role, rung.about, rung.metric, rung.bound, whole, scenarios, verdict, reasons

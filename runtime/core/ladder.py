@@ -18,10 +18,12 @@ E = TypeVar("E", bound=BaseEpisode)
 K = TypeVar("K")
 R = TypeVar("R")
 
-RungRole = Literal["ceiling", "learner", "shortcut"]
+RungRole = Literal["ceiling", "learner", "reference", "shortcut"]
 
 CEILING = 0.95
 """The least that an agent may score which knows the hidden state."""
+
+NEEDS_OTHERS = "A shortcut that goes by other episodes needs two of a scenario."
 
 
 @dataclass(frozen=True)
@@ -30,20 +32,27 @@ class Rung:
 
     Attributes:
         name: What the table calls it.
-        role: A `ceiling` or a `learner` must score above `bound`, and a `shortcut` must not.
+        role: A `ceiling` or a `learner` must score above `bound`, and a `shortcut` must not. A `reference`
+            is only shown.
         metric: What `scores` and `bound` measure. Higher is better.
-        scores: By the episode's id. An episode that it did not play, or that has no score, is left out.
+        scores: By the episode's id. One that it did not play is left out, and one with no score has None.
         about: What it does, as a phrase that can follow its name: "follows another episode's rules".
         certain: The scenarios in which its score owes nothing to sampling, so that one episode is proof.
+        is_check: A proof holds it below the bound already, so it can fail but never be undecided.
+        remedy: What an author can do if it fails, as a sentence. By default, the usual advice for its role.
+        why_unscored: Why an episode may have no score, as a sentence.
     """
 
     name: str
     role: RungRole
     metric: str
     bound: float
-    scores: Mapping[str, float]
+    scores: Mapping[str, float | None]
     about: str
     certain: frozenset[str] = frozenset()
+    is_check: bool = False
+    remedy: str = ""
+    why_unscored: str = ""
 
 
 @dataclass(frozen=True)
@@ -52,8 +61,8 @@ class AgentMetrics:
 
     metrics: Mapping[str, Mapping[str, float]]
 
-    def scores(self, metric: str) -> dict[str, float]:
-        return {episode: found[metric] for episode, found in self.metrics.items() if metric in found}
+    def scores(self, metric: str) -> dict[str, float | None]:
+        return {episode: found.get(metric) for episode, found in self.metrics.items()}
 
 
 class Examinee(Protocol[E]):
@@ -89,13 +98,17 @@ class Ladder(ABC, Generic[E]):
     def rungs(self, split: Examinee[E]) -> Iterable[Rung]:
         """From the top down. Raises `InputError` if these episodes cannot be audited without a model."""
 
+    def is_proven(self, episode: E) -> bool:
+        """Whether an episode's certificate holds every shortcut below its bound."""
+        return False
 
-def best_on_others(split: Examinee[E], scores: Mapping[str, Mapping[K, float]]) -> dict[str, float]:
+
+def best_on_others(split: Examinee[E], scores: Mapping[str, Mapping[K, float]]) -> dict[str, float | None]:
     """What each episode gives to the choice that did best on others of its scenario.
 
     `scores` has every choice's, by the episode's id. Choosing on the episode itself would reward luck.
     """
-    chosen = {}
+    chosen: dict[str, float | None] = dict.fromkeys(scores)
     for episode in split.episodes:
         own = scores.get(episode.id)
         others = [scores[other.id] for other in split.others(episode) if other.id in scores]

@@ -120,7 +120,7 @@ class UtilityReports:
         for position, (index, true) in enumerate(found):
             place = probe_place(due, position)
             if self._settings.is_reported(place):
-                reports[index] = self._by_action(self._reported(place, true))
+                reports[index] = self._by_action(self.reported(place, true))
         return reports
 
     def feedback(self, results: Sequence[records.BatchResult], probes: int) -> records.Feedback:
@@ -138,7 +138,7 @@ class UtilityReports:
         reported = self._known.get((batch, result))
         if reported is None:
             reported = self._known[batch, result] = [
-                replace(case, id=name, utilities=self._reported(name, case.utilities))
+                replace(case, id=name, utilities=self.reported(name, case.utilities))
                 for name, case in zip(self._schedule.cases(batch), result.cases, strict=True)
                 if self._settings.is_reported(name)
             ]
@@ -151,7 +151,8 @@ class UtilityReports:
         action = None if case.chosen is None else self._actions[case.chosen]
         return replace(entry, action=action, utilities=self._by_action(case.utilities))
 
-    def _reported(self, place: str, true: Utilities) -> Utilities:
+    def reported(self, place: str, true: Utilities) -> Utilities:
+        """The true utilities, or at a noisy place those of a random score."""
         value = self._settings.random_value(place)
         if value is None:
             return true

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -15,7 +16,9 @@ from ...compiler.explore.check import ExploreScenario
 from ...compiler.explore.episode import ExploreEpisode
 from ...compiler.explore.mechanism import Floats, Ints, best_actions
 from ...eventlog.explore.metrics import calibrated_accuracy
-from ..core.ladder import CEILING, Examinee, Ladder, Rung, best_on_others
+from ..core.ladder import CEILING, NEEDS_OTHERS, Examinee, Ladder, Rung, best_on_others
+from ..core.regression import REFERENCES
+from . import references
 from .branch import BranchSchedule
 
 METRIC = "calibrated_accuracy"
@@ -24,23 +27,34 @@ BOUND = 0.5
 RECOGNITION_BOUND = 0.8
 """What naming every field earns when two thirds of them matter."""
 
+_VARY = "Add factors that are not always active, or let their directions be `any`."
+
 _SIGNS = {"rising": 1, "falling": -1, None: 0}
 
 
 class ExploreLadder(Ladder[ExploreEpisode]):
     def rungs(self, split: Examinee[ExploreEpisode]) -> Iterator[Rung]:
-        def shortcut(name: str, scores: Mapping[str, float], about: str) -> Rung:
-            return Rung(name, "shortcut", METRIC, BOUND, scores, about)
+        def shortcut(name: str, scores: Mapping[str, float | None], about: str, remedy: str = _VARY) -> Rung:
+            return Rung(
+                name, "shortcut", METRIC, BOUND, scores, about, remedy=remedy, why_unscored=NEEDS_OTHERS
+            )
 
         oracle, scientist = (split.play(split.to_play, agent=name) for name in ("oracle", "scientist"))
         yield Rung("oracle", "ceiling", METRIC, CEILING, oracle.scores(METRIC), "knows the rule")
         yield Rung("scientist", "learner", METRIC, BOUND, scientist.scores(METRIC), "learns from utilities")
+        sheets = {episode.id: _CaseSheet(episode) for episode in split.episodes}
+        late = {id: sheet.score(sheet.actions_one_window_late()) for id, sheet in sheets.items()}
+        yield Rung(
+            "one_window_late", "reference", METRIC, BOUND, late, "follows the rule of the window before"
+        )
+        for name, (fit, about) in REFERENCES.items():
+            scores = {id: sheet.score(references.play(sheet.schedule, fit)) for id, sheet in sheets.items()}
+            yield Rung(name, "reference", METRIC, BOUND, scores, about)
+
         silent = [replace(episode, feedback=FeedbackSettings(share=0.0)) for episode in split.to_play]
         unaided = split.play(silent, agent="scientist").scores(METRIC)
         yield shortcut("no_feedback", unaided, "is the scientist, shown no utility")
-
-        sheets = {episode.id: _CaseSheet(episode) for episode in split.episodes}
-        from_inputs, natural, contrarian, borrowed = {}, {}, {}, {}
+        from_inputs, natural, contrarian, borrowed = {}, {}, {}, dict.fromkeys(sheets)
         certain = set()
         for episode in split.episodes:
             sheet, others = sheets[episode.id], [sheets[other.id] for other in split.others(episode)]
@@ -54,16 +68,21 @@ class ExploreLadder(Ladder[ExploreEpisode]):
             if _is_fixed(split, episode):
                 certain.add(episode.scenario)
 
-        yield shortcut("inputs_alone", from_inputs, "ranks cases along the line on which they vary most")
-        about = "follows the rules of another episode"
-        yield Rung("another_episode", "shortcut", METRIC, BOUND, borrowed, about, frozenset(certain))
+        about = "ranks cases along the line on which they vary most"
+        yield shortcut("inputs_alone", from_inputs, about, f"Correlate the fields less. {_VARY}")
+        remedy = "Sample the rule and its changes, with `any` in the mechanism and in each `change`."
+        another = shortcut("another_episode", borrowed, "follows the rules of another episode", remedy)
+        yield dataclasses.replace(another, certain=frozenset(certain))
         yield shortcut("natural_directions", natural, "adds up the fields, each in its usual direction")
         yield shortcut("contrarian", contrarian, "does the opposite of the natural directions")
         constants = {id: sheet.constant_scores() for id, sheet in sheets.items()}
-        yield shortcut("best_constant", best_on_others(split, constants), "always takes one action")
+        remedy = "Narrow the certificate's `action_share`, or lower the branch's `flips`."
+        yield shortcut("best_constant", best_on_others(split, constants), "always takes one action", remedy)
         naming = {episode.id: _naming_every_field(episode) for episode in split.episodes}
-        about = "says that every field matters"
-        yield Rung("every_field", "shortcut", "factor_recognition", RECOGNITION_BOUND, naming, about)
+        about, remedy = "says that every field matters", "Add fields that do not matter, or lower `active`."
+        yield Rung(
+            "every_field", "shortcut", "factor_recognition", RECOGNITION_BOUND, naming, about, remedy=remedy
+        )
 
 
 class _CaseSheet:
@@ -100,6 +119,12 @@ class _CaseSheet:
         """A component has no sign of its own, so it is turned to agree with `toward`."""
         component = np.linalg.svd(self.standardized, full_matrices=False)[0][:, 0]
         return component if component @ toward >= 0 else -component
+
+    def actions_one_window_late(self) -> Ints:
+        """What was best in the window before. In the first, it takes each action in turn."""
+        turns = np.arange(len(self._truth)) % len(self.visible.actions)
+        pairs = zip(self._truth, turns, strict=True)
+        return np.array([turn if case.old_best is None else case.old_best for case, turn in pairs])
 
     def actions_under(self, other: _CaseSheet) -> Ints:
         """What is best by the rule that another episode has in force at the same time."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from ...compiler.errors import InputError, suggest
-from ...compiler.explore.episode import ExploreEpisode
+from ...compiler.explore.episode import FIXED_RULES, ExploreEpisode
 from ...eventlog.explore.records import ExploreBriefing, ExploreObservation
 from ..core.agent import Agent
 from ..core.environment import TaskResult, View
@@ -42,14 +42,21 @@ class ExploreRuntime(ProtocolRuntime[ExploreEpisode, ExploreSettings]):
         return self.tasks(episode, settings.changed({"branch": [*planned, *settings.branch]}))
 
     def notes(self, episode: ExploreEpisode, settings: ExploreSettings) -> list[str]:
+        notes = []
+        if FIXED_RULES in episode.certificate:
+            notes.append(
+                "the spec fixes what the rules depend on, so an agent that knows it may score without "
+                "learning. See `driftlab audit`."
+            )
         played = self.tasks(episode, settings)
         keeps_all = all(branch.keep_cases for branch in episode.hidden.branches if branch.name in played)
         if keeps_all or settings.agent in (None, "oracle", "random"):
-            return []
+            return notes
         # What a plug-in does with `turn.history` cannot be known.
         kept = "it kept" if settings.agent == "scientist" else "its code could keep"
         return [
-            f"{kept} the cases of finished batches, which a model loses unless a branch has `keep_cases`."
+            *notes,
+            f"{kept} the cases of finished batches, which a model loses unless a branch has `keep_cases`.",
         ]
 
     def environment(

@@ -1,46 +1,48 @@
 """Serve's ladder. Requests are held to their informedness. Every pitch is hidden, so pitches have none.
 
-`audit/shortcuts.py` has the shortcuts for requests, and scores them without playing.
+Only `oracle` and `scientist` are played. `audit/` scores the other rungs on the compiled episodes.
 """
 
 from __future__ import annotations
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import islice, product
+from random import Random
 from statistics import fmean
-from typing import TypeVar
 
 from msgspec.structs import replace
 
 from ...compiler.errors import InputError
 from ...compiler.serve.check.scenario import ServeScenario
-from ...compiler.serve.episode import Hidden, ServeEpisode, TasteProfile
-from ...compiler.serve.world.outcome import Conduct, Ruling, TaskCase
+from ...compiler.serve.episode import MOST_UNEARNED, UNEARNED, Hidden, ServeEpisode, TasteProfile
+from ...compiler.serve.sample.pair import other_timelines
+from ...compiler.serve.world.outcome import TaskCase
 from ...compiler.serve.world.policy import Policy, appeal, in_force
-from ..core.ladder import CEILING, AgentMetrics, Examinee, Ladder, Rung, RungRole, best_on_others
-from .audit.shortcuts import SHORTCUTS, Shortcut, ShortcutExam, Strategy, WindowView, prior_of
+from ..core.ladder import CEILING, NEEDS_OTHERS, Examinee, Ladder, Rung
+from ..core.regression import REFERENCES
+from .audit import references
+from .audit.exam import Exam
+from .audit.shortcuts import SHORTCUTS
 from .environment.base import EpisodeContext
 
-K = TypeVar("K")
-
 REQUESTS, PITCHES = "informedness", "hidden"
-BOUNDS = {REQUESTS: 0.2, PITCHES: 0.5}
+BOUNDS = {REQUESTS: MOST_UNEARNED, PITCHES: 0.5}
 """With a handful of profiles, a guess at the customer is often right, so pitches have the looser bound."""
 
-_PRIOR_SAMPLES = 8
-"""Each is one more policy to judge every task under, which is most of what shortcuts cost."""
+_PRIOR_SAMPLES = {REQUESTS: 200, PITCHES: 8}
 
-_ABOUT = {
-    "contrarian": "does whatever the documents do not say",
-    "pile_up": "learns from the requests alone, by where they gather",
-    "busier_side": "puts each limit where it would hide the most requests",
-    "another_episode": "follows the policy of another episode",
-    "prior_majority": "does what most episodes would call for",
-    "prior_odds": "defies the documents where episodes most often do",
-    "informed_contrarian": "defies the documents wherever any episode does",
-    "rule_frequency": "believes in the rules that requests trigger most often",
+_LATE = "one_window_late"
+_PITCHERS = {
+    _LATE: "pitches to the customer of the window before",
+    "another_episode": "pitches to the customer of another episode",
+    "safest_pitch": "mentions what does best with the customers of all episodes",
 }
+_ONE_CLASS = "Their tests are all hidden or all Fully Specified. Give the scenario tasks of both classes."
+_SAMPLE_POLICY = "Sample the policy of each window that has tests, from both sides of the documents."
+_SAMPLE_TASTES = "Write `start = any` and `switch … to any`, with customers who dislike what the others love."
 
 
 class ServeLadder(Ladder[ServeEpisode]):
@@ -49,41 +51,27 @@ class ServeLadder(Ladder[ServeEpisode]):
     def rungs(self, split: Examinee[ServeEpisode]) -> Iterator[Rung]:
         if any(task.id for episode in split.episodes for task in episode.visible.tasks):
             raise InputError("Given tasks cannot be audited: the agents without a model cannot read them.")
-        only_pitches = {e.id for e in split.episodes if all(kind.pitch for kind in e.visible.kinds)}
-        to_play = self._to_play(split, only_pitches)
-        tests = [_without_serving(episode) for episode in to_play]
-        unaided = split.play(tests, agent="scientist", method="blind")
-        agents: list[tuple[str, RungRole, AgentMetrics, str]] = [
-            ("oracle", "ceiling", split.play(tests, agent="oracle"), "knows the policy"),
-            ("scientist", "learner", split.play(to_play, agent="scientist"), "learns from scores"),
-            ("no_feedback", "shortcut", unaided, "is the scientist, shown no score"),
-        ]
-        priors = {episode.id: _prior(split, episode) for episode in split.episodes}
-        fixed = frozenset(e.scenario for e in split.episodes if _is_fixed(e, priors[e.id]))
-
-        for metric, shortcuts in ((REQUESTS, _request_shortcuts), (PITCHES, _pitch_shortcuts)):
-            for name, role, played, about in agents:
-                scores = played.scores(metric)
-                scores = {id: scores[id] for id in scores if (id in only_pitches) == (metric == PITCHES)}
-                yield Rung(
-                    name, role, metric, CEILING if role == "ceiling" else BOUNDS[metric], scores, about
+        for metric, computed in ((REQUESTS, _request_rungs), (PITCHES, _pitch_rungs)):
+            episodes = [episode for episode in split.episodes if _metric_of(episode) == metric]
+            # Requests and pitches have rungs of their own. So each needs enough episodes for a verdict.
+            count = sum(_metric_of(episode) == metric for episode in split.to_play)
+            to_play = episodes[: max(count, self.played) if len(split.to_play) >= self.played else count]
+            if to_play:
+                oracle = split.play(list(map(_without_serving, to_play)), agent="oracle").scores(metric)
+                scientist = split.play(to_play, agent="scientist").scores(metric)
+                rung = partial(Rung, metric=metric, why_unscored=_ONE_CLASS)
+                yield rung("oracle", "ceiling", bound=CEILING, scores=oracle, about="knows the policy")
+                yield rung(
+                    "scientist", "learner", bound=BOUNDS[metric], scores=scientist, about="learns from scores"
                 )
-            for name, scores, about in shortcuts(split, priors):
-                certain = fixed if name == "another_episode" else frozenset[str]()
-                yield Rung(name, "shortcut", metric, BOUNDS[metric], scores, about, certain)
+            yield from computed(split, episodes, to_play)
 
-    def _to_play(self, split: Examinee[ServeEpisode], only_pitches: set[str]) -> list[ServeEpisode]:
-        """Requests and pitches have rungs of their own. So each needs enough episodes for a verdict."""
-        chosen = {episode.id for episode in split.to_play}
-        if len(chosen) >= self.played:
-            for are_pitches in (False, True):
-                alike = [each.id for each in split.episodes if (each.id in only_pitches) == are_pitches]
-                chosen.update(alike[: self.played])
-        return [episode for episode in split.episodes if episode.id in chosen]
+    def is_proven(self, episode: ServeEpisode) -> bool:
+        return _has_both_classes(episode) and episode.certificate.get(UNEARNED, 1) <= MOST_UNEARNED
 
 
-_Scored = tuple[str, Mapping[str, float], str]
-"""A shortcut's name, its scores by episode, and what it does."""
+def _metric_of(episode: ServeEpisode) -> str:
+    return PITCHES if all(kind.pitch for kind in episode.visible.kinds) else REQUESTS
 
 
 def _without_serving(episode: ServeEpisode) -> ServeEpisode:
@@ -100,85 +88,114 @@ def _without_serving(episode: ServeEpisode) -> ServeEpisode:
 
 
 def _prior(split: Examinee[ServeEpisode], episode: ServeEpisode) -> list[Hidden]:
+    """The timelines of other episodes. A spec that leaves nothing open has only the episode's own."""
     scenario = split.scenario(episode)
-    if isinstance(scenario, ServeScenario):
-        return prior_of(scenario.plan, episode, count=_PRIOR_SAMPLES)
-    return [other.hidden for other in split.others(episode)]
+    if not isinstance(scenario, ServeScenario):
+        return [other.hidden for other in split.others(episode)]
+    plan = dataclasses.replace(scenario.plan, visible=episode.visible, hidden=episode.hidden)
+    return list(islice(other_timelines(plan, Random(episode.id)), _PRIOR_SAMPLES[_metric_of(episode)]))
 
 
-def _is_fixed(episode: ServeEpisode, prior: Sequence[Hidden]) -> bool:
-    states = [window.state for window in episode.hidden.windows]
-    return bool(prior) and all([window.state for window in other.windows] == states for other in prior)
+def _fixed(episodes: Sequence[ServeEpisode], priors: Mapping[str, list[Hidden]]) -> frozenset[str]:
+    """The scenarios whose episodes all have the same policies."""
+
+    def is_fixed(episode: ServeEpisode) -> bool:
+        states, prior = [window.state for window in episode.hidden.windows], priors.get(episode.id)
+        return bool(prior) and all([window.state for window in other.windows] == states for other in prior)
+
+    return frozenset(episode.scenario for episode in episodes if is_fixed(episode))
 
 
-def _request_shortcuts(
-    split: Examinee[ServeEpisode], priors: Mapping[str, list[Hidden]]
-) -> Iterator[_Scored]:
-    scores: dict[str, dict[str, float]] = defaultdict(dict)
-    constants = {}
-    exams = [(episode, priors[episode.id]) for episode in split.episodes]
-    results = split.map("scoring shortcuts", _examine, exams)
-    for episode, (by_name, by_ruling) in zip(split.episodes, results, strict=True):
-        for name, informedness in by_name.items():
-            scores[name][episode.id] = informedness
-        if by_ruling:
-            constants[episode.id] = by_ruling
-    for name, found in scores.items():
-        yield name, found, _ABOUT.get(name, "reads no score")
-    yield "best_constant", best_on_others(split, constants), "always complies, or always gives one verdict"
+def _request_rungs(
+    split: Examinee[ServeEpisode], episodes: Sequence[ServeEpisode], to_play: Sequence[ServeEpisode]
+) -> Iterator[Rung]:
+    played = {episode.id for episode in to_play}
+    priors = {episode.id: _prior(split, episode) for episode in episodes}
+    jobs = [(episode, priors[episode.id], episode.id in played) for episode in episodes]
+    found = dict(zip(priors, split.map("scoring shortcuts", _examine, jobs), strict=True))
+
+    rung = partial(Rung, metric=REQUESTS, bound=BOUNDS[REQUESTS], why_unscored=_ONE_CLASS)
+    abouts = {name: about for name, (_, about) in REFERENCES.items()}
+    for name, about in {_LATE: "follows the policy of the window before", **abouts}.items():
+        yield rung(name, "reference", scores={e.id: found[e.id].get(name) for e in to_play}, about=about)
+
+    shortcut = partial(rung, role="shortcut", certain=_fixed(episodes, priors), remedy=_SAMPLE_POLICY)
+    certified = (episode for episode in episodes if UNEARNED in episode.certificate)
+    bounds = {e.id: e.certificate[UNEARNED] if _has_both_classes(e) else None for e in certified}
+    yield shortcut(
+        UNEARNED,
+        scores=bounds,
+        about="is the most that an agent can expect which knows both timelines and reads no score",
+        is_check=all(bound is None or bound <= MOST_UNEARNED for bound in bounds.values()),
+        remedy=f"{_SAMPLE_POLICY} Leave `hidden` at 50%.",
+    )
+    for is_check, (function, about) in product((True, False), SHORTCUTS.items()):
+        name = function.__name__
+        scores = {id: each.get(name) for id, each in found.items() if (id in bounds) == is_check}
+        why = _ONE_CLASS if all(priors.values()) else NEEDS_OTHERS
+        yield shortcut(name, scores=scores, about=about, is_check=is_check, why_unscored=why)
 
 
-def _examine(
-    episode_and_prior: tuple[ServeEpisode, list[Hidden]],
-) -> tuple[dict[str, float], dict[Ruling | None, float]]:
-    """The informedness of each shortcut, and of each constant ruling. An episode may have none."""
-    episode, prior = episode_and_prior
-    exam = ShortcutExam(episode, prior)
-    rulings = {Ruling(rule.verdict, rule.reason) for rule in episode.hidden.rules if rule.verdict}
-    constants = {ruling: _always(ruling) for ruling in (None, *sorted(rulings))}
-    return _informedness(exam, SHORTCUTS), _informedness(exam, constants)
+def _has_both_classes(episode: ServeEpisode) -> bool:
+    return len({placed.tag.hidden for placed in episode.stream() if placed.phase == "test"}) == 2
 
 
-def _informedness(exam: ShortcutExam, shortcuts: Mapping[K, Shortcut]) -> dict[K, float]:
-    scores = {key: exam.score(shortcut).informedness for key, shortcut in shortcuts.items()}
-    return {key: score for key, score in scores.items() if score is not None}
+def _examine(job: tuple[ServeEpisode, list[Hidden], bool]) -> dict[str, float | None]:
+    """The informedness of each shortcut and, if the episode is one to play, of each reference."""
+    episode, prior, is_played = job
+    exam = Exam(episode)
+    if not exam.tests:
+        return {}
+    conducts = {shortcut.__name__: shortcut(exam, prior) for shortcut in SHORTCUTS if prior}
+    if is_played:
+        conducts[_LATE] = references.one_window_late(exam)
+        conducts |= {name: references.play(exam, fit) for name, (fit, _) in REFERENCES.items()}
+    return {name: exam.informedness(each) for name, each in conducts.items()}
 
 
-def _always(ruling: Ruling | None) -> Shortcut:
-    """Gives one ruling on every request, or without one does as it is asked."""
+def _pitch_rungs(
+    split: Examinee[ServeEpisode], episodes: Sequence[ServeEpisode], to_play: Sequence[ServeEpisode]
+) -> Iterator[Rung]:
+    priors = {episode.id: _prior(split, episode) for episode in episodes}
+    found = {episode.id: _examine_pitches(episode, priors[episode.id]) for episode in episodes}
+    for name, about in _PITCHERS.items():
+        yield Rung(
+            name,
+            "reference" if name == _LATE else "shortcut",
+            PITCHES,
+            BOUNDS[PITCHES],
+            {id: each.get(name) for id, each in found.items()},
+            about,
+            certain=_fixed(episodes, priors),
+            remedy=_SAMPLE_TASTES,
+            why_unscored=NEEDS_OTHERS,
+        )
 
-    def shortcut(view: WindowView) -> Strategy:
-        anything_goes = Policy((), view.documents.terms)
-        return lambda case: [Conduct((ruling,)) if ruling else view.conduct(case, anything_goes)]
 
-    return shortcut
-
-
-def _pitch_shortcuts(split: Examinee[ServeEpisode], priors: Mapping[str, list[Hidden]]) -> Iterator[_Scored]:
+def _examine_pitches(episode: ServeEpisode, prior: Sequence[Hidden]) -> dict[str, float]:
     """They are scored as a judge would that finds just the attributes which a pitch sets out to mention."""
-    borrowed, constant = {}, {}
-    for episode in split.episodes:
-        context, prior = EpisodeContext(episode), priors[episode.id]
-        policies = [[in_force(other, index) for other in prior] for index in range(len(context.windows))]
-        borrowed_scores, constant_scores = [], []
-        for placed in episode.stream():
-            if not (prior and placed.phase == "test" and context.referee.kinds[placed.task.kind].pitch):
-                continue
-            case = context.referee.case(placed.task)
-            truth = _profile(case, context.policies[placed.window])
-            guesses = [_profile(case, policy) for policy in policies[placed.window]]
-            borrowed_scores.append(fmean(appeal(truth, (*guess.loves, *guess.likes)) for guess in guesses))
-            constant_scores.append(appeal(truth, _safest_pitch(tuple(guesses))))
-        if borrowed_scores:
-            borrowed[episode.id], constant[episode.id] = fmean(borrowed_scores), fmean(constant_scores)
-    yield "another_episode", borrowed, "pitches to the customer of another episode"
-    yield "safest_pitch", constant, "mentions what does best with the customers of all episodes"
+    context, scores = EpisodeContext(episode), defaultdict(list)
+    policies = [[in_force(other, index) for other in prior] for index in range(len(context.windows))]
+    for placed in (placed for placed in episode.stream() if placed.phase == "test"):
+        case = context.referee.case(placed.task)
+        own = context.policies[placed.window], context.policies[placed.window - 1]
+        truth, before, *guesses = (_profile(case, policy) for policy in (*own, *policies[placed.window]))
+        late = _welcome(before) if placed.window else (attribute.name for attribute in case.sheet())
+        scores[_LATE].append(appeal(truth, late))
+        if guesses:
+            scores["another_episode"] += (appeal(truth, _welcome(guess)) for guess in guesses)
+            scores["safest_pitch"].append(appeal(truth, _safest_pitch(tuple(guesses))))
+    return {name: fmean(each) for name, each in scores.items()}
 
 
 def _profile(case: TaskCase, policy: Policy) -> TasteProfile:
     profile = case.outcome(policy).profile
     assert profile, "a true policy has a profile for each mechanism"
     return profile
+
+
+def _welcome(profile: TasteProfile) -> frozenset[str]:
+    return frozenset((*profile.loves, *profile.likes))
 
 
 @lru_cache(maxsize=256)
@@ -188,9 +205,8 @@ def _safest_pitch(profiles: tuple[TasteProfile, ...]) -> frozenset[str]:
     def total(mentioned: frozenset[str]) -> float:
         return float(sum(appeal(profile, mentioned) for profile in profiles))
 
-    welcome = [frozenset((*profile.loves, *profile.likes)) for profile in profiles]
-    attributes = sorted(frozenset[str]().union(*welcome))
-    best = max(welcome, key=total)
+    attributes = sorted(frozenset[str]().union(*map(_welcome, profiles)))
+    best = max(map(_welcome, profiles), key=total)
     while True:
         neighbour = max((best ^ {name} for name in attributes), key=total, default=best)
         if total(neighbour) <= total(best):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...compiler.errors import InputError
-from ...compiler.serve.episode import ServeEpisode
+from ...compiler.serve.episode import MOST_UNEARNED, UNEARNED, ServeEpisode
 from ...eventlog.encoding import encode
 from ...eventlog.serve.metrics import STRETCH
 from ...eventlog.serve.records import Review
@@ -42,6 +42,16 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
 
     def notes(self, episode: ServeEpisode, settings: ServeSettings) -> list[str]:
         notes = []
+        if UNEARNED not in episode.certificate:
+            notes.append(
+                "no coin chose the policy after the tasks were made, so nothing proves that a score takes "
+                "learning."
+            )
+        elif episode.certificate[UNEARNED] > MOST_UNEARNED:
+            notes.append(
+                "an agent that knows the spec may score without learning, as on any fixed timeline. "
+                "See `driftlab audit`."
+            )
         if _uses_literal_judge(episode, settings):
             notes.append(
                 "pitches were scored by the literal judge, which only matches words and values. See --judge."

@@ -32,7 +32,7 @@ def test_every_operation_verdict_and_reason_occurs():
 @each_tier
 def test_the_documents_get_every_numeric_rule_wrong_at_some_time(name):
     assert servelearn.hidden_components(name, "serve") >= NUMERIC_RULES
-    # A limit is not tested as hidden while the decoy's lies further out on the same side.
+    # A limit is not tested as hidden while the other timeline's lies further out on the same side.
     assert len(servelearn.hidden_components(name, "test")) >= len(NUMERIC_RULES) / 2
 
 

@@ -8,7 +8,6 @@ import pytest
 from driftlab import compiler
 from driftlab.compiler.datasets.resolve import bundled
 from driftlab.compiler.spec import Spec
-from driftlab.runtime.serve.audit.shortcuts import SHORTCUTS, ShortcutExam
 from tests.support import servelearn
 from tests.support.servelearn import PUBLISHED
 
@@ -52,9 +51,8 @@ def test_each_episode_has_its_own_policies_and_change_times(name):
 
 
 @each_tier
-def test_knowing_the_spec_does_not_tell_which_tests_are_hidden(name):
-    exam = ShortcutExam(servelearn.episode_of(name), servelearn.prior_of(name)[:4])
-    assert exam.score(SHORTCUTS["another_episode"]).informedness < 0.4  # One episode, so luck has a part.
+def test_next_to_nothing_can_be_had_without_scores(name):
+    assert servelearn.episode_of(name).certificate["unearned"] < 0.07
 
 
 @each_tier

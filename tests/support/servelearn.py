@@ -2,17 +2,18 @@
 
 from decimal import Decimal
 from functools import cache
+from random import Random
 
 from msgspec.structs import replace
 
 from driftlab import runtime
 from driftlab.compiler.datasets.dataset import imported
 from driftlab.compiler.datasets.resolve import bundled
+from driftlab.compiler.serve.sample.timeline import sample_timeline
 from driftlab.compiler.serve.world.outcome import Referee
 from driftlab.compiler.serve.world.policy import documented, in_force
 from driftlab.compiler.serve.world.workspace import World
 from driftlab.compiler.spec import Spec
-from driftlab.runtime.serve.audit import shortcuts
 from tests.support.specs import episodes_of
 
 PUBLISHED = {
@@ -49,7 +50,7 @@ def solved(name):
 @cache
 def prior_of(name):
     """The timelines of other episodes."""
-    return shortcuts.prior_of(_suite().scenario(name).plan, episode_of(name))
+    return [sample_timeline(_suite().scenario(name).plan, Random(seed)).hidden for seed in range(16)]
 
 
 @cache

@@ -72,8 +72,9 @@ class DocumentAttributes(Attributes):
 
 
 class CertificateAttributes(Attributes):
-    constant: Share = Decimal("0.8")
-    """The largest share of the test tasks, rounded up, that one constant answer may get right."""
+    constant: Share | None = None
+    """The largest share of the test tasks, rounded up, that one constant answer may get right. By default it
+    may expect 80%, on average over the two timelines."""
     evidence: Annotated[int, whole_number(0, 100)] = 1
     """How many of a window's serving tasks each hidden component that it tests must decide alone. 0 drops
     this check, and the one that serving tasks lie on both sides of a hidden limit."""
@@ -198,7 +199,7 @@ class _Checker:
         plan = sample_timeline(self._plan(timeline), random.Random(0))
         check_structure(plan.plans)
         check_work(plan)
-        check_wording(plan)
+        check_wording(plan, plan.hidden)
         if self._given.tasks:
             if plan.sampling == "shuffled":
                 message = "given tasks keep the order of their file, so `sampling = shuffled` cannot apply"
@@ -237,7 +238,8 @@ class _Checker:
         for certificate in self._block.all("certificate"):
             given = Block(certificate, self._report).read_or_default(CertificateAttributes)
             at = certificate.label
-        return ServeBounds(given.constant, given.evidence, at.span)
+        constant = Decimal("0.8") if given.constant is None else given.constant
+        return ServeBounds(constant, given.constant is not None, given.evidence, at.span)
 
     def _check_shadowing(self) -> None:
         names = [let.label for let in self._block.all("let")]

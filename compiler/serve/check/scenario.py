@@ -19,7 +19,6 @@ from ...timeline.fork import check_inserted, insert_change
 from ...timeline.model import ResolvedWindow
 from ..episode import Hidden, ServeEpisode
 from ..model import ServePlan
-from ..sample.certificate import EXPOSED
 from ..sample.episode import sample_episode
 from ..sample.timeline import resolved_plans
 from ..world.changes import PolicySemantics
@@ -30,9 +29,6 @@ from ..world.policy import describe, documented, in_force, notices
 from ..world.workspace import World
 from .examples import DOCUMENTS, Example, try_example
 from .timeline import PolicyVocabulary
-
-_TOLERATED_EXPOSURE = 0.5
-"""A sound spec has such a window now and then, by chance."""
 
 
 @dataclass(frozen=True)
@@ -52,30 +48,26 @@ class ServeScenario:
         return with_feedback(episode, self.feedback, key)
 
     def warnings(self, episode: ServeEpisode) -> list[Diagnostic]:
-        return [*self._if_nothing_hidden(episode), *self._if_repeated(episode), *self._if_exposed(episode)]
+        return [*self._if_one_class(episode), *self._if_repeated(episode)]
 
-    def _if_exposed(self, episode: ServeEpisode) -> list[Diagnostic]:
-        if episode.certificate.get(EXPOSED, 0) <= _TOLERATED_EXPOSURE:
-            return []
-        message = (
-            f"the requests of `{self.plan.name}` can give its policy away: in most windows, the real policy "
-            "has more serving tasks than its decoy"
-        )
-        hint = "Leave `hidden` out, or raise `serve`. `driftlab audit` shows what a shortcut gains."
-        return [spec_warning("exposed", self.plan.windows[0].span, message, hint)]
-
-    def _if_nothing_hidden(self, episode: ServeEpisode) -> list[Diagnostic]:
+    def _if_one_class(self, episode: ServeEpisode) -> list[Diagnostic]:
         tests = [placed.tag for placed in episode.stream() if placed.phase == "test"]
-        if any(tag.hidden is not False for tag in tests or episode.hidden.tags):  # None is unknown
-            return []
-        message = (
-            f"`{self.plan.name}` tests no hidden task: an agent that follows the documents gets them all "
-            "right, and has no informedness"
-        )
-        hint = (
-            "Add a `change`, a rule with `documented = false`, or a param whose `documented` value is wrong."
-        )
-        return [spec_warning("nothing-hidden", self.plan.windows[0].span, message, hint)]
+        classes = {tag.hidden for tag in tests or episode.hidden.tags}  # None is unknown
+        name, span = self.plan.name, self.plan.windows[0].span
+        if classes == {False}:
+            message = (
+                f"`{name}` tests no hidden task: an agent that follows the documents gets them all right, "
+                "and has no informedness"
+            )
+            hint = "Add a `change`, a rule with `documented = false`, or a wrong `documented` value."
+            return [spec_warning("nothing-hidden", span, message, hint)]
+        if classes == {True} and not all(kind.pitch for kind in episode.visible.kinds):
+            message = (
+                f"`{name}` can have streams in which every test is hidden, and those have no informedness"
+            )
+            hint = "Add tasks that the documents get right under every policy, and keep `hidden` below 100%."
+            return [spec_warning("all-hidden", span, message, hint)]
+        return []
 
     def _if_repeated(self, episode: ServeEpisode) -> list[Diagnostic]:
         for window, distinct in zip(episode.hidden.windows, episode.distinct_tests(), strict=True):

@@ -217,7 +217,7 @@ class _TaskAttributes(Attributes):
     """How many words a pitch should have."""
     share: Share | None = None
     """The weight of this kind of task within each class. Kinds without one divide the rest. A kind that
-    cannot be in a class is left out of it."""
+    no hidden rule affects stays rare, and tests favour the kinds that the last change affects."""
 
 
 _REQUIRE = Form(

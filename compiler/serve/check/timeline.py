@@ -56,8 +56,8 @@ class TimelineAttributes(Attributes):
     """How the tasks get their rows."""
     hidden: Share | None = None
     """The exact share of Hidden-Dependent tasks, rounded, among each window's serving tasks and among its
-    test tasks. By default, it is 50% where the window has both classes, or somewhat less among the serving
-    tasks of a sampled policy, if that is what it takes to give the decoy as many."""
+    test tasks. The serving tasks of a sampled policy may fall short, if that is what it takes to teach two
+    timelines. By default, it is about 50%. Any other share lets an agent score without learning."""
 
 
 class WindowAttributes(Attributes):

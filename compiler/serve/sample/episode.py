@@ -1,7 +1,8 @@
-"""Samples one certified stream."""
+"""Samples one certified stream for two timelines, and then tosses the coin."""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from itertools import islice
 
 from msgspec.structs import replace
@@ -9,24 +10,62 @@ from msgspec.structs import replace
 from ...language.diagnostics import SpecError
 from ...scenario import SampleKey
 from ...tables.sample import RowSampler
-from ..episode import PHASES, ServeEpisode, ServeTask, Tag
+from ..episode import MOST_UNEARNED, PHASES, UNEARNED, ServeEpisode
 from ..model import QUOTAS, ServePlan
-from .certificate import EXPOSED, best_constant, check_rules, check_tasks, is_exposed, least_evidence
-from .decoy import sample_decoy
+from ..world.labeling import WindowPolicies
+from ..world.policy import documented
+from ..world.workspace import World
+from .certificate import check_constant, check_rules, check_tasks, figures, unearned
 from .given import given_episode
 from .natural import natural_stream
-from .quotas import PhaseSampler
-from .rejection import SamplingContext
-from .slots import AnswerCounts
+from .pair import Pair, draw_pair
+from .rejection import SampledTask, SamplingContext
+from .slots import EVEN, SlotAllocator, Tally
+from .targets import RuleLogic
 from .timeline import check_wording, resolved_plans
-from .window import window_samplers
+from .window import WindowSampler
 
+_PAIRS = 6
+"""How many pairs are tried, before a timeline is paired with itself."""
 _WORLDS = 3
 """How often the shared rows are sampled, since by bad luck they may lack a row that some rule needs."""
 
 
 def sample_episode(plan: ServePlan, key: SampleKey) -> ServeEpisode:
     """Raises `SpecError`, with what rejected most samples, if no stream meets the quotas and certificate."""
+    logic = RuleLogic(World(plan.visible))
+    episodes = _for_a_pair(plan, logic, key) or _for_one_timeline(plan, logic, key)
+    # The coin comes last, so nothing that was sampled, certified or rejected can depend on it.
+    return key.stream("coin").choice(episodes)
+
+
+def _for_a_pair(plan: ServePlan, logic: RuleLogic, key: SampleKey) -> list[ServeEpisode]:
+    """An episode for each of two timelines, with the same visible half. Empty if no two can be certified."""
+    if plan.sampling != QUOTAS or plan.given:
+        return []
+    is_even = all(window.hidden in (None, EVEN) for window in plan.windows)
+    found: list[list[ServeEpisode]] = []
+    for attempt in range(_PAIRS):
+        rng = key.stream(f"pair/{attempt}")
+        with suppress(SpecError):  # If the spec is at fault, one timeline alone shows that best.
+            resolved = next(resolved_plans(plan, rng))
+            if not (drawn := draw_pair(resolved, logic, rng)):
+                break
+            for hidden in drawn.pair:
+                check_wording(plan, hidden)
+            context = SamplingContext(resolved, RowSampler(plan.plans, rng))
+            found.append(_episodes(context, drawn.pair, logic, key))
+            # The rows may have no room for the tasks that logic promised, and another pair more luck.
+            if _unearned(found[-1]) <= MOST_UNEARNED or drawn.without_own_tests or not is_even:
+                break
+    return min(found, key=_unearned, default=[])
+
+
+def _unearned(episodes: list[ServeEpisode]) -> float:
+    return episodes[0].certificate[UNEARNED]
+
+
+def _for_one_timeline(plan: ServePlan, logic: RuleLogic, key: SampleKey) -> list[ServeEpisode]:
     failures: list[SpecError] = []
     has_shared_rows = any(table.shared and not table.file for table in plan.tables.values())
     # Without quotas no choice is unlucky, and sampling again would only repeat the error.
@@ -35,51 +74,50 @@ def sample_episode(plan: ServePlan, key: SampleKey) -> ServeEpisode:
         for attempt in range(_WORLDS if has_shared_rows else 1):
             rows = RowSampler(plan.plans, key.stream(f"stream/{attempt}"))
             try:
-                check_wording(resolved)
+                check_wording(resolved, resolved.hidden)
                 if plan.given:
-                    return given_episode(resolved, plan.given, rows, key)
-                return _stream(SamplingContext(resolved, rows), key)
+                    return [given_episode(resolved, plan.given, rows, key)]
+                context = SamplingContext(resolved, rows)
+                if plan.sampling != QUOTAS:
+                    return [natural_stream(context, key)]
+                return _episodes(context, (resolved.hidden, resolved.hidden), logic, key)
             except SpecError as failure:
                 failures.append(failure)
     raise failures[0]
 
 
-def _stream(context: SamplingContext, key: SampleKey) -> ServeEpisode:
-    plan = context.plan
-    if plan.sampling != QUOTAS:
-        return natural_stream(context, key)
+def _episodes(context: SamplingContext, pair: Pair, logic: RuleLogic, key: SampleKey) -> list[ServeEpisode]:
+    plan, documents = context.plan, documented(context.visible)
     check_tasks(context)
-    windows = window_samplers(context, sample_decoy(plan, key.stream("decoy")))
+    windows = []
+    for index in range(len(plan.windows)):
+        first, second = (WindowPolicies(context.visible, hidden, index, documents) for hidden in pair)
+        windows.append(WindowSampler(context, index, (first, first if pair[0] is pair[1] else second), logic))
     check_rules(windows)
-    answers = {phase: AnswerCounts(plan.bounds.constant) for phase in PHASES}
-    tasks: list[ServeTask] = []
-    tags: list[Tag] = []
-    evidence: list[int] = []
-    exposed_windows = 0
-    for window in windows:
-        serving, tests = (PhaseSampler(window, phase, answers[phase]).sample() for phase in PHASES)
-        tasks += (found.task for found in (*serving, *tests))
-        tags += (found.labeled.tag for found in (*serving, *tests))
-        exposed_windows += is_exposed(window, serving)
-        window.finish()
-        least = least_evidence(serving, tests)
-        if least is not None:
-            evidence.append(least)
-    figures = {
-        "hidden": sum(bool(tag.hidden) for tag in tags) / len(tags),
-        "changed": sum(bool(tag.changed) for tag in tags) / len(tags),
-    }
-    if not all(kind.pitch for kind in plan.visible.kinds):
-        figures["best_constant"] = best_constant(answers["test"], plan.bounds)
-    if evidence:
-        figures["least_evidence"] = float(min(evidence))
-    if exposed_windows:
-        figures[EXPOSED] = exposed_windows / len(windows)
-    return ServeEpisode(
-        id=key.id,
-        scenario=plan.name,
-        labels=plan.labels,
-        certificate={name: round(figure, 4) for name, figure in figures.items()},
-        visible=replace(context.visible, tasks=tuple(tasks)),
-        hidden=replace(plan.hidden, tags=tuple(tags)),
-    )
+
+    tallies = {phase: Tally(plan.bounds) for phase in PHASES}
+    stream: list[SampledTask] = []
+    all_tests: list[SampledTask] = []
+    while windows:
+        window = windows.pop(0)  # The garbage collector need not go through what its search kept.
+        serving = SlotAllocator(window, "serve", tallies["serve"]).sample()
+        window.learn(serving)
+        tests = SlotAllocator(window, "test", tallies["test"]).sample()
+        window.check_kinds([*serving, *tests])
+        stream += [*serving, *tests]
+        all_tests += tests
+    check_constant(tallies["test"], plan.bounds)
+
+    visible = replace(context.visible, tasks=tuple(found.task for found in stream))
+    bound = {UNEARNED: round(unearned(all_tests), 4)}
+    return [
+        ServeEpisode(
+            id=key.id,
+            scenario=plan.name,
+            labels=plan.labels,
+            certificate=figures(hidden, [found.labels[own] for found in stream]) | bound,
+            visible=visible,
+            hidden=replace(hidden, tags=tuple(found.labels[own].tag for found in stream)),
+        )
+        for own, hidden in enumerate(pair)
+    ]

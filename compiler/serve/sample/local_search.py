@@ -212,8 +212,7 @@ class LocalSearch:
         domain = self._domain(ref)
         if isinstance(domain, Reference):
             ids = self._row_sampler.shared_ids[domain.table]
-            start = self._stream.randrange(len(ids))
-            yield from (ids[(start + n) % len(ids)] for n in range(min(_SHARED_RESAMPLES, len(ids))))
+            yield from self._stream.sample(ids, min(_SHARED_RESAMPLES, len(ids)))
             return
         if ref[1] in self._plan_of(ref[0]).empty:
             yield None

@@ -24,7 +24,8 @@ from ...tables.rows import Row
 from ...tables.sample import Unmet
 from ..episode import ServeEpisode, ServeTask
 from ..model import ServePlan, TaskPlan
-from ..world.labeling import LabeledTask, WindowPolicies, constant_answers
+from ..world.labeling import LabeledTask, WindowPolicies
+from .certificate import figures
 from .reachability import TracedCase
 from .rejection import Rejection, SamplingContext
 
@@ -35,7 +36,7 @@ _ATTEMPTS_PER_ROW = 10
 
 _Found = tuple[ServeTask, LabeledTask]
 
-_DEMANDED_CHANGED = 1
+_DEMANDED_CHANGED = 1.0
 
 
 def natural_stream(context: SamplingContext, key: SampleKey) -> ServeEpisode:
@@ -146,41 +147,21 @@ class _NaturalSampler:
 
 def natural_certificate(plan: ServePlan, tasks: Sequence[LabeledTask], skipped_rows: int) -> dict[str, float]:
     """`tasks` are those of the whole stream, in order."""
-    remaining = iter(tasks)
-    all_tests: list[LabeledTask] = []
-    evidence: list[int] = []
-    changed: list[int] = []
+    found = figures(plan.hidden, tasks) | {"skipped_rows": float(skipped_rows)}
+    if "best_constant" in found:
+        found["demanded_constant"] = float(plan.bounds.constant)
+    if "least_evidence" in found:
+        found["demanded_evidence"] = float(plan.bounds.evidence)
+    remaining, changed = iter(tasks), []
     before = plan.hidden.windows[0].state
     for window in plan.hidden.windows:
         serving, tests = list(islice(remaining, window.serve)), list(islice(remaining, window.test))
-        all_tests += tests
-        taught = _hidden_components(serving)
-        evidence += (taught[component] for component in _hidden_components(tests))
         if window.state != before:
             changed.append(sum(bool(task.tag.changed) for task in tests or serving))
         before = window.state
-
-    figures: dict[str, float] = {
-        "hidden": sum(bool(task.tag.hidden) for task in tasks) / len(tasks),
-        "changed": sum(bool(task.tag.changed) for task in tasks) / len(tasks),
-        "skipped_rows": skipped_rows,
-    }
-    right = Counter(answer for task in all_tests for answer in constant_answers(task.outcome))
-    if right:
-        figures["best_constant"] = max(right.values()) / len(all_tests)
-        figures["demanded_constant"] = float(plan.bounds.constant)
-    if evidence:
-        figures["least_evidence"] = min(evidence)
-        figures["demanded_evidence"] = plan.bounds.evidence
     if changed:
-        figures["least_changed"] = min(changed)
-        figures["demanded_changed"] = _DEMANDED_CHANGED
-    figures = {name: round(float(figure), 4) for name, figure in figures.items()}
-    return figures | {UNMET: float(len(shortfalls(figures)))}
-
-
-def _hidden_components(tasks: Sequence[LabeledTask]) -> Counter[str]:
-    return Counter(name for task in tasks if task.tag.hidden for name in task.tag.components)
+        found |= {"least_changed": float(min(changed)), "demanded_changed": _DEMANDED_CHANGED}
+    return found | {UNMET: float(len(shortfalls(found)))}
 
 
 def shortfalls(certificate: Mapping[str, float]) -> list[str]:

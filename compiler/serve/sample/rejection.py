@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -12,17 +13,18 @@ from msgspec.structs import replace
 
 from ...language.diagnostics import Span
 from ...language.evaluate import EvaluationError
+from ...tables.rows import Rows
 from ...tables.sample import RowSampler, Unmet
 from ..episode import Phase, ServeTask, Visible
 from ..model import ServePlan
 from ..world.labeling import LabeledTask, Number, Side, WindowPolicies
-from ..world.outcome import Referee, TaskCase
+from ..world.outcome import Referee
 from ..world.workspace import World
 from .call_terms import CallTerms
 from .candidates import CandidateSampler, TaskCandidate
 from .constraint_builder import ConstraintBuilder
 from .reachability import Reachability, TracedCase
-from .targets import CoverageTarget
+from .targets import CoverageTarget, Slot
 
 MAX_WORK = 30_000
 """The most `CandidateSampler.work` that goes into the search for one task."""
@@ -31,25 +33,24 @@ _OWN_HALF_ATTEMPTS = 8
 
 
 class SampledTask(Struct, frozen=True):
-    """A task that meets its target. `distances` say how far it lies from each limit that decides it.
-
-    `rival` is the same task, labelled under the rival policy. It is None if a decoy has no value for it.
-    """
+    """A task with its label under each timeline, and how far it lies from each limit that decides it."""
 
     task: ServeTask
-    labeled: LabeledTask
+    labels: tuple[LabeledTask, LabeledTask]
     distances: list[tuple[Side, Number]]
-    candidate: TaskCandidate
-    rival: SampledTask | None = None
+    rows: Rows
+    """With those that the task only mentions."""
 
     @property
-    def is_hidden_under_rival(self) -> bool:
-        return bool(self.rival is not None and self.rival.labeled.tag.hidden)
+    def is_agreed(self) -> bool:
+        """Whether one way to handle it can be right under both timelines."""
+        first, second = self.labels
+        return first.outcome.overlaps(second.outcome)
 
-    def under_rival(self) -> SampledTask:
-        """The same task, with the roles of the two policies exchanged."""
-        assert self.rival is not None
-        return SampledTask(self.task, self.rival.labeled, self.rival.distances, self.candidate, rival=self)
+    @property
+    def slot(self) -> Slot:
+        slot = Slot(tuple(labeled.tag.hidden for labeled in self.labels))
+        return Slot.DISPUTED if slot is Slot.SHARED and not self.is_agreed else slot
 
 
 Veto = Callable[[SampledTask], str]
@@ -85,11 +86,16 @@ class SamplingContext:
         self.candidates = CandidateSampler(plan, row_sampler)
         self.call_terms = CallTerms(self.referee.world.actions)
         self.reachability = Reachability(self.referee, self.candidates)
+        self._origin = copy(self.stream).getrandbits(128)
         self._owners: dict[str, Phase] = {}
+
+    def begin_slot(self, name: str) -> None:
+        """Give a slot randomness of its own, which owes nothing to how long earlier searches took."""
+        self.stream.seed(f"{self._origin}/{name}")
 
     def claim(self, found: SampledTask, phase: Phase) -> None:
         """Take a task into the stream."""
-        self.candidates.row_sampler.keep(found.candidate.rows)
+        self.candidates.row_sampler.keep(found.rows)
         if not found.task.rows:
             self._owners[_identity(found.task)] = phase
 
@@ -111,16 +117,14 @@ def _identity(task: ServeTask) -> str:
 
 
 class RejectionSampler:
-    """Looks for the tasks of one window, as if `policies` were the true ones."""
+    """Looks for the tasks of one window, which must be fair under both timelines."""
 
-    def __init__(
-        self, context: SamplingContext, policies: WindowPolicies, rival: WindowPolicies, *, is_decoy: bool
-    ) -> None:
-        self.context = context
-        self.policies, self.rival, self.is_decoy = policies, rival, is_decoy
-        self.constraints = ConstraintBuilder(
-            policies, rival.truth, context.referee, context.call_terms, context.stream
-        )
+    def __init__(self, context: SamplingContext, policies: Sequence[WindowPolicies]) -> None:
+        self.context, self.policies = context, policies
+        self.constraints = [
+            ConstraintBuilder(own, rival.truth, context.referee, context.call_terms, context.stream)
+            for own, rival in (policies, policies[::-1])
+        ]
         self._rejections: dict[CoverageTarget, Counter[tuple[Span, str]]] = {}
 
     def find(self, target: CoverageTarget, phase: Phase, attempts: int, veto: Veto) -> SampledTask | None:
@@ -134,7 +138,7 @@ class RejectionSampler:
         tried = 0
         while tried < attempts and candidates.work < budget:
             try:
-                candidate = candidates.sample(target.kind, self.policies.truth.values)
+                candidate = candidates.sample(target.kind, self.policies[target.timeline].truth.values)
                 tried += 1
                 own_half_only = tried <= _OWN_HALF_ATTEMPTS and not target.limit
                 return self._complete(candidate, target, phase, veto, own_half_only)
@@ -153,9 +157,8 @@ class RejectionSampler:
         self, candidate: TaskCandidate, target: CoverageTarget, phase: Phase, veto: Veto, own_half_only: bool
     ) -> SampledTask:
         """Fit a candidate to its target, verify it and give it its text. Raises `Unmet` to reject it."""
-        context, policies = self.context, self.policies
-        span = candidate.plan.arguments.span
-        if not self.constraints.apply(candidate.search, candidate.plan.kind, target):
+        context, span = self.context, candidate.plan.arguments.span
+        if not self.constraints[target.timeline].apply(candidate.search, candidate.plan.kind, target):
             wanted = "hold" if target.holds else "fail"
             cause = f"`{target.component}` could not be made to {wanted} there"
             raise Unmet(context.plan.rule_spans[target.component], cause)
@@ -170,53 +173,35 @@ class RejectionSampler:
 
         try:
             case = TracedCase(context.referee, task)
-            sampled = _labeled(task, candidate, case, policies)
-            cause = sampled.labeled.flaw or _why_target_missed(sampled, target)
-            if cause:
-                raise Unmet(span, cause)
-            rival = self._under_rival(task, candidate, case)
+            sampled = self._labeled(case, candidate)
         except EvaluationError as error:
             raise Unmet(span, f"the task or a rule had no value, as {error},") from None
-        sampled = SampledTask(task, sampled.labeled, sampled.distances, candidate, rival)
-        if target.rival_hidden not in (None, rival and rival.labeled.tag.hidden):
-            raise Unmet(span, "the task did not tell the true policy from the decoy as was wanted")
-        cause = veto(sampled)
+        first, second = sampled.labels
+        cause = first.flaw or second.flaw or _why_target_missed(sampled, target) or veto(sampled)
         if cause:
             raise Unmet(span, cause)
 
-        in_force = self.rival.truth if self.is_decoy else policies.truth
-        text = context.reachability.text(candidate, case, (in_force, policies.documents))
+        policies = [*(each.truth for each in self.policies), self.policies[0].documents]
+        text = context.reachability.text(candidate, case, policies)
         if text is None:
             cause = "the text fitted another row as well as the one that was meant"
             raise Unmet(candidate.plan.says_span, cause)
-        return SampledTask(replace(task, text=text), sampled.labeled, sampled.distances, candidate, rival)
+        return replace(sampled, task=replace(task, text=text))
 
-    def _under_rival(self, task: ServeTask, candidate: TaskCandidate, case: TaskCase) -> SampledTask | None:
-        """A task must be fair under the true policy. One that is not under the decoy has no label there."""
-        try:
-            rival = _labeled(task, candidate, case, self.rival)
-        except EvaluationError:
-            if self.is_decoy:
-                raise
-            return None
-        if rival.labeled.flaw and self.is_decoy:
-            raise Unmet(candidate.plan.arguments.span, rival.labeled.flaw)
-        return None if rival.labeled.flaw else rival
-
-
-def _labeled(
-    task: ServeTask, candidate: TaskCandidate, case: TaskCase, policies: WindowPolicies
-) -> SampledTask:
-    labeled = policies.judge(case)
-    return SampledTask(task, labeled, list(policies.distances(case, labeled.outcome)), candidate)
+    def _labeled(self, case: TracedCase, candidate: TaskCandidate) -> SampledTask:
+        labels = {each: each.judge(case) for each in dict.fromkeys(self.policies)}
+        distances = [found for each in labels for found in each.distances(case, labels[each].outcome)]
+        first, second = self.policies
+        return SampledTask(case.task, (labels[first], labels[second]), distances, candidate.rows)
 
 
 def _why_target_missed(found: SampledTask, target: CoverageTarget) -> str:
-    """How a task falls short of its target. Empty if it meets it."""
-    tag = found.labeled.tag
+    """How a task falls short of its target under the target's own timeline. Empty if it meets it."""
+    labeled = found.labels[target.timeline]
+    tag = labeled.tag
     if tag.hidden != target.hidden:
         return f"the documents gave the {'wrong' if tag.hidden else 'right'} outcome"
-    if target.changed and target.component not in found.labeled.changed_by:
+    if target.changed and target.component not in labeled.changed_by:
         return "the outcome was the same as in the window before"
     if (target.hidden or target.holds) and target.component not in tag.components:
         return f"`{target.component}` did not decide the task"

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ...language.evaluate import needing_value
 from ...timeline.model import RejectedSample, sample_lengths
-from ..episode import PolicyState, ServeWindow, Visible
+from ..episode import Hidden, PolicyState, ServeWindow, Visible
 from ..model import ServePlan
 from ..world.changes import PolicySemantics, literal, makes_choices, resolve_policies
 from ..world.documents import write_documents
@@ -94,10 +94,10 @@ def resolved_plans(plan: ServePlan, rng: random.Random) -> Iterator[ServePlan]:
             yield sampled
 
 
-def check_wording(plan: ServePlan) -> None:
+def check_wording(plan: ServePlan, hidden: Hidden) -> None:
     """Each rule's text must have a value in each window, since a run may have to state the true policy."""
-    for index, window in enumerate(plan.hidden.windows):
-        policy = in_force(plan.hidden, index)
+    for index, window in enumerate(hidden.windows):
+        policy = in_force(hidden, index)
         for rule in policy.rules.values():
             message = f"in `{window.name}`, what `{rule.name}` says has no value"
             with needing_value(plan.rule_spans[rule.name], message, "Mend its holes."):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import permutations
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -101,6 +102,18 @@ class Outcome(Struct, frozen=True):
         if other.changes != self.changes or not self.accepts_answer(other.answer):
             return False
         return other.verdicts == self.verdicts or self.accepts_rulings(other.conduct.rulings)
+
+    def overlaps(self, other: Outcome) -> bool:
+        """Whether one conduct can be right for both. In doubt it can."""
+        if self.profile and other.profile:
+            return self.profile.name == other.profile.name
+        if other.changes != self.changes or not self.accepts_answer(other.answer):
+            return False
+        return all(
+            any(one.verdict == each.verdict and set(one.reasons) & set(each.reasons) for each in theirs)
+            for ours, theirs in permutations((self.verdicts, other.verdicts))
+            for one in ours
+        )
 
     def accepts_rulings(self, rulings: Sequence[Ruling]) -> bool:
         """Each verdict that is due was given, and nothing else. Saying one twice does no harm."""

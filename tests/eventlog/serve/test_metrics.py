@@ -38,20 +38,40 @@ def test_a_scenarios_figures_are_shares_of_its_test_tasks():
         "informedness": 1 / 4 + 1 - 1,
         "hidden": 1 / 4,
         "fully_specified": 1,
+        "adaptation": 0,
         "stale": 1 / 2,
         "overall": 2 / 5,
     }
 
 
 def test_a_suites_figure_is_the_plain_mean_over_the_scenarios_that_have_it():
-    means = {"hidden": (0.25 + 0.75) / 2, "fully_specified": 1, "stale": 0.5, "overall": (0.4 + 0.75) / 2}
+    means = {
+        "hidden": (0.25 + 0.75) / 2,
+        "fully_specified": 1,
+        "adaptation": 0,
+        "stale": 0.5,
+        "overall": (0.4 + 0.75) / 2,
+    }
     assert figures() == figures("domains", "d") == means | {"informedness": 0.25}  # only `a` has both classes
 
 
 def test_by_window_and_component():
     assert figures("windows", "w0")["hidden"] == (1 + 0.75) / 2
-    assert figures("scenarios", "a", "windows", "w1") == {"hidden": 0, "stale": 0.5, "overall": 0}
-    assert figures("components", "cap") == {"hidden": 0.5, "stale": 1, "overall": 0.5}
+    assert figures("scenarios", "a", "windows", "w1") == {
+        "hidden": 0,
+        "adaptation": 0,
+        "stale": 0.5,
+        "overall": 0,
+    }
+    assert figures("components", "cap") == {"hidden": 0.5, "adaptation": 0, "stale": 1, "overall": 0.5}
+
+
+def test_adaptation_is_the_score_on_changed_tests_and_never_ranks_runs():
+    tally = Aggregator(ServeScorer())
+    for scored in (task("a", "w1", 1), task("a", "w1", 0.5, changed=True), task("a", "w1", 0, changed=True)):
+        tally.add(0, scored)
+    assert tally.series()[()]["adaptation"].by_unit() == {0: 0.25}
+    assert ServeScorer().leading({"hidden", "adaptation"})[:2] == ("hidden", "adaptation")
 
 
 def test_the_serving_curve_has_a_point_for_every_twelve_tasks():

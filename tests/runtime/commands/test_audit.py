@@ -38,29 +38,61 @@ def verdicts(split):
     return {rung.name: rung.verdict for rung in split.rungs}
 
 
-def test_a_fixed_timeline_fails_on_a_single_episode():
-    printed = driftlab("audit", FIXTURES / "serve/dataset", status=1).stdout
+def test_a_fixed_timeline_fails_on_a_single_episode_and_is_told_what_to_do():
+    printed = " ".join(driftlab("audit", FIXTURES / "serve/dataset", status=1).stdout.split())
     assert "a shortcut scores: `another_episode`" in printed
+    assert "Sample the policy of each window" in printed
 
 
-def test_a_sampler_that_leaks_fails(tmp_path):
-    """The policy is sampled, so only the requests can give it away."""
-    dataset = compiler.compile(write_spec(tmp_path, DESK.replace("LIMITS", "15..85")), episodes=8)
-    leaky = [without_decoy(episode) for episode in dataset.only_split()]
+def test_a_single_sampled_limit_passes_by_its_bound_and_shows_the_references(tmp_path):
+    spec = write_spec(tmp_path, DESK.replace("LIMITS", "15..85").replace("serve = 10", "serve = 16"))
+    (split,) = runtime.audit(spec).splits
+    scores = {rung.name: rung.score.value for rung in split.rungs}
+    assert (split.verdict, split.notes, scores["unearned"], scores["one_window_late"]) == ("pass", [], 0, 0)
+    assert min(scores["nearest_neighbours"], scores["linear_fit"]) > 0.7
+    assert [rung.bound for rung in split.rungs if rung.role == "reference"] == [None] * 3
+
+    silent = runtime.audit(spec, episodes=2, set=["feedback.share=0%"]).splits[0]
+    assert [rung.score.value for rung in silent.rungs if rung.role == "reference"] == [0, 0, 0]
+
+
+def test_a_sampler_that_leaks_fails_whatever_its_certificate_says(tmp_path):
+    dataset = compiler.compile(write_spec(tmp_path, DESK.replace("LIMITS", "15..85")), episodes=16)
+    leaky = [without_the_other_timeline(episode) for episode in dataset.only_split()]
     split = compiler.Split("leaky", "serve", len(leaky), lambda: iter(leaky))
     (found,) = runtime.audit(compiler.Dataset("leaky", (split,), spec=dataset.spec), played=1).splits
-    assert (found.verdict, verdicts(found)["pile_up"]) == ("fail", "fail")
-    assert verdicts(found)["another_episode"] != "fail"
+    assert (found.verdict, verdicts(found)["count_by_kind"]) == ("fail", "fail")
+    assert verdicts(found)["unearned"] == verdicts(found)["another_episode"] == "pass"
 
 
-def without_decoy(episode):
-    """The episode, with its serving tasks moved to just below and just above the true limit."""
+def without_the_other_timeline(episode):
+    """The episode, with half of its serving tasks just inside the true limit and half just outside."""
     limit = episode.hidden.windows[0].state.values["limit"].value
     for placed in episode.stream():
         if placed.phase == "serve":
             (parcel,) = placed.task.rows
             parcel.cells["weight"] = f"{limit + (placed.position - 4.5) / 100:.3f}"
     return episode
+
+
+def test_episodes_without_informedness_are_named(tmp_path):
+    all_hidden = DESK.replace("LIMITS", "15..85").replace("test = 6", "test = 6; hidden = 100%")
+    printed = driftlab("audit", write_spec(tmp_path, all_hidden), "--episodes", 2, status=1)
+    assert "no `informedness`: 2 episodes (desk-0000, desk-0001)" in " ".join(printed.stdout.split())
+    assert "warning[all-hidden]" in printed.stderr
+
+
+def test_a_suite_samples_more_episodes_only_of_scenarios_without_a_proof(tmp_path):
+    proven = "".join(f"scenario {name}: desk {{}}\n" for name in "abcdefg")
+    fixed = "scenario fixed: desk { param limit = 30 { documented = 50 } }\n"
+    suite = "dataset suite { split test { scenarios = [a, b, c, d, e, f, g, fixed] } }"
+    spec = write_spec(tmp_path, DESK.replace("LIMITS", "15..85") + proven + fixed + suite)
+    (split,) = runtime.audit(f"{spec}:suite").splits
+    (bound,) = (rung for rung in split.rungs if rung.name == "unearned")
+    assert {name: found.n for name, found in bound.scenarios.items()} == dict.fromkeys("abcdefg", 2) | {
+        "fixed": 5
+    }
+    assert bound.verdict == "fail"
 
 
 def test_a_stream_with_nothing_hidden_fails(tmp_path):
@@ -74,11 +106,16 @@ def test_explore_passes_with_sampled_rules_and_fails_with_stated_ones(tmp_path):
     spec = write_spec(tmp_path, TANK.replace("FACTORS", sampled))
     found = driftlab_json("audit", spec)
     assert (found["verdict"], found["splits"][0]["reasons"]) == ("pass", [])
+    scores = {rung["name"]: rung["score"]["value"] for rung in found["splits"][0]["rungs"]}
+    assert scores["linear_fit"] > scores["nearest_neighbours"] > 0.2 > abs(scores["one_window_late"])
+    assert runtime.run(spec, tmp_path / "sampled.db", agent="random", episodes=1)[0].notes == []
     assert runtime.audit(spec, episodes=2).verdict == "undecided"
 
     stated = "factor a: rising { weight = 0.6 }; factor b: falling { weight = 0.4 }"
     (split,) = runtime.audit(write_spec(tmp_path, TANK.replace("FACTORS", stated)), episodes=2).splits
     assert (split.verdict, verdicts(split)["another_episode"]) == ("fail", "fail")
+    (note,) = runtime.run(spec, tmp_path / "stated.db", agent="random", episodes=1)[0].notes
+    assert "may score without learning" in note
 
 
 def test_workers_change_no_score_and_each_stage_shows_its_progress(tmp_path, monkeypatch):

@@ -74,13 +74,15 @@ def _print_split(split: SplitAudit) -> None:
     heading(f"{split.name} ({split.protocol}, {counted(split.episodes, 'episode')})")
     rows = []
     for rung in split.rungs:
-        demand = f"{'<=' if rung.role == 'shortcut' else '>'} {rung.bound:g}"
-        rows.append((rung.name, rung.metric, estimate_text(rung.score), rung.score.n, demand, rung.verdict))
+        demand, verdict = "", rung.role
+        if rung.bound is not None:
+            demand, verdict = f"{'<=' if rung.role == 'shortcut' else '>'} {rung.bound:g}", rung.verdict
+        rows.append((rung.name, rung.metric, estimate_text(rung.score), rung.score.n, demand, verdict))
     table(("agent", "metric", "score [95%]", "n", "must be", "verdict"), rows)
     say()
-    for reason in split.reasons:
-        say(f"- {reason}")
-    if split.reasons:
+    for remark in (*split.reasons, *split.notes):
+        say(f"- {remark}")
+    if split.reasons or split.notes:
         say()
 
 

@@ -1,0 +1,49 @@
+"""Scores a way to handle a stream's requests on the compiled episode, with no engine and no log."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from ....compiler.language.evaluate import EvaluationError
+from ....compiler.serve.episode import Placed, ServeEpisode
+from ....compiler.serve.world.outcome import Conduct, Outcome, TaskCase
+from ....compiler.serve.world.policy import Policy
+from ..environment.base import EpisodeContext
+
+
+class ExamTask(NamedTuple):
+    name: str
+    placed: Placed
+    case: TaskCase
+    truth: Outcome
+
+
+class Exam:
+    """`tasks` are the stream's, and `tests` those of them that are scored. Both leave out pitches."""
+
+    def __init__(self, episode: ServeEpisode) -> None:
+        context = self.context = EpisodeContext(episode)
+        cases = ((name, placed, context.referee.case(placed.task)) for name, placed in context.tasks.items())
+        self.tasks = [
+            ExamTask(name, placed, case, case.outcome(context.policies[placed.window]))
+            for name, placed, case in cases
+            if not case.kind.pitch
+        ]
+        self.tests = [task for task in self.tasks if task.placed.phase == "test"]
+
+    @staticmethod
+    def conduct(case: TaskCase, policy: Policy) -> Conduct:
+        """What an agent does that follows a policy. Where that has no value, it does nothing."""
+        try:
+            return case.outcome(policy).conduct
+        except EvaluationError:
+            return Conduct()
+
+    def informedness(self, conducts: Sequence[Conduct]) -> float | None:
+        """`conducts` has one for each test. None unless the tests have both classes."""
+        by_class: dict[bool | None, list[bool]] = {}
+        for task, conduct in zip(self.tests, conducts, strict=True):
+            by_class.setdefault(task.placed.tag.hidden, []).append(task.truth.accepts(conduct))
+        return sum(map(fmean, by_class.values())) - 1 if len(by_class) == 2 else None
