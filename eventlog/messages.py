@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 Finish = Literal["stop", "length", "refused", "overflow"]
 """Why a reply ended: by itself, at the output limit, by refusal or filter, or for want of context."""
@@ -56,6 +58,8 @@ class Message(Struct, frozen=True, omit_defaults=True):
     """The context before this assistant message has changed since, so its reasoning is not sent."""
     reasoning: str = ""
     """The reasoning of a complete reply that holds nothing else. A server may have left the call in it."""
+    lasts: Literal["", "task", "phase"] = ""
+    """For a cache. From here on, other tasks' requests differ, or even this task's in its next phase."""
 
 
 class Request(Struct, frozen=True):
@@ -72,6 +76,15 @@ class Tokens(Struct, frozen=True, omit_defaults=True):
     cached_input: int = 0
     cache_write: int = 0
     output: int = 0
+    long_cache_write: int = 0
+    """The part of `cache_write` that was written for the provider's longer lifetime."""
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cached_input + self.cache_write
+
+    def __add__(self, other: Tokens) -> Tokens:
+        return Tokens(*map(operator.add, astuple(self), astuple(other)))
 
 
 class Price(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -81,15 +94,21 @@ class Price(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     output: float
     cached_input: float | None = None
     cache_write: float | None = None
+    long_cache_write: float | None = None
+    """For the longer lifetime, where that costs more than `cache_write`."""
+    searches: float | None = None
+    """USD for a thousand web searches that the provider makes within a call."""
 
     def of(self, tokens: Tokens) -> float:
         """What these tokens cost, in USD."""
         cached_input = self.input if self.cached_input is None else self.cached_input
         cache_write = self.input if self.cache_write is None else self.cache_write
+        long_cache_write = cache_write if self.long_cache_write is None else self.long_cache_write
         return (
             tokens.input * self.input
             + tokens.cached_input * cached_input
-            + tokens.cache_write * cache_write
+            + (tokens.cache_write - tokens.long_cache_write) * cache_write
+            + tokens.long_cache_write * long_cache_write
             + tokens.output * self.output
         ) / 1e6
 

@@ -115,6 +115,8 @@ class Remedy(Enum):
     """The earlier reasoning that was sent back cannot be read there."""
     DROP_ONE_CALL = auto()
     """The model cannot be asked for one call at a time."""
+    DROP_CACHE_MARKS = auto()
+    """The server does not know the marks that ask for caching."""
     DROP_INCLUDE = auto()
     """The model has no encrypted reasoning to include."""
 

@@ -5,4 +5,3 @@ api: anthropic
 thinking: adaptive
 effort: low
 max_tokens: 32000
-# price: {input: 0, cached_input: 0, output: 0}   # USD a million tokens, from the current price list

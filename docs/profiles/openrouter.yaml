@@ -1,4 +1,4 @@
-# OpenRouter. It reports the cost of each call, so a price is needed only for --max-cost.
+# OpenRouter. It reports the cost of each call.
 model: qwen/qwen3-32b
 base_url: https://openrouter.ai/api/v1
 api_key_env: OPENROUTER_API_KEY

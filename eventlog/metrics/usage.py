@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import astuple
 
 from ..events import Called, Failed, Searched
 from ..messages import Price, Tokens
@@ -30,6 +31,8 @@ class Usage(Struct, frozen=True):
     by_role: dict[str, Usage] | UnsetType = UNSET
     known_cost: float = 0.0
     calls_without_cost: int = 0
+    cached_share: float | None = None
+    """The share of all input that was read from the provider's cache."""
 
 
 class Meter:
@@ -38,7 +41,7 @@ class Meter:
     def __init__(self, prices: Mapping[str, Price] | None = None) -> None:
         self._prices = prices or {}
         self.calls = self._failed = self._searches = 0
-        self._tokens = [0, 0, 0, 0]
+        self._tokens = Tokens()
         self._picodollars = 0  # whole numbers add up the same in any order
         self._tokens_known = True
         self.calls_without_cost = 0
@@ -63,8 +66,7 @@ class Meter:
         if tokens is None:
             self._tokens_known = False
         else:
-            counts = (tokens.input, tokens.cached_input, tokens.cache_write, tokens.output)
-            self._tokens = [total + count for total, count in zip(self._tokens, counts, strict=True)]
+            self._tokens += tokens
         if model in self._prices:
             cost = tokens and self._prices[model].of(tokens)
         self._picodollars += round((cost or 0) * 1e12)
@@ -79,7 +81,8 @@ class Meter:
         return None if self.calls_without_cost else self.known_cost
 
     def usage(self, by_role: dict[str, Usage] | UnsetType = UNSET) -> Usage:
-        fresh, cached, written, output = self._tokens if self._tokens_known else [None] * 4
+        tokens = self._tokens
+        fresh, cached, written, output = astuple(tokens)[:4] if self._tokens_known else [None] * 4
         return Usage(
             self.calls,
             self._failed,
@@ -92,6 +95,7 @@ class Meter:
             by_role,
             known_cost=self.known_cost,
             calls_without_cost=self.calls_without_cost,
+            cached_share=tokens.cached_input / tokens.prompt if tokens.prompt else None,
         )
 
 

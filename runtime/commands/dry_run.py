@@ -11,12 +11,13 @@ import dataclasses
 import math
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from itertools import accumulate
 from typing import Any, cast
 
 import anyio
@@ -46,6 +47,8 @@ from ..engine.runner import EpisodeRunner, RunContext
 from ..engine.services import Services
 from ..errors import Unfinished
 from ..models import passthrough
+from ..models.body import SOME_SERVER, BodyBuilder, at_address
+from ..models.caching import Marking, least_cached
 from .grid import Grid, Sources
 
 SAMPLE = 12
@@ -64,10 +67,12 @@ _next_reply = ContextVar("next_reply", default=_NOTES)
 
 
 class RoleEstimate(Struct, frozen=True):
-    """Output leaves out reasoning. `cost` assumes no caching, and is None without a price."""
+    """Output leaves out reasoning. `cost` is None without a price."""
 
     calls: int
     input_tokens: int
+    cached_input_tokens: int
+    """The part of the input that the provider would read from its cache."""
     output_tokens: int
     cost: float | None
 
@@ -123,8 +128,13 @@ def _unfinished_plays(grid: Grid, path: str) -> dict[str, int]:
         return {}
     with log:
         grid.locate(log)
-        logged = [cell.config.run for cell in grid.cells if cell.logged]
-        return {run: len(list(scheduler.unfinished(log, run))) for run in logged}
+        logged = (cell for cell in grid.cells if cell.logged)
+        return {
+            cell.config.run: 0
+            if cell.stays_settled
+            else len(list(scheduler.unfinished(log, cell.config.run)))
+            for cell in logged
+        }
 
 
 def _estimate(config: RunConfig, sample: list[BaseEpisode], episodes: int, run_plugins: bool) -> RunEstimate:
@@ -200,15 +210,16 @@ def _play(
 
 
 def _by_role(config: RunConfig, events: list[Called | Searched], scale: float) -> dict[str, RoleEstimate]:
-    used: dict[str, Counter[str]] = defaultdict(Counter)
+    used: dict[str, list[Tokens]] = defaultdict(list)
     for data in events:
         if isinstance(data, Called) and data.tokens:
-            used[data.role].update(calls=1, input=data.tokens.input, output=data.tokens.output)
+            used[data.role].append(data.tokens)
     by_role = {}
-    for role, counts in sorted(used.items()):
-        calls, read, written = (round(counts[name] * scale) for name in ("calls", "input", "output"))
-        price = config.profiles()[role].prices()
-        by_role[role] = RoleEstimate(calls, read, written, price and price.of(Tokens(read, output=written)))
+    for role, calls in sorted(used.items()):
+        tokens, price = sum(calls, Tokens()), config.profiles()[role].prices()
+        counts = (len(calls), tokens.prompt, tokens.cached_input, tokens.output)
+        made, read, cached, written = (round(count * scale) for count in counts)
+        by_role[role] = RoleEstimate(made, read, cached, written, price and price.of(tokens) * scale)
     return by_role
 
 
@@ -217,6 +228,7 @@ def _total(roles: Collection[RoleEstimate]) -> RoleEstimate:
     return RoleEstimate(
         calls=sum(role.calls for role in roles),
         input_tokens=sum(role.input_tokens for role in roles),
+        cached_input_tokens=sum(role.cached_input_tokens for role in roles),
         output_tokens=sum(role.output_tokens for role in roles),
         cost=sum(costs) if len(costs) == len(roles) else None,
     )
@@ -236,7 +248,7 @@ class _Script:
     """What the stub agents and the stub models of one run tell each other."""
 
     is_verbose: bool = False
-    """Whether a model bills all of its `max_tokens`."""
+    """Whether a model bills all of its `max_tokens`, and caches nothing."""
     memory: tuple[str, ...] = ()
     """The longest that any task was given."""
     repeatable: dict[str, Action] = field(default_factory=dict)
@@ -271,6 +283,9 @@ class _CountingModel:
     def __init__(self, profile: ModelProfile, script: _Script) -> None:
         self.profile = profile
         self._script = script
+        self._bodies = BodyBuilder(at_address(profile, SOME_SERVER))
+        self._least_cached = least_cached(profile)
+        self._cached: set[int] = set()
 
     def recall(self, request: Request, reply: Reply) -> None:
         """It keeps nothing from one call to the next."""
@@ -279,13 +294,29 @@ class _CountingModel:
         if passthrough.route_of(request) == passthrough.EMBEDDINGS:
             return _stub_embeddings(passthrough.body_of(request)["input"])
         said = _next_reply.get()
-        read = _tokens(encode(request.tools).decode())
-        for message in request.messages:
-            read += _tokens(message.text) + sum(_tokens(call.arguments) for call in message.calls)
         written = _tokens(said)
         if self._script.is_verbose and self.profile.max_tokens:
             written = self.profile.max_tokens
-        return Reply(Message("assistant", said), tokens=Tokens(read, output=written))
+        return Reply(Message("assistant", said), tokens=self._prompt_tokens(request) + Tokens(output=written))
+
+    def _prompt_tokens(self, request: Request) -> Tokens:
+        """As a provider counts them whose cache forgets nothing."""
+        messages, tools = self._bodies.messages(request), encode(request.tools).decode()
+        texts = [" ".join((each.text, *(call.arguments for call in each.calls))) for each in messages]
+        sizes = list(accumulate(map(_tokens, texts), initial=_tokens(tools)))[1:]
+        if self._least_cached is None or self._script.is_verbose:
+            return Tokens(sizes[-1])
+        prefixes = list(accumulate(texts, lambda before, text: hash((before, text)), initial=hash(tools)))[1:]
+        read = max(
+            (size for size, key in zip(sizes, prefixes, strict=True) if key in self._cached), default=0
+        )
+        is_marked = Marking.of(self.profile) is not None
+        ends = self._bodies.marked(request, messages) if is_marked else range(len(messages))
+        kept = [end for end in ends if sizes[end] >= self._least_cached]
+        self._cached.update(prefixes[end] for end in kept)
+        written = max([read, *(sizes[end] for end in kept)]) - read if is_marked else 0
+        long = written if self.profile.prompt_cache == "1h" else 0
+        return Tokens(sizes[-1] - read - written, read, written, long_cache_write=long)
 
 
 def _stub_embeddings(texts: str | list[Any]) -> Reply:

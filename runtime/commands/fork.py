@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -20,6 +19,7 @@ from ...eventlog.store.batch import Batch
 from ...eventlog.store.reader import EpisodeNames, Log, Run
 from ...eventlog.store.writer import Writer
 from ..config import plugins
+from ..config.model_profile import profile_name
 from ..config.options import Options, documented
 from ..config.settings import NO_CAPS, UNSEALING, Settings
 from ..core.protocol import ForkPoint, protocol_named
@@ -228,7 +228,7 @@ def rejudge(
         parent = parent_run(writer, run)
         old = RunConfig.read(writer, parent)
         settings = old.settings.changed(NO_CAPS | options.only_variant(type(old.settings), old.protocol))
-        name = name or f"{parent.name}-{Path(judge).stem}"
+        name = name or f"{parent.name}-{profile_name(str(judge))}"
         config = RunConfig(name, old.protocol, settings, old.templates, rejudging=True)
         lineage, plans = Lineage(parent.name), writer.plan(parent.name)
         return derive(writer, config, lineage, plans, _all_but_judging, Executor(), monitor or Monitor())

@@ -62,6 +62,14 @@ class Cell:
         return safe(f"{self.dataset.source}:{self.dataset.only_split().name}")
 
     @property
+    def stays_settled(self) -> bool:
+        """Whether `--until` has stopped its run, under the same rule as now."""
+        if not (self.logged and self.logged.is_settled):
+            return False
+        old, new = logged_settings(self.logged), self.config.settings
+        return (old.until, old.until_runs) == (new.until, new.until_runs)
+
+    @property
     def overrides(self) -> list[str]:
         return sorted(self.dataset.spec.overrides) if self.dataset.spec else []
 

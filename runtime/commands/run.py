@@ -13,7 +13,6 @@ from ...eventlog.store.writer import Writer
 from ..config.options import Options, documented
 from ..engine import scheduler
 from ..engine.executor import Executor
-from ..engine.run_config import logged_settings
 from ..engine.scheduler import Monitor
 from . import run_setup
 from .grid import Grid, Sources, check_files, plans
@@ -95,9 +94,7 @@ def _play(writer: Writer, grid: Grid, executor: Executor, monitor: Monitor) -> N
             started.append(executor.context(cell.config))
             continue
         check_files(writer, cell)
-        old, new = logged_settings(cell.logged), cell.config.settings
-        is_settled = cell.logged.is_settled and (old.until, old.until_runs) == (new.until, new.until_runs)
-        if not is_settled and any(scheduler.unfinished(writer, cell.config.run)):
+        if not cell.stays_settled and any(scheduler.unfinished(writer, cell.config.run)):
             resumed.append(executor.context(cell.config))
     if resumed:
         verify_unfinished(writer, resumed)

@@ -8,18 +8,19 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, JsonValue, RootModel, field_validator, model_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
-from ...compiler.errors import InputError
+from ...compiler.errors import InputError, suggest
 from ...eventlog.messages import Price
-from .secrets import looks_like_key, names_a_key, required_variable
+from .price_list import ListedPrice, ProfilePrice, listed_prices
+from .secrets import looks_like_key, names_a_key, required_variable, variable
 from .settings_file import SettingError, SettingsModel, read_model
 
 OPERATIONAL = frozenset(
     {
         *("base_url", "base_url_env", "api_version", "api_key_env", "api_key_header", "max_tokens_name"),
         *("stream", "concurrency", "requests_per_minute", "timeout_seconds", "retries"),
-        *("context_tokens", "check_prompt_tokens"),
+        *("context_tokens", "check_prompt_tokens", "service_tier", "listed_prices"),
     }
 )
 """The keys that say how a model is reached, not what it is asked. A resume may change them."""
@@ -33,7 +34,15 @@ _MAKERS = {
     "openai-responses": _OPENAI,
     "anthropic": ("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
 }
-_ONLY_FOR = {"max_tokens_name": "openai-chat", "thinking": "anthropic", "prompt_cache": "anthropic"}
+_ONLY_FOR = {"max_tokens_name": "openai-chat", "thinking": "anthropic"}
+_PROVIDERS = {
+    "anthropic": ("anthropic", _MAKERS["anthropic"][0]),
+    "openai": ("openai-responses", _OPENAI[0]),  # reasoning models keep their reasoning only there
+    "gemini": ("openai-chat", "https://generativelanguage.googleapis.com/v1beta/openai"),
+    "deepseek": ("openai-chat", "https://api.deepseek.com"),
+    "openrouter": ("openai-chat", "https://openrouter.ai/api/v1"),
+}
+_FLEX_SECONDS = 900.0
 _WRITTEN_BY_CLIENT = ("model", "messages", "input", "system", "tools", "stream", "n")
 _SENT_FOR = {
     "temperature": "temperature",
@@ -45,20 +54,12 @@ _SENT_FOR = {
     "reasoning.effort": "effort",
     "output_config.effort": "effort",
     "thinking": "thinking",
+    "service_tier": "service_tier",
 }
 _USE_A_VARIABLE = (
     "Profiles are stored in the log: put the key in .env, and name its variable in `api_key_env`."
 )
 _HEADER_NAME = r"^[A-Za-z0-9_-]+$"
-
-
-class ProfilePrice(SettingsModel):
-    """USD for a million tokens, as a person writes it."""
-
-    input: float = Field(ge=0)
-    output: float = Field(ge=0)
-    cached_input: float | None = Field(None, ge=0)
-    cache_write: float | None = Field(None, ge=0)
 
 
 class ModelProfile(SettingsModel):
@@ -92,16 +93,34 @@ class ModelProfile(SettingsModel):
     requests_per_minute: float | None = Field(default=None, gt=0)
     timeout_seconds: float = Field(default=600.0, gt=0)
     retries: int = Field(default=8, ge=0, le=1000)
+    service_tier: Literal["flex"] | None = None
     price: ProfilePrice | None = None
+    listed_prices: tuple[ListedPrice, ...] = ()
+    """For a profile without a `price`. They are looked up when it is loaded, and stored with the run."""
 
-    def prices(self) -> Price | None:
-        """The price in the log's terms. Anthropic bills cache writes at a fixed multiple of input."""
-        if self.price is None:
+    @property
+    def bills_as_anthropic(self) -> bool:
+        return self.api == "anthropic" or (self.api == "openai-chat" and "claude" in self.model.lower())
+
+    @property
+    def seconds_to_wait(self) -> float:
+        is_default = self.timeout_seconds == ModelProfile.model_fields["timeout_seconds"].default
+        return _FLEX_SECONDS if self.service_tier and is_default else self.timeout_seconds
+
+    def prices(self, tier: object = None, prompt_tokens: int = 0) -> Price | None:
+        """The price of a call, at the service `tier` that it asks for or reports. None if that is unknown."""
+        tier = tier or self.service_tier or self.extra_body.get("service_tier")
+        tier = "default" if tier in (None, "auto", "standard", "standard_only") else tier
+        listed = (each for each in reversed(self.listed_prices) if each.tier == tier)
+        given = self.price or next((e.price for e in listed if prompt_tokens > e.above or not e.above), None)
+        if given is None:
             return None
-        price, cache_write = self.price, self.price.cache_write
-        if self.api == "anthropic" and cache_write is None:
-            cache_write = price.input * (2 if self.prompt_cache == "1h" else 1.25)
-        return Price(price.input, price.output, price.cached_input, cache_write)
+        price = dict(given)
+        if self.bills_as_anthropic:  # its cache writes cost fixed multiples of input
+            is_long = self.price and self.prompt_cache == "1h" and given.cache_write
+            multiples = {"cache_write": 1.25 * given.input, "long_cache_write": is_long or 2 * given.input}
+            price |= {name: value for name, value in multiples.items() if price[name] is None}
+        return Price(**price)
 
     def identity(self) -> dict[str, Any]:
         """The settings that can change a reply. Defaults are left out, so a new key changes no hash."""
@@ -120,9 +139,9 @@ class ModelProfile(SettingsModel):
 
     def key_variable(self) -> str | None:
         """The variable that holds the key. A maker's own is assumed only for the maker's own address."""
-        address, variable = _MAKERS[self.api]
+        address, usual = _MAKERS[self.api]
         at_maker = self.base_url_env is None and self.base_url in (None, address, address.removesuffix("/v1"))
-        return self.api_key_env or (variable if at_maker else None)
+        return self.api_key_env or (usual if at_maker else None)
 
     @model_validator(mode="before")
     @classmethod
@@ -203,11 +222,15 @@ class ModelProfile(SettingsModel):
                 raise SettingError("extra_body", f"`extra_body` cannot set `{name}`, which driftlab decides.")
             if name in _SENT_FOR and getattr(self, _SENT_FOR[name]) is not None:
                 raise SettingError("extra_body", f"`extra_body.{name}` would override `{_SENT_FOR[name]}`.")
+        if self.api == "openai-responses" and self.prompt_cache in ("5m", "1h"):
+            raise SettingError("prompt_cache", "`api: openai-responses` has no such lifetime. Leave it out.")
         if self.api == "anthropic":
             self._check_anthropic()
         return self
 
     def _check_anthropic(self) -> None:
+        if self.service_tier:
+            raise SettingError("service_tier", "`api: anthropic` has no flex tier.")
         if self.temperature is not None and self.temperature > 1:
             raise SettingError("temperature", "`api: anthropic` takes a `temperature` from 0 to 1.")
         if self.thinking not in (None, "disabled") and self.temperature not in (None, 1):
@@ -218,8 +241,41 @@ class ModelProfile(SettingsModel):
 
 
 def load_profile(path: str | Path) -> ModelProfile:
-    """The profile in a YAML or JSON file. No variable is read yet."""
-    return read_model(path, ModelProfile)
+    """The profile in a YAML or JSON file, or that of a name such as `openai/gpt-5`. No key is read yet."""
+    profile = _named(str(path)) if is_model_name(path) else read_model(path, ModelProfile)
+    address = None if profile.base_url_env else profile.endpoint()
+    listed = () if profile.price else listed_prices(profile.model, address)
+    return profile.model_copy(update={"listed_prices": listed})
+
+
+def is_model_name(given: object) -> bool:
+    """Whether it has the form `provider/model`, and is no file."""
+    return bool(
+        isinstance(given, str)
+        and re.fullmatch(r"\w+/\S+", given)
+        and not given.lower().endswith((".yaml", ".yml", ".json"))
+        and not Path(given).is_file()
+    )
+
+
+def profile_name(path: str) -> str:
+    """What runs are named after."""
+    return re.sub(r"[^\w.-]", "-", path.rpartition("/")[2]) if is_model_name(path) else Path(path).stem
+
+
+def _named(name: str) -> ModelProfile:
+    provider, _, model = name.partition("/")
+    provider = "gemini" if provider == "google" else provider
+    if provider not in _PROVIDERS:
+        raise InputError(
+            f"{name} is no file, and `{provider}` is no provider that driftlab knows. "
+            f"{suggest(provider, list(_PROVIDERS))} Any other server needs a profile."
+        )
+    api, address = _PROVIDERS[provider]
+    elsewhere = f"{provider.upper()}_BASE_URL"  # as the providers' own clients read it
+    place = {"base_url_env": elsewhere} if variable(elsewhere) else {"base_url": address}
+    key = f"{provider.upper()}_API_KEY"
+    return ModelProfile.model_validate({"model": model, "api": api, "api_key_env": key, **place})
 
 
 def checked_address(url: str) -> str:
@@ -246,9 +302,3 @@ def _holds_a_key(value: JsonValue) -> bool:
     if isinstance(value, list):
         return any(map(_holds_a_key, value))
     return isinstance(value, str) and value.startswith(("sk-", "Bearer "))
-
-
-def load_prices(path: str | Path) -> dict[str, Price]:
-    """Each model's entry is written like a profile's `price`."""
-    table = read_model(Path(path), RootModel[dict[str, ProfilePrice]]).root
-    return {model: Price(**price.model_dump()) for model, price in table.items()}

@@ -23,6 +23,7 @@ from pydantic import (
     Field,
     ValidationError,
     ValidationInfo,
+    WrapValidator,
     create_model,
     model_validator,
 )
@@ -30,7 +31,7 @@ from pydantic import (
 from ...compiler.errors import InputError, suggest
 from ...compiler.language.spec_text import override_lines
 from . import plugins
-from .model_profile import ModelProfile, load_profile
+from .model_profile import ModelProfile, is_model_name, load_profile, profile_name
 from .settings import UNSEALING, Count, FilePath, Settings, SharedOptions, listed, option
 from .settings_file import SettingError, read_model
 
@@ -94,7 +95,10 @@ def _goal(given: Any) -> Any:
 
 Several = BeforeValidator(listed)
 Plugins = Annotated[tuple[Annotated[str, BeforeValidator(_plugin)], ...], Several]
-Profiles = Annotated[tuple[FilePath, ...], Several]
+Profile = Annotated[
+    FilePath, WrapValidator(lambda given, path: given if is_model_name(given) else path(given))
+]
+Profiles = Annotated[tuple[Profile, ...], Several]
 Seed = Annotated[Annotated[int, Field(ge=0, le=2**256)] | Literal["secret"], BeforeValidator(_not_a_flag)]
 
 
@@ -114,16 +118,18 @@ class Options(SharedOptions, extra="allow"):
         None, "CMD", "A program that is started for each task, and plays it over MCP."
     )
     model: Profiles = option(
-        (), "PROFILE", "A model's profile. With an agent of your own, the model it calls."
+        (),
+        "PROFILE",
+        "A model, as `provider/name` or a profile. With an agent of your own, the model it calls.",
     )
     extra_model: Profiles = option(
         (), "PROFILE", "A further model for the recording endpoint, such as an embedder."
     )
     method: Plugins = option((), "NAME", "A learning method, named as an agent is.")
-    judge: Annotated[Literal["literal"] | FilePath | None, Field(union_mode="left_to_right")] = option(
+    judge: Annotated[Literal["literal"] | Profile | None, Field(union_mode="left_to_right")] = option(
         None, "PROFILE", "The model that judges pitches or grades answers, or for pitches `literal`."
     )
-    responder: FilePath | None = option(None, "PROFILE", "The model that answers the agent's questions.")
+    responder: Profile | None = option(None, "PROFILE", "The model that answers the agent's questions.")
     prompts: FilePath | None = option(None, "DIR", "A folder of templates that override the bundled ones.")
 
     seed: Annotated[tuple[Seed, ...], Several] = option(
@@ -224,7 +230,7 @@ class Options(SharedOptions, extra="allow"):
 
     def extra_models(self) -> dict[str, ModelProfile]:
         """Each is named after its file."""
-        profiles = {Path(path).stem: load_profile(path) for path in self.extra_model}
+        profiles = {profile_name(path): load_profile(path) for path in self.extra_model}
         if len(profiles) < len(self.extra_model):
             raise InputError(
                 "Two extra models would have one name. Give their profiles different file names."
@@ -243,7 +249,7 @@ class Options(SharedOptions, extra="allow"):
         for name in self.agent:
             if plugins.find("agent", protocol, name).is_built_in:
                 raise InputError(f"The agent `{name}` uses no model. Give --agent or --model, not both.")
-        models = [(Path(path).stem, load_profile(path)) for path in self.model]
+        models = [(profile_name(path), load_profile(path)) for path in self.model]
         return [(name, agent | {"model": model}) for agent in agents or [{}] for name, model in models]
 
     def stopping(self, runs: Iterable[str]) -> dict[str, Any]:

@@ -109,9 +109,8 @@ class Turn(View[BriefingT, ObservationT]):
             messages: The conversation to send. By default it is `messages()`.
         """
         sent = tuple(self.messages()) if messages is None else as_messages(messages)
-        reader = self._prompt.reader
-        tools = self._prompt.tools(self) if reader.native else ()
-        return await self._caller.decide(Request(sent, tools), partial(reader.read, tools=self.tools))
+        request, reader = self._prompt.request(self, sent)
+        return await self._caller.decide(request, partial(reader.read, tools=self.tools))
 
 
 class ModelAgent(Agent):

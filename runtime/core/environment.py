@@ -84,6 +84,8 @@ class View(Generic[BriefingT, ObservationT]):
     tools: tuple[Tool, ...]
     memory: tuple[str, ...]
     """The texts that the learning method supplies."""
+    task_tools: tuple[Tool, ...] | None = None
+    """On a side question, the tools of the task itself. They are left out after a failed try."""
 
 
 @dataclass(frozen=True)

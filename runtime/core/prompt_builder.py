@@ -7,13 +7,13 @@ model can take over at any turn.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from ...eventlog.encoding import encode
-from ...eventlog.messages import Message, Tool, ToolCall
+from ...eventlog.messages import Message, Request, Tool, ToolCall
 from ...eventlog.records import Action
 from ...prompts import Prompts
 from ..replies.calls import CallReader
@@ -72,6 +72,22 @@ class PromptBuilder:
         conversation = Conversation(self, view)
         self._build_messages(view, conversation)
         return conversation.messages
+
+    def request(self, view: View, messages: tuple[Message, ...]) -> tuple[Request, CallReader]:
+        """What asks a model for an action, and how to read its reply.
+
+        Another list of tools would void the provider's cache of the whole conversation. So a side question
+        is first put in text, beside the task's own tools. Only a second try has its tool on offer.
+        """
+        tools = self.tools(view) if self.native else ()
+        if view.task_tools is None:
+            return Request(messages, tools), self.reader
+        if self.native and view.task_tools:
+            how = Message("user", self._render("shared/side_question.j2", {"tools": tools}), lasts="phase")
+            usual = tuple(self._describe(tool, view) for tool in view.task_tools)
+            return Request((*messages, how), usual), CallReader(native=False, strict=self.reader.strict)
+        unsigned = (replace(each, rewritten=True) if each.role == "assistant" else each for each in messages)
+        return Request(tuple(unsigned), tools), self.reader
 
     def as_reply(self, action: Action, position: int) -> Message:
         """An action as a model would have written it, at some position of a conversation."""
@@ -135,15 +151,13 @@ class Conversation:
         if not self._builder.native:
             self.messages.append(Message("system", self._builder.reply_format(self._view)))
 
-    def user(self, text: str) -> None:
+    def user(self, text: str, lasts: Literal["", "task", "phase"] = "") -> None:
         if text:
-            self.messages.append(Message("user", text))
+            self.messages.append(Message("user", text, lasts=lasts))
 
-    def exchange(self, step: Step, result: str, *, rewritten: bool = False) -> None:
-        """An earlier reply and what came of it. With `rewritten`, what preceded it then is different now."""
+    def exchange(self, step: Step, result: str) -> None:
+        """An earlier reply and what came of it."""
         message = self._builder.earlier_reply(step, len(self.messages))
-        if rewritten:
-            message = replace(message, rewritten=True)
         self.messages.append(message)
         if message.calls:
             self.messages += (Message("tool", result, call_id=call.id) for call in message.calls)

@@ -19,7 +19,7 @@ import anyio
 from msgspec import Struct
 
 from ...eventlog.events import Called, Failed
-from ...eventlog.messages import Price, Request, Tokens
+from ...eventlog.messages import Request, Tokens
 from ...eventlog.metrics.usage import Meter
 from ..config.model_profile import ModelProfile
 from ..models.body import SOME_SERVER, BodyBuilder, at_address
@@ -40,18 +40,18 @@ class PlannedCall(Struct, frozen=True):
     @classmethod
     def of(cls, role: str, profile: ModelProfile, request: Request, request_bytes: int) -> PlannedCall:
         """No token is shorter than a byte."""
-        body, price = (
-            BodyBuilder(at_address(profile, SOME_SERVER)).body(request),
-            profile.prices() or Price(0, 0),
-        )
+        body = BodyBuilder(at_address(profile, SOME_SERVER)).body(request)
+        tiers = (body.get("service_tier"), "default")  # a provider may serve a call at its usual tier
+        prices = list(filter(None, (profile.prices(tier, request_bytes) for tier in tiers)))
         limits = [body[name] for name in OUTPUT_LIMITS if isinstance(body.get(name), int | float)]
         replies = body["n"] if isinstance(body.get("n"), int) else 1
         output = 0 if route_of(request) == EMBEDDINGS else int(max(limits, default=_LONGEST_REPLY)) * replies
-        uncached, written = (
-            Tokens(request_bytes, output=output),
-            Tokens(cache_write=request_bytes, output=output),
+        is_long = profile.prompt_cache == "1h" or route_of(request)  # an agent's own client may ask for it
+        written = Tokens(0, 0, request_bytes, output, long_cache_write=request_bytes if is_long else 0)
+        dearest = (
+            price.of(each) for price in prices for each in (Tokens(request_bytes, output=output), written)
         )
-        return cls(role, profile.model, max(price.of(uncached), price.of(written)))
+        return cls(role, profile.model, max(dearest, default=0))
 
 
 @dataclass

@@ -179,3 +179,38 @@ class ReplyCheck:
             f"  For example, in {example}\n"
             f"  The likely cause: {cause}."
         )
+
+
+class CacheCheck:
+    """Notices early that a cache which should work does not, since input then costs up to ten times as much.
+
+    It looks at a task's later turns, which repeat most of the turn before. `least` is the size of the
+    smallest prompt that the agent's model caches.
+    """
+
+    def __init__(self, least: int) -> None:
+        self._least = least
+        self._began = time.monotonic()
+        self._last_prompts: dict[TaskKey, int] = {}
+        self._misses = 0
+        self._is_decided = False
+
+    def observe(self, event: Event[Data]) -> None:
+        data, key = event.data, (event.episode, event.repeat, event.task)
+        if self._is_decided or not (isinstance(data, Called) and data.role == "agent" and data.tokens):
+            return
+        self._is_decided = data.tokens.cached_input > 0
+        self._misses += self._last_prompts.get(key, 0) >= 1.5 * self._least
+        self._last_prompts[key] = data.tokens.prompt
+
+    def take_warning(self, *, is_over: bool = False) -> str:
+        """The warning, once it is due, and only once. Otherwise nothing."""
+        is_late = is_over or time.monotonic() - self._began > _SECONDS_TO_TELL
+        if self._is_decided or self._misses < (2 if is_late else _ENOUGH_TO_TELL):
+            return ""
+        self._is_decided = True
+        return (
+            f"nothing was read from the prompt cache, though {self._misses:,} calls went on from an earlier "
+            "one, so the bill may be several times the estimate.\n  The likely cause: a gateway drops the "
+            "cache marks or spreads calls over providers, or an agent changes the start of its prompt."
+        )

@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from ...eventlog.events import Briefed, Judged, Observed
-from ...eventlog.messages import Message
+from ...eventlog.messages import Message, Tool
 from ...eventlog.records import Action, BaseJudgement
 from ..core.environment import Environment, Step, TaskResult, TimeStep, View
 
@@ -58,6 +58,7 @@ class Rollout:
         # The agent's side. A side question is remembered only until the task itself goes on.
         self._history: list[Step] = []
         self._side_history: list[Step] = []
+        self._task_tools: tuple[Tool, ...] = ()
         self._briefing = self._shown(environment.briefing)
 
         self._now = environment.start()
@@ -95,7 +96,8 @@ class Rollout:
     def observe(self) -> View:
         """All that the agent may see on this turn."""
         history = (*self._history, *self._side_history)
-        return View(self._briefing, self._observation, history, self._tools, self.memory)
+        task_tools = None if not self._now.aside else () if self._side_history else self._task_tools
+        return View(self._briefing, self._observation, history, self._tools, self.memory, task_tools)
 
     def query(self, action: Action) -> object | None:
         """What a judge, responder or search engine must be asked before `step` can take this action."""
@@ -125,9 +127,9 @@ class Rollout:
 
     def _arrive(self, now: TimeStep[Any]) -> None:
         self._now = now
-        if not now.aside:
-            self._side_history = []
         self._observation, self._tools = self._shown((now.observation, now.tools))
+        if not now.aside:
+            self._side_history, self._task_tools = [], self._tools
         self._emit(Observed(now.observation))
 
     def _emit(self, data: Briefed | Observed | Judged) -> None:

@@ -11,11 +11,11 @@ from ...eventlog.events import Called, Data, Errored, Event, Failed, Judged, Sea
 from ...eventlog.metrics.usage import Meter
 from ..errors import Paused
 from .budget import Budget, PlannedCall
-from .health import OutageDetector, ReplyCheck, TaskKey
+from .health import CacheCheck, OutageDetector, ReplyCheck, TaskKey
 
 
 class RunState:
-    def __init__(self, run: str, budget: Budget | None = None) -> None:
+    def __init__(self, run: str, budget: Budget | None = None, least_cached: int | None = None) -> None:
         self.run = run
         self.planned = self.judged = self.errored = 0
         self.meter = Meter()
@@ -27,7 +27,7 @@ class RunState:
         self._budgets = [budget] if budget else []
         self._counted_in = list(self._budgets)
         self._outages = OutageDetector()
-        self._replies = ReplyCheck()
+        self._checks = [ReplyCheck(), *([CacheCheck(least_cached)] if least_cached else [])]
         self._under_way: dict[TaskKey, float] = {}
         self._wait = (0.0, "")
 
@@ -56,7 +56,8 @@ class RunState:
         if outage := self._outages.observe(event, self._under_way):
             self.stop(outage, "outage")
         if self.meter.calls:  # without a model, there is no setting to suspect
-            self._replies.observe(event)
+            for check in self._checks:
+                check.observe(event)
 
     def _add(self, event: Event[Data]) -> None:
         if isinstance(event.data, Called | Failed | Searched) and event.run == self.run:
@@ -70,8 +71,8 @@ class RunState:
             self._under_way.pop((event.episode, event.repeat, event.task), None)
 
     def review_replies(self, *, is_over: bool = False) -> None:
-        """Add a warning if many replies were unusable."""
-        if warning := self._replies.take_warning(is_over=is_over):
+        """Add a warning if many replies were unusable, or none came from the cache."""
+        for warning in filter(None, [check.take_warning(is_over=is_over) for check in self._checks]):
             self.warnings.append(f"warning: {self.run}: {warning}")
 
     def advance(self, episode: str, repeat: int, task: str, share: float) -> None:

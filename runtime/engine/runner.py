@@ -29,6 +29,7 @@ from ..core.prompt_builder import PromptBuilder
 from ..core.protocol import Debrief, protocol_named
 from ..core.saved_folders import SavedFolders
 from ..errors import Diverged, Paused, PluginError, ServiceError, Unfinished, first_cause, is_cancellation
+from ..models.caching import least_cached
 from .budget import Budget
 from .endpoint import Access
 from .gateway import Gateway
@@ -81,14 +82,17 @@ class RunContext:
         self.protocol = protocol_named(config.protocol)
         self.prompts, self.redactor = config.prompts(), config.redactor()
         for profile in config.profiles().values():
-            if self.settings.is_capped and profile.price is None:
+            if self.settings.is_capped and profile.prices() is None:
                 flag = "--max-total-cost" if self.settings.max_cost is None else "--max-cost"
-                raise InputError(f"{flag} needs a `price` in the profile of {profile.model}.")
+                raise InputError(
+                    f"{flag} needs a `price` in the profile of {profile.model}, as none is listed."
+                )
         if not config.rejudging:
             self.protocol.check(self.settings)
         self.services = connect(config)
         budget = None if self.settings.max_cost is None else Budget(self.settings.max_cost)
-        self.state = state or RunState(config.run, budget)
+        model = self.settings.model
+        self.state = state or RunState(config.run, budget, model and least_cached(model))
         self.slots = slots or anyio.Semaphore(self.settings.tasks_at_once)
 
 

@@ -77,22 +77,24 @@ class ExploreRuntime(ProtocolRuntime[ExploreEpisode, ExploreSettings]):
     def build_messages(self, view: View, conversation: Conversation) -> None:
         """All turns so far, except that of a finished batch only the feedback stays.
 
-        Nothing that stays was ever preceded by what goes, so earlier reasoning stays valid. Only a side
-        question, which offers another tool, changes what came before.
+        Nothing that stays was ever preceded by what goes, so earlier reasoning stays valid.
         """
         briefing: ExploreBriefing = view.briefing
         now: ExploreObservation = view.observation
         render = conversation.render
 
+        def is_kept(observation: ExploreObservation) -> bool:
+            return observation.phase == "probe" or (observation.phase == "act" and briefing.keep_cases)
+
         def stays(observation: ExploreObservation) -> bool:
-            is_current = (observation.batch, observation.phase) == (now.batch, now.phase)
-            return observation.phase != "act" or is_current or briefing.keep_cases
+            return is_kept(observation) or (observation.batch, observation.phase) == (now.batch, now.phase)
 
         def open_phase(observation: ExploreObservation) -> None:
             if observation.opens and stays(observation):
+                lasts = "" if is_kept(observation) else "phase"
                 if observation.notice and observation.phase != "assess":
-                    conversation.user(render("notice", notice=observation.notice))
-                conversation.user(render("ask", observation=observation, briefing=briefing))
+                    conversation.user(render("notice", notice=observation.notice), lasts)
+                conversation.user(render("ask", observation=observation, briefing=briefing), lasts)
 
         observations = [*(step.observation for step in view.history), now]
         conversation.system(render("system", briefing=briefing))
@@ -100,8 +102,8 @@ class ExploreRuntime(ProtocolRuntime[ExploreEpisode, ExploreSettings]):
         for step, (before, after) in zip(view.history, pairwise(observations), strict=True):
             feedback = render("feedback", feedback=after.feedback) if after.feedback else ""
             if stays(before):
-                result = "\n".join(filter(None, (render("result", observation=after), feedback)))
-                conversation.exchange(step, result, rewritten=now.phase == "assess" != before.phase)
+                result = render("result", observation=after, action=step.action)
+                conversation.exchange(step, "\n".join(filter(None, (result, feedback))))
             else:
                 conversation.user(feedback)
             open_phase(after)

@@ -12,6 +12,7 @@ from ...eventlog.messages import Message, Request
 from ..config.model_profile import ModelProfile
 from ..errors import Remedy
 from . import passthrough
+from .caching import Marking
 from .overlay import merged, overlaid
 from .providers.anthropic import AnthropicMessages
 from .providers.base import Json, Wire
@@ -39,6 +40,7 @@ class BodyBuilder:
         self._profile = profile
         self._wires = {api: wire(profile) for api, wire in _WIRES.items()}
         self._settings = cache(partial(_settings, profile))
+        self._marking = Marking.of(profile)
         self._refused: set[Remedy] = set()
         self._unreadable: set[bytes] = set()
 
@@ -55,7 +57,16 @@ class BodyBuilder:
         body = (wire.one_call if is_exclusive else {}) | self._settings(wire)
         if Remedy.DROP_INCLUDE in self._refused:
             body.pop("include", None)
-        return body | wire.conversation(self.messages(request), request.tools)
+        messages, marking = self.messages(request), self._marking
+        if marking is None:
+            return body | wire.conversation(messages, request.tools, {})
+        marks = dict.fromkeys(self.marked(request, messages), marking.mark)
+        return marking.options | body | wire.conversation(messages, request.tools, marks)
+
+    def marked(self, request: Request, messages: Sequence[Message]) -> set[int]:
+        """Which of a request's `messages` end a prefix that the cache is asked to keep."""
+        is_dialogue = bool(request.tools) or self._profile.output_format == "json"
+        return self._marking.ends(messages, is_dialogue) if self._marking else set()
 
     def _overlaid(self, route: str, own: Json) -> Json:
         profile, wire = self._profile, self.wire(route)
@@ -72,6 +83,8 @@ class BodyBuilder:
     def drop(self, remedy: Remedy, request: Request) -> None:
         """From now on, leave out the part of a request that its provider refused."""
         self._refused.add(remedy)
+        if remedy is Remedy.DROP_CACHE_MARKS:
+            self._marking = None
         if remedy is Remedy.DROP_REASONING:
             self._unreadable.update(encode(message.native) for message in request.messages if message.native)
 
@@ -82,7 +95,8 @@ class BodyBuilder:
             messages = [
                 replace(m, rewritten=True) if encode(m.native) in self._unreadable else m for m in messages
             ]
-        return well_formed(messages, self._profile.api, self._profile.model, self.wire().call_id)
+        profile, in_parts = self._profile, bool(self._marking and self._marking.mark)
+        return well_formed(messages, profile.api, profile.model, self.wire().call_id, in_parts)
 
     def wire(self, route: str | None = None) -> Wire:
         """The profile's own wire format, or that of the `route` which an agent's own client called."""
@@ -99,6 +113,11 @@ def _settings(profile: ModelProfile, wire: Wire) -> Json:
     if stream is None:
         stream = (profile.max_tokens or 0) > STREAM_ABOVE_TOKENS
     shared = {"temperature": profile.temperature, "top_p": profile.top_p, "stream": stream or None}
-    settings = {"model": profile.model, **shared, **wire.settings(stream)}
+    settings = {
+        "model": profile.model,
+        "service_tier": profile.service_tier,
+        **shared,
+        **wire.settings(stream),
+    }
     settings = {name: value for name, value in settings.items() if value is not None}
     return merged(settings, profile.extra_body)

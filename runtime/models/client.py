@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import cache, partial
 from typing import Any, Self
 
@@ -17,13 +18,16 @@ from ..config.secrets import required_variable
 from ..errors import PartRefused, Rejected, Remedy, ServiceError
 from . import passthrough
 from .body import BodyBuilder, at_address
+from .caching import Warmer, least_cached
 from .http import Failure, Response, Service
 from .passthrough import ClientCall
+from .providers.anthropic import steps_of
 from .providers.base import (
     GaveUp,
     Incomplete,
     Json,
     Wire,
+    count,
     decode,
     events,
     figure,
@@ -54,7 +58,7 @@ class ModelClient:
         self.profile = profile
         self._bodies = BodyBuilder(at_address(profile, endpoint))
         self._wire = self._bodies.wire()
-        self._price = profile.prices()
+        self._warmer = Warmer() if least_cached(profile) else None
         self._truncation = TruncationCheck(profile.context_tokens) if profile.context_tokens else None
         query = f"?api-version={profile.api_version}" if profile.api_version else ""
         self._url = cache(lambda path: httpx.URL(endpoint + path + query))
@@ -67,7 +71,7 @@ class ModelClient:
             headers=_headers(profile, self._wire, key),
             key=key,
             limiter=new_limiter(endpoint, profile.concurrency, profile.requests_per_minute),
-            timeout_seconds=profile.timeout_seconds,
+            timeout_seconds=profile.seconds_to_wait,
             retries=profile.retries,
             bills_tokens=True,
         )
@@ -91,8 +95,9 @@ class ModelClient:
         truncation = self._truncation
         messages = self._bodies.messages(request) if truncation else ()
         if truncation and truncation.cannot_fit(messages):
-            return Reply(Message("assistant"), "overflow", Tokens(), self._cost(Tokens(), None))
-        reply = await self._call(request, watcher)
+            return Reply(Message("assistant"), "overflow", Tokens(), self._cost(Tokens(), {}))
+        async with self._warmer.turn(request) if self._warmer else nullcontext():
+            reply = await self._call(request, watcher)
         if truncation and truncation.was_cut(messages, request.tools, reply.tokens):
             return replace(reply, message=Message("assistant"), finish="overflow")
         return reply
@@ -144,7 +149,7 @@ class ModelClient:
                 raise
             message = passthrough.with_response(Message("assistant"), route, response_text)
             raise Rejected(
-                str(error), Reply(message, "refused", Tokens(), self._cost(Tokens(), None))
+                str(error), Reply(message, "refused", Tokens(), self._cost(Tokens(), {}))
             ) from None
 
     def _headers_of(self, call: ClientCall) -> dict[str, str]:
@@ -166,7 +171,7 @@ class ModelClient:
         read = figure(body.get("usage"), "prompt_tokens") or figure(body.get("usage"), "total_tokens")
         tokens = Tokens(int(read)) if read else None
         message = Message("assistant", f"embeddings: {vectors}")
-        return Reply(message, tokens=tokens, cost=self._cost(tokens, body.get("usage")))
+        return Reply(message, tokens=tokens, cost=self._cost(tokens, body))
 
     def _read(self, wire: Wire, request: Request, response: Response) -> Reply:
         body: Json = {}
@@ -184,7 +189,7 @@ class ModelClient:
             )
         usage = body.get("usage")
         tokens = outcome.tokens or wire.tokens(usage)
-        cost = self._cost(tokens, usage)
+        cost = self._cost(tokens, body)
         if isinstance(outcome, Failure):
             # An error in a stream can come after any amount of output.
             stream_failed = response.status < 300 and is_event_stream(response.body)
@@ -233,10 +238,25 @@ class ModelClient:
             )
         return reply
 
-    def _cost(self, tokens: Tokens | None, usage: Any) -> float | None:
-        if self._price is not None and tokens is not None:
-            return self._price.of(tokens)
-        return reported_cost(usage)
+    def _cost(self, tokens: Tokens | None, body: Json) -> float | None:
+        """By the profile's own price, or else as the provider reports it, or else by the listed price."""
+        usage = body["usage"] if isinstance(body.get("usage"), dict) else {}
+        reported = reported_cost(usage)
+        if tokens is None or (reported is not None and not self.profile.price):
+            return reported
+        tier = (
+            "fast" if usage.get("speed") == "fast" else body.get("service_tier") or usage.get("service_tier")
+        )
+        steps = steps_of(usage)
+        if any(step.get("model") not in (None, self.profile.model, body.get("model")) for step in steps):
+            return reported  # another model had a part, at a price of its own
+        searches, cost = count(usage, "server_tool_use", "web_search_requests") / 1000, 0.0
+        for part in filter(None, map(self._bodies.wire("/messages").tokens, steps)) if steps else [tokens]:
+            price = self.profile.prices(tier, part.prompt)
+            if price is None or (searches and price.searches is None):
+                return reported
+            cost, searches = cost + price.of(part) + searches * (price.searches or 0), 0
+        return cost
 
     def _clean(self, message: Message, finish: Finish) -> Message:
         """The message without the key, and without anything that the log cannot hold."""

@@ -28,9 +28,14 @@ _QUOTED_CHARACTERS = 200
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
-def well_formed(messages: Iterable[Message], api: str, model: str, call_id: re.Pattern[str]) -> list[Message]:
-    """The messages to send to a model. Ids match `call_id`, and only its own `native` parts remain."""
-    history = _History(call_id)
+def well_formed(
+    messages: Iterable[Message], api: str, model: str, call_id: re.Pattern[str], in_parts: bool = False
+) -> list[Message]:
+    """The messages to send to a model. Ids match `call_id`, and only its own `native` parts remain.
+
+    Consecutive user messages are joined. With `in_parts` they stay apart, and add up to the same text.
+    """
+    history = _History(call_id, in_parts)
     for message in messages:
         if message.native and (message.native.api, message.native.model) != (api, model):
             message = replace(message, native=None)
@@ -40,7 +45,8 @@ def well_formed(messages: Iterable[Message], api: str, model: str, call_id: re.P
 
 
 class _History:
-    def __init__(self, call_id: re.Pattern[str]) -> None:
+    def __init__(self, call_id: re.Pattern[str], in_parts: bool) -> None:
+        self._in_parts = in_parts
         self.messages: list[Message] = []
         self._call_id = call_id
         self._used_ids: set[str] = set()
@@ -55,7 +61,11 @@ class _History:
         if message.role == "assistant":
             self.messages.append(self._with_valid_calls(message) if message.calls else message)
         elif self.messages and self.messages[-1].role == message.role:
-            self.messages[-1] = Message(message.role, f"{self.messages[-1].text}\n\n{message.text}")
+            last, more = self.messages[-1], f"\n\n{message.text}"
+            if self._in_parts and message.role == "user" and last.text.strip() and more.strip():
+                self.messages.append(replace(message, text=more))
+            else:
+                self.messages[-1] = replace(last, text=last.text + more)
         elif message.role == "user" or message.text.strip():
             self.messages.append(message)
 

@@ -36,7 +36,7 @@ MORE_CONTEXT = "Give the server more context, raise any `context_tokens` in the 
 
 def unread_part(request: Request, tokens: Tokens | None) -> str:
     """What to tell the user if a server counted far fewer tokens than it was sent. Otherwise nothing."""
-    read, settings = _prompt_tokens(tokens), request.messages[0].native if request.messages else None
+    read, settings = tokens and tokens.prompt, request.messages[0].native if request.messages else None
     if not read or (settings and settings.api.startswith("/") and _ASKS_FOR_A_CUT & settings.body.keys()):
         return ""
     sent = _fewest_tokens(request.messages)
@@ -65,7 +65,7 @@ class TruncationCheck:
 
     def was_cut(self, messages: Sequence[Message], tools: Sequence[Tool], tokens: Tokens | None) -> bool:
         """Whether the prompt filled the context, or the server read less than we sent."""
-        read = _prompt_tokens(tokens)
+        read = tokens and tokens.prompt
         if not read or not messages:
             return False
         if read >= self._context:
@@ -87,10 +87,6 @@ class TruncationCheck:
 
 def estimated_tokens(text: str) -> int:
     return len(_USUAL_TOKEN.findall(text))
-
-
-def _prompt_tokens(tokens: Tokens | None) -> int:
-    return tokens.input + tokens.cached_input + tokens.cache_write if tokens else 0
 
 
 def _fewest_tokens(messages: Sequence[Message]) -> int:

@@ -35,4 +35,5 @@ class Harness:
                 conversation.user(text)
         if view.briefing.notice:
             conversation.user(render("notice", notice=view.briefing.notice))
-        conversation.user(render("task", briefing=view.briefing))
+        lasts = "phase" if view.briefing.words else "task"  # a pitch takes one turn
+        conversation.user(render("task", briefing=view.briefing), lasts)

@@ -14,7 +14,7 @@ from itertools import product
 from pathlib import Path
 from statistics import median
 
-from . import calls, cluster, editor, sizes
+from . import bills, calls, cluster, editor, sizes
 from .bench import OWN_DRIFTLAB, ROOT, WORK_FOLDER, set_up
 
 BENCHMARKS = {
@@ -22,6 +22,7 @@ BENCHMARKS = {
     "plugin": calls.plugin,
     "bare": calls.bare_client,
     "inspect": calls.inspect_ai,
+    "bills": bills.input_bills,
     "cluster": cluster.cluster,
     "compile": sizes.suites,
     "stream": sizes.stream,

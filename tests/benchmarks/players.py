@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 Json = dict[str, Any]
 
 _CASE = re.compile(r"^(case_\d+) (\{.*\})$", re.MULTILINE)
+_FIELD = re.compile(r"^- (\w+) \(", re.MULTILINE)
 _NAME = re.compile(r"(?:is|I'm|under|Name:|Thanks,|thanks,|regards,|Best,|!|^) ?([A-Z][a-z]+ [A-Z][a-z]+)\b")
 _ZIP = re.compile(r"\b\d{5}\b")
 
@@ -27,8 +28,8 @@ class Explorer:
 
     def move(self, tools: dict[str, Json], messages: list[Json]) -> Move:
         system, asked = messages[0]["content"], messages[-1]["content"]
-        if "report_factors" in tools:
-            fields = _item_properties(tools["report_factors"], "factors")["field"]["enum"]
+        if "report_factors" in asked:
+            fields = _FIELD.findall(system)
             factors = [{"field": field, "direction": "rising"} for field in fields[:2]]
             return Move("report_factors", {"factors": factors})
 

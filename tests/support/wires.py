@@ -65,7 +65,7 @@ def halves(text):
 
 def text_of(content):
     if isinstance(content, list):
-        return "\n\n".join(part["text"] for part in content if "text" in part)
+        return "\n\n".join(part["text"].removeprefix("\n\n") for part in content if "text" in part)
     return content or ""
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -51,9 +51,6 @@ class AnthropicMessages:
         self._profile = profile
         # Anthropic's own tools take an address without the version, and most others take one with it.
         self.route = "/messages" if profile.endpoint().endswith("/v1") else "/v1/messages"
-        lifetime = {"ttl": "1h"} if profile.prompt_cache == "1h" else {}
-        cached = profile.prompt_cache != "none"
-        self._cache_mark: Json = {"cache_control": {"type": "ephemeral", **lifetime}} if cached else {}
 
     def headers(self, key: str | None) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})}
@@ -71,20 +68,22 @@ class AnthropicMessages:
             "output_config": {"effort": profile.effort} if profile.effort else None,
         }
 
-    def conversation(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
+    def conversation(
+        self, messages: Sequence[Message], tools: Sequence[Tool], marks: Mapping[int, Json]
+    ) -> Json:
         body: Json = {}
-        if len(messages) > 1 and messages[0].role == "system":
-            # Tasks share the system prompt, and turns share everything so far: each gets a cache mark.
-            body["system"] = [{"type": "text", "text": messages[0].text, **self._cache_mark}]
-            messages = messages[1:]
-        turns = body["messages"] = []
-        for message in messages:
-            role = "assistant" if message.role == "assistant" else "user"
-            if not turns or turns[-1]["role"] != role:
-                turns.append({"role": role, "content": []})
-            turns[-1]["content"] += _blocks(message)
-        if turns and turns[-1]["role"] == "user":
-            turns[-1]["content"][-1] |= self._cache_mark
+        turns: list[Json] = []
+        for index, message in enumerate(messages):
+            blocks, role = list(_blocks(message)), "assistant" if message.role == "assistant" else "user"
+            if index in marks:
+                blocks[-1] |= marks[index]
+            if message.role == "system" and index == 0 and len(messages) > 1:
+                body["system"] = blocks
+            elif turns and turns[-1]["role"] == role:
+                turns[-1]["content"] += blocks
+            else:
+                turns.append({"role": role, "content": blocks})
+        body["messages"] = turns
         if tools:
             body["tools"] = [{**described(tool), "input_schema": tool.parameters} for tool in tools]
         return body
@@ -114,9 +113,16 @@ class AnthropicMessages:
         raise Incomplete("the stream ended before the reply did")
 
     def tokens(self, usage: Any) -> Tokens | None:
+        if steps := steps_of(usage):
+            return sum(filter(None, map(self.tokens, steps)), Tokens())
         names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
-        counts = [count(usage, name) for name in names]
-        return Tokens(*counts) if any(counts[:3]) and figure(usage, "output_tokens") is not None else None
+        fresh, cached, written, output = (count(usage, name) for name in names)
+        if not fresh + cached + written or figure(usage, "output_tokens") is None:
+            return None
+        long = figure(usage, "cache_creation", "ephemeral_1h_input_tokens")
+        if long is None:
+            long = written if self._profile.prompt_cache == "1h" else 0
+        return Tokens(fresh, cached, written, output, min(int(long), written))
 
     def reply(self, body: Json) -> Reply:
         given = msgspec.convert(body, _AnthropicMessage)
@@ -134,6 +140,12 @@ class AnthropicMessages:
         reasoning = "".join(block.thinking or "" for block in blocks)
         message = Message("assistant", "".join(texts), calls, native=native, reasoning=reasoning)
         return Reply(message, _FINISHES.get(given.stop_reason, "stop"))
+
+
+def steps_of(usage: Any) -> list[Json]:
+    """The usage of each step of a call that took several, as for a compaction. The totals leave some out."""
+    steps = usage.get("iterations") if isinstance(usage, dict) else None
+    return [step for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
 
 
 def _joined(blocks: dict[int, Json], fragments: dict[tuple[int, str], list[str]]) -> list[Json]:

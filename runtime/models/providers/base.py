@@ -5,7 +5,8 @@ from __future__ import annotations
 import codecs
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any, Protocol
 
 import msgspec
@@ -50,8 +51,10 @@ class Wire(Protocol):
         """The part of a request that is the same for every call. A setting that is None is not sent."""
         ...
 
-    def conversation(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
-        """The rest of a request, from a well-formed history."""
+    def conversation(
+        self, messages: Sequence[Message], tools: Sequence[Tool], marks: Mapping[int, Json]
+    ) -> Json:
+        """The rest of a request, from a well-formed history. `marks` are the cache's, by position."""
         ...
 
     def assemble(self, events: Iterable[Json], body: Json) -> None:
@@ -138,7 +141,8 @@ def openai_tokens(usage: Any, prompt: str, completion: str) -> Tokens | None:
         read += cached + written
     # Some services bill reasoning but count it only in the total.
     output = max(count(usage, completion), count(usage, "total_tokens") - read)
-    return Tokens(read - cached - written, cached, written, output)
+    long = count(usage, details, "cache_write_tokens_details", "ttl_12h_tokens")
+    return Tokens(read - cached - written, cached, written, output, min(long, written))
 
 
 def _first_count(usage: Json, details: str, names: Sequence[str]) -> int:
@@ -165,3 +169,16 @@ def bearer(key: str | None) -> dict[str, str]:
 def described(tool: Tool) -> Json:
     """A tool's name, and its description if it has one."""
     return {"name": tool.name, "description": tool.description} if tool.description else {"name": tool.name}
+
+
+def turns(messages: Sequence[Message]) -> Iterator[list[tuple[int, Message]]]:
+    """The messages with their positions, in groups of one, but for the parts of a user's message."""
+    for _, parts in groupby(enumerate(messages), lambda each: each[1].role == "user" or str(each[0])):
+        yield list(parts)
+
+
+def content(turn: Sequence[tuple[int, Message]], marks: Mapping[int, Json], kind: str) -> str | list[Json]:
+    """Plain text, which every server takes, unless there are parts or marks."""
+    if len(turn) == 1 and turn[0][0] not in marks:
+        return turn[0][1].text
+    return [{"type": kind, "text": message.text, **marks.get(index, {})} for index, message in turn]

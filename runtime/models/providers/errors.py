@@ -139,6 +139,11 @@ _MEANINGS = (
         phrases=_any_of(r"parallel_tool_(calls|use)"),
     ),
     _Meaning(
+        advice="the server takes no cache marks",
+        remedy=Remedy.DROP_CACHE_MARKS,
+        phrases=_any_of(r"cache_control|prompt_cache_(breakpoint|options)"),
+    ),
+    _Meaning(
         advice="the model has no encrypted reasoning",
         remedy=Remedy.DROP_INCLUDE,
         phrases=_any_of(r"encrypted content is not supported"),

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ....eventlog.messages import Finish, Message, Native, Reply, Tokens, Tool, ToolCall
 from ...config.model_profile import ModelProfile
@@ -24,8 +25,10 @@ from .base import (
     Json,
     arguments_text,
     bearer,
+    content,
     described,
     openai_tokens,
+    turns,
 )
 from .fragments import joined_arguments, only_json_object
 
@@ -124,8 +127,17 @@ class OpenAIChat:
             "stream_options": {"include_usage": True} if stream else None,
         }
 
-    def conversation(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
-        body: Json = {"messages": [self._message(message, bool(tools)) for message in messages]}
+    def conversation(
+        self, messages: Sequence[Message], tools: Sequence[Tool], marks: Mapping[int, Json]
+    ) -> Json:
+        if marks:
+            sent = [
+                self._message(turn[0][1], bool(tools)) | {"content": content(turn, marks, "text")}
+                for turn in turns(messages)
+            ]
+        else:
+            sent = [self._message(message, bool(tools)) for message in messages]
+        body: Json = {"messages": sent}
         if tools:
             functions = ({**described(tool), "parameters": tool.parameters} for tool in tools)
             body["tools"] = [{"type": "function", "function": function} for function in functions]
@@ -164,7 +176,7 @@ class OpenAIChat:
         unstreamed = None
         for event in events:
             is_done = event is END_OF_STREAM
-            body.update({name: event[name] for name in ("usage", "error") if event.get(name)})
+            body.update({name: event[name] for name in ("usage", "error", "service_tier") if event.get(name)})
             for choice in msgspec.convert(event, _Completion).choices or ():
                 message.add(choice.delta or _ChatMessage())
                 unstreamed = choice.message or unstreamed
@@ -185,6 +197,8 @@ class OpenAIChat:
 
     def tokens(self, usage: Any) -> Tokens | None:
         tokens = openai_tokens(usage, "prompt_tokens", "completion_tokens")
+        if tokens and self._profile.prompt_cache == "1h":  # this API does not say for how long it wrote
+            return replace(tokens, long_cache_write=tokens.cache_write)
         return tokens or openai_tokens(usage, "input_tokens", "output_tokens")
 
     def reply(self, body: Json) -> Reply:

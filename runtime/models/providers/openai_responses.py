@@ -5,7 +5,7 @@ A `native` body lists the output items in order, less the text and the calls tha
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -13,7 +13,18 @@ from msgspec import Struct
 
 from ....eventlog.messages import Finish, Message, Native, Reply, Tokens, Tool, ToolCall
 from ...config.model_profile import ModelProfile
-from .base import OPENAI_CALL_ID, Incomplete, Json, arguments_text, bearer, count, described, openai_tokens
+from .base import (
+    OPENAI_CALL_ID,
+    Incomplete,
+    Json,
+    arguments_text,
+    bearer,
+    content,
+    count,
+    described,
+    openai_tokens,
+    turns,
+)
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _IN_MESSAGE = ("content", "call_id", "name", "arguments")
@@ -71,8 +82,12 @@ class OpenAIResponses:
             "include": ["reasoning.encrypted_content"],
         }
 
-    def conversation(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
-        body: Json = {"input": [item for message in messages for item in _items(message)]}
+    def conversation(
+        self, messages: Sequence[Message], tools: Sequence[Tool], marks: Mapping[int, Json]
+    ) -> Json:
+        body: Json = {"input": []}
+        for turn in turns(messages):
+            body["input"] += _items(turn[0][1], content(turn, marks, "input_text"))
         if tools:
             # Left to itself, this API makes a schema strict, and so every optional argument required.
             body["tools"] = [
@@ -142,9 +157,9 @@ def _layout(items: list[_Item], given: list[Json], repeat_text: bool) -> Iterato
             yield {name: value for name, value in whole.items() if name not in _IN_MESSAGE}
 
 
-def _items(message: Message) -> Iterator[Json]:
+def _items(message: Message, said: str | list[Json]) -> Iterator[Json]:
     if message.role == "tool":
-        yield {"type": "function_call_output", "call_id": message.call_id, "output": message.text}
+        yield {"type": "function_call_output", "call_id": message.call_id, "output": said}
     elif message.native and not message.rewritten:
         yield from _native_items(message, message.native.body)
     else:
@@ -153,7 +168,7 @@ def _items(message: Message) -> Iterator[Json]:
             layout = message.native.body if message.native else ()
             phases = [{"phase": item["phase"]} for item in layout if item.get("phase")]
             phase = phases[-1] if phases else {}
-            yield {"type": "message", "role": message.role, "content": message.text, **phase}
+            yield {"type": "message", "role": message.role, "content": said, **phase}
         yield from map(_call, message.calls)
 
 

@@ -103,7 +103,10 @@ def searchable(task: ServeBriefing) -> str:
 
 
 class History(BuiltIn):
-    """The latest tasks that fit a budget of characters, and always the very latest."""
+    """The latest tasks that fit a budget of characters, and always the very latest.
+
+    When it is full, the oldest quarter goes at once. Each drop voids the provider's cache of all the rest.
+    """
 
     def __init__(self, prompts: Prompts, *, characters: PositiveInt = HISTORY_CHARACTERS) -> None:
         super().__init__(prompts)
@@ -114,8 +117,9 @@ class History(BuiltIn):
 
     def update(self, state: deque[str], records: Sequence[Record]) -> deque[str]:
         state.extend(record.text for record in records)
-        while len(state) > 1 and sum(map(len, state)) > self._characters:
-            state.popleft()
+        if sum(map(len, state)) > self._characters:
+            while len(state) > 1 and sum(map(len, state)) > self._characters * 3 / 4:
+                state.popleft()
         return state
 
     def context(self, state: deque[str], task: ServeBriefing) -> deque[str]:

@@ -165,7 +165,7 @@ def paused(tmp_path):
     """A log that ends just before the first request that marks earlier replies as rewritten."""
 
     def script(seen):
-        return Raw(401, "") if "report_factors" in seen.tools else in_a_field(seen)
+        return Raw(401, "") if "report_factors" in seen.text else in_a_field(seen)
 
     with ModelServer(script) as server:
         runtime.run(pumps(tmp_path), tmp_path / "log.db", model=server.profile(tmp_path), episodes=1)

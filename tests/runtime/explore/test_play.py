@@ -176,15 +176,35 @@ def test_min_probes_forbids_skipping_and_too_few(tmp_path):
 
 def test_no_assessment_shows_up_in_a_later_prompt(tmp_path):
     def answer_badly_first(seen):
-        is_first_try = "side question" in seen.last.text
+        is_first_try = "report_factors" in seen.last.text
         return "MY SECRET ANSWER" if is_first_try else play(seen)
 
     _, requests = played(tmp_path, then=answer_badly_first)
-    asides = [seen for seen in requests if "report_factors" in seen.tools]
-    assert len(asides) == 4
+    asides = [seen for seen in requests if "side question" in seen.text]
+    assert ["report_factors" in seen.tools for seen in asides] == [False, True] * 2
     for seen in requests:
         leaked = re.search("side question|report_factors|SECRET", json.dumps(seen.body))
         assert bool(leaked) == (seen in asides)
+
+
+def test_a_side_question_is_answered_in_text_beside_the_tools_of_play(tmp_path):
+    def model(seen):
+        return play_in_json(seen) if "side question" in seen.text else play(seen)
+
+    score, requests = played(tmp_path, then=model, profile={"strict_calls": True})
+    assert (score.metrics["valid_assessments"].value, score.recovered_calls) == (1, 0)
+    assert {tuple(seen.tools) for seen in requests} == {tuple(requests[0].tools)}
+
+
+def test_a_result_repeats_only_the_values_that_its_call_did_not_spell_out(tmp_path):
+    derived = {"base_context_id": "probe_001", "changes": {"heat": 77}}
+    replies = probing({"values": PROBE}), choosing(), probing({"values": PROBE}, derived)
+    _, requests = played(tmp_path, *replies)
+    whole, changed = next(
+        said.text for said in reversed(requests[3].messages) if said.role == "tool"
+    ).splitlines()[1:]
+    assert whole.startswith("probe_002 -> utilities")
+    assert changed.startswith("probe_003 {") and '"heat": 77' in changed
 
 
 def test_a_side_question_leaves_no_trace_in_an_agent_that_remembers(tmp_path):
@@ -224,7 +244,7 @@ def test_nothing_hidden_reaches_a_prompt(tmp_path):
     shapes = []
     for name, edits in {"a": [hide], "b": [hide, *other_rule]}.items():
         _, requests = played(tmp_path / name, edits=edits)
-        turns = [seen for seen in requests if "report_factors" not in seen.tools]
+        turns = [seen for seen in requests if "side question" not in seen.text]
         shapes.append(
             [
                 (seen.messages[0].text, seen.body["tools"], re.sub(r"-?[\d.]+", "#", seen.text))

@@ -306,7 +306,9 @@ def test_the_published_sample(tmp_path):
     def model(seen):
         published = tasks[seen.messages[1].text]
         folder = sample / "environments" / published["scenario"]
-        assert seen.body["tools"] == json.loads((folder / "tools.json").read_text("utf-8"))
+        tools = json.loads((folder / "tools.json").read_text("utf-8"))
+        tools[-1]["function"]["parameters"]["properties"]["answer"].setdefault("type", "string")
+        assert seen.body["tools"] == tools
         assert f"{seen.messages[0].text}\n\n".startswith(
             (folder / "system_prompt.txt").read_text("utf-8") + "\n\n"
         )

@@ -50,7 +50,7 @@ def score(
 
     table = None
     if prices:
-        from ....runtime.config.model_profile import load_prices
+        from ....runtime.config.price_list import load_prices
 
         table = load_prices(prices)
     own = dict(map(_own_metric, metric))

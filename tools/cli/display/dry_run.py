@@ -29,13 +29,17 @@ def print_estimates(estimates: Sequence[RunEstimate], *, as_json: bool) -> None:
     if len(estimates) > 1:
         everything = f"all {len(estimates)} runs"
         rows += [[], _row(everything, "all", expected), _row(everything, "worst case", worst_case)]
-    table(("run", "role", "calls", "input tokens", "output tokens", "cost"), rows)
+    table(("run", "role", "calls", "input tokens", "cached", "output tokens", "cost"), rows)
 
     search_count = sum(run.searches for run in estimates)
     searches = f" It would make {counted(search_count, 'search', 'searches')}." if search_count else ""
     note(f"Estimated from a stub agent's run of {_sample_text(estimates[0])}.{searches}")
-    note("Reasoning and invalid replies add to this, and prompt caching takes from the cost.")
-    note("The worst case is a model that loops in every task, and fills any `max_tokens`. See --max-cost.")
+    note(
+        "Reasoning and invalid replies add to this. It is for every episode, though --until may stop sooner."
+    )
+    note(
+        "The worst case is a model that loops in every task, fills any `max_tokens` and has no cache. See --max-cost."
+    )
     for name in dict.fromkeys(name for run in estimates for name in run.left_out):
         note(f"The plug-in {name} was not run, so what it adds is left out. --run-plugins runs it.")
 
@@ -50,8 +54,9 @@ def _rows_by_role(run: RunEstimate) -> Iterator[list[Cell]]:
 
 
 def _row(run: str, role: str, use: RoleEstimate) -> list[Cell]:
-    counts = (f"{count:,}" for count in (use.calls, use.input_tokens, use.output_tokens))
-    return [run, role, *counts, cost_text(use.cost)]
+    calls, read, written = (f"{count:,}" for count in (use.calls, use.input_tokens, use.output_tokens))
+    cached = f"{use.cached_input_tokens / (use.input_tokens or 1):.0%}"
+    return [run, role, calls, read, cached, written, cost_text(use.cost)]
 
 
 def _sample_text(run: RunEstimate) -> str:

@@ -85,6 +85,8 @@ def _overview(runs: Sequence[RunScore], brief: bool) -> Iterator[list[Cell]]:
             counts = [getattr(run.usage, bucket) for run in runs]
             if any(count != 0 for count in counts):
                 yield [bucket.replace("_", " "), *("unknown" if n is None else f"{n:,}" for n in counts)]
+        if any(run.usage.cached_input_tokens or run.usage.cache_write_tokens for run in runs):
+            yield ["input from cache", *(f"{run.usage.cached_share or 0:.0%}" for run in runs)]
         yield ["cost", *(spending_text(run.usage) for run in runs)]
 
 
