@@ -243,7 +243,9 @@ def _adopt(log: Log, run: Run, cell: Cell) -> None:
     if difference := first_difference(old, new):
         what, before, now = difference
         raise changed(cell, f"its {what} was {before!r} and is {now!r}")
-    if logged.templates != cell.config.templates:
+    config = cell.config
+    is_baseline = not config.profiles() and all(each.is_built_in for each in config.components())
+    if logged.templates != config.templates and (config.settings.command or not is_baseline):
         raise changed(cell, "its prompts differ")
 
 

@@ -307,7 +307,7 @@ def test_the_published_sample(tmp_path):
         published = tasks[seen.messages[1].text]
         folder = sample / "environments" / published["scenario"]
         tools = json.loads((folder / "tools.json").read_text("utf-8"))
-        tools[-1]["function"]["parameters"]["properties"]["answer"].setdefault("type", "string")
+        tools[-1]["function"]["parameters"]["properties"].get("answer", {}).setdefault("type", "string")
         assert seen.body["tools"] == tools
         assert f"{seen.messages[0].text}\n\n".startswith(
             (folder / "system_prompt.txt").read_text("utf-8") + "\n\n"

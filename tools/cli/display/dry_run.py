@@ -37,9 +37,7 @@ def print_estimates(estimates: Sequence[RunEstimate], *, as_json: bool) -> None:
     note(
         "Reasoning and invalid replies add to this. It is for every episode, though --until may stop sooner."
     )
-    note(
-        "The worst case is a model that loops in every task, fills any `max_tokens` and has no cache. See --max-cost."
-    )
+    note("At worst a model loops in every task, fills any `max_tokens` and has no cache. See --max-cost.")
     for name in dict.fromkeys(name for run in estimates for name in run.left_out):
         note(f"The plug-in {name} was not run, so what it adds is left out. --run-plugins runs it.")
 
