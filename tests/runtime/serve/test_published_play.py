@@ -292,6 +292,17 @@ def published_calls(published, spoilt):
     return [*calls, Call("finish", said)]
 
 
+def only_adds_to(published, sent):
+    """A schema may have gained the keys that providers insist on."""
+    if isinstance(published, dict):
+        added = sent.keys() - published.keys()
+        kept = all(only_adds_to(value, sent[key]) for key, value in published.items())
+        return kept and added <= {"type", "items", "properties"}
+    if isinstance(published, list):
+        return len(published) == len(sent) and all(map(only_adds_to, published, sent))
+    return published == sent
+
+
 def test_the_published_sample(tmp_path):
     sample, out, log = outside_data("servelearn_sample"), tmp_path / "out", tmp_path / "log.db"
     lines = (line for path in sample.glob("data/*/*.jsonl") for line in path.read_text("utf-8").splitlines())
@@ -306,9 +317,7 @@ def test_the_published_sample(tmp_path):
     def model(seen):
         published = tasks[seen.messages[1].text]
         folder = sample / "environments" / published["scenario"]
-        tools = json.loads((folder / "tools.json").read_text("utf-8"))
-        tools[-1]["function"]["parameters"]["properties"].get("answer", {}).setdefault("type", "string")
-        assert seen.body["tools"] == tools
+        assert only_adds_to(json.loads((folder / "tools.json").read_text("utf-8")), seen.body["tools"])
         assert f"{seen.messages[0].text}\n\n".startswith(
             (folder / "system_prompt.txt").read_text("utf-8") + "\n\n"
         )
