@@ -23,6 +23,7 @@ BENCHMARKS = {
     "bare": calls.bare_client,
     "inspect": calls.inspect_ai,
     "bills": bills.input_bills,
+    "verdict": bills.verdict,
     "cluster": cluster.cluster,
     "compile": sizes.suites,
     "stream": sizes.stream,
@@ -60,7 +61,8 @@ def main() -> None:
 
     table = [["Measure", *map(str, programs)], ["---"] * (1 + len(programs))]
     table += (
-        [name, *(_rounded(median(found[each])) for each in programs)] for name, found in figures.items()
+        [name, *(_rounded(median(found[each])) if found[each] else "" for each in programs)]
+        for name, found in figures.items()
     )
     for cells in table:
         print(f"| {' | '.join(cells)} |")

@@ -2,6 +2,9 @@
 
 import json
 import re
+import subprocess
+from random import Random
+from statistics import fmean
 
 from tests.support.billing import Billing
 from tests.support.server import Call, ModelServer
@@ -45,11 +48,62 @@ def input_bills(bench: Bench, workloads=WORKLOADS, providers=PROVIDERS) -> Figur
             yield f"Its dry run, {workload}, {provider}, in times the bill", estimated / bill
 
 
-class Player:
-    """The mock's moves in any wire format. As a method's writer, it adds a rule from the latest task."""
+def verdict(bench: Bench, seeds=range(3)) -> Figures:
+    """Two models 0.15 apart on Anthropic's rules. The bill for the split is scaled up from 8 episodes."""
+    source, sample = "adaexplore:test", 8
+    stops_early = b"--until" in subprocess.check_output([bench.program, "run", "--help"])
 
-    def __init__(self) -> None:
-        self._explorer = Explorer()
+    def bill(seed: int, *options: object) -> float:
+        best = dict(_best_actions(source, seed)) if "--until" in options else {}
+        billings = [Billing(Player(skill, best), "anthropic") for skill in (0.5, 0.65)]
+        with ModelServer(billings[0]) as weak, ModelServer(billings[1]) as strong:
+            servers = {"weak": weak, "strong": strong}
+            models = [
+                f"--model={each.profile(bench.folder, name, api='anthropic')}"
+                for name, each in servers.items()
+            ]
+            bench.driftlab(
+                "run", source, *models, "--seed", seed, "--log", f"{seed}{options[0]}.db", *options
+            )
+        tokens = sum(
+            each.input_bill * PRICE["input"] + each.tokens["output"] * PRICE["output"] for each in billings
+        )
+        return tokens / 1e6
+
+    yield "Bill for two models on all of adaexplore:test, $", bill(0, "--limit", sample) * 256 / sample
+    if stops_early:
+        yield "Their mean bill to a verdict, $", fmean(bill(seed, "--until", "verdict") for seed in seeds)
+
+
+def _best_actions(source: str, seed: int):
+    # A child's peak memory starts from its parent's, so the other benchmarks must not import these.
+    from driftlab import compiler
+    from driftlab.runtime.explore.branch import BranchSchedule
+
+    for episode in compiler.compile(source, seed=seed).only_split():
+        schedule = BranchSchedule(episode, episode.hidden.branches[0].name)
+        for batch in range(1, episode.visible.batches + 1):
+            for case, truth in zip(schedule.cases(batch).values(), schedule.truth(batch), strict=True):
+                yield tuple(case), (episode.id, truth.best)
+
+
+class Player:
+    """The mock's moves in any wire format. As a method's writer, it adds a rule from the latest task.
+
+    Of the cases in `best`, it knows a share of `skill`, give or take 0.1 in each episode.
+    """
+
+    def __init__(self, skill=0.0, best=None) -> None:
+        self._skill, self._best = skill, best or {}
+        self._explorer = Explorer(self._choose)
+
+    def _choose(self, values: str, actions: int) -> int:
+        episode, best = self._best.get(tuple(json.loads(values).values()), ("", 0))
+        share, rng = (
+            Random(f"{self._skill}{episode}").gauss(self._skill, 0.1),
+            Random(f"{self._skill}{values}"),
+        )
+        return best if rng.random() < share else rng.randrange(actions)
 
     def __call__(self, seen):
         if not seen.tools:

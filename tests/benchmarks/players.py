@@ -23,7 +23,8 @@ class Move(NamedTuple):
 class Explorer:
     """Takes every probe that a window allows. Its probes are cases that it has met, so they are feasible."""
 
-    def __init__(self) -> None:
+    def __init__(self, choose=lambda values, actions: len(values) % actions) -> None:
+        self._choose = choose
         self._cases_met: dict[str, list[Json]] = {}  # by system prompt
 
     def move(self, tools: dict[str, Json], messages: list[Json]) -> Move:
@@ -40,7 +41,8 @@ class Explorer:
             del met[:-most_probes]
             names = _item_properties(tools["submit_action_batch"], "actions")["action_id"]["enum"]
             choices = [
-                {"context_id": case, "action_id": names[len(values) % len(names)]} for case, values in cases
+                {"context_id": case, "action_id": names[self._choose(values, len(names))]}
+                for case, values in cases
             ]
             return Move("submit_action_batch", {"actions": choices})
         if not met:

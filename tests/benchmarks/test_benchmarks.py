@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from driftlab.eventlog import score
-from tests.benchmarks import calls, editor, sizes
+from tests.benchmarks import bills, calls, editor, sizes
 from tests.benchmarks.bench import OWN_DRIFTLAB, set_up
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "wait4"), reason="the system must tell what a process cost")
@@ -57,6 +57,13 @@ def test_the_large_log_is_made_of_whole_episodes(bench):
     assert [(run.status, run.coverage.scored) for run in score(bench.folder / "large.db")] == [
         ("finished", 3)
     ] * 2
+
+
+def test_a_provider_bills_a_run(bench):
+    workloads = {"explore": ("mortgage_underwriting", "--episodes", 1)}
+    assert measures(bills.input_bills(bench, workloads, {"Anthropic": bills.PROVIDERS["Anthropic"]})) == 2
+    (run,) = score(bench.folder / "explore Anthropic.db")
+    assert (run.status, run.faults.keys()) == ("finished", {"wrong"})
 
 
 def test_the_editor_is_timed(bench):
