@@ -49,6 +49,12 @@ def names(group: str) -> list[str]:
     return sorted(_claims(group))
 
 
+def names_for(kind: str, protocol: str) -> list[str]:
+    """The registered names of each `agent` or `method` that a protocol can be played with."""
+    entries = (entry.rpartition(".") for entry in names(f"driftlab.{kind}s"))
+    return sorted({name for scope, _, name in entries if scope in (protocol, "")})
+
+
 def targets(group: str) -> list[tuple[str, str]]:
     """Each name that is registered in a group, with the `module:attribute` that it stands for."""
     return sorted((name, entry.value) for name, claims in _claims(group).items() for entry in claims)

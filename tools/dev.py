@@ -4,6 +4,7 @@
     python3 tools/dev.py test [ARGS...]  run the tests; arguments go to pytest
     python3 tools/dev.py lint            ruff on all code, pyright on the source
     python3 tools/dev.py wheel           build a wheel, and try it outside the checkout
+    python3 tools/dev.py generate        write docs/reference.md and specs/index.json again
     python3 tools/dev.py bench [ARGS...] measure speed, memory and growth; --help says how
 
 Each makes the virtual environment `.venv` first, if it is missing or out of date.
@@ -78,6 +79,12 @@ def bench(*arguments: str) -> None:
     call(program(VENV, "python"), "-m", "tests.benchmarks", *arguments)
 
 
+def generate() -> None:
+    install("test")
+    for module, function in (("compiler.datasets.bundled", "write_index"), ("tools.editor.reference", "write_page")):
+        call(program(VENV, "python"), "-c", f"from driftlab.{module} import {function}; {function}()")
+
+
 def wheel() -> None:
     """A user's install has no checkout to fall back on, so it shows what the packaging leaves out."""
     with tempfile.TemporaryDirectory() as folder:
@@ -100,9 +107,9 @@ def wheel() -> None:
 def main() -> None:
     if sys.version_info < (3, 11):  # noqa: UP036 - this file is what an older Python meets first
         sys.exit(f"driftlab needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
-    commands = {command.__name__: command for command in (demo, test, lint, wheel, bench)}
+    commands = {command.__name__: command for command in (demo, test, lint, generate, wheel, bench)}
     name, *arguments = sys.argv[1:] or [""]
-    if name not in commands or (arguments and name in ("lint", "wheel")):
+    if name not in commands or (arguments and name in ("lint", "generate", "wheel")):
         print(__doc__, file=sys.stderr)
         sys.exit(0 if name in ("-h", "--help") else 2)
     try:

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from ...specs import FOLDER
 from ..errors import InputError, closest, suggest
-from ..files import read_text
-from ..language.diagnostics import SourceFile
 from ..language.spec_text import Overrides
-from ..language.syntax import Declaration
 from ..scenario import secret_seed
 from . import storage
+from .bundled import bundled
 from .dataset import Dataset
 
 if TYPE_CHECKING:
@@ -76,12 +72,12 @@ def compile(
 def is_compiled(source: str) -> bool:
     """A folder that only happens to be called like a bundled spec does not hide that spec."""
     base, _ = _split(source)
-    return os.path.isdir(base) and (Path(base, storage.MANIFEST).exists() or not bundled_file(base))
+    return os.path.isdir(base) and (Path(base, storage.MANIFEST).exists() or base not in bundled())
 
 
 def locate(source: str) -> tuple[Path, str | None]:
     """The spec file that a path or a bundled name stands for, and in the second case that name."""
-    if not os.path.isfile(source) and (path := bundled_file(source)):
+    if not os.path.isfile(source) and (path := bundled().get(source)):
         return path, source
     if os.path.exists(source):
         if Path(source).suffix in (".jsonl", ".json", ".csv"):
@@ -139,34 +135,3 @@ def _pick(spec: Spec, base: str, declared: str | None, name: str | None) -> list
         raise InputError(f"{base}: declares no scenario. `driftlab new NAME` writes a starter.")
     playable = [scenario for scenario in declared_here if not spec.is_base(scenario)]
     return [Recipe(None, (scenario,)) for scenario in playable or declared_here]
-
-
-_STARTERS = FOLDER / "starters"
-
-
-@cache
-def bundled() -> dict[str, Path]:
-    """The file of each bundled scenario and dataset."""
-    return {name: path for path in bundled_files() for name in _declared_names(path)}
-
-
-def bundled_file(name: str) -> Path | None:
-    """The bundled file that declares a name, found without parsing the files that never mention it."""
-    likeliest_first = sorted(bundled_files(), key=lambda path: path.stem != name)
-    for path in likeliest_first:
-        if name in read_text(path) and name in _declared_names(path):
-            return path
-    return None
-
-
-def bundled_files() -> list[Path]:
-    """The files that a spec can `use` by name alone, or by their path from the bundled folder."""
-    return sorted(path for path in FOLDER.rglob("*.drift") if path.parent != _STARTERS)
-
-
-@cache
-def _declared_names(path: Path) -> list[str]:
-    from ..language.parser import parse  # slow to import, and a compiled folder does not need it
-
-    statements = parse(SourceFile(str(path), read_text(path)))
-    return [statement.label.id for statement in statements if isinstance(statement, Declaration)]

@@ -67,17 +67,11 @@ class Component:
         return self.name if self.is_built_in else fingerprint(self.reference)
 
 
-def names(kind: Kind, protocol: str) -> list[str]:
-    """The registered names that a protocol can be played with."""
-    entries = (entry.rpartition(".") for entry in registry.names(_group(kind)))
-    return sorted({name for scope, _, name in entries if scope in (protocol, "")})
-
-
 def find(kind: Kind, protocol: str, name: str) -> Component:
     """What a registered name or a plug-in's reference stands for. Raises `InputError` if nothing."""
     if is_reference(name):
         return Component(kind, name, name, is_built_in=False)
-    known = names(kind, protocol)
+    known = registry.names_for(kind, protocol)
     if name not in known:
         raise InputError(
             f"{protocol} has no {kind} `{name}`. {suggest(name, known)} "

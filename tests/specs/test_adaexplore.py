@@ -7,8 +7,8 @@ from itertools import islice
 import pytest
 
 from driftlab import compiler
+from driftlab.compiler.datasets.bundled import bundled
 from driftlab.compiler.datasets.dataset import fair_subset
-from driftlab.compiler.datasets.resolve import bundled
 from driftlab.compiler.spec import Spec
 from tests.support.specs import episodes_of, marked_diagnostic, write_spec
 

@@ -10,7 +10,7 @@ from decimal import Decimal
 import pytest
 
 from driftlab import compiler
-from driftlab.compiler.datasets.resolve import bundled
+from driftlab.compiler.datasets.bundled import bundled
 from driftlab.compiler.serve.world.policy import in_force
 from tests.support.cli import driftlab, driftlab_json
 from tests.support.serve_specs import judged

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from driftlab import compiler
-from driftlab.compiler.datasets.resolve import bundled
+from driftlab.compiler.datasets.bundled import bundled
 from driftlab.compiler.spec import Spec
 from tests.support import servelearn
 from tests.support.servelearn import PUBLISHED

@@ -7,8 +7,8 @@ from random import Random
 from msgspec.structs import replace
 
 from driftlab import runtime
+from driftlab.compiler.datasets.bundled import bundled
 from driftlab.compiler.datasets.dataset import imported
-from driftlab.compiler.datasets.resolve import bundled
 from driftlab.compiler.serve.sample.timeline import sample_timeline
 from driftlab.compiler.serve.world.outcome import Referee
 from driftlab.compiler.serve.world.policy import documented, in_force

@@ -4,8 +4,10 @@ import os
 import subprocess
 import sys
 
+import msgspec
 import pytest
 
+from driftlab.compiler.datasets import bundled
 from driftlab.tools.cli import driftlab as command
 from tests.support.cli import DRIFTLAB, driftlab, driftlab_json
 from tests.support.explore import pumps
@@ -45,6 +47,11 @@ def test_a_starter_checks_previews_and_plays_and_is_never_overwritten(protocol):
         == "finished"
     )
     assert "exists" in driftlab("new", "my-first", status=2).stderr
+
+
+def test_the_index_of_bundled_specs_is_current():
+    kept = msgspec.json.decode(bundled.INDEX.read_bytes(), type=bundled.Index)
+    assert kept == bundled.worked_out(), "run: python3 tools/dev.py generate"
 
 
 def test_list_names_what_is_bundled():

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from ...compiler.datasets.resolve import bundled_files
+from ...compiler.datasets.bundled import bundled_files
 from ...compiler.errors import InputError
 from ...compiler.files import read_text
 from ...compiler.language import syntax

@@ -20,7 +20,7 @@ from typing import Any
 
 import yaml
 
-from ...compiler.datasets.resolve import bundled_file
+from ...compiler.datasets.bundled import bundled
 from ...compiler.language.spec_text import SpecText
 from ...eventlog.events import Planned, Started
 from ...eventlog.metrics.coordinates import SECRET, shown_seed
@@ -116,7 +116,7 @@ class _CommandWriter:
             counts = Counter(scenario for scenario, _ in {(p.data.scenario, p.episode) for p in plans})
             selection = {"limit": counts.total(), "repeats": max(plan.repeat for plan in plans) + 1}
             source, _, _ = started.source.rpartition(":")
-            if source.endswith(".drift") or bundled_file(source):  # a compiled folder refuses it
+            if source.endswith(".drift") or source in bundled():  # a compiled folder refuses it
                 selection["episodes"] = max(counts.values())
         for name, number in selection.items():
             yield from (f"--{name}", str(number))

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from driftlab import runtime
-from driftlab.compiler.datasets.resolve import bundled
+from driftlab.compiler.datasets.bundled import bundled
 from driftlab.eventlog import Log, compare, events
 from tests.support.cli import driftlab, driftlab_json
 from tests.support.explore import play, pumps, results, sql

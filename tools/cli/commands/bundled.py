@@ -14,21 +14,16 @@ from .. import options
 @options.as_json
 def list_(as_json: bool) -> None:
     """List the installed protocols, agents and methods, and the bundled scenarios and datasets."""
-    from ....compiler.datasets.resolve import bundled
-    from ....compiler.spec import Spec
-    from ....eventlog.registry import package_of, protocols
-    from ....runtime.config import plugins
+    from ....compiler.datasets.bundled import index
+    from ....eventlog.registry import names_for, package_of, protocols
     from ..display.console import heading, say_json, table
 
     installed = [{"name": name, "package": package_of(name)} for name in protocols()]
-    scenarios, datasets = [], []
-    for spec in map(Spec, dict.fromkeys(bundled().values())):
-        playable = (name for name in spec.names("scenario", own=True) if not spec.is_base(name))
-        scenarios += ({"name": name, "protocol": spec.protocol(name)} for name in playable)
-        for name in spec.names("dataset", own=True):
-            datasets.append({"name": name, "splits": [recipe.split for recipe in spec.recipes(name)]})
-    agents = [{"name": name, "protocol": p} for p in protocols() for name in plugins.names("agent", p)]
-    methods = [{"name": name, "protocol": p} for p in protocols() for name in plugins.names("method", p)]
+    declared = index().declared
+    scenarios = [{"name": each.name, "protocol": each.protocol} for each in declared if each.protocol]
+    datasets = [{"name": each.name, "splits": each.splits} for each in declared if each.splits]
+    agents = [{"name": name, "protocol": p} for p in protocols() for name in names_for("agent", p)]
+    methods = [{"name": name, "protocol": p} for p in protocols() for name in names_for("method", p)]
     if as_json:
         listed = {"scenarios": scenarios, "datasets": datasets, "agents": agents, "methods": methods}
         say_json({"schema": 1, **listed, "protocols": installed})
