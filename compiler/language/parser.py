@@ -7,7 +7,7 @@ an editor sends a file again after a keystroke, only the piece that was edited g
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
 from functools import cache, lru_cache
@@ -15,9 +15,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lark import Lark, Token, Transformer, Tree, v_args
-from lark.exceptions import UnexpectedToken, VisitError
-from lark.lark import PostLex
+from lark import Lark, Token, Tree
+from lark.exceptions import UnexpectedToken
 from lark.parsers.lalr_interactive_parser import InteractiveParser
 from lark.tree import Meta
 
@@ -37,20 +36,11 @@ _HOLE = r"\{(?P<hole>" + _CLOSED_HOLE + r"|[^{}]*)\}?"
 _STRING_PIECE = re.compile(r"\\(?P<escape>.)|" + _HOLE + r"|\}|[^\\{}]+", re.DOTALL)
 
 
-class _KeepUnused(PostLex):
-    """No rule uses these terminals, so lark would drop them without this."""
-
-    always_accept = ("COMMENT", "UNCLOSED", "STRAY")
-
-    def process(self, stream: Iterator[Token]) -> Iterator[Token]:
-        return stream
-
-
 @cache
 def _lark() -> Lark:
     grammar = Path(__file__).with_name("grammar.lark").read_text("utf-8")
     options = {"parser": "lalr", "lexer": "basic", "propagate_positions": True}
-    return Lark(grammar, start=["file", "expr"], postlex=_KeepUnused(), **options)
+    return Lark(grammar, start=["file", "expr", "aside"], **options)
 
 
 def begin(start: str) -> InteractiveParser:
@@ -76,9 +66,9 @@ def parse(file: SourceFile) -> tuple[syntax.Statement, ...]:
     report = Report()
     statements: list[syntax.Statement] = []
     for (start, end), piece in zip(bounds, pieces, strict=True):
-        parser = SpecParser(Span(file, start, end))
+        parser, text = SpecParser(Span(file, start, end)), file.text[start:end]
         with report.gathering():
-            statements += parser.build(piece.tree) if piece.tree else parser.parse(piece.tokens, "file")
+            statements += parser.build(piece.tree) if piece.tree else parser.parse(text, "file")
     report.raise_if_any()
     return tuple(statements)
 
@@ -90,8 +80,7 @@ class _Piece(NamedTuple):
     is_closed: bool
     """Whether its brackets and quotes pair up."""
     tree: Tree[Token] | None = None
-    tokens: Iterable[Token] = ()
-    """Only without a tree: for finding its errors, once its place is known."""
+    """None if it has errors. To report those, it is parsed again once its place is known."""
 
 
 @lru_cache(maxsize=128)
@@ -101,9 +90,9 @@ def _piece(text: str) -> _Piece:
     try:
         return _Piece(code, True, _feed(prepare(tokens, lambda _: nowhere, statements=True), "file"))
     except SpecError:
-        return _Piece(code, False, tokens=tokens)
+        return _Piece(code, False)
     except UnexpectedToken:
-        return _Piece(code, True, tokens=tokens)
+        return _Piece(code, True)
 
 
 def is_name(text: str) -> bool:
@@ -129,17 +118,16 @@ def _without_comments(text: str, tokens: list[Token]) -> str:
     return "".join(characters)
 
 
-class SpecParser(Transformer[Token, Any]):
-    """Parses one stretch of a file: all of it, or a hole in a string. Methods are the grammar's rules."""
+class SpecParser:
+    """Parses one stretch of a file: all of it, or a hole in a string."""
 
     def __init__(self, whole: Span) -> None:
-        super().__init__(visit_tokens=False)
         self._whole = whole
         self._report = Report()
 
-    def parse(self, lexed: Iterable[Token], start: str) -> Any:
+    def parse(self, text: str, start: str) -> Any:
         """The tree of the grammar's rule `start`."""
-        tokens = prepare(lexed, self._span, statements=start == "file")
+        tokens = prepare(lex(text), self._span, statements=start == "file")
         tree = None
         while tree is None and len(self._report) < _MAX_SYNTAX_ERRORS:
             try:
@@ -155,10 +143,7 @@ class SpecParser(Transformer[Token, Any]):
     def build(self, tree: Tree[Token]) -> Any:
         """The syntax for lark's tree, with spans in this stretch of the file."""
         self._limit_depth(tree)
-        try:
-            result = self.transform(tree)
-        except VisitError as error:
-            raise error.orig_exc from None
+        result = self._node(tree)
         self._report.raise_if_any()
         return result
 
@@ -229,21 +214,10 @@ class SpecParser(Transformer[Token, Any]):
         if not piece["hole"].strip():
             raise _bad_hole(span)
         inside = Span(span.file, span.start + 1, span.end - 1)
-        return SpecParser(inside).parse(lex(piece["hole"]), "expr")
+        return SpecParser(inside).parse(piece["hole"], "expr")
 
-    def file(self, statements: list[syntax.Statement]) -> tuple[syntax.Statement, ...]:
-        return tuple(statements)
-
-    block = parameters = file
-
-    def name(self, children: list[Token]) -> syntax.Name:
-        return self._name(children[0])
-
-    def string(self, children: list[Token]) -> syntax.String:
-        return self._string(children[0])
-
-    def number(self, children: list[Token]) -> syntax.Number:
-        span, digits = self._span(children[0]), children[0].replace("_", "")
+    def _number(self, token: Token) -> syntax.Number:
+        span, digits = self._span(token), token.replace("_", "")
         if sum(map(str.isdigit, digits)) > MAX_DIGITS:
             message = f"this number has more than {MAX_DIGITS} digits"
             raise spec_error("out-of-range", span, message, "Use a larger unit, or fewer decimals.")
@@ -251,61 +225,40 @@ class SpecParser(Transformer[Token, Any]):
             return syntax.Number(span, Decimal(digits[:-1]) / 100)
         return syntax.Number(span, Decimal(digits) if "." in digits else int(digits))
 
-    @v_args(meta=True)
-    def nameless(self, meta: Meta, children: list[Any]) -> syntax.Declaration:
-        kind, body = children
-        return syntax.Declaration(self._span(meta), self._name(kind), body=body)
+    def _node(self, tree: Tree[Token] | Token | None) -> Any:
+        """The syntax for a rule of the grammar, for a token, or for an optional part that is left out."""
+        if tree is None:
+            return None
+        if isinstance(tree, Token):
+            readers = {"NAME": self._name, "STRING": self._string, "NUMBER": self._number}
+            return readers.get(tree.type, str)(tree)
+        parts = tuple(map(self._node, tree.children))
+        if tree.data in ("file", "block", "parameters"):
+            return parts
+        span = self._span(tree.meta)
 
-    @v_args(meta=True)
-    def branch(self, meta: Meta, children: list[Any]) -> syntax.Declaration:
-        """A declaration of the kind `if`. Its `else` is the last statement of its body."""
-        condition, body, otherwise = children
-        if otherwise is not None:
-            body = (*body, self._control(meta, "else", None, None, otherwise))
-        return self._control(meta, "if", None, condition, body)
+        def keyword(word: str) -> syntax.Name:
+            return syntax.Name(Span(span.file, span.start, span.start + len(word)), word)
 
-    @v_args(meta=True)
-    def loop(self, meta: Meta, children: list[Any]) -> syntax.Declaration:
-        variable, _, source, body = children
-        return self._control(meta, "for", self._name(variable), source, body)
-
-    def _control(
-        self,
-        meta: Meta,
-        keyword: str,
-        name: syntax.Name | None,
-        value: syntax.Expr | None,
-        body: tuple[syntax.Statement, ...],
-    ) -> syntax.Declaration:
-        span = self._span(meta)
-        kind = syntax.Name(Span(span.file, span.start, span.start + len(keyword)), keyword)
-        return syntax.Declaration(span, kind, name, value=value, body=body)
-
-    @v_args(meta=True)
-    def call(self, meta: Meta, children: list[Any]) -> syntax.Call:
-        return syntax.Call(self._span(meta), self._name(children[0]), tuple(children[1:]))
-
-    @v_args(meta=True)
-    def items(self, meta: Meta, children: list[syntax.Expr]) -> syntax.ListLiteral:
-        return syntax.ListLiteral(self._span(meta), tuple(children))
-
-    @v_args(meta=True)
-    def comprehension(self, meta: Meta, children: list[Any]) -> syntax.Comprehension:
-        item, variable, _, source, condition = children
-        return syntax.Comprehension(self._span(meta), item, self._name(variable), source, condition)
-
-    def __default__(self, data: str, children: list[Any], meta: Meta) -> Any:
-        """Every other rule has a node of its name, whose fields are the rule's children in order."""
-        return getattr(syntax, data.capitalize())(self._span(meta), *map(self._child, children))
-
-    def _child(self, child: Any) -> Any:
-        if not isinstance(child, Token):
-            return child
-        if child.type == "NAME":
-            return self._name(child)
-        if child.type == "STRING":
-            return self._string(child)
-        return str(child)
+        match tree.data, parts:
+            case "literal", [literal]:
+                return literal
+            case "items", _:
+                return syntax.ListLiteral(span, parts)
+            case "call", [function, *written]:
+                return syntax.Call(span, function, tuple(written))
+            case "comprehension", [item, variable, _, source, condition]:
+                return syntax.Comprehension(span, item, variable, source, condition)
+            case "nameless", [kind, body]:
+                return syntax.Declaration(span, kind, body=body)
+            case "loop", [variable, _, source, body]:
+                return syntax.Declaration(span, keyword("for"), variable, value=source, body=body)
+            case "branch", [condition, body, otherwise]:
+                if otherwise is not None:  # An `else` is the last statement of its `if`.
+                    body = (*body, syntax.Declaration(span, keyword("else"), body=otherwise))
+                return syntax.Declaration(span, keyword("if"), value=condition, body=body)
+        # Every other rule has a node of its name, whose fields are the rule's children in order.
+        return getattr(syntax, tree.data.capitalize())(span, *parts)
 
 
 def _feed(tokens: list[Token], start: str) -> Tree[Token]:

@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import Any
 
 from lark import Token, Tree
-from lark.exceptions import UnexpectedToken, VisitError
+from lark.exceptions import UnexpectedToken
 
 from . import syntax
 from .diagnostics import SourceFile, Span, SpecError
@@ -50,8 +50,8 @@ class _GuessingParser(SpecParser):
         try:
             tree = _feed(prepare(_balanced(text), self._span, statements=start == "file"), start)
             self._limit_depth(tree)
-            return self.transform(tree)
-        except (SpecError, VisitError, UnexpectedToken):
+            return self._node(tree)
+        except (SpecError, UnexpectedToken):
             return None
 
     def _name(self, token: Token) -> syntax.Name:
