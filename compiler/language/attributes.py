@@ -23,7 +23,7 @@ from ..errors import suggest
 from . import syntax
 from .descriptions import FLAGS, Takes
 from .diagnostics import Report, SpecError, spec_error
-from .evaluate import EvaluationError, evaluator
+from .evaluate import evaluator, needing_value
 from .parser import is_name
 from .typecheck import Scope
 from .types import DECIMAL
@@ -139,11 +139,8 @@ def number(node: syntax.Expr) -> Decimal:
     report = Report()
     term = Scope(report).check(node, DECIMAL)
     report.raise_if_any()
-    try:
+    with needing_value(node.span, "this has no value", "Write the number itself."):
         return Decimal(evaluator(term)({}))
-    except EvaluationError as error:
-        message = f"this has no value: {error}"
-        raise spec_error("no-value", node.span, message, "Write the number itself.") from None
 
 
 def whole(node: syntax.Expr, least: int = 0, most: int = 10**9) -> int:

@@ -56,15 +56,20 @@ def term_of(value: date) -> ir.Term:
     return ir.Apply("datetime" if isinstance(value, datetime) else "date", (ir.Const(str(value)),))
 
 
+def read(kind: str, text: str) -> date | None:
+    """The `date` or the `datetime`, whichever `kind` names, that some ISO 8601 text stands for, if any."""
+    try:
+        return PARSERS[kind](text)
+    except (ValueError, OverflowError):
+        return None
+
+
 def read_literal(kind: str, node: syntax.Expr) -> date:
-    """The text in `date("…")` or `datetime("…")`, whichever `kind` names."""
-    hint = f'Write it in quotes, year first: `"{EXAMPLES[kind]}"`.'
+    """The text in `date("…")` or `datetime("…")`."""
     match node:
-        case syntax.String(parts=[str(text)]):
-            try:
-                return PARSERS[kind](text)
-            except (ValueError, OverflowError):
-                pass
+        case syntax.String(parts=[str(text)]) if value := read(kind, text):
+            return value
+    hint = f'Write it in quotes, year first: `"{EXAMPLES[kind]}"`.'
     raise spec_error("bad-date", node.span, f"`{node.span.text[:60]}` is not {TYPES[kind]}", hint)
 
 

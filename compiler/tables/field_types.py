@@ -166,7 +166,7 @@ def read_type(node: syntax.Expr, tables: Collection[str], step: syntax.Expr | No
         case (("date" | "datetime") as simple, [syntax.Range() as ends]):
             return Declared(Kind(simple), _dates(ends, simple))
         case (("integer" | "decimal") as simple, [syntax.Expr() as ends]):
-            bounds = attributes.bounds(ends, lambda end: _number(end, simple))
+            bounds = attributes.bounds(ends, lambda end: exact_number(end, simple))
             return Declared(Kind(simple, bounds=(bounds.low, bounds.high)), _numbers(bounds, simple, step))
         case "integer" | "decimal", [syntax.Expr(), syntax.Attribute(name=syntax.Name(id="step")) as own]:
             if step:
@@ -231,23 +231,24 @@ def bad_arguments(node: syntax.Node, name: str) -> SpecError:
     return spec_error("bad-arguments", node.span, f"`{name}` cannot take these", hint)
 
 
-def _number(node: syntax.Expr, kind: str) -> Decimal:
-    if kind == "integer":
-        return Decimal(attributes.whole(node, -MAX_NUMBER, MAX_NUMBER))
+def exact_number(node: syntax.Expr, kind: str) -> Decimal:
+    """A number that an `integer` or a `decimal`, whichever `kind` names, can hold."""
     value = attributes.number(node)
     if abs(value) > MAX_NUMBER:
-        raise spec_error("out-of-range", node.span, f"{value} is too large", f"Stay within {MAX_NUMBER:,}.")
+        message = f"{value} is beyond the limit of {MAX_NUMBER:,}"
+        raise spec_error("out-of-range", node.span, message, "Use a larger unit.")
+    if kind == "integer" and value != int(value):
+        hint = "Round it to a whole number, or make the type `decimal`."
+        raise spec_error("wrong-type", node.span, f"an `integer` cannot be {value}", hint)
     if value != round(value, 2):
-        message = f"`{node.span.text}` has more than two decimal places"
-        raise spec_error(
-            "out-of-range", node.span, message, "Decimals are exact to the cent. Use a finer unit."
-        )
-    return value
+        hint = "A `decimal` is exact to the cent. Use a finer unit, such as per cent or milligrams."
+        raise spec_error("out-of-range", node.span, f"{value} has more than two decimal places", hint)
+    return Decimal(int(value)) if kind == "integer" else value
 
 
 def _numbers(bounds: attributes.Bounds, kind: str, step: syntax.Expr | None) -> Numbers:
     scale = 100 if kind == "decimal" else 1
-    spacing = int(_number(step, kind) * scale) if step else 1
+    spacing = int(exact_number(step, kind) * scale) if step else 1
     if step and spacing <= 0:
         raise spec_error("out-of-range", step.span, "a step must be above 0", "Write a step such as `50`.")
     low, high = int(bounds.low * scale), int(bounds.high * scale)

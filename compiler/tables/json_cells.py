@@ -52,8 +52,8 @@ def read_cell(kind: Kind, given: Any, name: str, *, rounded: bool = False) -> Ce
                 return str(cents(number))
             if number == int(number):
                 return int(number)
-        case "date" | "datetime", str() if _is_date(kind.name, given):
-            return str(dates.PARSERS[kind.name](given))
+        case "date" | "datetime", str() if moment := dates.read(kind.name, given):
+            return str(moment)
         case "list", list() | tuple() if kind.item:
             return tuple(
                 read_cell(kind.item, item, f"{name}[{n}]", rounded=rounded) for n, item in enumerate(given)
@@ -118,11 +118,3 @@ def _number(given: float | str) -> Decimal | None:
     except InvalidOperation:
         return None
     return number if number.is_finite() and number.copy_abs() <= MAX_NUMBER else None
-
-
-def _is_date(kind: str, text: str) -> bool:
-    try:
-        dates.PARSERS[kind](text)
-    except (ValueError, OverflowError):
-        return False
-    return True

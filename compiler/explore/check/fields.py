@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from ...errors import closest
 from ...language import attributes, syntax
-from ...language.attributes import Attributes, Bounds, Range, Text
+from ...language.attributes import Attributes, Range, Text
 from ...language.blocks import Block, Form, at_most
 from ...language.descriptions import Described, Takes, expression
 from ...language.diagnostics import spec_error
 from ...language.ir import variables
 from ...language.typecheck import Scope
 from ...language.types import DECIMAL, FLAG, INTEGER, UNKNOWN, Type
+from ...tables.field_types import exact_number
 from ..episode import CaseField, Constraint, ExploreAction
 from ..expressions import MAX_COST, cost, numeric_term
 from ..model import CaseRequirement, CaseSpace
@@ -22,7 +23,6 @@ from ..population import completed, mixing
 
 MAX_FIELDS = 64
 MAX_ACTIONS = 16
-MAX_MAGNITUDE = 10**12
 
 _RESERVED = ("any", "true", "false")
 
@@ -120,7 +120,7 @@ def _field(block: Block) -> CaseField:
             "bad-arguments", written.span, f"`{kind.id}` needs one range", f"Write `{kind.id}(0..100)`."
         )
     whole = kind.id == "integer"
-    low, high = _grid_range(written.arguments[0], whole)
+    low, high = attributes.bounds(written.arguments[0], lambda end: exact_number(end, kind.id))
     if low == high:
         hint = f"Give it room to vary: `{kind.id}({low}..{high + 10})`."
         raise spec_error(
@@ -136,34 +136,16 @@ def _field(block: Block) -> CaseField:
 
 def read_typical(node: syntax.Expr, field: CaseField) -> tuple[float, float]:
     """The range that holds most of a field's cases."""
-    whole = field.type == "integer"
-    first, last = map(float, _grid_range(node, whole))
+    first, last = map(float, attributes.bounds(node, lambda end: exact_number(end, field.type)))
     if first < field.low or last > field.high:
         hint = f"Keep it within `{field.low:.15g}..{field.high:.15g}`, or widen the field's range."
         raise spec_error(
             "out-of-range", node.span, f"`typical` reaches outside the range of `{field.name}`", hint
         )
-    if first == last and not whole:
+    if first == last and field.type == "decimal":
         hint = "Give the range that holds about 9 in 10 of the cases: `typical = low..high`."
         raise spec_error("empty-range", node.span, "`typical` is a single value", hint)
     return first, last
-
-
-def _grid_range(node: syntax.Expr, whole: bool) -> Bounds:
-    def end(side: syntax.Expr) -> Decimal:
-        value = attributes.number(side)
-        if abs(value) > MAX_MAGNITUDE:
-            message = f"this is beyond the limit of {MAX_MAGNITUDE:,}"
-            raise spec_error("out-of-range", side.span, message, "Use a larger unit.")
-        if whole and value != int(value):
-            hint = "Round it, or make the field a `decimal`."
-            raise spec_error("wrong-type", side.span, f"an `integer` field cannot be {value}", hint)
-        if value != round(value, 2):
-            hint = "Cases have two decimals. Use a smaller unit, such as per cent or milligrams."
-            raise spec_error("out-of-range", side.span, f"{value} has more than two decimals", hint)
-        return value
-
-    return attributes.bounds(node, end)
 
 
 def _requirements(block: Block, scope: Scope) -> tuple[CaseRequirement, ...]:

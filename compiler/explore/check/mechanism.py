@@ -15,12 +15,13 @@ from ...language.diagnostics import spec_error
 from ...language.ir import variables
 from ...language.typecheck import Scope
 from ...language.types import DECIMAL, INTEGER, UNKNOWN, Type
+from ...tables.field_types import MAX_NUMBER
 from ...timeline.priors import read_prior, without_value
 from ..changes import takes
 from ..episode import Direction, Family
 from ..expressions import numeric_term
 from ..model import FAMILIES, MAX_WEIGHT, Candidate, CaseSpace, ExploreParam, Formula, Interval, Mechanism
-from .fields import MAX_FIELDS, MAX_MAGNITUDE, NUMBER_TYPES, declared
+from .fields import MAX_FIELDS, NUMBER_TYPES, declared
 
 _ONLY_IN = {
     "weight": "additive",
@@ -148,7 +149,7 @@ def read_threshold(node: syntax.Expr, name: str, world: CaseSpace) -> Interval:
 
 def read_param(node: syntax.Expr, *, whole: bool) -> Interval:
     """A param's value or range."""
-    end = (lambda side: attributes.whole(side, -MAX_MAGNITUDE, MAX_MAGNITUDE)) if whole else attributes.number
+    end = (lambda side: attributes.whole(side, -MAX_NUMBER, MAX_NUMBER)) if whole else attributes.number
     return Interval.of(attributes.bounds(node, end))
 
 
