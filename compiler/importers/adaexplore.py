@@ -36,8 +36,6 @@ from ..language.ir import Apply, Const, Exact, Term, Var
 from .published import differences, facts
 
 BENCHMARK = "AdaExploreBench"
-DYNAMIC = "adaexplorebench_episode_v8"
-STATIC = "adaexplorebench_episode_v7"
 
 Name = Annotated[str, Meta(min_length=1)]
 
@@ -67,12 +65,6 @@ _MAX_DEPTH = 50
 
 class Unsound(Exception):
     """A line is JSON with the right keys, but they do not add up to an episode."""
-
-
-class Header(Struct):
-    """Read first, so that a line of another version is not blamed for its keys."""
-
-    schema_version: str
 
 
 class PublishedExpr(Struct):
@@ -174,7 +166,7 @@ class Provenance(Struct):
     template_id: Name
 
 
-class Episode(Struct):
+class Episode(Struct, tag_field="schema_version"):
     episode_id: Name
     seed: int
     provenance: Provenance
@@ -185,7 +177,7 @@ class DynamicEvaluation(Struct):
     transition: PublishedTransition
 
 
-class Dynamic(Episode):
+class Dynamic(Episode, tag="adaexplorebench_episode_v8"):
     evaluation: DynamicEvaluation
     shared_prefix: PublishedPhase
     post_branches: dict[str, PublishedPhase]
@@ -195,7 +187,7 @@ class StaticEvaluation(Struct):
     rule: PublishedRule
 
 
-class Static(Episode):
+class Static(Episode, tag="adaexplorebench_episode_v7"):
     evaluation: StaticEvaluation
     cases: list[PublishedCase]
     batches: list[PublishedBatch]
@@ -208,7 +200,7 @@ def read_adaexplore(path: str | Path) -> Iterator[ExploreEpisode]:
         try:
             episode = _episode(line)
         except (msgspec.ValidationError, Unsound) as error:
-            raise InputError(f"{path}:{number}: not an AdaExploreBench episode: {error}.") from None
+            raise InputError(f"{path}:{number}: not an {BENCHMARK} episode of v7 or v8: {error}.") from None
         except (msgspec.DecodeError, RecursionError) as error:
             raise InputError(
                 f"{path}:{number}: the line is not valid JSON ({error}). A line holds one whole episode."
@@ -238,17 +230,9 @@ def adaexplore_notes(episodes: Sequence[ExploreEpisode]) -> tuple[str, ...]:
 
 
 def _episode(line: str) -> ExploreEpisode:
-    version = msgspec.json.decode(line, type=Header).schema_version
-    if version not in (DYNAMIC, STATIC):
-        raise Unsound(f"its schema_version is `{version}`, not `{DYNAMIC}` or `{STATIC}`")
-    if version == DYNAMIC:
-        source = msgspec.json.decode(line, type=Dynamic)
-        visible = _visible(source)
-        hidden = _dynamic(source, visible)
-    else:
-        source = msgspec.json.decode(line, type=Static)
-        visible = _visible(source)
-        hidden = _static(source, visible)
+    source: Dynamic | Static = msgspec.json.decode(line, type=Dynamic | Static)
+    visible = _visible(source)
+    hidden = _dynamic(source, visible) if isinstance(source, Dynamic) else _static(source, visible)
     return ExploreEpisode(
         id=source.episode_id,
         scenario=source.provenance.template_id,
@@ -271,7 +255,7 @@ def _visible(source: Episode) -> Visible:
         brief="",
         fields=tuple(fields),
         actions=tuple(ExploreAction(each.action_id, _about(each)) for each in task.actions),
-        constraints=tuple(translated(each, task.fields) for each in task.feasibility_constraints),
+        constraints=tuple(_constraint(each, task.fields) for each in task.feasibility_constraints),
         show_ranges=False,
         batches=task.interaction_protocol.action_batch_count,
         cases=task.interaction_protocol.action_batch_size,
@@ -318,12 +302,7 @@ def _dynamic(source: Dynamic, visible: Visible) -> Hidden:
 
 
 def _static(source: Static, visible: Visible) -> Hidden:
-    cases = _cases(
-        PublishedPhase(source.cases, source.batches),
-        range(1, visible.batches + 1),
-        visible,
-        "the episode",
-    )
+    cases = _cases(source, range(1, visible.batches + 1), visible, "the episode")
     return Hidden(
         windows=(ExploreWindow("all", visible.batches, _rule(source.evaluation.rule, visible, "rule")),),
         branches=(Branch("default", "natural"),),
@@ -333,13 +312,13 @@ def _static(source: Static, visible: Visible) -> Hidden:
     )
 
 
-def _cases(stretch: PublishedPhase, numbers: range, visible: Visible, where: str) -> dict[str, Case]:
+def _cases(phase: PublishedPhase | Static, numbers: range, visible: Visible, where: str) -> dict[str, Case]:
     """By id, in order of play, and rounded as the published runs round them before scoring."""
-    batches = sorted(stretch.batches, key=lambda batch: batch.batch_number)
+    batches = sorted(phase.batches, key=lambda batch: batch.batch_number)
     if [batch.batch_number for batch in batches] != list(numbers):
         raise Unsound(f"{where} must have the batches {numbers[0]} to {numbers[-1]}")
-    listed = {case.context_id: case.raw_values for case in stretch.cases}
-    if len(listed) < len(stretch.cases):
+    listed = {case.context_id: case.raw_values for case in phase.cases}
+    if len(listed) < len(phase.cases):
         raise Unsound(f"two cases in {where} have the same context_id")
     cases: dict[str, Case] = {}
     for batch in batches:
@@ -374,13 +353,11 @@ def _rule(rule: PublishedRule, visible: Visible, where: str) -> HiddenRule:
     fields, factors = {field.name: field for field in visible.fields}, []
     for name in names:
         _entry(fields, name, "the task's fields")
-        direction = (
-            "rising" if _entry(rule.field_directions, name, f"the directions of {where}") > 0 else "falling"
-        )
+        sign = _entry(rule.field_directions, name, f"the directions of {where}")
+        direction = "rising" if sign > 0 else "falling"
         if family == "additive":
-            factors.append(
-                Factor(name, direction, weight=_entry(rule.weights, name, f"the weights of {where}"))
-            )
+            weight = _entry(rule.weights, name, f"the weights of {where}")
+            factors.append(Factor(name, direction, weight=weight))
         else:
             threshold = _entry(rule.thresholds, name, f"the thresholds of {where}")
             factors.append(Factor(name, direction, threshold=threshold))
@@ -406,59 +383,46 @@ def _knots(calibration: Calibration, where: str) -> tuple[float, float, float]:
     return knots
 
 
-def translated(constraint: PublishedConstraint, fields: Collection[str]) -> Constraint:
+def _constraint(constraint: PublishedConstraint, fields: Collection[str]) -> Constraint:
     """Raises `Unsound` unless it is a well-formed condition on these fields."""
     try:
-        term = _Translator(fields).condition(constraint.expr, 0)
+        term = _term(constraint.expr, "condition", fields)
     except Unsound as error:
         raise Unsound(f"in the constraint `{constraint.id}`, {error}") from None
     return Constraint(term, _written(term, nested=False), constraint.description)
 
 
-class _Translator:
-    """Turns the nodes of a constraint into terms, and keeps numbers and conditions apart."""
-
-    def __init__(self, fields: Collection[str]) -> None:
-        self._fields = fields
-
-    def condition(self, node: PublishedExpr | None, depth: int) -> Term:
-        node, depth = _operand(node, depth), depth + 1 + len(node.args if node else ())
-        if node.op in _COMPARISONS:
-            return Apply(
-                _COMPARISONS[node.op], (self.number(node.left, depth), self.number(node.right, depth))
-            )
-        if node.op in ("and", "or"):
-            return _chain(
-                node.op, [self.condition(each, depth) for each in node.args] or [Const(node.op == "and")]
-            )
-        if node.op == "not":
-            return Apply("not", (self.condition(node.arg, depth),))
-        if node.op == "implies":
-            unless = Apply("not", (self.condition(node.condition, depth),))
-            return Apply("or", (unless, self.condition(node.then, depth)))
-        raise Unsound(f"`{node.op or node.field or node.const}` is used where a condition is needed")
-
-    def number(self, node: PublishedExpr | None, depth: int) -> Term:
-        node, depth = _operand(node, depth), depth + 1 + len(node.args if node else ())
-        if node.const is not None:
-            return Exact(Decimal(repr(node.const).removesuffix(".0")))
-        if node.field is not None:
-            if node.field not in self._fields:
-                raise Unsound(f"`{node.field}` is not a field")
-            return Var(node.field)
-        if node.op not in _ARITHMETIC:
-            raise Unsound(f"`{node.op}` is used where a number is needed")
-        if not node.args or (node.op in ("sub", "div") and len(node.args) != 2):
-            raise Unsound(f"`{node.op}` cannot take {len(node.args)} operands")
-        return _chain(_ARITHMETIC[node.op], [self.number(each, depth) for each in node.args])
-
-
-def _operand(node: PublishedExpr | None, depth: int) -> PublishedExpr:
+def _term(node: PublishedExpr | None, wanted: str, fields: Collection[str], depth: int = 0) -> Term:
+    """A node of a constraint, where either a `number` or a `condition` is wanted."""
     if node is None:
         raise Unsound("an operand is missing")
     if depth > _MAX_DEPTH:
         raise Unsound(f"there is a chain of more than {_MAX_DEPTH} operations")
-    return node
+
+    def operands(kind: str, *nodes: PublishedExpr | None) -> tuple[Term, ...]:
+        return tuple(_term(each, kind, fields, depth + 1 + len(node.args)) for each in nodes)
+
+    match wanted, node.op:
+        case "condition", op if op in _COMPARISONS:
+            return Apply(_COMPARISONS[op], operands("number", node.left, node.right))
+        case "condition", ("and" | "or") as op:
+            return _chain(op, operands("condition", *node.args) or [Const(op == "and")])
+        case "condition", "not":
+            return Apply("not", operands("condition", node.arg))
+        case "condition", "implies":
+            premise, then = operands("condition", node.condition, node.then)
+            return Apply("or", (Apply("not", (premise,)), then))
+        case "number", _ if node.const is not None:
+            return Exact(Decimal(repr(node.const).removesuffix(".0")))
+        case "number", _ if node.field is not None:
+            if node.field not in fields:
+                raise Unsound(f"`{node.field}` is not a field")
+            return Var(node.field)
+        case "number", op if op in _ARITHMETIC:
+            if not node.args or (op in ("sub", "div") and len(node.args) != 2):
+                raise Unsound(f"`{op}` cannot take {len(node.args)} operands")
+            return _chain(_ARITHMETIC[op], operands("number", *node.args))
+    raise Unsound(f"`{node.op or node.field or node.const}` is used where a {wanted} is needed")
 
 
 def _chain(operator: str, operands: Sequence[Term]) -> Term:

@@ -154,7 +154,7 @@ def altered(path, value):
     [
         (json.dumps(dynamic("kiln_002"))[:-40], "not valid JSON"),
         ("[1, 2]", "Expected `object`"),
-        ({"schema_version": "adaexplorebench_episode_v9"}, "schema_version is `adaexplorebench_episode_v9`"),
+        ({"schema_version": "adaexplorebench_episode_v9"}, "episode_v9' - at `$.schema_version`"),
         (dynamic(), "`kiln_001` is already used on line 1"),
         (altered("agent_task.agent_role", 7), "$.agent_task.agent_role"),
         (altered("agent_task.interaction_protocol.action_batch_count", 10**30), "<= 1000"),
