@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Annotated, NoReturn
+from typing import Annotated
 
-from ..errors import InputError
 from ..language import attributes, ir, syntax, types
 from ..language.attributes import Attributes, Bounds, Expression, Text, Words, whole_number, whole_range
 from ..language.blocks import Block, Form, at_most
@@ -14,14 +13,13 @@ from ..language.diagnostics import Report, Span, spec_error
 from ..language.ir import Term
 from ..language.library import LIBRARY
 from ..language.typecheck import Scope
-from ..scenario import SampleKey
 from ..tables.catalog import Catalog, TablePlan
 from ..tables.check import TABLE, check_tables
 from ..timeline.check import TimelineBlock
 from ..timeline.forms import timeline_forms
-from .episode import ROUNDS, ClarifyEpisode
-from .model import CLUES, ClarifyPlan, ClarifyWindow, QuestionKind
-from .sample import QuestionSampler
+from .episode import ROUNDS
+from .model import CLUES, NO_CHANGE, ClarifyPlan, ClarifyWindow, QuestionKind
+from .sample import ClarifyScenario
 
 MAX_LOOKALIKES = 100
 MAX_PAGES = 5_000
@@ -31,7 +29,6 @@ _CLUES = {CLUES: Described(CLUES, 'The phrases of the revealed fields, joined wi
 MAX_ROUNDS = 200
 MAX_TASKS = 50
 MAX_TEST = 10_000
-NO_CHANGE = "every question is an episode of its own, so nothing lasts that could change"
 
 
 class _Task(Attributes):
@@ -196,29 +193,6 @@ SCENARIO = Form(
     attributes=_ClarifyAttributes,
     forms={"table": TABLE, "task": TASK, "timeline": _TIMELINE},
 )
-
-
-class ClarifyScenario:
-    """A checked clarify scenario. Its methods are those of `Scenario`."""
-
-    def __init__(self, plan: ClarifyPlan, name: str) -> None:
-        self.episodes = sum(window.test for window in plan.windows)
-        self._name = name
-        self._sampler = QuestionSampler(plan)
-
-    def sample(self, key: SampleKey) -> ClarifyEpisode:
-        return self._sampler.episode(key)
-
-    def examine(self, seed: int) -> None:
-        """Clarify has no examples. But one trial sample would meet only the first of several tasks."""
-        report = Report()
-        for index in self._sampler.firsts:
-            with report.gathering():
-                self.sample(SampleKey(seed, self._name, None, index))
-        report.raise_if_any()
-
-    def change(self, episode: ClarifyEpisode, at: str, change: syntax.Declaration) -> NoReturn:
-        raise InputError(f"--change does not apply to clarify: {NO_CHANGE}.")
 
 
 def check(scenario: syntax.Declaration, report: Report) -> ClarifyScenario | None:

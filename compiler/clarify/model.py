@@ -11,6 +11,7 @@ from ..tables.schema import TableField
 
 CLUES = "clues"
 """The variable that tells the revealed fields in a task's `says`."""
+NO_CHANGE = "every question is an episode of its own, so nothing lasts that could change"
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
-from ..language.diagnostics import SpecError, spec_error
-from ..language.evaluate import EvaluationError, evaluator, written
+from ..errors import InputError
+from ..language.diagnostics import Report, SpecError, spec_error
+from ..language.evaluate import evaluator, needing_value, written
+from ..language.syntax import Declaration
 from ..scenario import SampleKey
 from ..tables.rows import Row
 from ..tables.sample import RowSampler
@@ -21,7 +23,7 @@ from ..tables.schema import TableField
 from .certificate import Certifier, RejectedQuestion, explained
 from .episode import ClarifyEpisode, Column, Fact, Hidden, Library, Visible
 from .library import page_text
-from .model import CLUES, ClarifyPlan, ClarifyWindow, QuestionKind
+from .model import CLUES, NO_CHANGE, ClarifyPlan, ClarifyWindow, QuestionKind
 
 _MAX_ROWS = 2_000
 """Rows sampled, without one good question among them, before the search gives up."""
@@ -35,24 +37,21 @@ class _Target(NamedTuple):
     certificate: dict[str, float]
 
 
-class QuestionSampler:
-    """Gives each episode of a dataset its window, its task and a target of its own."""
+class ClarifyScenario:
+    """A checked `Scenario`. It gives each episode of a dataset its window, its task and its own target."""
 
-    def __init__(self, plan: ClarifyPlan) -> None:
-        self._plan = plan
+    def __init__(self, plan: ClarifyPlan, name: str) -> None:
+        self._plan, self._name = plan, name
         self._schedule: list[tuple[str, str, int]] = []
         """For each episode of one cycle: its window, its task, and its rank among that task's episodes."""
         self._counts: Counter[str] = Counter()
-        self.firsts: list[int] = []
-        """The index of each task's first episode."""
         for window, task in _schedule(plan.windows):
-            if task not in self._counts:
-                self.firsts.append(len(self._schedule))
             self._schedule.append((window, task, self._counts[task]))
             self._counts[task] += 1
         self._pools: dict[tuple[str, SampleKey], _TargetPool] = {}
+        self.episodes = len(self._schedule)
 
-    def episode(self, key: SampleKey) -> ClarifyEpisode:
+    def sample(self, key: SampleKey) -> ClarifyEpisode:
         """One certified episode. Raises `SpecError`, naming what rejected most samples, if there is none."""
         plan = self._plan
         cycle, position = divmod(key.index, len(self._schedule))
@@ -71,6 +70,18 @@ class QuestionSampler:
             visible=target.visible,
             hidden=Hidden(target.library.titles[target.page], page_text(facts), values),
         )
+
+    def examine(self, seed: int) -> None:
+        """Clarify has no examples. But one trial sample would meet only the first of several tasks."""
+        report = Report()
+        for index, (_, _, rank) in enumerate(self._schedule):
+            if rank == 0:
+                with report.gathering():
+                    self.sample(SampleKey(seed, self._name, None, index))
+        report.raise_if_any()
+
+    def change(self, episode: ClarifyEpisode, at: str, change: Declaration) -> NoReturn:
+        raise InputError(f"--change does not apply to clarify: {NO_CHANGE}.")
 
 
 def _schedule(windows: Sequence[ClarifyWindow]) -> Iterator[tuple[str, str]]:
@@ -140,13 +151,9 @@ class _TargetPool:
             yield from (_Target(visible, library, page, figures) for page in pages)
 
     def _value(self, attribute: str, row: Row, clues: str = "") -> Any:
-        try:
+        span = self._task.spans[attribute]
+        with needing_value(span, "for some rows this has no value", "Guard it with `if`."):
             return self._evaluators[attribute]({self._task.variable: row, CLUES: clues})
-        except EvaluationError as error:
-            message = f"for some rows this has no value: {error}"
-            raise spec_error(
-                "no-value", self._task.spans[attribute], message, "Guard it with `if`."
-            ) from None
 
     def _failure(self, rejections: Sequence[RejectedQuestion]) -> SpecError:
         task = self._task
