@@ -12,11 +12,12 @@ from ...language.evaluate import EvaluationError
 from ...language.ir import Apply, Const, Host, Items, Term
 from ...tables.schema import SELF
 from ..episode import PolicyRule, TaskKind
-from ..world.labeling import ORDERINGS, WindowPolicies, comparisons
+from ..world.labeling import WindowPolicies, comparisons
 from ..world.outcome import Referee
 from ..world.policy import Policy
 from .call_terms import CallTerms, IdentityCache, action_of, has_call
 from .constraints import Junction, TaskConstraint, differ, to_atom, to_constraint
+from .feasibility import TESTS
 from .local_search import LocalSearch
 from .ordered_lines import OrderedLines
 from .targets import CoverageTarget
@@ -287,7 +288,7 @@ class ConstraintBuilder:
 
 def _is_param_test(term: Term, param: str, policy: Policy) -> bool:
     """Whether a term is a test that reads a param, and otherwise only the candidate."""
-    if not isinstance(term, Apply) or term.operator not in (*ORDERINGS, "in", "==", "!=") or has_call(term):
+    if not isinstance(term, Apply) or term.operator not in TESTS or has_call(term):
         return False
     read = ir.variables(term)
     return param in read and all(name == SELF or name in policy.terms for name in read)

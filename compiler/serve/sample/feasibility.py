@@ -25,6 +25,8 @@ Truths = tuple[bool, ...]
 Choices = Mapping[Term, Sequence[str]]
 """The values that some terms are known to be among."""
 
+TESTS = (*ORDERINGS, "in", "==", "!=")
+_CONNECTIVES = ("and", "or", "not")
 _MAX_COMBINATIONS = 2_000
 _EPSILON = Decimal("1e-9")
 _ANY_OTHER = object()
@@ -68,16 +70,18 @@ def can_have(first: Term, first_value: bool, second: Term, second_value: bool) -
         return True
     else:
         named = (limit if isinstance(limit, list) else [limit] for limit in limits)
-        trials = [object(), *limits, *itertools.chain(*named)]
+        trials = [_ANY_OTHER, *limits, *itertools.chain(*named)]
     return any(
         [test(trial, limit) for test, limit in tests] == [first_value, second_value] for trial in trials
     )
 
 
+def _applies(term: Term, operators: Sequence[str]) -> TypeGuard[Apply]:
+    return isinstance(term, Apply) and term.operator in operators
+
+
 def _tests_constant(atom: Term) -> TypeGuard[Apply]:
-    if not isinstance(atom, Apply) or atom.operator not in (*ORDERINGS, "in", "==", "!="):
-        return False
-    return not ir.variables(atom.arguments[1])
+    return _applies(atom, TESTS) and not ir.variables(atom.arguments[1])
 
 
 def _all_truths(count: int) -> set[Truths]:
@@ -89,7 +93,7 @@ def _decides(atom: Term, condition: Term, assignment: dict[Term, bool]) -> bool:
 
 
 def _atoms(condition: Term) -> Iterator[Term]:
-    if isinstance(condition, Apply) and condition.operator in ("and", "or", "not"):
+    if _applies(condition, _CONNECTIVES):
         for operand in condition.arguments:
             yield from _atoms(operand)
     else:
@@ -97,7 +101,7 @@ def _atoms(condition: Term) -> Iterator[Term]:
 
 
 def _value(condition: Term, assignment: Mapping[Term, bool]) -> bool:
-    if isinstance(condition, Apply) and condition.operator in ("and", "or", "not"):
+    if _applies(condition, _CONNECTIVES):
         values = [_value(operand, assignment) for operand in condition.arguments]
         return {"and": all(values), "or": any(values), "not": not values[0]}[condition.operator]
     return assignment[condition]
@@ -115,7 +119,7 @@ def _atom_truths(atom: Term, policies: Sequence[Values], choices: Choices) -> se
     try:
         if reads_only_params(atom):
             return {tuple(map(evaluator(atom), policies))}
-        if isinstance(atom, Apply) and atom.operator in (*ORDERINGS, "in", "==", "!="):
+        if _applies(atom, TESTS):
             left, right = atom.arguments
             compare = EXACT.operators[atom.operator]
             if reads_only_params(right) and reads_no_params(left):
@@ -128,11 +132,11 @@ def _atom_truths(atom: Term, policies: Sequence[Values], choices: Choices) -> se
                 return {tuple(compare(limit, trial) for limit in limits) for trial in trials}
             for test, flag in ((left, right), (right, left)):
                 # As in `(x in banned) != reversed`, a param may say which way a test counts.
-                if atom.operator in ("==", "!=") and _is_test(test) and reads_only_params(flag):
+                is_test = _applies(test, TESTS + _CONNECTIVES)
+                if atom.operator in ("==", "!=") and is_test and reads_only_params(flag):
                     flags = list(map(evaluator(flag), policies))
-                    return {
-                        tuple(map(compare, each, flags)) for each in truth_patterns(test, policies, choices)
-                    }
+                    patterns = truth_patterns(test, policies, choices)
+                    return {tuple(map(compare, each, flags)) for each in patterns}
     except EvaluationError:
         pass
     # All that is known of any other atom is that policies with the same params agree on it.
@@ -143,10 +147,6 @@ def _atom_truths(atom: Term, policies: Sequence[Values], choices: Choices) -> se
         for truths in _all_truths(len(policies))
         if all(truths[n] == truths[alike] for n, alike in enumerate(first_alike))
     }
-
-
-def _is_test(term: Term) -> bool:
-    return isinstance(term, Apply) and term.operator in (*ORDERINGS, "in", "==", "!=", "and", "or", "not")
 
 
 def _trials(operator: str, limits: list[Any]) -> list[Any]:

@@ -11,6 +11,7 @@ from __future__ import annotations
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 from ...language import ir
@@ -73,11 +74,6 @@ class TableAccess(NamedTuple):
     """The shown fields that hold ids."""
 
 
-def table_access(world: World) -> dict[str, TableAccess]:
-    """By table. It is the same for every task of a world."""
-    return {name: _access(world, table) for name, table in world.schema.tables.items()}
-
-
 def _access(world: World, table: Table) -> TableAccess:
     fields = world.schema.fields
     tools = [tool for tool in world.visible.tools if tool.table == table.name]
@@ -125,17 +121,13 @@ class Visibility:
             if len(self.seen) == seen_before:
                 return
 
-    def obstacle(self, id: str) -> str:
+    def obstacle(self, id: str) -> tuple[str, str]:
+        """What keeps a row out of reach, and the remedy."""
         table = self._rows.record(id).table
         if id in self.known:
-            return f"no tool shows a `{table}` by its id"
-        return f"nothing in the text leads to that `{table}`"
-
-    def advice(self, id: str) -> str:
-        table = self._rows.record(id).table
-        if id in self.known:
-            return f"Add `tool get_{table}: lookup({table})`."
-        return f"Give its id in every wording, or the values that a `find({table}, …)` tool takes."
+            return f"no tool shows a `{table}` by its id", f"Add `tool get_{table}: lookup({table})`."
+        hint = f"Give its id in every wording, or the values that a `find({table}, …)` tool takes."
+        return f"nothing in the text leads to that `{table}`", hint
 
     def _enqueue(self, id: str, waiting: dict[str, tuple[TableAccess, str]]) -> None:
         """Add a row with its parent's id. Its ancestors go first, since they may show it."""
@@ -175,27 +167,19 @@ class Visibility:
         return given and written(row[field.name]) in self._text
 
 
-class _PickList(NamedTuple):
-    """The list of a `one_of` parameter. A filter on it is left out, since the text need not mention that."""
-
-    items: Evaluator
-    parameters: list[str]
-    """The other parameters that it reads."""
-
-
 class Reachability:
     """Renders the text of candidates, and verifies that each can be solved from it."""
 
     def __init__(self, referee: Referee, candidates: CandidateSampler) -> None:
         self._world, self._candidates = referee.world, candidates
-        self._access = table_access(referee.world)
+        self._access = {table.name: _access(self._world, table) for table in self._world.visible.tables}
         prefixes = sorted({re.escape(table.prefix) for table in referee.world.visible.tables})
         # The lookahead also finds ids that overlap, as when one table's prefix ends in another's.
         self._ids = re.compile(rf"(?=((?:{'|'.join(prefixes)})\d{{7}}))")
         self._own_ids = OwnIds(referee.world.visible.tables, referee.world.visible.rows)
         self._untold = UntoldConstants(referee.world.visible)
         self._read = {name: _read_parameters(kind) for name, kind in referee.kinds.items()}
-        self._pick_lists: dict[tuple[str, str], _PickList] = {}
+        self._pick_list = cache(_pick_list)
         self._indexes: dict[tuple[str, tuple[str, ...]], dict[tuple[Cell, ...], list[str]]] = {}
 
     def text(self, candidate: TaskCandidate, case: TracedCase, policies: Sequence[Policy]) -> str | None:
@@ -275,15 +259,13 @@ class Reachability:
                 hint = "Remove `shown = false`, or put the field in the task's text."
                 raise _unreachable(candidate, f"`{table}.{name}` decides it, and no tool shows that", hint)
             if field.shown and id not in visibility.seen:
-                raise _unreachable(
-                    candidate,
-                    f"`{table}.{name}` decides it, and {visibility.obstacle(id)}",
-                    visibility.advice(id),
-                )
+                cause, hint = visibility.obstacle(id)
+                raise _unreachable(candidate, f"`{table}.{name}` decides it, and {cause}", hint)
         for id in acted_on:
             if id not in visibility.known:
-                cause = f"it needs the id of a `{rows.record(id).table}`, and {visibility.obstacle(id)}"
-                raise _unreachable(candidate, cause, visibility.advice(id))
+                cause, hint = visibility.obstacle(id)
+                needs = f"it needs the id of a `{rows.record(id).table}`"
+                raise _unreachable(candidate, f"{needs}, and {cause}", hint)
 
     def _subjects(self, candidate: TaskCandidate) -> Iterator[tuple[str, Row]]:
         """The rows that the agent must single out, or find not to be there."""
@@ -328,10 +310,7 @@ class Reachability:
         domain = candidate.plan.arguments.domains.get(name)
         if not isinstance(domain, OneOf):
             return None
-        key = candidate.plan.kind.name, name
-        if key not in self._pick_lists:
-            self._pick_lists[key] = _pick_list(domain)
-        items, parameters = self._pick_lists[key]
+        items, parameters = self._pick_list(domain.items)
         if all(other in singled_out or str(candidate.arguments[other]) in named for other in parameters):
             return [row.id for row in items({SELF: candidate.arguments})]
         return None
@@ -359,12 +338,15 @@ def _acted_on(case: TracedCase, policies: Sequence[Policy]) -> list[str]:
     return ids
 
 
-def _pick_list(domain: OneOf) -> _PickList:
-    items = domain.items
+def _pick_list(items: ir.Term) -> tuple[Evaluator, list[str]]:
+    """The list of a `one_of` parameter, and the other parameters that it reads.
+
+    A filter on it is left out, since the text need not mention that.
+    """
     if isinstance(items, ir.Each) and items.item == ir.Var(items.variable):
         items = items.source
     read = [term.field for term in ir.walk(items) if isinstance(term, ir.Get) and term.row == ir.Var(SELF)]
-    return _PickList(evaluator(items), read)
+    return evaluator(items), read
 
 
 def _read_parameters(kind: TaskKind) -> set[str]:
