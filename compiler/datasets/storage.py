@@ -61,37 +61,6 @@ class Manifest(Struct, frozen=True):
     notes: tuple[str, ...] = ()
 
 
-class SplitCounter:
-    """Builds a split's entry as its episodes go by."""
-
-    def __init__(self, protocol: str) -> None:
-        self._protocol = protocol
-        self._hash = hashlib.sha256()
-        self._composition: dict[str, Counter[str]] = defaultdict(Counter)
-        self._certificates: dict[str, dict[str, Extent]] = defaultdict(dict)
-
-    def add(self, episode: BaseEpisode, line: bytes) -> None:
-        self._hash.update(line)
-        for label, value in {"scenario": episode.scenario, **episode.labels}.items():
-            self._composition[label][value] += 1
-        extents = self._certificates[episode.scenario]
-        for name, figure in episode.certificate.items():
-            known = extents.get(name, Extent(figure, figure))
-            extents[name] = Extent(min(known.min, figure), max(known.max, figure))
-
-    def entry(self) -> SplitEntry:
-        composition = {label: dict(counts) for label, counts in self._composition.items()}
-        episodes = self._composition["scenario"].total()
-        return SplitEntry(
-            self._protocol,
-            episodes,
-            self._hash.hexdigest(),
-            composition,
-            dict(self._certificates),
-            package_of(self._protocol),
-        )
-
-
 class _Versioned(msgspec.Struct):
     format: int
 
@@ -136,21 +105,33 @@ def _dataset_files(folder: Path) -> set[str]:
 
 
 def _write_files(dataset: Dataset, folder: Path, progress: Callable[[], None]) -> Manifest:
-    entries = {}
-    for split in dataset.splits:
-        counter = SplitCounter(split.protocol)
-        with (folder / f"{split.name}.jsonl").open("wb") as file:
-            for episode in split:
-                line = encode_episode(episode) + b"\n"
-                file.write(line)
-                counter.add(episode, line)
-                progress()
-        entries[split.name] = counter.entry()
+    entries = {split.name: _write_split(split, folder, progress) for split in dataset.splits}
     manifest = Manifest(FORMAT, dataset.seed, entries, dataset.spec, dataset.notes)
     schema = msgspec.json.schema(reduce(or_, (episode_type(split.protocol) for split in dataset.splits)))
     for name, content in ((MANIFEST, manifest), (SCHEMA, schema)):
         (folder / name).write_bytes(msgspec.json.format(msgspec.json.encode(content)) + b"\n")
     return manifest
+
+
+def _write_split(split: Split, folder: Path, progress: Callable[[], None]) -> SplitEntry:
+    digest = hashlib.sha256()
+    composition: dict[str, Counter[str]] = defaultdict(Counter)
+    certificates: dict[str, dict[str, Extent]] = defaultdict(dict)
+    with (folder / f"{split.name}.jsonl").open("wb") as file:
+        for episode in split:
+            line = encode_episode(episode) + b"\n"
+            file.write(line)
+            digest.update(line)
+            for label, value in {"scenario": episode.scenario, **episode.labels}.items():
+                composition[label][value] += 1
+            extents = certificates[episode.scenario]
+            for name, figure in episode.certificate.items():
+                known = extents.get(name, Extent(figure, figure))
+                extents[name] = Extent(min(known.min, figure), max(known.max, figure))
+            progress()
+    counts = {label: dict(values) for label, values in composition.items()}
+    size, package = composition["scenario"].total(), package_of(split.protocol)
+    return SplitEntry(split.protocol, size, digest.hexdigest(), counts, dict(certificates), package)
 
 
 def read(folder: Path, name: str | None = None) -> Dataset:

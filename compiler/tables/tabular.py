@@ -10,7 +10,7 @@ import io
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -124,13 +124,13 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", _name(name))).strip()
 
 
-def _named(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+def _row(path: str, line: int, pairs: Iterable[tuple[str, Any]]) -> InputRow:
     values: dict[str, Any] = {}
     for written, value in pairs:
         name = _name(written)
         if name and values.setdefault(name, value) != value:
-            raise ValueError(f"`{name}` is given twice")
-    return values
+            raise InputError(f"{path}:{line}: `{name}` is given twice.")
+    return InputRow(path, line, values)
 
 
 def plain(given: Any) -> Any:
@@ -152,9 +152,6 @@ def _objects(path: str, text: str) -> Iterator[InputRow]:
         start = gap.end()
         try:
             found, end = JSON.raw_decode(text, start)
-            if not isinstance(found, tuple):
-                raise ValueError('it is not an object, such as {"name": "value"}')
-            entry = InputRow(path, line, _named(found))
         except json.JSONDecodeError as error:
             where = f"column {error.colno}" if error.lineno == line else f"line {error.lineno}"
             cause = f"{error.msg.removesuffix(' at')} at {where}"
@@ -163,9 +160,9 @@ def _objects(path: str, text: str) -> Iterator[InputRow]:
             raise InputError(f"{path}:{line}: is not valid JSON: {cause}.") from None
         except RecursionError:
             raise InputError(f"{path}:{line}: is nested too deeply.") from None
-        except ValueError as error:
-            raise InputError(f"{path}:{line}: {error}.") from None
-        yield entry
+        if not isinstance(found, tuple):
+            raise InputError(f'{path}:{line}: it is not an object, such as {{"name": "value"}}.')
+        yield _row(path, line, found)
 
 
 def _delimited(path: str, text: str, columns: Sequence[str]) -> InputTable:
@@ -274,10 +271,6 @@ def _table(path: str, records: Iterator[_Record], too_wide_hint: str) -> InputTa
                 continue
             if "".join(cells[width:]).strip():
                 raise InputError(f"{path}:{line}: has more cells than the header. {too_wide_hint}.")
-            try:
-                values = _named(list(zip(header, cells, strict=False)))
-            except ValueError as error:
-                raise InputError(f"{path}:{line}: {error}.") from None
-            yield InputRow(path, line, values)
+            yield _row(path, line, zip(header, cells, strict=False))
 
     return InputTable(_limited(rows()), [_INVISIBLE.sub("", cell).strip() for cell in header if _name(cell)])

@@ -15,7 +15,6 @@ import logging
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from lsprotocol import types
@@ -35,18 +34,10 @@ _SEVERITIES = {"error": types.DiagnosticSeverity.Error, "warning": types.Diagnos
 _ByUri = dict[str, list[types.Diagnostic]]
 
 
-@dataclass
-class _CheckedDocument:
-    checker: _FileChecker
-    files: SpecFiles = field(default_factory=SpecFiles)
-    """What the last check read."""
-    found: _ByUri = field(default_factory=dict)
-
-
 class DiagnosticsPublisher:
     def __init__(self, server: LanguageServer) -> None:
         self._server = server
-        self._documents: dict[Path, _CheckedDocument] = {}
+        self._documents: dict[Path, _CheckedFile] = {}
         self._edited: set[Path] = set()
         self._shown: _ByUri = {}
         self._wake = asyncio.Event()
@@ -68,10 +59,7 @@ class DiagnosticsPublisher:
             await self._update(OpenDocuments(self._server.workspace), edited)
 
     async def _update(self, documents: OpenDocuments, edited: set[Path]) -> None:
-        self._documents = {
-            path: self._documents.get(path) or _CheckedDocument(_FileChecker(path))
-            for path in documents.texts
-        }
+        self._documents = {path: self._documents.get(path) or _CheckedFile(path) for path in documents.texts}
         for path in sorted(self._documents, key=lambda path: path not in edited):
             document = self._documents[path]
             if path in edited or any(map(document.files.include, edited)) or document.files.have_changed():
@@ -94,9 +82,9 @@ class DiagnosticsPublisher:
         self._shown = {uri: found for uri, found in current.items() if found}
 
 
-def _check(path: Path, document: _CheckedDocument, documents: OpenDocuments) -> _ByUri:
+def _check(path: Path, document: _CheckedFile, documents: OpenDocuments) -> _ByUri:
     by_file: dict[Path, list[Diagnostic]] = defaultdict(list)
-    for diagnostic in dict.fromkeys(document.checker.diagnostics(document.files)):
+    for diagnostic in dict.fromkeys(document.diagnostics()):
         by_file[real_path(diagnostic.file)].append(diagnostic)
     found: _ByUri = {}
     for file, diagnostics in by_file.items():
@@ -150,27 +138,29 @@ def _reached(file: Path, uses: Mapping[Span, Path]) -> list[Path]:
     return found
 
 
-class _FileChecker:
-    """Checks one file again and again. It passes over scenarios that were faultless and are untouched."""
+class _CheckedFile:
+    """An open document. A new check passes over scenarios that were faultless and are untouched."""
 
     def __init__(self, path: Path) -> None:
+        self.files = SpecFiles()
+        """What the last check read."""
+        self.found: _ByUri = {}
         self._path = path
         self._faultless: set[Hashable] = set()
 
-    def diagnostics(self, files: SpecFiles) -> list[Diagnostic]:
+    def diagnostics(self) -> list[Diagnostic]:
         """Those of the file, and of the files that it uses."""
         try:
-            return self._check(Spec(self._path, files=files))
+            return self._check(Spec(self._path, files=self.files))
         except SpecError as error:
             return error.diagnostics
         except InputError as error:
-            return [self._at_the_start("no-file", str(error), "")]
+            code, message, hint = "no-file", str(error), ""
         except Exception as error:  # A protocol's checker is any package's code, and the editor must go on.
             _log.exception("checking %s failed", self._path)
-            message = f"the checker failed with {type(error).__name__}: {error}"
-            return [
-                self._at_the_start("internal", message, "This is a bug. The server's log has the details.")
-            ]
+            code, message = "internal", f"the checker failed with {type(error).__name__}: {error}"
+            hint = "This is a bug. The server's log has the details."
+        return [Diagnostic(code, str(self._path), 1, 1, 1, 1, message, hint, "")]
 
     def _check(self, spec: Spec) -> list[Diagnostic]:
         report, faultless = Report(), set()
@@ -189,6 +179,3 @@ class _FileChecker:
         except SpecError as error:
             return error.diagnostics + report.warnings
         return report.warnings
-
-    def _at_the_start(self, code: str, message: str, hint: str) -> Diagnostic:
-        return Diagnostic(code, str(self._path), 1, 1, 1, 1, message, hint, "")

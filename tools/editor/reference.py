@@ -13,6 +13,7 @@ import sys
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
@@ -75,32 +76,20 @@ def _sentences(model: type[Attributes]) -> dict[str, str]:
     for owner in reversed(model.__mro__):
         if owner is Attributes or not issubclass(owner, Attributes):
             continue
-        for statement, following in pairwise(_statements(owner)):
-            match statement, following:
-                case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(docstring))):
-                    sentences[name] = " ".join(docstring.split())
+        with suppress(OSError, TypeError):  # a plug-in may build its model at run time, or ship no source
+            (definition,) = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
+            for statement, following in pairwise(ast.iter_child_nodes(definition)):
+                match statement, following:
+                    case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(docstring))):
+                        sentences[name] = " ".join(docstring.split())
     return sentences
-
-
-def _statements(model: type[Attributes]) -> list[ast.stmt]:
-    try:
-        source = inspect.getsource(model)
-    except (OSError, TypeError):  # a plug-in may build its model at run time, or ship without source
-        return []
-    (definition,) = ast.parse(textwrap.dedent(source)).body
-    assert isinstance(definition, ast.ClassDef)
-    return definition.body
 
 
 def _takes(field: FieldInfo) -> Takes:
     """Of several descriptions in a type, the last is the most specific."""
-    found = Takes()
-    for part in (*_parts(field.annotation), *field.metadata):
-        if isinstance(part, ValueReader):
-            found = part.takes
-        elif isinstance(part, Takes):
-            found = part
-    return found
+    parts = (*_parts(field.annotation), *field.metadata)
+    described = (part.takes if isinstance(part, ValueReader) else part for part in reversed(parts))
+    return next((each for each in described if isinstance(each, Takes)), Takes())
 
 
 def _parts(annotation: object) -> Iterator[object]:
@@ -205,14 +194,11 @@ def _kinds_table(forms: Mapping[str, Form], headings: Mapping[Form, str] | None 
     rows = []
     for kind, form in forms.items():
         if headings and form in headings:
-            rows.append((_link(f"`{kind}`", headings[form]), _first_sentence(form.about)))
+            first_sentence, *_ = re.split(r"(?<=\.) ", form.about)
+            rows.append((_link(f"`{kind}`", headings[form]), first_sentence))
         else:
             rows.append((f"`{form.example}`", form.about))
     return _table(("Statement", "Meaning"), rows)
-
-
-def _first_sentence(text: str) -> str:
-    return re.split(r"(?<=\.) ", text, maxsplit=1)[0]
 
 
 def _attributes_table(model: type[Attributes]) -> str:
@@ -234,13 +220,8 @@ def _entries_table(heading: str, entries: Iterable[Described]) -> str:
 def _table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     if not rows:
         return ""
-    return "\n".join(_table_lines(columns, rows))
-
-
-def _table_lines(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    for cells in (columns, ["---" for _ in columns], *rows):
-        escaped = (cell.replace("|", r"\|") for cell in cells)
-        yield f"| {' | '.join(escaped)} |"
+    escaped = ([cell.replace("|", r"\|") for cell in row] for row in (columns, ["---"] * len(columns), *rows))
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in escaped)
 
 
 def _link(text: str, heading: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ...errors import suggest
 from ...language import attributes, syntax
@@ -190,40 +190,31 @@ def pin_factors(mechanism: Mechanism, timeline: ExploreTimeline) -> Mechanism:
     return replace(mechanism, candidates=tracker.candidates)
 
 
-@dataclass
-class _Activity:
-    """What is known of the factors in one window.
-
-    `states` has those that earlier steps settled, with None where `any` may have touched them.
-    The others are as at the start. `growth` is how many more are active than at the start.
-    """
-
-    states: dict[str, bool | None]
-    growth: int = 0
-
-    def copy(self) -> _Activity:
-        return _Activity(dict(self.states), self.growth)
-
-
 class _ActivityTracker:
+    """Follows what is known of the factors from one window to the next."""
+
     def __init__(self, mechanism: Mechanism) -> None:
         self.candidates = dict(mechanism.candidates)
-        self._now = _Activity({})
-        self._windows: dict[str | None, _Activity] = {}
+        self._states: dict[str, bool | None] = {}
+        """What earlier steps settled, or None where `any` may have. The other factors are as at the start."""
+        self._growth = 0
+        """How many more are active than at the start."""
+        self._windows: dict[str | None, tuple[dict[str, bool | None], int]] = {}
         self._touched = 0
         """How many of the active factors the current change has used."""
         self._least, self._most = mechanism.active
 
     def remember(self, window: str) -> None:
-        self._windows[window] = self._now.copy()
+        self._windows[window] = self._states.copy(), self._growth
 
     def follow(self, steps: Sequence[ChangeStep[Setting]], named: Sequence[str]) -> None:
         self._touched = 0
         for step in steps:
             if step.verb == "restore" and step.name is None:
-                self._now.states = dict.fromkeys(self.candidates)
+                self._states = dict.fromkeys(self.candidates)
             elif step.verb == "restore":
-                self._now = self._windows[step.name].copy()
+                states, self._growth = self._windows[step.name]
+                self._states = states.copy()
             elif step.verb in ("replace", "reverse", "introduce", "remove"):
                 self._move(step, named)
             elif step.value and step.value.what in ("weight", "threshold"):
@@ -242,24 +233,24 @@ class _ActivityTracker:
             self._settle(entrant, named, active=True)
         if step.verb != "remove":
             self._touched += 1
-        if self._most + self._now.growth < 1:
+        if self._most + self._growth < 1:
             raise impossible(step, "it would leave no factor", "Introduce another one first.")
 
     def _settle(self, name: str | None, named: Sequence[str], *, active: bool) -> None:
-        self._now.growth += 1 if active else -1
+        self._growth += 1 if active else -1
         if name:
-            self._now.states[name] = active
+            self._states[name] = active
         else:
-            self._now.states |= {each: None for each in self.candidates if each not in named}
+            self._states |= {each: None for each in self.candidates if each not in named}
 
     def _need(self, step: ChangeStep[Setting], name: str | None, *, active: bool) -> None:
         if name is None:
             self._need_some(step, active)
             return
-        if name not in self._now.states and self.candidates[name].active is None:
+        if name not in self._states and self.candidates[name].active is None:
             self._pin(step, name, active)
             return
-        known = self._now.states.get(name, self.candidates[name].active)
+        known = self._states.get(name, self.candidates[name].active)
         if active and known is False:
             hint = "Name an active factor, or `introduce` this one first."
             raise impossible(step, f"`{name}` is not active there", hint)
@@ -268,10 +259,10 @@ class _ActivityTracker:
             raise impossible(step, f"`{name}` is active already there", hint)
 
     def _need_some(self, step: ChangeStep[Setting], active: bool) -> None:
-        if active and self._most + self._now.growth <= self._touched:
+        if active and self._most + self._growth <= self._touched:
             hint = "Each `any` takes a factor that the change has not touched. Have more active."
             raise impossible(step, "no other factor is active", hint)
-        if not active and self._least + self._now.growth >= len(self.candidates):
+        if not active and self._least + self._growth >= len(self.candidates):
             hint = "Keep a factor in reserve: add `factor` lines and say how many are `active = …`."
             raise impossible(step, "every factor is active already", hint)
 
