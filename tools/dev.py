@@ -81,7 +81,10 @@ def bench(*arguments: str) -> None:
 
 def generate() -> None:
     install("test")
-    for module, function in (("compiler.datasets.bundled", "write_index"), ("tools.editor.reference", "write_page")):
+    for module, function in (
+        ("compiler.datasets.bundled", "write_index"),
+        ("tools.editor.reference", "write_page"),
+    ):
         call(program(VENV, "python"), "-c", f"from driftlab.{module} import {function}; {function}()")
 
 

@@ -9,7 +9,6 @@ import ast
 import inspect
 import json
 import re
-import sys
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,6 +17,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from typing import get_args
 
 from pydantic.fields import FieldInfo
@@ -32,7 +32,7 @@ from ...compiler.registry import compiler_of
 from ...compiler.tables.field_types import TYPES
 from ...eventlog.registry import protocols
 
-COMMAND = "python -m driftlab.tools.editor.reference > docs/reference.md"
+COMMAND = "python3 tools/dev.py generate"
 
 _OPENING = f"""<!-- Do not edit. To write it again from the checker's tables: {COMMAND} -->
 # Reference
@@ -229,5 +229,5 @@ def _link(text: str, heading: str) -> str:
     return f"[{text}](#{anchor})"
 
 
-if __name__ == "__main__":
-    sys.stdout.buffer.write(reference().encode())
+def write_page() -> None:
+    (Path(__file__).parents[2] / "docs/reference.md").write_bytes(reference().encode())
