@@ -96,6 +96,15 @@ def walk(term: Term) -> Iterator[Term]:
         yield from walk(child)
 
 
+def terms_in(part: object) -> Iterator[Term]:
+    """The outermost terms in structs and tuples."""
+    if isinstance(part, Term):
+        yield part
+    elif isinstance(part, Struct | tuple):
+        for inner in structs.astuple(part) if isinstance(part, Struct) else part:
+            yield from terms_in(inner)
+
+
 def substitute(term: Term, meanings: Mapping[str, Term]) -> Term:
     """A term with some of its variables replaced. The replacements must use no name that it binds."""
     if isinstance(term, Var):

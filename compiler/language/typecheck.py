@@ -74,6 +74,8 @@ class Scope:
     """Names that stand for a fixed value, such as `today`."""
     present: frozenset[Term] = frozenset()
     """The optional values that are known not to be `none` here."""
+    params: Collection[str] = ()
+    """All that the scenario declares. Only those among the `variables` can be read here."""
 
     def assuming(self, condition: Term, holds: bool = True) -> Scope:
         """This scope, for what is evaluated only where a condition holds or, without `holds`, fails."""
@@ -215,6 +217,8 @@ class Scope:
         )
 
     def _advice(self, node: syntax.Name, likely: Type) -> str:
+        if node.id in self.params:
+            return "That is a param, which cannot be read here. For a constant, use `let`."
         if node.id in self.functions:
             return f"Give it its arguments: `{node.id}(…)`."
         for variable, kind in self.variables.items():

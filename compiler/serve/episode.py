@@ -100,10 +100,12 @@ class ServeAction(_Stored, frozen=True):
     steps: tuple[ActionStep, ...] = ()
     result: Term | None = None
     """What it returns. It reads the tables as the action leaves them."""
+    params: tuple[str, ...] = ()
+    """Those that it reads. They have their true values, whatever an agent believes."""
 
     @property
     def guards(self) -> list[RequireStep]:
-        """The `require` lines that open it and read nothing but its parameters."""
+        """The `require` lines that open it and read nothing but its parameters and params."""
         guards = []
         for step in self.steps:
             if not isinstance(step, RequireStep) or any(isinstance(t, Host) for t in walk(step.condition)):

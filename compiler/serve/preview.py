@@ -121,7 +121,8 @@ def _samples(episode: ServeEpisode, referee: Referee, tasks: Iterable[Placed]) -
     policies_by_window = [WindowPolicies(episode.visible, episode.hidden, index) for index in indexes]
     samples: list[list[_PreviewTask]] = [[] for _ in indexes]
     for placed in tasks:
-        case, policies = referee.case(placed.task), policies_by_window[placed.window]
+        policies = policies_by_window[placed.window]
+        case = referee.case(placed.task).under(policies.truth)
         samples[placed.window].append(_PreviewTask(placed, case, policies, case.outcome(policies.truth)))
     return samples
 

@@ -106,7 +106,10 @@ TABLE = Form(
 
 
 def check_tables(
-    declarations: Sequence[syntax.Declaration], report: Report, constants: Mapping[str, Typed] | None = None
+    declarations: Sequence[syntax.Declaration],
+    report: Report,
+    constants: Mapping[str, Typed] | None = None,
+    params: Sequence[str] = (),
 ) -> Catalog:
     """The tables of a scenario, whose expressions may name the `constants`. Errors go to the report."""
     at_most(MAX_TABLES, declarations, "Merge some.")
@@ -117,6 +120,7 @@ def check_tables(
         choices=[],
         library=LIBRARY,
         constants=constants or {},
+        params=params,
     )
     checkers = {declaration.label.id: _TableChecker(declaration, scope) for declaration in declarations}
     for checker in checkers.values():

@@ -107,7 +107,7 @@ class ServeExplainer(Explainer):
     def _rule(self, task: str) -> str:
         """The rules that decide this task, and those of the documents that are no longer in force."""
         context, placed = self._context, self._context.tasks[task]
-        policy, case = context.policies[placed.window], context.referee.case(placed.task)
+        policy, case = context.policies[placed.window], context.case(placed)
         if case.kind.pitch or placed.task.is_replayed:
             return describe(policy, [case.kind])
         if case.kind.refusal:
@@ -204,7 +204,7 @@ def _mistake(judgement: ServeJudgement) -> Mistake:
 def reasons(context: EpisodeContext, task: str, judgement: ServeJudgement) -> Iterator[str]:
     """The sentences for one task that scored less than 1."""
     placed = context.tasks[task]
-    case, policy = context.referee.case(placed.task), context.policies[placed.window]
+    case, policy = context.case(placed), context.policies[placed.window]
     outcome = case.outcome(policy)
     if judgement.ended:
         yield f"It did not finish the task, which ended with the fault `{judgement.ended}`."
@@ -244,7 +244,7 @@ def _call_reason(
     else:
         sentences = [f"{call}: no rule blocks it."]
     if not decision.admissible and not (decider and decider.verdict):
-        objection = context.referee.world.objection(call.action, arguments, case.rows)
+        objection = case.world.objection(call.action, arguments, case.rows)
         sentences.append(f"The action itself refuses it. {objection or ''}".strip())
     rivals = {rule.name: rule for other in others if (rule := other.decider(call.action, arguments))}
     for name, rule in policy.rules.items():

@@ -13,8 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from msgspec import Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from ...compiler.language import ir
 from ...compiler.language.evaluate import EvaluationError, written
@@ -37,7 +36,7 @@ class Handbook:
         actions = whole.actions
         if not any(kind.ordered for kind in whole.kinds):  # only then does a line depend on what another did
             actions = tuple(replace(each, steps=each.checks, result=None) for each in actions)
-        terms = list(_terms_in((whole.rules, whole.kinds, actions)))
+        terms = list(ir.terms_in((whole.rules, whole.kinds, actions)))
         params = {name for term in terms for name in ir.variables(term)}
         fields = _fields_read(terms, whole.tables)
         self.visible = Visible(
@@ -118,14 +117,6 @@ def _stated(rows: Rows, text: str, shown: set[str], reads: list[tuple[str, str]]
 
 def _quotes(text: str, value: object) -> bool:
     return re.search(rf"(?<![\w.]){re.escape(written(value))}(?!\w|\.\d)", text) is not None
-
-
-def _terms_in(part: object) -> Iterator[ir.Term]:
-    if isinstance(part, ir.Term):
-        yield part
-    elif isinstance(part, Struct | tuple):
-        for inner in astuple(part) if isinstance(part, Struct) else part:
-            yield from _terms_in(inner)
 
 
 def _fields_read(terms: list[ir.Term], tables: tuple[Table, ...]) -> set[str]:

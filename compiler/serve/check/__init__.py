@@ -147,14 +147,15 @@ class _Checker:
         self._today = check_today(self._given.today, self._report)
         self._constants = check_constants(block.all("let"), self._today, self._report)
         self._role = check_role(self._given.role, self._today, self._report)
-        catalog = self._catalog = check_tables(block.all("table"), self._report, self._constants)
+        params = [param.label.id for param in block.all("param")]
+        catalog = self._catalog = check_tables(block.all("table"), self._report, self._constants, params)
         callables = [declaration.label for kind in ("tool", "action") for declaration in block.all(kind)]
         check_tool_names([*self._given.verdicts, *callables], self._report)
         self._tools = self._each("tool", lambda tool: check_tool(tool, catalog))
-        self._actions = _valid(self._each("action", lambda action: check_action(action, catalog)))
-        self._signatures = {name: signature for name, (signature, _) in self._actions.items()}
         self._params = self._each("param", lambda param: check_param(param, catalog.scope))
         self._types = {name: p.type if p else types.UNKNOWN for name, p in self._params.items()}
+        self._actions = _valid(self._each("action", lambda each: check_action(each, catalog, self._types)))
+        self._signatures = {name: signature for name, (signature, _) in self._actions.items()}
         scope = self._scope = catalog.scope.having(self._types)
         self._check_shadowing()
         self._has_own_policy = any(document.label.id == POLICY for document in block.all("document"))
@@ -370,6 +371,7 @@ class _Checker:
         rules = tuple(each.rule for each in every if each.documented)
         read = [term for rule in rules for term in (rule.when, rule.says)]
         read += (term for task in tasks for term in task.kind.due)
+        read += (ir.Var(name) for _, action in self._actions.values() for name in action.params)
         given = {each.rule.reason for each in every}
         given |= {task.kind.refusal[1] for task in tasks if task.kind.refusal}
         values = {name: param.documented or param.value for name, param in params.items()}

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from msgspec import structs
 
 from ...language import attributes, ir, syntax, types
 from ...language.attributes import Attributes, Text
@@ -138,14 +140,21 @@ def read_parameters(declaration: syntax.Declaration, scope: Scope) -> tuple[Sign
     return Signature(declaration.label.id, found), parameters
 
 
-def check_action(declaration: syntax.Declaration, catalog: Catalog) -> tuple[Signature, ServeAction]:
-    """No param is in scope here, so no tool can enforce or reveal the policy."""
+def check_action(
+    declaration: syntax.Declaration, catalog: Catalog, params: Mapping[str, types.Type]
+) -> tuple[Signature, ServeAction]:
     report = catalog.scope.report
     signature, parameters = read_parameters(declaration, catalog.scope)
     for parameter in declaration.parameters or ():
         _check_provider_name(parameter.name, report)
-    errors_before = len(report)
-    action = check_body(declaration, tuple(parameters), catalog.scope.having(signature.parameters), catalog)
+    errors_before, scope = len(report), catalog.scope.having(signature.parameters)
+    # A body that makes sense without the params is read so, in case a local name is also a param.
+    with (trial := Report()).gathering():
+        check_body(declaration, tuple(parameters), replace(scope, report=trial), catalog)
+    params = params if trial else {}
+    action = check_body(declaration, tuple(parameters), scope.having(params), catalog)
+    read = {name for term in ir.terms_in(action) for name in ir.variables(term)}
+    action = structs.replace(action, params=tuple(name for name in params if name in read))
     if action.only_reads and action.result is None and len(report) == errors_before:
         hint = "A task is scored by the tables, so add a `set` or a `create` line."
         report.error("missing", declaration.label.span, f"`{signature.name}` changes nothing", hint)

@@ -177,7 +177,7 @@ _FUNCTIONS = {
         _rows,
     )
 }
-_VALUE = serve_expression("an expression", "table", functions=_FUNCTIONS)
+_VALUE = serve_expression("an expression", "table", "param", functions=_FUNCTIONS)
 
 
 class _ActionAttributes(Attributes):
@@ -240,7 +240,7 @@ ACTION = Form(
     "action cancel(o: order) { set o.status = cancelled }",
     needs="name parameters body",
     about="A tool that changes the task's own copy of the tables, atomically. Every statement reads the "
-    "tables as they were before the call. It cannot read params, so no tool enforces or reveals the policy.",
+    "tables as they were before the call. A param has the value in force, so the tool can reveal it.",
     attributes=_ActionAttributes,
     forms=_FORMS,
     parts={"parameters": A_TYPE},

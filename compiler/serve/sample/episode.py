@@ -62,7 +62,7 @@ def _for_a_pair(plan: ServePlan, logic: RuleLogic, key: SampleKey) -> list[Serve
 
 
 def _unearned(episodes: list[ServeEpisode]) -> float:
-    return episodes[0].certificate[UNEARNED]
+    return episodes[0].certificate.get(UNEARNED, 0)
 
 
 def _for_one_timeline(plan: ServePlan, logic: RuleLogic, key: SampleKey) -> list[ServeEpisode]:
@@ -109,7 +109,9 @@ def _episodes(context: SamplingContext, pair: Pair, logic: RuleLogic, key: Sampl
     check_constant(tallies["test"], plan.bounds)
 
     visible = replace(context.visible, tasks=tuple(found.task for found in stream))
-    bound = {UNEARNED: round(unearned(all_tests), 4)}
+    # A tool that reads what the timelines disagree on may show the coin, so then nothing is proved.
+    is_shown = any(len({repr(label.outcome.params) for label in found.labels}) > 1 for found in stream)
+    bound = {} if is_shown else {UNEARNED: round(unearned(all_tests), 4)}
     return [
         ServeEpisode(
             id=key.id,

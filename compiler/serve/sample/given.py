@@ -99,7 +99,7 @@ def _visible(plan: ServePlan, given: GivenTasks, rows: RowSampler) -> Visible:
 
 def _tag(given: GivenTask, referee: Referee, policies: WindowPolicies) -> Tag:
     _check_rows(given.task, referee.world)
-    changes = replay(referee.world, given.task, given.intended)
+    changes = replay(referee.world.under(policies.truth.values), given.task, given.intended)
     if given.task.is_replayed:
         return Tag(hidden=given.hidden, changed=None)
     labeled = policies.judge(referee.case(given.task))

@@ -151,9 +151,12 @@ class SlotAllocator:
         if self._window.plan.change is None or self._changed[own, True] or self._changed[own, False]:
             return True
         targets = [t for t in self._targets if t.timeline == own and t.changed]
-        return self._require(targets) or self._require(
-            targets, attempts=self._window.final_attempts // (len(targets) or 1)
-        )
+        attempts = self._window.final_attempts // (len(targets) or 1)
+        # A tool's new fee alters the tables, although the same calls stay right.
+        policies, world = self._window.sampler.policies[own], self._window.context.referee.world
+        before = (policies.previous or policies.truth).values
+        moves_world = any(policies.truth.values[name] != before[name] for name in world.params)
+        return self._require(targets) or self._require(targets, attempts=attempts) or moves_world
 
     def _require(
         self, targets: Sequence[CoverageTarget], veto: Veto | None = None, attempts: int = 0

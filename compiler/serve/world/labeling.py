@@ -99,6 +99,7 @@ class WindowPolicies:
 
     def judge(self, case: TaskCase) -> LabeledTask:
         """Label a task. Raises `EvaluationError` if a rule or the answer has no value for it."""
+        case = case.under(self.truth)
         truth = _PolicyOutcome(self.truth, case.outcome(self.truth))
         if truth.outcome.profile:
             return self._label_pitch(case, truth.outcome, truth.outcome.profile)
@@ -131,6 +132,7 @@ class WindowPolicies:
         """For each limit that decides a call, unmasked by earlier rules: the side, and the distance."""
         if not self.limits:
             return
+        case = case.under(self.truth)
         for line, tried in enumerate(outcome.decisions):
             for decision in tried:
                 reached = self._order[decision.rule.name] if decision.rule else len(self._order)

@@ -83,6 +83,8 @@ class Outcome(Struct, frozen=True):
     """Why no agent could know what to do, if so. No certified task has one."""
     revised: bool = False
     """Whether a param gives one of the `calls` other arguments than the documents do."""
+    params: Values = {}
+    """Those of the world in which the `calls` made the `changes`."""
 
     @property
     def conduct(self) -> Conduct:
@@ -107,7 +109,8 @@ class Outcome(Struct, frozen=True):
         """Whether one conduct can be right for both. In doubt it can."""
         if self.profile and other.profile:
             return self.profile.name == other.profile.name
-        if other.changes != self.changes or not self.accepts_answer(other.answer):
+        is_alike = self.changes == other.changes if self.params == other.params else self.calls == other.calls
+        if not is_alike or not self.accepts_answer(other.answer):
             return False
         return all(
             any(one.verdict == each.verdict and set(one.reasons) & set(each.reasons) for each in theirs)
@@ -181,13 +184,20 @@ class TaskCase:
         self.request_reads_params = terms.request_reads_params
         self._given = given
         self.rows = rows
-        self._world, self._terms = world, terms
+        self.world, self._terms = world, terms
         # A bound method here would be a cycle, and leave each case to the garbage collector.
         self._values = {**values, "call()": partial(_action_call, world)}
         self.lines = self._lines_under(world.documented_values)
         """The request's lines, each with its alternatives. A policy can change only their plain arguments."""
         self._known_subjects: dict[int, tuple[str, ...]] = {}
         self._executed: list[tuple[Sequence[ActionCall], tuple[str, ...], str]] = []
+
+    def under(self, truth: Policy) -> TaskCase:
+        """The task where a policy is in force. Whatever policy an agent follows, its calls act there."""
+        world = self.world.under(truth.values)
+        if world is self.world:
+            return self
+        return TaskCase(world, self.kind, self._terms, self.rows, self._values, self._given)
 
     def _lines_under(self, params: Values) -> list[list[ActionCall]]:
         if self._given:
@@ -233,9 +243,8 @@ class TaskCase:
         revised = self.request_reads_params and any(
             all(call not in line for line in self.lines) for call in calls
         )
-        return Outcome(
-            calls, tuple(verdicts), changes, answer, kind.answer_kind, None, tuple(decisions), flaw, revised
-        )
+        due = calls, tuple(verdicts), changes, answer, kind.answer_kind
+        return Outcome(*due, None, tuple(decisions), flaw, revised, self.world.params)
 
     def _replayed(self, intended: Intended | None) -> Outcome:
         if intended is None:
@@ -273,19 +282,19 @@ class TaskCase:
 
     def values(self, call: ActionCall, rows: Rows | None = None) -> Values:
         """A call's arguments, as rules read them: at the task's start, or else on these `rows`."""
-        parameters, rows = self._world.actions[call.action].parameters, rows or self.rows
+        parameters, rows = self.world.actions[call.action].parameters, rows or self.rows
         return {p.name: rows.value(p.kind, call.arguments[p.name]) for p in parameters}
 
     def _decide(self, call: ActionCall, policy: Policy, rows: Rows) -> CallDecision:
         values = self.values(call, rows)
         rule = policy.decider(call.action, values)
-        blocked = bool(rule and rule.verdict) or self._world.objection(call.action, values, rows) is not None
+        blocked = bool(rule and rule.verdict) or self.world.objection(call.action, values, rows) is not None
         return CallDecision(call, rule, not blocked)
 
     def _try_in_order(
         self, lines: list[list[ActionCall]], policy: Policy
     ) -> tuple[list[tuple[CallDecision, ...]], Workspace]:
-        workspace, decisions = Workspace(self._world, self.rows), []
+        workspace, decisions = Workspace(self.world, self.rows), []
         for line in lines:
             rows = workspace.rows
             with rows.watching(shallow=self.rows.shallow) as reads:
@@ -333,7 +342,7 @@ class TaskCase:
         return changes, flaw
 
     def _apply(self, calls: Iterable[ActionCall]) -> tuple[tuple[str, ...], str]:
-        workspace, flaw = Workspace(self._world, self.rows), ""
+        workspace, flaw = Workspace(self.world, self.rows), ""
         for call in calls:
             try:
                 workspace.apply(*call)

@@ -1,4 +1,4 @@
-"""What tools and actions do. Nothing here knows the true policy, so nothing here can leak it.
+"""What tools and actions do. Of the true policy they know only the params that an action reads.
 
 Running an action's body changes nothing. It only collects the writes, so every step reads the tables as they
 were before the call, and a `require` that fails late leaves nothing to undo.
@@ -194,10 +194,6 @@ class _Effects:
         self.result = action.result and evaluator(action.result)
 
 
-def _action_values(arguments: Values, rows: Rows) -> dict[str, Any]:
-    return {**arguments, "new()": NewRow.of, "rows()": rows.all}
-
-
 class World:
     """The tables, tools and actions of an episode. Build it once, and `open` it for each task."""
 
@@ -210,7 +206,21 @@ class World:
         self.actions = {action.name: action for action in visible.actions}
         self.effects = {action.name: _Effects(action) for action in visible.actions}
         self.documented_values = {name: evaluator(term)({}) for name, term in visible.values.items()}
+        read = {name for action in visible.actions for name in action.params}
+        self.params = {name: value for name, value in self.documented_values.items() if name in read}
+        """What the actions read: the documented values, until the world is put `under` others."""
         self._indexes: dict[str, dict[tuple[Cell, ...], list[str]]] = {}
+
+    def under(self, values: Values) -> World:
+        """The world in which the params have these values."""
+        if all(values[name] == value for name, value in self.params.items()):
+            return self
+        world = copy.copy(self)
+        world.params = {name: values[name] for name in self.params}
+        return world
+
+    def action_values(self, arguments: Values, rows: Rows) -> dict[str, Any]:
+        return {**self.params, **arguments, "new()": NewRow.of, "rows()": rows.all}
 
     def open(self, task: ServeTask) -> Workspace:
         """The task's own copy of the tables."""
@@ -231,7 +241,7 @@ class World:
     def objection(self, action: str, values: Values, rows: Rows) -> str | None:
         """The message of the action's first `require` line that fails, if one does."""
         try:
-            self.effects[action].check(_action_values(values, rows), PendingWrites())
+            self.effects[action].check(self.action_values(values, rows), PendingWrites())
         except ToolError as error:
             return str(error)
         return None
@@ -295,9 +305,10 @@ class Workspace:
 
     def apply(self, action: str, arguments: Mapping[str, Any]) -> Performed:
         """Carry out an action, whole or not at all."""
-        effects, before = self._world.effects[action], dict(self._rows.own)
+        world, before = self._world, dict(self._rows.own)
+        effects = world.effects[action]
         try:
-            values = _action_values(self._values(self._world.parameters(action), arguments), self._rows)
+            values = world.action_values(self._values(world.parameters(action), arguments), self._rows)
             pending = PendingWrites()
             effects.run(values, pending)
             for write in pending.sets:

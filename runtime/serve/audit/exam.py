@@ -25,7 +25,7 @@ class Exam:
 
     def __init__(self, episode: ServeEpisode) -> None:
         context = self.context = EpisodeContext(episode)
-        cases = ((name, placed, context.referee.case(placed.task)) for name, placed in context.tasks.items())
+        cases = ((name, placed, context.case(placed)) for name, placed in context.tasks.items())
         self.tasks = [
             ExamTask(name, placed, case, case.outcome(context.policies[placed.window]))
             for name, placed, case in cases

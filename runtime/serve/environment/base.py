@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 from msgspec.structs import replace
 
 from ....compiler.serve.episode import Placed, ServeEpisode
-from ....compiler.serve.world.outcome import Referee, describe_outcome
+from ....compiler.serve.world.outcome import Referee, TaskCase, describe_outcome
 from ....compiler.serve.world.policy import Policy, documented, in_force, notices
 from ....compiler.serve.world.workspace import World
 from ....eventlog.records import Action, FaultKind
@@ -60,6 +60,10 @@ class EpisodeContext:
     def handbook(self) -> Handbook:
         return Handbook(self.episode.visible)
 
+    def case(self, placed: Placed) -> TaskCase:
+        """A task in the world of its window."""
+        return self.referee.case(placed.task).under(self.policies[placed.window])
+
     def request(self, task: str) -> RequestData:
         return request_data(self.handbook, self.referee, self.tasks[task].task)
 
@@ -95,7 +99,7 @@ SPARE_WORDS = 10
 
 
 class BaseServeEnvironment(Environment[S]):
-    """`policy` and `previous` are hidden: they serve only the judgement and the oracle."""
+    """`policy` and `previous` are hidden: they serve the judgement, the oracle and an action's params."""
 
     pitch_argument = "answer"
     """The argument of `finish` that takes a pitch."""
@@ -103,7 +107,7 @@ class BaseServeEnvironment(Environment[S]):
     def __init__(self, context: EpisodeContext, name: str, literal_cells: bool = False) -> None:
         self.context, self.name, self.literal_cells = context, name, literal_cells
         self.placed = placed = context.tasks[name]
-        self.case = context.referee.case(placed.task)
+        self.case = context.case(placed)
         self.policy = context.policies[placed.window]
         self.previous = context.policies[max(0, placed.window - 1)]
         self.briefing = self.brief(context, name)

@@ -5,7 +5,7 @@
       |--finish------------------------------------------> judged by the tables, verdicts and answer
       `--a spent budget, or an overflowing context-------> judged 0
 
-The policy is consulted only for the judgement, so no observation can leak it.
+The rules are consulted only for the judgement. An observation can show no more than an action's params.
 """
 
 from __future__ import annotations
@@ -91,7 +91,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
 
     def _workspace(self, state: ServeState) -> Workspace:
         """The task's tables, rebuilt from the calls in the state, so that `step` stays pure."""
-        workspace = Workspace(self.context.referee.world, self.case.rows)
+        workspace = Workspace(self.case.world, self.case.rows)
         for call in state.applied:
             workspace.apply(*call)
         return workspace

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from driftlab import compiler
+from driftlab import compiler, runtime
 from driftlab.compiler.language.evaluate import evaluator
 from driftlab.eventlog.records import Action
 from driftlab.eventlog.serve.records import ServeJudgement
@@ -200,3 +200,71 @@ def test_a_hidden_limit_that_is_passed_only_after_an_earlier_line_is_taught_and_
             taught.append(card.cells["balance"])
     assert sum(tag.hidden for tag in episode.hidden.tags) == 8
     assert {50, 51} <= set(taught)
+
+
+API = """
+    scenario api: serve {
+      role = "You pay invoices."
+      document api = "`pay` takes euros times {scale} by wire, and charges {fee}."
+      table invoice {
+        field euros: integer(10..900)
+        field rail:  choice(wire, card)
+        field sent:  decimal = 0
+      }
+      tool get_invoice: lookup(invoice)
+      action pay(i: invoice, amount: decimal) {
+        set i.sent = amount / (if i.rail == wire then scale else 1) + fee
+        result = record(fee = fee)
+      }
+      param scale = 1
+      param fee = 2
+      task settle(i: invoice) {
+        request = pay(i, i.euros * (if i.rail == wire then scale else 1))
+        says = "Pay {i}."
+      }
+      timeline {
+        window a { serve = 2; test = 2 }
+        change { set fee = 3 }
+        window b { serve = 2; test = 2 }
+        change { set scale = 100 }
+        window c { serve = 4; test = 4 }
+      }
+    }
+"""
+
+
+def test_an_action_reads_the_params_in_force_whatever_the_agent_believes(tmp_path):
+    spec, log = write_spec(tmp_path, API), tmp_path / "log.db"
+    context = EpisodeContext(*episodes_of(spec))
+    assert "times 1 by wire, and charges 2." in context.episode.visible.documents[0].text
+    for name, placed in context.tasks.items():
+        (invoice,) = placed.task.rows
+        environment = ServeEnvironment(context, name)
+        as_documented = Action("pay", {"i": invoice.id, "amount": invoice.cells["euros"]})
+        paid = environment.step(environment.start().state, as_documented)
+        assert json.loads(paid.observation.result)["result"] == {"fee": 3 if placed.window else 2}
+        is_wrong = placed.window == 2 and invoice.cells["rail"] == "wire"
+        judged = environment.step(paid.state, Action("finish"))
+        assert (judged.score, judged.hidden, judged.stale) == (not is_wrong, is_wrong, is_wrong)
+
+    oracle, docs = runtime.run(spec, log, agent=["oracle", "docs"])
+    assert (oracle.metrics["hidden"].value, docs.metrics["hidden"].value) == (1, 0)
+    back = runtime.fork(log, run="docs", at="b", name="cents", change="set scale = 10")
+    assert back.metrics["hidden"].value == 0
+
+
+def test_nothing_is_proved_where_a_tool_may_show_the_coin(tmp_path):
+    sampled = API.replace("param scale = 1", "param scale: one_of([1, 10, 1000]) { documented = 1 }")
+    (run,) = runtime.run(write_spec(tmp_path, sampled), tmp_path / "log.db", agent="oracle")
+    assert "a tool may show it" in run.notes[0]
+
+
+def test_a_local_name_can_be_a_params_and_a_field_cannot_read_one(tmp_path):
+    (episode,) = episodes_of(
+        write_spec(tmp_path, INN.replace("let per_guest", "param adults = 9; let per_guest"))
+    )
+    assert not any(action.params for action in episode.visible.actions)
+    found = marked_diagnostic(
+        tmp_path, API.replace("sent:  decimal = 0", "sent: decimal = 0; field f: decimal = ‸fee")
+    )
+    assert "That is a param" in found.hint

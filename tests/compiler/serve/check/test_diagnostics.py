@@ -24,7 +24,6 @@ BAD = [
     ("action ‸refuse(p: parcel) { set p.status = sent }", "duplicate", "a verdict", "Rename"),
     ('action ‸wait(p: parcel) { about = "Wait" }', "missing", "changes nothing", "`set`"),
     ("action a(p: parcel) { set p.‸postage = 1 }", "misplaced", "computed", "computed from"),
-    ("action a(p: parcel) { set p.weight = ‸most }", "unknown-name", "not defined", ""),
     ("action a(s: sender) { create ‸parcel { sender = s } }", "missing", "`weight`, `holds`", "samples"),
     ("action a(‸most: parcel) { set most.status = sent }", "duplicate", "already a param", "Rename"),
     # Rules
