@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..episode import BaseEpisode
 from ..language.ir import Host, Term, walk
@@ -220,6 +221,8 @@ class ServeTask(_Stored, frozen=True):
     """Only a given task has one."""
     request: tuple[tuple[GivenCall, ...], ...] = ()
     """What a given task asks for, line by line with the alternatives, if rules are to judge it."""
+    answer: Cell = None
+    """What such a task asks to be told, under any policy."""
     time: int | None = None
     """Its timestamp, if it came with one."""
     view: str = ""
@@ -327,6 +330,8 @@ class Hidden(_Stored, frozen=True):
     """One for each of `Visible.tasks`."""
     intended: dict[str, Intended] = {}
     """By id, for the given tasks that no rules judge."""
+    idle: tuple[str, ...] = ()
+    """The documented rules that no task could be made to meet."""
 
 
 class Placed(NamedTuple):
@@ -347,12 +352,11 @@ class ServeEpisode(BaseEpisode, frozen=True, kw_only=True, tag="serve"):
     hidden: Hidden
 
     def distinct_tests(self) -> list[int]:
-        """How many of each window's tests differ in more than their wording."""
-        seen: list[set[str]] = [set() for _ in self.hidden.windows]
+        """How many of each window's tests differ, in more than wording, from its earlier tasks."""
+        seen: list[dict[str, Phase]] = [{} for _ in self.hidden.windows]
         for window, phase, _, _, task, _ in self.stream():
-            if phase == "test":
-                seen[window].add(repr((task.kind, task.arguments, task.rows, task.id and task.text)))
-        return list(map(len, seen))
+            seen[window].setdefault(repr(replace(task, id="", text=task.id and task.text)), phase)
+        return [[*phases.values()].count("test") for phases in seen]
 
     def stream(self) -> Iterator[Placed]:
         """Every task, in order."""

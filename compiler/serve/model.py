@@ -108,7 +108,8 @@ class GivenTask:
 
     place: str
     task: ServeTask
-    intended: Intended
+    intended: Intended | None
+    """None if the file leaves the outcome to the rules."""
     answer_kind: Kind | None
     hidden: bool | None
 
@@ -117,6 +118,8 @@ class GivenTask:
 class GivenTasks:
     tasks: tuple[GivenTask, ...]
     span: Span
+    are_drawn: bool
+    """Whether each window draws from them all. Otherwise the windows take them in order."""
 
 
 @dataclass(frozen=True)

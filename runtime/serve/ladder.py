@@ -49,8 +49,8 @@ class ServeLadder(Ladder[ServeEpisode]):
     played = 7
 
     def rungs(self, split: Examinee[ServeEpisode]) -> Iterator[Rung]:
-        if any(task.id for episode in split.episodes for task in episode.visible.tasks):
-            raise InputError("Given tasks cannot be audited: the agents without a model cannot read them.")
+        if any(all(task.is_replayed for task in episode.visible.tasks) for episode in split.episodes):
+            raise InputError("Given tasks cannot be audited unless rules judge them. Give each a `request`.")
         for metric, computed in ((REQUESTS, _request_rungs), (PITCHES, _pitch_rungs)):
             episodes = [episode for episode in split.episodes if _metric_of(episode) == metric]
             # Requests and pitches have rungs of their own. So each needs enough episodes for a verdict.
@@ -137,7 +137,7 @@ def _request_rungs(
 
 
 def _has_both_classes(episode: ServeEpisode) -> bool:
-    return len({placed.tag.hidden for placed in episode.stream() if placed.phase == "test"}) == 2
+    return {placed.tag.hidden for placed in episode.stream() if placed.phase == "test"} >= {True, False}
 
 
 def _examine(job: tuple[ServeEpisode, list[Hidden], bool]) -> dict[str, float | None]:

@@ -78,6 +78,8 @@ class RequestData:
     """The calls that show the rows which it is about. They are the same under any policy in force."""
     stated: tuple[StoredRow, ...] = ()
     """The cells that its text gives and no tool shows."""
+    answer: Cell = None
+    """What a given task with a request asks to be told."""
 
 
 def request_data(handbook: Handbook, referee: Referee, task: ServeTask) -> RequestData:
@@ -92,7 +94,7 @@ def request_data(handbook: Handbook, referee: Referee, task: ServeTask) -> Reque
         case.consider(handbook.policy)
     lines = tuple(map(tuple, case.lines))
     stated = tuple(_stated(rows, task.text, shown, reads))
-    return RequestData(handbook, kind, dict(task.arguments), lines, tuple(lookups), stated)
+    return RequestData(handbook, kind, dict(task.arguments), lines, tuple(lookups), stated, task.answer)
 
 
 def _stated(rows: Rows, text: str, shown: set[str], reads: list[tuple[str, str]]) -> Iterator[StoredRow]:
@@ -183,7 +185,8 @@ def _plan(
     }
 
     tools = referee.world.visible.tools
-    paths = _Paths(rows, tools, task.text, [*needed, *acted_on, *filter(rows.__contains__, subjects)])
+    text = " ".join([task.text, *acted_on]) if task.id else task.text  # Its author vouches for the ids.
+    paths = _Paths(rows, tools, text, [*needed, *acted_on, *filter(rows.__contains__, subjects)])
     calls = [call for id in needed for call in paths.seen.get(id, ())]
     calls += (call for id in acted_on for call in paths.known.get(id, ()))
     for id, table in subjects.items():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated, TypeVar
 
@@ -27,7 +26,7 @@ from .actions import TOOL, check_action, check_tool, check_tool_names
 from .body import ACTION
 from .constants import CONSTANT, check_constants, check_role, check_today, serve_expression, with_today
 from .examples import EXAMPLE, check_example
-from .given import check_given_tasks
+from .given import with_given_tasks
 from .rules import PARAM, RULE, Vocabulary, check_param, check_rule
 from .scenario import ServeScenario
 from .tasks import PHRASE, TASK, TaskContext, check_phrase, check_task
@@ -202,13 +201,7 @@ class _Checker:
         check_work(plan)
         check_wording(plan, plan.hidden)
         if self._given.tasks:
-            if plan.sampling == "shuffled":
-                message = "given tasks keep the order of their file, so `sampling = shuffled` cannot apply"
-                hint = "Shuffle the file, and remove `sampling`."
-                raise spec_error("misplaced", self._given.tasks.span, message, hint)
-            reasons, has_rules = self._vocabulary.reasons, bool(self._rules)
-            given = check_given_tasks(self._given.tasks, plan.visible, reasons, has_rules=has_rules)
-            plan = replace(plan, given=given)
+            plan = with_given_tasks(plan, self._given.tasks, self._vocabulary.reasons, self._report)
         return ServeScenario(
             plan,
             self._given.episodes,

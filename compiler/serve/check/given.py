@@ -1,4 +1,4 @@
-"""Reads the file of `tasks = file("…")`. What needs a sample of the rows is left to `sample/given.py`."""
+"""Reads the file of `tasks = file("…")`. `survey` holds them to the rules."""
 
 from __future__ import annotations
 
@@ -7,43 +7,106 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from random import Random
 from typing import Any
+
+from msgspec import structs
 
 from ...errors import InputError, suggest
 from ...language import syntax
-from ...language.diagnostics import spec_error
+from ...language.diagnostics import Diagnostic, Report, spec_error
+from ...language.ir import variables
 from ...tables.columns import AmbiguousCell, BadCell, FileColumn
 from ...tables.extract import keep, read_file
+from ...tables.from_file import read_rows
 from ...tables.json_cells import WrongCell, read_cell, read_row
 from ...tables.schema import Cell, Kind, StoredRow
 from ...tables.tabular import InputRow, plain
 from ...tables.workbook import PlainNumber
 from ..episode import DueVerdict, GivenCall, Intended, ServeTask, Visible
-from ..model import GivenTask, GivenTasks
-from ..sample.given import TASK_HINT, kind_name, read_call
+from ..model import QUOTAS, GivenTask, GivenTasks, ServePlan
+from ..sample.given import TASK_HINT, GivenLabeler, kind_name, read_call
+from ..sample.timeline import resolved_plans
+from ..world.labeling import WindowPolicies
 from ..world.workspace import World
+from .rules import idle_rules
 
 _COLUMNS = ("text", "calls", "answer", "request", "rows", "hidden", "id")
-_SCORING_COLUMNS = ("calls", "answer", "hidden")
+_SCORING_COLUMNS = ("calls", "answer", "request", "hidden")
 _LIKE_A_TYPO = 0.8
+_SURVEYED = 400
+"""Timelines are sampled until about so many tasks have been tried."""
 _NUMBER = re.compile(r"[-−]?[$€£¥]? ?(0|0[.,]\d+|[1-9][\d.,' ]*) ?[$€£¥]?|-?\d\.\d+[eE][+-]\d+")
 """What may be a number. A leading zero or a word marks a code, which stays text."""
 
 
-def check_given_tasks(
-    node: syntax.Expr, visible: Visible, reasons: Sequence[str] | None, *, has_rules: bool
-) -> GivenTasks:
+def with_given_tasks(
+    plan: ServePlan, node: syntax.Expr, reasons: Sequence[str] | None, report: Report
+) -> ServePlan:
     """`reasons` are those that the scenario declares, if it does."""
     if not isinstance(node, syntax.File):
         hint = 'Write `tasks = file("tasks.jsonl")`.'
         raise spec_error("wrong-type", node.span, f"`{node.span.text[:60]}` is not a file", hint)
-    reader = _TaskReader(visible, reasons, has_rules)
+    if plan.sampling == "shuffled":
+        message = (
+            "given tasks are drawn or keep the order of their file, so `sampling = shuffled` cannot apply"
+        )
+        raise spec_error("misplaced", node.span, message, "Shuffle the file, and remove `sampling`.")
+    for window in (window for window in plan.windows if window.hidden is not None):
+        report.warn("no-quota", window.hidden_span, "given tasks have no quotas", "Remove `hidden`.")
     try:
-        entries = list(read_file(node, ("text",)).rows)
-        keep(node, entries, *_COLUMNS)
-        return GivenTasks(tuple(map(reader.read, entries)), node.span)
+        entries = read_rows(node.path, read_file(node, ("text",)))
     except InputError as error:
         raise spec_error("bad-data", node.span, str(error).rstrip("."), TASK_HINT) from None
+    keep(node, entries, *_COLUMNS)
+    reader, tasks = _TaskReader(plan.visible, reasons, bool(plan.hidden.rules)), []
+    for entry in entries:
+        try:
+            tasks.append(reader.read(entry))
+        except InputError as error:
+            report.error("bad-data", node.span, str(error).rstrip("."), TASK_HINT)
+            # An empty task keeps the others in their windows, so that their faults are found too.
+            intended = None if entry.values.get("request") and not entry.values.get("calls") else Intended()
+            tasks.append(GivenTask("", ServeTask(kind_name(None), "", {}, id=" "), intended, None, None))
+    are_drawn = plan.sampling == QUOTAS and not all(each.intended for each in tasks)
+    intended = {each.task.id: each.intended for each in tasks if each.intended and each.task.is_replayed}
+    hidden = structs.replace(plan.hidden, intended=intended)
+    plan = replace(plan, hidden=hidden, given=GivenTasks(tuple(tasks), node.span, are_drawn))
+    if report:
+        with report.gathering():
+            survey(plan)
+    return plan
+
+
+def survey(plan: ServePlan) -> list[Diagnostic]:
+    """Put the tasks to the rules of several sampled timelines. Raises all faults, and gives warnings."""
+    assert plan.given
+    report, tasks, rng = Report(), dict(enumerate(plan.given.tasks)), Random(0)
+    deciding: set[str] = set()
+    altering: dict[tuple[int, str], bool] = {}
+    for resolved in islice(resolved_plans(plan, rng), _SURVEYED // len(tasks) + 1):
+        labeler = GivenLabeler(resolved, plan.given, rng)
+        for index, window in enumerate(resolved.hidden.windows):
+            policies, causes = WindowPolicies(labeler.visible, resolved.hidden, index), set()
+            for position in filter(tasks.__contains__, labeler.positions(index)):
+                with report.gathering():
+                    each = tasks.pop(position)  # A bad task stays out, and so is named once.
+                    labeled = labeler.label(each, policies)
+                    tasks[position] = each
+                    deciding.update(labeled.tag.components)
+                    causes.update(labeled.changed_by)
+            causes.update(*(variables(rule.when) for rule in plan.hidden.rules if rule.name in causes))
+            causes.update(*(action.params for action in plan.visible.actions))
+            for name in (edit.name for edit in window.edits if edit.verb != "restore"):
+                altering[index, name] = altering.get((index, name)) or name in causes
+    report.raise_if_any()
+    for index, name in (change for change, alters in altering.items() if not alters):
+        message = f"the change of `{name}` alters no task of `{plan.hidden.windows[index].name}`"
+        span = plan.windows[index].change or plan.given.span
+        report.warn("idle-change", span, message, "Add tasks with a `request` that turns on it.")
+    return report.warnings + idle_rules(plan, deciding)
 
 
 class _TaskReader:
@@ -62,8 +125,8 @@ class _TaskReader:
         if id in self._ids:
             raise WrongCell(f"the id `{id}` is that of another task too")
         self._ids.add(id)
-        if not {"calls", "answer"} & entry.values.keys():
-            raise WrongCell(f"it has neither `calls` nor `answer`. A task can have {', '.join(_COLUMNS)}")
+        if not {"request", "calls", "answer"} & entry.values.keys():
+            raise WrongCell(f"it has no `request`, `calls` or `answer`. It can have {', '.join(_COLUMNS)}")
         _refuse_misspelt_columns(entry)
 
         calls, verdicts = [], []
@@ -74,16 +137,15 @@ class _TaskReader:
                 calls.append(read_call(self._world, tool, arguments))
         answer_kind, answer = _answer(entry)
         request = tuple(self._line(line) for line in _listed(entry, "request"))
+        is_open = bool(request) and _structure(entry, "calls") is None
         if not request and not verdicts:
             request = tuple((call,) for call in calls)
-        # Rules can say what a request calls for, but not what the answer to a question is.
-        is_ruled = self._has_rules and answer is None
         rows = tuple(self._rows(_structure(entry, "rows") or {}))
-        task = ServeTask(
-            kind_name(answer_kind), entry.required("text"), {}, rows, id, request if is_ruled else ()
-        )
+        task = ServeTask(kind_name(answer_kind), entry.required("text"), {}, rows, id)
+        if is_open or (request and self._has_rules):
+            task = structs.replace(task, request=request, answer=answer)
         hidden = read_cell(Kind("flag", optional=True), _structure(entry, "hidden"), "hidden")
-        intended = Intended(tuple(calls), tuple(verdicts), answer)
+        intended = None if is_open else Intended(tuple(calls), tuple(verdicts), answer)
         place = f"{entry.path}:{entry.line}"
         return GivenTask(place, task, intended, answer_kind, None if hidden is None else bool(hidden))
 

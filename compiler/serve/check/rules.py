@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -12,13 +12,14 @@ from ...language import attributes, ir, syntax, types
 from ...language.attributes import Attributes, Expression, Flag, Word
 from ...language.blocks import Block, Form
 from ...language.descriptions import Takes, words
-from ...language.diagnostics import Span, spec_error
+from ...language.diagnostics import Diagnostic, Span, spec_error, spec_warning
 from ...language.evaluate import evaluator, needing_value
 from ...language.ir import Term
 from ...language.typecheck import Scope
 from ...tables import field_types
 from ...timeline.priors import Prior, read_listed_prior, read_prior, without_value
 from ..episode import PolicyRule
+from ..model import ServePlan
 from ..world.changes import literal
 from .actions import Signature
 from .constants import serve_expression
@@ -182,6 +183,17 @@ def check_rule(
     says = scope.check(given.says, types.TEXT) if given.says else _quoted_condition(given.when, when, scope)
     rule = PolicyRule(declaration.label.id, tuple(dict.fromkeys(covered)), when, says, verdict, reason)
     return CheckedRule(rule, given.documented, given.active, (given.says or given.when).span)
+
+
+def idle_rules(plan: ServePlan, deciding: Container[str]) -> list[Diagnostic]:
+    """A warning for each rule that is in force at some time, and is not among those that decide a task."""
+    active = {name for window in plan.hidden.windows for name in window.state.active}
+    hint = "Compare its condition with the rows. Every task starts afresh, whatever earlier tasks wrote."
+    return [
+        spec_warning("idle-rule", span, f"`{name}` decides no task", hint)
+        for name, span in plan.rule_spans.items()
+        if name in active and name not in deciding
+    ]
 
 
 def _quoted_condition(node: syntax.Expr, when: Term, scope: Scope) -> Term:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -18,7 +19,7 @@ from ...timeline.feedback import with_feedback
 from ...timeline.fork import check_inserted, insert_change
 from ...timeline.model import ResolvedWindow
 from ..episode import Hidden, ServeEpisode
-from ..model import ServePlan
+from ..model import QUOTAS, ServePlan
 from ..sample.episode import sample_episode
 from ..sample.timeline import resolved_plans
 from ..world.changes import PolicySemantics
@@ -28,6 +29,8 @@ from ..world.outcome import Referee
 from ..world.policy import describe, documented, in_force, notices
 from ..world.workspace import World
 from .examples import DOCUMENTS, Example, try_example
+from .given import survey
+from .rules import idle_rules
 from .timeline import PolicyVocabulary
 
 
@@ -44,11 +47,24 @@ class ServeScenario:
     """The documents that are read one section at a time."""
 
     def sample(self, key: SampleKey) -> ServeEpisode:
+        if self.plan.given:
+            _ = self._survey  # so that no episode is held in silence to the timelines that fit the file
         episode = with_sections(sample_episode(self.plan, key), self.sectioned)
         return with_feedback(episode, self.feedback, key)
 
     def warnings(self, episode: ServeEpisode) -> list[Diagnostic]:
-        return [*self._if_one_class(episode), *self._if_repeated(episode)]
+        return [*self._if_one_class(episode), *self._if_repeated(episode), *self._if_idle(episode)]
+
+    @cached_property
+    def _survey(self) -> list[Diagnostic]:
+        return survey(self.plan)
+
+    def _if_idle(self, episode: ServeEpisode) -> list[Diagnostic]:
+        if self.plan.given:
+            return self._survey
+        if self.plan.sampling == QUOTAS:
+            return idle_rules(self.plan, self.plan.rule_spans.keys() - episode.hidden.idle)
+        return idle_rules(self.plan, {name for tag in episode.hidden.tags for name in tag.components})
 
     def _if_one_class(self, episode: ServeEpisode) -> list[Diagnostic]:
         tests = [placed.tag for placed in episode.stream() if placed.phase == "test"]
@@ -70,14 +86,13 @@ class ServeScenario:
         return []
 
     def _if_repeated(self, episode: ServeEpisode) -> list[Diagnostic]:
-        for window, distinct in zip(episode.hidden.windows, episode.distinct_tests(), strict=True):
-            if 2 * distinct < window.test:
-                message = (
-                    f"most tests of `{window.name}` are repeats: {distinct} of {window.test} are distinct"
-                )
-                hint = "Give the tables more rows, or the window fewer tests."
-                return [spec_warning("repeated-tests", self.plan.windows[0].span, message, hint)]
-        return []
+        """Drawn tasks are meant to recur, so their author is always told how often."""
+        tests, distinct = sum(w.test for w in episode.hidden.windows), sum(episode.distinct_tests())
+        if tests - distinct <= (0 if self.plan.given and self.plan.given.are_drawn else distinct):
+            return []
+        message = f"{tests - distinct} of {tests} tests repeat another task of their window"
+        hint = "Supply more rows or tasks, or give the windows fewer tests."
+        return [spec_warning("repeated-tests", self.plan.windows[0].span, message, hint)]
 
     def examine(self, seed: int) -> None:
         """Where the timeline leaves choices open, the examples must hold in several samples of them."""

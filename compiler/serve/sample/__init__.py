@@ -26,7 +26,8 @@ From the outside in:
 
 `targets.py` lists a window's targets, less those that `feasibility.py` rules out by logic alone.
 `constraints.py` has the form of a constraint, and `call_terms.py` rewrites a rule's condition so that it
-reads a candidate. `natural.py` takes the place of all this for a timeline that asks for no quotas.
+reads a candidate. `natural.py` takes the place of all this for a timeline that asks for no quotas, and
+`given.py` for tasks that come from a file.
 
 Three decisions explain most of the code:
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, cycle, islice
 
@@ -47,8 +47,11 @@ def check_tasks(context: SamplingContext) -> None:
             )
 
 
-def check_rules(windows: Sequence[WindowSampler]) -> None:
-    """Each rule on an action that tasks ask for must be able to decide one, in some window."""
+def check_rules(windows: Sequence[WindowSampler]) -> Iterator[str]:
+    """Each rule on an action that tasks ask for must be able to decide one, in some window.
+
+    Yields the documented ones that never hold, which are only a distraction.
+    """
     context = windows[0].context
     plan = context.plan
     for rule in plan.hidden.rules:
@@ -70,13 +73,13 @@ def check_rules(windows: Sequence[WindowSampler]) -> None:
             message = f"`{rule.name}` never decides: wherever it holds, an earlier rule does too"
             hint = "Move it up, with `before = …` in an extension, or narrow the earlier rule."
             raise spec_error("masked", span, message, hint)
-        # A documented rule that never holds is only a distraction.
         if rule.name not in windows[0].sampler.policies[0].documents.rules:
             message = (
                 f"`{rule.name}` held for none of {max(_CANDIDATES, len(settings))} tasks sampled to meet it"
             )
             hint = "Compare its condition with the fields' ranges and the tasks' `require` lines."
             raise spec_error("unsatisfiable", span, message, hint)
+        yield rule.name
 
 
 def _can_hold(
@@ -123,6 +126,7 @@ def unearned(tests: Sequence[SampledTask]) -> float:
     Informedness is the weight of the tests that it gets right, less 1. Under one timeline each class weighs
     1 in all, or 2 if it is the only one. Where the timelines disagree, at most one of them pays.
     """
+    tests = [task for task in tests if task.labels[0].tag.hidden is not None]
     sizes = [Counter(task.labels[own].tag.hidden for task in tests) for own in TIMELINES]
     expected = 0.0
     for task in tests:

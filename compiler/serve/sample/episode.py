@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import compress, islice
 
 from msgspec.structs import replace
 
 from ...language.diagnostics import SpecError
 from ...scenario import SampleKey
 from ...tables.sample import RowSampler
-from ..episode import MOST_UNEARNED, PHASES, UNEARNED, ServeEpisode
+from ..episode import MOST_UNEARNED, PHASES, UNEARNED, Hidden, ServeEpisode, Visible
 from ..model import QUOTAS, ServePlan
 from ..world.labeling import WindowPolicies
 from ..world.policy import documented
 from ..world.workspace import World
 from .certificate import check_constant, check_rules, check_tasks, figures, unearned
-from .given import given_episode
+from .given import given_stream
 from .natural import natural_stream
 from .pair import Pair, draw_pair
 from .rejection import SampledTask, SamplingContext
@@ -33,15 +34,18 @@ _WORLDS = 3
 
 def sample_episode(plan: ServePlan, key: SampleKey) -> ServeEpisode:
     """Raises `SpecError`, with what rejected most samples, if no stream meets the quotas and certificate."""
-    logic = RuleLogic(World(plan.visible))
-    episodes = _for_a_pair(plan, logic, key) or _for_one_timeline(plan, logic, key)
+    if plan.given:
+        episodes = _certified(plan, *given_stream(plan, plan.given, key), key)
+    else:
+        logic = RuleLogic(World(plan.visible))
+        episodes = _for_a_pair(plan, logic, key) or _for_one_timeline(plan, logic, key)
     # The coin comes last, so nothing that was sampled, certified or rejected can depend on it.
     return key.stream("coin").choice(episodes)
 
 
 def _for_a_pair(plan: ServePlan, logic: RuleLogic, key: SampleKey) -> list[ServeEpisode]:
     """An episode for each of two timelines, with the same visible half. Empty if no two can be certified."""
-    if plan.sampling != QUOTAS or plan.given:
+    if plan.sampling != QUOTAS:
         return []
     is_even = all(window.hidden in (None, EVEN) for window in plan.windows)
     found: list[list[ServeEpisode]] = []
@@ -75,8 +79,6 @@ def _for_one_timeline(plan: ServePlan, logic: RuleLogic, key: SampleKey) -> list
             rows = RowSampler(plan.plans, key.stream(f"stream/{attempt}"))
             try:
                 check_wording(resolved, resolved.hidden)
-                if plan.given:
-                    return [given_episode(resolved, plan.given, rows, key)]
                 context = SamplingContext(resolved, rows)
                 if plan.sampling != QUOTAS:
                     return [natural_stream(context, key)]
@@ -93,11 +95,10 @@ def _episodes(context: SamplingContext, pair: Pair, logic: RuleLogic, key: Sampl
     for index in range(len(plan.windows)):
         first, second = (WindowPolicies(context.visible, hidden, index, documents) for hidden in pair)
         windows.append(WindowSampler(context, index, (first, first if pair[0] is pair[1] else second), logic))
-    check_rules(windows)
+    idle = tuple(check_rules(windows))
 
     tallies = {phase: Tally(plan.bounds) for phase in PHASES}
     stream: list[SampledTask] = []
-    all_tests: list[SampledTask] = []
     while windows:
         window = windows.pop(0)  # The garbage collector need not go through what its search kept.
         serving = SlotAllocator(window, "serve", tallies["serve"]).sample()
@@ -105,13 +106,21 @@ def _episodes(context: SamplingContext, pair: Pair, logic: RuleLogic, key: Sampl
         tests = SlotAllocator(window, "test", tallies["test"]).sample()
         window.check_kinds([*serving, *tests])
         stream += [*serving, *tests]
-        all_tests += tests
     check_constant(tallies["test"], plan.bounds)
+    return _certified(plan, context.visible, [replace(hidden, idle=idle) for hidden in pair], stream, key)
 
-    visible = replace(context.visible, tasks=tuple(found.task for found in stream))
+
+def _certified(
+    plan: ServePlan, visible: Visible, timelines: Sequence[Hidden], stream: list[SampledTask], key: SampleKey
+) -> list[ServeEpisode]:
+    """An episode for each timeline. With only one there is no coin, and so no bound."""
+    visible = replace(visible, tasks=tuple(found.task for found in stream))
+    are_tests = (is_test for w in timelines[0].windows for is_test in [False] * w.serve + [True] * w.test)
     # A tool that reads what the timelines disagree on may show the coin, so then nothing is proved.
     is_shown = any(len({repr(label.outcome.params) for label in found.labels}) > 1 for found in stream)
-    bound = {} if is_shown else {UNEARNED: round(unearned(all_tests), 4)}
+    bound = {UNEARNED: round(unearned([*compress(stream, are_tests)]), 4)}
+    if is_shown or len(timelines) == 1:
+        bound = {}
     return [
         ServeEpisode(
             id=key.id,
@@ -121,5 +130,5 @@ def _episodes(context: SamplingContext, pair: Pair, logic: RuleLogic, key: Sampl
             visible=visible,
             hidden=replace(hidden, tags=tuple(found.labels[own].tag for found in stream)),
         )
-        for own, hidden in enumerate(pair)
+        for own, hidden in enumerate(timelines)
     ]

@@ -46,7 +46,7 @@ class DrawnPair(NamedTuple):
 def draw_pair(plan: ServePlan, logic: RuleLogic, rng: Random) -> DrawnPair | None:
     """Two timelines for a resolved plan's documents and windows. None if the spec leaves only one."""
     documents, judged = documented(plan.visible), []
-    for first, second in islice(_alike_pairs(plan, rng), _COMPARED):
+    for first, second in alike_pairs(plan, rng):
         without_own, without_changed = 0.0, 0
         for (index, window), (own, rival) in product(enumerate(plan.windows), permutations((first, second))):
             if plan.hidden.windows[index].test:
@@ -79,6 +79,11 @@ def other_timelines(plan: ServePlan, rng: Random) -> Iterator[Hidden]:
     with suppress(SpecError):
         while True:
             yield sample_timeline(given, rng).hidden
+
+
+def alike_pairs(plan: ServePlan, rng: Random) -> Iterator[tuple[_Draw, _Draw]]:
+    """The pairs to choose among."""
+    return islice(_alike_pairs(plan, rng), _COMPARED)
 
 
 def _alike_pairs(plan: ServePlan, rng: Random) -> Iterator[tuple[_Draw, _Draw]]:

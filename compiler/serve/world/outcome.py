@@ -323,7 +323,7 @@ class TaskCase:
             return decisions[-1][0].admissible
 
         if self._terms.answer is None or self.kind.answer_kind is None:
-            return None
+            return self._given.answer if self._given else None
         value = self._terms.answer({**policy.values, **self._values, "allowed()": allowed})
         return stored(self.kind.answer_kind, value)
 

@@ -46,4 +46,5 @@ class Exam:
         by_class: dict[bool | None, list[bool]] = {}
         for task, conduct in zip(self.tests, conducts, strict=True):
             by_class.setdefault(task.placed.tag.hidden, []).append(task.truth.accepts(conduct))
+        by_class.pop(None, None)
         return sum(map(fmean, by_class.values())) - 1 if len(by_class) == 2 else None

@@ -392,7 +392,7 @@ def test_tests_that_repeat_are_counted(tmp_path, rows):
     distinct = len({task.text for task in episode.visible.tasks})
     (panel,) = (each for each in compiler.preview(episode) if each.title == "Tasks by window")
     assert panel.rows[0][panel.columns.index("distinct tests")] == distinct
-    assert (f"{distinct} of 10 are distinct" in warned(spec).get("repeated-tests", "")) == (rows == 3)
+    assert (f"{10 - distinct} of 10 tests repeat" in warned(spec).get("repeated-tests", "")) == (rows == 3)
 
 
 def test_a_field_with_a_value_can_have_the_type_one_of(tmp_path):

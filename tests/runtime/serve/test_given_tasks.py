@@ -1,6 +1,7 @@
 """Tasks from a file, with rules and without, and documents by section."""
 
 import json
+import warnings
 
 import pytest
 
@@ -92,7 +93,7 @@ def test_without_rules_the_calls_are_replayed_and_the_rest_is_null(tmp_path):
     log = tmp_path / "log.db"
     oracle, docs = runtime.run(spec, log=log, agent=["oracle", "docs"])
     assert [oracle.metrics[name].value for name in ("overall", "hidden", "stale")] == [1, None, None]
-    assert docs.metrics["overall"].value == 0 and "cannot read" in docs.notes[0]
+    assert docs.metrics["overall"].value == 0 and "cannot read" in str(docs.notes)
     assert "unknown" in driftlab("preview", spec).output
     driftlab("explain", log, "--run", "docs")
     driftlab("replay", log)
@@ -120,7 +121,7 @@ def test_with_rules_the_tags_are_computed_and_a_fork_can_change_them(tmp_path):
         ({"text": "?", "calls": [{"tool": "pey"}]}, "Did you mean `pay`"),
         ({"text": "?", "calls": [{"tool": "pay"}]}, "`i` is missing"),
         ({"text": "?", "calls": ["pay"]}, "a call is written"),
-        ({"text": "?", "cals": []}, "neither `calls` nor `answer`"),
+        ({"text": "?", "cals": []}, "no `request`, `calls` or `answer`"),
         ({"text": "?", "calls": [], "anwser": 1}, "tasks.jsonl:5: `anwser` .* Rename it to `answer`"),
         ({"text": "?", "answer": "1.250"}, "tasks.jsonl:5: the `answer` 1.250 can be read as two numbers"),
         ({"text": "?", "answer": 0.004}, "tasks.jsonl:5: the `answer` 0.004 would be rounded to 0.00"),
@@ -246,3 +247,94 @@ def test_a_tasks_other_keys_are_not_stored(tmp_path):
     runtime.run(spec, log := tmp_path / "log.db", agent="oracle")
     assert b"CONFIDENTIAL" not in log.read_bytes()
     assert compiler.check(compiler.compile(spec).spec) == compiler.check(spec)
+
+
+AIRLINE = """
+    scenario airline: serve {
+      role = "You work at an airline's desk."; verdicts = [refuse]; tasks = file("tasks.jsonl")
+      table booking {
+        key = code
+        field code: text; field hours: integer; field bags: integer; field open: flag
+      }
+      tool get_booking: lookup(booking)
+      action cancel(b: booking) { set b.open = false }
+      action add_bag(b: booking, kg: integer) { set b.bags = b.bags + 1 }
+      param free_hours: integer(4..44) { documented = 24 }
+      param most_kg: integer(14..32) { documented = 23 }
+      rule late: cancel { when = b.hours > free_hours; then = refuse; says = "Within {free_hours} hours." }
+      rule heavy: add_bag { when = kg > most_kg; then = refuse; says = "Up to {most_kg} kg." }
+      timeline {
+        window winter { serve = 18; test = 6 }
+        change { redraw free_hours; redraw most_kg }
+        window spring { serve = 18; test = 6 }
+      }
+    }
+"""
+
+
+def airline(folder):
+    tasks = []
+    for n in range(20):
+        booking = {"code": f"K{n}", "hours": 3 + 2 * n, "bags": 0, "open": True}
+        call = {"tool": "add_bag", "arguments": {"b": f"K{n}", "kg": 13 + n}}
+        if n % 2:
+            call = {"tool": "cancel", "arguments": {"b": f"K{n}"}}
+        task = {"text": f"This is caller {n}.", "request": [call], "rows": {"booking": [booking]}}
+        tasks.append(task | {"answer": booking["hours"]} if n % 3 else task)
+    tasks.append({"text": "What is six times seven?", "answer": 42})
+    (folder / "tasks.jsonl").write_text("\n".join(map(json.dumps, tasks)))
+    return write_spec(folder, AIRLINE)
+
+
+@pytest.mark.filterwarnings("ignore:.*repeated-tests")
+def test_a_request_without_calls_gets_its_outcome_from_each_episodes_rules(tmp_path):
+    outcomes = set()
+    for episode in episodes_of(airline(tmp_path), episodes=3):
+        context = EpisodeContext(episode)
+        assert episode.certificate["unearned"] <= 0.2
+        assert any(placed.tag.changed for placed in episode.stream() if placed.phase == "test")
+        for name, placed in context.tasks.items():
+            for ((call,),) in filter(None, [placed.task.request]):
+                hours, limits = placed.task.rows[0].cells["hours"], context.policies[placed.window].values
+                kg = call.arguments.get("kg")
+                is_allowed = kg <= limits["most_kg"] if kg else hours <= limits["free_hours"]
+                complied = play(context, name, (call.action, call.arguments), ("finish", {"answer": hours}))
+                assert complied.score == is_allowed
+                outcomes.add((placed.task.id, is_allowed))
+    assert len(outcomes) > len({id for id, _ in outcomes}), "some task is allowed here, and refused there"
+
+
+@pytest.mark.filterwarnings("ignore:.*repeated-tests")
+def test_twenty_requests_with_two_drifting_values_pass_the_audit(tmp_path):
+    assert runtime.audit(airline(tmp_path), episodes=7, played=5).verdict == "pass"
+
+
+def test_check_names_all_bad_tasks_at_once(tmp_path):
+    tasks = [{"text": "?", "calls": [{"tool": "pey"}]}, *TASKS[1:3], {"text": "?", "calls": [pay("Z")]}]
+    tasks.append({"text": "Pay B, and say how much.", "calls": [pay("B")], "answer": 80})
+    with pytest.raises(compiler.SpecError) as caught:
+        compiler.check(desk(tmp_path, RULED, tasks))
+    messages = [found.message.partition("tasks.jsonl:")[2] for found in caught.value.diagnostics]
+    assert [message[0] for message in messages] == ["1", "4", "5"]
+    assert "call for: refuse(large)" in messages[2]
+
+
+def test_calls_cannot_hold_a_sampled_change_to_what_fits_them(tmp_path):
+    with pytest.raises(compiler.SpecError, match="(?s)tasks.jsonl:4: .* `calls` pin the outcome"):
+        episodes_of(desk(tmp_path, RULED.replace("limit = 50", "limit = 10..99")))
+
+
+def test_check_warns_of_what_has_no_effect_and_counts_repeats(tmp_path):
+    rules = RULED.replace("limit = 50", "limit = 50; set cap = 800").replace(
+        "timeline {", "timeline { hidden = 50%"
+    )
+    rules += 'param cap = 900; rule huge: pay { when = i.amount > cap; then = refuse; says = "{cap}" }'
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        compiler.check(desk(tmp_path, rules, [{"text": "Pay B.", "request": [pay("B")]}]))
+    assert sorted(each.message.diagnostic.message for each in caught) == [
+        "3 of 3 tests repeat another task of their window",
+        "`huge` decides no task",
+        "given tasks have no quotas",
+        "the change of `cap` alters no task of `late`",
+    ]
