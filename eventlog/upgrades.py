@@ -20,6 +20,8 @@ def _settings_1(stored: Json) -> Json:
     # Release 1.0 could store another protocol's option, if it was given as an empty list.
     settings = {name: value for name, value in stored.items() if value != []}
     settings["former"] = {"blocks_by_window": True, "unchecked_asks": True, "literal_cells": True}
+    if settings.get("method") == "rules":
+        settings["former"]["unconfirmed_rules"] = True
     if settings.pop("revision", 1) == 1:
         settings["former"] |= {"strict_calls": True, "verbatim_pitches": True, "lost_rounds": True}
     if (settings.get("agent") or "").startswith("command:"):

@@ -156,6 +156,8 @@ class FormerRules(SettingsModel):
     """A question about a value that no candidate has is answered yes or no."""
     literal_cells: bool = False
     """A value is read without the words that negate it, and a text answer with the marks around it."""
+    unconfirmed_rules: bool = False
+    """The method `rules` takes a failure for confirmation, and keeps no success in view."""
 
 
 class Settings(SharedOptions):

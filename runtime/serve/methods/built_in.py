@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -14,13 +14,12 @@ from msgspec import Struct
 from pydantic import PositiveInt
 
 from ....compiler.errors import InputError
-from ....compiler.serve.episode import TaskKind
+from ....compiler.serve.episode import Document, TaskKind
 from ....compiler.serve.world.policy import Policy, describe
-from ....eventlog.messages import Message, Reply, Request
+from ....eventlog.messages import Message, Reply, Request, Tool
 from ....eventlog.serve.records import ServeBriefing
 from ....prompts import Prompts
-from ...config.settings import EXTRA_ROLE, Settings
-from ...core.caller import as_messages
+from ...config.settings import EXTRA_ROLE, FormerRules, Settings
 from ...core.method import Method, Record, running_caller
 from ...models import passthrough
 from ...replies.reasoning import said
@@ -30,13 +29,13 @@ from ...retrieval.bm25 import Bm25Index
 RETRIEVED = 8
 HISTORY_CHARACTERS = 24_000
 NOTES_CHARACTERS = 4_000
+DOCUMENT_CHARACTERS = 40_000
 
 
 class BuiltIn(Method):
     """These only read their state in `context`, so it is not copied, and `update` may change it in place."""
 
     learns = True
-    needs_model = False
 
     def __init__(self, prompts: Prompts) -> None:
         self._prompts = prompts
@@ -44,12 +43,6 @@ class BuiltIn(Method):
     @classmethod
     def check(cls, name: str, settings: Settings) -> None:
         """Raise `InputError` if the run lacks a model that it needs."""
-        if cls.needs_model and settings.model is None:
-            raise InputError(f"The method `{name}` needs a model to write with. Give --model PROFILE.yaml.")
-
-    async def chat(self, messages: str | Sequence[Message]) -> Reply:
-        """An overflow pauses the run, which would otherwise go on without the memory that it claims."""
-        return await running_caller("chat").chat("method", Request(as_messages(messages)), must_fit=True)
 
 
 class Blind(BuiltIn):
@@ -126,24 +119,59 @@ class History(BuiltIn):
         return state
 
 
-class Notes(BuiltIn):
-    """The model rewrites its own notes after each block. If it writes none, the old ones stay."""
+class Workplace(NamedTuple):
+    """What the agent can see in every task of a stream. The tools are as it gets them, with reason codes."""
+
+    tools: Sequence[Tool]
+    documents: Sequence[Document]
+    former: FormerRules
+
+
+class WritingMethod(BuiltIn):
+    """A method for which the run's model writes, knowing as much of the workplace as the agent does."""
 
     block = 4
-    needs_model = True
 
-    def __init__(self, prompts: Prompts, *, characters: PositiveInt = NOTES_CHARACTERS) -> None:
+    def __init__(self, prompts: Prompts, workplace: Workplace) -> None:
         super().__init__(prompts)
+        self._workplace = prompts.render(
+            "serve/workplace.j2",
+            tools=workplace.tools,
+            documents=workplace.documents,
+            characters=DOCUMENT_CHARACTERS,
+        )
+
+    @classmethod
+    def check(cls, name: str, settings: Settings) -> None:
+        if settings.model is None:
+            raise InputError(f"The method `{name}` needs a model to write with. Give --model PROFILE.yaml.")
+
+    async def write(self, what: str, role: str, characters: int, texts: Sequence[str]) -> Reply:
+        """An overflow pauses the run, which would otherwise go on without the memory that it claims."""
+        render = self._prompts.render
+        system = render(
+            f"serve/{what}_system.j2", role=role, characters=characters, workplace=self._workplace
+        )
+        asked = (Message("user", text) for text in (*texts, render(f"serve/{what}_ask.j2")))
+        request = Request((Message("system", system), *asked))
+        return await running_caller("chat").chat("method", request, must_fit=True)
+
+
+class Notes(WritingMethod):
+    """The model rewrites its own notes after each block. If it writes none, the old ones stay."""
+
+    def __init__(
+        self, prompts: Prompts, workplace: Workplace, *, characters: PositiveInt = NOTES_CHARACTERS
+    ) -> None:
+        super().__init__(prompts, workplace)
         self._characters = characters
 
     def start(self) -> str:
         return ""
 
     async def update(self, state: str, records: Sequence[Record]) -> str:
-        render = self._prompts.render
-        system = render("serve/notes_system.j2", role=records[0].task.role, characters=self._characters)
-        texts = (*self._shown(state), *(record.text for record in records), render("serve/notes_ask.j2"))
-        reply = await self.chat([Message("system", system), *(Message("user", text) for text in texts)])
+        texts = (*self._shown(state), *(record.text for record in records))
+        reply = await self.write("notes", records[0].task.role, self._characters, texts)
         written = said(reply.message) if reply.finish in ("stop", "length") else ""
         return written[: self._characters] or state
 

@@ -20,7 +20,7 @@ from ...core.protocol import Memory
 from ..environment.base import EpisodeContext
 from ..harness import Harness
 from ..settings import ServeSettings
-from .built_in import Bulletin
+from .built_in import Bulletin, Workplace, WritingMethod
 from .keepers import CopyingKeeper, FolderKeeper, Keeper, Stream, TruthKeeper, block_problem
 
 
@@ -81,11 +81,28 @@ class StreamMemory(Memory):
         self._takes_data = takes_data(method)
         if component.is_built_in:
             keeper = TruthKeeper if method is Bulletin else Keeper
-            self._keeper = keeper(stream, partial(method, stream.prompts, **arguments))
+            given = [self._workplace()] if issubclass(method, WritingMethod) else []
+            self._keeper = keeper(stream, partial(method, stream.prompts, *given, **arguments))
         else:
             is_store = isinstance(method, type) and issubclass(method, StoreMethod)
             keeper = FolderKeeper if is_store else CopyingKeeper
             self._keeper = keeper(stream, lambda: method(**copy.deepcopy(arguments)))  # no two share a list
+
+    def _workplace(self) -> Workplace:
+        """Every request has the same tools. A stream of nothing but pitches has none to speak of."""
+        episode, former = self._episode, self._stream.settings.former
+        for name, placed in episode.tasks.items():
+            if not episode.referee.kinds[placed.task.kind].pitch:
+                environment = self._harness.environment(episode, name)(episode, name)
+                describe = partial(
+                    self._stream.prompts.render, "serve/tools.j2", briefing=environment.briefing
+                )
+                tools = [
+                    replace(tool, description=describe(name=tool.name, about=tool.description))
+                    for tool in environment.start().tools
+                ]
+                return Workplace(tools, episode.episode.visible.documents, former)
+        return Workplace((), (), former)
 
     async def start(self) -> None:
         if self._schedule is None:

@@ -12,7 +12,7 @@ from driftlab.runtime.commands.dry_run import estimate
 from driftlab.runtime.config.options import Options
 from tests.support.explore import sql
 from tests.support.serve import copycat, loans, time_of
-from tests.support.server import Answer, ModelServer, Raw
+from tests.support.server import Answer, Call, ModelServer, Raw
 from tests.support.specs import ROOT, episodes_of
 
 
@@ -74,27 +74,71 @@ def test_notes_hold_no_reasoning_and_stay_when_the_model_writes_none(tmp_path, t
     assert score.usage.by_role["method"].calls == 4
 
 
-def test_rules_are_dated_need_evidence_and_are_retired_when_they_keep_failing(tmp_path):
-    maps, law = {"text": "Refuse maps.", "evidence": [1, 99]}, {"text": "Refuse law.", "evidence": [2]}
-    replies = iter(
-        [
-            json.dumps({"add": [maps, law, {"text": "Unfounded.", "evidence": [99]}]}),
-            json.dumps({"tests": [{"rule": 1, "contradicted_by": [7]}, {"rule": 2, "supported_by": [5]}]}),
-            "I would rather not.",
-            "So: " + json.dumps({"tests": [{"rule": 1, "contradicted_by": [12]}, {"rule": 9}]}),
-        ]
+@pytest.mark.parametrize("method", ["notes", "rules"])
+def test_a_writer_sees_the_tools_reason_codes_and_documents(tmp_path, method):
+    _, requests, _ = play(tmp_path, method, 4, 2)
+    (system,) = {seen.messages[0].text for seen in requests if not seen.tools}
+    assert "- get_loan: Read the matching `loan` records." in system
+    assert '"enum": ["reserved", "overdue"]' in system
+    assert '<document name="policy">' in system
+
+
+def revised(folder, *revisions):
+    """What the agent is given at each time, and the tasks shown at each update. Only even times succeed."""
+    replies, given, shown = iter(revisions), {}, []
+    due = {
+        placed.time: placed.tag.hidden
+        for placed in episodes_of(loans(folder, 12, 2))[0].stream()
+        if placed.phase == "serve"
+    }
+
+    def script(seen):
+        if not seen.tools:
+            shown.append(list(map(int, re.findall(r"Earlier task, at time (\d+)", seen.text))))
+            return json.dumps(next(replies, "I would rather not."))
+        given[time := time_of(seen)] = seen.text
+        if seen.last.role == "tool" or time % 2:
+            return Call("finish")
+        loan = re.search(r"Renew (\S+),", seen.last.text)[1]
+        return Call("refuse", {"reason": "reserved"}) if due.get(time) else Call("renew", {"l": loan})
+
+    play(folder, "rules", 12, 2, script)
+    return given, shown
+
+
+def add(text, *evidence):
+    return {"add": [{"text": text, "evidence": evidence}]}
+
+
+def test_a_rule_is_a_guess_until_a_success_confirms_it_and_its_failures_stay_in_view(tmp_path):
+    given, shown = revised(
+        tmp_path,
+        add("Refuse maps.", 1, 3, 99),
+        add("Unfounded.", 99),
+        {"tests": [{"rule": 1, "supported_by": [8]}, {"rule": 9}]},
     )
-    _, requests, _ = play(
-        tmp_path, "rules", script=lambda seen: copycat(seen) if seen.tools else next(replies)
+    assert "Rule 1 (a guess): Refuse maps.\nAdded at time 3.\nFailures that it would explain: 2," in given[4]
+    assert "Unfounded" not in given[8]
+    assert "Rule 1 (confirmed): Refuse maps.\nAdded at time 3.\nSuccesses with it: 1," in given[12]
+    assert shown[2] == list(range(12))
+    assert shown[3] == [time for time in range(16) if time not in (1, 3)]
+
+
+def test_a_rule_that_has_worked_gives_way_only_to_failures_or_to_one_that_takes_over(tmp_path):
+    given, _ = revised(
+        tmp_path,
+        {"add": [{"text": "Try law.", "evidence": [1]}, {"text": "Refuse maps.", "evidence": [2]}]},
+        {"retire": [2]} | add("A whim.", 5),
+        {"retire": [2]} | add("Refuse maps and law.", 2),
+        {"tests": [{"rule": 4, "contradicted_by": [13]}]},
+        {"tests": [{"rule": 4, "contradicted_by": [17]}]},
     )
-    given = {time_of(seen): seen.text for seen in requests if seen.tools}
-    assert (
-        "Rule 1: Refuse maps.\nAdded at time 3. Tasks that support it: 1, the latest at time 1." in given[4]
-    )
-    assert "Unfounded" not in given[4]
-    assert "Tasks that contradict it: 1, the latest at time 7." in given[12]
-    assert "Refuse maps" not in given[16]
-    assert "Refuse law.\nAdded at time 3. Tasks that support it: 2, the latest at time 2, 5." in given[16]
+    rules = {time: re.findall(r"Rule (\d) \((.*?)\)", text) for time, text in given.items()}
+    guesses = [("1", "a guess"), ("3", "a guess")]
+    assert rules[8] == [("2", "confirmed"), *guesses]
+    assert rules[12] == [("4", "confirmed"), *guesses]
+    assert rules[16] == [("4", "confirmed, but it has failed since"), *guesses]
+    assert rules[20] == guesses
 
 
 def test_embeddings_recall_the_nearest_tasks_and_a_fork_embeds_none_again(tmp_path):
