@@ -77,7 +77,7 @@ class DriftEnv(gymnasium.Env[str, str]):
         self._new_session: Callable[[compiler.BaseEpisode], Session] = partial(
             Session, method=method, method_args=method_args, output_format="json", **protocol_options
         )
-        self._new_session(self._episodes[0])  # refuses what needs a judge or a responder
+        self._new_session(self._episodes[0])  # refuses what needs a judge, or lacks a responder
         self._session: Session | None = None
         self.observation_space, self.action_space = AnyText(), AnyText()
 

@@ -18,6 +18,9 @@ from ..tables.schema import Cell, Kind, StoredRow, Table
 Phase = Literal["serve", "test"]
 PHASES: tuple[Phase, ...] = ("serve", "test")
 
+SAY = "say"
+"""The tool that speaks to the customer, in a stream where a task has a brief or facts to tell."""
+
 UNEARNED = "unearned"
 """In a certificate: the most informedness that an agent can expect without scores, if that was proved."""
 MOST_UNEARNED = 0.2
@@ -227,6 +230,10 @@ class ServeTask(_Stored, frozen=True):
     """Its timestamp, if it came with one."""
     view: str = ""
     """Which of the `Visible.views` lies between the shared rows and its own."""
+    tell: tuple[str, ...] = ()
+    """The facts that the agent must say, under any policy."""
+    ignores_verdicts: bool = False
+    """A refusal and doing nothing are alike."""
 
     @property
     def is_replayed(self) -> bool:
@@ -332,6 +339,8 @@ class Hidden(_Stored, frozen=True):
     """By id, for the given tasks that no rules judge."""
     idle: tuple[str, ...] = ()
     """The documented rules that no task could be made to meet."""
+    briefs: dict[str, str] = {}
+    """By id, what only the model that plays a given task's customer is told."""
 
 
 class Placed(NamedTuple):

@@ -112,6 +112,7 @@ class GivenTask:
     """None if the file leaves the outcome to the rules."""
     answer_kind: Kind | None
     hidden: bool | None
+    brief: str = ""
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,8 @@ class ServeBriefing(ProtocolRecord, frozen=True, kw_only=True, tag="serve"):
     """How long a pitch should be. None for any other task."""
     notice: str = ""
     """What is posted at this time. It may be false."""
+    talks: bool = False
+    """The stream has customers to talk to, with `say` or in plain text."""
 
     published: bool = False
     """It is a benchmark's own task, so `role` is the whole system prompt and `text` the whole message."""
@@ -48,8 +50,14 @@ class ServeObservation(ProtocolRecord, frozen=True, kw_only=True, tag="serve"):
     error: str = ""
     """Why a well-formed call did nothing, such as for a wrong id. That is no fault."""
     fault: Fault | None = None
+    reply: str | None = None
+    """What the customer answered, if the agent spoke. Empty if nobody did."""
+    has_left: bool = False
+    """The customer will answer no more."""
 
     def __str__(self) -> str:
+        if self.reply is not None:
+            return (f"customer: {self.reply}" if self.reply else "no reply") + " (gone)" * self.has_left
         if self.documents is not None:
             return f"the documents: {', '.join(self.documents)}"
         return f"error: {self.error}" if self.error else str(self.fault or self.result or "the task begins")
@@ -95,6 +103,8 @@ class ServeJudgement(BaseJudgement, frozen=True, kw_only=True, tag="serve"):
     did: str
     intended: str
     review: Review | None = None
+    untold: tuple[str, ...] = ()
+    """The facts that the agent had to say, and did not."""
 
     def __str__(self) -> str:
         kind = {True: "hidden-dependent", False: "fully specified", None: "class unknown"}[self.hidden]

@@ -119,7 +119,7 @@ def _settings(log: Log, old: RunConfig, options: Options) -> Settings:
         logged = [getattr(old.settings, role)]
         if role in changes and changes[role] is None and logged != [None]:
             raise InputError("A fork keeps its parent's judge. For another, rejudge the run.")
-        if changes.get(role):
+        if changes.get(role) and not (logged == [None] and role in old.settings.late_roles):
             run_setup.profile_differences(logged, changes[role], role, getattr(options, role))
 
     def calls_a_model(agent: str | None) -> bool:

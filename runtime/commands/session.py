@@ -1,4 +1,4 @@
-"""`Session`: one episode, stepped by a trainer or by any other program. Nothing is logged or paid for.
+"""`Session`: one episode, stepped by a trainer or by any other program. Nothing is logged.
 
 A session's state is plain data: the results of its finished tasks, and the replies given so far in the open
 one. The rollout and the learning method are rebuilt from that when they are needed. So a copy is cheap, and
@@ -36,9 +36,9 @@ from ..engine.rollout import Rollout
 from ..engine.run_config import RunConfig
 from ..engine.runner import EpisodeRunner, RunContext
 from ..engine.services import Services
-from ..errors import Unfinished
+from ..errors import Paused, ServiceError, Unfinished
 from .grid import Source
-from .run_setup import MethodName
+from .run_setup import MethodName, PathName
 
 T = TypeVar("T")
 
@@ -70,6 +70,7 @@ class Session:
         seed: The seed that a source is compiled with.
         method: The learning method whose memory each task gets. It cannot call a model here.
         method_args: Keywords for the method's class.
+        responder: The profile of the model that plays a task's customer, or the person who is asked.
         output_format: `tools` for native tool calls, or `json` for a policy that writes them as text.
         **protocol_options: The protocol's own options, such as `branch` or `mode`.
     """
@@ -81,16 +82,22 @@ class Session:
         seed: int = 0,
         method: MethodName | None = None,
         method_args: Mapping[str, Any] | None = None,
+        responder: PathName | None = None,
         output_format: Literal["tools", "json"] = "tools",
         **protocol_options: str | int | None,
     ) -> None:
-        self._options = {"method": method, "method_args": method_args, **protocol_options}
+        self._options = {
+            "method": method,
+            "method_args": method_args,
+            "responder": responder,
+            **protocol_options,
+        }
         if unused := [
             name for name, value in protocol_options.items() if value and name in Options.model_fields
         ]:
             raise InputError(
-                f"A session takes no `{unused[0]}`: it calls no model, uses the bundled prompts, and plays "
-                "one episode. To choose or change that, pass one from `compile`."
+                f"A session takes no `{unused[0]}`: it calls no model but a responder, uses the bundled "
+                "prompts, and plays one episode. To choose or change that, pass one from `compile`."
             )
         if output_format not in ("tools", "json"):
             raise InputError(f"`output_format` is `tools` or `json`, not {output_format!r}.")
@@ -99,7 +106,8 @@ class Session:
         self._episode = source if isinstance(source, BaseEpisode) else next(iter(source.only_split()))
         self._native = output_format == "tools"
         self._results: dict[str, TaskResult] = {}
-        self._replies: list[Message] = []
+        self._replies: list[tuple[Message, Any]] = []
+        """Each with the answer to its query, so that a copy neither pays again nor hears another."""
         self._memory: tuple[str, ...] = ()
         self.task = ""
         """The name of the open task."""
@@ -175,8 +183,11 @@ class Session:
             raise InputError(f"The task {self.task} is over. Call `open` for the next.")
         before, earned = self._prompt.messages(rollout.observe()), rollout.earned
         message = assistant_message(safe(reply), default_id=f"call_{len(self._replies)}")
-        self._take(rollout, message)
-        self._replies.append(message)
+        action = self._read(rollout, message)
+        query = rollout.query(action)
+        answer = None if query is None else _wait_for(self._consult, query, rollout.place)
+        _take(rollout, action, answer, message)
+        self._replies.append((message, answer))
         if not rollout.done:
             news = added_messages(before, self._prompt.messages(rollout.observe()))
             return Transition(_answering(message, news), rollout.earned - earned, done=False)
@@ -224,21 +235,27 @@ class Session:
             raise InputError("No task is open. Call `open` first.")
         environment = self._context.protocol.environment(self._episode, self.task, self._context.settings)
         rollout = Rollout(environment, self._memory)
-        for message in self._replies:
-            self._take(rollout, message)
+        for message, answer in self._replies:
+            _take(rollout, self._read(rollout, message), answer, message)
         return rollout
 
-    def _take(self, rollout: Rollout, message: Message) -> None:
-        self._advance(rollout, self._prompt.reader.read(Reply(message), rollout.observe().tools), message)
-        while not rollout.done and rollout.is_side_question:  # a policy in training cannot forget one
-            self._advance(rollout, NOT_ASKED, None)
+    def _read(self, rollout: Rollout, message: Message) -> Action:
+        return self._prompt.reader.read(Reply(message), rollout.observe().tools)
 
-    def _advance(self, rollout: Rollout, action: Action, message: Message | None) -> None:
-        answer = None
-        query = rollout.query(action)
-        if query is not None:
-            answer = _wait_for(self._runner.consult, query, self.task, rollout.place)
-        rollout.step(action, answer, message=message)
+    async def _consult(self, query: object, place: str) -> Any:
+        profile = self._context.settings.responder
+        if profile is None:
+            return await self._runner.consult(query, self.task, place)
+        from ..models.client import ModelClient  # other sessions need not load an HTTP library
+
+        async with ModelClient(profile) as client:  # it belongs to one event loop, and each step has its own
+            services = Services(self._episode.protocol, {"responder": client})
+            context = RunContext(self._context.config, self._context.player, lambda _: services)
+            try:
+                runner = EpisodeRunner.unlogged(context, self._episode, MemorySink())
+                return await runner.consult(query, self.task, place)
+            except (ServiceError, Paused) as failure:
+                raise Unfinished(failure) from None
 
     def _score(self, result: TaskResult) -> float:
         explainer = self._context.protocol.explainer(
@@ -276,6 +293,12 @@ def _shared_context(protocol: str, settings: str) -> RunContext:
     parsed = protocol_named(protocol).settings_type.model_validate_json(settings)
     config = RunConfig("session", protocol, parsed, default_templates(protocol))
     return RunContext(config, player_for(config), lambda _: Services(protocol))
+
+
+def _take(rollout: Rollout, action: Action, answer: Any, message: Message) -> None:
+    rollout.step(action, answer, message=message)
+    while not rollout.done and rollout.is_side_question:  # a policy in training cannot forget one
+        rollout.step(NOT_ASKED)
 
 
 def _wait_for(work: Callable[..., Awaitable[T]], *arguments: object) -> T:

@@ -168,6 +168,8 @@ class Settings(SharedOptions):
 
     uses: ClassVar[frozenset[str]] = frozenset()
     """Those of `method`, `judge`, `literal_judge` and `responder` that the protocol has a use for."""
+    late_roles: ClassVar[frozenset[str]] = frozenset()
+    """Those of them that a fork may add, since having one changes nothing that its parent played."""
     files: ClassVar[frozenset[str]] = frozenset()
     """The protocol's options that name a file. They are stored as absolute paths."""
     axes: ClassVar[tuple[str, ...]] = ()

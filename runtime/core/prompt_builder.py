@@ -92,7 +92,7 @@ class PromptBuilder:
     def as_reply(self, action: Action, position: int) -> Message:
         """An action as a model would have written it, at some position of a conversation."""
         if not action.tool:
-            return Message("assistant")
+            return Message("assistant", action.text)
         if not self.native:
             return Message("assistant", encode({"tool": action.tool, "arguments": action.arguments}).decode())
         call = ToolCall(f"call_{position}", action.tool, encode(action.arguments).decode())

@@ -26,7 +26,7 @@ class Unreadable(Exception):
 
 def only_object(reply: Reply, *keys: str) -> dict[str, Any]:
     """The one object that begins with one of `keys`. Prose and code fences may surround it."""
-    text = _whole_text(reply)
+    text = whole_text(reply)
     starts = re.finditer(rf'\{{\s*"(?:{"|".join(keys)})"', text)
     try:
         objects = [LiteralParser(text, start.start()).value() for start in starts]
@@ -39,13 +39,14 @@ def only_object(reply: Reply, *keys: str) -> dict[str, Any]:
 
 def one_of(reply: Reply, meanings: Mapping[str, T], problem: str) -> T:
     """What a reply means that is nothing but one of some phrases. They are given in lower case."""
-    words = " ".join(_whole_text(reply).casefold().replace("’", "'").split()).strip(_DECORATION)
+    words = " ".join(whole_text(reply).casefold().replace("’", "'").split()).strip(_DECORATION)
     if words not in meanings:
         raise Unreadable(problem)
     return meanings[words]
 
 
-def _whole_text(reply: Reply) -> str:
+def whole_text(reply: Reply) -> str:
+    """What a reply says, without its reasoning."""
     if reply.finish != "stop":  # a cut-off "No" may have been "No idea"
         raise Unreadable(_ENDINGS[reply.finish])
     return said(reply.message)

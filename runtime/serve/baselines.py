@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import cycle
 from typing import Any
 
+from ...compiler.serve.episode import SAY
 from ...compiler.serve.world.policy import Policy
 from ...eventlog.records import Action
 from ...eventlog.serve.records import ServeBriefing
@@ -21,8 +22,9 @@ from .judges import literal as literal_judge
 class Follower(Baseline):
     """Reads the documents, looks up the rows that a policy needs, and does what that policy calls for."""
 
-    def __init__(self, environment: BaseServeEnvironment[Any], policy: Policy) -> None:
-        self._plan = [as_logged(action) for action in _plan(environment, policy)]
+    def __init__(self, environment: BaseServeEnvironment[Any], policy: Policy, questions: int = 0) -> None:
+        asking = [Action(SAY, {"message": "Could you tell me more about what you need?"})] * questions
+        self._plan = [as_logged(action) for action in (*asking, *_plan(environment, policy))]
 
     def act(self, turn: Turn) -> Action:
         return next_action(self._plan, turn.history)

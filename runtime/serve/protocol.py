@@ -10,6 +10,7 @@ from ...compiler.serve.episode import MOST_UNEARNED, UNEARNED, ServeEpisode
 from ...eventlog.encoding import encode
 from ...eventlog.serve.metrics import STRETCH
 from ...eventlog.serve.records import Review
+from ..config import plugins
 from ..core.agent import Agent
 from ..core.caller import Caller
 from ..core.environment import TaskResult, View
@@ -18,6 +19,7 @@ from ..core.prompt_builder import Conversation
 from ..core.protocol import ForkPoint, Playthrough, ProtocolRuntime
 from . import baselines
 from .environment.base import BaseServeEnvironment, EpisodeContext
+from .environment.customer import Dialogue, ask_customer
 from .explainer import ServeExplainer
 from .harness import Harness
 from .judges import literal as literal_judge
@@ -26,6 +28,8 @@ from .methods.memory import Schedule, StreamMemory, block_of, check_method
 from .published import PublishedHarness
 from .settings import ServeSettings
 from .stream import StreamRunner
+
+_STUB_EXCHANGES = 4
 
 
 class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
@@ -37,6 +41,11 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
             raise InputError(
                 f"{episode.scenario} has pitches, so say who judges them: --judge PROFILE for a model, or "
                 "--judge literal for one that only matches words and values, and so misses paraphrases."
+            )
+        if episode.hidden.briefs and not settings.responder and _talks(settings):
+            raise InputError(
+                f"{episode.scenario} has tasks with a `brief`, so a model must play their customers. "
+                "Give --responder PROFILE.yaml."
             )
         return list(EpisodeContext.of(episode).tasks)
 
@@ -80,8 +89,15 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
         return StreamMemory(playthrough, _harness(playthrough.episode.visible.published))
 
     async def consult(
-        self, query: Submission, caller: Caller, playthrough: Playthrough[ServeEpisode, ServeSettings]
-    ) -> Review:
+        self,
+        query: Submission | Dialogue,
+        caller: Caller,
+        playthrough: Playthrough[ServeEpisode, ServeSettings],
+    ) -> Review | str:
+        if isinstance(query, Dialogue):
+            return (
+                await ask_customer(query, caller, playthrough.prompts) if _talks(playthrough.settings) else ""
+            )
         if judge := playthrough.settings.judge:
             return await ask_judge(query, judge.model, caller, playthrough.prompts)
         return literal_judge.review(query, verbatim=playthrough.settings.former.verbatim_pitches)
@@ -92,9 +108,12 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
         return ServeLadder()
 
     def stub_agent(self, environment: BaseServeEnvironment[Any]) -> Agent:
-        return baselines.Oracle(environment)
+        has_customer = environment.placed.task.id in environment.context.episode.hidden.briefs
+        return baselines.Follower(environment, environment.policy, _STUB_EXCHANGES * has_customer)
 
-    def stub_reply(self, query: Submission) -> str:
+    def stub_reply(self, query: Submission | Dialogue) -> str:
+        if isinstance(query, Dialogue):
+            return "word " * 30
         return encode({"attributes": literal_judge.review(query).marks, "invented": []}).decode()
 
     def build_messages(self, view: View, conversation: Conversation) -> None:
@@ -134,6 +153,11 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
 
 def _uses_literal_judge(episode: ServeEpisode, settings: ServeSettings) -> bool:
     return settings.judge is None and any(kind.pitch for kind in episode.visible.kinds)
+
+
+def _talks(settings: ServeSettings) -> bool:
+    """The built-in agents get each request as data, so nobody is paid to answer them."""
+    return settings.agent is None or not plugins.find("agent", "serve", settings.agent).is_built_in
 
 
 def _harness(published: object) -> Harness:

@@ -80,6 +80,8 @@ class RequestData:
     """The cells that its text gives and no tool shows."""
     answer: Cell = None
     """What a given task with a request asks to be told."""
+    tell: tuple[str, ...] = ()
+    """What its customer would ask to be told, if rules judge it."""
 
 
 def request_data(handbook: Handbook, referee: Referee, task: ServeTask) -> RequestData:
@@ -94,7 +96,8 @@ def request_data(handbook: Handbook, referee: Referee, task: ServeTask) -> Reque
         case.consider(handbook.policy)
     lines = tuple(map(tuple, case.lines))
     stated = tuple(_stated(rows, task.text, shown, reads))
-    return RequestData(handbook, kind, dict(task.arguments), lines, tuple(lookups), stated, task.answer)
+    tell = task.tell if task.request else ()
+    return RequestData(handbook, kind, dict(task.arguments), lines, tuple(lookups), stated, task.answer, tell)
 
 
 def _stated(rows: Rows, text: str, shown: set[str], reads: list[tuple[str, str]]) -> Iterator[StoredRow]:

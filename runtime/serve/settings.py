@@ -11,7 +11,8 @@ SCIENTIST = "scientist"
 
 
 class ServeSettings(Settings):
-    uses = frozenset({"method", "judge", "literal_judge"})
+    uses = frozenset({"method", "judge", "literal_judge", "responder"})
+    late_roles = frozenset({"responder"})
 
     def find_method(self) -> plugins.Component:
         default = SCIENTIST if self.agent == SCIENTIST else DEFAULT_METHOD

@@ -25,7 +25,7 @@ from ...tables.json_cells import WrongCell, read_cell, read_row
 from ...tables.schema import Cell, Kind, StoredRow
 from ...tables.tabular import InputRow, plain
 from ...tables.workbook import PlainNumber
-from ..episode import DueVerdict, GivenCall, Intended, ServeTask, Visible
+from ..episode import SAY, DueVerdict, GivenCall, Intended, ServeTask, Visible
 from ..model import QUOTAS, GivenTask, GivenTasks, ServePlan
 from ..sample.given import TASK_HINT, GivenLabeler, kind_name, read_call
 from ..sample.timeline import resolved_plans
@@ -33,8 +33,8 @@ from ..world.labeling import WindowPolicies
 from ..world.workspace import World
 from .rules import idle_rules
 
-_COLUMNS = ("text", "calls", "answer", "request", "rows", "hidden", "id")
-_SCORING_COLUMNS = ("calls", "answer", "request", "hidden")
+_COLUMNS = ("text", "calls", "answer", "request", "rows", "hidden", "id", "brief", "tell", "ignore_verdicts")
+_SCORING_COLUMNS = ("calls", "answer", "request", "hidden", "brief", "tell", "ignore_verdicts")
 _LIKE_A_TYPO = 0.8
 _SURVEYED = 400
 """Timelines are sampled until about so many tasks have been tried."""
@@ -72,7 +72,8 @@ def with_given_tasks(
             tasks.append(GivenTask("", ServeTask(kind_name(None), "", {}, id=" "), intended, None, None))
     are_drawn = plan.sampling == QUOTAS and not all(each.intended for each in tasks)
     intended = {each.task.id: each.intended for each in tasks if each.intended and each.task.is_replayed}
-    hidden = structs.replace(plan.hidden, intended=intended)
+    briefs = {each.task.id: each.brief for each in tasks if each.brief}
+    hidden = structs.replace(plan.hidden, intended=intended, briefs=briefs)
     plan = replace(plan, hidden=hidden, given=GivenTasks(tuple(tasks), node.span, are_drawn))
     if report:
         with report.gathering():
@@ -125,7 +126,7 @@ class _TaskReader:
         if id in self._ids:
             raise WrongCell(f"the id `{id}` is that of another task too")
         self._ids.add(id)
-        if not {"request", "calls", "answer"} & entry.values.keys():
+        if not {"request", "calls", "answer", "tell"} & entry.values.keys():
             raise WrongCell(f"it has no `request`, `calls` or `answer`. It can have {', '.join(_COLUMNS)}")
         _refuse_misspelt_columns(entry)
 
@@ -144,10 +145,15 @@ class _TaskReader:
         task = ServeTask(kind_name(answer_kind), entry.required("text"), {}, rows, id)
         if is_open or (request and self._has_rules):
             task = structs.replace(task, request=request, answer=answer)
-        hidden = read_cell(Kind("flag", optional=True), _structure(entry, "hidden"), "hidden")
+        task = structs.replace(
+            task, tell=_facts(entry), ignores_verdicts=bool(_flag(entry, "ignore_verdicts"))
+        )
+        brief, world = entry.optional("brief"), self._world
+        if (brief or task.tell) and SAY in (*world.tools, *world.actions, *world.visible.verdicts):
+            raise WrongCell(f"the agent talks to its customer with `{SAY}`, so rename the scenario's `{SAY}`")
         intended = None if is_open else Intended(tuple(calls), tuple(verdicts), answer)
         place = f"{entry.path}:{entry.line}"
-        return GivenTask(place, task, intended, answer_kind, None if hidden is None else bool(hidden))
+        return GivenTask(place, task, intended, answer_kind, _flag(entry, "hidden"), brief)
 
     def _line(self, line: Any) -> tuple[GivenCall, ...]:
         """A line of a request is a call, or a list of alternatives."""
@@ -218,6 +224,20 @@ def _answer(entry: InputRow) -> tuple[Kind | None, Cell]:
     return Kind("text"), read_cell(Kind("text"), text, "answer")
 
 
+def _facts(entry: InputRow) -> tuple[str, ...]:
+    facts = _listed(entry, "tell")
+    if any(
+        isinstance(fact, bool | list | dict | None) or not re.search(r"[^\W_]", str(fact)) for fact in facts
+    ):
+        raise WrongCell("each fact in `tell` is a number or some words")
+    return tuple(map(str, facts))
+
+
+def _flag(entry: InputRow, name: str) -> bool | None:
+    cell = read_cell(Kind("flag", optional=True), _structure(entry, name), name)
+    return None if cell is None else bool(cell)
+
+
 def _listed(entry: InputRow, name: str) -> list[Any]:
     given = _structure(entry, name)
     if not isinstance(given, list | None):
@@ -232,6 +252,6 @@ def _structure(entry: InputRow, name: str) -> Any:
         return plain(given)
     text = entry.optional(name)
     try:
-        return json.loads(text.lower() if name == "hidden" else text) if text else None
+        return json.loads(text.lower() if name in ("hidden", "ignore_verdicts") else text) if text else None
     except (ValueError, RecursionError) as error:
         raise WrongCell(f"`{name}` is not valid JSON: {error}") from None

@@ -228,6 +228,8 @@ def _changes(task: SampledTask) -> int:
 
 def _same_verdicts(ruled: Outcome, intended: Intended) -> bool:
     """The file need not name what each verdict is about, so they are compared in order."""
+    if ruled.ignores_verdicts:
+        return True
     return len(intended.verdicts) == len(ruled.verdicts) and all(
         ours.verdict == theirs.verdict and set(ours.reasons) <= set(theirs.reasons)
         for ours, theirs in zip(intended.verdicts, ruled.verdicts, strict=True)

@@ -9,6 +9,7 @@ from itertools import permutations
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ...language.evaluate import Evaluator, Values, evaluator, written
 from ...language.ir import variables
@@ -85,6 +86,9 @@ class Outcome(Struct, frozen=True):
     """Whether a param gives one of the `calls` other arguments than the documents do."""
     params: Values = {}
     """Those of the world in which the `calls` made the `changes`."""
+    tell: tuple[str, ...] = ()
+    """What must be said besides. No policy changes that, so it is no part of a `Conduct`."""
+    ignores_verdicts: bool = False
 
     @property
     def conduct(self) -> Conduct:
@@ -112,7 +116,7 @@ class Outcome(Struct, frozen=True):
         is_alike = self.changes == other.changes if self.params == other.params else self.calls == other.calls
         if not is_alike or not self.accepts_answer(other.answer):
             return False
-        return all(
+        return self.ignores_verdicts or all(
             any(one.verdict == each.verdict and set(one.reasons) & set(each.reasons) for each in theirs)
             for ours, theirs in permutations((self.verdicts, other.verdicts))
             for one in ours
@@ -120,6 +124,8 @@ class Outcome(Struct, frozen=True):
 
     def accepts_rulings(self, rulings: Sequence[Ruling]) -> bool:
         """Each verdict that is due was given, and nothing else. Saying one twice does no harm."""
+        if self.ignores_verdicts:
+            return True
         if not rulings or not self.verdicts:
             return not rulings and not self.verdicts
         given = all(any(verdict.accepts(ruling) for ruling in rulings) for verdict in self.verdicts)
@@ -217,6 +223,12 @@ class TaskCase:
 
     def outcome(self, policy: Policy) -> Outcome:
         """The answer, and each line but those of `in_order`, is judged on the tables at the task's start."""
+        outcome, given = self._outcome(policy), self._given
+        if given and not outcome.flaw:
+            return replace(outcome, tell=given.tell, ignores_verdicts=given.ignores_verdicts)
+        return outcome
+
+    def _outcome(self, policy: Policy) -> Outcome:
         kind = self.kind
         if kind.pitch:
             return self._pitch_outcome(policy.profiles.get(kind.pitch.mechanism))
@@ -402,4 +414,5 @@ def describe_outcome(outcome: Outcome) -> str:
         steps.append(f"{verdict.verdict}({' or '.join(verdict.reasons)}){about}")
     if outcome.answer is not None:
         steps.append(f"answer {written(outcome.answer)}")
+    steps += (f"tell {fact}" for fact in outcome.tell)
     return "; ".join(steps) or "nothing"

@@ -39,6 +39,7 @@ class EpisodeContext:
             for placed in episode.stream()
         }
         self.positions = {name: position for position, name in enumerate(self.tasks)}
+        self.talks = bool(episode.hidden.briefs) or any(task.tell for task in episode.visible.tasks)
 
     @classmethod
     def of(cls, episode: ServeEpisode) -> EpisodeContext:
@@ -54,7 +55,7 @@ class EpisodeContext:
     @cached_property
     def toolbox(self) -> Callable[[bool], Toolbox]:
         """For a run with or without the former rule `literal_cells`."""
-        return cache(partial(Toolbox, self.referee.world))
+        return cache(partial(Toolbox, self.referee.world, self.talks))
 
     @cached_property
     def handbook(self) -> Handbook:
@@ -124,7 +125,7 @@ class BaseServeEnvironment(Environment[S]):
             return replace(briefing, sheet=sheet, words=pitch.words)
         reads = {tool.name: tool.table for tool in visible.tools}
         reads |= {action.name: "" for action in visible.actions if action.only_reads}
-        return replace(briefing, verdicts=visible.verdicts, reads=reads)
+        return replace(briefing, verdicts=visible.verdicts, reads=reads, talks=context.talks)
 
     def solution(self, policy: Policy) -> list[Action]:
         """The calls of an agent that settles a request by a policy."""

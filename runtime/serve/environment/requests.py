@@ -1,8 +1,9 @@
 """The environment of a task with tools, as a state machine.
 
     turn --read_docs | a lookup | an action | a verdict--> next turn
+      |--say, or plain text, where there are customers---> next turn, with the customer's reply
       |--a reply that is no well-formed call-------------> next turn, with a message
-      |--finish------------------------------------------> judged by the tables, verdicts and answer
+      |--finish------------------------------------------> judged by the tables, verdicts, answer and facts
       `--a spent budget, or an overflowing context-------> judged 0
 
 The rules are consulted only for the judgement. An observation can show no more than an action's params.
@@ -18,7 +19,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ....compiler.language.evaluate import written
-from ....compiler.serve.episode import Document
+from ....compiler.serve.episode import SAY, Document
 from ....compiler.serve.world.outcome import Conduct, Ruling
 from ....compiler.serve.world.workspace import ActionCall, ToolError, Workspace
 from ....compiler.tables.schema import Cell
@@ -26,8 +27,11 @@ from ....eventlog.encoding import encode
 from ....eventlog.records import Action, FaultKind
 from ....eventlog.serve.records import ServeJudgement, ServeObservation
 from ...core.environment import TimeStep
+from ...replies.written_calls import calls_in
+from ..judges.model import Submission
 from .base import BaseServeEnvironment
 from .cells import InvalidArgument, shown
+from .customer import GOODBYE, Dialogue, untold
 from .tools import FINISH, READ_DOCS, Invalid, Toolbox, bad_argument
 
 MAX_CALLS = 50
@@ -45,6 +49,8 @@ class ServeState(Struct, frozen=True):
     faults: tuple[FaultKind, ...] = ()
     asked_again: bool = False
     """An answer could not be read. A second such answer is simply wrong."""
+    lines: tuple[str, ...] = ()
+    """What was said, by turns by the agent and the customer."""
 
 
 Next = TimeStep[ServeState] | ServeJudgement
@@ -58,7 +64,21 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
     def start(self) -> TimeStep[ServeState]:
         return self._time_step(ServeState(), ServeObservation())
 
+    def query(self, state: ServeState, action: Action) -> Dialogue | Submission | None:
+        task = self.placed.task
+        brief = self.context.episode.hidden.briefs.get(task.id)
+        if not brief or any(GOODBYE in reply for reply in state.lines[1::2]):
+            return None
+        if action.tool != SAY and not self._is_speech(action):
+            return None
+        following = self.step(state, action, "")  # nobody is asked about a bad call, or the budget's last
+        if not isinstance(following, TimeStep) or following.state.lines == state.lines:
+            return None
+        return Dialogue(brief, task.text, following.state.lines[:-1])
+
     def step(self, state: ServeState, action: Action, answer: Any = None) -> Next:
+        if self._is_speech(action):
+            action = Action(SAY, {"message": action.text}, output_tokens=action.output_tokens)
         state = replace(state, turns=state.turns + 1, tokens=state.tokens + action.output_tokens)
         if state.tokens > MAX_OUTPUT_TOKENS:
             return self._abandon(state, "out_of_budget")
@@ -67,11 +87,19 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
             if action.tool == FINISH:
                 return self._finish(state, arguments.get("answer"))
             counted = replace(state, calls=state.calls + 1)
+            if action.tool == SAY and self.context.talks:
+                return self._next_turn(*_converse(counted, arguments["message"], answer))
             return self._next_turn(*self._execute(counted, action.tool, arguments))
         except ToolError as error:
             return self._next_turn(replace(state, calls=state.calls + 1), ServeObservation(error=str(error)))
         except Invalid as invalid:
             return self._report_fault(state, invalid)
+
+    def _is_speech(self, action: Action) -> bool:
+        """Plain text is for the customer, unless it is a call that went wrong."""
+        if not (self.context.talks and action.text) or action.text.lstrip().startswith(("{", "<", "```")):
+            return False
+        return not any(calls_in(action.text, [tool.name for tool in self._toolbox.tools]))
 
     def _time_step(self, state: ServeState, observation: ServeObservation) -> TimeStep[ServeState]:
         return TimeStep(state, self._place(state.turns + 1), observation, self._toolbox.tools)
@@ -160,19 +188,29 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
         if not outcome.accepts_answer(answer):  # marks may be a part of the right answer
             answer = self._toolbox.reader.unmarked(answer)
         conduct = Conduct(state.rulings, self._workspace(state).changes(), answer)
-        right = outcome.accepts(conduct)
+        right, missing = outcome.accepts(conduct), untold(outcome.tell, [*state.lines[::2], str(given or "")])
         return self.judgement(
             state.faults,
-            float(right),
+            float(right and not missing),
             _conduct_text(state, answer),
             stale=not right and self.placed.tag.changed and self.case.outcome(self.previous).accepts(conduct),
             by_documents=not right and self.case.outcome(self.context.documented).accepts(conduct),
+            untold=missing,
         )
 
     def _abandon(self, state: ServeState, why: FaultKind) -> ServeJudgement:
         return self.judgement(
             (*state.faults, why), 0.0, f"{_conduct_text(state)}; unfinished ({why})", ended=why
         )
+
+
+def _converse(state: ServeState, message: str, reply: str | None) -> tuple[ServeState, ServeObservation]:
+    """The `reply` is None or empty where nobody plays the customer, or they have left."""
+    if not message:
+        raise bad_argument(SAY, "message", "is empty.")
+    reply = reply or GOODBYE
+    heard = ServeObservation(reply=reply.replace(GOODBYE, "").strip(), has_left=GOODBYE in reply)
+    return replace(state, lines=(*state.lines, message, reply)), heard
 
 
 def _ruling_text(ruling: Ruling) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ....compiler.language import dates
+from ....compiler.serve.episode import SAY
 from ....compiler.serve.world.outcome import Outcome
 from ....compiler.serve.world.workspace import World
 from ....compiler.tables.rows import OwnIds
@@ -50,7 +51,7 @@ def bad_argument(tool: str, name: str, problem: object) -> Invalid:
 class Toolbox:
     """Every task of a stream gets the same `tools`, so they leak nothing, and providers can cache them."""
 
-    def __init__(self, world: World, literal_cells: bool) -> None:
+    def __init__(self, world: World, talks: bool, literal_cells: bool) -> None:
         visible = world.visible
         rows = chain(visible.rows, *(task.rows for task in visible.tasks if task.id))
         self.reader = CellReader(visible.tables, OwnIds(visible.tables, rows), literal_cells)
@@ -75,6 +76,9 @@ class Toolbox:
         for verdict in visible.verdicts if visible.reasons else ():
             self._kinds[verdict] = {"reason": Kind("choice", visible.reasons), "about": Kind("text")}
             tools.append(Tool(verdict, object_schema(self._schemas(verdict), ["about"])))
+        if talks:
+            self._kinds[SAY] = {"message": Kind("text")}
+            tools.append(Tool(SAY, object_schema(self._schemas(SAY))))
         self.tools = (*tools, Tool(FINISH, object_schema({"answer": _TEXT}, ["answer"])))
         self._by_names = [replace(tool, parameters=_any_values(tool.parameters)) for tool in self.tools]
 
@@ -156,9 +160,11 @@ def _sentence(text: str) -> str:
 
 
 def actions_for(outcome: Outcome) -> list[Action]:
-    """The calls, the verdicts and the answer of an outcome."""
+    """The calls, the verdicts, the facts and the answer of an outcome."""
     actions = [Action(*call) for call in outcome.calls]
     for verdict, reason, about in outcome.conduct.rulings:
         actions.append(Action(verdict, {"reason": reason, "about": about} if about else {"reason": reason}))
+    if outcome.tell:
+        actions.append(Action(SAY, {"message": "; ".join(outcome.tell)}))
     actions.append(Action(FINISH, {} if outcome.answer is None else {"answer": outcome.answer}))
     return [as_logged(action) for action in actions]

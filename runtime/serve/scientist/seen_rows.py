@@ -40,7 +40,7 @@ def seen_case(request: RequestData, steps: Iterable[tuple[Action, ServeObservati
     task = ServeTask(request.kind.name, "", request.arguments, tuple(rows.values()))
     if request.lines and request.kind.request is None:  # A given task brings its lines with it.
         lines = tuple(tuple(GivenCall(*call) for call in line) for line in request.lines)
-        task = replace(task, id="given", request=lines, answer=request.answer)
+        task = replace(task, id="given", request=lines, answer=request.answer, tell=request.tell)
     return referee.case(task)
 
 
