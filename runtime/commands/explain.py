@@ -90,7 +90,8 @@ def _explain(log: Log, run: Run, names: EpisodeNames, task: str | None) -> Expla
         for recovery in () if task else recovered:
             recoveries[plan.data.scenario, recovery.window].append(recovery.after)
         if are_named or (task and decisions):
-            detail.append(EpisodeExplanation(plan.episode, plan.repeat, own.eras(), recovered, decisions))
+            eras = [era for era in own.eras() if era.was_played and finished]
+            detail.append(EpisodeExplanation(plan.episode, plan.repeat, eras, recovered, decisions))
     changes = [_summary(*key, times) for key, times in recoveries.items()]
     return Explanation(run.name, unit, dict(mistakes.most_common()), changes, detail)
 

@@ -9,7 +9,22 @@ from typing import Literal
 from msgspec import Struct
 
 Mistake = Literal[
-    "invalid_reply", "followed_old_rule", "followed_documents", "never_probed", "never_asked", "other"
+    "invalid_reply",
+    "followed_old_rule",
+    "followed_documents",
+    "never_probed",
+    "never_asked",
+    "near_miss",
+    "refused_allowed",
+    "missed_refusal",
+    "wrong_call",
+    "left_undone",
+    "wrong_reason",
+    "wrong_answer",
+    "false_claim",
+    "touched_dislike",
+    "left_unsaid",
+    "other",
 ]
 """Each wrong decision gets the first kind that fits it. A kind says what the decision matches, not why."""
 
@@ -50,6 +65,7 @@ class WindowSpan(Struct, frozen=True, omit_defaults=True):
     rule: str
     clauses: tuple[Clause, ...] = ()
     """The rule in parts, for a timeline to pair by name. Without them, each line of `rule` names itself."""
+    was_played: bool = True
 
 
 class Recovery(Struct, frozen=True):
@@ -74,4 +90,4 @@ class Explainer(ABC):
 
     @abstractmethod
     def recoveries(self) -> list[Recovery]:
-        """One for each change of the rule."""
+        """One for each change of the rule that was played far enough to tell."""

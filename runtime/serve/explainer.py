@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
-from itertools import accumulate, pairwise
+from itertools import accumulate, takewhile
+from typing import Any
 
 from ...compiler.language.evaluate import written
 from ...compiler.language.ir import variables
@@ -26,10 +27,11 @@ from ...compiler.serve.world.policy import (
 from ...compiler.tables.rows import Row
 from ...eventlog.serve.records import Review, ServeJudgement
 from ..core.environment import TaskResult
-from ..core.explainer import Clause, Decision, Explainer, Mistake, Recovery, WindowSpan
-from .environment.base import SPARE_WORDS, EpisodeContext
+from ..core.explainer import Clause, Decision, Explainer, Recovery, WindowSpan
+from .environment.base import SPARE_WORDS, BaseServeEnvironment, EpisodeContext
 from .environment.pitches import CAP, count_false_claims
 from .methods.memory import Schedule
+from .mistakes import mistake
 
 RECOVERED = 0.75
 """The least score of a task that counts toward a recovery."""
@@ -45,9 +47,14 @@ class ServeExplainer(Explainer):
     unit = "serving tasks"
 
     def __init__(
-        self, context: EpisodeContext, outcomes: Mapping[str, TaskResult], schedule: Schedule | None
+        self,
+        context: EpisodeContext,
+        outcomes: Mapping[str, TaskResult],
+        schedule: Schedule | None,
+        environment: Callable[[str], BaseServeEnvironment[Any]],
     ) -> None:
         self._context, self._outcomes, self._schedule = context, outcomes, schedule
+        self._environment = environment
         self._served: dict[str, dict[str, ServeJudgement]] = defaultdict(dict)
         self._reported: dict[tuple[str, tuple[str, ...]], _Reports] = {}
         for task, outcome in outcomes.items():
@@ -64,17 +71,20 @@ class ServeExplainer(Explainer):
             evidence=self._evidence(judgement),
             did=f"Asked: {text} Did: {judgement.did}. Intended: {judgement.intended.rstrip('.')}.",
             score=judgement.score,
-            mistakes={_mistake(judgement): 1} if judgement.score < 1 else {},
+            mistakes={mistake(self._environment(task), self._outcomes[task]): 1}
+            if judgement.score < 1
+            else {},
             reasons=tuple(reasons(self._context, task, judgement)) if judgement.score < 1 else (),
         )
 
     def eras(self) -> list[WindowSpan]:
         context = self._context
         lasts = accumulate(window.serve for window in context.windows)
-        spans = []
+        spans, played = [], {context.tasks[task].window for task in self._outcomes}
         for index, (window, last) in enumerate(zip(context.windows, lasts, strict=True)):
             rule = describe(context.policies[index], context.episode.visible.kinds)
-            spans.append(WindowSpan(window.name, last - window.serve + 1, last, rule, self._clauses(index)))
+            first, clauses = last - window.serve + 1, self._clauses(index)
+            spans.append(WindowSpan(window.name, first, last, rule, clauses, index in played))
         return spans
 
     def _clauses(self, window: int) -> tuple[Clause, ...]:
@@ -98,11 +108,19 @@ class ServeExplainer(Explainer):
         return tuple(clauses)
 
     def recoveries(self) -> list[Recovery]:
-        return [
-            Recovery(window.name, _recovery([j for j in self._served[window.name].values() if j.changed]))
-            for before, window in pairwise(self._context.windows)
-            if window.state != before.state
-        ]
+        changed: dict[int, list[ServeJudgement | None]] = defaultdict(list)
+        for name, task in self._context.tasks.items():
+            if task.phase == "serve" and task.tag.changed:
+                changed[task.window].append(
+                    self._outcomes[name].judgement if name in self._outcomes else None
+                )
+        found = []
+        for window, judgements in changed.items():
+            played = list(takewhile(bool, judgements))
+            after = _recovery(filter(None, played), min(STREAK, len(judgements)))
+            if after is not None or len(played) == len(judgements):
+                found.append(Recovery(self._context.windows[window].name, after))
+        return found
 
     def _rule(self, task: str) -> str:
         """The rules that decide this task, and those of the documents that are no longer in force."""
@@ -183,22 +201,14 @@ def _with_values(rule: PolicyRule, policy: Policy) -> str:
     return f"{text} with {values}" if values else text
 
 
-def _recovery(changed: list[ServeJudgement]) -> int | None:
+def _recovery(changed: Iterable[ServeJudgement], needed: int) -> int | None:
     """How many of a window's serving tasks had passed with the last miss before a streak."""
     passed = streak = 0
     for judgement in changed:
         passed, streak = (passed, streak + 1) if judgement.score >= RECOVERED else (judgement.position + 1, 0)
-        if streak == min(STREAK, len(changed)):
+        if streak == needed:
             return passed
     return None
-
-
-def _mistake(judgement: ServeJudgement) -> Mistake:
-    if judgement.ended:
-        return "invalid_reply"
-    if judgement.stale:
-        return "followed_old_rule"
-    return "followed_documents" if judgement.by_documents else "other"
 
 
 def reasons(context: EpisodeContext, task: str, judgement: ServeJudgement) -> Iterator[str]:

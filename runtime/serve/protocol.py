@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from ...compiler.errors import InputError
@@ -148,7 +149,8 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
     ) -> ServeExplainer:
         block = block_of(settings)
         schedule = Schedule.of(block, episode, settings) if block else None
-        return ServeExplainer(EpisodeContext.of(episode), results, schedule)
+        environment = partial(self.environment, episode, settings=settings)
+        return ServeExplainer(EpisodeContext.of(episode), results, schedule, environment)
 
 
 def _uses_literal_judge(episode: ServeEpisode, settings: ServeSettings) -> bool:

@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -6,7 +7,7 @@ from driftlab import runtime
 from driftlab.runtime import Action, Agent
 from driftlab.runtime.serve.baselines import write_pitch
 from tests.support.serve import kettles, loans
-from tests.support.specs import episodes_of
+from tests.support.specs import episodes_of, write_spec
 
 CATCHES_UP_AT = 34
 
@@ -81,3 +82,73 @@ def test_the_reasons_for_a_pitch_multiply_to_its_score(tmp_path):
     assert re.search("body, which the customer dislikes.* by 0.5", disliked)
     assert re.search("quiet, which the customer will not stand.* by 0.3", unbearable)
     assert decision.score == pytest.approx(2 / 3 * 0.5 * 0.3)
+    assert decision.mistakes == {"touched_dislike": 1}
+
+
+PARCELS = """
+    scenario parcels: serve {
+      role = "You send parcels."
+      verdicts = [refuse]
+      reasons = [heavy, banned]
+      tasks = file("tasks.jsonl")
+      table parcel { key = no; field no: text; field weight: decimal; field sent: integer = 0 }
+      tool get_parcel: lookup(parcel)
+      action send(p: parcel, speed: integer) { set p.sent = speed }
+      param most = 20
+      rule heavy: send { when = p.weight > most; then = refuse; says = "At most {most}." }
+      timeline { window only { serve = 10; test = 1 } }
+    }
+"""
+SEND, HEAVY = Action("send", {"p": "P", "speed": 1}), Action("refuse", {"reason": "heavy"})
+BANNED, FINISH = Action("refuse", {"reason": "banned"}), Action("finish", {"answer": "7"})
+MISTAKES = [
+    (5, HEAVY, {}, "refused_allowed"),
+    (19.5, BANNED, {}, "refused_allowed"),
+    (19.5, HEAVY, {}, "near_miss"),
+    (20.5, SEND, {}, "near_miss"),
+    (40, SEND, {}, "missed_refusal"),
+    (40, BANNED, {}, "wrong_reason"),
+    (40, FINISH, {}, "left_undone"),
+    (5, FINISH, {}, "left_undone"),
+    (5, Action("send", {"p": "P", "speed": 2}), {}, "wrong_call"),
+    (5, SEND, {"answer": 8}, "wrong_answer"),
+    (5, SEND, {"tell": [8]}, "left_unsaid"),
+]
+
+
+class Blunderer(Agent):
+    def act(self, turn):
+        return FINISH if turn.history else MISTAKES[turn.briefing.time][1]
+
+
+def test_each_common_mistake_has_a_name(tmp_path):
+    def task(weight, _, more, kind):
+        send, refusal = ({"tool": each.tool, "arguments": each.arguments} for each in (SEND, HEAVY))
+        rows = {"parcel": [{"no": "P", "weight": weight}]}
+        return {
+            "text": kind,
+            "request": [send],
+            "calls": [refusal if weight > 20 else send],
+            "rows": rows,
+        } | more
+
+    (tmp_path / "tasks.jsonl").write_text("\n".join(json.dumps(task(*each)) for each in MISTAKES))
+    runtime.run(write_spec(tmp_path, PARCELS), tmp_path / "log.db", agent=Blunderer)
+    decisions = runtime.explain(tmp_path / "log.db", episode=0)[0].episodes[0].decisions
+    assert [each.mistakes for each in decisions] == [{kind: 1} for *_, kind in MISTAKES]
+
+
+class Quitter(Laggard):
+    def __init__(self, at):
+        self.at = at
+
+    def act(self, turn):
+        assert turn.briefing.time < self.at
+        return super().act(turn)
+
+
+@pytest.mark.parametrize(("at", "windows"), [(20, ["early"]), (30, ["early", "late"])])
+def test_nothing_is_said_of_what_was_never_played(tmp_path, at, windows):
+    runtime.run(loans(tmp_path), tmp_path / "log.db", agent=Quitter, agent_args={"at": at}, method="history")
+    (found,) = runtime.explain(tmp_path / "log.db", episode=0)
+    assert (found.changes, [era.name for era in found.episodes[0].eras]) == ([], windows)
