@@ -241,3 +241,12 @@ def test_a_fact_is_told_in_any_form_but_not_as_part_of_another(fact, telling, si
 def test_a_bad_conversation_is_refused(tmp_path, rules, last, message):
     with pytest.raises(InputError, match=message):
         compiler.compile(desk(tmp_path, rules, **last))
+
+
+def test_a_task_that_recurs_or_meets_a_forks_change_keeps_its_customer(tmp_path):
+    log, spec = tmp_path / "log.db", desk(tmp_path, LIMIT, calls=None, request=task(3)["calls"])
+    with ModelServer(both) as server:
+        (score,) = runtime.run(spec, log, episodes=2, **profiles(server, tmp_path))
+        changed = runtime.fork(log, at="late", change="set limit = 5", name="fork")
+    assert (overall(score), changed.by["windows"]["late"].metrics["overall"].value) == (1, 0)
+    assert changed.usage.by_role["responder"].calls > 0
