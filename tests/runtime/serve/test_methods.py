@@ -2,6 +2,7 @@ import heapq
 import json
 import re
 from contextlib import suppress
+from itertools import pairwise
 
 import pytest
 
@@ -57,9 +58,14 @@ def test_rag_recalls_eight_tasks_of_earlier_blocks(tmp_path):
         assert times == sorted(times) and all(time < time_of(seen) // 12 * 12 for time in times)
 
 
-def test_history_keeps_the_latest_tasks_that_fit(tmp_path):
-    _, requests, _ = play(tmp_path, "history", arguments={"characters": 500})
-    assert re.findall(r"Earlier task, at time (\d+)", requests[-1].text) == ["13", "14", "15"]
+def test_history_keeps_the_latest_tasks_that_fit_and_drops_several_at_once(tmp_path):
+    _, requests, _ = play(tmp_path, "history", arguments={"characters": 1200})
+    shown = [[int(time) for time in re.findall(r"Earlier task, at time (\d+)", s.text)] for s in requests]
+    assert shown[-1] == list(range(shown[-1][0], 16))
+    assert max(map(len, shown)) <= 8
+    oldest = sorted({times[0] for times in shown if times})
+    assert len(oldest) > 1
+    assert all(later - earlier > 1 for earlier, later in pairwise(oldest))
 
 
 @pytest.mark.parametrize("thought", ["<think>hm</think>", "[THINK]hm[/THINK]", "<thinking>hm</thinking>"])
