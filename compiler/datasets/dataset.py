@@ -55,6 +55,11 @@ class Split:
     def __iter__(self) -> Iterator[BaseEpisode]:
         return self.read()
 
+    def at(self, positions: Sequence[int]) -> Iterator[BaseEpisode]:
+        """The episodes at some positions, in the split's order."""
+        wanted = set(positions)
+        return self.index.read(positions) if self.index else (e for n, e in enumerate(self) if n in wanted)
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -120,13 +125,12 @@ def fair_subset(dataset: Dataset, size: int | None) -> Iterator[BaseEpisode]:
     if size is None or size >= len(split):
         return iter(split)
     if split.index:
-        return split.index.read(_positions(split.index.scenarios(), size))
-    if dataset.spec:
+        strata = split.index.scenarios()
+    elif dataset.spec:
         strata = [episode.scenario for episode in split]
     else:
         strata = [(episode.scenario, frozenset(episode.labels.items())) for episode in split]
-    chosen = set(_positions(strata, size))
-    return (episode for position, episode in enumerate(split) if position in chosen)
+    return split.at(_positions(strata, size))
 
 
 def spread(count: int) -> list[int]:

@@ -5,11 +5,11 @@ The protocol's `Ladder` says who plays. `audit_verdict.py` says what their score
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cached_property, partial
@@ -88,9 +88,7 @@ def audit(
         for dataset, split in _splits(source, seed, episodes, set, pool.map if workers > 1 else 1):
             ladder = _ladder_of(split.protocol)
             monitor.announce(f"Auditing {split.name}.")
-            wanted = split if episodes or played else _until_proven(split, ladder)
-            produced = _with_progress(monitor, "preparing episodes", wanted, len(split))
-            chosen = _first_of_each_scenario(produced, episodes, ladder)
+            chosen = _examined(split, ladder, episodes, may_stop=not (episodes or played), monitor=monitor)
             scorer = scorer_of(split.protocol)
             strata = {each.id: scorer.stratum(each.scenario, each.labels) for each in chosen}
             by_default = len(chosen) if episodes else max(ladder.played, len({e.scenario for e in chosen}))
@@ -140,35 +138,27 @@ def _splits(
     return [(sized[count], sized[count].splits[index]) for index, count in enumerate(counts)]
 
 
-def _until_proven(split: compiler.Split, ladder: Ladder) -> Iterator[compiler.BaseEpisode]:
-    """In a suite, a scenario needs no interval of its own if its first episodes come with a proof."""
-    if split.index is None:
-        yield from split
-        return
-    scenarios = split.index.scenarios()
-    count = len({*scenarios})
-    first = count * max(2, math.ceil(ladder.episodes / count))
-    unproven = set()
-    for episode in split.index.read(range(first)):
-        yield episode
-        if not ladder.is_proven(episode):
-            unproven.add(episode.scenario)
-    if rest := [position for position in range(first, len(split)) if scenarios[position] in unproven]:
-        yield from split.index.read(rest)
-
-
-def _first_of_each_scenario(
-    split: Iterable[compiler.BaseEpisode], count: int | None, ladder: Ladder
+def _examined(
+    split: compiler.Split, ladder: Ladder, count: int | None, *, may_stop: bool, monitor: Monitor
 ) -> list[compiler.BaseEpisode]:
-    """Ordered so that the scenarios take turns, which those of an imported split need not."""
-    seen: Counter[str] = Counter()
-    ranked = []
-    for episode in split:
-        if seen[episode.scenario] < (count or _default_episodes(ladder, 1)):
-            ranked.append((seen[episode.scenario], episode))
-        seen[episode.scenario] += 1
-    ranked.sort(key=lambda pair: pair[0])
-    return [episode for rank, episode in ranked if rank < (count or _default_episodes(ladder, len(seen)))]
+    """The first episodes of each scenario, in turns, which those of an imported split need not take.
+
+    With `may_stop`, a scenario needs no interval of its own if its first episodes come with a proof.
+    """
+    scenarios = split.index.scenarios() if split.index else [episode.scenario for episode in split]
+    counters = {scenario: itertools.count() for scenario in scenarios}
+    turns = [next(counters[scenario]) for scenario in scenarios]
+    most = count or _default_episodes(ladder, len(counters))
+    first = max(2, math.ceil(ladder.episodes / len(counters))) if may_stop else most
+
+    def read(positions: list[int]) -> dict[int, compiler.BaseEpisode]:
+        produced = _with_progress(monitor, "preparing episodes", split.at(positions), len(positions))
+        return dict(zip(positions, produced, strict=True)) if positions else {}
+
+    found = read([position for position, turn in enumerate(turns) if turn < first])
+    unproven = {episode.scenario for episode in found.values() if not ladder.is_proven(episode)}
+    found |= read([n for n, turn in enumerate(turns) if first <= turn < most and scenarios[n] in unproven])
+    return [found[position] for position in sorted(found, key=turns.__getitem__)]
 
 
 class _Examinee(Generic[E]):

@@ -74,12 +74,11 @@ def worst(findings: Iterable[Finding]) -> Finding:
 
 
 def conclude(
-    name: str, protocol: str, rungs: Sequence[Rung], strata: Mapping[str, Stratum], played: Iterable[str]
+    name: str, protocol: str, given: Sequence[Rung], strata: Mapping[str, Stratum], played: Iterable[str]
 ) -> SplitAudit:
     """`strata` has each episode's by its id, and `played` the ids that agents were given."""
     scenario_of = {id: stratum[-1] for id, stratum in strata.items()}
-    notes = _left_out(rungs)
-    rungs = [replace(rung, scores=scores) for rung in rungs if (scores := _scored(rung))]
+    rungs = [replace(rung, scores=scores) for rung in given if (scores := _scored(rung))]
     tests = 0
     for rung in (rung for rung in rungs if rung.role != "reference"):
         scenarios = len({scenario_of[id] for id in rung.scores})
@@ -93,8 +92,10 @@ def conclude(
     unscored = dict.fromkeys(scenario_of[id] for id in played if scenario_of[id] not in learned)
     if unscored:
         findings.append("fail")
-        reasons.insert(0, f"{_FAILURES['learner']}: no learner gets a score in {', '.join(unscored)}.")
-    return SplitAudit(name, protocol, len(scenario_of), rows, worst(findings), reasons, notes)
+        why = next((rung.why_unscored for rung in given if rung.role == "learner"), "")
+        failure = f"{_FAILURES['learner']}: no learner gets a score in {', '.join(unscored)}. {why}"
+        reasons.insert(0, failure.strip())
+    return SplitAudit(name, protocol, len(scenario_of), rows, worst(findings), reasons, _left_out(given))
 
 
 def _scored(rung: Rung) -> dict[str, float]:
@@ -110,9 +111,7 @@ def _left_out(rungs: Sequence[Rung]) -> list[str]:
     notes = []
     for (metric, why), ids in by_cause.items():
         named = ", ".join([*sorted(ids)[:_MOST_NAMED], *["…"] * (len(ids) > _MOST_NAMED)])
-        notes.append(
-            f"left out where they have no `{metric}`: {counted(len(ids), 'episode')} ({named}). {why}".strip()
-        )
+        notes.append(f"no `{metric}` for {counted(len(ids), 'episode')} ({named}). {why}".strip())
     return notes
 
 

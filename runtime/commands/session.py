@@ -60,7 +60,7 @@ class Transition:
 class Session:
     """One episode to train on. It can be copied with `copy.deepcopy`, and pickled.
 
-        session = Session("card_desk", method="history")
+        session = Session("parcel_seasons", method="history")
         while session.open():
             while not session.done:
                 session.step(policy(session.messages, session.tools))

@@ -8,7 +8,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import ClassVar, Generic, Literal, Protocol, TypeVar
 
 from ...compiler import BaseEpisode
@@ -101,18 +100,3 @@ class Ladder(ABC, Generic[E]):
     def is_proven(self, episode: E) -> bool:
         """Whether an episode's certificate holds every shortcut below its bound."""
         return False
-
-
-def best_on_others(split: Examinee[E], scores: Mapping[str, Mapping[K, float]]) -> dict[str, float | None]:
-    """What each episode gives to the choice that did best on others of its scenario.
-
-    `scores` has every choice's, by the episode's id. Choosing on the episode itself would reward luck.
-    """
-    chosen: dict[str, float | None] = dict.fromkeys(scores)
-    for episode in split.episodes:
-        own = scores.get(episode.id)
-        others = [scores[other.id] for other in split.others(episode) if other.id in scores]
-        if own and others:
-            means = {choice: fmean(other.get(choice, 0.0) for other in others) for choice in own}
-            chosen[episode.id] = own[max(means, key=means.__getitem__)]
-    return chosen

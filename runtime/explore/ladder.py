@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from ...compiler.episode import FeedbackSettings
 from ...compiler.explore.check import ExploreScenario
-from ...compiler.explore.episode import ExploreEpisode
+from ...compiler.explore.episode import FIXED_RULES, ExploreEpisode
 from ...compiler.explore.mechanism import Floats, Ints, best_actions
 from ...eventlog.explore.metrics import calibrated_accuracy
-from ..core.ladder import CEILING, NEEDS_OTHERS, Examinee, Ladder, Rung, best_on_others
+from ..core.ladder import CEILING, NEEDS_OTHERS, Examinee, Ladder, Rung
 from ..core.regression import REFERENCES
 from . import references
 from .branch import BranchSchedule
@@ -54,8 +54,8 @@ class ExploreLadder(Ladder[ExploreEpisode]):
         silent = [replace(episode, feedback=FeedbackSettings(share=0.0)) for episode in split.to_play]
         unaided = split.play(silent, agent="scientist").scores(METRIC)
         yield shortcut("no_feedback", unaided, "is the scientist, shown no utility")
-        from_inputs, natural, contrarian, borrowed = {}, {}, {}, dict.fromkeys(sheets)
-        certain = set()
+        from_inputs, natural, contrarian = {}, {}, {}
+        borrowed, constant = dict.fromkeys(sheets), dict.fromkeys(sheets)
         for episode in split.episodes:
             sheet, others = sheets[episode.id], [sheets[other.id] for other in split.others(episode)]
             others = [other for other in others if other.shape == sheet.shape]
@@ -65,19 +65,20 @@ class ExploreLadder(Ladder[ExploreEpisode]):
             from_inputs[episode.id] = sheet.score_ranking(sheet.principal_component(evidence))
             if others:
                 borrowed[episode.id] = fmean(sheet.score(sheet.actions_under(other)) for other in others)
-            if _is_fixed(split, episode):
-                certain.add(episode.scenario)
+                # The action is chosen on other episodes, since choosing it on this one would reward luck.
+                best = np.sum([other.constant_scores for other in others], axis=0).argmax()
+                constant[episode.id] = sheet.constant_scores[best]
 
         about = "ranks cases along the line on which they vary most"
         yield shortcut("inputs_alone", from_inputs, about, f"Correlate the fields less. {_VARY}")
         remedy = "Sample the rule and its changes, with `any` in the mechanism and in each `change`."
         another = shortcut("another_episode", borrowed, "follows the rules of another episode", remedy)
-        yield dataclasses.replace(another, certain=frozenset(certain))
+        fixed = frozenset(each.scenario for each in split.episodes if FIXED_RULES in each.certificate)
+        yield dataclasses.replace(another, certain=fixed)
         yield shortcut("natural_directions", natural, "adds up the fields, each in its usual direction")
         yield shortcut("contrarian", contrarian, "does the opposite of the natural directions")
-        constants = {id: sheet.constant_scores() for id, sheet in sheets.items()}
         remedy = "Narrow the certificate's `action_share`, or lower the branch's `flips`."
-        yield shortcut("best_constant", best_on_others(split, constants), "always takes one action", remedy)
+        yield shortcut("best_constant", constant, "always takes one action", remedy)
         naming = {episode.id: _naming_every_field(episode) for episode in split.episodes}
         about, remedy = "says that every field matters", "Add fields that do not matter, or lower `active`."
         yield Rung(
@@ -111,9 +112,9 @@ class _CaseSheet:
         ranks = np.argsort(np.argsort(evidence, kind="stable"))
         return self.score(ranks * len(self.visible.actions) // len(ranks))
 
-    def constant_scores(self) -> dict[int, float]:
-        actions = range(len(self.visible.actions))
-        return {action: self.score(np.full(len(self._truth), action)) for action in actions}
+    @cached_property
+    def constant_scores(self) -> list[float]:
+        return [self.score(np.full(len(self._truth), action)) for action in range(len(self.visible.actions))]
 
     def principal_component(self, toward: Floats) -> Floats:
         """A component has no sign of its own, so it is turned to agree with `toward`."""
@@ -149,18 +150,6 @@ def _natural_weights(
                 {factor.field: _SIGNS[factor.direction] for factor in other.schedule.rule(1).factors}
             )
     return np.array([signs[field.name] for field in episode.visible.fields], dtype=float)
-
-
-def _is_fixed(split: Examinee[ExploreEpisode], episode: ExploreEpisode) -> bool:
-    """Whether other episodes have the same rules, but for their calibration on a sample of cases."""
-
-    def rules(of: ExploreEpisode) -> list[object]:
-        return [
-            (window.batches, replace(window.rule, knots=(0, 0, 0), bias=0)) for window in of.hidden.windows
-        ]
-
-    others = split.others(episode)
-    return bool(others) and all(rules(other) == rules(episode) for other in others)
 
 
 def _naming_every_field(episode: ExploreEpisode) -> float:

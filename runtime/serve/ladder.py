@@ -9,7 +9,7 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache, partial
-from itertools import islice, product
+from itertools import islice
 from random import Random
 from statistics import fmean
 
@@ -40,7 +40,9 @@ _PITCHERS = {
     "another_episode": "pitches to the customer of another episode",
     "safest_pitch": "mentions what does best with the customers of all episodes",
 }
-_ONE_CLASS = "Their tests are all hidden or all Fully Specified. Give the scenario tasks of both classes."
+_ONE_CLASS = (
+    "Informedness compares hidden with Fully Specified tests. Give the scenario tests of both classes."
+)
 _SAMPLE_POLICY = "Sample the policy of each window that has tests, from both sides of the documents."
 _SAMPLE_TASTES = "Write `start = any` and `switch … to any`, with customers who dislike what the others love."
 
@@ -129,10 +131,10 @@ def _request_rungs(
         is_check=all(bound is None or bound <= MOST_UNEARNED for bound in bounds.values()),
         remedy=f"{_SAMPLE_POLICY} Leave `hidden` at 50%.",
     )
-    for is_check, (function, about) in product((True, False), SHORTCUTS.items()):
-        name = function.__name__
-        scores = {id: each.get(name) for id, each in found.items() if (id in bounds) == is_check}
-        why = _ONE_CLASS if all(priors.values()) else NEEDS_OTHERS
+    why = _ONE_CLASS if all(priors.values()) else NEEDS_OTHERS
+    for function, about in SHORTCUTS.items():
+        name, is_check = function.__name__, len(bounds) == len(episodes)
+        scores = {id: each.get(name) for id, each in found.items()}
         yield shortcut(name, scores=scores, about=about, is_check=is_check, why_unscored=why)
 
 

@@ -28,7 +28,7 @@ _REMEMBERED, _HALF_LIFE = 100, 20
 """In calls of one action."""
 
 
-class _Choice(NamedTuple):
+class _Decided(NamedTuple):
     """How one call was decided. `prior` and `belief` have a probability for each outcome."""
 
     action: str
@@ -47,7 +47,7 @@ def play(exam: Exam, fit: Fit) -> list[Conduct]:
     """What a learner does on each test task."""
     context, conducts = exam.context, []
     learner = _Learner(context.handbook, fit)
-    waiting: deque[tuple[list[_Choice], float | None]] = deque()
+    waiting: deque[tuple[list[_Decided], float | None]] = deque()
     for task in exam.tasks:
         learner.choices = []
         conduct = exam.conduct(task.case, learner)
@@ -73,7 +73,7 @@ class _Learner(Policy):
         given = {rule.reason for rule in visible.rules} | {k.refusal[1] for k in visible.kinds if k.refusal}
         self._odds = np.array([0.1 if reason in given else 1.0 for _, reason in self._outcomes])
         self._odds[0] = 8
-        self.choices: list[_Choice] = []
+        self.choices: list[_Decided] = []
 
     def decider(self, action: str, arguments: Values) -> PolicyRule:
         model, written = self._models[action], self._documents.decider(action, arguments)
@@ -88,13 +88,13 @@ class _Learner(Policy):
         prior[documented] = 0.7
         features["documented", documented] = 1
         belief = np.maximum(prior + model.predict(features), prior / 20)
-        self.choices.append(_Choice(action, features, prior, belief))
+        self.choices.append(_Decided(action, features, prior, belief))
         return self._rulings[belief.argmax()]
 
     def _position(self, rule: PolicyRule | None) -> int:
         return self._outcomes.index((rule.verdict, rule.reason)) if rule and rule.verdict else 0
 
-    def learn(self, choices: list[_Choice], score: float | None) -> None:
+    def learn(self, choices: list[_Decided], score: float | None) -> None:
         if score is None:
             return
         for action, features, prior, belief in choices:

@@ -77,8 +77,9 @@ def without_the_other_timeline(episode):
 
 def test_episodes_without_informedness_are_named(tmp_path):
     all_hidden = DESK.replace("LIMITS", "15..85").replace("test = 6", "test = 6; hidden = 100%")
+    all_hidden = all_hidden.replace("constant = 100%", "constant = 100%; evidence = 0")
     printed = driftlab("audit", write_spec(tmp_path, all_hidden), "--episodes", 2, status=1)
-    assert "no `informedness`: 2 episodes (desk-0000, desk-0001)" in " ".join(printed.stdout.split())
+    assert "no `informedness` for 2 episodes (desk-0000, desk-0001)" in " ".join(printed.stdout.split())
     assert "warning[all-hidden]" in printed.stderr
 
 
@@ -98,7 +99,10 @@ def test_a_suite_samples_more_episodes_only_of_scenarios_without_a_proof(tmp_pat
 def test_a_stream_with_nothing_hidden_fails(tmp_path):
     spec = write_spec(tmp_path, DESK.replace(": integer(LIMITS) { documented = 50 }", " = 50"))
     (split,) = runtime.audit(spec, episodes=1).splits
-    assert (split.verdict, split.reasons) == ("fail", ["nothing can learn: no learner gets a score in desk."])
+    (reason,) = split.reasons
+    assert split.verdict == "fail"
+    assert reason.startswith("nothing can learn: no learner gets a score in desk.")
+    assert reason.endswith("Give the scenario tests of both classes.")
 
 
 def test_explore_passes_with_sampled_rules_and_fails_with_stated_ones(tmp_path):
@@ -108,7 +112,7 @@ def test_explore_passes_with_sampled_rules_and_fails_with_stated_ones(tmp_path):
     assert (found["verdict"], found["splits"][0]["reasons"]) == ("pass", [])
     scores = {rung["name"]: rung["score"]["value"] for rung in found["splits"][0]["rungs"]}
     assert scores["linear_fit"] > scores["nearest_neighbours"] > 0.2 > abs(scores["one_window_late"])
-    assert runtime.run(spec, tmp_path / "sampled.db", agent="random", episodes=1)[0].notes == []
+    assert not runtime.run(spec, tmp_path / "sampled.db", agent="random", episodes=1)[0].notes
     assert runtime.audit(spec, episodes=2).verdict == "undecided"
 
     stated = "factor a: rising { weight = 0.6 }; factor b: falling { weight = 0.4 }"
