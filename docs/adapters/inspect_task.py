@@ -40,5 +40,5 @@ def reward():
 
 
 @task
-def card_desk():
-    return Task([Sample("card_desk", id=seed) for seed in (1, 2)], solver=play(), scorer=reward())
+def parcel_seasons():
+    return Task([Sample("parcel_seasons", id=seed) for seed in (1, 2)], solver=play(), scorer=reward())

@@ -22,7 +22,7 @@ class Drift(Environment):
     SUPPORTS_CONCURRENT_SESSIONS = True
 
     def reset(self, seed=None, episode_id=None, **options):
-        self.session = Session("card_desk", seed=seed or 0, method="history")
+        self.session = Session("parcel_seasons", seed=seed or 0, method="history")
         self.session.open()
         return Context(messages=self.session.messages, tools=self.session.tools)
 

@@ -49,15 +49,15 @@ def test_every_profile_has_all_four_kinds_of_taste(name):
         assert [taste.feeling for taste in profile.by_value] == ["likes", "dislikes"]
 
 
-def on_sheets(name):
+def on_sheets(name, count=8):
     """For some sheets, every profile as it applies to that one."""
-    rows = (case.rows.all("machine")[0] for _, case, _ in servelearn.solved(name)[:8])
+    rows = (case.rows.all("machine")[0] for _, case, _ in servelearn.solved(name)[:count])
     return [[on_sheet(profile, row) for profile in every_profile(name)] for row in rows]
 
 
 @each_tier
 def test_the_best_pitch_for_one_customer_depends_on_the_sheet(name):
-    assert all(len(set(tastes)) > 1 for tastes in zip(*on_sheets(name), strict=True))
+    assert all(len(set(tastes)) > 1 for tastes in zip(*on_sheets(name, 40), strict=True))
 
 
 @each_tier

@@ -71,4 +71,5 @@ def test_the_truth_is_both_tighter_and_looser_than_the_documents(name):
 def test_each_tier_adds_its_own_requests_and_changes(name, mostly_composed, changes):
     calls = [sum(map(len, case.lines)) for _, case, _ in servelearn.solved(name)]
     assert (sum(count > 1 for count in calls) > len(calls) / 2) == mostly_composed
-    assert servelearn.kinds_of_change(name) == changes
+    # A list that is drawn again and again can return by chance.
+    assert servelearn.kinds_of_change(name) in (changes, changes | {"returned"})

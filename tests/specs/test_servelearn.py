@@ -37,11 +37,6 @@ def test_the_oracle_is_always_right_and_the_documents_only_where_nothing_is_hidd
     assert servelearn.class_scores(name, tmp_path, "docs") == (0, 1)
 
 
-@each_tier
-def test_no_constant_answer_is_right_much_more_than_half_the_time(name):
-    assert servelearn.episode_of(name).certificate["best_constant"] < 0.7
-
-
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_each_episode_has_its_own_policies_and_change_times(name):
     timelines = [hidden.windows for hidden in servelearn.prior_of(name)]

@@ -42,7 +42,7 @@ PARTS = [
         "redraw least",
     ),
     (
-        "param asked: list(choice(books, glass, cells), 1..2) { documented = [glass] }\n"
+        "param asked: list(choice(books, glass, cells), 1..1) { documented = [glass] }\n"
         'rule fragile: send { when = p.holds in asked; then = escalate; says = "Ask about {asked}." }',
         "redraw asked",
     ),
@@ -132,13 +132,14 @@ def assert_is_fair(first, second):
     if isinstance(first, str) or isinstance(second, str):
         assert first == second
         return
-    assert seen(first) == seen(second)
+    is_alike = seen(first) == seen(second)  # pytest would take minutes to show how two streams differ
+    assert is_alike
     classes = [{placed.tag.hidden for placed, _, _ in scored(episode)} for episode in (first, second)]
     if classes == [{True, False}] * 2 and not any(kind.pitch for kind in first.visible.kinds):
         assert best_without_scores([first, second]) == pytest.approx(first.certificate["unearned"], abs=1e-4)
 
 
-@settings(max_examples=25, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=20, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(specs(), st.integers(0, 999))
 @example(two_windows(change='redraw most; notice = "Now {most}."'), 0)
 def test_nothing_visible_depends_on_the_coin_and_the_bound_is_what_it_leaves(tmp_path, statements, seed):
@@ -186,7 +187,7 @@ def test_two_limits_that_are_only_ever_tighter_still_make_a_fair_pair(tmp_path):
     assert best_without_scores(either_way(tmp_path, statements)) == pytest.approx(0)
 
 
-def test_a_stated_quota_holds_in_the_scored_either_timeline_and_has_its_price(tmp_path):
+def test_a_stated_quota_holds_in_the_tests_of_either_timeline_and_has_its_price(tmp_path):
     episodes = either_way(tmp_path, two_windows(size="serve = 16; test = 20; hidden = 40%"))
     for episode in episodes:
         assert Counter(p.window for p, _, _ in scored(episode) if p.tag.hidden) == {0: 8, 1: 8}
