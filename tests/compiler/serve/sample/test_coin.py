@@ -21,7 +21,10 @@ from tests.support.specs import write_spec
 
 MOST = "param most: integer(9..33, step = 4) { documented = 19 }"
 GIFTS = """
-    table gift { field size: integer(1..9) { says = "is size {size}" }; field cost: integer(1..9) { says = "costs {cost}" } }
+    table gift {
+      field size: integer(1..9) { says = "is size {size}" }
+      field cost: integer(1..9) { says = "costs {cost}" }
+    }
     mechanism taste: preference(gift) {
       start = any
       profile a { loves = [size > 4] }; profile b { loves = [cost] }; profile c { likes = [size < 7] }

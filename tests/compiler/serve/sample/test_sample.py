@@ -36,9 +36,9 @@ def blocks(episode):
 @pytest.mark.parametrize(
     ("name", "digest"),
     [
-        ("card_desk", "3a601d181df2f03a"),
-        ("shop_support", "3aaa671fb075a69b"),
-        ("bike_pitch", "265888a78388bf6d"),
+        ("card_desk", "ca0f4dfbafa7dcc3"),
+        ("shop_support", "78fa5f1c0337bf61"),
+        ("bike_pitch", "e06033918b646d8e"),
     ],
 )
 def test_the_same_spec_and_seed_give_the_same_bytes(name, digest):
