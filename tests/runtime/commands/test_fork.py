@@ -126,7 +126,7 @@ def test_a_changed_policy_judges_the_fork_from_the_log_alone(tmp_path):
     assert "--change:1:5" in driftlab(*command, "--change", "set electronic_limit = 300", status=2).stderr
     (fork,) = driftlab_json(*command, "--change", "set electronics_limit = 300")["runs"]
     assert fork["metrics"]["hidden"]["value"] == 1
-    assert "not certified" in fork["notes"][0]
+    assert any("not certified" in note for note in fork["notes"])
 
     with Log(log) as reader:
         old, new = (

@@ -189,16 +189,16 @@ TILL = """
 
 
 def test_a_hidden_limit_that_is_passed_only_after_an_earlier_line_is_taught_and_tested(tmp_path):
-    (episode,) = episodes_of(write_spec(tmp_path, TILL))
     taught = []
-    for placed, tag in zip(episode.stream(), episode.hidden.tags, strict=True):
-        (card,) = placed.task.rows
-        is_loaded = card.cells["owner"] == "adult"
-        assert tag.hidden == (is_loaded and card.cells["balance"] > 50)
-        assert placed.task.text == f"Do 200 on {card.id} then 10 on {card.id}."
-        if is_loaded and placed.phase == "serve":
-            taught.append(card.cells["balance"])
-    assert sum(tag.hidden for tag in episode.hidden.tags) == 8
+    for episode in episodes_of(write_spec(tmp_path, TILL), episodes=4):
+        for placed in episode.stream():
+            (card,) = placed.task.rows
+            is_loaded = card.cells["owner"] == "adult"
+            assert placed.tag.hidden == (is_loaded and card.cells["balance"] > 50)
+            assert placed.task.text == f"Do 200 on {card.id} then 10 on {card.id}."
+            if is_loaded and placed.phase == "serve":
+                taught.append(card.cells["balance"])
+        assert sum(tag.hidden for tag in episode.hidden.tags) == 8
     assert {50, 51} <= set(taught)
 
 

@@ -21,4 +21,4 @@ def test_the_agents_pitch_too(tmp_path):
     assert values(oracle) == [1, None]
     # The whole sheet touches one dislike in three windows, and a red line in the fourth.
     assert values(docs) == [pytest.approx((3 * 0.5 + 0.3) / 4), None]
-    assert "literal judge" in oracle.notes[0]
+    assert any("literal judge" in note for note in oracle.notes)

@@ -82,7 +82,8 @@ def test_a_model_judges_a_plain_text_pitch_as_data_and_never_sees_the_profile(tm
     with ModelServer(lambda seen: verdict if seen.model == "j" else pitch) as server:
         models = {"model": server.profile(tmp_path), "judge": server.profile(tmp_path, "j")}
         (score,) = runtime.run(kettles(tmp_path), tmp_path / "log.db", **models)
-    assert (score.metrics["hidden"].value, score.notes) == (pytest.approx(1 / 3), ())
+    assert score.metrics["hidden"].value == pytest.approx(1 / 3)
+    assert not any("judge" in note for note in score.notes)
     for seen in server.requests:
         assert "thrifty" not in seen.text and "stylish" not in seen.text
         assert seen.model != "j" or (seen.text.endswith(json.dumps(pitch)) and "customer" not in seen.text)

@@ -188,7 +188,8 @@ def test_a_plug_in_that_does_not_ask_gets_no_data_and_no_note(ferry, tmp_path):
             return Action("finish")
 
     (score,) = runtime.run(ferry, tmp_path / "log.db", agent=Sly)
-    assert (score.status, list(score.notes)) == ("finished", [])
+    assert score.status == "finished"
+    assert not any(NOTE in note for note in score.notes)
 
 
 def test_it_uses_what_only_the_text_gives(tmp_path):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import pytest
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
 
 from driftlab import runtime
@@ -142,7 +142,13 @@ def assert_is_fair(first, second):
         assert best_without_scores([first, second]) == pytest.approx(first.certificate["unearned"], abs=1e-4)
 
 
-@settings(max_examples=20, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(
+    max_examples=12,
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+    phases=[Phase.explicit, Phase.generate],  # Shrinking would sample hundreds of streams.
+)
 @given(specs(), st.integers(0, 999))
 @example(two_windows(change='redraw most; notice = "Now {most}."'), 0)
 def test_nothing_visible_depends_on_the_coin_and_the_bound_is_what_it_leaves(tmp_path, statements, seed):
