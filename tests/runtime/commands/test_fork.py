@@ -173,7 +173,8 @@ def test_rejudge_replaces_the_literal_judge_of_pitches(tmp_path):
     with ModelServer(lambda seen: json.dumps({"attributes": marks, "invented": []})) as server:
         again = runtime.rejudge(log, judge=server.profile(tmp_path), name="strict")
     assert (parent.metrics["hidden"].value, again.metrics["hidden"].value) == (1, 0)
-    assert (len(parent.notes), again.notes, again.usage.calls) == (1, (), 8)
+    assert [any("literal judge" in note for note in run.notes) for run in (parent, again)] == [True, False]
+    assert again.usage.calls == 8
     assert_all_replay(log)
 
 
