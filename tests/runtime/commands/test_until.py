@@ -62,7 +62,7 @@ def test_a_finished_one_is_left_alone_until_it_is_told_to_go_on(decided, tmp_pat
 
     (whole,) = runtime.resume(decided, "random", until="end")
     (plain,) = runtime.run(pumps(tmp_path), tmp_path / "plain.db", agent="random", episodes=48)
-    assert (results(whole), whole.stopped, whole.notes) == (results(plain), None, ())
+    assert (results(whole), whole.stopped, whole.notes) == (results(plain), None, plain.notes)
 
 
 def test_a_fork_or_a_new_branch_has_only_the_episodes_that_were_played(decided):
