@@ -18,7 +18,7 @@ from ...specs import FOLDER
 INDEX = FOLDER / "index.json"
 
 
-class Declared(Struct, frozen=True, omit_defaults=True):
+class Bundled(Struct, frozen=True, omit_defaults=True):
     """A dataset has `splits`, and a scenario has a `protocol` unless it is only a base."""
 
     name: str
@@ -27,9 +27,9 @@ class Declared(Struct, frozen=True, omit_defaults=True):
     splits: tuple[str, ...] = ()
 
 
-class Index(Struct, frozen=True):
+class BundledIndex(Struct, frozen=True):
     checksum: int
-    declared: list[Declared]
+    declared: list[Bundled]
 
 
 def bundled_files() -> list[Path]:
@@ -44,24 +44,22 @@ def bundled() -> dict[str, Path]:
 
 
 @cache
-def index() -> Index:
-    kept = msgspec.json.decode(INDEX.read_bytes(), type=Index)
+def index() -> BundledIndex:
+    kept = msgspec.json.decode(INDEX.read_bytes(), type=BundledIndex)
     return kept if kept.checksum == _checksum() else worked_out()
 
 
-def worked_out() -> Index:
+def worked_out() -> BundledIndex:
     from ..spec import Spec  # slow to import
 
     declared = []
     for path in bundled_files():
         spec, file = Spec(path), path.relative_to(FOLDER).as_posix()
         for name in spec.names("scenario", own=True):
-            declared.append(Declared(name, file, "" if spec.is_base(name) else spec.protocol(name)))
+            declared.append(Bundled(name, file, "" if spec.is_base(name) else spec.protocol(name)))
         for name in spec.names("dataset", own=True):
-            declared.append(
-                Declared(name, file, splits=tuple(str(each.split) for each in spec.recipes(name)))
-            )
-    return Index(_checksum(), declared)
+            declared.append(Bundled(name, file, splits=tuple(str(each.split) for each in spec.recipes(name))))
+    return BundledIndex(_checksum(), declared)
 
 
 def _checksum() -> int:

@@ -50,7 +50,7 @@ def test_a_starter_checks_previews_and_plays_and_is_never_overwritten(protocol):
 
 
 def test_the_index_of_bundled_specs_is_current():
-    kept = msgspec.json.decode(bundled.INDEX.read_bytes(), type=bundled.Index)
+    kept = msgspec.json.decode(bundled.INDEX.read_bytes(), type=bundled.BundledIndex)
     assert kept == bundled.worked_out(), "run: python3 tools/dev.py generate"
 
 

@@ -320,7 +320,7 @@ def test_check_names_all_bad_tasks_at_once(tmp_path):
 
 
 def test_calls_cannot_hold_a_sampled_change_to_what_fits_them(tmp_path):
-    with pytest.raises(compiler.SpecError, match="(?s)tasks.jsonl:4: .* `calls` pin the outcome"):
+    with pytest.raises(compiler.SpecError, match=r"(?s)tasks.jsonl:4: .* `calls` pin the outcome"):
         episodes_of(desk(tmp_path, RULED.replace("limit = 50", "limit = 10..99")))
 
 
