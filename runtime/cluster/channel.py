@@ -5,8 +5,12 @@ So the coordinator need reach only the scheduler, and listens on no port of its 
 
 from __future__ import annotations
 
+import asyncio
+import itertools
 import pickle
 import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
 from typing import Any, Generic, TypeVar
 
 import anyio
@@ -23,12 +27,27 @@ class Outbox(Generic[M]):
     """What is sent while one batch travels makes up the next, so a slow network gets larger batches."""
 
     def __init__(self) -> None:
+        self.tickets = itertools.count()
+        self.unanswered: dict[int, asyncio.Future[str]] = {}
         self._waiting: list[M] = []
         self._filled = anyio.Event()
 
     def send(self, message: M) -> None:
         self._waiting.append(message)
         self._filled.set()
+
+    async def ask(self, ticket: int, question: M) -> str:
+        """Wait for the other side's answer, and return its refusal, if any."""
+        self.unanswered[ticket] = answer = asyncio.Future[str]()
+        self.send(question)
+        try:
+            return await answer
+        finally:
+            del self.unanswered[ticket]
+
+    def answered(self, ticket: int, refusal: str) -> None:
+        if (answer := self.unanswered.get(ticket)) and not answer.done():
+            answer.set_result(refusal)
 
     async def deliver(self, queue: Any) -> None:
         """Runs until it is cancelled."""
@@ -38,8 +57,10 @@ class Outbox(Generic[M]):
             await put(queue, batch)
 
 
-async def opened_queue(client: Client, name: str) -> Any:
-    return await Queue(name, client)
+@asynccontextmanager
+async def opened(client: Client, name: str) -> AsyncIterator[Any]:
+    with closing(await Queue(name, client)) as queue:
+        yield queue
 
 
 async def put(queue: Any, messages: list[Any]) -> None:

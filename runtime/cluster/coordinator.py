@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from operator import methodcaller
 from typing import Any
 
 import anyio
@@ -41,8 +42,8 @@ class Coordinator:
         self._code = code_versions(self._configs)
         self._workers: dict[str, tuple[WorkerProxy, Any]] = {}
         self._failed: dict[str, str] = {}
-        self._began = self._last_had_worker = time.monotonic()
-        self._may_begin = False
+        self._last_had_worker = time.monotonic()
+        self._all_ready_by = time.monotonic() + _STRAGGLER_SECONDS
 
     async def play(self, context: RunContext, plan: Event[Planned]) -> None:
         """Each try starts from what the log holds by then, so no committed call is made again."""
@@ -62,7 +63,9 @@ class Coordinator:
         """None if the run is stopping."""
         while not context.state.reason:
             ready = [proxy for proxy, _ in self._workers.values() if proxy.is_ready]
-            if self._may_begin and ready:
+            # Play begins once the first workers are all ready, or the quickest would get every episode.
+            if ready and (len(ready) == len(self._workers) or time.monotonic() > self._all_ready_by):
+                self._all_ready_by = 0
                 return min(ready, key=lambda proxy: len(proxy.playing))
             await anyio.sleep(_TICK_SECONDS)
         return None
@@ -75,11 +78,10 @@ class Coordinator:
                 await self._poll_workers(group)
                 for _ in range(_TICKS_PER_POLL):
                     await anyio.sleep(_TICK_SECONDS)
-                    self._check_readiness()
                     for run, context in self._shared.contexts.items():
                         if context.state.reason and run not in told:
                             told.add(run)
-                            self._broadcast(messages.Stop(run, context.state.reason))
+                            self._broadcast(messages.Tell(run, methodcaller("stop", context.state.reason)))
         except OSError:
             self._stop("the connection to the scheduler was lost")
             for proxy, _ in self._workers.values():
@@ -121,11 +123,6 @@ class Coordinator:
         else:
             self._failed[worker] = str(failure)
             self._announce(f"The worker {worker} is left out: {failure}")
-
-    def _check_readiness(self) -> None:
-        """Play begins once the first workers are all ready, or the quickest would get every episode."""
-        all_ready = bool(self._workers) and all(proxy.is_ready for proxy, _ in self._workers.values())
-        self._may_begin |= all_ready or time.monotonic() - self._began > _STRAGGLER_SECONDS
 
     def _broadcast(self, message: messages.FromCoordinator) -> None:
         for proxy, _ in self._workers.values():

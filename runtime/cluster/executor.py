@@ -50,18 +50,14 @@ class Cluster(Executor):
         self._address = address
         self._local_workers = _local_workers(address)
         self._announce = announce
-        self._stack = ExitStack()
-
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
 
     @cached_property
     def _scheduler(self) -> str:
         """Its address. A local one is started now."""
-        self._stack.enter_context(_quiet_dask())
+        self.enter_context(_quiet_dask())
         if not self._local_workers:
             return self._address
-        local: Any = self._stack.enter_context(_start(self._local_workers))
+        local: Any = self.enter_context(_start(self._local_workers))
         return local.scheduler_address
 
     @cached_property
@@ -69,7 +65,7 @@ class Cluster(Executor):
         """Connected, to a scheduler that has a worker."""
         where = self._scheduler
         try:
-            client = self._stack.enter_context(Client(where, timeout=CONNECT_SECONDS, set_as_default=False))
+            client = self.enter_context(Client(where, timeout=CONNECT_SECONDS, set_as_default=False))
         except (OSError, ValueError, TypeError) as error:
             raise InputError(f"No Dask scheduler answers at {self._address}: {error}") from None
         if not client.nthreads():

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from msgspec import Struct
 
 from ...eventlog.store.batch import Batch
 from ..engine.budget import PlannedCall
 from ..engine.recording import Recording
+from ..engine.run_state import RunState
 
 
 class RateLimits(Struct, frozen=True):
@@ -32,19 +35,11 @@ class Commit(Struct, frozen=True):
 
 
 class Take(Struct, frozen=True):
-    """Answered once an attempt at a call may start, or without `limits`, once a task may."""
+    """Answered once there is room: at a limiter, in the run's budgets, or with neither, for one more task."""
 
     ticket: int
     run: str
-    limits: RateLimits | None
-
-
-class Reserve(Struct, frozen=True):
-    """Answered once the run's budget has room for a call."""
-
-    ticket: int
-    run: str
-    call: PlannedCall
+    what: RateLimits | PlannedCall | None
 
 
 class Release(Struct, frozen=True):
@@ -59,34 +54,16 @@ class HoldOff(Struct, frozen=True):
     why: str
 
 
-class Advanced(Struct, frozen=True):
-    run: str
-    episode: str
-    repeat: int
-    task: str
-    share: float
-
-
-class Waiting(Struct, frozen=True):
-    run: str
-    seconds: float
-    why: str
-
-
-class Played(Struct, frozen=True):
-    """An episode has gone as far as it will."""
-
-    ticket: int
-
-
-class Stop(Struct, frozen=True):
-    """A run pauses. Whichever side finds a reason tells the other."""
+class Tell(Struct, frozen=True):
+    """A call to make on the other side's state of a run, which has advanced, is waiting, or must stop."""
 
     run: str
-    reason: str
+    call: Callable[[RunState], None]
 
 
 class Play(Struct, frozen=True):
+    """Answered once the episode has gone as far as it will."""
+
     ticket: int
     recording: Recording
     judged: int
@@ -94,7 +71,7 @@ class Play(Struct, frozen=True):
 
 
 class Answer(Struct, frozen=True):
-    """`refusal` is why the run pauses instead."""
+    """`refusal` is why it was not done."""
 
     ticket: int
     refusal: str = ""
@@ -108,5 +85,5 @@ class Quit(Struct, frozen=True):
     """Give up whatever is under way."""
 
 
-FromWorker = Ready | Commit | Take | Reserve | Release | HoldOff | Advanced | Waiting | Played | Stop
-FromCoordinator = Play | Answer | Stop | Pulse | Quit
+FromWorker = Ready | Commit | Take | Release | HoldOff | Tell | Answer
+FromCoordinator = Play | Tell | Answer | Pulse | Quit

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from functools import partial
 from importlib.metadata import version
+from operator import methodcaller
 from typing import Any
 
 import anyio
@@ -75,9 +77,6 @@ class _Worker:
         self.batch = Batch()
         self._outbox = channel.Outbox[FromWorker]()
         self.send = self._outbox.send
-        self.tickets = itertools.count()
-        self._asked: dict[int, anyio.Event] = {}
-        self._refusals: dict[int, str] = {}
         self._contexts: dict[str, RunContext] = {}
         self._silent_seconds = 0
         self._limiter_numbers = itertools.count()
@@ -89,9 +88,12 @@ class _Worker:
         client = Client(
             worker.scheduler.address, security=worker.security, asynchronous=True, set_as_default=False
         )
-        async with client, self._connections.opened(), AsyncExitStack() as stack:
-            ours = stack.enter_context(closing(await channel.opened_queue(client, channel.queue_name())))
-            theirs = stack.enter_context(closing(await channel.opened_queue(client, outbox)))
+        async with (
+            client,
+            self._connections.opened(),
+            channel.opened(client, channel.queue_name()) as ours,
+            channel.opened(client, outbox) as theirs,
+        ):
             self.send(messages.Ready(ours.name))
             async with anyio.create_task_group() as group:
                 group.start_soon(self._outbox.deliver, theirs)
@@ -101,9 +103,9 @@ class _Worker:
 
     def _build_contexts(self, configs: Sequence[RunConfig]) -> None:
         for config in configs:
-            state, slots = _SharedRunState(self, config), _SharedSlots(self, config.run)
+            state, slot = _SharedRunState(self, config), partial(self.holding, config.run, None)
             self._contexts[config.run] = RunContext(
-                config, player_for(config), self._connections.services, state=state, slots=slots
+                config, player_for(config), self._connections.services, state=state, task_slot=slot
             )
 
     def _new_limiter(self, endpoint: str, concurrency: int, per_minute: float | None) -> Limiter:
@@ -119,11 +121,10 @@ class _Worker:
                 match message:
                     case messages.Play():
                         group.start_soon(self._play, message)
-                    case messages.Answer(ticket, refusal) if ticket in self._asked:
-                        self._refusals[ticket] = refusal
-                        self._asked[ticket].set()
-                    case messages.Stop(run, reason):
-                        self._contexts[run].state.stop(reason)
+                    case messages.Answer(ticket, refusal):
+                        self._outbox.answered(ticket, refusal)
+                    case messages.Tell(run, call):
+                        call(self._contexts[run].state)
                     case messages.Quit():
                         return
 
@@ -138,37 +139,22 @@ class _Worker:
         context = self._contexts[play.recording.run]
         context.state.judged = play.judged
         await play_episode(context, play.recording, self)
-        self.send(messages.Played(play.ticket))
+        self.send(messages.Answer(play.ticket))
 
     async def commit(self) -> None:
         batch, self.batch = self.batch, Batch()
-        await self.ask(messages.Commit(next(self.tickets), batch))
+        await self._ask(messages.Commit(next(self._outbox.tickets), batch))
 
-    async def ask(self, question: messages.Commit | messages.Take | messages.Reserve) -> None:
-        """Wait for the coordinator's answer. Raises `Paused` if it refuses."""
-        self._asked[question.ticket] = answered = anyio.Event()
-        self.send(question)
-        try:
-            await answered.wait()
-        finally:
-            del self._asked[question.ticket]
-            refusal = self._refusals.pop(question.ticket, "")
-        if refusal:
+    async def _ask(self, question: messages.Commit | messages.Take) -> None:
+        if refusal := await self._outbox.ask(question.ticket, question):
             raise Paused(refusal)
 
-    async def take(self, request: messages.Take | messages.Reserve) -> int:
-        """Wait for a slot or a reservation, and return the ticket that releases it."""
-        try:
-            await self.ask(request)
-        except BaseException:
-            self.send(messages.Release(request.ticket))
-            raise
-        return request.ticket
-
     @asynccontextmanager
-    async def holding(self, request: messages.Take | messages.Reserve) -> AsyncIterator[None]:
-        ticket = await self.take(request)
+    async def holding(self, run: str, what: RateLimits | PlannedCall | None) -> AsyncIterator[None]:
+        """Wait for a slot or a reservation, which the coordinator then holds until the block ends."""
+        ticket = next(self._outbox.tickets)
         try:
+            await self._ask(messages.Take(ticket, run, what))
             yield
         finally:
             self.send(messages.Release(ticket))
@@ -181,24 +167,10 @@ class _SharedLimiter(Limiter):
         self._worker, self._limits = worker, limits
 
     def slot(self, watcher: Waiter) -> AbstractAsyncContextManager[None]:  # pyright: ignore[reportIncompatibleMethodOverride]
-        return self._worker.holding(messages.Take(next(self._worker.tickets), watcher.run, self._limits))
+        return self._worker.holding(watcher.run, self._limits)
 
     def hold_off(self, seconds: float, why: str) -> None:
         self._worker.send(messages.HoldOff(self._limits, seconds, why))
-
-
-class _SharedSlots:
-    """A run's `concurrency`, counted over all workers."""
-
-    def __init__(self, worker: _Worker, run: str) -> None:
-        self._worker, self._run = worker, run
-        self._held: list[int] = []
-
-    async def __aenter__(self) -> None:
-        self._held.append(await self._worker.take(messages.Take(next(self._worker.tickets), self._run, None)))
-
-    async def __aexit__(self, *_: object) -> None:
-        self._worker.send(messages.Release(self._held.pop()))
 
 
 class _SharedRunState(RunState):
@@ -206,21 +178,19 @@ class _SharedRunState(RunState):
 
     def __init__(self, worker: _Worker, config: RunConfig) -> None:
         super().__init__(config.run)
-        self._worker, self._send = worker, worker.send
+        self._worker = worker
         self._is_capped = config.settings.is_capped
 
     def reserved(self, plan: Callable[[], PlannedCall]) -> AbstractAsyncContextManager[None]:
-        if not self._is_capped:
-            return nullcontext()
-        return self._worker.holding(messages.Reserve(next(self._worker.tickets), self.run, plan()))
+        return self._worker.holding(self.run, plan()) if self._is_capped else nullcontext()
 
     def advance(self, episode: str, repeat: int, task: str, share: float) -> None:
-        self._send(messages.Advanced(self.run, episode, repeat, task, share))
+        self._worker.send(messages.Tell(self.run, methodcaller("advance", episode, repeat, task, share)))
 
     def stop(self, reason: str, cause: StopCause | None = None) -> None:
         if not self.reason:
-            self._send(messages.Stop(self.run, reason))
+            self._worker.send(messages.Tell(self.run, methodcaller("stop", reason)))
         super().stop(reason, cause)
 
     def waiting(self, seconds: float, why: str) -> None:
-        self._send(messages.Waiting(self.run, seconds, why))
+        self._worker.send(messages.Tell(self.run, methodcaller("waiting", seconds, why)))

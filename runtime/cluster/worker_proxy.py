@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Mapping
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +11,7 @@ import anyio
 from anyio.abc import TaskGroup
 from distributed import Client
 
+from ..engine.budget import PlannedCall
 from ..engine.executor import Committer
 from ..engine.recording import Recording
 from ..engine.runner import RunContext
@@ -45,46 +45,34 @@ class WorkerProxy:
     def __init__(self, shared: Shared) -> None:
         self.inbox = channel.queue_name()
         self.is_ready = self.is_closed = False
-        self.playing: dict[int, anyio.Event] = {}
         self._shared = shared
         self._outbox = channel.Outbox[FromCoordinator]()
         self.send = self._outbox.send
-        self._tickets = itertools.count()
+        self.playing = self._outbox.unanswered
         self._slots: dict[int, anyio.CancelScope] = {}
         self._scope = anyio.CancelScope()
 
     async def play(self, recording: Recording) -> bool:
         """Have an episode played. False if the worker was lost meanwhile."""
-        ticket = next(self._tickets)
-        self.playing[ticket] = ended = anyio.Event()
-        self.send(messages.Play(ticket, recording, self._shared.contexts[recording.run].state.judged))
-        await ended.wait()
-        return self.playing.pop(ticket, None) is None
+        ticket, state = next(self._outbox.tickets), self._shared.contexts[recording.run].state
+        return not await self._outbox.ask(ticket, messages.Play(ticket, recording, state.judged))
 
     def close(self) -> None:
         self.is_ready, self.is_closed = False, True
         self._scope.cancel()
-        for ended in self.playing.values():
-            ended.set()
+        for ticket in self.playing:
+            self._outbox.answered(ticket, "the worker is lost")
 
     async def serve(self, client: Client) -> None:
         """Answer the worker until the proxy is closed, or the scheduler is lost."""
-        with ExitStack() as stack, suppress(OSError):
-            stack.callback(self.close)
-            theirs: Any = None
-            try:
-                with self._scope:
-                    ours = stack.enter_context(closing(await channel.opened_queue(client, self.inbox)))
-                    (ready,) = await channel.get(ours)
-                    theirs = stack.enter_context(closing(await channel.opened_queue(client, ready.inbox)))
-                    self.is_ready = True
+        with suppress(OSError), closing(self), self._scope:
+            async with channel.opened(client, self.inbox) as ours:
+                (ready,) = await channel.get(ours)
+                async with channel.opened(client, ready.inbox) as theirs:
                     await self._exchange_messages(ours, theirs)
-            finally:
-                if theirs:
-                    with anyio.move_on_after(_QUIT_SECONDS, shield=True), suppress(OSError):
-                        await channel.put(theirs, [messages.Quit()])
 
     async def _exchange_messages(self, ours: Any, theirs: Any) -> None:
+        self.is_ready = True
         try:
             async with anyio.create_task_group() as group:
                 group.start_soon(self._outbox.deliver, theirs)
@@ -94,29 +82,27 @@ class WorkerProxy:
                             self._handle(message, group)
         except* OSError:
             self.close()
+        finally:
+            with anyio.move_on_after(_QUIT_SECONDS, shield=True), suppress(OSError):
+                await channel.put(theirs, [messages.Quit()])
 
     def _handle(self, message: FromWorker, group: TaskGroup) -> None:
         """Whatever depends on the order of messages happens here, and not in a task of its own."""
-        contexts = self._shared.contexts
         match message:
             case messages.Commit(ticket, batch):
                 self._shared.committer.batch.extend(batch)
                 group.start_soon(self._commit, ticket)
-            case messages.Take(ticket) | messages.Reserve(ticket):
+            case messages.Take(ticket):
                 self._slots[ticket] = scope = anyio.CancelScope()
                 group.start_soon(self._hold_slot, message, scope)
             case messages.Release(ticket):
                 self._slots.pop(ticket).cancel()
             case messages.HoldOff(limits, seconds, why):
                 self._shared.limiter(limits).hold_off(seconds, why)
-            case messages.Advanced(run, episode, repeat, task, share):
-                contexts[run].state.advance(episode, repeat, task, share)
-            case messages.Waiting(run, seconds, why):
-                contexts[run].state.waiting(seconds, why)
-            case messages.Stop(run, reason):
-                contexts[run].state.stop(reason)
-            case messages.Played(ticket):
-                self.playing.pop(ticket).set()
+            case messages.Tell(run, call):
+                call(self._shared.contexts[run].state)
+            case messages.Answer(ticket, refusal):
+                self._outbox.answered(ticket, refusal)
             case messages.Ready():  # Dask has run the task again, so its first attempt is dead
                 self.close()
 
@@ -128,20 +114,19 @@ class WorkerProxy:
         else:
             self.send(messages.Answer(ticket))
 
-    async def _hold_slot(
-        self, take: messages.Take | messages.Reserve, until_released: anyio.CancelScope
-    ) -> None:
+    async def _hold_slot(self, take: messages.Take, until_released: anyio.CancelScope) -> None:
         context = self._shared.contexts[take.run]
-        if isinstance(take, messages.Reserve):
-            slot = context.state.reserved(lambda: take.call)
-        elif take.limits:
-            slot = self._shared.limiter(take.limits).slot(context.state)
-        else:
-            slot = context.slots
+        match take.what:
+            case PlannedCall() as call:
+                slot = context.state.reserved(lambda: call)
+            case RateLimits() as limits:
+                slot = self._shared.limiter(limits).slot(context.state)
+            case None:
+                slot = context.task_slot()
         try:
             with until_released:
                 async with slot:
-                    if slot is not context.slots:
+                    if take.what is not None:
                         context.state.check()
                     self.send(messages.Answer(take.ticket))
                     await anyio.sleep_forever()

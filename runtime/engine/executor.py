@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Self
+from contextlib import ExitStack, asynccontextmanager, suppress
+from typing import TYPE_CHECKING
 
 from anyio.lowlevel import cancel_shielded_checkpoint
 
@@ -21,6 +21,9 @@ from .run_config import RunConfig
 from .run_state import RunState
 from .runner import EpisodeRunner, RunContext
 from .services import Connections
+
+if TYPE_CHECKING:
+    from ...compiler.datasets.generate import Workers
 
 
 class Committer:
@@ -70,26 +73,18 @@ class Committer:
             state.stop(reason)
 
 
-if TYPE_CHECKING:
-    from ...compiler.datasets.generate import Workers
-
 PlayEpisode = Callable[[RunContext, Event[Planned]], Awaitable[None]]
 """Plays one repeat of one episode as far as it will go, and returns once all of it is committed."""
 
 
-class Executor:
+class Executor(ExitStack):
     """Plays in this process. One command uses one executor, in a `with` block, for all of its runs."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.workers: Workers = 1
         """Who samples the episodes."""
         self._connections = Connections()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        pass
 
     def context(self, config: RunConfig) -> RunContext:
         """Raises `InputError` if the run cannot be played here."""

@@ -66,7 +66,7 @@ class RunContext:
         player: Who plays it.
         connect: Builds its services, once its settings are known to be sound.
         state: Where progress and pauses go. A worker passes them on to its coordinator.
-        slots: What limits the tasks in play at once. A worker's are its coordinator's.
+        task_slot: Gives what a task holds while it plays. A worker's are its coordinator's.
     """
 
     def __init__(
@@ -76,7 +76,7 @@ class RunContext:
         connect: Callable[[RunConfig], Services],
         *,
         state: RunState | None = None,
-        slots: AbstractAsyncContextManager[Any] | None = None,
+        task_slot: Callable[[], AbstractAsyncContextManager[Any]] | None = None,
     ) -> None:
         self.config, self.settings, self.player = config, config.settings, player
         self.protocol = protocol_named(config.protocol)
@@ -93,7 +93,8 @@ class RunContext:
         budget = None if self.settings.max_cost is None else Budget(self.settings.max_cost)
         model = self.settings.model
         self.state = state or RunState(config.run, budget, model and least_cached(model))
-        self.slots = slots or anyio.Semaphore(self.settings.tasks_at_once)
+        slots = anyio.Semaphore(self.settings.tasks_at_once)
+        self.task_slot = task_slot or (lambda: slots)
 
 
 class EpisodeRunner:
@@ -147,7 +148,7 @@ class EpisodeRunner:
     async def play(self, task: str, memory: Sequence[str] = (), debrief: Debrief | None = None) -> TaskResult:
         if self.is_finished(task):
             return self.recorder.result(task)
-        async with self.context.slots:
+        async with self.context.task_slot():
             runner = TaskRunner(self, task, tuple(memory), debrief)
             try:
                 return await runner.play()
