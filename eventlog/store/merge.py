@@ -29,22 +29,13 @@ from .writer import Writer
 _SHARDS_LISTED = 20
 
 
-class RunOrigin(NamedTuple):
-    """What is the same in every copy of a run, whatever it is called there."""
-
-    time: float
-    player: str
-    profile: str
-    source: str
-    spec: str | None
-    settings: bytes
+RunOrigin = tuple[object, ...]
 
 
 def origin(run: Run) -> RunOrigin:
+    """What is the same in every copy of a run, whatever it is called there."""
     started = run.started
-    return RunOrigin(
-        run.time, started.player, started.profile, started.source, started.spec, encode(started.settings)
-    )
+    return run.time, started.player, started.profile, started.source, started.spec, encode(started.settings)
 
 
 class _ShardLog(NamedTuple):
@@ -142,8 +133,7 @@ def _free_names(runs: list[tuple[Log, Run]], taken: set[str]) -> dict[tuple[Log,
 
 
 def _identity(part: _ShardLog) -> dict[str, Any]:
-    beginnings = part.log.events(part.run.name, Started, Resumed, episode="")
-    settings = [e.data.settings for e in beginnings if isinstance(e.data, Started | Resumed)]
+    settings = [e.data.settings for e in part.log.events(part.run.name, Started, Resumed, episode="")]
     return {
         "number of shards": part.shard.count,
         "protocol": part.run.started.protocol,

@@ -26,10 +26,6 @@ class SnapshotDelta(Struct, frozen=True):
     parent: str | None
     pieces: list[Piece]
 
-    @classmethod
-    def decode(cls, text: bytes) -> SnapshotDelta:
-        return msgspec.json.decode(text, type=cls)
-
 
 def is_heading(part: str) -> bool:
     return " " in part
@@ -53,7 +49,7 @@ def deltas_of(snapshot: str | None, read: ReadText) -> dict[str, SnapshotDelta]:
     """All the differences that a snapshot is made of, by hash, the latest first."""
     deltas = {}
     while snapshot:
-        deltas[snapshot] = SnapshotDelta.decode(read(snapshot))
+        deltas[snapshot] = msgspec.json.decode(read(snapshot), type=SnapshotDelta)
         snapshot = deltas[snapshot].parent
     return deltas
 

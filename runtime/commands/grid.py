@@ -257,8 +257,7 @@ def check_files(log: Log, cell: Cell) -> None:
     plug_ins += [cell.config.settings.agent_label] if cell.config.settings.command else []
     if not plug_ins or any(map(plugins.is_in_memory, plug_ins)):
         return
-    beginnings = (event.data for event in log.events(cell.config.run, episode=""))
-    known = {data.player for data in beginnings if isinstance(data, Started | Resumed)}
+    known = {event.data.player for event in log.events(cell.config.run, Started, Resumed, episode="")}
     if cell.config.fingerprint() not in known:
         raise changed(cell, f"the code of {' or '.join(map(plugins.label, plug_ins))} was edited")
 

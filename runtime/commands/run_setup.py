@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from ...compiler.errors import InputError, suggest
 from ...compiler.files import read_text
@@ -216,6 +216,6 @@ def _destination(profile: ModelProfile) -> str:
 
 def changed_files(log: Log, config: RunConfig) -> list[str]:
     """Those that a logged run read when it last began, and that differ now."""
-    *_, last = (event.data for event in log.events(config.run, Started, Resumed, episode=""))
-    then, now = cast("Started | Resumed", last).reads, config.files_read()
+    *_, last = log.events(config.run, Started, Resumed, episode="")
+    then, now = last.data.reads, config.files_read()
     return sorted(name for name in then.keys() | now.keys() if then and then.get(name) != now.get(name))

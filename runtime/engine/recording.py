@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
-from typing import cast
 
 from ...eventlog.events import (
     Acted,
@@ -80,7 +79,7 @@ def _snapshot_texts(log: Log, index: SnapshotIndex, tasks: set[str]) -> dict[str
 def _this_release_from(log: Log, run: str) -> float:
     first = 0
     for event in log.events(run, Started, Resumed, episode=""):
-        data = cast("Started | Resumed", event.data)
+        data = event.data
         release = data.release if isinstance(data, Resumed) else data.versions.get("driftlab")
         first = min(first, event.id) if release == version("driftlab") else math.inf
     return first

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import shlex
 import shutil
 from dataclasses import dataclass
@@ -133,13 +134,11 @@ def logged_settings(run: Run) -> Settings:
     return protocol_named(run.started.protocol).settings_type.model_validate(run.settings)
 
 
-def played_alike(log: Log, parent: Run, fingerprint: str, *, before: int | None = None) -> frozenset[str]:
+def played_alike(log: Log, parent: Run, fingerprint: str, *, before: float = math.inf) -> frozenset[str]:
     """Those of a run and its ancestors that had this fingerprint at some time `before` an event."""
     alike = set()
     for name in (parent.name, *(link.parent for link in lineage(log, parent))):
-        for event in log.events(name, episode=""):
-            if before is not None and event.id >= before:
-                break
-            if isinstance(event.data, Started | Resumed) and event.data.player == fingerprint:
+        for event in log.events(name, Started, Resumed, episode=""):
+            if event.id < before and event.data.player == fingerprint:
                 alike.add(event.run)
     return frozenset(alike)

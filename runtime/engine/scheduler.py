@@ -101,7 +101,7 @@ def _share_budgets(log: Log, contexts: Sequence[RunContext], states: Mapping[str
                 states[run].count_towards(budget)
                 continue
             for event in log.events(run, Called, Failed):
-                if event.run == run and isinstance(event.data, Called | Failed):
+                if event.run == run:
                     budget.count(event.data)
 
 
