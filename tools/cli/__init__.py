@@ -18,6 +18,7 @@ import click
 
 from . import exit_status, system
 from .commands import analyze, audit, bundled, check, draft, import_, run, spec, table, view
+from .display.console import note
 from .options import refuse_repeats
 
 
@@ -28,7 +29,6 @@ def _warnings_noted() -> Iterator[None]:
     A command that left out a run which it could not read has not done all that was asked.
     """
     from ...eventlog.errors import RunSkipped, RunUnreadable
-    from .display.console import note
 
     noted: dict[str, type[Warning]] = {}
     show_other = warnings.showwarning
@@ -71,7 +71,6 @@ class _Commands(click.Group):
         except Exception as error:
             from ...compiler import InputError, SpecError
             from ...eventlog import LogError
-            from .display.console import note
 
             if not isinstance(error, InputError | LogError):
                 raise

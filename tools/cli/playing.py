@@ -11,28 +11,28 @@ from typing import TYPE_CHECKING
 import click
 
 from . import exit_status
+from .display.console import note
 
 if TYPE_CHECKING:
     from ...eventlog import RunScore
-    from ...runtime.engine.scheduler import Monitor
 
 _STOPPED_BY_TOTAL = "--max-total-cost"
 """The reason for a pause names the flag of the budget that ran out."""
 
 
-def playing(log: str | None, play: Callable[[Monitor], list[RunScore]], as_json: bool) -> None:
-    """Play under a progress bar, and `conclude`."""
+def playing(log: str | None, play: Callable[..., list[RunScore]], as_json: bool) -> list[RunScore]:
+    """Play with a progress bar as the `monitor`, and `conclude`."""
     from ...runtime import Mismatch
-    from .display.console import note
     from .display.progress import ProgressBar
 
     try:
         with ProgressBar() as bar:
-            results = play(bar)
+            results = play(monitor=bar)
     except Mismatch as mismatch:
         note(str(mismatch))
         raise click.exceptions.Exit(exit_status.INCOMPLETE) from None
     conclude(log, results, as_json)
+    return results
 
 
 def conclude(log: str | None, results: list[RunScore], as_json: bool) -> None:
@@ -48,8 +48,6 @@ def conclude(log: str | None, results: list[RunScore], as_json: bool) -> None:
 
 
 def _say_how_to_resume(log: str, unfinished: list[RunScore]) -> None:
-    from .display.console import note
-
     quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
     cluster = click.get_current_context().params.get("cluster")
     where = ["--cluster", cluster] if cluster else []

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 import click
 
 from . import exit_status
+from .display.console import plain
 
 
 def interrupt_on_signals() -> None:
@@ -39,8 +40,6 @@ def faults_explained() -> Iterator[None]:
 
 
 def _describe(fault: Exception) -> str:
-    from .display.console import plain
-
     match fault:
         case OSError(filename=None):
             return plain(fault.strerror or str(fault))

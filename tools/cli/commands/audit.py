@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from .. import exit_status, options
+from ..display.console import heading, say, say_json, table
 
 if TYPE_CHECKING:
     from ....runtime.commands.audit_verdict import SplitAudit
@@ -35,27 +36,16 @@ _VERDICTS = {
 )
 @options.overrides
 @options.as_json
-def audit(
-    source: str,
-    seed: int,
-    episodes: int | None,
-    played: int | None,
-    workers: int,
-    set: tuple[str, ...],
-    as_json: bool,
-) -> None:
+def audit(source: str, as_json: bool, **given: Any) -> None:
     """Check that a benchmark can be learned, and that no shortcut scores.
 
     No model is called. It exits with 0 only if the verdict is `pass`.
     """
     from .... import runtime
-    from ..display.console import say, say_json
     from ..display.progress import ProgressBar
 
     with ProgressBar() as bar:
-        result = runtime.audit(
-            source, seed=seed, episodes=episodes, played=played, workers=workers, set=set, monitor=bar
-        )
+        result = runtime.audit(source, monitor=bar, **given)
     if as_json:
         say_json({"schema": 1, "verdict": result.verdict, "splits": result.splits})
     else:
@@ -69,7 +59,6 @@ def audit(
 def _print_split(split: SplitAudit) -> None:
     from ....eventlog.wording import counted
     from ...formatting import estimate_text
-    from ..display.console import heading, say, table
 
     heading(f"{split.name} ({split.protocol}, {counted(split.episodes, 'episode')})")
     rows = []

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .. import exit_status, options
+from ..display.console import note, say, say_json
 
 if TYPE_CHECKING:
     from ....compiler import BaseEpisode, Diagnostic
@@ -57,7 +58,6 @@ class _CheckCommand:
         """The files are polled, which works on any file system and for any way of saving."""
         from ....compiler import InputError
         from ....compiler.language.loader import SpecFiles
-        from ..display.console import note
 
         while True:
             files = SpecFiles()
@@ -75,7 +75,6 @@ class _CheckCommand:
         from ....compiler import SpecError, SpecWarning
         from ....compiler.spec import Spec, check_spec
         from ....eventlog.wording import counted
-        from ..display.console import note, say_json
 
         errors: list[Diagnostic] = []
         warned: list[Diagnostic] = []
@@ -106,7 +105,6 @@ class _CheckCommand:
 
     def _say_ok(self, given: str, protocols: dict[str, str], trials: dict[str, BaseEpisode | None]) -> None:
         from ....compiler.episode import UNMET
-        from ..display.console import note, say
 
         verdict = "ok" if self.draw else "ok, with nothing drawn"
         playable = ", ".join(f"{name} ({protocol})" for name, protocol in protocols.items())

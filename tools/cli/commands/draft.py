@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .. import exit_status, options
+from ..display.console import note, say, say_json
 
 if TYPE_CHECKING:
     from ....runtime.commands.draft import SpecDraft, SpecDrafter
@@ -119,7 +120,6 @@ def _report(
 ) -> None:
     from ....eventlog.wording import counted
     from ...formatting import spending_text
-    from ..display.console import note, say, say_json
 
     entries = [
         {

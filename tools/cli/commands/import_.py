@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from .. import options
+from ..display.console import note, say_json, table
 from .spec import save
 from .view import tell_of_protected
 
@@ -26,7 +27,6 @@ def import_(format: str, file: str, output: str, as_json: bool) -> None:
     """
     from ....compiler.datasets.dataset import imported
     from ....compiler.episode import PROTECTED, PROTECTED_WARNING
-    from ..display.console import note
 
     if format == "servelearn":
         from ....compiler.importers.servelearn.convert import read_servelearn
@@ -60,7 +60,6 @@ def summary(log: str, output: str, run: str | None, include_protected: bool, as_
     """Write InteractComp's outputs for clarify runs: tasks, a summary of models, and mismatches."""
     from ....eventlog.store.reader import opened
     from ...export.interactcomp import clarify_runs, write_summary
-    from ..display.console import note, say_json, table
 
     with opened(log) as reader:
         runs = clarify_runs(reader, run)

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import tempfile
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from .. import exit_status, options
+from ..display.console import say, say_json
 from ..playing import conclude, playing
-
-if TYPE_CHECKING:
-    from ....eventlog import RunScore
-    from ....runtime.engine.scheduler import Monitor
 
 
 def _with_protocol_options(given: dict[str, Any]) -> dict[str, Any]:
@@ -41,17 +39,12 @@ def demo(log: str | None, as_json: bool) -> None:
     from .... import runtime
     from ..display.demo import introduce, tell_the_story
 
-    agents, results = ("oracle", "scientist", "random"), []
-
-    def play(monitor: Monitor) -> list[RunScore]:
-        with tempfile.TemporaryDirectory(prefix="driftlab-") as scratch:
-            path = log or Path(scratch, "demo.db")
-            results.extend(runtime.run("card_fraud", path, agent=agents, episodes=12, monitor=monitor))
-        return results
-
     if not as_json:
         introduce()
-    playing(log, play, as_json)
+    with tempfile.TemporaryDirectory(prefix="driftlab-") as scratch:
+        path, agents = log or Path(scratch, "demo.db"), ("oracle", "scientist", "random")
+        play = partial(runtime.run, "card_fraud", path, agent=agents, episodes=12)
+        results = playing(log, play, as_json)
     if not as_json:
         tell_the_story(results, log)
 
@@ -87,7 +80,7 @@ def run(
 
         print_estimates(estimate(sources, asked, run_plugins=run_plugins), as_json=as_json)
         return
-    playing(asked.log, lambda monitor: runtime.run(sources, config=config, monitor=monitor, **given), as_json)
+    playing(asked.log, partial(runtime.run, sources, config=config, **given), as_json)
 
 
 @click.command(cls=options.PlayingCommand)
@@ -105,7 +98,7 @@ def resume(log: str, as_json: bool, **given: Any) -> None:
     from .... import runtime
 
     given = _with_protocol_options(given)
-    playing(log, lambda monitor: runtime.resume(log, monitor=monitor, **given), as_json)
+    playing(log, partial(runtime.resume, log, **given), as_json)
 
 
 @click.command()
@@ -115,7 +108,6 @@ def resume(log: str, as_json: bool, **given: Any) -> None:
 def replay(log: str, run: str | None, as_json: bool) -> None:
     """Check that the logged actions still lead to the logged observations and judgements."""
     from .... import runtime
-    from ..display.console import say, say_json
 
     results = runtime.replay(log, run)
     if as_json:

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
-import msgspec
 
 Cell = str | int | float | None
 
@@ -41,6 +40,8 @@ def say_json(value: Any) -> None:
 
 def json_text(value: Any) -> str:
     """ASCII only, so that it parses under any console encoding."""
+    import msgspec
+
     return json.dumps(msgspec.json.decode(msgspec.json.encode(value)), indent=2)
 
 

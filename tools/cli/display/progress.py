@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Self
@@ -62,15 +62,10 @@ class ProgressBar(Monitor):
                 task = self._bar.add_task(plain(state.run), total=state.planned, status="")
                 self._tasks[state.run] = (task, now, state.done)
             self._bar.update(self._tasks[state.run][0], completed=state.done, status=self._status(state))
-        if self._bar.console.is_terminal:
-            self._bar.start()
-            self._bar.refresh()
-            return
         begins_wait = any(c.wait[0] > 0.5 for c in states) and now - self._last_wait > _LINE_EVERY_SECONDS
-        if begins_wait or now - self._last_line > _LINE_EVERY_SECONDS:
-            self._last_line, self._last_wait = now, now if begins_wait else self._last_wait
-            for state in states:
-                note(f"{state.run}: {self._status(state)}")
+        if begins_wait:
+            self._last_wait = now
+        self._show((f"{state.run}: {self._status(state)}" for state in states), at_once=begins_wait)
 
     def count(self, stage: str, done: int, total: int) -> None:
         now = time.monotonic()
@@ -83,13 +78,16 @@ class ProgressBar(Monitor):
         if 0 < done < total:
             status += f", {timedelta(seconds=round((now - began) / done * (total - done)))} left"
         self._bar.update(task, completed=done, status=status)
+        self._show([f"{stage}: {status}"])
+
+    def _show(self, lines: Iterable[str], *, at_once: bool = False) -> None:
         with suppress(OSError):
             if self._bar.console.is_terminal:
                 self._bar.start()
                 self._bar.refresh()
-            elif now - self._last_line > _LINE_EVERY_SECONDS:
-                self._last_line = now
-                note(f"{stage}: {status}")
+            elif at_once or time.monotonic() - self._last_line > _LINE_EVERY_SECONDS:
+                self._last_line = time.monotonic()
+                note("\n".join(lines))
 
     def _status(self, state: RunState) -> str:
         _, began, done_then = self._tasks[state.run]
