@@ -10,9 +10,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from importlib.metadata import version
-from typing import Literal
+from typing import Literal, TypeVar
 
 import anyio
 import msgspec
@@ -40,6 +41,8 @@ from ..models.client import ModelClient
 from ..replies.reasoning import said
 from ..replies.verdicts import Unreadable, only_object
 from . import run_setup
+
+T = TypeVar("T")
 
 RUN = "drafts"
 
@@ -69,9 +72,6 @@ class SpecDraft(Struct):
         self.text, self.concerns, self.status = text, concerns, "flagged" if concerns else "accepted"
 
 
-Job = Callable[[Gateway, SpecDraft], Awaitable[None]]
-
-
 class SpecDrafter:
     """One model, its prompts, and the log of its calls."""
 
@@ -91,27 +91,18 @@ class SpecDrafter:
 
     def draft(self, subjects: dict[str, str], protocol: str, repairs: int) -> list[SpecDraft]:
         """A draft for each subject, by the name that it is to have."""
-
-        def job(name: str, subject: str) -> tuple[str, object, Job]:
-            example = starter("example", protocol)
-            advice = compiler_of(protocol).drafting_advice
-            ask = self._message(
-                "write", name=name, subject=safe(subject), protocol=protocol, example=example, advice=advice
-            )
-            return name, ask, lambda gateway, draft: self._draft(gateway, draft, ask, repairs)
-
-        return self._do([job(name, subject) for name, subject in subjects.items()])
+        example, advice = starter("example", protocol), compiler_of(protocol).drafting_advice
+        write = partial(self._message, "write", protocol=protocol, example=example, advice=advice)
+        asks = {name: write(name=name, subject=safe(subject)) for name, subject in subjects.items()}
+        return self._do(partial(self._draft, repairs=repairs), asks)
 
     def review(self, specs: dict[str, SpecText]) -> list[SpecDraft]:
         """A review of each spec, by its name."""
 
-        def job(name: str, spec: SpecText) -> tuple[str, object, Job]:
-            async def review(gateway: Gateway, draft: SpecDraft) -> None:
-                draft.reviewed(spec.files[spec.entry], await self._review(gateway, spec))
+        async def review(gateway: Gateway, draft: SpecDraft, spec: SpecText) -> None:
+            draft.reviewed(spec.files[spec.entry], await self._review(gateway, spec))
 
-            return name, spec, review
-
-        return self._do([job(name, spec) for name, spec in specs.items()])
+        return self._do(review, specs)
 
     def _message(self, template: str, **variables: object) -> Message:
         return Message("user", self._prompts.render(f"draft/{template}.j2", **variables))
@@ -148,18 +139,20 @@ class SpecDrafter:
             "reviewer", request, _concerns, lambda why: self._message("again", why=why).text
         )
 
-    def _do(self, jobs: Sequence[tuple[str, object, Job]]) -> list[SpecDraft]:
-        drafts, state = [SpecDraft(name) for name, _, _ in jobs], self._state
-        state.planned = len(jobs)
+    def _do(
+        self, job: Callable[[Gateway, SpecDraft, T], Awaitable[None]], subjects: Mapping[str, T]
+    ) -> list[SpecDraft]:
+        drafts, state = [SpecDraft(name) for name in subjects], self._state
+        state.planned = len(drafts)
         setting = (self._client.profile.identity(), self._templates, version("driftlab"))
         models = {"author": self._client, "reviewer": self._client}
 
-        async def do(draft: SpecDraft, subject: object, job: Job) -> None:
+        async def do(draft: SpecDraft, subject: T) -> None:
             key = digest(encode((setting, subject)))
             plan = Event(RUN, key, 0, "", "", 0, Planned(draft.name, {}, "", (), 0))
             recorder = Recorder(Recording.read(writer, RUN, plan), committer, Redactor(known_keys()))
             try:
-                await job(Gateway(recorder, models, state, draft.name, "draft"), draft)
+                await job(Gateway(recorder, models, state, draft.name, "draft"), draft, subject)
                 state.judged += 1
             except (ServiceError, Paused) as error:
                 draft.status, draft.problem = "unfinished", str(error)
@@ -168,8 +161,8 @@ class SpecDrafter:
 
         async def do_all() -> None:
             async with self._client, anyio.create_task_group() as group:
-                for draft, (_, subject, job) in zip(drafts, jobs, strict=True):
-                    group.start_soon(do, draft, subject, job)
+                for draft in drafts:
+                    group.start_soon(do, draft, subjects[draft.name])
 
         with Writer(self._log, create=True) as writer:
             committer = Committer(writer, {RUN: state})

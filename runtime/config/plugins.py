@@ -11,7 +11,6 @@ The last three are *references*. The log stores the name, so that `resume` and `
 from __future__ import annotations
 
 import importlib
-import importlib.abc
 import importlib.util
 import inspect
 import sys
@@ -64,7 +63,12 @@ class Component:
 
     def fingerprint(self) -> str:
         """What tells one version of it from another."""
-        return self.name if self.is_built_in else fingerprint(self.reference)
+        if self.is_built_in:
+            return self.name
+        if is_in_memory(self.reference):
+            load(self.reference)  # refuses one that belongs to another process
+        file = file_of(self.reference)
+        return f"{label(self.reference)}@{digest(_source(file))}" if file else self.reference
 
 
 def find(kind: Kind, protocol: str, name: str) -> Component:
@@ -77,14 +81,11 @@ def find(kind: Kind, protocol: str, name: str) -> Component:
             f"{protocol} has no {kind} `{name}`. {suggest(name, known)} "
             "Your own is `file.py:Name` or `package.module:Name`."
         )
-    entry = registry.find(_group(kind), f"{protocol}.{name}") or registry.find(_group(kind), name)
+    group = f"driftlab.{kind}s"
+    entry = registry.find(group, f"{protocol}.{name}") or registry.find(group, name)
     assert entry is not None and entry.dist is not None
     is_built_in = entry.dist.name == registry.package_of(protocol)
     return Component(kind, name, f"{entry.module}:{entry.attr}", is_built_in)
-
-
-def _group(kind: Kind) -> str:
-    return f"driftlab.{kind}s"
 
 
 def is_reference(name: str) -> bool:
@@ -126,15 +127,6 @@ def _class_reference(plugin: object) -> str:
 def label(name: str) -> str:
     """A plug-in's own name, without its file or module."""
     return name.rpartition(":")[2]
-
-
-def fingerprint(name: str) -> str:
-    """What tells one version of a referenced plug-in from another."""
-    if is_in_memory(name):
-        load(name)  # refuses one that belongs to another process
-        return name
-    file = file_of(name)
-    return f"{label(name)}@{digest(_source(file))}" if file else name
 
 
 def file_of(name: str) -> Path | None:
@@ -195,31 +187,17 @@ def _from_file(path: Path) -> ModuleType:
     source = _source(path)
     name = f"driftlab_plugin_{digest(bytes(path) + source)}"
     if name not in sys.modules:
-        loader = _TextLoader(path, source)
-        spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+        spec = importlib.util.spec_from_file_location(name, path)
         assert spec is not None
         sys.modules[name] = importlib.util.module_from_spec(spec)
         _search_also(path.parent)
         try:
-            loader.exec_module(sys.modules[name])
+            # This runs the very text that was hashed. Cached bytecode can miss an edit in the same second.
+            exec(compile(source, path, "exec", dont_inherit=True), vars(sys.modules[name]))
         except (Exception, SystemExit) as error:
             del sys.modules[name]
             raise InputError(f"{path} failed while it was loaded:\n{own_traceback(error)}") from None
     return sys.modules[name]
-
-
-class _TextLoader(importlib.abc.SourceLoader):
-    """Runs the very text that was hashed. Cached bytecode can miss an edit made within the same second."""
-
-    def __init__(self, path: Path, source: bytes) -> None:
-        self._path = path
-        self._source = source
-
-    def get_filename(self, fullname: str) -> str:
-        return str(self._path)
-
-    def get_data(self, path: str) -> bytes:
-        return self._source
 
 
 def _source(path: Path) -> bytes:

@@ -2,23 +2,12 @@
 
 from __future__ import annotations
 
-import time
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...eventlog.events import (
-    Acted,
-    Called,
-    Data,
-    Errored,
-    Event,
-    Failed,
-    Judged,
-    Observed,
-    Searched,
-)
+from ...eventlog.events import Acted, Called, Data, Errored, Event, Failed, Judged, Observed, Searched
 from ...eventlog.records import Action, Fault
 
 TaskKey = tuple[str, int, str]
@@ -93,8 +82,7 @@ class OutageDetector:
 
 _SHARE = 0.25
 _ENOUGH_TO_TELL = 8
-"""So many unusable replies are reported at once. Fewer wait for `_SECONDS_TO_TELL`, or for the run's end."""
-_SECONDS_TO_TELL = 45
+"""So many unusable replies are reported at once. Fewer wait until it `is_late` in the run."""
 _EXCERPT_CHARACTERS = 200
 
 _LIKELY_CAUSES = {
@@ -124,7 +112,6 @@ class ReplyCheck:
     """
 
     def __init__(self) -> None:
-        self._began = time.monotonic()
         self._replies = 0
         self._unusable: Counter[str] = Counter()
         self._examples: dict[str, tuple[str, str]] = {}
@@ -164,10 +151,9 @@ class ReplyCheck:
             held_no_call = kind == "invalid" and task.last.fault is not None
             self._examples[kind] = (example, _NO_CALL if held_no_call else _LIKELY_CAUSES[kind])
 
-    def take_warning(self, *, is_over: bool = False) -> str:
+    def take_warning(self, *, is_late: bool) -> str:
         """The warning, once it is due, and only once. Otherwise nothing."""
         unusable = min(self._unusable.total(), self._replies)
-        is_late = is_over or time.monotonic() - self._began > _SECONDS_TO_TELL
         needed = 1 if is_late else _ENOUGH_TO_TELL
         if self._has_warned or unusable < max(needed, _SHARE * self._replies):
             return ""
@@ -190,7 +176,6 @@ class CacheCheck:
 
     def __init__(self, least: int) -> None:
         self._least = least
-        self._began = time.monotonic()
         self._last_prompts: dict[TaskKey, int] = {}
         self._misses = 0
         self._is_decided = False
@@ -203,9 +188,8 @@ class CacheCheck:
         self._misses += self._last_prompts.get(key, 0) >= 1.5 * self._least
         self._last_prompts[key] = data.tokens.prompt
 
-    def take_warning(self, *, is_over: bool = False) -> str:
+    def take_warning(self, *, is_late: bool) -> str:
         """The warning, once it is due, and only once. Otherwise nothing."""
-        is_late = is_over or time.monotonic() - self._began > _SECONDS_TO_TELL
         if self._is_decided or self._misses < (2 if is_late else _ENOUGH_TO_TELL):
             return ""
         self._is_decided = True

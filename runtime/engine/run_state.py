@@ -13,6 +13,8 @@ from ..errors import Paused
 from .budget import Budget, PlannedCall
 from .health import CacheCheck, OutageDetector, ReplyCheck, TaskKey
 
+_SECONDS_TO_TELL = 45
+
 
 class RunState:
     def __init__(self, run: str, budget: Budget | None = None, least_cached: int | None = None) -> None:
@@ -28,6 +30,7 @@ class RunState:
         self._counted_in = list(self._budgets)
         self._outages = OutageDetector()
         self._checks = [ReplyCheck(), *([CacheCheck(least_cached)] if least_cached else [])]
+        self._late_from = time.monotonic() + _SECONDS_TO_TELL
         self._under_way: dict[TaskKey, float] = {}
         self._wait = (0.0, "")
 
@@ -72,7 +75,8 @@ class RunState:
 
     def review_replies(self, *, is_over: bool = False) -> None:
         """Add a warning if many replies were unusable, or none came from the cache."""
-        for warning in filter(None, [check.take_warning(is_over=is_over) for check in self._checks]):
+        is_late = is_over or time.monotonic() > self._late_from
+        for warning in filter(None, [check.take_warning(is_late=is_late) for check in self._checks]):
             self.warnings.append(f"warning: {self.run}: {warning}")
 
     def advance(self, episode: str, repeat: int, task: str, share: float) -> None:

@@ -11,7 +11,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 from ...compiler.errors import InputError
 from ..config.own_code import INTERPRETER, is_script, modules_called, own_code
@@ -36,15 +35,6 @@ editable = [each["url"] for each in origins if each.get("dir_info", {}).get("edi
 roots = [*filter(None, sys.path), *(url.unquote(url.urlsplit(each).path) for each in editable)]
 print(json.dumps([sys.executable, [sys.prefix, sys.base_prefix], site.getuserbase(), roots]))
 """
-
-
-class _Python(NamedTuple):
-    """What an interpreter says of itself."""
-
-    executable: str
-    prefixes: list[str]
-    user_base: str
-    import_roots: list[str]
 
 
 class Needs:
@@ -102,14 +92,14 @@ class Needs:
         )
         if asked.returncode:
             raise InputError(f"--agent-command: {path} does not run: {asked.stderr.strip()[-500:]}")
-        python = _Python(*json.loads(asked.stdout.splitlines()[-1]))
-        if python.executable != str(path):
-            self.variables["PATH"] += os.pathsep + str(Path(python.executable).parent)
-        self.variables["PYTHONUSERBASE"] = python.user_base
-        self.paths.add(Path(python.executable))
-        for prefix in python.prefixes:
+        executable, prefixes, user_base, import_roots = json.loads(asked.stdout.splitlines()[-1])
+        if executable != str(path):
+            self.variables["PATH"] += os.pathsep + str(Path(executable).parent)
+        self.variables["PYTHONUSERBASE"] = user_base
+        self.paths.add(Path(executable))
+        for prefix in prefixes:
             self.paths.update(_installation(Path(prefix)))
-        for root in map(Path, python.import_roots):
+        for root in map(Path, import_roots):
             if root.name in ("site-packages", "dist-packages"):
                 self.paths.add(root)
             elif self.paths.isdisjoint([root, *root.parents]):

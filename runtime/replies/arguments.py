@@ -26,6 +26,10 @@ from .literals import literal
 from .numbers import may_be_thousands
 from .tagged_calls import nested_values
 
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+    from jsonschema.protocols import Validator
+
 Schema = Mapping[str, Any]
 
 _SCHEMA_TYPES = {
@@ -122,11 +126,6 @@ def _folded(member: object) -> object:
     return member.strip().casefold() if isinstance(member, str) else member
 
 
-if TYPE_CHECKING:
-    from jsonschema import ValidationError
-    from jsonschema.protocols import Validator
-
-
 def fault_of(action: Action, tools: Sequence[Tool]) -> Fault | None:
     """What is wrong with an action that should call one of `tools`, with arguments that fit its schema."""
     if action.fault:
@@ -208,17 +207,14 @@ _SCALARS: dict[str, Any] = {"string": str, "integer": int, "number": float, "boo
 _NOTES = ("description", "title")
 
 
-class _UnknownSchema(Exception):
-    """No type is known to be at least as strict as the schema."""
+class _Nothing:
+    """No value has this type. It stands for a schema that no other is known to be as strict as."""
 
 
 def fits_exactly(value: Any, schema: dict[str, Any]) -> bool:
     """True only if some decoded JSON is valid, holds no null, and has nothing that coercion would change."""
-    wanted = _compiled(encode(schema))
-    if wanted is None:
-        return False
     try:
-        msgspec.convert(value, wanted)
+        msgspec.convert(value, _compiled(encode(schema)))
     except (msgspec.ValidationError, UnicodeError):
         return False
     return True
@@ -226,15 +222,12 @@ def fits_exactly(value: Any, schema: dict[str, Any]) -> bool:
 
 @lru_cache(maxsize=512)
 def _compiled(schema: bytes) -> Any:
-    try:
-        return _type_of(msgspec.json.decode(schema))
-    except _UnknownSchema:
-        return None
+    return _type_of(msgspec.json.decode(schema))
 
 
 def _type_of(schema: Any) -> Any:
     if not isinstance(schema, dict):
-        raise _UnknownSchema
+        return _Nothing
     rules = {keyword: rule for keyword, rule in schema.items() if keyword not in _NOTES}
     match rules:
         case {} if not rules:
@@ -250,13 +243,13 @@ def _type_of(schema: Any) -> Any:
         case {"type": "object", "properties": dict(properties), **others}:
             if others.keys() <= {"required", "additionalProperties"}:
                 return _struct_of(properties, others.get("required", []))
-    raise _UnknownSchema
+    return _Nothing
 
 
 def _struct_of(properties: dict[str, Any], required: list[str]) -> type:
     """It takes no further keys, whatever the schema says of them."""
     if not properties.keys() >= set(required) or not all(name.isidentifier() for name in properties):
-        raise _UnknownSchema
+        return _Nothing
     fields = []
     for number, (name, schema) in enumerate(properties.items()):
         default = msgspec.NODEFAULT if name in required else None

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 import httpx
 
@@ -29,13 +28,11 @@ _SEARXNG_COMMAND = re.compile(r"(?<!\S)[!:<]+")
 """Before a word, these choose an engine, a language or a timeout, and `!!` asks for a redirect."""
 
 
-class WebSearch(ABC):
+class WebSearch(Service):
     """Building one checks its address and key. It searches within `async with`.
 
     A search gives at most `results` hits, and each part of a hit is cut to `characters`.
     """
-
-    name: str
 
     def __init__(
         self,
@@ -49,39 +46,21 @@ class WebSearch(ABC):
         self._results = results
         self._characters = characters
         self._url = httpx.URL(f"{address}/search")
-        limiter = new_limiter(address, _CONCURRENCY, None)
-        self._service = Service(
+        super().__init__(
             address,
             headers=headers,
             key=key,
-            limiter=limiter,
+            limiter=new_limiter(address, _CONCURRENCY, None),
             timeout_seconds=_TIMEOUT_SECONDS,
             retries=_RETRIES,
         )
-
-    async def __aenter__(self) -> Self:
-        await self._service.__aenter__()
-        return self
-
-    async def __aexit__(self, *raised: object) -> None:
-        await self._service.__aexit__(*raised)
-
-    async def search(self, query: str, watcher: Watcher) -> list[Hit]:
-        return await self._service.call(*self._request(query[:_QUERY_CHARACTERS]), self._read, watcher)
-
-    @abstractmethod
-    def _request(self, query: str) -> tuple[httpx.URL, bytes | None]:
-        """The address, and the body unless it is a GET."""
-
-    @abstractmethod
-    def _read(self, response: Response) -> list[Hit]: ...
 
     def _hits(self, results: Any, text: str, url: str) -> list[Hit]:
         """`text` and `url` are what the service calls those."""
         if not isinstance(results, list) or not all(isinstance(result, dict) for result in results):
             raise Failure("the reply holds no list of results")
         hits = []
-        for result in safe(self._service.redactor.reply(results[: self._results])):
+        for result in safe(self.redactor.reply(results[: self._results])):
             parts = (str(result.get(name) or "")[: self._characters] for name in ("title", text, url))
             hits.append(Hit(*parts))
         return hits
@@ -96,8 +75,9 @@ class Serper(WebSearch):
         headers = {"x-api-key": key, "content-type": "application/json"}
         super().__init__(address, headers, key, results, characters, new_limiter)
 
-    def _request(self, query: str) -> tuple[httpx.URL, bytes]:
-        return self._url, encode({"q": query, "num": self._results})
+    async def search(self, query: str, watcher: Watcher) -> list[Hit]:
+        body = encode({"q": query[:_QUERY_CHARACTERS], "num": self._results})
+        return await self.call(self._url, body, self._read, watcher)
 
     def _read(self, response: Response) -> list[Hit]:
         if response.status == 400 and b"not enough credits" in response.body.lower():
@@ -117,10 +97,8 @@ class SearXNG(WebSearch):
 
     async def search(self, query: str, watcher: Watcher) -> list[Hit]:
         words = _SEARXNG_COMMAND.sub("", query)
-        return await super().search(words, watcher) if words.strip() else []
-
-    def _request(self, query: str) -> tuple[httpx.URL, None]:
-        return self._url.copy_with(params={"q": query, "format": "json"}), None
+        url = self._url.copy_with(params={"q": words[:_QUERY_CHARACTERS], "format": "json"})
+        return await self.call(url, None, self._read, watcher) if words.strip() else []
 
     def _read(self, response: Response) -> list[Hit]:
         if response.status == 403:

@@ -2,7 +2,7 @@
 
 An attribute's whole phrase mentions it. In what is left of a clause, a *cue* is a word of its name or phrase
 that no other attribute has. A cue with the true value mentions it, and one with another value contradicts it.
-A number that the sheet and the task do not have is invented. Before all that, `literal_wording.py` rewrites
+A number that the sheet and the task do not have is invented. Before all that, `wording.py` rewrites
 the pitch in the units and inflections of the sheet.
 """
 
