@@ -224,9 +224,10 @@ def _copies(log: Log, names: dict[tuple[Log, str], str]) -> Iterator[tuple[Log, 
 
     for event in heapq.merge(*map(own_events, renamed), key=lambda event: event.id):
         data, name = event.data, renamed[event.run]
-        if isinstance(data, Started | Resumed) and (sharing := data.settings.get("budget_runs")):
-            budget_runs = [renamed[run] for run in sharing if run in renamed]
-            data = replace(data, settings=data.settings | {"budget_runs": budget_runs})
+        if isinstance(data, Started | Resumed):
+            lists = data.settings.keys() & {"budget_runs", "until_runs"}
+            groups = {key: [renamed[run] for run in data.settings[key] if run in renamed] for key in lists}
+            data = replace(data, settings=data.settings | groups)
         if isinstance(data, Started):
             if data.lineage:
                 parent = renamed.get(data.lineage.parent, data.lineage.parent)

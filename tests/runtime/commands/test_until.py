@@ -4,7 +4,7 @@ import pytest
 
 from driftlab import runtime
 from driftlab.compiler import InputError
-from driftlab.eventlog import Log, compare, events, score
+from driftlab.eventlog import Log, compare, events, merge, score
 from driftlab.tools.export import table
 from tests.support import clarify
 from tests.support.cli import driftlab
@@ -127,6 +127,26 @@ def test_the_rule_waits_for_an_episode_that_errored(tmp_path):
     assert compare(log, "oracle", "Flaky").metrics["calibrated_accuracy"].verdict is None
     unbroken = runtime.run(spec, tmp_path / "unbroken.db", **options)
     assert list(map(results, runtime.resume(log, "Flaky"))) == list(map(results, unbroken))
+
+
+def test_runs_that_a_merge_has_renamed_resume_under_their_own_rule(tmp_path):
+    class Flaky(runtime.Agent):
+        is_down = True
+
+        def act(self, turn):
+            if Flaky.is_down:
+                raise RuntimeError("it is down")
+            return runtime.Action("request_next_batch")
+
+    logs = [tmp_path / "a.db", tmp_path / "b.db"]
+    for seed, log in enumerate(logs):
+        runtime.run(pumps(tmp_path), log, seed=seed, **RIVALS | {"agent": ["oracle", Flaky], "episodes": 9})
+    merge(logs, tmp_path / "all.db")
+    Flaky.is_down = False
+    resumed = runtime.resume(tmp_path / "all.db")
+    assert {each.name: each.stop_cause for each in resumed} == dict.fromkeys(
+        ["oracle", "Flaky", "oracle-b", "Flaky-b"], "until"
+    )
 
 
 @pytest.mark.parametrize(
