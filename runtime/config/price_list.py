@@ -48,7 +48,9 @@ class ListedPrice(SettingsModel):
 @cache
 def listed_prices(model: str, address: str | None) -> tuple[ListedPrice, ...]:
     """Today's prices, by rising `above`. There are none if the list lacks the model."""
-    places = [(None, address)] if address and address.startswith("https://") else []
+    places: list[tuple[str | None, str | None]] = []
+    if address and address.startswith("https://"):
+        places.append((None, address))
     places += ((maker, None) for maker, name in _CLOSED_MODELS.items() if re.match(name, model, re.I))
     for maker, url in places:
         from genai_prices.data_snapshot import get_snapshot  # it takes a third of a second

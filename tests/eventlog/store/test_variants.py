@@ -21,11 +21,18 @@ from driftlab.eventlog.store.writer import Writer
 from driftlab.runtime.commands.sent_request import sent_request
 from driftlab.runtime.models import passthrough
 from driftlab.runtime.models.passthrough import RawReply
-from tests.support.explore import play, pumps, sql
+from tests.support import explore
+from tests.support.explore import pumps, sql
 from tests.support.server import APIS, Answer, Call, ModelServer, Raw
 from tests.support.wires import WIRES, Usage
 
 BRANCHES = ["flip_50", "static_iid"]
+
+
+def play(seen):
+    """It fails its first try at a side question. The second has other tools, and so rewrites each reply."""
+    is_first_try = "side question" in seen.text and "report_factors" not in seen.tools
+    return Call("report_factors", {"factors": "none"}) if is_first_try else explore.play(seen)
 
 
 def thought(seen):
