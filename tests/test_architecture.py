@@ -117,8 +117,8 @@ def test_no_imports_form_a_cycle():
 
 
 def may_know(module):
-    """The protocols that a module is about. Importers and upgrades are about those they choose."""
-    about_any = {"importers", "upgrades", "import_", "interactcomp", "dev"}
+    """The protocols that a module is about. Importers, starters and upgrades choose theirs."""
+    about_any = {"importers", "starters", "upgrades", "import_", "interactcomp", "dev"}
     return PROTOCOLS if about_any & set(module) else PROTOCOLS & set(module)
 
 

@@ -185,6 +185,8 @@ class TaskKind(_Stored, frozen=True):
     pitch: Pitch | None = None
     ordered: bool = False
     """Whether each line of the request is judged on the tables that the earlier ones leave."""
+    labels: tuple[Cell, ...] = ()
+    """If its answer is a *label*, a column of a file that nothing shows, the values which that can have."""
 
     @property
     def due(self) -> tuple[Term, ...]:

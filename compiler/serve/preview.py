@@ -37,9 +37,9 @@ class _PreviewTask:
 
     @property
     def by_documents(self) -> float | None:
-        """The documents say nothing of a pitch."""
+        """The documents say nothing of a pitch or a label."""
         hidden = self.placed.tag.hidden
-        return None if self.truth.profile or hidden is None else float(not hidden)
+        return None if self.truth.profile or self.case.kind.labels or hidden is None else float(not hidden)
 
     @property
     def by_previous(self) -> float | None:

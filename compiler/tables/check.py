@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Annotated
 
 from msgspec.structs import replace
@@ -17,12 +18,12 @@ from ..language.ir import Term
 from ..language.library import FILE, LIBRARY
 from ..language.typecheck import Scope, Typed
 from . import field_types
-from .catalog import Catalog, Children, Numbers, OneOf, Plain, RowRequirement, TablePlan
+from .catalog import Catalog, Children, FileRows, Numbers, OneOf, Plain, RowRequirement, TablePlan
 from .dependencies import MAX_ROWS, check_structure
 from .field_types import A_TYPE
 from .from_file import ColumnAttributes, TableFile, link_files
 from .rows import stored
-from .schema import SELF, Kind, Table, TableField
+from .schema import SELF, Kind, StoredRow, Table, TableField
 
 USUALLY_EMPTY = 0.2
 
@@ -30,6 +31,7 @@ _ROWS = Takes(f"a whole number from 1 to {MAX_ROWS:,}, or a file", FILE)
 
 MAX_TABLES = 50
 MAX_FIELDS = 100
+ORDERED = ("integer", "decimal", "date", "datetime")
 
 
 def _over_fields(what: str) -> Takes:
@@ -46,6 +48,8 @@ class TableAttributes(Attributes):
     file. Any other table gets fresh rows for each task. A shared row can refer only to shared rows."""
     key: Annotated[Word, Takes("a field of text", names=("field",))] | None = None
     """For a table whose rows come with given tasks, the field that holds their ids."""
+    order: Annotated[Word, Takes("a field", names=("field",))] | None = None
+    """A date or a number that sorts a file's rows. Ties keep the file's order, and `none` is last."""
     about: Text = ""
     """A note for the agent."""
     prefix: Text | None = None
@@ -135,6 +139,8 @@ def check_tables(
         link_files({name: checker.file for name, checker in checkers.items() if checker.file}, plans, report)
     if len(report) == before:
         with report.gathering():
+            for checker in checkers.values():
+                checker.sort_rows()
             check_structure(plans)
     return Catalog(plans, scope)
 
@@ -205,11 +211,29 @@ class _TableChecker:
         for field in self._declared.values():
             with self._report.gathering():
                 self._read_type(field)
+        self._order = given.order
         if given.key:
             with self._report.gathering():
                 texts = [name for name, kind in self._types.items() if kind == types.TEXT]
                 key = attributes.one_of(given.key, texts, "a field of text")
                 self.plan.table = replace(self.plan.table, key=key, own_ids=True)
+
+    def sort_rows(self) -> None:
+        if self._order is None:
+            return
+        file = self.plan.file
+        kinds = {
+            f.name: f.kind.name for f in self._fields.values() if f.kind.name in ORDERED and not f.computed
+        }
+        name = attributes.one_of(self._order, kinds if file else (), "a date or a number from a file")
+        assert file
+
+        def key(row: tuple[StoredRow, int]) -> tuple[bool, Decimal | str]:
+            cell = row[0].cells[name]
+            return cell is None, str(cell) if kinds[name].startswith("date") else Decimal(str(cell or 0))
+
+        records, lines = zip(*sorted(zip(file.records, file.lines, strict=True), key=key), strict=True)
+        self.plan.file = FileRows(file.path, list(records), list(lines))
 
     def belong_to(self, parent: str, span: Span) -> None:
         """Make these rows the children of another table's, with a field that refers back."""

@@ -31,15 +31,15 @@ class MetricTerm(Struct, frozen=True, gc=False):
 
     Every metric is Σ amount / Σ weight, which covers means, shares and micro-averages alike.
     One with several `part`s is the plain mean of its parts' ratios.
-    A part may have two `side`s, such as two classes of task. Then each side has its own ratio,
-    the two weigh alike, and the part counts only if it has both.
+    A part may have `side`s, such as classes of task, with amounts from -1 to 1. They weigh alike, and being
+    right on just one of them gives 0. The part counts only if it has two or more.
     """
 
     metric: str
     amount: float
     weight: float = 1
     part: str = ""
-    side: bool | None = None
+    side: bool | str | None = None
 
 
 class Scored(NamedTuple, Generic[J]):

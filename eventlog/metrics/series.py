@@ -7,13 +7,13 @@ over a whole column.
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from .scorer import MetricTerm
 
-Part = tuple[str, bool | None]
+Part = tuple[str, bool | str | None]
 """A term's `part` and `side`."""
 
 
@@ -95,12 +95,25 @@ class Series:
         return Sample(math.fsum(ratios) / len(ratios), _totals(parts, shifts), size)
 
     def _sums(self) -> list[_Sums]:
-        """A part with sides counts only if it has both."""
-        return [
-            _by_unit(flat)
+        """A part with sides counts only if it has several."""
+        sides = Counter(part for part, side in self._parts if side is not None)
+        counted = [
+            (_by_unit(flat), 1 if side is None else sides[part])
             for (part, side), flat in self._parts.items()
-            if side is None or (part, not side) in self._parts
+            if side is None or sides[part] > 1
         ]
+        if max(sides.values(), default=0) <= 2:
+            return [sums for sums, _ in counted]
+        # Callers take the plain mean of the ratios, in which each part must still weigh the same.
+        scale = len(counted) / sum(1 / count for _, count in counted)
+        return [_beyond_chance(sums, count, scale / count) for sums, count in counted]
+
+
+def _beyond_chance(sums: _Sums, sides: int, scale: float) -> _Sums:
+    """Amounts that are 1 where right, and where wrong so low that being right on one side in all gives 0."""
+    chance = (2 - sides) / sides if sides > 1 else 0
+    pairs = zip(sums.amounts, sums.weights, strict=True)
+    return sums._replace(amounts=[scale * (own - chance * weight) / (1 - chance) for own, weight in pairs])
 
 
 def _by_unit(flat: list) -> _Sums:

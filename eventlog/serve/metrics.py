@@ -6,6 +6,8 @@ import math
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from ..metrics.scorer import BriefingReader, Group, MetricTerm, RunSummary, Scored, Scorer
 from .leaderboard import leaderboard_summary
 from .records import ServeBriefing, ServeJudgement, ServeObservation
@@ -78,9 +80,10 @@ class ServeScorer(Scorer[ServeJudgement]):
         for scored in tasks:
             judgement = scored.judgement
             if judgement.phase == "test":
-                is_unknown = judgement.review or judgement.hidden is None
+                is_unknown = judgement.review or judgement.label or judgement.hidden is None
                 score = math.nan if is_unknown else float(not judgement.hidden)
-                yield from _score_terms(scored, score)
+                for term in _score_terms(scored, score):  # Whichever label it gives, it is not informed.
+                    yield replace(term, amount=0, side=None) if isinstance(term.side, str) else term
 
 
 def _score_terms(scored: Scored[ServeJudgement], score: float) -> list[MetricTerm]:
@@ -91,6 +94,8 @@ def _score_terms(scored: Scored[ServeJudgement], score: float) -> list[MetricTer
         terms.append(MetricTerm("adaptation", score, part=part))
     if hidden is not None:
         # The mean of 2h - 1 and 2f - 1 is h + f - 1.
-        terms.append(MetricTerm("informedness", 2 * score - 1, part=part, side=hidden))
+        terms.append(
+            MetricTerm("informedness", 2 * score - 1, part=part, side=scored.judgement.label or hidden)
+        )
         terms.append(MetricTerm("hidden" if hidden else "fully_specified", score, part=part))
     return terms

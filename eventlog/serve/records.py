@@ -105,6 +105,8 @@ class ServeJudgement(BaseJudgement, frozen=True, kw_only=True, tag="serve"):
     review: Review | None = None
     untold: tuple[str, ...] = ()
     """The facts that the agent had to say, and did not."""
+    label: str = ""
+    """The right answer, if that is a log's label."""
 
     def __str__(self) -> str:
         kind = {True: "hidden-dependent", False: "fully specified", None: "class unknown"}[self.hidden]

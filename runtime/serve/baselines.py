@@ -54,6 +54,8 @@ class Random(Baseline):
         case, rng, visible = self._environment.case, turn.rng, self._environment.context.episode.visible
         if case.kind.pitch:
             return _pitch(self._environment, [a.name for a in case.sheet() if rng.random() < 0.5])
+        if case.kind.labels:
+            return Action(FINISH, {"answer": rng.choice(case.kind.labels)})
         lines = [[]] if case.kind.refusal else case.lines
         if len(turn.history) >= len(lines):
             return Action(FINISH, {"answer": rng.randrange(100)} if case.kind.answer else {})

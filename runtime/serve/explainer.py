@@ -22,6 +22,7 @@ from ...compiler.serve.world.policy import (
     describe_rule,
     describe_values,
     due_params,
+    is_unknown,
     unsaid,
 )
 from ...compiler.tables.rows import Row
@@ -90,9 +91,9 @@ class ServeExplainer(Explainer):
     def _clauses(self, window: int) -> tuple[Clause, ...]:
         """None for an imported policy, which is known only as a text."""
         context, policy = self._context, self._context.policies[window]
-        if policy.bulletin or (policy.intended and not policy.rules):
-            return ()
         kinds, clauses = context.episode.visible.kinds, []
+        if policy.bulletin or is_unknown(policy, kinds):
+            return ()
         if not all(kind.pitch for kind in kinds):
             clauses.append(
                 Clause("order", "The first rule that applies decides. Without one, it is allowed.")
@@ -126,7 +127,7 @@ class ServeExplainer(Explainer):
         """The rules that decide this task, and those of the documents that are no longer in force."""
         context, placed = self._context, self._context.tasks[task]
         policy, case = context.policies[placed.window], context.case(placed)
-        if case.kind.pitch or placed.task.is_replayed:
+        if case.kind.pitch or case.kind.labels or placed.task.is_replayed:
             return describe(policy, [case.kind])
         if case.kind.refusal:
             return f"Such a request always gets {case.kind.refusal[0]}, reason {case.kind.refusal[1]}."
@@ -224,7 +225,7 @@ def reasons(context: EpisodeContext, task: str, judgement: ServeJudgement) -> It
     if case.kind.pitch:
         return
     others: dict[str, Policy] = {}
-    if not placed.task.is_replayed:
+    if not (placed.task.is_replayed or case.kind.labels):
         others["The documents call for"] = context.documented
         if placed.tag.changed:
             others["The window before called for"] = context.policies[placed.window - 1]

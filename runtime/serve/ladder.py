@@ -16,6 +16,7 @@ from statistics import fmean
 from msgspec.structs import replace
 
 from ...compiler.errors import InputError
+from ...compiler.serve.check.giveaways import GIVES_AWAY, clues
 from ...compiler.serve.check.scenario import ServeScenario
 from ...compiler.serve.episode import MOST_UNEARNED, UNEARNED, Hidden, ServeEpisode, TasteProfile
 from ...compiler.serve.sample.pair import other_timelines
@@ -53,23 +54,47 @@ class ServeLadder(Ladder[ServeEpisode]):
     def rungs(self, split: Examinee[ServeEpisode]) -> Iterator[Rung]:
         if any(all(task.is_replayed for task in episode.visible.tasks) for episode in split.episodes):
             raise InputError("Given tasks cannot be audited unless rules judge them. Give each a `request`.")
+        logs = [episode for episode in split.episodes if _is_log(episode)]
+        yield from _log_rungs(split, logs)
         for metric, computed in ((REQUESTS, _request_rungs), (PITCHES, _pitch_rungs)):
-            episodes = [episode for episode in split.episodes if _metric_of(episode) == metric]
+            episodes = [each for each in split.episodes if _metric_of(each) == metric and not _is_log(each)]
             # Requests and pitches have rungs of their own. So each needs enough episodes for a verdict.
             count = sum(_metric_of(episode) == metric for episode in split.to_play)
             to_play = episodes[: max(count, self.played) if len(split.to_play) >= self.played else count]
             if to_play:
-                oracle = split.play(list(map(_without_serving, to_play)), agent="oracle").scores(metric)
-                scientist = split.play(to_play, agent="scientist").scores(metric)
-                rung = partial(Rung, metric=metric, why_unscored=_ONE_CLASS)
-                yield rung("oracle", "ceiling", bound=CEILING, scores=oracle, about="knows the policy")
-                yield rung(
-                    "scientist", "learner", bound=BOUNDS[metric], scores=scientist, about="learns from scores"
-                )
+                yield from _played(split, to_play, metric)
             yield from computed(split, episodes, to_play)
 
     def is_proven(self, episode: ServeEpisode) -> bool:
         return _has_both_classes(episode) and episode.certificate.get(UNEARNED, 1) <= MOST_UNEARNED
+
+
+def _played(split: Examinee[ServeEpisode], episodes: Sequence[ServeEpisode], metric: str) -> Iterator[Rung]:
+    oracle = split.play(list(map(_without_serving, episodes)), agent="oracle").scores(metric)
+    scientist = split.play(episodes, agent="scientist").scores(metric)
+    rung = partial(Rung, metric=metric, why_unscored=_ONE_CLASS)
+    yield rung("oracle", "ceiling", bound=CEILING, scores=oracle, about="knows the policy")
+    yield rung("scientist", "learner", bound=BOUNDS[metric], scores=scientist, about="learns from scores")
+
+
+def _is_log(episode: ServeEpisode) -> bool:
+    return any(kind.labels for kind in episode.visible.kinds)
+
+
+def _log_rungs(split: Examinee[ServeEpisode], episodes: Sequence[ServeEpisode]) -> Iterator[Rung]:
+    """A log has one history, so one episode settles it. There is no other policy to guess from."""
+    logs = list({episode.scenario: episode for episode in reversed(episodes)}.values())
+    if not logs:
+        return
+    exact = partial(dataclasses.replace, certain=frozenset(each.scenario for each in logs), is_check=True)
+    yield from map(exact, _played(split, logs, REQUESTS))
+    for name, (fit, about) in REFERENCES.items():
+        exams = zip(logs, map(Exam, logs), strict=True)
+        scores = {each.id: exam.informedness(references.play(exam, fit)) for each, exam in exams}
+        yield Rung(name, "reference", REQUESTS, BOUNDS[REQUESTS], scores, about)
+    scores = {each.id: max(clue.overall for _, _, clue in clues(each)) for each in logs}
+    about, remedy = "looks the label up in one column", "Remove the column that `driftlab check` names."
+    yield exact(Rung("one_column", "shortcut", REQUESTS, GIVES_AWAY, scores, about, remedy=remedy))
 
 
 def _metric_of(episode: ServeEpisode) -> str:

@@ -17,12 +17,15 @@ from msgspec.structs import replace
 
 from ...compiler.language import ir
 from ...compiler.language.evaluate import EvaluationError, written
-from ...compiler.serve.episode import ServeTask, TableTool, TaskKind, Visible
+from ...compiler.serve.episode import ServeAction, ServeTask, TableTool, TaskKind, Visible
 from ...compiler.serve.world.outcome import Referee, TaskCase
 from ...compiler.serve.world.policy import Policy, documented
 from ...compiler.serve.world.workspace import ActionCall, World
 from ...compiler.tables.rows import Row, Rows
 from ...compiler.tables.schema import Cell, StoredRow, Table
+
+LABEL = "label"
+"""The verdict of a rule that gives a label."""
 
 
 class Handbook:
@@ -39,11 +42,14 @@ class Handbook:
         terms = list(ir.terms_in((whole.rules, whole.kinds, actions)))
         params = {name for term in terms for name in ir.variables(term)}
         fields = _fields_read(terms, whole.tables)
+        # A label's rules are unknown. They can be learned as those of an action, with the labels as reasons.
+        labelled = [kind for kind in whole.kinds if kind.labels]
+        actions += tuple(ServeAction(kind.name, kind.parameters) for kind in labelled)
         self.visible = Visible(
             role=whole.role,
             documents=whole.documents,
-            verdicts=whole.verdicts,
-            reasons=whole.reasons,
+            verdicts=whole.verdicts + (LABEL,) * bool(labelled),
+            reasons=(*whole.reasons, *(written(label) for kind in labelled for label in kind.labels[1:])),
             tables=tuple(_as_shown(table, fields) for table in whole.tables),
             tools=whole.tools,
             actions=actions,
@@ -186,6 +192,9 @@ def _plan(
     subjects = {
         str(id): table for table, cell in cells for id in (cell if isinstance(cell, tuple) else [cell])
     }
+
+    if case.kind.labels:
+        needed = _with_referenced(rows, list(subjects))
 
     tools = referee.world.visible.tools
     text = " ".join([task.text, *acted_on]) if task.id else task.text  # Its author vouches for the ids.

@@ -18,7 +18,7 @@ from ...tables.check import TABLE, check_tables
 from ...tables.dependencies import check_structure
 from ...timeline.feedback import FEEDBACK, check_feedback
 from ..episode import Hidden, PolicyState, TasteProfile, Visible
-from ..model import PolicyStart, ServeBounds, ServePlan, TaskPlan
+from ..model import QUOTAS, PolicyStart, ServeBounds, ServePlan, TaskPlan
 from ..sample.timeline import check_wording, sample_timeline
 from ..world.documents import POLICY, REQUESTS, write_documents
 from ..world.policy import Policy
@@ -170,7 +170,13 @@ class _Checker:
         self._phrases = _valid(self._each("phrase", lambda phrase: check_phrase(phrase, catalog.scope)))
         phrases = {name: signature for name, (signature, _) in self._phrases.items()}
         context = TaskContext(
-            catalog.scope, self._types, self._signatures, phrases, self._mechanisms, self._vocabulary
+            catalog.scope,
+            catalog.plans,
+            self._types,
+            self._signatures,
+            phrases,
+            self._mechanisms,
+            self._vocabulary,
         )
         self._tasks = self._each("task", lambda task: check_task(task, context))
         self._bounds = self._certificate()
@@ -199,6 +205,9 @@ class _Checker:
         plan = sample_timeline(self._plan(timeline), random.Random(0))
         check_structure(plan.plans)
         check_work(plan)
+        for task in (task for task in plan.tasks.values() if task.kind.labels and plan.sampling == QUOTAS):
+            message = f"the answer of `{task.kind.name}` is a label, so no rows can be picked to meet quotas"
+            self._report.error("misplaced", task.arguments.span, message, "Add `sampling = natural`.")
         check_wording(plan, plan.hidden)
         if self._given.tasks:
             plan = with_given_tasks(plan, self._given.tasks, self._vocabulary.reasons, self._report)

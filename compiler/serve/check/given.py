@@ -65,8 +65,9 @@ def with_given_tasks(
     for entry in entries:
         try:
             tasks.append(reader.read(entry))
-        except InputError as error:
-            report.error("bad-data", node.span, str(error).rstrip("."), TASK_HINT)
+        except (WrongCell, InputError) as error:
+            placed = entry.error(str(error)) if isinstance(error, WrongCell) else error
+            report.error("bad-data", node.span, str(placed).rstrip("."), TASK_HINT)
             # An empty task keeps the others in their windows, so that their faults are found too.
             intended = None if entry.values.get("request") and not entry.values.get("calls") else Intended()
             tasks.append(GivenTask("", ServeTask(kind_name(None), "", {}, id=" "), intended, None, None))
@@ -116,12 +117,7 @@ class _TaskReader:
         self._ids: set[str] = set()
 
     def read(self, entry: InputRow) -> GivenTask:
-        try:
-            return self._task(entry)
-        except WrongCell as error:
-            raise entry.error(str(error)) from None
-
-    def _task(self, entry: InputRow) -> GivenTask:
+        """Raises `WrongCell` or `InputError`."""
         id = entry.optional("id") or f"line {entry.line}"
         if id in self._ids:
             raise WrongCell(f"the id `{id}` is that of another task too")

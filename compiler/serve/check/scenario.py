@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -29,6 +29,7 @@ from ..world.outcome import Referee
 from ..world.policy import describe, documented, in_force, notices
 from ..world.workspace import World
 from .examples import DOCUMENTS, Example, try_example
+from .giveaways import GIVES_AWAY, clues
 from .given import survey
 from .rules import idle_rules
 from .timeline import PolicyVocabulary
@@ -53,7 +54,15 @@ class ServeScenario:
         return with_feedback(episode, self.feedback, key)
 
     def warnings(self, episode: ServeEpisode) -> list[Diagnostic]:
-        return [*self._if_one_class(episode), *self._if_repeated(episode), *self._if_idle(episode)]
+        checks = self._if_one_class, self._if_repeated, self._if_idle, self._if_given_away
+        return [warning for check in checks for warning in check(episode)]
+
+    def _if_given_away(self, episode: ServeEpisode) -> Iterator[Diagnostic]:
+        hint = "If it is filled in with the decision or after it, remove it."
+        for table, field, clue in clues(episode):
+            if clue.best >= GIVES_AWAY:
+                plan = self.plan.tables[table]
+                yield spec_warning("gives-away", plan.spans.get(field, plan.span), f"`{field}` {clue}", hint)
 
     @cached_property
     def _survey(self) -> list[Diagnostic]:
@@ -77,7 +86,7 @@ class ServeScenario:
             )
             hint = "Add a `change`, a rule with `documented = false`, or a wrong `documented` value."
             return [spec_warning("nothing-hidden", span, message, hint)]
-        if classes == {True} and not all(kind.pitch for kind in episode.visible.kinds):
+        if classes == {True} and not all(kind.pitch or kind.labels for kind in episode.visible.kinds):
             message = (
                 f"`{name}` can have streams in which every test is hidden, and those have no informedness"
             )

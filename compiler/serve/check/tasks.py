@@ -15,7 +15,7 @@ from ...language.blocks import Block, Form
 from ...language.descriptions import Described, Takes, expression
 from ...language.diagnostics import Span, spec_error
 from ...language.ir import Term
-from ...language.typecheck import DescribedFunction, Function, Scope, Typed
+from ...language.typecheck import DescribedFunction, Function, Scope, Typed, is_tested
 from ...tables import field_types
 from ...tables.catalog import OneOf, RowRequirement, TablePlan
 from ...tables.check import learn_words, membership, of_row, read_one_of
@@ -206,7 +206,8 @@ class _TaskAttributes(Attributes):
     rule's verdict and reason. Arguments other than rows can read params, which a document must give."""
     answer: Annotated[Expression, _ANSWER] | None = None
     """The number, flag, word, text, date or row that the agent must give. It can read params, which a
-    document must give, and can be combined with a `request`."""
+    document must give, and can be combined with a `request`. A choice or flag from a file with
+    `shown = false` is a label, which needs no rules."""
     outcome: Annotated[Expression, Takes("`verdict(reason)`", names=("verdicts", "reasons"))] | None = None
     """The correct verdict under every policy. The task needs a `missing(table)` parameter, or `because`."""
     because: Annotated[Expression, serve_expression("text", "param")] | None = None
@@ -252,6 +253,7 @@ class TaskContext:
     """What a task can name. A mechanism with an error in it is None."""
 
     scope: Scope
+    tables: Mapping[str, TablePlan]
     params: Mapping[str, types.Type]
     actions: Mapping[str, Signature]
     phrases: Mapping[str, Signature]
@@ -334,12 +336,29 @@ def check_task(declaration: syntax.Declaration, context: TaskContext) -> TaskPla
     with report.gathering():
         kind = _kind(kind, given, scope, context)
     kind = structs.replace(kind, ordered=is_ordered(given.request, context.actions))
+    kind = _with_labels(kind, says, context.tables)
     because = given.because and context.scope.having(context.params).check(given.because, types.TEXT)
     composed = kind.ordered or any(field_types.is_call(given.request, f) for f in ("first_of", "each_of"))
     single = given.request is not None and not composed
     return TaskPlan(
         kind, arguments.plan, arguments.missing, says, given.says.span, given.share, because, single
     )
+
+
+def _with_labels(kind: TaskKind, says: Term, tables: Mapping[str, TablePlan]) -> TaskKind:
+    """An answer is a label if it is just a column of a file, which neither a tool nor the text shows."""
+    term = kind.answer
+    if isinstance(term, ir.Apply) and is_tested(term):
+        term = term.arguments[0]
+    if kind.request or not kind.answer_kind or not isinstance(term, ir.Get):
+        return kind
+    subjects = (tables.get(p.kind.table) for p in kind.parameters if ir.Var(p.name) == term.row)
+    fields = (field for plan in subjects if plan and plan.file for field in plan.table.fields)
+    is_said = any(isinstance(part, ir.Get) and part.field == term.field for part in ir.walk(says))
+    if is_said or not any(f.name == term.field and not (f.shown or f.computed) for f in fields):
+        return kind
+    labels = (False, True) if kind.answer_kind.name == "flag" else kind.answer_kind.members
+    return structs.replace(kind, answer=term, labels=labels)
 
 
 def _check_combination(block: Block, has_missing: bool) -> None:

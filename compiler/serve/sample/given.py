@@ -32,7 +32,7 @@ from ..world.labeling import LabeledTask, WindowPolicies
 from ..world.outcome import Outcome, Referee, describe_outcome
 from ..world.policy import documented
 from ..world.workspace import ToolError, World
-from .pair import alike_pairs
+from .pair import COMPARED, alike_pairs
 from .rejection import SampledTask
 from .timeline import check_wording, resolved_plans
 
@@ -180,7 +180,7 @@ def _best_pair(plan: ServePlan, labeler: GivenLabeler, rng: Random) -> Sequence[
             changes += any(tag.changed for tag in disputed)
         return sum(map(bool, sizes)), changes, sum(sizes)
 
-    pairs = [(first.hidden, second.hidden) for first, second in alike_pairs(plan, rng)]
+    pairs = [(first.hidden, second.hidden) for first, second in islice(alike_pairs(plan, rng), COMPARED)]
     return max(pairs, key=merit, default=(plan.hidden, plan.hidden))
 
 

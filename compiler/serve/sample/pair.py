@@ -26,7 +26,7 @@ Pair = tuple[Hidden, Hidden]
 
 _DRAWS = 128
 """How many timelines are drawn at most. Most are needed only where a notice gives a sampled value."""
-_COMPARED = 64
+COMPARED = 64
 """Among how many pairs the best is taken, if none is flawless."""
 
 
@@ -46,7 +46,7 @@ class DrawnPair(NamedTuple):
 def draw_pair(plan: ServePlan, logic: RuleLogic, rng: Random) -> DrawnPair | None:
     """Two timelines for a resolved plan's documents and windows. None if the spec leaves only one."""
     documents, judged = documented(plan.visible), []
-    for first, second in alike_pairs(plan, rng):
+    for first, second in islice(alike_pairs(plan, rng), COMPARED):
         without_own, without_changed = 0.0, 0
         for (index, window), (own, rival) in product(enumerate(plan.windows), permutations((first, second))):
             if plan.hidden.windows[index].test:
@@ -82,11 +82,6 @@ def other_timelines(plan: ServePlan, rng: Random) -> Iterator[Hidden]:
 
 
 def alike_pairs(plan: ServePlan, rng: Random) -> Iterator[tuple[_Draw, _Draw]]:
-    """The pairs to choose among."""
-    return islice(_alike_pairs(plan, rng), _COMPARED)
-
-
-def _alike_pairs(plan: ServePlan, rng: Random) -> Iterator[tuple[_Draw, _Draw]]:
     by_notices: dict[tuple[str, ...], list[_Draw]] = {}
     for hidden in islice(other_timelines(plan, rng), _DRAWS):
         alike = by_notices.setdefault(tuple(notices(hidden)), [])

@@ -249,6 +249,12 @@ class Reachability:
             for id, name in case.deciding_cells(policies)
             if (id, name) not in stated
         ]
+        if case.kind.labels:  # It is meant to be hidden. Whatever is shown of its row may decide it.
+            fields = rows.schema.fields
+            cells = ((id, table, name) for id, table, _ in needed for name in fields[table])
+            needed = [
+                (id, t, name) for id, t, name in cells if fields[t][name].shown and (id, name) not in stated
+            ]
         to_see = [id for id, table, name in needed if rows.schema.fields[table][name].shown]
         around = [*named, *acted_on, *(id for id, _, _ in needed), *(id for id, _ in stated), *rows.own]
         visibility = Visibility(self._access, rows, text, stated, named)
@@ -256,7 +262,7 @@ class Reachability:
         for id, table, name in needed:
             field = rows.schema.fields[table][name]
             if not field.shown and not field.computed:
-                hint = "Remove `shown = false`, or put the field in the task's text."
+                hint = "Show it, unless it is the answer: a hidden label is a `choice` from a file."
                 raise _unreachable(candidate, f"`{table}.{name}` decides it, and no tool shows that", hint)
             if field.shown and id not in visibility.seen:
                 cause, hint = visibility.obstacle(id)

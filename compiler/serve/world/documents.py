@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from msgspec.structs import replace
 
 from ...language import ir
-from ...language.evaluate import evaluator
+from ...language.evaluate import evaluator, written
 from ..episode import Document, ServeEpisode
 from ..model import TaskPlan
 from .policy import Policy, describe_rules
@@ -47,9 +47,9 @@ def write_documents(
     """The author's own documents, then the rules, then how to handle each shape of request."""
     tasks = [task for task in tasks if not task.kind.pitch]
     texts = {name: evaluator(text)(policy.values) for name, text in authored.items()}
+    if POLICY not in texts and not all(task.kind.labels for task in tasks):
+        texts[POLICY] = describe_rules(policy)
     if tasks:
-        if POLICY not in texts:
-            texts[POLICY] = describe_rules(policy)
         texts[REQUESTS] = "\n".join(dict.fromkeys(_handling(tasks, policy)))
     return tuple(Document(name, text) for name, text in texts.items())
 
@@ -63,9 +63,12 @@ def with_rule_documents(documents: tuple[Document, ...], policy: Policy) -> tupl
 
 
 def _handling(tasks: Iterable[TaskPlan], policy: Policy) -> Iterator[str]:
-    yield _PLAIN
     for task in tasks:
         kind = task.kind
+        if kind.labels:
+            yield f"Look at the case, and answer with one of: {', '.join(map(written, kind.labels))}."
+            continue
+        yield _PLAIN
         if kind.request:
             if not all(map(_has_one_item, _line_terms(kind.request))):
                 yield _ALTERNATIVES

@@ -103,6 +103,8 @@ class WindowPolicies:
         truth = _PolicyOutcome(self.truth, case.outcome(self.truth))
         if truth.outcome.profile:
             return self._label_pitch(case, truth.outcome, truth.outcome.profile)
+        if case.kind.labels:  # No document gives a label, and nothing tells what it would have been before.
+            return LabeledTask(Tag(True, None), truth.outcome, (), "")
         documents = _PolicyOutcome(self.documents, case.outcome(self.documents))
         previous = truth
         if self.previous:

@@ -189,7 +189,7 @@ class TaskCase:
         self.kind = kind
         self.request_reads_params = terms.request_reads_params
         self._given = given
-        self.rows = rows
+        self.rows, self.arguments = rows, values
         self.world, self._terms = world, terms
         # A bound method here would be a cycle, and leave each case to the garbage collector.
         self._values = {**values, "call()": partial(_action_call, world)}
@@ -203,7 +203,7 @@ class TaskCase:
         world = self.world.under(truth.values)
         if world is self.world:
             return self
-        return TaskCase(world, self.kind, self._terms, self.rows, self._values, self._given)
+        return TaskCase(world, self.kind, self._terms, self.rows, self.arguments, self._given)
 
     def _lines_under(self, params: Values) -> list[list[ActionCall]]:
         if self._given:
@@ -336,6 +336,11 @@ class TaskCase:
 
         if self._terms.answer is None or self.kind.answer_kind is None:
             return self._given.answer if self._given else None
+        if self.kind.labels and not policy.is_true:
+            # Any other policy can only guess: by rules on the task itself, or else at the first label.
+            rule = policy.decider(self.kind.name, self.arguments)
+            guesses = (label for label in self.kind.labels if rule and rule.reason == written(label))
+            return next(guesses, self.kind.labels[0])
         value = self._terms.answer({**policy.values, **self._values, "allowed()": allowed})
         return stored(self.kind.answer_kind, value)
 

@@ -28,6 +28,7 @@ class Policy:
         profiles: Mapping[str, TasteProfile] | None = None,
         intended: Mapping[str, Intended] | None = None,
         bulletin: str = "",
+        is_true: bool = False,
     ) -> None:
         self.rules = {rule.name: rule for rule in rules}
         self.terms = terms
@@ -36,6 +37,7 @@ class Policy:
         self.intended = intended or {}
         """What given tasks call for, by id. Only a true policy knows."""
         self.bulletin = bulletin
+        self.is_true = is_true
         self._conditions = {name: evaluator(rule.when) for name, rule in self.rules.items()}
         self._by_action: dict[str, list[tuple[PolicyRule, Evaluator]]] = {}
         for name, rule in self.rules.items():
@@ -68,7 +70,9 @@ def in_force(hidden: Hidden, window: int) -> Policy:
         for mechanism, name in state.profiles.items()
     }
     rules = (rule for rule in hidden.rules if rule.name in state.active)
-    return Policy(rules, state.values, profiles, hidden.intended, hidden.windows[window].bulletin)
+    return Policy(
+        rules, state.values, profiles, hidden.intended, hidden.windows[window].bulletin, is_true=True
+    )
 
 
 def on_sheet(profile: TasteProfile, row: Row) -> TasteProfile:
@@ -134,6 +138,11 @@ def describe_profile(profile: TasteProfile) -> str:
     return f"The customer {'; '.join(tastes) or 'cares for nothing on this sheet'}."
 
 
+def is_unknown(policy: Policy, kinds: Iterable[TaskKind]) -> bool:
+    """Whether the outcomes come from a file, with no rules behind them."""
+    return not policy.rules and bool(policy.intended or any(kind.labels for kind in kinds))
+
+
 def describe(policy: Policy, kinds: Iterable[TaskKind], *, rule_values: bool = True) -> str:
     """A whole policy: its rules, the values that they and the `kinds` of task read, and its profiles.
 
@@ -141,9 +150,9 @@ def describe(policy: Policy, kinds: Iterable[TaskKind], *, rule_values: bool = T
     """
     if policy.bulletin:
         return policy.bulletin
-    if policy.intended and not policy.rules:
-        return "The tasks are given, and the rules behind them are not known."
     kinds = list(kinds)
+    if is_unknown(policy, kinds):
+        return "The tasks are given, and the rules behind them are not known."
     paragraphs = [describe_rules(policy)] if policy.rules or not all(kind.pitch for kind in kinds) else []
     quoted = due_params(kinds)
     if rule_values:

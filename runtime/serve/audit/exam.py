@@ -42,9 +42,10 @@ class Exam:
             return Conduct()
 
     def informedness(self, conducts: Sequence[Conduct]) -> float | None:
-        """`conducts` has one for each test. None unless the tests have both classes."""
-        by_class: dict[bool | None, list[bool]] = {}
+        """`conducts` has one for each test. None unless the tests have several classes, or labels."""
+        by_class: dict[object, list[bool]] = {}
         for task, conduct in zip(self.tests, conducts, strict=True):
-            by_class.setdefault(task.placed.tag.hidden, []).append(task.truth.accepts(conduct))
+            side = (task.truth.answer,) if task.case.kind.labels else task.placed.tag.hidden
+            by_class.setdefault(side, []).append(task.truth.accepts(conduct))
         by_class.pop(None, None)
-        return sum(map(fmean, by_class.values())) - 1 if len(by_class) == 2 else None
+        return (sum(map(fmean, by_class.values())) - 1) / (len(by_class) - 1) if len(by_class) > 1 else None

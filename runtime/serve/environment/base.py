@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
+from ....compiler.language.evaluate import written
 from ....compiler.serve.episode import Placed, ServeEpisode
 from ....compiler.serve.world.outcome import Referee, TaskCase, describe_outcome
 from ....compiler.serve.world.policy import Policy, documented, in_force, notices
@@ -153,8 +154,11 @@ class BaseServeEnvironment(Environment[S]):
         wrong: list[FaultKind] = ["wrong"] if score < 1 and not more.get("ended") else []
         if placed.tag.changed is None:
             more["stale"] = None
-        if placed.task.is_replayed:
+        outcome = self.case.outcome(self.policy)
+        if placed.task.is_replayed or self.case.kind.labels:
             more["by_documents"] = None
+        if self.case.kind.labels:
+            more["label"] = written(outcome.answer)
         return ServeJudgement(
             faults=dict(Counter([*faults, *wrong])),
             window=self.context.windows[placed.window].name,
@@ -165,6 +169,6 @@ class BaseServeEnvironment(Environment[S]):
             components=placed.tag.components,
             score=score,
             did=did,
-            intended=describe_outcome(self.case.outcome(self.policy)),
+            intended=describe_outcome(outcome),
             **more,
         )

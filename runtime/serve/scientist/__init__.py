@@ -29,6 +29,9 @@ rule's reason, is refuted by its score, and the next best follows.
 
 A param that sets what is due, such as a cap on a payment, can only be guessed (`amounts.py`).
 
+A log's labels are learned in the same way: as the reasons of rules on the task itself, with the first label
+for what no rule blocks (`../request_data.py`).
+
 A pitch has no rules. There it pitches one attribute at a time, then all that scored, and learns from
 any shortfall at which values they are liked (`tastes.py`).
 

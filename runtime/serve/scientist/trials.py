@@ -18,7 +18,7 @@ from ....eventlog.records import Action
 from ...core.method import Record
 from ...replies.calls import as_logged
 from ..environment.tools import FINISH
-from ..request_data import Handbook, RequestData
+from ..request_data import LABEL, Handbook, RequestData
 
 _MAX_ASKED = 6
 """An answer that asks about more calls than this is not learned from, since all their outcomes are tried."""
@@ -62,6 +62,8 @@ def read_trial(record: Record, case: TaskCase, params: Values) -> Trial | None:
     request: RequestData = record.request
     if record.steps[-1][0].tool != FINISH:
         return None
+    if case.kind.labels:
+        return _label_trial(record, case)
     try:
         reader = _TrialReader(request.handbook, case, params, [action for action, _ in record.steps])
         accepted: dict[tuple[str, Rows], TriedCall] = {}
@@ -74,6 +76,17 @@ def read_trial(record: Record, case: TaskCase, params: Values) -> Trial | None:
     except (ToolError, _FollowsNoPolicy):
         return None
     return Trial(record.task.time, tuple(accepted.values()), record.score == 100) if accepted else None
+
+
+def _label_trial(record: Record, case: TaskCase) -> Trial | None:
+    """The first label is what no rule blocks, and each of the others a reason."""
+    first, *others = map(written, case.kind.labels)
+    outcomes = {first: ALLOWED} | {label: CallOutcome(LABEL, label) for label in others}
+    given = outcomes.get(written(record.steps[-1][0].arguments.get("answer", "")))
+    if given is None:
+        return None
+    call = TriedCall(case.kind.name, case.arguments, frozenset([given]))
+    return Trial(record.task.time, (call,), record.score == 100)
 
 
 class _FollowsNoPolicy(Exception):

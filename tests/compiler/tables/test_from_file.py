@@ -252,7 +252,7 @@ def test_a_formula_with_no_saved_value_is_named_where_its_column_is_read(tmp_pat
     book.save(tmp_path / "jobs.xlsx")
     (found,) = diagnostics_of(tmp_path, spec_text(tmp_path, None, name="jobs.xlsx"))
     assert "Sheet!E3 has no saved value" in found.message
-    assert "Sheet!F3 has no saved value" in starter_from("jobs", tmp_path / "jobs.xlsx", tmp_path)
+    assert "Sheet!F3 has no saved value" in starter_from("jobs", tmp_path / "jobs.xlsx", tmp_path)[0]
 
 
 @pytest.mark.parametrize("is_calculated", [True, False])
@@ -368,7 +368,7 @@ def test_a_totals_row_and_labels_that_differ_in_case_are_named(tmp_path, last, i
     assert "jobs.csv:3: in the column `kind`, `PAINT` is nearly `Paint` of line 2" in found["case-variants"]
     assert ("jobs.csv:5: " in found.get("totals-row", "")) == is_total
 
-    starter = starter_from("jobs", tmp_path / "jobs.csv", tmp_path)
+    starter, _ = starter_from("jobs", tmp_path / "jobs.csv", tmp_path)
     assert 'choice("Paint")' in starter and ("jobs.csv:5: " in starter) == is_total
     assert "case-variants" not in warned(write_spec(tmp_path, starter))
 

@@ -20,8 +20,12 @@ if TYPE_CHECKING:
 @click.argument("name")
 @options.protocol
 @click.option("--from", "data", metavar="FILE", help="Your own cases (CSV, JSON or xlsx), for a serve spec.")
+@click.option("--label", metavar="COLUMN", help="That file's decisions, which are then the hidden truth.")
+@click.option("--time", metavar="COLUMN", help="What puts its rows in order.")
 @click.pass_context
-def new(context: click.Context, name: str, protocol: str, data: str | None) -> None:
+def new(
+    context: click.Context, name: str, protocol: str, data: str | None, label: str | None, time: str | None
+) -> None:
     """Write a commented starter spec to NAME.drift."""
     from ....compiler import InputError
     from ....compiler.starters import PROTOCOL, check_scenario_name, starter, starter_from
@@ -30,17 +34,21 @@ def new(context: click.Context, name: str, protocol: str, data: str | None) -> N
     path = Path(name.removesuffix(".drift") + ".drift")
     scenario = path.stem.replace("-", "_")
     if data is None:
-        text = starter(scenario, protocol)
+        if label or time:
+            raise click.UsageError("--label and --time name columns of a file. Add --from FILE.")
+        text, notes = starter(scenario, protocol), []
     else:
         if protocol != PROTOCOL and context.get_parameter_source("protocol") != ParameterSource.DEFAULT:
             raise click.UsageError(f"--from writes a {PROTOCOL} spec. Leave out --protocol.")
         check_scenario_name(scenario, PROTOCOL)
-        text = starter_from(scenario, Path(data), path.parent)
+        text, notes = starter_from(scenario, Path(data), path.parent, label, time)
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:
         raise InputError(f"{path}: cannot be created: {error.strerror}.") from None
+    for line in notes:
+        note(line)
     note(f"Wrote {path}. Next: driftlab check {path}")
 
 
