@@ -122,7 +122,7 @@ def test_any_logs_merge_with_their_forks_and_are_scored_and_exported_together(tm
         merge(logs[:1], tmp_path / "all.db")
     with pytest.warns(Warning, match="`rescued` is left out"):
         (joined,), (pooled,) = table(tmp_path / "all.db"), table(logs)
-    assert joined == pooled | {"notes": "it was called `random` before a merge"}
+    assert joined == pooled | {"notes": f"{pooled['notes']}; it was called `random` before a merge"}
 
     export(tmp_path / "all.db", "episodes", tmp_path / "episodes.csv")
     with (tmp_path / "episodes.csv").open(encoding="utf-8-sig") as file:

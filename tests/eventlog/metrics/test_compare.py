@@ -70,6 +70,7 @@ def test_against_a_run_without_memory_it_gives_the_gain(tmp_path):
                 model=server.profile(tmp_path),
                 method=method,
                 name=method,
+                episodes=4,
             )
     found = compare(tmp_path / "log.db", "history", "blind")
     assert found.memory_gain.value == pytest.approx(-found.metrics["hidden"].difference.value)

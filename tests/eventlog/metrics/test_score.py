@@ -42,6 +42,7 @@ def test_the_json_has_the_documented_form(log):
         "cached_input_tokens": 2500,
         "cache_write_tokens": 0,
         "output_tokens": 500,
+        "cached_share": 1 / 3,
         "known_cost": usage["cost"],
         "calls_without_cost": 0,
     }

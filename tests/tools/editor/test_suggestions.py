@@ -96,7 +96,7 @@ def extending(base, text):
         ("desk", "task t(o: order) { request = ‸", "limit o fee cancel …"),
         ("desk", 'task t(o: order) { says = "{o.to.‸, or {o}" }', "city zip"),
         ("desk", "task t(o: order, i: one_of(o.to.‸\n    request = cancel(o)", "city zip"),
-        ("desk", "action a(o: order) { set ‸", "o today fee …"),
+        ("desk", "action a(o: order) { set ‸", "limit o today …"),
         (
             "desk",
             "action a(o: order) { if true { } else { let c = o.customer; set c.tier = ‸",
@@ -133,7 +133,7 @@ def test_kinds_go_by_the_protocol(offered):
     assert "timeline" not in explore | serve
 
 
-def test_an_action_sees_neither_params_nor_the_names_of_other_actions(offered):
+def test_an_action_sees_params_but_not_the_names_of_other_actions(offered):
     found = set(offered(extending("desk", "action a(o: order) { let n = 1; require ‸; let later = 2 }")))
     assert found & {"o", "n", "fee", "rows", "count", "limit", "before", "later"} == {
         "o",
@@ -141,6 +141,7 @@ def test_an_action_sees_neither_params_nor_the_names_of_other_actions(offered):
         "fee",
         "rows",
         "count",
+        "limit",
     }
 
 
