@@ -186,6 +186,7 @@ class Failed(_Data, frozen=True):
     """It timed out or broke after the request was sent, so it may have cost more than it reported."""
     status: int | None = None
     """The HTTP status of the response, if there was one and it is known."""
+    request: str | None = None
 
 
 class Printed(_Data, frozen=True):
@@ -194,6 +195,9 @@ class Printed(_Data, frozen=True):
     stdout: str
     stderr: str
     status: int | None
+    stdout_lines: dict[int, int] = {}
+    """How many lines came when so many of the task's events before this one were yet to come."""
+    stderr_lines: dict[int, int] = {}
 
 
 class Saved(_Data, frozen=True):

@@ -57,7 +57,7 @@ class Message(Struct, frozen=True, omit_defaults=True):
     rewritten: bool = False
     """The context before this assistant message has changed since, so its reasoning is not sent."""
     reasoning: str = ""
-    """The reasoning of a complete reply that holds nothing else. A server may have left the call in it."""
+    """That of a passed-through reply, or of a whole one with nothing else. The call may be left in it."""
     lasts: Literal["", "task", "phase"] = ""
     """For a cache. From here on, other tasks' requests differ, or even this task's in its next phase."""
 

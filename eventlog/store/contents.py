@@ -33,6 +33,8 @@ class Contents:
             case events.Called() | events.Acted():
                 self._add_request(batch, data.request)
                 self._add_texts(batch, data.reply)
+            case events.Failed():
+                self._add_request(batch, data.request)
             case events.Saved():
                 self._add_snapshot(batch, data.snapshot)
 

@@ -272,6 +272,7 @@ class Gateway:
         model, request = self._models[role], addressed.request
         name, size = model.profile.model, sum(map(len, addressed.bodies))
         attempts = self._go_live(place, role, name)
+        attempts.request = addressed
         if call:
             call.is_live, attempts.call = True, call
         async with attempts.reserving(lambda: PlannedCall.of(role, model.profile, request, size)):
@@ -339,6 +340,7 @@ class _Attempts:
     place: str
     role: str
     model: str
+    request: Addressed | None = None
     call: ClientCall | None = None
     _reserve: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
     _reservation: AsyncExitStack = field(default_factory=AsyncExitStack)
@@ -373,5 +375,5 @@ class _Attempts:
         self, error: str, tokens: Tokens | None, cost: float | None, cost_unknown: bool, status: int | None
     ) -> None:
         failed = Failed(self.role, self.model, error, tokens, cost, cost_unknown, status)
-        self.recorder.append(self.task, self.place, failed)
+        self.recorder.add_failure(self.task, self.place, failed, self.request)
         await self.recorder.sink.commit()

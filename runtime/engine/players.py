@@ -212,9 +212,8 @@ class ProgramPlayer(_OwnLoop):
         async def solve(given: Task) -> None:
             nonlocal printed
             task.access.task = given
-            printed = await self._program.solve(
-                given, partial(task.recorder.append, task.name, task.place), memory
-            )
+            log = partial(task.recorder.append, task.name, task.place)
+            printed = await self._program.solve(given, log, lambda: task.recorder.appended[task.name], memory)
 
         self._running += 1
         try:

@@ -7,10 +7,12 @@ just so, and is not written twice; whatever is new is appended. Resume and fork 
 from __future__ import annotations
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple, Protocol, cast
+
+from msgspec.structs import replace
 
 from ...eventlog import events
 from ...eventlog.encoding import difference, encode
@@ -85,6 +87,8 @@ class Recorder:
         """By task, the recorded ones that went as it has so far, as an episode's branches do at first."""
         self._rehearsed: set[str] = set()
         """The tasks that start over in verification. Only their calls are held to the log."""
+        self.appended: Counter[str] = Counter()
+        """How many events each task has gained."""
         self._last_memory: Addressed | None = None
         self._latest: dict[str, dict[str, Addressed]] = defaultdict(dict)
         """By task and role, the request that was logged last. Under no task, the last that began one."""
@@ -129,6 +133,7 @@ class Recorder:
         event = Event(self.run, plan.episode, plan.repeat, task, place, round(time.time(), 3), data)
         if task not in self._rehearsed:
             self.sink.batch.events.append(event)
+            self.appended[task] += 1
         if isinstance(data, events.Judged):
             self._latest.pop(task, None)
         return event
@@ -228,6 +233,11 @@ class Recorder:
         called = events.Called(role, model, request.hash, key, round(seconds, 3), reply.finish, *usage)
         self._calls.add(self.append(task, place, called))
         return Exchange(reply, request.hash, key)
+
+    def add_failure(self, task: str, place: str, failed: events.Failed, request: Addressed | None) -> None:
+        if request:
+            self.sink.batch.add_request(request, self._most_like(task, failed.role))
+        self.append(task, place, replace(failed, request=request and request.hash))
 
     def hits(self, place: str, query: str) -> tuple[events.Hit, ...] | None:
         """The results of a search that need not be made."""

@@ -18,6 +18,7 @@ import msgspec
 from ...eventlog.encoding import encode, safe
 from ...eventlog.messages import Message, Native, Request, ToolCall
 from ..config.model_profile import ModelProfile
+from ..replies.reasoning import reasoning_of
 from .providers.base import Json, arguments_text, is_event_stream
 
 
@@ -152,7 +153,8 @@ def as_recordable(route: str, body: Json) -> Json:
 
 
 def with_response(message: Message, route: str, reply: RawReply) -> Message:
-    return Message("assistant", message.text, message.calls, native=Native(route, "", list(reply)))
+    native = Native(route, "", list(reply))
+    return Message("assistant", message.text, message.calls, native=native, reasoning=reasoning_of(message))
 
 
 def is_error(message: Message) -> bool:

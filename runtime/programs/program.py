@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from functools import cached_property
@@ -72,9 +73,11 @@ class Program:
         if self._sandbox:
             self._sandbox.check()
 
-    async def solve(self, task: Task, log: Callable[[Printed], object], memory: Path | None) -> Printed:
+    async def solve(
+        self, task: Task, log: Callable[[Printed], object], clock: Callable[[], int], memory: Path | None
+    ) -> Printed:
         """Raises `PluginError` if the program fails. However this ends, none of its processes is left."""
-        stdout, stderr = bytearray(), bytearray()
+        stdout, stderr = _Output(clock), _Output(clock)
         with tempfile.TemporaryFile() as prompt:  # a pipe would block on a program that does not read it
             prompt.write(task.prompt.encode())
             prompt.seek(0)
@@ -83,7 +86,9 @@ class Program:
                 try:
                     await _wait_for(process, stdout, stderr)
                 finally:
-                    printed = Printed(_text(stdout), _text(stderr), process.returncode)
+                    printed = Printed(
+                        str(stdout), str(stderr), process.returncode, stdout.lines, stderr.lines
+                    )
                     log(printed)
         if process.returncode:
             raise PluginError(self.failure(f"the program ended with status {process.returncode}", printed))
@@ -116,9 +121,8 @@ class Program:
                 _kill_tree(process.pid)
                 raise
         if not is_sealed:
-            why = bytearray()
-            await _wait_for(process, bytearray(), why)
-            raise ServiceError(f"the program's sandbox did not start: {_text(why).strip()}")
+            await _wait_for(process, _Output(), why := _Output())
+            raise ServiceError(f"the program's sandbox did not start: {str(why).strip()}")
         async with self._serving(socket.socket(fileno=listeners[0])) if listeners else nullcontext():
             yield process
 
@@ -144,6 +148,7 @@ class Program:
             "ANTHROPIC_BASE_URL": address,
             "ANTHROPIC_API_URL": address,  # and this one
             "ANTHROPIC_API_KEY": endpoint.api_key,
+            "PYTHONUNBUFFERED": "1",  # or all that it prints would come after its last call
             "NO_PROXY": not_proxied,
             "no_proxy": not_proxied,
         }
@@ -158,13 +163,32 @@ async def _start(command: Sequence[str], **how: Any) -> Process:
         raise ServiceError(f"{command[0]} cannot be started: {error.strerror}") from None
 
 
-async def _wait_for(process: Process, stdout: bytearray, stderr: bytearray) -> None:
+class _Output:
+    """The end of a stream, and when its lines came, by a `clock` that counts the task's events."""
+
+    def __init__(self, clock: Callable[[], int] = int) -> None:
+        self._clock, self._tail, self._lines = clock, bytearray(), Counter[int]()
+
+    async def collect(self, stream: ByteReceiveStream) -> None:
+        async for chunk in stream:
+            self._lines[self._clock()] += chunk.count(b"\n")
+            self._tail += chunk
+            del self._tail[:-OUTPUT_BYTES]
+
+    @property
+    def lines(self) -> dict[int, int]:
+        return {self._clock() - then: count for then, count in self._lines.items()}
+
+    def __str__(self) -> str:
+        return safe(self._tail.decode(errors="replace"))
+
+
+async def _wait_for(process: Process, stdout: _Output, stderr: _Output) -> None:
     """Collect a program's output until it exits or this is cancelled. Then end all that it started."""
     assert process.stdout and process.stderr
-    readers = [
-        asyncio.ensure_future(_collect(process.stdout, stdout)),
-        asyncio.ensure_future(_collect(process.stderr, stderr)),
-    ]
+    readers = list(
+        map(asyncio.ensure_future, (stdout.collect(process.stdout), stderr.collect(process.stderr)))
+    )
     try:
         # `wait` would also wait for the pipes to close, which a child of the program may hold open.
         while process.returncode is None:
@@ -179,19 +203,9 @@ async def _wait_for(process: Process, stdout: bytearray, stderr: bytearray) -> N
             await process.aclose()
 
 
-async def _collect(stream: ByteReceiveStream, tail: bytearray) -> None:
-    async for chunk in stream:
-        tail += chunk
-        del tail[:-OUTPUT_BYTES]
-
-
 def _kill_tree(pid: int) -> None:
     if os.name == "nt":
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
         return
     with suppress(ProcessLookupError, PermissionError):  # all of them have ended already
         os.killpg(pid, signal.SIGKILL)
-
-
-def _text(output: bytearray) -> str:
-    return safe(output.decode(errors="replace"))

@@ -35,7 +35,8 @@ def said(message: Message) -> str:
 
 def reasoning_of(message: Message) -> str:
     """The reasoning behind a message, as far as its provider gave it in words."""
-    apart = "\n".join(_texts(message.native.body)) if message.native else ""
+    # One that was passed through to an agent's own client names no model, and holds the raw response.
+    apart = "\n".join(_texts(message.native.body)) if message.native and message.native.model else ""
     inline = _REASONING.match(message.text)
     return (apart or _TAGS.sub("", inline[0] if inline else "").strip() or message.reasoning).strip()
 
