@@ -37,7 +37,8 @@ class ServeScorer(Scorer[ServeJudgement]):
         return first, "adaptation", *(name for name in rest if name != "adaptation")
 
     def has_memory(self, settings: Mapping[str, Any]) -> bool:
-        return settings.get("method") not in (None, "blind")
+        has_folder = bool(settings.get("command")) and not settings.get("stateless")
+        return has_folder or settings.get("method") not in (None, "blind")
 
     def covers(self, task: str) -> bool:
         return "/test/" in task

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from typing import Any
 
 from ...compiler.clarify.episode import ClarifyEpisode
 from ...compiler.clarify.library import lookalikes, words
-from ...eventlog.clarify.records import SAID, ClarifyJudgement
+from ...eventlog.clarify.records import SAID, ClarifyBriefing, ClarifyJudgement, Response
 from ...eventlog.wording import counted
 from ..core.environment import TaskResult
 from ..core.explainer import Decision, Explainer, Mistake, Recovery, WindowSpan
+from .tools import read_question
 
 
 class ClarifyExplainer(Explainer):
@@ -33,11 +36,12 @@ class ClarifyExplainer(Explainer):
             did="Gave no valid answer." if judgement.answer is None else did,
             score=float(judgement.correct),
             mistakes={} if judgement.correct else {_mistake(outcome): 1},
-            reasons=() if judgement.correct else tuple(self._reasons(judgement)),
+            reasons=() if judgement.correct else tuple(self._reasons(outcome)),
         )
 
-    def _reasons(self, judgement: ClarifyJudgement) -> Iterator[str]:
-        """What sets the answer apart from the target, and whether the question said so."""
+    def _reasons(self, outcome: TaskResult) -> Iterator[str]:
+        """What sets the answer apart from the target, and whether the question or a reply said so."""
+        judgement: ClarifyJudgement = outcome.judgement
         visible, hidden, answer = self._episode.visible, self._episode.hidden, judgement.answer
         if answer is None:
             yield f"It gave no valid answer in {counted(judgement.rounds, 'round')}."
@@ -47,6 +51,9 @@ class ClarifyExplainer(Explainer):
         if library is None or words(answer) not in pages:
             yield f'"{answer}" was not judged to mean {hidden.answer}.'
             yield "No page has that title." if library else f"The asker knew this: {hidden.context}"
+            return
+        if words(answer) == words(hidden.answer):
+            yield "That is the right title, but the grader did not accept it."
             return
         given, meant = (library.facts(pages[words(title)]) for title in (answer, hidden.answer))
         differences = {
@@ -58,7 +65,12 @@ class ClarifyExplainer(Explainer):
         for name in against:
             yield f'The question rules it out, with "{visible.clues[name]}": {differences[name]}'
         if not against:
-            yield f"{answer} fits the question as well as {hidden.answer}. Only asking tells them apart."
+            values = {name: fact.value for name, fact in given.items()}
+            ignored = [_asked(*ask) for ask in _asks(outcome) if _rules_out(*ask, outcome.briefing, values)]
+            yield f"{answer} fits the question as well as {hidden.answer}."
+            yield from (f"A reply ruled it out. {ask}" for ask in ignored)
+            if not judgement.responses and not outcome.briefing.context:
+                yield "Only asking tells them apart."
             yield from differences.values()
 
     def _evidence(self, outcome: TaskResult) -> Iterator[str]:
@@ -69,11 +81,7 @@ class ClarifyExplainer(Explainer):
             titles = {library.titles[page] for page in lookalikes(library, self._episode.visible.clues)}
             target = "the target among them" if self._episode.hidden.answer in seen else "and not the target"
             yield f"It saw {len(titles & seen)} of the {len(titles)} lookalikes, {target}."
-        for step, after in zip(outcome.steps, outcome.steps[1:], strict=False):
-            if response := after.observation.response:
-                given = step.action.arguments
-                asked = given.get("question") or "{field} {comparison} {value}".format(**given)
-                yield f'Asked "{asked}": {SAID[response]}.'
+        yield from (_asked(*ask) for ask in _asks(outcome))
         if not outcome.judgement.responses:
             yield "No asks."
 
@@ -82,6 +90,25 @@ class ClarifyExplainer(Explainer):
 
     def recoveries(self) -> list[Recovery]:
         return []
+
+
+def _asks(outcome: TaskResult) -> Iterator[tuple[dict[str, Any], Response]]:
+    for step, after in pairwise(outcome.steps):
+        if after.observation.response:
+            yield step.action.arguments, after.observation.response
+
+
+def _asked(ask: dict[str, Any], response: Response) -> str:
+    question = ask.get("question") or "{field} {comparison} {value}".format(**ask)
+    return f'Asked "{question}": {SAID[response]}.'
+
+
+def _rules_out(ask: dict[str, Any], response: Response, briefing: ClarifyBriefing, values: dict) -> bool:
+    """Of an ask in free words, that cannot be told."""
+    if not briefing.exact_asks or response == "unknown":
+        return False
+    question, field = read_question(ask, briefing)
+    return field is not None and question.holds(values, field.kind) != (response == "yes")
 
 
 def _mistake(outcome: TaskResult) -> Mistake:

@@ -147,7 +147,8 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
     def explainer(
         self, episode: ServeEpisode, results: Mapping[str, TaskResult], settings: ServeSettings
     ) -> ServeExplainer:
-        block = block_of(settings)
+        has_folder = bool(settings.command) and not settings.stateless  # it is told each score at once
+        block = 1 if has_folder else block_of(settings)
         schedule = Schedule.of(block, episode, settings) if block else None
         environment = partial(self.environment, episode, settings=settings)
         return ServeExplainer(EpisodeContext.of(episode), results, schedule, environment)
