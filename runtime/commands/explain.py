@@ -10,8 +10,10 @@ from msgspec import Struct
 
 from ...compiler.encoding import decode_episode
 from ...eventlog.events import Acted, Briefed, Event, Judged, Observed, Planned
+from ...eventlog.metrics.aggregate import judged
 from ...eventlog.registry import scorer_of
 from ...eventlog.store.reader import EpisodeNames, Log, LogLike, Run, opened
+from ..core.environment import TaskResult
 from ..core.explainer import Decision, Explainer, Recovery, WindowSpan
 from ..core.protocol import protocol_named
 from ..engine.recording import task_result
@@ -61,12 +63,21 @@ def explain(
         return [_explain(reader, each, episode, task) for each in reader.runs(run)]
 
 
-def explainer(log: Log, run: Run, plan: Event[Planned]) -> tuple[Explainer, list[str]]:
-    """The explainer of one episode and repeat, and the tasks that are finished."""
-    protocol, tasks = run.started.protocol, log.tasks(plan, Briefed, Observed, Acted, Judged)
-    results = {
-        task: task_result(events, {}) for task, events in tasks.items() if isinstance(events[-1].data, Judged)
-    }
+def explainer(
+    log: Log, run: Run, plan: Event[Planned], *, in_full: bool = True
+) -> tuple[Explainer, list[str]]:
+    """The explainer of one episode and repeat, and the tasks that are finished.
+
+    Unless `in_full`, it gets only judgements. That is enough for recoveries, and far less to read.
+    """
+    protocol = run.started.protocol
+    if in_full:
+        tasks = log.tasks(plan, Briefed, Observed, Acted, Judged)
+        results = {
+            task: task_result(own, {}) for task, own in tasks.items() if isinstance(own[-1].data, Judged)
+        }
+    else:
+        results = {each.task: TaskResult(None, (), each.judgement) for each in judged(log, run.name, plan)}
     episode = decode_episode(protocol, log.text(plan.data.content))
     return protocol_named(protocol).explainer(episode, results, logged_settings(run)), list(results)
 

@@ -90,4 +90,4 @@ class Explainer(ABC):
 
     @abstractmethod
     def recoveries(self) -> list[Recovery]:
-        """One for each change of the rule that was played far enough to tell."""
+        """One for each change that was played far enough to tell. It may read no steps, only judgements."""

@@ -9,10 +9,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from statistics import fmean
 
-from ...compiler.explore.describe import describe_shift, stated_rules
+from msgspec.structs import replace
+
+from ...compiler.explore.describe import StatedRule, describe_shift, stated_rules
 from ...compiler.explore.episode import Case, ExploreEpisode
 from ...compiler.explore.mechanism import best_actions
 from ...eventlog.explore.records import BatchResult, CaseResult, ExploreJudgement
@@ -33,8 +36,10 @@ class ExploreExplainer(Explainer):
     def __init__(self, episode: ExploreEpisode, outcomes: Mapping[str, TaskResult]) -> None:
         self._episode = episode
         self._outcomes = outcomes
-        self._rules = stated_rules(episode)
-        self._texts = [str(rule) for rule in self._rules]
+
+    @cached_property
+    def _rules(self) -> list[StatedRule]:
+        return stated_rules(self._episode)
 
     def decisions(self, task: str) -> Iterator[Decision]:
         schedule, outcome = BranchSchedule(self._episode, task), self._outcomes[task]
@@ -53,7 +58,7 @@ class ExploreExplainer(Explainer):
                 yield Decision(
                     task=task,
                     place=f"b{number}",
-                    rule=self._texts[batch.window],
+                    rule=str(self._rules[batch.window]),
                     evidence=" ".join(evidence.sentences()),
                     did=_did(batch, judgement.actions),
                     score=_accuracy(batch),
@@ -78,7 +83,7 @@ class ExploreExplainer(Explainer):
     def _batches_by_rule(self, schedule: BranchSchedule) -> list[list[int]]:
         """The numbers of the batches, split wherever the rule changed."""
         numbers = range(1, schedule.visible.batches + 1)
-        return [list(alike) for _, alike in groupby(numbers, lambda n: self._texts[schedule.window(n)])]
+        return [list(alike) for _, alike in groupby(numbers, lambda n: replace(schedule.rule(n), typical={}))]
 
     def _first_branch(self) -> BranchSchedule:
         return BranchSchedule(
@@ -94,7 +99,9 @@ class ExploreExplainer(Explainer):
                 clauses.append(Clause("shift", f"Typical cases have shifted to {shift}."))
             if notice := schedule.notice(numbers[0]):
                 clauses.append(Clause.of_notice(notice))
-            spans.append(WindowSpan(window.name, numbers[0], numbers[-1], self._texts[index], tuple(clauses)))
+            spans.append(
+                WindowSpan(window.name, numbers[0], numbers[-1], str(self._rules[index]), tuple(clauses))
+            )
         return spans
 
     def recoveries(self) -> list[Recovery]:
