@@ -196,7 +196,7 @@ def test_it_is_viewed(toy):
             assert "The code is 7" in read(f"{url}timeline?run=bisect").replace(" .", ".")
             assert "vault-0005" in read(f"{url}episodes?run=hasty")
             assert "It guessed 4, 6, 7." in read(f"{url}episode?run=bisect&episode=vault-0000&task=r4")
-            assert "They diverge at" in read(f"{url}compare?a=bisect&b=hasty")
+            assert "The first difference" in read(f"{url}compare?a=bisect&b=hasty")
         finally:
             viewer.terminate()
 

@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from itertools import dropwhile, groupby
 from typing import Any, NamedTuple
 
@@ -23,6 +23,18 @@ from .series import Series
 
 JudgedPlay = tuple[Event[Planned], list[Scored[Any]]]
 """The plan of one episode and repeat, and its judged tasks."""
+
+
+class RunPlans(NamedTuple):
+    """A run, and the episodes and tasks of it that are to count."""
+
+    log: Log
+    run: Run
+    plans: Sequence[Event[Planned]]
+
+    @classmethod
+    def whole(cls, log: Log, run: Run) -> RunPlans:
+        return cls(log, run, log.plan(run.name))
 
 
 class Selection(NamedTuple):
@@ -83,12 +95,12 @@ class Units:
     A unit is an episode. Its repeats meet the same rules and tasks, so they stay together.
     """
 
-    def __init__(self, *runs: tuple[Log, Run]) -> None:
-        self._scorer = scorer_of(runs[0][1].started.protocol)
+    def __init__(self, *runs: RunPlans) -> None:
+        self._scorer = scorer_of(runs[0].run.started.protocol)
         self._numbers: dict[str, int] = {}
         self.strata: list[Stratum] = []
         self._repeated = False
-        self.is_sequential = any(run.is_sequential for _, run in runs)
+        self.is_sequential = any(each.run.is_sequential for each in runs)
         self._order = _order_of_play(runs) if self.is_sequential else []
 
     def of(self, plan: Event[Planned]) -> int:
@@ -128,11 +140,11 @@ class Units:
 _SEQUENTIAL = "since --until watched the scores, intervals are wider, and counts have none."
 
 
-def _order_of_play(runs: Iterable[tuple[Log, Run]]) -> list[str]:
+def _order_of_play(runs: Iterable[RunPlans]) -> list[str]:
     """Each run's episodes up to its first unfinished one, since finishing may depend on the score."""
     due: dict[str, float] = {}
     beyond: set[str] = set()
-    for log, run in sorted(runs, key=lambda each: each[1].is_sequential):
+    for log, run, _ in sorted(runs, key=lambda each: each.run.is_sequential):
         own = turns(log, run)
         due |= own
         plans = sorted(log.plan(run.name), key=lambda plan: own[plan.data.pairing])
@@ -208,25 +220,21 @@ class Aggregator:
 class Floors:
     """What a trivial agent would score on the tasks that a run has finished."""
 
-    def __init__(self, scorer: Scorer[Any], log: Log, run: str) -> None:
+    def __init__(self, scorer: Scorer[Any]) -> None:
         self._scorer = scorer
-        self._log = log
-        self._run = run
         self._series: dict[str, Series] = defaultdict(Series)
 
-    def add(self, plan: Event[Planned], tasks: Sequence[Scored[Any]]) -> None:
-        if not tasks:
-            return
-        for term in self._scorer.floor_terms(tasks, partial(self._briefing, plan)):
-            self._series[term.metric].add(0, term)
+    def add(self, log: Log, plan: Event[Planned], tasks: Sequence[Scored[Any]]) -> None:
+        def briefing(task: str) -> ProtocolRecord | None:
+            with suppress(Damaged):  # Scores need only judgements. It is `replay` that reports other damage.
+                for event in log.events(
+                    plan.run, Briefed, episode=plan.episode, repeat=plan.repeat, task=task
+                ):
+                    return event.data.briefing
+            return None
 
-    def _briefing(self, plan: Event[Planned], task: str) -> ProtocolRecord | None:
-        with suppress(Damaged):  # Scores need only judgements. It is `replay` that reports other damage.
-            for event in self._log.events(
-                self._run, Briefed, episode=plan.episode, repeat=plan.repeat, task=task
-            ):
-                return event.data.briefing
-        return None
+        for term in self._scorer.floor_terms(tasks, briefing) if tasks else ():
+            self._series[term.metric].add(0, term)
 
     def values(self) -> dict[str, float]:
         found = {metric: series.value() for metric, series in self._series.items()}

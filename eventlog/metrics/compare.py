@@ -1,26 +1,41 @@
-"""Two runs on the same episodes: paired differences, and where they diverge."""
+"""Two runs on the same episodes, or two sets of seeds: paired differences, and where they diverge."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import Literal
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from ..errors import LogError
 from ..events import Acted, Data, Event, Judged, Observed, Planned
 from ..registry import scorer_of
-from ..store.reader import Log, LogLike, Run, opened
-from .aggregate import WHOLE_RUN, Aggregator, Units, judged, only
+from ..store.reader import Log, LogLike, opened
+from ..wording import counted
+from .aggregate import WHOLE_RUN, Aggregator, RunPlans, Units, judged, only
+from .coordinates import shown_seed
 from .intervals import CONFIDENCE, LEAD_CONFIDENCE, Estimate, joint_confidence, units_needed
 from .run_score import lineage
 from .series import Series
 
 _EPISODES_LISTED = 5
 
-Pair = tuple[Event[Planned], Event[Planned]]
+
+class Side(NamedTuple):
+    """One run, or several that differ only in their seeds or shards."""
+
+    name: str
+    runs: Sequence[RunPlans]
+
+
+class Pair(NamedTuple):
+    """One episode and repeat, as a run of each side played it."""
+
+    runs: tuple[RunPlans, RunPlans]
+    plans: tuple[Event[Planned], Event[Planned]]
+    seed: int | str | None
 
 
 class Difference(Struct, frozen=True):
@@ -43,6 +58,8 @@ class Divergence(Struct, frozen=True):
     place: str
     a: str
     b: str
+    seed: int | str | None = None
+    """Given where seeds are pooled, since their episodes have the same ids."""
 
 
 class EpisodeDifference(Struct, frozen=True):
@@ -53,6 +70,7 @@ class EpisodeDifference(Struct, frozen=True):
     a: float
     b: float
     parting: Divergence | None
+    seed: int | str | None = None
 
 
 class Comparison(Struct, frozen=True):
@@ -73,7 +91,7 @@ class Comparison(Struct, frozen=True):
     lead_confidence: float = CONFIDENCE
     """That of the first one. It differs if `--until` watched it."""
     faults: dict[Literal["a", "b"], dict[str, int]] = {}
-    """Each agent's, by kind, in the tasks that are compared."""
+    """Each agent's, by kind, in the tasks that the metrics rest on."""
 
 
 def compare(
@@ -99,75 +117,95 @@ def compare(
     Raises:
         LogError: The runs are of different protocols, met different episodes, or share no finished task.
     """
-    if detect is not None and not detect > 0:
-        raise LogError(f"The difference to detect must be above 0, and {detect} is not.")
     with opened(log) as first, opened(first if log_b is None else log_b) as second:
-        return _PairedRuns(first, first.run(a), second, second.run(b), branch).compare(detect)
+        sides = (
+            Side(a, [RunPlans.whole(first, first.run(a))]),
+            Side(b, [RunPlans.whole(second, second.run(b))]),
+        )
+        return PairedRuns(*sides, branch).compare(detect)
 
 
 def first_divergence(log_a: Log, a: Event[Planned], log_b: Log, b: Event[Planned]) -> Divergence | None:
-    """Where two runs of an episode first diverge, if they do."""
+    """Where the transcripts of an episode first differ, if they do."""
     first, second = log_a.tasks(a, Observed, Acted, Judged), log_b.tasks(b, Observed, Acted, Judged)
     for task in (task for task in a.data.tasks if task in first and task in second):
         for one, other in zip(first[task], second[task], strict=False):
-            if (one.place, _record(one)) != (other.place, _record(other)):
-                return Divergence(
-                    one.episode, one.repeat, task, one.place, str(_record(one)), str(_record(other))
-                )
+            if (one.place, _text(one)) != (other.place, _text(other)):
+                # If one run only took an extra turn, that is the place, and not the turn that both come to.
+                place = other.place if any(e.place == one.place for e in second[task]) else one.place
+                return Divergence(a.episode, a.repeat, task, place, _text(one), _text(other))
     return None
 
 
-class _PairedRuns:
-    def __init__(self, log_a: Log, a: Run, log_b: Log, b: Run, branch: str | None = None) -> None:
-        if a.started.protocol != b.started.protocol:
-            raise LogError(f"`{a.name}` is {a.started.protocol} and `{b.name}` is {b.started.protocol}.")
-        self._sides = ((log_a, a), (log_b, b))
+class PairedRuns:
+    """Raises `LogError` unless the sides have episodes in common. Several runs are paired seed by seed."""
+
+    def __init__(self, a: Side, b: Side, branch: str | None = None) -> None:
+        self._protocol, other = (side.runs[0].run.started.protocol for side in (a, b))
+        if self._protocol != other:
+            raise LogError(f"`{a.name}` is {self._protocol} and `{b.name}` is {other}.")
         self._names = f"`{a.name}` and `{b.name}`"
-        self._scorer = scorer_of(a.started.protocol)
-        self._branch = branch
-
-    def _plans(self, log: Log, run: Run) -> list[Event[Planned]]:
-        plans = log.plan(run.name)
-        if self._branch is None:
-            return plans
-        plans = [only(plan, self._branch) for plan in plans if self._branch in plan.data.tasks]
-        if not plans or not self._scorer.has_branches:
-            raise LogError(f"`{run.name}` has no branch `{self._branch}`.")
-        return plans
-
-    def pairs(self) -> list[Pair]:
-        first, second = (
-            {(p.episode, p.repeat): p for p in self._plans(log, run)} for log, run in self._sides
-        )
-        pairs = [(first[key], second[key]) for key in first if key in second]
-        for one, other in pairs:
+        self._scorer = scorer_of(self._protocol)
+        self._sides = [self._in_branch(side, branch) if branch else side for side in (a, b)]
+        self._by_seed = any(len({each.run.seed for each in side.runs}) > 1 for side in (a, b))
+        first, second = map(self._plays, self._sides)
+        self.pairs: list[Pair] = []
+        for key in (key for key in first if key in second):
+            (ours, one), (theirs, other) = first[key], second[key]
+            seed = shown_seed(ours.run.seed) if self._by_seed else None
+            self.pairs.append(Pair((ours, theirs), (one, other), seed))
             if one.data.pairing != other.data.pairing:
                 raise LogError(
                     f"{self._names} played different episodes under the id {one.episode}, so they cannot be "
                     "paired. Run both on one compiled dataset, or on the same spec and seed."
                 )
-        if not pairs:
-            raise LogError(f"{self._names} played different episodes: they have none in common.")
-        return pairs
+        if not self.pairs:
+            raise LogError(f"{self._names} played different episodes or seeds: they have none in common.")
 
-    def compare(self, detect: float | None) -> Comparison:
-        (_, a), (_, b) = self._sides
-        pairs, units = self.pairs(), Units(*self._sides)
+    def _in_branch(self, side: Side, branch: str) -> Side:
+        runs = [
+            each._replace(plans=[only(plan, branch) for plan in each.plans if branch in plan.data.tasks])
+            for each in side.runs
+        ]
+        if not any(each.plans for each in runs) or not self._scorer.has_branches:
+            raise LogError(f"`{side.name}` has no branch `{branch}`.")
+        return Side(side.name, runs)
+
+    def _plays(self, side: Side) -> dict[object, tuple[RunPlans, Event[Planned]]]:
+        found: dict[object, tuple[RunPlans, Event[Planned]]] = {}
+        for each in side.runs:
+            for plan in each.plans:
+                key = (self._by_seed and each.run.seed, plan.episode, plan.repeat)
+                if (earlier := found.setdefault(key, (each, plan))[0]) is not each:
+                    both = f"`{earlier.run.name}` and `{each.run.name}`"
+                    raise LogError(f"{both} played {plan.episode} with the same seed. Name one of them.")
+        return found
+
+    def compare(self, detect: float | None = None) -> Comparison:
+        if detect is not None and not detect > 0:
+            raise LogError(f"The difference to detect must be above 0, and {detect} is not.")
+        units = Units(*{id(each): each for pair in self.pairs for each in pair.runs}.values())
         aggregators = (Aggregator(self._scorer, WHOLE_RUN), Aggregator(self._scorer, WHOLE_RUN))
         by_unit: dict[int, Pair] = {}
         faults = (Counter[str](), Counter[str]())
         shared = 0
-        for pair in pairs:
-            sides = [judged(log, run.name, plan) for (log, run), plan in zip(self._sides, pair, strict=True)]
-            common = {scored.task for scored in sides[0]} & {scored.task for scored in sides[1]}
-            leading = next((task for task in pair[0].data.tasks if task in pair[1].data.tasks), None)
+        for pair in self.pairs:
+            sides = [
+                judged(each.log, plan.run, plan) for each, plan in zip(pair.runs, pair.plans, strict=True)
+            ]
+            common, (one, other) = {s.task for s in sides[0]} & {s.task for s in sides[1]}, pair.plans
+            leading = next((task for task in one.data.tasks if task in other.data.tasks), None)
             for aggregator, counts, side in zip(aggregators, faults, sides, strict=True):
                 for scored in (scored for scored in side if scored.task in common):
-                    aggregator.add(units.of(pair[0]), scored._replace(first=scored.task == leading))
-                    if self._scorer.covers(scored.task):
+                    aggregator.add(units.of(one), scored._replace(first=scored.task == leading))
+                    if (
+                        scored.task == leading
+                        if self._scorer.has_branches
+                        else self._scorer.covers(scored.task)
+                    ):
                         counts.update(scored.judgement.faults)
             if common:
-                by_unit.setdefault(units.of(pair[0]), pair)
+                by_unit.setdefault(units.of(one), pair)
             shared += len(common)
         if not by_unit:
             raise LogError(f"{self._names} have no finished task in common. Did they run the same tasks?")
@@ -195,15 +233,15 @@ class _PairedRuns:
             metrics.setdefault(name, Difference(first[name].value(), second[name].value(), Estimate(), None))
         remembered = self._scorer.memory_metric or lead
         return Comparison(
-            a=a.name,
-            b=b.name,
-            protocol=a.started.protocol,
+            a=self._sides[0].name,
+            b=self._sides[1].name,
+            protocol=self._protocol,
             paired=len(by_unit),
             metrics=metrics,
             memory_gain=self._memory_gain(first, second, remembered, units),
             episodes=self._differing_most(first[lead], second[lead], by_unit),
-            parting=next(filter(None, map(self._divergence, pairs)), None),
-            notes=[*self._notes(pairs, shared), *units.notes()],
+            parting=next(filter(None, map(_divergence, self.pairs)), None),
+            notes=[*self._notes(shared), *units.notes()],
             confidence=confidence,
             lead_confidence=lead_confidence,
             faults={"a": dict(faults[0]), "b": dict(faults[1])},
@@ -212,7 +250,9 @@ class _PairedRuns:
     def _memory_gain(
         self, first: Mapping[str, Series], second: Mapping[str, Series], metric: str, units: Units
     ) -> Estimate | None:
-        a_remembers, b_remembers = (self._scorer.has_memory(run.settings) for _, run in self._sides)
+        a_remembers, b_remembers = (
+            self._scorer.has_memory(side.runs[0].run.settings) for side in self._sides
+        )
         if a_remembers == b_remembers:
             return None
         without, with_memory = (first, second) if b_remembers else (second, first)
@@ -227,27 +267,31 @@ class _PairedRuns:
         differing.sort(key=lambda unit: -gaps[unit])
         listed = []
         for unit in differing[:_EPISODES_LISTED]:
-            plan, _ = pairs[unit]
-            divergence = self._divergence(pairs[unit])
-            listed.append(EpisodeDifference(plan.episode, plan.repeat, a[unit], b[unit], divergence))
+            _, (plan, _), seed = pair = pairs[unit]
+            listed.append(
+                EpisodeDifference(plan.episode, plan.repeat, a[unit], b[unit], _divergence(pair), seed)
+            )
         return listed
 
-    def _notes(self, pairs: list[Pair], shared: int) -> Iterator[str]:
-        for log, run in self._sides:
-            plans = (plan for plan in self._plans(log, run) if not run.is_settled or log.is_played(plan))
-            left = sum(len(plan.data.tasks) for plan in plans) - shared
-            if left > 0:
-                yield f"{left} tasks of {run.name} are left out, since they are not finished in both runs."
-        if all(one.data.content == other.data.content for one, other in pairs):
+    def _notes(self, shared: int) -> Iterator[str]:
+        if self._by_seed:
+            seeds = counted(len({pair.runs[0].run.seed for pair in self.pairs}), "seed")
+            yield f"They are pooled over the {seeds} that both have."
+        for name, runs in self._sides:
+            due = (p for log, run, plans in runs for p in plans if not run.is_settled or log.is_played(p))
+            if (left := sum(len(plan.data.tasks) for plan in due) - shared) > 0:
+                yield f"{left} tasks of {name} are left out, since they are not finished in both runs."
+        if all(one.data.content == other.data.content for _, (one, other), _ in self.pairs):
             return
-        if any(link.change is not None for log, run in self._sides for link in lineage(log, run)):
+        if any(link.change is not None for log, run, _ in self.pairs[0].runs for link in lineage(log, run)):
             yield "The runs met the same tasks under different rules, since a fork changed them."
         else:
             yield "The runs met the same tasks under the same rules, with different feedback."
 
-    def _divergence(self, pair: Pair) -> Divergence | None:
-        (log_a, _), (log_b, _) = self._sides
-        return first_divergence(log_a, pair[0], log_b, pair[1])
+
+def _divergence(pair: Pair) -> Divergence | None:
+    found = first_divergence(pair.runs[0].log, pair.plans[0], pair.runs[1].log, pair.plans[1])
+    return found and replace(found, seed=pair.seed)
 
 
 def _with_verdict(first: Series, second: Series, found: Estimate) -> Difference:
@@ -262,10 +306,6 @@ def _with_verdict(first: Series, second: Series, found: Estimate) -> Difference:
     return Difference(first.value(), second.value(), found, verdict)
 
 
-def _record(event: Event[Data]) -> object:
-    match event.data:
-        case Observed(record) | Judged(record):
-            return record
-        case Acted(action):
-            return replace(action, output_tokens=0)  # the same call may take other words
-    return None
+def _text(event: Event[Data]) -> str:
+    """An observation, an action and a judgement are each the first field of their event."""
+    return str(astuple(event.data)[0])

@@ -1,29 +1,36 @@
-"""A run's scores, coverage and usage, from its events and nothing else."""
+"""The scores, coverage and usage of a run, or of several as one sample, from their events and nothing else.
+
+The terms of pooled runs go into one fold, so an interval rests on all their episodes and not on a few means.
+A unit is an episode by its content. Seeds of a spec give different episodes, and each adds units. Seeds of a
+compiled dataset play the same ones again, and count as repeats do: they make no interval narrower.
+"""
 
 from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cache, partial
-from typing import Any, Literal, cast
+from itertools import chain
+from typing import Any, Literal, cast, get_args
 
 import msgspec
 from msgspec import Struct
 
+from .. import events
 from ..errors import LogError
-from ..events import Data, Errored, Event, Lineage, Planned, Resumed, Started, StopCause, without_superseded
+from ..events import Data, Errored, Event, Lineage, Planned, Resumed, Started, StopCause, Stopped
 from ..messages import Price
 from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
-from .aggregate import ALL_FIGURES, Aggregator, Floors, JudgedPlay, Selection, Units, judged_by_episode
+from .aggregate import ALL_FIGURES, Aggregator, Floors, RunPlans, Selection, Units, judged_by_episode
 from .coordinates import coordinates
 from .intervals import Estimate
 from .reliability import pass_terms
 from .scorer import UNBOUNDED, Limits, MetricTerm, Scored, Scorer
 from .seal import Seal
 from .series import Series
-from .usage import Usage, usage
+from .usage import Usage, paid, usage
 
 Metric = Callable[[list[Event[Data]]], float | None]
 """A user's metric: from the events of one episode and repeat to a number, or None to leave it out."""
@@ -125,7 +132,9 @@ def score(
         LogError: The log cannot be read, it has no such run, or one of `metrics` has a built-in name.
     """
     with opened(log) as reader:
-        return [score_run(reader, each, prices=prices, metrics=metrics) for each in reader.runs(run)]
+        return [
+            score_runs([RunPlans.whole(reader, r)], prices=prices, metrics=metrics) for r in reader.runs(run)
+        ]
 
 
 def brief_selection(run: Run) -> Selection:
@@ -134,48 +143,53 @@ def brief_selection(run: Run) -> Selection:
     return Selection((breakdown,) if breakdown else ())
 
 
-def score_run(
-    log: Log,
-    run: Run,
+def score_runs(
+    runs: Sequence[RunPlans],
     *,
-    plans: Iterable[Event[Planned]] | None = None,
     prices: Mapping[str, Price] | None = None,
     metrics: Mapping[str, Metric] | None = None,
     selection: Selection = ALL_FIGURES,
 ) -> RunScore:
-    """`plans` narrows the metrics and the coverage to some episodes, and `selection` the breakdowns."""
-    scorer = scorer_of(run.started.protocol)
-    # An error from before the run last resumed has been retried since, or is waiting to be.
-    errors = [event for event in log.events(run.name, Errored) if event.id > run.began]
-    errored = {(event.episode, event.repeat, event.task) for event in errors}
-    units, aggregator, own = Units((log, run)), Aggregator(scorer, selection), Aggregator(scorer, selection)
-    floors = Floors(scorer, log, run.name)
+    """Runs of one protocol as one sample, under the first one's name. Usage is that of the whole runs."""
+    scorer, units = scorer_of(runs[0].run.started.protocol), Units(*runs)
+    aggregator, own, floors = Aggregator(scorer, selection), Aggregator(scorer, selection), Floors(scorer)
     states: Counter[str] = Counter()
     faults: Counter[str] = Counter()
     recovered = 0
     faults_by = FaultBreakdown(scorer)
-    finished = True
     labels: dict[str, Mapping[str, str]] = {}
-    plans = log.plan(run.name) if plans is None else plans
-    for plan, tasks in _with_passes(judged_by_episode(log, run.name, plans), scorer, aggregator, units):
-        unit = units.of(plan)
-        floors.add(plan, tasks)
-        labels[plan.data.scenario] = plan.data.labels
-        for scored in tasks:
-            aggregator.add(unit, scored)
-            if scorer.covers(scored.task):
-                faults.update(scored.judgement.faults)
-                recovered += scored.judgement.recovered_calls
-                faults_by.add(scored)
-        states.update(_states(scorer, plan, {scored.task for scored in tasks}, errored))
-        complete = len(tasks) == len(plan.data.tasks)
-        finished &= complete
-        if complete:
-            # It has errors only if it lost a worker, and the next one retried them without a resume.
-            errored.difference_update((plan.episode, plan.repeat, task) for task in plan.data.tasks)
-            if metrics:
-                _measure(log, run.name, plan, metrics, own, unit)
+    errors: list[Event[Errored]] = []
+    statuses: list[Status] = []
+    stop = Stopped()
+    for log, run, plans in runs:
+        errored, finished = open_errors(log, run), True
+        for repeats in judged_by_episode(log, run.name, plans):
+            unit = units.of(repeats[0][0])
+            for plan, tasks in repeats:
+                floors.add(log, plan, tasks)
+                labels[plan.data.scenario] = plan.data.labels
+                for scored in tasks:
+                    aggregator.add(unit, scored)
+                    if scorer.covers(scored.task):
+                        faults.update(scored.judgement.faults)
+                        recovered += scored.judgement.recovered_calls
+                        faults_by.add(scored)
+                states.update(_states(scorer, plan, {scored.task for scored in tasks}, errored))
+                complete = len(tasks) == len(plan.data.tasks)
+                finished &= complete
+                if complete:
+                    # It has errors only if it lost a worker, and the next one retried them without a resume.
+                    for task in plan.data.tasks:
+                        errored.pop((plan.episode, plan.repeat, task), None)
+                    if metrics:
+                        _measure(log, run.name, plan, metrics, own, unit)
+            aggregator.add_terms(unit, [()], pass_terms(scorer, [tasks for _, tasks in repeats]))
+        errors += sorted(chain(*errored.values()), key=lambda event: event.id)
+        statuses.append(_status(log, run, finished))
+        if (run.is_settled or not finished) and run.stopped and run.stopped.reason:
+            stop = run.stopped
 
+    log, run, _ = runs[0]
     scores = Scores(
         dict.fromkeys(scorer.headline, Estimate()), {kind: {} for kind in scorer.listed_breakdowns}
     )
@@ -189,10 +203,8 @@ def score_run(
         scores.metrics[name] = Estimate()
     _estimate(scores, own, units, partial(_apparent_limits, own.series()[()]))
 
-    stopped = stop_cause = None
-    if (run.is_settled or not finished) and run.stopped and run.stopped.reason:
-        stopped, stop_cause = run.stopped.reason, run.stopped.cause
-    all_settings = list(_all_settings(log, run))
+    all_settings = [settings for each in runs for settings in _all_settings(each.log, each.run)]
+    notes = dict.fromkeys(note for each in runs for note in each.run.started.notes)
     seal = Seal.of(all_settings)
     remarks = [] if run.settings.get("former") else seal.notes()  # a released score keeps its notes
     remarks += [_CRASHES_WERE_SCORED] if any(each.get("score_crashes") for each in all_settings) else []
@@ -200,24 +212,20 @@ def score_run(
         name=run.name,
         protocol=run.started.protocol,
         agent=run.started.agent,
-        status=_status(log, run, finished),
+        status=min(statuses, key=get_args(Status).index),
         coverage=Coverage(
             scorer.unit, states.total(), states["scored"], states["errored"], states["pending"]
         ),
-        usage=usage(log, run.name, prices),
+        usage=usage(chain(*(paid(each.log, each.run.name) for each in runs)), prices),
         faults=dict(sorted((+faults).items())),
         recovered_calls=recovered,
-        errors=[
-            TaskError(event.episode, event.repeat, event.place, event.data.message, event.data.cause)
-            for event in errors
-            if (event.episode, event.repeat, event.task) in errored
-        ],
+        errors=[TaskError(e.episode, e.repeat, e.place, e.data.message, e.data.cause) for e in errors],
         faults_by=faults_by.counts(),
-        stopped=stopped,
-        stop_cause=stop_cause,
+        stopped=stop.reason or None,
+        stop_cause=stop.cause,
         lineage=lineage(log, run),
         sandbox=seal.sandbox,
-        notes=(*run.started.notes, *remarks, *units.notes(), *summary.notes),
+        notes=(*notes, *remarks, *units.notes(), *summary.notes),
         floors=floors.values(),
         metrics=scores.metrics,
         by=scores.by,
@@ -225,14 +233,13 @@ def score_run(
     )
 
 
-def _with_passes(
-    episodes: Iterable[list[JudgedPlay]], scorer: Scorer[Any], aggregator: Aggregator, units: Units
-) -> Iterator[JudgedPlay]:
-    """Each repeat in turn. After an episode's last, its terms of pass^k go to the aggregator."""
-    for repeats in episodes:
-        yield from repeats
-        plan, _ = repeats[0]
-        aggregator.add_terms(units.of(plan), [()], pass_terms(scorer, [tasks for _, tasks in repeats]))
+def open_errors(log: Log, run: Run) -> dict[tuple[str, int, str], list[Event[Errored]]]:
+    """By episode, repeat and task. One from before the last resume has been retried, or is waiting to be."""
+    found: dict[tuple[str, int, str], list[Event[Errored]]] = {}
+    for event in log.events(run.name, Errored):
+        if event.id > run.began:
+            found.setdefault((event.episode, event.repeat, event.task), []).append(event)
+    return found
 
 
 def lineage(log: Log, run: Run) -> list[Lineage]:
@@ -254,7 +261,7 @@ def _status(log: Log, run: Run, finished: bool) -> Status:
 
 
 def _states(
-    scorer: Scorer[Any], plan: Event[Planned], scored: set[str], errored: set[tuple[str, int, str]]
+    scorer: Scorer[Any], plan: Event[Planned], scored: set[str], errored: Container[tuple[str, int, str]]
 ) -> list[str]:
     """The state of each unit that an episode adds to the coverage. An episode has its worst task's."""
     states = []
@@ -273,9 +280,9 @@ def _states(
 def _measure(
     log: Log, run: str, plan: Event[Planned], metrics: Mapping[str, Metric], aggregator: Aggregator, unit: int
 ) -> None:
-    events = without_superseded(list(log.events(run, episode=plan.episode, repeat=plan.repeat)))
+    recorded = events.without_superseded(list(log.events(run, episode=plan.episode, repeat=plan.repeat)))
     for name, metric in metrics.items():
-        value = metric(events)
+        value = metric(recorded)
         if value is not None and math.isfinite(value):
             groups = ((), ("scenarios", plan.data.scenario))
             aggregator.add_terms(unit, groups, [MetricTerm(name, float(value))])

@@ -16,10 +16,9 @@ from msgspec.structs import replace
 
 from ..registry import scorer_of
 from ..store.reader import Log, Run
-from .aggregate import Units, turns
+from .aggregate import WHOLE_RUN, Aggregator, RunPlans, Units, judged, turns
 from .coordinates import coordinates
 from .intervals import LEAD_CONFIDENCE
-from .pooling import pooled_series
 from .series import Series
 
 Until = Literal["verdict"] | float
@@ -48,9 +47,9 @@ class StoppingRule:
 
     def settled(self, playing: Collection[Entry], count: int) -> dict[Entry, str]:
         """Those that can stop after `count` episodes, which all have finished, and why."""
-        runs = {entry: [(self._log, self._log.run(name)) for name in entry] for entry in playing}
+        runs = {e: [RunPlans.whole(self._log, self._log.run(name)) for name in e] for e in playing}
         units, played = Units(*(run for each in runs.values() for run in each)), set(self.episodes[:count])
-        found = {entry: pooled_series(runs[entry], units, played) for entry in playing}
+        found = {entry: self._series(runs[entry], units, played) for entry in playing}
         known = [
             name for name in self.scorer.headline if all(e[name].value() is not None for e in found.values())
         ]
@@ -67,6 +66,14 @@ class StoppingRule:
         return {
             entry: f"after {count} of {len(self.episodes)} episodes, {why}" for entry, why in reasons.items()
         }
+
+    def _series(self, runs: Sequence[RunPlans], units: Units, episodes: set[str]) -> dict[str, Series]:
+        aggregator = Aggregator(self.scorer, WHOLE_RUN)
+        for log, run, plans in runs:
+            for plan in (plan for plan in plans if plan.data.pairing in episodes):
+                for scored in judged(log, run.name, plan):
+                    aggregator.add(units.of(plan), scored)
+        return aggregator.series()[()]
 
     def _narrow(self, series: dict[Entry, Series], units: Units, metric: str) -> dict[Entry, str]:
         reasons = {}

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import cast
 
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import astuple
 
-from ..events import Called, Failed, Searched
+from ..events import Called, Event, Failed, Searched
 from ..messages import Price, Tokens
 from ..store.reader import Log
+
+Use = Event[Called | Failed | Searched]
 
 
 class Usage(Struct, frozen=True):
@@ -99,12 +102,14 @@ class Meter:
         )
 
 
-def usage(log: Log, run: str, prices: Mapping[str, Price] | None = None, episode: str | None = None) -> Usage:
-    """The usage of a run, or of one of its episodes. Inherited work was paid for by another run."""
+def paid(log: Log, run: str, **where: str | int) -> Iterator[Use]:
+    """What a run used itself. Inherited work was paid for by another."""
+    return (cast(Use, e) for e in log.events(run, Called, Failed, Searched, **where) if e.run == run)
+
+
+def usage(events: Iterable[Use], prices: Mapping[str, Price] | None = None) -> Usage:
     total, roles = Meter(prices), defaultdict(lambda: Meter(prices))
-    for event in log.events(run, Called, Failed, Searched, episode=episode):
-        data = event.data
-        if event.run == run and isinstance(data, Called | Failed | Searched):
-            total.add(data)
-            roles["search" if isinstance(data, Searched) else data.role].add(data)
+    for data in (event.data for event in events):
+        total.add(data)
+        roles["search" if isinstance(data, Searched) else data.role].add(data)
     return total.usage({role: roles[role].usage() for role in sorted(roles)})

@@ -11,6 +11,7 @@ from driftlab.tools.viewer import Viewer
 
 MARKUP = "<script>document.title = 'ran'</script><img src=x onerror=\"document.title = 'ran'\">"
 FORMULA = '=HYPERLINK("x") ' + MARKUP
+MODELS = [f"a-model-with-a-long-name-2026-01-0{number}-instruct" for number in (1, 2, 3)]
 
 
 @contextmanager
@@ -37,3 +38,14 @@ def read(url, status=200):
     response = fetch(url)
     assert response.status_code == status
     return words(response.text)
+
+
+def leaderboard(url):
+    """Each row's text, by its first word. Seeds are left out."""
+    table = re.search(r'class="leaderboard".*?</thead>(.*?)</table>', fetch(url).text, re.S)[1]
+    rows = re.findall(r'<tr data-key="[^"]*">.*?</tr>', table.replace("wrong decisions", ""), re.S)
+    return dict(words(row).split(" ", 1) for row in rows)
+
+
+def links(url, pattern):
+    return [html.unescape(link) for link in re.findall(pattern, fetch(url).text)]

@@ -54,7 +54,7 @@ def log(tmp_path_factory):
 )
 def test_nothing_quotes_them_unless_it_is_asked_for(log, tmp_path, command):
     def written(*flags):
-        output = tmp_path / f"out{len(flags)}.csv"
+        output = tmp_path / f"out{len(flags)}.{'html' if command == ['report'] else 'csv'}"
         driftlab(*command, log, "-o", output, *flags)
         return "".join(
             path.read_text("utf-8") for path in (output.iterdir() if output.is_dir() else [output])

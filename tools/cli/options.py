@@ -42,6 +42,7 @@ COUNT = _Count()
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 seed = click.option("--seed", type=_Seed(), default=0, metavar="N|secret", help="The seed of all randomness.")
+where = click.option("--where", multiple=True, metavar="AXIS=VALUE", help="Only the runs with this value.")
 show_seed = click.option("--show-seed", is_flag=True, help="Give a secret seed, too.")
 episodes = click.option("--episodes", type=COUNT, metavar="N", help="How many to compile for each scenario.")
 _SET = "Change one attribute, such as feedback.noise=10%."

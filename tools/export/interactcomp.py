@@ -20,15 +20,15 @@ from ...eventlog.clarify.metrics import calibration_error
 from ...eventlog.clarify.records import SAID, ClarifyJudgement, ClarifyObservation
 from ...eventlog.encoding import encode
 from ...eventlog.messages import Message, Reply
-from ...eventlog.metrics.run_score import score_run
-from ...eventlog.metrics.usage import Meter
+from ...eventlog.metrics.run_score import score
+from ...eventlog.metrics.usage import paid, usage
 from ...eventlog.store.reader import Run
 from ...runtime.clarify.modes import DEFAULT_MODE
 from ...runtime.clarify.queries import READERS
 from ...runtime.replies.verdicts import Unreadable
 from ..atomic_write import saving
 from ..protected import without_text
-from ..transcript import message_text
+from ..transcript import message_text, standing_events
 from .formats import Cell, write_csv
 
 _ROLES = ("agent", "responder", "judge")
@@ -116,7 +116,7 @@ def _withheld(row: R) -> R:
 def _model_row(
     log: Log, run: Run, tasks: Sequence[TaskRow], judgements: Sequence[ClarifyJudgement]
 ) -> dict[str, Cell]:
-    result = score_run(log, run)
+    (result,) = score(log, run.name)
     accuracy, coverage, by_role = result.metrics["accuracy"], result.coverage, result.usage.by_role or {}
     costs = [task.cost for task in tasks if task.status == "scored"]
     known = [cost for cost in costs if cost is not None]
@@ -144,12 +144,8 @@ class _Play:
         self._key = (run.name, plan.episode, plan.repeat)
         episode = decode_episode(run.started.protocol, log.text(plan.data.content))
         self._episode = cast(ClarifyEpisode, episode)
-        recorded = list(log.events(run.name, episode=plan.episode, repeat=plan.repeat))
-        self._meter = Meter()
-        for event in recorded:
-            if event.run == run.name and isinstance(event.data, events.Called | events.Failed):
-                self._meter.add(event.data)
-        self._events = events.without_superseded(recorded)
+        self._cost = usage(paid(log, run.name, episode=plan.episode, repeat=plan.repeat)).cost
+        self._events = [event for own in standing_events(log, plan).values() for event in own]
         self._of: dict[type, list[Event]] = defaultdict(list)
         for event in self._events:
             self._of[type(event.data)].append(event)
@@ -182,7 +178,7 @@ class _Play:
             prediction=judgement.answer if judgement else None,
             confidence=judgement.confidence if judgement else None,
             score=int(judgement.correct) if judgement else None,
-            cost=self._meter.cost,
+            cost=self._cost,
             searches=sum(outcome.hits is not None for _, outcome in turns if outcome),
             asks=sum(outcome.response is not None for _, outcome in turns if outcome),
             answers=int(judgement is not None and judgement.answer is not None),

@@ -1,73 +1,28 @@
-"""The results of an experiment: runs grouped into cells by their coordinates, with seeds pooled.
-
-Only runs that differ in nothing but their seed or shard may share a cell. A mean over anything else would be
-a number that no configuration scored, so that is an error which names what differs.
-"""
+"""The results of an experiment: a record for each cell and metric, with seeds pooled."""
 
 from __future__ import annotations
 
 import os
 import warnings
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import Any, get_args
 
 from ...compiler.errors import InputError, suggest
 from ...eventlog import Estimate, RunScore
 from ...eventlog.encoding import digest, encode
 from ...eventlog.errors import RunSkipped
-from ...eventlog.metrics.pooling import Pooled, pool
-from ...eventlog.metrics.run_score import score_run
+from ...eventlog.metrics.aggregate import WHOLE_RUN, RunPlans
+from ...eventlog.metrics.run_score import score_runs
 from ...eventlog.records import FaultKind
 from ...eventlog.registry import scorer_of
-from ...eventlog.store.merge import RunOrigin, first_difference, origin
+from ...eventlog.store.merge import RunOrigin, origin
 from ...eventlog.store.reader import Log, LogLike, Run, opened
-from ...runtime.engine.run_config import logged_settings
+from .. import cells
 from .formats import Row
 
-AXES = ("source", "model", "profile", "agent", "method", "mode", "overrides", "seed", "run")
-
 Names = str | Sequence[str]
-
-
-@dataclass(frozen=True)
-class _ScoredRun:
-    log: Log
-    run: Run
-    score: RunScore
-
-    def axes(self) -> dict[str, str | int]:
-        """An agent without a model takes the model's place, so that baselines get rows of their own."""
-        score = self.score
-        return {
-            "source": score.source,
-            "model": score.model or score.agent,
-            "profile": score.profile or score.model or score.agent,
-            "agent": score.agent,
-            "method": score.method or "default",
-            "mode": score.mode or "default",
-            "overrides": ", ".join(sorted(score.overrides)) or "none",
-            "seed": score.seed,
-            "run": score.name,
-        }
-
-    def setup(self) -> dict[str, Any]:
-        """What runs must agree in to be pooled. Paths are left out, since logs come from many machines."""
-        started, settings = self.run.started, logged_settings(self.run)
-        return {
-            "protocol": started.protocol,
-            "source": started.source.rpartition(":")[2] if started.spec else self.score.source,
-            **{axis: self.axes()[axis] for axis in ("agent", "method", "overrides")},
-            **{name: value for name, value in settings.identity().items() if name not in ("agent", "method")},
-            **{name: started.settings.get(name) for name in settings.adding_tasks},
-            "seed": None,
-            "spec": started.spec,
-            "code or data files": started.reads,
-            "prompts": started.prompts,
-            "lineage": list(map(str, self.score.lineage)),
-        }
 
 
 def table(
@@ -93,32 +48,31 @@ def table(
         InputError: A name is unknown, no run is left, or a cell's runs differ in more than their seed.
         LogError: A log cannot be read.
     """
-    axes, metrics, where = _listed(by), _listed(metric), where or {}
-    for axis in (*axes, *where):
-        if axis not in AXES:
-            raise InputError(f"Runs have no `{axis}` to group or choose them by. {suggest(axis, AXES)}")
+    axes, metrics = _listed(by), _listed(metric)
+    wanted = {axis: list(map(str, _listed(values))) for axis, values in (where or {}).items()}
+    cells.check_axes([*axes, *wanted])
     given = [logs] if isinstance(logs, Log | str | os.PathLike) else logs
     with ExitStack() as stack:
         readers = [stack.enter_context(opened(log)) for log in given]
-        cells: dict[tuple[str | int, ...], list[_ScoredRun]] = {}
-        for each in _chosen(readers, where, with_derived="run" in (*axes, *where)):
-            cells.setdefault(tuple(each.axes()[axis] for axis in axes), []).append(each)
-        if not cells:
+        grouped: dict[tuple[str | int, ...], list[RunPlans]] = defaultdict(list)
+        for each in _chosen(readers, wanted, with_derived="run" in (*axes, *wanted)):
+            own = cells.axes(each.log, each.run)
+            grouped[tuple(own[axis] for axis in axes)].append(each)
+        if not grouped:
             raise InputError("No run is left for the table. `driftlab score --json` shows what each run has.")
-        for runs in cells.values():
-            _check_poolable(runs)
-        pooled = {key: pool([(each.log, each.run) for each in runs]) for key, runs in cells.items()}
+        for runs in grouped.values():
+            cells.check_poolable(runs, "Add `{0}` to --rows or --columns, or choose with --where {0}=VALUE.")
+        scores = {key: score_runs(runs, selection=WHOLE_RUN) for key, runs in grouped.items()}
 
-    measured = {name for each in pooled.values() for name, found in each.metrics.items() if found.n}
-    scorers = [scorer_of(runs[0].score.protocol) for runs in cells.values()]
-    known = measured.union(*(scorer.headline for scorer in scorers))
+    measured = {name for score in scores.values() for name in score.measured()}
+    known = measured.union(*(scorer_of(score.protocol).headline for score in scores.values()))
     for name in metrics:
         if name not in known:
             raise InputError(f"These runs have no metric `{name}` to pool. {suggest(name, sorted(known))}")
     return [
-        dict(zip(axes, key, strict=True)) | _record(name, pooled[key], runs)
-        for (key, runs), scorer in zip(cells.items(), scorers, strict=True)
-        for name in metrics or scorer.leading(measured)[:1]
+        dict(zip(axes, key, strict=True)) | _record(name, score, grouped[key])
+        for key, score in scores.items()
+        for name in metrics or scorer_of(score.protocol).leading(measured)[:1]
     ]
 
 
@@ -126,51 +80,27 @@ def _listed(values: Any) -> list[Any]:
     return [values] if isinstance(values, str | int) else list(dict.fromkeys(values))
 
 
-def _chosen(logs: Sequence[Log], where: Mapping[str, Any], *, with_derived: bool) -> Iterator[_ScoredRun]:
-    wanted = {axis: set(map(str, _listed(values))) for axis, values in where.items()}
-    seen: dict[RunOrigin, list[_ScoredRun]] = defaultdict(list)
+def _chosen(logs: Sequence[Log], where: cells.Conditions, *, with_derived: bool) -> Iterator[RunPlans]:
+    seen: dict[RunOrigin, list[tuple[Log, Run]]] = defaultdict(list)
     for log in logs:
-        for run in log.runs():
-            scored = _ScoredRun(log, run, score_run(log, run))
-            if any(str(scored.axes()[axis]) not in values for axis, values in wanted.items()):
-                continue
+        for run in (run for run in log.runs() if cells.matches(log, run, where)):
             if run.started.lineage and not with_derived:
                 warning = f"`{run.name}` is left out: it was {run.started.lineage}. `--rows run` shows it."
                 warnings.warn(warning, RunSkipped, stacklevel=3)
                 continue
-            for other in seen[origin(run)]:
-                if not _are_different_shards(run, other.run):  # those may begin in the same millisecond
-                    paths = f"{other.log.path} and {log.path}"
+            for other_log, other in seen[origin(run)]:
+                if not cells.are_different_shards(run, other):  # those may begin in the same millisecond
+                    paths = f"{other_log.path} and {log.path}"
                     raise InputError(f"{paths} both hold the run `{run.name}`. Give it once.")
-            seen[origin(run)].append(scored)
-            yield scored
+            seen[origin(run)].append((log, run))
+            yield RunPlans.whole(log, run)
 
 
-def _are_different_shards(one: Run, other: Run) -> bool:
-    first, second = one.started.shard, other.started.shard
-    return first is not None and second is not None and first.number != second.number
-
-
-def _check_poolable(runs: Sequence[_ScoredRun]) -> None:
-    first, *others = runs
-    for other in others:
-        difference = first_difference(first.setup(), other.setup())
-        if difference:
-            apart = (axis for axis in AXES if axis != "seed" and first.axes()[axis] != other.axes()[axis])
-            axis = next(apart, None)
-            remedy = f"Add `{axis}` to --rows or --columns, or choose with --where {axis}=VALUE."
-            raise InputError(
-                f"`{first.run.name}` and `{other.run.name}` would be pooled in one cell, but they differ in "
-                f"the {difference[0]}. {remedy if axis else 'Give their logs one at a time.'}"
-            )
-
-
-def _record(metric: str, pooled: Pooled, cell: Sequence[_ScoredRun]) -> Row:
-    runs = [each.score for each in cell]
-    found = pooled.metrics.get(metric, Estimate())
-    faults = sum((Counter(run.faults) for run in runs), Counter[str]())
-    known_cost = round(sum(run.usage.known_cost for run in runs), 12)
-    calls_without_cost = sum(run.usage.calls_without_cost for run in runs)
+def _record(metric: str, score: RunScore, runs: Sequence[RunPlans]) -> Row:
+    found, notes = score.metrics.get(metric, Estimate()), list(score.notes)
+    plans = [plan.data for each in runs for plan in each.plans]
+    if scorer_of(score.protocol).has_branches and any(len(plan.tasks) > 1 for plan in plans):
+        notes.append("scores are the first branch's, while coverage, cost and faults are those of all")
     return {
         "metric": metric,
         "value": found.value,
@@ -178,17 +108,13 @@ def _record(metric: str, pooled: Pooled, cell: Sequence[_ScoredRun]) -> Row:
         "high": found.high,
         "n": found.n,
         "runs": len(runs),
-        "seeds": len({each.run.seed for each in cell}),
-        "episodes_hash": digest(encode(sorted(pooled.episodes)))[:12],
-        "finished": all(run.status == "finished" for run in runs),
-        "unit": runs[0].coverage.unit,
-        "planned": sum(run.coverage.planned for run in runs),
-        "scored": sum(run.coverage.scored for run in runs),
-        "errored": sum(run.coverage.errored for run in runs),
-        "calls": sum(run.usage.calls for run in runs),
-        "cost": None if calls_without_cost else known_cost,
-        "known_cost": known_cost,
-        "calls_without_cost": calls_without_cost,
-        **{f"faults_{kind}": faults[kind] for kind in get_args(FaultKind)},
-        "notes": "; ".join(dict.fromkeys(note.rstrip(".") for run in runs for note in run.notes)),
+        "seeds": len({each.run.seed for each in runs}),
+        "episodes_hash": digest(encode(sorted({plan.pairing for plan in plans})))[:12],
+        "finished": score.status == "finished",
+        **{name: getattr(score.coverage, name) for name in ("unit", "planned", "scored", "errored")},
+        **{
+            name: getattr(score.usage, name) for name in ("calls", "cost", "known_cost", "calls_without_cost")
+        },
+        **{f"faults_{kind}": score.faults.get(kind, 0) for kind in get_args(FaultKind)},
+        "notes": "; ".join(note.rstrip(".") for note in notes),
     }

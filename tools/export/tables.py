@@ -11,11 +11,12 @@ from msgspec.structs import asdict
 
 from ...eventlog import Event, Log
 from ...eventlog.encoding import encode
-from ...eventlog.events import Called, Errored, Failed, Planned, Resumed, Searched, Started
+from ...eventlog.events import Called, Failed, Planned, Resumed, Started
 from ...eventlog.messages import Message
 from ...eventlog.metrics.aggregate import judged, values
 from ...eventlog.metrics.coordinates import SECRET, shown_seed
-from ...eventlog.metrics.usage import Meter, Usage
+from ...eventlog.metrics.run_score import open_errors
+from ...eventlog.metrics.usage import Use, paid, usage
 from ...eventlog.registry import scorer_of
 from ...eventlog.store.reader import Run
 from ..transcript import message_text
@@ -50,11 +51,10 @@ def _kind(kinds: set[type]) -> type:
 
 
 def _episodes(log: Log, run: Run) -> Iterator[Row]:
-    errored = {key[:2] for key in _errored(log, run)}
+    errored = {key[:2] for key in open_errors(log, run)}
     for plan in log.plan(run.name):
-        tasks, meter = judged(log, run.name, plan), Meter()
-        for _, used in _paid(log, run, plan):
-            meter.add(used)
+        tasks = judged(log, run.name, plan)
+        used = paid(log, run.name, episode=plan.episode, repeat=plan.repeat)
         unfinished = "errored" if (plan.episode, plan.repeat) in errored else "pending"
         own = {
             "status": "scored" if len(tasks) == len(plan.data.tasks) else unfinished,
@@ -63,15 +63,15 @@ def _episodes(log: Log, run: Run) -> Iterator[Row]:
             "faults": sum((Counter(task.judgement.faults) for task in tasks), Counter()),
         }
         metrics = values(scorer_of(run.started.protocol), tasks)
-        yield plan.data.labels | metrics | _about(run, plan) | own | _used(meter.usage())
+        yield plan.data.labels | metrics | _about(run, plan) | own | _used(used)
 
 
 def _tasks(log: Log, run: Run) -> Iterator[Row]:
-    scorer, errored = scorer_of(run.started.protocol), _errored(log, run)
+    scorer, errored = scorer_of(run.started.protocol), open_errors(log, run)
     for plan in log.plan(run.name):
-        scored, meters = {each.task: each for each in judged(log, run.name, plan)}, defaultdict(Meter)
-        for task, used in _paid(log, run, plan):
-            meters[task].add(used)
+        scored, used = {each.task: each for each in judged(log, run.name, plan)}, defaultdict(list)
+        for event in paid(log, run.name, episode=plan.episode, repeat=plan.repeat):
+            used[event.task].append(event)
         for task in plan.data.tasks:
             status = "errored" if (plan.episode, plan.repeat, task) in errored else "pending"
             outcome: Row = {}
@@ -83,18 +83,7 @@ def _tasks(log: Log, run: Run) -> Iterator[Row]:
                 outcome |= {name: cell for name, cell in fields if isinstance(cell, str | int | float)}
                 outcome |= {"faults": found.judgement.faults, "judgement": found.judgement}
             own = {"task": task, "status": status}
-            yield outcome | _about(run, plan) | own | _used(meters[task].usage())
-
-
-def _errored(log: Log, run: Run) -> set[tuple[str, int, str]]:
-    return {(e.episode, e.repeat, e.task) for e in log.events(run.name, Errored) if e.id > run.began}
-
-
-def _paid(log: Log, run: Run, plan: Event[Planned]) -> Iterator[tuple[str, Called | Failed | Searched]]:
-    """What the run itself used in an episode, and for which task."""
-    for event in log.events(run.name, Called, Failed, Searched, episode=plan.episode, repeat=plan.repeat):
-        if event.run == run.name and isinstance(event.data, Called | Failed | Searched):
-            yield event.task, event.data
+            yield outcome | _about(run, plan) | own | _used(used[task])
 
 
 def _about(run: Run, plan: Event[Planned]) -> Row:
@@ -106,21 +95,19 @@ def _about(run: Run, plan: Event[Planned]) -> Row:
     }
 
 
-def _used(usage: Usage) -> Row:
-    return {name: getattr(usage, name) for name in _USAGE}
+def _used(events: Iterable[Use]) -> Row:
+    total = usage(events)
+    return {name: getattr(total, name) for name in _USAGE}
 
 
 def _calls(log: Log, run: Run) -> Iterator[Row]:
     """Only those that this run paid for, so that a column's sum is what `score` reports."""
-    for event in log.events(run.name, Called, Failed):
-        data = event.data
-        if event.run == run.name and isinstance(data, Called | Failed):
-            meter = Meter()
-            meter.add(data)
-            row = asdict(data) | _place(run, event) | _used(meter.usage())
-            if isinstance(data, Called):
-                row |= {"reply": message_text(log.load(data.reply, Message))}
-            yield row | {"status": "answered" if isinstance(data, Called) else "failed"}
+    for event in paid(log, run.name):
+        row = asdict(event.data) | _place(run, event) | _used([event])
+        if isinstance(event.data, Called):
+            yield row | {"status": "answered", "reply": message_text(log.load(event.data.reply, Message))}
+        elif isinstance(event.data, Failed):
+            yield row | {"status": "failed"}
 
 
 def _events(log: Log, run: Run) -> Iterator[Row]:

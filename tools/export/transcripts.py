@@ -27,6 +27,7 @@ from ...runtime.engine.rollout import Rollout
 from ...runtime.engine.run_config import RunConfig
 from ...runtime.models.providers.base import OPENAI_CALL_ID
 from ...runtime.models.sanitize import well_formed
+from ..transcript import standing_events
 from .formats import Row
 
 Json = dict[str, Any]
@@ -52,7 +53,7 @@ class _Chat:
 
 def chats(log: Log, run: Run, plan: Event[Planned]) -> Iterator[Row]:
     """The conversations of each task of an episode. Those of judges and learning methods are left out."""
-    tasks = log.tasks(plan, Acted, Answered, Called, Recalled)
+    tasks = standing_events(log, plan)
     calls = (event.data for events in tasks.values() for event in events)
     models = {call.request: call.model for call in calls if isinstance(call, Called)}
     renderer = None

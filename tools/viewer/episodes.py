@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...eventlog.metrics.aggregate import judged, only, values
 from ...eventlog.registry import scorer_of
@@ -15,46 +15,44 @@ from ...runtime.commands.explain import explainer
 from ...runtime.core.explainer import Decision, Explainer
 from ..transcript import TranscriptEntry, transcripts
 from .charts.protocol import charts_of
-from .filters import Filter
-from .log_index import NotFound, Plan, RunView
-
-ORDERS = ("as played", "lowest first", "highest first")
+from .filters import Filter, ranked
+from .log_index import CellView, NotFound, Plan, RunView
+from .rule_changes import Words, marked
 
 
 class EpisodeRow(NamedTuple):
-    """An episode's headline `metrics`, and how many of its tasks are `judged`."""
+    """An episode's `metrics`, and how many of its tasks are `judged`."""
 
+    shown: RunView
     plan: Plan
     metrics: dict[str, float]
     judged: int
 
 
-def rows(shown: RunView, chosen: Filter, order: str) -> list[EpisodeRow]:
-    """Episodes without a score come last in either ranking."""
-    scorer = scorer_of(shown.protocol)
+def rows(cell: CellView, chosen: Filter, order: str = "", metric: str = "") -> list[EpisodeRow]:
+    """As they were played, unless they are ranked by a metric. That is the leading one by default."""
+    scorer = scorer_of(cell.protocol)
 
-    def row(plan: Plan) -> EpisodeRow:
-        tasks = judged(shown.log, shown.run.name, plan)
-        found = values(scorer, tasks)
-        return EpisodeRow(plan, {name: found[name] for name in scorer.headline if name in found}, len(tasks))
+    def measured(shown: RunView) -> Iterator[tuple[Plan, dict[str, float], int]]:
+        for plan in shown.plans(chosen):
+            tasks = judged(shown.log, plan.run, plan)
+            yield plan, values(scorer, tasks), len(tasks)
 
-    def ranked() -> list[EpisodeRow]:
-        every = rows(shown, chosen, ORDERS[0])
-        lead = scorer.leading({name for each in every for name in each.metrics})[0]
-        sign = 1 if order == "lowest first" else -1
-        return sorted(every, key=lambda each: sign * each.metrics.get(lead, sign * math.inf))
-
-    if order == ORDERS[0]:
-        return shown.remember(("rows", chosen), lambda: [row(plan) for plan in shown.plans(chosen)])
-    return shown.remember(("rows", chosen, order), ranked)
+    found = ((shown, shown.remember(("rows", chosen), partial(list, measured(shown)))) for shown in cell.runs)
+    every = [EpisodeRow(shown, *row) for shown, own in found for row in own]
+    if order not in ("lowest first", "highest first"):
+        return every
+    metric = metric or scorer.leading({name for row in every for name in row.metrics})[0]
+    return ranked(every, lambda row: row.metrics.get(metric), order)
 
 
 def decision_scores(shown: RunView, plan: Plan) -> dict[str, list[float]]:
     """The score of each decision, for each task of a whole episode that is judged."""
+    decisions = charts_of(shown.protocol).decisions
 
     def read() -> dict[str, list[float]]:
         tasks = judged(shown.log, shown.run.name, shown.plan(plan.episode, plan.repeat))
-        return {task.task: charts_of(shown.protocol).decision_scores(task) for task in tasks}
+        return {task.task: [each.score or 0.0 for each in decisions(task)] for task in tasks}
 
     return shown.remember(("scores", plan.episode, plan.repeat), read)
 
@@ -86,6 +84,12 @@ class TaskView:
     task: str
     passages: list[Passage]
     scores: dict[str, float]
+    judgement: Any
+
+    @property
+    def contrast(self) -> tuple[Words, Words] | None:
+        texts = charts_of(self.shown.protocol).contrast(self.judgement)
+        return texts and marked(*texts)
 
     @property
     def next_mistake(self) -> str | None:
@@ -104,11 +108,12 @@ def task_view(shown: RunView, plan: Plan, task: str) -> TaskView:
         return _passages(entries, list(own.decisions(task)) if task in finished else [])
 
     passages = shown.remember(("task_view", plan.episode, plan.repeat, task), read, bulky=True)
-    return TaskView(shown, plan, task, passages, scores)
+    judgement = next((e.record for each in passages for e in each.entries if e.speaker == "judgement"), None)
+    return TaskView(shown, plan, task, passages, scores, judgement)
 
 
 def entries_of(shown: RunView, plan: Plan, task: str) -> list[TranscriptEntry]:
-    return [entry for entry in transcripts(shown.log, plan, task).get(task, []) if entry.text]
+    return [entry for entry in transcripts(shown.log, plan, task).get(task, []) if entry.text or entry.call]
 
 
 def _passages(entries: list[TranscriptEntry], decisions: Sequence[Decision]) -> list[Passage]:

@@ -1,4 +1,5 @@
-// Keeps the page up with a log that is being written. Everything else works without a script.
+// Keeps the page up with a log that is being written, and applies a menu once it is chosen from.
+// Everything else works without a script.
 //
 // The page is fetched again, and only what differs is changed. The elements that stay keep their focus,
 // scroll position, selection and open folds, so an update never has to wait for the reader.
@@ -10,11 +11,8 @@ let updated = new Date();
 
 const identity = (node) => [node.nodeName, node.id, node.dataset?.key, node.classList?.[0]].join();
 
-// Changing a menu's options would close it, or undo a choice that is not yet applied.
-const isBeingChosen = (node) =>
-  node.nodeName === "SELECT" &&
-  (node === document.activeElement ||
-    node.selectedIndex !== Math.max(0, [...node.options].findIndex((each) => each.defaultSelected)));
+// Changing a menu's options would close it.
+const isBeingChosen = (node) => node.nodeName === "SELECT" && node === document.activeElement;
 
 function update(old, fresh) {
   if (old.isEqualNode(fresh) || isBeingChosen(old)) return;
@@ -22,6 +20,7 @@ function update(old, fresh) {
     old.nodeValue = fresh.nodeValue;
     return;
   }
+  const chosen = fresh.value;
   for (const name of old.getAttributeNames()) {
     if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
   }
@@ -29,6 +28,7 @@ function update(old, fresh) {
     if (name !== "open" && old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
   updateChildren(old, fresh);
+  if (old.nodeName === "SELECT") old.value = chosen;
 }
 
 function updateChildren(old, fresh) {
@@ -63,23 +63,47 @@ function say(text, isWarning) {
 
 const warn = (cause) => say(`${cause} This page is as of ${updated.toLocaleTimeString()}.`, true);
 
-async function follow() {
-  if (!document.hidden) {
-    const slow = setTimeout(warn, PATIENCE, "The viewer is slow to answer.");
-    try {
-      const text = await (await fetch(location.href)).text();
-      const page = new DOMParser().parseFromString(text, "text/html");
-      const focused = document.activeElement;
-      update(document.querySelector("main"), page.querySelector("main"));
-      if (focused !== document.activeElement) focused.focus({ preventScroll: true });
-      updated = new Date();
-      say(page.getElementById("following").textContent, false);
-    } catch {
-      warn("The viewer does not answer.");
-    }
+async function refresh() {
+  const slow = setTimeout(warn, PATIENCE, "The viewer is slow to answer.");
+  try {
+    const address = location.href;
+    const text = await (await fetch(address)).text();
+    if (address !== location.href) return;
+    const page = new DOMParser().parseFromString(text, "text/html");
+    const focused = document.activeElement;
+    for (const part of ["title", "#views", "main"]) update(document.querySelector(part), page.querySelector(part));
+    if (focused !== document.activeElement) focused.focus({ preventScroll: true });
+    document.body.ariaBusy = null;
+    updated = new Date();
+    say(page.getElementById("following").textContent, false);
+  } catch {
+    warn("The viewer does not answer.");
+  } finally {
     clearTimeout(slow);
   }
+}
+
+async function follow() {
+  if (!document.hidden) await refresh();
   setTimeout(follow, PAUSE);
 }
 
 setTimeout(follow, PAUSE);
+
+addEventListener("change", ({ target: { form } }) => {
+  const chosen = [...new FormData(form)].filter(([, value]) => value);
+  history.pushState({}, "", `${form.action}?${new URLSearchParams(chosen)}`);
+  document.body.ariaBusy = "true";
+  refresh();
+});
+
+addEventListener("popstate", () => {
+  document.activeElement.blur();
+  refresh();
+});
+
+addEventListener("click", async ({ target }) => {
+  if (target.id !== "copy") return;
+  await navigator.clipboard.writeText(document.getElementById("body").textContent);
+  target.textContent = "Copied";
+});

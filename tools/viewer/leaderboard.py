@@ -1,177 +1,168 @@
-"""A protocol's runs, ranked, with their charts. Every number is one of `score`'s."""
+"""A protocol's cells, ranked, with their charts. Every number is one of `score`'s, pooled as in `table`."""
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
+from itertools import groupby
 
-from ...eventlog import Estimate, RunScore
-from ...eventlog.metrics.aggregate import ALL_FIGURES, Selection, Units, judged
-from ...eventlog.metrics.scorer import Group
-from ...eventlog.metrics.series import Series
-from ...eventlog.registry import scorer_of
+from ...eventlog import Estimate
+from ...eventlog.metrics.aggregate import WHOLE_RUN, Selection
 from ..formatting import cost_text
-from .charts.data import Chart, ChartedRun, ChartLine, EpisodeTerms, words
+from .charts.data import Chart, ChartedRun, ChartLine, words
 from .charts.protocol import charts_of
-from .filters import Filter
-from .log_index import RunView, Snapshot
-from .progress import State, unscored
+from .filters import EVERYTHING, FIRST, Filter, ranked
+from .log_index import CellView, Snapshot
+from .progress import State, tally
 from .recovery import recovery_charts
 
 
-@dataclass(frozen=True)
 class LeaderboardRow:
-    """`score` is under the filter. Status, cost, errors and notes are those of the `whole` run.
+    """Its `score` and `states` are of what is `counted`. Status, cost and notes are of the `whole` runs."""
 
-    `headline` has the figures with the coverage that they rest on, and `unscored` the rest of that.
-    """
+    def __init__(self, cell: CellView, chosen: Filter, selection: Selection = WHOLE_RUN) -> None:
+        self.cell, self._chosen = cell, chosen
+        has_others = not chosen.branch and len(cell.choices("branch")) > 1
+        self.counted = chosen._replace(branch=FIRST) if has_others else chosen
+        self.score = cell.score(self.counted, WHOLE_RUN if has_others else selection)
+        self.whole = cell.score(EVERYTHING, selection)
 
-    shown: RunView
-    score: RunScore
-    whole: RunScore
-    headline: RunScore
-    unscored: dict[State, int]
-    lead: Estimate
+    @property
+    def states(self) -> Counter[State]:
+        return tally(self.cell, self.counted)
+
+    @property
+    def other_tasks(self) -> Counter[State]:
+        return tally(self.cell, self.counted, covered=False)
+
+    @property
+    def seeds(self) -> list[LeaderboardRow]:
+        return [LeaderboardRow(shown.alone, self._chosen) for shown in self.cell.runs if self.cell.runs[1:]]
+
+    @property
+    def label(self) -> str:
+        """For a chart, which may be shown without the table."""
+        return self.cell.title + " (incomplete)" * (self.whole.status != "finished")
+
+    def charted(self, selection: Selection) -> ChartedRun:
+        cell, chosen = self.cell, self._chosen
+        scores = cell.score(chosen, selection), cell.score(chosen._replace(branch=""), selection)
+        tasks = {plan.data.scenario: plan.data.tasks for _, plan in cell.plays(chosen)}
+        return ChartedRun(self.label, cell.colour, *scores, tasks)
+
+    def value(self, column: str) -> str | float | None:
+        own = {
+            "name": self.cell.title.casefold(),
+            "scored": self.score.coverage.scored,
+            "faults": sum(count for kind, count in self.score.faults.items() if kind != "wrong"),
+            "cost": self.whole.usage.cost,
+        }
+        return own.get(column, self.score.metrics.get(column, Estimate()).value)
+
+    @property
+    def unit_cost(self) -> float | None:
+        """None for a fork too: its score rests on calls that its parent paid for."""
+        cost, scored = self.whole.usage.cost, self.whole.coverage.scored
+        return None if cost is None or self.whole.lineage or not scored else cost / scored
 
 
-@dataclass(frozen=True)
 class Leaderboard:
-    """`runs` have the figures of the main charts. `alike` says whether all were set the same episodes."""
+    """Its `rows` are in the order of the logs, which charts keep. The `lead` of its metrics ranks them."""
 
-    protocol: str
-    rows: list[LeaderboardRow]
-    runs: list[ChartedRun]
-    alike: bool
-    chosen: Filter
+    def __init__(self, protocol: str, rows: list[LeaderboardRow], chosen: Filter) -> None:
+        self.protocol, self.rows, self.chosen, self.charts = protocol, rows, chosen, charts_of(protocol)
+        self.metrics = self.charts.scorer.leading({name for row in rows for name in row.score.measured()})
+        self.lead, self._is_share = self.metrics[0], self.charts.is_share(self.metrics[0])
+
+    def ranked(self, column: str = "", order: str = "") -> list[LeaderboardRow]:
+        by_lead = ranked(self.rows, lambda row: row.value(self.lead), "" if column else order)
+        return ranked(by_lead, lambda row: row.value(column), order)
 
     @property
-    def about(self) -> str:
-        return charts_of(self.protocol).about
+    def alike(self) -> bool:
+        """Whether all scores are earned on the same episodes, and the same first task of each."""
+        plays = (row.cell.plays(self.chosen) for row in self.rows)
+        return len({frozenset((p.data.content, *p.data.tasks[:1]) for _, p in own) for own in plays}) == 1
 
     @property
-    def metrics(self) -> tuple[str, ...]:
-        """The first one ranks the runs."""
-        return _leading(self.protocol, self.runs)
+    def branch(self) -> str:
+        """Which branch the scores are of, if there are others."""
+        every = {name for row in self.rows for name in row.cell.choices("branch")}
+        own = dict.fromkeys(p.data.tasks[0] for row in self.rows for _, p in row.cell.plays(self.chosen))
+        return f"branch {' or '.join(own)}, of {len(every)}" if len(every) > 1 else ""
+
+    @property
+    def common_notes(self) -> list[str]:
+        first, *others = (row.whole.notes for row in self.rows)
+        return [note for note in first if others and all(note in own for own in others)]
 
     @property
     def floors(self) -> dict[str, float]:
-        """What its metrics come to without any learning, where that is the same for all its runs."""
-        first, *others = (row.headline.floors for row in self.rows)
+        """What its metrics come to without any learning, where that is the same for all its rows."""
+        first, *others = (row.score.floors for row in self.rows)
         known = (metric for metric in self.metrics if metric in first)
         return {name: first[name] for name in known if all(each.get(name) == first[name] for each in others)}
 
     def ranking(self) -> Chart:
         """The leaderboard as a figure."""
-        lines = _a_category_each([row for row in self.rows if row.lead.value is not None])
-        lead, names = self.metrics[0], tuple(line.run for line in lines)
-        share = charts_of(self.protocol).is_share(lead)
-        return Chart("ranking", "Leaderboard", "", words(lead), names, lines, share=share)
+        lines = self._a_category_each([row for row in self.ranked() if row.value(self.lead) is not None])
+        names, measure = tuple(line.run for line in lines), f"{words(self.lead)}\n{self.branch}".strip()
+        return Chart("ranking", "Leaderboard", "", measure, names, lines, share=self._is_share)
 
     def against_cost(self) -> Chart:
         """It is empty unless some run cost something."""
-        scored = [row for row in self.rows if row.lead.value is not None]
-        priced = [(row, cost) for row in scored if (cost := _unit_cost(row)) is not None]
-        note = "Each run's whole cost, divided by what it has scored."
-        if left_out := [row.shown.name for row in scored if _unit_cost(row) is None]:
+        scored = [row for row in self.ranked() if row.value(self.lead) is not None]
+        priced = [row for row in scored if row.unit_cost is not None]
+        costs = tuple(row.unit_cost or 0 for row in priced)
+        note = "The whole cost, divided by what is scored."
+        if left_out := [row.cell.title for row in scored if row not in priced]:
             note += f" Left out, since a cost is unknown or inherited: {', '.join(left_out)}."
-        costs, lead = tuple(cost for _, cost in priced), self.metrics[0]
         return Chart(
             "scatter",
             "Score against cost",
             note,
-            words(lead),
+            words(self.lead),
             tuple(map(cost_text, costs)),
-            _a_category_each([row for row, _ in priced]) if any(costs) else (),
-            along=f"US dollars per scored {self.rows[0].whole.coverage.unit.removesuffix('s')}",
-            share=charts_of(self.protocol).is_share(lead),
+            self._a_category_each(priced) if any(costs) else (),
+            along=f"US dollars per scored {self.charts.scorer.unit.removesuffix('s')}",
+            share=self._is_share,
             positions=costs,
         )
 
+    def _a_category_each(self, rows: Sequence[LeaderboardRow]) -> tuple[ChartLine, ...]:
+        """Each row is a category, and has an estimate in that one alone."""
+        lines = []
+        for own in rows:
+            estimates = tuple(own.score.metrics[self.lead] if row is own else Estimate() for row in rows)
+            lines.append(ChartLine(own.label, own.cell.colour, estimates))
+        return tuple(lines)
+
     def main_charts(self) -> list[Chart]:
-        return list(filter(None, (*charts_of(self.protocol).main_charts(self.runs), self.against_cost())))
+        own = self.charts.main_charts([row.charted(self.charts.main_figures) for row in self.rows])
+        return list(filter(None, (*own, self.against_cost())))
 
     def diagnostics(self) -> list[Chart]:
-        by_name = {row.shown.name: row.shown for row in self.rows}
-        views = [by_name[run.name] for run in self.runs]
-        recovery = recovery_charts(views, self.chosen)
-        in_full = [_charted(shown, self.chosen, ALL_FIGURES) for shown in views]
-        return list(filter(None, (*recovery, *charts_of(self.protocol).diagnostics(in_full))))
+        recovery = recovery_charts([(row.label, row.cell) for row in self.rows], self.chosen)
+        own = self.charts.diagnostics([row.charted(self.charts.diagnostic_figures) for row in self.rows])
+        return list(filter(None, (*recovery, *own)))
+
+    @cached_property
+    def _scale(self) -> tuple[float, float]:
+        leads = [each.score.metrics[self.lead] for row in self.rows for each in (row, *row.seeds)]
+        ends = [0.0, 1.0, *(end for lead in leads for end in (lead.low, lead.value, lead.high) if end)]
+        return min(ends), max(ends)
 
     def across(self, value: float) -> str:
         """Where a value of the leading metric lies on a scale that holds 0, 1 and every interval."""
-        leads = [row.lead for row in self.rows]
-        low = min(0.0, *(lead.low or lead.value or 0.0 for lead in leads))
-        high = max(1.0, *(lead.high or lead.value or 0.0 for lead in leads))
+        low, high = self._scale
         return f"{(value - low) / (high - low):.2%}"
 
 
-def boards(snapshot: Snapshot, chosen: Filter) -> Iterator[Leaderboard]:
-    """One for each protocol that has an episode under the filter."""
-    for protocol, runs in snapshot.by_protocol().items():
-        matching = [shown for shown in runs if shown.plans(chosen)]
-        if matching:
-            yield _board(protocol, matching, chosen)
-
-
-def _board(protocol: str, runs: Sequence[RunView], chosen: Filter) -> Leaderboard:
-    charted = [_charted(shown, chosen, charts_of(protocol).main_figures) for shown in runs]
-    lead = _leading(protocol, charted)[0]
-    rows = [_row(shown, chosen, lead) for shown in runs]
-    rows.sort(key=lambda each: math.inf if each.lead.value is None else -each.lead.value)
-    alike = len({_episodes_hash(shown, chosen) for shown in runs}) == 1
-    return Leaderboard(protocol, rows, charted, alike, chosen)
-
-
-def _charted(shown: RunView, chosen: Filter, selection: Selection) -> ChartedRun:
-    score, all_branches = shown.score(chosen, selection), shown.score(chosen._replace(branch=""), selection)
-    return ChartedRun(shown.name, shown.colour, score, all_branches, partial(_regrouped, shown, chosen))
-
-
-def _row(shown: RunView, chosen: Filter, lead: str) -> LeaderboardRow:
-    headline = shown.headline_score(chosen)
-    rest = unscored(shown, shown.headline_plans(chosen), headline.coverage)
-    return LeaderboardRow(shown, shown.score(chosen), shown.score(), headline, rest, headline.metrics[lead])
-
-
-def _regrouped(shown: RunView, chosen: Filter, terms_of: EpisodeTerms) -> dict[Group, Estimate]:
-    def fold() -> dict[Group, Estimate]:
-        units, series, limits = Units((shown.log, shown.run)), defaultdict(Series), {}
-        for plan in shown.plans(chosen):
-            for group, term in terms_of(plan.data.tasks, judged(shown.log, shown.run.name, plan)):
-                series[group].add(units.of(plan), term)
-                limits[group] = scorer_of(shown.protocol).limits(term.metric)
-        return {group: units.estimate(terms, limits[group]) for group, terms in series.items()}
-
-    return shown.remember((terms_of, chosen), fold)
-
-
-def _a_category_each(rows: Sequence[LeaderboardRow]) -> tuple[ChartLine, ...]:
-    """Each run is a category, and has an estimate in that one alone."""
-    lines = []
-    for own in rows:
-        estimates = tuple(own.lead if row is own else Estimate() for row in rows)
-        lines.append(ChartLine(own.shown.name, own.shown.colour, estimates))
-    return tuple(lines)
-
-
-def _unit_cost(row: LeaderboardRow) -> float | None:
-    """None for a fork too: its score rests on calls that its parent paid for."""
-    whole = row.whole
-    if whole.usage.cost is None or whole.lineage or not whole.coverage.scored:
-        return None
-    return whole.usage.cost / whole.coverage.scored
-
-
-def _leading(protocol: str, runs: Sequence[ChartedRun]) -> tuple[str, ...]:
-    return scorer_of(protocol).leading({name for run in runs for name in run.score.measured()})
-
-
-def _episodes_hash(shown: RunView, chosen: Filter) -> int:
-    """A hash of what a run's headline scores are earned on: its episodes, and the first task of each."""
-    return shown.remember(
-        ("episodes hash", chosen),
-        lambda: hash(frozenset((plan.data.content, *plan.data.tasks[:1]) for plan in shown.plans(chosen))),
-    )
+def boards(snapshot: Snapshot, chosen: Filter, *, for_diagnostics: bool = False) -> Iterator[Leaderboard]:
+    """One for each protocol that has an episode under the filter. Its table and charts share one fold."""
+    matching = (cell for cell in snapshot.cells if any(shown.plans(chosen) for shown in cell.runs))
+    for protocol, cells in groupby(matching, lambda cell: cell.protocol):
+        charts = charts_of(protocol)
+        selection = charts.diagnostic_figures if for_diagnostics else charts.main_figures
+        yield Leaderboard(protocol, [LeaderboardRow(cell, chosen, selection) for cell in cells], chosen)

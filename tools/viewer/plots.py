@@ -8,6 +8,8 @@ import math
 import re
 import textwrap
 import warnings
+import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -17,11 +19,16 @@ from markupsafe import Markup
 
 from ...eventlog import Estimate
 from .charts.data import Chart, ChartLine
-from .run_styles import COLOURS, MARKERS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+COLOURS = ("#2563c9", "#d9690f", "#12876f", "#b8439b", "#a98307", "#7a5bd6", "#1b94b5", "#c93c43")
+"""style.css has the same, and their counterparts for a dark page."""
+
+MARKERS = "osD^PvX"
+"""In matplotlib's notation; style.css has the same. With one fewer than the colours, all pairs occur."""
 
 _INK, _MUTED, _RULE = "#1b1f27", "#5c6472", "#e2e5ea"
 _CLASSES = {_INK: "ink", _MUTED: "muted", _RULE: "rule"} | {c: f"c{n}" for n, c in enumerate(COLOURS)}
@@ -50,6 +57,23 @@ _STYLE: dict[Any, Any] = {
     "svg.hashsalt": "driftlab",
     "savefig.dpi": 300,
 }
+
+
+def style_of(name: str, taken: list[int]) -> int:
+    """A number whose remainders pick a colour and a marker. It follows from the name, so an agent looks the
+    same everywhere. Only if that colour is taken does it get another, and it still keeps its marker.
+    """
+    preferred, colours = zlib.crc32(name.encode(errors="replace")), Counter(s % len(COLOURS) for s in taken)
+    candidates = (
+        (preferred + other_marker + other_colour * len(MARKERS)) % (len(COLOURS) * len(MARKERS))
+        for other_marker in range(len(MARKERS))
+        for other_colour in range(len(COLOURS))
+    )
+    return min(candidates, key=lambda style: (style in taken, colours[style % len(COLOURS)]))
+
+
+def css_classes(style: int) -> str:
+    return f"c{style % len(COLOURS)} m{style % len(MARKERS)}"
 
 
 def picture(chart: Chart, form: str) -> bytes:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -16,10 +16,11 @@ import msgspec
 
 from ...eventlog import Event
 from ...eventlog.events import Errored, Failed
-from ...eventlog.metrics.run_score import Coverage
+from ...eventlog.metrics.run_score import open_errors
 from ...eventlog.registry import scorer_of
 from ...eventlog.wording import counted
-from .log_index import Plan, RunView
+from .filters import Filter
+from .log_index import CellView, Plan, RunView
 
 State = Literal["errored", "running", "paused", "not started", "scored"]
 STATES: tuple[State, ...] = ("errored", "running", "paused", "not started", "scored")
@@ -35,7 +36,8 @@ WHERE run = ? AND task != '' GROUP BY episode, repeat, task
 # The plus makes SQLite walk back from the newest event, and not through the whole run.
 _LATEST_ATTEMPTS = """
 SELECT type, coalesce(json_extract(data, '$.role'), 'search'), data FROM events
-WHERE id > ? AND +run = ? AND type IN ('called', 'searched', 'failed') ORDER BY id DESC
+WHERE id > max(?, (SELECT max(id) FROM events) - ?) AND +run = ?
+AND type IN ('called', 'searched', 'failed') ORDER BY id DESC
 """
 
 
@@ -61,42 +63,33 @@ class RunProgress:
 
 def progress(shown: RunView) -> RunProgress:
     def read() -> RunProgress:
+        if all(map(shown.log.is_played, shown.plans())):
+            return RunProgress(is_finished=True)
         found = RunProgress(is_finished=False)
         for episode, repeat, task, is_judged, last in shown.log.query(_BEGUN, shown.run.name):
             state: State = "running" if shown.running and last > shown.run.began else "paused"
             found.states[episode, repeat, task] = "scored" if is_judged else state
-        for error in shown.log.events(shown.run.name, Errored):
-            key = (error.episode, error.repeat, error.task)
-            if error.id > shown.run.began and found.states.get(key) != "scored":
-                found.states[key], found.errors[key] = "errored", error
+        for key, errors in open_errors(shown.log, shown.run).items():
+            if found.states.get(key) != "scored":
+                found.states[key], found.errors[key] = "errored", errors[-1]
         return found
 
-    if shown.score().status == "finished" and not shown.run.is_settled:
-        return RunProgress(is_finished=True)
     return shown.remember("progress", read)
 
 
-def unscored(shown: RunView, plans: Iterable[Plan], coverage: Coverage) -> dict[State, int]:
-    """What `coverage` has not scored, by state. It adds up even if the coverage is a moment older."""
-    if coverage.scored == coverage.planned:
-        return {}
-    found, scorer = progress(shown), scorer_of(shown.protocol)
-    if scorer.unit == "tasks":
-        states = Counter(
-            found.of_task(p, task) for p in plans for task in p.data.tasks if scorer.covers(task)
-        )
-    else:
-        states = Counter(map(found.of_episode, plans))
-    running = min(states["running"] + states["scored"] - coverage.scored, coverage.pending)
-    running = max(running, 0) if shown.running else 0
-    paused = min(states["paused"], coverage.pending - running)
-    counts: dict[State, int] = {
-        "errored": coverage.errored,
-        "running": running,
-        "paused": paused,
-        "not started": coverage.pending - running - paused,
-    }
-    return {state: count for state, count in counts.items() if count}
+def tally(cell: CellView, chosen: Filter, *, covered: bool = True) -> Counter[State]:
+    """The states of what the coverage counts, or else of the tasks that it does not."""
+
+    def count() -> Iterator[State]:
+        scorer, standing = scorer_of(cell.protocol), {shown: progress(shown) for shown in cell.runs}
+        for shown, plan in cell.plays(chosen):
+            if covered and scorer.unit == "episodes":
+                yield standing[shown].of_episode(plan)
+            else:
+                for task in (task for task in plan.data.tasks if scorer.covers(task) == covered):
+                    yield standing[shown].of_task(plan, task)
+
+    return cell.remember(("tally", chosen, covered), lambda: Counter(count()))
 
 
 class Alert(NamedTuple):
@@ -113,9 +106,10 @@ def alerts(shown: RunView) -> list[Alert]:
 
 def _failing_calls(shown: RunView) -> Iterator[Alert]:
     """Each role is weighed alone, since an agent that answers would hide a judge that does not."""
-    since = max(shown.run.began, shown.last_event - _EVENTS_SEARCHED)
     attempts: dict[str, list[Failed | None]] = defaultdict(list)
-    for kind, role, data in shown.log.query(_LATEST_ATTEMPTS, since, shown.run.name):
+    for kind, role, data in shown.log.query(
+        _LATEST_ATTEMPTS, shown.run.began, _EVENTS_SEARCHED, shown.run.name
+    ):
         if len(attempts[role]) < _ATTEMPTS_WEIGHED:
             attempts[role].append(msgspec.json.decode(data, type=Failed) if kind == "failed" else None)
     for latest in attempts.values():
@@ -130,7 +124,6 @@ def _failing_calls(shown: RunView) -> Iterator[Alert]:
 
 
 def _silence(shown: RunView) -> Iterator[Alert]:
-    for (written,) in shown.log.query("SELECT time FROM events WHERE id = ?", shown.last_event):
-        seconds = time.time() - written
-        if seconds >= _QUIET_SECONDS:
-            yield Alert(f"It has recorded nothing for {counted(int(seconds // 60), 'minute')}.")
+    newest = "SELECT time FROM events WHERE +run = ? ORDER BY id DESC LIMIT 1"
+    if (seconds := time.time() - next(shown.log.query(newest, shown.run.name))[0]) >= _QUIET_SECONDS:
+        yield Alert(f"It has recorded nothing for {counted(int(seconds // 60), 'minute')}.")

@@ -21,9 +21,8 @@ from typing import Any
 import yaml
 
 from ...compiler.datasets.bundled import bundled
-from ...compiler.language.spec_text import SpecText
-from ...eventlog.events import Planned, Started
-from ...eventlog.metrics.coordinates import SECRET, shown_seed
+from ...eventlog.events import Started
+from ...eventlog.metrics.coordinates import SECRET, coordinates, shown_seed
 from ...eventlog.metrics.run_score import lineage
 from ...eventlog.store.reader import Log, Run
 from ...eventlog.wording import counted
@@ -32,9 +31,10 @@ from ...runtime.config.model_profile import OPERATIONAL
 from ...runtime.config.options import flag
 from ...runtime.config.secrets import masked_command
 from ...runtime.core.protocol import default_templates, protocol_named
-from .log_index import RunView
+from .log_index import CellView, Plan, RunView
 
 _PRIVATE = OPERATIONAL | {"extra_headers"}
+_PLANNED_BEFORE = "SELECT count(*) FROM events WHERE id < ? AND +run = ? AND type = 'planned'"
 _FOLDERS = re.compile(r"^.*[/\\](?=.)")
 
 
@@ -48,15 +48,22 @@ class RunProvenance:
     caveats: list[str]
 
 
-def provenance(shown: RunView, show_seed: bool = False) -> RunProvenance:
-    def read() -> RunProvenance:
-        log = shown.log
-        ancestors = [log.run(link.parent) for link in lineage(log, shown.run)]
-        writer = _CommandWriter(log, show_seed)
-        commands = [shlex.join(writer.command(run)) for run in (*reversed(ancestors), shown.run)]
-        return RunProvenance(_facts(shown), writer.profiles, commands, list(dict.fromkeys(writer.caveats)))
+def provenance(cell: CellView, show_seed: bool = False) -> RunProvenance:
+    """Where a fact differs between seeds, it has a line for each."""
 
-    return shown.remember(("provenance", show_seed), read)
+    def read() -> RunProvenance:
+        found, facts = RunProvenance({}, {}, [], []), [_facts(shown) for shown in cell.runs]
+        for name in facts[0]:
+            if text := "\n".join(dict.fromkeys(own[name] for own in facts)):
+                found.facts[name] = text
+        for shown in cell.runs:
+            log, writer = shown.log, _CommandWriter(shown.log, show_seed, found)
+            for link in reversed(lineage(log, shown.run)):
+                found.commands.append(writer.command(log.run(link.parent), log.plan(link.parent)))
+            found.commands.append(writer.command(shown.run, shown.plans()))
+        return found
+
+    return cell.remember(("provenance", show_seed), read)
 
 
 def _facts(shown: RunView) -> dict[str, str]:
@@ -65,10 +72,10 @@ def _facts(shown: RunView) -> dict[str, str]:
     lines = hashlib.sha256()  # as a manifest hashes a split, so the two can be compared
     for content in episodes.values():
         lines.update(shown.log.text(content).rstrip(b"\n") + b"\n")
-    facts = {
+    return {
         "dataset": f"{_file_name(started.source)}, {counted(len(episodes), 'episode')}",
         "episodes' SHA-256": lines.hexdigest(),
-        "overrides": ", ".join(_overrides(shown.log, shown.run)),
+        "overrides": ", ".join(coordinates(shown.log, shown.run).overrides),
         "seed": str(shown_seed(shown.run.seed)),
         "branches": ", ".join(shown.choices()["branch"]),
         "agent": started.agent,
@@ -77,41 +84,38 @@ def _facts(shown: RunView) -> dict[str, str]:
         "versions": ", ".join(f"{name} {number}" for name, number in started.versions.items()),
         "started": f"{datetime.fromtimestamp(shown.run.time, UTC):%Y-%m-%d %H:%M} UTC",
     }
-    return {name: value for name, value in facts.items() if value}
 
 
 class _CommandWriter:
     """Writes the commands of a run and its ancestors, and collects what they need."""
 
-    def __init__(self, log: Log, show_seed: bool) -> None:
-        self._log, self._show_seed = log, show_seed
-        self.profiles: dict[str, str] = {}
-        self.caveats: list[str] = []
+    def __init__(self, log: Log, show_seed: bool, into: RunProvenance) -> None:
+        self._log, self._show_seed, self.profiles, self.caveats = log, show_seed, into.profiles, into.caveats
 
-    def command(self, run: Run) -> list[str]:
+    def command(self, run: Run, plans: list[Plan]) -> str:
         link, settings = run.started.lineage, run.settings
         if settings.get("former"):
             self.caveats.append("It followed earlier rules of play. Use the version that it names.")
         if link is None:
-            words = ["run", _file_name(run.started.source), *self._episodes(run), *self._own_options(run)]
-            words += [*self._agent(run), *self._models(settings, "judge", "responder")]
+            words = ["run", _file_name(run.started.source), *self._episodes(run, plans)]
+            words += (*self._own_options(run, plans), *self._agent(run))
+            words += self._models(settings, "judge", "responder")
         elif link.at is None:
             words = ["rejudge", "runs.db", "--run", link.parent, *self._models(settings, "judge")]
         else:
             words = ["fork", "runs.db", "--run", link.parent, "--at", link.at, *self._agent(run)]
             if link.change is not None:
                 words += ["--change", link.change]
-            own, parents = ({p.episode: None for p in self._log.plan(n)} for n in (run.name, link.parent))
+            own, parents = ({p.episode: None for p in each} for each in (plans, self._log.plan(link.parent)))
             if len(own) < len(parents):
                 words += (word for episode in own for word in ("--episode", episode))
-        return ["driftlab", *words, "--name", run.name]
+        return shlex.join(["driftlab", *words, "--name", run.name])
 
-    def _episodes(self, run: Run) -> Iterator[str]:
-        started, plans = run.started, self._log.plan(run.name)
-        selection = started.selection
+    def _episodes(self, run: Run, plans: list[Plan]) -> Iterator[str]:
+        started, selection = run.started, run.started.selection
         began = next(self._log.events(run.name, Started, episode="")).id
-        at_first = {(e.episode, e.repeat) for e in self._log.events(run.name, Planned) if e.id < began}
-        if selection is None or len(at_first) < len(plans):  # a later command gave it more episodes
+        (at_first,) = next(self._log.query(_PLANNED_BEFORE, began, run.name))
+        if selection is None or at_first < len(plans):  # a later command gave it more episodes
             self.caveats.append("The log does not say how its episodes were chosen, so compare their hash.")
             counts = Counter(scenario for scenario, _ in {(p.data.scenario, p.episode) for p in plans})
             selection = {"limit": counts.total(), "repeats": max(plan.repeat for plan in plans) + 1}
@@ -124,15 +128,17 @@ class _CommandWriter:
             yield from ("--until", str(run.settings["until"]))
             if len(together := run.settings["until_runs"]) > 1:
                 self.caveats.append(f"One command must play {', '.join(together)}, since they stop together.")
-        for override in _overrides(self._log, run):
+        for override in coordinates(self._log, run).overrides:
             yield from ("--set", override)
         if started.shard:
             yield from ("--shard", f"{started.shard.number}/{started.shard.count}")
 
-    def _own_options(self, run: Run) -> Iterator[str]:
+    def _own_options(self, run: Run, plans: list[Plan]) -> Iterator[str]:
         settings_type = protocol_named(run.started.protocol).settings_type
         for name in settings_type.own_options():
             given = run.settings.get(name)
+            if name in settings_type.adding_tasks and given != run.started.settings.get(name):  # by a resume
+                given = list(dict.fromkeys(task for plan in plans for task in plan.data.tasks))
             for value in given if isinstance(given, list) else [given]:
                 if value is not None:
                     text = _file_name(value) if name in settings_type.files else value
@@ -140,18 +146,14 @@ class _CommandWriter:
 
     def _agent(self, run: Run) -> Iterator[str]:
         settings = run.settings
-        if settings.get("command"):
-            yield from (
-                "--agent-command",
-                shlex.join(map(_without_folders, masked_command(settings["command"]))),
-            )
+        if command := settings.get("command"):
+            yield from ("--agent-command", shlex.join(map(_without_folders, masked_command(command))))
             if settings.get("sandbox") == "none":
                 yield from ("--sandbox", "none")
             yield from (flag(name) for name in ("stateless", "allow_network") if settings.get(name))
             for name in ("allow_path", "allow_env"):
-                yield from (
-                    word for each in settings.get(name, ()) for word in (flag(name), _file_name(each))
-                )
+                for each in settings.get(name, ()):
+                    yield from (flag(name), _file_name(each))
         for kind in ("agent", "method"):
             if reference := settings.get(kind):
                 if plugins.is_in_memory(reference):
@@ -186,10 +188,6 @@ class _CommandWriter:
         if profile.keys() & {"base_url", "base_url_env"}:
             self.caveats.append("The profiles leave out how a model is reached. Add its base_url and key.")
         return name
-
-
-def _overrides(log: Log, run: Run) -> tuple[str, ...]:
-    return log.load(run.started.spec, SpecText).overrides if run.started.spec else ()
 
 
 def _file_name(path: str) -> str:

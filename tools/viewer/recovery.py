@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from statistics import median
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from ...runtime.commands.explain import explainer
 from .charts.data import Chart, ChartLine
 from .charts.protocol import charts_of
 from .filters import Filter
-from .log_index import Plan, RunView
+from .log_index import CellView, Plan, RunView
 from .progress import progress
 
 _MOST_ROWS = 16
@@ -30,10 +29,10 @@ class _Met(NamedTuple):
     after: int | None
 
 
-def recovery_charts(runs: Sequence[RunView], chosen: Filter) -> list[Chart]:
+def recovery_charts(cells: Sequence[tuple[str, CellView]], chosen: Filter) -> list[Chart]:
     """A row for each change of each scenario. Where that makes too many, windows of one name share a row."""
-    met = [(shown, _changes_met(shown, chosen)) for shown in runs]
-    every = [each for _, found in met for each in found]
+    met = [[each for shown in cell.runs for each in _changes_met(shown, chosen)] for _, cell in cells]
+    every = [each for found in met for each in found]
     if not every:
         return []
     changes = {(each.plan.data.scenario, each.window) for each in every}
@@ -44,14 +43,13 @@ def recovery_charts(runs: Sequence[RunView], chosen: Filter) -> list[Chart]:
 
     rows = tuple(dict.fromkeys(map(row, every)))
 
-    def lines(measure: Callable[[RunView, list[_Met]], Estimate]) -> tuple[ChartLine, ...]:
-        made = []
-        for shown, found in met:
-            by_row = defaultdict(list)
-            for each in found:
-                by_row[row(each)].append(each)
-            estimates = tuple(measure(shown, by_row[name]) for name in rows)
-            made.append(ChartLine(shown.name, shown.colour, estimates))
+    def lines(measure: Callable[[CellView, list[_Met]], Estimate]) -> tuple[ChartLine, ...]:
+        made = (
+            ChartLine(
+                label, cell.colour, tuple(measure(cell, [e for e in own if row(e) == name]) for name in rows)
+            )
+            for (label, cell), own in zip(cells, met, strict=True)
+        )
         return tuple(line for line in made if any(each.value is not None for each in line.estimates))
 
     share_note = "The share of finished episodes in which the agent was right again before the window ended."
@@ -71,20 +69,20 @@ def _changes_met(shown: RunView, chosen: Filter) -> list[_Met]:
         for plan in shown.plans(chosen):
             play = only(plan, plan.data.tasks[0]) if charts.scorer.has_branches else plan
             if charts.timeline(play.data.tasks) and standing.of_episode(play) == "scored":
-                own, _ = explainer(shown.log, shown.run, play)
+                own, _ = explainer(shown.log, shown.run, play, in_full=False)
                 found += (_Met(plan, each.window, own.unit, each.after) for each in own.recoveries())
         return found
 
     return shown.remember(("recoveries", chosen), read)
 
 
-def _share(shown: RunView, met: list[_Met]) -> Estimate:
-    units, series = Units((shown.log, shown.run)), Series()
+def _share(cell: CellView, met: list[_Met]) -> Estimate:
+    units, series = Units(*cell.played()), Series()
     for each in met:
         series.add(units.of(each.plan), MetricTerm("recovered", each.after is not None))
     return units.estimate(series, (0.0, 1.0))
 
 
-def _median_time(_: RunView, met: list[_Met]) -> Estimate:
+def _median_time(_: CellView, met: list[_Met]) -> Estimate:
     times = [each.after for each in met if each.after is not None]
     return Estimate(median(times), n=len(times)) if times else Estimate()

@@ -13,15 +13,16 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from ...compiler import InputError
 from ...eventlog.registry import scorer_of
 from ..atomic_write import saving
 from ..protected import protected_episodes
 from . import episodes
 from .filters import EVERYTHING
 from .leaderboard import boards
-from .log_index import LogIndex, Paths, RunView
+from .log_index import CellView, LogIndex, Paths
 from .plots import picture
-from .templating import asset, render
+from .templating import render
 from .timelines import TimelineFigure, timeline
 
 FORMS = ("png", "pdf", "svg")
@@ -40,15 +41,17 @@ def write_report(
     Args:
         logs: The paths of the logs whose runs to report.
         path: The file to write. An earlier one is replaced only once the new one is complete.
-        samples: How many episodes of each run to include, spread from its lowest score to its highest.
+        samples: How many episodes of each row to include, spread from its lowest score to its highest.
         show_seed: Give a secret seed too, from which anyone can work out every hidden rule.
         include_protected: Also show protected questions, and the errors that may quote them.
 
     Raises:
         LogError: One of `logs` is not a log.
-        InputError: The file cannot be written.
+        InputError: The file is not named as HTML, or cannot be written.
     """
-    style = asset("style.css")
+    if (suffix := Path(path).suffix).lower() not in ("", ".html", ".htm") and not os.path.isdir(path):
+        raise InputError(f"A report is HTML, so name it *.html, not *{suffix}. A browser prints it as a PDF.")
+    style = Path(__file__).with_name("style.css").read_text("utf-8")
     with LogIndex(logs).open() as snapshot, saving(path, logs) as scratch:
         withheld = {
             shown.name: set() if include_protected else protected_episodes(shown.log, shown.run.name)
@@ -59,10 +62,8 @@ def write_report(
             snapshot=snapshot,
             show_seed=show_seed,
             boards=list(boards(snapshot, EVERYTHING)),
-            samples={
-                shown.name: list(_samples(shown, samples, withheld[shown.name])) for shown in snapshot.runs
-            },
-            withheld=withheld,
+            samples={cell.name: list(_samples(cell, samples, withheld)) for cell in snapshot.cells},
+            withheld={name: own for name, own in withheld.items() if own},
             style=Markup(style),
             style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
             version=version("driftlab"),
@@ -94,16 +95,13 @@ def write_figures(logs: Paths, folder: str | os.PathLike[str]) -> list[Path]:
 
 
 def _samples(
-    shown: RunView, count: int, withheld: set[str]
+    cell: CellView, count: int, withheld: dict[str, set[str]]
 ) -> Iterator[tuple[episodes.TaskView, TimelineFigure | None]]:
     """Episodes spread evenly from the lowest score to the highest, so that none is cherry-picked."""
-    ranked = [
-        row
-        for row in episodes.rows(shown, EVERYTHING, "lowest first")
-        if row.judged and row.plan.episode not in withheld
-    ]
+    every = episodes.rows(cell, EVERYTHING, "lowest first")
+    ranked = [row for row in every if row.judged and row.plan.episode not in withheld[row.shown.name]]
     for rank, place in enumerate(_spread(count, len(ranked))):
-        plan = ranked[place].plan
+        shown, plan, *_ = ranked[place]
         scores = episodes.decision_scores(shown, plan)
         tasks = list(scores)[:1]
         if not scorer_of(shown.protocol).has_branches:

@@ -6,16 +6,17 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
-from ...eventlog.registry import scorer_of
 from ...runtime.commands.sent_request import sent_request
+from ..transcript import transcripts
 from . import compare, decisions, episodes
 from .charts.protocol import charts_of
 from .filters import Choices, Filter
 from .leaderboard import boards
-from .log_index import NotFound, Plan, RunView, Snapshot
-from .progress import STATES, progress
+from .log_index import CellView, NotFound, Plan, RunView, Snapshot
+from .progress import progress
 from .templating import render, url
 from .timelines import timeline
 
@@ -56,20 +57,21 @@ class PageRequest:
         return Filter(*(self[name] for name in Filter._fields))
 
     @property
+    def cell(self) -> CellView:
+        return self.snapshot.named(self["run"]) if self["run"] else self.snapshot.cells[0]
+
+    @property
     def run(self) -> RunView:
-        return self.snapshot.named(self["run"]) if self["run"] else self.snapshot.runs[0]
+        return self.cell.runs[0]
 
     @property
     def listing(self) -> dict[str, str]:
         """The parameters that say which episodes are listed, and in what order. Links pass them on."""
-        return {name: self[name] for name in (*Filter._fields, "state", "order")}
+        return {name: self[name] for name in (*Filter._fields, "state", "order", "sort")}
 
-    def choices(self, runs: Sequence[RunView]) -> Choices:
+    def choices(self, *cells: CellView) -> Choices:
         """What is worth filtering by: whatever has several values, or is chosen already."""
-        found = {
-            name: list(dict.fromkeys(value for shown in runs for value in shown.choices()[name]))
-            for name in Filter._fields
-        }
+        found = {n: list(dict.fromkeys(v for cell in cells for v in cell.choices(n))) for n in Filter._fields}
         return {name: values for name, values in found.items() if len(values) > 1 or self[name]}
 
     def paged(self, items: Sequence[T], size: int) -> Paged[T]:
@@ -92,135 +94,107 @@ def page(request: PageRequest) -> str:
     runs, build = request.snapshot.runs, partial(_PAGES[request.path], request)
     if not runs:
         return request.render("empty")
-    if any(shown.running for shown in runs):  # its parts may be a little behind, and catch up unannounced
+    if request.snapshot.is_running:  # its parts may be a little behind, and catch up unannounced
         return build()
     key = (request.path, *request.query.items(), *request.snapshot.problems)
     return runs[0].remember(key, build, *runs[1:], bulky=True)
 
 
-def _boards(template: str) -> Callable[[PageRequest], str]:
-    return lambda request: request.render(
-        template,
-        boards=list(boards(request.snapshot, request.filter)),
-        choices=request.choices(request.snapshot.runs),
-    )
+def _boards(template: str, request: PageRequest) -> str:
+    found = list(boards(request.snapshot, request.filter, for_diagnostics=template == "diagnostics"))
+    return request.render(template, boards=found, choices=request.choices(*request.snapshot.cells))
 
 
 def _timelines(request: PageRequest) -> str:
-    shown = request.run
-    plans = shown.plans(request.filter)
-    timeless = bool(plans) and not charts_of(shown.protocol).timeline(plans[0].data.tasks)
-    paged = request.paged([] if timeless else plans, _TIMELINES_A_PAGE)
-    found = [(plan, timeline(shown, plan, plan.data.tasks[0], request.snapshot.runs)) for plan in paged.items]
-    return request.render(
-        "timelines",
-        shown=shown,
-        paged=paged,
-        found=found,
-        timeless=timeless,
-        choices=request.choices([shown]),
-    )
+    plays = request.cell.plays(request.filter)
+    timeless = bool(plays) and not charts_of(request.cell.protocol).timeline(plays[0][1].data.tasks)
+    paged = request.paged([] if timeless else plays, _TIMELINES_A_PAGE)
+    found = [
+        (shown, plan, timeline(shown, plan, plan.data.tasks[0], compare.peers(request.snapshot, shown, plan)))
+        for shown, plan in paged.items
+    ]
+    return request.render("timelines", paged=paged, found=found, timeless=timeless)
 
 
 def _listed(request: PageRequest) -> list[episodes.EpisodeRow]:
-    order = request["order"] if request["order"] in episodes.ORDERS else episodes.ORDERS[0]
-    rows = episodes.rows(request.run, request.filter, order)
-    if not request["state"]:
-        return rows
-    standing = progress(request.run)
-    return [row for row in rows if standing.of_episode(row.plan) == request["state"]]
+    rows = episodes.rows(request.cell, request.filter, request["order"], request["sort"])
+    standing, state = {shown: progress(shown) for shown in request.cell.runs}, request["state"]
+    return [row for row in rows if not state or standing[row.shown].of_episode(row.plan) == state]
 
 
 def _episodes(request: PageRequest) -> str:
-    shown = request.run
-    return request.render(
-        "episodes",
-        shown=shown,
-        paged=request.paged(_listed(request), _ROWS_A_PAGE),
-        metrics=scorer_of(shown.protocol).headline,
-        orders=episodes.ORDERS,
-        states=STATES,
-        choices=request.choices([shown]),
-    )
+    return request.render("episodes", paged=request.paged(_listed(request), _ROWS_A_PAGE))
 
 
 def _decisions(request: PageRequest) -> str:
-    shown = request.run
-    rows = decisions.rows(shown, request.filter)
+    rows = decisions.rows(request.cell, request.filter)
     labels = decisions.label_choices(rows)
     wanted = {name: request[name] for name in labels}
     matching = decisions.matching(rows, request["outcome"], request["episode"], wanted)
-    return request.render(
-        "decisions",
-        shown=shown,
-        paged=request.paged(matching, _ROWS_A_PAGE),
-        choices=request.choices([shown]),
-        labels={name: values for name, values in labels.items() if len(values) > 1 or request[name]},
-        outcomes=decisions.OUTCOMES,
-    )
+    labels = {name: values for name, values in labels.items() if len(values) > 1 or request[name]}
+    paged = request.paged(matching, _ROWS_A_PAGE)
+    return request.render("decisions", paged=paged, labels=labels, outcomes=decisions.OUTCOMES)
 
 
 def _episode(request: PageRequest) -> str:
     shown = request.run
     plan = shown.plan(request["episode"], request.number("repeat", 0))
-    task_view = episodes.task_view(shown, plan, request["task"] or plan.data.tasks[0])
-    other_runs = [
+    task = request["task"] or plan.data.tasks[0]
+    others = [
         other
-        for other in request.snapshot.by_protocol()[shown.protocol]
-        if other is not shown and other.place(plan.episode, plan.repeat) is not None
+        for other in compare.peers(request.snapshot, shown, plan)
+        if task in other.plan(plan.episode, plan.repeat).data.tasks
+        and progress(other).of_task(plan, task) == progress(shown).of_task(plan, task) == "scored"
+        and compare.can_pair(shown.alone, other.alone)
     ]
     return request.render(
         "episode",
-        task_view=task_view,
-        timeline=timeline(shown, plan, task_view.task),
+        task_view=episodes.task_view(shown, plan, task),
+        timeline=timeline(shown, plan, task),
         neighbours=_neighbours(request, plan),
-        has_branches=scorer_of(shown.protocol).has_branches,
-        other_runs=other_runs,
+        others=others,
     )
 
 
 def _neighbours(request: PageRequest, plan: Plan) -> list[Plan | None]:
     """The episodes before and after, in the list that the reader came from if it still has this one."""
-    plans, place = request.run.plans(), request.run.place(plan.episode, plan.repeat) or 0
-    if any(request.listing.values()):
-        listed = [request.run.plan(row.plan.episode, row.plan.repeat) for row in _listed(request)]
-        if plan in listed:
-            plans, place = listed, listed.index(plan)
+    listed = _listed(request) if any(request.listing.values()) else ()
+    plans = [request.run.like(row.plan) for row in listed]
+    plans = plans if plan in plans else request.run.plans()
+    place = plans.index(plan)
     return [plans[n] if 0 <= n < len(plans) else None for n in (place - 1, place + 1)]
 
 
 def _request(request: PageRequest) -> str:
     shown = request.run
-    where = {name: request[name] or None for name in ("episode", "task", "place")}
-    repeat = request.number("repeat", 0) if request["episode"] else None
-    sent = sent_request(shown.log, shown.run.name, request["hash"], repeat=repeat, **where)
-    if sent is None:
-        raise NotFound(f"The run {shown.name} made no request with this hash.")
-    return request.render("request", shown=shown, sent=sent)
+    plan = shown.plan(request["episode"], request.number("repeat", 0))
+    entries = chain(*transcripts(shown.log, plan, request["task"] or None).values())
+    calls = {e.place: e.call for e in entries if e.call and e.call.data.request == request["hash"]}
+    if not calls:
+        raise NotFound(f"The run {shown.name} made no request with this hash in {plan.episode}.")
+    call = calls.get(request["place"]) or calls.popitem()[1]  # several models can be sent the same request
+    return request.render("request", shown=shown, sent=sent_request(shown.log, call))
 
 
 def _compare(request: PageRequest) -> str:
     pair = compare.likely_pair(request.snapshot, request["a"], request["b"])
     if pair is None:
-        return request.render("compare", pair=None, found="There is no other run of the protocol to compare.")
+        return request.render("compare", pair=None, found="No two runs have finished the same episodes.")
     a, b = pair
-    branch = request["branch"]
-    found = compare.comparison(a, b, branch)
-    sides = None
+    found, sides = compare.comparison(a, b, request["branch"]), None
     if not isinstance(found, str):
-        if request["episode"]:
-            sides = compare.aligned_transcripts(
-                a, b, request["episode"], request.number("repeat", 0), request["task"] or branch
-            )
-        elif found.parting:
-            sides = compare.aligned_transcripts(a, b, found.parting.episode, found.parting.repeat, branch)
-    branches = [name for name in a.choices()["branch"] if name in b.choices()["branch"]]
-    return request.render("compare", pair=pair, found=found, sides=sides, branches=branches)
+        where = request["episode"], request.number("repeat", 0), request["seed"]
+        if not request["episode"] and (first := found.parting):
+            where = first.episode, first.repeat, str(first.seed)
+        if where[0]:
+            sides = compare.aligned_transcripts(a, b, where, request["task"] or request["branch"])
+    pairable = [cell for cell in request.snapshot.menu if any(compare.partners(request.snapshot, cell))]
+    return request.render("compare", pair=pair, found=found, sides=sides, pairable=pairable)
 
 
 _PAGES: dict[str, Callable[[PageRequest], str]] = {
-    "/": _boards("overview"),
-    "/diagnostics": _boards("diagnostics"),
+    "/": partial(_boards, "overview"),
+    "/diagnostics": partial(_boards, "diagnostics"),
     "/timeline": _timelines,
     "/episodes": _episodes,
     "/decisions": _decisions,

@@ -63,10 +63,10 @@ def _line(clause: Clause, previous: dict[str, Clause], last_texts: dict[str, str
     is_back = clause.name not in previous
     if older == clause.text:
         return RuleLine("Back" if is_back else "", clause.title, unmarked, [])
-    return RuleLine("Back" if is_back else "Changed", clause.title, *_marked(clause.text, older))
+    return RuleLine("Back" if is_back else "Changed", clause.title, *marked(clause.text, older))
 
 
-def _marked(text: str, older: str) -> tuple[Words, Words]:
+def marked(text: str, older: str) -> tuple[Words, Words]:
     """Both texts, each with the words marked that the other lacks."""
     old, new = (re.split(r"(\w+(?:\.\d+)?)", each) for each in (older, text))
     now, before = [], []

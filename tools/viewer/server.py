@@ -19,9 +19,8 @@ from urllib.parse import parse_qsl
 
 from ...compiler import InputError
 from ...eventlog import LogError
+from .cache import load_page, page_file, save_page
 from .log_index import LogIndex, NotFound, Paths, Snapshot
-from .saved_pages import SavedPages
-from .templating import asset
 
 _HOST = "127.0.0.1"
 # A foreign site can point its own name at this address, but the browser then sends that name.
@@ -61,7 +60,7 @@ class Viewer(ThreadingHTTPServer):
         self, logs: Paths, port: int = 0, *, wait: bool = False, cache: str | os.PathLike[str] | None = None
     ) -> None:
         self._index = LogIndex(logs, wait=wait)
-        self._saved = SavedPages(Path(cache)) if cache else None
+        self._cache = Path(cache) if cache else None
         self._one_at_a_time = threading.Lock()  # neither the caches nor matplotlib can be shared
         try:
             super().__init__((_HOST, port), _Handler)
@@ -89,12 +88,13 @@ class Viewer(ThreadingHTTPServer):
             super().handle_error(request, client_address)
 
     def page(self, path: str, query: str) -> tuple[HTTPStatus, str]:
+        file = self._cache and page_file(self._cache, self._index.paths, path, query)
+        if file and (html := load_page(file)):
+            return HTTPStatus.OK, html
         with self._one_at_a_time, self._index.open() as snapshot:
-            if self._saved and (html := self._saved.load(snapshot, path, query)):
-                return HTTPStatus.OK, html
             status, html = _made(snapshot, path, query)
-            if self._saved and status == HTTPStatus.OK:
-                self._saved.save(snapshot, path, query, html)
+            if file and status == HTTPStatus.OK and not (snapshot.problems or snapshot.is_running):
+                save_page(file, html)
             return status, html
 
 
@@ -122,7 +122,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif self.command not in ("GET", "HEAD"):
             self._send(HTTPStatus.METHOD_NOT_ALLOWED, "text/plain", "The viewer is read-only.\n")
         elif path in _ASSETS:
-            self._send(HTTPStatus.OK, _ASSETS[path], asset(path[1:]))
+            self._send(HTTPStatus.OK, _ASSETS[path], Path(__file__).with_name(path[1:]).read_text("utf-8"))
         else:
             status, html = self.server.page(path, query)
             self._send(status, "text/html", html)

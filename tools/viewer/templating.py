@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,16 +15,22 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ...eventlog import Estimate
 from ...eventlog.metrics.intervals import MIN_UNITS
+from ...eventlog.records import Action
 from ..formatting import estimate_text, faults_text, spending_text
-from .charts.data import words
-from .plots import inline_svg
-from .progress import alerts, progress
+from ..transcript import TranscriptEntry
+from .charts.data import ValueTable, words
+from .charts.protocol import charts_of
+from .compare import parent, partners
+from .filters import FIRST
+from .plots import css_classes, inline_svg
+from .progress import STATES, alerts, progress
 from .provenance import provenance
-from .run_styles import css_classes
 
 _FOLDER = Path(__file__).parent
 _LONG_TEXT = 120
 _LINES_SHOWN, _CHARACTERS_SHOWN = 6, 420
+_JSON = re.compile(r"(?m)^(\S* ?)([\[{].{40,})$")
+"""A line of JSON, perhaps after a tool's name, that is too long to take in as it is."""
 
 
 def render(template: str, **variables: Any) -> str:
@@ -45,10 +53,12 @@ def _jinja() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
+    helpers = (url, alerts, progress, provenance, charts_of, laid_out, parent, partners)
     jinja.globals.update(
-        url=url, alerts=alerts, progress=progress, provenance=provenance, MIN_UNITS=MIN_UNITS
+        {each.__name__: each for each in helpers}, MIN_UNITS=MIN_UNITS, STATES=STATES, FIRST=FIRST
     )
     jinja.filters.update(
+        alerts=alerts,
         colour=css_classes,
         spending=spending_text,
         faults=faults_text,
@@ -62,6 +72,24 @@ def _jinja() -> Environment:
         words=words,
     )
     return jinja
+
+
+def laid_out(entry: TranscriptEntry, protocol: str, judgement: Any) -> list[str | ValueTable]:
+    """A turn as its protocol shows it, with JSON indented."""
+    match entry.record:
+        case Action(tool, given, None) if any(isinstance(value, list | dict) for value in given.values()):
+            parts = [entry.remark, f"{tool} {msgspec.json.encode(given).decode()}"]
+        case Action() | None:
+            parts = [entry.text]
+        case record:
+            parts = charts_of(protocol).laid_out(record, judgement)
+    return [_JSON.sub(_indented, part) if isinstance(part, str) else part for part in parts if part]
+
+
+def _indented(match: re.Match[str]) -> str:
+    with suppress(ValueError, RecursionError):
+        return match[1] + msgspec.json.format(match[2])
+    return match[0]
 
 
 def _long_texts(value: object, path: str = "") -> Iterator[tuple[str, str]]:
@@ -79,7 +107,3 @@ def _long_texts(value: object, path: str = "") -> Iterator[tuple[str, str]]:
 def _folded(text: str) -> bool:
     """Whether a text is long enough to start out cut short."""
     return text.count("\n") >= _LINES_SHOWN or len(text) > _CHARACTERS_SHOWN
-
-
-def asset(name: str) -> str:
-    return Path(__file__).with_name(name).read_text("utf-8")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
@@ -41,8 +41,8 @@ class TimelineFigure:
         return f"{time / self.spans[-1].window.last:.2%}"
 
 
-def timeline(shown: RunView, plan: Plan, task: str, others: Sequence[RunView] = ()) -> TimelineFigure | None:
-    """It has a strip for each of the `others` that played the same. None where there is no time to show."""
+def timeline(shown: RunView, plan: Plan, task: str, others: Iterable[RunView] = ()) -> TimelineFigure | None:
+    """It has a strip for each of the `others` with the same rules. None where there is no time to show."""
     play, charts = played(shown, plan, task), charts_of(shown.protocol)
     tasks = charts.timeline(play.data.tasks)
     # Which rules a branch meets is known to the explainer only once the branch is judged.
@@ -56,14 +56,12 @@ def timeline(shown: RunView, plan: Plan, task: str, others: Sequence[RunView] = 
     unit, spans = shown.remember(("spans", play.episode, play.repeat, tasks[0]), read)
     if not spans:
         return None
-    runs = [shown, *(other for other in others if other.name != shown.name and _played_too(other, plan))]
+    runs = [
+        shown,
+        *(o for o in others if o.plan(plan.episode, plan.repeat).data.content == plan.data.content),
+    ]
     strips = [(run, list(_bars(decision_scores(run, plan), tasks, spans))) for run in runs]
     return TimelineFigure(plan, task, unit, spans, [(run, bars) for run, bars in strips if bars])
-
-
-def _played_too(other: RunView, plan: Plan) -> bool:
-    place = other.place(plan.episode, plan.repeat)
-    return place is not None and other.plans()[place].data.content == plan.data.content
 
 
 def _bars(judged: dict[str, list[float]], tasks: Sequence[str], spans: Sequence[RuleSpan]) -> Iterator[Bar]:

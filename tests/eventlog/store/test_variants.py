@@ -65,7 +65,7 @@ def most_copies(log, server):
 def bodies(log, run="m"):
     with Log(log) as reader:
         calls = list(reader.events(run, events.Called))
-        return [sent_request(reader, run, call.data.request).body for call in calls]
+        return [sent_request(reader, call).body for call in calls]
 
 
 def in_any_order(sent):

@@ -11,7 +11,7 @@ from driftlab import runtime
 from driftlab.tools.viewer import write_report
 from tests.support import explore
 from tests.support.server import ModelServer
-from tests.support.viewer import FORMULA, MARKUP, viewing
+from tests.support.viewer import FORMULA, MARKUP, MODELS, viewing
 
 QUIET = ("--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update")
 VIEWS = ("Overview", "Diagnostics", "Timeline", "Decisions", "Compare", "Episodes")
@@ -59,7 +59,7 @@ def test_every_view_opens_from_the_menu_and_fits_a_narrow_window(page, sites, pr
     assert len(addresses) == len(VIEWS)
 
     page.locator("tbody a").first.click()
-    page.get_by_text("Hidden truth").first.wait_for()
+    page.locator(".decision").first.wait_for()
     assert page.locator(".turn.agent").count() > 0
     assert fits(page)
 
@@ -75,7 +75,7 @@ def test_two_clicks_lead_from_the_leaderboard_to_a_wrong_decision_on_a_phone(pag
     assert score["x"] + score["width"] <= 360
     row.get_by_text("wrong decisions").click()
     page.locator(".decisions a").last.click()
-    verdict = page.locator(":target + .passage h3 .badge.wrong")
+    verdict = page.locator(":target .why li").first
     verdict.wait_for()
     assert 0 <= verdict.bounding_box()["y"] < 700
 
@@ -90,7 +90,8 @@ def test_an_update_keeps_the_menu_the_fold_and_the_scroll(page, logs, tmp_path):
         page.locator("figure summary").first.click()
         page.select_option("select[name=branch]", "static_iid")
         page.locator("select[name=branch]").focus()
-        runtime.run(explore.pumps(tmp_path), log, agent="random", name="newcomer", episodes=1)
+        page.get_by_text("those of the branch static_iid").wait_for()
+        runtime.run(explore.pumps(tmp_path), log, agent="random", name="newcomer", episodes=1, branch="all")
         table.get_by_text("newcomer").wait_for()
         assert page.locator("select:focus").input_value() == "static_iid"
         assert table.evaluate("e => e.scrollLeft") == 120
@@ -108,8 +109,8 @@ def test_the_keyboard_alone_filters_the_leaderboard_and_opens_a_run(page, sites)
 
     page.goto(sites["explore"])
     tab_to("select[name=branch]").type("static")
-    tab_to("button").press("Enter")
-    page.wait_for_url(f"{sites['explore']}?branch=static_iid")
+    page.get_by_text("those of the branch static_iid").wait_for()
+    assert page.url == f"{sites['explore']}?branch=static_iid"
     tab_to("tbody a").press("Enter")
     page.wait_for_url(f"{sites['explore']}episodes?run=oracle&branch=static_iid")
 
@@ -134,8 +135,9 @@ def test_markup_in_a_reply_or_a_name_stays_text_up_to_the_exact_request(page, si
     assert FORMULA in page.locator(".turn.agent").first.inner_text()
     page.get_by_text("Exact request").nth(1).click()
     page.get_by_text("Its longer texts").wait_for()
-    page.locator("#body").click()
-    copied = json.loads(page.evaluate("getSelection().toString()"))
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.get_by_role("button", name="Copy").click()
+    copied = json.loads(page.evaluate("navigator.clipboard.readText()"))
     assert FORMULA in [message["content"] for message in copied["messages"]]
     assert (page.locator("main script, main img").count(), page.title()) == (0, "Request · driftlab")
 
@@ -149,6 +151,29 @@ def test_the_report_stands_alone_and_keeps_markup_as_text(page, logs, tmp_path):
     sample = page.locator("details.sample", has_text="unruly")
     sample.locator("summary").first.click()
     assert FORMULA in sample.inner_text()
+
+
+def test_a_row_opens_into_its_seeds_and_a_heading_sorts(page, grid):
+    from playwright.sync_api import expect
+
+    with viewing(grid) as url:
+        page.goto(url)
+        rows = page.locator(".leaderboard tbody tr:visible")
+        assert rows.count() == 3
+        page.get_by_text("3 seeds").first.click()
+        assert rows.count() == 6
+        for order in (MODELS, MODELS[::-1]):
+            page.get_by_role("link", name="cost").click()
+            expect(page.locator(".leaderboard .run")).to_have_text(order)
+        page.goto("about:blank")
+
+
+def test_a_printed_report_keeps_its_last_column(page, logs, tmp_path):
+    write_report([logs["explore"]], tmp_path / "report.html", samples=0)
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 718, "height": 1000})  # A4, less its margins
+    page.goto((tmp_path / "report.html").as_uri())
+    assert fits(page) and page.locator(".leaderboard th", has_text="cost").is_visible()
 
 
 def test_an_open_page_follows_a_log_from_empty_through_running_to_finished(page, tmp_path):

@@ -6,8 +6,7 @@ import re
 from matplotlib.image import imread
 
 from driftlab import runtime
-from driftlab.eventlog import Estimate, Log
-from driftlab.eventlog.events import Judged
+from driftlab.eventlog import Estimate
 from driftlab.eventlog.metrics.aggregate import ALL_FIGURES
 from driftlab.tools.formatting import cost_text, estimate_text
 from driftlab.tools.viewer.charts.data import Chart, ChartLine
@@ -18,18 +17,12 @@ from tests.support.server import ModelServer
 from tests.support.viewer import fetch, read, viewing
 
 
-def test_a_short_last_stretch_joins_the_one_before(tmp_path):
-    runtime.run(serve.loans(tmp_path, serve=28), path := tmp_path / "runs.db", agent="docs")
-    with Log(path) as log:
-        judged = [event.data.judgement for event in log.events("docs", Judged)]
-    last = [
-        each.score
-        for each in judged
-        if (each.window, each.phase) == ("late", "serve") and each.position >= 12
-    ]
+def test_the_serving_curve_is_that_of_score_without_a_short_last_stretch(tmp_path):
+    (run,) = runtime.run(serve.loans(tmp_path, serve=28), path := tmp_path / "runs.db", agent="docs")
     with viewing(path) as url:
         text = read(url)
-    assert len(last) == 16 and f"late/12 {sum(last) / 16:.3f}" in text and "late/24" not in text
+    assert f"late/12 {run.by['serving']['late/12'].metrics['overall'].value:.3f}" in text
+    assert "late/24" in run.by["serving"] and "late/24" not in text
 
 
 def test_recovery_is_that_of_explain(logs, sites):

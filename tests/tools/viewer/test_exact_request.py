@@ -8,11 +8,11 @@ import httpx
 import pytest
 
 from driftlab import runtime
-from driftlab.eventlog import Log
+from driftlab.eventlog import Log, merge
 from tests.support import explore
 from tests.support.cli import driftlab
 from tests.support.players import SCRIPTS, small_run
-from tests.support.server import APIS, Answer, Call, ModelServer, Usage
+from tests.support.server import APIS, Answer, Call, ModelServer, Raw, Usage
 from tests.support.viewer import fetch, viewing
 
 
@@ -96,6 +96,13 @@ def test_so_are_calls_through_the_recording_endpoint(tmp_path, api, route, items
     (sent,) = bodies(server)
     assert (sent["model"], sent["temperature"]) == ("m", 0.5)
     assert printed(log) == on_pages(log, "own") == [sent]
+
+
+def test_so_is_a_request_that_was_rejected_also_after_a_merge(tmp_path):
+    with ModelServer(lambda _: Raw(400, {"error": {"message": "No."}})) as server:
+        runtime.run(explore.pumps(tmp_path), tmp_path / "log.db", model=server.profile(tmp_path), episodes=1)
+    merge([tmp_path / "log.db"], merged := tmp_path / "merged.db")
+    assert printed(merged) == on_pages(merged, "m") == bodies(server) != []
 
 
 def test_a_request_that_could_not_fit_is_said_never_to_have_been_sent(tmp_path):

@@ -1,16 +1,9 @@
 """Getting from a score to the decisions behind it."""
 
-import html
-import re
-
 from driftlab.eventlog import Log, compare
 from driftlab.eventlog.events import Judged
 from driftlab.tools.formatting import estimate_text
-from tests.support.viewer import fetch, read
-
-
-def links(url, pattern):
-    return [html.unescape(link) for link in re.findall(pattern, fetch(url).text)]
+from tests.support.viewer import fetch, links, read
 
 
 def test_decisions_are_filtered_by_window_class_and_outcome(logs, sites):

@@ -10,14 +10,7 @@ from driftlab.eventlog import score
 from driftlab.tools.formatting import estimate_text
 from tests.support import explore, serve
 from tests.support.server import ModelServer, Raw
-from tests.support.viewer import fetch, read, viewing, words
-
-
-def leaderboard(url):
-    """Each row's text, by its run."""
-    table = re.search(r'class="leaderboard".*?<tbody>(.*?)</tbody>', fetch(url).text, re.S)[1]
-    rows = re.findall(r"<tr .*?</tr>", table.replace("wrong decisions", ""), re.S)
-    return dict(words(row).split(" ", 1) for row in rows)
+from tests.support.viewer import fetch, leaderboard, read, viewing, words
 
 
 def figures(scores, *metrics):
@@ -91,8 +84,8 @@ def test_episodes_are_ranked_and_long_lists_are_paged(sites):
 def test_a_fork_is_set_beside_its_parent_from_where_they_part(sites):
     assert "It was forked from oracle at b3." in read(sites["explore"])
     text = read(f"{sites['explore']}compare")
-    assert "They diverge at b3/act/1 In pumps-0000, flip_50" in text
-    assert "b2/act" not in text
+    assert "In pumps-0000, flip_50" in text and "The first difference b3/act/1 agent" in text
+    assert "before batch 2" not in text
     chosen = read(f"{sites['explore']}compare?a=oracle&b=lapsed&episode=pumps-0003&task=static_iid")
     assert "In pumps-0003, static_iid" in chosen
     assert "They never diverge." in read(f"{sites['explore']}compare?a=oracle&b=oracle")
@@ -149,7 +142,7 @@ def test_a_log_that_is_removed_or_replaced_is_noticed(logs, tmp_path):
         ("episode?episode=x", "has no episode x"),
         ("episode?episode=pumps-0000&task=x", "has no task x"),
         ("episodes?page=two", "The page must be a whole number"),
-        ("request?hash=x", "no request with this hash"),
+        ("request?episode=pumps-0000&hash=x", "no request with this hash"),
         ("compare?a=oracle&b=random&episode=pumps-0000&task=x", "do not both have the task x"),
     ],
 )

@@ -8,9 +8,9 @@ import time
 from driftlab import runtime
 from driftlab.eventlog import score
 from driftlab.tools.formatting import estimate_text
-from tests.support import explore
+from tests.support import explore, serve
 from tests.support.server import ModelServer, Raw, in_turn
-from tests.support.viewer import fetch, read, viewing
+from tests.support.viewer import fetch, links, read, viewing
 
 
 def once_it_says(url, *phrases):
@@ -37,7 +37,7 @@ def test_a_live_page_tells_of_failing_calls_and_of_each_episodes_state(tmp_path)
             assert "2 not started" in text and "running, with trouble" in text
             once_it_says(f"{url}episodes", "HTTP 429", "0000 errored", "0001 running", "0002 not started")
             (link,) = re.findall(r'href="/(episode[^"]+)#error"', fetch(url).text)
-            assert re.search("This task errored .* Out of order", read(url + html.unescape(link)))
+            assert re.search("This task errored, .* Out of order", read(url + html.unescape(link)))
         finally:
             server.script = explore.play
             playing.join()
@@ -56,3 +56,13 @@ def test_the_count_of_scored_episodes_is_that_of_the_mean(tmp_path):
     with viewing(log) as url:
         assert re.search(f"{estimate_text(lead)} .* 2 of 2 0 in every branch", read(url))
         assert "0 of 2 2 paused" in read(f"{url}?branch=static_iid")
+
+
+def test_a_stream_that_has_only_served_says_so_and_its_counts_are_those_of_their_lists(tmp_path):
+    runtime.run(serve.loans(tmp_path), log := tmp_path / "runs.db", agent="docs")
+    explore.sql(log, "DELETE FROM events WHERE task != '' AND task NOT LIKE 'early/serve/%'")
+    with viewing(log) as url:
+        assert "0 of 16 16 not started and 24 of 48 other tasks" in read(url)
+        (link,) = links(url, r'href="/([^"]+)">16 not started')
+        assert "has 16 that match" in read(url + link)
+        assert "docs (incomplete)" in read(url)

@@ -46,3 +46,14 @@ def test_the_hash_is_that_of_the_compiled_split(tmp_path):
     text = words(reported(log))
     assert f"2 episodes episodes' SHA-256 {split['sha256']}" in text
     assert "driftlab run data:pumps --repeats 2 --agent random --seed 0 --name random" in text
+
+
+def test_branches_are_named_in_the_command_and_beside_the_scores_and_faults(tmp_path):
+    with ModelServer(lambda _: "No call.") as server:
+        model, log = server.profile(tmp_path), tmp_path / "runs.db"
+        (first,) = runtime.run(explore.pumps(tmp_path), log, model=model, episodes=1)
+        (both,) = runtime.resume(log, branch="static_iid")
+    text = words(reported(log))
+    assert "--option branch=flip_50 --option branch=static_iid" in text
+    assert "Scores, charts and faults are those of the branch flip_50, of 2" in text
+    assert f"1 of 1 {first.faults['invalid']} invalid" in text and both.faults != first.faults

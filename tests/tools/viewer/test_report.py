@@ -38,3 +38,8 @@ def test_an_empty_log_makes_a_report_that_says_so(tmp_path):
 def test_it_needs_somewhere_to_write_that_is_not_the_log(logs):
     assert "Give -o FILE" in driftlab("report", logs["serve"], status=2).stderr
     assert "is the log itself" in driftlab("report", logs["serve"], "-o", logs["serve"], status=2).stderr
+
+
+def test_a_report_is_not_written_under_another_formats_name(logs, tmp_path):
+    assert "A report is HTML" in driftlab("report", logs["serve"], "-o", tmp_path / "r.pdf", status=2).stderr
+    assert list(tmp_path.iterdir()) == []

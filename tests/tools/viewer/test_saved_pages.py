@@ -11,8 +11,7 @@ import pytest
 from driftlab import runtime
 from driftlab.eventlog import merge
 from driftlab.eventlog.store.writer import Writer
-from driftlab.tools.viewer import Viewer, routes, saved_pages
-from driftlab.tools.viewer import cache as file_state
+from driftlab.tools.viewer import Viewer, cache, routes
 from tests.support.explore import pumps, sql
 
 PAGE = "/episodes"
@@ -33,7 +32,7 @@ class Site:
             return make(request)
 
         monkeypatch.setattr(routes, "page", counted)
-        monkeypatch.setattr(file_state, "SETTLING_SECONDS", TICK)
+        monkeypatch.setattr(cache, "SETTLING_SECONDS", TICK)
         # Earlier tests leave plug-ins whose files are gone, and with such a module nothing is saved.
         for name, module in list(sys.modules.items()):
             file = getattr(module, "__file__", None)
@@ -43,7 +42,7 @@ class Site:
     def viewer(self, cached=True):
         """As if in a new process, a moment after the last change to any file."""
         time.sleep(2 * TICK)
-        self._monkeypatch.setattr(saved_pages, "_LOADED_AT", time.time())
+        self._monkeypatch.setattr(cache, "_LOADED_AT", time.time())
         return Viewer([self.log], cache=self.cache if cached else None)
 
     def page(self, path=PAGE, cached=True):
@@ -122,8 +121,8 @@ def test_nothing_is_saved_or_served_while_commits_are_in_the_wal_file(site):
 
 def test_nothing_is_saved_of_a_log_that_could_change_within_the_same_tick(site, monkeypatch):
     with site.viewer() as viewer:
-        monkeypatch.setattr(file_state, "SETTLING_SECONDS", 60)
-        monkeypatch.setattr(saved_pages, "_LOADED_AT", time.time() + 60)
+        monkeypatch.setattr(cache, "SETTLING_SECONDS", 60)
+        monkeypatch.setattr(cache, "_LOADED_AT", time.time() + 60)
         viewer.page(PAGE, "")
     assert not site.cache.exists()
 
@@ -146,7 +145,7 @@ def test_a_change_to_any_loaded_module_ends_a_page_and_keeps_the_old_process_fro
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda data: b"", lambda data: data[:-9], lambda data: data.replace(b"pumps-0000", b"pumps-0009")],
+    [lambda data: b"", lambda data: data[:-9], lambda data: data[:99] + b"pumps" + data[104:]],
     ids=["empty", "cut short", "altered"],
 )
 def test_a_damaged_page_is_made_anew(site, damage):

@@ -17,7 +17,6 @@ from .. import exit_status, options
 
 if TYPE_CHECKING:
     from ....eventlog import Log
-    from ....eventlog.events import Event, Planned
     from ....eventlog.metrics.run_score import Metric
     from ...transcript import TranscriptEntry
 
@@ -43,8 +42,8 @@ def score(
 ) -> None:
     """Print scores with their 95% intervals, coverage and cost, for the runs of one or more logs."""
     from .... import eventlog
-    from ....eventlog.metrics.aggregate import ALL_FIGURES
-    from ....eventlog.metrics.run_score import brief_selection, score_run
+    from ....eventlog.metrics.aggregate import ALL_FIGURES, RunPlans
+    from ....eventlog.metrics.run_score import brief_selection, score_runs
     from ....eventlog.store.merge import holding
     from ..display.scores import print_scores
 
@@ -64,7 +63,9 @@ def score(
         for log in holding(run, readers):
             for each in log.runs(run):
                 selection = ALL_FIGURES if by or as_json else brief_selection(each)
-                result = score_run(log, each, prices=table, metrics=own, selection=selection)
+                result = score_runs(
+                    [RunPlans.whole(log, each)], prices=table, metrics=own, selection=selection
+                )
                 if show_seed:
                     result.seed, result.notes = each.seed, (*result.notes, f"its seed is {each.seed}.")
                 scored.append((log.path, result))
@@ -109,20 +110,20 @@ def show(log: str, run: str | None, episode: tuple[str, ...], task: str | None, 
     from ..display.console import plain
 
     with Log(log) as reader:
-        plans = [
-            (each.name, plan) for each in reader.runs(run) for plan in reader.episodes(each.name, episode)
-        ]
-        if task and plans and not any(task in plan.data.tasks for _, plan in plans):
-            raise LogError(f"{log} has no task `{task}`. Tasks have names like {plans[0][1].data.tasks[-1]}.")
+        plans = [plan for each in reader.runs(run) for plan in reader.episodes(each.name, episode)]
+        if task and plans and not any(task in plan.data.tasks for plan in plans):
+            raise LogError(f"{log} has no task `{task}`. Tasks have names like {plans[0].data.tasks[-1]}.")
 
         def lines() -> Iterator[str]:
-            for name, plan in plans:
+            for plan in plans:
                 repeat = f", repeat {plan.repeat}" if plan.repeat else ""
                 for title, entries in transcripts(reader, plan, task).items():
-                    yield click.style(plain(f"== {name}: {plan.episode}{repeat}, {title} ==\n\n"), bold=True)
+                    yield click.style(
+                        plain(f"== {plan.run}: {plan.episode}{repeat}, {title} ==\n\n"), bold=True
+                    )
                     for entry in entries:
                         if requests:
-                            yield from _request(reader, name, plan, title, entry)
+                            yield from _request(reader, entry)
                         yield _entry(entry)
 
         if sys.stdout.isatty():
@@ -132,19 +133,12 @@ def show(log: str, run: str | None, episode: tuple[str, ...], task: str | None, 
                 click.echo(line, nl=False)
 
 
-def _request(log: Log, run: str, plan: Event[Planned], task: str, entry: TranscriptEntry) -> Iterator[str]:
-    from ....runtime.commands.sent_request import sent_for, sent_request
+def _request(log: Log, entry: TranscriptEntry) -> Iterator[str]:
+    from ....runtime.commands.sent_request import sent_request
     from ..display.console import json_text
 
-    if entry.request is None:
-        return
-    if entry.calls:  # looking them up would read all the calls of the episode, for each of them
-        sent = sent_for(log, entry.calls, entry.place)
-    else:
-        sent = sent_request(
-            log, run, entry.request, episode=plan.episode, repeat=plan.repeat, task=task, place=entry.place
-        )
-    if sent:
+    if entry.call and entry.call.data.request:
+        sent = sent_request(log, entry.call)
         title = f"[{entry.place}] request to {sent.model} ({sent.role}, {sent.api})"
         yield _block(title, "\n".join((*sent.notes, json_text(sent.body))), "bright_black")
 
@@ -152,7 +146,8 @@ def _request(log: Log, run: str, plan: Event[Planned], task: str, entry: Transcr
 def _entry(entry: TranscriptEntry) -> str:
     inherited = f" (from {entry.inherited})" if entry.inherited else ""
     colour = {"agent": "cyan", "judgement": "green", "error": "red"}.get(entry.speaker, "yellow")
-    return _block(f"[{entry.place}] {entry.speaker}{inherited}", entry.text, colour)
+    text = f"reasoning: {entry.reasoning}\n{entry.text}" if entry.reasoning else entry.text
+    return _block(f"[{entry.place}] {entry.speaker}{inherited} {entry.usage}".rstrip(), text, colour)
 
 
 def _block(title: str, text: str, colour: str) -> str:
@@ -165,20 +160,27 @@ def _block(title: str, text: str, colour: str) -> str:
 @options.log
 @click.argument("a")
 @click.argument("b")
+@options.where
 @click.option("--branch", metavar="B", help="The branch to compare.  [default: the first that both have]")
 @click.option("--detect", type=float, metavar="D", help="Say how many episodes a difference of D needs.")
 @options.as_json
-def compare(log: str, a: str, b: str, branch: str | None, detect: float | None, as_json: bool) -> None:
-    """Compare runs A and B on the same episodes, by paired differences. OTHER.db:B is in another log."""
-    from .... import eventlog
+def compare(
+    log: str, a: str, b: str, where: tuple[str, ...], branch: str | None, detect: float | None, as_json: bool
+) -> None:
+    """Compare A and B on the same episodes, by paired differences.
+
+    Each is a run's name, or AXIS=VALUE as in `table`, which pools the seeds that both have. OTHER.db:B is in
+    another log.
+    """
+    from ....eventlog.metrics.compare import PairedRuns
+    from ....eventlog.store.reader import opened
+    from ...cells import side
     from ..display.analysis import print_comparison
 
-    other, _, name = b.rpartition(":")
-    if os.path.isfile(other):
-        found = eventlog.compare(log, a, name, log_b=other, branch=branch, detect=detect)
-    else:
-        found = eventlog.compare(log, a, b, branch=branch, detect=detect)
-    print_comparison(found, as_json=as_json, detect=detect)
+    other = next((b[:at] for at, mark in enumerate(b) if mark == ":" and os.path.isfile(b[:at])), None)
+    with opened(log) as first, opened(other or first) as second:
+        sides = side(first, a, where), side(second, b[len(other) + 1 :] if other else b, where)
+        print_comparison(PairedRuns(*sides, branch).compare(detect), as_json=as_json, detect=detect)
 
 
 @click.command()

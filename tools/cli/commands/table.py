@@ -17,7 +17,7 @@ from .. import options
 @click.option("--rows", multiple=True, metavar="AXIS", help="What tells rows apart.  [default: model]")
 @click.option("--columns", multiple=True, metavar="AXIS", help="The same for columns.  [default: method]")
 @click.option("--metric", multiple=True, metavar="NAME", help="[default: the one that ranks runs]")
-@click.option("--where", multiple=True, metavar="AXIS=VALUE", help="Only the runs with this value.")
+@options.where
 @click.option("--format", "form", type=click.Choice(["md", "latex", "csv"]), help="[default: md]")
 @options.as_json
 def table(
@@ -35,6 +35,7 @@ def table(
     record for each cell and metric.
     """
     from ... import export
+    from ...cells import conditions
     from ...export import results_text
     from ...export.formats import write_rows
     from ..display.console import say, say_json
@@ -46,9 +47,7 @@ def table(
         row_axes = ["model"]
     if not column_axes and "method" not in row_axes:
         column_axes = ["method"]
-    records = export.table(
-        logs, by=[*row_axes, *column_axes], metric=_names(metric), where=_conditions(where)
-    )
+    records = export.table(logs, by=[*row_axes, *column_axes], metric=_names(metric), where=conditions(where))
 
     if as_json:
         say_json({"schema": 1, "cells": records})
@@ -62,16 +61,6 @@ def table(
 
 def _names(flags: Sequence[str]) -> list[str]:
     return [name.strip() for flag in flags for name in flag.split(",")]
-
-
-def _conditions(flags: Sequence[str]) -> dict[str, list[str]]:
-    conditions = defaultdict(list)
-    for flag in flags:
-        axis, is_pair, value = flag.partition("=")
-        if not is_pair:
-            raise click.BadParameter(f"write AXIS=VALUE, not `{flag}`.", param_hint="--where")
-        conditions[axis.strip()].append(value)
-    return conditions
 
 
 def _remarks(records: Sequence[dict[str, Any]], axes: Sequence[str]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import click
 
@@ -26,7 +27,6 @@ _USUAL_PORT = 8321
 def view(logs: tuple[str, ...], port: int | None, open_browser: bool, wait: bool) -> None:
     """Browse logs in a web app on 127.0.0.1, also while they are being written."""
     from ....compiler import InputError
-    from ...cache_folder import cache_folder
     from ...viewer import Viewer
     from ..display.console import note, say
 
@@ -34,8 +34,9 @@ def view(logs: tuple[str, ...], port: int | None, open_browser: bool, wait: bool
         if not wait and not os.path.exists(log):
             raise InputError(f"{log}: there is no such log. If a run is about to write it, add --wait.")
     cache = None
-    with suppress(RuntimeError):
-        cache = cache_folder() / "pages"
+    with suppress(RuntimeError):  # a user who has no home
+        own, usual = os.environ.get("DRIFTLAB_CACHE"), os.environ.get("XDG_CACHE_HOME")
+        cache = Path(own or Path(usual or Path.home() / ".cache", "driftlab"), "pages")
     try:
         viewer = Viewer(logs, _USUAL_PORT if port is None else port, wait=wait, cache=cache)
     except InputError:

@@ -43,13 +43,15 @@ def print_comparison(found: Comparison, *, as_json: bool, detect: float | None =
         note(f"These rest on the spread of {found.paired} episodes, so a small pilot gives a rough figure.")
     if found.episodes:
         heading(f"\nEpisodes that differ most in {next(iter(found.metrics))}")
-        rows = ([_name(e.episode, e.repeat), e.a, e.b, e.parting and e.parting.place] for e in found.episodes)
+        rows = (
+            [_name(e.episode, e.repeat, e.seed), e.a, e.b, e.parting and e.parting.place]
+            for e in found.episodes
+        )
         table(("episode", found.a, found.b, "they diverge at"), rows)
     divergence = found.parting
     if divergence:
-        heading(
-            f"\nThey first diverge in {_name(divergence.episode, divergence.repeat)}, at {divergence.place}"
-        )
+        episode = _name(divergence.episode, divergence.repeat, divergence.seed)
+        heading(f"\nThey first diverge in {episode}, at {divergence.place}")
         _labelled(found.a, divergence.a)
         _labelled(found.b, divergence.b)
     else:
@@ -118,5 +120,5 @@ def _labelled(label: str, text: str) -> None:
     say(f"  {label + ':':<{len(margin) - 2}}{textwrap.indent(text, margin).lstrip()}")
 
 
-def _name(episode: str, repeat: int) -> str:
-    return f"{episode} (repeat {repeat})" if repeat else episode
+def _name(episode: str, repeat: int, seed: int | str | None = None) -> str:
+    return episode + f" (seed {seed})" * (seed is not None) + f" (repeat {repeat})" * bool(repeat)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ....eventlog.clarify.records import ClarifyJudgement
-from ....eventlog.metrics.scorer import Scored
 from .data import Chart, ChartedRun, breakdown_chart, by_group, metrics_chart, names
 from .protocol import ProtocolCharts
 
@@ -27,6 +26,3 @@ class ClarifyCharts(ProtocolCharts[ClarifyJudgement]):
         yield metrics_chart(runs, "What the asker said", note, "share of asks", *shares)
         for kind in ("windows", "tasks", "domains", "scenarios"):
             yield breakdown_chart(runs, kind, "accuracy", kind.capitalize())
-
-    def decision_scores(self, task: Scored[ClarifyJudgement]) -> list[float]:
-        return [float(task.judgement.correct)]

@@ -1,30 +1,31 @@
-"""Charts as data, picked from runs' scores. `plots.py` turns them into pictures."""
+"""Charts and tables as data. `plots.py` turns charts into pictures."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from ....eventlog import Estimate, RunScore
 from ....eventlog.metrics.run_score import Scores
-from ....eventlog.metrics.scorer import Group, MetricTerm, Scored
 
-EpisodeTerms = Callable[[Sequence[str], Sequence[Scored[Any]]], Iterable[tuple[Group, MetricTerm]]]
-"""From an episode's planned tasks and its judged ones, to terms in groups of a chart's own."""
+
+class ValueTable(NamedTuple):
+    """Part of a transcript. Its `marked` rows, counted from 0, are wrong."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    marked: Container[int] = ()
 
 
 class ChartedRun(NamedTuple):
-    """A run's scores under a filter. `all_branches` are its scores with the branch left open.
-
-    `regrouped` estimates a metric in groups that the scorer does not have.
-    """
+    """A cell's scores under a filter, and with the branch left open. `tasks` are planned, by scenario."""
 
     name: str
     colour: int
     score: RunScore
     all_branches: RunScore
-    regrouped: Callable[[EpisodeTerms], dict[Group, Estimate]]
+    tasks: Mapping[str, Sequence[str]]
 
 
 class ChartLine(NamedTuple):

@@ -2,20 +2,36 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from statistics import fmean
 
-from ....eventlog.explore.records import ExploreJudgement
+import msgspec
+
+from ....eventlog.explore.records import ExploreJudgement, ExploreObservation
 from ....eventlog.metrics.aggregate import Selection
 from ....eventlog.metrics.scorer import Scored
-from .data import Chart, ChartedRun, ChartLine, breakdown_chart, by_group, metrics_chart, names, words
+from .data import (
+    Chart,
+    ChartedRun,
+    ChartLine,
+    ValueTable,
+    breakdown_chart,
+    by_group,
+    metrics_chart,
+    names,
+    words,
+)
 from .protocol import DecisionSummary, ProtocolCharts
 
 
 class ExploreCharts(ProtocolCharts[ExploreJudgement]):
     about = "The agent probes a hidden rule and acts on batches of cases. The rule may change unannounced."
     main_figures = Selection(breakdowns=("since_change", "batches"), metrics=("exact_accuracy", "probes"))
+    diagnostic_figures = Selection(
+        ("branches", "families", "domains", "scenarios"), ("calibrated_accuracy", "unique_probes")
+    )
+    decision_noun = "batch"
 
     def main_charts(self, runs: Sequence[ChartedRun]) -> Iterator[Chart]:
         yield self._curve(runs, "Adaptation", "The share of cases given a best action.", "exact_accuracy")
@@ -58,23 +74,51 @@ class ExploreCharts(ProtocolCharts[ExploreJudgement]):
         for kind in ("families", "domains", "scenarios"):
             yield breakdown_chart(runs, kind, "calibrated_accuracy", kind.capitalize())
 
-    def decision_scores(self, task: Scored[ExploreJudgement]) -> list[float]:
-        return [fmean(case.chosen == case.best for case in batch.cases) for batch in task.judgement.batches]
-
-    def decision_summaries(self, task: Scored[ExploreJudgement]) -> list[DecisionSummary]:
+    def decisions(self, task: Scored[ExploreJudgement]) -> list[DecisionSummary]:
         summaries, window = [], 1
-        scored = zip(task.judgement.batches, self.decision_scores(task), strict=True)
-        for number, (batch, score) in enumerate(scored, 1):
+        for number, batch in enumerate(task.judgement.batches, 1):
             window += number in task.judgement.changes
             has_flips = any(case.old_best not in (None, case.best) for case in batch.cases)
             labels = {"window": str(window), "class": "with flips" if has_flips else "without flips"}
             right = sum(case.chosen == case.best for case in batch.cases)
             text = f"{right} of {len(batch.cases)} cases were given a best action."
-            summaries.append(DecisionSummary(f"b{number}", score, labels, text))
+            summaries.append(DecisionSummary(f"batch {number}", right / len(batch.cases), labels, text))
         return summaries
+
+    def laid_out(self, record: object, judgement: ExploreJudgement | None) -> Iterator[str | ValueTable]:
+        if not isinstance(record, ExploreObservation):
+            yield str(record)
+            return
+        if probes := record.probes:
+            columns = ["probe", *probes[0].values, *(f"utility of {name}" for name in probes[0].utilities)]
+            yield ValueTable(columns, [[p.id, *p.values.values(), *p.utilities.values()] for p in probes])
+        yield str(msgspec.structs.replace(record, probes=(), cases=()))
+        if record.opens and record.cases:
+            yield _cases_table(record, judgement)
+
+    def rule(self, text: str) -> list[str | ValueTable]:
+        """Below its first line, a rule pairs actions with their cut points, and gives a formula's params."""
+        family, *lines = text.replace("; ", "\n").splitlines()
+        params = [line for line in lines if ": " not in line]
+        cuts = [re.sub(" (?=and |or )", "\n", line).split(": ", 1) for line in lines if ": " in line]
+        return ["\n".join((family, *params)), ValueTable((), cuts)]
 
     def timeline(self, tasks: Sequence[str]) -> Sequence[str]:
         return tasks[:1]
+
+
+def _cases_table(shown: ExploreObservation, judgement: ExploreJudgement | None) -> ValueTable:
+    fields = list(shown.cases[0].values)
+    if judgement is None:
+        return ValueTable(["case", *fields], [[case.id, *case.values.values()] for case in shown.cases])
+    results = judgement.batches[shown.batch - 1].cases
+    names: dict[int | None, str] = dict(enumerate(judgement.actions))
+    rows = [
+        [case.id, names.get(result.chosen, "left out"), names[result.best], *case.values.values()]
+        for case, result in zip(shown.cases, results, strict=True)
+    ]
+    wrong = [number for number, result in enumerate(results) if result.chosen != result.best]
+    return ValueTable(["case", "chosen", "best", *fields], rows, wrong)
 
 
 def _well_covered(steps: Sequence[str], lines: Sequence[ChartLine]) -> tuple[str, ...]:

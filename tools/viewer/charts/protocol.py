@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar, Generic, NamedTuple
@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, NamedTuple
 from ....eventlog import registry
 from ....eventlog.metrics.aggregate import ALL_FIGURES, Selection, values
 from ....eventlog.metrics.scorer import J, Scored, Scorer
-from .data import Chart, ChartedRun, breakdown_chart, metrics_chart, words
+from .data import Chart, ChartedRun, ValueTable, breakdown_chart, metrics_chart, words
 
 
 class DecisionSummary(NamedTuple):
@@ -34,6 +34,13 @@ class ProtocolCharts(Generic[J]):
     main_figures: ClassVar[Selection] = ALL_FIGURES
     """What `main_charts` reads of a run's scores. The overview of a long run comes sooner with less."""
 
+    diagnostic_figures: ClassVar[Selection] = ALL_FIGURES
+
+    decision_noun: ClassVar[str] = "decision"
+
+    covered_labels: ClassVar[Mapping[str, str]] = {}
+    """The `task_labels` of the tasks that the coverage counts, if it does not count all."""
+
     def __init__(self, scorer: Scorer[J]) -> None:
         self.scorer = scorer
 
@@ -55,24 +62,27 @@ class ProtocolCharts(Generic[J]):
             chart = breakdown_chart(runs, kind, lead, words(kind).capitalize())
             yield replace(chart, share=self.is_share(lead))
 
-    def decision_scores(self, task: Scored[J]) -> list[float]:
-        """From 0 to 1, for each decision of a task. By default one: its leading metric, clipped."""
-        metrics = values(self.scorer, [task._replace(first=True)])
-        lead = metrics.get(self.scorer.headline[0], 0.0)
-        return [min(max(lead, 0.0), 1.0)]
-
-    def decision_summaries(self, task: Scored[J]) -> list[DecisionSummary]:
-        """One for each of `decision_scores`. By default it has the episode's window, and the judgement."""
+    def decisions(self, task: Scored[J]) -> list[DecisionSummary]:
+        """Each scores from 0 to 1. By default a task is one, and its score is its leading metric, clipped."""
+        lead = values(self.scorer, [task._replace(first=True)]).get(self.scorer.headline[0], 0.0)
         labels = {name: value for name, value in task.labels.items() if name == "window"}
-        labels |= self.task_labels(task.task)
-        scores = self.decision_scores(task)
-        if len(scores) == 1:
-            return [DecisionSummary(task.task, scores[0], labels, str(task.judgement))]
-        return [DecisionSummary(f"decision {n}", score, labels, "") for n, score in enumerate(scores, 1)]
+        return [DecisionSummary(task.task, min(max(lead, 0.0), 1.0), labels, str(task.judgement))]
 
     def task_labels(self, task: str) -> dict[str, str]:
         """The labels that follow from a task's name, and so are known before it is judged."""
         return {}
+
+    def laid_out(self, record: object, judgement: J | None) -> Iterable[str | ValueTable]:
+        """How a transcript shows a briefing, an observation or a judgement."""
+        return [str(record)]
+
+    def rule(self, text: str) -> Sequence[str | ValueTable]:
+        """How it shows the explainer's rule."""
+        return [text]
+
+    def contrast(self, judgement: J) -> tuple[str, str] | None:
+        """What was done and what was intended, if they are alike enough to mark what differs."""
+        return None
 
     def timeline(self, tasks: Sequence[str]) -> Sequence[str]:
         """The tasks whose decisions, in order, are the time that the explainer's windows count."""

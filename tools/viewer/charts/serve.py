@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
-from ....eventlog import Estimate
-from ....eventlog.metrics.scorer import Group, MetricTerm, Scored
+from ....eventlog.metrics.scorer import Scored
 from ....eventlog.serve.metrics import STRETCH
 from ....eventlog.serve.records import ServeJudgement
-from .data import Chart, ChartedRun, ChartLine, breakdown_chart, by_group, groups, metrics_chart, names
+from .data import Chart, ChartedRun, breakdown_chart, by_group, groups, metrics_chart, names
 from .protocol import DecisionSummary, ProtocolCharts
 
 
 class ServeCharts(ProtocolCharts[ServeJudgement]):
     about = "The agent serves a stream of tasks and sees only its scores. The policy changes between windows."
+    covered_labels = {"phase": "test"}
 
     def main_charts(self, runs: Sequence[ChartedRun]) -> Iterator[Chart]:
         for scenario in names(runs, "scenarios"):
@@ -35,26 +33,17 @@ class ServeCharts(ProtocolCharts[ServeJudgement]):
             yield self._serving_curve(runs, scenario, changed)
 
     def _serving_curve(self, runs: Sequence[ChartedRun], scenario: str, changed: set[str]) -> Chart:
-        found = [run.regrouped(_stretch_terms) for run in runs]
-        fullest_first = sorted(found, key=len, reverse=True)
-        stretches = tuple(
-            dict.fromkeys(name for each in fullest_first for of, name in each if of == scenario)
-        )
-        lines = (
-            ChartLine(
-                run.name, run.colour, tuple(own.get((scenario, name), Estimate()) for name in stretches)
-            )
-            for run, own in zip(runs, found, strict=True)
-            if any(of == scenario for of, _ in own)
-        )
+        path = ("scenarios", scenario, "serving")
+        planned = {task for run in runs for task in run.tasks.get(scenario, ())}
+        stretches = tuple(name for name in names(runs, *path) if _is_long_enough(name, planned))
         ticks = tuple(name.removesuffix("/0") if name.endswith("/0") else "" for name in stretches)
         return Chart(
             "curve",
             f"While serving: {scenario}",
-            f"The score on all serving tasks, {STRETCH} at a time. A window's last point takes in the rest.",
+            f"The score on all serving tasks, {STRETCH} at a time. A window's last few are left out.",
             "score",
             stretches,
-            tuple(lines),
+            by_group(runs, path, stretches, "overall"),
             along="serving tasks, by window",
             ticks=ticks,
             changes=tuple(index for index, name in enumerate(ticks) if name in changed),
@@ -73,10 +62,7 @@ class ServeCharts(ProtocolCharts[ServeJudgement]):
         for kind in ("domains", "scenarios"):
             yield breakdown_chart(runs, kind, "hidden", kind.capitalize())
 
-    def decision_scores(self, task: Scored[ServeJudgement]) -> list[float]:
-        return [task.judgement.score]
-
-    def decision_summaries(self, task: Scored[ServeJudgement]) -> list[DecisionSummary]:
+    def decisions(self, task: Scored[ServeJudgement]) -> list[DecisionSummary]:
         judgement = task.judgement
         labels = self.task_labels(task.task)
         if judgement.hidden is not None:
@@ -90,22 +76,16 @@ class ServeCharts(ProtocolCharts[ServeJudgement]):
         window, phase, _ = task.rsplit("/", 2)
         return {"window": window, "phase": phase}
 
+    def contrast(self, judgement: ServeJudgement) -> tuple[str, str] | None:
+        if judgement.review:
+            return None
+        return judgement.did.replace("; ", "\n"), judgement.intended.replace("; ", "\n")
+
     def timeline(self, tasks: Sequence[str]) -> Sequence[str]:
         return [task for task in tasks if "/serve/" in task]
 
 
-def _stretch_terms(
-    planned: Sequence[str], judged: Sequence[Scored[ServeJudgement]]
-) -> Iterator[tuple[Group, MetricTerm]]:
-    """A point on a few tasks would spike. So a short stretch joins the last, and an unfinished one waits."""
-    by_window, scored = defaultdict(list), {each.task: each for each in judged}
-    for task in planned:
-        window, is_serving, _ = task.partition("/serve/")
-        if is_serving:
-            by_window[window].append(task)
-    for window, tasks in by_window.items():
-        starts = range(0, max(len(tasks) - STRETCH, 0) + 1, STRETCH)
-        for start, end in pairwise((*starts, len(tasks))):
-            if all(task in scored for task in tasks[start:end]):
-                for each in (scored[task] for task in tasks[start:end]):
-                    yield (each.scenario, f"{window}/{start}"), MetricTerm("overall", each.judgement.score)
+def _is_long_enough(stretch: str, planned: set[str]) -> bool:
+    """A point on the few tasks that end a window would spike."""
+    window, _, start = stretch.rpartition("/")
+    return start == "0" or f"{window}/serve/{int(start) + STRETCH // 2}" in planned
