@@ -18,6 +18,9 @@ from pathlib import Path
 
 from driftlab import compiler, runtime
 from driftlab.eventlog import score
+from tests.runtime.serve import test_customer
+from tests.support.billing import Billing
+from tests.support.cli import driftlab
 from tests.support.explore import play, pumps, sql
 from tests.support.players import SCRIPTS, small_run
 from tests.support.serve import loans
@@ -61,6 +64,32 @@ def program():
     runtime.run("dataset", "log.db", agent_command=command, sandbox="none")
 
 
+def conversations():
+    """Briefs, facts to tell, a customer's replies, and what `rules` wrote."""
+    compiler.write(compiler.compile(test_customer.desk(HERE, test_customer.LIMIT)), "dataset")
+    with ModelServer(test_customer.both) as server:
+        runtime.run("dataset", "log.db", method="rules", **test_customer.profiles(server, HERE))
+
+
+def verdict():
+    """Runs that `--until` stopped, a secret seed, listed prices, and a request that was retried."""
+    compiler.write(compiler.compile(pumps(HERE), episodes=24), "dataset")
+    runtime.run("dataset", "log.db", agent=["oracle", "random"], until="verdict")
+    with ModelServer(Billing(play, "anthropic"), faults=0.1) as server:
+        model = server.profile(HERE, "claude-sonnet-4-5", api="anthropic")
+        runtime.run(pumps(HERE), "log.db", model=model, episodes=1, seed="secret")
+
+
+def labels():
+    days = (
+        f"2026-01-{day:02},{day * 37 % 100},{'yes' if day * 37 % 100 < 50 else 'no'}" for day in range(1, 25)
+    )
+    Path("log.csv").write_text("\n".join(("day,amount,paid", *days)), "utf-8")
+    driftlab("new", "log", "--from", "log.csv", "--label", "paid", "--time", "day")
+    compiler.write(compiler.compile("log.drift"), "dataset")
+    runtime.run("dataset", "log.db", agent=["oracle", "docs"])
+
+
 def example(page, spec, **options):
     """A spec of the manual, with the files that its page shows."""
     for name, text in NAMED_FENCE.findall((ROOT / "docs" / page).read_text("utf-8")):
@@ -73,6 +102,9 @@ FIXTURES = {
     **{protocol: partial(protocol_runs, protocol) for protocol in SCRIPTS},
     "reasoning": reasoning,
     "program": program,
+    "conversations": conversations,
+    "verdict": verdict,
+    "labels": labels,
     "actions": partial(example, "serve.md", "airline.drift", set=["feedback.noise=10%"]),
     "file_rows": partial(example, "guides/bring-your-data.md", "returns.drift"),
     "given_tasks": partial(example, "serve.md", "invoices.drift"),
