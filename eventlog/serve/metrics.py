@@ -12,6 +12,7 @@ from ..metrics.scorer import BriefingReader, Group, MetricTerm, RunSummary, Scor
 from .leaderboard import leaderboard_summary
 from .records import ServeBriefing, ServeJudgement, ServeObservation
 
+_BREAKDOWNS = {"domain": "domains", "level": "levels"}
 STRETCH = 12
 """How many serving tasks make one point of the serving curve."""
 
@@ -61,8 +62,9 @@ class ServeScorer(Scorer[ServeJudgement]):
         else:
             groups = roots + under("windows", judgement.window)
             groups += (group for name in judgement.components for group in under("components", name))
-            if "domain" in scored.labels:
-                groups.append(("domains", scored.labels["domain"]))
+            groups += (
+                (kind, scored.labels[label]) for label, kind in _BREAKDOWNS.items() if label in scored.labels
+            )
 
         terms = _score_terms(scored, judgement.score)
         if judgement.changed:

@@ -53,6 +53,8 @@ class ServeAttributes(Attributes):
     role nor a document gives that date, a sentence with it is added to the role."""
     domain: Annotated[str, reader(_label, "text or a name")] = ""
     """A label to break scores down by."""
+    level: Positive | None = None
+    """Another such label, for how hard the scenario is."""
     episodes: Positive = 1
     """How many streams to compile unless a dataset or `--episodes` gives a number."""
     verdicts: Words = ()
@@ -336,9 +338,10 @@ class _Checker:
         tasks = {name: task for name, task in _valid(self._tasks).items() if name in used}
         rules = tuple(each.rule for each in _valid(self._rules).values())
         hidden = Hidden(rules, self.profiles(), timeline.windows)
+        labels = {"domain": self._given.domain, "level": self._given.level}
         return ServePlan(
             name=self._block.owner.label.id,
-            labels={"domain": self._given.domain} if self._given.domain else {},
+            labels={name: str(value) for name, value in labels.items() if value},
             visible=self.visible(list(tasks.values())),
             hidden=hidden,
             tables=self._catalog.plans,

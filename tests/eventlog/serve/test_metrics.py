@@ -9,7 +9,8 @@ from tests.support.serve import loans
 def task(scenario, window, score, phase="test", position=0, hidden=True, **more):
     truth = {"window": window, "phase": phase, "position": position, "hidden": hidden, **more}
     judgement = ServeJudgement(faults={}, score=score, did="", intended="", **truth)
-    return Scored(f"{window}/{phase}/{position}", False, scenario, {"domain": "d"}, judgement)
+    labels = {"domain": "d", "level": "1" if scenario == "a" else "2"}
+    return Scored(f"{window}/{phase}/{position}", False, scenario, labels, judgement)
 
 
 TASKS = [
@@ -53,6 +54,10 @@ def test_a_suites_figure_is_the_plain_mean_over_the_scenarios_that_have_it():
         "overall": (0.4 + 0.75) / 2,
     }
     assert figures() == figures("domains", "d") == means | {"informedness": 0.25}  # only `a` has both classes
+
+
+def test_by_level():
+    assert (figures("levels", "1")["hidden"], figures("levels", "2")["hidden"]) == (0.25, 0.75)
 
 
 def test_by_window_and_component():
