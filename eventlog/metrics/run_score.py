@@ -164,7 +164,7 @@ def score_runs(
     for log, run, plans in runs:
         errored, finished = open_errors(log, run), True
         for repeats in judged_by_episode(log, run.name, plans):
-            unit = units.of(repeats[0][0])
+            unit = units.of(repeats[-1][0])
             for plan, tasks in repeats:
                 floors.add(log, plan, tasks)
                 labels[plan.data.scenario] = plan.data.labels

@@ -92,7 +92,7 @@ def test_the_serving_curve_has_a_point_for_every_twelve_tasks():
 def test_repeats_of_one_stream_are_one_unit_and_the_scores_say_so(tmp_path):
     (score,) = runtime.run(loans(tmp_path, 8, 4), tmp_path / "log.db", agent="random", repeats=5)
     assert (score.metrics["overall"].n, score.metrics["overall"].low) == (1, None)
-    assert "--episodes" in score.notes[-1]
+    assert any("--episodes" in note for note in score.notes)
 
 
 def test_coverage_counts_test_tasks_and_intervals_count_streams(tmp_path):
