@@ -8,9 +8,9 @@ each turn it goes through these steps:
    known function of it. A probe shows every utility, which pins the score down. Feedback may show one
    utility, which can fit two intervals. Either way, a case becomes an *observation*: a point, and the
    intervals in which its score lies.
-2. Detect a change (`belief.py`). If a repeated probe gives other utilities, or a settled hypothesis
-   fails on many new cases, the old observations are dropped. The old hypothesis is kept as a prior.
-   With noisy feedback, it takes more of either than the stated noise accounts for (`noise.py`).
+2. Detect a change (`belief.py`). If a repeated probe gives other utilities, or a hypothesis has erred
+   far more since some round than before it, the older observations are dropped, and it is kept as a prior.
+   With noisy feedback only the errors count, and it takes more than the stated noise accounts for.
 3. Fit (`fit_*.py`). A *hypothesis* is a set of lines, each from one field to the evidence, and a family
    that combines them: by sum, by minimum, by maximum, or by the first line that falls outside a *gate*.
    Sums are found by stepwise regression. In the other families each observation lies on just one line,

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +13,6 @@ from ....compiler.explore.mechanism import Floats, utilities_at
 from ....eventlog.explore.records import Direction, ExploreBriefing
 from .hypothesis import Hypothesis
 from .model_selection import Fit, Fitter
-from .noise import accountable
 from .observations import TOLERANCE, Observations, Spans, invert
 
 Row = tuple[float, ...]
@@ -21,14 +23,24 @@ Result = tuple[Row, Mapping[str, float]]
 _TEMPERATURE = 2.0
 """A hypothesis that costs this many nats more than the best has 1/e of its weight in a decision."""
 _CLEAR_ERROR = 3 * TOLERANCE
-# A settled hypothesis with this much support is dropped when it is clearly wrong on enough new cases.
-_MIN_SUPPORT = 24
-_MIN_FAILURES = 3
-_MIN_FAILURE_SHARE = 0.4
-_FALSE_ALARMS = 0.003
-"""How often noise alone may pass for a change."""
+_CHANGED_SHARE = 0.75
+"""The share of cases whose score a change is expected to alter."""
+_CHANGE_ODDS = 4.0
+"""In nats: how much likelier a change must make the results to be believed."""
+_ABSORBED = 0.6
+"""The errors that each free number of a hypothesis has hidden, and that new cases will show."""
+_LOOK_BACK = 8
+"""In rounds."""
 _MONOTONE_SHARE = 0.8
 """How one-sided a field's effects must be for it to count as rising or falling."""
+
+
+class _Round(NamedTuple):
+    """Results that came together, and the best hypothesis before they did."""
+
+    results: Sequence[Result]
+    observations: Observations
+    held: Hypothesis | None
 
 
 class RuleBelief:
@@ -46,7 +58,9 @@ class RuleBelief:
         """The values of each field that map to -1 and to 1. None until some are known."""
         self._pending: list[Result] = []
         """Results that came before there was a scale to put them on."""
+        self._rounds: list[_Round] = []
         self._observations: Observations | None = None
+        """Those of all the rounds."""
         self._past: tuple[Hypothesis, ...] = ()
         self._fits: list[Fit] = []
         self._fitted_count = 0
@@ -54,8 +68,12 @@ class RuleBelief:
         """One hypothesis explains the observations since the last change, by more than luck."""
         self.seen: list[Row] = []
         """The cases of all batches so far, which are sure to be feasible."""
-        self.probed: dict[Row, Mapping[str, float]] = {}
+
+    @property
+    def probed(self) -> dict[Row, Mapping[str, float]]:
         """The cases whose utilities are all known under the present rule."""
+        results = (result for each in self._rounds for result in each.results)
+        return {row: utilities for row, utilities in results if len(utilities) == len(self._actions)}
 
     @property
     def hypothesis(self) -> Hypothesis | None:
@@ -82,39 +100,43 @@ class RuleBelief:
             return
         points = self.points([row for row, _ in results])
         new = Observations(points, np.array([self._spans(utilities) for _, utilities in results]))
-        if self._shows_a_change(results, new):
-            self._start_over()
+        # Without noise, one case with two different answers is proof of a change.
+        probed = {} if self._noise else self.probed
+        differ = any(not now.items() <= probed[row].items() for row, now in results if row in probed)
+        self._rounds.append(_Round(results, new, self.hypothesis))
         self._observations = self._observations + new if self._observations else new
-        self.probed |= {row: utilities for row, utilities in results if len(utilities) == len(self._actions)}
+        # A few results may be noise, so it can take several rounds to see a change.
+        odds = {first: self._odds_of_a_change(first) for first in range(len(self._rounds))[-_LOOK_BACK:]}
+        first = len(self._rounds) - 1 if differ else max(odds, key=odds.__getitem__)
+        if differ or odds[first] > _CHANGE_ODDS:
+            self._start_over(first)
+            self._observations = reduce(add, (each.observations for each in self._rounds))
 
     def _spans(self, utilities: Mapping[str, float]) -> Spans:
         by_index = {self._actions.index(name): utility for name, utility in utilities.items()}
         return invert(by_index, len(self._actions))
 
-    def _start_over(self) -> None:
-        """Forget all that was learned under the old rule, but for the best hypothesis."""
-        if self.hypothesis:
-            self._past += (self.hypothesis,)
-        self._observations = None
+    def _start_over(self, first: int) -> None:
+        """Forget the rounds before one, but for the hypothesis that they led to."""
+        if held := self._rounds[first].held:
+            self._past += (held,)
+        self._rounds = [each._replace(held=None) for each in self._rounds[first:]]
         self._fits = []
         self._fitted_count = 0
-        self.probed = {}
         self.settled = False
 
-    def _shows_a_change(self, results: Sequence[Result], new: Observations) -> bool:
-        # Without noise, one case with two different answers is proof. With it, either answer may be random.
-        repeats = [(self.probed[row], utilities) for row, utilities in results if row in self.probed]
-        differing = sum(not now.items() <= before.items() for before, now in repeats)
-        if differing > accountable(len(repeats), 1 - (1 - self._noise) ** 2, _FALSE_ALARMS):
-            return True
-        # Errors count as a change only if the hypothesis was too well supported to be simply wrong.
-        is_supported = self._observations is not None and len(self._observations) >= _MIN_SUPPORT
-        if not (self.settled and self.hypothesis and is_supported):
-            return False
-        failures = (new.errors(self.hypothesis.scores(new.points)) > _CLEAR_ERROR).sum()
-        if failures <= accountable(len(new), self._noise, _FALSE_ALARMS):
-            return False
-        return failures >= max(_MIN_FAILURES, _MIN_FAILURE_SHARE * len(new))
+    def _odds_of_a_change(self, first: int) -> float:
+        """In nats: that the hypothesis which was held before a round errs more from then on."""
+        held, observations = self._rounds[first].held, self._observations
+        if not (held and observations):
+            return 0.0
+        known = sum(len(each.results) for each in self._rounds[:first])
+        fails = observations.errors(held.scores(observations.points)) > _CLEAR_ERROR
+        rate = (fails[:known].sum() + _ABSORBED * (len(held.lines) + 2)) / known
+        # A wide span seldom shows that a score is wrong.
+        visible = 1 - np.exp(-observations.surprise[known:])
+        same, changed = min(max(rate, self._noise), _CHANGED_SHARE) * visible, _CHANGED_SHARE * visible
+        return float(np.log(np.where(fails[known:], changed / same, (1 - changed) / (1 - same))).sum())
 
     def refit(self) -> None:
         """Fit again, if there are new observations."""

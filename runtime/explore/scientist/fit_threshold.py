@@ -41,8 +41,10 @@ class _LineBatch(NamedTuple):
     @classmethod
     def joined(cls, *parts: _LineArrays) -> _LineBatch:
         """One batch from several, without the lines that no rule could have."""
-        tables = [np.stack(np.broadcast_arrays(*part)).reshape(5, -1) for part in parts]
-        table = np.concatenate(tables, axis=1)
+        tables = [np.empty((5, *np.broadcast(*part).shape)) for part in parts]
+        for table, part in zip(tables, parts, strict=True):
+            table[0], table[1], table[2], table[3], table[4] = part  # far quicker than `broadcast_arrays`
+        table = np.concatenate([table.reshape(5, -1) for table in tables], axis=1)
         _, slopes, _, kinks, _ = table
         usable = np.isfinite(table).all(axis=0)
         usable &= (kinks >= KINK_RANGE[0]) & (kinks <= KINK_RANGE[1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from operator import attrgetter
@@ -14,7 +15,6 @@ from .fit_additive import additive_hypotheses
 from .fit_lexicographic import fit_gate
 from .fit_threshold import LineCover
 from .hypothesis import Hypothesis, Kind, Line, refine
-from .noise import accountable
 from .observations import Observations
 
 _KINDS: tuple[Kind, ...] = ("additive", "conjunctive", "disjunctive", "lexicographic")
@@ -70,7 +70,7 @@ class Fitter:
     def is_settled(self, hypothesis: Hypothesis, observations: Observations) -> bool:
         """Whether a hypothesis explains all but the noise, and far more than luck could account for."""
         is_beyond_luck = observations.surprise.sum() > self._complexity(hypothesis) + _SETTLED_MARGIN
-        allowed = accountable(len(observations), self.noise, _DOUBT)
+        allowed = _accountable(len(observations), self.noise)
         return is_beyond_luck and len(hypothesis.unexplained(observations)) <= allowed
 
     def _candidates(self, observations: Observations, current: Hypothesis | None) -> Iterator[Hypothesis]:
@@ -170,6 +170,20 @@ class Fitter:
         if hypothesis.is_additive:
             return _NUMBER_COST + _FIELD_COST * (2 if hypothesis.kind == "curved" else 1)
         return _FIELD_COST + _NUMBER_COST * (1 if self.equal_slopes else 2)
+
+
+def _accountable(reports: int, noise: float) -> int:
+    """The most wrong ones that noise gives among some reports, except with the probability `_DOUBT`."""
+    if noise in (0, 1):
+        return int(reports * noise)
+    # The binomial terms are kept as logarithms, since with many reports the first ones underflow.
+    log_term, below = reports * math.log1p(-noise), 0.0
+    for wrong in range(reports):
+        below += math.exp(log_term)
+        if below >= 1 - _DOUBT:
+            return wrong
+        log_term += math.log((reports - wrong) / (wrong + 1) * noise / (1 - noise))
+    return reports
 
 
 def _close(one: float, other: float, share: float) -> bool:

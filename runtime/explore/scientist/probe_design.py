@@ -34,17 +34,19 @@ def design_probes(
     Some repeat earlier ones. If the rule has changed they show it, and tell as much about it as any other.
     With `only_seen`, no new cases are made up, since they might be refused.
     """
-    budget, seen, probed = briefing.probes, belief.seen, list(belief.probed)
+    budget, seen, probed = briefing.probes, belief.seen, belief.probed
     # Once the rule is known, a change is all that is left to find.
     wanted_repeats = budget // 2 if belief.settled else (budget + 3) // 5
-    repeats = rng.sample(probed, min(len(probed), wanted_repeats, _MAX_REPEATS))
+    if briefing.feedback and briefing.feedback.noise:  # Then a repeat proves no more than a new case does.
+        wanted_repeats = 0
+    repeats = rng.sample(list(probed), min(len(probed), wanted_repeats, _MAX_REPEATS))
     pool: list[Row] = []
     if not (only_seen and seen):
         pool = _sampled(briefing, rng) or _interpolated(briefing.fields, seen, rng)
-    pool = [row for row in pool if row not in belief.probed]
-    unprobed = [row for row in reversed(seen) if row not in belief.probed]
+    pool = [row for row in pool if row not in probed]
+    unprobed = [row for row in reversed(seen) if row not in probed]
 
-    by_priority = [*repeats, *_near_gate(belief, pool), *pool, *unprobed, *probed]
+    by_priority = [*repeats, *_near_gate(belief, pool)[: budget // 2], *pool, *unprobed, *probed]
     chosen = list(dict.fromkeys(by_priority))[:budget]
     if briefing.min_probes and not chosen:
         # Nothing is known yet. Most fields allow a 1 or, if that was refused, a 0.

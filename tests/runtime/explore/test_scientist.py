@@ -112,3 +112,13 @@ def test_it_takes_over_from_another_agent(tmp_path):
     runtime.fork(tmp_path / "runs.db", "first", at="b9", name="rescue", agent="scientist")
 
     assert accuracy(batch for each in judgements(tmp_path, "rescue") for batch in each.batches[8:]) > 0.85
+
+
+def test_it_notices_a_change_from_few_noisy_probes(tmp_path):
+    body = """
+        set mechanism.type = conjunctive
+        set timeline.probes = 4; set timeline.cases = 4
+        feedback { noise = 15% }
+    """
+    play(tmp_path, body)
+    assert accuracy(batch for each in judgements(tmp_path) for batch in each.batches[-3:]) > 0.8
