@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
 from msgspec import structs
@@ -20,7 +21,7 @@ from .language.inheritance import flatten, gives_tasks, lineage, parse_override,
 from .language.loader import DATASET, SPLIT, SpecFiles, SplitAttributes, load
 from .language.parser import parse
 from .language.spec_text import Overrides, SpecText, override_lines
-from .language.syntax import Declaration, Name, Set, Statement
+from .language.syntax import Declaration, Member, Name, Set, Statement
 from .registry import compiler_of
 from .scenario import SampleKey, Scenario
 
@@ -51,6 +52,8 @@ class Spec:
         self._checked: dict[str, Scenario | None] = {}
         self._warnings: dict[str, list[Diagnostic]] = {}
         self._warned: set[tuple[str, str, int, int]] = set()
+        self._recipes: dict[str, list[Recipe]] = {}
+        self._examined: set[str] = set()
         stored = origin.overrides if isinstance(origin, SpecText) else ()
         self.text = structs.replace(self._module.text, overrides=stored + override_lines(overrides))
         self._overrides = [parse_override(line) for line in self.text.overrides]
@@ -73,14 +76,16 @@ class Spec:
         return tuple(filter(_amends, self._module.datasets[dataset].body or ()))
 
     def _flat(self, name: str, report: Report | None = None) -> Declaration:
-        dataset, _, plain = name.rpartition(".")
+        report = Report() if report is None else report
+        *datasets, plain = name.split(".")
         scenario = self._module.scenarios[plain]
-        if dataset:
-            scenario = replace(scenario, type=scenario.label, body=self._amendments(dataset))
-        return flatten(scenario, self._module.scenarios, Report() if report is None else report)
+        amended = [replace(scenario, body=self._amendments(dataset)) for dataset in datasets]
+        flat = flatten(amended + lineage(scenario, self._module.scenarios), report)
+        report.raise_if_any()
+        return flat
 
     def protocol(self, name: str) -> str:
-        kind = self._flat(name).type
+        kind = lineage(self._module.scenarios[name.rpartition(".")[2]], self._module.scenarios)[-1].type
         assert isinstance(kind, Name)
         return kind.id
 
@@ -131,10 +136,9 @@ class Spec:
 
     def inputs(self, name: str) -> Hashable:
         """All that the check of a scenario depends on. It stays equal when only other text is edited."""
-        dataset, _, plain = name.rpartition(".")
+        *datasets, plain = name.split(".")
         declarations = lineage(self._module.scenarios[plain], self._module.scenarios)
-        if dataset:
-            declarations.append(self._module.datasets[dataset])
+        declarations += (self._module.datasets[dataset] for dataset in datasets)
         spans = [declaration.span for declaration in declarations]
         texts = [(span.file.name, span.file.text[span.start : span.end]) for span in spans]
         data = [*self.text.data.items(), *self.text.workbooks.items()]
@@ -158,6 +162,13 @@ class Spec:
                 self._warned.add(place)
                 warnings.warn(SpecWarning(diagnostic), stacklevel=2)
 
+    def examine(self, name: str, seed: int) -> None:
+        """Issue a scenario's warnings and run its examples, unless that has been done."""
+        if name not in self._examined:
+            self.warn(name)
+            self.scenario(name).examine(seed)
+            self._examined.add(name)
+
     def scenario(self, name: str) -> Scenario:
         """A checked scenario that can be sampled from."""
         self.check([name])
@@ -168,6 +179,11 @@ class Spec:
 
     def recipes(self, dataset: str) -> list[Recipe]:
         """The splits of a dataset."""
+        if dataset not in self._recipes:
+            self._recipes[dataset] = self._read_recipes(dataset)
+        return self._recipes[dataset]
+
+    def _read_recipes(self, dataset: str) -> list[Recipe]:
         report, declared = Report(), self._module.datasets[dataset]
         own = tuple(statement for statement in declared.body or () if not _amends(statement))
         block = Block(replace(declared, body=own), report, DATASET.forms)
@@ -185,8 +201,7 @@ class Spec:
 
     def _recipe(self, dataset: str, split: Declaration, given: SplitAttributes) -> Recipe:
         names: list[str] = []
-        for name in given.scenarios:
-            attributes.one_of(name, self._module.scenarios, "a scenario")
+        for name in (name for listed in given.scenarios for name in self._scenarios_of(listed, dataset)):
             member = self.member(dataset, name.id)
             if self.is_base(member):
                 raise self._only_a_base(member, name)
@@ -205,6 +220,17 @@ class Spec:
         if not names:
             raise spec_error("missing", split.label.span, "this split has no scenarios", "List at least one.")
         return Recipe(split.label.id, tuple(self.member(dataset, name) for name in names), given.episodes)
+
+    def _scenarios_of(self, listed: Name | Member, dataset: str) -> list[Name]:
+        """What an item of a split's list stands for. Only earlier datasets count, so there is no circle."""
+        if isinstance(listed, Name):
+            attributes.one_of(listed, self._module.scenarios, "a scenario")
+            return [listed]
+        earlier = list(takewhile(lambda name: name != dataset, self._module.datasets))
+        other = attributes.one_of(listed.row, earlier, "an earlier dataset")
+        splits = {str(recipe.split): recipe for recipe in self.recipes(other)}
+        split = attributes.one_of(listed.field, splits, f"a split of `{other}`")
+        return [Name(listed.span, name) for name in splits[split].scenarios]
 
     def _only_a_base(self, name: str, at: Name) -> SpecError:
         lack = self._lack(name)
@@ -274,7 +300,7 @@ def scenarios_to_check(spec: Spec, report: Report) -> list[str]:
 
 def _trial(spec: Spec, name: str, seed: int, report: Report) -> BaseEpisode:
     with report.gathering():
-        spec.scenario(name).examine(seed)
+        spec.examine(name, seed)
     episode = spec.scenario(name).sample(SampleKey(seed, name, None, 0))
     spec.warn(name, episode)
     return episode

@@ -41,25 +41,21 @@ def sampled_split(spec: Spec, recipe: Recipe, seed: int, workers: Workers) -> Sp
                     yield SampleKey(seed, name, recipe.split, _index(turn, count, variants, place))
 
     def read(positions: Sequence[int] | None = None) -> Iterator[BaseEpisode]:
-        keys = all_keys()
-        if positions is not None:
-            wanted = set(positions)
-            keys = (key for position, key in enumerate(keys) if position in wanted)
+        wanted = range(size) if positions is None else set(positions)
+        keys = [key for position, key in enumerate(all_keys()) if position in wanted]
         for episode in sample(keys):
             spec.warn(episode.scenario, episode)
             yield episode
 
-    def sample(keys: Iterable[SampleKey]) -> Iterator[BaseEpisode]:
-        for name in counts:
-            spec.warn(name)
-            spec.scenario(name).examine(seed)
+    def sample(keys: list[SampleKey]) -> Iterator[BaseEpisode]:
+        for name in dict.fromkeys(key.scenario for key in keys):
+            spec.examine(name, seed)
         if workers == 1:
             yield from (spec.scenario(key.scenario).sample(key) for key in keys)
             return
         mapped = partial(_in_processes, workers) if isinstance(workers, int) else workers
-        listed = list(keys)
-        lines = mapped(partial(_sample_line, msgspec.json.encode(spec.stored())), listed)
-        for key, line in zip(listed, lines, strict=True):
+        lines = mapped(partial(_sample_line, msgspec.json.encode(spec.stored())), keys)
+        for key, line in zip(keys, lines, strict=True):
             # What failed is sampled again here, where its diagnostic has the file's real name.
             if line is None:
                 yield spec.scenario(key.scenario).sample(key)

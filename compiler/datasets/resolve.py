@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -15,6 +16,7 @@ from .bundled import bundled
 from .dataset import Dataset
 
 if TYPE_CHECKING:
+    from ..language.loader import SpecFiles
     from ..spec import Recipe, Spec
     from .generate import Workers
 
@@ -55,14 +57,44 @@ def compile(
 
     # A compiled folder needs neither the parser nor the checkers, which are slow to import.
     from ..spec import Spec
-    from .generate import sampled_split
 
-    seed = secret_seed() if seed == "secret" else seed
     path, declared = locate(base)
     spec = Spec(path, set)
     recipes = [
         replace(recipe, episodes=episodes or recipe.episodes) for recipe in _pick(spec, base, declared, name)
     ]
+    return _sampled(base, spec, recipes, seed, workers)
+
+
+def compile_again(source: str | os.PathLike[str], seed: int) -> Dataset:
+    """As `compile`, for a caller that asks often: a spec is checked again only once a file of it changes."""
+    if is_compiled(os.fspath(source)):
+        return compile(source)
+    base, name = _split(os.fspath(source))
+    if _loaded(base, name)[0].have_changed():
+        _loaded.cache_clear()
+    _, spec, recipes = _loaded(base, name)
+    return _sampled(base, spec, recipes, seed, workers=1)
+
+
+@lru_cache(maxsize=16)
+def _loaded(base: str, name: str | None) -> tuple[SpecFiles, Spec, list[Recipe]]:
+    from ..language.loader import SpecFiles
+    from ..spec import Spec
+
+    files = SpecFiles()
+    files.note(Path(base))  # a new file of this name would hide a bundled one
+    path, declared = locate(base)
+    spec = Spec(path, files=files)
+    return files, spec, _pick(spec, base, declared, name)
+
+
+def _sampled(
+    base: str, spec: Spec, recipes: list[Recipe], seed: int | Literal["secret"], workers: Workers
+) -> Dataset:
+    from .generate import sampled_split
+
+    seed = secret_seed() if seed == "secret" else seed
     scenarios = dict.fromkeys(scenario for recipe in recipes for scenario in recipe.scenarios)
     spec.check(scenarios)
     splits = tuple(sampled_split(spec, recipe, seed, workers) for recipe in recipes)
@@ -107,12 +139,11 @@ def _pick(spec: Spec, base: str, declared: str | None, name: str | None) -> list
     scenarios, datasets = spec.names("scenario"), spec.names("dataset")
     if declared and not name:
         name = declared
-    owner, _, plain = (name or "").rpartition(".")
-    dataset = owner or declared
-    if plain in scenarios and dataset in datasets:
-        return [Recipe(None, (spec.member(dataset, plain),))]
-    if name in scenarios:
-        return [Recipe(None, (name,))]
+    *owners, member = (name or "").split(".")
+    if member in scenarios and all(owner in datasets for owner in owners):
+        for owner in reversed(owners or ([declared] if declared in datasets else [])):
+            member = spec.member(owner, member)
+        return [Recipe(None, (member,))]
     if name in datasets:
         return spec.recipes(name)
 

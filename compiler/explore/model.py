@@ -131,13 +131,17 @@ def is_shift(step: ChangeStep[Setting]) -> bool:
 
 @dataclass(frozen=True)
 class ExploreTimeline:
-    """`lengths` has each window's batches. With `batches` None, it is as long as its windows turn out."""
+    """`lengths` has each window's batches. With `batches` None, it is as long as its windows turn out.
+
+    `changes` bounds how many of the windows after the first an episode has, if not all.
+    """
 
     batches: int | None
     cases: int
     probes: int
     windows: tuple[WindowPlan[Setting], ...]
     lengths: tuple[Length, ...]
+    changes: Length | None
 
 
 class Variant(NamedTuple):
@@ -161,7 +165,7 @@ class ExploreBounds:
 class ExplorePlan:
     """All that is needed to sample an episode."""
 
-    domain: str
+    labels: dict[str, str]
     role: str
     brief: str
     show_ranges: bool

@@ -2,13 +2,13 @@
 
 This is rejection sampling, in three stages.
 
-1. **Rules.** A large population of cases is sampled, and a first rule is calibrated on it. The certifier
+1. **Lengths.** Each window gets its number of batches.
+2. **Rules.** A large population of cases is sampled, and a first rule is calibrated on it. The certifier
    measures the rule on that population: is every action needed, and does every factor matter? Each later
    window's changes are then resolved and certified in turn, which also bounds the share of cases that flip.
    A rejected change is sampled again a few times before the search goes back to a new first rule, and after
    many first rules to a new population. If nothing passes, the most frequent rejection is the diagnostic.
    The population is always the declared one: a shift of `typical` moves only the cases of stage 3.
-2. **Lengths.** Each window gets its number of batches.
 3. **Cases.** Each window has a fresh pool of cases, and each branch takes from it the share of flips that it
    asks for.
 
@@ -18,6 +18,7 @@ lengths, leave the rules of a seed as they were.
 
 from __future__ import annotations
 
+import dataclasses
 import random
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -44,7 +45,7 @@ from .episode import (
 )
 from .expressions import cost
 from .mechanism import Floats, best_actions, exact_params
-from .model import ExplorePlan, Formula, Setting, Variant
+from .model import ExplorePlan, ExploreTimeline, Formula, Setting, Variant
 from .population import Population, sample
 from .sample_rules import RuleSampler
 
@@ -64,9 +65,9 @@ class _CertifiedWindow(NamedTuple):
 
 def sample_episode(plan: ExplorePlan, sample_key: SampleKey) -> ExploreEpisode:
     """One certified episode. Raises `SpecError`, naming what rejected most samples, if there is none."""
-    found = _RuleSearch(plan, sample_key).run()
+    lengths = _sample_lengths(plan.timeline, sample_key.stream("windows"))
+    found = _RuleSearch(plan, plan.timeline.windows[: len(lengths)], sample_key).run()
     rules = [window.certified for window in found]
-    lengths = sample_lengths(plan.timeline.lengths, plan.timeline.batches, sample_key.stream("windows"))
     windows = tuple(
         ExploreWindow(window.name, length, window.state, window.edits, window.notice)
         for (window, _), length in zip(found, lengths, strict=True)
@@ -95,18 +96,32 @@ def sample_episode(plan: ExplorePlan, sample_key: SampleKey) -> ExploreEpisode:
     return ExploreEpisode(
         id=sample_key.id,
         scenario=sample_key.scenario,
-        labels={"domain": plan.domain, "family": windows[0].rule.family},
+        labels=plan.labels | {"family": windows[0].rule.family},
         certificate=figures(rules) | ({FIXED_RULES: 1.0} if plan.has_fixed_rules else {}),
         visible=visible,
         hidden=hidden,
     )
 
 
+def _sample_lengths(timeline: ExploreTimeline, rng: random.Random) -> list[int]:
+    """The batches of each window that an episode has."""
+    if timeline.changes is None:
+        return sample_lengths(timeline.lengths, timeline.batches, rng)
+    # The window that is sampled first tends to be the longest, which would crowd the changes to the end.
+    order = list(range(rng.randint(*timeline.changes) + 1))
+    rng.shuffle(order)
+    lengths = sample_lengths([timeline.lengths[position] for position in order], timeline.batches, rng)
+    return [length for _, length in sorted(zip(order, lengths, strict=True))]
+
+
 class _RuleSearch:
     """Certifies window by window, so that a late change which fails does not waste the earlier ones."""
 
-    def __init__(self, plan: ExplorePlan, sample_key: SampleKey) -> None:
+    def __init__(
+        self, plan: ExplorePlan, windows: Sequence[WindowPlan[Setting]], sample_key: SampleKey
+    ) -> None:
         self._plan = plan
+        self._windows = windows
         self._sample_key = sample_key
         self._family: Family = plan.mechanism.families[sample_key.index % len(plan.mechanism.families)]
         self._rejections: list[RejectedSample] = []
@@ -128,7 +143,7 @@ class _RuleSearch:
 
     def _attempt(self, sampler: RuleSampler, certifier: Certifier) -> list[_CertifiedWindow] | None:
         found: list[_CertifiedWindow] = []
-        for window in self._plan.timeline.windows:
+        for window in self._windows:
             for _ in range(_RETRIES if found else 1):
                 self._tried += 1
                 try:
@@ -171,6 +186,9 @@ def _later_window(
         return _CertifiedWindow(ResolvedWindow(plan.name, before.rule), before._replace(flips=None))
     span = plan.changes[-1].span
     earlier = [window.resolved for window in found]
+    if any(edit.verb == "replace" for window in earlier for edit in window.edits):
+        # A factor's correlated successor is the one that it replaced, so the rule would only swing back.
+        sampler = dataclasses.replace(sampler, prefers_correlated=False)
     resolved = resolve_window(RuleSemantics(sampler, span), plan, before.rule, earlier, sampler.rng)
     check_notice(plan, exact_params(resolved.state))
     if _keeps_rule(plan, before.rule, resolved.state):

@@ -44,24 +44,17 @@ OVERRIDE = Form(
     "set timeline.probes = 4",
     about="Changes one attribute of what is inherited, and keeps the rest of its block. Each part of the "
     "path names a block by its name, by its kind if there is only one, or by both. The last part is an "
-    "attribute, or a param, whose first value it sets.",
+    "attribute, a param, whose first value it sets, or `type`, for what follows the block's colon.",
 )
 
 
-def flatten(scenario: Declaration, scenarios: Mapping[str, Declaration], report: Report) -> Declaration:
-    """The scenario with all that it inherits, and with its protocol as its type.
+def flatten(ancestors: Sequence[Declaration], report: Report) -> Declaration:
+    """The first of a `lineage` with all that it inherits, and with its protocol as its type.
 
-    Errors are raised, and warnings are left in `report`.
+    A statement with an error is reported and left out.
     """
-    flat = merged(scenario, scenarios, report)
-    report.raise_if_any()
-    return flat
-
-
-def merged(scenario: Declaration, scenarios: Mapping[str, Declaration], report: Report) -> Declaration:
-    """As `flatten`, but a statement with an error is only reported and left out."""
-    ancestors = lineage(scenario, scenarios)
-    kind = _kind(ancestors[-1], scenarios)
+    scenario, kind = ancestors[0], ancestors[-1].type
+    assert isinstance(kind, Name)
     body: list[Statement] = []
     compiler = compiler_of(kind.id)
     for generation in reversed(ancestors):
@@ -243,6 +236,8 @@ def _set_last(owner: Declaration, name: Name, line: Set) -> Declaration:
     if found:
         declaration = _only(owner, name, list(filter(_takes_a_value, found)) or found)
         return _swapped(owner, declaration, _with_value(declaration, line))
+    if name.id == "type" and owner.kind.id != "scenario" and owner.type:
+        return replace(owner, type=line.value)
     if closest(name.id, params):
         raise spec_error("unknown-name", name.span, f"`{name.id}` is not a param", suggest(name.id, params))
     return replace(owner, body=(*body, attribute))

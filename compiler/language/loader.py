@@ -23,14 +23,14 @@ from ...specs import FOLDER as BUNDLED
 from ..errors import InputError, suggest
 from ..files import WrongEncoding, normalized, read_data, read_text
 from . import attributes
-from .attributes import Attributes, Positive, Words
+from .attributes import Attributes, Positive, reader
 from .blocks import Block, Form, report_duplicate
 from .descriptions import Takes
 from .diagnostics import Report, SourceFile, Span, SpecError, spec_error
 from .parser import parse
 from .recovery import parse_unfinished
 from .spec_text import SpecText
-from .syntax import Attribute, Call, Declaration, File, Member, Name, Set, Statement, Use
+from .syntax import Attribute, Call, Declaration, Expr, File, Member, Name, Set, Statement, Use
 
 MAX_SPEC_BYTES = 1_000_000
 MAX_USE_DEPTH = 32
@@ -43,9 +43,16 @@ _Stamp = tuple[int, int, int] | None
 """Differs after any save, also one that renames a new file over the old. None if there is no file."""
 
 
+def _listed(node: Expr) -> tuple[Name | Member, ...]:
+    return attributes.items(node, lambda item: item if isinstance(item, Member) else attributes.word(item))
+
+
 class SplitAttributes(Attributes):
-    scenarios: Annotated[Words, Takes("a list of scenarios", names=("scenario",))]
-    """The scenarios of the split, all of one protocol. Their episodes are interleaved."""
+    scenarios: Annotated[
+        tuple[Name | Member, ...], reader(_listed, Takes("a list of scenarios", names=("scenario",)))
+    ]
+    """The scenarios of the split, all of one protocol. Their episodes are interleaved. `dataset.split` stands
+    for all those of an earlier dataset's split, as that dataset extends them."""
     episodes: Positive | None = None
     """How many episodes to sample of each scenario. By default, each scenario uses its own number."""
 

@@ -20,7 +20,7 @@ from .records import (
 )
 from .tally import CaseTally
 
-_BREAKDOWNS = {"family": "families", "domain": "domains"}
+_BREAKDOWNS = {"family": "families", "domain": "domains", "level": "levels"}
 
 
 def _case_rows(scored: Scored[ExploreJudgement]) -> Iterator[dict[str, object]]:

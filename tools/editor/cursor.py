@@ -17,7 +17,7 @@ from ...compiler.errors import InputError
 from ...compiler.language import syntax
 from ...compiler.language.blocks import Form
 from ...compiler.language.diagnostics import Focus, Report, SourceFile
-from ...compiler.language.inheritance import OVERRIDE, merged
+from ...compiler.language.inheritance import OVERRIDE, flatten, lineage
 from ...compiler.language.loader import DATASET, FILE_FORMS, SCENARIO, Module, SpecFiles, load_unfinished
 from ...compiler.language.recovery import parse_unfinished
 from ...compiler.language.syntax import Attribute, Declaration, Name, Node, Statement
@@ -142,7 +142,7 @@ class EditorCursor:
         if own and own.kind.id == "dataset":  # It extends its scenarios, and the first stands for them all.
             own = replace(own, type=next(self._split_scenarios(own), None))
         with suppress(InputError):  # The diagnostics say why.
-            return merged(own, self.module.scenarios, Report()) if own and own.type else None
+            return flatten(lineage(own, self.module.scenarios), Report()) if own and own.type else None
 
     def _split_scenarios(self, dataset: Declaration) -> Iterator[Name]:
         for line in nested(dataset):

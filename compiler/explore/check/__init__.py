@@ -38,6 +38,8 @@ _Shares = Annotated[Interval, reader(_shares, "a range of shares")]
 class _ExploreAttributes(Attributes):
     domain: Text = "general"
     """A label to break scores down by."""
+    level: Positive | None = None
+    """Another such label, for how hard the scenario is."""
     role: Text = ""
     """What the agent is told about its job."""
     brief: Text = ""
@@ -165,7 +167,7 @@ def check(scenario: syntax.Declaration, report: Report) -> ExploreScenario | Non
     if not (mechanism and vocabulary and timeline) or len(report) > errors:
         return None
     plan = ExplorePlan(
-        stated.domain,
+        {"domain": stated.domain} | ({"level": str(stated.level)} if stated.level else {}),
         stated.role,
         stated.brief,
         stated.show_ranges,

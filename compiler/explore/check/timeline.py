@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from ...language import syntax
+from ...language import attributes, syntax
 from ...language.attributes import Attributes, Count, Flag, Share, reader, whole_number
 from ...language.blocks import Block, Form, at_most
 from ...language.descriptions import Takes
@@ -26,6 +26,10 @@ _NATURAL = "natural"
 _LENGTH = Takes(f"a whole number from 1 to {MAX_BATCHES:,}, a range of them, or `rest`", REST)
 
 
+def _read_changes(node: syntax.Expr) -> Length:
+    return Length(*map(int, attributes.bounds(node, attributes.whole)))
+
+
 class _Timeline(Attributes):
     batches: Annotated[int, whole_number(1, MAX_BATCHES)] | None = None
     """How many batches an episode has. By default, it is 12 if a window takes the rest, and otherwise the sum
@@ -34,6 +38,9 @@ class _Timeline(Attributes):
     """How many cases each batch has."""
     probes: Annotated[int, whole_number(0, MAX_PROBES)] = 16
     """How many probes the agent may make before each batch."""
+    changes: Annotated[Length, reader(_read_changes, "a whole number, or a range of them")] | None = None
+    """How many of the windows after the first an episode has. The later ones are left out, so the lengths
+    must be ranges that can fill the `batches` either way. By default, it has them all."""
 
 
 def _read_batches(node: syntax.Expr) -> Length | None:
@@ -106,7 +113,7 @@ def check_timeline(
     windows = block.plans(vocabulary) or (WindowPlan("all"),)
     if len(report) > errors:
         return None
-    return ExploreTimeline(total, stated.cases, stated.probes, windows, lengths)
+    return ExploreTimeline(total, stated.cases, stated.probes, windows, lengths, stated.changes)
 
 
 def _lengths(
@@ -117,12 +124,27 @@ def _lengths(
     if total is None and None in written.values():
         total = _USUAL_BATCHES
     lengths = fit_lengths(block, written, total, "batches")
+    if stated.changes:
+        _check_changes(block, stated.changes, lengths, total)
     cases = (total or sum(length.most for length in lengths)) * stated.cases
     if cases > MAX_CASES:
         span = block.written["batches"].value.span if stated.batches else block.owner.label.span
         hint = f"The limit is {MAX_CASES:,}. Lower `batches` or `cases`."
         raise spec_error("too-large", span, f"an episode would have {cases:,} cases", hint)
     return total, lengths
+
+
+def _check_changes(
+    block: TimelineBlock, changes: Length, lengths: tuple[Length, ...], total: int | None
+) -> None:
+    span = block.written["changes"].value.span
+    if changes.most >= len(lengths):
+        message = f"{changes.most} changes need {changes.most + 1} windows, but there are {len(lengths)}"
+        raise spec_error("out-of-range", span, message, "Lower it, or add windows.")
+    most = sum(length.most for length in lengths[: changes.least + 1])
+    if total and most < total:
+        message = f"with the fewest changes, the windows have at most {most} of the {total} batches"
+        raise spec_error("bad-length", span, message, f"Let them last longer, as in `batches = 1..{total}`.")
 
 
 def check_branches(scenario: Block, probes: int | None) -> tuple[Variant, ...]:

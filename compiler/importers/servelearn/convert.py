@@ -14,7 +14,7 @@ from ...errors import InputError
 from ...files import read_text
 from ...language import ir
 from ...language.diagnostics import Report
-from ...language.inheritance import flatten
+from ...language.inheritance import flatten, lineage
 from ...language.loader import load
 from ...serve.check import check_base
 from ...serve.episode import (
@@ -97,7 +97,7 @@ class _ScenarioReader:
         self._name, self._domain = name, name.partition("_")[0]
         self._data, self._folder = root / "data" / name, root / "environments" / name
         scenarios = load(Path(__file__).with_name(f"{self._domain}.drift")).scenarios
-        base, self._profiles = check_base(flatten(scenarios[name], scenarios, Report()))
+        base, self._profiles = check_base(flatten(lineage(scenarios[name], scenarios), Report()))
         self._rows = WorldRows(self._folder / "world.json", base)
         self._visible = replace(
             base,

@@ -53,7 +53,7 @@ def extending(base, text):
 @pytest.mark.parametrize(
     ("base", "text", "expected"),
     [
-        ("oven", "timeline { cases = 2; ‸; probes = 1 }", "batches window change repeat"),
+        ("oven", "timeline { cases = 2; ‸; probes = 1 }", "batches changes window change repeat"),
         ("oven", "timeline { repeat { repeat { win‸", "times window change repeat"),
         ("oven", "mechanism risk: formula { ‸", "evidence before param"),
         ("oven", "mechanism risk: any { factor ‸", "heat load"),
