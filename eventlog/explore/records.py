@@ -59,6 +59,8 @@ class ExploreBriefing(ProtocolRecord, frozen=True, kw_only=True, tag="explore"):
     """The rule need not be of one of the four families."""
     feedback: FeedbackInfo | None = None
     """None if every utility is reported truly and at once."""
+    append_only: bool = False
+    """Finished batches stay in the context. Lest they serve as probes, their utilities are not reported."""
 
     def __str__(self) -> str:
         fields = ", ".join(field.name for field in self.fields)

@@ -8,6 +8,7 @@ a method need not be picklable for its session to be.
 from __future__ import annotations
 
 import copy
+import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from msgspec.structs import replace
 
 from ... import compiler
 from ...compiler import BaseEpisode, InputError
+from ...compiler.datasets.resolve import compile_again
 from ...compiler.errors import suggest
 from ...eventlog.encoding import safe
 from ...eventlog.messages import Message, Reply
@@ -28,6 +30,7 @@ from ...eventlog.registry import scorer_of
 from ..config.options import Options
 from ..core.chat_format import ChatMessage, assistant_message, chat_message, chat_tool
 from ..core.environment import TaskResult
+from ..core.method import Record
 from ..core.prompt_builder import PromptBuilder, added_messages
 from ..core.protocol import Memory, default_templates, protocol_named
 from ..engine.players import player_for
@@ -43,6 +46,8 @@ from .run_setup import MethodName, PathName
 T = TypeVar("T")
 
 _REBUILT = ("_context", "_runner", "_rollout", "_prompt", "_remembering")
+_SAMPLING = threading.Lock()
+"""Sessions share their checked spec, whose samplers were not made for threads."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +71,9 @@ class Session:
                 session.step(policy(session.messages, session.tools))
 
     Args:
-        source: An episode, or a source as for `run`, of which the first episode is taken.
+        source: An episode, or a source as for `run`.
         seed: The seed that a source is compiled with.
+        episode: Which of a source's episodes to take, counted from 0.
         method: The learning method whose memory each task gets. It cannot call a model here.
         method_args: Keywords for the method's class.
         responder: The profile of the model that plays a task's customer, or the person who is asked.
@@ -80,6 +86,7 @@ class Session:
         source: BaseEpisode | Source,
         *,
         seed: int = 0,
+        episode: int = 0,
         method: MethodName | None = None,
         method_args: Mapping[str, Any] | None = None,
         responder: PathName | None = None,
@@ -101,9 +108,14 @@ class Session:
             )
         if output_format not in ("tools", "json"):
             raise InputError(f"`output_format` is `tools` or `json`, not {output_format!r}.")
-        if not isinstance(source, BaseEpisode | compiler.Dataset):
-            source = compiler.compile(source, seed=seed)
-        self._episode = source if isinstance(source, BaseEpisode) else next(iter(source.only_split()))
+        if not isinstance(source, BaseEpisode):
+            with _SAMPLING:
+                dataset = source if isinstance(source, compiler.Dataset) else compile_again(source, seed)
+                split = dataset.only_split()
+                if not 0 <= episode < len(split):
+                    raise InputError(f"{split.name} has the episodes 0 to {len(split) - 1}, not {episode}.")
+                source = next(split.at([episode]))
+        self._episode = source
         self._native = output_format == "tools"
         self._results: dict[str, TaskResult] = {}
         self._replies: list[tuple[Message, Any]] = []
@@ -113,6 +125,8 @@ class Session:
         """The name of the open task."""
         self.tasks: tuple[str, ...] = self._runner.tasks
         """The names of all the episode's tasks, in order."""
+        self.tests = self._context.protocol.tests(self._episode)
+        """The class of each of a stream's tests: `hidden`, `fully_specified`, or None if that is unknown."""
         is_test = scorer_of(self._episode.protocol).covers
         self.training_tasks = tuple(task for task in self.tasks if not is_test(task)) or self.tasks[:1]
         """Those that `open` goes through by itself: in a stream, all but the tests."""
@@ -143,6 +157,11 @@ class Session:
         for name in ("_rollout", "_prompt"):
             vars(self).pop(name, None)
         return True
+
+    @property
+    def records(self) -> Sequence[Record]:
+        """The finished training tasks whose scores have been reported, as a method would get them."""
+        return self._remembering.records()
 
     @property
     def done(self) -> bool:

@@ -22,6 +22,7 @@ from .caller import Caller
 from .environment import Environment, TaskResult, View
 from .explainer import Explainer
 from .ladder import Ladder
+from .method import Record
 from .prompt_builder import Conversation
 from .saved_folders import SavedFolders
 
@@ -87,6 +88,10 @@ class Memory:
     async def learn(self, task: str, result: TaskResult) -> None:
         """Take in a finished task that is no test."""
 
+    def records(self) -> Sequence[Record]:
+        """What a method may know of the tasks that were taken in."""
+        return ()
+
     async def close(self) -> None:
         """Release what it holds."""
 
@@ -119,6 +124,10 @@ class ProtocolRuntime(ABC, Generic[E, S]):
     def more_tasks(self, episode: E, settings: S, planned: Sequence[str]) -> list[str]:
         """All of an episode's tasks, once `resume` is given one of the settings' `adding_tasks`."""
         return list(dict.fromkeys([*planned, *self.tasks(episode, settings)]))
+
+    def tests(self, episode: E) -> dict[str, str | None]:
+        """The tasks that are held out from learning, each with its class if that is known."""
+        return {}
 
     def notes(self, episode: E, settings: S) -> list[str]:
         """What a reader of the scores must be told, such as that no model was the judge."""

@@ -54,11 +54,13 @@ Next = TimeStep[ExploreState] | ExploreJudgement
 
 
 class ExploreEnvironment(Environment[ExploreState]):
-    def __init__(self, episode: ExploreEpisode, branch: str) -> None:
+    def __init__(self, episode: ExploreEpisode, branch: str, *, append_only: bool = False) -> None:
         self.schedule = BranchSchedule(episode, branch)
         self._visible = episode.visible
         self._reports = UtilityReports(self.schedule)
         self.briefing = self._briefing = _brief(self.schedule)
+        if append_only and not self._briefing.keep_cases:  # such a context only appends already
+            self.briefing = self._briefing = replace(self._briefing, append_only=True)
         self._actions = tuple(self._briefing.actions)
         self._play_tools = tools.play_tools(self._briefing)
         self._assessment_tools = tools.assessment_tools(self._briefing)
@@ -193,7 +195,7 @@ class ExploreEnvironment(Environment[ExploreState]):
         return {field.name: int(value) if field.type == "integer" else value for field, value in fields}
 
     def _feedback(self, state: ExploreState) -> records.Feedback:
-        return self._reports.feedback(state.results, len(state.probes))
+        return self._reports.feedback(() if self._briefing.append_only else state.results, len(state.probes))
 
     def _judge(self, state: ExploreState) -> ExploreJudgement:
         distinct = {(self.schedule.window(batch), case) for batch, case in state.probes}

@@ -50,6 +50,8 @@ class ExploreRuntime(ProtocolRuntime[ExploreEpisode, ExploreSettings]):
             )
         played = self.tasks(episode, settings)
         keeps_all = all(branch.keep_cases for branch in episode.hidden.branches if branch.name in played)
+        if settings.append_only and not keeps_all:
+            return [*notes, "with `append_only`, it kept finished batches but was not told their utilities."]
         if keeps_all or settings.agent in (None, "oracle", "random"):
             return notes
         # What a plug-in does with `turn.history` cannot be known.
@@ -62,7 +64,7 @@ class ExploreRuntime(ProtocolRuntime[ExploreEpisode, ExploreSettings]):
     def environment(
         self, episode: ExploreEpisode, task: str, settings: ExploreSettings
     ) -> ExploreEnvironment:
-        return ExploreEnvironment(episode, task)
+        return ExploreEnvironment(episode, task, append_only=settings.append_only)
 
     def ladder(self) -> Ladder[ExploreEpisode]:
         from .ladder import ExploreLadder  # no run needs what it imports
@@ -84,7 +86,8 @@ class ExploreRuntime(ProtocolRuntime[ExploreEpisode, ExploreSettings]):
         render = conversation.render
 
         def is_kept(observation: ExploreObservation) -> bool:
-            return observation.phase == "probe" or (observation.phase == "act" and briefing.keep_cases)
+            keeps_batches = briefing.keep_cases or briefing.append_only
+            return observation.phase == "probe" or (observation.phase == "act" and keeps_batches)
 
         def stays(observation: ExploreObservation) -> bool:
             return is_kept(observation) or (observation.batch, observation.phase) == (now.batch, now.phase)

@@ -50,6 +50,11 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
             )
         return list(EpisodeContext.of(episode).tasks)
 
+    def tests(self, episode: ServeEpisode) -> dict[str, str | None]:
+        classes = {True: "hidden", False: "fully_specified", None: None}
+        tasks = EpisodeContext.of(episode).tasks
+        return {name: classes[task.tag.hidden] for name, task in tasks.items() if task.phase == "test"}
+
     def notes(self, episode: ServeEpisode, settings: ServeSettings) -> list[str]:
         notes = []
         if UNEARNED not in episode.certificate:

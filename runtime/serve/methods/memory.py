@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -118,7 +118,7 @@ class StreamMemory(Memory):
         return self.learns and (is_full or (schedule.is_by_window and task in self._window_ends))
 
     async def prepare_tests(self) -> Keeper:
-        if self._branch is None and (records := self._new_records()):
+        if self._branch is None and (records := self._records_arriving_with(self._since_update)):
             self._branch = await self._keeper.branch(records, self._since_update[-1])
         return self._branch or self._keeper
 
@@ -143,14 +143,15 @@ class StreamMemory(Memory):
         self._branch = None
         self._since_update += [task] if self.learns else []
         if self.ends_block(task):
-            records, self._since_update = self._new_records(), []
+            records, self._since_update = self._records_arriving_with(self._since_update), []
             if records:
                 await self._keeper.update(records, task)
 
-    def _new_records(self) -> tuple[Record, ...]:
-        return tuple(
-            self._record(*each) for each in filter(None, map(self._arriving_with, self._since_update))
-        )
+    def records(self) -> tuple[Record, ...]:
+        return self._records_arriving_with(self._results)
+
+    def _records_arriving_with(self, tasks: Iterable[str]) -> tuple[Record, ...]:
+        return tuple(self._record(*each) for each in filter(None, map(self._arriving_with, tasks)))
 
     def remember(self, task: str, result: TaskResult) -> None:
         """Keep a result whose score may arrive with a later task of the same block."""
