@@ -59,7 +59,7 @@ class ServeRuntime(ProtocolRuntime[ServeEpisode, ServeSettings]):
         notes = []
         if UNEARNED not in episode.certificate:
             notes.append(
-                "no coin chose the policy after the tasks were made, or a tool may show it, so nothing "
+                "its policy was not drawn after its tasks were made, or a tool may show it, so nothing "
                 "proves that a score takes learning."
             )
         elif episode.certificate[UNEARNED] > MOST_UNEARNED:

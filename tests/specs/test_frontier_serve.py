@@ -12,7 +12,7 @@ from driftlab.compiler.scenario import SampleKey
 from driftlab.compiler.serve.sample.timeline import sample_timeline
 from driftlab.compiler.spec import Spec
 
-DATASET = "frontier_serve"
+DATASET = "frontier"
 SPEC = Spec(bundled()[DATASET])
 SPLITS = {recipe.split: recipe.scenarios for recipe in SPEC.recipes(DATASET)}
 TEST, TRAIN = ([name.removesuffix("_l1") for name in SPLITS[s][::3]] for s in ("serve", "serve_train"))

@@ -34,9 +34,7 @@ def print_estimates(estimates: Sequence[RunEstimate], *, as_json: bool) -> None:
     search_count = sum(run.searches for run in estimates)
     searches = f" It would make {counted(search_count, 'search', 'searches')}." if search_count else ""
     note(f"Estimated from a stub agent's run of {_sample_text(estimates[0])}.{searches}")
-    note(
-        "Reasoning and invalid replies add to this. It is for every episode, though --until may stop sooner."
-    )
+    note("Reasoning and invalid replies add to this.")
     note("At worst a model loops in every task, fills any `max_tokens` and has no cache. See --max-cost.")
     for name in dict.fromkeys(name for run in estimates for name in run.left_out):
         note(f"The plug-in {name} was not run, so what it adds is left out. --run-plugins runs it.")
