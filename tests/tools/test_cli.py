@@ -116,7 +116,8 @@ def test_a_models_text_stays_text_on_any_terminal(tmp_path):
         legacy = subprocess.run(
             [*DRIFTLAB, name, "runs.db"], capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp437"}
         )
-        assert (legacy.returncode, b"Error" in legacy.stderr) == (0, False)
+        assert legacy.returncode == 0
+        assert [line for line in legacy.stderr.splitlines() if b"the spec fixes" not in line] == []
         assert rb"\u6f22" in legacy.stdout
 
 

@@ -124,7 +124,8 @@ def test_the_rule_waits_for_an_episode_that_errored(tmp_path):
     for each in runtime.run(spec, log, concurrency=1, **options):
         assert (each.status, each.stopped) == ("incomplete", "--until waits for unfinished episodes of Flaky")
         assert len(played(log, each.name)) == 8
-    assert compare(log, "oracle", "Flaky").metrics["calibrated_accuracy"].verdict in (None, "unclear")
+    found = compare(log, "oracle", "Flaky").metrics["calibrated_accuracy"]
+    assert found.verdict in (None, "unclear") and found.difference.n < 8
     unbroken = runtime.run(spec, tmp_path / "unbroken.db", **options)
     assert list(map(results, runtime.resume(log, "Flaky"))) == list(map(results, unbroken))
 
