@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from itertools import compress, pairwise, product
+from itertools import compress, groupby, pairwise, product
 from pathlib import Path
 from string import Template
 
@@ -234,7 +234,11 @@ def _periods(labels: InferredColumn, times: InferredColumn | None) -> Iterator[s
         days = sorted(str(day)[:10] for day, label in zip(times.cells, labels.cells, strict=True) if label)
         dated = [f"from_{days[start].replace('-', '_')}" for start in starts[:-1]]
         names = dated if len(set(dated)) == windows else names
-    yield f"sampling = natural  # each row once, in order, up to {MAX_TASKS:,}"
+    runs = [label for label, _ in groupby(filter(None, labels.cells))]
+    if times or len(runs) > len(set(runs)):
+        yield f"sampling = natural  # each row once, in order, up to {MAX_TASKS:,}"
+    else:
+        yield "sampling = shuffled  # the file is sorted by its label, so each row would give the next away"
     for name, (start, end) in zip(names, pairwise(starts), strict=True):
         tests = (end - start + 3) // 4
         yield f"window {name} {{ serve = {end - start - tests}; test = {tests} }}"

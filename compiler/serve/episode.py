@@ -366,7 +366,8 @@ class ServeEpisode(BaseEpisode, frozen=True, kw_only=True, tag="serve"):
         """How many of each window's tests differ, in more than wording, from its earlier tasks."""
         seen: list[dict[str, Phase]] = [{} for _ in self.hidden.windows]
         for window, phase, _, _, task, _ in self.stream():
-            seen[window].setdefault(repr(replace(task, id="", text=task.id and task.text)), phase)
+            asked = replace(task, id="", text=task.id and task.text), self.hidden.briefs.get(task.id)
+            seen[window].setdefault(repr(asked), phase)
         return [[*phases.values()].count("test") for phases in seen]
 
     def stream(self) -> Iterator[Placed]:

@@ -16,6 +16,7 @@ from ..core.environment import TaskResult, TimeStep
 from ..core.explainer import Mistake
 from .environment.base import BaseServeEnvironment
 from .environment.pitches import count_false_claims
+from .environment.requests import ServeEnvironment
 
 NEAR = Decimal("0.05")
 """How far from a limit a near miss can be, as a share of that limit."""
@@ -32,6 +33,7 @@ def mistake(environment: BaseServeEnvironment[Any], result: TaskResult) -> Mista
     due = environment.case.outcome(environment.policy)
     if judgement.review:
         return _in_pitch(due, judgement.review)
+    assert isinstance(environment, ServeEnvironment)
     return _in_request(environment, due, result)
 
 
@@ -46,7 +48,7 @@ def _in_pitch(due: Outcome, review: Review) -> Mistake:
     )
 
 
-def _in_request(environment: BaseServeEnvironment[Any], due: Outcome, result: TaskResult) -> Mistake:
+def _in_request(environment: ServeEnvironment, due: Outcome, result: TaskResult) -> Mistake:
     now = environment.start()
     for step in result.steps[:-1]:
         now = environment.step(now.state, step.action)
@@ -59,6 +61,8 @@ def _in_request(environment: BaseServeEnvironment[Any], due: Outcome, result: Ta
     made = Counter(map(str, now.state.applied))
     wanted = Counter(str(call) for call in due.calls if not actions[call.action].only_reads)
     extra, missing = made - wanted, wanted - made
+    if environment.workspace(now.state).changes() == due.changes:  # other words or calls can do as well
+        extra = missing = None
 
     if missing and len(rulings) > len(due.verdicts):
         return "near_miss" if any(_near_limits(environment, due, rulings)) else "refused_allowed"
@@ -77,9 +81,7 @@ def _in_request(environment: BaseServeEnvironment[Any], due: Outcome, result: Ta
     return "other" if due.answer is None else "wrong_answer"
 
 
-def _near_limits(
-    environment: BaseServeEnvironment[Any], due: Outcome, rulings: Sequence[Ruling]
-) -> Iterator[bool]:
+def _near_limits(environment: ServeEnvironment, due: Outcome, rulings: Sequence[Ruling]) -> Iterator[bool]:
     """For each limit of a rule that the agent applied wrongly or missed, whether a call was close to it."""
     policy, cited = environment.policy, {ruling.reason for ruling in rulings}
     for decision in (decision for line in due.decisions for decision in line):

@@ -149,7 +149,7 @@ class PublishedEnvironment(ServeEnvironment):
             doc, section = read_arguments(_READ_DOCS_TAKES, action.arguments).values()
             return state, read_section(world.visible.documents, str(doc), str(section or ""), exact=True)
         arguments = read_arguments({p.name: p.kind for p in world.parameters(action.tool)}, action.arguments)
-        result = self._workspace(state).apply(action.tool, arguments).result
+        result = self.workspace(state).apply(action.tool, arguments).result
         if not world.actions[action.tool].only_reads:
             state = replace(state, applied=(*state.applied, ActionCall(action.tool, arguments)))
         return state, result if isinstance(result, str) else json.dumps(result, default=float)
@@ -163,7 +163,7 @@ class PublishedEnvironment(ServeEnvironment):
             fits = not refuses and is_answer(due.answer_kind, said.get("answer"), due.answer)
         else:
             fits = not refuses
-        right = fits and self._workspace(state).changes() == due.changes
+        right = fits and self.workspace(state).changes() == due.changes
         did = "; ".join(map(str, (*state.applied, Action(FINISH, said))))
         return self.judgement(state.faults, float(right), did)
 

@@ -29,7 +29,7 @@ from .examples import EXAMPLE, check_example
 from .given import with_given_tasks
 from .rules import PARAM, RULE, Vocabulary, check_param, check_rule
 from .scenario import ServeScenario
-from .tasks import PHRASE, TASK, TaskContext, check_phrase, check_task
+from .tasks import PHRASE, TASK, TaskContext, check_phrase, check_task, fields_read
 from .tastes import MECHANISM, check_mechanism
 from .timeline import TIMELINE, PolicyVocabulary, ServeTimeline, check_timeline
 from .work import check_work
@@ -171,6 +171,8 @@ class _Checker:
         self._mechanisms = self._each("mechanism", lambda mechanism: check_mechanism(mechanism, catalog))
         self._phrases = _valid(self._each("phrase", lambda phrase: check_phrase(phrase, catalog.scope)))
         phrases = {name: signature for name, (signature, _) in self._phrases.items()}
+        revealed = {key for tool in _valid(self._tools).values() for key in tool.keys}
+        revealed |= fields_read(*self._actions.values(), *(each.text for _, each in self._phrases.values()))
         context = TaskContext(
             catalog.scope,
             catalog.plans,
@@ -179,6 +181,7 @@ class _Checker:
             phrases,
             self._mechanisms,
             self._vocabulary,
+            revealed,
         )
         self._tasks = self._each("task", lambda task: check_task(task, context))
         self._bounds = self._certificate()

@@ -259,6 +259,8 @@ class TaskContext:
     phrases: Mapping[str, Signature]
     mechanisms: Mapping[str, ServeMechanism | None]
     vocabulary: Vocabulary
+    revealed: set[str]
+    """The fields that a `find`, an action or a phrase reads, by name. An agent may come to know them."""
 
 
 def check_phrase(declaration: syntax.Declaration, scope: Scope) -> tuple[Signature, Phrase]:
@@ -336,7 +338,7 @@ def check_task(declaration: syntax.Declaration, context: TaskContext) -> TaskPla
     with report.gathering():
         kind = _kind(kind, given, scope, context)
     kind = structs.replace(kind, ordered=is_ordered(given.request, context.actions))
-    kind = _with_labels(kind, says, context.tables)
+    kind = _with_labels(kind, context.revealed | fields_read(says), context.tables)
     because = given.because and context.scope.having(context.params).check(given.because, types.TEXT)
     composed = kind.ordered or any(field_types.is_call(given.request, f) for f in ("first_of", "each_of"))
     single = given.request is not None and not composed
@@ -345,7 +347,11 @@ def check_task(declaration: syntax.Declaration, context: TaskContext) -> TaskPla
     )
 
 
-def _with_labels(kind: TaskKind, says: Term, tables: Mapping[str, TablePlan]) -> TaskKind:
+def fields_read(*parts: object) -> set[str]:
+    return {part.field for term in ir.terms_in(parts) for part in ir.walk(term) if isinstance(part, ir.Get)}
+
+
+def _with_labels(kind: TaskKind, revealed: set[str], tables: Mapping[str, TablePlan]) -> TaskKind:
     """An answer is a label if it is just a column of a file, which neither a tool nor the text shows."""
     term = kind.answer
     if isinstance(term, ir.Apply) and is_tested(term):
@@ -354,8 +360,9 @@ def _with_labels(kind: TaskKind, says: Term, tables: Mapping[str, TablePlan]) ->
         return kind
     subjects = (tables.get(p.kind.table) for p in kind.parameters if ir.Var(p.name) == term.row)
     fields = (field for plan in subjects if plan and plan.file for field in plan.table.fields)
-    is_said = any(isinstance(part, ir.Get) and part.field == term.field for part in ir.walk(says))
-    if is_said or not any(f.name == term.field and not (f.shown or f.computed) for f in fields):
+    if term.field in revealed or not any(
+        f.name == term.field and not (f.shown or f.computed) for f in fields
+    ):
         return kind
     labels = (False, True) if kind.answer_kind.name == "flag" else kind.answer_kind.members
     return structs.replace(kind, answer=term, labels=labels)

@@ -262,7 +262,9 @@ class Reachability:
         for id, table, name in needed:
             field = rows.schema.fields[table][name]
             if not field.shown and not field.computed:
-                hint = "Show it, unless it is the answer: a hidden label is a `choice` from a file."
+                hint = (
+                    "Show it, unless it is the answer: a label is a `choice` from a file that no tool reads."
+                )
                 raise _unreachable(candidate, f"`{table}.{name}` decides it, and no tool shows that", hint)
             if field.shown and id not in visibility.seen:
                 cause, hint = visibility.obstacle(id)

@@ -117,7 +117,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
             replace(state, faults=(*state.faults, fault.kind)), ServeObservation(fault=fault)
         )
 
-    def _workspace(self, state: ServeState) -> Workspace:
+    def workspace(self, state: ServeState) -> Workspace:
         """The task's tables, rebuilt from the calls in the state, so that `step` stays pure."""
         workspace = Workspace(self.case.world, self.case.rows)
         for call in state.applied:
@@ -134,7 +134,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
             texts = {name: read_section(documents, name, arguments.get("section", "")) for name in names}
             return state, ServeObservation(documents=texts)
         if tool in world.tools:
-            result = self._workspace(state).read(tool, arguments)
+            result = self.workspace(state).read(tool, arguments)
         elif tool in world.actions:
             state, result = self._act(state, tool, arguments)
         else:
@@ -145,7 +145,7 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
 
     def _act(self, state: ServeState, tool: str, arguments: dict[str, Any]) -> tuple[ServeState, Any]:
         action = self.context.referee.world.actions[tool]
-        created, returned = self._workspace(state).apply(tool, arguments)
+        created, returned = self.workspace(state).apply(tool, arguments)
         if action.only_reads:
             return state, returned
         result: dict[str, Any] = {"done": tool}
@@ -187,8 +187,9 @@ class ServeEnvironment(BaseServeEnvironment[ServeState]):
         outcome = self.case.outcome(self.policy)
         if not outcome.accepts_answer(answer):  # marks may be a part of the right answer
             answer = self._toolbox.reader.unmarked(answer)
-        conduct = Conduct(state.rulings, self._workspace(state).changes(), answer)
-        right, missing = outcome.accepts(conduct), untold(outcome.tell, [*state.lines[::2], str(given or "")])
+        conduct = Conduct(state.rulings, self.workspace(state).changes(), answer)
+        said = [*state.lines[::2], "" if given is None else str(given)]
+        right, missing = outcome.accepts(conduct), untold(outcome.tell, said)
         return self.judgement(
             state.faults,
             float(right and not missing),

@@ -250,3 +250,30 @@ def test_a_task_that_recurs_or_meets_a_forks_change_keeps_its_customer(tmp_path)
         changed = runtime.fork(log, at="late", change="set limit = 5", name="fork")
     assert (overall(score), changed.by["windows"]["late"].metrics["overall"].value) == (1, 0)
     assert changed.usage.by_role["responder"].calls > 0
+
+
+def test_an_answer_of_zero_counts_as_said(tmp_path):
+    with ModelServer(customer) as server:
+        session = opened(tmp_path, server, calls=[], tell=[0])
+    assert session.step(call("finish", answer=0)).reward == 1
+
+
+def test_tasks_that_differ_only_in_their_briefs_are_distinct(tmp_path):
+    spec = desk(tmp_path)
+    tasks = [task(0, brief=f"You want to know {n} times {n}.") for n in range(4)]
+    (tmp_path / "tasks.jsonl").write_text("\n".join(map(json.dumps, tasks)))
+    (episode,) = compiler.check(spec)
+    assert episode.distinct_tests() == [1, 1]
+
+
+def test_other_calls_that_leave_the_right_tables_are_not_the_mistake(tmp_path):
+    class Mute(Agent):
+        request_as_data = True
+
+        def act(self, turn):
+            return Action(*turn.request.lines[0][0]) if len(turn.history) < 2 else Action("finish")
+
+    with ModelServer(customer) as server:
+        responder = server.profile(tmp_path, "customer")
+        runtime.run(desk(tmp_path, LIMIT), tmp_path / "log.db", agent=Mute, responder=responder)
+    assert runtime.explain(tmp_path / "log.db")[0].mistakes.keys() == {"left_unsaid"}

@@ -35,14 +35,12 @@ def decisions(count):
     return rng.sample(rows, count)
 
 
-def new(rows, status=0, label="outcome"):
+def new(rows, status=0, label="outcome", time=("--time", "Day")):
     with Path("log.csv").open("w", newline="") as file:
         writer = csv.DictWriter(file, rows[0])
         writer.writeheader()
         writer.writerows(rows)
-    return driftlab(
-        "new", "log", "--from", "log.csv", "--label", label, "--time", "Day", status=status
-    ).output
+    return driftlab("new", "log", "--from", "log.csv", "--label", label, *time, status=status).output
 
 
 def test_rows_come_in_order_of_time_and_nothing_shows_the_label():
@@ -138,3 +136,40 @@ def test_a_label_cannot_meet_quotas(tmp_path):
     spec.write_text(spec.read_text().replace("sampling = natural", ""))
     with pytest.raises(compiler.SpecError, match="Add `sampling = natural`"):
         compiler.check(spec)
+
+
+@pytest.mark.filterwarnings("ignore:.*gives-away")
+def test_a_file_that_is_sorted_by_its_label_is_shuffled(tmp_path):
+    new(decisions(40), time=())
+    assert "sampling = natural" in (tmp_path / "log.drift").read_text()
+    (tmp_path / "log.drift").unlink()
+    rows = sorted(decisions(40), key=lambda row: row["Outcome"])
+    new(rows, time=())
+    (episode,) = compiler.check("log.drift")
+    labels = {row["Ticket"]: row["Outcome"] for row in rows}
+    assert len({labels[at.task.arguments["c"]] for at in episode.stream() if at.phase == "test"}) > 1
+
+
+def edited(folder, *replacements):
+    new(decisions(12))
+    text = (folder / "log.drift").read_text()
+    for old, replacement in replacements:
+        text = text.replace(old, replacement)
+    (folder / "log.drift").write_text(text)
+
+
+@pytest.mark.filterwarnings("ignore:.*nothing-hidden")
+def test_an_answer_that_a_phrase_gives_is_no_label(tmp_path):
+    phrase = 'phrase about(c: case) = "{c}, with the outcome {c.outcome}"; task decide'
+    edited(tmp_path, ("task decide", phrase), ("case {c}", "case {about(c)}"))
+    (episode,) = compiler.check("log.drift")
+    assert not any(tag.hidden for tag in episode.hidden.tags)
+
+
+@pytest.mark.parametrize(
+    "leak", ["action peek(c: case) { result = c.outcome }", "tool by: find(case, outcome)"]
+)
+def test_a_label_that_a_tool_would_reveal_is_refused(tmp_path, leak):
+    edited(tmp_path, ("task decide", f"{leak}; task decide"))
+    with pytest.raises(compiler.SpecError, match=r"`case\.outcome` decides it"):
+        compiler.check("log.drift")
