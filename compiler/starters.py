@@ -16,6 +16,8 @@ from itertools import compress, groupby, pairwise, product
 from pathlib import Path
 from string import Template
 
+from msgspec import structs
+
 from ..eventlog.registry import protocols
 from .errors import InputError, suggest
 from .files import read_data, read_text
@@ -142,9 +144,8 @@ def starter_from(
 
 
 def _indented(lines: Iterable[str]) -> str:
-    return "\n".join(
-        f"    {' '.join(line.splitlines())}" for line in lines
-    )  # A comment must stay on one line.
+    """A comment must stay on one line."""
+    return "\n".join(f"    {' '.join(line.splitlines())}" for line in lines)
 
 
 def _typed(
@@ -358,9 +359,10 @@ def infer(column: FileColumn) -> InferredColumn | None:
         except AmbiguousCell as error:
             first, second = error.formats
             remark = f'two readings: make it a {name} with format = "{first}" or "{second}"'
-            return InferredColumn(column, as_text.kind, as_text.cells, remark)
+            return replace(as_text, remark=remark)
         if found and any(cell is not None for cell in found.cells):
-            return _narrowed(found, texts)
+            is_whole = name == "decimal" and not any(re.search(r"[.,]\d\d?(?!\d)", text) for text in texts)
+            return (is_whole and _read(column, Kind("integer"))) or found
     odd = [text for text in texts if not number_readings(text)]
     rounded = _as_rounded(column)
     if not rounded and odd and len(odd) <= len(texts) / 10:
@@ -371,21 +373,12 @@ def infer(column: FileColumn) -> InferredColumn | None:
 def _read(column: FileColumn, kind: Kind) -> InferredColumn | None:
     """The column as a kind, which is made optional if it must be. Raises `AmbiguousCell`."""
     try:
-        cells = column.cells(Kind(kind.name, kind.members, item=kind.item, optional=not kind.item))
+        cells = column.cells(structs.replace(kind, optional=not kind.item))
     except AmbiguousCell:
         raise
     except BadCell:
         return None
-    return InferredColumn(
-        column, Kind(kind.name, kind.members, item=kind.item, optional=None in cells), cells
-    )
-
-
-def _narrowed(found: InferredColumn, texts: set[str]) -> InferredColumn:
-    has_places = any(re.search(r"[.,]\d\d?(?!\d)", text) for text in texts)
-    if found.kind.name == "decimal" and not has_places:
-        return _read(found.column, Kind("integer")) or found
-    return found
+    return InferredColumn(column, structs.replace(kind, optional=None in cells), cells)
 
 
 def _spellings(cells: list[Cell]) -> tuple[str, ...]:
@@ -406,7 +399,7 @@ def _as_choice(column: FileColumn, cells: list[Cell]) -> InferredColumn | None:
 
 
 def _as_rounded(column: FileColumn) -> InferredColumn | None:
-    found = _read(FileColumn(column.rows, column.key, column.title, rounded=True), Kind("decimal"))
+    found = _read(replace(column, rounded=True), Kind("decimal"))
     if found is None or all(cell is None for cell in found.cells):
         return None
-    return InferredColumn(found.column, found.kind, found.cells, "has more than two decimal places")
+    return replace(found, remark="has more than two decimal places")

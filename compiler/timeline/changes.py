@@ -83,18 +83,6 @@ class AppliedEdit(Generic[StateT, EditT, ValueT]):
     after: StateT
 
 
-def apply_edit(
-    semantics: Semantics[StateT, EditT, ValueT],
-    state: StateT,
-    edit: EditT,
-    earlier: Sequence[ResolvedWindow[StateT, EditT]],
-) -> StateT:
-    """The state after any edit, given the windows so far."""
-    if edit.verb == "restore":
-        return next(window.state for window in earlier if window.name == edit.name)
-    return semantics.apply(state, edit)
-
-
 def resolve_window(
     semantics: Semantics[StateT, EditT, ValueT],
     plan: WindowPlan[ValueT],
@@ -116,8 +104,13 @@ def resolve_window(
         applied: list[AppliedEdit[StateT, EditT, ValueT]] = []
         for step in change.steps:
             try:
-                for edit in _resolve_step(semantics, step, state, choices, earlier):
-                    before, state = state, apply_edit(semantics, state, edit, earlier)
+                if step.verb == "restore":
+                    window = _restored(step, state, earlier, rng)
+                    applied.append(AppliedEdit(step, semantics.restoring(window.name), state, window.state))
+                    state = window.state
+                    continue
+                for edit in semantics.resolve(step, state, choices):
+                    before, state = state, semantics.apply(state, edit)
                     applied.append(AppliedEdit(step, edit, before, state))
             except EvaluationError as error:
                 raise impossible(step, str(error), "Look at the values that the params have there.") from None
@@ -130,18 +123,15 @@ def resolve_window(
     return ResolvedWindow(plan.name, state, tuple(edits), plan.notice)
 
 
-def _resolve_step(
-    semantics: Semantics[StateT, EditT, ValueT],
+def _restored(
     step: ChangeStep[ValueT],
     state: StateT,
-    choices: Choices,
     earlier: Sequence[ResolvedWindow[StateT, EditT]],
-) -> Sequence[EditT]:
-    if step.verb != "restore":
-        return semantics.resolve(step, state, choices)
+    rng: random.Random,
+) -> ResolvedWindow[StateT, EditT]:
     if step.name:
-        return [semantics.restoring(step.name)]
-    others = [window.name for window in earlier if window.state != state]
+        return next(window for window in earlier if window.name == step.name)
+    others = [window for window in earlier if window.state != state]
     if not others:
         raise impossible(step, "no earlier window differs from this one", "Put another change before it.")
-    return [semantics.restoring(choices.rng.choice(others))]
+    return rng.choice(others)

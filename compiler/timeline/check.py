@@ -156,9 +156,7 @@ def _step(
         assert line.link is not None
         return ChangeStep(verb, line.span, line.label.id, vocabulary.alternative(line, line.link.target))
     name = vocabulary.operand(line, line.label)
-    if line.link is None:
-        return ChangeStep(verb, line.span, name)
-    return ChangeStep(verb, line.span, name, vocabulary.operand(line, line.link.target))
+    return ChangeStep(verb, line.span, name, line.link and vocabulary.operand(line, line.link.target))
 
 
 def _notice(line: syntax.Attribute, params: Mapping[str, types.Type] | None, report: Report) -> Term:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from ..language import syntax
 from ..language.diagnostics import Report, spec_error
 from ..language.evaluate import EvaluationError
-from .changes import EditT, Semantics, apply_edit, resolve_window
+from .changes import EditT, Semantics, resolve_window
 from .check import ChangeVocabulary, check_change
 from .model import Change, RejectedSample, ResolvedWindow, StateT, ValueT, WindowPlan
 
@@ -91,7 +91,7 @@ def _reapplied(
         return window
     try:
         for edit in edits:
-            state = apply_edit(semantics, state, edit, earlier)
+            state = semantics.apply(state, edit)
     except EvaluationError as error:
         message = f"the later change before `{window.name}` would have no value: {error}"
         raise RejectedSample("no-value", inserted.span, message, "Choose another value.") from None

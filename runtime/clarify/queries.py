@@ -17,7 +17,6 @@ _RESPONSES: dict[str, Response] = {
     "no": "no",
     **dict.fromkeys(("i don't know", "i dont know", "i do not know"), "unknown"),
 }
-_VERDICTS = {"yes": True, "no": False}
 
 
 @dataclass(frozen=True)
@@ -43,18 +42,11 @@ class GradeQuery:
 Query = SearchQuery | AskQuery | GradeQuery
 
 
-def read_response(reply: Reply) -> Response:
-    """Raises `Unreadable` unless the whole reply is yes, no or "I don't know"."""
-    return one_of(reply, _RESPONSES, "it is not just yes, no or I don't know")
-
-
-def read_verdict(reply: Reply) -> bool:
-    """Raises `Unreadable` unless the whole reply is yes or no."""
-    return one_of(reply, _VERDICTS, "it is not just yes or no")
-
-
-READERS: dict[str, Callable[[Reply], Any]] = {"responder": read_response, "judge": read_verdict}
-"""By the role of the model."""
+READERS: dict[str, Callable[[Reply], Any]] = {
+    "responder": lambda reply: one_of(reply, _RESPONSES, "it is not just yes, no or I don't know"),
+    "judge": lambda reply: one_of(reply, {"yes": True, "no": False}, "it is not just yes or no"),
+}
+"""By the role of the model. Each raises `Unreadable` unless the whole reply is one of its words."""
 
 
 async def ask_model(query: AskQuery | GradeQuery, caller: Caller, prompts: Prompts) -> Response | bool:

@@ -13,9 +13,9 @@ Rounds are limited, so it stops searching when those that remain are needed for 
 certificate chooses questions with the same function, `most_telling`, so the number of asks that it certifies
 holds for this agent.
 
-It keeps no state. `belief.py` rebuilds the candidates from the history in each round, so it can take over
-from any agent in a fork. It reads pages in the form that the compiler writes, so it cannot play imported
-questions.
+It keeps no state. `CandidateBelief` rebuilds the candidates from the history in each round, so it can
+take over from any agent in a fork. It reads pages in the form that the compiler writes, so it cannot play
+imported questions.
 """
 
 from __future__ import annotations

@@ -67,11 +67,10 @@ class Random(Baseline):
 
 
 def _plan(environment: BaseServeEnvironment[Any], policy: Policy) -> list[Action]:
-    outcome = environment.case.outcome(policy)
-    if environment.case.kind.pitch:
-        profile, sheet = outcome.profile, environment.case.sheet()
-        return [_pitch(environment, (*profile.loves, *profile.likes) if profile else (a.name for a in sheet))]
-    return environment.solution(policy)
+    if not environment.case.kind.pitch:
+        return environment.solution(policy)
+    profile, sheet = environment.case.outcome(policy).profile, environment.case.sheet()
+    return [_pitch(environment, (*profile.loves, *profile.likes) if profile else (a.name for a in sheet))]
 
 
 def _pitch(environment: BaseServeEnvironment[Any], attributes: Iterable[str]) -> Action:

@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from itertools import accumulate, takewhile
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from ...compiler.language.evaluate import written
 from ...compiler.language.ir import variables
@@ -57,7 +58,7 @@ class ServeExplainer(Explainer):
         self._context, self._outcomes, self._schedule = context, outcomes, schedule
         self._environment = environment
         self._served: dict[str, dict[str, ServeJudgement]] = defaultdict(dict)
-        self._reported: dict[tuple[str, tuple[str, ...]], _Reports] = {}
+        self._reported: dict[tuple[str, tuple[str, ...]], list[_Report]] = {}
         for task, outcome in outcomes.items():
             if outcome.judgement.phase == "serve":
                 self._served[outcome.judgement.window][task] = outcome.judgement
@@ -142,14 +143,15 @@ class ServeExplainer(Explainer):
                 sentences.append(f"The rule {name} is not in force.")
         return "\n".join(sentences) or "No rule blocks it."
 
-    def _reports(self, window: str, components: tuple[str, ...] = ()) -> _Reports:
+    def _reports(self, window: str, components: tuple[str, ...]) -> list[_Report]:
         """Those of a window's serving tasks, or of the ones that turned on any of `components`."""
         if (window, components) not in self._reported:
-            reports = self._reported[window, components] = _Reports()
+            reports, total = self._reported.setdefault((window, components), []), Fraction(0)
             for name, each in self._served[window].items():
                 score = self._context.reported_score(name, each.score)
                 if score is not None and (not components or set(components) & set(each.components)):
-                    reports.add(name, each.position, score)
+                    total += Fraction(score)
+                    reports.append(_Report(each.position, name, score, total))
         return self._reported[window, components]
 
     def _evidence(self, judgement: ServeJudgement) -> str:
@@ -160,40 +162,28 @@ class ServeExplainer(Explainer):
             task = self._context.tasks[f"{judgement.window}/serve/{judgement.position}"]
             passed = max(0, task.position - self._schedule.served_in_block(task))
         told_before = passed - self._context.episode.feedback.delay
-        seen = f"Scores seen under this policy: {self._reports(judgement.window).count_before(told_before)}."
+        every, alike = (self._reports(judgement.window, some) for some in ((), tuple(judgement.components)))
+        told, count = (bisect_left(some, told_before, key=attrgetter("position")) for some in (every, alike))
+        seen = f"Scores seen under this policy: {told}."
         if not judgement.components:
             return seen
-        alike = self._reports(judgement.window, tuple(judgement.components))
-        count, topic = alike.count_before(told_before), " or ".join(judgement.components)
+        topic = " or ".join(judgement.components)
         if not count:
             return f"{seen} None turned on {topic}."
-        named = alike.scores[max(0, count - _NAMED) : count]
-        latest = ", ".join(f"{name} scored {score * 100:.0f}" for name, score in named)
-        mean = alike.mean_of_first(count) * 100
+        named = alike[max(0, count - _NAMED) : count]
+        latest = ", ".join(f"{each.task} scored {each.score * 100:.0f}" for each in named)
+        mean = float(named[-1].total) / count * 100
         return f"{seen} {count} turned on {topic}, with a mean score of {mean:.0f}. Latest: {latest}."
 
 
-class _Reports:
-    """The scores of some serving tasks as their method was told them, in the order of the stream.
+class _Report(NamedTuple):
+    """The score of a serving task as its method was told it."""
 
-    Every task asks about those before it, so running totals keep a long stream from taking quadratic time.
-    """
-
-    def __init__(self) -> None:
-        self.scores: list[tuple[str, float]] = []
-        self._positions: list[int] = []
-        self._totals = [Fraction(0)]
-
-    def add(self, task: str, position: int, score: float) -> None:
-        self.scores.append((task, score))
-        self._positions.append(position)
-        self._totals.append(self._totals[-1] + Fraction(score))
-
-    def count_before(self, position: int) -> int:
-        return bisect_left(self._positions, position)
-
-    def mean_of_first(self, count: int) -> float:
-        return float(self._totals[count]) / count
+    position: int
+    task: str
+    score: float
+    total: Fraction
+    """With those before it. Every task asks about them, so a long stream would else take quadratic time."""
 
 
 def _with_values(rule: PolicyRule, policy: Policy) -> str:
@@ -220,8 +210,7 @@ def reasons(context: EpisodeContext, task: str, judgement: ServeJudgement) -> It
     if judgement.ended:
         yield f"It did not finish the task, which ended with the fault `{judgement.ended}`."
     if outcome.profile and judgement.review:
-        yield from _pitch_reasons(case, outcome.profile, judgement.review)
-        yield from _length_reason(case, judgement)
+        yield from _pitch_reasons(case, outcome.profile, judgement.review, judgement.did)
     if case.kind.pitch:
         return
     others: dict[str, Policy] = {}
@@ -294,7 +283,7 @@ def _facts(case: TaskCase, decision: CallDecision, rule: PolicyRule, policy: Pol
     return f" ({when}{'; '.join(listed)})"
 
 
-def _pitch_reasons(case: TaskCase, profile: TasteProfile, review: Review) -> Iterator[str]:
+def _pitch_reasons(case: TaskCase, profile: TasteProfile, review: Review, did: str) -> Iterator[str]:
     mentioned, touched = review.marked("mentioned"), review.marked("mentioned", "contradicted")
     if missed := [name for name in (*profile.loves, *profile.likes) if name not in mentioned]:
         covered = appeal(profile, mentioned, ())
@@ -312,9 +301,6 @@ def _pitch_reasons(case: TaskCase, profile: TasteProfile, review: Review) -> Ite
         yield f"It made false claims ({claims}), which divide the score by {2**false_claims}."
     if review.flaw:
         yield f"The score is at most {CAP:.0%}, since it is no proper pitch: {review.flaw}."
-
-
-def _length_reason(case: TaskCase, judgement: ServeJudgement) -> Iterator[str]:
-    length, wanted = re.match(r"\d+(?= words)", judgement.did), case.kind.pitch
+    length, wanted = re.match(r"\d+(?= words)", did), case.kind.pitch
     if length and wanted and int(length[0]) > wanted.words[1] + SPARE_WORDS:
         yield f"The score is at most {CAP:.0%}: it has {length[0]} words for a limit of {wanted.words[1]}."

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -45,7 +45,7 @@ from .environment.requests import (
 from .environment.tools import FINISH, READ_DOCS, Invalid, mended
 from .harness import Harness
 from .judges.model import Submission
-from .methods.built_in import Rag
+from .methods.built_in import IndexedTasks, Rag
 
 _READ_DOCS_TAKES = {"doc": Kind("text"), "section": Kind("text", optional=True)}
 
@@ -245,21 +245,14 @@ def _tokens(instruction: str) -> list[str]:
 class PublishedRag(Rag):
     """The best match comes first, ties go to the earlier task, and a repeated word counts each time."""
 
-    def start(self) -> tuple[Bm25Index, list[str]]:
+    def start(self) -> IndexedTasks:
         return Bm25Index(tokenize=_tokens), []
 
-    def update(
-        self, state: tuple[Bm25Index, list[str]], records: Sequence[Record]
-    ) -> tuple[Bm25Index, list[str]]:
-        index, cases = state
-        for record in records:
-            index.add(record.task.text)
-            cases.append(
-                self._prompts.render("serve/published_case.j2", record=record, limit=RECORD_CHARACTERS)
-            )
-        return state
+    def _entry(self, record: Record) -> tuple[str, str]:
+        case = self._prompts.render("serve/published_case.j2", record=record, limit=RECORD_CHARACTERS)
+        return record.task.text, case
 
-    def context(self, state: tuple[Bm25Index, list[str]], task: ServeBriefing) -> list[str]:
+    def context(self, state: IndexedTasks, task: ServeBriefing) -> list[str]:
         index, cases = state
         scores = index.scores(_tokens(task.text)).tolist()
         ranked = sorted(range(len(cases)), key=lambda number: -scores[number])

@@ -96,12 +96,9 @@ def request_data(handbook: Handbook, referee: Referee, task: ServeTask) -> Reque
     if kind.pitch:
         return RequestData(handbook, kind, dict(task.arguments))
     lookups, shown = survey(referee, task, handbook.policy)
-    rows = referee.world.rows_of(task)
-    with rows.watching(shallow=True) as reads:
-        case = referee.case(task, rows)
-        case.consider(handbook.policy)
+    case, reads = _considered(referee, task, handbook.policy)
     lines = tuple(map(tuple, case.lines))
-    stated = tuple(_stated(rows, task.text, shown, reads))
+    stated = tuple(_stated(case.rows, task.text, shown, reads))
     tell = task.tell if task.request else ()
     return RequestData(handbook, kind, dict(task.arguments), lines, tuple(lookups), stated, task.answer, tell)
 
@@ -153,12 +150,18 @@ def _as_shown(table: Table, read: set[str]) -> Table:
     return replace(table, fields=tuple(fields))
 
 
-def lookups(referee: Referee, task: ServeTask, policy: Policy) -> list[ActionCall]:
-    """Each uses only values from the text and ids that an earlier one showed."""
+def _considered(referee: Referee, task: ServeTask, policy: Policy) -> tuple[TaskCase, list[tuple[str, str]]]:
+    """A task, and the cells that a policy reads to decide it."""
     rows = referee.world.rows_of(task)
     with rows.watching(shallow=True) as reads:
         case = referee.case(task, rows)
         case.consider(policy)
+    return case, reads
+
+
+def lookups(referee: Referee, task: ServeTask, policy: Policy) -> list[ActionCall]:
+    """Each uses only values from the text and ids that an earlier one showed."""
+    case, reads = _considered(referee, task, policy)
     return _plan(referee, task, case, [id for id, _ in reads])[0]
 
 

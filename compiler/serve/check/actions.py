@@ -61,14 +61,17 @@ class Signature:
 
     def __call__(self, scope: Scope, node: syntax.Call) -> Typed:
         """Checks a call of the action."""
+        return Typed(ir.Host("call", self.arguments(scope, node)), CALL)
+
+    def arguments(self, scope: Scope, node: syntax.Call) -> tuple[ir.Term, ...]:
+        """Its name, and then a term for each parameter."""
         left_out = list(self.parameters.values())[len(node.arguments) :]
         all_optional = all(isinstance(kind, types.Maybe) for kind in left_out)
         if node.keywords or len(node.arguments) > len(self.parameters) or not all_optional:
             hint = f"Write `{self.name}({', '.join(self.parameters)})`, with the arguments in that order."
             raise spec_error("bad-arguments", node.span, f"`{self.name}` cannot take these", hint)
-        arguments = [*map(scope.check, node.arguments, self.parameters.values())]
-        arguments += (ir.Const(None) for _ in left_out)
-        return Typed(ir.Host("call", (ir.Const(self.name), *arguments)), CALL)
+        given = map(scope.check, node.arguments, self.parameters.values())
+        return (ir.Const(self.name), *given, *(ir.Const(None) for _ in left_out))
 
 
 def check_tool_names(names: Iterable[syntax.Name], report: Report) -> None:

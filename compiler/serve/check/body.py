@@ -28,7 +28,7 @@ from ..episode import (
     ServeAction,
     SetStep,
 )
-from .constants import serve_expression
+from .constants import arguments_of, serve_expression
 
 
 def named_values(table: str, given: Sequence[syntax.Node], catalog: Catalog) -> dict[TableField, syntax.Expr]:
@@ -164,9 +164,8 @@ def _orphan_type(table: Table) -> types.Type:
 
 
 def _rows(scope: Scope, node: syntax.Call) -> Typed:
-    if len(node.written) != 1 or node.keywords:
-        raise spec_error("bad-arguments", node.span, "`rows` takes a table", "Write `rows(order)`.")
-    table = attributes.one_of(node.arguments[0], scope.tables, "a table")
+    (name,) = arguments_of(node, "rows(order)", "a table")
+    table = attributes.one_of(name, scope.tables, "a table")
     return Typed(ir.Host("rows", (ir.Const(table),)), types.ListOf(types.RowOf(table)))
 
 

@@ -20,6 +20,14 @@ def serve_expression(what: str, *names: str, functions: Mapping[str, Described] 
     return expression(what, *names, "let", "today", functions={**(functions or {}), **LIBRARY})
 
 
+def arguments_of(node: syntax.Call, example: str, *takes: str) -> tuple[syntax.Expr, ...]:
+    """The arguments of a function that needs one for each of `takes`, and no names."""
+    if len(node.written) != len(takes) or node.keywords:
+        message = f"`{node.function.id}` takes {' and '.join(takes)}"
+        raise spec_error("bad-arguments", node.span, message, f"Write `{example}`.")
+    return node.arguments
+
+
 def check_today(node: syntax.Expr | None, report: Report) -> dict[str, Typed]:
     """The constants of a scenario's expressions: `today`, if it is given."""
     if node is None:

@@ -147,9 +147,8 @@ def try_example(
             for expectation in example.expectations:
                 decisions = case.outcome(policies[expectation.window]).decisions
                 if tuple(map(_result, decisions)) != expectation.lines:
-                    failed.setdefault(
-                        expectation, ", ".join(map(_explained_result, decisions)) or "no line at all"
-                    )
+                    instead = ", ".join(_result(line, explained=True) for line in decisions)
+                    failed.setdefault(expectation, instead or "no line at all")
             trials += 1
         except (Unmet, EvaluationError) as error:
             flaw = error
@@ -159,18 +158,12 @@ def try_example(
     return list(failed.items())
 
 
-def _result(line: Sequence[CallDecision]) -> str:
+def _result(line: Sequence[CallDecision], *, explained: bool = False) -> str:
     if line and line[-1].admissible:
         return _ALLOWED
     rule = line[0].rule if line else None
-    return f"{rule.verdict}({rule.reason})" if rule and rule.verdict else "a failed `require`"
-
-
-def _explained_result(line: Sequence[CallDecision]) -> str:
-    rule = line[0].rule if line and not line[-1].admissible else None
-    if rule:
-        return f"{_result(line)} by the rule `{rule.name}`"
-    return _result(line)
+    result = f"{rule.verdict}({rule.reason})" if rule and rule.verdict else "a failed `require`"
+    return f"{result} by the rule `{rule.name}`" if rule and explained else result
 
 
 class _ExampleRows:

@@ -138,12 +138,10 @@ class _TaskReader:
         if not request and not verdicts:
             request = tuple((call,) for call in calls)
         rows = tuple(self._rows(_structure(entry, "rows") or {}))
-        task = ServeTask(kind_name(answer_kind), entry.required("text"), {}, rows, id)
+        text, tell, is_lenient = entry.required("text"), _facts(entry), bool(_flag(entry, "ignore_verdicts"))
+        task = ServeTask(kind_name(answer_kind), text, {}, rows, id, tell=tell, ignores_verdicts=is_lenient)
         if is_open or (request and self._has_rules):
             task = structs.replace(task, request=request, answer=answer)
-        task = structs.replace(
-            task, tell=_facts(entry), ignores_verdicts=bool(_flag(entry, "ignore_verdicts"))
-        )
         brief, world = entry.optional("brief"), self._world
         if (brief or task.tell) and SAY in (*world.tools, *world.actions, *world.visible.verdicts):
             raise WrongCell(f"the agent talks to its customer with `{SAY}`, so rename the scenario's `{SAY}`")

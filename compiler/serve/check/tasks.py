@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 from typing import Annotated
 
 from msgspec import structs
@@ -15,7 +16,7 @@ from ...language.blocks import Block, Form
 from ...language.descriptions import Described, Takes, expression
 from ...language.diagnostics import Span, spec_error
 from ...language.ir import Term
-from ...language.typecheck import DescribedFunction, Function, Scope, Typed, is_tested
+from ...language.typecheck import DescribedFunction, Scope, Typed, is_tested
 from ...tables import field_types
 from ...tables.catalog import OneOf, RowRequirement, TablePlan
 from ...tables.check import learn_words, membership, of_row, read_one_of
@@ -23,7 +24,7 @@ from ...tables.schema import Kind, Table, TableField
 from ..episode import ActionParameter, Pitch, TaskKind
 from ..model import Phrase, TaskPlan
 from .actions import CALL, Signature, distinct_parameters, read_parameters
-from .constants import serve_expression
+from .constants import arguments_of, serve_expression
 from .rules import Vocabulary
 from .tastes import ServeMechanism
 
@@ -81,11 +82,8 @@ def _nested_lines(scope: Scope, node: syntax.Call) -> Typed:
 
 
 def _allowed(scope: Scope, node: syntax.Call) -> Typed:
-    if len(node.written) != 1 or node.keywords:
-        raise spec_error(
-            "bad-arguments", node.span, "`allowed` cannot take these", "Write `allowed(action(…))`."
-        )
-    return Typed(ir.Host("allowed", (scope.check(node.arguments[0], CALL),)), types.FLAG)
+    (call,) = arguments_of(node, "allowed(action(…))", "one call")
+    return Typed(ir.Host("allowed", (scope.check(call, CALL),)), types.FLAG)
 
 
 def _wordings(nodes: Sequence[syntax.Expr], at: syntax.Expr, scope: Scope) -> Term:
@@ -105,25 +103,16 @@ def _either(scope: Scope, node: syntax.Call) -> Typed:
 
 
 def _join(scope: Scope, node: syntax.Call) -> Typed:
-    if len(node.written) != 2 or node.keywords:
-        raise spec_error(
-            "bad-arguments", node.span, "`join` cannot take these", 'Write `join(items, " and ")`.'
-        )
-    items, separator = scope.list_of(node.arguments[0]).term, scope.check(node.arguments[1], types.TEXT)
-    return Typed(ir.Host("join", (items, separator)), types.TEXT)
+    items, separator = arguments_of(node, 'join(items, " and ")', "a list", "a text")
+    return Typed(ir.Host("join", (scope.list_of(items).term, scope.check(separator, types.TEXT))), types.TEXT)
 
 
-def _phrase_call(phrase: Signature) -> Function:
-    def check(scope: Scope, node: syntax.Call) -> Typed:
-        call = phrase(scope, node).term
-        assert isinstance(call, ir.Host)
-        return Typed(ir.Host("phrase", call.arguments), types.TEXT)
-
-    return check
+def _phrase_call(phrase: Signature, scope: Scope, node: syntax.Call) -> Typed:
+    return Typed(ir.Host("phrase", phrase.arguments(scope, node)), types.TEXT)
 
 
 def check_says(node: syntax.Expr, scope: Scope, phrases: Mapping[str, Signature]) -> Term:
-    calls = {name: _phrase_call(phrase) for name, phrase in phrases.items()}
+    calls = {name: partial(_phrase_call, phrase) for name, phrase in phrases.items()}
     scope = replace(scope, functions={**WORDING_FUNCTIONS, **calls})
     return _wordings(node.items if isinstance(node, syntax.ListLiteral) else (node,), node, scope)
 
@@ -292,11 +281,8 @@ class _Arguments:
 
     def _read(self, name: str, node: syntax.Expr) -> None:
         if isinstance(node, syntax.Call) and node.function.id == "missing":
-            if len(node.written) != 1 or node.keywords:
-                raise spec_error(
-                    "bad-arguments", node.span, "`missing` takes a table", "Write `missing(order)`."
-                )
-            self.missing[name] = attributes.one_of(node.arguments[0], self._scope.tables, "a table")
+            (table,) = arguments_of(node, "missing(order)", "a table")
+            self.missing[name] = attributes.one_of(table, self._scope.tables, "a table")
             self.parameters.append(ActionParameter(name, Kind("row", table=self.missing[name])))
             del self.present[name]
             return
@@ -334,10 +320,10 @@ def check_task(declaration: syntax.Declaration, context: TaskContext) -> TaskPla
     absent = {name: types.RowOf(table) for name, table in arguments.missing.items()}
     says = of_row(check_says(given.says, scope.having(absent), context.phrases), names)
     _check_combination(block, bool(arguments.missing))
-    kind = TaskKind(declaration.label.id, tuple(arguments.parameters))
+    ordered = is_ordered(given.request, context.actions)
+    kind = TaskKind(declaration.label.id, tuple(arguments.parameters), ordered=ordered)
     with report.gathering():
         kind = _kind(kind, given, scope, context)
-    kind = structs.replace(kind, ordered=is_ordered(given.request, context.actions))
     kind = _with_labels(kind, context.revealed | fields_read(says), context.tables)
     because = given.because and context.scope.having(context.params).check(given.because, types.TEXT)
     composed = kind.ordered or any(field_types.is_call(given.request, f) for f in ("first_of", "each_of"))
@@ -394,22 +380,22 @@ def _check_combination(block: Block, has_missing: bool) -> None:
 
 def _kind(kind: TaskKind, given: _TaskAttributes, scope: Scope, context: TaskContext) -> TaskKind:
     if given.outcome:
-        return TaskKind(kind.name, kind.parameters, refusal=read_refusal(given.outcome, context.vocabulary))
+        return structs.replace(kind, refusal=read_refusal(given.outcome, context.vocabulary))
     if given.judge:
-        return TaskKind(kind.name, kind.parameters, pitch=_pitch(given.judge, given.length, scope, context))
+        return structs.replace(kind, pitch=_pitch(given.judge, given.length, scope, context))
     scope, request = replace(scope.having(context.params), functions=context.actions), None
     if given.request:
         request = check_request(given.request, scope)
         check_request_params(request, context.params, context.actions, given.request.span)
     if given.answer is None:
-        return TaskKind(kind.name, kind.parameters, request)
+        return structs.replace(kind, request=request)
     scope = replace(scope, functions={**context.actions, **ANSWER_FUNCTIONS})
     answer, found = scope.infer(given.answer)
     answer_kind = field_types.kind_of(found)
     if found != types.UNKNOWN and (answer_kind is None or answer_kind.item or answer_kind.optional):
         hint = "Ask for one number, flag, word, text, date or row."
         raise spec_error("wrong-type", given.answer.span, f"an answer cannot be {found}", hint)
-    return TaskKind(kind.name, kind.parameters, request, answer, answer_kind)
+    return structs.replace(kind, request=request, answer=answer, answer_kind=answer_kind)
 
 
 def read_refusal(node: syntax.Expr, vocabulary: Vocabulary) -> tuple[str, str]:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 from typing import Annotated
 
 from ...language import attributes, syntax, types
 from ...language.attributes import Attributes, Expression, Share, reader, whole_number
 from ...language.blocks import Block, Form
 from ...language.descriptions import ANY, Described, Takes, words
-from ...language.diagnostics import Report, Span, spec_error
+from ...language.diagnostics import Report, spec_error
 from ...language.typecheck import Scope
 from ...timeline.check import TimelineBlock, fit_lengths, name_or_any, read_length
 from ...timeline.forms import EARLIER_WINDOW, REST, ChangeAttributes, change_form, timeline_forms, verb_form
@@ -38,15 +39,9 @@ _MIX = {
 _LENGTH = Takes(f"a whole number from 0 to {MAX_TASKS:,}, a range of them, or `rest`", REST)
 _Tasks = Annotated[int, whole_number(0, MAX_TASKS)]
 
-_LARGEST_END = 10**15
-
-
-def _read_sampling(node: syntax.Expr) -> str:
-    return attributes.one_of(node, _SAMPLINGS, "a way to sample")
-
-
-def _read_serving(node: syntax.Expr) -> Length | None:
-    return read_length(node, "tasks", MAX_TASKS, least=0)
+_read_sampling = partial(attributes.one_of, known=_SAMPLINGS, what="a way to sample")
+_read_serving = partial(read_length, unit="tasks", limit=MAX_TASKS, least=0)
+_read_whole_end = partial(attributes.whole, least=-(10**15), most=10**15)
 
 
 class TimelineAttributes(Attributes):
@@ -166,7 +161,8 @@ class PolicyVocabulary:
         name = self._named(line.target, self.params, "a param")
         wanted = self.params[name]
         if isinstance(line.value, syntax.Range) and types.fits(wanted, types.DECIMAL):
-            return name, _number_range(line.value, whole=wanted == types.INTEGER)
+            read_end = _read_whole_end if wanted == types.INTEGER else attributes.number
+            return name, NumberRange(*attributes.bounds(line.value, read_end))
         # A value that makes sense without the params is read so, in case a choice's word is also a param.
         trial = replace(self.scope, report=Report())
         trial.check(line.value, wanted)
@@ -188,14 +184,6 @@ class PolicyVocabulary:
             if name in names and name not in known:
                 raise spec_error("wrong-type", node.span, f"`{name}` is not {what}", hint)
         return attributes.one_of(node, known, what)
-
-
-def _number_range(node: syntax.Range, *, whole: bool) -> NumberRange:
-    if whole:
-        return NumberRange(
-            *attributes.bounds(node, lambda end: attributes.whole(end, -_LARGEST_END, _LARGEST_END))
-        )
-    return NumberRange(*attributes.bounds(node))
 
 
 @dataclass(frozen=True)
@@ -236,7 +224,11 @@ def check_timeline(
                 message = f"`sampling = {given.sampling}` has no quotas"
                 report.error("misplaced", quota.name.span, message, "Remove `hidden`, or `sampling`.")
             change = next((each.span for each in reversed(planned.changes) if each.steps), None)
-            plans.append(_window(own, sizes, block, given.hidden, change, shares))
+            hidden = given.hidden if sizes.hidden is None else sizes.hidden
+            weights = _window_weights(line.label, sizes, shares)
+            plans.append(
+                ServeWindowPlan(line.label.span, change, weights, hidden, (quota or line.label).span)
+            )
         stated[planned.name] = sizes
     lengths = (NO_TASKS,) * len(stated)
     if len(report) == errors:
@@ -254,26 +246,6 @@ def check_timeline(
             "too-many", declaration.label.span, message, "Shorten it, and compile more episodes instead."
         )
     return ServeTimeline(tuple(windows), tuple(plans), changes, lengths, given.serve, given.sampling)
-
-
-def _window(
-    block: Block,
-    given: WindowAttributes,
-    timeline: Block,
-    hidden: Decimal | None,
-    change: Span | None,
-    shares: Mapping[str, Decimal | None],
-) -> ServeWindowPlan:
-    label = block.owner.label
-    if given.serve and not given.serve.least and not given.test:
-        raise spec_error(
-            "missing", label.span, f"`{label.id}` has no tasks", "Add `serve = …` and `test = …`."
-        )
-    quota = block.written.get("hidden") or timeline.written.get("hidden") or label
-    weights = _weights(_mix(given.tasks, shares) if given.tasks else shares, (given.tasks or label).span)
-    return ServeWindowPlan(
-        label.span, change, weights, hidden if given.hidden is None else given.hidden, quota.span
-    )
 
 
 def _mix(node: syntax.Expr, shares: Mapping[str, Decimal | None]) -> dict[str, Decimal | None]:
@@ -295,8 +267,15 @@ def _mix(node: syntax.Expr, shares: Mapping[str, Decimal | None]) -> dict[str, D
     return chosen
 
 
-def _weights(shares: Mapping[str, Decimal | None], span: Span) -> dict[str, Decimal]:
+def _window_weights(
+    label: syntax.Name, given: WindowAttributes, own_shares: Mapping[str, Decimal | None]
+) -> dict[str, Decimal]:
     """Tasks without a share divide what the others leave."""
+    if given.serve and not given.serve.least and not given.test:
+        hint = "Add `serve = …` and `test = …`."
+        raise spec_error("missing", label.span, f"`{label.id}` has no tasks", hint)
+    shares = _mix(given.tasks, own_shares) if given.tasks else own_shares
+    span = (given.tasks or label).span
     left = 1 - sum(share for share in shares.values() if share)
     unshared = [name for name, share in shares.items() if share is None]
     if unshared and left <= 0:

@@ -24,6 +24,7 @@ READ_DOCS = "read_docs"
 FINISH = "finish"
 
 _TEXT = {"type": "string"}
+_OPTIONAL = Kind("text", optional=True)
 _TYPES = {
     "integer": "integer",
     "decimal": "number",
@@ -63,22 +64,23 @@ class Toolbox:
         tools = [Tool(READ_DOCS, object_schema({}))]
         if any(document.sections for document in visible.documents):
             names = tuple(document.name for document in visible.documents)
-            kinds = {"doc": Kind("choice", names, optional=True), "section": Kind("text", optional=True)}
+            kinds = {"doc": Kind("choice", names, optional=True), "section": _OPTIONAL}
             self._kinds[READ_DOCS] = kinds
             tools = [Tool(READ_DOCS, _record_schema(kinds), _BY_SECTION)]
         for read in visible.tools:
             table = world.schema.tables[read.table]
             sentences = (_sentence(read.about), _sentence(table.about), *_notes(table.fields))
             about = " ".join(filter(None, sentences))
-            tools.append(Tool(read.name, object_schema(self._schemas(read.name)), about))
+            keys = {name: _schema(kind) for name, kind in self._kinds[read.name].items()}
+            tools.append(Tool(read.name, object_schema(keys), about))
         for action in visible.actions:
             tools.append(Tool(action.name, _record_schema(self._kinds[action.name]), _sentence(action.about)))
         for verdict in visible.verdicts if visible.reasons else ():
-            self._kinds[verdict] = {"reason": Kind("choice", visible.reasons), "about": Kind("text")}
-            tools.append(Tool(verdict, object_schema(self._schemas(verdict), ["about"])))
+            self._kinds[verdict] = {"reason": Kind("choice", visible.reasons), "about": _OPTIONAL}
+            tools.append(Tool(verdict, _record_schema(self._kinds[verdict])))
         if talks:
             self._kinds[SAY] = {"message": Kind("text")}
-            tools.append(Tool(SAY, object_schema(self._schemas(SAY))))
+            tools.append(Tool(SAY, _record_schema(self._kinds[SAY])))
         self.tools = (*tools, Tool(FINISH, object_schema({"answer": _TEXT}, ["answer"])))
         self._by_names = [replace(tool, parameters=_any_values(tool.parameters)) for tool in self.tools]
 
@@ -100,9 +102,6 @@ class Toolbox:
         except InvalidArgument as problem:
             raise bad_argument(tool, name, problem) from None
         return cell
-
-    def _schemas(self, tool: str) -> dict[str, Any]:
-        return {name: _schema(kind) for name, kind in self._kinds[tool].items()}
 
 
 def _schema(kind: Kind) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
+from itertools import groupby
 
 from msgspec.structs import replace
 
@@ -137,13 +138,7 @@ def _occurrences(part: list[Token], whole: list[Token]) -> list[int]:
 
 
 def _clauses(tokens: list[Token]) -> list[list[Token]]:
-    clauses: list[list[Token]] = [[]]
-    for token in tokens:
-        if token in _BREAKS:
-            clauses.append([])
-        else:
-            clauses[-1].append(token)
-    return [clause for clause in clauses if clause]
+    return [list(clause) for is_break, clause in groupby(tokens, _BREAKS.__contains__) if not is_break]
 
 
 def _denies(tokens: list[Token]) -> bool:

@@ -65,6 +65,9 @@ class Bulletin(Blind):
         return [policy.bulletin or self._prompts.render("serve/bulletin.j2", policy=describe(policy, kinds))]
 
 
+IndexedTasks = tuple[Bm25Index, list[str]]
+
+
 class Rag(BuiltIn):
     """The past tasks whose text is most like this one's by BM25, oldest first."""
 
@@ -74,19 +77,21 @@ class Rag(BuiltIn):
         super().__init__(prompts)
         self._retrieved = retrieved
 
-    def start(self) -> tuple[Bm25Index, list[str]]:
+    def start(self) -> IndexedTasks:
         return Bm25Index(), []
 
-    def update(
-        self, state: tuple[Bm25Index, list[str]], records: Sequence[Record]
-    ) -> tuple[Bm25Index, list[str]]:
+    def update(self, state: IndexedTasks, records: Sequence[Record]) -> IndexedTasks:
         index, texts = state
-        for record in records:
-            index.add(searchable(record.task))
-            texts.append(record.text)
+        for key, text in map(self._entry, records):
+            index.add(key)
+            texts.append(text)
         return state
 
-    def context(self, state: tuple[Bm25Index, list[str]], task: ServeBriefing) -> list[str]:
+    def _entry(self, record: Record) -> tuple[str, str]:
+        """What a task is found by, and what is then shown."""
+        return searchable(record.task), record.text
+
+    def context(self, state: IndexedTasks, task: ServeBriefing) -> list[str]:
         index, texts = state
         return [texts[number] for number in sorted(index.top(searchable(task), self._retrieved))]
 
@@ -170,16 +175,13 @@ class Notes(WritingMethod):
         return ""
 
     async def update(self, state: str, records: Sequence[Record]) -> str:
-        texts = (*self._shown(state), *(record.text for record in records))
+        texts = (*self.context(state, records[0].task), *(record.text for record in records))
         reply = await self.write("notes", records[0].task.role, self._characters, texts)
         written = said(reply.message) if reply.finish in ("stop", "length") else ""
         return written[: self._characters] or state
 
     def context(self, state: str, task: ServeBriefing) -> list[str]:
-        return self._shown(state)
-
-    def _shown(self, notes: str) -> list[str]:
-        return [self._prompts.render("serve/notes.j2", notes=notes)] if notes else []
+        return [self._prompts.render("serve/notes.j2", notes=state)] if state else []
 
 
 _EMBEDDED_CHARACTERS = 8_000
