@@ -1,7 +1,6 @@
 """The specs that `driftlab new` writes: a protocol's commented starter, or one around a user's file of cases.
 
-For a file, each column gets the narrowest type that reads all of it, and the truth is the column of labels
-or else a made-up rule.
+For a file, the truth is the column of labels, or else a made-up rule.
 """
 
 from __future__ import annotations
@@ -10,13 +9,11 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from itertools import compress, groupby, pairwise, product
 from pathlib import Path
 from string import Template
-
-from msgspec import structs
 
 from ..eventlog.registry import protocols
 from .errors import InputError, suggest
@@ -27,9 +24,9 @@ from .registry import compiler_of
 from .serve.check.giveaways import GIVES_AWAY, clue_in
 from .serve.check.timeline import MAX_TASKS
 from .tables.check import MAX_FIELDS, ORDERED
-from .tables.columns import AmbiguousCell, BadCell, FileColumn, folded, number_readings, totals_row
+from .tables.columns import BadCell, FileColumn, totals_row
 from .tables.from_file import read_rows
-from .tables.rows import MAX_ID_LENGTH
+from .tables.inference import MOST_LABELS, InferredColumn, infer, spellings
 from .tables.schema import Cell, Kind
 from .tables.tabular import column_key, read_table
 
@@ -87,9 +84,7 @@ _POLICY = Template("""\
   }""")
 _NO_POLICY = '  # rule too_large: approve { when = c.amount > 100; then = refuse; says = "Not over 100." }'
 
-_MOST_LABELS = 20
 _FEWEST_OF_A_LABEL = 5
-_ID_WORDS = re.compile(r"(?i)(\b|_)(id|no|nr|number|ref|reference|key|code)\b|#")
 
 
 def starter(name: str, protocol: str) -> str:
@@ -178,10 +173,10 @@ def _column(columns: Sequence[FileColumn], title: str) -> FileColumn:
 
 
 def _as_label(column: FileColumn) -> InferredColumn:
-    labels = _spellings(column.cells(Kind("text", optional=True)))
-    if not 2 <= len(labels) <= _MOST_LABELS:
+    labels = spellings(column.cells(Kind("text", optional=True)))
+    if not 2 <= len(labels) <= MOST_LABELS:
         raise InputError(
-            f"{column.rows[0].path}: a label needs 2 to {_MOST_LABELS} values, "
+            f"{column.rows[0].path}: a label needs 2 to {MOST_LABELS} values, "
             f"and `{column.title}` has {len(labels):,}."
         )
     written = column.cells(Kind("choice", labels, optional=True))
@@ -320,86 +315,3 @@ def _windows(rows: int, change: str, sampling: str) -> Iterator[str]:
 
 def _quoted(text: str) -> str:
     return '"' + re.sub(r'(["\\{}])', r"\\\1", text).replace("\n", "\\n") + '"'
-
-
-@dataclass(frozen=True)
-class InferredColumn:
-    column: FileColumn
-    kind: Kind
-    cells: list[Cell]
-    remark: str = ""
-    """What the author should know of the choice."""
-
-    @property
-    def can_be_id(self) -> bool:
-        """Whether its values look like ids, and are all there and different."""
-        has_id_title = _ID_WORDS.search(self.column.title) is not None
-        texts = [row.values.get(self.column.key) for row in self.column.rows]
-        if self.kind.name not in ("text", "integer") or self.kind.optional or self.remark:
-            return False
-        pattern = re.compile(rf"[\w/#-][\w/#.-]{{0,{MAX_ID_LENGTH - 1}}}")
-        ids = {text.strip() for text in texts if isinstance(text, str) and pattern.fullmatch(text.strip())}
-        are_codes = self.kind.name == "text" and all(re.search(r"\d", id) for id in ids)
-        return len(ids) == len(texts) and (has_id_title or are_codes)
-
-
-def infer(column: FileColumn) -> InferredColumn | None:
-    """None if no type can hold it. A column that has two readings stays text, with a remark."""
-    as_text = _read(column, Kind("text"))
-    if as_text is None:
-        return _read(column, Kind("list", item=Kind("text")))
-    texts = {str(cell) for cell in as_text.cells if cell is not None}
-    is_code = any(re.fullmatch(r"0\d+|\+\d[\d ]{6,}|[A-Z]{3}[- ]\d+", text) for text in texts)
-    if is_code or not texts:
-        return as_text
-    # `decimal` comes before `integer`, which would take `1.250` for a thousand and more.
-    for name in ("decimal", "flag", "date", "datetime"):
-        try:
-            found = _read(column, Kind(name))
-        except AmbiguousCell as error:
-            first, second = error.formats
-            remark = f'two readings: make it a {name} with format = "{first}" or "{second}"'
-            return replace(as_text, remark=remark)
-        if found and any(cell is not None for cell in found.cells):
-            is_whole = name == "decimal" and not any(re.search(r"[.,]\d\d?(?!\d)", text) for text in texts)
-            return (is_whole and _read(column, Kind("integer"))) or found
-    odd = [text for text in texts if not number_readings(text)]
-    rounded = _as_rounded(column)
-    if not rounded and odd and len(odd) <= len(texts) / 10:
-        return replace(as_text, remark=f"read as text, since `{min(odd)[:30]}` is no number")
-    return _as_choice(column, as_text.cells) or rounded or as_text
-
-
-def _read(column: FileColumn, kind: Kind) -> InferredColumn | None:
-    """The column as a kind, which is made optional if it must be. Raises `AmbiguousCell`."""
-    try:
-        cells = column.cells(structs.replace(kind, optional=not kind.item))
-    except AmbiguousCell:
-        raise
-    except BadCell:
-        return None
-    return InferredColumn(column, structs.replace(kind, optional=None in cells), cells)
-
-
-def _spellings(cells: list[Cell]) -> tuple[str, ...]:
-    """The labels of a column, the commonest first, and each as it is most often spelt."""
-    texts = Counter(str(cell) for cell in cells if cell)
-    spelt = {folded(text): text for text, _ in reversed(texts.most_common())}
-    return tuple(spelt[label] for label, _ in Counter(map(folded, texts.elements())).most_common())
-
-
-def _as_choice(column: FileColumn, cells: list[Cell]) -> InferredColumn | None:
-    texts, labels = {str(cell) for cell in cells if cell}, _spellings(cells)
-    if len(labels) > min(_MOST_LABELS, len(column.rows) / 2) or max(map(len, texts)) > MAX_ID_LENGTH:
-        return None
-    found = _read(column, Kind("choice", tuple(sorted(labels))))
-    if found and len(labels) < len(texts):
-        return replace(found, remark="listed, since the file spells some in several ways")
-    return found
-
-
-def _as_rounded(column: FileColumn) -> InferredColumn | None:
-    found = _read(replace(column, rounded=True), Kind("decimal"))
-    if found is None or all(cell is None for cell in found.cells):
-        return None
-    return replace(found, remark="has more than two decimal places")
