@@ -216,10 +216,11 @@ def _by_role(config: RunConfig, events: list[Called | Searched], scale: float) -
             used[data.role].append(data.tokens)
     by_role = {}
     for role, calls in sorted(used.items()):
-        tokens, price = sum(calls, Tokens()), config.profiles()[role].prices()
+        tokens, profile = sum(calls, Tokens()), config.profiles()[role]
+        costs = [price.of(call) for call in calls if (price := profile.prices(prompt_tokens=call.prompt))]
         counts = (len(calls), tokens.prompt, tokens.cached_input, tokens.output)
         made, read, cached, written = (round(count * scale) for count in counts)
-        by_role[role] = RoleEstimate(made, read, cached, written, price and price.of(tokens) * scale)
+        by_role[role] = RoleEstimate(made, read, cached, written, sum(costs) * scale if costs else None)
     return by_role
 
 

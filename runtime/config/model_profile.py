@@ -12,7 +12,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 
 from ...compiler.errors import InputError, suggest
 from ...eventlog.messages import Price
-from .price_list import ListedPrice, ProfilePrice, listed_prices
+from .price_list import ListedPrice, ProfilePrice, listed_prices, tier_of
 from .secrets import looks_like_key, names_a_key, required_variable, variable
 from .settings_file import SettingError, SettingsModel, read_model
 
@@ -109,18 +109,15 @@ class ModelProfile(SettingsModel):
 
     def prices(self, tier: object = None, prompt_tokens: int = 0) -> Price | None:
         """The price of a call, at the service `tier` that it asks for or reports. None if that is unknown."""
-        tier = tier or self.service_tier or self.extra_body.get("service_tier")
+        tier = tier or self.service_tier or tier_of(self.extra_body)
         tier = "default" if tier in (None, "auto", "standard", "standard_only") else tier
         listed = (each for each in reversed(self.listed_prices) if each.tier == tier)
         given = self.price or next((e.price for e in listed if prompt_tokens > e.above or not e.above), None)
         if given is None:
             return None
-        price = dict(given)
-        if self.bills_as_anthropic:  # its cache writes cost fixed multiples of input
-            is_long = self.price and self.prompt_cache == "1h" and given.cache_write
-            multiples = {"cache_write": 1.25 * given.input, "long_cache_write": is_long or 2 * given.input}
-            price |= {name: value for name, value in multiples.items() if price[name] is None}
-        return Price(**price)
+        if self.price and self.prompt_cache == "1h" and given.long_cache_write is None:
+            given = given.model_copy(update={"long_cache_write": given.cache_write})  # it writes no others
+        return given.as_billed(self.bills_as_anthropic)
 
     def identity(self) -> dict[str, Any]:
         """The settings that can change a reply. Defaults are left out, so a new key changes no hash."""

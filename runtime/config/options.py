@@ -65,6 +65,12 @@ def _source(given: Any, info: ValidationInfo) -> Any:
     return path if os.path.exists(path) or os.path.exists(before_name) or ".drift" in given else given
 
 
+def _profile(given: Any, as_path: Callable[[Any], str]) -> str:
+    """A model's name stays as it is, unless a file is called so."""
+    path = as_path(given)
+    return given if is_model_name(given) and not os.path.isfile(path) else path
+
+
 def _plugin(given: Any, info: ValidationInfo) -> str:
     return plugins.reference(given, info.context or Path())
 
@@ -95,9 +101,7 @@ def _goal(given: Any) -> Any:
 
 Several = BeforeValidator(listed)
 Plugins = Annotated[tuple[Annotated[str, BeforeValidator(_plugin)], ...], Several]
-Profile = Annotated[
-    FilePath, WrapValidator(lambda given, path: given if is_model_name(given) else path(given))
-]
+Profile = Annotated[FilePath, WrapValidator(_profile)]
 Profiles = Annotated[tuple[Profile, ...], Several]
 Seed = Annotated[Annotated[int, Field(ge=0, le=2**256)] | Literal["secret"], BeforeValidator(_not_a_flag)]
 

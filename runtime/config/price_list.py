@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
@@ -36,6 +37,11 @@ class ProfilePrice(SettingsModel):
     long_cache_write: float | None = Field(None, ge=0)
     searches: float | None = Field(None, ge=0)
 
+    def as_billed(self, by_anthropic: bool) -> Price:
+        """Its cache writes cost fixed multiples of input, unless they are stated."""
+        writes = {"cache_write": 1.25 * self.input, "long_cache_write": 2 * self.input}
+        return Price(**(writes if by_anthropic else {}) | self.model_dump(exclude_none=True))
+
 
 class ListedPrice(SettingsModel):
     """The price at a service tier, for prompts of more tokens than `above`."""
@@ -43,6 +49,11 @@ class ListedPrice(SettingsModel):
     tier: str
     above: int
     price: ProfilePrice
+
+
+def tier_of(call: Mapping[str, Any]) -> object:
+    """The service tier that a body asks for, or that a usage reports. Anthropic calls its fastest a speed."""
+    return "fast" if call.get("speed") == "fast" else call.get("service_tier")
 
 
 @cache
@@ -65,10 +76,10 @@ def _prices_of(model: Any) -> list[ListedPrice]:
     # Where nights are cheaper, the day's price is taken, so that a cap holds.
     hours = (now.replace(hour=hour) for hour in range(24))
     dearest = max(hours, key=lambda hour: _above(0, model.get_prices(hour).output_mtok) or 0)
-    tiers = {variant.when.get("service_tier") for variant in model.price_variants or ()} - {None}
+    tiers = {tier_of(variant.when) for variant in model.price_variants or ()} - {None}
     found = []
-    for tier in sorted({"default", *tiers}):
-        listed = model.get_prices(dearest, {"service_tier": tier})
+    for tier in sorted({"default", *map(str, tiers)}):
+        listed = model.get_prices(dearest, {"service_tier": tier, "speed": tier})
         given = {name: getattr(listed, key) for name, key in _LISTED_AS.items()}
         starts = {step.start for price in given.values() for step in getattr(price, "tiers", ())}
         for start in sorted({0, *starts}) if given["input"] is not None else ():
@@ -87,4 +98,4 @@ def _above(tokens: int, price: Any) -> float | None:
 def load_prices(path: str | Path) -> dict[str, Price]:
     """Each model's entry is written like a profile's `price`."""
     table = read_model(Path(path), RootModel[dict[str, ProfilePrice]]).root
-    return {model: Price(**price.model_dump()) for model, price in table.items()}
+    return {model: price.as_billed("claude" in model.lower()) for model, price in table.items()}

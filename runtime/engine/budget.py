@@ -22,6 +22,7 @@ from ...eventlog.events import Called, Failed
 from ...eventlog.messages import Request, Tokens
 from ...eventlog.metrics.usage import Meter
 from ..config.model_profile import ModelProfile
+from ..config.price_list import tier_of
 from ..models.body import SOME_SERVER, BodyBuilder, at_address
 from ..models.overlay import OUTPUT_LIMITS
 from ..models.passthrough import EMBEDDINGS, route_of
@@ -41,7 +42,7 @@ class PlannedCall(Struct, frozen=True):
     def of(cls, role: str, profile: ModelProfile, request: Request, request_bytes: int) -> PlannedCall:
         """No token is shorter than a byte."""
         body = BodyBuilder(at_address(profile, SOME_SERVER)).body(request)
-        tiers = (body.get("service_tier"), "default")  # a provider may serve a call at its usual tier
+        tiers = (tier_of(body), "default")  # a provider may serve a call at its usual tier
         prices = list(filter(None, (profile.prices(tier, request_bytes) for tier in tiers)))
         limits = [body[name] for name in OUTPUT_LIMITS if isinstance(body.get(name), int | float)]
         replies = body["n"] if isinstance(body.get("n"), int) else 1

@@ -14,6 +14,7 @@ from ...compiler.errors import InputError
 from ...eventlog.encoding import encode, safe
 from ...eventlog.messages import Finish, Message, Reply, Request, Tokens, ToolCall
 from ..config.model_profile import ModelProfile
+from ..config.price_list import tier_of
 from ..config.secrets import required_variable
 from ..errors import PartRefused, Rejected, Remedy, ServiceError
 from . import passthrough
@@ -244,10 +245,7 @@ class ModelClient:
         reported = reported_cost(usage)
         if tokens is None or (reported is not None and not self.profile.price):
             return reported
-        tier = (
-            "fast" if usage.get("speed") == "fast" else body.get("service_tier") or usage.get("service_tier")
-        )
-        steps = steps_of(usage)
+        tier, steps = tier_of(usage) or tier_of(body), steps_of(usage)
         if any(step.get("model") not in (None, self.profile.model, body.get("model")) for step in steps):
             return reported  # another model had a part, at a price of its own
         searches, cost = count(usage, "server_tool_use", "web_search_requests") / 1000, 0.0

@@ -104,6 +104,9 @@ class _CommandWriter:
             words = ["rejudge", "runs.db", "--run", link.parent, *self._models(settings, "judge")]
         else:
             words = ["fork", "runs.db", "--run", link.parent, "--at", link.at, *self._agent(run)]
+            parent = self._log.run(link.parent).settings
+            gained = {name: value for name, value in settings.items() if not parent.get(name)}
+            words += self._models(gained, "judge", "responder")
             if link.change is not None:
                 words += ["--change", link.change]
             own, parents = ({p.episode: None for p in each} for each in (plans, self._log.plan(link.parent)))
@@ -178,6 +181,8 @@ class _CommandWriter:
         for role in roles:
             if settings.get(role):
                 yield from (f"--{role}", self._profile_file(role, settings[role]))
+            elif role == "judge" and settings.get("literal_judge"):
+                yield from ("--judge", "literal")
 
     def _profile_file(self, stem: str, profile: Mapping[str, Any]) -> str:
         public = {name: value for name, value in profile.items() if name not in _PRIVATE}

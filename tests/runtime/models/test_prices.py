@@ -6,10 +6,13 @@ from genai_prices import calc_price
 
 from driftlab import runtime
 from driftlab.compiler import InputError
-from driftlab.eventlog import Log
+from driftlab.eventlog import Log, merge
+from driftlab.runtime.config import model_profile
 from driftlab.runtime.config.model_profile import load_profile
-from driftlab.runtime.config.price_list import listed_prices
+from driftlab.runtime.config.price_list import ListedPrice, listed_prices, load_prices
+from driftlab.tools.export import table
 from tests.support.calls import ask
+from tests.support.cli import driftlab_json
 from tests.support.explore import play, pumps
 from tests.support.server import ModelServer, Raw, in_turn
 
@@ -102,3 +105,61 @@ def test_extra_steps_and_searches_are_paid_for():
     searched = last | {"server_tool_use": {"web_search_requests": 2}}
     assert cost(SONNET, searched) == pytest.approx(cost(SONNET, last) + 0.02)
     assert cost(SONNET, searched, price={"input": 3, "output": 15}) is None
+
+
+def test_anthropics_fast_mode_has_its_own_price():
+    model, tokens = "claude-opus-5", {"input_tokens": 900, "output_tokens": 70}
+    fast = cost(model, tokens | {"speed": "fast", "service_tier": "standard"})
+    assert fast == listed(model, {"speed": "fast"}, **tokens) != cost(model, tokens)
+    usual = load_profile(f"anthropic/{model}")
+    assert usual.model_copy(update={"extra_body": {"speed": "fast"}}).prices() == usual.prices("fast")
+
+
+def test_a_table_of_prices_reads_as_a_profiles_price_does(tmp_path):
+    (file := tmp_path / "prices.yaml").write_text(f"{SONNET}: &a {{input: 4, output: 15}}\nother: *a")
+    writes = [(price.cache_write, price.long_cache_write) for price in load_prices(file).values()]
+    assert writes == [(5, 8), (None, None)]
+
+
+def list_prices(monkeypatch, by_length):
+    prices = [ListedPrice(tier="default", above=n, price={"input": p, "output": p}) for n, p in by_length]
+    monkeypatch.setattr(model_profile, "listed_prices", lambda *_: tuple(prices))
+
+
+def test_a_dry_run_prices_each_prompt_by_its_length(tmp_path, monkeypatch):
+    list_prices(monkeypatch, [(0, 1), (10, 2)])
+    command = ["run", pumps(tmp_path), "--model", "openai/m", "--episodes", 1, "--dry-run"]
+    guess = driftlab_json(*command)["total"]
+    assert guess["cost"] == pytest.approx(2 * (guess["input_tokens"] + guess["output_tokens"]) / 1e6)
+
+
+def test_runs_go_on_and_join_after_the_listed_prices_have_changed(tmp_path, monkeypatch):
+    spec, log, options = pumps(tmp_path), tmp_path / "log.db", {"model": "openai/m", "episodes": 2}
+    shards = [tmp_path / f"{number}.db" for number in (1, 2)]
+    with ModelServer(play) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "sk-a-key-for-this-test")
+        list_prices(monkeypatch, [(0, 1)])
+        paused = runtime.run(spec, log, seed=[0, 1], max_cost=1e-6, **options)
+        runtime.run(spec, shards[0], shard="1/2", **options)
+        list_prices(monkeypatch, [(0, 2)])
+        runtime.run(spec, shards[1], shard="2/2", **options)
+        (resumed,) = runtime.resume(log, paused[0].name, max_cost=9)
+        again = runtime.run(spec, log, seed=[0, 1], max_cost=9, **options)
+        fork = runtime.fork(log, resumed.name, at="b3", name="fork", model="openai/m")
+
+    def rate(run):
+        return round(run.usage.cost * 1e6 / (run.usage.input_tokens + run.usage.output_tokens), 6)
+
+    (merged,) = merge(shards, tmp_path / "merged.db")
+    assert [run.status for run in (*paused, *again, merged)] == ["incomplete"] * 2 + ["finished"] * 3
+    assert rate(resumed) == 1 < rate(again[1]) < rate(fork) == 2
+    (cell,) = table(log, where={"run": [run.name for run in again]})
+    assert (cell["seeds"], cell["cost"]) == (2, pytest.approx(sum(run.usage.cost for run in again)))
+
+
+def test_a_file_beside_a_config_wins_over_a_name(tmp_path):
+    (tmp_path / "study/openai").mkdir(parents=True)
+    (tmp_path / "study/openai/mine").write_text("model: m\nprice: {input: 0, output: 0}")
+    (config := tmp_path / "study/run.yaml").write_text("model: openai/mine\nepisodes: 1")
+    assert driftlab_json("run", pumps(tmp_path), "--config", config, "--dry-run")["total"]["cost"] == 0

@@ -9,6 +9,7 @@ from driftlab import eventlog, runtime
 from driftlab.tools.viewer import write_report
 from tests.support import explore
 from tests.support.cli import driftlab
+from tests.support.serve import kettles
 from tests.support.server import ModelServer
 from tests.support.viewer import words
 
@@ -57,3 +58,10 @@ def test_branches_are_named_in_the_command_and_beside_the_scores_and_faults(tmp_
     assert "--option branch=flip_50 --option branch=static_iid" in text
     assert "Scores, charts and faults are those of the branch flip_50, of 2" in text
     assert f"1 of 1 {first.faults['invalid']} invalid" in text and both.faults != first.faults
+
+
+def test_the_literal_judge_is_named_in_the_command_that_asked_for_it(tmp_path):
+    runtime.run(kettles(tmp_path), log := tmp_path / "runs.db", agent="oracle", judge="literal", name="own")
+    runtime.run(kettles(tmp_path), log, agent="random")
+    runtime.fork(log, "random", at="first", name="late", judge="literal")
+    assert set(re.findall(r"--judge literal --name (\w+)", words(reported(log)))) == {"own", "late"}
