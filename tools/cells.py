@@ -109,7 +109,7 @@ def is_chosen(log: Log, run: Run, wanted: Conditions) -> bool:
 def side(log: Log, name: str, where: Sequence[str] = ()) -> Side:
     """The run of this name, or else the cell that it chooses, such as `model=a`."""
     if name in log.names() or "=" not in name:
-        return Side(name, [RunPlans.whole(log, log.run(name))])
+        return Side.named(log, name)
     wanted, runs = {**conditions(where), **conditions([name])}, log.runs()
     chosen = [RunPlans.whole(log, run) for run in runs if is_chosen(log, run, wanted)]
     if not chosen:

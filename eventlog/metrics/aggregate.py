@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import dropwhile, groupby
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -20,9 +20,6 @@ from .intervals import CONFIDENCE, Estimate, difference, estimate, reach
 from .scorer import Group, Limits, MetricTerm, Scored, Scorer, Stratum
 from .sequential import anytime, fair_turns
 from .series import Series
-
-JudgedPlay = tuple[Event[Planned], list[Scored[Any]]]
-"""The plan of one episode and repeat, and its judged tasks."""
 
 
 class RunPlans(NamedTuple):
@@ -56,6 +53,7 @@ class Selection(NamedTuple):
 
 
 ALL_FIGURES = Selection()
+WHOLE_RUN = Selection(breakdowns=())
 
 
 def judged(log: Log, run: str, plan: Event[Planned]) -> list[Scored[Any]]:
@@ -73,12 +71,6 @@ def judged(log: Log, run: str, plan: Event[Planned]) -> list[Scored[Any]]:
 def only(plan: Event[Planned], task: str) -> Event[Planned]:
     """The plan, as if it had no other task."""
     return replace(plan, data=replace(plan.data, tasks=(task,)))
-
-
-def judged_by_episode(log: Log, run: str, plans: Iterable[Event[Planned]]) -> Iterator[list[JudgedPlay]]:
-    """For each episode, the plan and the judged tasks of each of its repeats."""
-    for _, repeats in groupby(plans, lambda plan: plan.episode):
-        yield [(plan, judged(log, run, plan)) for plan in repeats]
 
 
 def turns(log: Log, run: Run) -> dict[str, float]:
@@ -255,6 +247,3 @@ def values(scorer: Scorer[Any], tasks: Iterable[Scored[Any]]) -> dict[str, float
         for metric, series in aggregator.series()[()].items()
         for value in series.by_unit().values()
     }
-
-
-WHOLE_RUN = Selection(breakdowns=())

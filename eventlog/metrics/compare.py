@@ -29,6 +29,10 @@ class Side(NamedTuple):
     name: str
     runs: Sequence[RunPlans]
 
+    @classmethod
+    def named(cls, log: Log, run: str) -> Side:
+        return cls(run, [RunPlans.whole(log, log.run(run))])
+
 
 class Pair(NamedTuple):
     """One episode and repeat, as a run of each side played it."""
@@ -118,11 +122,7 @@ def compare(
         LogError: The runs are of different protocols, met different episodes, or share no finished task.
     """
     with opened(log) as first, opened(first if log_b is None else log_b) as second:
-        sides = (
-            Side(a, [RunPlans.whole(first, first.run(a))]),
-            Side(b, [RunPlans.whole(second, second.run(b))]),
-        )
-        return PairedRuns(*sides, branch).compare(detect)
+        return PairedRuns(Side.named(first, a), Side.named(second, b), branch).compare(detect)
 
 
 def first_divergence(log_a: Log, a: Event[Planned], log_b: Log, b: Event[Planned]) -> Divergence | None:
@@ -197,12 +197,9 @@ class PairedRuns:
             leading = next((task for task in one.data.tasks if task in other.data.tasks), None)
             for aggregator, counts, side in zip(aggregators, faults, sides, strict=True):
                 for scored in (scored for scored in side if scored.task in common):
-                    aggregator.add(units.of(one), scored._replace(first=scored.task == leading))
-                    if (
-                        scored.task == leading
-                        if self._scorer.has_branches
-                        else self._scorer.covers(scored.task)
-                    ):
+                    is_leading = scored.task == leading
+                    aggregator.add(units.of(one), scored._replace(first=is_leading))
+                    if is_leading if self._scorer.has_branches else self._scorer.covers(scored.task):
                         counts.update(scored.judgement.faults)
             if common:
                 by_unit.setdefault(units.of(one), pair)
@@ -216,7 +213,7 @@ class PairedRuns:
         )
         names = [name for name in reported if None not in (first[name].value(), second[name].value())]
         # With a dozen metrics at 95% each, two runs of one agent would often differ.
-        confidence = lead_confidence = joint_confidence(len(names))
+        confidence = lead_confidence = joint = joint_confidence(len(names))
         if units.is_sequential:
             lead_confidence = LEAD_CONFIDENCE
             confidence = 1 - (LEAD_CONFIDENCE - CONFIDENCE) / max(1, len(names) - 1)
@@ -224,10 +221,8 @@ class PairedRuns:
         for name in names:
             sides, limits = (first[name], second[name]), self._scorer.limits(name)
             found = units.difference(*sides, limits, confidence if metrics else lead_confidence)
-            metrics[name] = _with_verdict(*sides, found)
-            if detect:
-                needed = units_needed(*sides, units.strata, limits, detect, joint_confidence(len(names)))
-                metrics[name] = replace(metrics[name], episodes_needed=needed)
+            needed = units_needed(*sides, units.strata, limits, detect, joint) if detect else None
+            metrics[name] = Difference(sides[0].value(), sides[1].value(), found, _verdict(found), needed)
         lead = next(iter(metrics), "")
         for name in reported:  # what either run has no value for comes last
             metrics.setdefault(name, Difference(first[name].value(), second[name].value(), Estimate(), None))
@@ -263,8 +258,7 @@ class PairedRuns:
     ) -> list[EpisodeDifference]:
         a, b = first.by_unit(), second.by_unit()
         gaps = {unit: abs(a[unit] - b[unit]) for unit in a if unit in b}
-        differing = [unit for unit, gap in gaps.items() if gap > 1e-12]
-        differing.sort(key=lambda unit: -gaps[unit])
+        differing = sorted((unit for unit in gaps if gaps[unit] > 1e-12), key=lambda unit: -gaps[unit])
         listed = []
         for unit in differing[:_EPISODES_LISTED]:
             _, (plan, _), seed = pair = pairs[unit]
@@ -294,16 +288,10 @@ def _divergence(pair: Pair) -> Divergence | None:
     return found and replace(found, seed=pair.seed)
 
 
-def _with_verdict(first: Series, second: Series, found: Estimate) -> Difference:
-    verdict = None
-    if found.low is not None and found.high is not None:
-        if found.low > 0:
-            verdict = "b"
-        elif found.high < 0:
-            verdict = "a"
-        else:
-            verdict = "unclear"
-    return Difference(first.value(), second.value(), found, verdict)
+def _verdict(found: Estimate) -> Literal["a", "b", "unclear"] | None:
+    if found.low is None or found.high is None:
+        return None
+    return "b" if found.low > 0 else "a" if found.high < 0 else "unclear"
 
 
 def _text(event: Event[Data]) -> str:

@@ -11,7 +11,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cache, partial
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any, Literal, cast, get_args
 
 import msgspec
@@ -23,7 +23,7 @@ from ..events import Data, Errored, Event, Lineage, Planned, Resumed, Started, S
 from ..messages import Price
 from ..registry import scorer_of
 from ..store.reader import Log, LogLike, Run, opened
-from .aggregate import ALL_FIGURES, Aggregator, Floors, RunPlans, Selection, Units, judged_by_episode
+from .aggregate import ALL_FIGURES, Aggregator, Floors, RunPlans, Selection, Units, judged
 from .coordinates import coordinates
 from .intervals import Estimate
 from .reliability import pass_terms
@@ -137,12 +137,6 @@ def score(
         ]
 
 
-def brief_selection(run: Run) -> Selection:
-    """The figures that the command line prints unasked."""
-    breakdown = scorer_of(run.started.protocol).default_breakdown
-    return Selection((breakdown,) if breakdown else ())
-
-
 def score_runs(
     runs: Sequence[RunPlans],
     *,
@@ -163,7 +157,8 @@ def score_runs(
     stop = Stopped()
     for log, run, plans in runs:
         errored, finished = open_errors(log, run), True
-        for repeats in judged_by_episode(log, run.name, plans):
+        for _, plays in groupby(plans, lambda plan: plan.episode):
+            repeats = [(plan, judged(log, run.name, plan)) for plan in plays]
             unit = units.of(repeats[-1][0])
             for plan, tasks in repeats:
                 floors.add(log, plan, tasks)

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import Literal
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from ..registry import scorer_of
 from ..store.reader import Log, Run
@@ -55,11 +55,8 @@ class StoppingRule:
         ]
         lead = self.scorer.leading(known)[0]
         series = {entry: found[entry][lead] for entry in playing}
-        reasons = (
-            self._beaten(series, units, lead)
-            if self.until == "verdict"
-            else self._narrow(series, units, lead)
-        )
+        rule = self._beaten if self.until == "verdict" else self._narrow
+        reasons = rule(series, units, lead)
         if count == len(self.episodes):
             goal = "no verdict" if self.until == "verdict" else f"an interval wider than {self.until:g}"
             reasons = dict.fromkeys(playing, f"it ran out of episodes with {goal}") | reasons
@@ -78,12 +75,8 @@ class StoppingRule:
     def _narrow(self, series: dict[Entry, Series], units: Units, metric: str) -> dict[Entry, str]:
         reasons = {}
         for entry, own in series.items():
-            found = units.estimate(own, self.scorer.limits(metric))
-            if (
-                found.low is not None
-                and found.high is not None
-                and found.high - found.low <= float(self.until)
-            ):
+            _, low, high, _ = astuple(units.estimate(own, self.scorer.limits(metric)))
+            if low is not None and high is not None and high - low <= float(self.until):
                 reasons[entry] = f"the interval of its {metric} was no wider than {self.until:g}"
         return reasons
 

@@ -54,15 +54,11 @@ class Meter:
             self._searches += 1
         elif isinstance(data, Called):
             self.calls += 1
-            if not self._bill(data.model, data.tokens, data.cost):
-                self.calls_without_cost += 1
+            self.calls_without_cost += not self._bill(data.model, data.tokens, data.cost)
         else:
             self._failed += 1
-            is_priced = True
-            if data.tokens or data.cost:
-                is_priced = self._bill(data.model, data.tokens, data.cost)
-            if data.cost_unknown or not is_priced:
-                self.calls_without_cost += 1
+            is_priced = self._bill(data.model, data.tokens, data.cost) if data.tokens or data.cost else True
+            self.calls_without_cost += data.cost_unknown or not is_priced
 
     def _bill(self, model: str, tokens: Tokens | None, cost: float | None) -> bool:
         """Add what is known, and return whether that includes a cost."""
@@ -79,10 +75,6 @@ class Meter:
     def known_cost(self) -> float:
         return self._picodollars / 1e12
 
-    @property
-    def cost(self) -> float | None:
-        return None if self.calls_without_cost else self.known_cost
-
     def usage(self, by_role: dict[str, Usage] | UnsetType = UNSET) -> Usage:
         tokens = self._tokens
         fresh, cached, written, output = astuple(tokens)[:4] if self._tokens_known else [None] * 4
@@ -94,7 +86,7 @@ class Meter:
             cached,
             written,
             output,
-            self.cost,
+            None if self.calls_without_cost else self.known_cost,
             by_role,
             known_cost=self.known_cost,
             calls_without_cost=self.calls_without_cost,

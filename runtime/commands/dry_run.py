@@ -12,11 +12,11 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any, cast
 
@@ -47,7 +47,7 @@ from ..engine.runner import EpisodeRunner, RunContext
 from ..engine.services import Services
 from ..errors import Unfinished
 from ..models import passthrough
-from ..models.body import SOME_SERVER, BodyBuilder, at_address
+from ..models.body import BodyBuilder
 from ..models.caching import Marking, least_cached
 from .grid import Grid, Sources
 
@@ -120,21 +120,14 @@ def total(estimates: Sequence[RunEstimate]) -> tuple[RoleEstimate, RoleEstimate]
 
 def _unfinished_plays(grid: Grid, path: str) -> dict[str, int]:
     """For each cell that the log has. An episode that was begun counts in full."""
-    if not grid.goes_on or not os.path.exists(path):
-        return {}
-    try:
-        log = Log(path)
-    except EmptyLog:
-        return {}
-    with log:
-        grid.locate(log)
-        logged = (cell for cell in grid.cells if cell.logged)
-        return {
-            cell.config.run: 0
-            if cell.stays_settled
-            else len(list(scheduler.unfinished(log, cell.config.run)))
-            for cell in logged
-        }
+    left = {}
+    if grid.goes_on and os.path.exists(path):
+        with suppress(EmptyLog), Log(path) as log:
+            grid.locate(log)
+            for cell in (cell for cell in grid.cells if cell.logged):
+                plays = () if cell.stays_settled else scheduler.unfinished(log, cell.config.run)
+                left[cell.config.run] = len(list(plays))
+    return left
 
 
 def _estimate(config: RunConfig, sample: list[BaseEpisode], episodes: int, run_plugins: bool) -> RunEstimate:
@@ -149,7 +142,7 @@ def _estimate(config: RunConfig, sample: list[BaseEpisode], episodes: int, run_p
     config = dataclasses.replace(config, settings=settings)
 
     script, scale = _Script(), episodes / len(sample)
-    context = _dry_context(config, script, _StubAgent)
+    context = _dry_context(config, script)
     events = [event for episode in sample for event in _play(context, episode)]
     by_role = _by_role(config, events, scale)
 
@@ -181,7 +174,7 @@ def _looping(
     script.is_verbose = True
 
     def play(loop: Action, some: list[tuple[BaseEpisode, str]]) -> dict[str, RoleEstimate]:
-        looping = _dry_context(config, script, partial(_LoopingAgent, loop))
+        looping = _dry_context(config, script, loop)
         events = [event for episode, task in some for event in _play(looping, episode, task, script.memory)]
         return _by_role(config, events, scale * len(tasks) / len(some))
 
@@ -256,11 +249,11 @@ class _Script:
     """By tool, a call that a model could loop on."""
 
 
-def _dry_context(config: RunConfig, script: _Script, stub: Callable[[Agent, _Script], Agent]) -> RunContext:
+def _dry_context(config: RunConfig, script: _Script, loop: Action | None = None) -> RunContext:
     protocol = protocol_named(config.protocol)
     player = player_for(config)  # loads a plug-in, and so checks it
     if config.settings.model:
-        player = TurnPlayer(lambda environment: stub(protocol.stub_agent(environment), script))
+        player = TurnPlayer(lambda environment: _StubAgent(protocol.stub_agent(environment), script, loop))
     elif not config.settings.agent_label:  # a plug-in that was left out
         player = TurnPlayer(protocol.stub_agent)
     return RunContext(config, player, lambda _: _StubServices(config, script), state=RunState(config.run))
@@ -284,7 +277,7 @@ class _CountingModel:
     def __init__(self, profile: ModelProfile, script: _Script) -> None:
         self.profile = profile
         self._script = script
-        self._bodies = BodyBuilder(at_address(profile, SOME_SERVER))
+        self._bodies = BodyBuilder(profile)
         self._least_cached = least_cached(profile)
         self._cached: set[int] = set()
 
@@ -329,11 +322,12 @@ def _stub_embeddings(texts: str | list[Any]) -> Reply:
 
 
 class _StubAgent(Agent):
-    """Sends what a model would be sent, and then plays as a built-in agent does."""
+    """Sends what a model would be sent, and then plays as a built-in agent does, or repeats a `loop`."""
 
-    def __init__(self, agent: Agent, script: _Script) -> None:
+    def __init__(self, agent: Agent, script: _Script, loop: Action | None) -> None:
         self._agent = agent
         self._script = script
+        self._loop = loop
 
     def __deepcopy__(self, memo: dict[int, Any]) -> _StubAgent:
         twin = copy.copy(self)
@@ -348,6 +342,8 @@ class _StubAgent(Agent):
         return action
 
     def _choose(self, turn: Turn) -> Action:
+        if self._loop is not None:
+            return self._loop if len(turn.history) < _MOST_TURNS else cast("Action", self._agent.act(turn))
         action, script = cast("Action", self._agent.act(turn)), self._script
         script.memory = max(script.memory, turn.memory, key=lambda texts: sum(map(len, texts)))
         script.repeatable.setdefault(action.tool, action)
@@ -355,14 +351,3 @@ class _StubAgent(Agent):
             if not tool.parameters.get("required"):
                 script.repeatable.setdefault(tool.name, Action(tool.name))
         return action
-
-
-class _LoopingAgent(_StubAgent):
-    def __init__(self, loop: Action, agent: Agent, script: _Script) -> None:
-        super().__init__(agent, script)
-        self._loop = loop
-
-    def _choose(self, turn: Turn) -> Action:
-        if len(turn.history) >= _MOST_TURNS:
-            return cast("Action", self._agent.act(turn))
-        return self._loop

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -100,9 +100,7 @@ def fork(
         def inherit(original: BaseEpisode, plan: Event[Planned], tasks: TaskEvents) -> Inheritance:
             points = protocol_named(old.protocol).fork_points(original, old.settings)
             point = _fork_point(points, at, original, needs_change=change is not None)
-            return Inheritance(
-                with_change(original, point), list(_before(point, config, original, plan, tasks))
-            )
+            return with_change(original, point), list(_before(point, config, original, plan, tasks))
 
         plans = writer.episodes(parent.name, episode)
         return derive(writer, config, Lineage(parent.name, at, change), plans, inherit, executor, monitor)
@@ -160,12 +158,9 @@ def _fork_point(
         return points[at]
     if not usable:
         raise InputError(f"{episode.id} has no place where --change can go: its rules never change.")
-    if at in points:
-        problem = f"cannot take a --change at `{at}`."
-    elif guess := closest(at, usable):
-        problem = f"has no place `{at}`. Did you mean `{guess}`?"
-    else:
-        problem = f"has no place `{at}`."
+    problem = f"cannot take a --change at `{at}`." if at in points else f"has no place `{at}`."
+    if at not in points and (guess := closest(at, usable)):
+        problem += f" Did you mean `{guess}`?"
     if len(usable) > _PLACES_LISTED:
         usable = [*usable[:60], "...", *usable[-10:]]
     raise InputError(f"{episode.id} {problem} --at takes: {', '.join(usable)}.")
@@ -183,8 +178,9 @@ def _before(
     for task in plan.data.tasks:
         recorded = tasks.get(task, [])
         is_finished = any(isinstance(event.data, events.Judged) for event in recorded)
-        turns = (event.place for event in recorded if _is_turn(event))
-        if not is_finished and all(map(is_before, turns)):
+        turns = (event for event in recorded if not isinstance(event.data, events.Called))
+        later_turns = [event.id for event in turns if not is_before(event.place)]
+        if not is_finished and not later_turns:
             first_turn = protocol.environment(episode, task, config.settings).start().place
             if is_before(first_turn):
                 raise InputError(
@@ -192,15 +188,10 @@ def _before(
                     "first, fork earlier, or choose other episodes with --episode."
                 )
         # An agent that owns its loop makes all its calls at one place, so for those the order in time counts.
-        later_turns = (each.id for each in recorded if _is_turn(each) and not is_before(each.place))
         first_later_turn = min(later_turns, default=math.inf)
         for event in recorded:
             if is_before(event.place) and event.id < first_later_turn:
                 yield event
-
-
-def _is_turn(event: Event[Data]) -> bool:
-    return not isinstance(event.data, events.Called)
 
 
 @documented
@@ -245,7 +236,7 @@ def _all_but_judging(episode: BaseEpisode, plan: Event[Planned], tasks: TaskEven
                 case events.Answered() if event.place == turns[-1]:  # the old judge's verdict
                     continue
             kept.append(event)
-    return Inheritance(episode, kept)
+    return episode, kept
 
 
 _INHERITABLE = (
@@ -262,15 +253,8 @@ _INHERITABLE = (
 
 TaskEvents = dict[str, list[Event[Data]]]
 
-
-class Inheritance(NamedTuple):
-    """The new run's version of an episode, and the parent's events that it keeps."""
-
-    episode: BaseEpisode
-    events: list[Event[Data]]
-
-
-Inherit = Callable[[BaseEpisode, Event[Planned], TaskEvents], Inheritance]
+Inheritance = tuple[BaseEpisode, list[Event[Data]]]
+"""The new run's version of an episode, and the parent's events that it keeps."""
 
 
 def parent_run(log: Log, name: str | None) -> Run:
@@ -287,7 +271,7 @@ def derive(
     config: RunConfig,
     lineage: Lineage,
     plans: Sequence[Event[Planned]],
-    inherit: Inherit,
+    inherit: Callable[[BaseEpisode, Event[Planned], TaskEvents], Inheritance],
     executor: Executor,
     monitor: Monitor,
 ) -> RunScore:
@@ -298,8 +282,8 @@ def derive(
         plans = list(filter(writer.is_played, plans)) or plans
     config = dataclasses.replace(config, same_agent=played_alike(writer, parent, config.fingerprint()))
     context = executor.context(config)
-    stored = parent.started.spec
-    notes = run_setup.override_notes(writer.load(stored, SpecText) if stored else None)
+    source, spec = parent.started.source, parent.started.spec
+    notes = run_setup.override_notes(writer.load(spec, SpecText) if spec else None)
     notes += config.notes()
     lasting = [*parent.started.lasting_notes, *[_UNCERTIFIED] * (lineage.change is not None)]
 
@@ -321,7 +305,6 @@ def derive(
             yield batch
 
         batch = Batch()
-        source, spec = parent.started.source, parent.started.spec
         batch.events.append(run_setup.started(config, batch, source, spec, notes, lasting, lineage=lineage))
         yield batch
 

@@ -7,12 +7,11 @@ from importlib.metadata import version
 
 from ...compiler.errors import InputError
 from ...eventlog.events import Called, Event, Failed, Resumed, Started
-from ...eventlog.messages import Request
 from ...eventlog.store.reader import Log
 from ..config.model_profile import ModelProfile
 from ..core.protocol import protocol_named
 from ..models import passthrough
-from ..models.body import SOME_SERVER, BodyBuilder, at_address
+from ..models.body import BodyBuilder
 from ..models.providers.base import Json
 from ..models.truncation import TruncationCheck
 
@@ -44,16 +43,16 @@ def sent_request(log: Log, call: Attempt) -> SentRequest:
             "an empty `reasoning_content` may differ."
         )
     try:
-        profile.endpoint()
+        bodies = BodyBuilder(profile, profile.endpoint())
     except InputError:
-        profile = at_address(profile, SOME_SERVER)
+        bodies = BodyBuilder(profile)
     then, now = started.versions.get("driftlab"), version("driftlab")
     if then != now:
         notes.append(f"The run began under driftlab {then}, and this is the body as {now} builds it.")
-    if getattr(call.data, "finish", "overflow") == "overflow" and not route and _cannot_fit(profile, request):
+    limit, may_be_unsent = profile.context_tokens, getattr(call.data, "finish", "overflow") == "overflow"
+    if limit and may_be_unsent and not route and TruncationCheck(limit).cannot_fit(bodies.messages(request)):
         notes.append("It was never sent, since it could not fit the model's `context_tokens`.")
-    body = BodyBuilder(profile).body(request)
-    return SentRequest(call.run, call.data.role, profile.model, api, body, notes)
+    return SentRequest(call.run, call.data.role, profile.model, api, bodies.body(request), notes)
 
 
 def _profile_then(log: Log, started: Started, call: Attempt) -> ModelProfile:
@@ -63,8 +62,3 @@ def _profile_then(log: Log, started: Started, call: Attempt) -> ModelProfile:
         if event.id < call.id:
             stored = event.data.settings
     return protocol_named(started.protocol).settings_type.model_validate(stored).profiles()[call.data.role]
-
-
-def _cannot_fit(profile: ModelProfile, request: Request) -> bool:
-    limit = profile.context_tokens
-    return limit is not None and TruncationCheck(limit).cannot_fit(BodyBuilder(profile).messages(request))

@@ -23,7 +23,7 @@ from ...eventlog.messages import Request, Tokens
 from ...eventlog.metrics.usage import Meter
 from ..config.model_profile import ModelProfile
 from ..config.price_list import tier_of
-from ..models.body import SOME_SERVER, BodyBuilder, at_address
+from ..models.body import BodyBuilder
 from ..models.overlay import OUTPUT_LIMITS
 from ..models.passthrough import EMBEDDINGS, route_of
 
@@ -41,7 +41,7 @@ class PlannedCall(Struct, frozen=True):
     @classmethod
     def of(cls, role: str, profile: ModelProfile, request: Request, request_bytes: int) -> PlannedCall:
         """No token is shorter than a byte."""
-        body = BodyBuilder(at_address(profile, SOME_SERVER)).body(request)
+        body = BodyBuilder(profile).body(request)
         tiers = (tier_of(body), "default")  # a provider may serve a call at its usual tier
         prices = list(filter(None, (profile.prices(tier, request_bytes) for tier in tiers)))
         limits = [body[name] for name in OUTPUT_LIMITS if isinstance(body.get(name), int | float)]

@@ -20,9 +20,6 @@ from .providers.openai_chat import OpenAIChat
 from .providers.openai_responses import OpenAIResponses
 from .sanitize import well_formed
 
-SOME_SERVER = "http://localhost/v1"
-"""For a profile whose address is not known here. It is never called."""
-
 STREAM_ABOVE_TOKENS = 16_384
 """A longer reply leaves a connection silent for long enough to be dropped."""
 
@@ -34,10 +31,10 @@ _WIRES: dict[str, Callable[[ModelProfile], Wire]] = {
 
 
 class BodyBuilder:
-    """Builds what a profile's model is sent. It needs the profile's address, but no key."""
+    """Builds what a profile's model is sent at an `address`. It calls nobody, and reads no variable."""
 
-    def __init__(self, profile: ModelProfile) -> None:
-        self._profile = profile
+    def __init__(self, profile: ModelProfile, address: str = "http://localhost/v1") -> None:
+        self._profile = profile = profile.model_copy(update={"base_url": address, "base_url_env": None})
         self._wires = {api: wire(profile) for api, wire in _WIRES.items()}
         self._settings = cache(partial(_settings, profile))
         self._marking = Marking.of(profile)
@@ -101,11 +98,6 @@ class BodyBuilder:
     def wire(self, route: str | None = None) -> Wire:
         """The profile's own wire format, or that of the `route` which an agent's own client called."""
         return self._wires[passthrough.ROUTES[route].api if route else self._profile.api]
-
-
-def at_address(profile: ModelProfile, address: str) -> ModelProfile:
-    """The profile with a fixed address, so that building a body reads no variable."""
-    return profile.model_copy(update={"base_url": address, "base_url_env": None})
 
 
 def _settings(profile: ModelProfile, wire: Wire) -> Json:

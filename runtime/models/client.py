@@ -18,7 +18,7 @@ from ..config.price_list import tier_of
 from ..config.secrets import required_variable
 from ..errors import PartRefused, Rejected, Remedy, ServiceError
 from . import passthrough
-from .body import BodyBuilder, at_address
+from .body import BodyBuilder
 from .caching import Warmer, least_cached
 from .http import Failure, Response, Service
 from .passthrough import ClientCall
@@ -57,7 +57,7 @@ class ModelClient:
         endpoint, variable = profile.endpoint(), profile.key_variable()
         key = required_variable(variable, f"the key for {profile.model}") if variable else None
         self.profile = profile
-        self._bodies = BodyBuilder(at_address(profile, endpoint))
+        self._bodies = BodyBuilder(profile, endpoint)
         self._wire = self._bodies.wire()
         self._warmer = Warmer() if least_cached(profile) else None
         self._truncation = TruncationCheck(profile.context_tokens) if profile.context_tokens else None
@@ -199,7 +199,8 @@ class ModelClient:
         if problem := self._unread_part(request, tokens):
             raise Failure(problem, Remedy.PAUSE, tokens, cost)
         finish = "length" if self._hit_output_limit(outcome, tokens) else outcome.finish
-        return Reply(self._clean(outcome.message, finish), finish, tokens, cost, _reasoning_tokens(usage))
+        thought = (int(found) for path in _REASONING_TOKENS if (found := figure(usage, *path)) is not None)
+        return Reply(self._clean(outcome.message, finish), finish, tokens, cost, next(thought, None))
 
     def _unread_part(self, request: Request, tokens: Tokens | None) -> str:
         problem = unread_part(request, tokens) if self.profile.check_prompt_tokens else ""
@@ -273,14 +274,6 @@ class ModelClient:
         except RecursionError:
             intact = False
         return Message("assistant", clean(message.text), calls, native=native if intact else None)
-
-
-def _reasoning_tokens(usage: Any) -> int | None:
-    for path in _REASONING_TOKENS:
-        tokens = figure(usage, *path)
-        if tokens is not None:
-            return int(tokens)
-    return None
 
 
 def _headers(profile: ModelProfile, wire: Wire, key: str | None) -> dict[str, str]:

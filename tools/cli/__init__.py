@@ -61,7 +61,7 @@ class _Commands(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)
         if command and not ctx.resilient_parsing:
-            refuse_repeats(command, rest, ctx)
+            refuse_repeats(click.Context(command, ctx, name), rest)
         return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -87,8 +87,9 @@ def driftlab() -> None:
 
 
 for _module in (run, spec, check, audit, draft, import_, bundled, analyze, table, view):
-    for _command in _module.COMMANDS:
-        driftlab.add_command(_command)
+    for _member in vars(_module).values():
+        if isinstance(_member, click.Command):
+            driftlab.add_command(_member)
 
 
 def main() -> None:

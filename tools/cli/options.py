@@ -105,29 +105,17 @@ def _flags(command: str) -> Iterator[click.Option]:
         )
 
 
-def refuse_repeats(command: click.Command, arguments: list[str], parent: click.Context) -> None:
-    """Raises `click.UsageError` if parsing the arguments would drop a value."""
+def refuse_repeats(context: click.Context, arguments: list[str]) -> None:
+    """Raises `click.UsageError` if parsing a command's arguments would drop a value."""
     # Click's own parser reads them once more, with copies of the flags that collect every value.
-    parameters = [copy.copy(parameter) for parameter in command.get_params(click.Context(command))]
-    single = [
-        each
-        for each in parameters
-        if isinstance(each, click.Option) and not (each.multiple or each.is_flag or each.count)
-    ]
+    flags = [copy.copy(each) for each in context.command.get_params(context)]
+    single = [p for p in flags if isinstance(p, click.Option) and not (p.multiple or p.is_flag)]
     for option in single:
         option.multiple = True
-    collecting = copy.copy(command)
-    collecting.params, collecting.add_help_option = parameters, False
-    lenient = click.Context(collecting, parent, command.name, resilient_parsing=True)
-    given, rest, _ = collecting.make_parser(lenient).parse_args(list(arguments))
-
-    context = click.Context(command, parent, command.name)
+    collecting = click.Command(None, params=flags, add_help_option=False)
+    lenient = click.Context(collecting, resilient_parsing=True)
+    given, *_ = collecting.make_parser(lenient).parse_args(list(arguments))
     for option in single:
-        values = list(dict.fromkeys(given.get(option.name or "", ())))
-        if len(values) > 1:
-            flag = max(option.opts, key=len)
-            raise click.UsageError(
-                f"{flag} takes one value, but got {' and '.join(map(repr, values))}.", context
-            )
-    if isinstance(command, click.Group) and rest and rest[0] in command.commands:
-        refuse_repeats(command.commands[rest[0]], rest[1:], context)
+        if len(values := dict.fromkeys(given.get(option.name or "", ()))) > 1:
+            flag, got = max(option.opts, key=len), " and ".join(map(repr, values))
+            raise click.UsageError(f"{flag} takes one value, but got {got}.", context)

@@ -136,18 +136,13 @@ def protocol_table(name: str, runs: Sequence[Run]) -> ExportTable | None:
         return None
 
     def rows(log: Log, run: Run) -> Iterator[Row]:
-        table = own.get(run.started.protocol)
-        if table is None:
-            return
-        for plan in log.plan(run.name):
+        for plan in log.plan(run.name) if run.started.protocol in own else ():
             for task in judged(log, run.name, plan):
-                for row in table.rows(task):
+                for row in own[run.started.protocol].rows(task):
                     yield {**row, **_about(run, plan)}
 
-    columns = dict(_ABOUT)
-    for table in own.values():
-        columns.update(table.columns)
-    return ExportTable(columns, rows)
+    columns = {name: kind for table in own.values() for name, kind in table.columns.items()}
+    return ExportTable(_ABOUT | columns, rows)
 
 
 def _of(kind: type, names: str) -> dict[str, type]:

@@ -209,13 +209,9 @@ class LogIndex:
         for path in self.paths:
             if wait and not path.exists():
                 continue
-            try:
-                with Log(path) as log:
-                    _, problems = _viewable_runs(log)
-            except EmptyLog:
-                continue
-            for problem in problems:
-                warnings.warn(problem, RunUnreadable, stacklevel=2)
+            with suppress(EmptyLog), Log(path) as log:
+                for problem in _viewable_runs(log)[1]:
+                    warnings.warn(problem, RunUnreadable, stacklevel=2)
 
     @contextmanager
     def open(self) -> Iterator[Snapshot]:

@@ -130,23 +130,17 @@ class OpenAIChat:
     def conversation(
         self, messages: Sequence[Message], tools: Sequence[Tool], marks: Mapping[int, Json]
     ) -> Json:
-        if marks:
-            sent = [
-                self._message(turn[0][1], bool(tools)) | {"content": content(turn, marks, "text")}
-                for turn in turns(messages)
-            ]
-        else:
-            sent = [self._message(message, bool(tools)) for message in messages]
+        sent = [self._message(t[0][1], content(t, marks, "text"), bool(tools)) for t in turns(messages)]
         body: Json = {"messages": sent}
         if tools:
             functions = ({**described(tool), "parameters": tool.parameters} for tool in tools)
             body["tools"] = [{"type": "function", "function": function} for function in functions]
         return body
 
-    def _message(self, message: Message, with_tools: bool) -> Json:
+    def _message(self, message: Message, said: str | list[Json], with_tools: bool) -> Json:
         if message.role == "tool":
-            return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
-        sent: Json = {"role": message.role, "content": message.text}
+            return {"role": "tool", "tool_call_id": message.call_id, "content": said}
+        sent: Json = {"role": message.role, "content": said}
         if message.role != "assistant":
             return sent
         native = message.native.body if message.native else {}
@@ -205,7 +199,8 @@ class OpenAIChat:
         choice = next(iter(msgspec.convert(body, _Completion).choices or ()), _Choice())
         body["usage"] = body.get("usage") or choice.usage
         reasons = list(_reasons(choice).values())
-        finishes: list[Finish] = [_FINISHES[word] for word in map(_first_word, reasons) if word in _FINISHES]
+        words = (reason.lower().partition(":")[0] for reason in reasons)
+        finishes: list[Finish] = [_FINISHES[word] for word in words if word in _FINISHES]
         if choice.error:
             raise GaveUp(choice.error)
         if not finishes and _GAVE_UP.search(" ".join(reasons).lower()):
@@ -227,10 +222,6 @@ class OpenAIChat:
 def _reasons(choice: _Choice) -> dict[str, str]:
     given = {"finish_reason": choice.finish_reason, "native_finish_reason": choice.native_finish_reason}
     return {name: str(reason) for name, reason in given.items() if reason}
-
-
-def _first_word(reason: str) -> str:
-    return reason.lower().partition(":")[0]
 
 
 def _call(call: _Call) -> ToolCall:

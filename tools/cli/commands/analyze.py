@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .. import exit_status, options
+from ..display.console import json_text, plain
 
 if TYPE_CHECKING:
     from ....eventlog import Log
@@ -41,10 +42,11 @@ def score(
     as_json: bool,
 ) -> None:
     """Print scores with their 95% intervals, coverage and cost, for the runs of one or more logs."""
-    from .... import eventlog
-    from ....eventlog.metrics.aggregate import ALL_FIGURES, RunPlans
-    from ....eventlog.metrics.run_score import brief_selection, score_runs
+    from ....eventlog.metrics.aggregate import ALL_FIGURES, RunPlans, Selection
+    from ....eventlog.metrics.run_score import score_runs
+    from ....eventlog.registry import scorer_of
     from ....eventlog.store.merge import holding
+    from ....eventlog.store.reader import opened
     from ..display.scores import print_scores
 
     table = None
@@ -56,13 +58,12 @@ def score(
     if len(own) < len(set(metric)):
         raise click.BadParameter("two functions have the same name. Rename one.", param_hint="--metric")
     with ExitStack() as stack:
-        readers = [stack.enter_context(eventlog.Log(path)) for path in dict.fromkeys(logs)]
-        for log in readers:
-            stack.enter_context(log.snapshot())
+        readers = [stack.enter_context(opened(path)) for path in dict.fromkeys(logs)]
         scored = []
         for log in holding(run, readers):
             for each in log.runs(run):
-                selection = ALL_FIGURES if by or as_json else brief_selection(each)
+                unasked = scorer_of(each.started.protocol).default_breakdown
+                selection = ALL_FIGURES if by or as_json else Selection((unasked,) if unasked else ())
                 result = score_runs(
                     [RunPlans.whole(log, each)], prices=table, metrics=own, selection=selection
                 )
@@ -107,7 +108,6 @@ def show(log: str, run: str | None, episode: tuple[str, ...], task: str | None, 
     """Print transcripts."""
     from ....eventlog import Log, LogError
     from ...transcript import transcripts
-    from ..display.console import plain
 
     with Log(log) as reader:
         plans = [plan for each in reader.runs(run) for plan in reader.episodes(each.name, episode)]
@@ -135,7 +135,6 @@ def show(log: str, run: str | None, episode: tuple[str, ...], task: str | None, 
 
 def _request(log: Log, entry: TranscriptEntry) -> Iterator[str]:
     from ....runtime.commands.sent_request import sent_request
-    from ..display.console import json_text
 
     if entry.call and entry.call.data.request:
         sent = sent_request(log, entry.call)
@@ -151,8 +150,6 @@ def _entry(entry: TranscriptEntry) -> str:
 
 
 def _block(title: str, text: str, colour: str) -> str:
-    from ..display.console import plain
-
     return f"{click.style(plain(title), fg=colour)}\n{textwrap.indent(plain(text), '  ')}\n\n"
 
 
@@ -199,6 +196,3 @@ def explain(log: str, run: str | None, episode: tuple[str, ...], task: str | Non
     if task and not any(shown.decisions for each in explanations for shown in each.episodes):
         raise InputError(f"{log} has no finished task or batch `{task}`. `driftlab show` prints their names.")
     print_explanations(explanations, as_json=as_json)
-
-
-COMMANDS = (score, show, compare, explain)

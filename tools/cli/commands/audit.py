@@ -73,6 +73,3 @@ def _print_split(split: SplitAudit) -> None:
         say(f"- {remark}")
     if split.reasons or split.notes:
         say()
-
-
-COMMANDS = (audit,)

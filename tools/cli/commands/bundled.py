@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from .. import options
+from ..display.console import heading, note, say_json, table
 
 
 @click.command("list")
@@ -16,7 +17,6 @@ def list_(as_json: bool) -> None:
     """List the installed protocols, agents and methods, and the bundled scenarios and datasets."""
     from ....compiler.datasets.bundled import index
     from ....eventlog.registry import names_for, package_of, protocols
-    from ..display.console import heading, say_json, table
 
     installed = [{"name": name, "package": package_of(name)} for name in protocols()]
     declared = index().declared
@@ -46,7 +46,6 @@ def prompts(output: str) -> None:
     from ....eventlog.registry import protocols
     from ....prompts import FOLDER
     from ....runtime.core.protocol import protocol_named
-    from ..display.console import note
 
     own_folders = {name: protocol_named(name).prompt_folder for name in protocols()}
     ignore = shutil.ignore_patterns("*.py", "py.typed", "__pycache__")
@@ -58,6 +57,3 @@ def prompts(output: str) -> None:
     except OSError as error:
         raise InputError(f"{output}: cannot be created: {error.strerror or error}.") from None
     note(f"Wrote the templates to {output}. Keep those that you change, and pass --prompts {output}")
-
-
-COMMANDS = (list_, prompts)

@@ -126,6 +126,3 @@ def lsp() -> None:
     from ...editor.server import SpecServer
 
     SpecServer().start_io()
-
-
-COMMANDS = (check, lsp)

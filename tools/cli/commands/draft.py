@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -34,14 +34,7 @@ log = click.option(
 @log
 @options.as_json
 def draft(
-    subjects: tuple[str, ...],
-    model: str,
-    output: str,
-    protocol: str,
-    repairs: int,
-    prompts: str | None,
-    log: str,
-    as_json: bool,
+    subjects: tuple[str, ...], protocol: str, repairs: int, output: str, as_json: bool, **given: Any
 ) -> None:
     """Have a model write, repair and review a spec for each subject.
 
@@ -53,7 +46,7 @@ def draft(
         while name in named:
             name += f"_{len(named) + 1}"
         named[name] = subject
-    drafts, drafter = _work(model, log, prompts, lambda drafter: drafter.draft(named, protocol, repairs))
+    drafts, drafter = _work(lambda drafter: drafter.draft(named, protocol, repairs), **given)
     _report(drafts, [_save(each, Path(output)) for each in drafts], drafter, as_json)
 
 
@@ -63,7 +56,7 @@ def draft(
 @options.prompts
 @log
 @options.as_json
-def review(specs: tuple[str, ...], model: str, prompts: str | None, log: str, as_json: bool) -> None:
+def review(specs: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Have a model review a spec's sense: units, directions, the order of actions, the change."""
     from .... import compiler
     from ....compiler.datasets.resolve import locate
@@ -73,7 +66,7 @@ def review(specs: tuple[str, ...], model: str, prompts: str | None, log: str, as
     for path in paths.values():
         compiler.check(path)
     texts = {name: Spec(path).text for name, path in paths.items()}
-    reviews, drafter = _work(model, log, prompts, lambda drafter: drafter.review(texts))
+    reviews, drafter = _work(lambda drafter: drafter.review(texts), **given)
     _report(reviews, list(paths.values()), drafter, as_json)
 
 
@@ -84,7 +77,7 @@ def _name(subject: str) -> str:
 
 
 def _work(
-    model: str, log: str, prompts: str | None, job: Callable[[SpecDrafter], list[SpecDraft]]
+    job: Callable[[SpecDrafter], list[SpecDraft]], model: str, log: str, prompts: str | None
 ) -> tuple[list[SpecDraft], SpecDrafter]:
     from ....runtime.commands.draft import SpecDrafter
     from ..display.progress import ProgressBar
@@ -145,6 +138,3 @@ def _report(
         note("Not finished. Run the same command again to go on.")
     if any(each.status != "accepted" for each in drafts):
         raise click.exceptions.Exit(exit_status.INCOMPLETE)
-
-
-COMMANDS = (draft, review)

@@ -71,6 +71,3 @@ def summary(log: str, output: str, run: str | None, include_protected: bool, as_
         table(shown, ([row[column] for column in shown] for row in models))
     note(f"Wrote tasks.csv, mismatches.csv, models_summary.csv and models_summary.json to {output}")
     tell_of_protected([log], run, include_protected)
-
-
-COMMANDS = (import_, summary)

@@ -97,8 +97,7 @@ def resume(log: str, as_json: bool, **given: Any) -> None:
     """
     from .... import runtime
 
-    given = _with_protocol_options(given)
-    playing(log, partial(runtime.resume, log, **given), as_json)
+    playing(log, partial(runtime.resume, log, **_with_protocol_options(given)), as_json)
 
 
 @click.command()
@@ -163,6 +162,3 @@ def merge(shards: tuple[str, ...], output: str, run: str | None, as_json: bool) 
     from .... import eventlog
 
     conclude(output, eventlog.merge(shards, output, run), as_json)
-
-
-COMMANDS = (demo, run, resume, replay, fork, rejudge, merge)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
 from .. import options
+from ..display.console import heading, note, say, say_json, table
 
 if TYPE_CHECKING:
     from ....compiler import BaseEpisode, Dataset, Split
@@ -29,7 +30,6 @@ def new(
     """Write a commented starter spec to NAME.drift."""
     from ....compiler import InputError
     from ....compiler.starters import PROTOCOL, check_scenario_name, starter, starter_from
-    from ..display.console import note
 
     path = Path(name.removesuffix(".drift") + ".drift")
     scenario = path.stem.replace("-", "_")
@@ -61,15 +61,12 @@ def new(
 @options.seed
 @options.overrides
 @options.as_json
-def preview(
-    source: str, episode: int, task: str | None, seed: int, set: tuple[str, ...], as_json: bool
-) -> None:
+def preview(source: str, episode: int, task: str | None, as_json: bool, **given: Any) -> None:
     """Show what the agent sees of an episode, beside the truth."""
     from .... import compiler
     from ....compiler.registry import compiler_of
-    from ..display.console import heading, say, say_json, table
 
-    split = compiler.compile(source, seed=seed, set=set).only_split()
+    split = compiler.compile(source, **given).only_split()
     if episode >= len(split):
         raise compiler.InputError(f"{source} has episodes 0 to {len(split) - 1}, so there is no {episode}.")
     if task is None:
@@ -123,16 +120,7 @@ def _episode_with_task(source: str, split: Split, kind: str, position: int) -> B
 @click.option("--workers", type=click.IntRange(1, 61), default=1, metavar="N", help="How many processes.")
 @options.cluster
 @options.as_json
-def compile_(
-    source: str,
-    output: str,
-    seed: int,
-    episodes: int | None,
-    set: tuple[str, ...],
-    workers: int,
-    cluster: str | None,
-    as_json: bool,
-) -> None:
+def compile_(output: str, workers: int, cluster: str | None, as_json: bool, **given: Any) -> None:
     """Compile certified episodes and their manifest into a folder."""
     from .... import compiler
 
@@ -142,10 +130,9 @@ def compile_(
         spread = workers
         if cluster is not None:
             from ....runtime.cluster import connect
-            from ..display.console import note
 
             spread = stack.enter_context(connect(cluster, note)).workers
-        save(compiler.compile(source, seed=seed, episodes=episodes, workers=spread, set=set), output, as_json)
+        save(compiler.compile(workers=spread, **given), output, as_json)
 
 
 def save(dataset: Dataset, folder: str, as_json: bool) -> None:
@@ -154,7 +141,6 @@ def save(dataset: Dataset, folder: str, as_json: bool) -> None:
     from rich.progress import Progress
 
     from .... import compiler
-    from ..display.console import say_json, table
 
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
@@ -168,6 +154,3 @@ def save(dataset: Dataset, folder: str, as_json: bool) -> None:
         for name, entry in manifest.splits.items()
     ]
     table(("split", "protocol", "scenarios", "episodes", "sha256"), rows)
-
-
-COMMANDS = (new, preview, compile_)

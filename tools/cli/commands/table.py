@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from .. import options
+from ..display.console import note, say, say_json
 
 
 @click.command()
@@ -38,7 +39,6 @@ def table(
     from ...cells import conditions
     from ...export import results_text
     from ...export.formats import write_rows
-    from ..display.console import say, say_json
 
     if as_json and form:
         raise click.UsageError("Give --json or --format, not both.")
@@ -65,7 +65,6 @@ def _names(flags: Sequence[str]) -> list[str]:
 
 def _remarks(records: Sequence[dict[str, Any]], axes: Sequence[str]) -> None:
     from ....eventlog.metrics.intervals import MIN_UNITS
-    from ..display.console import note
 
     cells_by_notes: dict[str, dict[str, None]] = defaultdict(dict)
     for record in records:
@@ -84,6 +83,3 @@ def _remarks(records: Sequence[dict[str, Any]], axes: Sequence[str]) -> None:
         )
     if any(len(hashes) > 1 for hashes in episodes.values()):
         note("The cells did not all play the same episodes, so they differ partly by their samples.")
-
-
-COMMANDS = (table,)

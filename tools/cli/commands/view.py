@@ -6,10 +6,12 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 import click
 
 from .. import options
+from ..display.console import note, say
 
 _USUAL_PORT = 8321
 
@@ -28,7 +30,6 @@ def view(logs: tuple[str, ...], port: int | None, open_browser: bool, wait: bool
     """Browse logs in a web app on 127.0.0.1, also while they are being written."""
     from ....compiler import InputError
     from ...viewer import Viewer
-    from ..display.console import note, say
 
     for log in logs:
         if not wait and not os.path.exists(log):
@@ -64,32 +65,21 @@ def view(logs: tuple[str, ...], port: int | None, open_browser: bool, wait: bool
 )
 @options.show_seed
 @options.include_protected
-def report(
-    logs: tuple[str, ...],
-    output: str | None,
-    figures: str | None,
-    samples: int,
-    show_seed: bool,
-    include_protected: bool,
-) -> None:
+def report(logs: tuple[str, ...], output: str | None, figures: str | None, **given: Any) -> None:
     """Write a report in one HTML file, and figures for a paper."""
     from ...atomic_write import saving
     from ...viewer import write_figures, write_report
-    from ..display.console import note
 
     if not output and not figures:
         raise click.UsageError("Give -o FILE for the report, --figures DIR for the figures, or both.")
     with ExitStack() as pending:  # the report is put in place only if the figures are
         if output:
-            scratch = pending.enter_context(saving(output, logs))
-            write_report(
-                logs, scratch, samples=samples, show_seed=show_seed, include_protected=include_protected
-            )
+            write_report(logs, pending.enter_context(saving(output, logs)), **given)
         if figures:
             note(f"Wrote {len(write_figures(logs, figures))} files to {figures}.")
     if output:
         note(f"Wrote {output}.")
-        tell_of_protected(logs, None, include_protected)
+        tell_of_protected(logs, None, given["include_protected"])
 
 
 @click.command()
@@ -107,7 +97,6 @@ def export(log: str, table: str, output: str, run: str | None, include_protected
     """Write a table for analysis, or transcripts for training."""
     from ....eventlog.wording import counted
     from ...export import export
-    from ..display.console import note
 
     rows = export(log, table, output, run=run, include_protected=include_protected)
     note(f"Wrote {counted(rows, 'row')} to {output}.")
@@ -119,17 +108,9 @@ def tell_of_protected(logs: Sequence[str], run: str | None, included: bool) -> N
     from ....eventlog.errors import EmptyLog
     from ....eventlog.store.reader import opened
     from ...protected import protected_episodes
-    from ..display.console import note
 
     for path in logs:
         with suppress(EmptyLog), opened(path) as log:
             if any(protected_episodes(log, name) for name in (log.names() if run is None else [run])):
-                fate = (
-                    f"is included. {PROTECTED_WARNING}"
-                    if included
-                    else "is left out. See --include-protected."
-                )
-                note(f"The text of the protected dataset in {path} {fate}")
-
-
-COMMANDS = (view, report, export)
+                fate = f"included. {PROTECTED_WARNING}" if included else "left out. See --include-protected."
+                note(f"The text of the protected dataset in {path} is {fate}")

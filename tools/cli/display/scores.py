@@ -38,8 +38,9 @@ def print_scores(
             floor = ["floor"] if any(run.floors for run in runs) else []
             table([protocol, *(run.name for run in runs), *floor], _overview(runs, brief))
         for result in results:
+            usual = scorer_of(result.protocol).default_breakdown or ""
             is_one_of_few = len(by_protocol[result.protocol]) <= _MOST_RUNS_AS_COLUMNS
-            for kind in by or (_default_breakdowns(result) if is_one_of_few else ()):
+            for kind in by or ([usual] if is_one_of_few and len(result.by.get(usual, {})) > 1 else ()):
                 _breakdown(result, kind)
     _notes(results)
     for result in results:
@@ -112,13 +113,6 @@ def _a_row_each(runs: Sequence[RunScore], brief: bool) -> None:
         return [run.name, run.status, scored, faults_text(run.faults), spending_text(run.usage)]
 
     table([protocol, "status", f"{runs[0].coverage.unit} scored", "faults", "cost"], map(progress, runs))
-
-
-def _default_breakdowns(result: RunScore) -> list[str]:
-    kind = scorer_of(result.protocol).default_breakdown
-    if kind and len(result.by.get(kind, {})) > 1:
-        return [kind]
-    return []
 
 
 def _breakdown(result: RunScore, kind: str) -> None:
