@@ -116,6 +116,9 @@ class SlotAllocator:
         for own in self._window.timelines:
             targets = [t for t in self._targets if t.timeline == own and (t.hidden or t.changed)]
             targets.sort(key=lambda t: (not t.changed, not t.hidden, t.rival_hidden is not False))
+            if self._is_exact:  # The slots may run out, and one that teaches can show a change as well.
+                teachable = {t.component for t in targets if t.hidden}
+                targets.sort(key=lambda t: (not t.changed, t.component not in teachable))
             queues.append(dict.fromkeys((own, target.component) for target in targets))
         for own, name in filter(None, chain(*zip_longest(*queues))):
             targets = [t for t in self._targets if (t.timeline, t.component) == (own, name)]

@@ -264,3 +264,11 @@ def test_an_amount_that_drifts_is_enough_for_a_certified_stream(tmp_path):
     for placed, _, outcome in judged(episode):
         assert outcome.calls[0].arguments["amount"] == ("2.00" if placed.tag.hidden else "1.00")
         assert placed.tag.components == (("rate",) if placed.tag.hidden else ())
+
+
+def test_two_serving_tasks_go_to_the_change_that_they_can_teach():
+    """In `w2` a rule lapses and a limit moves, and the limit needs a task on each side."""
+    short = [f"timeline.w{window}.{phase}=2" for window in range(4) for phase in ("serve", "test")]
+    (episode,) = compiler.compile("card_desk", set=short).only_split()
+    tests = [placed.tag for placed in episode.stream() if (placed.window, placed.phase) == (2, "test")]
+    assert [tag.components for tag in tests if tag.hidden] == [("travel_cap",)]
