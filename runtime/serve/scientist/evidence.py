@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Sequence
 from decimal import Decimal
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from ....compiler.language.evaluate import evaluator
+from ....compiler.language.evaluate import Evaluator, evaluator
 from ....compiler.language.ir import Term
 from .seen_rows import UNKNOWABLE
 from .trials import CallOutcome, Trial, TriedCall
@@ -46,8 +47,7 @@ class CallEvidence:
         self.calls: list[TriedCall] = []
         self._actions = np.zeros(0, int)
         self._codes: dict[tuple[type, Hashable], int] = {}
-        self._columns: dict[CallTerm, np.ndarray] = {}
-        self._masks: dict[tuple[str, ...], np.ndarray] = {}
+        self._columns: dict[CallTerm, tuple[Evaluator, np.ndarray]] = {}
 
     def add(self, trial: Trial) -> None:
         if len(self.times) == REMEMBERED:
@@ -59,7 +59,6 @@ class CallEvidence:
         self.succeeded = np.append(self.succeeded, trial.succeeded)
         self.calls += trial.calls
         self._actions = np.append(self._actions, [self.code(call.action) for call in trial.calls])
-        self._masks = {}
 
     def _drop_oldest(self) -> None:
         dropped = int(np.searchsorted(self.trial_of, 1))
@@ -67,7 +66,7 @@ class CallEvidence:
         self.trial_of = self.trial_of[dropped:] - 1
         self.accepts = self.accepts[:, dropped:]
         self.calls, self._actions = self.calls[dropped:], self._actions[dropped:]
-        self._columns = {column: values[dropped:] for column, values in self._columns.items()}
+        self._columns = {key: (term, values[dropped:]) for key, (term, values) in self._columns.items()}
 
     def code(self, word: Hashable) -> int:
         key = type(word), word  # `True` is not the word `1`
@@ -78,17 +77,12 @@ class CallEvidence:
 
     def on(self, actions: tuple[str, ...]) -> np.ndarray:
         """Whether each call is of one of some actions."""
-        if actions not in self._masks:
-            self._masks[actions] = np.isin(self._actions, [self.code(action) for action in actions])
-        return self._masks[actions]
+        return reduce(np.logical_or, [self._actions == self.code(action) for action in actions])
 
     def column(self, column: CallTerm) -> np.ndarray:
         """A term's value on each call. Where it has none, that is NaN or `UNKNOWN`."""
-        known = self._columns.get(column)
-        if known is None:
-            known = np.zeros(0, int if column.is_coded else float)
+        value_of, known = self._columns.get(column) or (evaluator(column.term), np.zeros(0, int))
         if len(known) < len(self.calls):
-            value_of = evaluator(column.term)
             more = []
             for call in self.calls[len(known) :]:
                 try:
@@ -96,7 +90,8 @@ class CallEvidence:
                     more.append(self.code(value) if column.is_coded else _number(value))
                 except UNKNOWABLE:
                     more.append(UNKNOWN if column.is_coded else math.nan)
-            known = self._columns[column] = np.append(known, more)
+            known = np.concatenate([known, more])
+            self._columns[column] = value_of, known
         return known
 
 

@@ -59,9 +59,9 @@ class RuleSpace:
 
     def _over_items(self, items: ir.Term, kind: Kind, depth: int) -> Iterator[tuple[CallTerm, int]]:
         """The sum of each number of a list's items, and whether any item has each flag."""
-        for column, inner_depth in self._columns(ir.Var("each item"), kind, _MAX_DEPTH - 1):
+        for column, _ in self._columns(ir.Var("each item"), kind, _MAX_DEPTH - 1):
             each = ir.Each(column.term, "each item", items)
-            if not column.is_coded and inner_depth <= _MAX_DEPTH:
+            if not column.is_coded:
                 yield CallTerm(ir.Apply("sum", (each,)), is_coded=False), depth + 2
 
     def scopes(self, terms: Sequence[ir.Term]) -> list[tuple[str, ...]]:

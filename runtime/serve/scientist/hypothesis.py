@@ -162,17 +162,10 @@ class Gains(NamedTuple):
 class PolicyFit:
     """A hypothesis against the evidence. `cost` is its description length."""
 
-    def __init__(
-        self,
-        fitter: PolicyFitter,
-        hypothesis: PolicyHypothesis,
-        known: Mapping[BelievedRule, np.ndarray] = {},
-    ) -> None:
+    def __init__(self, fitter: PolicyFitter, hypothesis: PolicyHypothesis) -> None:
         self.fitter, self.hypothesis = fitter, hypothesis
         evidence = fitter.evidence
-        self.holds = [
-            known[rule] if rule in known else fitter.holds(hypothesis, rule) for rule in hypothesis.rules
-        ]
+        self.holds = [fitter.holds(hypothesis, rule) for rule in hypothesis.rules]
         self.right = evidence.accepts[0].copy()
         """Whether each call was handled as the hypothesis calls for."""
         for rule, holds in zip(hypothesis.rules[::-1], self.holds[::-1], strict=True):
@@ -184,12 +177,8 @@ class PolicyFit:
         self.cost = fitter.surprise * self.surprises + hypothesis.cost
 
     def of(self, hypothesis: PolicyHypothesis) -> PolicyFit:
-        """The fit of a like hypothesis. The rules that the two share are not evaluated again."""
-        own = self.hypothesis.edits
-        changed = {name for name, edits in hypothesis.edits.items() if edits is not own.get(name)}
-        pairs = zip(self.hypothesis.rules, self.holds, strict=True)
-        known = {rule: holds for rule, holds in pairs if changed.isdisjoint(rule.settings)}
-        return PolicyFit(self.fitter, hypothesis, known)
+        """The fit of another hypothesis. The fitter does not evaluate a rule that they share again."""
+        return PolicyFit(self.fitter, hypothesis)
 
     def gains_of(self, setting: PolicySetting, values: Any, after: int) -> Gains:
         """What each of some values of a setting would gain, from each time `after` a given one."""

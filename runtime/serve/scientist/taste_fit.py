@@ -114,7 +114,7 @@ class TasteFitter:
         may_offend = (hit > 0) & (hit < self._sizes)
         as_share = np.where(least < most, _IN_RANGE, 0) + np.where(may_offend, _IDLE, 0)
         is_penalized = may_offend & (scores > 0) & (scores <= most / 2 + _TOLERANCE)
-        return np.select([is_penalized, is_its_share], [_IN_RANGE, as_share], _UNEXPLAINED)
+        return np.where(is_penalized, _IN_RANGE, np.where(is_its_share, as_share, _UNEXPLAINED))
 
 
 def _cost_of(liking: Liking) -> float:
