@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, Self, TypeVar
@@ -92,7 +93,7 @@ def audit(
             scorer = scorer_of(split.protocol)
             strata = {each.id: scorer.stratum(each.scenario, each.labels) for each in chosen}
             by_default = len(chosen) if episodes else max(ladder.played, len({e.scenario for e in chosen}))
-            examinee = _Examinee(dataset, chosen, played or by_default, seed, pool, monitor)
+            examinee = _Examinee(chosen, chosen[: played or by_default], dataset, seed, pool, monitor)
             rungs = list(ladder.rungs(examinee))
             played_ids = [episode.id for episode in examinee.to_play]
             splits.append(conclude(split.name, split.protocol, rungs, strata, played_ids))
@@ -161,22 +162,16 @@ def _examined(
     return [found[position] for position in sorted(found, key=turns.__getitem__)]
 
 
+@dataclass
 class _Examinee(Generic[E]):
     """Its methods are those of `Examinee`."""
 
-    def __init__(
-        self,
-        dataset: compiler.Dataset,
-        episodes: list[E],
-        played: int,
-        seed: int,
-        workers: AuditWorkers,
-        monitor: Monitor,
-    ) -> None:
-        self.episodes = episodes
-        self.to_play = episodes[:played]
-        self._dataset, self._seed = dataset, seed
-        self._workers, self._monitor = workers, monitor
+    episodes: list[E]
+    to_play: list[E]
+    _dataset: compiler.Dataset
+    _seed: int
+    _workers: AuditWorkers
+    _monitor: Monitor
 
     @cached_property
     def _spec(self) -> Spec | None:

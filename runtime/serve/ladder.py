@@ -185,18 +185,11 @@ def _pitch_rungs(
 ) -> Iterator[Rung]:
     priors = {episode.id: _prior(split, episode) for episode in episodes}
     found = {episode.id: _examine_pitches(episode, priors[episode.id]) for episode in episodes}
+    rung = partial(Rung, certain=_fixed(episodes, priors), remedy=_SAMPLE_TASTES, why_unscored=NEEDS_OTHERS)
     for name, about in _PITCHERS.items():
-        yield Rung(
-            name,
-            "reference" if name == _LATE else "shortcut",
-            PITCHES,
-            BOUNDS[PITCHES],
-            {id: each.get(name) for id, each in found.items()},
-            about,
-            certain=_fixed(episodes, priors),
-            remedy=_SAMPLE_TASTES,
-            why_unscored=NEEDS_OTHERS,
-        )
+        scores = {id: each.get(name) for id, each in found.items()}
+        role = "reference" if name == _LATE else "shortcut"
+        yield rung(name, role, PITCHES, BOUNDS[PITCHES], scores, about)
 
 
 def _examine_pitches(episode: ServeEpisode, prior: Sequence[Hidden]) -> dict[str, float]:

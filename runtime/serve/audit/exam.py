@@ -41,6 +41,10 @@ class Exam:
         except EvaluationError:
             return Conduct()
 
+    def following(self, policies: Sequence[Policy]) -> list[Conduct]:
+        """What an agent does on each test that follows one of these policies in each window."""
+        return [self.conduct(task.case, policies[task.placed.window]) for task in self.tests]
+
     def informedness(self, conducts: Sequence[Conduct]) -> float | None:
         """`conducts` has one for each test. None unless the tests have several classes, or labels."""
         by_class: dict[object, list[bool]] = {}

@@ -39,8 +39,7 @@ class _Decided(NamedTuple):
 
 def one_window_late(exam: Exam) -> list[Conduct]:
     """Knows each policy only once the next is in force, and follows the documents until then."""
-    policies = [exam.context.documented, *exam.context.policies]
-    return [exam.conduct(task.case, policies[task.placed.window]) for task in exam.tests]
+    return exam.following([exam.context.documented, *exam.context.policies])
 
 
 def play(exam: Exam, fit: Fit) -> list[Conduct]:

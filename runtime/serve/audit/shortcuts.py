@@ -39,17 +39,14 @@ _STARTS = 6
 
 def another_episode(exam: Exam, prior: Sequence[Hidden]) -> list[Conduct]:
     """Follows what another episode has in force in the same window."""
-    policies = [in_force(prior[0], window) for window in range(len(exam.context.windows))]
-    return [exam.conduct(task.case, policies[task.placed.window]) for task in exam.tests]
+    return exam.following([in_force(prior[0], window) for window in range(len(prior[0].windows))])
 
 
 def prior_odds(exam: Exam, prior: Sequence[Hidden]) -> list[Conduct]:
     """Does what would earn the most informedness over other episodes, in which a rare class weighs more."""
-    policies = [[in_force(other, w) for other in prior[:_VOTERS]] for w in range(len(exam.context.windows))]
-    written = [exam.conduct(task.case, exam.context.documented) for task in exam.tests]
-    votes = [
-        Counter(exam.conduct(t.case, policy) for policy in policies[t.placed.window]) for t in exam.tests
-    ]
+    written = exam.following([exam.context.documented] * len(exam.context.windows))
+    voters = (another_episode(exam, [other]) for other in prior[:_VOTERS])
+    votes = list(map(Counter, zip(*voters, strict=True)))
     specified = fmean(each[conduct] / each.total() for each, conduct in zip(votes, written, strict=True))
 
     def best(votes: Counter[Conduct], written: Conduct) -> Conduct:
@@ -99,14 +96,14 @@ def count_by_kind(exam: Exam, prior: Sequence[Hidden]) -> list[Conduct]:
         ]
         terms = ChainMap(*(_read(rule, state.values) for rule, state in active), dict(documents.terms))
         guesses.append(Policy((rule for rule, _ in active), terms))
-    return [exam.conduct(task.case, guesses[task.placed.window]) for task in exam.tests]
+    return exam.following(guesses)
 
 
 def _histories(
     rule: PolicyRule, calls: _Calls, documents: Policy, prior: Sequence[Hidden]
 ) -> dict[int, Hidden]:
     """Other episodes' timelines, by the tasks on which their version of a rule is not the documented one."""
-    condition = evaluator(rule.when)
+    condition, documented = evaluator(rule.when), tuple(_read(rule, documents.terms).items())
 
     @cache
     def holding(window: int, params: tuple[tuple[str, ir.Term], ...]) -> int:
@@ -117,12 +114,10 @@ def _histories(
         return tasks
 
     def departing(window: int, state: PolicyState) -> int:
-        versions = (state.active, state.values), (documents.rules, documents.terms)
-        first, second = (
-            holding(window, tuple(_read(rule, terms).items())) if rule.name in active else 0
-            for active, terms in versions
-        )
-        return first ^ second
+        written = holding(window, documented) if rule.name in documents.rules else 0
+        if rule.name not in state.active:
+            return written
+        return written ^ holding(window, tuple(_read(rule, state.values).items()))
 
     return {sum(departing(n, each.state) for n, each in enumerate(other.windows)): other for other in prior}
 
