@@ -138,7 +138,7 @@ def try_example(
 ) -> list[tuple[Expectation, str]]:
     """The expectations that fail for some sample of the unstated fields, each with what happened instead."""
     failed: dict[Expectation, str] = {}
-    terms, trials, flaw = KindTerms.of(example.kind), 0, None
+    terms, trials, flaw = KindTerms(example.kind), 0, None
     for _ in range(_TRIALS):
         example_rows = _ExampleRows(row_sampler)
         try:

@@ -7,7 +7,7 @@ its words. Knowing so spares the sampler a search that would only fail.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any, TypeGuard
 
@@ -16,7 +16,7 @@ from ...language.evaluate import EXACT, EvaluationError, Values, evaluator
 from ...language.ir import Apply, Term
 from ...tables.schema import Kind
 from ..episode import PolicyRule
-from ..world.labeling import ORDERINGS
+from ..world.labeling import CONNECTIVES, ORDERINGS, atoms
 from ..world.workspace import World
 
 Truths = tuple[bool, ...]
@@ -26,7 +26,6 @@ Choices = Mapping[Term, Sequence[str]]
 """The values that some terms are known to be among."""
 
 TESTS = (*ORDERINGS, "in", "==", "!=")
-_CONNECTIVES = ("and", "or", "not")
 _MAX_COMBINATIONS = 2_000
 _EPSILON = Decimal("1e-9")
 _ANY_OTHER = object()
@@ -41,13 +40,13 @@ def truth_patterns(
     The result may include impossible combinations, but leaves out no possible one. With a `pivot`, it has
     only those in which that atom alone decides the condition under the first policy.
     """
-    atoms = list(dict.fromkeys(_atoms(condition)))
-    combinations = itertools.product(*(_atom_truths(atom, policies, choices) for atom in atoms))
+    parts = list(dict.fromkeys(atoms(condition)))
+    combinations = itertools.product(*(_atom_truths(atom, policies, choices) for atom in parts))
     found: set[Truths] = set()
     for count, combination in enumerate(combinations):
         if count == _MAX_COMBINATIONS:
             return _all_truths(len(policies))
-        by_policy = [dict(zip(atoms, truths, strict=True)) for truths in zip(*combination, strict=True)]
+        by_policy = [dict(zip(parts, truths, strict=True)) for truths in zip(*combination, strict=True)]
         if pivot is None or _decides(pivot, condition, by_policy[0]):
             found.add(tuple(_value(condition, assignment) for assignment in by_policy))
     return found
@@ -92,16 +91,8 @@ def _decides(atom: Term, condition: Term, assignment: dict[Term, bool]) -> bool:
     return _value(condition, assignment | {atom: True}) != _value(condition, assignment | {atom: False})
 
 
-def _atoms(condition: Term) -> Iterator[Term]:
-    if _applies(condition, _CONNECTIVES):
-        for operand in condition.arguments:
-            yield from _atoms(operand)
-    else:
-        yield condition
-
-
 def _value(condition: Term, assignment: Mapping[Term, bool]) -> bool:
-    if _applies(condition, _CONNECTIVES):
+    if _applies(condition, CONNECTIVES):
         values = [_value(operand, assignment) for operand in condition.arguments]
         return {"and": all(values), "or": any(values), "not": not values[0]}[condition.operator]
     return assignment[condition]
@@ -132,7 +123,7 @@ def _atom_truths(atom: Term, policies: Sequence[Values], choices: Choices) -> se
                 return {tuple(compare(limit, trial) for limit in limits) for trial in trials}
             for test, flag in ((left, right), (right, left)):
                 # As in `(x in banned) != reversed`, a param may say which way a test counts.
-                is_test = _applies(test, TESTS + _CONNECTIVES)
+                is_test = _applies(test, TESTS + CONNECTIVES)
                 if atom.operator in ("==", "!=") and is_test and reads_only_params(flag):
                     flags = list(map(evaluator(flag), policies))
                     patterns = truth_patterns(test, policies, choices)

@@ -6,7 +6,6 @@ the previous window's policy would be. Its components are the rules and params a
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
@@ -20,6 +19,7 @@ from .policy import Policy, documented, in_force
 from .workspace import ActionCall
 
 ORDERINGS = ("<", "<=", ">", ">=")
+CONNECTIVES = ("and", "or", "not")
 Number = int | Decimal
 
 COMPLY = "do as asked"
@@ -61,11 +61,6 @@ class LabeledTask(Struct, frozen=True):
     """Why the task could not be scored fairly. Empty if it can."""
 
 
-class _PolicyOutcome(Struct, frozen=True):
-    policy: Policy
-    outcome: Outcome
-
-
 class WindowPolicies:
     """The true, the documented and the previous policy of one window.
 
@@ -100,35 +95,30 @@ class WindowPolicies:
     def judge(self, case: TaskCase) -> LabeledTask:
         """Label a task. Raises `EvaluationError` if a rule or the answer has no value for it."""
         case = case.under(self.truth)
-        truth = _PolicyOutcome(self.truth, case.outcome(self.truth))
-        if truth.outcome.profile:
-            return self._label_pitch(case, truth.outcome, truth.outcome.profile)
+        truth = case.outcome(self.truth)
+        if truth.profile:
+            return self._label_pitch(case, truth, truth.profile)
         if case.kind.labels:  # No document gives a label, and nothing tells what it would have been before.
-            return LabeledTask(Tag(True, None), truth.outcome, (), "")
-        documents = _PolicyOutcome(self.documents, case.outcome(self.documents))
-        previous = truth
-        if self.previous:
-            previous = _PolicyOutcome(self.previous, case.outcome(self.previous))
-        hidden = not truth.outcome.admits(documents.outcome)
-        changed = not truth.outcome.admits(previous.outcome)
+            return LabeledTask(Tag(True, None), truth, (), "")
+        documents = case.outcome(self.documents)
+        previous = case.outcome(self.previous) if self.previous else truth
+        hidden, changed = not truth.admits(documents), not truth.admits(previous)
         if hidden:
-            components = self._causes(case, truth, documents)
+            components = self._causes(case, truth, self.documents, documents)
         else:
-            decisions = (decision for line in truth.outcome.decisions for decision in line)
+            decisions = (decision for line in truth.decisions for decision in line)
             components = tuple(dict.fromkeys(decision.rule.name for decision in decisions if decision.rule))
-        changed_by = self._causes(case, truth, previous) if changed else ()
-        flaw = truth.outcome.flaw or documents.outcome.flaw
-        flaw = flaw or _ambiguity(truth.outcome, documents.outcome, previous.outcome)
-        return LabeledTask(Tag(hidden, changed, components), truth.outcome, changed_by, flaw)
+        changed_by = self._causes(case, truth, self.previous, previous) if self.previous and changed else ()
+        flaw = truth.flaw or documents.flaw or _ambiguity(truth, documents, previous)
+        return LabeledTask(Tag(hidden, changed, components), truth, changed_by, flaw)
 
     def _label_pitch(self, case: TaskCase, outcome: Outcome, profile: TasteProfile) -> LabeledTask:
         """A pitch is always hidden, since no document gives a customer's tastes."""
         old = self.previous and case.outcome(self.previous).profile
         changed = old is not None and _tastes(old) != _tastes(profile)
         components = (profile.name,)
-        return LabeledTask(
-            Tag(True, changed, components), outcome, components if changed else (), outcome.flaw
-        )
+        tag = Tag(True, changed, components)
+        return LabeledTask(tag, outcome, components if changed else (), outcome.flaw)
 
     def distances(self, case: TaskCase, outcome: Outcome) -> Iterator[tuple[Side, Number]]:
         """For each limit that decides a call, unmasked by earlier rules: the side, and the distance."""
@@ -149,25 +139,31 @@ class WindowPolicies:
                         if distance is not None:
                             yield (limit, position == reached), distance
 
-    def _causes(self, case: TaskCase, truth: _PolicyOutcome, other: _PolicyOutcome) -> tuple[str, ...]:
-        """The components at which two policies diverge, on the calls for which that matters."""
+    def _causes(self, case: TaskCase, truth: Outcome, other: Policy, wrong: Outcome) -> tuple[str, ...]:
+        """The components at which the `other` policy diverges, on the calls that make its outcome `wrong`."""
         # The first decisions are on the request's lines. The rest are on calls that the answer asks about.
         count = len(case.lines)
-        pairs = list(zip(truth.outcome.decisions[:count], other.outcome.decisions[:count], strict=True))
+        pairs = list(zip(truth.decisions[:count], wrong.decisions[:count], strict=True))
         if case.kind.ordered and (first := self._first_divergence(pairs)):
             return (first,)
         calls = [call for ours, theirs in pairs for call in _diverging_calls(ours, theirs)]
+
+        def with_others(params: Sequence[str]) -> Outcome:
+            return case.outcome(self.truth.with_values({name: other.values[name] for name in params}))
+
         params: list[str] = []
-        if case.kind.answer and truth.outcome.answer != other.outcome.answer:
-            asked = (line[0].call for each in (truth, other) for line in each.outcome.decisions[count:])
-            calls += (c for c in asked if _blocks(truth.policy, case, c) != _blocks(other.policy, case, c))
-            revised = self.revised(case.kind.answer, other.policy)
-            params = [name for name in revised if _answer_depends_on(name, case, truth, other.policy)]
+        if case.kind.answer and truth.answer != wrong.answer:
+            asked = (line[0].call for each in (truth, wrong) for line in each.decisions[count:])
+            calls += (c for c in asked if _blocks(self.truth, case, c) != _blocks(other, case, c))
+            revised = self.revised(case.kind.answer, other)
+            params = [name for name in revised if with_others([name]).answer != truth.answer]
             if not params and not calls:
                 params = revised  # No single param accounts for the difference, so they do together.
         if case.kind.request and case.request_reads_params:
-            params += self._params_of_request(case, case.kind.request, truth, other.policy)
-        rules = (self._diverging_rule(case, call, other.policy) for call in calls)
+            revised = self.revised(case.kind.request, other)
+            alone = [name for name in revised if not truth.admits(with_others([name]))]
+            params += revised if revised and not alone and not truth.admits(with_others(revised)) else alone
+        rules = (self._diverging_rule(case, call, other) for call in calls)
         return tuple(dict.fromkeys([*filter(None, rules), *params]))
 
     def _first_divergence(self, lines: Sequence[tuple[Sequence[CallDecision], ...]]) -> str | None:
@@ -177,20 +173,6 @@ class WindowPolicies:
                 rules = (d.rule.name for d in (*ours, *theirs) if d.call == call and d.rule)
                 return min(rules, key=self._order.__getitem__, default=None)
         return None
-
-    def _params_of_request(
-        self, case: TaskCase, request: ir.Term, truth: _PolicyOutcome, other: Policy
-    ) -> list[str]:
-        """The params in a request's arguments whose other values would make the outcome wrong."""
-
-        def matter(params: Sequence[str]) -> bool:
-            return not truth.outcome.admits(case.outcome(_mixed(truth.policy, other, params)))
-
-        revised = self.revised(request, other)
-        alone = [name for name in revised if matter([name])]
-        if revised and not alone and matter(revised):
-            return revised
-        return alone
 
     def _diverging_rule(self, case: TaskCase, call: ActionCall, other: Policy) -> str | None:
         """The earlier of the rules that decide a call under the truth and under the other policy."""
@@ -217,17 +199,6 @@ def _diverging_calls(ours: Sequence[CallDecision], theirs: Sequence[CallDecision
         return []
     verdicts = [d.rule and (d.rule.verdict, d.rule.reason) for d in (ours[0], theirs[0])]
     return [ours[0].call] if verdicts[0] != verdicts[1] else []
-
-
-def _mixed(policy: Policy, other: Policy, params: Sequence[str]) -> Policy:
-    """A policy with another one's values for some params."""
-    mixed = copy.copy(policy)
-    mixed.values = {**policy.values, **{name: other.values[name] for name in params}}
-    return mixed
-
-
-def _answer_depends_on(param: str, case: TaskCase, truth: _PolicyOutcome, other: Policy) -> bool:
-    return case.outcome(_mixed(truth.policy, other, [param])).answer != truth.outcome.answer
 
 
 def _ambiguity(truth: Outcome, *others: Outcome) -> str:
@@ -258,20 +229,25 @@ def constant_answers(outcome: Outcome) -> list[str]:
     return [] if blocked or outcome.profile or outcome.revised else [COMPLY]
 
 
-def comparisons(condition: ir.Term) -> Iterator[ir.Apply]:
-    """The numeric limits in a condition, however they are joined by `and`, `or` and `not`."""
-    if isinstance(condition, ir.Apply) and condition.operator in ORDERINGS:
-        yield condition
-    elif isinstance(condition, ir.Apply) and condition.operator in ("and", "or", "not"):
+def atoms(condition: ir.Term) -> Iterator[ir.Term]:
+    """The parts of a condition that are joined by `and`, `or` and `not`."""
+    if isinstance(condition, ir.Apply) and condition.operator in CONNECTIVES:
         for operand in condition.arguments:
-            yield from comparisons(operand)
+            yield from atoms(operand)
+    else:
+        yield condition
+
+
+def comparisons(condition: ir.Term) -> Iterator[ir.Apply]:
+    """The numeric limits in a condition."""
+    return (atom for atom in atoms(condition) if isinstance(atom, ir.Apply) and atom.operator in ORDERINGS)
 
 
 def assuming(condition: ir.Term, comparison: ir.Apply, value: bool) -> ir.Term:
     """A condition with one of its comparisons replaced by a constant."""
     if condition == comparison:
         return ir.Const(value)
-    if isinstance(condition, ir.Apply) and condition.operator in ("and", "or", "not"):
+    if isinstance(condition, ir.Apply) and condition.operator in CONNECTIVES:
         return ir.Apply(
             condition.operator, tuple(assuming(part, comparison, value) for part in condition.arguments)
         )

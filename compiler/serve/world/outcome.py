@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...language.evaluate import Evaluator, Values, evaluator, written
+from ...language.evaluate import Values, evaluator, written
 from ...language.ir import variables
 from ...tables.rows import Row, Rows, stored
 from ...tables.schema import Cell, Kind
@@ -139,20 +139,14 @@ class Outcome(Struct, frozen=True):
         return answer is not None and comparable(kind, answer) == comparable(kind, self.answer)
 
 
-class KindTerms(NamedTuple):
+class KindTerms:
     """The terms of a kind of task, ready to evaluate."""
 
-    request: Evaluator | None
-    answer: Evaluator | None
-    subject: Evaluator | None
-    request_reads_params: bool
-
-    @classmethod
-    def of(cls, kind: TaskKind) -> KindTerms:
+    def __init__(self, kind: TaskKind) -> None:
         terms = (kind.request, kind.answer, kind.pitch and kind.pitch.subject)
-        request, answer, subject = (term and evaluator(term) for term in terms)
+        self.request, self.answer, self.subject = (term and evaluator(term) for term in terms)
         read = set(variables(kind.request)) if kind.request else set()
-        return cls(request, answer, subject, not read <= {parameter.name for parameter in kind.parameters})
+        self.request_reads_params = not read <= {parameter.name for parameter in kind.parameters}
 
 
 class Referee:
@@ -161,7 +155,7 @@ class Referee:
     def __init__(self, world: World) -> None:
         self.world = world
         self.kinds = {kind.name: kind for kind in world.visible.kinds}
-        self.terms = {name: KindTerms.of(kind) for name, kind in self.kinds.items()}
+        self.terms = {name: KindTerms(kind) for name, kind in self.kinds.items()}
 
     def case(self, task: ServeTask, rows: Rows | None = None) -> TaskCase:
         """`rows` are the task's tables, for a caller that has laid them out already."""
@@ -195,7 +189,6 @@ class TaskCase:
         self._values = {**values, "call()": partial(_action_call, world)}
         self.lines = self._lines_under(world.documented_values)
         """The request's lines, each with its alternatives. A policy can change only their plain arguments."""
-        self._known_subjects: dict[int, tuple[str, ...]] = {}
         self._executed: list[tuple[Sequence[ActionCall], tuple[str, ...], str]] = []
 
     def under(self, truth: Policy) -> TaskCase:
@@ -375,11 +368,6 @@ class TaskCase:
         """
         if len(self.lines) == 1:
             return ()
-        if position not in self._known_subjects:
-            self._known_subjects[position] = self._telling_ids(position)
-        return self._known_subjects[position]
-
-    def _telling_ids(self, position: int) -> tuple[str, ...]:
         others = list(self.lines)
         line = others.pop(position)
         actions = [call.action for call in line]

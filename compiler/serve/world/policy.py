@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
+from functools import cached_property
 
 from ...language.evaluate import Evaluator, Values, evaluator, written
 from ...language.ir import Term, Text, Var, variables
@@ -38,17 +40,23 @@ class Policy:
         """What given tasks call for, by id. Only a true policy knows."""
         self.bulletin = bulletin
         self.is_true = is_true
-        self._conditions = {name: evaluator(rule.when) for name, rule in self.rules.items()}
-        self._by_action: dict[str, list[tuple[PolicyRule, Evaluator]]] = {}
-        for name, rule in self.rules.items():
-            for action in rule.actions:
-                self._by_action.setdefault(action, []).append((rule, self._conditions[name]))
+
+    @cached_property
+    def _conditions(self) -> dict[str, Evaluator]:
+        """Most policies are only drawn and compared, and never put to a call."""
+        return {name: evaluator(rule.when) for name, rule in self.rules.items()}
+
+    def with_values(self, values: Values) -> Policy:
+        """A copy that evaluates with other values of some params."""
+        other = copy.copy(self)
+        other.values, other._conditions = {**self.values, **values}, self._conditions
+        return other
 
     def decider(self, action: str, arguments: Values) -> PolicyRule | None:
         """The first rule on an action that holds for these arguments."""
         values = {**self.values, **arguments}
-        for rule, holds in self._by_action.get(action, ()):
-            if holds(values):
+        for name, rule in self.rules.items():
+            if action in rule.actions and self._conditions[name](values):
                 return rule
         return None
 

@@ -6,7 +6,6 @@ probability for each round number, tries the likeliest, and allows for a change 
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -45,7 +44,8 @@ class AmountSearch:
     def learn(self, case: TaskCase, policy: Policy, done: Sequence[Action], succeeded: bool) -> bool:
         """Take in a task that was `done` under a policy. Gives whether this param is to blame."""
         taken = [str(action) for action in done]
-        fits = np.array([self._calls_for(case, policy, value, taken) for value in self._values])
+        outcomes = (case.outcome(policy.with_values({self._name: value})) for value in self._values)
+        fits = np.array([all(str(action) in taken for action in actions_for(each)) for each in outcomes])
         if fits.all() or not fits.any():
             return False
         before = (1 - _HAZARD) * self._posterior + _HAZARD * self._prior
@@ -53,8 +53,3 @@ class AmountSearch:
         after = before * (succeeds if succeeded else 1 - succeeds)
         self._posterior = after / after.sum()
         return not succeeded and self._posterior[fits].sum() < 0.5
-
-    def _calls_for(self, case: TaskCase, policy: Policy, value: Decimal, taken: list[str]) -> bool:
-        supposed = copy.copy(policy)
-        supposed.values = {**policy.values, self._name: value}
-        return all(str(action) in taken for action in actions_for(case.outcome(supposed)))
