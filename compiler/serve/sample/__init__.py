@@ -36,8 +36,8 @@ Three decisions explain most of the code:
   what can be scored without learning is counted from those labels. A weak search can cost time, loosen that
   bound or refuse a scenario, but cannot produce a wrong label.
 - Every search has a budget, counted in work and not in seconds, so that a seed gives the same stream on
-  any machine. Each rejection is counted under its cause and its place in the spec. When a quota cannot
-  be met, the author is shown the commonest one.
+  any machine. An episode's failed attempts share one too. Each rejection is counted under its cause and its
+  place in the spec. When a quota cannot be met, the author is shown the commonest one.
 - Each slot has a random stream of its own. Within one, reordering two calls that use it, or evaluating
   eagerly what was lazy, changes the dataset that a seed compiles to.
 

@@ -34,9 +34,6 @@ class IdentityCache:
             self._made[key] = make(), parts
         return self._made[key][0]
 
-    def clear(self) -> None:
-        self._made.clear()
-
 
 class CallTerms:
     """All windows share one. It gives the same object for the same term, which they can memoize by."""

@@ -45,7 +45,7 @@ class CandidateSampler:
 
     def __init__(self, plan: ServePlan, row_sampler: RowSampler) -> None:
         self.row_sampler = row_sampler
-        self._work = 0
+        self.made = self._work = 0
         self._tasks = plan.tasks
         self._requirements = {
             name: [(to_constraint(each.condition), each.span) for each in task.arguments.requirements]
@@ -81,6 +81,7 @@ class CandidateSampler:
             if not search.force(requirement):
                 self._work += search.moves
                 raise Unmet(span, f"`{span.text}` did not hold")
+        self.made += 1
         absent_rows = frozenset(rows.own).difference(present)
         return TaskCandidate(plan, rows, arguments, absent_rows, search)
 

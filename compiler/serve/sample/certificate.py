@@ -12,14 +12,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, cycle, islice
 
-from ...language.diagnostics import Span, spec_error
+from ...language.diagnostics import spec_error
 from ...tables.sample import Unmet
 from ..episode import Hidden, PolicyRule
 from ..model import ServeBounds
 from ..world.labeling import LabeledTask, constant_answers
 from ..world.policy import Policy
 from .constraint_builder import ConstraintBuilder
-from .rejection import MAX_WORK, Rejection, SampledTask, SamplingContext
+from .rejection import MAX_WORK, Rejections, SampledTask, SamplingContext
 from .slots import Tally
 from .targets import TIMELINES, actions_of
 from .window import WindowSampler
@@ -29,22 +29,12 @@ _CANDIDATES = 300
 
 def check_tasks(context: SamplingContext) -> None:
     """Each kind of task must be able to meet its `require` lines, and those of its tables."""
-    candidates = context.candidates
     for kind in context.plan.tasks:
-        rejections: Counter[tuple[Span, str]] = Counter()
-        budget = candidates.work + MAX_WORK
-        while candidates.work < budget:
-            try:
-                candidates.sample(kind, {})
-                break
-            except Unmet as unmet:
-                rejections[unmet.span, str(unmet)] += 1
-        else:
-            rejection = Rejection.commonest(rejections)
+        rejections = Rejections()
+        if next(context.search(kind, {}, rejections), None) is None:
+            message = f"no task `{kind}` can be sampled: {rejections}"
             hint = "Loosen it, or widen the ranges that the rows are sampled from."
-            raise spec_error(
-                "unsatisfiable", rejection.span, f"no task `{kind}` can be sampled: {rejection}", hint
-            )
+            raise spec_error("unsatisfiable", rejections.span, message, hint)
 
 
 def check_rules(windows: Sequence[WindowSampler]) -> Iterator[str]:

@@ -44,8 +44,7 @@ class ConstraintBuilder:
         self._policies, self._rival, self._terms, self._stream = policies, rival, terms, stream
         every = (policies.truth, policies.documents, policies.previous or policies.truth, rival)
         self._ordered = OrderedLines(referee, every)
-        self.cache = IdentityCache()
-        self._cached = self.cache.get
+        self._cached = IdentityCache().get
 
     def apply(self, search: LocalSearch, kind: TaskKind, target: CoverageTarget) -> bool:
         """Change a candidate to meet a target. False if an essential constraint could not be met.

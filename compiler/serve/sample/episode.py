@@ -30,6 +30,8 @@ _PAIRS = 6
 """How many pairs are tried, before a timeline is paired with itself."""
 _WORLDS = 3
 """How often the shared rows are sampled, since by bad luck they may lack a row that some rule needs."""
+_WASTED_WORK, _WASTED_WORK_PER_TASK = 500_000, 300
+"""The `SamplingContext.work` that an episode's failed attempts may take: several times a whole stream's."""
 
 
 def sample_episode(plan: ServePlan, key: SampleKey) -> ServeEpisode:
@@ -37,55 +39,69 @@ def sample_episode(plan: ServePlan, key: SampleKey) -> ServeEpisode:
     if plan.given:
         episodes = _certified(plan, *given_stream(plan, plan.given, key), key)
     else:
-        logic = RuleLogic(World(plan.visible))
-        episodes = _for_a_pair(plan, logic, key) or _for_one_timeline(plan, logic, key)
+        search = _StreamSearch(plan, key)
+        episodes = search.for_a_pair() or search.for_one_timeline()
     # The coin comes last, so nothing that was sampled, certified or rejected can depend on it.
     return key.stream("coin").choice(episodes)
 
 
-def _for_a_pair(plan: ServePlan, logic: RuleLogic, key: SampleKey) -> list[ServeEpisode]:
-    """An episode for each of two timelines, with the same visible half. Empty if no two can be certified."""
-    if plan.sampling != QUOTAS:
-        return []
-    is_even = all(window.hidden in (None, EVEN) for window in plan.windows)
-    found: list[list[ServeEpisode]] = []
-    for attempt in range(_PAIRS):
-        rng = key.stream(f"pair/{attempt}")
-        with suppress(SpecError):  # If the spec is at fault, one timeline alone shows that best.
-            resolved = next(resolved_plans(plan, rng))
-            if not (drawn := draw_pair(resolved, logic, rng)):
-                break
-            for hidden in drawn.pair:
-                check_wording(plan, hidden)
-            context = SamplingContext(resolved, RowSampler(plan.plans, rng))
-            found.append(_episodes(context, drawn.pair, logic, key))
-            # The rows may have no room for the tasks that logic promised, and another pair more luck.
-            if _unearned(found[-1]) <= MOST_UNEARNED or drawn.without_own_tests or not is_even:
-                break
-    return min(found, key=_unearned, default=[])
+class _StreamSearch:
+    """A faulty spec fails for every pair, timeline and world, so all failures share one budget."""
+
+    def __init__(self, plan: ServePlan, key: SampleKey) -> None:
+        self._plan, self._key, self._logic = plan, key, RuleLogic(World(plan.visible))
+        tasks = sum(window.serve + window.test for window in plan.hidden.windows)
+        self._budget = _WASTED_WORK + _WASTED_WORK_PER_TASK * tasks
+
+    def for_a_pair(self) -> list[ServeEpisode]:
+        """An episode for each of two timelines, with one visible half. Empty if no two can be certified."""
+        plan = self._plan
+        is_even = all(window.hidden in (None, EVEN) for window in plan.windows)
+        found: list[list[ServeEpisode]] = []
+        for attempt in range(_PAIRS if plan.sampling == QUOTAS else 0):
+            rng = self._key.stream(f"pair/{attempt}")
+            with suppress(SpecError):  # If the spec is at fault, one timeline alone shows that best.
+                resolved = next(resolved_plans(plan, rng))
+                if self._budget < 0 or not (drawn := draw_pair(resolved, self._logic, rng)):
+                    break
+                found.append(self._attempt(resolved, drawn.pair, RowSampler(plan.plans, rng)))
+                # The rows may have no room for the tasks that logic promised, and another pair more luck.
+                if _unearned(found[-1]) <= MOST_UNEARNED or drawn.without_own_tests or not is_even:
+                    break
+        return min(found, key=_unearned, default=[])
+
+    def for_one_timeline(self) -> list[ServeEpisode]:
+        plan = self._plan
+        failures: list[SpecError] = []
+        has_shared_rows = any(table.shared and not table.file for table in plan.tables.values())
+        timelines = resolved_plans(plan, self._key.stream("timeline"))
+        # Without quotas no choice is unlucky, and sampling again would only repeat the error.
+        for resolved in islice(timelines, None if plan.sampling == QUOTAS else 1):
+            for attempt in range(_WORLDS if has_shared_rows else 1):
+                rows = RowSampler(plan.plans, self._key.stream(f"stream/{attempt}"))
+                try:
+                    return self._attempt(resolved, (resolved.hidden, resolved.hidden), rows)
+                except SpecError as failure:
+                    failures.append(failure)
+                if self._budget < 0:
+                    raise failures[0]
+        raise failures[0]
+
+    def _attempt(self, plan: ServePlan, pair: Pair, rows: RowSampler) -> list[ServeEpisode]:
+        for hidden in pair:
+            check_wording(plan, hidden)
+        context = SamplingContext(plan, rows)
+        try:
+            if plan.sampling != QUOTAS:
+                return [natural_stream(context, self._key)]
+            return _episodes(context, pair, self._logic, self._key)
+        except SpecError:
+            self._budget -= context.work
+            raise
 
 
 def _unearned(episodes: list[ServeEpisode]) -> float:
     return episodes[0].certificate.get(UNEARNED, 0)
-
-
-def _for_one_timeline(plan: ServePlan, logic: RuleLogic, key: SampleKey) -> list[ServeEpisode]:
-    failures: list[SpecError] = []
-    has_shared_rows = any(table.shared and not table.file for table in plan.tables.values())
-    # Without quotas no choice is unlucky, and sampling again would only repeat the error.
-    timelines = islice(resolved_plans(plan, key.stream("timeline")), None if plan.sampling == QUOTAS else 1)
-    for resolved in timelines:
-        for attempt in range(_WORLDS if has_shared_rows else 1):
-            rows = RowSampler(plan.plans, key.stream(f"stream/{attempt}"))
-            try:
-                check_wording(resolved, resolved.hidden)
-                context = SamplingContext(resolved, rows)
-                if plan.sampling != QUOTAS:
-                    return [natural_stream(context, key)]
-                return _episodes(context, (resolved.hidden, resolved.hidden), logic, key)
-            except SpecError as failure:
-                failures.append(failure)
-    raise failures[0]
 
 
 def _episodes(context: SamplingContext, pair: Pair, logic: RuleLogic, key: SampleKey) -> list[ServeEpisode]:

@@ -91,11 +91,9 @@ def given_stream(
     for index, window in enumerate(plan.hidden.windows):
         policies = [WindowPolicies(labeler.visible, hidden, index) for hidden in timelines]
         tasks = [labeler.sampled(given.tasks[n], policies) for n in labeler.positions(index)]
-        stream += (
-            _draw(tasks, window, test_sides, timelines[0] is not timelines[-1], rng)
-            if given.are_drawn
-            else tasks
-        )
+        if given.are_drawn:
+            tasks = _draw(tasks, window, test_sides, timelines[0] is not timelines[-1], rng)
+        stream += tasks
     return labeler.visible, timelines, stream
 
 
@@ -122,12 +120,9 @@ class GivenLabeler:
 
     def positions(self, window: int) -> range:
         """Where the file has the tasks that a window can have."""
-        start = sum(self._sizes[:window])
-        return (
-            range(len(self.given.tasks))
-            if self.given.are_drawn
-            else range(start, start + self._sizes[window])
-        )
+        if self.given.are_drawn:
+            return range(len(self.given.tasks))
+        return range(sum(self._sizes[:window]), sum(self._sizes[: window + 1]))
 
     def label(self, each: GivenTask, policies: WindowPolicies) -> LabeledTask:
         """Raises `SpecError` if the task is bad."""

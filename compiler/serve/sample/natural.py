@@ -9,25 +9,21 @@ Tasks are labelled as in any stream. What the certificate would have demanded is
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 from msgspec.structs import replace
 
 from ...episode import UNMET
-from ...language.diagnostics import Span, SpecError, spec_error
-from ...language.evaluate import EvaluationError
+from ...language.diagnostics import SpecError, spec_error
 from ...scenario import SampleKey
 from ...tables.catalog import Reference
-from ...tables.rows import Row
 from ...tables.sample import Unmet
 from ..episode import ServeEpisode, ServeTask
 from ..model import ServePlan, TaskPlan
 from ..world.labeling import LabeledTask, WindowPolicies
 from .certificate import figures
-from .reachability import TracedCase
-from .rejection import Rejection, SamplingContext
+from .rejection import Rejections, SamplingContext
 
 _ATTEMPTS = 500
 """How many candidates in a row may fail, for a task with no subject."""
@@ -74,7 +70,7 @@ class _NaturalSampler:
         self._context, self._plan, self._stream = context, context.plan, context.stream
         self._subjects = {kind: _subject(task, self._plan) for kind, task in self._plan.tasks.items()}
         self._unused: dict[str, Iterator[str]] = {}
-        self._rejections: Counter[tuple[Span, str]] = Counter()
+        self._rejections = Rejections()
         self.skipped_rows = 0
 
     def next_task(self, window: int, policies: WindowPolicies) -> _Found | None:
@@ -102,9 +98,8 @@ class _NaturalSampler:
         message = f"the rows run out in `{windows[window].name}`, after {count:,} of {needed:,} tasks"
         hint = "Each row is used once. Shorten the windows, or add rows."
         if self._rejections:
-            rejection = Rejection.commonest(self._rejections)
-            message += f": {self.skipped_rows:,} rows were skipped, and {rejection}"
-            hint += f" What skipped them is at {rejection.span}."
+            message += f": {self.skipped_rows:,} rows were skipped, and {self._rejections}"
+            hint += f" What skipped them is at {self._rejections.span}."
         return spec_error("unsatisfiable", self._plan.windows[window].span, message, hint)
 
     def _rows_of(self, table: str) -> Iterator[str]:
@@ -120,28 +115,19 @@ class _NaturalSampler:
             try:
                 return self._task(kind, policies)
             except Unmet as unmet:
-                self._rejections[unmet.span, str(unmet)] += 1
+                self._rejections.add(unmet)
         return None
 
     def _task(self, kind: str, policies: WindowPolicies) -> _Found:
         """Raises `Unmet` for a candidate that would not be a fair task."""
         context = self._context
         candidate = context.candidates.sample(kind, policies.truth.values)
-        row_sampler, span = context.candidates.row_sampler, candidate.plan.arguments.span
-        for id in candidate.rows.own:
-            if unmet := row_sampler.violation(Row(candidate.rows, id)):
-                raise unmet
-        try:
-            case = TracedCase(context.referee, candidate.task())
+        with context.judging(candidate) as case:
             labeled = policies.judge(case)
-        except EvaluationError as error:
-            raise Unmet(span, f"the task or a rule had no value, as {error},") from None
         if labeled.flaw:
-            raise Unmet(span, labeled.flaw)
+            raise Unmet(candidate.plan.arguments.span, labeled.flaw)
         text = context.reachability.text(candidate, case, (policies.truth, policies.documents))
-        if text is None:
-            raise Unmet(candidate.plan.says_span, "the text fitted another row as well")
-        row_sampler.keep(candidate.rows)
+        context.candidates.row_sampler.keep(candidate.rows)
         return candidate.task(text), labeled
 
 

@@ -51,12 +51,8 @@ def draw_pair(plan: ServePlan, logic: RuleLogic, rng: Random) -> DrawnPair | Non
         for (index, window), (own, rival) in product(enumerate(plan.windows), permutations((first, second))):
             if plan.hidden.windows[index].test:
                 kinds = [plan.tasks[name].kind for name in window.weights]
-                policies = (
-                    own.policies[index],
-                    documents,
-                    own.policies[max(index - 1, 0)],
-                    rival.policies[index],
-                )
+                before = own.policies[max(index - 1, 0)]
+                policies = own.policies[index], documents, before, rival.policies[index]
                 found = list(_differences(plan.hidden.rules, kinds, logic, policies))
                 without_own += 1 - max((alone for alone, _ in found), default=0)
                 without_changed += bool(window.change) and not any(changed for _, changed in found)

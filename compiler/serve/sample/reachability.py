@@ -12,7 +12,7 @@ import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple
+from itertools import chain
 
 from ...language import ir
 from ...language.diagnostics import SpecError, spec_error
@@ -39,9 +39,8 @@ class TracedCase(TaskCase):
     def __init__(self, referee: Referee, task: ServeTask) -> None:
         rows, kind = referee.world.rows_of(task), referee.kinds[task.kind]
         with rows.watching(shallow=True) as self._request_reads:
-            super().__init__(
-                referee.world, kind, referee.terms[kind.name], rows, referee.arguments(task, rows)
-            )
+            arguments = referee.arguments(task, rows)
+            super().__init__(referee.world, kind, referee.terms[kind.name], rows, arguments)
         self.task = task
         self._outcomes: dict[Policy, Outcome] = {}
         self._reads: dict[Policy, list[CellRef]] = {}
@@ -61,30 +60,21 @@ class TracedCase(TaskCase):
         return list(dict.fromkeys(reads))
 
 
-class TableAccess(NamedTuple):
+class TableAccess:
     """How the rows of a table come to be seen, and which ids they show."""
 
-    parent: str
-    """The field that holds a row's parent, if it has one."""
-    is_shown_by_parent: bool
-    has_lookup: bool
-    finds: list[list[TableField]]
-    """The key fields of each `find` tool."""
-    links: list[TableField]
-    """The shown fields that hold ids."""
-
-
-def _access(world: World, table: Table) -> TableAccess:
-    fields = world.schema.fields
-    tools = [tool for tool in world.visible.tools if tool.table == table.name]
-    of_parent = fields[table.parent].values() if table.parent else ()
-    return TableAccess(
-        parent=table.parent,
-        is_shown_by_parent=any(f.many and f.shown and f.kind.target == table.name for f in of_parent),
-        has_lookup=any(not tool.keys for tool in tools),
-        finds=[[fields[table.name][key] for key in tool.keys] for tool in tools if tool.keys],
-        links=[field for field in table.fields if field.shown and field.kind.target],
-    )
+    def __init__(self, world: World, table: Table) -> None:
+        fields = world.schema.fields
+        tools = [tool for tool in world.visible.tools if tool.table == table.name]
+        of_parent = fields[table.parent].values() if table.parent else ()
+        self.parent = table.parent
+        """The field that holds a row's parent, if it has one."""
+        self.is_shown_by_parent = any(f.many and f.shown and f.kind.target == table.name for f in of_parent)
+        self.has_lookup = any(not tool.keys for tool in tools)
+        self.finds = [[fields[table.name][key] for key in tool.keys] for tool in tools if tool.keys]
+        """The key fields of each `find` tool."""
+        self.links = [field for field in table.fields if field.shown and field.kind.target]
+        """The shown fields that hold ids."""
 
 
 class Visibility:
@@ -172,7 +162,7 @@ class Reachability:
 
     def __init__(self, referee: Referee, candidates: CandidateSampler) -> None:
         self._world, self._candidates = referee.world, candidates
-        self._access = {table.name: _access(self._world, table) for table in self._world.visible.tables}
+        self._access = {table.name: TableAccess(self._world, table) for table in self._world.visible.tables}
         prefixes = sorted({re.escape(table.prefix) for table in referee.world.visible.tables})
         # The lookahead also finds ids that overlap, as when one table's prefix ends in another's.
         self._ids = re.compile(rf"(?=((?:{'|'.join(prefixes)})\d{{7}}))")
@@ -182,8 +172,8 @@ class Reachability:
         self._pick_list = cache(_pick_list)
         self._indexes: dict[tuple[str, tuple[str, ...]], dict[tuple[Cell, ...], list[str]]] = {}
 
-    def text(self, candidate: TaskCandidate, case: TracedCase, policies: Sequence[Policy]) -> str | None:
-        """The candidate's text, or None if it fits another row as well as the one that is meant.
+    def text(self, candidate: TaskCandidate, case: TracedCase, policies: Sequence[Policy]) -> str:
+        """The candidate's text. Raises `Unmet` if it fits another row as well as the one that is meant.
 
         `case` is of the candidate as it is now. Raises `SpecError` if something is out of reach, since
         sampling again would only hide that.
@@ -209,7 +199,8 @@ class Reachability:
             if rivals is None:
                 rivals = self._similar_rows(candidate, row, stated)
             if self._fits_another(candidate, (name, row.id), rivals, wording, text):
-                return None
+                cause = "the text fitted another row as well as the one that was meant"
+                raise Unmet(candidate.plan.says_span, cause)
         return text
 
     def _check_arguments(self, candidate: TaskCandidate, stated: Iterable[CellRef]) -> None:
@@ -222,12 +213,9 @@ class Reachability:
     def _check_constants(
         self, candidate: TaskCandidate, case: TracedCase, text: str, named: list[str]
     ) -> None:
-        if not self._untold.may_have(candidate.plan.kind.name):
-            return
-        ids = [*named, *(row.id for _, row in self._subjects(candidate))]
-        rows = [*case.task.rows, *(candidate.rows.record(id) for id in ids if id in candidate.rows)]
-        constant = self._untold.first(case, text, rows)
-        if constant:
+        ids = chain(named, (row.id for _, row in self._subjects(candidate)))
+        rows = chain(case.task.rows, (candidate.rows.record(id) for id in ids if id in candidate.rows))
+        if constant := self._untold.first(case, text, rows):
             cause = (
                 f"the `{constant.parameter}` of `{constant.action}` needs `{written(constant.value)}`, "
                 "which is in no text, document or tool result"

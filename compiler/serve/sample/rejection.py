@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import zlib
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ...language.diagnostics import Span
-from ...language.evaluate import EvaluationError
+from ...language.evaluate import EvaluationError, Values
 from ...tables.rows import Rows
 from ...tables.sample import RowSampler, Unmet
 from ..episode import Phase, ServeTask, Visible
@@ -28,6 +29,8 @@ from .targets import CoverageTarget, Slot
 
 MAX_WORK = 30_000
 """The most `CandidateSampler.work` that goes into the search for one task."""
+_WORK_TO_FIT = 20
+"""Fitting a candidate to its target and labelling it take about as long as sampling so many rows."""
 _OWN_HALF_ATTEMPTS = 8
 """For how many candidates a phase keeps to its own half of the tasks. See `SamplingContext.is_free`."""
 
@@ -57,22 +60,19 @@ Veto = Callable[[SampledTask], str]
 """Why a task that meets its target is still not wanted. Empty if it is."""
 
 
-@dataclass(frozen=True)
-class Rejection:
-    """The commonest cause of rejection: it applied to `count` of `total` candidates."""
+class Rejections(Counter[tuple[Span, str]]):
+    """How many candidates were rejected, by place and cause. It reads as the commonest of them."""
 
-    span: Span
-    cause: str
-    count: int
-    total: int
+    def add(self, unmet: Unmet) -> None:
+        self[unmet.span, str(unmet)] += 1
 
-    @classmethod
-    def commonest(cls, causes: Counter[tuple[Span, str]]) -> Rejection:
-        ((span, cause), count), *_ = causes.most_common(1)
-        return cls(span, cause, count, causes.total())
+    @property
+    def span(self) -> Span:
+        return max(self, key=self.__getitem__)[0]
 
     def __str__(self) -> str:
-        return f"{self.cause} in {self.count:,} of {self.total:,} samples"
+        (((_, cause), count),) = self.most_common(1)
+        return f"{cause} in {count:,} of {self.total():,} samples"
 
 
 class SamplingContext:
@@ -89,9 +89,36 @@ class SamplingContext:
         self._origin = copy(self.stream).getrandbits(128)
         self._owners: dict[str, Phase] = {}
 
+    @property
+    def work(self) -> int:
+        """All that has gone into the stream so far."""
+        return self.candidates.work + _WORK_TO_FIT * self.candidates.made
+
     def begin_slot(self, name: str) -> None:
         """Give a slot randomness of its own, which owes nothing to how long earlier searches took."""
         self.stream.seed(f"{self._origin}/{name}")
+
+    def search(self, kind: str, params: Values, rejections: Rejections) -> Iterator[TaskCandidate]:
+        """Candidates that meet their `require` lines, until the work for one task is spent."""
+        budget = self.candidates.work + MAX_WORK
+        while self.candidates.work < budget:
+            try:
+                yield self.candidates.sample(kind, params)
+            except Unmet as unmet:
+                rejections.add(unmet)
+
+    @contextmanager
+    def judging(self, candidate: TaskCandidate) -> Iterator[TracedCase]:
+        """The candidate as it is now. Raises `Unmet` if its rows are invalid, or a term has no value."""
+        row_sampler = self.candidates.row_sampler
+        for row in row_sampler.checked(candidate.rows, candidate.rows.own):
+            if unmet := row_sampler.violation(row):
+                raise unmet
+        try:
+            yield TracedCase(self.referee, candidate.task())
+        except EvaluationError as error:
+            cause = f"the task or a rule had no value, as {error},"
+            raise Unmet(candidate.plan.arguments.span, cause) from None
 
     def claim(self, found: SampledTask, phase: Phase) -> None:
         """Take a task into the stream."""
@@ -125,33 +152,26 @@ class RejectionSampler:
             ConstraintBuilder(own, rival.truth, context.referee, context.call_terms, context.stream)
             for own, rival in (policies, policies[::-1])
         ]
-        self._rejections: dict[CoverageTarget, Counter[tuple[Span, str]]] = {}
+        self._rejections: dict[CoverageTarget, Rejections] = defaultdict(Rejections)
 
     def find(self, target: CoverageTarget, phase: Phase, attempts: int, veto: Veto) -> SampledTask | None:
         """A task that meets the target and is not vetoed, or None when attempts or work run out.
 
         Only the candidates that meet their `require` lines count as `attempts`.
         """
-        candidates = self.context.candidates
-        rejections = self._rejections.setdefault(target, Counter())
-        budget = candidates.work + MAX_WORK
-        tried = 0
-        while tried < attempts and candidates.work < budget:
+        rejections, params = self._rejections[target], self.policies[target.timeline].truth.values
+        candidates = islice(self.context.search(target.kind, params, rejections), attempts)
+        for tried, candidate in enumerate(candidates):
+            own_half_only = tried < _OWN_HALF_ATTEMPTS and not target.limit
             try:
-                candidate = candidates.sample(target.kind, self.policies[target.timeline].truth.values)
-                tried += 1
-                own_half_only = tried <= _OWN_HALF_ATTEMPTS and not target.limit
                 return self._complete(candidate, target, phase, veto, own_half_only)
             except Unmet as unmet:
-                rejections[unmet.span, str(unmet)] += 1
+                rejections.add(unmet)
         return None
 
-    def rejection(self, targets: Iterable[CoverageTarget]) -> Rejection | None:
-        """The commonest cause for which candidates toward these targets were turned down."""
-        total: Counter[tuple[Span, str]] = Counter()
-        for target in targets:
-            total.update(self._rejections.get(target, ()))
-        return Rejection.commonest(total) if total else None
+    def rejections(self, targets: Iterable[CoverageTarget]) -> Rejections:
+        """Why candidates toward these targets were turned down."""
+        return Rejections(cause for target in targets for cause in self._rejections[target].elements())
 
     def _complete(
         self, candidate: TaskCandidate, target: CoverageTarget, phase: Phase, veto: Veto, own_half_only: bool
@@ -162,37 +182,20 @@ class RejectionSampler:
             wanted = "hold" if target.holds else "fail"
             cause = f"`{target.component}` could not be made to {wanted} there"
             raise Unmet(context.plan.rule_spans[target.component], cause)
-        row_sampler = context.candidates.row_sampler
-        for row in row_sampler.checked(candidate.rows, candidate.rows.own):
-            unmet = row_sampler.violation(row)
-            if unmet:
-                raise unmet
-        task = candidate.task()
-        if not context.is_free(task, phase, own_half_only=own_half_only):
-            raise Unmet(span, "the same task was among both the serving and the test tasks")
-
-        try:
-            case = TracedCase(context.referee, task)
-            sampled = self._labeled(case, candidate)
-        except EvaluationError as error:
-            raise Unmet(span, f"the task or a rule had no value, as {error},") from None
-        first, second = sampled.labels
+        with context.judging(candidate) as case:
+            if not context.is_free(case.task, phase, own_half_only=own_half_only):
+                raise Unmet(span, "the same task was among both the serving and the test tasks")
+            labels = {each: each.judge(case) for each in dict.fromkeys(self.policies)}
+            distances = [found for each in labels for found in each.distances(case, labels[each].outcome)]
+        first, second = (labels[each] for each in self.policies)
+        sampled = SampledTask(case.task, (first, second), distances, candidate.rows)
         cause = first.flaw or second.flaw or _why_target_missed(sampled, target) or veto(sampled)
         if cause:
             raise Unmet(span, cause)
 
         policies = [*(each.truth for each in self.policies), self.policies[0].documents]
         text = context.reachability.text(candidate, case, policies)
-        if text is None:
-            cause = "the text fitted another row as well as the one that was meant"
-            raise Unmet(candidate.plan.says_span, cause)
-        return replace(sampled, task=replace(task, text=text))
-
-    def _labeled(self, case: TracedCase, candidate: TaskCandidate) -> SampledTask:
-        labels = {each: each.judge(case) for each in dict.fromkeys(self.policies)}
-        distances = [found for each in labels for found in each.distances(case, labels[each].outcome)]
-        first, second = self.policies
-        return SampledTask(case.task, (labels[first], labels[second]), distances, candidate.rows)
+        return replace(sampled, task=replace(case.task, text=text))
 
 
 def _why_target_missed(found: SampledTask, target: CoverageTarget) -> str:

@@ -209,9 +209,8 @@ class SlotAllocator:
         turns = [
             (n, own) for own in TIMELINES for n in range(wanted[own] - len(slots)) if can_fill(_OWN[own])
         ]
-        if (
-            self._window.plan.hidden is None
-        ):  # A stated quota has room only for those that a shared one frees.
+        # A stated quota has room only for those that a shared one frees.
+        if self._window.plan.hidden is None:
             slots += [Slot.PLAIN] * agreed
         slots += (_OWN[own] for _, own in sorted(turns, reverse=True))
         if len(slots) < left:

@@ -81,14 +81,12 @@ class UntoldConstants:
             told = _Told(self._known_to_all(visible))
             self._open = {kind: [c for c in found if not told.has(c)] for kind, found in self._open.items()}
 
-    def may_have(self, kind: str) -> bool:
-        """Whether a kind of task has constants that only its own text or rows can tell."""
-        return bool(self._open[kind])
-
     def first(self, case: TaskCase, text: str, rows: Iterable[StoredRow]) -> Constant | None:
         """A constant that a task needs, and that neither its text nor these rows have."""
+        needed = [constant for constant in self._open[case.kind.name] if _is_needed(constant, case)]
+        if not needed:
+            return None
         told = _Told([text, *map(self._cells, rows)])
-        needed = (constant for constant in self._open[case.kind.name] if _is_needed(constant, case))
         return next((constant for constant in needed if not told.has(constant)), None)
 
     def _known_to_all(self, visible: Visible) -> Iterator[object]:

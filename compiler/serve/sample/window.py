@@ -103,17 +103,15 @@ class WindowSampler:
             targets = [target for target in self.targets if target.kind == kind and not target.limit]
             if not self.can_meet_any(targets, "serve"):
                 # The first target asks least of a task, so its rejections show the real obstacle.
-                rejection = self.sampler.rejection(targets[:1])
-                assert rejection
-                message = f"no task `{kind}` can be sampled in `{self.window.name}`: {rejection}"
+                rejections = self.sampler.rejections(targets[:1])
+                message = f"no task `{kind}` can be sampled in `{self.window.name}`: {rejections}"
                 hint = "Say more in its text, or exclude such samples with a `require` line or a rule."
-                raise spec_error("unsatisfiable", rejection.span, message, hint)
+                raise spec_error("unsatisfiable", rejections.span, message, hint)
 
     def failure(self, span: Span, message: str, targets: Iterable[CoverageTarget], hint: str) -> SpecError:
         """An error that also gives the commonest cause for which candidates for `targets` were rejected."""
-        rejection = self.sampler.rejection(targets)
-        if rejection:
-            message = f"{message}: {rejection}"
+        if rejections := self.sampler.rejections(targets):
+            message = f"{message}: {rejections}"
         return spec_error("unsatisfiable", span, message, hint)
 
     def _why_untaught(self, task: SampledTask, target: CoverageTarget) -> str:

@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 
 from driftlab import compiler
 from driftlab.compiler.serve.episode import ServeEpisode
+from driftlab.compiler.serve.sample.rejection import SamplingContext
 from driftlab.compiler.serve.world.policy import documented, in_force
 from driftlab.compiler.serve.world.workspace import World
 from tests.support.serve_specs import desk, judged
-from tests.support.specs import ROOT, episodes_of
+from tests.support.specs import ROOT, episodes_of, write_spec
 
 SKETCHES = ["card_desk", "shop_support", "bike_pitch"]
 
@@ -272,3 +273,34 @@ def test_two_serving_tasks_go_to_the_change_that_they_can_teach():
     (episode,) = compiler.compile("card_desk", set=short).only_split()
     tests = [placed.tag for placed in episode.stream() if (placed.window, placed.phase) == (2, "test")]
     assert [tag.components for tag in tests if tag.hidden] == [("travel_cap",)]
+
+
+MASKED_CHANGE = """
+scenario desk: serve {
+  role = "Desk."; verdicts = [refuse]
+  table depot { rows = 5; field size: integer(1..100) }
+  table parcel { field weight: decimal(1..100); field origin: depot; field sent: flag = false }
+  tool get_parcel: lookup(parcel)
+  tool get_depot: lookup(depot)
+  action send(p: parcel) { set p.sent = true }
+  param limit: integer(15..85) { documented = 50 }
+  rule middling: send { when = p.weight > 10 and p.weight < 90; then = refuse; says = "No middling ones." }
+  rule heavy: send { when = p.weight > limit; then = refuse; says = "The limit is {limit} kg." }
+  task post(p: parcel) { request = send(p); says = "Send {p}." }
+  timeline { window one { serve = 4; test = 2 }; change { redraw limit }; window two { serve = 4; test = 2 } }
+}
+"""
+
+
+def test_the_search_for_a_change_that_is_always_masked_ends_with_its_budget(tmp_path, monkeypatch):
+    attempts = []
+
+    def counted(*arguments):
+        attempts.append(SamplingContext(*arguments))
+        return attempts[-1]
+
+    monkeypatch.setattr("driftlab.compiler.serve.sample.episode.SamplingContext", counted)
+    monkeypatch.setattr("driftlab.compiler.serve.sample.episode._WASTED_WORK", 10_000)
+    with pytest.raises(compiler.SpecError, match="this change alters the outcome of no serving task"):
+        episodes_of(write_spec(tmp_path, MASKED_CHANGE))
+    assert 1 < len(attempts) < 10  # of over a hundred pairs, timelines and worlds
