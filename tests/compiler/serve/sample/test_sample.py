@@ -37,7 +37,7 @@ def blocks(episode):
 @pytest.mark.parametrize(
     ("name", "digest"),
     [
-        ("card_desk", "ca0f4dfbafa7dcc3"),
+        ("card_desk", "db277af7742eac97"),
         ("shop_support", "78fa5f1c0337bf61"),
         ("bike_pitch", "e06033918b646d8e"),
     ],
