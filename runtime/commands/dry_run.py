@@ -336,7 +336,7 @@ class _StubAgent(Agent):
 
     async def act(self, turn: Turn) -> Action:
         action = self._choose(turn)
-        token = _next_reply.set(encode([action.tool, action.arguments]).decode())
+        token = _next_reply.set(encode({"tool": action.tool, "arguments": action.arguments}).decode())
         await turn.decide()
         _next_reply.reset(token)
         return action

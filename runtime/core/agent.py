@@ -14,6 +14,7 @@ from typing import Any, Generic
 from ...eventlog.messages import Message, Reply, Request, Tool
 from ...eventlog.records import Action
 from ..errors import PluginError
+from ..replies.calls import CallReader
 from .caller import Caller, Endpoint, as_messages
 from .environment import BriefingT, ObservationT, View
 from .prompt_builder import PromptBuilder
@@ -109,7 +110,15 @@ class Turn(View[BriefingT, ObservationT]):
             messages: The conversation to send. By default it is `messages()`.
         """
         sent = tuple(self.messages()) if messages is None else as_messages(messages)
-        request, reader = self._prompt.request(self, sent)
+        reader = self._prompt.reader
+        if in_text := self._prompt.in_text(self, sent):
+            as_json = CallReader(native=False, strict=reader.strict)
+            action = await self._caller.decide(in_text, partial(as_json.read, tools=self.tools))
+            # Asking in text is only our thrift, so a model that takes a tool in its place is not at fault.
+            is_confused = action.fault is None or action.fault.kind == "invalid"
+            if not is_confused or any(tool.name == action.tool for tool in self.tools):
+                return action
+        request = self._prompt.request(self, sent)
         return await self._caller.decide(request, partial(reader.read, tools=self.tools))
 
 

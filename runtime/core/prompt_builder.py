@@ -31,7 +31,9 @@ class PromptBuilder:
         build_messages: Callable[[View, Conversation], None],
         prompts: Prompts,
         reader: CallReader,
+        asks_in_text: bool,
     ) -> None:
+        self._asks_in_text = asks_in_text
         self.reader = reader
         self.native = reader.native
         self._protocol = protocol
@@ -73,21 +75,18 @@ class PromptBuilder:
         self._build_messages(view, conversation)
         return conversation.messages
 
-    def request(self, view: View, messages: tuple[Message, ...]) -> tuple[Request, CallReader]:
-        """What asks a model for an action, and how to read its reply.
+    def request(self, view: View, messages: tuple[Message, ...]) -> Request:
+        """What asks a model for an action, with the turn's tools on offer."""
+        if view.task_tools is not None:  # the earlier reasoning was written beside other tools
+            messages = tuple(replace(m, rewritten=True) if m.role == "assistant" else m for m in messages)
+        return Request(messages, self.tools(view) if self.native else ())
 
-        Another list of tools would void the provider's cache of the whole conversation. So a side question
-        is first put in text, beside the task's own tools. Only a second try has its tool on offer.
-        """
-        tools = self.tools(view) if self.native else ()
-        if view.task_tools is None:
-            return Request(messages, tools), self.reader
-        if self.native and view.task_tools:
-            how = Message("user", self._render("shared/side_question.j2", {"tools": tools}), lasts="phase")
-            usual = tuple(self._describe(tool, view) for tool in view.task_tools)
-            return Request((*messages, how), usual), CallReader(native=False, strict=self.reader.strict)
-        unsigned = (replace(each, rewritten=True) if each.role == "assistant" else each for each in messages)
-        return Request(tuple(unsigned), tools), self.reader
+    def in_text(self, view: View, messages: tuple[Message, ...]) -> Request | None:
+        """A side question beside the task's own tools, since others would void the cache of all before it."""
+        if not (self.native and view.task_tools and self._asks_in_text):
+            return None
+        how = Message("user", self.render("side_question", tools=self.tools(view)), lasts="phase")
+        return Request((*messages, how), tuple(self._describe(tool, view) for tool in view.task_tools))
 
     def as_reply(self, action: Action, position: int) -> Message:
         """An action as a model would have written it, at some position of a conversation."""

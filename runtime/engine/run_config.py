@@ -127,7 +127,8 @@ class RunConfig:
         build_messages = protocol_named(self.protocol).build_messages
         model = self.settings.model
         reader = CallReader(native, self.settings.former.strict_calls or bool(model and model.strict_calls))
-        return PromptBuilder(self.protocol, build_messages, prompts, reader)
+        asks_in_text = f"{self.protocol}/side_question.j2" in self.templates
+        return PromptBuilder(self.protocol, build_messages, prompts, reader, asks_in_text)
 
 
 def logged_settings(run: Run) -> Settings:

@@ -17,11 +17,14 @@ PRICE = {"input": 3, "cached_input": 0.3, "cache_write": 3.75, "output": 15}
 PROVIDERS = {
     "Anthropic": ("anthropic", {"model": "claude-sonnet-4-5", "api": "anthropic"}),
     "GPT-5.6": ("openai", {"model": "gpt-5.6", "api": "openai-responses"}),
-    "GPT-5": ("automatic", {"model": "gpt-5", "api": "openai-responses"}),
 }
 WORKLOADS = {
     "explore": ("adaexplore:test", "--limit", 4),
-    **{f"serve with {each}": ("retail.drift", "--method", each) for each in ("rag", "history", "rules")},
+    **{
+        f"{name} with {method}": (source, "--method", method)
+        for name, source in (("retail", "retail.drift"), ("card_desk", "card_desk"))
+        for method in ("rag", "history", "rules")
+    },
 }
 _RETAIL = """use "servelearn/retail_requests.drift"
 scenario retail: retail_desk { timeline { sampling = natural; window only { serve = 96; test = 48 } } }

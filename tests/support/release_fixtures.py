@@ -60,7 +60,9 @@ def reasoning():
 def program():
     """A program's output, and snapshots of its memory."""
     compiler.write(compiler.compile(loans(HERE, serve=4, test=2)), "dataset")
-    command = ["sh", "-c", 'echo noted >> "$DRIFTLAB_MEMORY/notes"; echo done']
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "finish", "arguments": {}}}
+    finish = f"curl -s --noproxy '*' --json '{json.dumps(call)}' $DRIFTLAB_MCP_URL"
+    command = ["sh", "-c", f'echo noted >> "$DRIFTLAB_MEMORY/notes"; echo begun; {finish}; echo done']
     runtime.run("dataset", "log.db", agent_command=command, sandbox="none")
 
 

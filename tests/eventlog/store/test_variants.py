@@ -32,7 +32,7 @@ BRANCHES = ["flip_50", "static_iid"]
 def play(seen):
     """It fails its first try at a side question. The second has other tools, and so rewrites each reply."""
     is_first_try = "side question" in seen.text and "report_factors" not in seen.tools
-    return Call("report_factors", {"factors": "none"}) if is_first_try else explore.play(seen)
+    return Call("request_next_batch") if is_first_try else explore.play(seen)
 
 
 def thought(seen):

@@ -181,7 +181,7 @@ def test_no_assessment_shows_up_in_a_later_prompt(tmp_path):
 
     _, requests = played(tmp_path, then=answer_badly_first)
     asides = [seen for seen in requests if "side question" in seen.text]
-    assert ["report_factors" in seen.tools for seen in asides] == [False, True] * 2
+    assert ["report_factors" in seen.tools for seen in asides] == [False, True, True] * 2
     for seen in requests:
         leaked = re.search("side question|report_factors|SECRET", json.dumps(seen.body))
         assert bool(leaked) == (seen in asides)
@@ -194,6 +194,15 @@ def test_a_side_question_is_answered_in_text_beside_the_tools_of_play(tmp_path):
     score, requests = played(tmp_path, then=model, profile={"strict_calls": True})
     assert (score.metrics["valid_assessments"].value, score.recovered_calls) == (1, 0)
     assert {tuple(seen.tools) for seen in requests} == {tuple(requests[0].tools)}
+
+
+def test_a_model_that_takes_a_tool_of_play_for_a_side_question_is_asked_again_at_no_fault(tmp_path):
+    def model(seen):
+        return SKIP if "side question" in seen.text and "report_factors" not in seen.tools else play(seen)
+
+    score, requests = played(tmp_path, then=model)
+    assert (score.metrics["valid_assessments"].value, score.faults.keys()) == (1, {"wrong"})
+    assert sum("side question" in seen.text for seen in requests) == 4
 
 
 def test_a_result_repeats_only_the_values_that_its_call_did_not_spell_out(tmp_path):
