@@ -58,6 +58,7 @@ class BodyBuilder:
         if marking is None:
             return body | wire.conversation(messages, request.tools, {})
         marks = dict.fromkeys(self.marked(request, messages), marking.mark)
+        messages = messages if marks else self.messages(request, may_split=False)
         return marking.options | body | wire.conversation(messages, request.tools, marks)
 
     def marked(self, request: Request, messages: Sequence[Message]) -> set[int]:
@@ -85,14 +86,14 @@ class BodyBuilder:
         if remedy is Remedy.DROP_REASONING:
             self._unreadable.update(encode(message.native) for message in request.messages if message.native)
 
-    def messages(self, request: Request) -> Sequence[Message]:
+    def messages(self, request: Request, *, may_split: bool = True) -> Sequence[Message]:
         """The conversation of a request that driftlab wrote, repaired so that the provider accepts it."""
         messages = request.messages
         if self._unreadable:
             messages = [
                 replace(m, rewritten=True) if encode(m.native) in self._unreadable else m for m in messages
             ]
-        profile, in_parts = self._profile, bool(self._marking and self._marking.mark)
+        profile, in_parts = self._profile, may_split and bool(self._marking and self._marking.mark)
         return well_formed(messages, profile.api, profile.model, self.wire().call_id, in_parts)
 
     def wire(self, route: str | None = None) -> Wire:

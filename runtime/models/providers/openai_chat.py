@@ -130,7 +130,10 @@ class OpenAIChat:
     def conversation(
         self, messages: Sequence[Message], tools: Sequence[Tool], marks: Mapping[int, Json]
     ) -> Json:
-        sent = [self._message(t[0][1], content(t, marks, "text"), bool(tools)) for t in turns(messages)]
+        if marks:
+            sent = [self._message(t[0][1], content(t, marks, "text"), bool(tools)) for t in turns(messages)]
+        else:  # then no message is in parts, and looking for them would add a twentieth to a call's CPU
+            sent = [self._message(message, message.text, bool(tools)) for message in messages]
         body: Json = {"messages": sent}
         if tools:
             functions = ({**described(tool), "parameters": tool.parameters} for tool in tools)

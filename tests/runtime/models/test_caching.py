@@ -94,6 +94,12 @@ def test_a_question_that_is_asked_once_is_not_written_to_the_cache():
     assert "cache_control" not in json.dumps(body["messages"])
 
 
+def test_a_request_with_nothing_to_mark_is_plain_text():
+    with ModelServer(in_turn("ok")) as server:
+        ask(server, Message("user", "A"), Message("user", "B"), model="claude")
+    assert server.requests[0].body["messages"] == [{"role": "user", "content": "A\n\nB"}]
+
+
 def test_marks_that_a_server_refuses_are_dropped():
     refusal = Raw(400, {"error": {"message": "Unknown parameter: 'prompt_cache_options'."}})
     with ModelServer(in_turn(refusal, "ok")) as server:
