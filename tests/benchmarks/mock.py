@@ -30,13 +30,14 @@ def _completion(request: bytes, explorer: Explorer) -> bytes:
         name, arguments = (serve_move if "finish" in tools else explorer.move)(tools, body["messages"])
         function = {"name": name, "arguments": msgspec.json.encode(arguments).decode()}
         message["tool_calls"] = [{"id": f"call_{checksum}", "type": "function", "function": function}]
+    read = len(request) // 2
     completion = {
         "id": f"mock-{checksum}",
         "object": "chat.completion",
         "created": 0,
         "model": "mock",
         "choices": [{"index": 0, "finish_reason": "stop", "message": message}],
-        "usage": {"prompt_tokens": len(request) // 2, "completion_tokens": 1},
+        "usage": {"prompt_tokens": read, "completion_tokens": 1, "total_tokens": read + 1},
     }
     return msgspec.json.encode(completion)
 
