@@ -158,7 +158,8 @@ def test_unusable_replies_are_announced_and_shown_in_every_table(tmp_path, reply
         run = driftlab("run", pumps(tmp_path), "--model", model, "--episodes", 1, "--log", log)
     assert run.stderr.count("replies were unusable") == 1
     assert cause in run.stderr
-    faults = f"{len(server.requests)} {fault}"
+    asked_again = 2 if fault == "invalid" else 0  # each side question, after its try in text
+    faults = f"{len(server.requests) - asked_again} {fault}"
     assert faults in run.stdout
     assert faults in driftlab("score", log, "--by", "scenarios").stdout.partition("by scenarios")[2]
     assert faults in driftlab("compare", log, "m", "m").stdout
